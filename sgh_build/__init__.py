@@ -1,0 +1,1 @@
+"""Select, audit, sign and package synthetic histology images from one manifest."""

@@ -1,0 +1,1 @@
+"""Generators: the arms that make candidates."""

@@ -1,0 +1,1 @@
+"""Overlays: what is drawn on a final."""

@@ -1,0 +1,4 @@
+"""What an instrument, screen, generator or overlay must declare and do.
+
+`declaration` is cheap to import and says what a part is. `interfaces` says how it is called, on arrays.
+"""

@@ -1,0 +1,138 @@
+"""A part's name, version, parameters and metrics, stated once and without loading its code."""
+
+import pkgutil
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, cast
+
+from pydantic import BaseModel, ConfigDict
+
+from sgh_build.errors import CannotRun
+
+if TYPE_CHECKING:
+    from sgh_build.parts import interfaces
+
+
+class Parameters(BaseModel):
+    """Base class of a part's settings. Give each field a description: the docs and schemas show it.
+
+    A field marked `LOCAL_PATH` may name a file or folder, relative to the manifest. The part receives
+    the resolved path if that exists, and the text as written (a model's hub name) if not.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+
+
+LOCAL_PATH = "sgh-build:local-path"
+"""Marks a parameter: `model: Annotated[str, LOCAL_PATH]`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metric:
+    """One number that a rule may name."""
+
+    name: str
+    family: str
+    unit: str
+    definition: str
+    decimals: int
+    """A value is rounded to this many places once, when it is recorded."""
+    tolerance: float
+    """How far a recorded value may be from one recomputed on another machine, in the metric's unit."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """What every kind of part declares."""
+
+    name: str
+    version: int
+    """Goes up whenever the same input could give another result."""
+    summary: str
+    implementation: str
+    """`module:Class`, imported on first use and called as `Class(parameters, um_per_px)`."""
+    parameters: type[Parameters] = Parameters
+    metrics: tuple[Metric, ...] = ()
+    extra: str | None = None
+    """The optional dependencies that the implementation imports."""
+
+    def _create(self, parameters: Parameters, um_per_px: float) -> Any:
+        try:
+            implementation = pkgutil.resolve_name(self.implementation)
+        except ModuleNotFoundError as error:
+            if self.extra is None:
+                raise
+            raise missing_extra(self.name, self.extra) from error
+        return implementation(parameters, um_per_px)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InstrumentPart(Part):
+    """Measures one image."""
+
+    needs_label_map: bool = False
+
+    def create(self, parameters: Parameters, um_per_px: float) -> "interfaces.Instrument":
+        return cast("interfaces.Instrument", self._create(parameters, um_per_px))
+
+
+@dataclass(frozen=True, kw_only=True)
+class FittedPart(Part):
+    """Judges other instruments' recorded values against those of a category's references."""
+
+    inputs: tuple[str, ...]
+    """The metrics that it reads."""
+
+    def create(self, parameters: Parameters, um_per_px: float) -> "interfaces.FittedInstrument":
+        return cast("interfaces.FittedInstrument", self._create(parameters, um_per_px))
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairwisePart(Part):
+    """Measures two images of one size against each other."""
+
+    def create(self, parameters: Parameters, um_per_px: float) -> "interfaces.PairwiseInstrument":
+        return cast("interfaces.PairwiseInstrument", self._create(parameters, um_per_px))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScreenPart(Part):
+    """Searches the references for what an image took from them."""
+
+    covers: str
+    """What a clean result rules out, in a sentence or two for a signer."""
+    cannot_show: str
+    """What a clean result leaves open."""
+    splits_by_reference: bool = False
+    """Whether the references may be searched in separate groups, and the results merged."""
+
+    def create(self, parameters: Parameters, um_per_px: float) -> "interfaces.Screen":
+        return cast("interfaces.Screen", self._create(parameters, um_per_px))
+
+
+@dataclass(frozen=True, kw_only=True)
+class GeneratorPart(Part):
+    """Makes an arm's candidates. Every parameter can be an axis of the arm's grid, `seed` among them."""
+
+    needs: Literal["nothing", "models", "commands"] = "nothing"
+    """What it takes to make an image again, which decides the depth at which `verify` does."""
+    reads_references: bool = False
+
+    def create(self, parameters: Parameters, um_per_px: float) -> "interfaces.Generator":
+        return cast("interfaces.Generator", self._create(parameters, um_per_px))
+
+
+@dataclass(frozen=True, kw_only=True)
+class OverlayPart(Part):
+    """Draws on a final."""
+
+    disclosure: str
+    """The sentence that tells a package's reader what was drawn."""
+
+    def create(self, parameters: Parameters, um_per_px: float) -> "interfaces.Overlay":
+        return cast("interfaces.Overlay", self._create(parameters, um_per_px))
+
+
+def missing_extra(feature: str, extra: str) -> CannotRun:
+    return CannotRun(
+        f"{feature} needs the '{extra}' extra. In a checkout of sgh-build, run: pip install '.[{extra}]'"
+    )

@@ -1,0 +1,1 @@
+"""Screens: what an image took from real fields."""
