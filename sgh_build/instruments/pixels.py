@@ -1,0 +1,47 @@
+"""What every instrument first asks of an image."""
+
+from typing import TypeAlias
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from sgh_build.parts.declaration import Part
+from sgh_build.parts.interfaces import Missing, Rgb, Values
+
+Plane: TypeAlias = NDArray[np.uint8]
+
+MIN_SIDE_PX = 32
+MIN_SPREAD = 2.0
+"""The standard deviation, in 8-bit levels, that scanner noise alone gives to empty glass."""
+MIN_CHROMA = 3
+"""Channels that all stay within this many levels of each other hold no stain colour."""
+SAMPLED_SIDE_PX = 256
+
+
+def grey(rgb: Rgb) -> Plane:
+    """ITU-R 601 luma, 0 to 255."""
+    return np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))
+
+
+def unmeasurable(rgb: Rgb) -> Missing | None:
+    """Why a tiny, blank or greyscale image has no values, or None for any other image."""
+    height, width = rgb.shape[:2]
+    if min(height, width) < MIN_SIDE_PX:
+        return Missing(f"the image is {width}×{height} px, and each side needs {MIN_SIDE_PX}")
+    if cv2.meanStdDev(rgb)[1].max() < MIN_SPREAD:
+        return Missing("the image is blank")
+    step = max(1, min(height, width) // SAMPLED_SIDE_PX)
+    # Nearly every image shows its colour in a sample, which spares a pass over all the pixels.
+    if _is_grey(rgb[::step, ::step]) and _is_grey(rgb):
+        return Missing("the image is greyscale, so it shows no stain")
+    return None
+
+
+def _is_grey(rgb: Rgb) -> bool:
+    red, green, blue = cv2.split(rgb)
+    return max(cv2.norm(red, green, cv2.NORM_INF), cv2.norm(blue, green, cv2.NORM_INF)) <= MIN_CHROMA
+
+
+def all_missing(part: Part, missing: Missing) -> Values:
+    return {metric.name: missing for metric in part.metrics}
