@@ -1,0 +1,114 @@
+"""Spots that can be found again in a copy, each with a code that turning, flipping and recolouring keep.
+
+A landmark is a peak or a pit of the band-passed image. Faint ones count as much as strong ones, so that every
+patch with any texture holds several. Its code samples the band on rings, starting from the direction in which
+the surroundings brighten.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Self, cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from sgh_build.screens.confirmation import Grey, Plane, blur
+
+SHRINK = 2
+"""Landmarks are found at half size, where compression and blur have changed little. Lengths below are there."""
+FINE_SIGMA, COARSE_SIGMA, DIRECTION_SIGMA = 1.3, 3.0, 4.0
+PEAK_SIDE = 7
+RINGS = ((3, 6), (6, 10), (9, 14), (12, 18))
+"""Radius and number of samples."""
+REACH = RINGS[-1][0]
+SAMPLES = np.concatenate([r * np.exp(2j * np.pi * np.arange(n) / n) for r, n in RINGS]).astype(np.complex64)
+MIRRORED_SAMPLES = np.abs(SAMPLES[:, None] - SAMPLES.conj()).argmin(axis=1)
+FAINTEST = 0.15
+"""Grey levels of the band below which a peak is rounding noise."""
+CODE_LENGTH = 200
+"""Codes are scaled to this norm around 128, at which their samples fit a byte."""
+REMAP_ROWS = 32_000
+"""OpenCV's remap takes fewer than 2**15 rows."""
+
+Points = NDArray[np.complex64]
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    """One row for each landmark. Points are x + iy, in the pixels of the image as it was given."""
+
+    place: Points
+    frame: Points
+    """The landmark's direction, with the scale at which it was found as its length."""
+    mirrored: NDArray[np.bool_]
+    code: NDArray[np.uint8]
+
+    @classmethod
+    def join(cls, groups: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(g, field.name) for g in groups]) for field in fields(cls)))
+
+
+NO_LANDMARKS = Landmarks(
+    np.empty(0, np.complex64),
+    np.empty(0, np.complex64),
+    np.empty(0, np.bool_),
+    np.empty((0, len(SAMPLES)), np.uint8),
+)
+
+
+def find_landmarks(grey: Grey, *, scale: float = 1.0, spacing: int = 1) -> Landmarks:
+    """The landmarks of what is shown `scale` times enlarged: the strongest in each square of `spacing` px."""
+    step = SHRINK * scale
+    if min(grey.shape) / step <= 2 * REACH + 2:
+        return NO_LANDMARKS
+    small = cast(Plane, cv2.resize(grey.astype(np.float32), None, None, 1 / step, 1 / step, cv2.INTER_AREA))
+    coarse = blur(small, COARSE_SIGMA)
+    band = blur(small, FINE_SIGMA) - coarse
+    peaks = _peaks(band, max(1, round(spacing / step)))
+    if not len(peaks):
+        return NO_LANDMARKS
+    direction = _direction(coarse, peaks)
+    code, mirrored = _codes(_sample(band, peaks[:, None] + direction[:, None] * SAMPLES))
+    place = (peaks + (0.5 + 0.5j)) * step - (0.5 + 0.5j)
+    return Landmarks(place.astype(np.complex64), direction * np.complex64(scale), mirrored, code)
+
+
+def _peaks(band: Plane, spacing: int) -> Points:
+    strength = np.abs(band)
+    highest = cv2.dilate(strength, np.ones((PEAK_SIDE, PEAK_SIDE), np.uint8))
+    is_peak = ((strength == highest) & (strength >= FAINTEST))[REACH:-REACH, REACH:-REACH]
+    y, x = (axis + REACH for axis in np.divmod(np.flatnonzero(is_peak), is_peak.shape[1]))
+    strongest_first = np.argsort(-strength[y, x], kind="stable")
+    square = (y // spacing * band.shape[1] + x // spacing)[strongest_first]
+    kept = strongest_first[np.unique(square, return_index=True)[1]]
+    y, x = y[kept], x[kept]
+    across = _vertex(strength[y, x - 1], strength[y, x], strength[y, x + 1])
+    down = _vertex(strength[y - 1, x], strength[y, x], strength[y + 1, x])
+    return cast(Points, (x + across + 1j * (y + down)).astype(np.complex64))
+
+
+def _vertex(before: Plane, peak: Plane, after: Plane) -> Plane:
+    """Where the parabola through three samples peaks, relative to the middle one."""
+    return (after - before) / (2 * np.maximum(2 * peak - before - after, 1e-6))
+
+
+def _direction(coarse: Plane, peaks: Points) -> Points:
+    ring = (DIRECTION_SIGMA * np.exp(2j * np.pi * np.arange(8) / 8)).astype(np.complex64)
+    slope = (_sample(coarse, peaks[:, None] + ring) * ring).sum(axis=1)
+    return cast(Points, np.exp(1j * np.angle(slope)).astype(np.complex64))
+
+
+def _sample(plane: Plane, points: Points) -> Plane:
+    pairs = points.view(np.float32).reshape(*points.shape, 2)
+    parts = np.split(pairs, range(REMAP_ROWS, len(pairs), REMAP_ROWS))
+    return np.concatenate([cv2.remap(plane, part, None, cv2.INTER_LINEAR) for part in parts])
+
+
+def _codes(samples: Plane) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
+    """Normalise the samples, and mirror those of one handedness so that a flipped copy has the same code."""
+    mirrored = (samples * SAMPLES.imag).sum(axis=1) < 0
+    samples = np.where(mirrored[:, None], samples[:, MIRRORED_SAMPLES], samples)
+    samples -= samples.mean(axis=1, keepdims=True)
+    samples *= CODE_LENGTH / np.maximum(np.linalg.norm(samples, axis=1, keepdims=True), 1e-6)
+    return np.clip(np.rint(samples + 128), 0, 255).astype(np.uint8), mirrored

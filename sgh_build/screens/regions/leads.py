@@ -1,0 +1,114 @@
+"""Groups like landmarks that lie in the same pattern in both images into leads worth a look at the pixels."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from sgh_build.screens.regions.index import Votes
+from sgh_build.screens.regions.landmarks import Points
+
+Affine: TypeAlias = NDArray[np.float64]
+"""2 × 3: takes a pixel (x, y, 1) of the subject to the reference."""
+Rows: TypeAlias = NDArray[np.intp]
+
+LINK_REACH = 200
+"""How far apart two votes may be and still support each other, in pixels over both images."""
+LINKS_TRIED = 8
+SAME_PLACE = 6
+SLACK_PX, SLACK_SHARE = 3.0, 0.2
+"""How far a vote may be from where another puts it. One landmark's direction and scale are rough."""
+FIT_PX, FIT_DRIFT = 2.5, 0.5
+CHANCE_SIMILARITY = 0.8
+STRONG = 0.5
+"""The weight from which a lead is always followed."""
+WEAK_LEADS = 8
+MOST_LEADS = 1000
+
+TURNS = np.array(
+    [
+        np.diag([-1 if turn >= 4 else 1, 1]) @ np.linalg.matrix_power([[0, 1], [-1, 0]], turn % 4)
+        for turn in range(8)
+    ]
+)
+"""What each `Match.turn` does to a step (x, y) in the reference."""
+SQUARE_ON = 0.3
+"""How far a transform's terms may be from those of a flip or quarter turn for that to be tried too."""
+
+
+@dataclass(frozen=True)
+class Lead:
+    """A place in the subject that may come from a reference."""
+
+    reference: int
+    points: NDArray[np.float32]
+    """The supporting landmarks in the subject, as rows of x and y."""
+    transforms: tuple[Affine, ...]
+    """The alignments to try."""
+    weight: float
+
+
+def find_leads(votes: Votes) -> list[Lead]:
+    """Every strong lead and the best few weak ones, strongest first."""
+    if not len(votes.source):
+        return []
+    group = _groups(votes)
+    weights = np.bincount(group, _weight(votes.similarity))
+    wanted = min(MOST_LEADS, np.count_nonzero(weights >= STRONG) + WEAK_LEADS)
+    best = np.argsort(-weights, kind="stable")[:wanted]
+    return [_lead(votes, np.flatnonzero(group == number), float(weights[number])) for number in best]
+
+
+def nearest_turn(transform: Affine) -> int:
+    return int((TURNS * transform[:, :2].T).sum(axis=(1, 2)).argmax())
+
+
+def _weight(similarity: NDArray[np.float32]) -> NDArray[np.float32]:
+    return similarity - np.float32(CHANCE_SIMILARITY)
+
+
+def _groups(votes: Votes) -> Rows:
+    """Number the votes so that those which support each other, directly or in a chain, share a number."""
+    family = (2.0 * votes.reference + votes.mirrored) * 2 * LINK_REACH
+    places = np.column_stack([family, _xy(votes.source), _xy(votes.target)])
+    distances, others = KDTree(places).query(places, LINKS_TRIED + 1, distance_upper_bound=LINK_REACH)
+    near = np.isfinite(distances)
+    one, other = np.nonzero(near)[0], others[near]
+    step = votes.source[other] - votes.source[one]
+    step = np.where(votes.mirrored[one], step.conj(), step)
+    moved = votes.target[other] - votes.target[one]
+    miss = np.maximum(abs(moved - votes.factor[one] * step), abs(moved - votes.factor[other] * step))
+    linked = (abs(moved) >= SAME_PLACE) & (miss <= SLACK_PX + SLACK_SHARE * abs(moved))
+    links = coo_array((np.ones(linked.sum()), (one[linked], other[linked])), shape=(len(places),) * 2)
+    return np.asarray(connected_components(links, directed=False)[1], np.intp)
+
+
+def _lead(votes: Votes, rows: Rows, weight: float) -> Lead:
+    source, target = _xy(votes.source[rows]), _xy(votes.target[rows])
+    flip = np.array([1, -1 if votes.mirrored[rows[0]] else 1], np.float32)
+    factor = votes.factor[rows[votes.similarity[rows].argmax()]]
+    if len(rows) > 2:
+        fit, inliers = cv2.estimateAffinePartial2D(source * flip, target, ransacReprojThreshold=FIT_PX)
+        # A fit that contradicts the landmarks' own directions and scales rests on coincident points.
+        if fit is not None and abs(complex(*fit[:, 0]) / factor - 1) < FIT_DRIFT:
+            factor = complex(*fit[:, 0])
+            source, target = source[inliers.ravel() > 0], target[inliers.ravel() > 0]
+    linear = np.array([[factor.real, -factor.imag], [factor.imag, factor.real]]) * flip
+    transforms = [_through(linear, source, target)]
+    square_on = TURNS[nearest_turn(transforms[0])].T
+    if np.abs(linear - square_on).max() <= SQUARE_ON:
+        transforms.insert(0, np.rint(_through(square_on, source, target)))
+    return Lead(int(votes.reference[rows[0]]), source, tuple(transforms), weight)
+
+
+def _through(linear: NDArray[np.float64], source: NDArray[np.float32], target: NDArray[np.float32]) -> Affine:
+    return np.column_stack([linear, np.median(target - source @ linear.T, axis=0)]).astype(np.float64)
+
+
+def _xy(points: Points) -> NDArray[np.float32]:
+    return np.column_stack([points.real, points.imag])

@@ -1,0 +1,115 @@
+"""The `windows` screen."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sgh_build.parts.interfaces import Arrays, Match, Missing, Reference, Screen, Screened, Subject
+from sgh_build.screens.confirmation import Grey, compare, to_grey
+from sgh_build.screens.windows import WindowsParameters
+from sgh_build.screens.windows.search import WindowSearch
+
+FLAT = 2.0
+"""The standard deviation, in grey levels, below which a window's correlation means nothing."""
+SURROUNDINGS = 64
+"""How far around a hit the two images are compared to confirm it, in pixels."""
+WINDOWS_AT_ONCE = 4096
+"""Bounds the memory at any stride."""
+NEAREST = 3
+
+
+@dataclass(frozen=True)
+class Window:
+    subject: int
+    x: int
+    y: int
+
+
+class WindowScreen(Screen):
+    def __init__(self, parameters: WindowsParameters, um_per_px: float) -> None:
+        self._size = parameters.size
+        self._stride = parameters.stride
+        self._threshold = parameters.threshold
+
+    def search(
+        self, subjects: Sequence[Subject], references: Sequence[Reference], prepared: Arrays
+    ) -> list[Screened]:
+        greys = [to_grey(subject.pixels()) for subject in subjects]
+        grids = [self._grid(number, grey) for number, grey in enumerate(greys)]
+        usable = [[w for w in grid if self._cut(greys, w).std() >= FLAT] for grid in grids]
+        results = [self._unsearched(*each) for each in zip(greys, grids, usable, strict=True)]
+        windows = [window for own in usable for window in own]
+        for start in range(0, len(windows), WINDOWS_AT_ONCE):
+            batch = windows[start : start + WINDOWS_AT_ONCE]
+            search = WindowSearch(np.stack([self._cut(greys, w) for w in batch]), self._threshold)
+            for reference in references:
+                found = self._matches(search, batch, greys, reference)
+                results = [self._with(result, own) for result, own in zip(results, found, strict=True)]
+        return results
+
+    def merge(self, results: Sequence[Screened]) -> Screened:
+        first, *others = results
+        return self._with(first, (match for other in others for match in (*other.matches, *other.nearest)))
+
+    def _grid(self, subject: int, grey: Grey) -> list[Window]:
+        rows, columns = (range(0, length - self._size + 1, self._stride) for length in grey.shape)
+        return [Window(subject, x, y) for y in rows for x in columns]
+
+    def _cut(self, greys: Sequence[Grey], window: Window) -> Grey:
+        return greys[window.subject][window.y : window.y + self._size, window.x : window.x + self._size]
+
+    def _unsearched(self, grey: Grey, grid: Sequence[Window], usable: Sequence[Window]) -> Screened:
+        """An image's result before any reference is searched."""
+        covered = np.zeros(grey.shape, np.bool_)
+        for window in usable:
+            covered[window.y : window.y + self._size, window.x : window.x + self._size] = True
+        if usable:
+            reason = "no reference is as large as a window"
+        elif grid:
+            reason = "every window is flat, so the image cannot be screened"
+        else:
+            reason = "the image is smaller than a window"
+        return Screened(
+            values={"ncc_max": Missing(reason)},
+            matches=(),
+            screened_share=np.count_nonzero(covered) / covered.size,
+            details={"windows": len(grid), "flat_windows": len(grid) - len(usable)},
+        )
+
+    def _matches(
+        self, search: WindowSearch, windows: Sequence[Window], greys: Sequence[Grey], reference: Reference
+    ) -> list[list[Match]]:
+        """For each subject, the best place found in one reference for each of its windows."""
+        found: list[list[Match]] = [[] for _ in greys]
+        pixels = to_grey(reference.pixels())
+        if min(pixels.shape) < self._size:
+            return found
+        scores, places = search.best_places(pixels)
+        for window, score, (x, y) in zip(windows, scores.tolist(), places.tolist(), strict=True):
+            copy = score >= self._threshold and self._is_copy(greys[window.subject], window, pixels, x, y)
+            boxes = (window.x, window.y, self._size, self._size), (x, y, self._size, self._size)
+            found[window.subject].append(Match(reference.name, score, *boxes, copy=copy, fails=copy))
+        return found
+
+    def _is_copy(self, subject: Grey, window: Window, reference: Grey, x: int, y: int) -> bool:
+        left, top = min(SURROUNDINGS, window.x, x), min(SURROUNDINGS, window.y, y)
+        first, second = subject[window.y - top :, window.x - left :], reference[y - top :, x - left :]
+        height = min(top + self._size + SURROUNDINGS, first.shape[0], second.shape[0])
+        width = min(left + self._size + SURROUNDINGS, first.shape[1], second.shape[1])
+        return compare(first[:height, :width], second[:height, :width]).copy
+
+    def _with(self, result: Screened, more: Iterable[Match]) -> Screened:
+        """Add matches on either side of the threshold, in an order that no grouping changes."""
+        ranked = sorted(
+            [*result.matches, *result.nearest, *more],
+            key=lambda match: (-match.score, match.reference, match.candidate_box),
+        )
+        hits = sum(match.score >= self._threshold for match in ranked)
+        return Screened(
+            values={"ncc_max": ranked[0].score} if ranked else result.values,
+            matches=tuple(ranked[:hits]),
+            screened_share=result.screened_share,
+            nearest=tuple(ranked[hits : hits + NEAREST]),
+            details=result.details,
+        )
