@@ -1,0 +1,187 @@
+"""Image files to upright 8-bit RGB, with a record of whatever had to be changed."""
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+import numpy as np
+import PIL.Image
+from numpy.typing import NDArray
+from PIL.BmpImagePlugin import BmpImageFile
+from PIL.ExifTags import Base as Tag
+from PIL.ImageFile import ImageFile
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
+from PIL.TiffImagePlugin import TiffImageFile
+from PIL.WebPImagePlugin import WebPImageFile
+
+from sgh_build.errors import BadInput
+from sgh_build.files.images import png
+from sgh_build.files.images.pixels import Pixels, check_pixel_count, on_white
+from sgh_build.files.images.stated_scale import stated_scale
+from sgh_build.files.reading import MIB, read_bytes
+
+COLOUR_POLICY = "stored values are taken as sRGB; embedded colour profiles and gamma are never applied"
+"""One policy for real and synthetic images. Applying profiles would tie pixel digests to a library version."""
+
+MAX_BYTES = 1024 * MIB
+
+# Opened by class, since `PIL.Image.open` has a pixel limit of its own, which it reports as a warning.
+_FORMATS: dict[tuple[bytes, ...], type[ImageFile]] = {
+    (png.SIGNATURE,): PngImageFile,
+    (b"\xff\xd8\xff",): JpegImageFile,
+    (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"): TiffImageFile,
+    (b"RIFF",): WebPImageFile,
+    (b"BM",): BmpImageFile,
+}
+_PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I;16", "I;16B")
+_CONVERTED_MODES = {"1": "L", "P": "RGBA", "PA": "RGBA", "RGBX": "RGB", "YCbCr": "RGB"}
+_UPRIGHT: dict[int, Callable[[NDArray[Any]], NDArray[Any]]] = {
+    2: np.fliplr,
+    3: lambda pixels: np.rot90(pixels, 2),
+    4: np.flipud,
+    5: lambda pixels: pixels.swapaxes(0, 1),
+    6: lambda pixels: np.rot90(pixels, -1),
+    7: lambda pixels: np.rot90(pixels, 2).swapaxes(0, 1),
+    8: np.rot90,
+}
+_BRIGHTEST_12_BIT = 4095 >> 8
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    rgb: Pixels
+    """H×W×3, C-contiguous."""
+    um_per_px: float | None
+    """The scale that the file states, if it is plausible for a microscope."""
+    conversions: tuple[str, ...]
+    """What was done to the stored samples. Empty for plain 8-bit RGB."""
+
+
+def read_image(path: Path) -> Image:
+    return decode_image(read_bytes(path, limit=MAX_BYTES), str(path))
+
+
+def decode_image(data: bytes, name: str) -> Image:
+    """Decode PNG, JPEG, TIFF, WebP or BMP, whichever the content is. `name` stands for it in messages."""
+    with _opened(data, name) as file:
+        orientation = _orientation(file)
+        conversions = ["palette expanded to RGB"] if file.mode in ("P", "PA") else []
+        if "icc_profile" in file.info:
+            conversions.append("embedded colour profile not applied")
+        samples = np.atleast_3d(_samples(file, data, name))
+        if samples.itemsize == 2 or _is_16_bit_tiff(file):
+            samples = _high_bytes(samples, name)
+            conversions.append("16-bit samples reduced to their high byte")
+        if samples.shape[2] in (2, 4):
+            if samples[..., -1].min() < 255:
+                conversions.append("alpha composited on white")
+            samples = on_white(samples)
+        if samples.shape[2] == 1:
+            samples = samples.repeat(3, axis=2)
+            conversions.append("grey expanded to RGB")
+        if orientation:
+            conversions.append(f"EXIF orientation {orientation} applied")
+        return Image(_upright(samples, file, orientation), stated_scale(file), tuple(conversions))
+
+
+def read_label_map(path: Path) -> Pixels:
+    """H×W class numbers: a grey image's values, or a palette image's indices."""
+    with _opened(read_bytes(path, limit=MAX_BYTES), str(path)) as file:
+        orientation = _orientation(file)
+        labels = np.array(file)
+        if file.mode == "RGB" and (labels == labels[..., :1]).all():
+            labels = labels[..., 0]
+        if labels.ndim != 2 or labels.dtype.kind == "f" or labels.min() < 0 or labels.max() > 255:
+            raise BadInput(
+                f"{path}: a label map holds one class number from 0 to 255 in each pixel. "
+                "Save it as an 8-bit grey or palette PNG."
+            )
+        return _upright(labels.astype(np.uint8), file, orientation)
+
+
+@contextmanager
+def _opened(data: bytes, name: str) -> Iterator[ImageFile]:
+    reader = next((reader for starts, reader in _FORMATS.items() if data.startswith(starts)), None)
+    if reader is None:
+        raise BadInput(f"{name}: {_not_an_image(data)}")
+    try:
+        with reader(io.BytesIO(data)) as file:
+            way_out = "Cut it into fields; `sgh-build references extract` does that for whole slides."
+            check_pixel_count(*file.size, f"{name}: has", way_out=way_out)
+            _refuse_stack(file, name)
+            yield file
+    except (BadInput, MemoryError):
+        raise
+    except Exception as error:  # the decoders raise a dozen unrelated types on a damaged file
+        raise BadInput(
+            f"{name}: this {reader.format} image is damaged, cut short or of an unusual kind ({error}). "
+            "Copy it again, or export it as an 8-bit RGB PNG."
+        ) from error
+
+
+def _not_an_image(data: bytes) -> str:
+    if not data:
+        return "this file is empty. Copy or make it again."
+    if data.startswith(b"version https://git-lfs"):
+        return "this is a Git LFS pointer, not the image. Run: git lfs pull"
+    if data.startswith(b"\x89PNG"):
+        return "this PNG had its line ends converted like text. Mark it as binary, and copy it again."
+    return "this is not a PNG, JPEG, TIFF, WebP or BMP image. Export it as an 8-bit RGB PNG."
+
+
+def _refuse_stack(file: ImageFile, name: str) -> None:
+    """A smaller second page is a thumbnail or a pyramid's level. One of the same size may be a channel."""
+    if not getattr(file, "is_animated", False):
+        return
+    if isinstance(file, TiffImageFile):
+        size = file.size
+        file.seek(1)
+        is_stack = file.size == size
+        file.seek(0)
+        if not is_stack:
+            return
+    raise BadInput(f"{name}: holds several frames or channels as pages. Export one as an 8-bit RGB PNG.")
+
+
+def _orientation(file: ImageFile) -> int | None:
+    # The base class's method, because PNG's own decodes the whole image in search of a late EXIF chunk.
+    orientation = PIL.Image.Image.getexif(file).get(Tag.Orientation)
+    return orientation if orientation in _UPRIGHT else None
+
+
+def _upright(pixels: Pixels, file: ImageFile, orientation: int | None) -> Pixels:
+    if orientation and not isinstance(file, TiffImageFile):  # Pillow turns a TIFF as it loads it
+        pixels = _UPRIGHT[orientation](pixels)
+    return np.ascontiguousarray(pixels)
+
+
+def _samples(file: ImageFile, data: bytes, name: str) -> NDArray[Any]:
+    """Grey or RGB, with or without alpha, in 8 or 16 bits."""
+    if isinstance(file, PngImageFile):
+        return imagecodecs.png_decode(data)
+    if file.mode in _PLAIN_MODES:
+        return np.array(file)
+    if file.mode in _CONVERTED_MODES:
+        return np.array(file.convert(_CONVERTED_MODES[file.mode]))
+    kind = {"F": "floating-point", "I": "signed or 32-bit"}.get(file.mode, file.mode)
+    raise BadInput(f"{name}: {kind} samples have no single meaning as RGB. Export it as an 8-bit RGB PNG.")
+
+
+def _is_16_bit_tiff(file: ImageFile) -> bool:
+    """Pillow has already reduced such a file's colour samples to their high bytes."""
+    return isinstance(file, TiffImageFile) and 16 in file.tag_v2.get(Tag.BitsPerSample, ())
+
+
+def _high_bytes(samples: NDArray[Any], name: str) -> Pixels:
+    high = (samples >> 8).astype(np.uint8) if samples.itemsize == 2 else samples
+    if high[..., : 3 if high.shape[2] > 2 else 1].max() <= _BRIGHTEST_12_BIT:
+        raise BadInput(
+            f"{name}: this 16-bit image uses 12 bits or fewer, so it would be read as nearly black. "
+            "Export it with 8 bits, or scaled to the full 16."
+        )
+    return high

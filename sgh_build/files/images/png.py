@@ -1,0 +1,64 @@
+"""The canonical PNG, and the chunks of any other."""
+
+import struct
+import zlib
+from collections.abc import Iterator
+
+import imagecodecs
+import numpy as np
+
+from sgh_build.errors import BadInput
+from sgh_build.files.images.pixels import Pixels
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+
+_GREY, _RGB = 0, 2
+_FILTER_UP = 2
+_METRE = 1
+
+
+def encode_png(rgb: Pixels, um_per_px: float | None) -> bytes:
+    """H×W×3 or H×W uint8 as a PNG that holds the pixels, the scale if one is given, and nothing else."""
+    if rgb.dtype != np.uint8 or rgb.ndim < 2 or rgb.shape[2:] not in ((), (3,)) or not rgb.size:
+        raise ValueError(f"expected H×W×3 or H×W uint8, got {rgb.dtype} of shape {rgb.shape}")
+    height, width = rgb.shape[:2]
+    chunks = [(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, _GREY if rgb.ndim == 2 else _RGB, 0, 0, 0))]
+    if um_per_px is not None:
+        per_metre = round(1e6 / um_per_px)
+        chunks.append((b"pHYs", struct.pack(">IIB", per_metre, per_metre, _METRE)))
+    chunks += [(b"IDAT", _compressed(rgb.reshape(height, -1))), (b"IEND", b"")]
+    return b"".join([SIGNATURE, *(piece for kind, body in chunks for piece in _framed(kind, body))])
+
+
+def _compressed(rows: Pixels) -> bytes:
+    filtered = np.empty((len(rows), 1 + rows.shape[1]), np.uint8)
+    filtered[:, 0] = _FILTER_UP
+    filtered[0, 1:] = rows[0]
+    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+    return bytes(imagecodecs.deflate_encode(filtered, level=1))
+
+
+def _framed(kind: bytes, body: bytes) -> Iterator[bytes]:
+    yield struct.pack(">I4s", len(body), kind)
+    yield body
+    yield struct.pack(">I", zlib.crc32(body, zlib.crc32(kind)))
+
+
+def png_chunks(data: bytes, name: str = "the image") -> list[tuple[str, bytes]]:
+    """Each chunk's type and content. Damage, and bytes after the end where anything could hide, are refused."""
+    if not data.startswith(SIGNATURE):
+        raise BadInput(f"{name}: this is not a PNG file. Get an unaltered copy.")
+    chunks: list[tuple[str, bytes]] = []
+    start = len(SIGNATURE)
+    while not chunks or chunks[-1][0] != "IEND":
+        end = start + 12 + int.from_bytes(data[start : start + 4])
+        if end > len(data):
+            raise BadInput(f"{name}: this PNG is cut short. Get a complete copy.")
+        kind, body = data[start + 4 : start + 8], data[start + 8 : end - 4]
+        if not kind.isalpha() or zlib.crc32(body, zlib.crc32(kind)) != int.from_bytes(data[end - 4 : end]):
+            raise BadInput(f"{name}: this PNG is damaged at byte {start:,}. Get an unaltered copy.")
+        chunks.append((kind.decode(), body))
+        start = end
+    if start < len(data):
+        raise BadInput(f"{name}: {len(data) - start:,} bytes follow the end of this PNG. Save it again.")
+    return chunks
