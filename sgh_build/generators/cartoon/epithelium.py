@@ -27,7 +27,15 @@ from sgh_build.parts.interfaces import Tissue
 _KIND = {name: number for number, name in enumerate(CELL_KINDS)}
 _TRAITS = np.array(
     [
-        (*k.basal_stain, *k.apical_stain, k.apex_from, k.granules, *k.nucleus_radii, k.nucleus_lift, k.chromatin)
+        (
+            *k.basal_stain,
+            *k.apical_stain,
+            k.apex_from,
+            k.granules,
+            *k.nucleus_radii,
+            k.nucleus_lift,
+            k.chromatin,
+        )
         for k in CELL_KINDS.values()
     ],
     np.float32,
@@ -56,7 +64,9 @@ class Rings:
         width = mix(preset.pit.cell_width, preset.gland.cell_width, division)
         round_lip = ((LIP - steps) / (TURN * LIP_ARC)).clip(0, 0.25)
         round_cap = ((steps - cap_depth(preset)) / (TURN * preset.gland.radius)).clip(0, 0.25)
-        radius = (mix(preset.pit.radius, preset.gland.radius, division) + LIP - LIP_ARC) * sine(0.25 - round_cap)
+        radius = (mix(preset.pit.radius, preset.gland.radius, division) + LIP - LIP_ARC) * sine(
+            0.25 - round_cap
+        )
         radius += LIP_ARC * (1 - sine(0.25 - round_lip)) + np.maximum(LIP - TURN * LIP_ARC / 4 - steps, 0)
         chosen = [0]
         while (following := chosen[-1] + int(0.9 * width[chosen[-1]] * _STEPS_PER_UM)) < len(steps):
@@ -90,7 +100,9 @@ def paint_epithelium(block: Block, rings: Rings, points: Points, lining: Lining,
     tone, size, level = (chance.at(cells.name, stream) for stream in (30, 31, 32))
     wall = ramp(cells.to_wall, 0.17, 0.0)
     upward = lining.rise / lining.cell_height
-    apical = ease(ramp(upward - apex_from - 0.09 * level - 0.4 * ramp(cells.to_wall, 0.6, 0) + 0.2, -0.1, 0.1))
+    apical = ease(
+        ramp(upward - apex_from - 0.09 * level - 0.4 * ramp(cells.to_wall, 0.6, 0) + 0.2, -0.1, 0.1)
+    )
     texture = 1 + 0.16 * tone + 0.15 * points.mottle + granules * grain
     stained = Stained.of(
         mix(basal_h, apical_h, apical) * texture, mix(basal_e, apical_e, apical) * texture, Tissue.EPITHELIUM

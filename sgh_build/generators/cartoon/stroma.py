@@ -5,7 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from sgh_build.generators.cartoon.block import Block, Points
-from sgh_build.generators.cartoon.exact import TINY, Chance, Floats, Keys, Vector, key, length, mix, ramp, whole
+from sgh_build.generators.cartoon.exact import (
+    TINY,
+    Chance,
+    Floats,
+    Keys,
+    Vector,
+    key,
+    length,
+    mix,
+    ramp,
+    whole,
+)
 from sgh_build.generators.cartoon.stain import Stained
 from sgh_build.generators.cartoon.tubes import Lining
 from sgh_build.parts.interfaces import Tissue
@@ -57,7 +68,9 @@ def _fibres(block: Block, points: Points, lining: Lining, base: Floats, grain: F
 
 def _add_vessels(chance: Chance, points: Points, lining: Lining, stained: Stained) -> Floats:
     """Paint capillaries with red cells in them, and return how much of each point they take."""
-    reach = length(points.mottle - 0.1, points.vein) * 7 + ramp(lining.rise, -4, 0) + ramp(lining.follicle, 10, 0)
+    reach = (
+        length(points.mottle - 0.1, points.vein) * 7 + ramp(lining.rise, -4, 0) + ramp(lining.follicle, 10, 0)
+    )
     inside = ramp(reach, 1.0, 0.85)
     stained.cover(ramp(reach, 1.3, 1.1) * 0.7, 0.16, 0.6)
     red_cells = _scatter(chance, points.place, 5.8, _RED_CELL_RADIUS, 36)
@@ -67,7 +80,13 @@ def _add_vessels(chance: Chance, points: Points, lining: Lining, stained: Staine
 
 
 def _add_spindle_cells(
-    chance: Chance, points: Points, lining: Lining, base: Floats, squeeze: Floats, grain: Floats, stained: Stained
+    chance: Chance,
+    points: Points,
+    lining: Lining,
+    base: Floats,
+    squeeze: Floats,
+    grain: Floats,
+    stained: Stained,
 ) -> None:
     """Fibroblasts and muscle cells, whose long nuclei follow the fibres."""
     from_axis = length(lining.off_x, lining.off_y) + TINY
@@ -84,11 +103,19 @@ def _add_spindle_cells(
 
 
 def _add_round_cells(
-    block: Block, points: Points, lining: Lining, base: Floats, squeeze: Floats, grain: Floats, stained: Stained
+    block: Block,
+    points: Points,
+    lining: Lining,
+    base: Floats,
+    squeeze: Floats,
+    grain: Floats,
+    stained: Stained,
 ) -> None:
     """Lymphocytes, and plasma cells with a rim of cytoplasm: a few anywhere, and a sheet in gastritis."""
     preset, chance = block.preset, block.chance
-    sheet = preset.inflammation * (0.62 + 0.5 * points.patch) * mix(1.0, 0.6, ramp(points.straight_z, 150, 350))
+    sheet = (
+        preset.inflammation * (0.62 + 0.5 * points.patch) * mix(1.0, 0.6, ramp(points.straight_z, 150, 350))
+    )
     density = np.maximum((0.12 + sheet) * (1 - 0.85 * base), ramp(lining.follicle, 22, -6) * 1.1)
     germinal = ramp(lining.follicle, -0.35 * preset.follicle_radius - 10, -0.35 * preset.follicle_radius - 25)
     for stream, box in ((50, 7.9), (54, 8.7), (36, 7.3)):
