@@ -1,0 +1,1 @@
+"""The JSON that a build stores. `schemas/` is generated from these models."""

@@ -1,0 +1,122 @@
+"""What each kind of step gives. The lock holds one of these for every step of a build."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import Field, JsonValue
+
+from sgh_build.values import Model, Number, Sha256
+
+Box: TypeAlias = tuple[int, int, int, int]
+
+
+class PartRecord(Model):
+    """An instrument, screen, generator or overlay as it was run."""
+
+    kind: Literal["part"] = "part"
+    name: str
+    version: int
+    parameters: dict[str, JsonValue]
+    models: dict[str, str] = Field(description="The digest of each model, by role.")
+
+
+class Inspected(Model):
+    """An input image, decoded."""
+
+    kind: Literal["inspected"] = "inspected"
+    pixel_sha256: Sha256
+    width: int
+    height: int
+    um_per_px: float | None = Field(description="The scale that the file itself states, if any.")
+    conversions: list[str] = Field(description="What was done to bring it to 8-bit RGB.")
+
+
+class Unreadable(Model):
+    """An input file that is no image."""
+
+    kind: Literal["unreadable"] = "unreadable"
+    problem: str
+
+
+class Stored(Model):
+    """A PNG that the build made."""
+
+    kind: Literal["stored"] = "stored"
+    file_sha256: Sha256
+    pixel_sha256: Sha256
+
+
+class Made(Model):
+    """A generated candidate, and what really went into it."""
+
+    kind: Literal["made"] = "made"
+    recipe: Sha256 = Field(description="The digest of everything that the generator was given.")
+    image: Stored
+    label_map: Stored | None
+    donors: list[str]
+    provenance: str | None
+    details: dict[str, JsonValue]
+
+
+class Measured(Model):
+    """Values, rounded once. Each null has its reason under `missing`."""
+
+    kind: Literal["measured"] = "measured"
+    values: dict[str, Number | None]
+    missing: dict[str, str] = {}
+    details: dict[str, JsonValue] = {}
+
+
+class Fitted(Model):
+    """A fitted instrument's state for one category."""
+
+    kind: Literal["fitted"] = "fitted"
+    fit: dict[str, JsonValue]
+
+
+class MatchRecord(Model):
+    """Two places that a screen compared. Boxes are x, y, width and height at the canvas's scale."""
+
+    reference: str
+    score: float
+    candidate_box: Box
+    reference_box: Box
+    is_copy: bool = Field(alias="copy", description="Confirmed copied pixels.")
+    fails: bool = Field(description="Whether it fails a final.")
+    turn: int = Field(description="Quarter turns of the reference's box, then a mirror from 4 up.")
+
+
+class ScreenRecord(Model):
+    """One screen's result for one image."""
+
+    kind: Literal["screened"] = "screened"
+    measured: Measured
+    references: int = Field(description="How many were searched.")
+    screened_share: float = Field(description="The share of the image that was searched.")
+    matches: list[MatchRecord] = Field(description="Hits at or over the screen's line.")
+    nearest: list[MatchRecord] = Field(description="The closest places below it.")
+
+
+class Drawn(Model):
+    """An image with an overlay on it."""
+
+    kind: Literal["drawn"] = "drawn"
+    image: Stored
+    seed: int
+    marks: list[Box] = Field(description="Around each thing drawn.")
+    summary: str
+    details: dict[str, JsonValue]
+
+
+Result: TypeAlias = Annotated[
+    PartRecord | Inspected | Unreadable | Stored | Made | Measured | Fitted | ScreenRecord | Drawn,
+    Field(discriminator="kind"),
+]
+
+
+def stored_images(result: Result) -> list[Stored]:
+    """The PNGs that a result stands for."""
+    if isinstance(result, Made):
+        return [result.image, *([result.label_map] if result.label_map else [])]
+    if isinstance(result, Drawn):
+        return [result.image]
+    return [result] if isinstance(result, Stored) else []

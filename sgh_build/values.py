@@ -1,0 +1,53 @@
+"""The base of every parsed or recorded value, and the exact numbers that they hold."""
+
+from decimal import Context, Decimal
+from typing import Annotated, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
+
+EXACT = Context(prec=200)
+"""Wide enough that sums and products of written decimals are never rounded."""
+
+_LARGEST = Decimal("1e100")
+
+
+class Model(BaseModel):
+    """Frozen, closed to unknown keys, and built on first use so that start-up stays quick."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        defer_build=True,
+        allow_inf_nan=False,
+        serialize_by_alias=True,
+    )
+
+
+def json_number(number: Decimal) -> int | float:
+    return int(number) if number == number.to_integral_value() else float(number)
+
+
+Number: TypeAlias = Annotated[
+    Decimal,
+    Field(gt=-_LARGEST, lt=_LARGEST),
+    PlainSerializer(json_number, when_used="json"),
+    WithJsonSchema({"type": "number"}),
+]
+"""A decimal that compares exactly as written, and is a plain number in JSON."""
+
+Sha256: TypeAlias = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+
+Text: TypeAlias = Annotated[str, Field(pattern=r"\S")]
+"""Text that says something."""
+
+
+def show(value: Decimal | str | None) -> str:
+    """A value as people read it: no exponent, and a dash where it is missing."""
+    if value is None:
+        return "–"
+    return f"{value:f}" if isinstance(value, Decimal) else value
+
+
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    """`1 image`, `2 images`."""
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
