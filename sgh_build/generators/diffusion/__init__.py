@@ -1,0 +1,121 @@
+"""The `diffusion` generator: PixCell paints overlapping windows of one canvas from tokens of real fields."""
+
+from typing import Annotated, Literal, Self, TypeAlias
+
+from pydantic import Field, model_validator
+
+from sgh_build.encoders import Device, ModelRef
+from sgh_build.generators.cartoon import CartoonParameters
+from sgh_build.parts.declaration import GeneratorPart
+
+PIXCELL = "StonyBrook-CVLab/PixCell-1024"
+UNI = "MahmoodLab/UNI2-h"
+
+TokenSource: TypeAlias = Literal["single-donor", "mosaic", "bag", "procedural-layout"]
+Precision: TypeAlias = Literal["float32", "float16", "bfloat16"]
+
+_ONLY_FOR: dict[str, tuple[TokenSource, ...]] = {
+    "donor": ("single-donor", "procedural-layout"),
+    "prefer_inflamed": ("mosaic",),
+    "bag_per": ("bag",),
+    "adapter": ("procedural-layout",),
+    "adapter_scale": ("procedural-layout",),
+}
+"""The settings that other token sources would ignore."""
+
+
+class TokenEncoderRef(ModelRef):
+    """UNI2-h, or any image encoder that transformers' `AutoModel` loads."""
+
+    preset: Literal["uni2-h"] | None = Field(
+        default=None, description="Says that a folder holds UNI2-h. Its hub name is recognised without this."
+    )
+
+    @property
+    def is_uni(self) -> bool:
+        return self.preset is not None or self.model.lower() == UNI.lower()
+
+
+class DiffusionParameters(CartoonParameters):
+    """Where the tokens come from, what the canvas starts as, and which models paint it."""
+
+    seed: int = Field(default=0, description="Decides the noise, the cartoon, the donor and the bag.")
+    tokens: TokenSource = Field(default="mosaic", description="Where each window's tokens come from.")
+    donor: str | None = Field(
+        default=None,
+        description="The field that gives the tokens. Unset, consecutive seeds take the fields in turn.",
+    )
+    prefer_inflamed: float = Field(
+        default=0,
+        ge=0,
+        le=1,
+        description="The overlap that a mosaic gives up to take its most inflamed window over its least.",
+    )
+    bag_per: Literal["canvas", "window"] = Field(
+        default="canvas",
+        description="Whether a bag is drawn once, so that overlapping windows agree, or for each window.",
+    )
+    adapter: ModelRef | None = Field(
+        default=None, description="The folder that `train-adapter` wrote, for procedural-layout."
+    )
+    adapter_scale: float = Field(default=1, gt=0, le=4, description="Multiplies what the adapter adds.")
+
+    repaints: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field(
+        default=(),
+        max_length=8,
+        description="The share of the steps that each pass over the cartoon runs. Empty starts from noise.",
+    )
+    steps: int = Field(default=20, ge=1, le=250, description="Solver steps from pure noise to an image.")
+    guidance: float = Field(
+        default=2, ge=1, le=20, description="g in unconditional + g × (conditional − unconditional)."
+    )
+
+    transformer: ModelRef = Field(
+        default=ModelRef(model=PIXCELL, subfolder="transformer"),
+        description="The denoiser, in PixCell's layout.",
+    )
+    scheduler: ModelRef = Field(
+        default=ModelRef(model=PIXCELL, subfolder="scheduler"), description="The denoiser's noise schedule."
+    )
+    vae: ModelRef = Field(
+        default=ModelRef(model="stabilityai/stable-diffusion-3.5-large", subfolder="vae"),
+        description="The autoencoder that the denoiser was trained with.",
+    )
+    encoder: TokenEncoderRef = Field(
+        default=TokenEncoderRef(model=UNI),
+        description="The token encoder that the denoiser was trained with.",
+    )
+    device: Device = Field(default="auto", description="Where the models run.")
+    precision: Precision = Field(
+        default="float32", description="The denoiser's arithmetic. The other models stay in float32."
+    )
+    windows_per_batch: int = Field(
+        default=4, ge=1, le=1024, description="Windows in one forward pass. Fewer need less memory."
+    )
+
+    @model_validator(mode="after")
+    def _settings_suit_the_tokens(self) -> Self:
+        problems = [
+            f"`{name}` applies only where `tokens` is {' or '.join(sources)}, and here it is {self.tokens}."
+            for name, sources in _ONLY_FOR.items()
+            if self.tokens not in sources and getattr(self, name) != type(self).model_fields[name].default
+        ]
+        if self.tokens == "procedural-layout" and self.adapter is None:
+            problems.append(
+                "procedural-layout needs `adapter: {model: FOLDER}`, which `train-adapter` writes."
+            )
+        if problems:
+            raise ValueError(" ".join(problems))
+        return self
+
+
+DIFFUSION = GeneratorPart(
+    name="diffusion",
+    version=1,
+    summary="PixCell paints overlapping windows of one latent canvas from tokens of the training fields.",
+    implementation="sgh_build.generators.diffusion.generator:Diffusion",
+    parameters=DiffusionParameters,
+    extra="models",
+    needs="models",
+    reads_references=True,
+)

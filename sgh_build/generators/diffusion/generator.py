@@ -1,0 +1,118 @@
+"""Diffusion as an arm of a manifest."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sgh_build.errors import BadInput
+from sgh_build.generators.cartoon.generator import Cartoon
+from sgh_build.generators.diffusion import DiffusionParameters, choice, likeness
+from sgh_build.generators.diffusion.geometry import TURNS
+from sgh_build.generators.diffusion.hardware import running_on
+from sgh_build.generators.diffusion.library import Library, gather, patch_maps, patch_tokens
+from sgh_build.generators.diffusion.models import FROZEN_ROLES, Models
+from sgh_build.generators.diffusion.painter import Layout, paint, steps_of_passes
+from sgh_build.instruments.segmentation import segment
+from sgh_build.parts.interfaces import Arrays, Details, Generated, Generator, LabelMap, Reference, Rgb
+
+
+def chance_for(*purpose: object) -> np.random.RandomState:
+    """A random stream of its own for each purpose. NumPy keeps `RandomState` the same in every release."""
+    digest = hashlib.sha256(repr(purpose).encode()).digest()
+    return np.random.RandomState(np.frombuffer(digest, "<u4"))
+
+
+class Diffusion(Generator):
+    def __init__(self, parameters: DiffusionParameters, um_per_px: float) -> None:
+        self._parameters = parameters
+        self._um_per_px = um_per_px
+        self._models = Models(parameters)
+        self._is_mosaic = parameters.tokens == "mosaic"
+
+    def models(self) -> Mapping[str, str]:
+        return self._models.digests((*FROZEN_ROLES, "adapter") if self._parameters.adapter else FROZEN_ROLES)
+
+    def preparation(self) -> Details:
+        return {"turns_and_maps": self._is_mosaic}
+
+    def describe(self, rgb: Rgb) -> Arrays:
+        patch = self._models.geometry.patch
+        with running_on(self._models.device):
+            tokens = patch_tokens(rgb, patch, TURNS if self._is_mosaic else 1, self._models.embed)
+        if not self._is_mosaic:
+            return {"tokens": tokens}
+        return {"tokens": tokens, "maps": patch_maps(segment(rgb, self._um_per_px).label_map(), patch)}
+
+    def prepare(self, references: Sequence[Reference]) -> Arrays:
+        if not any(reference.description["tokens"].size for reference in references):
+            patch = self._models.geometry.patch
+            raise BadInput(
+                f"Diffusion needs a training field of at least {patch}×{patch} px at the canvas's scale in "
+                "each category. Add references with `split` train, or narrow the arm's `categories`."
+            )
+        return gather(references)
+
+    def generate(
+        self, category: str, width: int, height: int, references: Sequence[Reference], prepared: Arrays
+    ) -> Generated:
+        parameters, geometry = self._parameters, self._models.geometry
+        shape = geometry.covering(height), geometry.covering(width)
+        start = label_map = layout = None
+        details: dict[str, Any] = {}
+        if parameters.repaints or parameters.tokens in ("mosaic", "procedural-layout"):
+            cartoon = Cartoon(parameters, self._um_per_px).generate(category, width, height, (), {})
+            assert cartoon.label_map is not None
+            label_map, details["cartoon"] = _extended(cartoon.label_map, shape), cartoon.details
+            start = _extended(cartoon.rgb, shape) if parameters.repaints else None
+            if parameters.adapter:
+                adapter, record = self._models.adapter(self._um_per_px)
+                layout = Layout(label_map, adapter)
+                details["adapter"] = {"steps": record.steps, "trained_on": list(record.fields)}
+
+        library = Library.of(references, prepared)
+        chosen = self._choose(library, category, width, height, label_map)
+        noise = chance_for("noise", category, parameters.seed)
+        rgb = paint(self._models, shape, chosen.tokens(library), noise, start, layout)
+
+        donors = chosen.tokens_by_donor(library)
+        details |= {
+            "tokens": parameters.tokens,
+            "tokens_by_donor": donors,
+            **chosen.details,
+            "start": "noise" if start is None else "cartoon",
+            "steps_of_passes": steps_of_passes(parameters.steps, parameters.repaints),
+            "painted": {"width": shape[1], "height": shape[0]},
+            "windows": {"count": len(chosen.patches), "side": geometry.window, "stride": geometry.stride},
+        }
+        return Generated(
+            rgb[:height, :width].copy(),
+            None if label_map is None else label_map[:height, :width].copy(),
+            donors=tuple(donors),
+            # A mosaic or a bag that drew on one field alone has not earned its name.
+            provenance="single-donor" if len(donors) == 1 and layout is None else parameters.tokens,
+            details=details,
+        )
+
+    def same_image(self, recorded: Rgb, remade: Rgb) -> bool:
+        return likeness.alike(recorded, remade)
+
+    def _choose(
+        self, library: Library, category: str, width: int, height: int, label_map: LabelMap | None
+    ) -> choice.Choice:
+        parameters, geometry = self._parameters, self._models.geometry
+        if parameters.tokens == "mosaic":
+            assert label_map is not None
+            return choice.mosaic(library, geometry, label_map, parameters.prefer_inflamed)
+        if parameters.tokens == "bag":
+            chance = chance_for("bag", category, parameters.seed)
+            return choice.bag(library, geometry, width, height, parameters.bag_per, chance)
+        return choice.single_donor(library, geometry, width, height, parameters.donor, parameters.seed)
+
+
+def _extended(image: NDArray[np.uint8], shape: tuple[int, int]) -> NDArray[np.uint8]:
+    """Mirror an image past its right and bottom edges."""
+    margins = [(0, shape[0] - image.shape[0]), (0, shape[1] - image.shape[1]), (0, 0)]
+    return np.pad(image, margins[: image.ndim], mode="symmetric")
