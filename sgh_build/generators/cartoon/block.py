@@ -1,6 +1,8 @@
 """The block of tissue, and the points at which a cut meets it. Lengths are in µm, and z is depth."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -15,7 +17,9 @@ _HEADROOM = 75
 """How far above the mean surface a picture starts, if it is tall enough."""
 _LOWEST_HINGE = 0.75
 """A shorter picture gives up the surface, so that it still shows tissue."""
-_KNOT_SPACING = 2.0
+_TEXTURES = (2.3, 2), (0.7, 0)
+"""The size and the stream of `clump`, and of `grain`."""
+_KNOT_SPACING = 3.0
 """Slow fields are computed this far apart, and interpolated."""
 
 
@@ -48,6 +52,10 @@ class Points(PerPoint):
     """Noise at the scale of a few cells."""
     vein: Floats
     """Capillaries run where this and `mottle` are both near zero."""
+    clump: Floats
+    """Noise at the scale of a part of a cell, which roughens outlines."""
+    grain: Floats
+    """Noise at the scale of granules and chromatin."""
 
     @property
     def place(self) -> Vector:
@@ -74,13 +82,30 @@ class Section:
 
     def points(self, rows: range, columns: range) -> Points:
         """The points under a rectangle of pixels, row by row."""
-        step = max(1, int(_KNOT_SPACING / self.um_per_px))
         down = np.arange(rows.start, rows.stop) - self.hinge_row
         right = np.arange(columns.start, columns.stop)
+        slow = self._sample(partial(_slow_fields, self.block), _KNOT_SPACING, down, right)
+        clump, grain = (self._texture(size, stream, down, right) for size, stream in _TEXTURES)
+        return Points(*(values.ravel() for values in (*self._place(down, right), *slow, clump, grain)))
+
+    def _texture(self, size: float, stream: int, down: Keys, right: Keys) -> Floats:
+        fade = min(1.0, size / self.um_per_px)  # a pixel that is wider than a texture averages it away
+        (texture,) = self._sample(
+            lambda at: [self.block.chance.blotches(at, size, stream) * fade], size / 3, down, right
+        )
+        return texture
+
+    def _sample(
+        self, compute: Callable[[Vector], list[Floats]], spacing: float, down: Keys, right: Keys
+    ) -> list[Floats]:
+        """Compute smooth fields at knots up to `spacing` apart, and interpolate them to the pixels."""
+        step = int(spacing / self.um_per_px)
+        if step < 2:
+            return compute(self._place(down, right))
         knots = self._place(*(np.arange(px[0] // step, px[-1] // step + 2) * step for px in (down, right)))
-        slow = np.stack(_slow_fields(self.block, knots))
-        filled = _interpolate(_interpolate(slow, right, step, axis=2), down, step, axis=1)
-        return Points(*(values.ravel() for values in (*self._place(down, right), *filled)))
+        return list(
+            _interpolate(_interpolate(np.stack(compute(knots)), right, step, axis=2), down, step, axis=1)
+        )
 
     def _place(self, down: Keys, right: Keys) -> Vector:
         advance, descent = CUTS[self.cut]
@@ -91,31 +116,32 @@ class Section:
 def _interpolate(knots: Floats, pixels: Keys, step: int, axis: int) -> Floats:
     before = pixels // step - pixels[0] // step
     share = ((pixels % step) / step).astype(np.float32).reshape(-1, *[1] * (knots.ndim - 1 - axis))
-    return mix(knots.take(before, axis), knots.take(before + 1, axis), share)
+    return knots.take(before, axis) + np.diff(knots, axis=axis).take(before, axis) * share
 
 
-def _slow_fields(block: Block, place: Vector) -> tuple[Floats, ...]:
-    """The fields of `Points` from `straight_x` on."""
+def _slow_fields(block: Block, place: Vector) -> list[Floats]:
+    """The fields of `Points` from `straight_x` to `vein`."""
     chance = block.chance
     x, y, z = place
-    shifted = x + 1000 * chance.once(1), y + 1000 * chance.once(2), z
+    shifted = x + 1000 * chance.once(1), y, z
     upright = shifted[0], shifted[1], z * 0.45
     wander = mix(0.8, 1.5, ramp(z, 0.5 * block.preset.pit_depth, 1.5 * block.preset.pit_depth))
 
     def sway(stream: int) -> Floats:
         return (
-            42 * chance.blotches(upright, 210, stream)
-            + 12 * chance.blotches(upright, 62, stream + 1)
-            + 3.0 * wander * chance.blotches(shifted, 27, stream + 2)
+            40 * chance.blotches(upright, 190, stream)
+            + 14 * chance.blotches(upright, 58, stream + 1)
+            + 3.6 * wander * chance.blotches(shifted, 27, stream + 2)
         )
 
     swell = 48 * chance.blotches((shifted[0], shifted[1], z * 0.3), 300, 9)
+    # A well-oriented biopsy is cut down a row of pits, so the row on the `along` cut strays little from it.
     ripple = 9 * chance.blotches(shifted, 60, 10)
-    return (
+    return [
         shifted[0] + sway(3),
-        shifted[1] + sway(6),
+        y + sway(6) * mix(0.3, 1.2, ramp(np.abs(y), 10, 160)),
         z + swell + ripple,
         chance.blotches(shifted, 150, 11),
-        chance.blotches(upright, 24, 12),
-        chance.blotches(upright, 30, 13),
-    )
+        chance.blotches(shifted, 26, 12),
+        chance.blotches(upright, 32, 13),
+    ]

@@ -1,6 +1,7 @@
 """Cut a block of modelled stomach lining, and photograph the section."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from sgh_build.generators.cartoon.presets import PRESETS
 from sgh_build.generators.cartoon.stain import Stained, colour
 from sgh_build.generators.cartoon.stroma import paint_stroma
 from sgh_build.generators.cartoon.tubes import lining
-from sgh_build.parts.interfaces import LabelMap, Rgb, Tissue
+from sgh_build.parts.interfaces import LabelMap, Rgb
 
 _TILE = 192
 """Pixels on a side. A tile's arrays stay in the processor's cache."""
@@ -22,8 +23,6 @@ _MAX_EXTENT_UM = 100_000
 """Beyond this, single precision is too coarse to place a cell."""
 _BLUR_UM = 0.2
 """The standard deviation of the lens's blur."""
-_GRAIN_UM = 0.85
-"""The size of granules and of clumps of chromatin."""
 
 
 def draw_cartoon(
@@ -73,20 +72,16 @@ def _check(preset: str, cut: str, width: int, height: int, um_per_px: float) -> 
 def _stain(section: Section, rings: Rings, rows: range, columns: range) -> Stained:
     block, points = section.block, section.points(rows, columns)
     shape = lining(block, points)
-    # A pixel wider than the grain averages it away.
-    grain = block.chance.blotches(points.place, _GRAIN_UM, 0) * min(1.0, _GRAIN_UM / section.um_per_px)
     under, over = shape.rise < 0, shape.rise > shape.cell_height
-    stained = Stained.of(np.empty_like(grain), np.empty_like(grain), Tissue.BACKGROUND)
+    stained = Stained.blank(len(under))
     for where, paint in (
         (under, paint_stroma),
+        (~(under | over), partial(paint_epithelium, rings)),
         (over, paint_lumen),
-        (~(under | over), lambda block, *rest: paint_epithelium(block, rings, *rest)),
     ):
         chosen = np.flatnonzero(where)
-        if len(chosen):
-            part = paint(block, points.take(chosen), shape.take(chosen), grain.take(chosen))
-            stained.haematoxylin[chosen], stained.eosin[chosen] = part.haematoxylin, part.eosin
-            stained.label[chosen] = part.label
+        with stained.only(chosen) as part:
+            paint(block, points.take(chosen), shape.take(chosen), part)
     return stained
 
 

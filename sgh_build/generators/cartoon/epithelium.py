@@ -1,6 +1,6 @@
 """The single layer of cells on the basement membrane, laid in rings round each tube."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -17,34 +17,25 @@ from sgh_build.generators.cartoon.exact import (
     mix,
     ramp,
     sine,
+    soft_minimum,
     whole,
 )
-from sgh_build.generators.cartoon.presets import CELL_KINDS, Preset
+from sgh_build.generators.cartoon.presets import CELL_KINDS, CellKind, Preset
 from sgh_build.generators.cartoon.stain import Stained
-from sgh_build.generators.cartoon.tubes import DIVISION, LIP, LIP_ARC, Lining, cap_depth, divided
+from sgh_build.generators.cartoon.tubes import DIVISION, LIP, LIP_ARC, Lining, cap_depth, narrowed
 from sgh_build.parts.interfaces import Tissue
 
 _KIND = {name: number for number, name in enumerate(CELL_KINDS)}
-_TRAITS = np.array(
-    [
-        (
-            *k.basal_stain,
-            *k.apical_stain,
-            k.apex_from,
-            k.granules,
-            *k.nucleus_radii,
-            k.nucleus_lift,
-            k.chromatin,
-        )
-        for k in CELL_KINDS.values()
-    ],
-    np.float32,
-).T.copy()
-_GOBLET_SHARE = 0.2
-_GOBLET_RADIUS = 5.6
+_TRAITS = np.array([astuple(kind) for kind in CELL_KINDS.values()], np.float32).T.copy()
+_GOBLET_FILES = np.float32(11), np.float32(6)
+"""Goblet cells stand in this many files down a pit, and down a gland."""
+_GOBLET_SHARE = 0.8
+_GOBLET_RADIUS = 5.8
 _FIRST_RING = -120.0
 """Further out on the surface than any pit's territory reaches."""
 _STEPS_PER_UM = 4
+_NAMES_APART = 100_003
+"""Spreads the keys of neighbouring tubes, so that their cells draw on different numbers."""
 
 
 @dataclass(frozen=True)
@@ -60,11 +51,11 @@ class Rings:
     @classmethod
     def of(cls, preset: Preset) -> "Rings":
         steps = np.arange((preset.thickness - _FIRST_RING) * _STEPS_PER_UM) / _STEPS_PER_UM + _FIRST_RING
-        division = divided(preset, steps)
-        width = mix(preset.pit.cell_width, preset.gland.cell_width, division)
+        narrowing = narrowed(preset, steps)
+        width = mix(preset.pit.cell_width, preset.gland.cell_width, narrowing)
         round_lip = ((LIP - steps) / (TURN * LIP_ARC)).clip(0, 0.25)
         round_cap = ((steps - cap_depth(preset)) / (TURN * preset.gland.radius)).clip(0, 0.25)
-        radius = (mix(preset.pit.radius, preset.gland.radius, division) + LIP - LIP_ARC) * sine(
+        radius = (mix(preset.pit.radius, preset.gland.radius, narrowing) + LIP - LIP_ARC) * sine(
             0.25 - round_cap
         )
         radius += LIP_ARC * (1 - sine(0.25 - round_lip)) + np.maximum(LIP - TURN * LIP_ARC / 4 - steps, 0)
@@ -86,52 +77,71 @@ class _Cells:
     """The distance from the cell's own axis."""
     to_wall: Floats
     """The distance to the next cell, as a share of a cell's width."""
-    goblet: Mask
 
 
-def paint_epithelium(block: Block, rings: Rings, points: Points, lining: Lining, grain: Floats) -> Stained:
-    chance = block.chance
-    intestinal = _intestinal(block, lining)
-    cells = _cells(block, rings, lining, intestinal)
+def paint_epithelium(rings: Rings, block: Block, points: Points, lining: Lining, stained: Stained) -> None:
+    intestinal = block.chance.at(lining.pit, 26) < 2 * block.preset.metaplasia - 1
+    cells = _cells(block, rings, points, lining)
     kind = _kinds(block, rings.descent.take(cells.ring), cells, intestinal)
-    basal_h, basal_e, apical_h, apical_e, apex_from, granules, across, along, lift, chromatin = (
-        trait.take(kind) for trait in _TRAITS
-    )
-    tone, size, level = (chance.at(cells.name, stream) for stream in (30, 31, 32))
-    wall = ramp(cells.to_wall, 0.17, 0.0)
+    tone, size, level = (block.chance.at(cells.name, stream) for stream in (30, 31, 32))
+    cell = CellKind(*(trait.take(kind) for trait in _TRAITS))
+
+    # The apical cytoplasm is a cup, which is deepest on the cell's axis.
     upward = lining.rise / lining.cell_height
-    apical = ease(
-        ramp(upward - apex_from - 0.09 * level - 0.4 * ramp(cells.to_wall, 0.6, 0) + 0.2, -0.1, 0.1)
-    )
-    texture = 1 + 0.16 * tone + 0.15 * points.mottle + granules * grain
-    stained = Stained.of(
-        mix(basal_h, apical_h, apical) * texture, mix(basal_e, apical_e, apical) * texture, Tissue.EPITHELIUM
-    )
-    stained.cover(wall * (0.55 + 0.45 * grain), 0.17, 0.56)
-    below_apex = lining.cell_height - lining.rise - 3.0 * ramp(cells.to_wall, 0.5, 0) * 0.3
-    stained.cover(ramp(below_apex, 2.2, 0.6) * (0.35 + 0.5 * intestinal.astype(np.float32)), 0.15, 0.72)
+    cup = upward - cell.apex_from - 0.1 * level + 0.12 * points.clump + 0.25 * ramp(cells.to_wall, 0, 0.6)
+    apical = ease(ramp(cup, 0, 0.3))
+    texture = 1 + 0.26 * tone + 0.2 * points.mottle + 0.22 * points.clump + cell.granules * points.grain
+    haematoxylin = mix(cell.basal_haematoxylin, cell.apical_haematoxylin, apical)
+    eosin = mix(cell.basal_eosin, cell.apical_eosin, apical)
+    stained.fill(haematoxylin * texture, eosin * texture, Tissue.EPITHELIUM)
+    stained.cover(ramp(cells.to_wall, 0.18, 0) * (0.55 + 0.4 * points.grain + 0.4 * points.clump), 0.18, 0.56)
 
-    goblet = length(cells.off_axis * (1 / _GOBLET_RADIUS), (upward - 0.62) * 3.0) * (1 + 0.12 * size)
-    goblet = np.maximum(goblet, 1.15 - 1.5 * cells.to_wall) + 2 * ~cells.goblet
-    stained.cover(ramp(goblet.astype(np.float32), 1.06, 0.9), 0.09 + 0.09 * grain, 0.06)
-    stained.mark(goblet < 1, Tissue.VACUOLE)
+    # Each apex bulges a little, and has a brush border in intestinal epithelium.
+    below_apex = (
+        lining.cell_height - lining.rise - 1.1 * ramp(cells.to_wall, 0.5, 0) + 0.7 * points.clump - 0.6
+    )
+    stained.cover(ramp(below_apex, 2.2, 0.6) * (0.3 + 0.5 * intestinal.astype(np.float32)), 0.15, 0.8)
+    chosen = np.flatnonzero(intestinal)
+    with stained.only(chosen) as part:
+        _add_goblets(block, points.take(chosen), lining.take(chosen), part)
 
-    sideways = cells.off_axis / across
-    lengthways = (lining.rise - lift * (1 + 0.24 * level)) / along
-    reach = length(sideways, lengthways) * (1 + 0.13 * size + 0.07 * grain)
-    reach = np.maximum(reach, 1.1 - 2.5 * cells.to_wall)
-    stained.add_nuclei(reach, chromatin * (1 + 0.2 * tone), grain, Tissue.EPITHELIAL_NUCLEUS)
+    lengthways = (lining.rise - cell.nucleus_lift * (1 + 0.32 * level)) / cell.nucleus_length
+    reach = length(cells.off_axis / cell.nucleus_width, lengthways) * (1 + 0.13 * size)
+    reach = -soft_minimum(-reach, 2.2 * cells.to_wall - 1.15, 0.3)  # moulded by its neighbours
+    stained.add_nuclei(points, reach, cell.chromatin * (1 + 0.28 * tone), Tissue.EPITHELIAL_NUCLEUS)
 
     stained.cover(ramp(below_apex, 0.5, -0.5), 0.0, 0.02)
     stained.mark(below_apex < 0, Tissue.LUMEN)
-    return stained
 
 
-def _intestinal(block: Block, lining: Lining) -> Mask:
-    return block.chance.at(lining.pit, 26) < 2 * block.preset.metaplasia - 1
+def _add_goblets(block: Block, points: Points, lining: Lining, stained: Stained) -> None:
+    chance = block.chance
+    owner = _owner(block.preset, lining, lining.descent)
+    files = np.where(owner == lining.pit, *_GOBLET_FILES)
+    around = (angle(lining.off_y, lining.off_x) + 0.5) * files
+    file = key(owner * _NAMES_APART + whole(around))
+    down = lining.descent * (1 / (2.3 * _GOBLET_RADIUS)) + chance.at(file, 33)
+    goblet = key(file, whole(np.rint(down)))
+    girth = TURN * length(lining.off_x, lining.off_y) / files
+    off_file = around - np.floor(around) - 0.5
+    sideways = length(
+        (off_file + 0.1 * chance.at(goblet, 36)) * girth, (down - np.rint(down)) * 2 * _GOBLET_RADIUS
+    )
+    lengthways = (lining.rise / lining.cell_height - 0.66 - 0.08 * chance.at(goblet, 37)) * 3.6
+    reach = length(sideways * (1 / _GOBLET_RADIUS), lengthways) * (1 + 0.15 * chance.at(goblet, 38))
+    reach = np.maximum(reach, np.maximum(2.3 * np.abs(off_file), 1.2 - 0.3 * lining.to_seam))
+    reach[chance.at(goblet, 39) > 2 * _GOBLET_SHARE - 1] = 2
+    reach += 0.08 * points.clump
+    stained.cover(ramp(reach, 1.06, 0.9), 0.1 + 0.1 * points.grain + 0.08 * points.clump, 0.06)
+    stained.mark(reach < 1, Tissue.VACUOLE)
 
 
-def _cells(block: Block, rings: Rings, lining: Lining, intestinal: Mask) -> _Cells:
+def _owner(preset: Preset, lining: Lining, descent: Floats) -> Keys:
+    """What a cell at this level belongs to: the pit, or one of its glands."""
+    return np.where(descent < preset.pit_depth - DIVISION / 3, lining.pit, lining.tube)
+
+
+def _cells(block: Block, rings: Rings, points: Points, lining: Lining) -> _Cells:
     """Give each point to the nearest of four cells: two in the ring above it, and two in the ring below."""
     chance = block.chance
     bearing = angle(lining.off_y, lining.off_x)
@@ -139,26 +149,24 @@ def _cells(block: Block, rings: Rings, lining: Lining, intestinal: Mask) -> _Cel
     above = rings.above.take(whole((lining.descent - _FIRST_RING) * _STEPS_PER_UM), mode="clip")
     nearest, next_nearest = np.full_like(bearing, np.inf), np.full_like(bearing, np.inf)
     name, own_ring, off_axis = np.zeros_like(above), above.copy(), np.zeros_like(bearing)
-    goblet = np.zeros_like(intestinal)
     for ring in (above, above + 1):
-        count, width = rings.count.take(ring), rings.width.take(ring)
-        ring_name = key(lining.tube * 131, layer=ring)
-        position = (bearing + 0.5 * chance.at(ring_name, 27)) * count
-        below_ring = (lining.descent - rings.descent.take(ring)) / width
+        descent, width, count = (values.take(ring) for values in (rings.descent, rings.width, rings.count))
+        ring_name = key(_owner(block.preset, lining, descent) * _NAMES_APART, ring)
+        position = (bearing + 0.5 * chance.at(ring_name, 27)) * count + 0.07 * points.clump
+        below_ring = (lining.descent - descent) / width
         first = np.floor(position)
         for number in (first, first + 1):
             cell = key(ring_name + whole(number - count * np.floor(number / count)))
-            round_tube = position - number + 0.22 * chance.at(cell, 28)
-            down_tube = below_ring + 0.24 * chance.at(cell, 29)
-            swollen = intestinal & (chance.at(cell, 33) < 2 * _GOBLET_SHARE - 1)
-            distance = length(round_tube, down_tube) - swollen * np.float32(0.42)
+            round_tube = position - number + 0.24 * chance.at(cell, 28)
+            down_tube = below_ring + 0.26 * chance.at(cell, 29)
+            distance = length(round_tube, down_tube)
             closer = distance < nearest
             next_nearest = np.minimum(next_nearest, np.maximum(nearest, distance))
             nearest = np.minimum(nearest, distance)
-            true_distance = length(round_tube * girth / count, down_tube * width * 0.75)
-            for kept, found in ((name, cell), (own_ring, ring), (off_axis, true_distance), (goblet, swollen)):
+            in_um = length(round_tube * girth / count, down_tube * width * 0.8)
+            for kept, found in ((name, cell), (own_ring, ring), (off_axis, in_um)):
                 np.copyto(kept, found, where=closer)
-    return _Cells(name, own_ring, off_axis, next_nearest - nearest, goblet)
+    return _Cells(name, own_ring, off_axis, np.minimum(next_nearest - nearest, 0.25 * lining.to_seam))
 
 
 def _kinds(block: Block, depth: Floats, cells: _Cells, intestinal: Mask) -> Keys:
@@ -173,5 +181,4 @@ def _kinds(block: Block, depth: Floats, cells: _Cells, intestinal: Mask) -> Keys
     lower_share = mix(0.15, 0.8, ramp(depth, preset.pit_depth + DIVISION, preset.thickness))
     kind[in_gland & (lot < 2 * lower_share - 1)] = lower
     kind[intestinal] = _KIND["absorptive"]
-    kind[cells.goblet] = _KIND["goblet"]
     return kind

@@ -23,8 +23,7 @@ TINY = 1e-6
 _KEYS = 1 << 18
 _ROW, _LAYER = 509, 40_961
 """Steps through the table along y and z, which put no short repeat along an axis."""
-_STREAMS = 64
-_STREAM_STEP = 3_571
+_STREAM_STEP = 2_131
 
 
 def ramp(value: Floats, start: float, end: float) -> Floats:
@@ -70,25 +69,39 @@ def angle(rise: Floats, run: Floats) -> Floats:
     return np.copysign(0.25 - np.copysign(from_upright, run), rise)
 
 
+def askew(place: Vector, scale: float) -> Vector:
+    """Turn and scale the axes, so that a lattice on them lines up with no cut. Turning twice turns back."""
+    x, y, z = place
+    common = (x + 2 * y + 1.5 * z) * (2 * scale / 7.25)
+    return common - x * scale, 2 * common - y * scale, 1.5 * common - z * scale
+
+
 def whole(value: Floats) -> Keys:
-    return value.astype(np.int64)
+    return value.astype(np.int32)
 
 
-def key(column: Keys, row: Keys | int = 0, layer: Keys | int = 0) -> Keys:
-    """Name a place in a lattice, for `Chance`."""
-    return (column + row * _ROW + layer * _LAYER) & (_KEYS - 1)
+def key(*place: Keys) -> Keys:
+    """Name a place in a lattice of up to three dimensions, for `Chance`."""
+    total = place[0]
+    for number, step in zip(place[1:], (_ROW, _LAYER), strict=False):
+        total = total + number * step
+    return (total & (_KEYS - 1)).astype(np.intp, copy=False)
+
+
+def neighbour(keys: Keys, columns: int, rows: int) -> Keys:
+    return (keys + (columns + rows * _ROW)) & (_KEYS - 1)
 
 
 class Chance:
     """Random numbers looked up by place, so that none depends on what else is drawn.
 
-    Each purpose takes its own `stream`, a number below 64.
+    Each purpose takes its own `stream`, a number below 100.
     """
 
     def __init__(self, seed: str) -> None:
-        count = _KEYS + _STREAMS * _STREAM_STEP + _LAYER + _ROW + 1
-        bits = np.frombuffer(hashlib.shake_128(seed.encode()).digest(2 * count), "<i2")
-        self._table = bits.astype(np.float32) / 32_768
+        bits = np.frombuffer(hashlib.shake_128(seed.encode()).digest(2 * _KEYS), "<i2")
+        # Repeated, so that a stream or a neighbour past the end wraps round as keys do.
+        self._table = np.tile(bits.astype(np.float32) / 32_768, 2)
 
     def at(self, keys: Keys, stream: int) -> Floats:
         """A number from −1 to 1 for each key."""
@@ -111,8 +124,5 @@ class Chance:
         return mix(mix(edge(0), edge(_ROW), along), mix(edge(_LAYER), edge(_LAYER + _ROW), along), down)
 
     def blotches(self, place: Vector, size: float, stream: int) -> Floats:
-        """Noise with features `size` wide, on a lattice that is askew to every cut."""
-        x, y, z = place
-        third = 1 / (3 * size)
-        total = (x + y + z) * (2 * third)
-        return self.noise(total - x * (3 * third), total - y * (3 * third), total - z * (3 * third), stream)
+        """Noise with features `size` wide."""
+        return self.noise(*askew(place, 1 / size), stream)

@@ -1,53 +1,39 @@
 """The kinds of cell and the five tissues, as data. Lengths are in µm."""
 
 from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
 
 
-@dataclass(frozen=True, kw_only=True)
-class CellKind:
-    """An epithelial cell. Stains are amounts of haematoxylin and eosin, where about 1 is strong."""
+Amount = TypeVar("Amount")
 
-    basal_stain: tuple[float, float]
-    apical_stain: tuple[float, float]
-    apex_from: float
+
+@dataclass(frozen=True)
+class CellKind(Generic[Amount]):
+    """An epithelial cell, or an array of them. An amount of stain of about 1 is strong."""
+
+    basal_haematoxylin: Amount
+    basal_eosin: Amount
+    apical_haematoxylin: Amount
+    apical_eosin: Amount
+    apex_from: Amount
     """The share of the cell's height at which the apical stain takes over."""
-    granules: float
-    nucleus_radii: tuple[float, float]
-    """Across the cell, and along it."""
-    nucleus_lift: float
+    granules: Amount
+    nucleus_width: Amount
+    nucleus_length: Amount
+    """Both are radii."""
+    nucleus_lift: Amount
     """From the basement membrane to the centre of the nucleus."""
-    chromatin: float
+    chromatin: Amount
 
 
 CELL_KINDS = {
-    "foveolar": CellKind(
-        basal_stain=(0.20, 0.52), apical_stain=(0.05, 0.20), apex_from=0.42, granules=0.30,
-        nucleus_radii=(2.8, 4.0), nucleus_lift=5.8, chromatin=0.85,
-    ),
-    "neck": CellKind(
-        basal_stain=(0.26, 0.48), apical_stain=(0.11, 0.28), apex_from=0.60, granules=0.30,
-        nucleus_radii=(3.0, 3.4), nucleus_lift=5.0, chromatin=0.90,
-    ),
-    "parietal": CellKind(
-        basal_stain=(0.10, 0.72), apical_stain=(0.09, 0.66), apex_from=0.50, granules=0.26,
-        nucleus_radii=(3.3, 3.2), nucleus_lift=7.5, chromatin=0.85,
-    ),
-    "chief": CellKind(
-        basal_stain=(0.46, 0.42), apical_stain=(0.24, 0.40), apex_from=0.50, granules=0.45,
-        nucleus_radii=(3.2, 3.0), nucleus_lift=4.4, chromatin=0.95,
-    ),
-    "pyloric": CellKind(
-        basal_stain=(0.16, 0.40), apical_stain=(0.06, 0.15), apex_from=0.28, granules=0.55,
-        nucleus_radii=(3.6, 2.3), nucleus_lift=3.2, chromatin=1.00,
-    ),
-    "absorptive": CellKind(
-        basal_stain=(0.27, 0.54), apical_stain=(0.15, 0.58), apex_from=0.55, granules=0.18,
-        nucleus_radii=(2.7, 5.2), nucleus_lift=7.4, chromatin=0.90,
-    ),
-    "goblet": CellKind(
-        basal_stain=(0.27, 0.52), apical_stain=(0.16, 0.54), apex_from=0.55, granules=0.18,
-        nucleus_radii=(2.9, 3.0), nucleus_lift=4.0, chromatin=1.05,
-    ),
+    #                      basal       apical       apex  grain  nucleus
+    "foveolar":   CellKind(0.15, 0.48, 0.045, 0.21, 0.36, 0.70,  3.1, 4.0, 5.6, 0.50),
+    "neck":       CellKind(0.20, 0.44, 0.080, 0.26, 0.50, 0.50,  3.2, 3.5, 5.0, 0.56),
+    "parietal":   CellKind(0.07, 0.62, 0.060, 0.48, 0.40, 0.55,  3.5, 3.3, 6.4, 0.58),
+    "chief":      CellKind(0.40, 0.38, 0.200, 0.28, 0.45, 0.80,  3.4, 3.1, 4.2, 0.70),
+    "pyloric":    CellKind(0.13, 0.40, 0.055, 0.17, 0.26, 0.90,  3.9, 2.6, 3.3, 0.72),
+    "absorptive": CellKind(0.21, 0.48, 0.110, 0.50, 0.50, 0.35,  3.0, 5.0, 7.0, 0.58),
 }  # fmt: skip
 
 
@@ -88,40 +74,41 @@ class Preset:
 
 
 _BODY = Preset(
-    pit_spacing=100,
-    pit=Tube(radius=37, cell_height=27, cell_width=6.8),
-    gland=Tube(radius=23, cell_height=17, cell_width=10.5),
-    pit_depth=125,
+    pit_spacing=96,
+    pit=Tube(radius=37, cell_height=27, cell_width=7.6),
+    gland=Tube(radius=24, cell_height=15.5, cell_width=10.5),
+    pit_depth=115,
     thickness=430,
     gap=3,
     coiling=0.5,
     gland_cells=("parietal", "chief"),
-    across_depth=150,
+    across_depth=165,
 )
 _ANTRUM = Preset(
-    pit_spacing=116,
-    pit=Tube(radius=43, cell_height=30, cell_width=6.8),
-    gland=Tube(radius=25, cell_height=17, cell_width=8.5),
-    pit_depth=200,
-    thickness=400,
+    pit_spacing=114,
+    pit=Tube(radius=43, cell_height=30, cell_width=7.6),
+    gland=Tube(radius=27, cell_height=16.5, cell_width=8.5),
+    pit_depth=185,
+    thickness=410,
     gap=4.5,
-    coiling=2.2,
+    coiling=1.6,
     gland_cells=("pyloric", "pyloric"),
-    across_depth=160,
+    across_depth=185,
 )
 _GASTRITIS = replace(
     _ANTRUM,
-    pit_spacing=138,
-    pit=Tube(radius=46, cell_height=24, cell_width=6.5),
+    pit_spacing=132,
+    pit=Tube(radius=48, cell_height=24, cell_width=7.2),
     gap=10,
-    across_depth=120,
+    pit_depth=205,
+    across_depth=110,
     inflammation=1.0,
     follicle_radius=115,
 )
 _METAPLASIA = replace(
     _ANTRUM,
-    pit_spacing=124,
-    pit=Tube(radius=45, cell_height=30, cell_width=6.5),
+    pit_spacing=120,
+    pit=Tube(radius=48, cell_height=29, cell_width=7.2),
     pit_depth=260,
     gap=7,
     across_depth=130,
@@ -136,7 +123,7 @@ PRESETS = {
     "metaplasia": _METAPLASIA,
     "mixed": replace(
         _GASTRITIS,
-        pit=Tube(radius=48, cell_height=27, cell_width=6.5),
+        pit=Tube(radius=50, cell_height=26, cell_width=7.2),
         pit_depth=230,
         inflammation=0.75,
         follicle_radius=95,

@@ -1,14 +1,17 @@
 """What a point has taken up, and the colour that it shows under the microscope."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
-from sgh_build.generators.cartoon.exact import Chance, Floats, Mask, mix, ramp, whole
+from sgh_build.generators.cartoon.block import Points
+from sgh_build.generators.cartoon.exact import Chance, Floats, Keys, Mask, mix, ramp, whole
 from sgh_build.parts.interfaces import LabelMap, Tissue
 
-_HAEMATOXYLIN = (1.02, 1.32, 0.62)
-_EOSIN = (0.20, 1.02, 0.52)
+_HAEMATOXYLIN = (0.86, 1.12, 0.52)
+_EOSIN = (0.11, 0.84, 0.45)
 """Absorbance of red, green and blue for each unit of stain, in natural logarithms."""
 _LAMP = 244
 _LEVELS_PER_UNIT = 512
@@ -35,8 +38,20 @@ class Stained:
     label: LabelMap
 
     @classmethod
-    def of(cls, haematoxylin: Floats, eosin: Floats, tissue: Tissue) -> "Stained":
-        return cls(haematoxylin, eosin, np.full(len(eosin), tissue, np.uint8))
+    def blank(cls, count: int) -> "Stained":
+        return cls(np.zeros(count, np.float32), np.zeros(count, np.float32), np.zeros(count, np.uint8))
+
+    @contextmanager
+    def only(self, chosen: Keys) -> Iterator["Stained"]:
+        """Paint on some of the points, and spend no time on the rest."""
+        part = Stained(self.haematoxylin.take(chosen), self.eosin.take(chosen), self.label.take(chosen))
+        yield part
+        self.haematoxylin[chosen], self.eosin[chosen] = part.haematoxylin, part.eosin
+        self.label[chosen] = part.label
+
+    def fill(self, haematoxylin: Floats, eosin: Floats, tissue: Tissue) -> None:
+        self.haematoxylin, self.eosin = haematoxylin, eosin
+        self.label.fill(tissue)
 
     def cover(self, share: Floats, haematoxylin: Floats | float, eosin: Floats | float) -> None:
         self.haematoxylin = mix(self.haematoxylin, haematoxylin, share)
@@ -45,16 +60,22 @@ class Stained:
     def mark(self, where: Mask, tissue: Tissue) -> None:
         self.label[where] = tissue
 
-    def add_nuclei(self, reach: Floats, chromatin: Floats, grain: Floats, tissue: Tissue) -> None:
+    def add_nuclei(self, points: Points, reach: Floats, chromatin: Floats, tissue: Tissue) -> None:
         """Paint nuclei with a dark membrane and clumped chromatin. `reach` is 0 at a centre and 1 at a rim."""
-        rim = ramp(reach, 0.45, 0.9)
-        self.cover(ramp(reach, 1.12, 0.88), chromatin * (0.88 + 0.3 * rim) + 0.42 * grain, 0.36)
-        self.mark(reach < 1, tissue)
+        near = np.flatnonzero(reach < 1.25)
+        clump, grain = points.clump.take(near), points.grain.take(near)
+        reach = reach.take(near) + 0.13 * clump + 0.04 * grain
+        rim = ramp(reach, 0.55, 0.88)
+        nucleolus = ramp(clump, -0.42, -0.62)
+        amount = chromatin.take(near) + 0.36 * rim + 0.5 * nucleolus + 0.55 * grain
+        with self.only(near) as part:
+            part.cover(ramp(reach, 1.1, 0.9), amount, 0.4 + 0.25 * grain)
+            part.mark(reach < 1, tissue)
 
 
 def colour(haematoxylin: Floats, eosin: Floats, chance: Chance) -> list[Floats]:
     """Red, green and blue from 0 to 255. Each block is stained a little differently."""
-    strengths = 1 + 0.10 * chance.once(60), 1 + 0.12 * chance.once(61)
+    strengths = 1 + 0.10 * chance.once(90), 1 + 0.12 * chance.once(91)
     channels = []
     for per_haematoxylin, per_eosin in zip(_HAEMATOXYLIN, _EOSIN, strict=True):
         level = haematoxylin * (per_haematoxylin * strengths[0] * _LEVELS_PER_UNIT)

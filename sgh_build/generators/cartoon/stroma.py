@@ -11,6 +11,7 @@ from sgh_build.generators.cartoon.exact import (
     Floats,
     Keys,
     Vector,
+    askew,
     key,
     length,
     mix,
@@ -24,7 +25,8 @@ from sgh_build.parts.interfaces import Tissue
 _MUSCLE = 55.0
 """The thickness of the muscularis mucosae, over the looser submucosa."""
 _LYMPHOCYTE_RADIUS = 2.7
-_RED_CELL_RADIUS = 2.7
+_PLASMA_CELL_RADIUS = 4.8
+_RED_CELL_RADIUS = 2.9
 
 
 @dataclass(frozen=True)
@@ -39,103 +41,125 @@ class _Scattered:
         return length(length(self.offset[0], self.offset[1]), self.offset[2])
 
 
-def paint_stroma(block: Block, points: Points, lining: Lining, grain: Floats) -> Stained:
-    base = ramp(points.straight_z + 8 * points.mottle, block.preset.thickness - 4, block.preset.thickness + 6)
-    stained = _fibres(block, points, lining, base, grain)
+def paint_stroma(block: Block, points: Points, lining: Lining, stained: Stained) -> None:
+    thickness = block.preset.thickness
+    base = ramp(points.straight_z + 8 * points.mottle, thickness - 4, thickness + 6)
+    _add_fibres(block, points, lining, base, stained)
     vessel = _add_vessels(block.chance, points, lining, stained)
-    # Nuclei flatten against the membrane and the vessels, which they cannot enter.
-    squeeze = ramp(lining.rise, -1.6, 0.0) * 1.2 + vessel * 1.2
-    _add_spindle_cells(block.chance, points, lining, base, squeeze, grain, stained)
-    _add_round_cells(block, points, lining, base, squeeze, grain, stained)
-    return stained
+    # Cells flatten against the membrane and the vessels, which they cannot enter.
+    squeeze = (ramp(lining.rise, -1.6, 0.0) + vessel) * 1.3
+    sheet = _sheet(block, points) * (1 - 0.9 * base)
+    _add_plasma_cells(block.chance, points, sheet * ramp(lining.follicle, -5, 15), squeeze, stained)
+    _add_spindle_cells(block.chance, points, lining, base, squeeze, stained)
+    _add_lymphocytes(block, points, lining, sheet, squeeze, stained)
 
 
-def _fibres(block: Block, points: Points, lining: Lining, base: Floats, grain: Floats) -> Stained:
-    """Collagen that wraps round the tubes, and lies flat in the base."""
+def _add_fibres(block: Block, points: Points, lining: Lining, base: Floats, stained: Stained) -> None:
+    """Collagen that wraps round the tubes and is loose between them, and that lies flat in the base."""
     in_base = base > 0.5
-    layer = np.where(in_base, points.straight_z + 5 * points.mottle, lining.rise + 5 * points.mottle)
-    stretch = np.where(in_base, np.float32(1 / 26), np.float32(1 / 7))
+    layer = np.where(in_base, points.straight_z, lining.rise) + 6 * points.mottle + 0.7 * points.clump
+    stretch = np.where(in_base, np.float32(1 / 22), np.float32(1 / 6))
     x, y, z = points.place
-    fibre = block.chance.noise((x + 0.6 * z) * stretch, (y - 0.6 * z) * stretch, layer * 0.7, 35)
-    submucosa = ramp(points.straight_z + 20 * points.vein - block.preset.thickness, _MUSCLE - 8, _MUSCLE + 8)
-    muscle = base - submucosa
-    solid = ramp(fibre + 0.3 * points.vein + 0.25 * grain + 0.35 * muscle - 0.2 * submucosa, -0.55, 0.1)
-    eosin = mix(0.07, 0.46 + 0.2 * muscle + 0.22 * fibre + 0.1 * grain, solid)
-    stained = Stained.of(eosin * (0.3 - 0.12 * base), eosin, Tissue.STROMA)
-    stained.cover(ramp(lining.rise, -1.3, -0.3) * 0.75, 0.17, 0.62)
-    return stained
+    fibre = block.chance.noise((x + 0.6 * z) * stretch, (y - 0.6 * z) * stretch, layer * 0.75, 35)
+    loose = ramp(lining.rise, -2, -12) * (1 - base)
+    fibre = mix(fibre, 0.5 - 3.2 * np.abs(points.clump), 0.42 * loose)
+    below_glands = points.straight_z + 20 * points.vein - block.preset.thickness
+    muscle = base - ramp(below_glands, _MUSCLE - 8, _MUSCLE + 8)
+    solid = ramp(fibre + 0.4 * points.vein + 0.3 * points.grain + 0.55 * muscle - 0.2 * base, -0.7, 0.1)
+    eosin = mix(0.07, 0.44 + 0.22 * muscle + 0.3 * fibre + 0.2 * points.grain, solid)
+    stained.fill(eosin * (0.28 - 0.12 * base), eosin, Tissue.STROMA)
+    stained.cover(ramp(lining.rise, -1.3, -0.3) * (0.65 + 0.6 * points.clump), 0.18, 0.68)
 
 
 def _add_vessels(chance: Chance, points: Points, lining: Lining, stained: Stained) -> Floats:
     """Paint capillaries with red cells in them, and return how much of each point they take."""
-    reach = (
-        length(points.mottle - 0.1, points.vein) * 7 + ramp(lining.rise, -4, 0) + ramp(lining.follicle, 10, 0)
-    )
-    inside = ramp(reach, 1.0, 0.85)
-    stained.cover(ramp(reach, 1.3, 1.1) * 0.7, 0.16, 0.6)
-    red_cells = _scatter(chance, points.place, 5.8, _RED_CELL_RADIUS, 36)
-    filled = ramp(red_cells.distance, _RED_CELL_RADIUS + 0.3, _RED_CELL_RADIUS - 0.3)
-    stained.cover(inside, -0.1 * filled, mix(0.1, 1.45, filled))
-    return inside
+    reach = length(points.mottle - 0.25, points.vein) * 7.5 + 0.15 * points.clump
+    reach += ramp(lining.rise, -4, 0) + ramp(lining.follicle, 10, 0)
+    near = np.flatnonzero(reach < 1.3)
+    vessel = points.take(near)
+    with stained.only(near) as part:
+        part.cover(ramp(reach.take(near), 1.3, 1.1) * 0.7, 0.18, 0.62)
+        inside = ramp(reach.take(near), 1.0, 0.85)
+        part.cover(inside, 0.02, 0.12)
+        for stream in (40, 44):
+            cells = _scatter(chance, vessel, 7.5, _RED_CELL_RADIUS, stream)
+            rim = cells.distance / _RED_CELL_RADIUS + 0.25 * vessel.clump
+            part.cover(inside * ramp(rim, 1.1, 0.9), -0.05, 0.9 + 0.45 * rim)
+    return ramp(reach, 1.0, 0.85)
+
+
+def _sheet(block: Block, points: Points) -> Floats:
+    """How crowded the inflammatory cells are: sparse anywhere, and in gastritis densest between the pits."""
+    fading = mix(1.0, 0.65, ramp(points.straight_z, 150, 350))
+    return 0.14 + block.preset.inflammation * (0.42 + 0.5 * points.patch) * fading
+
+
+def _add_plasma_cells(
+    chance: Chance, points: Points, sheet: Floats, squeeze: Floats, stained: Stained
+) -> None:
+    """Cells with the nucleus to one side of a violet body. A few have the red body of an eosinophil."""
+    cells = _scatter(chance, points, 10.5, _PLASMA_CELL_RADIUS, 48)
+    apart = squeeze + _absent(chance, cells, 1.7 * sheet)
+    body = ramp(cells.distance / _PLASMA_CELL_RADIUS + 0.2 * points.clump + apart, 1.0, 0.85)
+    red = ramp(chance.at(cells.name, 52), 0.84, 0.85)
+    stained.cover(body, mix(0.34, 0.05, red), mix(0.52, 1.15, red) + 0.3 * points.grain)
+    x, y, z = (part + 1.3 * chance.at(cells.name, 53 + n) for n, part in enumerate(cells.offset))
+    reach = length(length(x, y), z) * (1 / 2.9) + apart
+    stained.add_nuclei(points, reach, 0.9 + 0.4 * points.grain, Tissue.STROMAL_NUCLEUS)
 
 
 def _add_spindle_cells(
-    chance: Chance,
-    points: Points,
-    lining: Lining,
-    base: Floats,
-    squeeze: Floats,
-    grain: Floats,
-    stained: Stained,
+    chance: Chance, points: Points, lining: Lining, base: Floats, squeeze: Floats, stained: Stained
 ) -> None:
     """Fibroblasts and muscle cells, whose long nuclei follow the fibres."""
-    from_axis = length(lining.off_x, lining.off_y) + TINY
-    for stream in (40, 44):
-        cells = _scatter(chance, points.place, 14.0, 5.5, stream)
-        upright = chance.at(cells.name, 48) * 0.9
-        level = np.sqrt(1 - upright * upright) / from_axis
-        x, y, z = cells.offset
-        lengthways = mix((y * lining.off_x - x * lining.off_y) * level + z * upright, x, base)
-        sideways = np.sqrt(np.maximum(x * x + y * y + z * z - lengthways * lengthways, 0))
-        plump = chance.at(cells.name, 49)
-        reach = length(lengthways / (5.3 - plump), sideways / (2.2 + 0.6 * plump - 0.4 * base)) + squeeze
-        stained.add_nuclei(reach + 0.08 * grain, 0.85 - 0.2 * plump, grain, Tissue.STROMAL_NUCLEUS)
+    cells = _scatter(chance, points, 12.5, 5.2, 56)
+    upright, plump = 0.9 * chance.at(cells.name, 60), chance.at(cells.name, 61)
+    level = np.sqrt(1 - upright * upright) / (length(lining.off_x, lining.off_y) + TINY)
+    x, y, z = cells.offset
+    lengthways = mix((y * lining.off_x - x * lining.off_y) * level + z * upright, x, base)
+    sideways = np.sqrt(np.maximum(x * x + y * y + z * z - lengthways * lengthways, 0))
+    reach = length(lengthways / (4.9 - 0.6 * plump), sideways / (2.5 + 0.8 * plump - 0.6 * base))
+    stained.add_nuclei(points, reach + squeeze, 0.62 - 0.22 * plump, Tissue.STROMAL_NUCLEUS)
 
 
-def _add_round_cells(
-    block: Block,
-    points: Points,
-    lining: Lining,
-    base: Floats,
-    squeeze: Floats,
-    grain: Floats,
-    stained: Stained,
+def _add_lymphocytes(
+    block: Block, points: Points, lining: Lining, sheet: Floats, squeeze: Floats, stained: Stained
 ) -> None:
-    """Lymphocytes, and plasma cells with a rim of cytoplasm: a few anywhere, and a sheet in gastritis."""
-    preset, chance = block.preset, block.chance
-    sheet = (
-        preset.inflammation * (0.62 + 0.5 * points.patch) * mix(1.0, 0.6, ramp(points.straight_z, 150, 350))
-    )
-    density = np.maximum((0.12 + sheet) * (1 - 0.85 * base), ramp(lining.follicle, 22, -6) * 1.1)
-    germinal = ramp(lining.follicle, -0.35 * preset.follicle_radius - 10, -0.35 * preset.follicle_radius - 25)
-    for stream, box in ((50, 7.9), (54, 8.7), (36, 7.3)):
-        cells = _scatter(chance, points.place, box, 3.0, stream)
-        lot, plump = 0.5 + 0.5 * chance.at(cells.name, 58), chance.at(cells.name, 59)
-        absent = ramp(lot - density, -0.02, 0.0) * 2
-        reach = cells.distance / (_LYMPHOCYTE_RADIUS + 0.35 * plump) + absent + squeeze + 0.07 * grain
-        chromatin = 1.25 - 0.25 * plump - 0.5 * germinal
-        stained.add_nuclei(reach, chromatin, grain, Tissue.STROMAL_NUCLEUS)
+    """Small dark nuclei. They pack a follicle, whose germinal centre is paler."""
+    follicle = ramp(lining.follicle, 25, -6)
+    mantle = 0.35 * block.preset.follicle_radius
+    germinal = ramp(lining.follicle, -mantle - 5, -mantle - 22)
+    for stream, box, density in (
+        (62, 7.7, np.maximum(sheet, follicle)),
+        (66, 7.1, follicle + 0.9 * (sheet - 0.4)),
+        (70, 7.4, follicle - germinal),
+    ):
+        chosen = np.flatnonzero(density > 0)
+        some = points.take(chosen)
+        cells = _scatter(block.chance, some, box, _LYMPHOCYTE_RADIUS + 0.4, stream)
+        plump = block.chance.at(cells.name, 74)
+        reach = cells.distance / (_LYMPHOCYTE_RADIUS + 0.3 * plump) + squeeze.take(chosen)
+        reach += _absent(block.chance, cells, density.take(chosen))
+        with stained.only(chosen) as part:
+            chromatin = 1.1 - 0.3 * plump - 0.65 * germinal.take(chosen)
+            part.add_nuclei(some, reach, chromatin, Tissue.STROMAL_NUCLEUS)
 
 
-def _scatter(chance: Chance, place: Vector, box: float, radius: float, stream: int) -> _Scattered:
-    """One body to a box, wholly inside it. Rows and columns of boxes slide, so that no grid shows."""
-    play = 0.5 - radius / box
-    name = np.full(len(place[0]), stream)
-    within = []
-    for axis in (place[0] * 0.8 + place[1] * 0.6, place[1] * 0.8 - place[0] * 0.6, place[2]):
-        position = axis * (1 / box) + chance.at(name, stream)
+def _absent(chance: Chance, cells: _Scattered, density: Floats) -> Floats:
+    """What to add to a reach, so that only this share of the boxes show their cell."""
+    return 2 * ramp(0.5 + 0.5 * chance.at(cells.name, 75) - density, -0.03, 0.0)
+
+
+def _scatter(chance: Chance, points: Points, box: float, radius: float, stream: int) -> _Scattered:
+    """One body to a box, wholly inside it. Rows of boxes bend and slide, so that no grid shows."""
+    axes = askew((points.x + 3.5 * points.mottle, points.y, points.z + 4 * points.vein), 1 / box)
+    within = list(axes)
+    name = np.full(1, stream)
+    for turn in range(stream, stream + 3):  # each stream's layers lie another way
+        position = axes[turn % 3] + chance.at(name, stream)
         number = np.rint(position)
         name = key(whole(number), name)
-        within.append(position - number)
-    u, v, z = ((part + play * chance.at(name, stream + 1 + n)) * box for n, part in enumerate(within))
-    return _Scattered(name, (u * 0.8 - v * 0.6, u * 0.6 + v * 0.8, z))
+        within[turn % 3] = position - number
+    play = 0.5 - radius / box
+    u, v, w = (part + play * chance.at(name, stream + 1 + n) for n, part in enumerate(within))
+    return _Scattered(name, askew((u, v, w), box))

@@ -17,6 +17,7 @@ from sgh_build.generators.cartoon.exact import (
     key,
     length,
     mix,
+    neighbour,
     quarter_angle,
     ramp,
     sine,
@@ -29,7 +30,7 @@ LIP = 11.0
 """The radius with which the membrane turns from the surface into a pit."""
 LIP_ARC = LIP + 6.0
 """The same at the level of the nuclei, where cells are spaced."""
-DIVISION = 90.0
+DIVISION = 110.0
 """The depth over which a pit divides."""
 _FOLLICLE_SPACING = 620.0
 _ROW_PITCH = 0.866
@@ -48,6 +49,8 @@ class Lining(PerPoint):
     off_y: Floats
     pit: Keys
     tube: Keys
+    to_seam: Floats
+    """Distance to where another tube's cells take over."""
     follicle: Floats
     """Distance outside the nearest lymphoid follicle."""
 
@@ -55,6 +58,11 @@ class Lining(PerPoint):
 def divided(preset: Preset, depth: Floats) -> Floats:
     """0 in a pit and 1 in a gland."""
     return ease(ramp(depth, preset.pit_depth - DIVISION / 2, preset.pit_depth + DIVISION / 2))
+
+
+def narrowed(preset: Preset, depth: Floats) -> Floats:
+    """0 where a tube has a pit's size and 1 where it has a gland's. It narrows before it divides."""
+    return ease(ramp(depth, preset.pit_depth - 0.9 * DIVISION, preset.pit_depth + DIVISION / 4))
 
 
 def cap_depth(preset: Preset) -> float:
@@ -66,31 +74,31 @@ def lining(block: Block, points: Points) -> Lining:
     preset, chance = block.preset, block.chance
     pit, off_x, off_y, room = _nearest_pit(block, points)
     depth = points.straight_z * (1 + 0.09 * chance.at(pit, 16))
-    division = divided(preset, depth)
+    division, narrowing = divided(preset, depth), narrowed(preset, depth)
 
     # The glands stand in the quadrants of a frame that turns with depth.
-    twist = chance.at(pit, 17) + depth * division * (preset.coiling / 1000) * chance.at(pit, 18)
+    below_division = np.maximum(depth - (preset.pit_depth + DIVISION / 4), 0)
+    twist = chance.at(pit, 17) + below_division * np.copysign(preset.coiling / 1000, chance.at(pit, 18))
     cos, sin = sine(twist + 0.25), sine(twist)
     first, second = off_x * cos + off_y * sin, off_y * cos - off_x * sin
-    tube = key(pit, layer=(1 + (first > 0) + 2 * (second > 0)) * (division > 0))
+    tube = key(pit, 100 + 100 * (first > 0), 1 + (second > 0))
+    apart = ramp(division, 0.7, 1)  # glands differ only once they have parted, or their walls would not meet
     spread = division * (0.215 * preset.pit_spacing)
-    shift_first = np.copysign(spread * (1 + 0.2 * chance.at(tube, 19)), first)
-    shift_second = np.copysign(spread * (1 + 0.2 * chance.at(tube, 20)), second)
+    shift_first = np.copysign(spread * (1 + 0.25 * apart * chance.at(tube, 19)), first)
+    shift_second = np.copysign(spread * (1 + 0.25 * apart * chance.at(tube, 20)), second)
     off_x = off_x - (shift_first * cos - shift_second * sin)
     off_y = off_y - (shift_first * sin + shift_second * cos)
 
-    radius = mix(
-        preset.pit.radius * (1 + 0.2 * chance.at(pit, 21)),
-        preset.gland.radius * (1 + 0.17 * chance.at(tube, 22)),
-        division,
-    )
+    size = 1 + mix(0.13 * chance.at(pit, 21), 0.17 * chance.at(tube, 22), apart)
+    radius = mix(preset.pit.radius, preset.gland.radius, narrowing) * size
     from_axis = length(off_x, off_y)
     past_cap = np.maximum(depth - cap_depth(preset), 0)
-    from_sibling = np.minimum(np.abs(first), np.abs(second)) + (1 - division) * preset.pit.radius
+    to_quadrant = np.minimum(np.abs(first), np.abs(second))
+    from_sibling = to_quadrant + (1 - division) * preset.pit.radius
     margin = mix(LIP, preset.gap / 2, ramp(depth, LIP, 5 * LIP))
     follicle = _outside_follicle(block, points)
     free = np.minimum(np.minimum(room - margin, from_sibling - preset.gap / 2), follicle)
-    wall = soft_minimum(radius - length(from_axis, past_cap), free, 7)
+    wall = soft_minimum(radius - length(from_axis, past_cap), free, 9)
 
     inward, upward = wall + LIP, LIP - depth
     over_x, over_z = np.maximum(inward, 0), np.maximum(upward, 0)
@@ -98,16 +106,17 @@ def lining(block: Block, points: Points) -> Lining:
     round_lip = (TURN * LIP_ARC) * quarter_angle(over_z, over_x + 0.01) + (over_x - inward) * (upward > 0)
     round_cap = (TURN * preset.gland.radius) * quarter_angle(past_cap, from_axis)
     descent = depth.clip(LIP, cap_depth(preset)) - round_lip + round_cap
-    cell_height = mix(preset.pit.cell_height, preset.gland.cell_height, division) * (1 + 0.16 * points.mottle)
-    return Lining(rise, cell_height, descent, off_x, off_y, pit, tube, follicle)
+    cell_height = mix(preset.pit.cell_height, preset.gland.cell_height, narrowing) * (
+        1 + 0.16 * points.mottle
+    )
+    to_seam = np.minimum(room, to_quadrant + ramp(division, 0.01, 0) * LIP)
+    return Lining(rise, cell_height, descent, off_x, off_y, pit, tube, to_seam, follicle)
 
 
 def _nearest_pit(block: Block, points: Points) -> tuple[Keys, Floats, Floats, Floats]:
     """The pit, the offset from its axis, and about how far off its territory ends."""
     spacing = block.preset.pit_spacing
-    # The lattice is turned, so that no cut runs down a row of pits.
-    u = (points.straight_x * 0.96 + points.straight_y * 0.28) * (1 / spacing)
-    v = (points.straight_y * 0.96 - points.straight_x * 0.28) * (1 / spacing)
+    u, v = points.straight_x * (1 / spacing), points.straight_y * (1 / spacing)
     row = np.rint(v * (1 / _ROW_PITCH))
     column = np.rint(u - 0.5 * row)
     u, v = u - column - 0.5 * row, v - row * _ROW_PITCH
@@ -116,17 +125,16 @@ def _nearest_pit(block: Block, points: Points) -> tuple[Keys, Floats, Floats, Fl
     pit, best_u, best_v = home.copy(), u.copy(), v.copy()
     nearest, next_nearest = np.full_like(u, np.inf), np.full_like(u, np.inf)
     for right, up in ((0, 0), (1, 0), (-1, 0), (0, 1), (0, -1), (-1, 1), (1, -1)):
-        site = key(home + right, up)
-        off_u = u - (right + 0.5 * up) - 0.17 * block.chance.at(site, 14)
-        off_v = v - up * _ROW_PITCH - 0.17 * block.chance.at(site, 15)
+        site = neighbour(home, right, up)
+        off_u = u - (right + 0.5 * up) - 0.2 * block.chance.at(site, 14)
+        off_v = v - up * _ROW_PITCH - 0.15 * block.chance.at(site, 15)
         squared = off_u * off_u + off_v * off_v
         closer = squared < nearest
         next_nearest = np.minimum(next_nearest, np.maximum(nearest, squared))
         nearest = np.minimum(nearest, squared)
         for kept, found in ((pit, site), (best_u, off_u), (best_v, off_v)):
             np.copyto(kept, found, where=closer)
-    off_x, off_y = best_u * 0.96 - best_v * 0.28, best_u * 0.28 + best_v * 0.96
-    return pit, off_x * spacing, off_y * spacing, (next_nearest - nearest) * (spacing / 2)
+    return pit, best_u * spacing, best_v * spacing, (next_nearest - nearest) * (spacing / 2)
 
 
 def _outside_follicle(block: Block, points: Points) -> Floats:
