@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from sgh_build.errors import BadInput
-from sgh_build.files.spelling import nearest
+from sgh_build.files.spelling import closest, nearest
 
 __all__ = ["Keys", "nearest", "validate"]
 
@@ -65,38 +65,28 @@ def validate(model: type[M], data: Any, where: Callable[[Keys], str]) -> M:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        failures = [_trace(model, data, details) for details in error.errors(include_url=False)]
+        failures = [_trace(model, details) for details in error.errors(include_url=False)]
         raise BadInput(*_problems(_likeliest(failures), where)) from error
 
 
-def _trace(model: type[BaseModel], data: Any, details: ErrorDetails) -> _Failure:
+def _trace(model: type[BaseModel], details: ErrorDetails) -> _Failure:
     """Follow pydantic's path through the annotations, to tell the user's keys from pydantic's labels."""
     location = details["loc"]
     keys: list[str | int] = []
     unions = []
     known: tuple[str, ...] = ()
     options: list[Any] = [model]
+    expects_label = False
     for place, step in enumerate(location):
-        is_missing = details["type"] == "missing" and place == len(location) - 1
-        if len(options) > 1 and not is_missing and not _ends_unknown(details, place):
+        if expects_label:
             unions.append((location[:place], step))
-            options = _members_named(options, str(step))
-            options = [_Either(options)] if len(options) > 1 else options
+            options, expects_label = _members_named(options, str(step)), False
         elif step != "[key]":
             keys.append(step)
-            options = options[0].options if options and isinstance(options[0], _Either) else options
             known = tuple(name for option in options for name in _fields(option))
             options = next((inner for option in options if (inner := _inside(option, step))), [])
+            expects_label = len(options) > 1 and location[place + 1 : place + 2] != ("[key]",)
     return _Failure(tuple(keys), tuple(unions), known, details)
-
-
-@dataclass(frozen=True)
-class _Either:
-    options: list[Any]
-
-
-def _ends_unknown(details: ErrorDetails, place: int) -> bool:
-    return details["type"] == "extra_forbidden" and place == len(details["loc"]) - 1
 
 
 def _members(annotation: Any) -> list[Any]:
@@ -171,14 +161,14 @@ def _problems(failures: list[_Failure], where: Callable[[Keys], str]) -> list[st
         by_keys.setdefault(failure.keys, []).append(failure)
     # A mistyped key is unknown and leaves the right one missing. That is one slip, so it is told once.
     suggested = {
-        (failure.keys[:-1], nearest(str(failure.keys[-1]), failure.known))
+        (*failure.keys[:-1], closest(str(failure.keys[-1]), failure.known))
         for failure in failures
         if failure.details["type"] == "extra_forbidden"
     }
     problems = []
     for keys, group in by_keys.items():
         kind = group[0].details["type"]
-        if kind == "missing" and (keys[:-1], nearest(str(keys[-1]), [str(keys[-1])])) in suggested:
+        if kind == "missing" and keys in suggested:
             continue
         if kind == "too_short" and any(other[: len(keys)] == keys and other != keys for other in by_keys):
             continue  # pydantic counts only the items that were valid
@@ -189,11 +179,12 @@ def _problems(failures: list[_Failure], where: Callable[[Keys], str]) -> list[st
 def _explain(group: list[_Failure]) -> str:
     keys, known, details = group[0].keys, group[0].known, group[0].details
     kind, context = details["type"], details.get("ctx", {})
+    inside = f" in {_path(keys[:-1])}" if keys[:-1] else ""
     if kind == "missing" and isinstance(keys[-1], str):
-        return f"{_path(keys[:-1])} needs the key '{keys[-1]}'. Add it."
+        return f"the key '{keys[-1]}' is missing{inside}. Add it."
     if kind == "extra_forbidden":
         choices = f" Use one of: {', '.join(dict.fromkeys(known))}." if known else " Remove it."
-        return f"unknown key '{keys[-1]}' in {_path(keys[:-1])}.{nearest(str(keys[-1]), known) or choices}"
+        return f"unknown key '{keys[-1]}'{inside}.{nearest(str(keys[-1]), known) or choices}"
     if kind in ("value_error", "assertion_error"):
         return f"{_path(keys)}: {context['error']}" if keys else str(context["error"])
     if kind in ("too_short", "string_too_short") and context["min_length"] == 1:
@@ -239,4 +230,4 @@ def _found(value: Any) -> str:
 def _path(keys: Keys) -> str:
     """As in `filters[2].min`. Items count from 1, as people count them."""
     path = "".join(f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in keys)
-    return path.removeprefix(".") or "the file"
+    return path.removeprefix(".") or "this"

@@ -227,6 +227,8 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, name: str) -> str:
     source = lines[line - 1] if line <= len(lines) else ""
     if "\t" in source[: len(source) - len(source.lstrip())]:
         return f"{name}:{line}: this line is indented with a tab, which YAML forbids. Indent with spaces."
+    if any("\xa0" in near for near in lines[max(0, line - 2) : line]):
+        return f"{name}:{line}: this line or the one above holds a no-break space. Retype its spaces."
     problem, context = error.problem or "", error.context or ""
     if "escape" in problem or "hexdecimal" in problem:  # libyaml's spelling
         way_out = "Between double quotes a backslash starts an escape: use / in paths, or single quotes."

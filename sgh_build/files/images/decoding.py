@@ -1,6 +1,7 @@
 """Image files to upright 8-bit RGB, with a record of whatever had to be changed."""
 
 import io
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -26,8 +27,9 @@ from sgh_build.files.images.stated_scale import stated_scale
 from sgh_build.files.reading import MIB, read_bytes
 
 COLOUR_POLICY = "stored values are taken as sRGB; embedded colour profiles and gamma are never applied"
-"""One policy for real and synthetic images. Applying profiles would tie pixel digests to a library version."""
+"""For real and synthetic images alike. Applying profiles would tie pixel digests to a library version."""
 
+ALPHA_ON_WHITE = "alpha composited on white"
 MAX_BYTES = 1024 * MIB
 
 # Opened by class, since `PIL.Image.open` has a pixel limit of its own, which it reports as a warning.
@@ -50,6 +52,9 @@ _UPRIGHT: dict[int, Callable[[NDArray[Any]], NDArray[Any]]] = {
     8: np.rot90,
 }
 _BRIGHTEST_12_BIT = 4095 >> 8
+
+# libpng remarks on colour profiles and interlacing, which change nothing here, would reach standard error.
+logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +84,7 @@ def decode_image(data: bytes, name: str) -> Image:
             conversions.append("16-bit samples reduced to their high byte")
         if samples.shape[2] in (2, 4):
             if samples[..., -1].min() < 255:
-                conversions.append("alpha composited on white")
+                conversions.append(ALPHA_ON_WHITE)
             samples = on_white(samples)
         if samples.shape[2] == 1:
             samples = samples.repeat(3, axis=2)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sgh_build.errors import BadInput
 from sgh_build.files.names import nfc
-from sgh_build.files.spelling import nearest
+from sgh_build.files.spelling import closest
 
 HEADER_WITHIN = 50
 """The header is looked for in this many rows, which leaves room for titles and notes above it."""
@@ -81,4 +81,4 @@ def check_header(header: Header, name: str) -> None:
 
 
 def _near_miss(choices: tuple[str, ...], names: tuple[str, ...]) -> str:
-    return next((f" Is '{name}' meant to be it?" for name in names if nearest(name, choices)), "")
+    return next((f" Is '{name}' meant to be it?" for name in names if closest(name, choices)), "")

@@ -70,5 +70,6 @@ def _problem(cell: str, marks: frozenset[str]) -> str | None:
         return f"has an exponent beyond ±{MAX_EXPONENT}. Correct it."
     if marks != {match[1]} and _TWO_WAYS.fullmatch(cell):
         whole, fraction = cell.split(match[1])
-        return f"could be a decimal or have a thousands separator. Write {whole}.{fraction}0 or {whole}{fraction}."
+        readings = f"{whole}.{fraction}0 or {whole}{fraction}"
+        return f"could be a decimal, or have a thousands separator. Write {readings}."
     return None

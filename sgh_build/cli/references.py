@@ -1,0 +1,101 @@
+"""`references extract`."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sgh_build.slides.settings import Settings
+
+if TYPE_CHECKING:
+    from sgh_build.slides.extraction import Extraction
+
+_PATH = click.Path(path_type=Path)
+
+
+@click.group()
+def references() -> None:
+    """Prepare the real fields that a study is judged against."""
+
+
+@references.command(context_settings={"show_default": True})
+@click.argument("slides", nargs=-1, required=True, type=_PATH)
+@click.option("-o", "--output", required=True, type=_PATH, help="The folder for the fields and their table.")
+@click.option("--width", default=Settings.width, help="A field's width in pixels: the canvas's.")
+@click.option("--height", default=Settings.height, help="A field's height in pixels: the canvas's.")
+@click.option("--um-per-px", default=Settings.um_per_px, help="A field's scale: the canvas's.")
+@click.option("--count", default=Settings.count, help="Fields for each category, over all its slides.")
+@click.option("--heldout", default=Settings.heldout, help="The share of fields to hold out.")
+@click.option("--seed", default=Settings.seed, help="Decides the fields and the split.")
+@click.option(
+    "--category",
+    "categories",
+    multiple=True,
+    help="The slides' category. With --colours, a category to keep; repeat it for several.",
+)
+@click.option("--masks", type=_PATH, help="A folder with a PNG mask named after each slide.")
+@click.option(
+    "--colours", metavar="hiesd|FILE", help="What the masks' colours mean: a preset or a YAML file."
+)
+@click.option("--slide-um-per-px", type=float, help="Declare the slides' own scale, in place of any stated.")
+@click.option("--min-tissue", default=Settings.min_tissue, help="The least share of a field that is stained.")
+@click.option("--min-annotated", default=Settings.min_annotated, help="The least share inside the mask.")
+@click.option("--jobs", type=click.IntRange(min=1), help="Workers. By default, one for each core.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
+def extract(
+    slides: tuple[Path, ...],
+    output: Path,
+    categories: tuple[str, ...],
+    masks: Path | None,
+    colours: str | None,
+    slide_um_per_px: float | None,
+    jobs: int | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Cut reference fields from whole slides, and write their table.
+
+    SLIDES are slide files, folders of them (a sub-folder for each category), or tables with the column
+    `file` and any of `slide`, `patient`, `category`, `mask` and `um_per_px`.
+    """
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from sgh_build.files.digests import canonical_json
+    from sgh_build.files.images import COLOUR_POLICY
+    from sgh_build.slides.extraction import extract_references
+    from sgh_build.slides.masks import read_legend
+
+    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+        task = bar.add_task("Opening slides", total=None)
+        result = extract_references(
+            slides,
+            output,
+            Settings(**settings),
+            categories=categories,
+            masks=masks,
+            legend=read_legend(colours) if colours else None,
+            slide_um_per_px=slide_um_per_px,
+            jobs=jobs,
+            progress=lambda step, done, total: bar.update(
+                task, description=step, completed=done, total=total
+            ),
+        )
+    if as_json:
+        report = {"table": result.table.as_posix(), "fields": result.rows, "warnings": result.warnings}
+        click.echo(canonical_json(report | {"colour_policy": COLOUR_POLICY}), nl=False)
+    else:
+        _summarise(result)
+
+
+def _summarise(result: "Extraction") -> None:
+    for warning in result.warnings:
+        click.echo(f"Warning: {warning}", err=True)
+    counts = Counter((row["category"], row["split"]) for row in result.rows)
+    for category in dict.fromkeys(category for category, _ in counts):
+        click.echo(f"{category}: {counts[category, 'train']} train, {counts[category, 'heldout']} held out")
+    click.echo(
+        f"Wrote {result.table}. Look at the fields, then name the table under `references` in a manifest."
+    )

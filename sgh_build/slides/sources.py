@@ -1,0 +1,110 @@
+"""The slides that a user names, by file, by folder or in a table."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from sgh_build.errors import BadInput
+from sgh_build.files.images import find_images
+from sgh_build.files.names import locate, nfc, relative_path
+from sgh_build.files.spelling import nearest
+from sgh_build.files.tables import read_table
+
+SLIDE_SUFFIXES = (
+    ".svs",
+    ".ndpi",
+    ".mrxs",
+    ".scn",
+    ".bif",
+    ".vms",
+    ".vmu",
+    ".svslide",
+    ".czi",
+    ".tif",
+    ".tiff",
+)
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+
+_OPTIONAL_COLUMNS = ("slide", "patient", "category", "mask", "um_per_px")
+_FILE_NAME = re.compile(r'(?![. ])[^\x00-\x1f\ud800-\udfff/\\:*?"<>|]{1,150}(?<![. ])')
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    path: Path
+    slide: str
+    patient: str = ""
+    """Slides of one patient go to the same split."""
+    category: str = ""
+    """The only category that this slide gives."""
+    folder: str = ""
+    """The sub-folder of a named folder that holds the slide."""
+    mask: Path | None = None
+    um_per_px: float | None = None
+    """Declared by the user. It replaces what the slide states."""
+
+
+def find_sources(paths: Iterable[Path]) -> list[Source]:
+    """The slides, sorted by name, so that the order in which they were given decides nothing."""
+    found = (source for path in paths for source in _sources(path))
+    sources = sorted(dict.fromkeys(found), key=lambda source: source.slide)
+    problems = []
+    seen: dict[str, Source] = {}
+    for source in sources:
+        problems += naming_problems(str(source.path), filter(None, (source.slide, source.category)))
+        if (first := seen.setdefault(source.slide.casefold(), source)) is not source:
+            problems.append(
+                f"{source.path}: {first.path} is also called '{source.slide}'. "
+                "List each slide once, or give them different names in a table's 'slide' column."
+            )
+    if problems:
+        raise BadInput(*problems)
+    return sources
+
+
+def naming_problems(where: str, names: Iterable[str]) -> list[str]:
+    """Slides and categories give their names to the files and folders that are written."""
+    return [
+        f"{where}: {name!r} cannot be a file's name. Use letters, digits, spaces and hyphens."
+        for name in names
+        if not _FILE_NAME.fullmatch(name)
+    ]
+
+
+def _sources(path: Path) -> Iterator[Source]:
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        yield from _listed(path)
+        return
+    for slide in find_images([path], suffixes=SLIDE_SUFFIXES):
+        folders = slide.relative_to(path).parts[:-1]
+        yield Source(path=slide, slide=nfc(slide.stem), folder=nfc(folders[0]) if folders else "")
+
+
+def _listed(path: Path) -> Iterator[Source]:
+    table = read_table(path, required=["file"], known=_OPTIONAL_COLUMNS)
+    # Other columns are the user's own, but a mistyped 'mask' or 'patient' must not pass for one.
+    absent = [column for column in _OPTIONAL_COLUMNS if column not in table.columns]
+    problems = [
+        f"{path}: the column '{column}' would be ignored.{hint} Rename or remove it."
+        for column in table.columns
+        if column not in ("file", *_OPTIONAL_COLUMNS) and (hint := nearest(column, absent))
+    ]
+    problems += [
+        f"{table.where(index)}: 'file' is blank. Give the slide's path, relative to this table."
+        for index, row in enumerate(table.rows)
+        if not row["file"]
+    ]
+    if problems or not table.rows:
+        raise BadInput(*problems or [f"{path}: lists no slides. Add a row for each."])
+    scales = table.numbers("um_per_px") if "um_per_px" in table.columns else [None] * len(table.rows)
+    for row, scale in zip(table.rows, scales, strict=True):
+        slide = locate(path.parent, relative_path(row["file"]))
+        yield Source(
+            path=slide,
+            slide=nfc(row.get("slide") or slide.stem),
+            patient=nfc(row.get("patient", "")),
+            category=nfc(row.get("category", "")),
+            mask=locate(path.parent, relative_path(row["mask"])) if row.get("mask") else None,
+            um_per_px=None if scale is None else float(scale),
+        )
