@@ -1,6 +1,7 @@
 """The manifest's keys."""
 
 import datetime
+import re
 from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
@@ -89,7 +90,9 @@ class GateBlock(Model):
 
     signers: int = Field(1, ge=1, le=100, description="How many different people must approve.")
     question: Text | None = Field(None, description="What a gate of your own asks.")
-    signed_for: Literal["image", "package"] | None = Field(None, description="For a gate of your own.")
+    signed_for: Literal["image", "package"] | None = Field(
+        None, description="What a gate of your own is signed for. Default: each image."
+    )
     who: Text | None = Field(None, description="Who should answer a gate of your own.")
     look_at: Text | None = Field(None, description="What they should look at.")
 
@@ -105,13 +108,43 @@ class Bag(Model):
 PackageColumn: TypeAlias = Literal["file", "id", "label", "category", "width", "height", "um_per_px", "sha256"]
 
 
+# Plain enough to need no escaping in a zip, a bag, a URL or a shell.
+_NAME_PATTERN = re.compile(
+    r"(?:\w[\w.-]{0,60}/){0,4}(?:\w[\w.-]{0,60})?\{n(?::0[1-9])?\}[\w.-]{0,60}\.png", re.ASCII
+)
+
+
+def _numbered_png(names: str) -> str:
+    if not _NAME_PATTERN.fullmatch(names):
+        raise ValueError(
+            "write a name such as images/image_{n:03}.png: one {n} or {n:03} for the number, .png at the "
+            "end, and otherwise only ASCII letters, digits, '_', '-', '.' and '/'."
+        )
+    return names
+
+
+def _names_each_image(columns: dict[str, PackageColumn]) -> dict[str, PackageColumn]:
+    if not {"file", "id"} & set(columns.values()):
+        raise ValueError("no column says which image a row is about. Add one that holds `file` or `id`.")
+    return columns
+
+
+NamePattern: TypeAlias = Annotated[str, AfterValidator(_numbered_png)]
+PackageColumns: TypeAlias = Annotated[
+    dict[Text, PackageColumn], Field(max_length=20), AfterValidator(_names_each_image)
+]
+
+
 class PackageBlock(Model):
     """The shape of the anonymised package."""
 
-    names: Text = Field("images/image_{n}.png", description="File names. `{n}` or `{n:03}` is the number.")
-    columns: dict[str, PackageColumn] = Field(
+    names: NamePattern = Field(
+        "images/image_{n:03}.png", description="File names. `{n}` or `{n:03}` is the number."
+    )
+    columns: PackageColumns = Field(
         {name: name for name in ("file", "label", "width", "height", "um_per_px")},
-        description="The headers of `metadata.csv`, each with what it holds. Leave labels out for a blind one.",
+        description="The headers of `metadata.csv`, each with what it holds. `id` is the file's name without "
+        "its folder and ending. Without `label` and `category`, the package is blind.",
     )
     private_words: Names = Field([], description="More words that must appear nowhere in it.")
     bag: Bag | None = Field(None, description="Make it a BagIt bag.")

@@ -1,0 +1,12 @@
+"""The human gates: what people are asked, what they signed, and what is still open.
+
+`requests`, `standing` and `state` decide, from values alone. `keygen`, `store` and `review` fetch those
+values from ssh-keygen and the project's folder. `signing` needs a person at a terminal.
+"""
+
+from sgh_build.gates.pending import write_pending
+from sgh_build.gates.report import GateReport
+from sgh_build.gates.requests import Request, requests_of
+from sgh_build.gates.review import review_gates
+
+__all__ = ["GateReport", "Request", "requests_of", "review_gates", "write_pending"]

@@ -1,0 +1,98 @@
+"""What a signer is told. Findings are bound by the signature, and evidence is only shown.
+
+Findings are few and coarse, so that an upgrade leaves signatures valid. Rewording one makes them stale.
+"""
+
+from collections.abc import Iterator, Mapping
+
+from sgh_build.files.digests import digest_json
+from sgh_build.gates.gate import AUTHORITY, DISEASE, LAYOUT, RIGHTS, Gate
+from sgh_build.gates.licences import licence_concern
+from sgh_build.manifest.model import Source
+from sgh_build.records.lock import Lock
+from sgh_build.records.provenance import Provenance
+from sgh_build.release.contents import layout_percent
+from sgh_build.values import counted, show
+
+
+def image_findings(gate: str, final: Provenance) -> dict[str, str]:
+    if gate == DISEASE:
+        return {f"overlay {it.name}": it.summary for it in final.overlays} or {"overlays": "none"}
+    return _layout_findings(final) if gate == LAYOUT else {}
+
+
+def package_findings(gate: str, lock: Lock, gates: Mapping[str, Gate]) -> dict[str, str]:
+    if gate == RIGHTS:
+        sources = sorted(lock.manifest.sources.items(), key=lambda it: not licence_concern(it[1].licence))
+        return {f"source {name}": _source(source) for name, source in sources}
+    if gate != AUTHORITY:
+        return {}
+    # With the gates bound, none can be dropped or given fewer signers after the release.
+    findings = {f"gate {it.name}": counted(it.signers, "signer") for it in gates.values()}
+    if history := lock.model_dump(mode="json", include={"history"}).get("history"):
+        findings["amendments"] = digest_json(history)
+    return findings
+
+
+def image_evidence(final: Provenance) -> Iterator[str]:
+    yield f"Candidate {final.id}, of arm {final.arm}."
+    for origin, heading in (("measured", "Measured"), ("declared", "Only declared, not measured")):
+        if values := [f"{name} {show(it.value)}" for name, it in final.values.items() if it.origin == origin]:
+            yield f"{heading}: {', '.join(values)}."
+    if final.relaxation:
+        made = final.relaxation.concession
+        yield (
+            f"It fails the rule: {made.limit.metric} is {show(made.value)}, which is {show(made.distance)} "
+            f"beyond the bound of {show(made.limit.value)}. Admitted because: {final.relaxation.reason}"
+        )
+    if final.swap:
+        yield f"Swapped in for {final.swap.out}, because: {final.swap.reason}"
+    for name, screen in final.screens.items():
+        yield (
+            f"Screen {name}: {counted(len(screen.matches), 'finding')} against "
+            f"{counted(screen.references, 'reference')}, over {screen.screened_share:.0%} of the image."
+        )
+    if not any(screen.references for screen in final.screens.values()):
+        yield "It was compared with no real field, so nothing rules out a copy."
+
+
+def package_evidence(lock: Lock) -> Iterator[str]:
+    finals = lock.finals
+    declared = sorted(
+        {name for it in finals for name, value in it.values.items() if value.origin == "declared"}
+    )
+    if declared:
+        yield f"Only declared, not measured: {', '.join(declared)}."
+    for final in finals:
+        if final.relaxation:
+            yield f"Slot {final.slot} rests on a relaxation: {final.relaxation.reason}"
+        if final.swap:
+            yield f"Slot {final.slot} was swapped: {final.swap.reason}"
+    screened = min((screen.references for it in finals for screen in it.screens.values()), default=0)
+    yield f"Every image was screened against at least {counted(screened, 'reference')}."
+
+
+def _layout_findings(final: Provenance) -> dict[str, str]:
+    percent = layout_percent(final)
+    findings = {
+        "declared class": final.provenance,
+        "layout traced to real fields": "not measured" if percent is None else f"{percent}%",
+    }
+    traced = final.screens["layout"].measured.details.get("references") if percent is not None else None
+    if isinstance(traced, dict) and traced:
+        findings["traced to"] = ", ".join(sorted(traced))
+        if final.provenance == "procedural-layout":
+            findings["warning"] = "Its layout is declared to be drawn, yet it traces to a real field."
+    return findings
+
+
+def _source(source: Source) -> str:
+    concern = licence_concern(source.licence)
+    uses = [*(["references"] if source.references else []), *(f"arm {arm}" for arm in sorted(source.arms))]
+    return "; ".join(
+        [
+            f"CHECK ({concern}): {source.licence}" if concern else source.licence,
+            *([f"used by {', '.join(uses)}"] if uses else []),
+            "credited" if source.attribution else "not credited",
+        ]
+    )

@@ -1,0 +1,78 @@
+"""The six gates, and those that a manifest adds."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from sgh_build.errors import BadInput
+from sgh_build.files.spelling import nearest
+from sgh_build.files.yaml_text import read_yaml
+from sgh_build.manifest.model import GateBlock, Manifest
+from sgh_build.values import Model
+
+DISEASE = "disease-truth"
+LAYOUT = "manual-layout-retention"
+RIGHTS = "submission-rights"
+AUTHORITY = "package-authority"
+SIX = ("clinical-review", DISEASE, "target-scale-fidelity", LAYOUT, RIGHTS, AUTHORITY)
+
+# A name is also a folder and a signature's namespace, on systems that ignore case too.
+NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+
+
+class Gate(Model):
+    """A question that only a person can answer."""
+
+    name: str
+    signed_for: Literal["image", "package"]
+    question: str
+    who: str
+    look_at: str
+    signers: int = Field(1, description="How many different people must approve.")
+
+
+def gates_of(manifest: Manifest) -> dict[str, Gate]:
+    """By name, in the order of signing: those for images, those for the package, then its release."""
+    if problems := [
+        f"gates.{name}: {it}" for name, block in manifest.gates.items() for it in _slips(name, block)
+    ]:
+        raise BadInput(*problems)
+    gates = {gate.name: gate for gate in _six()}
+    for name, block in manifest.gates.items():
+        stated = block.model_dump(exclude_none=True)
+        gates[name] = gates[name].model_copy(update=stated) if name in SIX else _own_gate(name, stated)
+    return dict(sorted(gates.items(), key=lambda it: (it[0] == AUTHORITY, it[1].signed_for == "package")))
+
+
+def namespace(gate: str) -> str:
+    """Keeps a signature for one gate from passing for another, or for anything outside sgh-build."""
+    return f"{gate}@sgh-build"
+
+
+@cache
+def _six() -> tuple[Gate, ...]:
+    folder = Path(__file__).with_name("definitions")
+    return tuple(Gate(name=name, **read_yaml(folder / f"{name}.yaml").data) for name in SIX)
+
+
+def _own_gate(name: str, stated: dict[str, object]) -> Gate:
+    unstated = {
+        "signed_for": "image",
+        "who": "A signer listed for it.",
+        "look_at": "What the question names.",
+    }
+    return Gate.model_validate({"name": name} | unstated | stated)
+
+
+def _slips(name: str, block: GateBlock) -> Iterator[str]:
+    if name in SIX:
+        if block.model_dump(exclude_none=True).keys() != {"signers"}:
+            yield "one of the six gates takes only `signers`. Ask your own question under another name."
+    elif not NAME.fullmatch(name):
+        yield "a gate's name has up to 64 lower-case letters, digits, '-' and '_'. Rename it."
+    elif block.question is None:
+        yield f"a gate of your own needs a `question`.{nearest(name, SIX) or ' Add one.'}"

@@ -1,0 +1,73 @@
+"""Adding a signer's key to a project, and revoking one."""
+
+import re
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+from sgh_build.errors import BadInput, Problems
+from sgh_build.gates import keygen, store
+from sgh_build.gates.gate import gates_of, namespace
+from sgh_build.gates.report import Signer
+from sgh_build.gates.signers import PublicKey, parse_key
+from sgh_build.gates.statement import SIGNER_NAME
+from sgh_build.manifest.load import unknown
+from sgh_build.manifest.model import Manifest
+from sgh_build.project import Project
+
+
+def add_signer(
+    project: Project,
+    manifest: Manifest,
+    *,
+    name: str,
+    key: PublicKey,
+    gates: Sequence[str],
+    until: date | None = None,
+) -> Signer:
+    """Let `key` sign `gates` as `name`, through the end of the day `until` in UTC."""
+    known, signers = gates_of(manifest), store.read_signers(project)
+    problems = Problems(unknown("gate", gate, known) for gate in gates if gate not in known)
+    if not gates:
+        problems.append(f"Say which gates this key may sign: {', '.join(known)}.")
+    if not re.fullmatch(SIGNER_NAME, name):
+        problems.append(
+            f"{name!r} cannot be a signer's name. Use an e-mail address, or a word without spaces."
+        )
+    if key.fingerprint in signers.revoked:
+        problems.append(f"The key {key.fingerprint} is revoked. Ask the signer for a new one.")
+    if owners := sorted({it.names for it in signers.listed if it.key == key and it.names != name}):
+        problems.append(f"The key {key.fingerprint} is that of {owners[0]}. Each person needs their own.")
+    problems.raise_any()
+    options = f'namespaces="{",".join(namespace(gate) for gate in known if gate in gates)}"'
+    if until:
+        options += f',valid-before="{until.isoformat().replace("-", "")}235959Z"'
+    store.append_line(project, store.ALLOWED, f"{name} {options} {key}")
+    return Signer(name=name, fingerprint=key.fingerprint)
+
+
+def revoke(project: Project, who: str) -> list[Signer]:
+    """Revoke the key with this fingerprint, or every key of this name. Its approvals stop counting.
+
+    The key stays in `allowed_signers`, so that its statements can still be told from forgeries.
+    """
+    listed = store.read_signers(project).listed
+    chosen = {it.key: it.names for it in listed if who == it.key.fingerprint or who in it.names.split(",")}
+    if not chosen:
+        known = dict.fromkeys(word for it in listed for word in (it.names, it.key.fingerprint))
+        raise BadInput(f"{project.gates / store.ALLOWED}: {unknown('name or fingerprint', who, known)}")
+    for key, names in chosen.items():
+        store.append_line(project, store.REVOKED, f"{key} {names}")
+    return [Signer(name=names, fingerprint=key.fingerprint) for key, names in chosen.items()]
+
+
+def read_public_key(path: Path) -> PublicKey:
+    text = store.read_text(path)
+    if "PRIVATE KEY" in text:
+        raise BadInput(f"{path}: this is a private key, which only its owner may hold. Name the .pub file.")
+    try:
+        key = parse_key(text)
+    except ValueError as error:
+        raise BadInput(f"{path}: {error}. Name the .pub file that ssh-keygen wrote.") from error
+    keygen.fingerprint_of(path)  # refuses a key that is cut short
+    return key

@@ -1,0 +1,90 @@
+"""The state of a project's gates, as `gates --json` prints it."""
+
+from datetime import datetime
+from typing import Literal, TypeAlias
+
+from pydantic import Field
+
+from sgh_build.gates.gate import Gate
+from sgh_build.gates.statement import Decision
+from sgh_build.values import Model
+
+State: TypeAlias = Literal["signed", "open", "stale", "rejected"]
+
+
+class Fault(Model):
+    """Something wrong with one file."""
+
+    path: str
+    problem: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.problem}"
+
+
+class Signer(Model):
+    name: str
+    fingerprint: str
+
+
+class Signature(Model):
+    """A statement that counts."""
+
+    signer: Signer
+    decision: Decision
+    note: str
+    signed_at: datetime
+    path: str
+
+
+class ItemState(Model):
+    """One gate for one image, or for the package."""
+
+    slot: int | None = Field(description="Null for the package.")
+    state: State
+    why: str = Field(description="What keeps it from being signed. Empty once it is.")
+    signatures: list[Signature] = Field(
+        description="The approvals that count, and the rejections that block."
+    )
+
+
+class GateState(Model):
+    gate: Gate
+    state: State = Field(description="The worst among its items.")
+    items: list[ItemState] = Field(description="Empty while there is no current build to sign for.")
+    obstacles: list[str] = Field(description="What the author must mend before it can be signed.")
+    may_sign: list[Signer] = Field(description="Those whose keys are listed for it, and still valid.")
+
+    @property
+    def unsigned(self) -> list[str]:
+        """A line for each reason that it is not signed, with the slots that share the reason."""
+        slots: dict[tuple[State, str], list[str]] = {}
+        for item in self.items:
+            if item.state != "signed":
+                slots.setdefault((item.state, item.why), []).extend([str(item.slot)] if item.slot else [])
+        lines = [f"{state}{_for_slots(numbers)}: {why}" for (state, why), numbers in slots.items()]
+        mend = [f"open: {obstacle}" for obstacle in self.obstacles]
+        return [*lines, *mend] if self.items or mend else ["open: there is no current build to sign for."]
+
+    @property
+    def refusals(self) -> list[str]:
+        """The same lines, each naming the gate."""
+        return [f"{self.gate.name} is {line}" for line in self.unsigned]
+
+
+class GateReport(Model):
+    """Who has signed what, and what is still open."""
+
+    format: Literal["sgh-build/gates/1"] = Field("sgh-build/gates/1", alias="schema")
+    all_signed: bool = Field(description="Whether every gate is signed, with no fault.")
+    summary: str
+    keys_from: Literal["author", "auditor"] = Field(description="Whose list of keys was trusted.")
+    built: bool = Field(description="Whether there is a current build to sign for.")
+    gates: list[GateState]
+    signers: list[Signer] = Field(description="Everyone with a signature that counts.")
+    faults: list[Fault] = Field(description="Bad, moved, unlisted, revoked or expired signatures; deletions.")
+    set_aside: list[Fault] = Field(description="Signatures by revoked or expired keys that nothing rests on.")
+
+
+def _for_slots(numbers: list[str]) -> str:
+    return f" for slot{'s' if len(numbers) > 1 else ''} {', '.join(numbers)}" if numbers else ""

@@ -1,0 +1,71 @@
+"""The questions that a build puts to people."""
+
+from pydantic import Field
+
+from sgh_build.gates.findings import image_evidence, image_findings, package_evidence, package_findings
+from sgh_build.gates.gate import RIGHTS, Gate, gates_of
+from sgh_build.gates.licences import without_source
+from sgh_build.gates.statement import PIXELS, Asked, Claim, Digest, Subject
+from sgh_build.manifest.model import Manifest
+from sgh_build.records.lock import Lock
+from sgh_build.records.provenance import Provenance
+from sgh_build.release.contents import contents_of
+from sgh_build.release.shipment import shipment_of
+from sgh_build.values import Model
+
+
+class Request(Model):
+    """One gate's question about one image, or about the package. A signature binds `claim` and no more."""
+
+    gate: Gate
+    slot: int | None = Field(description="Null for the package.")
+    claim: Claim
+    evidence: list[str] = Field(description="Shown to the signer, but not bound.")
+
+    @property
+    def about(self) -> str:
+        return "the package" if self.slot is None else f"slot {self.slot}"
+
+
+def requests_of(lock: Lock) -> list[Request]:
+    """In the order of signing, and by slot. A build that fails its checks has no package to ask about."""
+    gates = gates_of(lock.manifest)
+    files = shipment_of(contents_of(lock)).digests if lock.finals and not lock.faults else {}
+    requests = []
+    for gate in gates.values():
+        if gate.signed_for == "image":
+            requests += [_image_request(gate, lock, final) for final in lock.finals]
+        elif files:
+            claim = _claim(gate, lock.manifest, files, None, package_findings(gate.name, lock, gates))
+            requests.append(Request(gate=gate, slot=None, claim=claim, evidence=list(package_evidence(lock))))
+    return requests
+
+
+def obstacles(gate: Gate, manifest: Manifest, lock: Lock | None) -> list[str]:
+    """What the author must mend before this gate can be signed."""
+    found = without_source(manifest) if gate.name == RIGHTS else []
+    if lock and lock.faults and gate.signed_for == "package":
+        found.append("The build fails its checks, so there is no package to sign for.")
+    return found
+
+
+def _image_request(gate: Gate, lock: Lock, final: Provenance) -> Request:
+    pixels, findings = {PIXELS: final.image.pixel_sha256}, image_findings(gate.name, final)
+    claim = _claim(gate, lock.manifest, pixels, final.label, findings)
+    return Request(gate=gate, slot=final.slot, claim=claim, evidence=list(image_evidence(final)))
+
+
+def _claim(
+    gate: Gate, manifest: Manifest, digests: dict[str, str], label: str | None, findings: dict[str, str]
+) -> Claim:
+    return Claim(
+        subject=[Subject(name=name, digest=Digest(sha256=digest)) for name, digest in digests.items()],
+        asked=Asked(
+            project=manifest.name,
+            gate=gate.name,
+            question=gate.question,
+            label=label,
+            um_per_px=manifest.canvas.um_per_px,
+            findings=findings,
+        ),
+    )

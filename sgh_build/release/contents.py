@@ -1,0 +1,98 @@
+"""All that a package says. Whatever is not in `Contents` cannot reach a file that ships."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import Field
+
+from sgh_build.manifest.model import Bag, Canvas, NamePattern, PackageColumns
+from sgh_build.records.lock import Lock
+from sgh_build.records.provenance import Provenance
+from sgh_build.release.order import neutral_order
+from sgh_build.values import Model, Sha256
+
+Percent: TypeAlias = Annotated[int, Field(ge=0, le=100)]
+
+
+class ShippedImage(Model):
+    """One image. A blind package gives its digest alone, since the rest can betray its category."""
+
+    sha256: Sha256
+    label: str | None = None
+    category: str | None = None
+    overlays: list[int] = Field([], description="Places in the package's list of overlays, from 0.")
+    layout_percent: Percent | None = Field(None, description="How much of its layout traces to real fields.")
+
+
+class Credit(Model):
+    """What one source asks for."""
+
+    attribution: str
+    licence: str
+
+
+class Contents(Model):
+    """A package's `contents.json`. Every other file but the images follows from it."""
+
+    format: Literal["sgh-build/package/1"] = Field("sgh-build/package/1", alias="schema")
+    canvas: Canvas
+    names: NamePattern = Field(description="The images' file names, numbered from 1.")
+    columns: PackageColumns = Field(description="The headers of `metadata.csv`, each with what it holds.")
+    images: list[ShippedImage] = Field(min_length=1)
+    overlays: list[str] = Field(description="A sentence on each kind of thing that was drawn on images.")
+    layout_percents: list[Percent] = Field(
+        description="The measured shares, sorted, and so tied to no image."
+    )
+    credits: list[Credit]
+    bag: Bag | None
+
+    @property
+    def is_blind(self) -> bool:
+        return _is_blind(self.columns)
+
+    @property
+    def named_images(self) -> dict[str, ShippedImage]:
+        return {self.names.format(n=number): image for number, image in enumerate(self.images, start=1)}
+
+
+def shipped_finals(lock: Lock) -> list[Provenance]:
+    """The finals in the order of the package's images."""
+    return neutral_order(lock.manifest.name, lock.finals)
+
+
+def contents_of(lock: Lock) -> Contents:
+    manifest, finals = lock.manifest, shipped_finals(lock)
+    overlays = sorted({overlay.disclosure for final in finals for overlay in final.overlays})
+    credits = {(it.attribution, it.licence) for it in manifest.sources.values() if it.attribution}
+    return Contents(
+        canvas=manifest.canvas,
+        names=manifest.package.names,
+        columns=manifest.package.columns,
+        images=[_shipped(final, manifest.package.columns, overlays) for final in finals],
+        overlays=overlays,
+        layout_percents=sorted(share for final in finals if (share := layout_percent(final)) is not None),
+        credits=[Credit(attribution=text, licence=licence) for text, licence in sorted(credits)],
+        bag=manifest.package.bag,
+    )
+
+
+def layout_percent(final: Provenance) -> int | None:
+    """The share of a final's layout that traces to real fields, in whole percent. None if it is unknown."""
+    screen = final.screens.get("layout")
+    share = screen.measured.values.get("layout_inheritance") if screen else None
+    return None if share is None else round(share * 100)
+
+
+def _is_blind(columns: PackageColumns) -> bool:
+    return not {"label", "category"} & set(columns.values())
+
+
+def _shipped(final: Provenance, columns: PackageColumns, overlays: list[str]) -> ShippedImage:
+    if _is_blind(columns):
+        return ShippedImage(sha256=final.image.file_sha256)
+    return ShippedImage(
+        sha256=final.image.file_sha256,
+        label=final.label if "label" in columns.values() else None,
+        category=final.category if "category" in columns.values() else None,
+        overlays=sorted({overlays.index(overlay.disclosure) for overlay in final.overlays}),
+        layout_percent=layout_percent(final),
+    )
