@@ -34,10 +34,9 @@ class EmbeddingParameters(ModelRef):
     @model_validator(mode="before")
     @classmethod
     def _model_of_preset(cls, given: Any) -> Any:
-        if isinstance(given, dict) and "model" not in given:
-            return given | {
-                "model": each.hub_name for name, each in PRESETS.items() if name == given.get("preset")
-            }
+        for name, preset in PRESETS.items():
+            if isinstance(given, dict) and given.get("preset") == name:
+                return {"model": preset.hub_name, **given}
         return given
 
     def published_line(self) -> float | None:
@@ -64,12 +63,12 @@ EMBEDDING = ScreenPart(
             name="own_source",
             family="embedding",
             unit="share",
-            definition="The share of tiles whose nearest reference tile is from one of the image's own donors.",
+            definition="The share of tiles whose nearest reference tile is from the image's own donors.",
             decimals=3,
             tolerance=0.125,  # one tile of eight, whose two nearest references all but tie
         ),
     ),
-    covers="Every tile of the image against every tile of every reference, as a pretrained encoder sees them.",
+    covers="Every tile of the image against every reference's tiles, as a pretrained encoder sees them.",
     cannot_show=(
         "A copy that fills only part of a tile, straddles the tiles or was turned may stay under the line. "
         "A high cosine shows likeness, not copied pixels."

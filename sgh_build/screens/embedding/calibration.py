@@ -43,8 +43,8 @@ class Calibration:
 
     def note(self) -> str:
         note = (
-            f"Line {self.line:.3f}, derived: {self.copies} recoloured copies scored {self.copies_lowest:.4f} or "
-            f"more, and {self.unrelated_tiles} real tiles from {self.slides} slides at most "
+            f"Line {self.line:.3f}, derived: {self.copies} recoloured copies scored {self.copies_lowest:.4f} "
+            f"or more, and {self.unrelated_tiles} real tiles from {self.slides} slides at most "
             f"{self.unrelated_highest:.4f} against other slides."
         )
         if self.unrelated_at_line:
@@ -61,8 +61,8 @@ def calibrate(library: Library, embed: Callable[[Sequence[Rgb]], NDArray[np.floa
     count = len(set(slides))
     if count < 2:
         raise BadInput(
-            "The embedding screen has no line for this encoder, and deriving one takes references with tissue "
-            f"from two slides or more; these come from {count}. Add references, or set `line`."
+            "The embedding screen has no line for this encoder, and deriving one takes references with "
+            f"tissue from two slides or more; these come from {count}. Add references, or set `line`."
         )
     unrelated = np.concatenate(
         [

@@ -8,20 +8,24 @@ import numpy as np
 from scipy import fft
 
 from sgh_build.screens.layout.cells import Cells, Maps
+from sgh_build.screens.layout.seams import without_seams
 
-FINE, BROAD = 1.0, 4.0
+FINE, BROAD = 1.2, 6.0
 """The Gaussians, in cells, whose difference keeps what a generator inherits. It invents anything finer, and
 anything broader is common to unrelated fields."""
-CONTRAST_REACH = 3.0
+CONTRAST_REACH = 4.0
 """In cells. Evening out the contrast over this distance keeps one bold edge from deciding a match."""
 CONTRAST_FLOOR = 0.1
-SHRINKAGE = 0.2
+"""The share of the mean energy below which a quiet area is raised no further."""
+SHRINKAGE = 0.02
 """Added to the features' correlation matrix, so that their small differences are not blown up."""
+LEAST_DEVIATION = 1e-3
+"""Keeps the rounding errors of a constant feature, such as the hue of a grey image, from counting."""
 TINY = 1e-12
 
-SPREAD = 1.0
-"""How much wider the best scores of unrelated real fields spread than a standard normal variable's.
-`benchmarks.layout` measures it."""
+SPREAD = 1.05
+"""Calibrated on unrelated real fields, whose best scores run this much above those of a standard normal
+variable. `benchmarks.layout` measures the false alarms that remain."""
 
 
 def blur(maps: Maps, sigma: float) -> Maps:
@@ -37,16 +41,21 @@ def arrangement(cells: Cells) -> Maps:
 
     Each feature is standardised, which removes any recolouring. The grain's sines come last.
     """
-    weight = cells.screenable.astype(np.float32)[..., None, None]
-    groups = [_whitened(maps, weight) for maps in (cells.levels[:, :, None], cells.grain)]
-    return np.concatenate([group.reshape(*cells.shape, -1) for group in groups], axis=-1)
+    screenable, count = cells.screenable, cells.levels.shape[-1]
+    features = np.dstack([cells.levels, cells.grain.reshape(*cells.shape, -1)])
+    if not screenable.any():
+        return np.zeros_like(features)
+    features = without_seams(features, screenable)
+    band = (blur(features, FINE) - blur(features, BROAD)) * screenable[..., None]
+    # The grain's cosines and sines share one whitening, which then holds in every orientation.
+    groups = band[:, :, None, :count], band[..., count:].reshape(cells.grain.shape)
+    return np.dstack([_whitened(group).reshape(*cells.shape, -1) for group in groups])
 
 
-def _whitened(maps: Maps, weight: Maps) -> Maps:
-    band = (blur(maps, FINE) - blur(maps, BROAD)) * weight
+def _whitened(band: Maps) -> Maps:
     samples = band.reshape(-1, band.shape[-1])
     covariance = (samples.T @ samples).astype(np.float64) / len(samples)
-    deviation = np.sqrt(np.diag(covariance) + TINY)
+    deviation = np.sqrt(np.diag(covariance) + LEAST_DEVIATION**2)
     values, vectors = np.linalg.eigh(covariance / np.outer(deviation, deviation))
     # Symmetric whitening keeps each channel nearest to its feature, so that two images stay comparable.
     mixing = (vectors / np.sqrt(values + SHRINKAGE)) @ vectors.T / deviation[:, None]

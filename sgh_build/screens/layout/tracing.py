@@ -1,7 +1,8 @@
 """Scores proposed placements, and outlines the part of the image that each one explains."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 from scipy import ndimage
@@ -11,8 +12,8 @@ from sgh_build.screens.layout.cells import MIN_CELLS, VIEWS, Cells, Maps, Mask, 
 from sgh_build.screens.layout.proposals import WINDOW, Placement, Proposal
 
 WIDENED = 4
-"""How many of the best windows are also scored over all that their placement overlaps. A faint likeness of
-the whole image may reach the line in no one window."""
+"""How many placements are also scored over all that they overlap. A faint likeness of the whole image may
+reach the line in no one window."""
 OUTLINE_REACH = 5.0
 """The Gaussian, in cells, over which local agreement is measured."""
 FAINTEST = 0.08
@@ -38,7 +39,7 @@ class Tracer:
         """The proposals' scores, best first."""
         windows = [(each.placement, self._overlap(each.placement, each.window)) for each in proposals]
         fits = _ranked([self._fit(*each) for each in windows if min(_shape(each[1])) >= MIN_CELLS])
-        wholes = [(fit.placement, self._overlap(fit.placement)) for fit in fits[:WIDENED]]
+        wholes = [(placement, self._overlap(placement)) for placement in _best_supported(fits)]
         return _ranked(fits + [self._fit(*each) for each in wholes if each not in windows])
 
     def outline(self, fit: Fit) -> Mask:
@@ -86,6 +87,17 @@ def _shape(region: Region) -> list[int]:
 
 def _ranked(fits: list[Fit]) -> list[Fit]:
     return sorted(fits, key=lambda fit: (-fit.score, fit.placement))
+
+
+def _best_supported(fits: Sequence[Fit]) -> list[Placement]:
+    """The placements with the highest sum of scores, counting those of placements one cell away."""
+    support = dict.fromkeys((fit.placement for fit in fits), 0.0)
+    for fit in fits:
+        row, column = fit.placement.offset
+        for offset in product(range(row - 1, row + 2), range(column - 1, column + 2)):
+            if (near := replace(fit.placement, offset=offset)) in support:
+                support[near] += fit.score
+    return sorted(support, key=lambda placement: -support[placement])[:WIDENED]
 
 
 def _local_correlation(first: Maps, second: Maps) -> Maps:

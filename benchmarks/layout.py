@@ -1,0 +1,249 @@
+"""The `layout` screen on PixCell's redrawings of real fields, and on real fields that share nothing.
+
+The peers are a perceptual hash and the correlation of coarse colour. Both compare whole images in eight
+orientations, and each is given the line that flags 1% of the unrelated fields.
+"""
+
+import time
+from functools import cache, partial
+
+import cv2
+import imagehash
+import numpy as np
+from PIL import Image
+from threadpoolctl import threadpool_limits
+
+from benchmarks import real
+from sgh_build.parts.interfaces import Reference, Subject
+from sgh_build.screens.layout import LAYOUT, LayoutParameters
+
+SCREEN = LAYOUT.create(LayoutParameters(), 0.25)
+pixels = cache(real.pixels)
+
+
+def turned(image, turn):
+    image = np.rot90(image, turn % 4)
+    return np.fliplr(image) if turn >= 4 else image
+
+
+def scaled(image, factor):
+    method = cv2.INTER_AREA if factor < 1 else cv2.INTER_CUBIC
+    return cv2.resize(image, None, fx=factor, fy=factor, interpolation=method)
+
+
+def described(named_images):
+    return [Reference(name, "", None, SCREEN.describe(image)) for name, image in named_images]
+
+
+def screened(images, references):
+    return SCREEN.search([Subject(partial(np.asarray, image)) for image in images], references, {})
+
+
+def pairs(width):
+    """Name, real field and PixCell's redrawing."""
+    rows = [
+        row for row in real.index("pixcell_pairs") if row["kind"] == "real" and int(row["width"]) == width
+    ]
+    folder = real.REAL / "pixcell_pairs"
+    return [(row["slide"], pixels(row["path"]), pixels(folder / row["paired_file"])) for row in rows]
+
+
+def fields(um_per_px=None):
+    """Name, patient and pixels of 111 real fields, at their own scale or at the one given."""
+    return [
+        (
+            row["file"],
+            row["slide"][:12],
+            scaled(pixels(row["path"]), float(row["um_per_px"]) / float(um_per_px or row["um_per_px"])),
+        )
+        for row in real.index("ocelot") + real.index("monuseg")
+    ]
+
+
+def table(title, header, rows):
+    print(f"\n### {title}\n")
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+def count(flags):
+    flags = list(flags)
+    return f"{sum(flags)} of {len(flags)}"
+
+
+def best(result):
+    return (result.matches + result.nearest)[0]
+
+
+def shares(results):
+    values = [result.values["layout_inheritance"] for result in results]
+    return f"{np.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+
+
+def traced_row(label, images, donors, references):
+    found = list(zip(screened(images, references), donors, strict=True))
+    return [
+        label,
+        count(best(result).reference == donor for result, donor in found),
+        count(donor in result.details["references"] for result, donor in found),
+        count(bool(result.details["references"].keys() - {donor}) for result, donor in found),
+        shares([result for result, _ in found]),
+    ]
+
+
+def redrawn_rows():
+    others = described((name, image) for name, _, image in fields())
+    names, donors, outputs = zip(*pairs(4096), strict=True)
+    references = others + described(zip(names, donors, strict=True))
+    yield traced_row("4096 px, whole", outputs, names, references)
+    crops = [turned(image[17 + 250 * turn :][:2048], turn) for turn in range(8) for image in outputs]
+    yield traced_row("4096 px, cropped to 4096×2048, eight turns", crops, names * 8, references)
+
+    names, donors, outputs = zip(*pairs(1024), strict=True)
+    own = described(zip(names, donors, strict=True))
+    yield traced_row("1024 px, the 8 used in design", outputs[::2], names[::2], others + own)
+    yield traced_row("1024 px, the 7 held out", outputs[1::2], names[1::2], others + own)
+    moved = [turned(image[48:, 80:], index % 8) for index, image in enumerate(outputs)]
+    yield traced_row("1024 px, turned, and cropped half a cell off the grid", moved, names, others + own)
+    for um_per_px in (0.25, 0.5):
+        rescaled = described((name, image) for name, _, image in fields(um_per_px))
+        yield traced_row(
+            f"1024 px, the other references at {um_per_px} µm/px", outputs, names, rescaled + own
+        )
+    for factor in (0.5, 2):
+        rescaled = described((name, scaled(image, factor)) for name, image in zip(names, donors, strict=True))
+        images = [scaled(image, factor) for image in outputs]
+        yield traced_row(f"1024 px, output and donor resized by {factor}", images, names, others + rescaled)
+
+
+def tiled(images, rng):
+    """A 4096×2048 canvas of eight of the images, each turned at random."""
+    chosen = rng.choice(len(images), 8, replace=False)
+    tiles = [turned(cv2.resize(images[index], (1024, 1024)), rng.integers(8)) for index in chosen]
+    return np.vstack([np.hstack(tiles[:4]), np.hstack(tiles[4:])])
+
+
+def mosaic_rows():
+    """Canvases of redrawn pieces. They are rolled, so that the pieces miss the windows and the cells."""
+    rng = np.random.default_rng(1)
+    small, large = pairs(1024), pairs(4096)
+    references = described((name, image) for name, _, image in fields())
+    references += described((name, donor) for name, donor, _ in small + large)
+    backgrounds = [pixels(row["path"]) for row in real.index("ocelot_stomach_wide")]
+    unrelated = [each for each in references if "stomach" not in each.name]
+
+    chosen = [rng.choice(len(small), 8, replace=False) for _ in range(4)]
+    canvases = [np.roll(tiled([small[i][2] for i in eight], rng), (200, 300), (0, 1)) for eight in chosen]
+    results = screened(canvases, references)
+    donors = [{small[i][0] for i in eight} for eight in chosen]
+    yield mosaic_row("eight 1024-px outputs", 1, results, donors)
+
+    for side in (1024, 768, 512):
+        canvases = [tiled(backgrounds, rng) for _ in small]
+        for canvas, (_, _, output) in zip(canvases, small, strict=True):
+            y, x = rng.integers(2048 - side), rng.integers(4096 - side)
+            canvas[y : y + side, x : x + side] = turned(output[:side, :side], rng.integers(8))
+        results = screened(canvases, unrelated)
+        donors = [{name} for name, _, _ in small]
+        yield mosaic_row(f"one {side}-px piece in unrelated tissue", side**2 / (4096 * 2048), results, donors)
+
+
+def mosaic_row(label, true_share, results, donors):
+    found = [(set(result.details["references"]), own) for result, own in zip(results, donors, strict=True)]
+    named = count(donor in traced for traced, own in found for donor in own)
+    wrong = sum(len(traced - own) for traced, own in found)
+    return [label, named, wrong, f"{true_share:.3f}", shares([each for each in results if each.matches])]
+
+
+def halves(um_per_px=None):
+    """The real fields in two groups with no patient in common."""
+    every = fields(um_per_px) + [(name, name, donor) for name, donor, _ in pairs(1024)]
+    first = set(sorted({patient for _, patient, _ in every})[::2])
+    return [
+        [(name, image) for name, patient, image in every if (patient in first) == side]
+        for side in (True, False)
+    ]
+
+
+def alarm_row(label, results):
+    margins = [best(result).score - result.details["line"] for result in results if result.screened_share]
+    line = np.median([result.details["line"] for result in results if result.screened_share])
+    return [label, count(margin >= 0 for margin in margins), f"{line:.2f}", f"{max(margins):+.2f}"]
+
+
+def alarm_rows():
+    for label, um_per_px in (("their own scale", None), ("0.25 µm/px", 0.25), ("0.5 µm/px", 0.5)):
+        groups = halves(um_per_px)
+        sides = [([image for _, image in own], described(other)) for own, other in (groups, groups[::-1])]
+        results = [result for images, references in sides for result in screened(images, references)]
+        yield alarm_row(f"fields at {label}, against the other patients' half", results)
+        results = [result for images, references in sides for result in screened(images, references[5:6])]
+        yield alarm_row(f"fields at {label}, against one field", results)
+    large = described((name, donor) for name, donor, _ in pairs(4096))
+    yield alarm_row("fields against three of 4096×4096", screened([image for *_, image in fields()], large))
+
+
+def full_size():
+    """False alarms and CPU time for 10 canvases against 118, tiled from different patients' fields."""
+    rng = np.random.default_rng(2)
+    own, other = ([image for _, image in group] for group in halves())
+    references, describing = [], 0.0
+    for index in range(118):
+        canvas, start = tiled(other, rng), time.process_time()
+        references += described([(str(index), canvas)])
+        describing += time.process_time() - start
+    canvases, start = [tiled(own, rng) for _ in range(10)], time.process_time()
+    results = screened(canvases, references)
+    return alarm_row("tiled 4096×2048 canvases against 118", results), describing, time.process_time() - start
+
+
+def perceptual_hash(image):
+    bits = imagehash.phash(Image.fromarray(image), hash_size=16).hash.ravel()
+    return (2.0 * bits - 1) / 16
+
+
+def coarse_colour(image):
+    lab = cv2.resize(
+        cv2.cvtColor(image, cv2.COLOR_RGB2Lab).astype("f4"), (32, 32), interpolation=cv2.INTER_AREA
+    )
+    band = (cv2.GaussianBlur(lab, (0, 0), 1) - cv2.GaussianBlur(lab, (0, 0), 4)).ravel()
+    return band / np.linalg.norm(band)
+
+
+def peer_row(label, vector):
+    def similarities(images, references):
+        small = partial(cv2.resize, dsize=(128, 128), interpolation=cv2.INTER_AREA)
+        views = np.array(
+            [[vector(turned(small(image), turn).copy()) for turn in range(8)] for image in images]
+        )
+        return (views @ np.array([vector(small(image)) for image in references]).T).max(axis=1)
+
+    own, other = ([image for _, image in group] for group in halves())
+    line = np.quantile([*similarities(own, other).max(axis=1), *similarities(other, own).max(axis=1)], 0.99)
+    _, donors, outputs = zip(*pairs(1024), strict=True)
+    references = [*donors, *(image for *_, image in fields())]
+    row = [label]
+    for images in (outputs, [image[48:, 80:] for image in outputs]):
+        scores = similarities(images, references)
+        row += [count(scores.argmax(axis=1) == range(len(donors))), count(scores.diagonal() > line)]
+    return row
+
+
+def main():
+    cv2.setNumThreads(1)
+    threadpool_limits(1)
+    header = ["outputs", "donor first", "donor traced", "another traced", "share: median (range)"]
+    table("Redrawn fields", header, redrawn_rows())
+    header = ["peer, 1024-px outputs", "donor first", "flagged", "cropped: donor first", "cropped: flagged"]
+    peers = [peer_row("imagehash pHash", perceptual_hash), peer_row("coarse Lab correlation", coarse_colour)]
+    table("Peers", header, peers)
+    header = ["4096×2048 canvas", "donors traced", "wrongly traced", "true share", "share, where traced"]
+    table("Mosaics", header, mosaic_rows())
+    alarms, describing, searching = full_size()
+    table("Unrelated real tissue", ["trial", "flagged", "line", "best score − line"], [*alarm_rows(), alarms])
+    rows = [["describing 118 references", f"{describing:.1f}"], ["searching 10 canvases", f"{searching:.1f}"]]
+    table("Time, at 4096×2048", ["step", "CPU seconds"], rows)
+
+
+if __name__ == "__main__":
+    main()
