@@ -13,10 +13,8 @@ from sgh_build.generators.cartoon.presets import Preset
 CUTS = {"across": (1.0, 0.0), "oblique": (0.6, 0.8), "along": (0.0, 1.0)}
 """The step in y and z for each step down the picture. All cuts hinge on one line, which runs along x."""
 
-_HEADROOM = 75
-"""How far above the mean surface a picture starts, if it is tall enough."""
-_LOWEST_HINGE = 0.75
-"""A shorter picture gives up the surface, so that it still shows tissue."""
+_HIGHEST_TOP, _LOWEST_TOP = -75.0, 100.0
+"""The depth at which a picture starts: above the surface, unless it is too short to show tissue from there."""
 _TEXTURES = (2.3, 2), (0.7, 0)
 """The size and the stream of `clump`, and of `grain`."""
 _KNOT_SPACING = 3.0
@@ -73,12 +71,13 @@ class Section:
 
     @property
     def hinge_row(self) -> int:
-        """The row of the picture that all three cuts have in common."""
-        lowest = _LOWEST_HINGE * self.height
+        """The row that all three cuts have in common. It may lie below a short picture."""
         _, descent = CUTS[self.cut]
         if not descent:
             return self.height // 2
-        return int(min(lowest, (self.block.preset.across_depth + _HEADROOM) / descent / self.um_per_px))
+        row_depth = descent * self.um_per_px
+        top = max(_HIGHEST_TOP, _LOWEST_TOP - 0.8 * self.height * row_depth)
+        return int((self.block.preset.across_depth - top) / row_depth)
 
     def points(self, rows: range, columns: range) -> Points:
         """The points under a rectangle of pixels, row by row."""
@@ -125,13 +124,13 @@ def _slow_fields(block: Block, place: Vector) -> list[Floats]:
     x, y, z = place
     shifted = x + 1000 * chance.once(1), y, z
     upright = shifted[0], shifted[1], z * 0.45
-    wander = mix(0.8, 1.5, ramp(z, 0.5 * block.preset.pit_depth, 1.5 * block.preset.pit_depth))
+    wander = mix(1.0, 1.2, ramp(z, 0.5 * block.preset.pit_depth, 1.5 * block.preset.pit_depth))
 
     def sway(stream: int) -> Floats:
         return (
-            40 * chance.blotches(upright, 190, stream)
-            + 14 * chance.blotches(upright, 58, stream + 1)
-            + 3.6 * wander * chance.blotches(shifted, 27, stream + 2)
+            38 * chance.blotches(upright, 210, stream)
+            + 9 * chance.blotches(upright, 62, stream + 1)
+            + 2.4 * wander * chance.blotches(shifted, 27, stream + 2)
         )
 
     swell = 48 * chance.blotches((shifted[0], shifted[1], z * 0.3), 300, 9)
@@ -139,7 +138,7 @@ def _slow_fields(block: Block, place: Vector) -> list[Floats]:
     ripple = 9 * chance.blotches(shifted, 60, 10)
     return [
         shifted[0] + sway(3),
-        y + sway(6) * mix(0.3, 1.2, ramp(np.abs(y), 10, 160)),
+        y + sway(6) * mix(0.35, 1.1, ramp(np.abs(y), 10, 160)),
         z + swell + ripple,
         chance.blotches(shifted, 150, 11),
         chance.blotches(shifted, 26, 12),

@@ -30,9 +30,9 @@ CELL_KINDS = {
     #                      basal       apical       apex  grain  nucleus
     "foveolar":   CellKind(0.15, 0.48, 0.045, 0.21, 0.36, 0.70,  3.1, 4.0, 5.6, 0.50),
     "neck":       CellKind(0.20, 0.44, 0.080, 0.26, 0.50, 0.50,  3.2, 3.5, 5.0, 0.56),
-    "parietal":   CellKind(0.07, 0.62, 0.060, 0.48, 0.40, 0.55,  3.5, 3.3, 6.4, 0.58),
+    "parietal":   CellKind(0.07, 0.62, 0.060, 0.48, 0.40, 0.55,  3.4, 3.3, 5.8, 0.58),
     "chief":      CellKind(0.40, 0.38, 0.200, 0.28, 0.45, 0.80,  3.4, 3.1, 4.2, 0.70),
-    "pyloric":    CellKind(0.13, 0.40, 0.055, 0.17, 0.26, 0.90,  3.9, 2.6, 3.3, 0.72),
+    "pyloric":    CellKind(0.13, 0.40, 0.055, 0.17, 0.26, 0.90,  3.7, 2.6, 3.3, 0.66),
     "absorptive": CellKind(0.21, 0.48, 0.110, 0.50, 0.50, 0.35,  3.0, 5.0, 7.0, 0.58),
 }  # fmt: skip
 
@@ -74,26 +74,26 @@ class Preset:
 
 
 _BODY = Preset(
-    pit_spacing=96,
+    pit_spacing=98,
     pit=Tube(radius=37, cell_height=27, cell_width=7.6),
-    gland=Tube(radius=24, cell_height=15.5, cell_width=10.5),
+    gland=Tube(radius=22, cell_height=15, cell_width=11.5),
     pit_depth=115,
     thickness=430,
     gap=3,
     coiling=0.5,
     gland_cells=("parietal", "chief"),
-    across_depth=165,
+    across_depth=215,
 )
 _ANTRUM = Preset(
     pit_spacing=114,
     pit=Tube(radius=43, cell_height=30, cell_width=7.6),
-    gland=Tube(radius=27, cell_height=16.5, cell_width=8.5),
+    gland=Tube(radius=25.5, cell_height=16.5, cell_width=10),
     pit_depth=185,
     thickness=410,
     gap=4.5,
     coiling=1.6,
     gland_cells=("pyloric", "pyloric"),
-    across_depth=185,
+    across_depth=275,
 )
 _GASTRITIS = replace(
     _ANTRUM,
@@ -101,7 +101,7 @@ _GASTRITIS = replace(
     pit=Tube(radius=48, cell_height=24, cell_width=7.2),
     gap=10,
     pit_depth=205,
-    across_depth=110,
+    across_depth=85,
     inflammation=1.0,
     follicle_radius=115,
 )

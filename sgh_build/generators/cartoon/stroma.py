@@ -101,7 +101,7 @@ def _add_plasma_cells(
     cells = _scatter(chance, points, 10.5, _PLASMA_CELL_RADIUS, 48)
     apart = squeeze + _absent(chance, cells, 1.7 * sheet)
     body = ramp(cells.distance / _PLASMA_CELL_RADIUS + 0.2 * points.clump + apart, 1.0, 0.85)
-    red = ramp(chance.at(cells.name, 52), 0.84, 0.85)
+    red = ramp(chance.at(cells.name, 52), 0.91, 0.92)
     stained.cover(body, mix(0.34, 0.05, red), mix(0.52, 1.15, red) + 0.3 * points.grain)
     x, y, z = (part + 1.3 * chance.at(cells.name, 53 + n) for n, part in enumerate(cells.offset))
     reach = length(length(x, y), z) * (1 / 2.9) + apart

@@ -83,9 +83,9 @@ def lining(block: Block, points: Points) -> Lining:
     first, second = off_x * cos + off_y * sin, off_y * cos - off_x * sin
     tube = key(pit, 100 + 100 * (first > 0), 1 + (second > 0))
     apart = ramp(division, 0.7, 1)  # glands differ only once they have parted, or their walls would not meet
-    spread = division * (0.215 * preset.pit_spacing)
-    shift_first = np.copysign(spread * (1 + 0.25 * apart * chance.at(tube, 19)), first)
-    shift_second = np.copysign(spread * (1 + 0.25 * apart * chance.at(tube, 20)), second)
+    spread = division * (0.22 * preset.pit_spacing)
+    shift_first = np.copysign(spread * (1 + 0.16 * apart * chance.at(tube, 19)), first)
+    shift_second = np.copysign(spread * (1 + 0.16 * apart * chance.at(tube, 20)), second)
     off_x = off_x - (shift_first * cos - shift_second * sin)
     off_y = off_y - (shift_first * sin + shift_second * cos)
 
@@ -98,7 +98,7 @@ def lining(block: Block, points: Points) -> Lining:
     margin = mix(LIP, preset.gap / 2, ramp(depth, LIP, 5 * LIP))
     follicle = _outside_follicle(block, points)
     free = np.minimum(np.minimum(room - margin, from_sibling - preset.gap / 2), follicle)
-    wall = soft_minimum(radius - length(from_axis, past_cap), free, 9)
+    wall = soft_minimum(radius - length(from_axis, past_cap), free, 11)
 
     inward, upward = wall + LIP, LIP - depth
     over_x, over_z = np.maximum(inward, 0), np.maximum(upward, 0)
@@ -126,8 +126,8 @@ def _nearest_pit(block: Block, points: Points) -> tuple[Keys, Floats, Floats, Fl
     nearest, next_nearest = np.full_like(u, np.inf), np.full_like(u, np.inf)
     for right, up in ((0, 0), (1, 0), (-1, 0), (0, 1), (0, -1), (-1, 1), (1, -1)):
         site = neighbour(home, right, up)
-        off_u = u - (right + 0.5 * up) - 0.2 * block.chance.at(site, 14)
-        off_v = v - up * _ROW_PITCH - 0.15 * block.chance.at(site, 15)
+        off_u = u - (right + 0.5 * up) - 0.14 * block.chance.at(site, 14)
+        off_v = v - up * _ROW_PITCH - 0.12 * block.chance.at(site, 15)
         squared = off_u * off_u + off_v * off_v
         closer = squared < nearest
         next_nearest = np.minimum(next_nearest, np.maximum(nearest, squared))

@@ -15,7 +15,7 @@ class OrganismParameters(Parameters):
     )
     cluster_size: int = Field(default=6, ge=1, le=12, description="Rods in a cluster.")
     cluster_spacing_um: float = Field(
-        default=30, ge=15, le=1000, description="The least distance between clusters, which caps the density."
+        default=40, ge=15, le=1000, description="The least distance between clusters, which caps the density."
     )
     min_length_um: float = Field(default=2.5, ge=1, le=10, description="The shortest rod.")
     max_length_um: float = Field(default=4.5, ge=1, le=10, description="The longest rod.")

@@ -28,6 +28,10 @@ _CRACK_UM = 0.6
 _WISP_UM = 3.0
 _NUCLEUS_UM = 1.2
 """Radii: of the noise that is averaged, the gaps that are closed, and the discs that must fit inside."""
+_CLEARING_UM = 2.5
+"""A rod lies only where a disc of this radius fits between stained things, and so not between fibres."""
+_MOST_CRAMPED = 0.45
+"""A space in more of which that disc does not fit is loose stroma, or a plug of mucus."""
 _CELL_HEIGHT_UM = 38.0
 """The apex of a tall columnar cell is up to this far from a nucleus."""
 _SMALLEST_TISSUE_UM2 = 600.0
@@ -54,27 +58,30 @@ class Spaces:
 def find_spaces(rgb: Rgb, um_per_px: float, parameters: OrganismParameters) -> Spaces:
     red, green = (_smooth(rgb[..., channel], um_per_px) for channel in (0, 1))
     glass = _glass(green)
-    stained, dark = green < _STAINED * glass, green < _DARK * glass
+    stained = green < _STAINED * glass
     solid = _solid(stained, um_per_px)
-    nuclei = _shrink(red < _NUCLEAR * glass, _NUCLEUS_UM / um_per_px) & solid
     tissue = _large_pieces(solid, _SMALLEST_TISSUE_UM2 / (um_per_px * um_per_px))
-    living = _grow(nuclei & tissue, _CELL_HEIGHT_UM / um_per_px)
+    nuclei = _shrink(red < _NUCLEAR * glass, _NUCLEUS_UM / um_per_px) & tissue
+    clear = _open(~stained, _CLEARING_UM / um_per_px)
 
     count, labels, boxes = _pieces(~tissue)
-    bright_um2 = np.bincount(labels[~stained], minlength=count) * (um_per_px * um_per_px)
-    holes = np.bincount(labels[dark | solid], minlength=count) / np.maximum(boxes[:, cv2.CC_STAT_AREA], 1)
-    qualifies = (bright_um2 >= parameters.min_lumen_um2) & (holes <= parameters.max_dark_share)
-    qualifies[0] = False
-    spaces = [
-        Space(int(n), tuple(boxes[n, :4].tolist()), float(bright_um2[n])) for n in np.flatnonzero(qualifies)
-    ]
+    area = boxes[:, cv2.CC_STAT_AREA]
+    stained_px, hole_px, cramped_px = (
+        np.bincount(labels[mask & ~tissue], minlength=count)
+        for mask in (stained, solid | (green < _DARK * glass), ~clear)
+    )
+    bright_um2 = (area - stained_px) * (um_per_px * um_per_px)
+    qualifies = bright_um2 >= parameters.min_lumen_um2
+    qualifies &= (hole_px <= parameters.max_dark_share * area) & (cramped_px <= _MOST_CRAMPED * area)
+    qualifies[0] = False  # the tissue itself
+    spaces = [Space(int(n), tuple(boxes[n, :4].tolist()), float(bright_um2[n])) for n in np.flatnonzero(qualifies)]
+    spaces.sort(key=lambda space: (space.box[1], space.box, space.area_um2))
 
     # The edge lies half a pixel short of the nearest tissue pixel's centre.
     to_tissue = (np.sqrt(_squared_distance(tissue)) - np.float32(0.5)) * np.float32(um_per_px)
-    to_tissue[dark | solid | ~living] = np.inf
-    return Spaces(
-        tuple(sorted(spaces, key=lambda space: (space.box[1], space.box, space.area_um2))), labels, to_tissue
-    )
+    free = _shrink(clear, parameters.min_distance_um / um_per_px) & _near(nuclei, _CELL_HEIGHT_UM, um_per_px)
+    to_tissue[~free] = np.inf
+    return Spaces(tuple(spaces), labels, to_tissue)
 
 
 def _smooth(channel: NDArray[np.uint8], um_per_px: float) -> NDArray[np.uint8]:
@@ -93,7 +100,7 @@ def _glass(green: NDArray[np.uint8]) -> int:
 def _solid(stained: Mask, um_per_px: float) -> Mask:
     """What is stained and thicker than a wisp, once the cracks between cells are closed."""
     crack, wisp = _CRACK_UM / um_per_px, _WISP_UM / um_per_px
-    return _grow(_shrink(_shrink(_grow(stained, crack), crack), wisp), wisp)
+    return _open(~_open(~stained, crack), wisp)
 
 
 def _large_pieces(mask: Mask, smallest_px: float) -> Mask:
@@ -107,8 +114,22 @@ def _pieces(mask: Mask) -> tuple[int, NDArray[np.int32], NDArray[Any]]:
     return count, np.asarray(labels, np.int32), boxes
 
 
+def _open(mask: Mask, radius_px: float) -> Mask:
+    """The parts of a mask that a disc can reach without leaving it."""
+    return _grow(_shrink(mask, radius_px), radius_px)
+
+
 def _grow(mask: Mask, radius_px: float) -> Mask:
-    return _squared_distance(mask) <= radius_px * radius_px
+    y, x = np.ogrid[-int(radius_px) : int(radius_px) + 1, -int(radius_px) : int(radius_px) + 1]
+    disc = x * x + y * y <= radius_px * radius_px
+    return np.asarray(cv2.dilate(mask.view(np.uint8), disc.view(np.uint8))).view(np.bool_)
+
+
+def _near(mask: Mask, distance_um: float, um_per_px: float) -> Mask:
+    """Like `_grow` for a long distance, to within a µm."""
+    step = max(1, int(1 / um_per_px))
+    near = _squared_distance(mask[::step, ::step]) * (step * um_per_px * step * um_per_px) <= distance_um * distance_um
+    return near.repeat(step, axis=0).repeat(step, axis=1)[: mask.shape[0], : mask.shape[1]]
 
 
 def _shrink(mask: Mask, radius_px: float) -> Mask:
