@@ -16,8 +16,10 @@ TEMPORARY_PREFIX = ".sgh-partial-"
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
     """A handle whose content replaces `path` when the block ends without an error."""
-    temporary = path.with_name(TEMPORARY_PREFIX + secrets.token_hex(8))
+    temporary = path.parent / (TEMPORARY_PREFIX + secrets.token_hex(8))
     try:
+        if path.exists() and not path.is_file():
+            raise BadInput(f"{path}: cannot be written, since it is a folder, pipe or device. Name a file.")
         path.parent.mkdir(parents=True, exist_ok=True)
         # Not `tempfile`, whose files only their owner may read.
         with temporary.open("xb") as handle:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sgh_build.files.reading import unreadable
 
-_CLUTTER = frozenset({".ds_store", "__macosx", "thumbs.db", "desktop.ini"})
+_CLUTTER = frozenset({".ds_store", "__macosx", "thumbs.db"})
 
 
 def nfc(text: str) -> str:

@@ -145,7 +145,10 @@ def _likeliest(failures: list[_Failure], level: int = 0) -> list[_Failure]:
         attempts = [_likeliest(attempt, level + 1) for attempt in members.values()]
         shallowest = min(len(failure.keys) for attempt in attempts for failure in attempt)
         entered = [a for a in attempts if any(len(f.keys) > shallowest or not _is_kind(f) for f in a)]
-        kept += min(entered, key=len) if entered else [failure for a in attempts for failure in a]
+        if entered:
+            kept.extend(sorted(entered, key=len)[0])
+        else:  # the value is of none of their kinds, so the message lists them all
+            kept.extend(failure for attempt in attempts for failure in attempt)
     order = {id(failure): place for place, failure in enumerate(failures)}
     return sorted(kept, key=lambda failure: order[id(failure)])
 
@@ -182,6 +185,8 @@ def _explain(group: list[_Failure]) -> str:
     inside = f" in {_path(keys[:-1])}" if keys[:-1] else ""
     if kind == "missing" and isinstance(keys[-1], str):
         return f"the key '{keys[-1]}' is missing{inside}. Add it."
+    if kind == "extra_forbidden" and str(keys[-1]).isdigit() and details["input"] is None:
+        return f"the comma before '{keys[-1]}' starts a new key. Write a decimal comma as a point."
     if kind == "extra_forbidden":
         choices = f" Use one of: {', '.join(dict.fromkeys(known))}." if known else " Remove it."
         return f"unknown key '{keys[-1]}'{inside}.{nearest(str(keys[-1]), known) or choices}"

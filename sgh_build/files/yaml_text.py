@@ -21,6 +21,7 @@ MAX_VALUES = 100_000
 MAX_CHARACTERS = 4 * MIB
 """Also counted with aliases written out."""
 
+_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels. Flatten it."
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _TEXT_TAG = "tag:yaml.org,2002:str"
 
@@ -177,7 +178,7 @@ class _Composer:
 
     def _check_limits(self, event: yaml.Event, *, depth: int, values: int, characters: int) -> None:
         if depth > MAX_DEPTH:
-            raise self._stop(event, f"nested deeper than the limit of {MAX_DEPTH} levels. Flatten it.")
+            raise self._stop(event, _TOO_DEEP)
         if values > MAX_VALUES or characters > MAX_CHARACTERS:
             raise self._stop(
                 event,
@@ -230,6 +231,8 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, name: str) -> str:
     if any("\xa0" in near for near in lines[max(0, line - 2) : line]):
         return f"{name}:{line}: this line or the one above holds a no-break space. Retype its spaces."
     problem, context = error.problem or "", error.context or ""
+    if "nesting" in problem:  # newer versions of libyaml can meet a limit of their own first
+        return f"{name}:{line}: {_TOO_DEEP}"
     if "escape" in problem or "hexdecimal" in problem:  # libyaml's spelling
         way_out = "Between double quotes a backslash starts an escape: use / in paths, or single quotes."
     elif "mapping values" in problem:

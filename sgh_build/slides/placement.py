@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,12 +61,12 @@ def place_fields(
     return placed
 
 
-def _shares(cells: Cells, shape: tuple[int, int]) -> NDArray[Any]:
+def _shares(cells: Cells, shape: tuple[int, int]) -> NDArray[np.float64]:
     """The share of true cells under a field at each place where it lies wholly on the slide."""
     height, width = shape
     sums = np.pad(cells.cumsum(axis=0, dtype=np.int32).cumsum(axis=1, dtype=np.int32), ((1, 0), (1, 0)))
     counts = sums[height:, width:] - sums[:-height, width:] - sums[height:, :-width] + sums[:-height, :-width]
-    return counts / (height * width)
+    return np.asarray(counts / (height * width), np.float64)
 
 
 def _pack(fits: Cells, free: Cells, shape: tuple[int, int], corner: int) -> Iterator[tuple[int, int]]:

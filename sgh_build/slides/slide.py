@@ -94,7 +94,8 @@ class Slide:
                 block = overview[row : row + step, column : column + step]
                 down, across = block.shape[:2]
                 pixels = self._read(Box(column * cell, row * cell, across * cell, down * cell), cell)
-                block[:] = PIL.Image.fromarray(pixels).resize((across, down), PIL.Image.Resampling.BOX)
+                means = PIL.Image.fromarray(pixels).resize((across, down), PIL.Image.Resampling.BOX)
+                block[:] = np.asarray(means)
         return overview
 
     def _level(self, downsample: float) -> int:

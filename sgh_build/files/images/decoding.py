@@ -52,6 +52,8 @@ _UPRIGHT: dict[int, Callable[[NDArray[Any]], NDArray[Any]]] = {
     8: np.rot90,
 }
 _BRIGHTEST_12_BIT = 4095 >> 8
+_SEPARATE_PLANES = 2
+_WHITE_IS_ZERO = 0
 
 # libpng remarks on colour profiles and interlacing, which change nothing here, would reach standard error.
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
@@ -169,6 +171,8 @@ def _samples(file: ImageFile, data: bytes, name: str) -> NDArray[Any]:
     """Grey or RGB, with or without alpha, in 8 or 16 bits."""
     if isinstance(file, PngImageFile):
         return imagecodecs.png_decode(data)
+    if _is_misread_by_pillow(file):
+        raise BadInput(f"{name}: 16-bit planar or inverted TIFF is not read. Export it as an 8-bit RGB PNG.")
     if file.mode in _PLAIN_MODES:
         return np.array(file)
     if file.mode in _CONVERTED_MODES:
@@ -180,6 +184,14 @@ def _samples(file: ImageFile, data: bytes, name: str) -> NDArray[Any]:
 def _is_16_bit_tiff(file: ImageFile) -> bool:
     """Pillow has already reduced such a file's colour samples to their high bytes."""
     return isinstance(file, TiffImageFile) and 16 in file.tag_v2.get(Tag.BitsPerSample, ())
+
+
+def _is_misread_by_pillow(file: ImageFile) -> bool:
+    """It decodes these without complaint, to the wrong pixels."""
+    if not (isinstance(file, TiffImageFile) and _is_16_bit_tiff(file)):
+        return False
+    is_planar = file.tag_v2.get(Tag.PlanarConfiguration) == _SEPARATE_PLANES and len(file.getbands()) > 1
+    return is_planar or file.tag_v2.get(Tag.PhotometricInterpretation) == _WHITE_IS_ZERO
 
 
 def _high_bytes(samples: NDArray[Any], name: str) -> Pixels:

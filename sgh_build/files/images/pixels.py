@@ -53,4 +53,4 @@ def on_white(with_alpha: Pixels) -> Pixels:
     if alpha.min() == 255:
         return np.ascontiguousarray(colour)
     ink = (255 - colour).astype(np.uint16) * alpha
-    return (255 - (ink + 127) // 255).astype(np.uint8)
+    return np.asarray(255 - (ink + 127) // 255, np.uint8)

@@ -36,7 +36,7 @@ def _compressed(rows: Pixels) -> bytes:
     filtered[:, 0] = _FILTER_UP
     filtered[0, 1:] = rows[0]
     np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
-    return bytes(imagecodecs.deflate_encode(filtered, level=1))
+    return bytes(imagecodecs.deflate_encode(filtered.tobytes(), level=1))
 
 
 def _framed(kind: bytes, body: bytes) -> Iterator[bytes]:

@@ -5,11 +5,11 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 
 from sgh_build.errors import BadInput
-from sgh_build.files.reading import decode_text
+from sgh_build.files.reading import MIB, decode_text
 from sgh_build.files.tables.header import HEADER_WITHIN, Header, Record, Vocabulary
+from sgh_build.files.tables.limits import check_extent
 from sgh_build.files.tables.writing import unguarded
 
 _SEPARATORS = ",;\t|"
@@ -23,19 +23,21 @@ def read_delimited(data: bytes, name: str, vocabulary: Vocabulary) -> tuple[Head
     separators = _SEPARATORS
     if declared := _SEPARATOR_LINE.match(text):
         separators, text = declared[1], text[declared.end() :]
-    opening = "\n".join(text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN])
+    opening = "\n".join(text[:MIB].split("\n", HEADER_WITHIN)[:HEADER_WITHIN])
     headers = {
         separator: header
         for separator in separators
         if (header := vocabulary.likeliest_header(_readable_records(opening, separator)))
     }
     best = max(headers, key=lambda separator: headers[separator].fit, default=separators[0])
+    rows, width = text.count("\n"), len(headers[best].names) if headers else 0
+    check_extent(name, rows=rows, cells=max(text.count(best), rows * width))
     return headers.get(best), _records(text, best, name)
 
 
 def _readable_records(text: str, separator: str) -> Iterator[Record]:
     with suppress(BadInput):  # the wrong separator may well make nonsense of the quotes
-        yield from islice(_records(text, separator, ""), HEADER_WITHIN)
+        yield from _records(text, separator, "")
 
 
 def _records(text: str, separator: str, name: str) -> Iterator[Record]:

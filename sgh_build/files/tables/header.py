@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from sgh_build.errors import BadInput
 from sgh_build.files.names import nfc
 from sgh_build.files.spelling import closest
+from sgh_build.files.tables.limits import MAX_COLUMNS
 
 HEADER_WITHIN = 50
 """The header is looked for in this many rows, which leaves room for titles and notes above it."""
-MAX_COLUMNS = 1_000
 
 Record = tuple[int, list[str]]
 """A row's number, counted from 1, and its trimmed cells."""

@@ -7,17 +7,13 @@ from functools import cached_property
 from pathlib import Path
 
 from sgh_build.errors import BadInput
-from sgh_build.files.reading import MIB, read_bytes
+from sgh_build.files.reading import read_bytes
 from sgh_build.files.spelling import nearest
 from sgh_build.files.tables.delimited import read_delimited
 from sgh_build.files.tables.header import Header, Record, Vocabulary, check_header
+from sgh_build.files.tables.limits import MAX_BYTES
 from sgh_build.files.tables.numbers import MAX_LENGTH, decimal_marks, parse_column
 from sgh_build.files.tables.workbook import read_workbook
-
-MAX_BYTES = 128 * MIB
-MAX_ROWS = 2**20
-"""As many as a spreadsheet holds."""
-MAX_CELLS = 10_000_000
 
 _ZIP_SIGNATURE = b"PK\x03\x04"
 
@@ -66,20 +62,7 @@ def read_table(path: Path, *, required: Sequence[str | tuple[str, ...]], known: 
     if header is None:
         raise BadInput(f"{name}: no table was found. Its first row must name the columns.")
     check_header(header, name)
-    return _table(name, header, _within_limits(records, name, len(header.names)))
-
-
-def _within_limits(records: Iterator[Record], name: str, width: int) -> Iterator[Record]:
-    total = 0
-    for record in records:
-        row, cells = record
-        total += max(len(cells), width) if cells else 0
-        if row > MAX_ROWS + 2 or total > MAX_CELLS:
-            raise BadInput(
-                f"{name}:{row}: over the limit of {MAX_ROWS:,} rows or {MAX_CELLS:,} cells. "
-                "Split the table, or remove the columns that are not used."
-            )
-        yield record
+    return _table(name, header, records)
 
 
 def _table(name: str, header: Header, records: Iterator[Record]) -> Table:
@@ -90,9 +73,10 @@ def _table(name: str, header: Header, records: Iterator[Record]) -> Table:
     rows, row_numbers, problems = [], [], []
     header_cells = None
     for number, cells in records:
+        # Files that were joined end to end repeat their header.
         if number == header.row:
             header_cells = cells
-        if number <= header.row or cells == header_cells or not any(cells[first:] if first else cells):
+        if number <= header.row or cells == header_cells or not any(cells[first:]):
             continue
         if len(cells) != width or gaps:
             cells += [""] * (width - len(cells))

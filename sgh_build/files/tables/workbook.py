@@ -12,8 +12,7 @@ from typing import Any
 from sgh_build.errors import BadInput
 from sgh_build.files.reading import MIB
 from sgh_build.files.tables.header import HEADER_WITHIN, Header, Record, Vocabulary
-
-MAX_UNPACKED_BYTES = 128 * MIB
+from sgh_build.files.tables.limits import MAX_BYTES, check_extent
 
 
 def read_workbook(data: bytes, name: str, vocabulary: Vocabulary) -> tuple[Header | None, Iterator[Record]]:
@@ -56,7 +55,10 @@ class _Book:
     def records(self, title: str) -> Iterator[Record]:
         with _refusing_damage(self._name):
             results = _rows(self._results[title])
+            widest = 0
             for row, cells in _rows(self._written[title]):
+                widest = max(widest, len(cells))
+                check_extent(self._name, rows=row, cells=row * widest if cells else 0)
                 if formulas := [place for place, cell in enumerate(cells) if cell.data_type == "f"]:
                     cells = next(computed for number, computed in results if number == row)
                     self._check_computed(title, row, [cells[place] for place in formulas])
@@ -78,9 +80,9 @@ def _rows(sheet: Any) -> Iterator[tuple[int, tuple[Any, ...]]]:
 def _check_unpacked_size(data: bytes, name: str) -> None:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         size = sum(member.file_size for member in archive.infolist())
-    if size > MAX_UNPACKED_BYTES:
+    if size > MAX_BYTES:
         raise BadInput(
-            f"{name}: unpacks to {size:,} bytes, over the limit of {MAX_UNPACKED_BYTES // MIB} MiB for a "
+            f"{name}: unpacks to {size:,} bytes, over the limit of {MAX_BYTES // MIB} MiB for a "
             "workbook. Save the sheet as 'CSV UTF-8'."
         )
 
