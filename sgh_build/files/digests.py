@@ -28,6 +28,12 @@ def digest_files(paths: Iterable[Path], jobs: int) -> list[str]:
     return [result for result in results if isinstance(result, str)]
 
 
+def readable_digests(paths: Iterable[Path], jobs: int) -> list[str | None]:
+    """The digests in the order given, with None for a file that cannot be read."""
+    with ThreadPoolExecutor(jobs) as pool:
+        return [result if isinstance(result, str) else None for result in pool.map(_digest_or_refusal, paths)]
+
+
 def _digest_or_refusal(path: Path) -> str | BadInput:
     try:
         return digest_file(path)

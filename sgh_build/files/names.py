@@ -1,6 +1,8 @@
 """File names as different systems spell them, and the files that those systems leave behind."""
 
+import hashlib
 import os
+import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,6 +24,12 @@ def relative_path(cell: str) -> str:
         return path
     root = path[: len(path) - len(path.lstrip("/"))][:2]
     return root + "/".join(part for part in path.split("/") if part not in ("", "."))
+
+
+def portable_name(text: str) -> str:
+    """A file name for any text, which differs from every other's even where letter case is ignored."""
+    plain = re.sub(r"[^a-z0-9_.-]+|^[._-]", "_", text.lower())[:100]
+    return plain if plain == text else f"{plain}+{hashlib.sha256(text.encode()).hexdigest()[:8]}"
 
 
 def locate(folder: Path, relative: str) -> Path:
