@@ -1,0 +1,104 @@
+"""Segments a field, and gives the result back at the image's own size and orientation."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from sgh_build.instruments.pixels import unmeasurable
+from sgh_build.instruments.segmentation import outlines
+from sgh_build.instruments.segmentation.compartments import compartments
+from sgh_build.instruments.segmentation.masks import Mask
+from sgh_build.instruments.segmentation.nuclei import Nuclei, find_nuclei
+from sgh_build.instruments.segmentation.outlines import Integers
+from sgh_build.instruments.segmentation.rings import Rings, find_rings
+from sgh_build.instruments.segmentation.spaces import paleness
+from sgh_build.instruments.segmentation.stains import Floats, Stains, separate
+from sgh_build.instruments.segmentation.view import MAP_UM, VIEW_UM, Orientation, resampled
+from sgh_build.parts.interfaces import LabelMap, Missing, Rgb, Tissue
+
+MIN_SIDE_UM = 16.0
+COARSEST_UM_PER_PX = 2.0
+MAX_AREA_MM2 = 20.0
+"""Memory grows with the area, by about 130 MB for each mm²."""
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """The fields are in the upright orientation. The methods answer in the image's own pixels."""
+
+    shape: tuple[int, ...]
+    """Height and width of the upright image."""
+    orientation: Orientation
+    view: Rgb
+    """The field at `VIEW_UM`."""
+    stains: Stains
+    nuclei: Nuclei
+    rings: Rings
+    compartments: LabelMap
+    """At `MAP_UM`, without nuclei."""
+
+    @cached_property
+    def in_epithelium(self) -> Mask:
+        """For each of `nuclei`, whether it belongs to a gland and not to the stroma."""
+        return np.isin(
+            self.nuclei.at(self.compartments, MAP_UM), (Tissue.EPITHELIUM, Tissue.VACUOLE, Tissue.LUMEN)
+        )
+
+    def label_map(self) -> LabelMap:
+        """Each pixel's `Tissue`."""
+        kinds = np.where(self.in_epithelium, Tissue.EPITHELIAL_NUCLEUS, Tissue.STROMAL_NUCLEUS)[
+            self.nuclei.likely
+        ]
+        nuclei = np.concatenate([[0], kinds]).astype(np.uint8)[self.nucleus_labels()]
+        return np.where(nuclei, nuclei, self.full_size(self.compartments))
+
+    def nucleus_labels(self) -> Integers:
+        """0 outside nuclei, and a number from 1 inside each that is more likely than not."""
+        return self.orientation.undo(outlines.fill(self._upright_outlines(self.nuclei.likely), self.shape)[0])
+
+    def doubtful_labels(self) -> Integers:
+        """The same for outlines that are less likely than not, and count as a part of a nucleus."""
+        return self.orientation.undo(
+            outlines.fill(self._upright_outlines(~self.nuclei.likely), self.shape)[0]
+        )
+
+    def full_size(self, plane: LabelMap) -> LabelMap:
+        """A plane of the map, laid over the image."""
+        enlarged = cv2.resize(plane, self.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        return self.orientation.undo(np.asarray(enlarged, np.uint8))
+
+    def _upright_outlines(self, chosen: Mask) -> Floats:
+        zoom = np.divide(self.shape[::-1], self.view.shape[1::-1])
+        return np.asarray((self.nuclei.polygons[chosen] + 0.5) * zoom - 0.5)
+
+
+def unsegmentable(rgb: Rgb, um_per_px: float) -> Missing | None:
+    """Why a field has no tissue features, or None if it has."""
+    height_um, width_um = (side * um_per_px for side in rgb.shape[:2])
+    if um_per_px > COARSEST_UM_PER_PX:
+        return Missing(f"nuclei cannot be seen at {um_per_px:g} µm/px; the limit is {COARSEST_UM_PER_PX:g}")
+    if (area_mm2 := height_um * width_um / 1e6) > MAX_AREA_MM2:
+        return Missing(f"the field covers {area_mm2:.1f} mm²; cut it into fields of at most {MAX_AREA_MM2:g}")
+    if missing := unmeasurable(rgb):
+        return missing
+    if min(height_um, width_um) < MIN_SIDE_UM:
+        return Missing(f"the field is {width_um:.3g}×{height_um:.3g} µm, and each side needs {MIN_SIDE_UM:g}")
+    return None
+
+
+def segment(rgb: Rgb, um_per_px: float) -> Segmentation:
+    """Segment an H&E field. One that is `unsegmentable` comes back as all background."""
+    orientation = Orientation.upright(rgb)
+    shape = rgb.shape[1::-1] if orientation.transpose else rgb.shape[:2]
+    if unsegmentable(rgb, um_per_px):
+        view = np.full((32, 32, 3), 255, np.uint8)
+    else:
+        view = resampled(orientation.apply(rgb), um_per_px, VIEW_UM)
+    stains = separate(view)
+    nuclei = find_nuclei(view, stains)
+    pale = paleness(view, stains)
+    rings = find_rings(stains, pale)
+    tissue = compartments(stains, nuclei, pale > 0.5, rings.interior)
+    return Segmentation(shape, orientation, view, stains, nuclei, rings, tissue)

@@ -1,0 +1,167 @@
+"""Finds nuclei: an outline is traced around every blob of haematoxylin, and the convincing ones are kept."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from sgh_build.instruments.segmentation import outlines
+from sgh_build.instruments.segmentation.outlines import DIRECTIONS, OUTSIDE, Integers, corners
+from sgh_build.instruments.segmentation.stains import UNIT, ZERO, Fixed, Floats, Stains, blurred, ramp
+from sgh_build.instruments.segmentation.view import VIEW_UM
+from sgh_build.parts.interfaces import Rgb
+
+BLOB_SCALES_UM = ((1.0, 1.7), (1.4, 2.4))
+"""The two widths of each difference of Gaussians whose peaks seed an outline."""
+MIN_BLOB_CONTRAST = 0.02
+MIN_BLOB_LEVEL = 0.05
+BATCH = 2048
+"""Outlines traced at once, so that their profiles stay in the CPU's cache."""
+MARGIN_PX = 0.25
+"""People draw an outline a little outside the steepest edge."""
+MAX_OVERLAP = 0.28
+LARGE_RADIUS_PX = 9
+FAINT_EDGE = 0.4
+
+WEIGHTS = {
+    "edge": -14.7,
+    "edge_all_round": 26.2,
+    "surroundings": 3.2,
+    "smallness": -14.4,
+    "largeness": -0.4,
+    "faintness": -7.8,
+    "roughness": -4.5,
+    "mottling": -6.7,
+    "yellowness": -10.0,
+    "darkness": 2.1,
+}
+BIAS = -2.97
+"""With `WEIGHTS`, the log odds that an outline is a nucleus. `benchmarks.nuclei_weights` derives both."""
+DOUBT = 1.5
+"""Within this many log odds of even, an outline counts as part of a nucleus."""
+
+
+@dataclass(frozen=True)
+class Nuclei:
+    """Outlines in pixels of the view, the most convincing first."""
+
+    polygons: Floats
+    """Nuclei × corners × (x, y)."""
+    certainty: Floats
+    """How much of a nucleus each counts as, from 0 to 1."""
+    edge: Floats
+    mottling: Floats
+
+    def __len__(self) -> int:
+        return len(self.certainty)
+
+    def where(self, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> "Nuclei":
+        return Nuclei(self.polygons[chosen], self.certainty[chosen], self.edge[chosen], self.mottling[chosen])
+
+    @property
+    def likely(self) -> NDArray[np.bool_]:
+        """Those more likely than not are the ones labelled, and measured for size and shape."""
+        return self.certainty >= 0.5
+
+    @cached_property
+    def centres(self) -> Floats:
+        return np.asarray(self.polygons.mean(axis=1))
+
+    @cached_property
+    def areas_um2(self) -> Floats:
+        x, y = np.moveaxis(self.polygons - self.centres[:, None], 2, 0)
+        return np.asarray(
+            (x * np.roll(y, -1, axis=1) - y * np.roll(x, -1, axis=1)).sum(axis=1) / 2 * VIEW_UM**2
+        )
+
+    def at(self, plane: NDArray[np.generic], um_per_px: float) -> NDArray[np.generic]:
+        """The value under each centre, of a plane of the field with the given pixel size."""
+        return _nearest(plane, (self.centres + 0.5) * VIEW_UM / um_per_px - 0.5)
+
+
+def find_nuclei(view: Rgb, stains: Stains) -> Nuclei:
+    polygons, evidence = candidates(view, stains)
+    odds = BIAS + sum(weight * evidence[name] for name, weight in WEIGHTS.items())
+    found = Nuclei(polygons, ramp(odds, -DOUBT, DOUBT), evidence["edge"], evidence["mottling"])
+    return found.where(survivors(polygons, np.asarray(odds), view.shape[:2]))
+
+
+def survivors(polygons: Floats, odds: Floats, shape: tuple[int, ...]) -> NDArray[np.intp]:
+    """The outlines that are not hopeless and not covered by a better one, best first."""
+    order = np.argsort(-odds, kind="stable")[: np.count_nonzero(odds > -DOUBT)]
+    return np.asarray(order[outlines.fill(polygons[order], shape, MAX_OVERLAP)[1] > 0])
+
+
+def candidates(view: Rgb, stains: Stains) -> tuple[Floats, dict[str, Floats]]:
+    """An outline around every blob, and the evidence for each, under the names of `WEIGHTS`."""
+    seeds = _blobs(stains.haematoxylin)
+    plane, colours, density = outlines.padded(stains.haematoxylin), blurred(view, 1.0), stains.density()
+    polygons, evidence = [], []
+    for batch in np.array_split(seeds, len(seeds) // BATCH + 1):
+        centres = np.clip(
+            _centroids(batch, outlines.trace(plane, batch)[0]), 0, np.array(view.shape[1::-1]) - 1
+        )
+        radii, profiles = outlines.trace(plane, centres)
+        smooth = (2 * radii + np.roll(radii, 1, axis=1) + np.roll(radii, -1, axis=1)) / 4
+        inside = density[_nearest(colours, corners(centres, 0.6 * radii)[:, ::2])].mean(axis=1)
+        outside = density[_nearest(colours, corners(centres, radii + OUTSIDE)[:, ::2])].mean(axis=1)
+        polygons.append(corners(centres, smooth + MARGIN_PX))
+        evidence.append(_shape_evidence(radii, smooth, profiles) | _colour_evidence(inside, outside))
+    return np.concatenate(polygons), {name: np.concatenate([e[name] for e in evidence]) for name in WEIGHTS}
+
+
+def _blobs(plane: Fixed) -> Floats:
+    peaks = np.zeros(plane.shape, np.bool_)
+    for narrow_um, wide_um in BLOB_SCALES_UM:
+        narrow = blurred(plane, narrow_um / VIEW_UM)
+        contrast = cv2.subtract(narrow, blurred(plane, wide_um / VIEW_UM))
+        highest = contrast == cv2.dilate(contrast, np.ones((3, 3), np.uint8))
+        peaks |= (
+            highest
+            & (contrast > int(MIN_BLOB_CONTRAST * UNIT))
+            & (narrow > int((ZERO + MIN_BLOB_LEVEL) * UNIT))
+        )
+    rows, columns = np.divmod(np.flatnonzero(peaks), plane.shape[1])
+    return np.stack([columns, rows], axis=1).astype(np.float64)
+
+
+def _centroids(centres: Floats, radii: Integers) -> Floats:
+    moments = ((radii**3)[..., None] * DIRECTIONS).sum(axis=1)
+    return np.asarray(centres + 2 / 3 * moments / (radii**2).sum(axis=1, keepdims=True))
+
+
+def _shape_evidence(radii: Integers, smooth: Floats, profiles: NDArray[np.float32]) -> dict[str, Floats]:
+    def beyond(offset: int) -> Floats:
+        return np.take_along_axis(profiles, radii[..., None] + offset, axis=2)[..., 0].astype(np.float64)
+
+    fall = beyond(-1) - beyond(1)
+    # The root rewards an edge on every side over a steep one on a few.
+    all_round = np.sqrt(np.maximum(fall, 0)).mean(axis=1)
+    size = np.sqrt((radii**2).mean(axis=1))
+    return {
+        "edge": fall.mean(axis=1),
+        "edge_all_round": all_round,
+        "surroundings": beyond(OUTSIDE).mean(axis=1),
+        "smallness": 1 / size,
+        "largeness": np.maximum(size - LARGE_RADIUS_PX, 0),
+        "faintness": np.maximum(FAINT_EDGE - all_round, 0),
+        "roughness": 4 * np.abs(smooth - radii).mean(axis=1) / size,
+        "mottling": outlines.spread_inside(radii, profiles),
+    }
+
+
+def _colour_evidence(inside: Floats, outside: Floats) -> dict[str, Floats]:
+    """From red, green and blue densities. Red blood cells are as dark as nuclei, and absorb more blue."""
+    return {
+        "yellowness": inside[:, 2] / (inside.sum(axis=1) + 0.05),
+        "darkness": inside[:, 1] - outside[:, 1],
+    }
+
+
+def _nearest(image: NDArray[np.generic], points: Floats) -> NDArray[np.uint8]:
+    height, width = image.shape[:2]
+    x = np.clip(points[..., 0] + 0.5, 0, width - 1).astype(np.intp)
+    y = np.clip(points[..., 1] + 0.5, 0, height - 1).astype(np.intp)
+    return np.asarray(image.reshape(height * width, *image.shape[2:]).take(y * width + x, axis=0))

@@ -1,0 +1,116 @@
+"""Stain densities relative to the field's own darkest pixels, so that fading changes none of them.
+
+Fading toward white multiplies each channel's distance from white, its *ink*, by one factor. Dividing by the
+ink of the darkest pixels removes that factor before any logarithm or threshold sees it.
+
+Planes are 16-bit integers, because OpenCV blurs those to the same bits on every CPU.
+"""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from sgh_build.instruments.segmentation.view import VIEW_UM
+from sgh_build.parts.interfaces import Rgb
+
+Fixed: TypeAlias = NDArray[np.uint16]
+"""A plane in fixed point, `UNIT` to 1."""
+Floats: TypeAlias = NDArray[np.float64]
+
+UNIT = 8192
+DARKEST_SHARE = 0.01
+DARKEST_INK = 0.89
+"""Where the darkest pixels are put, on a scale from white at 0 to black at 1."""
+FAINTEST_INK = 60
+"""In 8-bit levels. A field with nothing darker is not stretched further, which would make nuclei of noise."""
+MIN_TRANSMISSION = 0.05
+
+STAINED_DENSITY = 0.25
+EOSIN_PERCENTILE = 15
+EOSIN_RATIO_RANGE = (0.25, 0.8)
+"""Red over green density of a field's pinkest tissue. Blood lies below the range, and pure nuclei above."""
+EOSIN_REMOVED = 1.1
+MOST_NUCLEAR_REMOVED = 0.8
+"""Where nuclei and cytoplasm have nearly one hue, removing all the eosin would remove the nuclei too."""
+LOWEST_NUCLEAR_RATIO = 0.6
+"""Darkest pixels that are pinker than this are not nuclei."""
+
+GRAIN_UM = 0.35
+NUCLEAR_PERCENTILE = 99.5
+FAINTEST_NUCLEI = 0.4
+"""A field with less haematoxylin than this has few or no nuclei, and is not stretched further."""
+TOE, GAMMA = 0.2, 0.55
+"""The curve that lets a pale nucleus have nearly as strong an edge as a dark one."""
+ZERO = 2.0
+"""Added to a signed plane so that it fits in unsigned integers."""
+
+
+@dataclass(frozen=True)
+class Stains:
+    haematoxylin: Fixed
+    """Less `ZERO`: about 0 in cytoplasm and glass, and 1 in the darkest nuclei."""
+    darkest_ink: float
+    """The green ink of the darkest pixels, in 8-bit levels."""
+
+    def density(self) -> Floats:
+        """The relative optical density of each 8-bit level."""
+        return _density(self.darkest_ink)
+
+
+def separate(view: Rgb) -> Stains:
+    red, green, _ = cv2.split(view)
+    darkest_ink = max(255 - _darkest_level(green), FAINTEST_INK)
+    density = _density(darkest_ink)
+    eosin = _eosin_in_red(density[red[::4, ::4]], density[green[::4, ::4]])
+    plane = cv2.subtract(cv2.LUT(red, fixed(density + ZERO)), cv2.LUT(green, fixed(eosin * density)))
+    plane = blurred(plane, GRAIN_UM / VIEW_UM)
+    nuclear = max(float(np.percentile(plane[::2, ::2], NUCLEAR_PERCENTILE)) / UNIT - ZERO, FAINTEST_NUCLEI)
+    return Stains(_curve(nuclear).take(plane), darkest_ink)
+
+
+def fixed(values: Any) -> Fixed:
+    return np.asarray(np.clip(np.rint(values * UNIT), 0, 65535), np.uint16)
+
+
+def blurred(plane: NDArray[Any], sigma_px: float) -> NDArray[Any]:
+    side = 2 * round(3 * sigma_px) + 1
+    return cv2.GaussianBlur(plane, (side, side), sigma_px)
+
+
+def ramp(values: Any, low: float, high: float) -> Floats:
+    """0 up to `low` and 1 from `high`. Unlike a threshold, it turns a small change into a small change."""
+    return np.asarray(np.minimum(np.maximum((values - low) / (high - low), 0.0), 1.0))
+
+
+def _darkest_level(channel: NDArray[Any]) -> float:
+    """The mean of the darkest pixels, which follows fading more finely than a percentile's whole levels."""
+    wanted = DARKEST_SHARE * channel[::2, ::2].size
+    below = np.cumsum(np.bincount(channel[::2, ::2].ravel(), minlength=256))
+    return float(np.maximum(wanted - below, 0).sum() / wanted)
+
+
+def _density(darkest_ink: float) -> Floats:
+    ink = (255 - np.arange(256)) * DARKEST_INK / darkest_ink
+    # Rounded, since the last bit of a logarithm depends on the CPU.
+    return np.asarray(np.round(-np.log(np.maximum(1 - ink, MIN_TRANSMISSION)), 6))
+
+
+def _eosin_in_red(red: Floats, green: Floats) -> float:
+    """How much of the green density to take from the red, so that haematoxylin alone is left."""
+    stained = green > STAINED_DENSITY
+    if not stained.any():
+        return 0.0
+    red, green = red[stained], green[stained]
+    ratios = red / green
+    pinkest = np.clip(np.percentile(ratios, EOSIN_PERCENTILE), *EOSIN_RATIO_RANGE)
+    nuclear = max(np.median(ratios[red >= np.percentile(red, 98)]), LOWEST_NUCLEAR_RATIO)
+    return float(min(EOSIN_REMOVED * pinkest, MOST_NUCLEAR_REMOVED * nuclear))
+
+
+def _curve(nuclear: float) -> Fixed:
+    level = (np.arange(65536) / UNIT - ZERO) / nuclear
+    bent = np.maximum(level + TOE, 0) ** GAMMA - TOE**GAMMA
+    return fixed(bent / ((1 + TOE) ** GAMMA - TOE**GAMMA) + ZERO)
