@@ -1,5 +1,7 @@
 """The expected failures. Each carries every problem found, and its exit code."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import ClassVar
 
 
@@ -38,3 +40,18 @@ class CannotRun(SghError):
     """Nothing wrong was found, but a model, an extra or a program is missing."""
 
     exit_code = 4
+
+
+class Problems(list[str]):
+    """Collects what is wrong with the input, so that one run reports all of it."""
+
+    @contextmanager
+    def gathered(self) -> Iterator[None]:
+        try:
+            yield
+        except BadInput as error:
+            self.extend(error.problems)
+
+    def raise_any(self) -> None:
+        if self:
+            raise BadInput(*dict.fromkeys(self))

@@ -59,7 +59,10 @@ def _broken_links(manifest: Manifest) -> Iterator[tuple[Keys, str]]:
         if check and relaxation.category in manifest.categories and not check.applies_to(relaxation.category):
             yield ("relaxations", name), f"filter '{relaxation.filter}' does not apply to that category."
     if not manifest.candidates and not any(arm.generator for arm in manifest.arms.values()):
-        yield ("arms",), "there are no candidates. Name a table under `candidates`, or give an arm a `generator`."
+        yield (
+            ("arms",),
+            "there are no candidates. Name a table under `candidates`, or give an arm a `generator`.",
+        )
 
 
 def _links(manifest: Manifest) -> Iterator[tuple[Keys, str, list[str], Collection[str]]]:
@@ -71,7 +74,12 @@ def _links(manifest: Manifest) -> Iterator[tuple[Keys, str, list[str], Collectio
         yield ("relaxations", name, "category"), "category", [relaxation.category], categories
         yield ("relaxations", name, "filter"), "filter", [relaxation.filter], filters
     for index, swap in enumerate(manifest.swaps):
-        yield ("swaps", index, "under"), "relaxation", [swap.under] if swap.under else [], manifest.relaxations
+        yield (
+            ("swaps", index, "under"),
+            "relaxation",
+            [swap.under] if swap.under else [],
+            manifest.relaxations,
+        )
     for name, arm in manifest.arms.items():
         chosen = arm.generator.categories if arm.generator else None
         yield ("arms", name, "generator", "categories"), "category", chosen or [], categories

@@ -105,7 +105,9 @@ class Bag(Model):
     title: Text = Field("Synthetic histology images", description="The crate's name.")
 
 
-PackageColumn: TypeAlias = Literal["file", "id", "label", "category", "width", "height", "um_per_px", "sha256"]
+PackageColumn: TypeAlias = Literal[
+    "file", "id", "label", "category", "width", "height", "um_per_px", "sha256"
+]
 
 
 # Plain enough to need no escaping in a zip, a bag, a URL or a shell.
@@ -165,7 +167,9 @@ class Manifest(Model):
     rejects: list[Reject] = Field([], description="Appended to those of an extended manifest.")
     relaxations: dict[str, Relaxation] = Field({}, description="Tried in order, each on its own.")
     swaps: list[Swap] = Field([], description="Applied in order, after those of an extended manifest.")
-    instruments: Annotated[dict[str, Settings], Unordered] = Field({}, description="Parameters, by instrument.")
+    instruments: Annotated[dict[str, Settings], Unordered] = Field(
+        {}, description="Parameters, by instrument."
+    )
     screens: Annotated[dict[str, Settings], Unordered] = Field(
         {}, description="Parameters, by screen. Naming a screen adds it to the three that always run."
     )

@@ -104,6 +104,8 @@ class ScreenPart(Part):
     """What a clean result leaves open."""
     splits_by_reference: bool = False
     """Whether the references may be searched in separate groups, and the results merged."""
+    exact_from: tuple[str, str] | None = None
+    """A metric that is exact only from some threshold up, and the parameter that holds the threshold."""
 
     def create(self, parameters: Parameters, um_per_px: float) -> "interfaces.Screen":
         return cast("interfaces.Screen", self._create(parameters, um_per_px))

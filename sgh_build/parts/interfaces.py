@@ -88,7 +88,10 @@ class Prepares:
     """A part that learns from the references once, and is then applied to each image."""
 
     def models(self) -> Mapping[str, str]:
-        """The digest of each model in use, by role. A missing model raises `CannotRun`."""
+        """The digest of each model in use, by role. A missing model raises `CannotRun`.
+
+        Only a part that declares an `extra` is asked.
+        """
         return {}
 
     def describe(self, rgb: Rgb) -> Arrays:
@@ -122,7 +125,7 @@ class Match:
     fails: bool
     """Whether a final with this finding fails the build. True for every copy."""
     turn: int = 0
-    """Brings the reference's box to the candidate's view: `np.rot90` by `turn % 4`, then `np.fliplr` from 4 up."""
+    """Brings the reference's box to the candidate's view: `rot90` by `turn % 4`, then `fliplr` from 4 up."""
 
 
 @dataclass(frozen=True)
@@ -169,7 +172,7 @@ class Generator(Prepares):
     """Created once for each point of an arm's grid. It is given one category's training references."""
 
     def preparation(self) -> Details:
-        """The parameters that `describe` and `prepare` depend on, so that grid points can share their work."""
+        """The parameters that `describe` and `prepare` depend on, so that grid points share their work."""
         return {}
 
     def generate(

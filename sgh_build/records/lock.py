@@ -14,7 +14,9 @@ from sgh_build.values import Model, Sha256
 class Inputs(Model):
     """By path, relative to the manifest."""
 
-    tables: dict[str, Sha256] = Field(description="Of the cells, so that saving a table anew changes nothing.")
+    tables: dict[str, Sha256] = Field(
+        description="Of the cells, so that saving a table anew changes nothing."
+    )
     files: dict[str, Sha256 | None] = Field(description="Of the bytes. Null for a file that was not there.")
 
 

@@ -39,7 +39,9 @@ def _clash(entry: Entry, others: Sequence[Entry], field: str) -> str | None:
     return twin and f"same {field} as {twin.id}"
 
 
-def _over_quota(entry: Entry, others: Sequence[Entry], quota: int, where: Mapping[str, list[str]]) -> str | None:
+def _over_quota(
+    entry: Entry, others: Sequence[Entry], quota: int, where: Mapping[str, list[str]]
+) -> str | None:
     def matches(candidate: Entry) -> bool:
         return all(candidate.identity(field) in map(identity, values) for field, values in where.items())
 

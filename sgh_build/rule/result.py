@@ -56,4 +56,6 @@ class Selection(Model):
     limits: list[Limit]
     walk: list[Rung]
     excluded: dict[str, str] = Field(description="Candidates that never entered the pool, and why.")
-    faults: list[str] = Field(description="Short categories and refused swaps. The finals stand only without.")
+    faults: list[str] = Field(
+        description="Short categories and refused swaps. The finals stand only without."
+    )

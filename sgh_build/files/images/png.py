@@ -24,10 +24,15 @@ def encode_png(rgb: Pixels, um_per_px: float | None) -> bytes:
     height, width = rgb.shape[:2]
     chunks = [(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, _GREY if rgb.ndim == 2 else _RGB, 0, 0, 0))]
     if um_per_px is not None:
-        per_metre = round(1e6 / um_per_px)
-        chunks.append((b"pHYs", struct.pack(">IIB", per_metre, per_metre, _METRE)))
+        chunks.append((b"pHYs", scale_chunk(um_per_px)))
     chunks += [(b"IDAT", _compressed(rgb.reshape(height, -1))), (b"IEND", b"")]
     return b"".join([SIGNATURE, *(piece for kind, body in chunks for piece in _framed(kind, body))])
+
+
+def scale_chunk(um_per_px: float) -> bytes:
+    """The content of the pHYs chunk that states a scale."""
+    per_metre = round(1e6 / um_per_px)
+    return struct.pack(">IIB", per_metre, per_metre, _METRE)
 
 
 def _compressed(rows: Pixels) -> bytes:

@@ -44,4 +44,5 @@ WINDOWS = ScreenPart(
         "redrawn. A high correlation alone is no copy: one nucleus looks much like another."
     ),
     splits_by_reference=True,
+    exact_from=("ncc_max", "threshold"),
 )

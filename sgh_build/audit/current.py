@@ -1,0 +1,29 @@
+"""Whether a lock is still that of its manifest and tables."""
+
+from collections.abc import Iterator
+
+from sgh_build.gates.report import Fault
+from sgh_build.manifest.meaning import meaning
+from sgh_build.manifest.study import Study, load_study
+from sgh_build.project import Project
+from sgh_build.records.differences import differences
+from sgh_build.records.lock import Lock
+from sgh_build.records.storage import read_lock
+
+
+def current_lock(project: Project) -> Lock | None:
+    """The project's lock, unless there is none or the manifest or a table has changed since."""
+    study = load_study(project.manifest)
+    lock = read_lock(project) if project.lock.exists() else None
+    return None if lock is None or any(changes_since(lock, study)) else lock
+
+
+def changes_since(lock: Lock, study: Study) -> Iterator[Fault]:
+    for difference in differences(meaning(lock.manifest), meaning(study.manifest)):
+        problem = f"not what was built: {difference.tell('in the lock', 'here')}."
+        yield Fault(path=study.project.manifest.name, problem=problem)
+    for name in sorted(lock.inputs.tables.keys() | study.table_digests.keys()):
+        if lock.inputs.tables.get(name) != study.table_digests.get(name):
+            yield Fault(
+                path=name, problem="not what was built: its cells differ from those that the lock records."
+            )

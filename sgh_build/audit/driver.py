@@ -1,0 +1,182 @@
+"""The driver that compares: it carries steps out again, and hands on the results that are on record."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from sgh_build.audit.comparing import mismatches
+from sgh_build.audit.integrity import Hashed
+from sgh_build.audit.result import Depth, Findings
+from sgh_build.errors import CannotRun, SghError
+from sgh_build.files.digests import readable_digests
+from sgh_build.options import Options
+from sgh_build.parts.declaration import GeneratorPart
+from sgh_build.pipeline.bench import Identify
+from sgh_build.pipeline.driver import Driver, Work, attempt, succeeded
+from sgh_build.pipeline.generating import Generate
+from sgh_build.pipeline.images import ImageFile
+from sgh_build.pipeline.instrument_steps import ApplyFit, Fit
+from sgh_build.pipeline.step import Step
+from sgh_build.pipeline.store import Store
+from sgh_build.pipeline.versions import versions
+from sgh_build.pipeline.workers import Workers
+from sgh_build.project import Project
+from sgh_build.records.differences import differences
+from sgh_build.records.lock import Lock
+from sgh_build.records.results import Fitted, Made, Measured, PartRecord, Result, ScreenRecord, Stored
+from sgh_build.report import REPORT
+from sgh_build.values import Model
+
+R = TypeVar("R", bound=Model)
+
+
+class AuditDriver(Driver):
+    """Handing on the recorded result keeps what follows exact, so the files can be compared byte for byte."""
+
+    def __init__(
+        self,
+        store: Store,
+        workers: Workers,
+        *,
+        project: Project,
+        lock: Lock,
+        hashed: Hashed,
+        depth: Depth,
+        options: Options,
+        findings: Findings,
+    ) -> None:
+        super().__init__(store, workers)
+        self._lock_name, self._lock, self._hashed = project.settled_lock.name, lock, hashed
+        self._depth, self._options, self._findings = depth, options, findings
+        self._in_question = {pick.id for pick in lock.selection.finals} | lock.selection.excluded.keys()
+        self._outputs = {digest: name for name, digest in lock.outputs.items()}
+        self.unavailable: set[str] = set()
+        """Parts that cannot run here as they ran for the build."""
+        self.near_misses: dict[str, Result] = {}
+        """By label: the fresh results that differ from the record, but inside the tolerance."""
+
+    def digests(self, paths: Sequence[Path]) -> list[str | None]:
+        new = [path for path in paths if path not in self._hashed.digests]
+        self._hashed.digests.update(zip(new, readable_digests(new, self._options.jobs), strict=True))
+        return [self._hashed.digests[path] for path in paths]
+
+    def image(self, stored: Stored) -> ImageFile:
+        """Later steps read the build's own files, as they are now."""
+        name = self._outputs.get(stored.file_sha256, "")
+        digest = self._hashed.digest(name)
+        return ImageFile(self._hashed.build[name], digest) if digest else super().image(stored)
+
+    def _settle(self, title: str, steps: Sequence[Step[R]], work: Work) -> list[R]:
+        new = {step.label: step for step in steps if step.label not in self.results}
+        due = [step for step in new.values() if self._is_due(step)]
+        outcomes = dict(zip((step.label for step in due), self.compute(title, due, work), strict=True))
+        settled = {label: self._compare(step, outcomes.get(label)) for label, step in new.items()}
+        return cast("list[R]", [settled.get(step.label) or self.results[step.label] for step in steps])
+
+    def _on_record(self, step: Step[Any]) -> Result | None:
+        result = self._lock.steps.get(step.label)
+        return result if isinstance(result, step.gives) else None
+
+    def _is_due(self, step: Step[Any]) -> bool:
+        stored = self._on_record(step)
+        if (
+            isinstance(step, Generate)
+            and step.tool.part.needs == "commands"
+            and not self._options.allow_commands
+        ):
+            return False
+        if stored is None:
+            return True
+        if isinstance(step, Identify) and isinstance(stored, PartRecord):
+            unused = isinstance(step.part, GeneratorPart) and self._depth != "full"
+            return stored.version == step.part.version and not unused
+        if step.uses and step.uses.part.name in self.unavailable:
+            return False
+        if self._depth == "full" or isinstance(step, ApplyFit):
+            return True
+        needs_model = isinstance(step, Generate) and step.tool.part.needs == "models"
+        return not needs_model and (step.about.kind != "candidate" or step.about.name in self._in_question)
+
+    def _compare(self, step: Step[Any], outcome: Model | SghError | None) -> Result:
+        stored, fresh = self._on_record(step), cast("Result | SghError | None", outcome)
+        if stored is None:
+            if step.about.kind != "picture" or REPORT.name not in self.unavailable:
+                self._findings.fault(self._lock_name, f"there is no record of this step: {step.label}.")
+            if fresh is None or isinstance(fresh, SghError):
+                raise fresh or CannotRun(
+                    f"{step.about} is made by a program. To run it, add --allow-commands."
+                )
+            return fresh
+        if isinstance(step, Identify) and isinstance(stored, PartRecord):
+            self._compare_part(step, stored, fresh)
+        elif fresh is not None:
+            self._compare_result(step, stored, fresh)
+        if isinstance(stored, Made) and stored.recipe != step.key:
+            self._fault(step, "it was made from other parameters or references than the manifest gives")
+        return stored
+
+    def _compare_result(self, step: Step[Any], stored: Result, fresh: Result | SghError) -> None:
+        problems = fresh if isinstance(fresh, SghError) else attempt(mismatches, step, stored, fresh, self)
+        if isinstance(problems, CannotRun):
+            self._findings.unchecked += problems.problems
+        elif isinstance(problems, SghError):
+            self._fault(step, f"it cannot be worked out again: {str(problems).rstrip('.')}")
+        elif problems and isinstance(step, Fit) and self._fitted_by_another_release():
+            self._findings.unchecked.append(
+                f"{step.label}: the lock names another scikit-learn, and {problems[0]}. Values were checked "
+                "against the stored fit. Install the lock's version to check the fit itself."
+            )
+        else:
+            self._findings.redone.add(step.label)
+            for problem in problems:
+                self._fault(step, problem)
+            if not problems and fresh != stored and isinstance(fresh, Measured | ScreenRecord | Fitted):
+                self.near_misses[step.label] = fresh
+
+    def _fitted_by_another_release(self) -> bool:
+        return self._lock.versions.get("scikit-learn") != versions(models=False).get("scikit-learn")
+
+    def _compare_part(self, step: Identify, stored: PartRecord, fresh: Result | SghError | None) -> None:
+        part, declared = step.part, step.declared()
+        if stored.version != part.version:
+            why = f"the lock names version {stored.version}, and this is version {part.version}"
+        elif isinstance(fresh, SghError):
+            why = str(fresh).rstrip(".")
+        elif isinstance(fresh, PartRecord) and fresh.models != stored.models:
+            why = "the models here are not those that the lock names"
+        else:
+            why = ""
+        if why:
+            self.unavailable.add(part.name)
+            self._findings.unchecked.append(f"Nothing from {part.name} was worked out again: {why}.")
+        if stored.version == part.version:
+            for difference in differences(*(it.model_dump(exclude={"models"}) for it in (stored, declared))):
+                self._fault(step, difference.tell("on record", "by the manifest"))
+
+    def _fault(self, step: Step[Any], problem: str) -> None:
+        self._findings.fault(step.about.file or self._lock_name, f"{step.label}: {problem}.")
+
+
+class SecondOpinion(Driver):
+    """Hands on the fresh results instead, to see whether the rule would choose the same with them."""
+
+    def __init__(self, audit: AuditDriver) -> None:
+        super().__init__(audit.store, audit.workers)
+        self._audit = audit
+        self._given = audit.results | audit.near_misses
+
+    def digests(self, paths: Sequence[Path]) -> list[str | None]:
+        return self._audit.digests(paths)
+
+    def image(self, stored: Stored) -> ImageFile:
+        return self._audit.image(stored)
+
+    def _settle(self, title: str, steps: Sequence[Step[R]], work: Work) -> list[R]:
+        due = [step for step in steps if step.label not in self._given or self._follows_from_values(step)]
+        outcomes = dict(
+            zip((step.label for step in due), succeeded(self.compute(title, due, work)), strict=True)
+        )
+        return cast("list[R]", [outcomes.get(step.label) or self._given[step.label] for step in steps])
+
+    def _follows_from_values(self, step: Step[Any]) -> bool:
+        return isinstance(step, ApplyFit) and step.tool.part.name not in self._audit.unavailable

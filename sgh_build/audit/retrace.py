@@ -1,0 +1,164 @@
+"""The default and full depths: running the build's own stages, and comparing all that they give."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice, zip_longest
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sgh_build.audit.driver import AuditDriver, SecondOpinion
+from sgh_build.audit.integrity import Hashed, how_changed, pixel_digests
+from sgh_build.audit.result import Depth, Findings
+from sgh_build.building.contents import Contents, contents_of
+from sgh_build.errors import BadInput
+from sgh_build.files.images import png_chunks
+from sgh_build.files.images.png import scale_chunk
+from sgh_build.manifest.study import Study
+from sgh_build.options import Options
+from sgh_build.pipeline.bench import Bench
+from sgh_build.pipeline.deciding import decide
+from sgh_build.pipeline.store import Store
+from sgh_build.pipeline.workers import Workers, start_workers
+from sgh_build.records.differences import differences, quote
+from sgh_build.records.lock import Lock
+from sgh_build.records.results import Stored
+from sgh_build.report import REPORT
+
+_DIFFERENCES_SHOWN = 8
+
+
+def retrace(
+    study: Study, lock: Lock, hashed: Hashed, depth: Depth, options: Options, findings: Findings
+) -> None:
+    with (
+        TemporaryDirectory(prefix="sgh-audit-") as scratch,
+        start_workers(options) as workers,
+        findings.from_errors(study.project.manifest.name),
+    ):
+        driver = AuditDriver(
+            Store(Path(scratch)),
+            workers,
+            project=study.project,
+            lock=lock,
+            hashed=hashed,
+            depth=depth,
+            options=options,
+            findings=findings,
+        )
+        contents = contents_of(Bench(study, driver))
+        with_reports = REPORT.name not in driver.unavailable
+        _compare_locks(study, lock, contents.lock, with_reports, findings)
+        _compare_files(study, contents, hashed, with_reports, findings)
+        _check_images(study, contents, hashed, depth, workers, findings)
+        if driver.near_misses:
+            _check_choice_is_robust(study, lock, driver, findings)
+
+
+def _compare_locks(study: Study, stored: Lock, fresh: Lock, with_reports: bool, findings: Findings) -> None:
+    name = study.project.settled_lock.name
+    for part in ("selection", "finals", "faults", "inputs"):
+        one, other = (lock.model_dump(mode="json", include={part}) for lock in (stored, fresh))
+        for difference in islice(differences(one, other), _DIFFERENCES_SHOWN):
+            findings.fault(name, f"{difference.tell('on record', 'when the build is retraced')}.")
+    if with_reports:
+        for label in sorted(stored.steps.keys() - fresh.steps.keys()):
+            findings.fault(name, f"it records a step that this study does not have: {label}.")
+        for file in sorted(stored.outputs.keys() - fresh.outputs.keys()):
+            findings.fault(
+                study.project.name_of(file), "extra: it is listed, but no build of this study makes it."
+            )
+
+
+def _compare_files(
+    study: Study, contents: Contents, hashed: Hashed, with_reports: bool, findings: Findings
+) -> None:
+    for name, content in (contents.files if with_reports else contents.data).items():
+        path, digest = study.project.name_of(name), hashed.digest(name)
+        if digest is None:
+            findings.fault(path, "missing: a build of this study makes it.")
+        elif isinstance(content, Stored):
+            if digest != content.file_sha256:
+                how = how_changed(hashed.build[name], content.file_sha256, content.pixel_sha256)
+                findings.fault(path, f"it is not the file that the lock's steps made for this place.{how}")
+        else:
+            findings.rewritten.add(name)
+            if digest != contents.lock.outputs[name]:
+                for problem in _text_differences(name, hashed.build[name].read_bytes(), content):
+                    findings.fault(path, f"it does not follow from the data: {problem}.")
+
+
+def _text_differences(name: str, found: bytes, expected: bytes) -> list[str]:
+    if name.endswith(".json"):
+        try:
+            told = [
+                it.tell("here", "by the data") for it in differences(json.loads(found), json.loads(expected))
+            ]
+        except (ValueError, RecursionError):
+            told = []
+    else:
+        lines = zip_longest(
+            found.decode(errors="replace").splitlines(), expected.decode().splitlines(), fillvalue=""
+        )
+        told = [_line_difference(number, *pair) for number, pair in enumerate(lines, 1) if pair[0] != pair[1]]
+    return told[:_DIFFERENCES_SHOWN] or ["its bytes differ"]
+
+
+def _line_difference(number: int, found: str, expected: str) -> str:
+    same = next((at for at, pair in enumerate(zip(found, expected, strict=False)) if pair[0] != pair[1]), 0)
+    start = max(0, same - 30)
+    return f"line {number} has {quote(found[start:])}, where the data gives {quote(expected[start:])}"
+
+
+def _check_images(
+    study: Study, contents: Contents, hashed: Hashed, depth: Depth, workers: Workers, findings: Findings
+) -> None:
+    """Steps were compared by the pixel digests on record. This ties those digests to the files."""
+    in_use = {final.source.pixel_sha256 for final in contents.lock.finals}
+    images = {
+        name: stored
+        for name, stored in contents.files.items()
+        if isinstance(stored, Stored) and hashed.digest(name)
+        if depth == "full" or not name.startswith("candidates/") or stored.pixel_sha256 in in_use
+    }
+    um_per_px = study.manifest.canvas.um_per_px
+    tasks = [
+        partial(_image_problems, hashed.build[name], stored, um_per_px if name in contents.data else None)
+        for name, stored in images.items()
+    ]
+    names = list(images)
+    for place, problems in sorted(workers.run("Checking pixels", tasks)):
+        for problem in problems:
+            findings.fault(study.project.name_of(names[place]), problem)
+
+
+def _image_problems(path: Path, stored: Stored, um_per_px: float | None) -> list[str]:
+    try:
+        return list(_flaws(path, stored, um_per_px))
+    except BadInput as error:
+        return [str(error).removeprefix(f"{path}: ")]
+
+
+def _flaws(path: Path, stored: Stored, um_per_px: float | None) -> Iterator[str]:
+    if stored.pixel_sha256 not in pixel_digests(path):
+        yield "its pixels are not those on record."
+    chunks = png_chunks(path.read_bytes(), str(path))
+    if foreign := sorted({kind for kind, _ in chunks} - {"IHDR", "pHYs", "IDAT", "IEND"}):
+        yield f"it carries chunks that no build writes: {', '.join(foreign)}."
+    if um_per_px and [body for kind, body in chunks if kind == "pHYs"] != [scale_chunk(um_per_px)]:
+        yield f"it does not state the canvas's scale of {um_per_px:g} µm/px."
+
+
+def _check_choice_is_robust(study: Study, lock: Lock, driver: AuditDriver, findings: Findings) -> None:
+    findings.notes.append(
+        f"{len(driver.near_misses)} results differ from the record, within their tolerance."
+    )
+    again = decide(Bench(study, SecondOpinion(driver)), shipping=True).selection
+    theirs = {pick.slot: pick for pick in again.finals}
+    moved = [f"slot {it.slot} ({it.id})" for it in lock.selection.finals if theirs.get(it.slot) != it]
+    if moved or again.faults:
+        findings.fault(
+            study.project.settled_lock.name,
+            "values differ from the record within their tolerance, but enough to change the selection: "
+            f"{', '.join(moved) or again.faults[0]}. They are those of: {'; '.join(sorted(driver.near_misses)[:8])}.",
+        )

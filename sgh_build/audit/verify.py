@@ -1,0 +1,86 @@
+"""`verify` for a project."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from sgh_build.audit.current import changes_since
+from sgh_build.audit.integrity import check_integrity
+from sgh_build.audit.result import Audit, Depth, Findings
+from sgh_build.audit.tally import tally
+from sgh_build.gates import review_gates
+from sgh_build.manifest.study import Study, load_study
+from sgh_build.options import Options
+from sgh_build.pipeline.versions import versions
+from sgh_build.project import Project
+from sgh_build.records.lock import Lock
+from sgh_build.records.storage import read_lock
+from sgh_build.values import counted
+
+
+def verify_project(
+    manifest: Path | str,
+    *,
+    depth: Depth = "default",
+    signers: Path | None = None,
+    options: Options | None = None,
+) -> Audit:
+    """Audit a build. It reads no cache and writes nothing into the project, and reports every fault at once.
+
+    `signers` is the auditor's own list of keys, trusted in place of the author's.
+    """
+    project, options, findings = Project(Path(manifest)), options or Options(), Findings()
+    study, lock = _open(project, findings)
+    hashed = check_integrity(project, study, lock, options.jobs, findings)
+    gates = None
+    if study and lock:
+        findings.faults += changes_since(lock, study)
+        if depth != "quick":
+            from sgh_build.audit.retrace import retrace  # The quick depth loads no imaging library.
+
+            retrace(study, lock, hashed, depth, options, findings)
+        findings.notes += _limits(study)
+        with findings.from_errors(project.gates.name):
+            gates = review_gates(project, study.manifest, lock, signers=signers, at="recorded")
+            findings.faults += gates.faults
+    if lock:
+        for fault in lock.faults:
+            findings.fault(project.settled_lock.name, fault)
+        if findings.faults or findings.unchecked:
+            findings.notes += _other_versions(lock)
+    return Audit(
+        depth=depth,
+        faults=list(dict.fromkeys(findings.faults)),
+        unchecked=list(dict.fromkeys(findings.unchecked)),
+        notes=findings.notes,
+        checked=tally(study, lock, findings) if lock else {},
+        gates=gates,
+        lock=lock,
+    )
+
+
+def _open(project: Project, findings: Findings) -> tuple[Study | None, Lock | None]:
+    """Once there is a build to audit, a manifest or a lock that cannot be read is a fault among others."""
+    if not project.manifest.is_file() or not (project.lock.exists() or project.build.exists()):
+        return load_study(project.manifest), read_lock(project)
+    study = lock = None
+    with findings.from_errors(project.manifest.name):
+        study = load_study(project.manifest)
+    with findings.from_errors(project.settled_lock.name):
+        lock = read_lock(project)
+    return study, lock
+
+
+def _limits(study: Study) -> Iterator[str]:
+    if declared := [*study.origins.declared, *study.origins.declared_pairs]:
+        yield f"Only declared in tables, and never measured: {', '.join(declared)}."
+    if bare := sum(not row.file for row in study.references.values()):
+        yield f"No final was screened against the {counted(bare, 'reference')} without a file."
+    if not study.references:
+        yield "The manifest names no references, so the finals were screened against nothing."
+
+
+def _other_versions(lock: Lock) -> Iterator[str]:
+    here = versions(models=True)
+    for name, version in lock.versions.items():
+        if here.get(name) != version:
+            yield f"The build was made with {name} {version}, and this machine has {here.get(name, 'none')}."

@@ -1,0 +1,1 @@
+"""What a build consists of, and putting it in place."""

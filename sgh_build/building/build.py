@@ -1,0 +1,62 @@
+"""`build`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from sgh_build.building.contents import contents_of
+from sgh_build.building.ownership import check_output_folders
+from sgh_build.building.publish import publish, settle
+from sgh_build.gates import GateReport, write_pending
+from sgh_build.manifest.study import Study, load_study
+from sgh_build.options import Options
+from sgh_build.pipeline.bench import Bench
+from sgh_build.pipeline.caching import caching_driver
+from sgh_build.project import Project
+from sgh_build.records.lock import Lock
+
+
+@dataclass(frozen=True)
+class Built:
+    study: Study
+    lock: Lock
+    """Its `faults` lists the checks that the finals fail. With any, the build cannot be packaged."""
+    gates: GateReport
+    changed: bool
+    """False if the lock and the build folder were already as they should be."""
+
+
+def build(manifest: Path | str, options: Options | None = None) -> Built:
+    """Make or reuse everything that a manifest asks for, and write its lock and build folder.
+
+    A rule that cannot be filled, or a refused swap, raises `CheckFailed` and leaves the last build in place.
+    """
+    options = options or Options()
+    study = load_study(Path(manifest))
+    project = study.project
+    check_output_folders(study)
+    with caching_driver(project.cache, options, project) as driver, _alone(project, options):
+        settle(project)
+        contents = contents_of(Bench(study, driver))
+        check_output_folders(study)  # Again, since hours may have passed.
+        changed = publish(project, contents, driver)
+        return Built(study, contents.lock, write_pending(project, study.manifest, contents.lock), changed)
+
+
+@contextmanager
+def _alone(project: Project, options: Options) -> Iterator[None]:
+    """A second build of one manifest waits, and then finds its work in the cache."""
+    lock = FileLock(project.cache / f"{project.manifest.stem}.busy")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        if options.progress:
+            options.progress("Waiting for another build", 0, 1)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,80 @@
+"""The files and the lock that a study gives. `build` writes these, and `verify` compares them."""
+
+from dataclasses import dataclass
+
+from sgh_build.building.tables import heldout_table, metadata_table, pool_table
+from sgh_build.files.digests import digest_bytes
+from sgh_build.pipeline.bench import Bench
+from sgh_build.pipeline.outcome import Files, Outcome, run_stages
+from sgh_build.pipeline.provenance import generated_name
+from sgh_build.pipeline.versions import versions
+from sgh_build.records.account import Fits
+from sgh_build.records.lock import Inputs, Lock
+from sgh_build.records.results import Stored
+from sgh_build.records.storage import record_bytes
+from sgh_build.report import REPORT
+from sgh_build.report.files import report_files
+
+
+@dataclass(frozen=True)
+class Contents:
+    lock: Lock
+    data: Files
+    """Images, provenance and tables."""
+    reports: Files
+
+    @property
+    def files(self) -> Files:
+        return self.data | self.reports
+
+
+def contents_of(bench: Bench) -> Contents:
+    outcome = run_stages(bench)
+    data = _images(outcome) | _records(outcome)
+    bench.tool(REPORT)
+    reports = report_files(outcome)
+    lock = Lock(
+        versions=versions(models=any(tool.part.extra for tool in bench.tools.values())),
+        manifest=bench.study.manifest,
+        inputs=Inputs(tables=bench.study.table_digests, files=dict(sorted(bench.input_files.items()))),
+        selection=outcome.decision.selection,
+        finals=outcome.provenance,
+        faults=outcome.faults,
+        outputs={
+            name: content.file_sha256 if isinstance(content, Stored) else digest_bytes(content)
+            for name, content in sorted((data | reports).items())
+        },
+        steps=dict(sorted(bench.driver.results.items())),
+    )
+    return Contents(lock, data, reports)
+
+
+def _images(outcome: Outcome) -> Files:
+    files: Files = {}
+    for sample in outcome.decision.shelf.candidates.values():
+        if sample.made:
+            files[generated_name(sample)] = sample.made.image
+            if sample.made.label_map:
+                files[generated_name(sample, "label-maps")] = sample.made.label_map
+    for final, record in zip(outcome.finals, outcome.provenance, strict=True):
+        files[record.image.file] = final.shipped
+        files |= {overlay.original: final.original for overlay in record.overlays}
+    return files
+
+
+def _records(outcome: Outcome) -> Files:
+    files: Files = {
+        "metadata.csv": metadata_table(outcome.provenance),
+        "selection/pool.csv": pool_table(outcome.decision),
+        "selection/heldout.csv": heldout_table(outcome.decision),
+    }
+    for record in outcome.provenance:
+        files[f"provenance/slot-{record.slot:02}.json"] = record_bytes(record)
+        files |= {f"overlay/slot-{record.slot:02}.{it.name}.json": record_bytes(it) for it in record.overlays}
+    if fitted := sorted(outcome.decision.measurements.fits.items()):
+        fits = {
+            part: {category: it.fit for (own, category), it in fitted if own == part}
+            for (part, _), _ in fitted
+        }
+        files["selection/fits.json"] = record_bytes(Fits(fits=fits))
+    return files

@@ -1,0 +1,111 @@
+"""The command line: a thin layer that parses, calls the library and prints."""
+
+import pkgutil
+from typing import Any, NamedTuple
+
+import click
+
+from sgh_build.errors import BadInput, SghError
+from sgh_build.version import __version__
+
+_PROBLEMS_SHOWN = 200
+_INTERRUPTED = 130
+
+
+class _Entry(NamedTuple):
+    module: str
+    summary: str
+
+
+COMMANDS = {
+    "Start": {
+        "demo": _Entry("starting", "Make and build a small project from nothing."),
+        "init": _Entry("starting", "Write a manifest and tables from folders of images."),
+        "references": _Entry("references", "Cut reference fields from whole slides."),
+    },
+    "Choose and build": {
+        "select": _Entry("select", "Apply the rule and show the finals."),
+        "explain": _Entry("explain", "Say why a candidate is in or out, or what could take a slot."),
+        "build": _Entry("build", "Make or reuse everything, and write the lock and build/."),
+        "diff": _Entry("diff", "Compare two manifests or locks, and say what follows."),
+    },
+    "Audit and release": {
+        "verify": _Entry("verify", "Audit a build or a package."),
+        "review": _Entry("review", "Write the page that a signer opens in a browser."),
+        "gates": _Entry("gates", "Show who must still sign, and manage signers."),
+        "sign": _Entry("gates", "Approve or reject, at a terminal."),
+        "package": _Entry("package", "Write the anonymised package, once every gate is signed."),
+    },
+    "Decide beforehand": {
+        "freeze": _Entry("history", "Fix the rule before the results are seen."),
+        "amend": _Entry("history", "Put a change to a frozen rule on record."),
+        "protocol": _Entry("protocol", "Run a protocol's evidence gates and sealed outcomes."),
+    },
+    "Tools": {
+        "measure": _Entry("standalone", "Measure any images."),
+        "screen": _Entry("standalone", "Screen any images against real ones."),
+        "evaluate": _Entry("evaluate", "Compare the arms of a sweep."),
+        "train-adapter": _Entry("adapter", "Train the adapter that makes diffusion follow a label map."),
+        "cache": _Entry("cache", "Show or trim a project's cache."),
+    },
+}
+_ENTRIES = {name: entry for section in COMMANDS.values() for name, entry in section.items()}
+
+
+class _Commands(click.Group):
+    """Loads only the command that runs, and turns expected failures into messages and exit codes."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_ENTRIES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _ENTRIES:
+            return None
+        command: click.Command = pkgutil.resolve_name(
+            f"sgh_build.cli.{_ENTRIES[cmd_name].module}:{cmd_name.replace('-', '_')}"
+        )
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{name:14}", entry.summary) for name, entry in section.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SghError as error:
+            _tell(error)
+            ctx.exit(error.exit_code)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            _tell(
+                BadInput(
+                    f"{error.filename or 'A file'}: {error.strerror or error}. Mend that and run it again."
+                )
+            )
+            ctx.exit(BadInput.exit_code)
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted. Finished work is kept: run the command again to go on.", err=True)
+            ctx.exit(_INTERRUPTED)
+
+
+def _tell(error: SghError) -> None:
+    from sgh_build.cli.common import printable
+
+    for problem in error.problems[:_PROBLEMS_SHOWN]:
+        click.echo(printable(problem), err=True)
+    if len(error.problems) > _PROBLEMS_SHOWN:
+        click.echo(f"… and {len(error.problems) - _PROBLEMS_SHOWN:,} more.", err=True)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(__version__, prog_name="sgh-build")
+def main() -> None:
+    """Select, audit, sign and package synthetic histology images from one manifest.
+
+    Exit codes: 0 fine, 1 a check failed, 2 bad input, 3 a human gate is open, 4 a check could not run.
+    """

@@ -1,0 +1,81 @@
+"""`build`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from sgh_build.cli.common import (
+    command_line,
+    heading,
+    json_option,
+    manifest_argument,
+    print_json,
+    print_table,
+    say,
+    with_options,
+)
+from sgh_build.errors import CheckFailed
+from sgh_build.options import Options
+
+if TYPE_CHECKING:
+    from sgh_build.building.build import Built
+
+
+@click.command()
+@manifest_argument
+@json_option
+@with_options
+def build(manifest: Path, as_json: bool, options: Options) -> None:
+    """Make or reuse everything that the manifest asks for, and write the lock and build/.
+
+    If a final fails a screen, the build is still written so that it can be reviewed, and the exit code is 1.
+    """
+    from sgh_build.building.build import build as run_build
+
+    built = run_build(manifest, options)
+    if as_json:
+        selection = built.lock.selection.model_dump(mode="json", include={"finals", "excluded", "rests_on"})
+        print_json(
+            {
+                "passed": not built.lock.faults,
+                "changed": built.changed,
+                "faults": built.lock.faults,
+                **selection,
+            }
+        )
+    else:
+        print_built(built)
+        if not built.lock.faults:
+            say(f"Next: {command_line('verify', manifest)}, then {command_line('gates', manifest)}")
+    if built.lock.faults:
+        raise CheckFailed(*built.lock.faults, "The build is written for review, and cannot be packaged.")
+
+
+def print_built(built: "Built") -> None:
+    from sgh_build.cli.selection_view import print_excluded, print_rests_on
+
+    project = built.study.project
+    heading("Finals")
+    print_table(
+        ["slot", "category", "candidate", "provenance", "screens"],
+        [
+            [
+                final.slot,
+                final.category,
+                final.id,
+                final.provenance,
+                ", ".join(
+                    f"{name} FAILS" if any(match.fails for match in screen.matches) else name
+                    for name, screen in final.screens.items()
+                    if screen.references
+                )
+                or "no references",
+            ]
+            for final in built.lock.finals
+        ],
+    )
+    print_excluded(built.lock.selection.excluded)
+    print_rests_on(built.study, built.lock.selection)
+    say(f"\n{'Wrote' if built.changed else 'Unchanged:'} {project.build} and {project.lock}.")
+    say(built.gates.summary)

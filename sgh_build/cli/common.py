@@ -1,0 +1,114 @@
+"""The options and the printing that commands share. Users' text is never read as markup."""
+
+import json
+import re
+import shlex
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sgh_build.options import Options, Progress, usable_cores
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+    from rich.console import Console
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_NUMBER = re.compile(r"[+\-−]?[0-9][0-9,.]*%?|–|")
+_PIPED_WIDTH = 200
+
+manifest_argument = click.argument("manifest", type=click.Path(path_type=Path))
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone on standard output.")
+
+
+def with_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add --jobs, --scheduler and --allow-commands, and pass them on as `options`."""
+
+    @click.option(
+        "--jobs", "-j", type=click.IntRange(1, 1024), metavar="N", help="Workers. Default: one a core."
+    )
+    @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+    @click.option("--allow-commands", is_flag=True, help="Run the programs that the manifest names.")
+    @wraps(command)
+    def run(jobs: int | None, scheduler: str | None, allow_commands: bool, **others: Any) -> None:
+        with progress_bar() as progress:
+            jobs = jobs or usable_cores()
+            command(
+                options=Options(
+                    jobs=jobs, scheduler=scheduler, allow_commands=allow_commands, progress=progress
+                ),
+                **others,
+            )
+
+    return run
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress | None]:
+    """One bar at a time with the time left, on standard error and on a terminal only."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from sgh_build.cli.progress import Bar
+
+    bar = Bar()
+    try:
+        yield bar.show
+    finally:
+        bar.close()
+
+
+def printable(text: str) -> str:
+    """Text that cannot move the cursor or recolour a terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+@cache
+def console() -> "Console":
+    from rich.console import Console
+
+    # A table that is piped or pasted should not be folded to fit a terminal that is not there.
+    return Console(
+        markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else _PIPED_WIDTH
+    )
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    console().print(printable(text), style=style, soft_wrap=True)
+
+
+def heading(text: str) -> None:
+    say(f"\n{text}", "bold")
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Columns of numbers are set to the right, and columns with nothing in them are left out."""
+    from rich import box
+    from rich.table import Table
+
+    cells = [[printable("" if cell is None else str(cell)) for cell in row] for row in rows]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
+    shown = [index for index in range(len(headers)) if any(row[index] for row in cells)]
+    for index in shown:
+        is_numeric = all(_NUMBER.fullmatch(row[index]) for row in cells)
+        table.add_column(
+            printable(headers[index]), justify="right" if is_numeric else "left", overflow="fold"
+        )
+    for row in cells:
+        table.add_row(*(row[index] for index in shown))
+    console().print(table)
+
+
+def print_json(value: "BaseModel | dict[str, Any] | list[Any]") -> None:
+    data = value if isinstance(value, dict | list) else value.model_dump(mode="json")
+    click.echo(json.dumps(data, indent=2, allow_nan=False))
+
+
+def command_line(*words: object) -> str:
+    """A command to paste, quoted for a shell."""
+    return shlex.join(["sgh-build", *map(str, words)])

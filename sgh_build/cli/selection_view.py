@@ -1,0 +1,103 @@
+"""A selection as tables for a terminal."""
+
+from collections.abc import Mapping
+
+from sgh_build.cli.common import heading, print_table, say
+from sgh_build.manifest.study import Study
+from sgh_build.pipeline.choosing import Choice
+from sgh_build.rule.result import Selection
+from sgh_build.values import counted, show
+
+_ROWS_SHOWN = 40
+_METRICS_SHOWN = 5
+
+
+def print_selection(choice: Choice) -> None:
+    study, selection = choice.study, choice.selection
+    wanted = sum(category.count for category in study.manifest.categories.values())
+    pool = counted(len(choice.pool.candidates), "candidate")
+    say(f"{study.manifest.name}: {len(selection.finals)} of {wanted} finals, from {pool}", "bold")
+    if declared := [*study.origins.declared, *study.origins.declared_pairs]:
+        say(f"Declared in tables, not measured: {', '.join(declared)}")
+    _print_funnel(study, selection)
+    _print_finals(choice)
+    _print_skips(selection)
+    print_excluded(selection.excluded)
+    if not selection.faults:
+        _print_swaps(study)
+        print_rests_on(study, selection)
+
+
+def _print_funnel(study: Study, selection: Selection) -> None:
+    heading("Funnel: candidates left after each filter")
+    stages = ["pool", *study.manifest.selection.filters]
+    print_table(
+        ["category", *stages, "needed"],
+        [
+            [name, *(funnel.get(stage, "–") for stage in stages), study.manifest.categories[name].count]
+            for name, funnel in selection.funnel.items()
+        ],
+    )
+
+
+def _print_finals(choice: Choice) -> None:
+    heading("Finals")
+    metrics = choice.study.origins.metrics[:_METRICS_SHOWN]
+    ids = {pick.id for pick in choice.selection.finals}
+    entries = {entry.id: entry for entry in choice.pool.candidates if entry.id in ids}
+    print_table(
+        ["slot", "candidate", "category", *metrics, "under"],
+        [
+            [
+                it.slot,
+                it.id,
+                it.category,
+                *(show(entries[it.id].number(name)) for name in metrics),
+                it.relaxation,
+            ]
+            for it in choice.selection.finals
+        ],
+    )
+
+
+def _print_skips(selection: Selection) -> None:
+    if skips := [rung for rung in selection.walk if rung.by]:
+        heading("Skipped, in walking order")
+        print_table(
+            ["candidate", "by", "why", "under"],
+            [[it.id, it.by, it.why, it.relaxation] for it in skips[:_ROWS_SHOWN]],
+        )
+        _print_rest(len(skips))
+
+
+def print_excluded(excluded: Mapping[str, str]) -> None:
+    if excluded:
+        heading(f"Excluded: {counted(len(excluded), 'candidate')} that cannot be used")
+        print_table(["candidate", "why"], list(excluded.items())[:_ROWS_SHOWN])
+        _print_rest(len(excluded))
+
+
+def _print_rest(total: int) -> None:
+    if total > _ROWS_SHOWN:
+        say(f"… and {total - _ROWS_SHOWN:,} more, which --json lists.")
+
+
+def _print_swaps(study: Study) -> None:
+    if study.manifest.swaps:
+        heading("Swaps")
+        print_table(
+            ["slot", "out", "in", "why"],
+            [[it.slot, it.out, it.incoming, it.reason] for it in study.manifest.swaps],
+        )
+
+
+def print_rests_on(study: Study, selection: Selection) -> None:
+    heading("Rests on")
+    if not selection.concessions:
+        say("No relaxation: every final passes every filter.")
+    for it in selection.concessions:
+        say(
+            f"{it.relaxation}: slot {it.slot} has {it.limit.metric} {show(it.value)}, which is "
+            f"{show(it.distance)} outside {it.limit} ({it.limit.origin}). "
+            f"{study.manifest.relaxations[it.relaxation].reason}"
+        )

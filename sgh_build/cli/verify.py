@@ -1,0 +1,95 @@
+"""`verify`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from sgh_build.cli.common import heading, json_option, print_json, print_table, say, with_options
+from sgh_build.options import Options
+
+if TYPE_CHECKING:
+    from sgh_build.audit.result import Audit
+    from sgh_build.gates.report import Fault, GateReport
+
+_FILE = click.Path(path_type=Path)
+
+
+@click.command()
+@click.argument("target", metavar="MANIFEST|PACKAGE.zip", type=_FILE)
+@click.option("--quick", is_flag=True, help="Only every sum, schema and signature.")
+@click.option("--full", is_flag=True, help="Also regenerate and re-measure every candidate.")
+@click.option(
+    "--project", type=_FILE, metavar="MANIFEST", help="Prove that the zip is the one this build gives."
+)
+@click.option(
+    "--signers", type=_FILE, help="Your own allowed_signers file, trusted in place of the author's."
+)
+@json_option
+@with_options
+@click.pass_context
+def verify(
+    context: click.Context,
+    target: Path,
+    quick: bool,
+    full: bool,
+    project: Path | None,
+    signers: Path | None,
+    as_json: bool,
+    options: Options,
+) -> None:
+    """Audit a build or a package.
+
+    By default it checks every sum, schema and signature, replays the rule, works out again from the pixels
+    all that is recorded for the finals and the references, and compares the reports with the data.
+    It reads no cache and writes nothing into the project.
+    """
+    if quick and full:
+        raise click.UsageError("Choose one of --quick and --full.")
+    if target.suffix.lower() == ".zip":
+        from sgh_build.package.check import verify_package
+
+        check = verify_package(target, project, signers, options)
+        print_json(check)
+        context.exit(0 if check.passed else 1)
+    if project:
+        raise click.UsageError(
+            "--project goes with a package: sgh-build verify PACKAGE.zip --project MANIFEST"
+        )
+    from sgh_build.audit.verify import verify_project
+
+    audit = verify_project(
+        target, depth="quick" if quick else "full" if full else "default", signers=signers, options=options
+    )
+    if as_json:
+        print_json(audit)
+    else:
+        print_audit(audit)
+    context.exit(audit.exit_code)
+
+
+def print_audit(audit: "Audit") -> None:
+    heading("Checked")
+    print_table(
+        ["", "regenerated", "recomputed", "only hashed", "only declared"],
+        [
+            [kind, *(f"{count:,}" if count else "–" for _, count in tally)]
+            for kind, tally in audit.checked.items()
+        ],
+    )
+    _print_outcome(audit.gates, audit.notes, audit.unchecked, audit.faults)
+    say(f"\n{audit.verdict}", "bold green" if audit.passed else "bold red")
+
+
+def _print_outcome(
+    gates: "GateReport | None", notes: Sequence[str], unchecked: Sequence[str], faults: "Sequence[Fault]"
+) -> None:
+    if gates and gates.signers:
+        heading(f"Signers, by the {gates.keys_from}'s list of keys")
+        print_table(["name", "fingerprint"], [[it.name, it.fingerprint] for it in gates.signers])
+    for title, lines in (("Notes", notes), ("Could not be checked", unchecked), ("Faults", faults)):
+        if lines:
+            heading(title)
+            for line in lines:
+                say(f"- {line}")

@@ -1,0 +1,126 @@
+"""Carries steps out, or finds that they have been."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+from pydantic import TypeAdapter, ValidationError
+
+from sgh_build.errors import SghError
+from sgh_build.pipeline.images import ImageFile
+from sgh_build.pipeline.step import Step, content_key
+from sgh_build.pipeline.store import ArrayFiles, Store
+from sgh_build.pipeline.versions import versions
+from sgh_build.pipeline.workers import Workers
+from sgh_build.records.results import Result, Stored, stored_images
+from sgh_build.values import Model
+
+R = TypeVar("R", bound=Model)
+T = TypeVar("T")
+
+Work: TypeAlias = Callable[["Driver", str, Sequence[Any]], Iterator[tuple[str, Model | SghError]]]
+"""Does the steps that have no result yet, and gives each one's key and outcome as it finishes."""
+
+
+def run_in_groups(
+    driver: "Driver", title: str, steps: Sequence[Step[R]]
+) -> Iterator[tuple[str, R | SghError]]:
+    groups: dict[str, list[Step[R]]] = {}
+    for step in steps:
+        groups.setdefault(step.group, []).append(step)
+    batches = list(groups.values())
+    tasks = [partial(_run_each, batch, driver.store) for batch in batches]
+    models = any(step.uses and step.uses.part.extra for step in steps)
+    for place, outcomes in driver.workers.run(title, tasks, models=models):
+        yield from zip((step.key for step in batches[place]), outcomes, strict=True)
+
+
+def _run_each(steps: Sequence[Step[R]], store: Store) -> list[R | SghError]:
+    return [attempt(step.run, store) for step in steps]
+
+
+def attempt(work: Callable[..., T], *arguments: object) -> T | SghError:
+    """An expected failure comes back as a value, so that the others still run and all are reported."""
+    try:
+        return work(*arguments)
+    except SghError as error:
+        return error
+
+
+def succeeded(outcomes: Sequence[R | SghError]) -> list[R]:
+    errors = [outcome for outcome in outcomes if isinstance(outcome, SghError)]
+    if errors:
+        raise type(errors[0])(*dict.fromkeys(problem for error in errors for problem in error.problems))
+    return cast("list[R]", outcomes)
+
+
+class Driver(ABC):
+    def __init__(self, store: Store, workers: Workers) -> None:
+        self.store = store
+        self.workers = workers
+        self.results: dict[str, Result] = {}
+        """By label: what the lock records."""
+        self._known: dict[str, Any] = {}
+        self._libraries = content_key(versions(models=True))
+
+    def resolve(self, title: str, steps: Sequence[Step[R]], work: Work = run_in_groups) -> list[R]:
+        """The result of each step, put on record."""
+        results = self._settle(title, steps, work)
+        self.results.update((step.label, cast("Result", it)) for step, it in zip(steps, results, strict=True))
+        return results
+
+    def compute(self, title: str, steps: Sequence[Step[R]], work: Work = run_in_groups) -> list[R | SghError]:
+        """The outcome of each step, from the store or from the workers. Each is stored as it finishes."""
+        unknown = {step.key: step for step in steps if step.key not in self._known}
+        self._recall([step for step in unknown.values() if step.cacheable])
+        due = [step for key, step in unknown.items() if key not in self._known]
+        for key, outcome in work(self, title, due) if due else ():
+            if isinstance(outcome, SghError):
+                self._known[key] = outcome
+                continue
+            # Through JSON even when fresh, so that a rerun sees exactly what the first run saw.
+            data = outcome.model_dump_json().encode()
+            self._known[key] = _stored_result().validate_json(data)
+            if unknown[key].cacheable:
+                self.store.write(self._entry(key), data)
+        return [self._known[step.key] for step in steps]
+
+    def _recall(self, steps: Sequence[Step[R]]) -> None:
+        found = {}
+        for step in steps:
+            if data := self.store.read(self._entry(step.key)):
+                try:
+                    found[step.key] = _stored_result().validate_json(data)
+                except ValidationError:
+                    continue
+        files = list({sha256 for result in found.values() for sha256 in _files_of(result)})
+        digests = self.digests([self.store.file(sha256) for sha256 in files])
+        whole = {sha256 for sha256, digest in zip(files, digests, strict=True) if digest == sha256}
+        self._known |= {key: result for key, result in found.items() if whole.issuperset(_files_of(result))}
+
+    def _entry(self, key: str) -> str:
+        return content_key(key, self._libraries)
+
+    def image(self, stored: Stored) -> ImageFile:
+        """Where to read a PNG that a step made."""
+        return ImageFile(self.store.file(stored.file_sha256), stored.file_sha256)
+
+    @abstractmethod
+    def digests(self, paths: Sequence[Path]) -> list[str | None]:
+        """Each file's digest, or None where it cannot be read."""
+
+    @abstractmethod
+    def _settle(self, title: str, steps: Sequence[Step[R]], work: Work) -> list[R]: ...
+
+
+def _files_of(result: Result | ArrayFiles) -> list[str]:
+    if isinstance(result, ArrayFiles):
+        return list(result.files.values())
+    return [image.file_sha256 for image in stored_images(result)]
+
+
+@cache
+def _stored_result() -> TypeAdapter[Result | ArrayFiles]:
+    return TypeAdapter(Result | ArrayFiles)

@@ -1,0 +1,117 @@
+"""From chosen candidates to the files that ship: encoded, overlaid, measured and screened."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from sgh_build.errors import BadInput
+from sgh_build.manifest.pool import heldout_references
+from sgh_build.parts.declaration import OverlayPart
+from sgh_build.pipeline.bench import Bench
+from sgh_build.pipeline.deciding import Decision
+from sgh_build.pipeline.image_steps import Draw, Encode
+from sgh_build.pipeline.measuring import instruments_for
+from sgh_build.pipeline.sample import Sample
+from sgh_build.pipeline.screening import screen
+from sgh_build.pipeline.step import About, Tool
+from sgh_build.records.results import Drawn, ScreenRecord, Stored
+from sgh_build.rule.result import Pick
+from sgh_build.values import counted
+
+EVIDENCE = ("pale_fraction", "detail", "seam_ratio", "nuclei_per_mm2", "ring_fraction")
+"""Measured on every final and held-out field, whatever the rule names, for signers to compare."""
+
+
+def image_name(slot: int) -> str:
+    return f"images/slot-{slot:02}.png"
+
+
+@dataclass
+class Final:
+    pick: Pick
+    source: Sample
+    original: Stored
+    """Without overlays."""
+    shipped: Stored
+    drawn: list[tuple[Tool[OverlayPart], Drawn]] = field(default_factory=list)
+    screens: dict[str, ScreenRecord] = field(default_factory=dict)
+
+    def sample(self, bench: Bench) -> Sample:
+        """The pixels that ship."""
+        return replace(
+            self.source,
+            about=_about(bench, self.pick),
+            image=bench.driver.image(self.shipped),
+            pixel_sha256=self.shipped.pixel_sha256,
+        )
+
+    def faults(self) -> Iterator[str]:
+        name = f"Slot {self.pick.slot} ({self.pick.id})"
+        for tool, drawn in self.drawn:
+            if not drawn.marks:
+                yield f"{name} should carry {tool.part.name}, and none could be drawn: {drawn.summary} Swap it out."
+        for screen_name, record in self.screens.items():
+            failing = [match for match in record.matches if match.fails]
+            if failing:
+                what = "holds pixels copied from" if any(it.is_copy for it in failing) else "is too close to"
+                references = ", ".join(sorted({match.reference for match in failing}))
+                places = counted(len(failing), "place")
+                yield f"{name} {what} {references}: the {screen_name} screen found {places}. Swap it out."
+
+
+def finish(decision: Decision) -> list[Final]:
+    bench, shelf = decision.shelf.bench, decision.shelf
+    picks = decision.selection.finals
+    if bare := [pick for pick in picks if pick.id not in shelf.candidates]:
+        raise BadInput(
+            f"A build needs the files of the finals, and the tables name none for {', '.join(it.id for it in bare)}. "
+            "Add a `file` column. `select`, `diff` and `gates` run on the tables alone."
+        )
+    finals = list(_encoded(bench, [(pick, shelf.candidates[pick.id]) for pick in picks]))
+    _draw_overlays(bench, finals)
+    _measure_evidence(decision, finals)
+    library = shelf.library(bench.study.references.values())
+    requests = [(final, bench.tool(setup.part)) for final in finals for setup in bench.study.setups.screens]
+    records = screen(bench.driver, [(final.sample(bench), tool) for final, tool in requests], library)
+    for (final, tool), record in zip(requests, records, strict=True):
+        final.screens[tool.part.name] = record
+    return finals
+
+
+def _about(bench: Bench, pick: Pick) -> About:
+    return About("final", pick.id, bench.study.project.name_of(image_name(pick.slot)))
+
+
+def _encoded(bench: Bench, chosen: Sequence[tuple[Pick, Sample]]) -> Iterator[Final]:
+    um_per_px = bench.study.manifest.canvas.um_per_px
+    steps = [
+        Encode(about=_about(bench, pick), source=source, um_per_px=um_per_px, role=role)
+        for pick, sample in chosen
+        for role, source in (("png", sample), ("overlaid png", sample.overlaid))
+        if source and not source.made
+    ]
+    results = bench.driver.resolve("Writing finals", steps)
+    stored = {(step.about.name, step.role): result for step, result in zip(steps, results, strict=True)}
+    for pick, sample in chosen:
+        original = sample.made.image if sample.made else stored[pick.id, "png"]
+        yield Final(pick, sample, original, shipped=stored.get((pick.id, "overlaid png"), original))
+
+
+def _draw_overlays(bench: Bench, finals: Sequence[Final]) -> None:
+    for setup in bench.study.setups.overlays:
+        categories = bench.study.manifest.overlays[setup.part.name].categories
+        carriers = [it for it in finals if it.pick.category in categories and not it.source.overlaid]
+        samples = [final.sample(bench) for final in carriers]
+        steps = [Draw(about=sample.about, tool=bench.tool(setup.part), source=sample) for sample in samples]
+        results = bench.driver.resolve(f"Drawing {setup.part.name}", steps)
+        for final, step, drawn in zip(carriers, steps, results, strict=True):
+            final.shipped = drawn.image
+            final.drawn.append((step.tool, drawn))
+
+
+def _measure_evidence(decision: Decision, finals: Sequence[Final]) -> None:
+    instruments = instruments_for(EVIDENCE)
+    heldout = decision.shelf.library(heldout_references(decision.study), lambda _: instruments)
+    requests = [(it, EVIDENCE) for it in heldout.references] + [
+        (it.source, (*EVIDENCE, "layout_iou") if it.source.label_map else EVIDENCE) for it in finals
+    ]
+    decision.measurements.take(requests, "Measuring finals")

@@ -1,0 +1,73 @@
+"""The one place where steps get pixels."""
+
+import threading
+from collections import OrderedDict
+from dataclasses import dataclass
+from pathlib import Path
+
+from sgh_build.errors import CheckFailed
+from sgh_build.files.digests import digest_bytes
+from sgh_build.files.images import Image, decode_image, read_label_map, rescale
+from sgh_build.files.images.decoding import MAX_BYTES
+from sgh_build.files.reading import MIB, read_bytes
+from sgh_build.parts.interfaces import LabelMap, Rgb
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    """An image that a worker can open. It is known by its content, wherever it lies."""
+
+    path: Path
+    sha256: str
+    rescaling: tuple[float, float] | None = None
+    """From and to, in µm/px."""
+
+    @property
+    def content(self) -> object:
+        return [self.sha256, self.rescaling]
+
+    def decode(self) -> Image:
+        image = _RECENT.get(self.sha256)
+        if image is None:
+            data = read_bytes(self.path, limit=MAX_BYTES)
+            # Results are filed under the digest, so they must come from the bytes that have it.
+            if digest_bytes(data) != self.sha256:
+                raise CheckFailed(f"{self.path}: changed while it was in use. Run the command again.")
+            image = decode_image(data, str(self.path))
+            image.rgb.flags.writeable = False
+            _RECENT.put(self.sha256, image)
+        return image
+
+    def pixels(self) -> Rgb:
+        """At the canvas's scale, and read-only."""
+        rgb = self.decode().rgb
+        return rescale(rgb, *self.rescaling) if self.rescaling else rgb
+
+    def labels(self) -> LabelMap:
+        return read_label_map(self.path)
+
+
+class _RecentImages:
+    """Lets the steps on one image share a decoding, in bounded memory."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._images: OrderedDict[str, Image] = OrderedDict()
+        self._bytes = 0
+        self._lock = threading.Lock()
+
+    def get(self, sha256: str) -> Image | None:
+        with self._lock:
+            if sha256 in self._images:
+                self._images.move_to_end(sha256)
+            return self._images.get(sha256)
+
+    def put(self, sha256: str, image: Image) -> None:
+        with self._lock:
+            if self._images.setdefault(sha256, image) is image:
+                self._bytes += image.rgb.nbytes
+            while self._bytes > self._limit and len(self._images) > 1:
+                self._bytes -= self._images.popitem(last=False)[1].rgb.nbytes
+
+
+_RECENT = _RecentImages(320 * MIB)

@@ -1,0 +1,142 @@
+"""Getting metrics for images, from whichever instruments, fits and screens give them."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from sgh_build import catalog
+from sgh_build.parts.declaration import FittedPart, InstrumentPart, PairwisePart, Part, ScreenPart
+from sgh_build.parts.interfaces import Features
+from sgh_build.pipeline.instrument_steps import ApplyFit, Compare, Fit
+from sgh_build.pipeline.opening import Shelf, measure_step
+from sgh_build.pipeline.sample import Sample
+from sgh_build.pipeline.screening import screen
+from sgh_build.pipeline.step import About, content_key
+from sgh_build.records.results import Fitted, Measured
+
+Request = tuple[Sample, Iterable[str]]
+"""An image, and the metrics that are wanted of it."""
+
+
+def parts_for(metrics: Iterable[str]) -> list[Part]:
+    return list(
+        {found[0].name: found[0] for name in metrics if (found := catalog.find_metric(name))}.values()
+    )
+
+
+def instruments_for(metrics: Iterable[str]) -> list[InstrumentPart]:
+    """Those that read pixels, for these metrics or for the fits that give them."""
+    parts = parts_for(metrics)
+    parts += parts_for(name for part in parts if isinstance(part, FittedPart) for name in part.inputs)
+    return list({part.name: part for part in parts if isinstance(part, InstrumentPart)}.values())
+
+
+@dataclass
+class Measurements:
+    """All that has been measured of a study's images."""
+
+    shelf: Shelf
+    results: dict[About, dict[str, Measured]] = field(default_factory=dict)
+    """By image, then by part."""
+    fits: dict[tuple[str, str], Fitted] = field(default_factory=dict)
+    """By part and category."""
+
+    def of(self, sample: Sample) -> Mapping[str, Measured]:
+        return dict(sorted(self.results.get(sample.about, {}).items()))
+
+    def values(self, sample: Sample) -> dict[str, Decimal | None]:
+        return {name: value for result in self.of(sample).values() for name, value in result.values.items()}
+
+    def take(self, requests: Sequence[Request], title: str = "Measuring") -> None:
+        """Measure what is asked for, with all that the same instruments give."""
+        bench = self.shelf.bench
+        parts = {
+            metrics: (parts_for(metrics), instruments_for(metrics))
+            for metrics in {tuple(it) for _, it in requests}
+        }
+        wanted = [(sample, *parts[tuple(metrics)]) for sample, metrics in requests]
+        steps = [
+            measure_step(bench, part, sample.about, sample.image, sample.label_map)
+            for sample, _, instruments in wanted
+            for part in instruments
+        ]
+        for step, result in zip(steps, bench.driver.resolve(title, steps), strict=True):
+            self._keep(step.about, step.tool.part, result)
+        self._apply_fits(
+            [(it, part) for it, asked, _ in wanted for part in asked if isinstance(part, FittedPart)]
+        )
+        self._screen(
+            [(it, part) for it, asked, _ in wanted for part in asked if isinstance(part, ScreenPart)]
+        )
+
+    def compare(self, metric: str, pairs: Sequence[tuple[Sample, Sample]]) -> list[Decimal | None]:
+        """A pairwise metric. The order within a pair does not count."""
+        [part] = [part for part in parts_for([metric]) if isinstance(part, PairwisePart)]
+        bench = self.shelf.bench
+        steps = [
+            Compare(
+                about=About("pair", f"{first.about} and {second.about}", first.about.file),
+                tool=bench.tool(part),
+                first=first.image,
+                second=second.image,
+            )
+            for first, second in (sorted(pair, key=lambda sample: str(sample.about)) for pair in pairs)
+        ]
+        return [result.values.get(metric) for result in bench.driver.resolve("Comparing", steps)]
+
+    def _keep(self, about: About, part: Part, result: Measured) -> None:
+        self.results.setdefault(about, {})[part.name] = result
+
+    def _apply_fits(self, requests: Sequence[tuple[Sample, FittedPart]]) -> None:
+        bench = self.shelf.bench
+        needed = {(part.name, sample.category): part for sample, part in requests}
+        fitting = list(self._fit_steps({key: part for key, part in needed.items() if key not in self.fits}))
+        for fit, fitted in zip(fitting, bench.driver.resolve("Fitting", fitting), strict=True):
+            self.fits[fit.tool.part.name, fit.about.name] = fitted
+        keys = {key: content_key(self.fits[key].fit) for key in needed}
+        steps = [
+            ApplyFit(
+                about=sample.about,
+                tool=bench.tool(part),
+                fitted=self.fits[part.name, sample.category],
+                fitted_key=keys[part.name, sample.category],
+                features=self._features(sample, part),
+            )
+            for sample, part in requests
+        ]
+        for step, result in zip(steps, bench.driver.resolve("Applying fits", steps), strict=True):
+            self._keep(step.about, step.tool.part, result)
+
+    def _fit_steps(self, needed: Mapping[tuple[str, str], FittedPart]) -> Iterator[Fit]:
+        if not needed:
+            return
+        rows = self.shelf.bench.study.references
+        categories = {category for _, category in needed}
+        inputs = tuple(
+            name for part in {it.name: it for it in needed.values()}.values() for name in part.inputs
+        )
+        instruments = instruments_for(inputs)
+        fields = self.shelf.library(
+            (it for it in rows.values() if it.category in categories), lambda _: instruments
+        )
+        self.take([(reference, inputs) for reference in fields.references], "Measuring references")
+        for (_, category), part in needed.items():
+            own = [it for it in fields.references if it.category == category]
+            yield Fit(
+                about=About("category", category),
+                tool=self.shelf.bench.tool(part),
+                train=[self._features(it, part) for it in own if rows[it.id].split == "train"],
+                heldout=[self._features(it, part) for it in own if rows[it.id].split == "heldout"],
+            )
+
+    def _features(self, sample: Sample, part: FittedPart) -> Features:
+        values = self.values(sample)
+        return {name: None if (value := values.get(name)) is None else float(value) for name in part.inputs}
+
+    def _screen(self, requests: Sequence[tuple[Sample, ScreenPart]]) -> None:
+        if requests:
+            bench = self.shelf.bench
+            library = self.shelf.library(bench.study.references.values())
+            results = screen(bench.driver, [(sample, bench.tool(part)) for sample, part in requests], library)
+            for (sample, part), result in zip(requests, results, strict=True):
+                self._keep(sample.about, part, result.measured)

@@ -1,0 +1,181 @@
+"""Opening references and candidates, and turning away those that cannot be used."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from sgh_build.errors import Problems
+from sgh_build.manifest import rows
+from sgh_build.parts.declaration import InstrumentPart
+from sgh_build.pipeline.bench import Bench
+from sgh_build.pipeline.generating import Generate, generate
+from sgh_build.pipeline.images import ImageFile
+from sgh_build.pipeline.instrument_steps import Inspect, Measure
+from sgh_build.pipeline.preparing import Library
+from sgh_build.pipeline.sample import Sample
+from sgh_build.pipeline.step import About, Step
+from sgh_build.records.results import Inspected, Unreadable
+from sgh_build.values import Model
+
+_ABSENT = Unreadable(problem="no such file, or it cannot be read. Check the path and its permissions.")
+
+Foreseen = Callable[[str], Iterable[InstrumentPart]]
+"""By category, the instruments that will be wanted. They run while the image is decoded anyway."""
+
+
+def measure_step(
+    bench: Bench, part: InstrumentPart, about: About, image: ImageFile, labels: ImageFile | None
+) -> Measure:
+    return Measure(
+        about=about, tool=bench.tool(part), image=image, label_map=labels if part.needs_label_map else None
+    )
+
+
+@dataclass
+class Shelf:
+    """The images of a study that have been opened so far."""
+
+    bench: Bench
+    references: dict[str, Sample] = field(default_factory=dict)
+    candidates: dict[str, Sample] = field(default_factory=dict)
+    excluded: dict[str, str] = field(default_factory=dict)
+
+    def library(self, wanted: Iterable[rows.Reference], foreseen: Foreseen = lambda _: ()) -> Library:
+        """Those of some references that have a file. One that cannot be read is bad input."""
+        chosen = [row for row in wanted if row.file]
+        self._open_references([row for row in chosen if row.id not in self.references], foreseen)
+        return Library(tuple(self.references[row.id] for row in chosen))
+
+    def training_library(self, category: str) -> Library:
+        references = self.bench.study.references.values()
+        return self.library(row for row in references if row.split == "train" and row.category == category)
+
+    def open(self, wanted: Iterable[rows.Candidate], foreseen: Foreseen = lambda _: ()) -> None:
+        """Generate or read some candidates. One that cannot be used is excluded, with the reason."""
+        new = [row for row in wanted if row.id not in self.candidates and row.id not in self.excluded]
+        self._generate([row for row in new if row.generator])
+        self._read([row for row in new if row.file], foreseen)
+
+    def _open_references(self, new: Sequence[rows.Reference], foreseen: Foreseen) -> None:
+        canvas, files = self.bench.study.manifest.canvas, self.bench.files(row.file for row in new)
+        images = {}
+        steps: list[Step[Model]] = []
+        for row in new:
+            if image := files[row.file]:
+                if row.um_per_px is not None and not canvas.has_scale(row.um_per_px):
+                    image = replace(image, rescaling=(row.um_per_px, canvas.um_per_px))
+                images[row.id] = image
+                steps += self._steps(
+                    About("reference", row.id, row.file), image, None, foreseen(row.category)
+                )
+        seen, problems = self._inspected("Reading references", steps), Problems()
+        for row in new:
+            found = seen.get((row.id, "pixels"), _ABSENT)
+            if isinstance(found, Unreadable):
+                problems.append(f"{row.file}: {found.problem} Every reference must be screened against.")
+            elif row.um_per_px is None and found.um_per_px and not canvas.has_scale(found.um_per_px):
+                problems.append(
+                    f"{row.file}: the file states {found.um_per_px:g} µm/px and the canvas is "
+                    f"{canvas.um_per_px:g}. Put the true scale in its row, under `um_per_px`."
+                )
+            else:
+                about = About("reference", row.id, row.file)
+                self.references[row.id] = replace(
+                    _sample(about, row.category, images[row.id], found), slide=row.slide
+                )
+        problems.raise_any()
+
+    def _read(self, new: Sequence[rows.Candidate], foreseen: Foreseen) -> None:
+        files = self.bench.files(name for row in new for name in (row.file, row.label_map, row.overlaid))
+        steps: list[Step[Model]] = []
+        for row in new:
+            if image := files[row.file]:
+                about = About("candidate", row.id, row.file)
+                steps += self._steps(about, image, files.get(row.label_map), foreseen(row.category))
+            if overlaid := files.get(row.overlaid):
+                steps.append(
+                    Inspect(about=About("candidate", row.id, row.overlaid), image=overlaid, role="overlaid")
+                )
+        seen = self._inspected("Measuring candidates", steps)
+        for row in new:
+            names = {"pixels": row.file} | ({"overlaid": row.overlaid} if row.overlaid else {})
+            found = {role: seen.get((row.id, role), _ABSENT) for role in names}
+            faults = [f"{names[role]}: {why}" for role, it in found.items() if (why := self._unfit(row, it))]
+            if row.label_map and not files[row.label_map]:
+                faults.append(f"{row.label_map}: {_ABSENT.problem}")
+            if faults:
+                self.excluded[row.id] = " ".join(faults)
+                continue
+            samples = {
+                role: _sample(About("candidate", row.id, names[role]), row.category, image, it)
+                for role, it in found.items()
+                if isinstance(it, Inspected) and (image := files[names[role]])
+            }
+            self.candidates[row.id] = replace(
+                samples["pixels"],
+                label_map=files.get(row.label_map),
+                donors=row.donors,
+                overlaid=samples.get("overlaid"),
+            )
+
+    def _unfit(self, row: rows.Candidate, found: Inspected | Unreadable) -> str | None:
+        canvas = self.bench.study.manifest.canvas
+        if isinstance(found, Unreadable):
+            return found.problem
+        if (found.width, found.height) != (canvas.width, canvas.height):
+            return f"it is {found.width}×{found.height}, and the canvas is {canvas.width}×{canvas.height}."
+        if row.um_per_px is None and found.um_per_px and not canvas.has_scale(found.um_per_px):
+            return f"the file states {found.um_per_px:g} µm/px, and the canvas is {canvas.um_per_px:g}."
+        return None
+
+    def _generate(self, new: Sequence[rows.Candidate]) -> None:
+        bench, canvas = self.bench, self.bench.study.manifest.canvas
+        drawing_on = {row.category for row in new if row.generator and row.generator.part.reads_references}
+        libraries = {category: self.training_library(category) for category in sorted(drawing_on)}
+        steps = [
+            Generate(
+                about=About("candidate", row.id),
+                tool=bench.generator(row.arm, row.generator),
+                arm=row.arm,
+                category=row.category,
+                size=(canvas.width, canvas.height),
+                library=libraries[row.category] if row.generator.part.reads_references else Library(()),
+            )
+            for row in new
+            if row.generator
+        ]
+        for step, made in zip(steps, bench.driver.resolve("Generating", steps, generate), strict=True):
+            self.candidates[step.about.name] = Sample(
+                about=step.about,
+                category=step.category,
+                image=bench.driver.image(made.image),
+                pixel_sha256=made.image.pixel_sha256,
+                label_map=made.label_map and bench.driver.image(made.label_map),
+                donors=tuple(made.donors),
+                made=made,
+                generator=step.tool.record,
+            )
+
+    def _steps(
+        self, about: About, image: ImageFile, labels: ImageFile | None, parts: Iterable[InstrumentPart]
+    ) -> Iterator[Step[Model]]:
+        yield Inspect(about=about, image=image)
+        yield from (measure_step(self.bench, part, about, image, labels) for part in parts)
+
+    def _inspected(
+        self, title: str, steps: Sequence[Step[Model]]
+    ) -> Mapping[tuple[str, str], Inspected | Unreadable]:
+        return {
+            (step.about.name, step.action): result
+            for step, result in zip(steps, self.bench.driver.resolve(title, steps), strict=True)
+            if isinstance(result, Inspected | Unreadable)
+        }
+
+
+def _sample(about: About, category: str, image: ImageFile, found: Inspected) -> Sample:
+    return Sample(
+        about=about,
+        category=category,
+        image=image,
+        pixel_sha256=found.pixel_sha256,
+        conversions=tuple(found.conversions),
+    )

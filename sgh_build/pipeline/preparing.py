@@ -1,0 +1,94 @@
+"""What screens and generators learn from the references. It is worked out only when one of them must run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from sgh_build.parts.declaration import GeneratorPart, ScreenPart
+from sgh_build.parts.interfaces import Prepares, Reference
+from sgh_build.pipeline.driver import Driver, succeeded
+from sgh_build.pipeline.sample import Sample
+from sgh_build.pipeline.step import About, Tool, ToolStep, content_key
+from sgh_build.pipeline.store import ArrayFiles, Store
+
+Learner = ScreenPart | GeneratorPart
+
+
+@dataclass(frozen=True)
+class Library:
+    """Some references, in order of id."""
+
+    references: tuple[Sample, ...]
+
+    @cached_property
+    def key(self) -> str:
+        return content_key([reference.content for reference in self.references])
+
+
+@dataclass(frozen=True)
+class Learned:
+    """A library as one part has described and prepared it."""
+
+    references: Sequence[tuple[Sample, ArrayFiles]] = ()
+    prepared: ArrayFiles | None = None
+
+    def open(self, store: Store) -> list[Reference]:
+        return [
+            Reference(it.id, it.slide, it.image.pixels, store.arrays(arrays))
+            for it, arrays in self.references
+        ]
+
+
+def _start(tool: Tool[Learner]) -> Prepares:
+    return tool.start(tool.part.create)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Describe(ToolStep[ArrayFiles, Learner]):
+    reference: Sample
+
+    def inputs(self) -> object:
+        return [self.reference.pixel_sha256, self.reference.image.rescaling]
+
+    @property
+    def group(self) -> str:
+        return self.reference.pixel_sha256
+
+    def run(self, store: Store) -> ArrayFiles:
+        learner = _start(self.tool)
+        if type(learner).describe is Prepares.describe:  # It would ignore the pixels, so none are decoded.
+            return ArrayFiles()
+        return store.add_arrays(learner.describe(self.reference.image.pixels()))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Prepare(ToolStep[ArrayFiles, Learner]):
+    library: Library
+    described: Learned
+
+    def inputs(self) -> object:
+        return self.library.key
+
+    def run(self, store: Store) -> ArrayFiles:
+        return store.add_arrays(_start(self.tool).prepare(self.described.open(store)))
+
+
+def learn(driver: Driver, lessons: Sequence[tuple[Tool[Learner], Library]]) -> list[Learned]:
+    """Describe every reference, once for all the parts, and then let each part prepare."""
+    describing = [
+        _Describe(about=reference.about, tool=tool, reference=reference)
+        for tool, library in lessons
+        for reference in library.references
+    ]
+    descriptions = iter(succeeded(driver.compute("Describing references", describing)))
+    preparing = [
+        _Prepare(
+            about=About("part", tool.part.name),
+            tool=tool,
+            library=library,
+            described=Learned([(reference, next(descriptions)) for reference in library.references]),
+        )
+        for tool, library in lessons
+    ]
+    prepared = succeeded(driver.compute("Indexing references", preparing))
+    return [Learned(step.described.references, it) for step, it in zip(preparing, prepared, strict=True)]

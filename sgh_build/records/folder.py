@@ -1,0 +1,18 @@
+"""Which record each JSON file of a build folder holds."""
+
+from fnmatch import fnmatchcase
+
+from sgh_build.records.account import Account, Fits
+from sgh_build.records.provenance import OverlayRecord, Provenance
+from sgh_build.values import Model
+
+BUILD_RECORDS: dict[str, type[Model]] = {
+    "SELECTION.json": Account,
+    "selection/fits.json": Fits,
+    "provenance/*.json": Provenance,
+    "overlay/*.json": OverlayRecord,
+}
+
+
+def record_model(name: str) -> type[Model] | None:
+    return next((model for pattern, model in BUILD_RECORDS.items() if fnmatchcase(name, pattern)), None)

@@ -1,0 +1,11 @@
+"""The account of a build that people read, with every count and figure computed from its records."""
+
+from sgh_build.parts.declaration import Part
+
+REPORT = Part(
+    name="report",
+    version=1,
+    summary="Writes the reports and their pictures.",
+    implementation="sgh_build.report.files:report_files",
+)
+"""Versioned like an instrument: an audit compares reports only with those of the same version."""
