@@ -6,6 +6,7 @@ orientations, and each is given the line that flags 1% of the unrelated fields.
 
 import time
 from functools import cache, partial
+from itertools import chain
 
 import cv2
 import imagehash
@@ -62,7 +63,7 @@ def fields(um_per_px=None):
 
 def table(title, header, rows):
     print(f"\n### {title}\n")
-    for row in (header, ["---"] * len(header), *rows):
+    for row in chain((header, ["---"] * len(header)), rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
 
 
@@ -77,7 +78,7 @@ def best(result):
 
 def shares(results):
     values = [result.values["layout_inheritance"] for result in results]
-    return f"{np.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+    return f"{np.median(values):.2f} ({min(values):.2f} to {max(values):.2f})" if values else ""
 
 
 def traced_row(label, images, donors, references):
@@ -181,6 +182,14 @@ def alarm_rows():
         yield alarm_row(f"fields at {label}, against one field", results)
     large = described((name, donor) for name, donor, _ in pairs(4096))
     yield alarm_row("fields against three of 4096×4096", screened([image for *_, image in fields()], large))
+    results = [
+        result
+        for name, donor, output in pairs(4096)
+        for result in screened(
+            [donor, donor[:2048], donor[2048:], output], [each for each in large if each.name != name]
+        )
+    ]
+    yield alarm_row("those three, their halves and their redrawings, against the other two", results)
 
 
 def full_size():

@@ -40,6 +40,10 @@ class Cells:
         return self.textured.shape[0], self.textured.shape[1]
 
     @property
+    def usable(self) -> bool:
+        return min(self.shape) >= MIN_CELLS and bool(self.textured.any())
+
+    @property
     def screenable(self) -> Mask:
         """Tissue and the glass just beside it, which gives the tissue its outline."""
         return cv2.dilate(self.textured.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
@@ -47,9 +51,21 @@ class Cells:
     def __getitem__(self, region: Region) -> "Cells":
         return Cells(self.levels[region], self.grain[region], self.textured[region])
 
-    def coarse(self) -> "Cells":
+    def essentials(self) -> "Cells":
         """The few features that carry most of an arrangement."""
         return Cells(self.levels[..., :5], self.grain[..., :1], self.textured)
+
+    def pooled(self, step: int) -> "Cells":
+        """With cells `step` times as large."""
+        if step == 1:
+            return self
+        rows, columns = (side // step for side in self.shape)
+        whole = self[: rows * step, : columns * step]
+        levels, grain, textured = (
+            maps.reshape(rows, step, columns, step, *maps.shape[2:]).mean(axis=(1, 3))
+            for maps in (whole.levels, whole.grain, whole.textured)
+        )
+        return Cells(levels, grain, textured > 0)
 
 
 @dataclass(frozen=True, order=True)
@@ -104,7 +120,7 @@ def describe(rgb: Rgb, cell_px: int) -> Cells:
     fine_edges, middle_edges, coarse_edges = _Edges(fine), _Edges(middle), _Edges(coarse)
     edges = (fine_edges, coarse_edges, middle_edges, _Edges(red), _Edges(blue))
     strengths = [sampled(each.strength) for each in edges]
-    levels = [
+    levels = [  # the essentials come first
         *(sampled(channel) for channel in (coarse, red, blue)),
         *(np.log(strength + NOISE) for strength in strengths),
         *(sampled(_lighter_than_surroundings(lightness)) for lightness in (fine, coarse)),

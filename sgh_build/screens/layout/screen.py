@@ -1,6 +1,7 @@
 """The `layout` screen's search and its report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from pydantic import JsonValue
@@ -9,12 +10,22 @@ from scipy import ndimage
 from sgh_build.parts.interfaces import Arrays, Box, Match, Missing, Reference, Rgb, Screen, Screened, Subject
 from sgh_build.screens.layout import LayoutParameters, agreement
 from sgh_build.screens.layout.cells import MIN_CELLS, Cells, Mask, Region, describe
-from sgh_build.screens.layout.proposals import Windows, blocks
-from sgh_build.screens.layout.tracing import Fit, Tracer, shifted
+from sgh_build.screens.layout.proposals import WINDOW, Windows, blocks
+from sgh_build.screens.layout.tracing import Fit, scored
 
 NEAREST = 3
-KNOWN = 0.75
+KNOWN = 0.5
 """A window or outline repeats a finding when this share of it is already traced to the same reference."""
+
+
+@dataclass(frozen=True)
+class Pass:
+    """The search of one image at one size of cell."""
+
+    step: int
+    """How many of the finest cells lie along the side of one of this pass's."""
+    places: int
+    fits: list[Fit]
 
 
 class LayoutScreen(Screen):
@@ -28,80 +39,102 @@ class LayoutScreen(Screen):
     def search(
         self, subjects: Sequence[Subject], references: Sequence[Reference], prepared: Arrays
     ) -> list[Screened]:
-        usable = [reference for reference in references if reference.description["textured"].any()]
-        usable.sort(key=lambda reference: reference.name)
-        described = [Cells(**reference.description) for reference in usable]
+        described = {each.name: Cells(**each.description) for each in references}
+        skipped = sorted(name for name, cells in described.items() if not cells.usable)
         images = [describe(subject.pixels(), self._cell_px) for subject in subjects]
-        searches = [Windows(image) for image in images]
-        for index, reference in enumerate(described):
-            for block in blocks(reference):
-                for windows in searches:
-                    windows.compare(index, block)
-        names = [reference.name for reference in usable]
+        # Cells of twice the size find a likeness that is too broad or too faint for any one small window.
+        fine, broad = (_search(images, described, step) for step in (1, 2))
         return [
-            self._report(image, windows, names, described) if windows.places else self._unscreened(image)
-            for image, windows in zip(images, searches, strict=True)
+            self._report(image, passes, skipped) for image, *passes in zip(images, fine, broad, strict=True)
         ]
 
-    def _report(self, image: Cells, windows: Windows, names: list[str], references: list[Cells]) -> Screened:
-        line = round(agreement.line(windows.places, self._false_alarm_rate), 2)
-        tracer = Tracer(image, references)
-        traced: dict[str, Mask] = {}
-        matches: list[Match] = []
-        nearest: dict[str, Match] = {}
-        for fit in tracer.fits(windows.proposals()):
-            name, view = names[fit.placement.reference], fit.placement.view
-            if round(fit.score, 2) < line:
-                if name not in traced and name not in nearest and len(nearest) < NEAREST:
-                    nearest[name] = self._match(name, fit, tracer.cover(fit))
-                continue
-            known = traced.setdefault(name, np.zeros(image.shape, bool))
-            if known[view.undo(tracer.cover(fit))].mean() < KNOWN:
-                outline = tracer.outline(fit)
-                if known[view.undo(outline)].mean() < KNOWN:
-                    matches.append(self._match(name, fit, outline))
-                    known |= view.undo(outline)
+    def _report(self, image: Cells, passes: Sequence[Pass], skipped: Sequence[str]) -> Screened:
+        places = sum(each.places for each in passes)
+        details: dict[str, JsonValue] = {"references": {}, "places": places, "not_searched": list(skipped)}
+        if not places:
+            culprit = "every reference" if image.usable else "the image"
+            reason = f"{culprit} is flat or has a side under {MIN_CELLS * self._cell_px} px"
+            return Screened({"layout_inheritance": Missing(reason)}, (), 0.0, details=details)
+        line = round(agreement.line(places, self._false_alarm_rate), 2)
+        fits = [(fit, each.step) for each in passes for fit in each.fits]
+        matches, traced = self._trace([each for each in fits if each[0].score >= line], image.shape)
         screenable = image.screenable
-        shares: dict[str, JsonValue] = {name: _share(mask & screenable) for name, mask in traced.items()}
+        details["line"] = line
+        details["references"] = {name: _share(mask & screenable) for name, mask in traced.items()}
         return Screened(
             values={"layout_inheritance": _share(np.any([*traced.values()], axis=0) & screenable)},
-            matches=tuple(matches),
+            matches=tuple(sorted(matches, key=lambda match: -match.score)),
             screened_share=_share(screenable),
-            nearest=tuple(nearest.values()),
-            details={
-                "references": shares,
-                "line": line,
-                "places": windows.places,
-                "references_searched": len(references),
-            },
+            nearest=self._nearest([each for each in fits if each[0].reference not in traced]),
+            details=details,
         )
 
-    def _unscreened(self, image: Cells) -> Screened:
-        culprit = "every reference" if image.textured.any() else "the image"
-        reason = f"{culprit} is flat or has a side under {MIN_CELLS * self._cell_px} px"
-        return Screened({"layout_inheritance": Missing(reason)}, (), 0.0, details={"references": {}})
+    def _trace(
+        self, fits: Sequence[tuple[Fit, int]], shape: tuple[int, int]
+    ) -> tuple[list[Match], dict[str, Mask]]:
+        """The findings, and the cells that trace to each reference. The fine pass, first, outlines best."""
+        matches = []
+        traced: dict[str, Mask] = {}
+        for fit, step in fits:
+            known = traced.setdefault(fit.reference, np.zeros(shape, bool))
+            if known[_on_image(fit, fit.cover(), step, shape)].mean() < KNOWN:
+                outline = fit.outline()
+                cells = _on_image(fit, outline, step, shape)
+                if known[cells].mean() < KNOWN:
+                    matches.append(self._match(fit, outline, step))
+                    known |= cells
+        return matches, traced
 
-    def _match(self, name: str, fit: Fit, mask: Mask) -> Match:
+    def _nearest(self, fits: Sequence[tuple[Fit, int]]) -> tuple[Match, ...]:
+        best: dict[str, tuple[Fit, int]] = {}
+        for fit, step in sorted(fits, key=lambda each: -each[0].score):
+            best.setdefault(fit.reference, (fit, step))
+        return tuple(self._match(fit, fit.cover(), step) for fit, step in list(best.values())[:NEAREST])
+
+    def _match(self, fit: Fit, mask: Mask, step: int) -> Match:
         return Match(
-            reference=name,
-            score=round(fit.score, 2),
-            candidate_box=self._box(_bounds(fit.placement.view.undo(mask))),
-            reference_box=self._box(shifted(_bounds(mask), fit.placement.offset)),
+            reference=fit.reference,
+            score=fit.score,
+            candidate_box=_box(_bounds(fit.laid.view.undo(mask)), step * self._cell_px),
+            reference_box=_box(fit.laid.beneath(_bounds(mask)), step * self._cell_px),
             copy=False,
             fails=False,
-            turn=fit.placement.view.turn,
+            turn=fit.laid.view.turn,
         )
 
-    def _box(self, region: Region) -> Box:
-        (top, bottom), (left, right) = (
-            (part.start * self._cell_px, part.stop * self._cell_px) for part in region
-        )
-        return left, top, right - left, bottom - top
+
+def _search(images: Sequence[Cells], references: Mapping[str, Cells], step: int) -> list[Pass]:
+    """One pass for each image. An image that fits in a window needs no pass with larger cells."""
+    pooled = {name: references[name].pooled(step) for name in sorted(references)}
+    searches = {
+        index: Windows(cells)
+        for index, image in enumerate(images)
+        if (step == 1 or max(image.shape) > WINDOW) and (cells := image.pooled(step)).usable
+    }
+    for name, reference in pooled.items():
+        for block in blocks(reference) if searches and reference.usable else ():
+            for windows in searches.values():
+                windows.compare(name, block)
+    passes = [Pass(step, 0, []) for _ in images]
+    for index, windows in searches.items():
+        passes[index] = Pass(step, windows.places, scored(windows.proposals(), windows.cells, pooled))
+    return passes
+
+
+def _on_image(fit: Fit, mask: Mask, step: int, shape: tuple[int, int]) -> Mask:
+    """Bring a mask of a fit's view to the image's orientation and finest cells."""
+    fine = fit.laid.view.undo(mask).repeat(step, axis=0).repeat(step, axis=1)
+    return np.pad(fine, [(0, side - held) for side, held in zip(shape, fine.shape, strict=True)], mode="edge")
 
 
 def _bounds(mask: Mask) -> Region:
     region: Region = ndimage.find_objects(mask.astype(np.uint8))[0]
     return region
+
+
+def _box(region: Region, cell_px: int) -> Box:
+    (top, bottom), (left, right) = ((part.start * cell_px, part.stop * cell_px) for part in region)
+    return left, top, right - left, bottom - top
 
 
 def _share(mask: Mask) -> float:
