@@ -44,7 +44,7 @@ def _pool_rows(decision: Decision) -> Iterator[Mapping[str, object]]:
         | {name: f"excluded: {why}" for name, why in selection.excluded.items()}
         | dict.fromkeys(slots, "final")
     )
-    limits = {name: [it for it in selection.limits if it.category == name] for name in selection.funnel}
+    limits = {name: selection.limits_of(name) for name in selection.funnel}
     for row in decision.study.candidates.values():
         entry, sample = (
             entries.get(row.id, Entry(row.id, row.category, {})),

@@ -11,21 +11,28 @@ from sgh_build.options import Options
 
 @click.command()
 @manifest_argument
+@click.option("--sensitivity", "with_sensitivity", is_flag=True, help="Also say how far each bound can move.")
 @json_option
 @with_options
-def select(manifest: Path, as_json: bool, options: Options) -> None:
+def select(manifest: Path, with_sensitivity: bool, as_json: bool, options: Options) -> None:
     """Apply the rule, and show the funnel, the finals, each skip and what the result rests on.
 
     It measures what the rule needs, and writes nothing but the cache.
     """
-    from sgh_build.cli.selection_view import print_selection
+    from sgh_build.cli.selection_view import print_selection, print_sensitivity
     from sgh_build.manifest.study import load_study
     from sgh_build.pipeline.choosing import choose
+    from sgh_build.rule.sensitivity import sensitivity
 
     with choose(load_study(manifest), options) as choice:
-        if as_json:
-            print_json(choice.selection)
-        else:
-            print_selection(choice)
-    if choice.selection.faults:
-        raise CheckFailed(*choice.selection.faults)
+        selection, rule = choice.selection, choice.study.manifest.rule
+        margins = sensitivity(rule, choice.pool, selection) if with_sensitivity and not selection.faults else None
+    if as_json:
+        extra = {"sensitivity": margins.model_dump(mode="json")} if margins else {}
+        print_json(selection.model_dump(mode="json") | extra)
+    else:
+        print_selection(choice)
+        if margins:
+            print_sensitivity(margins)
+    if selection.faults:
+        raise CheckFailed(*selection.faults)

@@ -6,6 +6,7 @@ from sgh_build.cli.common import heading, print_table, say
 from sgh_build.manifest.study import Study
 from sgh_build.pipeline.choosing import Choice
 from sgh_build.rule.result import Selection
+from sgh_build.rule.sensitivity import Effect, Margin, Sensitivity
 from sgh_build.values import counted, show
 
 _ROWS_SHOWN = 40
@@ -101,3 +102,31 @@ def print_rests_on(study: Study, selection: Selection) -> None:
             f"{show(it.distance)} outside {it.limit} ({it.limit.origin}). "
             f"{study.manifest.relaxations[it.relaxation].reason}"
         )
+
+
+def print_sensitivity(found: Sensitivity) -> None:
+    heading("Sensitivity: how far each bound can move before a final changes")
+    print_table(
+        ["category", "bound", "from", "tighter by", "looser by"],
+        [[it.limit.category, it.limit, it.limit.origin, _margin(it.tighter), _margin(it.looser)] for it in found.bounds],
+    )
+    heading("Finals that depend on a single held-out field")
+    if not found.single_fields:
+        say("None: every final stays without any one of them.")
+        return
+    print_table(
+        ["without", "the bounds become", "which changes"],
+        [
+            [it.reference, ", ".join(map(str, it.bounds)) or "unknown: it is the only one", _effect(it.effect)]
+            for it in found.single_fields
+        ],
+    )
+
+
+def _margin(margin: Margin | None) -> str:
+    return f"{show(margin.distance)} ({_effect(margin.effect)})" if margin else "any distance"
+
+
+def _effect(effect: Effect) -> str:
+    slots = f"slot{'s' if len(effect.slots) > 1 else ''} {', '.join(map(str, effect.slots))}" if effect.slots else ""
+    return "; ".join(filter(None, [slots, "the rule fails" if effect.fails else ""]))

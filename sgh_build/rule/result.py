@@ -59,3 +59,6 @@ class Selection(Model):
     faults: list[str] = Field(
         description="Short categories and refused swaps. The finals stand only without."
     )
+
+    def limits_of(self, category: str) -> list[Limit]:
+        return [limit for limit in self.limits if limit.category == category]

@@ -14,7 +14,11 @@ from sgh_build.rule.walk import Judge, Walk
 
 def apply_rule(rule: Rule, pool: Pool) -> Selection:
     """Choose the finals. A short category or a refused swap is listed in the result's `faults`."""
-    limits = resolve_limits(rule, pool.heldout)
+    return apply_limits(rule, pool, resolve_limits(rule, pool.heldout))
+
+
+def apply_limits(rule: Rule, pool: Pool, limits: Mapping[str, Sequence[Limit]]) -> Selection:
+    """The same, with the bounds given as numbers."""
     judge = Judge.of(rule, pool.pair)
     entries = {entry.id: entry for entry in pool.candidates}
     funnel = {}

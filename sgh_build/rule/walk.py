@@ -9,6 +9,7 @@ from sgh_build.errors import BadInput
 from sgh_build.rule.constraints import Block, first_broken
 from sgh_build.rule.limits import Limit, admits, relaxed_limit
 from sgh_build.rule.model import Relaxation, Rule
+from sgh_build.rule.pasting import flow_mapping
 from sgh_build.rule.pool import Entry, PairLookup
 from sgh_build.rule.result import Rung
 from sgh_build.values import show
@@ -90,14 +91,9 @@ class Walk:
     def _remedies(self) -> Iterator[str]:
         for limit in self.limits:
             distance = self._distance_to_fill(limit)
-            if distance is None:
-                continue
-            # A bound that excludes its own value must move past the candidate, not to it.
-            reach = f"by: {show(distance)}" if limit.bound in ("min", "max") else "until_filled: true"
-            yield (
-                f"\n  {{category: {self.category}, filter: {limit.filter}, bound: {limit.bound}, {reach}}}"
-                f"  # {show(distance)} outside {limit}"
-            )
+            if distance is not None:
+                keys = flow_mapping(category=self.category, filter=limit.filter, bound=limit.bound, until_filled=True)
+                yield f"\n  {keys}  # reaches {show(distance)} outside {limit}"
 
     def _distance_to_fill(self, limit: Limit) -> Decimal | None:
         trial = replace(self, finals=list(self.finals), rungs=dict(self.rungs))

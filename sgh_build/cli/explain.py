@@ -1,0 +1,108 @@
+"""`explain`."""
+
+from decimal import Decimal
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from sgh_build.cli.common import heading, json_option, manifest_argument, print_json, print_table, say, with_options
+from sgh_build.options import Options
+
+if TYPE_CHECKING:
+    from sgh_build.comparing.explain import CandidateReport
+    from sgh_build.rule.alternatives import Alternatives
+
+_METRICS_SHOWN = 3
+
+
+@click.command()
+@manifest_argument
+@click.argument("candidate", metavar="[ID]", required=False)
+@click.option("--slot", type=int, metavar="N", help="List what could take this slot instead.")
+@click.option("--most", type=click.IntRange(1), default=5, show_default=True, help="How many to list.")
+@json_option
+@with_options
+def explain(manifest: Path, candidate: str | None, slot: int | None, most: int, as_json: bool, options: Options) -> None:
+    """Say why a candidate is in or out, or list the swaps that a slot allows, ready to paste."""
+    from sgh_build.comparing.explain import explain_candidate, explain_slot
+
+    if candidate is not None and slot is None:
+        report = explain_candidate(manifest, candidate, options)
+        print_json(report) if as_json else _print_candidate(report)
+    elif slot is not None and candidate is None:
+        found = explain_slot(manifest, slot, options, most=most)
+        print_json(found) if as_json else _print_slot(found)
+    else:
+        raise click.UsageError("Give either a candidate's id or --slot N.")
+
+
+def _print_candidate(report: "CandidateReport") -> None:
+    from sgh_build.rule.limits import SYMBOLS
+    from sgh_build.rule.pasting import relaxation_yaml
+    from sgh_build.values import show
+
+    say(report.id, "bold")
+    say(report.verdict)
+    if report.filters:
+        heading("Filters")
+        print_table(
+            ["filter", "metric", "value", "is", "bound", "from", "result"],
+            [
+                [
+                    it.limit.filter,
+                    it.limit.metric,
+                    show(it.value),
+                    report.origins[it.limit.metric],
+                    f"{SYMBOLS[it.limit.bound]} {show(it.limit.value)}",
+                    it.origin,
+                    "passes" if it.passes else "FAILS: missing" if it.distance is None else f"FAILS by {show(it.distance)}",
+                ]
+                for it in report.filters
+            ],
+        )
+    if rank := report.rank:
+        heading("Rank")
+        survivors = f", and {rank.among_survivors} among those that pass" if rank.among_survivors else ""
+        keys = ", ".join(f"{name} {value}" for name, value in rank.keys.items()) or "its id"
+        say(f"{rank.place} of {rank.of} in its category{survivors}. By {keys}.")
+    if smallest := report.smallest_relaxation:
+        heading("The smallest relaxation that admits it")
+        say(relaxation_yaml(f"{smallest.category}-{smallest.filter}", smallest))
+        if report.admitted_by:
+            say(f"The manifest already admits it under: {', '.join(report.admitted_by)}.")
+
+
+def _print_slot(found: "Alternatives") -> None:
+    from sgh_build.values import counted, show
+
+    say(f"Slot {found.holder.slot} ({found.holder.category}) holds {found.holder.id}.", "bold")
+    if found.alternatives:
+        metrics = list(found.alternatives[0].changes)[:_METRICS_SHOWN]
+        heading("Alternatives")
+        print_table(
+            ["", "candidate", *metrics, "cost"],
+            [
+                [
+                    number,
+                    it.id,
+                    *(_with_step(change.after, change.step) if (change := it.changes.get(name)) else "" for name in metrics),
+                    f"{show(it.distance)} outside {it.outside}" if it.outside else "passes every filter",
+                ]
+                for number, it in enumerate(found.alternatives, 1)
+            ],
+        )
+        say("\nAdd one to the manifest's `swaps`, or to a manifest that extends it, and write its reason.")
+    else:
+        say("No other candidate can take it, even under one relaxation. Add candidates.")
+    for number, alternative in enumerate(found.alternatives, 1):
+        say(f"\n# {number}", "dim")
+        say(alternative.paste)
+    if found.undecided:
+        say(f"\n{counted(len(found.undecided), 'candidate')} could not be judged for want of a pairwise value.")
+
+
+def _with_step(value: Decimal | None, step: Decimal | None) -> str:
+    from sgh_build.values import show
+
+    return show(value) + ("" if step is None else f" ({step:+f})")
