@@ -91,7 +91,7 @@ def run_at_terminal(arguments, answers):
     A list is typed one item at a time. Returns the exit code and all that the terminal showed.
     """
     ours, theirs = pty.openpty()
-    # Opening the terminal by name in a new session makes it the one at which ssh-keygen asks for a passphrase.
+    # A new session adopts the first terminal that it opens, and ssh-keygen asks for passphrases there.
     adopt = 'exec "$@" <"$0" >"$0" 2>&1'
     command = ["sh", "-c", adopt, os.ttyname(theirs), *SGH_BUILD, *map(str, arguments)]
     env = os.environ | {"NO_COLOR": "1", "TERM": "dumb", "COLUMNS": "400", "SSH_ASKPASS_REQUIRE": "never"}

@@ -36,8 +36,9 @@ def package_findings(gate: str, lock: Lock, gates: Mapping[str, Gate]) -> dict[s
 
 def image_evidence(final: Provenance) -> Iterator[str]:
     yield f"Candidate {final.id}, of arm {final.arm}."
+    known = {name: it for name, it in final.values.items() if it.value is not None}
     for origin, heading in (("measured", "Measured"), ("declared", "Only declared, not measured")):
-        if values := [f"{name} {show(it.value)}" for name, it in final.values.items() if it.origin == origin]:
+        if values := [f"{name} {show(it.value)}" for name, it in known.items() if it.origin == origin]:
             yield f"{heading}: {', '.join(values)}."
     if final.relaxation:
         made = final.relaxation.concession

@@ -18,8 +18,14 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~]|(?<!\w)_|_(?!\w)")
 def write_pending(project: Project, manifest: Manifest, lock: Lock | None) -> GateReport:
     """Bring the project's PENDING_HUMAN_GATES.md up to date, and return the state that it shows."""
     report = review_gates(project, manifest, lock)
-    write_atomic(project.pending_gates, pending_text(report, manifest, project.manifest.name).encode())
+    save_pending(project, manifest, report)
     return report
+
+
+def save_pending(project: Project, manifest: Manifest, report: GateReport) -> None:
+    path, text = project.pending_gates, pending_text(report, manifest, project.manifest.name).encode()
+    if not path.is_file() or path.read_bytes() != text:
+        write_atomic(path, text)
 
 
 def pending_text(report: GateReport, manifest: Manifest, manifest_file: str) -> str:

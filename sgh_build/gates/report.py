@@ -6,7 +6,6 @@ from typing import Literal, TypeAlias
 from pydantic import Field
 
 from sgh_build.gates.gate import Gate
-from sgh_build.gates.statement import Decision
 from sgh_build.values import Model
 
 State: TypeAlias = Literal["signed", "open", "stale", "rejected"]
@@ -31,7 +30,6 @@ class Signature(Model):
     """A statement that counts."""
 
     signer: Signer
-    decision: Decision
     note: str
     signed_at: datetime
     path: str
@@ -43,9 +41,8 @@ class ItemState(Model):
     slot: int | None = Field(description="Null for the package.")
     state: State
     why: str = Field(description="What keeps it from being signed. Empty once it is.")
-    signatures: list[Signature] = Field(
-        description="The approvals that count, and the rejections that block."
-    )
+    approvals: list[Signature] = Field(description="Those that count.")
+    rejections: list[Signature] = Field(description="Those that block.")
 
 
 class GateState(Model):
@@ -54,6 +51,10 @@ class GateState(Model):
     items: list[ItemState] = Field(description="Empty while there is no current build to sign for.")
     obstacles: list[str] = Field(description="What the author must mend before it can be signed.")
     may_sign: list[Signer] = Field(description="Those whose keys are listed for it, and still valid.")
+
+    @property
+    def approvers(self) -> list[Signer]:
+        return list(dict.fromkeys(approval.signer for item in self.items for approval in item.approvals))
 
     @property
     def unsigned(self) -> list[str]:

@@ -22,10 +22,6 @@ class Request(Model):
     claim: Claim
     evidence: list[str] = Field(description="Shown to the signer, but not bound.")
 
-    @property
-    def about(self) -> str:
-        return "the package" if self.slot is None else f"slot {self.slot}"
-
 
 def requests_of(lock: Lock) -> list[Request]:
     """In the order of signing, and by slot. A build that fails its checks has no package to ask about."""

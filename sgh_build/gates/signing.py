@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from sgh_build.errors import BadInput, CheckFailed
+from sgh_build.files.images import pixel_digest, read_image
 from sgh_build.gates import keygen, store
 from sgh_build.gates.checking import check_statement
 from sgh_build.gates.gate import AUTHORITY, Gate, gates_of
@@ -35,6 +36,7 @@ class Sitting:
     """One signer before one gate."""
 
     project: Project
+    lock: Lock
     gate: Gate
     key: Path
     signer: Signer
@@ -78,7 +80,8 @@ def open_sitting(project: Project, lock: Lock, gate: str, key: Path, slots: Sequ
         if slots
         else _unanswered(own, ledger.signers.person(signer.name, signer.fingerprint))
     )
-    return Sitting(project, gates[gate], key, signer, asked, ledger, report)
+    _check_pixels(project, lock, [it.request for it in asked])
+    return Sitting(project, lock, gates[gate], key, signer, asked, ledger, report)
 
 
 def sign(sitting: Sitting, replies: Sequence[Reply]) -> list[Path]:
@@ -89,6 +92,7 @@ def sign(sitting: Sitting, replies: Sequence[Reply]) -> list[Path]:
     what = f"{counted(approvals, 'approval')} and {counted(len(replies) - approvals, 'rejection')}"
     if input(f"To sign {what} as {name}, type {gate}: ").strip() != gate:
         raise BadInput(f"That was not '{gate}'. Nothing was signed.")
+    _check_pixels(sitting.project, sitting.lock, [reply.request for reply in replies])
     now = datetime.now(UTC)
     drafts = [draft(reply, signer=name, time=now, earlier=sitting.ledger.statements) for reply in replies]
     signed = list(zip(drafts, keygen.sign(drafts, gate, sitting.key), strict=True))
@@ -99,6 +103,18 @@ def sign(sitting: Sitting, replies: Sequence[Reply]) -> list[Path]:
         if refusal := result if isinstance(result, Fault) else result.doubt:
             raise CheckFailed(f"{sitting.key}: nothing was recorded, because {refusal.problem}")
     return [store.add_statement(sitting.project, gate, data, signature) for data, signature in signed]
+
+
+def _check_pixels(project: Project, lock: Lock, requests: Sequence[Request]) -> None:
+    """The files that a signer opens must hold the pixels that they sign, before they look and after."""
+    slots = {request.slot for request in requests}
+    if changed := [
+        f"{project.name_of(it.image.file)}: these are not the pixels that would be signed. Build again."
+        for it in lock.finals
+        if it.slot in slots
+        and pixel_digest(read_image(project.build / it.image.file).rgb) != it.image.pixel_sha256
+    ]:
+        raise CheckFailed(*changed)
 
 
 def _identify(project: Project, signers: Signers, gate: str, key: Path, now: datetime) -> Signer:

@@ -47,7 +47,6 @@ class Checked:
         answer = self.statement.predicate
         return Signature(
             signer=self.signer,
-            decision=answer.decision,
             note=answer.note,
             signed_at=answer.signed_at,
             path=self.path,
@@ -85,8 +84,13 @@ class Standing:
     @property
     def item(self) -> ItemState:
         state, why = self._state()
-        signatures = [it.signature for it in (*self.rejections, *self.approvals)]
-        return ItemState(slot=self.request.slot, state=state, why=why, signatures=signatures)
+        return ItemState(
+            slot=self.request.slot,
+            state=state,
+            why=why,
+            approvals=[it.signature for it in self.approvals],
+            rejections=[it.signature for it in self.rejections],
+        )
 
     def _is_lifted(self, rejection: Checked) -> bool:
         # To approve some other label or package is not to take back a rejection of this very one.
@@ -102,7 +106,7 @@ class Standing:
             return "signed", ""
         if self.rejections:
             notes = (f"{it.signer.name} wrote: {it.statement.predicate.note}" for it in self.rejections)
-            return "rejected", " ".join(notes)
+            return "rejected", " ".join("; ".join(notes).split())
         lapsed = [it for it in self.statements if it.approves and it.person not in self.persons]
         if lapsed:
             return "stale", "; ".join(sorted({self._why_lapsed(it) for it in _latest(lapsed)})) + "."

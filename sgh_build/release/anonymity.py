@@ -3,14 +3,15 @@
 import re
 import struct
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import get_args
 
-from sgh_build.catalog import BUILT_IN
 from sgh_build.files.images import png_chunks
 from sgh_build.manifest.model import Bag, Canvas, PackageBlock, PackageColumn
-from sgh_build.parts.declaration import OverlayPart
-from sgh_build.release.contents import Contents
+from sgh_build.release.contents import Contents, ShippedImage
+
+# A slide called 4 is not given away by CC-BY-4.0.
+_TOO_SHORT = re.compile(r" (\d{0,2}|[a-z]) ")
 
 _TELLTALES = {
     "a path": re.compile(r"(?<![\w:/])(~|/[\w.-]+)/[\w.-]+|\b[A-Za-z]:[\\/]|\\\\\w+\\"),
@@ -20,15 +21,24 @@ _TELLTALES = {
 }
 
 
-def leaks(contents: Contents, identifiers: Mapping[str, str]) -> Iterator[str]:
+def leaks(
+    contents: Contents, identifiers: Mapping[str, str], own_sentences: Collection[str] = ()
+) -> Iterator[str]:
     """Each place that holds an identifier, or looks like one. `identifiers` gives the kind of each.
 
     Every name and text of a package follows from `contents`, so its free text is all there is to scan.
     Labels and attribution are declared to ship, and are passed over. So is a word that sgh-build itself
-    would have written in that place: an arm may be called `images`.
+    would have written in that place: an arm may be called `images`. `own_sentences` are those of its
+    overlays, as opposed to another package's.
     """
-    sought = [(words, text, kind) for text, kind in identifiers.items() if (words := _words(text)).strip()]
-    for place, text, own_wording in _free_text(contents):
+    if contents.is_blind and any(image != ShippedImage(sha256=image.sha256) for image in contents.images):
+        yield "the package is blind, yet it says more of an image than its digest."
+    sought = [
+        (words, text, kind)
+        for text, kind in identifiers.items()
+        if not _TOO_SHORT.fullmatch(words := _words(text))
+    ]
+    for place, text, own_wording in _free_text(contents, own_sentences):
         held, own = _words(text), _words(own_wording)
         for words, identifier, kind in sought:
             if words in held and words not in own:
@@ -59,14 +69,13 @@ def image_problems(data: bytes, canvas: Canvas) -> Iterator[str]:
         yield f"it holds metadata other than the scale: {', '.join(others)}."
 
 
-def _free_text(contents: Contents) -> Iterator[tuple[str, str, str]]:
+def _free_text(contents: Contents, own_sentences: Collection[str]) -> Iterator[tuple[str, str, str]]:
     """Each place, its text, and the wording that sgh-build itself has for it."""
     yield "the file names", re.sub(r"\{.*\}", " ", contents.names), PackageBlock().names
     for header in contents.columns:
         yield f"the column '{header}'", header, " ".join(get_args(PackageColumn))
-    own_sentences = " ".join(part.disclosure for part in BUILT_IN if isinstance(part, OverlayPart))
     for sentence in contents.overlays:
-        yield "an overlay's disclosure", sentence, own_sentences
+        yield "an overlay's disclosure", sentence, sentence if sentence in own_sentences else ""
     if contents.bag:
         yield "the bag's title", contents.bag.title, Bag.model_fields["title"].default
         yield "the bag's licence", contents.bag.licence, ""

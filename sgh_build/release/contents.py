@@ -4,6 +4,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
+from sgh_build.errors import BadInput
 from sgh_build.manifest.model import Bag, Canvas, NamePattern, PackageColumns
 from sgh_build.records.lock import Lock
 from sgh_build.records.provenance import Provenance
@@ -12,6 +13,9 @@ from sgh_build.values import Model, Sha256
 
 Percent: TypeAlias = Annotated[int, Field(ge=0, le=100)]
 
+MAX_IMAGES = 20_000
+MAX_OVERLAYS = 32
+
 
 class ShippedImage(Model):
     """One image. A blind package gives its digest alone, since the rest can betray its category."""
@@ -19,7 +23,9 @@ class ShippedImage(Model):
     sha256: Sha256
     label: str | None = None
     category: str | None = None
-    overlays: list[int] = Field([], description="Places in the package's list of overlays, from 0.")
+    overlays: list[int] = Field(
+        [], max_length=MAX_OVERLAYS, description="Places in the package's list of overlays, from 0."
+    )
     layout_percent: Percent | None = Field(None, description="How much of its layout traces to real fields.")
 
 
@@ -37,8 +43,10 @@ class Contents(Model):
     canvas: Canvas
     names: NamePattern = Field(description="The images' file names, numbered from 1.")
     columns: PackageColumns = Field(description="The headers of `metadata.csv`, each with what it holds.")
-    images: list[ShippedImage] = Field(min_length=1)
-    overlays: list[str] = Field(description="A sentence on each kind of thing that was drawn on images.")
+    images: list[ShippedImage] = Field(min_length=1, max_length=MAX_IMAGES)
+    overlays: list[str] = Field(
+        max_length=MAX_OVERLAYS, description="A sentence on each kind of thing that was drawn on images."
+    )
     layout_percents: list[Percent] = Field(
         description="The measured shares, sorted, and so tied to no image."
     )
@@ -60,6 +68,8 @@ def shipped_finals(lock: Lock) -> list[Provenance]:
 
 
 def contents_of(lock: Lock) -> Contents:
+    if len(lock.finals) > MAX_IMAGES:
+        raise BadInput(f"A package holds up to {MAX_IMAGES:,} images. Lower the categories' counts.")
     manifest, finals = lock.manifest, shipped_finals(lock)
     overlays = sorted({overlay.disclosure for final in finals for overlay in final.overlays})
     credits = {(it.attribution, it.licence) for it in manifest.sources.values() if it.attribution}

@@ -1,0 +1,31 @@
+"""`package`."""
+
+from pathlib import Path
+
+import click
+
+from sgh_build.cli.common import command_line, json_option, manifest_argument, print_json, say, with_options
+from sgh_build.options import Options
+
+
+@click.command()
+@manifest_argument
+@click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help="The zip to write.")
+@json_option
+@with_options
+def package(manifest: Path, output: Path, as_json: bool, options: Options) -> None:
+    """Write the anonymised package, once every gate is signed.
+
+    The build is audited first. While any gate is open, stale or rejected, this exits 3 and writes nothing.
+    """
+    from sgh_build.package.writing import write_package
+    from sgh_build.values import counted
+
+    written = write_package(manifest, output, options=options)
+    if as_json:
+        print_json(written)
+        return
+    say(f"Wrote {written.file} with {counted(written.images, 'image')}: {written.gates}.", "bold")
+    say(f"SHA-256: {written.sha256}")
+    say(f"Keep {written.name_map} to yourself. It says which image is which.")
+    say(f"Anyone can check the package with: {command_line('verify', output)}")

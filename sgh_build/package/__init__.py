@@ -1,0 +1,1 @@
+"""Writing the anonymised package once a build is sound and signed, and checking one."""

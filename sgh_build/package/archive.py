@@ -1,0 +1,67 @@
+"""The zip around a package: written in one way only, and read within limits."""
+
+import stat
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from sgh_build.errors import BadInput
+from sgh_build.files.reading import MIB, open_file
+from sgh_build.release.contents import MAX_IMAGES
+
+NO_DATE = (1980, 1, 1, 0, 0, 0)
+"""The earliest that a zip can state."""
+
+MAX_ENTRIES = 3 * MAX_IMAGES
+"""Leaves room for the texts, and for what an archiver adds."""
+MAX_ENTRY_BYTES = 1024 * MIB
+MAX_EXPANSION = 4
+FREE_EXPANSION_BYTES = 16 * MIB
+
+_UNIX = 3
+# What `zipfile` raises on damaged, encrypted or exotic input.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, OverflowError, RuntimeError)
+
+
+def write_zip(handle: IO[bytes], names: Iterable[str], read: Callable[[str], bytes]) -> None:
+    """Nothing is compressed, since PNGs are already and since zlib's output differs between versions."""
+    with zipfile.ZipFile(handle, "w") as archive:
+        for name in sorted(names):
+            entry = zipfile.ZipInfo(name, NO_DATE)
+            entry.create_system = _UNIX
+            entry.external_attr = (stat.S_IFREG | 0o644) << 16
+            archive.writestr(entry, read(name))
+
+
+@contextmanager
+def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
+    """Refuses a zip that would unpack to too much, before any of it is unpacked."""
+    with open_file(path) as handle:
+        try:
+            archive = zipfile.ZipFile(handle)
+        except _DAMAGE as error:
+            raise BadInput(f"{path}: this is not a whole zip ({error}). Get an unaltered copy.") from error
+        with archive:
+            sizes = [entry.file_size for entry in archive.infolist()]
+            most = MAX_EXPANSION * path.stat().st_size + FREE_EXPANSION_BYTES
+            if len(sizes) > MAX_ENTRIES or sum(sizes) > most or max(sizes, default=0) > MAX_ENTRY_BYTES:
+                raise BadInput(
+                    f"{path}: it unpacks to {len(sizes):,} files and {sum(sizes):,} bytes. The limits are "
+                    f"{MAX_ENTRIES:,} files, {MAX_ENTRY_BYTES // MIB:,} MiB for each, and {most:,} bytes "
+                    "for a zip of this size. No package is like that, so check that it is the right file."
+                )
+            yield archive
+
+
+def read_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
+    """No more than the size that the entry states, whatever its data would expand to."""
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise BadInput("it is compressed in a way that packages never are.")
+    try:
+        with archive.open(entry) as member:
+            return member.read(entry.file_size)
+    except _DAMAGE as error:
+        raise BadInput(f"it cannot be unpacked ({error}).") from error
