@@ -18,7 +18,7 @@ MIN_LINING = 0.5
 """A space that the field's edge cuts is a lumen if the cut is short and epithelium lines the rest."""
 RING_WALL_UM = 7.0
 SHEET_UM = 10.0
-LARGE_NUCLEUS_UM2 = (15.0, 35.0)
+LARGE_NUCLEUS_UM2 = (20.0, 40.0)
 MIN_SHEET_SCORE = 0.14
 LEAST_TISSUE = 0.1
 """Added to the share of tissue nearby, so that a loose cell in a space is no sheet."""

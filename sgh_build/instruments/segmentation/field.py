@@ -39,6 +39,15 @@ class Segmentation:
     compartments: LabelMap
     """At `MAP_UM`, without nuclei."""
 
+    @property
+    def area_um2(self) -> float:
+        return self.view.shape[0] * self.view.shape[1] * VIEW_UM**2
+
+    @cached_property
+    def tissue(self) -> Mask:
+        """On the map: epithelium or stroma."""
+        return np.asarray((self.compartments == Tissue.EPITHELIUM) | (self.compartments == Tissue.STROMA))
+
     @cached_property
     def in_epithelium(self) -> Mask:
         """For each of `nuclei`, whether it belongs to a gland and not to the stroma."""

@@ -22,8 +22,8 @@ BRIDGES_UM = (4.0, 6.0, 8.0)
 """Walls are thickened by each of these, which closes gaps of twice that between a gland's nuclei."""
 LEVELS = tuple(level / 100 for level in range(20, 75, 5))
 """Of haematoxylin, where 1 is the darkest nuclei."""
-FULL_WEIGHT = 4
-"""A ring that is closed at this many settings counts as one ring."""
+SETTINGS_RAMP = (0.8, 3.2)
+"""At how many settings a hole must be closed to count at all, and to count as one whole ring."""
 DEPTH_RAMP = (0.7, 1.3)
 """A hole's radius inside the thickened walls, in bridges. Scattered nuclei leave shallow holes by chance."""
 AREA_RAMP_UM2 = (300.0, 800.0)
@@ -41,7 +41,7 @@ class Rings:
     """One entry for each hole at each setting."""
 
     weights: Floats
-    """The entries of one ring add up to at most 1."""
+    """The entries of one sure ring add up to about 1."""
     lumen: Floats
     """How surely it encloses a pale lumen, from 0 to 1."""
     areas_um2: Floats
@@ -70,14 +70,15 @@ def find_rings(stains: Stains, paleness: Floats) -> Rings:
     closed = np.zeros(plane.shape)
     for hole in holes:
         closed[hole.box] += hole.weight * hole.inside
+    # A hole shares its ring with those at other settings, whose weights have added up in its pixels.
+    settings = np.array([closed[hole.box][hole.inside].mean() for hole in holes])
     pale = _resized(paleness, plane.shape)
     return Rings(
-        # A hole shares its ring with those at other settings, whose weights have added up in its pixels.
-        weights=np.array([h.weight / max(FULL_WEIGHT, closed[h.box][h.inside].mean()) for h in holes]),
+        weights=np.array([hole.weight for hole in holes]) / settings * ramp(settings, *SETTINGS_RAMP),
         lumen=ramp(np.array([pale[h.box][h.inside].sum() for h in holes]) * GRID_UM**2, *LUMEN_RAMP_UM2),
         areas_um2=np.array([np.count_nonzero(hole.inside) for hole in holes]) * GRID_UM**2,
         solidity=np.array([hole.solidity for hole in holes]),
-        interior=_resized(closed >= FULL_WEIGHT / 2, paleness.shape) > 0.5,
+        interior=_resized(closed >= sum(SETTINGS_RAMP) / 2, paleness.shape) > 0.5,
     )
 
 

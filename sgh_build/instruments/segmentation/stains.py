@@ -62,7 +62,7 @@ class Stains:
 
 def separate(view: Rgb) -> Stains:
     red, green, _ = cv2.split(view)
-    darkest_ink = max(255 - _darkest_level(green), FAINTEST_INK)
+    darkest_ink = max(255 - darkest_level(green), FAINTEST_INK)
     density = _density(darkest_ink)
     eosin = _eosin_in_red(density[red[::4, ::4]], density[green[::4, ::4]])
     plane = cv2.subtract(cv2.LUT(red, fixed(density + ZERO)), cv2.LUT(green, fixed(eosin * density)))
@@ -85,7 +85,7 @@ def ramp(values: Any, low: float, high: float) -> Floats:
     return np.asarray(np.minimum(np.maximum((values - low) / (high - low), 0.0), 1.0))
 
 
-def _darkest_level(channel: NDArray[Any]) -> float:
+def darkest_level(channel: NDArray[Any]) -> float:
     """The mean of the darkest pixels, which follows fading more finely than a percentile's whole levels."""
     wanted = DARKEST_SHARE * channel[::2, ::2].size
     below = np.cumsum(np.bincount(channel[::2, ::2].ravel(), minlength=256))

@@ -1,0 +1,85 @@
+"""The envelope as the pipeline calls it: fit once for a category, then apply to each image."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+
+import numpy as np
+from pydantic import JsonValue, ValidationError
+
+from sgh_build.errors import BadInput
+from sgh_build.instruments.envelope import ENVELOPE, FEATURES, MIN_TRAINING_FIELDS, EnvelopeParameters
+from sgh_build.instruments.envelope.stored import Shape, StoredFit
+from sgh_build.parts.interfaces import Details, Features, Missing, Values
+
+DISTANCE, PERCENTILE = ENVELOPE.metrics
+TOP_FEATURES = 3
+
+
+class Envelope:
+    def __init__(self, parameters: EnvelopeParameters, um_per_px: float) -> None:
+        self._parameters = parameters
+
+    def fit(self, train: Sequence[Features], heldout: Sequence[Features]) -> Details:
+        # Imported here, so that applying a stored fit never loads scikit-learn.
+        from sgh_build.instruments.envelope.fitting import fit_shape
+
+        usable = sorted(filter(_measurable, train), key=_values)
+        if len(usable) < MIN_TRAINING_FIELDS:
+            raise BadInput(
+                f"the envelope needs at least {MIN_TRAINING_FIELDS} training references that show tissue, and "
+                f"{len(usable)} of {len(train)} do. Add references with split 'train', or take "
+                f"{DISTANCE.name} and {PERCENTILE.name} out of the rule."
+            )
+        shape = fit_shape(usable, self._parameters)
+        distances = sorted(round(shape.distance(it), DISTANCE.decimals) for it in heldout if _measurable(it))
+        return StoredFit(
+            **dict(shape),
+            heldout_distances=distances,
+            threshold=max(distances, default=None),
+            train_fields=len(usable),
+            heldout_fields=len(distances),
+            unmeasurable_fields=len(train) + len(heldout) - len(usable) - len(distances),
+            seed=self._parameters.seed,
+            scikit_learn=version("scikit-learn"),
+        ).model_dump(mode="json")
+
+    def apply(self, fit: Details, features: Features) -> tuple[Values, Details]:
+        if not _measurable(features):
+            missing = Missing("most of the image's tissue features are missing")
+            return {DISTANCE.name: missing, PERCENTILE.name: missing}, {}
+        try:
+            stored = StoredFit.model_validate(fit)
+            distance = stored.distance(features)
+        except (ValidationError, ValueError, ZeroDivisionError) as error:
+            raise BadInput("the envelope's stored fit is damaged. Build again to refit it.") from error
+        recorded = round(distance, DISTANCE.decimals)
+        percentile: float | Missing = Missing("the category has no held-out references")
+        if stored.heldout_distances:
+            percentile = 100 * float(np.mean(np.array(stored.heldout_distances) <= recorded))
+        details = {
+            "top_features": _top_features(stored, features),
+            "train_fields": stored.train_fields,
+            "heldout_fields": stored.heldout_fields,
+        }
+        return {DISTANCE.name: distance, PERCENTILE.name: percentile}, details
+
+
+def _measurable(features: Features) -> bool:
+    return 2 * sum(features.get(metric.name) is not None for metric in FEATURES) >= len(FEATURES)
+
+
+def _values(features: Features) -> list[tuple[bool, float]]:
+    """A sort key, so that the order of the references' table never changes the fit."""
+    return [(features.get(it.name) is None, features.get(it.name) or 0.0) for it in FEATURES]
+
+
+def _top_features(shape: Shape, features: Features) -> JsonValue:
+    contributions = shape.contributions(features)
+    shares = np.round(contributions / max(contributions.sum(), 1e-9), 3)
+    top: list[JsonValue] = []
+    for index in np.argsort(-shares, kind="stable")[:TOP_FEATURES]:
+        scale = shape.scales[index]
+        value = features.get(scale.name)
+        score = None if value is None else round(scale.score(value), 2)
+        top.append({"feature": scale.name, "share": float(shares[index]), "value": value, "score": score})
+    return top
