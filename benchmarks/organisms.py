@@ -64,16 +64,20 @@ def by_brightness_alone(rgb, um_per_px, count):
 
 
 def cartoons(um_per_px, extra_wisps):
-    cuts = itertools.product(("normal_antrum", "gastritis", "metaplasia", "mixed"), ("across", "oblique", "along"))
-    for seed, (preset, cut) in enumerate(cuts, start=100):
-        rgb, label_map = draw_cartoon(preset, cut, seed, round(512 / um_per_px), round(256 / um_per_px), um_per_px)
+    cuts = itertools.product(
+        ("normal_antrum", "gastritis", "metaplasia", "mixed"), ("across", "oblique", "along")
+    )
+    for seed, (preset, cut) in enumerate(cuts, start=200):
+        rgb, label_map = draw_cartoon(
+            preset, cut, seed, round(512 / um_per_px), round(256 / um_per_px), um_per_px
+        )
         tissue = tissue_of(label_map)
         yield with_wisps(rgb, tissue, um_per_px, seed) if extra_wisps else rgb, tissue, um_per_px
 
 
 def fields(rows, extra_wisps):
     for seed, row in enumerate(rows):
-        rgb, um_per_px = real.pixels(row["path"]), float(row["um_per_px"])
+        rgb, um_per_px = real.pixels(row["path"])[:2048], float(row["um_per_px"])
         tissue = saturated(rgb, um_per_px)
         yield with_wisps(rgb, tissue, um_per_px, seed) if extra_wisps else rgb, tissue, um_per_px
 
@@ -95,17 +99,25 @@ def score(cases):
 def main():
     cv2.setNumThreads(1)
     ocelot = real.index("ocelot")
-    tuning, judging = ocelot[::2], ocelot[1::2]
-    print("| images | truth | with rods | rods | middle in band | whole axis in band | peer: middle in band |")
+    tuning = ocelot[::2] + [row for row in ocelot[1::2] if row["category"] == "stomach"]
+    unseen = [row for row in ocelot if row not in tuning] + real.index("monuseg")
+    synthetic = [
+        row for row in real.index("pixcell_pairs") if row["kind"] == "synthetic" and row["width"] == "4096"
+    ]
+    print(
+        "| images | truth | with rods | rods | middle in band | whole axis in band | peer: middle in band |"
+    )
     print("|---|---|---|---|---|---|---|")
     for name, truth, cases in (
         ("cartoons, 0.25 µm/px", "exact labels", cartoons(0.25, False)),
         ("cartoons, 0.5 µm/px", "exact labels", cartoons(0.5, False)),
         ("cartoons, 0.25 µm/px, more wisps", "exact labels", cartoons(0.25, True)),
-        ("OCELOT, tuning half", "saturation", fields(tuning, False)),
-        ("OCELOT, tuning half, wisps added", "saturation before wisps", fields(tuning, True)),
-        ("OCELOT, other half", "saturation", fields(judging, False)),
-        ("OCELOT, other half, wisps added", "saturation before wisps", fields(judging, True)),
+        ("real fields used in tuning", "saturation", fields(tuning, False)),
+        ("the same, wisps added", "saturation before wisps", fields(tuning, True)),
+        ("other real fields", "saturation", fields(unseen, False)),
+        ("the same, wisps added", "saturation before wisps", fields(unseen, True)),
+        ("PixCell outputs", "saturation", fields(synthetic, False)),
+        ("the same, wisps added", "saturation before wisps", fields(synthetic, True)),
     ):
         print(f"| {name} | {truth} | {score(cases)} |", flush=True)
 

@@ -14,7 +14,7 @@ CUTS = {"across": (1.0, 0.0), "oblique": (0.6, 0.8), "along": (0.0, 1.0)}
 """The step in y and z for each step down the picture. All cuts hinge on one line, which runs along x."""
 
 _HIGHEST_TOP, _LOWEST_TOP = -75.0, 100.0
-"""The depth at which a picture starts: above the surface, unless it is too short to show tissue from there."""
+"""The depth at which a picture starts: above the surface, unless it is too short to show tissue then."""
 _TEXTURES = (2.3, 2), (0.7, 0)
 """The size and the stream of `clump`, and of `grain`."""
 _KNOT_SPACING = 3.0
@@ -115,7 +115,7 @@ class Section:
 def _interpolate(knots: Floats, pixels: Keys, step: int, axis: int) -> Floats:
     before = pixels // step - pixels[0] // step
     share = ((pixels % step) / step).astype(np.float32).reshape(-1, *[1] * (knots.ndim - 1 - axis))
-    return knots.take(before, axis) + np.diff(knots, axis=axis).take(before, axis) * share
+    return np.asarray(knots.take(before, axis) + np.diff(knots, axis=axis).take(before, axis) * share)
 
 
 def _slow_fields(block: Block, place: Vector) -> list[Floats]:

@@ -19,8 +19,8 @@ from sgh_build.parts.interfaces import LabelMap, Rgb
 _TILE = 192
 """Pixels on a side. A tile's arrays stay in the processor's cache."""
 _MAX_PIXELS = 1 << 28
-_MAX_EXTENT_UM = 100_000
-"""Beyond this, single precision is too coarse to place a cell."""
+_FINEST_UM_PER_PX, _MAX_EXTENT_UM = 0.001, 100_000
+"""Beyond these, single precision is too coarse to place a cell."""
 _BLUR_UM = 0.2
 """The standard deviation of the lens's blur."""
 
@@ -60,10 +60,10 @@ def _check(preset: str, cut: str, width: int, height: int, um_per_px: float) -> 
         problems.append(f"The cartoon has no cut '{cut}'. Use one of: {', '.join(CUTS)}.")
     if min(width, height) < 1 or width * height > _MAX_PIXELS:
         problems.append(f"A cartoon cannot be {width}×{height} px. Ask for 1 to {_MAX_PIXELS:,} pixels.")
-    elif not 0 < um_per_px * max(width, height) <= _MAX_EXTENT_UM:
+    elif not _FINEST_UM_PER_PX <= um_per_px <= _MAX_EXTENT_UM / max(width, height):
         problems.append(
             f"A cartoon of {width}×{height} px cannot be drawn at {um_per_px} µm/px. "
-            f"Use a scale above 0 that keeps each side within {_MAX_EXTENT_UM // 1000} mm."
+            f"Use at least {_FINEST_UM_PER_PX} µm/px, and keep each side within {_MAX_EXTENT_UM // 1000} mm."
         )
     if problems:
         raise BadInput(*problems)

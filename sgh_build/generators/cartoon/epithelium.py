@@ -64,7 +64,8 @@ class Rings:
             chosen.append(following)
         count = np.maximum(np.rint(TURN * radius / width), 1)
         above = (np.searchsorted(chosen, np.arange(len(steps)), "right") - 1).clip(0, len(chosen) - 2)
-        return cls(*(values[chosen].astype(np.float32) for values in (steps, width, count)), above=above)
+        descent, width, count = (values[chosen].astype(np.float32) for values in (steps, width, count))
+        return cls(descent, width, count, above)
 
 
 @dataclass(frozen=True)

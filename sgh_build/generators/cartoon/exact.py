@@ -46,19 +46,19 @@ def length(first: Floats, second: Floats) -> Floats:
 
 def soft_minimum(first: Floats, second: Floats, reach: float) -> Floats:
     """The smaller value, with the crease rounded where the two are within `reach`."""
-    overlap = (reach - np.abs(first - second)).clip(0, reach)
-    return np.minimum(first, second) - overlap * overlap * (0.25 / reach)
+    overlap: Floats = (reach - np.abs(first - second)).clip(0, reach)
+    return np.asarray(np.minimum(first, second) - overlap * overlap * (0.25 / reach))
 
 
 def sine(turns: Floats) -> Floats:
     """The sine of an angle in turns, to within 0.002."""
     phase = turns - np.rint(turns)
     parabola = phase * (8 - 16 * np.abs(phase))
-    return parabola * (0.775 + 0.225 * np.abs(parabola))
+    return np.asarray(parabola * (0.775 + 0.225 * np.abs(parabola)))
 
 
 def quarter_angle(rise: Floats, run: Floats) -> Floats:
-    """The angle in turns, from 0 to ¼ and to within 0.001, of a direction with no negative part."""
+    """The angle in turns, from 0 to ¼ and to within 0.002, of a direction with no negative part."""
     slope = (rise - run) / (rise + run + TINY)
     return 0.125 + slope * (0.1553 - 0.0303 * slope * slope)
 
@@ -66,7 +66,7 @@ def quarter_angle(rise: Floats, run: Floats) -> Floats:
 def angle(rise: Floats, run: Floats) -> Floats:
     """The angle of a direction in turns, from −½ to ½."""
     from_upright = 0.25 - quarter_angle(np.abs(rise), np.abs(run))
-    return np.copysign(0.25 - np.copysign(from_upright, run), rise)
+    return np.asarray(np.copysign(0.25 - np.copysign(from_upright, run), rise))
 
 
 def askew(place: Vector, scale: float) -> Vector:

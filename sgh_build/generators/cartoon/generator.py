@@ -26,7 +26,7 @@ class Cartoon(Generator):
 
 def preset_for(category: str, parameters: CartoonParameters) -> str:
     """The preset that draws a category."""
-    preset = parameters.preset or parameters.presets.get(category, category)
+    preset = parameters.preset or parameters.presets.get(category) or category
     if preset not in PRESETS:
         raise BadInput(
             f"The cartoon has no preset for the category '{category}'. Set `preset`, or add "

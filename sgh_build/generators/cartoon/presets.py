@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
-
 Amount = TypeVar("Amount")
 
 

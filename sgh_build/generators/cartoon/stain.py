@@ -61,7 +61,7 @@ class Stained:
         self.label[where] = tissue
 
     def add_nuclei(self, points: Points, reach: Floats, chromatin: Floats, tissue: Tissue) -> None:
-        """Paint nuclei with a dark membrane and clumped chromatin. `reach` is 0 at a centre and 1 at a rim."""
+        """Paint nuclei with a dark rim and clumped chromatin. `reach` is 0 at a centre and 1 at a rim."""
         near = np.flatnonzero(reach < 1.25)
         clump, grain = points.clump.take(near), points.grain.take(near)
         reach = reach.take(near) + 0.13 * clump + 0.04 * grain

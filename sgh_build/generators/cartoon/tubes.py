@@ -147,8 +147,8 @@ def _outside_follicle(block: Block, points: Points) -> Floats:
     u = u + 0.5 * row
     column = np.rint(u)
     site = key(whole(column), whole(row))
-    off_x = (u - column + 0.2 * block.chance.at(site, 24)) * _FOLLICLE_SPACING
+    off_x: Floats = (u - column + 0.2 * block.chance.at(site, 24)) * _FOLLICLE_SPACING
     off_y = (v - row) * (_FOLLICLE_SPACING / 2)
     off_z = points.straight_z - (block.preset.thickness - 0.9 * radius)
-    size = radius * (0.85 + 0.2 * block.chance.at(site, 25) + 0.1 * points.mottle)
+    size: Floats = radius * (0.85 + 0.2 * block.chance.at(site, 25) + 0.1 * points.mottle)
     return length(length(off_x, off_y), off_z) - size

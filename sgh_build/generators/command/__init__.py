@@ -20,7 +20,7 @@ class CommandParameters(Parameters):
     run: list[str] = Field(
         min_length=1,
         description="The program and its arguments, with no shell. `{output}` is the PNG file to write; "
-        "`{seed}`, `{category}`, `{width}`, `{height}`, `{um_per_px}` and the names in `values` are filled in too.",
+        "`{seed}`, `{category}`, `{width}`, `{height}`, `{um_per_px}` and `values` are filled in too.",
     )
     seed: int = Field(default=0, description="Fills `{seed}`.")
     values: dict[str, str | int | float] = Field(

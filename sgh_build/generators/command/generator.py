@@ -26,7 +26,7 @@ class Command(Generator):
     def models(self) -> Mapping[str, str]:
         paths = {name: Path(self._parameters.folder, name) for name in self._parameters.inputs}
         missing = [
-            f"{self._program} needs the file '{path}', which is missing. Restore it, or take it out of `inputs`."
+            f"{self._program} needs '{path}', which is missing. Restore it, or take it out of `inputs`."
             for path in paths.values()
             if not path.is_file()
         ]
@@ -100,8 +100,8 @@ class Command(Generator):
             raise BadInput(f"{self._program} wrote a file that cannot be used. {cause}") from error
         if rgb.shape[:2] != (height, width):
             raise BadInput(
-                f"{self._program} wrote {rgb.shape[1]}×{rgb.shape[0]} px, but the canvas is {width}×{height}. "
-                "Pass it `{width}` and `{height}`."
+                f"{self._program} wrote {rgb.shape[1]}×{rgb.shape[0]} px, "
+                f"but the canvas is {width}×{height}. Pass it `{{width}}` and `{{height}}`."
             )
         return rgb
 

@@ -23,7 +23,7 @@ class OrganismParameters(Parameters):
         default=0.5, ge=0, le=10, description="The nearest that a rod's axis comes to tissue."
     )
     max_distance_um: float = Field(
-        default=3.5, ge=1, le=20, description="The furthest that a rod's axis is from tissue."
+        default=3.5, ge=2, le=20, description="The furthest that a rod's axis is from tissue."
     )
     min_lumen_um2: float = Field(default=1250, gt=0, description="The smallest bright space that qualifies.")
     max_dark_share: float = Field(
@@ -35,8 +35,8 @@ class OrganismParameters(Parameters):
         problems = []
         if self.min_length_um > self.max_length_um:
             problems.append("`min_length_um` must not be over `max_length_um`.")
-        if self.max_distance_um - self.min_distance_um < 1:
-            problems.append("`max_distance_um` must be at least 1 over `min_distance_um`, or no rod fits.")
+        if self.max_distance_um - self.min_distance_um < 2:
+            problems.append("`max_distance_um` must be at least 2 over `min_distance_um`, or no rod fits.")
         if problems:
             raise ValueError(" ".join(problems))
         return self

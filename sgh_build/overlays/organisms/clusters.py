@@ -5,25 +5,23 @@ That is what makes an image's capacity a promise.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sgh_build.overlays.organisms import OrganismParameters
-from sgh_build.overlays.organisms.rods import Axis, between, curved_axis
-from sgh_build.overlays.organisms.spaces import Space, Spaces, find_spaces
+from sgh_build.overlays.organisms.rods import Axis, between, curved_axes
+from sgh_build.overlays.organisms.spaces import Mask, Space, Spaces, find_spaces
 from sgh_build.parts.interfaces import Rgb
 
-_EDGE_DOUBT_UM = 0.3
-"""Rods keep this far inside the band, since the tissue's edge is known no better."""
-_ROD_GAP_UM = 1.0
+_ROD_GAP_UM = 0.9
 """Between the axes of two rods, so that each can be seen and counted."""
-_REACH_UM_PER_ROD = 1.6
-_TRIES_PER_ROD = 40
-_FRAME_UM = 3.0
-"""Kept clear along the image's border, beyond which there may be anything."""
+_REACH_UM_PER_ROD = 2.1
+"""A cluster spreads this far each way along the tissue, for each rod in it."""
+_TRIES_PER_ROD = 130
 
 
 @dataclass(frozen=True)
@@ -34,8 +32,7 @@ class Placed:
 
 @dataclass(frozen=True)
 class Site:
-    x: int
-    y: int
+    centre: NDArray[np.intp]
     spots: NDArray[np.intp]
     """x and y of the pixels near by where the middle of a rod may lie."""
     fitted: tuple[Placed, ...] = ()
@@ -54,7 +51,6 @@ class Ground:
     def __init__(self, rgb: Rgb, um_per_px: float, parameters: OrganismParameters) -> None:
         self._um_per_px, self._parameters = um_per_px, parameters
         self.spaces: Spaces = find_spaces(rgb, um_per_px, parameters)
-        self._band = self._find_band()
         taken: list[Site] = []
         lumina = (Lumen(space, tuple(self._sites(space, taken))) for space in self.spaces.qualifying)
         self.lumina = tuple(lumen for lumen in lumina if lumen.sites)
@@ -64,32 +60,26 @@ class Ground:
         return sum(len(lumen.sites) for lumen in self.lumina) * self._parameters.cluster_size
 
     def arrange(self, site: Site, random: Random) -> tuple[Placed, ...]:
-        """A full cluster at the site: a new one if it fits in a fair number of tries, or else the known one."""
-        wanted = self._parameters.cluster_size
+        """A full cluster at the site: a new one if enough of the tries fit, or else the known one."""
+        wanted, gap = self._parameters.cluster_size, _ROD_GAP_UM / self._um_per_px
+        tries = wanted * _TRIES_PER_ROD
+        middles = site.spots[between(random, (0, len(site.spots)), tries).astype(np.intp)]
+        lengths_um = between(random, (self._parameters.min_length_um, self._parameters.max_length_um), tries)
+        axes = curved_axes(random, lengths_um / self._um_per_px) + middles[:, None]
+        left = np.flatnonzero(self._fit(axes, site))
         placed: list[Placed] = []
-        for _ in range(wanted * _TRIES_PER_ROD):
-            x, y = site.spots[int(random.random() * len(site.spots))].tolist()
-            length_um = between(random, self._parameters.min_length_um, self._parameters.max_length_um)
-            axis = curved_axis(random, x, y, length_um / self._um_per_px)
-            if self._fits(axis, site, placed):
-                placed.append(Placed(axis, length_um))
-                if len(placed) == wanted:
-                    return tuple(placed)
-        return site.fitted
-
-    def _find_band(self) -> NDArray[np.bool_]:
-        to_tissue = self.spaces.to_tissue
-        band = to_tissue >= self._parameters.min_distance_um + _EDGE_DOUBT_UM
-        band &= to_tissue <= self._parameters.max_distance_um - _EDGE_DOUBT_UM
-        frame = round(_FRAME_UM / self._um_per_px)
-        band[:frame] = band[-frame:] = band[:, :frame] = band[:, -frame:] = False
-        return band
+        while len(left) and len(placed) < wanted:
+            placed.append(Placed(axes[left[0]], float(lengths_um[left[0]])))
+            left = left[~_within(axes[left, :, None], placed[-1].axis, gap).any(axis=(1, 2))]
+        return tuple(placed) if len(placed) == wanted else site.fitted
 
     def _sites(self, space: Space, taken: list[Site]) -> Iterator[Site]:
-        """Go down the space's band in reading order, and add to `taken` each site that is clear of the others."""
+        """Go down the space's band, and add to `taken` each site that is clear of the others."""
         left, top, width, height = space.box
         window = slice(top, top + height), slice(left, left + width)
-        spots = np.argwhere(self._band[window] & (self.spaces.labels[window] == space.label))[:, ::-1] + (
+        spots = np.argwhere(self.spaces.band[window] & (self.spaces.labels[window] == space.label))[
+            :, ::-1
+        ] + (
             left,
             top,
         )
@@ -97,30 +87,27 @@ class Ground:
         reach = _REACH_UM_PER_ROD * max(self._parameters.cluster_size, 3) / self._um_per_px
         free = spots
         for site in taken:
-            free = free[~_within(free, site.x, site.y, spacing)]
+            free = free[~_within(free, site.centre, spacing)]
         while len(free):
-            x, y = free[0].tolist()
-            site = Site(x, y, spots[_within(spots, x, y, reach)])
+            site = Site(free[0].copy(), spots[_within(spots, free[0], reach)])
             if fitted := self.arrange(site, Random(0)):
-                taken.append(Site(x, y, site.spots, fitted))
+                taken.append(replace(site, fitted=fitted))
                 yield taken[-1]
-            free = free[~_within(free, x, y, spacing if fitted else reach / 2)]
+            free = free[~_within(free, site.centre, spacing if fitted else reach / 2)]
 
-    def _fits(self, axis: Axis, site: Site, others: list[Placed]) -> bool:
-        columns, rows = np.rint(axis).astype(np.intp).T
-        height, width = self._band.shape
-        if not self._band[rows.clip(0, height - 1), columns.clip(0, width - 1)].all():
-            return False
-        gap = _ROD_GAP_UM / self._um_per_px
-        # Each cluster keeps to its own half of the spacing, so that two never touch.
-        own_half = (self._parameters.cluster_spacing_um / self._um_per_px - gap) / 2
-        if not _within(axis, site.x, site.y, own_half).all():
-            return False
-        return not any(_within(other.axis, axis[:, :1], axis[:, 1:], gap).any() for other in others)
+    def _fit(self, axes: NDArray[np.float64], site: Site) -> Mask:
+        """Which axes lie wholly in the band, and keep to the site's half of the way to the next."""
+        height, width = self.spaces.band.shape
+        columns, rows = np.moveaxis(np.rint(axes).astype(np.intp), -1, 0)
+        own_half = (self._parameters.cluster_spacing_um - _ROD_GAP_UM) / 2 / self._um_per_px
+        fit = self.spaces.band[rows.clip(0, height - 1), columns.clip(0, width - 1)] & _within(
+            axes, site.centre, own_half
+        )
+        return np.asarray(fit.all(axis=1))
 
 
-def _within(
-    points: NDArray[np.intp] | Axis, x: float | Axis, y: float | Axis, distance: float
-) -> NDArray[np.bool_]:
-    off_x, off_y = points[:, 0] - x, points[:, 1] - y
-    return off_x * off_x + off_y * off_y < distance * distance
+def _within(points: NDArray[Any], others: NDArray[Any], distance: float) -> Mask:
+    """Both hold x and y on their last axis."""
+    off_x, off_y = points[..., 0] - others[..., 0], points[..., 1] - others[..., 1]
+    near: Mask = off_x * off_x + off_y * off_y < distance * distance
+    return near

@@ -11,9 +11,9 @@ from sgh_build.overlays.organisms.clusters import Ground, Lumen, Site
 from sgh_build.overlays.organisms.rods import MIDDLE, Look, paint_rod
 from sgh_build.parts.interfaces import LabelMap, Missing, Overlaid, Rgb, Values
 
-_COARSEST_UM_PER_PX = 1.0
-"""A rod is under 1 µm thick."""
-_TOO_COARSE = f"organisms cannot be drawn on pixels wider than {_COARSEST_UM_PER_PX:g} µm"
+_FINEST_UM_PER_PX, _COARSEST_UM_PER_PX = 0.05, 1.0
+"""No light microscope is finer than the first, and a rod is thinner than the second."""
+_SCALES = f"organisms are drawn only at {_FINEST_UM_PER_PX:g} to {_COARSEST_UM_PER_PX:g} µm/px"
 
 _Item = TypeVar("_Item")
 
@@ -23,16 +23,16 @@ class OrganismCapacity:
         self._parameters, self._um_per_px = parameters, um_per_px
 
     def measure(self, rgb: Rgb, label_map: LabelMap | None = None) -> Values:
-        if self._um_per_px > _COARSEST_UM_PER_PX:
-            return {"organism_capacity": Missing(_TOO_COARSE)}
+        if not _drawable(self._um_per_px):
+            return {"organism_capacity": Missing(_SCALES)}
         return {"organism_capacity": Ground(rgb, self._um_per_px, self._parameters).capacity}
 
 
 class Organisms:
     def __init__(self, parameters: OrganismParameters, um_per_px: float) -> None:
-        if um_per_px > _COARSEST_UM_PER_PX:
+        if not _drawable(um_per_px):
             raise BadInput(
-                f"The canvas is at {um_per_px:g} µm/px, and {_TOO_COARSE}. Use a finer one, or drop the overlay."
+                f"The canvas is at {um_per_px:g} µm/px, and {_SCALES}. Change its scale, or drop the overlay."
             )
         self._parameters, self._um_per_px = parameters, um_per_px
 
@@ -82,6 +82,10 @@ class Organisms:
         )
 
 
+def _drawable(um_per_px: float) -> bool:
+    return _FINEST_UM_PER_PX <= um_per_px <= _COARSEST_UM_PER_PX
+
+
 def _in_turn(lumina: Sequence[Lumen], random: Random) -> list[tuple[int, Site]]:
     """Every site with its lumen's index, so ordered that no lumen has a second before all have had one."""
     queues = [
@@ -98,8 +102,9 @@ def _shuffled(items: Sequence[_Item], random: Random) -> list[_Item]:
 
 def _summary(sidecar: OrganismSidecar) -> str:
     if not sidecar.rods:
-        return "No rods drawn: the image has no clear lumen that is large enough and lined by tissue."
+        return "No rods drawn: no clear lumen is large enough and has room beside its tissue."
     used, rods = sum(lumen.rods > 0 for lumen in sidecar.lumina), len(sidecar.rods)
     lumina = "lumen" if len(sidecar.lumina) == 1 else "lumina"
-    line = f"{rods} {'rod' if rods == 1 else 'rods'} drawn, in {used} of {len(sidecar.lumina)} qualifying {lumina}."
+    drawn = "1 rod" if rods == 1 else f"{rods} rods"
+    line = f"{drawn} drawn, in {used} of {len(sidecar.lumina)} qualifying {lumina}."
     return line if rods == sidecar.asked else f"{line} There was no room for all {sidecar.asked} asked for."

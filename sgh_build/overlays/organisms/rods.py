@@ -4,7 +4,6 @@ Only arithmetic and square roots are used, which round alike on every machine, a
 only `random()`, whose sequence is promised not to change.
 """
 
-import math
 from dataclasses import dataclass
 from random import Random
 from typing import TypeAlias
@@ -17,8 +16,8 @@ from sgh_build.parts.interfaces import Box, Rgb
 Axis: TypeAlias = NDArray[np.float64]
 """Points × 2: x and y in pixels, from one end of a rod to the other."""
 
-AXIS_POINTS = 9
-MIDDLE = AXIS_POINTS // 2
+MIDDLE = 4
+"""The index of an axis's middle point."""
 _THICKNESS_UM = (0.5, 0.9)
 _BLUR_UM = (0.1, 0.5)
 _STAIN = (0.2, 0.5)
@@ -27,31 +26,24 @@ _TWIST = (-0.45, 0.45)
 """Together they give commas, gull wings and shallow spirals."""
 
 
-def between(random: Random, low: float, high: float) -> float:
-    return low + (high - low) * random.random()
+def between(random: Random, span: tuple[float, float], count: int) -> NDArray[np.float64]:
+    low, high = span
+    return np.array([low + (high - low) * random.random() for _ in range(count)])
 
 
-def curved_axis(random: Random, x: float, y: float, length_px: float) -> Axis:
-    """A curve of this length with its middle at x and y, pointing any way."""
-    bend, twist = between(random, *_BEND), between(random, *_TWIST)
-    run, rise = _direction(random)
-    points = []
-    for step in range(-MIDDLE, MIDDLE + 1):
-        along = step / MIDDLE
-        aside = along * (bend * along + twist * (along * along - 0.6))
-        points.append((along * run - aside * rise, along * rise + aside * run))
-    curve = np.array(points)
-    steps = np.diff(curve, axis=0)
-    arc = math.fsum(np.sqrt(steps[:, 0] * steps[:, 0] + steps[:, 1] * steps[:, 1]))
-    return curve * (length_px / arc) + (x, y)
-
-
-def _direction(random: Random) -> tuple[float, float]:
-    """A vector of any length, equally likely to point each way."""
-    while True:
-        run, rise = between(random, -1, 1), between(random, -1, 1)
-        if 0.01 < run * run + rise * rise < 1:
-            return run, rise
+def curved_axes(random: Random, lengths_px: NDArray[np.float64]) -> NDArray[np.float64]:
+    """An `Axis` of each length, with its middle at the origin, pointing any way."""
+    bend, twist, bearing = (
+        between(random, span, len(lengths_px))[:, None] for span in (_BEND, _TWIST, (-1, 1))
+    )
+    # Doubling the angle of (1, bearing) twice goes once round the circle, with no trigonometry.
+    run, rise = 1 - bearing * bearing, 2 * bearing
+    run, rise = run * run - rise * rise, 2 * run * rise
+    along = np.arange(-MIDDLE, MIDDLE + 1) / MIDDLE
+    aside = along * (bend * along + twist * (along * along - 0.6))
+    x, y = along * run - aside * rise, along * rise + aside * run
+    arcs = np.sqrt(np.diff(x) * np.diff(x) + np.diff(y) * np.diff(y)).cumsum(axis=1)[:, -1]  # summed in order
+    return np.asarray(np.stack([x, y], axis=-1) * (lengths_px / arcs)[:, None, None])
 
 
 @dataclass(frozen=True)
@@ -64,11 +56,12 @@ class Look:
 
     @classmethod
     def pick(cls, random: Random) -> "Look":
-        return cls(*(round(between(random, *span), 3) for span in (_THICKNESS_UM, _BLUR_UM, _STAIN, (0, 1))))
+        spans = _THICKNESS_UM, _BLUR_UM, _STAIN, (0, 1)
+        return cls(*(round(between(random, span, 1).item(), 3) for span in spans))
 
 
 def paint_rod(rgb: Rgb, axis: Axis, look: Look, um_per_px: float) -> Box:
-    """Darken `rgb` in place, as a stained body in the light's path would. Return the box that holds the change."""
+    """Darken `rgb` in place, as a stained body in the light's path would. Return the box of the change."""
     radius = look.thickness_um / 2 / um_per_px
     soft = look.blur_um / um_per_px + 0.5  # a pixel's own width blurs too
     left, top = np.maximum(np.floor(axis.min(axis=0) - radius - soft), 0).astype(int).tolist()
@@ -86,7 +79,7 @@ def paint_rod(rgb: Rgb, axis: Axis, look: Look, um_per_px: float) -> Box:
 
 def _edge(position: NDArray[np.float64]) -> NDArray[np.float64]:
     """Rises smoothly from 0 at −1 to 1 at 1."""
-    share = position.clip(-1, 1)
+    share: NDArray[np.float64] = position.clip(-1, 1)
     return 0.5 + share * (0.75 - 0.25 * share * share)
 
 
