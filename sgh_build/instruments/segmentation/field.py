@@ -9,11 +9,12 @@ import numpy as np
 from sgh_build.instruments.pixels import unmeasurable
 from sgh_build.instruments.segmentation import outlines
 from sgh_build.instruments.segmentation.compartments import compartments
+from sgh_build.instruments.segmentation.epithelium import find_epithelium
 from sgh_build.instruments.segmentation.masks import Mask
 from sgh_build.instruments.segmentation.nuclei import Nuclei, find_nuclei
 from sgh_build.instruments.segmentation.outlines import Integers
 from sgh_build.instruments.segmentation.rings import Rings, find_rings
-from sgh_build.instruments.segmentation.spaces import paleness
+from sgh_build.instruments.segmentation.spaces import find_spaces, paleness
 from sgh_build.instruments.segmentation.stains import Floats, Stains, separate
 from sgh_build.instruments.segmentation.view import MAP_UM, VIEW_UM, Orientation, resampled
 from sgh_build.parts.interfaces import LabelMap, Missing, Rgb, Tissue
@@ -109,5 +110,6 @@ def segment(rgb: Rgb, um_per_px: float) -> Segmentation:
     nuclei = find_nuclei(view, stains)
     pale = paleness(view, stains)
     rings = find_rings(stains, pale)
-    tissue = compartments(stains, nuclei, pale > 0.5, rings.interior)
+    spaces = find_spaces(pale)
+    tissue = compartments(find_epithelium(stains, nuclei, spaces, rings.interior), spaces)
     return Segmentation(shape, orientation, view, stains, nuclei, rings, tissue)

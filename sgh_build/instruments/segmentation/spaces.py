@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sgh_build.instruments.segmentation.masks import Mask, opened
 from sgh_build.instruments.segmentation.stains import UNIT, Floats, Stains, blurred, fixed, ramp
 from sgh_build.instruments.segmentation.view import MAP_UM, VIEW_UM, resampled
 from sgh_build.parts.interfaces import Rgb
@@ -14,6 +15,8 @@ TISSUE_INK = 0.12
 """Pixels this far beyond the glass set the tissue's typical ink."""
 PALE_RANGE = (0.42, 0.28)
 """From tissue to pale, as a share of the way from the glass to the typical tissue."""
+THINNEST_SPACE_UM = 2.0
+"""A radius. Narrower clefts belong to the tissue around them."""
 
 
 def paleness(view: Rgb, stains: Stains) -> Floats:
@@ -27,3 +30,7 @@ def paleness(view: Rgb, stains: Stains) -> Floats:
     if not tissue.size:
         return np.ones(ink.shape)
     return ramp((ink / UNIT - glass) / (np.median(tissue) - glass), *PALE_RANGE)
+
+
+def find_spaces(pale: Floats) -> Mask:
+    return opened(pale > 0.5, THINNEST_SPACE_UM)

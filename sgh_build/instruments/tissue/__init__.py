@@ -69,7 +69,7 @@ GLANDS = _family(
     ("rings_per_mm2", "per mm²", "Closed gland rings. A doubtful one counts as a part of one."),
     ("ring_diameter", "µm", "Mean diameter of a circle with the area that a ring encloses."),
     ("ring_solidity", "ratio", "Mean of that area over its convex hull's."),
-    ("lumina_per_mm2", "per mm²", "Lumina: enclosed pale spaces of at least 150 µm²."),
+    ("lumina_per_mm2", "per mm²", "Lumina: enclosed pale spaces of at least 100 µm²."),
     ("lumen_diameter", "µm", "Median diameter of a circle with a lumen's area."),
     ("lumen_width", "µm", "Four times the lumina's area over their perimeter: a round one's diameter."),
     ("lumen_lining", "share", "Of the tissue within 3 µm of a lumen, the epithelium."),
