@@ -40,7 +40,7 @@ def check_statement(
     if doubt and doubt.kind == "unlisted":
         return Fault(path=path, problem=f"{doubt.problem}.")
     signer = Signer(name=name, fingerprint=fingerprint)
-    return Checked(path, digest_bytes(data), statement, signer, signers.person(name, fingerprint), doubt)
+    return Checked(path, digest_bytes(data), statement, signer, signers.person(fingerprint), doubt)
 
 
 def _why_bad(data: bytes, signature: bytes, gate: str) -> str:

@@ -28,7 +28,7 @@ class PublicKey:
     kind: str
     blob: bytes
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         """As `ssh-keygen -l` prints it."""
         return "SHA256:" + base64.b64encode(hashlib.sha256(self.blob).digest()).decode().rstrip("=")
@@ -84,18 +84,12 @@ class Signers:
             return Doubt("expired", f"{key} expired on {max(ended):%Y-%m-%d}")
         return Doubt("expired", f"{key} was not valid yet")
 
-    def person(self, name: str, fingerprint: str) -> str:
+    def person(self, fingerprint: str) -> str:
         """One word for all names and keys that the list ties together, so that nobody is counted twice."""
-        return self._persons.get(fingerprint, name.casefold())
-
-    @cached_property
-    def _persons(self) -> dict[str, str]:
-        groups: list[list[Listed]] = []
-        for entry in self.listed:
-            tied = [group for group in groups if any(_are_tied(entry, other) for other in group)]
-            groups = [group for group in groups if group not in tied]
-            groups.append([entry, *(other for group in tied for other in group)])
-        return {entry.key.fingerprint: group[0].key.fingerprint for group in groups for entry in group}
+        own = [entry for entry in self.listed if entry.key.fingerprint == fingerprint]
+        for entry in own:  # grows until nothing more is tied to it
+            own += [other for other in self.listed if _are_tied(entry, other) and other not in own]
+        return min(entry.key.fingerprint for entry in own)
 
 
 def parse_signers(allowed: str, allowed_name: str, revoked: str, revoked_name: str) -> Signers:

@@ -75,11 +75,7 @@ def open_sitting(project: Project, lock: Lock, gate: str, key: Path, slots: Sequ
     if mend := obstacles(gates[gate], lock.manifest, lock) or waiting:
         raise CheckFailed(f"{gate} cannot be signed yet.", *mend)
     own = [it for it in standings(requests_of(lock), ledger.statements) if it.request.gate.name == gate]
-    asked = (
-        _chosen(own, slots)
-        if slots
-        else _unanswered(own, ledger.signers.person(signer.name, signer.fingerprint))
-    )
+    asked = _chosen(own, slots) if slots else _unanswered(own, ledger.signers.person(signer.fingerprint))
     _check_pixels(project, lock, [it.request for it in asked])
     return Sitting(project, lock, gates[gate], key, signer, asked, ledger, report)
 

@@ -39,10 +39,8 @@ def write_package(manifest: Path | str, output: Path | str, options: Options | N
     project, output = Project(Path(manifest)), Path(output)
     _check_output(project, output)
     # The quick depth comes first, so that nobody waits for an audit to hear that gates are open.
-    _require_signed(project, _sound_lock(verify_project(manifest, depth="quick", options=options)))
-    lock = _sound_lock(verify_project(manifest, options=options))
-    gates = _require_signed(project, lock)
-    refuse_leaks(project, lock)
+    _releasable(project, verify_project(manifest, depth="quick", options=options))
+    lock, gates = _releasable(project, verify_project(manifest, options=options))
     files = ShippedFiles(project, lock)
     with atomic_file(output) as handle:
         write_zip(handle, files.names, files.read)
@@ -55,12 +53,15 @@ def write_package(manifest: Path | str, output: Path | str, options: Options | N
     )
 
 
-def _sound_lock(audit: Audit) -> Lock:
+def _releasable(project: Project, audit: Audit) -> tuple[Lock, str]:
+    """The audited lock and the gates' summary, if nothing stands in the way of a package."""
     if audit.faults or audit.lock is None:
         raise CheckFailed("No package was written, because the audit failed.", *map(str, audit.faults))
     if audit.unchecked:
         raise CannotRun("No package was written, because the audit is incomplete.", *audit.unchecked)
-    return audit.lock
+    gates = _require_signed(project, audit.lock)
+    refuse_leaks(project, audit.lock)
+    return audit.lock, gates
 
 
 def _require_signed(project: Project, lock: Lock) -> str:
