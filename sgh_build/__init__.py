@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     from sgh_build.options import Options
     from sgh_build.package.check import verify_package
     from sgh_build.pipeline.choosing import select
-    from sgh_build.starting.demo import make_demo
-    from sgh_build.starting.init import init_project
     from sgh_build.standalone.measure import measure
     from sgh_build.standalone.screen import screen
+    from sgh_build.starting.demo import make_demo
+    from sgh_build.starting.init import init_project
 
 _HOMES = {
     "Options": "options",

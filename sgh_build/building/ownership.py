@@ -39,11 +39,7 @@ def check_output_folders(study: Study) -> None:
 def _inputs_inside(study: Study) -> list[str]:
     project = study.project
     ours = [Path(os.path.realpath(it)) for it in (project.settled_build, project.staging, project.cache)]
-    names = {
-        *study.tables,
-        *(row.file for row in study.references.values()),
-        *(name for row in study.candidates.values() for name in (row.file, row.label_map, row.overlaid)),
-    } - {""}
+    names = {*study.tables, *study.image_files()}
     real = {name: Path(os.path.realpath(project.folder / name)) for name in names if "\0" not in name}
     return sorted(name for name, path in real.items() if any(path.is_relative_to(folder) for folder in ours))
 

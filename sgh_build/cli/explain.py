@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sgh_build.cli.common import heading, json_option, manifest_argument, print_json, print_table, say, with_options
+from sgh_build.cli.common import (
+    heading,
+    json_option,
+    manifest_argument,
+    print_json,
+    print_table,
+    say,
+    with_options,
+)
 from sgh_build.options import Options
 
 if TYPE_CHECKING:
@@ -23,7 +31,9 @@ _METRICS_SHOWN = 3
 @click.option("--most", type=click.IntRange(1), default=5, show_default=True, help="How many to list.")
 @json_option
 @with_options
-def explain(manifest: Path, candidate: str | None, slot: int | None, most: int, as_json: bool, options: Options) -> None:
+def explain(
+    manifest: Path, candidate: str | None, slot: int | None, most: int, as_json: bool, options: Options
+) -> None:
     """Say why a candidate is in or out, or list the swaps that a slot allows, ready to paste."""
     from sgh_build.comparing.explain import explain_candidate, explain_slot
 
@@ -56,7 +66,11 @@ def _print_candidate(report: "CandidateReport") -> None:
                     report.origins[it.limit.metric],
                     f"{SYMBOLS[it.limit.bound]} {show(it.limit.value)}",
                     it.origin,
-                    "passes" if it.passes else "FAILS: missing" if it.distance is None else f"FAILS by {show(it.distance)}",
+                    "passes"
+                    if it.passes
+                    else "FAILS: missing"
+                    if it.distance is None
+                    else f"FAILS by {show(it.distance)}",
                 ]
                 for it in report.filters
             ],
@@ -86,7 +100,10 @@ def _print_slot(found: "Alternatives") -> None:
                 [
                     number,
                     it.id,
-                    *(_with_step(change.after, change.step) if (change := it.changes.get(name)) else "" for name in metrics),
+                    *(
+                        _with_step(change.after, change.step) if (change := it.changes.get(name)) else ""
+                        for name in metrics
+                    ),
                     f"{show(it.distance)} outside {it.outside}" if it.outside else "passes every filter",
                 ]
                 for number, it in enumerate(found.alternatives, 1)
@@ -99,7 +116,9 @@ def _print_slot(found: "Alternatives") -> None:
         say(f"\n# {number}", "dim")
         say(alternative.paste)
     if found.undecided:
-        say(f"\n{counted(len(found.undecided), 'candidate')} could not be judged for want of a pairwise value.")
+        say(
+            f"\n{counted(len(found.undecided), 'candidate')} could not be judged for want of a pairwise value."
+        )
 
 
 def _with_step(value: Decimal | None, step: Decimal | None) -> str:

@@ -26,7 +26,9 @@ def select(manifest: Path, with_sensitivity: bool, as_json: bool, options: Optio
 
     with choose(load_study(manifest), options) as choice:
         selection, rule = choice.selection, choice.study.manifest.rule
-        margins = sensitivity(rule, choice.pool, selection) if with_sensitivity and not selection.faults else None
+        margins = (
+            sensitivity(rule, choice.pool, selection) if with_sensitivity and not selection.faults else None
+        )
     if as_json:
         extra = {"sensitivity": margins.model_dump(mode="json")} if margins else {}
         print_json(selection.model_dump(mode="json") | extra)

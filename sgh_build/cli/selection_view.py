@@ -20,7 +20,7 @@ def print_selection(choice: Choice) -> None:
     say(f"{study.manifest.name}: {len(selection.finals)} of {wanted} finals, from {pool}", "bold")
     if declared := [*study.origins.declared, *study.origins.declared_pairs]:
         say(f"Declared in tables, not measured: {', '.join(declared)}")
-    _print_funnel(study, selection)
+    print_funnel(study, selection)
     _print_finals(choice)
     _print_skips(selection)
     print_excluded(selection.excluded)
@@ -29,7 +29,7 @@ def print_selection(choice: Choice) -> None:
         print_rests_on(study, selection)
 
 
-def _print_funnel(study: Study, selection: Selection) -> None:
+def print_funnel(study: Study, selection: Selection) -> None:
     heading("Funnel: candidates left after each filter")
     stages = ["pool", *study.manifest.selection.filters]
     print_table(
@@ -108,7 +108,10 @@ def print_sensitivity(found: Sensitivity) -> None:
     heading("Sensitivity: how far each bound can move before a final changes")
     print_table(
         ["category", "bound", "from", "tighter by", "looser by"],
-        [[it.limit.category, it.limit, it.limit.origin, _margin(it.tighter), _margin(it.looser)] for it in found.bounds],
+        [
+            [it.limit.category, it.limit, it.limit.origin, _margin(it.tighter), _margin(it.looser)]
+            for it in found.bounds
+        ],
     )
     heading("Finals that depend on a single held-out field")
     if not found.single_fields:
@@ -117,7 +120,11 @@ def print_sensitivity(found: Sensitivity) -> None:
     print_table(
         ["without", "the bounds become", "which changes"],
         [
-            [it.reference, ", ".join(map(str, it.bounds)) or "unknown: it is the only one", _effect(it.effect)]
+            [
+                it.reference,
+                ", ".join(map(str, it.bounds)) or "unknown: it is the only one",
+                _effect(it.effect),
+            ]
             for it in found.single_fields
         ],
     )
@@ -128,5 +135,9 @@ def _margin(margin: Margin | None) -> str:
 
 
 def _effect(effect: Effect) -> str:
-    slots = f"slot{'s' if len(effect.slots) > 1 else ''} {', '.join(map(str, effect.slots))}" if effect.slots else ""
-    return "; ".join(filter(None, [slots, "the rule fails" if effect.fails else ""]))
+    slots = (
+        f"slot{'s' if len(effect.slots) > 1 else ''} {', '.join(map(str, effect.slots))}"
+        if effect.slots
+        else ""
+    )
+    return "; ".join(filter(None, [slots, effect.trouble]))

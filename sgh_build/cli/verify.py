@@ -12,6 +12,7 @@ from sgh_build.options import Options
 if TYPE_CHECKING:
     from sgh_build.audit.result import Audit
     from sgh_build.gates.report import Fault, GateReport
+    from sgh_build.package.check import PackageCheck
 
 _FILE = click.Path(path_type=Path)
 
@@ -51,8 +52,8 @@ def verify(
         from sgh_build.package.check import verify_package
 
         check = verify_package(target, project, signers, options)
-        print_json(check)
-        context.exit(0 if check.passed else 1)
+        print_json(check) if as_json else _print_package_check(check)
+        context.exit(check.exit_code)
     if project:
         raise click.UsageError(
             "--project goes with a package: sgh-build verify PACKAGE.zip --project MANIFEST"
@@ -80,6 +81,12 @@ def print_audit(audit: "Audit") -> None:
     )
     _print_outcome(audit.gates, audit.notes, audit.unchecked, audit.faults)
     say(f"\n{audit.verdict}", "bold green" if audit.passed else "bold red")
+
+
+def _print_package_check(check: "PackageCheck") -> None:
+    say(f"SHA-256 of the zip: {check.sha256}")
+    _print_outcome(check.gates, [f"Not shown: {it}" for it in check.not_shown], check.unchecked, check.faults)
+    say(f"\n{check.summary}", "bold green" if check.passed else "bold red")
 
 
 def _print_outcome(

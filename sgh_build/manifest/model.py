@@ -18,6 +18,10 @@ LARGEST_UM_PER_PX = 100
 SCALE_TOLERANCE = 0.02
 
 
+def same_scale(one: float, other: float) -> bool:
+    return abs(one / other - 1) <= SCALE_TOLERANCE
+
+
 def _by_name(mapping: dict[str, Any]) -> dict[str, Any]:
     return dict(sorted(mapping.items()))
 
@@ -39,7 +43,7 @@ class Canvas(Model):
     um_per_px: float = Field(ge=SMALLEST_UM_PER_PX, le=LARGEST_UM_PER_PX, description="Micrometres a pixel.")
 
     def has_scale(self, um_per_px: float) -> bool:
-        return abs(um_per_px / self.um_per_px - 1) <= SCALE_TOLERANCE
+        return same_scale(um_per_px, self.um_per_px)
 
 
 class Category(Model):

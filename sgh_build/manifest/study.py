@@ -51,6 +51,13 @@ class Study:
         """The file that the manifest or a table names."""
         return self.fetch(locate(self.project.folder, name))
 
+    def image_files(self) -> set[str]:
+        """Every image that the tables name."""
+        of_candidates = (
+            name for it in self.candidates.values() for name in (it.file, it.label_map, it.overlaid)
+        )
+        return {*of_candidates, *(row.file for row in self.references.values())} - {""}
+
     @cached_property
     def table_digests(self) -> dict[str, str]:
         """Of the cells alone: the order of rows and columns, and the way of saving, do not count."""

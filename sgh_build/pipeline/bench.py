@@ -52,6 +52,12 @@ class Identify(Step[PartRecord]):
         return self.declared().model_copy(update={"models": models})
 
 
+def identified(driver: Driver, setups: Sequence[Setup[P]], about: About | None = None) -> Tool[P]:
+    step = Identify(about=about or About("part", setups[0].part.name), setups=setups)
+    [record] = driver.resolve("Loading models", [step])
+    return Tool(setups[0], record)
+
+
 @dataclass
 class Bench:
     study: Study
@@ -89,6 +95,5 @@ class Bench:
 
     def _identified(self, about: About, setups: Sequence[Setup[Any]]) -> Tool[Any]:
         if str(about) not in self.tools:
-            [record] = self.driver.resolve("Loading models", [Identify(about=about, setups=setups)])
-            self.tools[str(about)] = Tool(setups[0], record)
+            self.tools[str(about)] = identified(self.driver, setups, about)
         return self.tools[str(about)]

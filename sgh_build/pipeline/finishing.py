@@ -13,16 +13,13 @@ from sgh_build.pipeline.measuring import instruments_for
 from sgh_build.pipeline.sample import Sample
 from sgh_build.pipeline.screening import screen
 from sgh_build.pipeline.step import About, Tool
+from sgh_build.records.folder import image_name
 from sgh_build.records.results import Drawn, ScreenRecord, Stored
 from sgh_build.rule.result import Pick
 from sgh_build.values import counted
 
 EVIDENCE = ("pale_fraction", "detail", "seam_ratio", "nuclei_per_mm2", "ring_fraction")
 """Measured on every final and held-out field, whatever the rule names, for signers to compare."""
-
-
-def image_name(slot: int) -> str:
-    return f"images/slot-{slot:02}.png"
 
 
 @dataclass

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from sgh_build.files.images import COLOUR_POLICY
 from sgh_build.files.names import portable_name
 from sgh_build.pipeline.deciding import Decision
-from sgh_build.pipeline.finishing import Final, image_name
+from sgh_build.pipeline.finishing import Final
 from sgh_build.pipeline.sample import Sample
+from sgh_build.records.folder import image_name
 from sgh_build.records.provenance import (
     FinalImage,
     OverlayRecord,

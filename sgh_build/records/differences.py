@@ -21,9 +21,10 @@ class Difference:
 
     @property
     def place(self) -> str:
-        return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in self.keys).removeprefix(
-            "."
-        )
+        """Items count from 1, as in every other message."""
+        return "".join(
+            f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in self.keys
+        ).removeprefix(".")
 
     def tell(self, first: str, second: str) -> str:
         """As in `count is 3 in the lock, and 4 in the manifest`."""

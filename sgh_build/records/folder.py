@@ -1,4 +1,4 @@
-"""Which record each JSON file of a build folder holds."""
+"""What a build folder holds, and where."""
 
 from fnmatch import fnmatchcase
 
@@ -12,6 +12,10 @@ BUILD_RECORDS: dict[str, type[Model]] = {
     "provenance/*.json": Provenance,
     "overlay/*.json": OverlayRecord,
 }
+
+
+def image_name(slot: int) -> str:
+    return f"images/slot-{slot:02}.png"
 
 
 def record_model(name: str) -> type[Model] | None:

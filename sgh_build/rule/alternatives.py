@@ -84,10 +84,18 @@ def _nearest_first(members: Sequence[Entry], limits: Sequence[Limit]) -> Iterato
 
 
 def _alternative(
-    rule: Rule, holder: Pick, outgoing: Entry, entry: Entry, outside: Limit | None, limits: Sequence[Limit], reason: str
+    rule: Rule,
+    holder: Pick,
+    outgoing: Entry,
+    entry: Entry,
+    outside: Limit | None,
+    limits: Sequence[Limit],
+    reason: str,
 ) -> Alternative:
     name, new = relaxation_for(rule, entry, outside, limits) if outside else (None, None)
-    swap = Swap.model_validate({"slot": holder.slot, "out": holder.id, "in": entry.id, "under": name, "reason": reason})
+    swap = Swap.model_validate(
+        {"slot": holder.slot, "out": holder.id, "in": entry.id, "under": name, "reason": reason}
+    )
     metrics = dict.fromkeys([*(step.by for step in rule.criteria.rank), *(limit.metric for limit in limits)])
     changes = {name: Change(before=outgoing.number(name), after=entry.number(name)) for name in metrics}
     return Alternative(
@@ -101,7 +109,9 @@ def _alternative(
     )
 
 
-def relaxation_for(rule: Rule, entry: Entry, limit: Limit, limits: Sequence[Limit]) -> tuple[str, Relaxation | None]:
+def relaxation_for(
+    rule: Rule, entry: Entry, limit: Limit, limits: Sequence[Limit]
+) -> tuple[str, Relaxation | None]:
     """The name of a relaxation that admits an entry, and the smallest such one if the rule has none."""
     for name, relaxation in rule.relaxations.items():
         if admits(relaxation, entry, limits):
@@ -115,4 +125,6 @@ def smallest_relaxation(entry: Entry, limit: Limit) -> Relaxation:
     distance = limit.distance(entry) or Decimal(0)
     if limit.bound in ("above", "below"):  # It must move past the value: by one in the last place written.
         distance = EXACT.add(distance, Decimal(1).scaleb(int(distance.as_tuple().exponent)))
-    return Relaxation(category=limit.category, filter=limit.filter, bound=limit.bound, by=distance, reason=REASON_WANTED)
+    return Relaxation(
+        category=limit.category, filter=limit.filter, bound=limit.bound, by=distance, reason=REASON_WANTED
+    )

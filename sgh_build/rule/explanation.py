@@ -36,15 +36,21 @@ class Explanation(Model):
     verdict: str
     filters: list[FilterCheck] = []
     rank: Rank | None = None
-    blocked_by: str | None = Field(None, description="`reject`, a constraint, or the first filter that it fails.")
+    blocked_by: str | None = Field(
+        None, description="`reject`, a constraint, or the first filter that it fails."
+    )
     admitted_by: list[str] = Field([], description="The manifest's relaxations that admit it.")
-    smallest_relaxation: Relaxation | None = Field(None, description="Null unless it fails exactly one bound.")
+    smallest_relaxation: Relaxation | None = Field(
+        None, description="Null unless it fails exactly one bound."
+    )
 
 
 def explain(rule: Rule, pool: Pool, selection: Selection, name: str) -> Explanation:
     """`name` is the id of a candidate in the pool, or of one that was excluded."""
     if name in selection.excluded:
-        return Explanation(id=name, slot=None, verdict=f"It never entered the pool: {selection.excluded[name]}")
+        return Explanation(
+            id=name, slot=None, verdict=f"It never entered the pool: {selection.excluded[name]}"
+        )
     entry = next(entry for entry in pool.candidates if entry.id == name)
     limits = selection.limits_of(entry.category)
     failed = failed_limits(entry, limits)
@@ -56,13 +62,19 @@ def explain(rule: Rule, pool: Pool, selection: Selection, name: str) -> Explanat
         verdict=verdict,
         filters=[
             FilterCheck(
-                limit=it, origin=it.origin, value=entry.number(it.metric), distance=it.distance(entry), passes=it.keeps(entry)
+                limit=it,
+                origin=it.origin,
+                value=entry.number(it.metric),
+                distance=it.distance(entry),
+                passes=it.keeps(entry),
             )
             for it in limits
         ],
         rank=_rank(rule, pool, entry, limits),
         blocked_by=blocked_by,
-        admitted_by=[key for key, relaxation in rule.relaxations.items() if admits(relaxation, entry, limits)],
+        admitted_by=[
+            key for key, relaxation in rule.relaxations.items() if admits(relaxation, entry, limits)
+        ],
         smallest_relaxation=smallest_relaxation(entry, failed[0]) if can_be_admitted else None,
     )
 
@@ -79,7 +91,9 @@ def _rank(rule: Rule, pool: Pool, entry: Entry, limits: Sequence[Limit]) -> Rank
     )
 
 
-def _verdict(rule: Rule, pool: Pool, selection: Selection, entry: Entry, failed: Sequence[Limit]) -> tuple[str, str | None]:
+def _verdict(
+    rule: Rule, pool: Pool, selection: Selection, entry: Entry, failed: Sequence[Limit]
+) -> tuple[str, str | None]:
     if pick := next((pick for pick in selection.finals if pick.id == entry.id), None):
         how = "" if pick in selection.before_swaps else " by a swap"
         under = f", under the relaxation '{pick.relaxation}'" if pick.relaxation else ""
@@ -97,7 +111,9 @@ def _verdict(rule: Rule, pool: Pool, selection: Selection, entry: Entry, failed:
         block = Judge.of(rule, pool.pair).block(entry, [it for it in pool.candidates if it.id in finals])
     except BadInput:
         block = None
-    return passed_over + (f" Beside the finals, '{block.by}' would stop it: {block.why}" if block else ""), None
+    return passed_over + (
+        f" Beside the finals, '{block.by}' would stop it: {block.why}" if block else ""
+    ), None
 
 
 def _no_relaxation(entry: Entry, failed: Sequence[Limit]) -> str:

@@ -12,7 +12,11 @@ _SAFE_UNQUOTED = re.compile(r"(?!null$)[A-Za-z0-9][A-Za-z0-9_./-]*", re.IGNORECA
 
 
 def flow_mapping(**keys: object) -> str:
-    return "{" + ", ".join(f"{key}: {_scalar(value)}" for key, value in keys.items() if value is not None) + "}"
+    return (
+        "{"
+        + ", ".join(f"{key}: {yaml_scalar(value)}" for key, value in keys.items() if value is not None)
+        + "}"
+    )
 
 
 def swap_yaml(swap: Swap, new: Relaxation | None = None) -> str:
@@ -22,10 +26,16 @@ def swap_yaml(swap: Swap, new: Relaxation | None = None) -> str:
 
 
 def relaxation_yaml(name: str, relaxation: Relaxation) -> str:
-    return f"relaxations:\n  {_scalar(name)}: {flow_mapping(**relaxation.model_dump(exclude_defaults=True))}"
+    return (
+        f"relaxations:\n  {yaml_scalar(name)}: {flow_mapping(**relaxation.model_dump(exclude_defaults=True))}"
+    )
 
 
-def _scalar(value: object) -> str:
+def yaml_scalar(value: object) -> str:
     if isinstance(value, Decimal):
         return show(value)
-    return value if isinstance(value, str) and _SAFE_UNQUOTED.fullmatch(value) else json.dumps(value, ensure_ascii=False)
+    return (
+        value
+        if isinstance(value, str) and _SAFE_UNQUOTED.fullmatch(value)
+        else json.dumps(value, ensure_ascii=False)
+    )

@@ -23,7 +23,7 @@ class Effect(Model):
     """What becomes of the finals."""
 
     slots: list[int] = Field(description="Those that get another final, or lose or gain a relaxation.")
-    fails: bool = Field(description="Whether a category falls short, a swap is refused or a value is lacking.")
+    trouble: str | None = Field(description="What then keeps the rule from giving a result.")
 
 
 class Margin(Model):
@@ -79,11 +79,15 @@ class _Trials:
         ]
         members = (entry for entry in self.pool.candidates if entry.category == limit.category)
         distances = {distance for entry in members if (distance := limit.distance(entry)) is not None}
-        crossings = {EXACT.multiply(EXACT.subtract(it, reach), outward) for it in distances for reach in reaches}
+        crossings = {
+            EXACT.multiply(EXACT.subtract(it, reach), outward) for it in distances for reach in reaches
+        }
         moves = sorted(move.copy_abs() for move in crossings if move >= 0)
 
         def effect(move: Decimal) -> Effect | None:
-            moved = limit.model_copy(update={"value": limit.moved(EXACT.multiply(EXACT.add(move, _HAIR), outward))})
+            moved = limit.model_copy(
+                update={"value": limit.moved(EXACT.multiply(EXACT.add(move, _HAIR), outward))}
+            )
             return self._effect([moved if it is limit else it for it in self.selection.limits])
 
         first = bisect_left(moves, True, key=lambda move: effect(move) is not None)
@@ -94,10 +98,17 @@ class _Trials:
         present = {_place(limit): limit.value for limit in self.selection.limits}
         for field in self.pool.heldout:
             try:
-                resolved = resolve_limits(self.rule, [entry for entry in self.pool.heldout if entry is not field])
+                resolved = resolve_limits(
+                    self.rule, [entry for entry in self.pool.heldout if entry is not field]
+                )
             except BadInput:  # It was the only one.
                 slots = [pick.slot for pick in self.selection.finals if pick.category == field.category]
-                yield Dependence(reference=field.id, category=field.category, bounds=[], effect=Effect(slots=slots, fails=True))
+                yield Dependence(
+                    reference=field.id,
+                    category=field.category,
+                    bounds=[],
+                    effect=Effect(slots=slots, trouble="no bound is left"),
+                )
                 continue
             limits = [limit for category in resolved.values() for limit in category]
             moved = [limit for limit in limits if limit.value != present[_place(limit)]]
@@ -106,17 +117,19 @@ class _Trials:
 
     def _effect(self, limits: Sequence[Limit]) -> Effect | None:
         by_category: Mapping[str, list[Limit]] = {
-            category: [limit for limit in limits if limit.category == category] for category in self.rule.counts
+            category: [limit for limit in limits if limit.category == category]
+            for category in self.rule.counts
         }
         try:
             trial = apply_limits(self.rule, self.pool, by_category)
         except BadInput:  # The walk went somewhere new, and reached a pair that no table holds.
-            return Effect(slots=[], fails=True)
+            return Effect(slots=[], trouble="an undeclared pair is reached")
         # A short category stops every swap, which says nothing about the slots of other categories.
         is_short = len(trial.finals) < len(self.selection.finals)
         before = self.selection.before_swaps if is_short else self.selection.finals
         slots = [pick.slot for pick in before if pick not in trial.finals]
-        return Effect(slots=slots, fails=bool(trial.faults)) if slots or trial.faults else None
+        trouble = "a category is short" if is_short else "a swap is refused" if trial.faults else None
+        return Effect(slots=slots, trouble=trouble) if slots or trouble else None
 
 
 def _place(limit: Limit) -> tuple[str, str, str]:

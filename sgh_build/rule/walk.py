@@ -92,7 +92,9 @@ class Walk:
         for limit in self.limits:
             distance = self._distance_to_fill(limit)
             if distance is not None:
-                keys = flow_mapping(category=self.category, filter=limit.filter, bound=limit.bound, until_filled=True)
+                keys = flow_mapping(
+                    category=self.category, filter=limit.filter, bound=limit.bound, until_filled=True
+                )
                 yield f"\n  {keys}  # reaches {show(distance)} outside {limit}"
 
     def _distance_to_fill(self, limit: Limit) -> Decimal | None:

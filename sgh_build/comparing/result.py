@@ -1,0 +1,73 @@
+"""What `diff --json` prints."""
+
+from typing import Generic, Literal, TypeVar
+
+from pydantic import Field, JsonValue
+
+from sgh_build.rule.alternatives import Change
+from sgh_build.rule.limits import Limit
+from sgh_build.rule.result import Concession, Pick
+from sgh_build.values import Model
+
+T = TypeVar("T")
+
+
+class Both(Model, Generic[T]):
+    before: T
+    after: T
+
+
+class KeyChange(Model):
+    """A key of the manifest. Null stands for an absent one."""
+
+    key: str
+    before: JsonValue
+    after: JsonValue
+
+
+class InputChange(Model):
+    path: str
+    change: str
+
+
+class SlotChange(Model):
+    slot: int
+    outgoing: Pick | None
+    incoming: Pick | None
+    provenance: Both[str | None]
+    metrics: dict[str, Change]
+    reason: str
+
+
+class FileChanges(Model):
+    exact: bool = Field(description="True if both are built. Otherwise only the finals' images are foreseen.")
+    identical: list[str]
+    changed: list[str] = Field(description="Added and removed files too.")
+
+
+class GateChange(Model):
+    """Slots are those of the second side."""
+
+    gate: str
+    signed_for: Literal["image", "package"]
+    survives: list[int] | bool = Field(
+        description="The slots whose signatures still hold, or if the package's do."
+    )
+    sign_again: list[int] | bool
+    who: list[str] = Field(description="Those who signed what changed, or else who should.")
+
+
+class Diff(Model):
+    format: Literal["sgh-build/diff/1"] = Field("sgh-build/diff/1", alias="schema")
+    names: Both[str]
+    same: bool = Field(description="Whether nothing differs in meaning.")
+    manifest: list[KeyChange]
+    bounds: list[Both[Limit | None]]
+    inputs: list[InputChange]
+    slots: list[SlotChange]
+    untouched: list[int] = Field(description="Slots that keep their final.")
+    rests_on: Both[list[Concession]]
+    provenance_mix: dict[str, Both[int]]
+    files: FileChanges
+    signatures: list[GateChange]
+    faults: Both[list[str]] = Field(description="Why a side's rule gives no result.")

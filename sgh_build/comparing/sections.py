@@ -1,0 +1,143 @@
+"""A diff as titled tables and sentences, for a terminal or for Markdown."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from sgh_build.comparing.result import Diff, GateChange, SlotChange
+from sgh_build.files import markdown
+from sgh_build.values import counted, show
+
+_ROWS_SHOWN = 40
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    headers: Sequence[str] = ()
+    rows: Sequence[Sequence[object]] = ()
+    lines: Sequence[str] = ()
+
+
+def as_markdown(diff: Diff) -> str:
+    blocks = []
+    for number, section in enumerate(sections(diff)):
+        blocks.append(f"{'###' if number else '##'} {markdown.text(section.title)}")
+        blocks += [markdown.table(section.headers, section.rows)] if section.rows else []
+        blocks += map(markdown.text, section.lines)
+    return "\n\n".join(blocks) + "\n"
+
+
+def sections(diff: Diff) -> Iterator[Section]:
+    title = f"{diff.names.before} → {diff.names.after}"
+    if diff.same:
+        yield Section(title, lines=["No difference in meaning."])
+        return
+    untouched = f" ({_listed(diff.untouched)})" if diff.untouched else ""
+    faults = [f"{side.title()}: {fault}" for side, found in diff.faults for fault in found]
+    yield Section(
+        title,
+        lines=[
+            f"{counted(len(diff.slots), 'slot')} changed, {len(diff.untouched)} untouched{untouched}.",
+            *faults,
+        ],
+    )
+    yield from _causes(diff)
+    yield from map(_slot, diff.slots)
+    yield from _consequences(diff)
+
+
+def _causes(diff: Diff) -> Iterator[Section]:
+    bounds = [
+        [f"{limit.category}: {limit.filter}", *(f"{it} ({it.origin})" if it else "–" for _, it in change)]
+        for change in diff.bounds
+        if (limit := change.after or change.before)
+    ]
+    for title, headers, rows in (
+        (
+            "Manifest",
+            ["key", "before", "after"],
+            [[it.key, _value(it.before), _value(it.after)] for it in diff.manifest],
+        ),
+        ("Bounds", ["filter", "before", "after"], bounds),
+        ("Inputs", ["file", "change"], [[it.path, it.change] for it in diff.inputs]),
+    ):
+        if rows:
+            rest = (
+                [f"… and {len(rows) - _ROWS_SHOWN:,} more, which --json lists."] if rows[_ROWS_SHOWN:] else []
+            )
+            yield Section(title, headers, rows[:_ROWS_SHOWN], rest)
+
+
+def _slot(change: SlotChange) -> Section:
+    picks = (change.outgoing, change.incoming)
+    rows: list[Sequence[object]] = [
+        ["candidate", *(pick.id if pick else "–" for pick in picks), ""],
+        ["provenance", show(change.provenance.before), show(change.provenance.after), ""],
+        *(
+            [name, show(it.before), show(it.after), "" if it.step is None else f"{it.step:+f}"]
+            for name, it in change.metrics.items()
+        ),
+    ]
+    if any(pick and pick.relaxation for pick in picks):
+        rows.append(["under", *(show(pick and pick.relaxation) for pick in picks), ""])
+    return Section(f"Slot {change.slot}", ["", "outgoing", "incoming", "change"], rows, [change.reason])
+
+
+def _consequences(diff: Diff) -> Iterator[Section]:
+    if diff.rests_on.before != diff.rests_on.after:
+        rows = [
+            row
+            for side, concessions in diff.rests_on
+            for row in [
+                [side, it.relaxation, it.slot, f"{show(it.distance)} outside {it.limit}"]
+                for it in concessions
+            ]
+            or [[side, "none", "", ""]]
+        ]
+        yield Section("Relaxations rested on", ["", "relaxation", "slot", "distance"], rows)
+    if any(it.before != it.after for it in diff.provenance_mix.values()):
+        rows = [[name, it.before, it.after] for name, it in diff.provenance_mix.items()]
+        yield Section("Provenance mix", ["class", "before", "after"], rows)
+    files = diff.files
+    lines = [
+        f"{what}: {_files(names)}."
+        for what, names in (("Byte-identical", files.identical), ("Changed", files.changed))
+    ]
+    foreseen = [] if files.exact else ["Foreseen from the inputs. Build both for the exact list."]
+    yield Section("Files", lines=[*lines, *foreseen])
+    yield Section(
+        "Signatures", ["gate", "still hold", "sign again", "who"], [_gate(it) for it in diff.signatures]
+    )
+
+
+def _gate(change: GateChange) -> list[str]:
+    def which(slots: list[int] | bool) -> str:
+        return "–" if not slots else "the package" if slots is True else _listed(slots)
+
+    return [change.gate, which(change.survives), which(change.sign_again), ", ".join(change.who)]
+
+
+def _listed(slots: Sequence[int]) -> str:
+    return f"slot{'s' if len(slots) > 1 else ''} {', '.join(map(str, slots))}"
+
+
+def _files(names: Sequence[str]) -> str:
+    """Folder by folder, counting those with too many to read."""
+    folders: dict[str, list[str]] = {}
+    for name in names:
+        folder, _, file = name.rpartition("/")
+        folders.setdefault(f"{folder}/ " if folder else "", []).append(file)
+    told = [
+        folder + (", ".join(files) if len(files) <= 12 else counted(len(files), "file"))
+        for folder, files in folders.items()
+    ]
+    return "; ".join(told) or "none"
+
+
+def _value(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {_value(inner)}" for key, inner in value.items())
+    return (
+        "–" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    )

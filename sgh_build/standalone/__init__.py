@@ -1,0 +1,1 @@
+"""The instruments and screens on any files, without a manifest."""

@@ -1,0 +1,128 @@
+"""`screen`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import Field
+
+from sgh_build import catalog
+from sgh_build.errors import BadInput, CannotRun, CheckFailed, Problems
+from sgh_build.files.validation import validate
+from sgh_build.manifest.load import unknown
+from sgh_build.manifest.model import same_scale
+from sgh_build.options import Options
+from sgh_build.parts.declaration import ScreenPart
+from sgh_build.parts.setup import Setup
+from sgh_build.pipeline import screening
+from sgh_build.pipeline.bench import identified
+from sgh_build.pipeline.preparing import Library
+from sgh_build.pipeline.sample import Sample
+from sgh_build.pipeline.step import About
+from sgh_build.records.results import MatchRecord, ScreenRecord
+from sgh_build.standalone.loose import Loose, check_scale, open_images, scratch_driver
+from sgh_build.values import Model
+
+_USUAL_UM_PER_PX = 0.25
+
+
+class Finding(MatchRecord):
+    candidate: str
+    screen: str
+
+
+class ScreenReport(Model):
+    """What `screen --json` prints."""
+
+    passed: bool = Field(description="False if an image fails a screen, or could not be screened at all.")
+    matches: list[Finding] = Field(description="Hits at or over a screen's line.")
+    unscreenable: list[str] = Field(description="Images too flat or too small for any screen.")
+    unreadable: dict[str, str]
+    references: int
+    um_per_px: float
+    results: dict[str, dict[str, ScreenRecord]] = Field(description="By image, then by screen.")
+
+    @property
+    def exit_code(self) -> int:
+        if any(match.fails for match in self.matches):
+            return CheckFailed.exit_code
+        return BadInput.exit_code if self.unreadable else CannotRun.exit_code if self.unscreenable else 0
+
+
+def screen(
+    images: Sequence[Path | str],
+    against: Sequence[Path | str],
+    options: Options | None = None,
+    *,
+    only: Sequence[str] = (),
+    um_per_px: float | None = None,
+    against_um_per_px: float | None = None,
+    settings: Mapping[str, Mapping[str, object]] | None = None,
+) -> ScreenReport:
+    """Screen images against real ones. Both may be files or folders.
+
+    `only` names the screens to run, and `settings` gives their parameters by screen. A scale that is not
+    given is the one that the files state, or else 0.25 µm/px for the images and theirs for the references.
+    """
+    check_scale(um_per_px)
+    check_scale(against_um_per_px)
+    with scratch_driver(options) as driver:
+        references, unusable = open_images(driver, against)
+        if unusable:
+            raise BadInput(
+                *(
+                    f"{name}: {why} Every reference must be screened against."
+                    for name, why in unusable.items()
+                )
+            )
+        subjects, unreadable = open_images(driver, images)
+        scale = um_per_px or next(
+            (it.seen.um_per_px for it in subjects if it.seen.um_per_px), _USUAL_UM_PER_PX
+        )
+        tools = [identified(driver, [setup]) for setup in _setups(only, settings or {}, scale)]
+        library = Library(
+            tuple(_sample(it, against_um_per_px or it.seen.um_per_px, scale) for it in references)
+        )
+        requests = [(_sample(it, None, scale), tool) for it in subjects for tool in tools]
+        records = screening.screen(driver, requests, library)
+    results: dict[str, dict[str, ScreenRecord]] = {it.name: {} for it in subjects}
+    for (sample, tool), record in zip(requests, records, strict=True):
+        results[sample.id][tool.part.name] = record
+    matches = [
+        Finding.model_validate(match.model_dump() | {"candidate": name, "screen": screen_name})
+        for name, by_screen in results.items()
+        for screen_name, record in by_screen.items()
+        for match in record.matches
+    ]
+    unscreenable = [
+        name for name, found in results.items() if not any(it.screened_share for it in found.values())
+    ]
+    return ScreenReport(
+        passed=not (unscreenable or unreadable or any(match.fails for match in matches)),
+        matches=matches,
+        unscreenable=unscreenable,
+        unreadable=unreadable,
+        references=len(references),
+        um_per_px=scale,
+        results=results,
+    )
+
+
+def _setups(
+    only: Sequence[str], settings: Mapping[str, Mapping[str, object]], um_per_px: float
+) -> Iterator[Setup[ScreenPart]]:
+    known = {part.name: part for part in catalog.parts(ScreenPart)}
+    Problems(unknown("screen", name, known) for name in (*only, *settings) if name not in known).raise_any()
+    for name in dict.fromkeys(only or [*(part.name for part in catalog.ALWAYS_SCREENED), *settings]):
+        parameters = validate(known[name].parameters, settings.get(name, {}), lambda _: "--set")
+        yield Setup.of(known[name], um_per_px, parameters)
+
+
+def _sample(loose: Loose, own_scale: float | None, scale: float) -> Sample:
+    rescaling = (own_scale, scale) if own_scale and not same_scale(own_scale, scale) else None
+    return Sample(
+        about=About("candidate", loose.name),
+        category="",
+        image=replace(loose.image, rescaling=rescaling),
+        pixel_sha256=loose.seen.pixel_sha256,
+    )

@@ -1,0 +1,1 @@
+"""First projects: one from a user's folders of images, and one from nothing."""

@@ -1,0 +1,241 @@
+"""`init`: a project from folders of images."""
+
+import math
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sgh_build.errors import BadInput, Problems
+from sgh_build.files.names import nfc, relative_path
+from sgh_build.files.tables import read_table, table_bytes
+from sgh_build.instruments.envelope import MIN_TRAINING_FIELDS
+from sgh_build.manifest.model import same_scale
+from sgh_build.options import Options
+from sgh_build.pipeline.caching import caching_driver
+from sgh_build.project import Project
+from sgh_build.slides.split import split_by_slide
+from sgh_build.standalone.loose import Loose, check_scale, open_images
+from sgh_build.starting.scaffold import MANIFEST, refuse_to_replace, write_project
+from sgh_build.values import counted
+
+_FINALS_WANTED = 10
+_ONE_ARM = "generated"
+# A smaller field holds too few nuclei and glands for their features to mean much.
+_SMALLEST_FIELD_UM = 100
+
+
+@dataclass(frozen=True)
+class Started:
+    manifest: Path
+    counts: Mapping[str, int]
+    """The finals wanted, by category."""
+    notes: Sequence[str]
+    """What the author should know or mend."""
+
+
+@dataclass(frozen=True)
+class _Found:
+    loose: Loose
+    name: str
+    """Its path below the folder that was given."""
+
+    @property
+    def folders(self) -> list[str]:
+        return self.name.split("/")[:-1]
+
+
+def init_project(
+    folder: Path | str,
+    references: Path | str,
+    candidates: Path | str,
+    um_per_px: float,
+    options: Options | None = None,
+    *,
+    slides: Path | None = None,
+    slide_pattern: str | None = None,
+    count: int | None = None,
+) -> Started:
+    """Write a commented manifest and its tables. Both folders hold a sub-folder for each category.
+
+    A further sub-folder names a reference's slide or a candidate's arm. Slides can also come from `slides`,
+    a table with `file` and `slide` (and `um_per_px`), or from what `slide_pattern` matches in a file's path.
+    """
+    folder, options = Path(folder), options or Options()
+    check_scale(um_per_px)
+    refuse_to_replace(folder, (MANIFEST, "references.csv", "candidates.csv"))
+    Problems(
+        f"{it}: no such folder. Check the path." for it in (references, candidates) if not Path(it).is_dir()
+    ).raise_any()
+    with caching_driver(Project(folder / MANIFEST).cache, options) as driver:
+        (real, unusable), (made, unreadable) = (open_images(driver, [it]) for it in (references, candidates))
+    Problems(
+        f"{name}: {why} Mend it, or move it out of the references." for name, why in unusable.items()
+    ).raise_any()
+    if not made:
+        raise BadInput(*(f"{name}: {why}" for name, why in unreadable.items()))
+    fields, pool = _below(references, real), _below(candidates, made)
+    categories = _categories(pool, Path(candidates))
+    size = Counter((it.seen.width, it.seen.height) for it in made).most_common(1)[0][0]
+    usable = [it for it in pool if _fits(it.loose, size, um_per_px)]
+    counts = _counts(usable, categories, count)
+    reference_rows = _reference_rows(
+        folder, fields, _reference_categories(fields, counts), _slides(fields, slides, slide_pattern)
+    )
+    candidate_rows = [
+        {"id": it.name, "file": _from(folder, it), "arm": _arm(it), "category": categories[it.name]}
+        for it in pool
+        if categories[it.name] in counts
+    ]
+    training = Counter(row["category"] for row in reference_rows if row["split"] == "train")
+    has_envelope = min(size) * um_per_px >= _SMALLEST_FIELD_UM and all(
+        training[it] >= MIN_TRAINING_FIELDS for it in counts
+    )
+    manifest = write_project(
+        folder,
+        "study.yaml.j2",
+        {
+            name: table_bytes(list(rows[0]), rows)
+            for name, rows in (("references.csv", reference_rows), ("candidates.csv", candidate_rows))
+        },
+        name=folder.resolve().name or "study",
+        size=size,
+        um_per_px=um_per_px,
+        counts=counts,
+        arms=sorted({row["arm"] for row in candidate_rows}),
+        has_envelope=has_envelope,
+        least_training=MIN_TRAINING_FIELDS,
+    )
+    notes = [f"Left out: {name}: {why}" for name, why in unreadable.items()]
+    if odd := len(pool) - len(usable):
+        notes.append(
+            f"{counted(odd, 'candidate')} of another size or scale than {size[0]}×{size[1]} will be excluded."
+        )
+    if not all(row["slide"] for row in reference_rows):
+        notes.append(
+            "Without slides, fields were held out one by one, so a patient may be in both splits. Fill in "
+            "`slide` and `split` in references.csv, or start again with --slides or --slide-pattern."
+        )
+    return Started(manifest, counts, notes)
+
+
+def _below(folder: Path | str, images: Sequence[Loose]) -> list[_Found]:
+    return [_Found(it, nfc(Path(it.name).relative_to(folder).as_posix())) for it in images]
+
+
+def _from(folder: Path, found: _Found) -> str:
+    return Path(
+        os.path.relpath(found.loose.image.path.parent.resolve(), folder.resolve()),
+        found.loose.image.path.name,
+    ).as_posix()
+
+
+def _arm(found: _Found) -> str:
+    return found.folders[1] if len(found.folders) > 1 else _ONE_ARM
+
+
+def _fits(loose: Loose, size: tuple[int, int], um_per_px: float) -> bool:
+    return (loose.seen.width, loose.seen.height) == size and same_scale(
+        loose.seen.um_per_px or um_per_px, um_per_px
+    )
+
+
+def _categories(pool: Sequence[_Found], folder: Path) -> dict[str, str]:
+    """By image. A folder without sub-folders is one category."""
+    if any(it.folders for it in pool):
+        Problems(
+            f"{it.loose.name}: move it into its category's sub-folder." for it in pool if not it.folders
+        ).raise_any()
+    return {it.name: it.folders[0] if it.folders else folder.resolve().name for it in pool}
+
+
+def _counts(usable: Sequence[_Found], categories: Mapping[str, str], count: int | None) -> dict[str, int]:
+    """Ten finals shared among the categories, but no more than half of any, which leaves room to swap."""
+    have = Counter(
+        category for category, _ in {(categories[it.name], it.loose.seen.pixel_sha256) for it in usable}
+    )
+    if not have:
+        raise BadInput("The candidates' files state another scale than --um-per-px. Check which is right.")
+    each, spare = divmod(_FINALS_WANTED, len(have))
+    return {
+        name: count or max(1, min(each + (place < spare), math.ceil(have[name] / 2)))
+        for place, name in enumerate(sorted(have))
+    }
+
+
+def _reference_categories(fields: Sequence[_Found], categories: Mapping[str, int]) -> dict[str, str]:
+    """A reference of no category of the candidates' is only screened against."""
+    known = {name.casefold(): name for name in categories}
+    only = next(iter(categories)) if len(categories) == 1 else ""
+    return {it.name: known.get(it.folders[0].casefold(), "") if it.folders else only for it in fields}
+
+
+def _slides(
+    fields: Sequence[_Found], table: Path | None, pattern: str | None
+) -> dict[str, tuple[str, object]]:
+    """Each field's slide and scale, as far as they are known."""
+    told = _listed_slides(fields, table) if table else {}
+    try:
+        finder = re.compile(pattern) if pattern else None
+    except re.error as error:
+        raise BadInput(f"--slide-pattern is no regular expression: {error}.") from error
+    problems, slides = Problems(), {}
+    for it in fields:
+        slide, scale = told.get(it.name, ("", None))
+        if finder and (match := finder.search(it.name)):
+            slide = slide or match[min(1, finder.groups)]
+        if not slide and (table or finder):
+            problems.append(
+                f"{it.loose.name}: its slide is not given. Add it to the table, or widen the pattern."
+            )
+        slides[it.name] = (slide or "".join(it.folders[1:2]), scale or it.loose.seen.um_per_px)
+    problems.raise_any()
+    return slides
+
+
+def _listed_slides(fields: Sequence[_Found], path: Path) -> dict[str, tuple[str, object]]:
+    """A row is a field's if one path ends with the other, so a table may list bare names or longer paths."""
+    table = read_table(path, required=["file", "slide"], known=["um_per_px"])
+    scales = table.numbers("um_per_px") if "um_per_px" in table.columns else [None] * len(table.rows)
+    by_name: dict[str, list[tuple[str, tuple[str, object]]]] = {}
+    for row, scale in zip(table.rows, scales, strict=True):
+        listed = relative_path(row["file"])
+        by_name.setdefault(listed.rpartition("/")[2], []).append((f"/{listed}", (row["slide"], scale)))
+    told = {}
+    for it in fields:
+        own = f"/{it.name}"
+        found = {
+            facts
+            for listed, facts in by_name.get(own.rpartition("/")[2], ())
+            if own.endswith(listed) or listed.endswith(own)
+        }
+        if len(found) > 1:
+            raise BadInput(
+                f"{path}: several rows could be {it.name}. Give each file with its category's folder."
+            )
+        if found:
+            told[it.name] = found.pop()
+    return told
+
+
+def _reference_rows(
+    folder: Path,
+    fields: Sequence[_Found],
+    categories: Mapping[str, str],
+    slides: Mapping[str, tuple[str, object]],
+) -> list[dict[str, object]]:
+    units = {it.name: slides[it.name][0].casefold() or it.loose.seen.pixel_sha256 for it in fields}
+    splits = split_by_slide([(units[it.name], categories[it.name]) for it in fields if categories[it.name]])
+    return [
+        {
+            "id": it.name,
+            "file": _from(folder, it),
+            "category": categories[it.name],
+            "split": splits.get(units[it.name], "train"),
+            "slide": slides[it.name][0],
+            "um_per_px": slides[it.name][1],
+        }
+        for it in fields
+    ]
