@@ -259,5 +259,5 @@ def _ask(standing: "Standing") -> list["Reply"]:
     if decision == "skip":
         return []
     if decision == "reject":
-        return [Reply(request, decision, click.prompt("Note, saying why"))]
-    return [Reply(request, decision, click.prompt("Note, if any", default="", show_default=False))]
+        return [Reply(request, "reject", click.prompt("Note, saying why"))]
+    return [Reply(request, "approve", click.prompt("Note, if any", default="", show_default=False))]

@@ -55,6 +55,7 @@ def namespace(gate: str) -> str:
 
 @cache
 def _six() -> tuple[Gate, ...]:
+    # Links to the files in the top-level gates/. A link to the folder itself would be lost from an sdist.
     folder = Path(__file__).with_name("definitions")
     return tuple(Gate(name=name, **read_yaml(folder / f"{name}.yaml").data) for name in SIX)
 

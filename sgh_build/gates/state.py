@@ -49,7 +49,8 @@ def judge(manifest: Manifest, lock: Lock | None, ledger: Ledger, now: datetime) 
         for gate in gates_of(manifest).values()
     ]
     relied_on = {it.digest for standing in found if not standing.is_signed for it in standing.relevant}
-    faults, set_aside = [*ledger.faults, *deletions(ledger), *_counted_twice(found)], []
+    faults = [*ledger.faults, *deletions(ledger), *_counted_twice(found)]
+    set_aside: list[Fault] = []
     for checked in ledger.statements:
         if checked.doubt:
             fault = Fault(path=checked.path, problem=f"{checked.doubt.problem}, so it cannot approve.")

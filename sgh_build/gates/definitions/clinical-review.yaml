@@ -1,0 +1,1 @@
+../../../gates/clinical-review.yaml

@@ -1,0 +1,1 @@
+../../../gates/disease-truth.yaml

@@ -1,0 +1,1 @@
+../../../gates/manual-layout-retention.yaml

@@ -1,0 +1,1 @@
+../../../gates/package-authority.yaml

@@ -1,0 +1,1 @@
+../../../gates/submission-rights.yaml

@@ -1,0 +1,1 @@
+../../../gates/target-scale-fidelity.yaml
