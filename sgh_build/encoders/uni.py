@@ -70,9 +70,14 @@ def _model(weights: Mapping[str, Tensor]) -> PreTrainedModel:
         use_swiglu_ffn=True,
     )
     logging.disable_progress_bar()
-    return Dinov2WithRegistersModel.from_pretrained(
-        None, config=config, state_dict=_converted(weights, config.num_hidden_layers), dtype=torch.float32
+    converted = _converted(weights, config.num_hidden_layers)
+    model: PreTrainedModel
+    model, report = Dinov2WithRegistersModel.from_pretrained(
+        None, config=config, state_dict=converted, dtype=torch.float32, output_loading_info=True
     )
+    if report["missing_keys"]:  # transformers fills a missing weight with random numbers
+        raise KeyError(min(report["missing_keys"]))
+    return model
 
 
 def _converted(weights: Mapping[str, Tensor], depth: int) -> dict[str, Tensor]:

@@ -1,9 +1,10 @@
 """Small checkpoints with random weights, in the layouts of the real ones.
 
-`write_tiny_models(folder)` returns the parameters that name them, ready for a manifest. They paint windows of
-64 px at a stride of 32, from 4×4 patches of 16 px. Their pictures are noise that depends on every input.
+`write_tiny_models(folder)` returns the parameters that name them, ready for a manifest. They paint windows
+of 64 px at a stride of 32, from 4×4 patches of 16 px. Their pictures are noise that depends on every input.
 """
 
+import dataclasses
 import json
 
 import numpy as np
@@ -11,7 +12,13 @@ import torch
 from diffusers import AutoencoderKL, DPMSolverMultistepScheduler, PixArtTransformer2DModel
 from safetensors.torch import save_file
 
+from sgh_build.generators.cartoon.draw import draw_cartoon
+from sgh_build.generators.diffusion import DIFFUSION, DiffusionParameters
+from sgh_build.parts.interfaces import Reference
+
 WINDOW, STRIDE, PATCH = 64, 32, 16
+UM_PER_PX = 2.0
+"""Coarse enough for a window to hold a gland."""
 
 PIXCELL_1024 = {
     "_class_name": "PixCellTransformer2DModel",
@@ -56,6 +63,23 @@ def write_tiny_models(folder):
         "steps": 3,
         "windows_per_batch": 32,
     }
+
+
+def cartoon_fields(count, width=160, height=96):
+    pictures = [
+        draw_cartoon("gastritis", "across", 50 + n, width, height, UM_PER_PX)[0] for n in range(count)
+    ]
+    return [Reference(f"field-{n}", "", rgb.copy) for n, rgb in enumerate(pictures)]
+
+
+def generate(arm, fields, width=128, height=64, category="gastritis", um_per_px=UM_PER_PX):
+    """Make one candidate as the pipeline does, which hands prepared arrays back read-only."""
+    generator = DIFFUSION.create(DiffusionParameters(**arm), um_per_px)
+    described = [dataclasses.replace(one, description=generator.describe(one.pixels())) for one in fields]
+    prepared = generator.prepare(described)
+    for array in prepared.values():
+        array.setflags(write=False)
+    return generator.generate(category, width, height, described, prepared)
 
 
 def stock_transformer(config):

@@ -1,6 +1,6 @@
 """Paints a canvas larger than a window, as MultiDiffusion does (Bar-Tal et al., arXiv:2302.08113).
 
-The windows share one latent canvas. At each step their predictions are averaged where they overlap, and the
+The windows share one latent canvas. At each step their predictions are blended where they overlap, and the
 solver moves the whole canvas once, so no window can drift from its neighbours.
 """
 
@@ -22,7 +22,8 @@ from sgh_build.generators.diffusion.models import Models
 from sgh_build.parts.interfaces import LabelMap, Rgb
 
 _BELL_WIDTH = 1 / 8
-"""The standard deviation of a window's blending weight, in windows. It all but vanishes at the edge."""
+"""The standard deviation of a window's blending weight, in windows. The weight all but vanishes at the
+edge, where a window has the least context: equal weights leave a faint seam there."""
 
 
 @dataclass(frozen=True)
@@ -53,15 +54,18 @@ def paint(
     means the same on every device.
     """
     parameters, geometry, device = models.parameters, models.geometry, models.device
+    vae, batch = models.autoencoder, parameters.windows_per_batch
     size = (models.denoiser.channels, shape[0] // geometry.reduction, shape[1] // geometry.reduction)
     with running_on(device):
         predict = _predictor(models, torch.tensor(tokens, device=device), layout)
-        canvas = None if start is None else _encode(models, start)
+        canvas = None
+        if start is not None:
+            canvas = _blend(to_pixels(start).to(device), geometry.window, lambda x, _: vae.encode(x), batch)
         for steps in steps_of_passes(parameters.steps, parameters.repaints):
             noise = torch.tensor(chance.standard_normal(size), dtype=torch.float32, device=device)
             canvas = _denoise(models, predict, canvas, noise, steps)
         assert canvas is not None
-        pixels = _decode(models, canvas)
+        pixels = _blend(canvas, geometry.latents, lambda x, _: vae.decode(x), batch)
         if not pixels.isfinite().all():
             raise CheckFailed(
                 f"The models gave values that are not finite, in {parameters.precision}. "
@@ -107,47 +111,30 @@ def _predictor(models: Models, tokens: Tensor, layout: Layout | None) -> Callabl
         return unconditional + parameters.guidance * (conditional - unconditional)
 
     def in_canvas(canvas: Tensor, timestep: Tensor) -> Tensor:
-        equal = torch.ones(side, side, device=device)
-        return _blend(canvas, side, partial(in_windows, timestep), equal, parameters.windows_per_batch)
+        return _blend(canvas, side, partial(in_windows, timestep), parameters.windows_per_batch)
 
     return in_canvas
 
 
-def _encode(models: Models, rgb: Rgb) -> Tensor:
-    pixels, weight = to_pixels(rgb).to(models.device), _bell(models.geometry.latents, models.device)
-    encode, batch = models.autoencoder.encode, models.parameters.windows_per_batch
-    return _blend(pixels, models.geometry.window, lambda windows, _: encode(windows), weight, batch)
+def _blend(canvas: Tensor, side: int, transform: Callable[[Tensor, slice], Tensor], batch: int) -> Tensor:
+    """Transform a canvas's windows in batches, and blend the results, which may be of another size.
 
-
-def _decode(models: Models, canvas: Tensor) -> Tensor:
-    weight = _bell(models.geometry.window, models.device)
-    decode, batch = models.autoencoder.decode, models.parameters.windows_per_batch
-    return _blend(canvas, models.geometry.latents, lambda windows, _: decode(windows), weight, batch)
-
-
-def _blend(
-    canvas: Tensor, side: int, transform: Callable[[Tensor, slice], Tensor], weight: Tensor, batch: int
-) -> Tensor:
-    """Transform a canvas's windows in batches, and take the weighted mean wherever the results overlap.
-
-    `transform` is told which windows it has. Its results have the weight's size, which need not be theirs.
+    `transform` is told which windows it has.
     """
-    windows, new_side = _cut(canvas, side), len(weight)
+    windows = _cut(canvas, side)
     batches = [slice(first, first + batch) for first in range(0, len(windows), batch)]
     results = torch.cat([transform(windows[chosen], chosen) for chosen in batches])
+    _, channels, new_side, _ = results.shape
     height, width = (length * new_side // side for length in canvas.shape[1:])
-    total, weights = results.new_zeros(results.shape[1], height, width), results.new_zeros(height, width)
+    profile = torch.signal.windows.gaussian(new_side, std=new_side * _BELL_WIDTH, device=canvas.device)
+    bell = torch.outer(profile, profile)
+    total, weights = results.new_zeros(channels, height, width), results.new_zeros(height, width)
     for (top, left), result in zip(origins(height, width, new_side), results, strict=True):
-        total[:, top : top + new_side, left : left + new_side] += result * weight
-        weights[top : top + new_side, left : left + new_side] += weight
+        total[:, top : top + new_side, left : left + new_side] += result * bell
+        weights[top : top + new_side, left : left + new_side] += bell
     return total / weights
 
 
 def _cut(canvas: Tensor, side: int) -> Tensor:
     corners = origins(canvas.shape[1], canvas.shape[2], side)
     return torch.stack([canvas[:, top : top + side, left : left + side] for top, left in corners])
-
-
-def _bell(side: int, device: torch.device) -> Tensor:
-    profile = torch.signal.windows.gaussian(side, std=side * _BELL_WIDTH, device=device)
-    return torch.outer(profile, profile)
