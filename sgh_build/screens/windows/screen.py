@@ -1,7 +1,7 @@
 """The `windows` screen."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,8 +14,8 @@ FLAT = 2.0
 """The standard deviation, in grey levels, below which a window's correlation means nothing."""
 SURROUNDINGS = 64
 """How far around a hit the two images are compared to confirm it, in pixels."""
-WINDOWS_AT_ONCE = 4096
-"""Bounds the memory at any stride."""
+PIXELS_AT_ONCE = 4096 * 64**2
+"""The windows searched in one pass over the references. It bounds the memory at any stride."""
 NEAREST = 3
 
 
@@ -40,16 +40,19 @@ class WindowScreen(Screen):
         usable = [[w for w in grid if self._cut(greys, w).std() >= FLAT] for grid in grids]
         results = [self._unsearched(*each) for each in zip(greys, grids, usable, strict=True)]
         windows = [window for own in usable for window in own]
-        for start in range(0, len(windows), WINDOWS_AT_ONCE):
-            batch = windows[start : start + WINDOWS_AT_ONCE]
+        at_once = PIXELS_AT_ONCE // max(self._size, 64) ** 2
+        for start in range(0, len(windows), at_once):
+            batch = windows[start : start + at_once]
             search = WindowSearch(np.stack([self._cut(greys, w) for w in batch]), self._threshold)
             for reference in references:
                 found = self._matches(search, batch, greys, reference)
                 results = [self._with(result, own) for result, own in zip(results, found, strict=True)]
-        return results
+        return [
+            replace(r, screened_share=0.0) if isinstance(r.values["ncc_max"], Missing) else r for r in results
+        ]
 
     def merge(self, results: Sequence[Screened]) -> Screened:
-        first, *others = results
+        first, *others = sorted(results, key=lambda result: -result.screened_share)
         return self._with(first, (match for other in others for match in (*other.matches, *other.nearest)))
 
     def _grid(self, subject: int, grey: Grey) -> list[Window]:
@@ -73,7 +76,7 @@ class WindowScreen(Screen):
         return Screened(
             values={"ncc_max": Missing(reason)},
             matches=(),
-            screened_share=np.count_nonzero(covered) / covered.size,
+            screened_share=round(float(covered.mean()), 4),
             details={"windows": len(grid), "flat_windows": len(grid) - len(usable)},
         )
 

@@ -1,0 +1,180 @@
+"""The compiled loops of the window search: the three tests of `bound`, then the exact score of what is left.
+
+Where `fastmath` is on, every product and sum is of whole numbers that float32 holds, so it changes no result.
+The shapes of the innermost loops are those that LLVM vectorises: time any change to them. The inner
+functions allocate nothing, and `_nrt=False` spares them an atomic count for each array on each call.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from sgh_build.screens.confirmation import Grey
+from sgh_build.screens.windows.bound import (
+    ROUNDING,
+    UNIT,
+    Crops,
+    Doubles,
+    Groups,
+    Integers,
+    Integrals,
+    Sketches,
+)
+from sgh_build.screens.windows.runs import RUN, first_test
+
+GROUPS_IN_CACHE = 64
+
+
+class Tile(NamedTuple):
+    """A part of a reference, with a sketch and a norm for each point of its grid, row by row."""
+
+    pixels: Grey
+    left: int
+    top: int
+    integrals: Integrals
+    step: int
+    columns: int
+    sketches: Sketches
+    norms: Doubles
+    order: NDArray[np.intp]
+    runs: Sketches
+    """The sketches in that order, laid out for the first test."""
+
+
+class Windows(NamedTuple):
+    """The windows, with their sums and spreads as `Integrals.boxes` gives them."""
+
+    pixels: NDArray[np.uint8]
+    sums: Doubles
+    spreads: Doubles
+    crops: Crops
+    threshold: float
+
+
+class Best(NamedTuple):
+    """Each window's best score so far in one reference, and its place as y and x."""
+
+    scores: Doubles
+    places: Integers
+
+
+class Scratch(NamedTuple):
+    """Room for the products of two groups with a run, and for the points that pass."""
+
+    products: Sketches
+    passed: Integers
+
+    @classmethod
+    def new(cls) -> "Scratch":
+        return cls(np.empty(2 * RUN, np.float32), np.empty(RUN + 1, np.int32))
+
+
+@njit(nogil=True, cache=True, _nrt=False)
+def sweep(
+    windows: Windows,
+    groups: Groups,
+    tile: Tile,
+    best: Best,
+    highest: Integers,
+    allowance: Integers,
+    scratch: Scratch,
+) -> None:
+    """Raise `best` to any place in the tile that reaches the threshold.
+
+    A point that beats a group's `highest` product so far is scored too, for a fair bound below the threshold.
+    Each exact score is taken from the group's `allowance`, and the group is given up once that is below zero.
+    The groups are even in number, and their centres are laid out for the first test.
+    """
+    count, limits = len(groups.members), groups.limits
+    products, passed = scratch
+    for first in range(0, count, GROUPS_IN_CACHE):
+        for run in range(len(tile.runs)):
+            points = tile.order[run * RUN : (run + 1) * RUN]
+            for pair in range(first, min(first + GROUPS_IN_CACHE, count), 2):
+                least = min(limits[pair], highest[pair] + 1), min(limits[pair + 1], highest[pair + 1] + 1)
+                peaks = first_test(groups.centres[pair : pair + 2], tile.runs[run], least, products)
+                for second in range(2):
+                    group, peak = pair + second, peaks[second]
+                    if peak < least[second] or allowance[group] < 0:
+                        continue
+                    found, line = 0, np.float32(min(peak, limits[group]))
+                    for column in range(len(points)):
+                        passed[np.uint64(found)] = points[column]
+                        found += products[np.uint64(second * RUN + column)] >= line
+                    members, closer = groups.members[group], peak > highest[group]
+                    allowance[group] -= _second_test(windows, members, tile, passed[:found], closer, best)
+                    highest[group] = max(peak, highest[group])
+
+
+@njit(nogil=True, cache=True, fastmath=True, _nrt=False)
+def _second_test(
+    windows: Windows, members: Integers, tile: Tile, points: Integers, closer: bool, best: Best
+) -> int:
+    """Score the places that pass both later tests, and count them. If `closer`, also score the likeliest."""
+    window, crops, sketches = members[0], windows.crops, tile.sketches
+    scored, highest, likeliest = 0, np.float32(-2 * UNIT**2), (0, 0)
+    for point in points:
+        for crop in range(members[1], members[2]):
+            product = np.float32(0)
+            for term in range(sketches.shape[1]):
+                product += crops.sketches[window, np.uint64(crop), term] * sketches[np.uint64(point), term]
+            if product > highest:
+                highest, likeliest = product, (point, crop)
+            if product >= crops.limits[window, crop] and _third_test(
+                windows, window, tile, point, crop, product
+            ):
+                _score(windows, window, tile, point, crop, best)
+                scored += 1
+    if closer:
+        _score(windows, window, tile, likeliest[0], likeliest[1], best)
+    return scored
+
+
+@njit(nogil=True, cache=True, fastmath=False, _nrt=False)
+def _third_test(
+    windows: Windows, window: int, tile: Tile, point: int, crop: int, product: np.float32
+) -> bool:
+    size = windows.pixels.shape[1]
+    _, _, _, spread = _place(tile, size, point, crop)
+    energy, own, other = spread / size**2, windows.crops.norms[window, crop], tile.norms[point]
+    inside = own * other * (product + ROUNDING) / UNIT**2
+    outside = np.sqrt((1 - own * own) * max(energy - other * other, 0.0))
+    return bool(inside + outside > windows.threshold * np.sqrt(energy))
+
+
+@njit(nogil=True, cache=True, fastmath=False, _nrt=False)
+def _score(windows: Windows, window: int, tile: Tile, point: int, crop: int, best: Best) -> None:
+    size = windows.pixels.shape[1]
+    x, y, total, spread = _place(tile, size, point, crop)
+    product = np.uint32(0)  # Holds 256 × 256 products of bytes.
+    for row in range(size):
+        for column in range(size):
+            pixel = tile.pixels[y + row, np.uint64(x + column)]
+            product = np.uint32(product + np.uint32(pixel) * np.uint32(windows.pixels[window, row, column]))
+    covariance = size * size * np.float64(product) - total * windows.sums[window]
+    score = covariance / np.sqrt(max(spread, 1.0) * windows.spreads[window])
+    keep_best(best, window, score, tile.left + x, tile.top + y)
+
+
+@njit(nogil=True, cache=True, fastmath=False, _nrt=False)
+def keep_best(best: Best, window: int, score: float, x: int, y: int) -> None:
+    """Of equal scores the first place in reading order wins, in whichever order they come."""
+    earlier = (y, x) < (best.places[window, 0], best.places[window, 1])
+    if score > best.scores[window] or (score == best.scores[window] and earlier):
+        best.scores[window], best.places[window, 0], best.places[window, 1] = score, y, x
+
+
+@njit(nogil=True, cache=True, fastmath=False, _nrt=False)
+def _place(tile: Tile, size: int, point: int, crop: int) -> tuple[int, int, float, float]:
+    """The x, y, sum and spread of the place that puts a crop on a point, or of the nearest in the tile."""
+    x = min(max(point % tile.columns * tile.step - crop % tile.step, 0), tile.pixels.shape[1] - size)
+    y = min(max(point // tile.columns * tile.step - crop // tile.step, 0), tile.pixels.shape[0] - size)
+    total = _box(tile.integrals.sums, x, y, size)
+    return x, y, total, size * size * _box(tile.integrals.squares, x, y, size) - total * total
+
+
+@njit(nogil=True, cache=True, fastmath=False, _nrt=False)
+def _box(table: Doubles, x: int, y: int, size: int) -> float:
+    return float(table[y + size, x + size] - table[y, x + size] - table[y + size, x] + table[y, x])

@@ -1,0 +1,152 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from benchmarks.real import index, pixels
+from sgh_build.parts.interfaces import Missing
+from sgh_build.screens.windows import WINDOWS
+from tests.screens.copies import cut, noise, pasted, references_of, run, subjects_of, tissue, to_rgb
+from tests.screens.plain_windows import best_scores, grey
+
+
+def assert_agrees_with_plain_search(subject, reference, size=64, stride=256, threshold=0.92):
+    [result] = run(WINDOWS, [subject], {"field": reference}, size=size, stride=stride, threshold=threshold)
+    plain = best_scores(subject, reference, size, stride)
+    hits = {place: score for place, score in plain.items() if score >= threshold}
+    assert {m.candidate_box[:2]: m.score for m in result.matches} == pytest.approx(hits, abs=1e-7)
+    for match in (*result.matches, *result.nearest):
+        window, place = grey(cut(subject, match.candidate_box)), grey(cut(reference, match.reference_box))
+        direct = np.corrcoef(window.ravel(), place.ravel())[0, 1] if place.std() else 0
+        assert match.score == pytest.approx(direct, abs=1e-7)
+    if plain:
+        assert -1 <= result.values["ncc_max"] <= min(max(plain.values()) + 1e-7, 1)
+    return result
+
+
+def texture(kind, rng, height, width):
+    """Each kind leans on another part of the bound."""
+    y, x = np.mgrid[:height, :width]
+    match kind:
+        case "smooth" | "grainy" | "white":
+            return 128 + 30 * noise(rng, height, width, {"smooth": 8, "grainy": 1.5, "white": 0.3}[kind])
+        case "glass":
+            return 240 + 2.5 * noise(rng, height, width, 0.6)
+        case "specks":
+            return np.where(noise(rng, height, width, 2) > 2.6, 40, 250)
+        case "stripes":
+            return 128 + 90 * np.sin(x * rng.uniform(0.05, 3) + y * rng.uniform(0, 0.3))
+
+
+def with_rim(window, rng):
+    """Fade a window but for a strip along one side, which then lies outside some of its crops."""
+    faded = window.mean() + (window - window.mean()) * rng.choice([0, 0.05, 0.2])
+    faded[: rng.integers(1, 5), : rng.integers(3, len(window))] += rng.choice([-90, 90])
+    return np.clip(np.rot90(faded, rng.integers(4)), 0, 255)
+
+
+def at_correlation(window, wanted, disturbance):
+    centred = window - window.mean()
+    disturbance = disturbance - disturbance.mean()
+    disturbance -= centred * (centred * disturbance).sum() / max((centred**2).sum(), 1e-9)
+    gain = np.linalg.norm(centred) / max(np.linalg.norm(disturbance), 1e-9) * np.sqrt(1 / wanted**2 - 1)
+    return 128 + 0.5 * (centred + gain * disturbance)
+
+
+KINDS = st.sampled_from(["smooth", "grainy", "white", "glass", "specks", "stripes"])
+
+
+@settings(max_examples=300)
+@given(
+    seed=st.integers(0, 2**32),
+    kinds=st.tuples(KINDS, KINDS, KINDS),
+    size=st.sampled_from([64, 64, 64, 8, 17, 31, 38, 50, 97]),
+    threshold=st.sampled_from([0.92, 0.92, 0.5, 0.8, 0.99]),
+    rim=st.booleans(),
+)
+def test_a_place_just_at_the_threshold_is_found_as_by_the_plain_search(seed, kinds, size, threshold, rim):
+    rng = np.random.default_rng(seed)
+    window = texture(kinds[0], rng, size, size)
+    window = with_rim(window, rng) if rim else window
+    reference = texture(kinds[1], rng, *(size + rng.integers(0, 70, 2))).astype(float)
+    x, y = (rng.choice([0, rng.integers(n - size + 1), n - size]) for n in reference.shape[::-1])
+    twin = at_correlation(window, threshold + rng.uniform(0, 0.004), texture(kinds[2], rng, size, size))
+    reference = pasted(reference, twin, x, y)
+    assert_agrees_with_plain_search(to_rgb(window), to_rgb(reference), size, threshold=threshold)
+
+
+@pytest.mark.parametrize("offset", range(500, 512))
+def test_no_place_falls_between_two_tiles(offset):
+    subject, reference = tissue(1, 64, 64), tissue(2, 575, 575)
+    [result] = run(WINDOWS, [subject], {"field": pasted(reference, subject, offset, 1011 - offset)})
+    assert [(m.score, m.reference_box) for m in result.matches] == [(1, (offset, 1011 - offset, 64, 64))]
+
+
+def test_the_largest_window_does_not_overflow():
+    bright = to_rgb(np.where(noise(np.random.default_rng(0), 270, 270, 2) > 2, 200, 255))
+    result = assert_agrees_with_plain_search(bright[7:, 9:], bright, size=256)
+    assert result.values["ncc_max"] == 1
+
+
+def test_real_fields_give_the_hits_of_the_plain_search(real):
+    first, second = (pixels(index("ocelot")[n]["path"]) for n in (3, 60))
+    result = assert_agrees_with_plain_search(first, second[:600, :600], stride=128, threshold=0.7)
+    assert len(result.matches) >= 3
+    assert not any(match.copy for match in result.matches)
+
+
+def test_results_do_not_depend_on_batches_or_groups():
+    fields = {f"field {n}": tissue(n, 200, 300) for n in range(5)}
+    subjects = [pasted(tissue(10 + n, 200, 200), fields["field 3"][:90, :90], 0, 0) for n in range(2)]
+    subjects += [to_rgb(texture(kind, np.random.default_rng(0), 150, 150)) for kind in ("specks", "smooth")]
+    screen = WINDOWS.create(WINDOWS.parameters(stride=40, threshold=0.8), 0.25)
+    references = references_of(screen, {**fields, "crumb": tissue(9, 30, 30)})
+    together = screen.search(subjects_of(subjects), references, {})
+    for subject, expected in zip(subjects_of(subjects), together, strict=True):
+        groups = references[5:], references[2:5][::-1], references[:2]
+        assert screen.merge([screen.search([subject], group, {})[0] for group in groups]) == expected
+
+
+@pytest.mark.parametrize("side", [64, 190])
+def test_a_recoloured_patch_over_a_window_is_a_copy_that_fails(side):
+    field = tissue(1)
+    patch = (field[33 : 33 + side, 71 : 71 + side] * (0.8, 0.7, 0.9) + 20).astype(np.uint8)
+    [result] = run(WINDOWS, [pasted(tissue(2, 512, 512), patch, 256, 256)], {"field": field})
+    [match] = result.matches
+    assert (match.copy, match.fails, match.reference_box) == (True, True, (71, 33, 64, 64))
+
+
+def test_a_lone_edge_is_a_hit_but_no_copy():
+    edge = np.where(np.arange(160) < 32, 60, 200)
+    subject, field = (to_rgb(edge + 3 * noise(np.random.default_rng(n), 160, 160, 1)) for n in range(2))
+    [result] = run(WINDOWS, [subject], {"field": field})
+    assert [(m.score > 0.99, m.copy, m.fails) for m in result.matches] == [(True, False, False)]
+
+
+def test_flat_windows_are_reported_and_never_matched():
+    glass = to_rgb(240 + noise(np.random.default_rng(0), 384, 384, 0.5))
+    partly = pasted(glass, tissue(1, 100, 100), 0, 0)
+    flat, mixed = run(WINDOWS, [glass, partly], {"glass": glass})
+    assert isinstance(flat.values["ncc_max"], Missing)
+    assert (flat.matches, flat.screened_share, flat.details) == ((), 0, {"windows": 4, "flat_windows": 4})
+    assert (mixed.matches, mixed.screened_share) == ((), pytest.approx(64**2 / 384**2, abs=1e-4))
+    json.dumps([mixed.values, mixed.details, mixed.screened_share, [vars(m) for m in mixed.nearest]])
+
+
+@pytest.mark.parametrize("specks", [0, 1, 40])
+def test_scores_on_a_nearly_blank_reference_are_the_direct_ones(specks):
+    rng = np.random.default_rng(specks)
+    blank, subject = np.full((150, 150), 255.0), np.full((64, 64), 255.0)
+    blank[rng.integers(40, 110, specks), rng.integers(40, 110, specks)] = 254
+    subject[30, 30] = 0
+    result = assert_agrees_with_plain_search(to_rgb(subject), to_rgb(blank))
+    assert (result.values["ncc_max"] > 0.999) == (specks == 1)
+
+
+def test_images_smaller_than_a_window_have_no_value_and_say_why():
+    small, large = run(WINDOWS, [tissue(1, 63, 500), tissue(2)], {"crumb": tissue(3, 500, 63)})
+    assert small.values["ncc_max"] == Missing("the image is smaller than a window")
+    assert large.values["ncc_max"] == Missing("no reference is as large as a window")
+    assert large.screened_share == 0
