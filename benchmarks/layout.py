@@ -125,7 +125,7 @@ def tiled(images, rng):
 
 
 def mosaic_rows():
-    """Canvases of redrawn pieces. They are rolled, so that the pieces miss the windows and the cells."""
+    """Canvases of redrawn pieces, on and off the grid of windows."""
     rng = np.random.default_rng(1)
     small, large = pairs(1024), pairs(4096)
     references = described((name, image) for name, _, image in fields())
@@ -134,10 +134,11 @@ def mosaic_rows():
     unrelated = [each for each in references if "stomach" not in each.name]
 
     chosen = [rng.choice(len(small), 8, replace=False) for _ in range(4)]
-    canvases = [np.roll(tiled([small[i][2] for i in eight], rng), (200, 300), (0, 1)) for eight in chosen]
-    results = screened(canvases, references)
+    mosaics = [tiled([small[i][2] for i in eight], rng) for eight in chosen]
     donors = [{small[i][0] for i in eight} for eight in chosen]
-    yield mosaic_row("eight 1024-px outputs", 1, results, donors)
+    yield mosaic_row("eight 1024-px outputs, turned", 1, screened(mosaics, references), donors)
+    rolled = [np.roll(mosaic, (200, 300), (0, 1)) for mosaic in mosaics]
+    yield mosaic_row("the same, rolled so that five are cut", 1, screened(rolled, references), donors)
 
     for side in (1024, 768, 512):
         canvases = [tiled(backgrounds, rng) for _ in small]

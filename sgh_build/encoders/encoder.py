@@ -31,7 +31,7 @@ class Encoder:
         self.digest = files.digest
         preset = preset or preset_named(ref.model)
         self.recipe = PRESETS[preset].recipe if preset else _own_recipe(ref, files.folder)
-        self._model = _load(ref, files.folder).to(self.device)  # type: ignore[arg-type]
+        self._model = _load(ref, files.folder).to(self.device)
 
     def embed(self, images: Sequence[Rgb]) -> NDArray[np.float32]:
         """One row for each of one or more images, of any size. The rows are not normalised."""
@@ -59,7 +59,7 @@ def torch_device(device: Device) -> torch.device:
 def pixel_values(images: Sequence[Rgb], recipe: Recipe) -> torch.Tensor:
     """Resized and normalised model input, of shape images × 3 × size × size."""
     resample = Image.Resampling[recipe.filter.upper()]
-    resized = np.stack([Image.fromarray(rgb).resize((recipe.size, recipe.size), resample) for rgb in images])
+    resized = np.array([Image.fromarray(rgb).resize((recipe.size, recipe.size), resample) for rgb in images])
     normalised = (resized / 255 - recipe.mean) / recipe.std
     return torch.from_numpy(normalised.astype(np.float32)).permute(0, 3, 1, 2)
 
@@ -75,7 +75,7 @@ def _own_recipe(ref: ModelRef, folder: Path) -> Recipe:
             mean=tuple(config["image_mean"]) if normalises else (0, 0, 0),
             std=tuple(config["image_std"]) if normalises else (1, 1, 1),
         )
-    except (OSError, ValueError, KeyError) as error:
+    except (OSError, ValueError, KeyError, AttributeError, TypeError) as error:
         raise CannotRun(
             f"{ref.model} has no preprocessor_config.json that gives size, image_mean and image_std. "
             f"Add one, or set `preset` if the model is one of {', '.join(PRESETS)}."

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sgh_build.parts.interfaces import Box, Reference
 
@@ -13,7 +14,7 @@ class Library:
     def __init__(self, references: Sequence[Reference]) -> None:
         self.owners: list[Reference] = []
         self.boxes: list[Box] = []
-        vectors = []
+        vectors: list[NDArray[np.float32]] = []
         for reference in sorted(references, key=lambda reference: reference.name):
             for x, y, width, height in reference.description["boxes"].tolist():
                 self.owners.append(reference)

@@ -108,7 +108,7 @@ def describe(rgb: Rgb, cell_px: int) -> Cells:
     if min(rows, columns) < MIN_CELLS:
         return Cells(np.zeros((0, 0, 0), "f4"), np.zeros((0, 0, 2, 0), "f4"), np.zeros((0, 0), bool))
 
-    def sampled(image: NDArray[np.generic], per_cell: int = 1) -> Maps:
+    def sampled(image: Rgb | Maps, per_cell: int = 1) -> Maps:
         size = (columns * per_cell, rows * per_cell)
         return cast(Maps, cv2.resize(image, size, interpolation=cv2.INTER_AREA))
 

@@ -85,7 +85,7 @@ def _local_correlation(first: Maps, second: Maps) -> Maps:
         blur((left * right).sum(axis=-1), OUTLINE_REACH)
         for left, right in ((first, second), (first, first), (second, second))
     )
-    return both / np.sqrt(one * other + TINY)
+    return (both / np.sqrt(one * other + TINY)).astype(np.float32)
 
 
 def _joined(mask: Mask, seed: Mask) -> Mask:

@@ -1,0 +1,256 @@
+import csv
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+from pydantic import ValidationError
+
+from sgh_build.parts.interfaces import Missing, Reference, Subject
+from sgh_build.screens.layout import LAYOUT, LayoutParameters, proposals
+
+SCREEN = LAYOUT.create(LayoutParameters(), 0.25)
+GLASS = np.full((1024, 1024, 3), 240, np.uint8)
+
+
+@cache
+def tissue(layout, drawing=0, height=1024, width=1024):
+    """Specks on a tinted ground. `layout` decides where they crowd, and `drawing` where each one falls."""
+    plan = np.random.default_rng(layout).normal(size=(height // 64, width // 64, 3)).astype("f4")
+    plan = cv2.resize(plan, (width // 4, height // 4), interpolation=cv2.INTER_CUBIC)
+    chance = np.random.default_rng([layout, drawing]).normal(size=plan.shape).astype("f4")
+    nuclei = chance[..., :1] + 0.6 * plan[..., :1] > 1
+    gaps = chance[..., 1:2] + 0.6 * plan[..., 1:2] > 1
+    ground = (225, 150, 190) + 8 * (plan[..., 2:] + chance[..., 2:]) * (0, 1, -1)
+    small = np.where(nuclei, (80, 40, 130), np.where(gaps, 240, ground)).clip(0, 255).astype(np.uint8)
+    image = cv2.resize(small, (width, height), interpolation=cv2.INTER_LINEAR)
+    image.flags.writeable = False
+    return image
+
+
+def turned(image, turn):
+    image = np.rot90(image, turn % 4)
+    return np.fliplr(image) if turn >= 4 else image
+
+
+def reference(name, image, screen=SCREEN):
+    description = screen.describe(image)
+    for array in description.values():
+        array.flags.writeable = False
+    return Reference(name, "", lambda: image, description)
+
+
+def search(images, references, screen=SCREEN):
+    subjects = [Subject(lambda image=image: image) for image in images]
+    return screen.search(subjects, references, screen.prepare(references))
+
+
+def share(result):
+    return result.values["layout_inheritance"]
+
+
+@pytest.fixture(scope="module")
+def fields():
+    return [reference(f"field {layout}", tissue(layout)) for layout in range(8)]
+
+
+@pytest.fixture(scope="module")
+def wide():
+    return reference("wide", tissue(20, 0, 1536, 2560))
+
+
+@pytest.mark.parametrize("turn", range(8))
+def test_a_redrawn_field_is_traced_in_every_orientation(fields, turn):
+    (result,) = search([turned(tissue(3, drawing=1), turn)], fields)
+    (match,) = result.matches
+    assert (match.reference, match.turn, match.copy, match.fails) == ("field 3", turn, False, False)
+    assert match.score >= result.details["line"]
+    assert result.details["references"] == {"field 3": share(result)}
+    assert share(result) > 0.95
+    assert "field 3" not in {near.reference for near in result.nearest}
+
+
+@settings(max_examples=12)
+@given(
+    x=st.integers(0, 1200),
+    y=st.integers(0, 400),
+    width=st.integers(640, 1360),
+    height=st.integers(640, 1136),
+    turn=st.integers(0, 7),
+)
+def test_any_crop_is_placed_where_it_came_from(wide, x, y, width, height, turn):
+    crop = tissue(20, 1, 1536, 2560)[y : y + height, x : x + width]
+    (result,) = search([turned(crop, turn)], [wide])
+    (match,) = result.matches
+    assert match.turn == turn
+    assert match.reference_box == pytest.approx((x, y, width, height), abs=64)
+    assert match.candidate_box == pytest.approx((0, 0, *turned(crop, turn).shape[1::-1]), abs=64)
+
+
+def test_a_mosaic_names_each_donor_with_its_share(fields):
+    pieces = [turned(tissue(1, 1), 5), tissue(30), tissue(4, 1), turned(tissue(1, 2), 2)]
+    (result,) = search([np.hstack(pieces)], fields)
+    assert result.details["references"] == pytest.approx({"field 1": 0.5, "field 4": 0.25}, abs=0.03)
+    assert share(result) == pytest.approx(0.75, abs=0.04)
+    assert sorted(match.turn for match in result.matches) == [0, 2, 5]
+
+
+def test_a_piece_of_a_larger_reference_is_outlined(wide):
+    canvas = tissue(31, 0, 2048, 2048).copy()
+    canvas[333:1357, 555:1579] = tissue(20, 1, 1536, 2560)[250:1274, 700:1724]
+    (result,) = search([canvas], [wide])
+    (match,) = result.matches
+    assert share(result) == pytest.approx(0.25, abs=0.04)
+    assert match.candidate_box == pytest.approx((555, 333, 1024, 1024), abs=160)
+    assert match.reference_box == pytest.approx((700, 250, 1024, 1024), abs=160)
+
+
+def test_a_reference_smaller_than_a_window_is_found_in_a_corner():
+    small = reference("small", tissue(40, 0, 1024, 2048)[-448:, -448:])
+    (result,) = search([tissue(40, 1, 1024, 2048)], [small])
+    assert result.matches[0].candidate_box == pytest.approx((1600, 576, 448, 448), abs=32)
+
+
+def test_searching_in_blocks_changes_nothing(wide, monkeypatch):
+    image = np.hstack([tissue(42), tissue(43), tissue(20, 1, 1536, 2560)[-1024:, -1024:]])
+    (whole,) = search([image], [wide])
+    monkeypatch.setattr(proposals, "BLOCK", 4)
+    (in_blocks,) = search([image], [wide])
+    assert whole.matches[0].reference_box[0] == pytest.approx(1536, abs=160)
+    assert (in_blocks.matches, in_blocks.details) == (whole.matches, whole.details)
+
+
+def test_smaller_cells_trace_a_smaller_image():
+    def small(image):
+        return cv2.resize(image, (128, 128), interpolation=cv2.INTER_AREA)
+
+    screen = LAYOUT.create(LayoutParameters(cell_px=16), 0.25)
+    references = [reference("donor", small(tissue(3)[:512, :512]), screen)]
+    (result,) = search([small(tissue(3, 1)[:512, :512])], references, screen)
+    assert result.matches[0].candidate_box == (0, 0, 128, 128)
+
+
+def test_an_enlarged_faint_likeness_is_traced():
+    def enlarged(image):
+        return cv2.resize(image, None, fx=2, fy=2)
+
+    faint = cv2.addWeighted(tissue(3, 1), 0.4, tissue(50), 0.6, 0)
+    (result,) = search([enlarged(faint)], [reference("donor", enlarged(tissue(3)))])
+    assert share(result) > 0.8
+
+
+def test_recolouring_hides_nothing(fields):
+    paler = (255 * (tissue(2, 1) / 255) ** (0.6, 0.8, 1.2)).astype(np.uint8)
+    grey = cv2.cvtColor(cv2.cvtColor(tissue(2, 1), cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+    assert [list(each.details["references"]) for each in search([paler, grey], fields)] == [["field 2"]] * 2
+
+
+def test_both_of_two_overlapping_references_are_named():
+    twins = [reference("left", tissue(5)[:, :768]), reference("right", tissue(5)[:, 256:])]
+    (result,) = search([tissue(5, 1)], twins)
+    assert result.details["references"] == pytest.approx({"left": 0.75, "right": 0.75}, abs=0.03)
+    assert share(result) > 0.95
+
+
+def test_unrelated_images_get_only_their_nearest_references(fields):
+    for result in search([tissue(layout) for layout in range(60, 70)], fields):
+        assert (share(result), result.matches, result.details["references"]) == (0, (), {})
+        scores = [near.score for near in result.nearest]
+        assert scores == sorted(scores, reverse=True)
+        assert scores[0] < result.details["line"]
+        assert len({near.reference for near in result.nearest}) == 3
+
+
+def test_shared_seams_and_borders_are_no_inheritance():
+    def patchwork(first):
+        gains = [(1, 1, 1), (0.6, 0.5, 0.8), (0.8, 1, 0.7), (1, 0.7, 1)]
+        tiles = [(tissue(first + i)[:512, :512] * gain).astype(np.uint8) for i, gain in enumerate(gains)]
+        return np.vstack([np.hstack(tiles[:2]), np.hstack(tiles[2:])])
+
+    def border(layout):
+        return np.hstack([GLASS[:, :600], tissue(layout)[:, 600:]])
+
+    references = [reference("patchwork", patchwork(0)), reference("border", border(4))]
+    assert [result.matches for result in search([patchwork(60), border(64)], references)] == [(), ()]
+
+
+def test_the_line_rises_with_the_places_searched_and_with_a_stricter_rate(fields):
+    strict = LAYOUT.create(LayoutParameters(false_alarm_rate=1e-6), 0.25)
+    one, eight, stricter = (
+        search([tissue(60)], references, screen)[0].details
+        for references, screen in ((fields[:1], SCREEN), (fields, SCREEN), (fields, strict))
+    )
+    assert one["places"] == 8 * 33 * 33
+    assert eight["places"] == 8 * one["places"]
+    assert one["line"] < eight["line"] < stricter["line"]
+
+
+@pytest.mark.parametrize("image", [GLASS, tissue(1)[:191], tissue(1)[:1, :1]], ids=["flat", "thin", "dot"])
+def test_what_cannot_be_searched_is_never_a_pass(fields, image):
+    (as_subject,) = search([image], fields)
+    assert share(as_subject) == Missing("the image is flat or has a side under 192 px")
+    assert as_subject.screened_share == 0
+    (alone,) = search([tissue(1)], [reference("useless", image)])
+    assert share(alone) == Missing("every reference is flat or has a side under 192 px")
+    (among_others,) = search([tissue(1, 1)], [reference("useless", image), *fields])
+    assert among_others.details["not_searched"] == ["useless"]
+    assert list(among_others.details["references"]) == ["field 1"]
+
+
+def test_glass_is_neither_screened_nor_inherited(fields):
+    (result,) = search([np.hstack([GLASS, GLASS, tissue(6, 1), GLASS])], fields)
+    assert result.screened_share == pytest.approx(0.25, abs=0.05)
+    assert share(result) == pytest.approx(0.25, abs=0.02)
+
+
+def test_a_result_ignores_company_order_and_threads(fields):
+    images = [tissue(3, 1), GLASS, tissue(60), np.hstack([tissue(1, 1), tissue(61)])]
+    with ThreadPoolExecutor(2) as pool:
+        apart = [result for (result,) in pool.map(lambda image: search([image], fields[::-1]), images)]
+    assert search(images, fields) == apart
+    assert all(json.loads(json.dumps(each.details, allow_nan=False)) == each.details for each in apart)
+
+
+@pytest.mark.parametrize("setting", [{"cell_px": 20}, {"cell_px": 0}, {"false_alarm_rate": 0}])
+def test_bad_settings_are_refused(setting):
+    with pytest.raises(ValidationError):
+        LayoutParameters(**setting)
+
+
+def test_the_screen_needs_no_torch():
+    code = "import sys, sgh_build.screens.layout.screen; sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.fixture(scope="module")
+def pixcell(real):
+    """By width: each pair's name, its real field as a reference, and PixCell's redrawing."""
+    folder, pairs = real / "pixcell_pairs", {1024: [], 4096: []}
+    for row in csv.DictReader((folder / "index.csv").read_text().splitlines()):
+        if row["kind"] == "real":
+            donor, output = (np.asarray(Image.open(folder / row[key])) for key in ("file", "paired_file"))
+            pairs[len(donor)].append((row["slide"], reference(row["slide"], donor), output))
+    return pairs
+
+
+def test_pixcell_canvases_are_traced_to_their_donors(pixcell):
+    names, references, outputs = zip(*pixcell[4096], strict=True)
+    crops = [turned(output[700:2748], turn) for output, turn in zip(outputs, (1, 4, 7), strict=True)]
+    for name, result in zip(names, search(crops, references), strict=True):
+        assert list(result.details["references"]) == [name]
+        assert share(result) > 0.9
+
+
+def test_pixcell_tiles_are_traced_and_real_fields_are_not(pixcell, real):
+    names, references, outputs = zip(*pixcell[1024], strict=True)
+    results = search(outputs, references)
+    assert [list(result.details["references"]) for result in results] == [[name] for name in names]
+    paths = sorted((real / "ocelot" / "images").glob("*/*.jpg"))[::6]
+    assert not any(each.matches for each in search([np.asarray(Image.open(p)) for p in paths], references))
