@@ -92,7 +92,9 @@ def score(cases):
             ours.append(distances(tissue, um_per_px, [rod["axis"] for rod in rods]))
             peer.append(distances(tissue, um_per_px, by_brightness_alone(rgb, um_per_px, len(rods))))
     axes = np.concatenate(ours)
-    shares = in_band(axes[:, axes.shape[1] // 2]), in_band(axes).all(axis=1), in_band(np.concatenate(peer))
+    middles, peers = axes[:, axes.shape[1] // 2], np.concatenate(peer)
+    far = DEFAULTS.max_distance_um
+    shares = in_band(middles), in_band(axes).all(axis=1), middles > far, in_band(peers), peers > far
     return f"{len(ours)} of {images} | {len(axes)} | " + " | ".join(f"{share.mean():.1%}" for share in shares)
 
 
@@ -104,10 +106,8 @@ def main():
     synthetic = [
         row for row in real.index("pixcell_pairs") if row["kind"] == "synthetic" and row["width"] == "4096"
     ]
-    print(
-        "| images | truth | with rods | rods | middle in band | whole axis in band | peer: middle in band |"
-    )
-    print("|---|---|---|---|---|---|---|")
+    print("| images | truth | with rods | rods | middle in band | whole axis in band | too far ", end="")
+    print("| peer in band | peer too far |\n" + "|---" * 9 + "|")
     for name, truth, cases in (
         ("cartoons, 0.25 µm/px", "exact labels", cartoons(0.25, False)),
         ("cartoons, 0.5 µm/px", "exact labels", cartoons(0.5, False)),

@@ -21,7 +21,7 @@ from sgh_build.generators.cartoon.draw import draw_cartoon
 from sgh_build.generators.cartoon.presets import PRESETS
 from sgh_build.parts.interfaces import Tissue
 
-PINNED = {1: "PIN"}
+PINNED = {1: "5d88cf1bf27d8ad209c8f4cffd7d253ff903676bdbd7173272c52ed201e4d783"}
 """By the generator's version. Other pixels need another version, or old builds would stop verifying."""
 
 

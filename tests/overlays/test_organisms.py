@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 UM = 0.5
 GLASS, CYTOPLASM, NUCLEUS, MUCUS = (242, 242, 242), (220, 160, 200), (90, 50, 130), (225, 190, 215)
-PINNED = {1: "PIN"}
+PINNED = {1: "3995585479bba7dff321efcba7b3f7863dae67d0ef57cc6beef1fb6f5bf74212"}
 """By the overlay's version."""
 
 
