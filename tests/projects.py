@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -159,3 +160,42 @@ def small_project(folder, **keys):
         },
     }
     return write_yaml(folder / "study.yaml", manifest | keys)
+
+
+def tables_project(folder, pool, *, references=None, pairs=None, categories=None, **keys):
+    """A study of declared values alone. Rows of `pool` default to arm `a` and category `x`."""
+    rows = [{"arm": "a", "category": "x"} | row for row in pool]
+    write_table(folder / "pool.csv", rows)
+    manifest = {
+        "schema": "sgh-build/1",
+        "name": "tables",
+        "canvas": {"width": 64, "height": 64, "um_per_px": 0.25},
+        "categories": {
+            name: {"count": count, "label": name} for name, count in (categories or {"x": 1}).items()
+        },
+        "candidates": ["pool.csv"],
+        "arms": {row["arm"]: {"provenance": "bag"} for row in rows},
+    }
+    if references:
+        defaults = {"category": "x", "split": "heldout"}
+        write_table(
+            folder / "real.csv", [{"id": f"r{n}"} | defaults | row for n, row in enumerate(references)]
+        )
+        manifest["references"] = "real.csv"
+    if pairs:
+        write_table(folder / "pairs.csv", pairs)
+        manifest["pairs"] = "pairs.csv"
+    return write_yaml(folder / "study.yaml", manifest | keys)
+
+
+def finals(manifest):
+    """The ids that `select` gives, by slot."""
+    result = run("select", manifest, "--json")
+    assert result.code == 0, result.text
+    return [pick["id"] for pick in result.json["finals"]]
+
+
+def copy_of(manifest, folder):
+    """The manifest's path in a copy of its project."""
+    shutil.copytree(manifest.parent, folder, dirs_exist_ok=True, symlinks=True)
+    return folder / manifest.name

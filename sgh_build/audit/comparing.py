@@ -96,7 +96,10 @@ def _screens(part: Part, stored: ScreenRecord, fresh: ScreenRecord) -> Iterator[
     yield from _values(part, stored.measured, fresh.measured)
     yield from _json(stored, fresh, include={"references", "screened_share"})
     for match in _without_counterpart(fresh.matches, stored.matches):
-        yield f"it finds {'a copy of' if match.is_copy else 'a match with'} {match.reference} that is not on record"
+        yield (
+            f"it finds {'a copy of' if match.is_copy else 'a match with'} {match.reference} that is not "
+            "on record"
+        )
     for match in _without_counterpart(stored.matches, fresh.matches):
         yield f"it does not find the recorded match with {match.reference}"
     # Which of two equally near places comes first can vary, so only how near they are is compared.

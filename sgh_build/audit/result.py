@@ -37,7 +37,7 @@ class Audit(Model):
     gates: GateReport | None = Field(description="Null if the manifest or the lock could not be read.")
     lock: Lock | None = Field(None, exclude=True)
 
-    @computed_field(description="Whether the build is sound. It says nothing of approval.")  # type: ignore[prop-decorator]
+    @computed_field(description="Sound, which is not approved.")  # type: ignore[prop-decorator]
     @property
     def passed(self) -> bool:
         return not self.faults and not self.unchecked
@@ -51,7 +51,10 @@ class Audit(Model):
             state = f"INCOMPLETE: {counted(len(self.unchecked), 'check')} could not run"
         else:
             state = "PASSED"
-        return f"{state} at the {self.depth} depth. {self.gates.summary if self.gates else 'Gates: not checked.'}"
+        return (
+            f"{state} at the {self.depth} depth. "
+            f"{self.gates.summary if self.gates else 'Gates: not checked.'}"
+        )
 
     @property
     def exit_code(self) -> int:

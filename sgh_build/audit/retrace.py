@@ -160,5 +160,6 @@ def _check_choice_is_robust(study: Study, lock: Lock, driver: AuditDriver, findi
         findings.fault(
             study.project.settled_lock.name,
             "values differ from the record within their tolerance, but enough to change the selection: "
-            f"{', '.join(moved) or again.faults[0]}. They are those of: {'; '.join(sorted(driver.near_misses)[:8])}.",
+            f"{', '.join(moved) or again.faults[0]}. They are those of: "
+            f"{'; '.join(sorted(driver.near_misses)[:8])}.",
         )

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from sgh_build.audit.result import Check, Findings, Tally
+from sgh_build.manifest.rows import Candidate, Reference
 from sgh_build.manifest.study import Study
 from sgh_build.records.lock import Lock
 from sgh_build.records.results import Inspected, Made, Measured, Result, ScreenRecord, Stored, Unreadable
@@ -62,7 +63,7 @@ def _kind(label: str, result: Result) -> str | None:
 
 
 def _of_tables(study: Study) -> Iterator[tuple[str, Check, int]]:
-    rows = (*study.candidates.values(), *study.references.values())
+    rows: tuple[Candidate | Reference, ...] = (*study.candidates.values(), *study.references.values())
     cells = sum(row.declared.get(name) is not None for row in rows for name in study.origins.declared)
     yield "values", "declared", cells + len(study.pairs)
     yield "reference files", "declared", sum(not row.file for row in study.references.values())

@@ -30,7 +30,8 @@ def check_output_folders(study: Study) -> None:
     if unlisted and (foreign := sorted(unlisted - _listed_in_lock(project))):
         raise BadInput(
             *(
-                f"{project.build / name}: no build made this file, and a new one would delete it. Move it elsewhere."
+                f"{project.build / name}: no build made this file, and a new one would delete it. "
+                "Move it elsewhere."
                 for name in foreign
             )
         )

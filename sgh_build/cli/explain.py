@@ -117,7 +117,8 @@ def _print_slot(found: "Alternatives") -> None:
         say(alternative.paste)
     if found.undecided:
         say(
-            f"\n{counted(len(found.undecided), 'candidate')} could not be judged for want of a pairwise value."
+            f"\n{counted(len(found.undecided), 'candidate')} could not be judged for want of a "
+            "pairwise value."
         )
 
 

@@ -91,7 +91,8 @@ def demo(folder: Path, options: Options) -> None:
         say("\nThat refusal is the point: only people can sign. To see what they would see, run", "bold")
         say(f"  {command_line('review', manifest, '-o', folder / 'review')}")
         say(
-            f"and open {folder / 'review' / 'index.html'}. The account is in {built.study.project.build / 'SELECTION.html'}."
+            f"and open {folder / 'review' / 'index.html'}. The account is in "
+            f"{built.study.project.build / 'SELECTION.html'}."
         )
     else:
         say("People have signed every gate, so the package is written.")

@@ -1,4 +1,4 @@
-"""Which files and signatures outlast a change. Exact if both sides are built, and foreseen otherwise. Pure."""
+"""Which files and signatures outlast a change. Exact if both sides are built, else foreseen. Pure."""
 
 from sgh_build.comparing.result import FileChanges, GateChange
 from sgh_build.comparing.side import Holder, Side
@@ -87,4 +87,4 @@ def _pixels(side: Side, final: Holder) -> object:
 def _signers(side: Side, gate: Gate, slots: list[int | None]) -> list[str]:
     states = (state for state in (side.gates.gates if side.gates else ()) if state.gate.name == gate.name)
     items = (item for state in states for item in state.items if item.slot in slots)
-    return sorted({signature.signer.name for item in items for signature in item.signatures})
+    return sorted({signature.signer.name for item in items for signature in item.approvals})

@@ -110,7 +110,8 @@ def _row_changes(before: Table, after: Table) -> str:
         ],
     }
     return "; ".join(
-        f"{counted(len(rows), 'row')} {what} ({'; '.join(rows[:_ROWS_NAMED])}{'; …' if rows[_ROWS_NAMED:] else ''})"
+        f"{counted(len(rows), 'row')} {what} "
+        f"({'; '.join(rows[:_ROWS_NAMED])}{'; …' if rows[_ROWS_NAMED:] else ''})"
         for what, rows in groups.items()
         if rows
     )

@@ -80,7 +80,7 @@ def _slot(change: SlotChange) -> Section:
         ),
     ]
     if any(pick and pick.relaxation for pick in picks):
-        rows.append(["under", *(show(pick and pick.relaxation) for pick in picks), ""])
+        rows.append(["under", *(show(pick.relaxation if pick else None) for pick in picks), ""])
     return Section(f"Slot {change.slot}", ["", "outgoing", "incoming", "change"], rows, [change.reason])
 
 

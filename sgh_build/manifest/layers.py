@@ -84,7 +84,7 @@ def read_layers(manifest: Path, fetch: Fetch) -> Layers:
 def _chain(manifest: Path, fetch: Fetch) -> Iterator[_Node]:
     """The manifest, then the one that it extends, and so on."""
     name, path, named_at = manifest.name, manifest, ""
-    seen = []
+    seen: list[str] = []
     while True:
         if (identity := os.path.realpath(path)) in seen:
             raise BadInput(f"{named_at}`extends` leads back to {path}. Break the circle.")

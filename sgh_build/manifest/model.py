@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 from sgh_build.rule.model import Criteria, Names, Reject, Relaxation, Rule, Swap
 from sgh_build.values import Model, Text
 
-MAX_CANVAS_SIDE = 16_384
+MAX_CANVAS_SIDE = 8192
 MAX_FINALS_IN_CATEGORY = 10_000
 SMALLEST_UM_PER_PX = 0.01
 LARGEST_UM_PER_PX = 100
@@ -68,7 +68,9 @@ class Arm(Model):
     """One way of making candidates."""
 
     provenance: Text = Field(
-        description="What it takes from real fields: single-donor, mosaic, bag, procedural-layout, or your own word."
+        description=(
+            "What it takes from real fields: single-donor, mosaic, bag, procedural-layout, or your own word."
+        )
     )
     generator: GeneratorBlock | None = Field(None, description="Without one, a table lists its candidates.")
 
@@ -157,7 +159,7 @@ class PackageBlock(Model):
 
 
 class Manifest(Model):
-    """How a set of synthetic images is made, chosen and released. Paths are relative to the file naming them."""
+    """How synthetic images are made, chosen and released. Paths are relative to the file naming them."""
 
     format: Literal["sgh-build/1"] = Field(alias="schema", description="The format's version.")
     name: Text = Field(description="The project. Signatures hold for every manifest of this name.")

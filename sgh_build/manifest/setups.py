@@ -43,7 +43,7 @@ class GridPoint:
 class Setups:
     um_per_px: float
     named: Mapping[str, Setup[Part]]
-    """Instruments and screens whose parameters the manifest sets."""
+    """Instruments, screens and overlays whose parameters the manifest sets."""
     screens: tuple[Setup[ScreenPart], ...]
     """Those that run on the finals."""
     overlays: tuple[Setup[OverlayPart], ...]
@@ -83,6 +83,7 @@ def read_setups(file: ManifestFile) -> Setups:
             with problems.gathered():
                 grids[name] = list(_grid(file, name, arm.generator))
     problems.raise_any()
+    named |= {setup.part.name: setup for setup in overlays}
     setups = Setups(manifest.canvas.um_per_px, named, (), tuple(overlays), grids)
     searches = tuple(_exact_enough(file, setups.of(screen)) for screen in screens)
     return replace(setups, named=named | {setup.part.name: setup for setup in searches}, screens=searches)

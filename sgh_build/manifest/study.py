@@ -172,8 +172,10 @@ def _unmeasurable(table: Table, rows: Sequence[Candidate], origins: Origins) -> 
     bare = [index for index, row in enumerate(rows) if not row.file]
     if origins.measured and bare:
         yield (
-            f"{table.where(bare[0])}: no column holds {', '.join(origins.measured)}, so the rule must measure "
-            f"it, but there is no file in {counted(len(bare), 'row')} from here on. Add the files or the column."
+            f"{table.where(bare[0])}: no column holds {', '.join(origins.measured)}, so the rule "
+            "must measure "
+            f"it, but there is no file in {counted(len(bare), 'row')} from here on. Add the files or "
+            "the column."
         )
 
 

@@ -1,10 +1,11 @@
 """A part with its parameters settled."""
 
 from dataclasses import dataclass
-from typing import Generic, Self, TypeVar
+from typing import Generic, TypeVar
 
 from sgh_build.parts.declaration import Parameters, Part
 
+P = TypeVar("P", bound=Part)
 P_co = TypeVar("P_co", bound=Part, covariant=True)
 
 
@@ -17,7 +18,8 @@ class Setup(Generic[P_co]):
     """With paths resolved, which is how the part gets them."""
     um_per_px: float
 
-    @classmethod
-    def of(cls, part: P_co, um_per_px: float, parameters: Parameters | None = None) -> Self:
+    @staticmethod
+    def of(part: P, um_per_px: float, parameters: Parameters | None = None) -> "Setup[P]":
+        """With no paths to resolve, and by default with the part's own parameters."""
         parameters = parameters or part.parameters()
-        return cls(part, parameters, parameters, um_per_px)
+        return Setup(part, parameters, parameters, um_per_px)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from sgh_build.manifest.study import Study
-from sgh_build.parts.declaration import GeneratorPart, OverlayPart, Part, ScreenPart
+from sgh_build.parts.declaration import GeneratorPart, Part, ScreenPart
 from sgh_build.parts.setup import Setup
 from sgh_build.pipeline.driver import Driver
 from sgh_build.pipeline.images import ImageFile
@@ -69,12 +69,7 @@ class Bench:
 
     def tool(self, part: P) -> Tool[P]:
         """An instrument, a screen or an overlay, with the manifest's parameters."""
-        overlays = (
-            it for it in self.study.setups.overlays if isinstance(part, OverlayPart) and it.part == part
-        )
-        return self._identified(
-            About("part", part.name), [next(overlays, None) or self.study.setups.of(part)]
-        )
+        return self._identified(About("part", part.name), [self.study.setups.of(part)])
 
     def generator(self, arm: str, setup: Setup[GeneratorPart]) -> Tool[GeneratorPart]:
         """One point of an arm's grid."""

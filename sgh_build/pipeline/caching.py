@@ -88,7 +88,7 @@ class CachingDriver(Driver):
             )
 
     def _still_in_build(self, due: Sequence[Step[R]]) -> Iterator[tuple[str, Made]]:
-        """A GPU or a user's program may not give the same pixels twice, so the last build's are taken back."""
+        """A GPU or a user's program may not give the same pixels twice, so the last build's are kept."""
         wanted = {it.key for it in due if isinstance(it, Generate) and it.tool.part.needs != "nothing"}
         if not wanted or self._project is None:
             return

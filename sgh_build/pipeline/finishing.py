@@ -45,7 +45,10 @@ class Final:
         name = f"Slot {self.pick.slot} ({self.pick.id})"
         for tool, drawn in self.drawn:
             if not drawn.marks:
-                yield f"{name} should carry {tool.part.name}, and none could be drawn: {drawn.summary} Swap it out."
+                yield (
+                    f"{name} should carry {tool.part.name}, and none could be drawn: {drawn.summary} "
+                    "Swap it out."
+                )
         for screen_name, record in self.screens.items():
             failing = [match for match in record.matches if match.fails]
             if failing:
@@ -60,7 +63,8 @@ def finish(decision: Decision) -> list[Final]:
     picks = decision.selection.finals
     if bare := [pick for pick in picks if pick.id not in shelf.candidates]:
         raise BadInput(
-            f"A build needs the files of the finals, and the tables name none for {', '.join(it.id for it in bare)}. "
+            "A build needs the files of the finals, and the tables name none for "
+            f"{', '.join(it.id for it in bare)}. "
             "Add a `file` column. `select`, `diff` and `gates` run on the tables alone."
         )
     finals = list(_encoded(bench, [(pick, shelf.candidates[pick.id]) for pick in picks]))

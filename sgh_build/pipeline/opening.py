@@ -149,7 +149,7 @@ class Shelf:
                 category=step.category,
                 image=bench.driver.image(made.image),
                 pixel_sha256=made.image.pixel_sha256,
-                label_map=made.label_map and bench.driver.image(made.label_map),
+                label_map=bench.driver.image(made.label_map) if made.label_map else None,
                 donors=tuple(made.donors),
                 made=made,
                 generator=step.tool.record,

@@ -28,7 +28,8 @@ def parse_record(model: type[R], data: bytes, name: str) -> R:
     except ValidationError as error:
         raise BadInput(
             *(
-                f"{name}: does not fit its schema at {'.'.join(map(str, it['loc'])) or 'the top'}: {it['msg']}."
+                f"{name}: does not fit its schema at {'.'.join(map(str, it['loc'])) or 'the top'}: "
+                f"{it['msg']}."
                 for it in error.errors()[:_PROBLEMS_SHOWN]
             )
         ) from error

@@ -36,7 +36,7 @@ def first_broken(
 def _clash(entry: Entry, others: Sequence[Entry], field: str) -> str | None:
     value = entry.identity(field)
     twin = next((other for other in others if value is not None and other.identity(field) == value), None)
-    return twin and f"same {field} as {twin.id}"
+    return f"same {field} as {twin.id}" if twin else None
 
 
 def _over_quota(

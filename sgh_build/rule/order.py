@@ -5,7 +5,7 @@ from operator import attrgetter, itemgetter
 from typing import Any
 
 from sgh_build.rule.model import RankStep
-from sgh_build.rule.pool import Entry, identity
+from sgh_build.rule.pool import Entry, Value, identity
 
 
 def ranked(entries: Iterable[Entry], steps: Sequence[RankStep]) -> list[Entry]:
@@ -22,6 +22,6 @@ def ranked(entries: Iterable[Entry], steps: Sequence[RankStep]) -> list[Entry]:
 def _keys(entries: Sequence[Entry], step: RankStep) -> list[Any]:
     if isinstance(step.order, list):
         listed = [identity(value) for value in step.order]
-        places = {value: listed.index(value) for value in listed if value is not None}
+        places: dict[Value, int] = {value: listed.index(value) for value in listed if value is not None}
         return [places.get(entry.identity(step.by)) for entry in entries]
     return [None if (value := entry.values.get(step.by)) == "" else value for entry in entries]

@@ -92,7 +92,7 @@ class _Trials:
 
         first = bisect_left(moves, True, key=lambda move: effect(move) is not None)
         found = effect(moves[first]) if first < len(moves) else None
-        return found and Margin(distance=moves[first], effect=found)
+        return Margin(distance=moves[first], effect=found) if found else None
 
     def without_each_field(self) -> Iterator[Dependence]:
         present = {_place(limit): limit.value for limit in self.selection.limits}

@@ -39,7 +39,7 @@ def refusal(
     if why := _filter_refusal(swap, incoming, limits[incoming.category], judge):
         return why
     block = judge.block(incoming, others)
-    return block and f"it is stopped by '{block.by}': {block.why.rstrip('.')}"
+    return f"it is stopped by '{block.by}': {block.why.rstrip('.')}" if block else None
 
 
 def _filter_refusal(swap: Swap, incoming: Entry, limits: Sequence[Limit], judge: Judge) -> str | None:

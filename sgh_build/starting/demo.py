@@ -59,7 +59,8 @@ def make_demo(folder: Path | str, options: Options | None = None) -> Path:
 
 
 def _draw_stand_ins(folder: Path, options: Options) -> list[dict[str, str]]:
-    rows, tasks = [], []
+    rows: list[dict[str, str]] = []
+    tasks = []
     for category, preset in _PRESETS.items():
         for number in range(_TRAINING + _HELDOUT):
             seed, split = _FIRST_SEED + len(rows), "train" if number < _TRAINING else "heldout"

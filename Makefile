@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint generated wheel-check benchmarks
+
+demo: .venv/core
+	$(BIN)/sgh-build demo demo
+
+test: lint
+	$(BIN)/pytest --numprocesses auto --dist loadfile
+
+lint: .venv/development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m scripts.generate --check
+
+# Writes schemas/, the reference pages and PENDING_HUMAN_GATES.md anew.
+generated: .venv/development
+	$(BIN)/python -m scripts.generate
+
+wheel-check: .venv/development
+	scripts/check-wheel
+
+benchmarks: .venv/development
+	$(BIN)/python -m benchmarks
+
+.venv/pyvenv.cfg:
+	$(PYTHON) -m venv .venv
+
+.venv/core: requirements/core.txt pyproject.toml | .venv/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --requirement $<
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+.venv/development: requirements/development.txt .venv/core
+	$(BIN)/python -m pip install --quiet --requirement $<
+	touch $@
