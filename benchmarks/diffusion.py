@@ -21,11 +21,10 @@ from PIL import Image
 from safetensors.torch import save_file
 
 from sgh_build.generators.cartoon.draw import draw_cartoon
-from sgh_build.generators.diffusion import DIFFUSION, DiffusionParameters, likeness
+from sgh_build.generators.diffusion import DIFFUSION, DiffusionParameters, library, likeness
 from sgh_build.generators.diffusion.autoencoder import to_pixels
 from sgh_build.generators.diffusion.generator import chance_for
 from sgh_build.generators.diffusion.geometry import origins, turned, windows_of
-from sgh_build.generators.diffusion.library import patch_tokens
 from sgh_build.generators.diffusion.models import Models
 from sgh_build.generators.diffusion.painter import Layout, paint
 from sgh_build.generators.diffusion.pixcell import WEIGHTS, PixCell
@@ -33,7 +32,7 @@ from sgh_build.generators.diffusion.training import TrainingSettings, train_adap
 from sgh_build.instruments.seams import SEAMS, SeamParameters
 from sgh_build.parts.interfaces import Reference, Tissue
 from tests.generators import tiny_models
-from tests.generators.tiny_models import PATCH, STRIDE, WINDOW
+from tests.generators.tiny_models import STRIDE, WINDOW
 
 UM_PER_PX = 2.0
 SIDE = 256
@@ -80,15 +79,14 @@ def train_vae(pictures, folder):
     vae.save_pretrained(folder)
 
 
-def window_tokens(models, rgb):
-    windows = windows_of(patch_tokens(rgb, PATCH, 1, models.embed), models.geometry.grid)
-    return windows.reshape(len(windows), -1, windows.shape[-1])
+def tokens_of(models, rgb):
+    return library.window_tokens(rgb, models.geometry, models.embed)
 
 
 def train_denoiser(pictures, models, folder):
     """Replace the random weights in `folder`. A tenth of the examples have no condition, as in PixCell."""
     latents = torch.cat([models.autoencoder.encode(to_pixels(windows_of(rgb, WINDOW))) for rgb in pictures])
-    tokens = torch.tensor(np.concatenate([window_tokens(models, rgb) for rgb in pictures]))
+    tokens = torch.tensor(np.concatenate([tokens_of(models, rgb) for rgb in pictures]))
     signal_shares = models.solver().alphas_cumprod
     torch.manual_seed(0)
     denoiser = PixCell(json.loads((folder / "config.json").read_text()))
@@ -171,7 +169,7 @@ def seams(named, judged):
     models = Models(DiffusionParameters(**named))
     instrument, results = SEAMS.create(SeamParameters(period_px=STRIDE), UM_PER_PX), defaultdict(list)
     for number, (donor, _) in enumerate(judged):
-        tokens = window_tokens(models, donor)
+        tokens = tokens_of(models, donor)
         pictures = {
             "the donor cartoon, which has no windows": donor,
             "shared canvas": paint(models, donor.shape[:2], tokens, chance_for(number)),
@@ -199,7 +197,7 @@ def layouts(named, folder, judged):
     network, _ = models.adapter(UM_PER_PX)
     for number, (cartoon, upright) in enumerate(judged):
         donor, donors_map = judged[number - len(CUTS) - 1]  # of another preset and another cut
-        tokens, quarter = window_tokens(models, donor), np.ascontiguousarray(turned(upright, 1))
+        tokens, quarter = tokens_of(models, donor), np.ascontiguousarray(turned(upright, 1))
         given = {
             "no adapter": None,
             "adapter, upright map": Layout(upright, network),
@@ -263,9 +261,8 @@ def main():
         for name, rows in (("seams", seams(named, judged)), ("layouts", layouts(named, folder, judged))):
             Image.fromarray(np.hstack([np.vstack(row) for row in rows])).save(folder / f"{name}.png")
         regeneration(named, folder, references)
-    print(
-        f"\nCPU time on one thread: {training:.0f} s to train, {time.process_time() - training:.0f} s to judge."
-    )
+    judging = time.process_time() - training
+    print(f"\nCPU time on one thread: {training:.0f} s to train, {judging:.0f} s to judge.")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ The two classes compute the same function. Converting the keys spares users timm
 import math
 import pickle
 from collections.abc import Mapping
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -55,7 +56,7 @@ class Uni(Encoder):
                 f"{ref.model} does not hold the weights of UNI2-h: {cause}. Download {WEIGHTS[0]} again."
             ) from error
         self.recipe = Recipe(size=model.config.image_size, filter="bilinear")
-        self._model = model.to(self.device)  # type: ignore[arg-type]
+        self._model = model.to(self.device)
 
 
 def _model(weights: Mapping[str, Tensor]) -> PreTrainedModel:
@@ -71,10 +72,10 @@ def _model(weights: Mapping[str, Tensor]) -> PreTrainedModel:
     )
     logging.disable_progress_bar()
     converted = _converted(weights, config.num_hidden_layers)
-    model: PreTrainedModel
-    model, report = Dinov2WithRegistersModel.from_pretrained(
+    loaded = Dinov2WithRegistersModel.from_pretrained(
         None, config=config, state_dict=converted, dtype=torch.float32, output_loading_info=True
     )
+    model, report = cast("tuple[PreTrainedModel, dict[str, set[str]]]", loaded)
     if report["missing_keys"]:  # transformers fills a missing weight with random numbers
         raise KeyError(min(report["missing_keys"]))
     return model

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from sgh_build.generators.diffusion.geometry import squares, turned
+from sgh_build.generators.diffusion.geometry import Geometry, squares, turned, windows_of
 from sgh_build.parts.interfaces import Arrays, LabelMap, Reference, Rgb, Tissue
 
 Floats: TypeAlias = NDArray[np.float32]
@@ -46,6 +46,12 @@ def patch_tokens(rgb: Rgb, patch: int, turns: int, embed: Callable[[Sequence[Rgb
     images = [turned(one, turn) for row in patches for one in row for turn in range(turns)]
     tokens = embed(images)
     return tokens.reshape(*patches.shape[:2], turns, tokens.shape[-1])
+
+
+def window_tokens(rgb: Rgb, geometry: Geometry, embed: Callable[[Sequence[Rgb]], Floats]) -> Floats:
+    """Windows × grid² × width: the tokens of each whole window of an image, as it lies."""
+    windows = windows_of(patch_tokens(rgb, geometry.patch, 1, embed), geometry.grid)
+    return windows.reshape(len(windows), geometry.grid**2, -1)
 
 
 def by_name(references: Sequence[Reference]) -> list[Reference]:

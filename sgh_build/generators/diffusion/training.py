@@ -26,9 +26,9 @@ from sgh_build.generators.diffusion import DiffusionParameters
 from sgh_build.generators.diffusion.adapter import WEIGHTS, AdapterRecord, LayoutAdapter, serialise, to_layout
 from sgh_build.generators.diffusion.autoencoder import to_pixels
 from sgh_build.generators.diffusion.generator import chance_for
-from sgh_build.generators.diffusion.geometry import TURNS, turned, windows_of
+from sgh_build.generators.diffusion.geometry import TURNS, turned
 from sgh_build.generators.diffusion.hardware import arithmetic, running_on
-from sgh_build.generators.diffusion.library import Floats, by_name, patch_tokens
+from sgh_build.generators.diffusion.library import Floats, by_name, window_tokens
 from sgh_build.generators.diffusion.models import FROZEN_ROLES, Models
 from sgh_build.instruments.segmentation import segment
 from sgh_build.parts.declaration import Parameters
@@ -145,9 +145,7 @@ class _Run:
         return done
 
     def _field(self, rgb: Rgb) -> _Field:
-        geometry = self._models.geometry
-        windows = windows_of(patch_tokens(rgb, geometry.patch, 1, self._models.embed), geometry.grid)
-        tokens = windows.reshape(len(windows), geometry.grid**2, -1)
+        tokens = window_tokens(rgb, self._models.geometry, self._models.embed)
         return _Field(rgb, segment(rgb, self._record.um_per_px).label_map(), tokens)
 
     def _step(self, step: int, fields: Sequence[_Field]) -> float:
