@@ -14,6 +14,9 @@ from sgh_build.records.provenance import Provenance
 from sgh_build.release.contents import layout_percent
 from sgh_build.values import counted, show
 
+_VALUES_SHOWN = 8
+"""Of dozens. A provenance lists those that the rule uses first."""
+
 
 def image_findings(gate: str, final: Provenance) -> dict[str, str]:
     if gate == DISEASE:
@@ -36,10 +39,7 @@ def package_findings(gate: str, lock: Lock, gates: Mapping[str, Gate]) -> dict[s
 
 def image_evidence(final: Provenance) -> Iterator[str]:
     yield f"Candidate {final.id}, of arm {final.arm}."
-    known = {name: it for name, it in final.values.items() if it.value is not None}
-    for origin, heading in (("measured", "Measured"), ("declared", "Only declared, not measured")):
-        if values := [f"{name} {show(it.value)}" for name, it in known.items() if it.origin == origin]:
-            yield f"{heading}: {', '.join(values)}."
+    yield from _values(final)
     if final.relaxation:
         made = final.relaxation.concession
         yield (
@@ -71,6 +71,18 @@ def package_evidence(lock: Lock) -> Iterator[str]:
             yield f"Slot {final.slot} was swapped: {final.swap.reason}"
     screened = min((screen.references for it in finals for screen in it.screens.values()), default=0)
     yield f"Every image was screened against at least {counted(screened, 'reference')}."
+
+
+def _values(final: Provenance) -> Iterator[str]:
+    known = [
+        (it.origin, f"{name} {show(it.value)}") for name, it in final.values.items() if it.value is not None
+    ]
+    if measured := [text for origin, text in known if origin == "measured"]:
+        more = len(measured) - _VALUES_SHOWN
+        rest = f", and {more} more in its provenance" if more > 0 else ""
+        yield f"Measured: {', '.join(measured[:_VALUES_SHOWN])}{rest}."
+    if declared := [text for origin, text in known if origin == "declared"]:
+        yield f"Only declared, not measured: {', '.join(declared)}."
 
 
 def _layout_findings(final: Provenance) -> dict[str, str]:

@@ -97,7 +97,7 @@ def parse_signers(allowed: str, allowed_name: str, revoked: str, revoked_name: s
     for number, line in _lines(allowed):
         try:
             listed.append(_listed(line))
-        except ValueError as error:
+        except (ValueError, OverflowError) as error:
             problems.append(f"{allowed_name}:{number}: {error}. Correct the line, or remove it.")
     for number, line in _lines(revoked):
         try:
@@ -117,7 +117,7 @@ def parse_key(line: str) -> PublicKey:
         raise ValueError("expected a public key, as in 'ssh-ed25519 AAAA…'")
     if "-cert-" in match["kind"]:
         raise ValueError("certificates are not supported, only plain keys")
-    blob = base64.b64decode(match["blob"].rstrip("=") + "==") if len(match["blob"]) % 4 == 0 else b""
+    blob = base64.b64decode(match["blob"])
     if not blob[4:].startswith(match["kind"].encode()):
         raise ValueError("the public key is damaged")
     return PublicKey(match["kind"], blob)

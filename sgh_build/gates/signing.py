@@ -1,5 +1,6 @@
 """A person's signing of one gate: what they are asked, then their typed confirmation and their key."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -16,7 +17,7 @@ from sgh_build.gates.review import read_ledger
 from sgh_build.gates.signers import Signers
 from sgh_build.gates.standing import Checked, Standing
 from sgh_build.gates.state import Ledger, deletions, judge, standings
-from sgh_build.gates.statement import Answer, Decision, Statement
+from sgh_build.gates.statement import SIGNER_NAME, Answer, Decision, Statement
 from sgh_build.manifest.load import unknown
 from sgh_build.project import Project
 from sgh_build.records.lock import Lock
@@ -119,7 +120,7 @@ def _identify(project: Project, signers: Signers, gate: str, key: Path, now: dat
         name for it in signers.listed if it.key.fingerprint == fingerprint for name in it.names.split(",")
     ]
     doubts = {
-        name: signers.doubt(name, fingerprint, gate, now) for name in names if not set(name) & set("*?! ")
+        name: signers.doubt(name, fingerprint, gate, now) for name in names if re.fullmatch(SIGNER_NAME, name)
     }
     for name, doubt in doubts.items():
         if doubt is None:

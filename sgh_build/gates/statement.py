@@ -10,7 +10,7 @@ from sgh_build.values import Model, Sha256
 
 Decision: TypeAlias = Literal["approve", "reject"]
 
-SIGNER_NAME = r"""^[^\s\x00-\x1f\x7f,"'\\*?!#]{1,200}$"""
+SIGNER_NAME = r'^[^\s\x00-\x1f\x7f-\x9f,"\\*?!#]{1,200}$'
 """Free of everything that `allowed_signers` reads as a pattern, a separator or a comment."""
 
 PIXELS = "pixels"

@@ -34,7 +34,7 @@ def pending(manifest):
 
 
 def test_a_person_approves_rejects_and_skips_at_a_terminal(built, tmp_path):
-    key = make_key(tmp_path / "keys", "ana@lab.example", passphrase="a passphrase")
+    key = make_key(tmp_path / "keys", "zoë.o'neil@lab.example", passphrase="a passphrase")
     added = run("gates", "add-signer", built, "--name", key.name, "--key", key.public, "--gate", CLINICAL)
     assert keygen.fingerprint_of(key.private) in added.out
     answers = {
@@ -47,7 +47,7 @@ def test_a_person_approves_rejects_and_skips_at_a_terminal(built, tmp_path):
     assert code == 0, shown
     assert str(built.parent / "build/study/images/slot-01.png") in shown
     assert states(built) == ["signed", "rejected", "open", "signed"]
-    assert r"ana@lab.example wrote: \<b\>Smeared\</b\> nuclei" in pending(built)
+    assert rf"{key.name} wrote: \<b\>Smeared\</b\> nuclei" in pending(built)
     assert str(tmp_path) not in pending(built)
     assert (built.parent / "gates/.gitattributes").read_bytes() == b"* -text\n"
     assert [it.request.slot for it in sitting(built, key).asked] == [2, 3]

@@ -5,6 +5,7 @@ from decimal import Decimal
 import pytest
 
 from sgh_build.errors import BadInput
+from sgh_build.files.digests import digest_json
 from sgh_build.gates import requests_of
 from sgh_build.gates.gate import SIX, gates_of
 from sgh_build.gates.licences import licence_concern, without_source
@@ -77,13 +78,15 @@ def test_an_unmeasured_layout_is_not_shown_as_none():
 def test_the_signer_is_shown_what_is_only_declared_without_being_bound_to_it():
     values = {
         "detail": Reading(value=Decimal("4.5"), origin="measured"),
+        **{f"feature_{n}": Reading(value=Decimal(n), origin="measured") for n in range(10)},
         "envelope_d": Reading(value=Decimal("3.01"), origin="declared"),
     }
     swap = Swap.model_validate({"slot": 1, "out": "old", "in": "new", "reason": "No lumen."})
     lock = lock_of(final(1, values=values, swap=swap))
     evidence = "\n".join(request(lock, CLINICAL).evidence)
     for said in (
-        "Measured: detail 4.5",
+        "Measured: detail 4.5, feature_0 0",
+        "feature_6 6, and 3 more",
         "Only declared, not measured: envelope_d 3.01",
         "No lumen.",
         "4 references",
@@ -130,3 +133,11 @@ def test_every_slip_in_the_gates_is_named_at_once():
         gates_of(manifest_of(gates=slips))
     assert len(refusal.value.problems) == 3
     assert "Did you mean 'clinical-review'?" in str(refusal.value)
+
+
+def test_this_release_asks_what_earlier_ones_did():
+    """If a question, a finding or a shipped byte differs, signatures go stale in every project."""
+    marked = final(1, drawn="3 rods", layout="0.42", traced=["a.png"])
+    lock = lock_of(marked, final(2), final(3), package={"bag": {"date": "2027-03-01", "licence": "MIT"}})
+    claims = digest_json([it.claim.digest for it in requests_of(lock)])
+    assert claims == "ab44ad97bb6a4238b9286e4b8bb95f213eeb14c61ece7a1fb941cf8c71f9eff3"

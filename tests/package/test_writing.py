@@ -1,6 +1,7 @@
 """`package`, and what comes out of it."""
 
 import hashlib
+import io
 import json
 import os
 import shutil
@@ -14,6 +15,7 @@ from PIL import Image, PngImagePlugin
 
 from sgh_build import build
 from sgh_build.gates.gate import SIX
+from sgh_build.package.archive import write_zip
 from tests.projects import edit_manifest, load, read_table, run, save, snapshot
 from tests.signing import add_signer, sign_gates
 
@@ -163,3 +165,13 @@ def test_a_blind_bag_is_valid_and_holds_no_name_planted_in_a_candidate(built, ke
     assert graph["./"]["datePublished"] == "2027-03-01"
     parts = {part["@id"] for part in graph["./"]["hasPart"]}
     assert parts == set(snapshot(folder / "data")) - {"ro-crate-metadata.json"}
+
+
+@pytest.mark.parametrize("platform", ["linux", "win32"])
+def test_the_zip_is_the_same_on_every_platform_and_python(monkeypatch, platform):
+    handle = io.BytesIO()
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.platform", platform)
+        write_zip(handle, ["b/c.txt", "a"], str.encode)
+    digest = hashlib.sha256(handle.getvalue()).hexdigest()
+    assert digest == "ceb6badb37373bac4a3365f95b88371e6a86fcc16c590efdd92d8ae907bc49b2"
