@@ -12,13 +12,11 @@ from sgh_build.parts.declaration import Metric
 from sgh_build.parts.interfaces import Features
 
 DECIMALS = 6
-SKEWED_UNITS = ("per mm²", "µm", "µm²", "share")
-"""Counts, sizes and shares: one field may have ten times another's, and none has less than nothing."""
+SKEWED_UNITS = ("per mm²", "µm", "µm²", "share", "optical density")
+"""Counts, sizes, shares and densities: one field may have ten times another's, and none has less than nothing."""
 MIN_RELATIVE_SPREAD = 0.02
 MIN_SPREAD_TOLERANCES = 5
 """A feature that barely varies among few fields must not turn a rounding into a distance."""
-MAX_TRAINING_SCORE = 4.0
-"""Training scores are clipped here, so that one odd field does not take a component for itself."""
 FIELDS_PER_COMPONENT = 4
 SUPPORT = 0.85
 JITTER = 1e-3
@@ -29,7 +27,7 @@ FOLDS = 12
 
 def fit_shape(train: Sequence[Features], parameters: EnvelopeParameters) -> Shape:
     scales = _scales(train)
-    scores = np.clip(_scores(scales, train), -MAX_TRAINING_SCORE, MAX_TRAINING_SCORE)
+    scores = np.array([[scale.score(row.get(scale.name)) for scale in scales] for row in train])
     count = min(len(train) // FIELDS_PER_COMPONENT, parameters.max_components)
     mean, components = _principal_components(scores, count)
     residual_variance = max(_unseen_residual(scores, count) / (len(scales) - count), MIN_RESIDUAL_VARIANCE)
@@ -71,10 +69,6 @@ def _scale(metric: Metric, values: Sequence[float], fields: int) -> Scale:
         spread=_rounded(max(spread, bent(typical + least, knee) - bent(typical, knee))),
         always_present=len(values) == fields,
     )
-
-
-def _scores(scales: Sequence[Scale], rows: Sequence[Features]) -> Floats:
-    return np.array([[scale.score(row.get(scale.name)) for scale in scales] for row in rows])
 
 
 def _principal_components(scores: Floats, count: int) -> tuple[Floats, Floats]:

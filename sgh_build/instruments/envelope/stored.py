@@ -10,6 +10,8 @@ from sgh_build.parts.interfaces import Features
 
 Floats: TypeAlias = NDArray[np.float64]
 
+SOFT_SCORE = 3.0
+"""Beyond this a score grows only as its logarithm: real tissue has heavy tails in single features."""
 ABSENT_SCORE = 3.0
 """What a feature adds, in standard deviations, when every training field has it and an image does not."""
 
@@ -28,7 +30,9 @@ class Scale(BaseModel):
 
     def score(self, value: float | None) -> float:
         """A missing value counts as the median."""
-        return 0.0 if value is None else (bent(value, self.knee) - self.median) / self.spread
+        if value is None:
+            return 0.0
+        return SOFT_SCORE * bent((bent(value, self.knee) - self.median) / self.spread, SOFT_SCORE)
 
 
 class Shape(BaseModel):

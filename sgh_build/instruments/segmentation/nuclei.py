@@ -26,18 +26,18 @@ LARGE_RADIUS_PX = 9
 FAINT_EDGE = 0.4
 
 WEIGHTS = {
-    "edge": -14.7,
-    "edge_all_round": 26.2,
+    "edge": -14.5,
+    "edge_all_round": 26.0,
     "surroundings": 3.2,
-    "smallness": -14.4,
+    "smallness": -14.5,
     "largeness": -0.4,
-    "faintness": -7.8,
-    "roughness": -4.5,
+    "faintness": -7.5,
+    "roughness": -4.6,
     "mottling": -6.7,
-    "yellowness": -10.0,
+    "yellowness": -10.1,
     "darkness": 2.1,
 }
-BIAS = -2.97
+BIAS = -2.85
 """With `WEIGHTS`, the log odds that an outline is a nucleus. `benchmarks.nuclei_weights` derives both."""
 DOUBT = 1.5
 """Within this many log odds of even, an outline counts as part of a nucleus."""

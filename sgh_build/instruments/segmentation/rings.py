@@ -20,20 +20,20 @@ GRID_UM = 2.0
 SMOOTHING_UM = 1.5
 BRIDGES_UM = (4.0, 6.0, 8.0)
 """Walls are thickened by each of these, which closes gaps of twice that between a gland's nuclei."""
-LEVELS = tuple(level / 100 for level in range(20, 75, 5))
+LEVELS = tuple(level / 1000 for level in range(200, 725, 25))
 """Of haematoxylin, where 1 is the darkest nuclei."""
-SETTINGS_RAMP = (0.8, 3.2)
+SETTINGS_RAMP = (0.5, 8.0)
 """At how many settings a hole must be closed to count at all, and to count as one whole ring."""
-DEPTH_RAMP = (0.7, 1.3)
+DEPTH_RAMP = (0.5, 1.5)
 """A hole's radius inside the thickened walls, in bridges. Scattered nuclei leave shallow holes by chance."""
 AREA_RAMP_UM2 = (300.0, 800.0)
-SOLIDITY_RAMP = (0.72, 0.88)
+SOLIDITY_RAMP = (0.65, 0.92)
 WALL = disc(4.0, GRID_UM)
-WALL_CONTRAST_RAMP = (0.06, 0.14)
+WALL_CONTRAST_RAMP = (0.04, 0.16)
 """How much more haematoxylin the wall holds than the hole."""
-WALL_COVER_RAMP = (0.38, 0.58)
+WALL_COVER_RAMP = (0.33, 0.63)
 """The share of the wall that reaches the level without being thickened. A few stray nuclei make no wall."""
-LUMEN_RAMP_UM2 = (15.0, 60.0)
+LUMEN_RAMP_UM2 = (10.0, 70.0)
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ FAINTEST_INK = 60
 MIN_TRANSMISSION = 0.05
 
 STAINED_DENSITY = 0.25
-EOSIN_PERCENTILE = 15
+PINKEST_SHARES = (0.05, 0.25)
 EOSIN_RATIO_RANGE = (0.25, 0.8)
 """Red over green density of a field's pinkest tissue. Blood lies below the range, and pure nuclei above."""
 EOSIN_REMOVED = 1.1
@@ -105,9 +105,14 @@ def _eosin_in_red(red: Floats, green: Floats) -> float:
         return 0.0
     red, green = red[stained], green[stained]
     ratios = red / green
-    pinkest = np.clip(np.percentile(ratios, EOSIN_PERCENTILE), *EOSIN_RATIO_RANGE)
-    nuclear = max(np.median(ratios[red >= np.percentile(red, 98)]), LOWEST_NUCLEAR_RATIO)
+    pinkest = np.clip(_mean_between(ratios, *PINKEST_SHARES), *EOSIN_RATIO_RANGE)
+    nuclear = max(_mean_between(ratios[red >= np.percentile(red, 98)], 0.25, 0.75), LOWEST_NUCLEAR_RATIO)
     return float(min(EOSIN_REMOVED * pinkest, MOST_NUCLEAR_REMOVED * nuclear))
+
+
+def _mean_between(values: Floats, low: float, high: float) -> float:
+    """Of the values between two quantiles. It does not jump from one 8-bit level to the next as they do."""
+    return round(float(np.sort(values)[int(low * len(values)) : int(high * len(values)) + 1].mean()), 6)
 
 
 def _curve(nuclear: float) -> Fixed:

@@ -86,6 +86,7 @@ STROMA = _family(
     ("fibre_alignment", "ratio", "Coherence of the structure tensor of all the stroma together."),
     ("fibre_angle", "degrees", "Its fibres' direction, clockwise from horizontal. Turns with the image."),
 )
+CHANNELS = ("red", "green", "blue")
 STAIN = _family(
     "stain",
     ("haematoxylin_mean", "optical density", "Mean haematoxylin in the tissue (Ruifrok and Johnston)."),
@@ -98,7 +99,15 @@ STAIN = _family(
     ("tissue_red", "grey levels", "Mean red of the tissue."),
     ("tissue_green", "grey levels", "Mean green of the tissue."),
     ("tissue_blue", "grey levels", "Mean blue of the tissue."),
-    ("darkest_green", "grey levels", "Mean green of the darkest 1% of the field."),
+    *(
+        (
+            f"peak_ink_{colour}",
+            "decibels",
+            f"How far the darkest 1% of the {colour} channel is from white; 0 is black.",
+        )
+        for colour in CHANNELS
+    ),
+    ("peak_saturation", "share", "99th percentile of the tissue's HSV saturation."),
 )
 BANDS_UM = (1, 2, 4, 8)
 TEXTURE = _family(

@@ -8,7 +8,7 @@ from sgh_build.instruments.pixels import Plane, grey
 from sgh_build.instruments.segmentation import Segmentation
 from sgh_build.instruments.segmentation.stains import Floats, darkest_level
 from sgh_build.instruments.segmentation.view import MAP_UM, VIEW_UM, resampled
-from sgh_build.instruments.tissue import BANDS_UM
+from sgh_build.instruments.tissue import BANDS_UM, CHANNELS
 from sgh_build.instruments.tissue.summaries import too_few, too_little, unless
 from sgh_build.parts.interfaces import Rgb, Values
 
@@ -51,11 +51,15 @@ def stain_features(field: Segmentation) -> Values:
             tissue_blue=tissue[:, 2].mean,
             saturation_mean=saturation.mean,
             saturation_sd=saturation.std,
+            peak_saturation=lambda: np.percentile(saturation, 99),
         ),
         **unless(
             too_few(len(centres), "nuclei"), nuclear_haematoxylin=lambda: np.median(_unmixed(centres)[0])
         ),
-        "darkest_green": darkest_level(field.view[..., 1]),
+        **{
+            f"peak_ink_{colour}": _decibels((255 - darkest_level(field.view[..., channel])) ** 2, 255**2)
+            for channel, colour in enumerate(CHANNELS)
+        },
     }
 
 

@@ -14,7 +14,6 @@ from sgh_build.instruments.tissue.summaries import (
 )
 from sgh_build.parts.interfaces import Missing, Tissue, Values
 
-MIN_RINGS = 0.5
 LINING_UM = 3.0
 COMPARTMENTS = (Tissue.BACKGROUND, Tissue.LUMEN, Tissue.EPITHELIUM, Tissue.STROMA, Tissue.VACUOLE)
 
@@ -26,7 +25,7 @@ def gland_features(field: Segmentation, um_per_px: float) -> Values:
     return {
         "rings_per_mm2": per_mm2(rings.weights.sum(), field.area_um2),
         **unless(
-            Missing("no closed gland ring was found") if rings.weights.sum() < MIN_RINGS else None,
+            None if rings.interior.any() else Missing("no closed gland ring was found"),
             ring_fraction=lambda: np.average(rings.lumen, weights=rings.weights),
             ring_diameter=lambda: np.average(2 * np.sqrt(rings.areas_um2 / np.pi), weights=rings.weights),
             ring_solidity=lambda: np.average(rings.solidity, weights=rings.weights),
