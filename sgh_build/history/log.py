@@ -1,0 +1,75 @@
+"""The decision log: a chain, and what stands beside it, as lines that people read."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from pydantic import Field
+
+from sgh_build.history.chain import only, told
+from sgh_build.records.history import Entry, Known
+from sgh_build.values import Model, Sha256
+
+_TITLES = {"freeze": "Frozen", "amend": "Amended", "open": "Outcomes opened", "result": "Result"}
+
+
+class Decision(Model):
+    """One step of the log."""
+
+    kind: Literal["freeze", "amend", "open", "result", "by hand", "exception"]
+    title: str
+    afterwards: str = Field("", description="What was known by then. Empty if it was decided beforehand.")
+    reason: str = ""
+    details: list[str] = []
+    sha256: Sha256 | None = Field(None, description="Of its entry. Null for what is not in the chain.")
+
+
+def decisions(entries: Sequence[Entry], by_hand: Sequence[str] = ()) -> list[Decision]:
+    """`by_hand` is a manifest's rejects and swaps as they now stand. Each is told where it first appears."""
+    log: list[Decision] = []
+    noted: Sequence[str] = []
+    for index, entry in enumerate(entries):
+        if entry.action in ("freeze", "amend"):
+            log += _by_hand(noted, entry.lines, is_frozen=index > 0)
+            noted = entry.lines
+        log.append(_decision(entry, entries[:index]))
+    return [*log, *_by_hand(noted, by_hand, is_frozen=bool(entries))]
+
+
+def afterwards(known: Known) -> str:
+    events = [
+        *(["a build existed"] if known.build_existed else []),
+        *(["a result was seen"] if known.result_seen and not known.outcomes_opened else []),
+        *(["the outcomes were opened"] if known.outcomes_opened else []),
+    ]
+    return f"after {' and '.join(events)}" if events else ""
+
+
+def _decision(entry: Entry, earlier: Sequence[Entry]) -> Decision:
+    details = list(map(told, entry.changes))
+    if entry.action == "result":
+        results = only("result", earlier)
+        details = _news(results[-1].lines if results else [], entry.lines, "No longer")
+        details = details or ["The inputs changed, and no verdict did."]
+    return Decision(
+        kind=entry.action,
+        title=_TITLES[entry.action],
+        afterwards=afterwards(entry.known),
+        reason=entry.reason,
+        details=details,
+        sha256=entry.sha256,
+    )
+
+
+def _by_hand(before: Sequence[str], now: Sequence[str], *, is_frozen: bool) -> Iterator[Decision]:
+    if news := _news(before, now, "Withdrawn"):
+        when = "after the freeze" if is_frozen else ""
+        yield Decision(kind="by hand", title="Rejects and swaps", afterwards=when, details=news)
+
+
+def _news(before: Sequence[str], now: Sequence[str], gone: str) -> list[str]:
+    """A line reads `subject: what`. One that is replaced by another on its subject is not told as gone."""
+    subjects = {line.partition(": ")[0] for line in now}
+    return [
+        *(line for line in now if line not in before),
+        *(f"{gone}: {line}" for line in before if line.partition(": ")[0] not in subjects),
+    ]

@@ -1,0 +1,115 @@
+"""Exceptions: a person's signed leave for one candidate to go on despite one failed clause.
+
+They are statements like those of the human gates, under a namespace of their own. So none can answer a
+human gate, and nothing but a protocol's clauses ever looks at one.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from sgh_build.files.digests import digest_json
+from sgh_build.gates import store
+from sgh_build.gates.gate import EXCEPTION
+from sgh_build.gates.report import Fault
+from sgh_build.gates.review import read_statement
+from sgh_build.gates.standing import Checked
+from sgh_build.gates.statement import Digest, Subject
+from sgh_build.history.log import Decision
+from sgh_build.project import Project
+from sgh_build.protocol.candidates import Candidate
+from sgh_build.protocol.clauses import worst
+from sgh_build.protocol.result import ClauseResult, GateResult
+from sgh_build.records.history import head_topic
+
+GATE, CLAUSE = "evidence gate", "clause"
+"""The findings that say what is excepted."""
+
+
+def subject_of(name: str, gates: Sequence[GateResult], candidates: Mapping[str, Candidate]) -> list[Subject]:
+    """The signer weighs one failure against all of the candidate's evidence, so all of it is bound."""
+    evidence = {
+        it.name: [it.evidence, candidates[it.comparator].sha256 if it.comparator in candidates else None]
+        for it in gates
+        if it.candidate == name
+    }
+    return [
+        Subject(name=f"candidate {name}", digest=Digest(sha256=candidates[name].sha256)),
+        Subject(name="evidence", digest=Digest(sha256=digest_json(evidence))),
+    ]
+
+
+def read_exceptions(
+    project: Project, name: str, auditors_list: Path | None, time: datetime | None
+) -> tuple[list[Checked], list[Fault]]:
+    folders = [it for it in store.statement_folders(project) if it.parent.name == EXCEPTION]
+    if not folders:
+        return [], []
+    signers = store.read_signers(project, auditors_list)
+    read = [read_statement(project, folder, signers, time)[1] for folder in folders]
+    sound = {it.digest: it for it in read if isinstance(it, Checked)}
+    own = [it for it in sound.values() if it.statement.predicate.asked.project == name]
+    return own, [it for it in read if isinstance(it, Fault)]
+
+
+@dataclass(frozen=True)
+class Exceptions:
+    """Signed statements, held against the verdicts of the clauses alone."""
+
+    signed: Sequence[Checked]
+    gates: Sequence[GateResult]
+    candidates: Mapping[str, Candidate]
+
+    def applied(self) -> list[GateResult]:
+        return [self._applied(gate) for gate in self.gates]
+
+    def woven_into(self, log: Sequence[Decision]) -> list[Decision]:
+        """The log, with each exception after the entry that was the chain's head when it was signed."""
+        places = {it.sha256: place for place, it in enumerate(log) if it.sha256}
+        told = [
+            (places.get(_findings(it).get(head_topic(), ""), len(log)), self._told(it)) for it in self.signed
+        ]
+        return [decision for _, decision in sorted([*enumerate(log), *told], key=lambda it: it[0])]
+
+    def _applied(self, gate: GateResult) -> GateResult:
+        clauses = [self._excepted(gate, clause) for clause in gate.clauses]
+        return gate.model_copy(update={"clauses": clauses, "verdict": worst(it.verdict for it in clauses)})
+
+    def _excepted(self, gate: GateResult, clause: ClauseResult) -> ClauseResult:
+        own = [it for it in self.signed if _about(it) == (gate.name, clause.name) and not self._why_void(it)]
+        update = {"verdict": "failed, excepted", "exceptions": [it.signature for it in own]}
+        return clause.model_copy(update=update) if own else clause
+
+    def _why_void(self, signed: Checked) -> str:
+        gate_name, clause_name = _about(signed)
+        gate = next((it for it in self.gates if it.name == gate_name), None)
+        if signed.doubt:
+            return signed.doubt.problem
+        if not signed.approves or not signed.statement.predicate.note.strip():
+            return "it is no approval with a reason"
+        if gate is None:
+            return "the gate is gone"
+        candidate, evidence = subject_of(gate.candidate, self.gates, self.candidates)
+        if signed.statement.subject != [candidate, evidence]:
+            return f"the {'evidence' if candidate in signed.statement.subject else 'candidate'} has changed"
+        has_failed = any(it.name == clause_name and it.verdict == "failed" for it in gate.clauses)
+        return "" if has_failed else "the clause has not failed"
+
+    def _told(self, signed: Checked) -> Decision:
+        (gate, clause), void = _about(signed), self._why_void(signed)
+        state = f"lapsed, since {void}" if void else "failed, excepted"
+        return Decision(
+            kind="exception",
+            title="Lapsed exception" if void else "Exception",
+            reason=signed.statement.predicate.note,
+            details=[f"{gate}, clause {clause}: {state}", f"Signed by {signed.signer.name}: {signed.path}"],
+        )
+
+
+def _about(signed: Checked) -> tuple[str, str]:
+    return _findings(signed).get(GATE, ""), _findings(signed).get(CLAUSE, "")
+
+
+def _findings(signed: Checked) -> dict[str, str]:
+    return signed.statement.predicate.asked.findings

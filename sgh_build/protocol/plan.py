@@ -1,0 +1,74 @@
+"""A protocol with the tables that it freezes: all that is settled before any result."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from sgh_build.errors import Problems
+from sgh_build.files.digests import digest_json
+from sgh_build.history.chain import Meaning, only
+from sgh_build.history.recording import Freezable
+from sgh_build.history.store import entries_in
+from sgh_build.history.witnesses import locks_naming, statements, witnessed_chain
+from sgh_build.manifest.study import digest_cells
+from sgh_build.project import Project
+from sgh_build.protocol.cohort import Enrolment, read_enrolment
+from sgh_build.protocol.load import ProtocolFile, read_protocol
+from sgh_build.protocol.model import Protocol
+from sgh_build.protocol.scores import read_panels
+from sgh_build.records.history import Entry, Known
+
+OUTCOMES = "outcomes"
+"""The key under which an opening records the table's digest."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    file: ProtocolFile
+    panels: Mapping[str, Mapping[str, str]]
+    enrolment: Enrolment | None
+    record: Freezable
+
+
+def load_plan(path: Path, jobs: int) -> Plan:
+    file, problems, enrolment = read_protocol(path), Problems(), None
+    protocol = file.protocol
+    with problems.gathered():
+        panels = read_panels(file)
+    with problems.gathered():
+        enrolment = protocol.sealed and read_enrolment(file, protocol.sealed, jobs)
+    problems.raise_any()
+    locks = list(locks_naming(path, path.parent))
+    chain = witnessed_chain(path, [*locks, *statements(Project(path), protocol.name)])
+    entries = chain.entries if chain else []
+    known = Known(
+        build_existed=bool(locks),
+        result_seen=bool(only("result", entries)),
+        outcomes_opened=bool(only("open", entries)) or _opened_nearby(path, protocol),
+    )
+    record = Freezable(path=path, meaning=_meaning(protocol, panels, enrolment), chain=chain, known=known)
+    return Plan(file, panels, enrolment, record)
+
+
+def opens(entry: Entry, sha256: str) -> bool:
+    return entry.action == "open" and entry.digests.get(OUTCOMES) == sha256
+
+
+def _opened_nearby(path: Path, protocol: Protocol) -> bool:
+    """A copy of a protocol under a new name does not seal a table again."""
+    sealed = protocol.sealed
+    return sealed is not None and any(opens(it, sealed.outcomes.sha256) for it in entries_in(path.parent))
+
+
+def _meaning(
+    protocol: Protocol, panels: Mapping[str, Mapping[str, str]], enrolment: Enrolment | None
+) -> Meaning:
+    """Scores and candidates arrive later, so they are not frozen. Each result records their digests."""
+    tables = {name: {"rows": len(it), "cells": digest_json(dict(it))} for name, it in panels.items()}
+    if enrolment:
+        read = {enrolment.sealed.patients: enrolment.table, **enrolment.fields.tables}
+        tables |= {name: {"rows": len(it.rows), "cells": digest_cells(it)} for name, it in read.items()}
+        if images := {it.id: it.image_sha256 for it in enrolment.fields.rows if it.image}:
+            tables["the fields' images"] = {"files": len(images), "bytes": digest_json(images)}
+    stated = protocol.model_dump(mode="json", exclude={"note"}, exclude_defaults=True)
+    return stated | {"bootstrap": protocol.bootstrap.model_dump(mode="json"), "tables": tables}
