@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from sgh_build.gates.report import Fault
+from sgh_build.history.manifests import history_faults
 from sgh_build.manifest.meaning import meaning
 from sgh_build.manifest.study import Study, load_study
 from sgh_build.project import Project
@@ -19,6 +20,7 @@ def current_lock(project: Project) -> Lock | None:
 
 
 def changes_since(lock: Lock, study: Study) -> Iterator[Fault]:
+    yield from history_faults(study, lock.history)
     for difference in differences(meaning(lock.manifest), meaning(study.manifest)):
         problem = f"not what was built: {difference.tell('in the lock', 'here')}."
         yield Fault(path=study.project.manifest.name, problem=problem)

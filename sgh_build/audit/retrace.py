@@ -46,7 +46,7 @@ def retrace(
             options=options,
             findings=findings,
         )
-        contents = contents_of(Bench(study, driver))
+        contents = contents_of(Bench(study, driver), lock.history)
         with_reports = REPORT.name not in driver.unavailable
         _compare_locks(study, lock, contents.lock, with_reports, findings)
         _compare_files(study, contents, hashed, with_reports, findings)
@@ -154,8 +154,7 @@ def _check_choice_is_robust(study: Study, lock: Lock, driver: AuditDriver, findi
         f"{len(driver.near_misses)} results differ from the record, within their tolerance."
     )
     again = decide(Bench(study, SecondOpinion(driver)), shipping=True).selection
-    theirs = {pick.slot: pick for pick in again.finals}
-    moved = [f"slot {it.slot} ({it.id})" for it in lock.selection.finals if theirs.get(it.slot) != it]
+    moved = [f"slot {it.slot} ({it.id})" for it in lock.selection.lost_in(again)]
     if moved or again.faults:
         findings.fault(
             study.project.settled_lock.name,

@@ -12,6 +12,7 @@ from sgh_build.manifest.study import Study, load_study
 from sgh_build.options import Options
 from sgh_build.pipeline.versions import versions
 from sgh_build.project import Project
+from sgh_build.protocol.requirement import protocol_notes
 from sgh_build.records.lock import Lock
 from sgh_build.records.storage import read_lock
 from sgh_build.values import counted
@@ -39,6 +40,9 @@ def verify_project(
 
             retrace(study, lock, hashed, depth, options, findings)
         findings.notes += _limits(study)
+        if name := study.manifest.protocol:
+            with findings.from_errors(name):
+                findings.notes += protocol_notes(study.path(name), options, signers, quick=depth == "quick")
         with findings.from_errors(project.gates.name):
             gates = review_gates(project, study.manifest, lock, signers=signers, at="recorded")
             findings.faults += gates.faults

@@ -11,6 +11,8 @@ from sgh_build.building.contents import contents_of
 from sgh_build.building.ownership import check_output_folders
 from sgh_build.building.publish import publish, settle
 from sgh_build.gates import GateReport, write_pending
+from sgh_build.gates.gate import gates_of
+from sgh_build.history.manifests import history_of
 from sgh_build.manifest.study import Study, load_study
 from sgh_build.options import Options
 from sgh_build.pipeline.bench import Bench
@@ -32,15 +34,17 @@ class Built:
 def build(manifest: Path | str, options: Options | None = None) -> Built:
     """Make or reuse everything that a manifest asks for, and write its lock and build folder.
 
-    A rule that cannot be filled, or a refused swap, raises `CheckFailed` and leaves the last build in place.
+    A rule that cannot be filled, a refused swap or a change to what is frozen raises `CheckFailed`, and
+    leaves the last build in place.
     """
     options = options or Options()
     study = load_study(Path(manifest))
     project = study.project
+    gates_of(study.manifest)  # A slip in the `gates` block should not wait for the end of the work.
     check_output_folders(study)
     with caching_driver(project.cache, options, project) as driver, _alone(project, options):
         settle(project)
-        contents = contents_of(Bench(study, driver))
+        contents = contents_of(Bench(study, driver), history_of(study))
         check_output_folders(study)  # Again, since hours may have passed.
         changed = publish(project, contents, driver)
         return Built(study, contents.lock, write_pending(project, study.manifest, contents.lock), changed)

@@ -9,6 +9,7 @@ from sgh_build.pipeline.outcome import Files, Outcome, run_stages
 from sgh_build.pipeline.provenance import generated_name
 from sgh_build.pipeline.versions import versions
 from sgh_build.records.account import Fits
+from sgh_build.records.history import History
 from sgh_build.records.lock import Inputs, Lock
 from sgh_build.records.results import Stored
 from sgh_build.records.storage import record_bytes
@@ -28,14 +29,15 @@ class Contents:
         return self.data | self.reports
 
 
-def contents_of(bench: Bench) -> Contents:
-    outcome = run_stages(bench)
+def contents_of(bench: Bench, history: History | None) -> Contents:
+    outcome = run_stages(bench, history)
     data = _images(outcome) | _records(outcome)
     bench.tool(REPORT)
     reports = report_files(outcome)
     lock = Lock(
         versions=versions(models=any(tool.part.extra for tool in bench.tools.values())),
         manifest=bench.study.manifest,
+        history=history,
         inputs=Inputs(tables=bench.study.table_digests, files=dict(sorted(bench.input_files.items()))),
         selection=outcome.decision.selection,
         finals=outcome.provenance,

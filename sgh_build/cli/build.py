@@ -24,13 +24,17 @@ if TYPE_CHECKING:
 
 @click.command()
 @manifest_argument
+@click.option("--dry-run", is_flag=True, help="Only list the work, and what is missing for it.")
 @json_option
 @with_options
-def build(manifest: Path, as_json: bool, options: Options) -> None:
+def build(manifest: Path, dry_run: bool, as_json: bool, options: Options) -> None:
     """Make or reuse everything that the manifest asks for, and write the lock and build/.
 
     If a final fails a screen, the build is still written so that it can be reviewed, and the exit code is 1.
     """
+    if dry_run:
+        _print_plan(manifest, as_json, options)
+        return
     from sgh_build.building.build import build as run_build
 
     built = run_build(manifest, options)
@@ -50,6 +54,20 @@ def build(manifest: Path, as_json: bool, options: Options) -> None:
             say(f"Next: {command_line('verify', manifest)}, then {command_line('gates', manifest)}")
     if built.lock.faults:
         raise CheckFailed(*built.lock.faults, "The build is written for review, and cannot be packaged.")
+
+
+def _print_plan(manifest: Path, as_json: bool, options: Options) -> None:
+    from sgh_build.building.plan import plan_build
+
+    plan = plan_build(manifest, options)
+    if as_json:
+        print_json(plan)
+        return
+    heading("Work, of which whatever is in the cache is not redone")
+    print_table(["stage", "what", "images, at most"], [[it.stage, it.what, it.images] for it in plan.work])
+    heading("Missing" if plan.missing else "Nothing is missing.")
+    for problem in plan.missing:
+        say(f"- {problem}")
 
 
 def print_built(built: "Built") -> None:

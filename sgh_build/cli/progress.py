@@ -21,7 +21,7 @@ class Bar:
         self._progress: Progress | None = None
 
     def show(self, title: str, done: int, total: int) -> None:
-        if done == 0 or self._progress is None:
+        if done == 0 or self._progress is None or self._progress.tasks[0].description != title:
             self.close()
             self._progress = Progress(
                 TextColumn("{task.description}", markup=False),

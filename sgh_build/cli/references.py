@@ -1,12 +1,12 @@
 """`references extract`."""
 
-import sys
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from sgh_build.cli.common import print_json, progress_bar
 from sgh_build.slides.settings import Settings
 
 if TYPE_CHECKING:
@@ -60,16 +60,11 @@ def extract(
     SLIDES are slide files, folders of them (a sub-folder for each category), or tables with the column
     `file` and any of `slide`, `patient`, `category`, `mask` and `um_per_px`.
     """
-    from rich.console import Console
-    from rich.progress import Progress
-
-    from sgh_build.files.digests import canonical_json
     from sgh_build.files.images import COLOUR_POLICY
     from sgh_build.slides.extraction import extract_references
     from sgh_build.slides.masks import read_legend
 
-    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
-        task = bar.add_task("Opening slides", total=None)
+    with progress_bar() as progress:
         result = extract_references(
             slides,
             output,
@@ -79,13 +74,11 @@ def extract(
             legend=read_legend(colours) if colours else None,
             slide_um_per_px=slide_um_per_px,
             jobs=jobs,
-            progress=lambda step, done, total: bar.update(
-                task, description=step, completed=done, total=total
-            ),
+            progress=progress or (lambda *_: None),
         )
     if as_json:
         report = {"table": result.table.as_posix(), "fields": result.rows, "warnings": result.warnings}
-        click.echo(canonical_json(report | {"colour_policy": COLOUR_POLICY}), nl=False)
+        print_json(report | {"colour_policy": COLOUR_POLICY})
     else:
         _summarise(result)
 

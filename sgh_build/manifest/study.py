@@ -10,6 +10,7 @@ from sgh_build.errors import Problems
 from sgh_build.files.digests import digest_bytes
 from sgh_build.files.names import locate, nfc
 from sgh_build.files.tables import Table, read_table
+from sgh_build.manifest.advisory import advisory_uses
 from sgh_build.manifest.layers import Fetch, as_it_is
 from sgh_build.manifest.load import ManifestFile, read_manifest, unknown
 from sgh_build.manifest.model import Manifest
@@ -61,7 +62,7 @@ class Study:
     @cached_property
     def table_digests(self) -> dict[str, str]:
         """Of the cells alone: the order of rows and columns, and the way of saving, do not count."""
-        return {name: _digest_cells(table) for name, table in sorted(self.tables.items())}
+        return {name: digest_cells(table) for name, table in sorted(self.tables.items())}
 
 
 def load_study(path: Path, fetch: Fetch = as_it_is) -> Study:
@@ -71,6 +72,9 @@ def load_study(path: Path, fetch: Fetch = as_it_is) -> Study:
     tables = _read_tables(file, fetch, problems)
     with problems.gathered():
         setups = read_setups(file)
+    if manifest.protocol:
+        with problems.gathered():
+            problems += advisory_uses(file, fetch(locate(path.parent, manifest.protocol)))
     problems.raise_any()
 
     reference_table, pair_table = tables.get(manifest.references or ""), tables.get(manifest.pairs or "")
@@ -200,7 +204,7 @@ def _unknown_ids(file: ManifestFile, ids: Mapping[str, Candidate]) -> Iterator[s
             yield f"{file.where(*keys)}: {unknown('candidate', name, ids)}"
 
 
-def _digest_cells(table: Table) -> str:
+def digest_cells(table: Table) -> str:
     columns = sorted(table.columns)
     rows = sorted("\0".join(row[column] for column in columns) for row in table.rows)
     return digest_bytes("\0\0".join(["\0".join(columns), *rows]).encode())

@@ -8,6 +8,7 @@ from sgh_build.pipeline.bench import Bench
 from sgh_build.pipeline.deciding import Decision, decide
 from sgh_build.pipeline.finishing import Final, finish
 from sgh_build.pipeline.provenance import provenance_of
+from sgh_build.records.history import History
 from sgh_build.records.provenance import Provenance
 from sgh_build.records.results import Stored
 
@@ -24,9 +25,10 @@ class Outcome:
     """In the order of `finals`."""
     faults: list[str]
     """Checks that the finals fail."""
+    history: History | None
 
 
-def run_stages(bench: Bench) -> Outcome:
+def run_stages(bench: Bench, history: History | None = None) -> Outcome:
     decision = decide(bench, shipping=True)
     if decision.selection.faults:
         excluded = [f"{name} was excluded: {why}" for name, why in decision.selection.excluded.items()]
@@ -34,4 +36,5 @@ def run_stages(bench: Bench) -> Outcome:
     finals = finish(decision)
     entries = {entry.id: entry for entry in decision.pool.candidates}
     provenance = [provenance_of(decision, final, entries[final.pick.id]) for final in finals]
-    return Outcome(bench, decision, finals, provenance, [fault for it in finals for fault in it.faults()])
+    faults = [fault for it in finals for fault in it.faults()]
+    return Outcome(bench, decision, finals, provenance, faults, history)

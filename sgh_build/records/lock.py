@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from sgh_build.manifest.model import Manifest
+from sgh_build.records.history import History
 from sgh_build.records.provenance import Provenance
 from sgh_build.records.results import Result
 from sgh_build.rule.result import Selection
@@ -26,6 +27,7 @@ class Lock(Model):
     format: Literal["sgh-build/lock/1"] = Field("sgh-build/lock/1", alias="schema")
     versions: dict[str, str] = Field(description="Of sgh-build and the libraries that it ran on.")
     manifest: Manifest = Field(description="As it reads after `extends`.")
+    history: History | None = Field(None, description="Null if neither it nor its protocol is frozen.")
     inputs: Inputs
     selection: Selection
     finals: list[Provenance]

@@ -124,10 +124,8 @@ class _Trials:
             trial = apply_limits(self.rule, self.pool, by_category)
         except BadInput:  # The walk went somewhere new, and reached a pair that no table holds.
             return Effect(slots=[], trouble="an undeclared pair is reached")
-        # A short category stops every swap, which says nothing about the slots of other categories.
         is_short = len(trial.finals) < len(self.selection.finals)
-        before = self.selection.before_swaps if is_short else self.selection.finals
-        slots = [pick.slot for pick in before if pick not in trial.finals]
+        slots = [pick.slot for pick in self.selection.lost_in(trial)]
         trouble = "a category is short" if is_short else "a swap is refused" if trial.faults else None
         return Effect(slots=slots, trouble=trouble) if slots or trouble else None
 

@@ -17,6 +17,7 @@ from sgh_build.files.images.pixels import check_pixel_count
 from sgh_build.files.names import locate, nfc
 from sgh_build.files.spelling import nearest
 from sgh_build.files.tables import table_bytes
+from sgh_build.options import Progress
 from sgh_build.parts.declaration import missing_extra
 from sgh_build.slides.masks import Legend
 from sgh_build.slides.settings import Settings
@@ -34,7 +35,6 @@ DEFAULT_CATEGORY = "tissue"
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Progress = Callable[[str, int, int], None]
 """Called with a step's name, the items that are done and their total."""
 
 

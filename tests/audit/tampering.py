@@ -129,7 +129,7 @@ class Forger:
         self.edit_lock(update)
 
     def build_with_doctored_cache(self, label, metric, value):
-        """The strongest forgery: an honest build on a lying cache, so that every file agrees with every other."""
+        """The strongest forgery: an honest build on a lying cache, so that all its files agree."""
         honest = self.read_lock()["steps"][label]
         for path in (self.root / ".sgh-cache" / "results").iterdir():
             result = json.loads(path.read_bytes().partition(b"\n")[2])

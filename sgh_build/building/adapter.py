@@ -1,0 +1,77 @@
+"""`train-adapter`: training an arm's layout adapter on a study's training references."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sgh_build.errors import BadInput
+from sgh_build.generators.diffusion import DiffusionParameters
+from sgh_build.manifest.load import read_manifest
+from sgh_build.manifest.study import Study, load_study
+from sgh_build.options import Options
+from sgh_build.parts.declaration import missing_extra
+from sgh_build.parts.interfaces import Reference
+from sgh_build.pipeline.bench import Bench
+from sgh_build.pipeline.caching import caching_driver
+from sgh_build.pipeline.opening import Shelf
+
+if TYPE_CHECKING:
+    from sgh_build.generators.diffusion.training import Trained
+
+
+def train_adapter(
+    manifest: Path | str,
+    steps: int,
+    options: Options | None = None,
+    *,
+    arm: str | None = None,
+    **settings: float,
+) -> tuple[Path, "Trained"]:
+    """Train until `steps`, in the folder that the arm names as its `adapter`. It resumes what is there.
+
+    `settings` are `seed`, `batch`, `learning_rate` and `checkpoint_every`. Held-out references are never read.
+    """
+    try:
+        from sgh_build.generators.diffusion import training
+    except ModuleNotFoundError as error:
+        raise missing_extra("train-adapter", "models") from error
+
+    options, study = options or Options(), load_study(Path(manifest))
+    parameters, folder = _adapter_arm(study, arm)
+    with caching_driver(study.project.cache, options) as driver:
+        fields = Shelf(Bench(study, driver)).library(
+            it for it in study.references.values() if it.split == "train"
+        )
+
+    def report(step: int, loss: float) -> None:
+        if options.progress:
+            options.progress("Training", step, steps)
+
+    references = [Reference(it.id, it.slide, it.image.pixels) for it in fields.references]
+    chosen = training.TrainingSettings.model_validate(settings)
+    return folder, training.train_adapter(
+        parameters, study.setups.um_per_px, references, folder, steps, report, settings=chosen
+    )
+
+
+def _adapter_arm(study: Study, wanted: str | None) -> tuple[DiffusionParameters, Path]:
+    layers = read_manifest(study.project.manifest).layers
+    arms = {}
+    for name, grid in study.setups.grids.items():
+        written, local = grid[0].setup.parameters, grid[0].setup.local
+        if (
+            isinstance(written, DiffusionParameters)
+            and isinstance(local, DiffusionParameters)
+            and written.adapter
+        ):
+            keys = ("arms", name, "generator", "parameters", "adapter", "model")
+            arms[name] = local, study.path(layers.rebase(keys, written.adapter.model))
+    if wanted is None and len({folder for _, folder in arms.values()}) == 1:
+        return next(iter(arms.values()))
+    if wanted not in arms:
+        choices = (
+            f"Choose one with --arm: {', '.join(arms)}."
+            if arms
+            else "Give a diffusion arm an `adapter` folder."
+        )
+        raise BadInput(f"{study.project.manifest}: which arm's adapter is to be trained? {choices}")
+    return arms[str(wanted)]

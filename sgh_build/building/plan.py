@@ -1,0 +1,96 @@
+"""`build --dry-run`: the work that a manifest asks for, and what is missing for it."""
+
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+
+from pydantic import Field
+
+from sgh_build import catalog
+from sgh_build.encoders.presence import is_at_hand, models_in
+from sgh_build.errors import Problems
+from sgh_build.manifest.load import ManifestFile, read_manifest
+from sgh_build.manifest.origins import uses
+from sgh_build.manifest.rows import generated_rows
+from sgh_build.manifest.setups import Setups, read_setups
+from sgh_build.manifest.study import Study, load_study
+from sgh_build.options import Options
+from sgh_build.parts.declaration import PairwisePart, Part, missing_extra
+from sgh_build.parts.setup import Setup
+from sgh_build.values import Model
+
+
+class Task(Model):
+    stage: str
+    what: str
+    images: int = Field(description="At most.")
+
+
+class Plan(Model):
+    """What `build --dry-run --json` prints."""
+
+    work: list[Task] = Field(description="For a build from nothing. Whatever is in the cache is not redone.")
+    missing: list[str]
+
+
+def plan_build(manifest: Path | str, options: Options | None = None) -> Plan:
+    """Nothing is made, written or downloaded."""
+    file, missing, study = read_manifest(Path(manifest)), Problems(), None
+    setups = read_setups(file)
+    with missing.gathered():
+        study = load_study(file.path)
+        missing += (
+            f"{name}: no such file." for name in sorted(study.image_files()) if not study.path(name).is_file()
+        )
+    named = dict.fromkeys(use.name for use in uses(file.manifest))
+    declared = (
+        (*study.origins.declared, *study.origins.declared_pairs, *study.origins.fields) if study else ()
+    )
+    parts = {
+        name: found[0] for name in named if name not in declared and (found := catalog.find_metric(name))
+    }
+    in_use = [
+        *setups.screens,
+        *map(setups.of, parts.values()),
+        *(it.setup for grid in setups.grids.values() for it in grid),
+    ]
+    missing += (problem for setup in in_use for problem in _missing_models(setup))
+    if not (options and options.allow_commands):
+        commands = [arm for arm, grid in setups.grids.items() if grid[0].setup.part.needs == "commands"]
+        missing += (f"Arm '{arm}' runs a program, which needs --allow-commands." for arm in commands)
+    return Plan(work=list(_work(file, setups, study, parts)), missing=list(dict.fromkeys(missing)))
+
+
+def _work(file: ManifestFile, setups: Setups, study: Study | None, parts: dict[str, Part]) -> Iterator[Task]:
+    manifest = file.manifest
+    generated = {arm: sum(1 for _ in generated_rows(file, arm, grid)) for arm, grid in setups.grids.items()}
+    for arm, count in generated.items():
+        yield Task(stage="generate", what=f"{arm} ({setups.grids[arm][0].setup.part.name})", images=count)
+    if study and (references := sum(bool(row.file) for row in study.references.values())):
+        yield Task(stage="read", what="references", images=references)
+    pool = len(study.candidates) if study else sum(generated.values())
+    for part in {it.name: it for it in parts.values() if not isinstance(it, PairwisePart)}.values():
+        metrics = ", ".join(name for name, own in parts.items() if own is part)
+        yield Task(stage="measure", what=f"{part.name} ({metrics})", images=pool)
+    for name, overlay in manifest.overlays.items():
+        yield Task(
+            stage="draw", what=name, images=sum(manifest.categories[it].count for it in overlay.categories)
+        )
+    for setup in setups.screens:
+        yield Task(stage="screen finals", what=setup.part.name, images=sum(manifest.rule.counts.values()))
+
+
+def _missing_models(setup: Setup[Part]) -> Iterator[str]:
+    refs = list(models_in(setup.local))
+    if refs and not all(map(find_spec, ("torch", "diffusers", "transformers"))):
+        yield str(missing_extra(setup.part.name, "models"))
+        return
+    for ref in refs:
+        if not is_at_hand(ref):
+            is_folder = ref.model.startswith((".", "/"))
+            way_out = (
+                "If it is an adapter, train-adapter writes it."
+                if is_folder
+                else "A build tries to download it."
+            )
+            yield f"The model {ref.model} is not on this machine. {way_out}"

@@ -1,0 +1,138 @@
+"""Arms that make their own candidates."""
+
+import json
+import shutil
+import sys
+
+import pytest
+
+import sgh_build
+from tests.generators.tiny_models import UM_PER_PX, cartoon_fields, write_tiny_models
+from tests.projects import SGH, edit_manifest, read_table, run, save, snapshot, write_table, write_yaml
+
+PAINTER = """
+import os, sys
+import numpy as np
+from PIL import Image
+output, seed = sys.argv[1:]
+if os.path.exists("stop-at-" + seed):
+    sys.exit("out of paint")
+print(seed, file=open("calls.log", "a"))
+Image.fromarray(np.random.default_rng(int(seed)).integers(0, 256, (64, 128, 3), np.uint8)).save(output)
+"""
+
+
+def study(folder, generator, provenance="bag", **keys):
+    manifest = {
+        "schema": "sgh-build/1",
+        "name": "generated",
+        "canvas": {"width": 128, "height": 64, "um_per_px": UM_PER_PX},
+        "categories": {"gastritis": {"count": 1, "label": "Gastritis"}},
+        "arms": {"arm": {"provenance": provenance, "generator": generator}},
+    }
+    return write_yaml(folder / "study.yaml", manifest | keys)
+
+
+def generated(manifest, *flags):
+    result = run("verify", manifest, "--json", *flags)
+    return result.code, {how: n for how, n in result.json["checked"]["generated candidates"].items() if n}
+
+
+@pytest.fixture
+def painted(tmp_path):
+    (tmp_path / "painter.py").write_text(PAINTER)
+    parameters = {"run": [sys.executable, "painter.py", "{output}", "{seed}"]}
+    return study(tmp_path, {"kind": "command", "parameters": parameters, "grid": {"seed": [1, 2, 3]}})
+
+
+def calls(manifest):
+    log = manifest.with_name("calls.log")
+    return sorted(log.read_text().split()) if log.exists() else []
+
+
+def test_a_manifest_is_data_until_commands_are_allowed(painted):
+    for command in (("build",), ("select",), ("explain", "--slot", 1), ("diff", painted)):
+        result = run(command[0], painted, *command[1:])
+        assert (result.code, calls(painted)) == (4, [])
+        assert "--allow-commands" in result.err
+    assert run("build", painted, "--allow-commands").code == 0
+    assert generated(painted, "--full") == (0, {"hashed": 3})
+    assert calls(painted) == ["1", "2", "3"]
+    assert generated(painted, "--full", "--allow-commands") == (0, {"regenerated": 3})
+
+
+def test_generation_resumes_and_outlives_the_cache(painted):
+    painted.with_name("stop-at-2").touch()
+    assert "out of paint" in run("build", painted, "--allow-commands").err
+    painted.with_name("stop-at-2").unlink()
+    assert run("build", painted, "--allow-commands").code == 0
+    before = snapshot(painted.parent)
+    shutil.rmtree(painted.with_name(".sgh-cache"))
+    assert run("build", painted).code == 0
+    assert snapshot(painted.parent) == before
+    assert calls(painted) == ["1", "2", "3"]
+
+
+@pytest.fixture
+def diffused(tmp_path):
+    rows = []
+    for number, field in enumerate(cartoon_fields(4)):
+        save(tmp_path / f"{field.name}.png", field.pixels())
+        rows.append(
+            {
+                "id": field.name,
+                "file": f"{field.name}.png",
+                "category": "gastritis",
+                "split": "train" if number % 2 else "heldout",
+            }
+        )
+    write_table(tmp_path / "references.csv", rows)
+    models = json.loads(
+        json.dumps(write_tiny_models(tmp_path / "models"), default=str).replace(f"{tmp_path}/", "")
+    )
+    generator = {
+        "kind": "diffusion",
+        "parameters": models | {"tokens": "single-donor"},
+        "grid": {"seed": [1, 2, 3, 4]},
+    }
+    return study(tmp_path, generator, references="references.csv")
+
+
+def test_a_diffusion_arm_records_what_really_happened(diffused):
+    lock = sgh_build.build(diffused).lock
+    pool = read_table(diffused.parent / "build/study/selection/pool.csv")
+    assert {row["donors"] for row in pool} == {"field-1", "field-3"}
+    assert {row["provenance"] for row in pool} == {"single-donor"}
+    assert set(lock.finals[0].recipe.generator.models) >= {"transformer", "vae", "encoder"}
+    assert str(diffused.parent) not in diffused.with_suffix(".lock.json").read_text()
+    assert generated(diffused) == (0, {"hashed": 4})
+    assert generated(diffused, "--full") == (0, {"regenerated": 4})
+    shutil.rmtree(diffused.parent / "models/vae")
+    (diffused.parent / "models/vae").mkdir()
+    assert generated(diffused) == (0, {"hashed": 4})
+    assert generated(diffused, "--full") == (4, {"hashed": 4})
+
+
+def test_an_adapter_is_trained_resumed_and_used(diffused):
+    layout = {"tokens": "procedural-layout", "adapter": {"model": "./adapter"}}
+    edit_manifest(diffused, lambda it: it["arms"]["arm"]["generator"]["parameters"].update(layout))
+    assert "./adapter is not on this machine" in run("build", diffused, "--dry-run").out
+    assert "holds 2 steps on 2 fields" in run("train-adapter", diffused, "--steps", 2, "--batch", 2).out
+    assert "from step 2" in run("train-adapter", diffused, "--steps", 3, "--batch", 2).out
+    assert run("build", diffused, "--dry-run", "--json").json["missing"] == []
+    assert sgh_build.build(diffused).lock.finals[0].provenance == "procedural-layout"
+
+
+def test_a_final_that_gets_no_organisms_fails_the_build(tmp_path):
+    overlays = {"organisms": {"categories": ["gastritis"], "parameters": {"min_lumen_um2": 1e6}}}
+    result = run("build", study(tmp_path, {"kind": "cartoon"}, overlays=overlays))
+    assert result.code == 1
+    assert "should carry organisms" in result.err
+
+
+def test_the_programme_makes_the_published_pool_and_says_what_it_lacks():
+    plan = run("build", SGH.with_name("sgh-programme.yaml"), "--dry-run", "--json").json
+    arms = {task["what"].split()[0]: task["images"] for task in plan["work"] if task["stage"] == "generate"}
+    published = [row["arm"] for row in read_table(SGH / "pool.csv")]
+    assert arms == {arm: published.count(arm) for arm in published}
+    assert any("references.csv" in problem for problem in plan["missing"])

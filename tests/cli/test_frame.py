@@ -1,0 +1,63 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+import sgh_build
+from sgh_build.cli import COMMANDS
+from tests.projects import SGH, run, tables_project
+
+
+def python(*arguments, **variables):
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+
+
+@pytest.mark.parametrize("name", [name for section in COMMANDS.values() for name in section])
+def test_every_command_has_help(name):
+    assert name in run("--help").out
+    assert run(name, "--help").out.startswith("Usage:")
+
+
+def test_every_public_name_loads_and_is_documented():
+    for name in set(sgh_build.__all__) - {"__version__"}:
+        assert getattr(sgh_build, name).__doc__, name
+    assert sgh_build.__version__ in run("--version").out
+
+
+def test_select_on_tables_loads_no_imaging_library():
+    imports = python("-X", "importtime", "-m", "sgh_build", "select", SGH / "swapped.yaml").stderr
+    loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    assert "pydantic" in loaded
+    assert not loaded & {"numpy", "PIL", "cv2", "torch"}
+
+
+def test_the_shell_completes_commands():
+    request = {"_SGH_BUILD_COMPLETE": "bash_complete", "COMP_WORDS": "sgh-build ver", "COMP_CWORD": "1"}
+    assert python("-m", "sgh_build", **request).stdout.split() == ["plain,verify"]
+
+
+def test_users_text_cannot_steer_the_terminal(tmp_path):
+    result = run("select", tables_project(tmp_path, [{"id": "[bold]a\x1b[2Jb"}]))
+    assert "[bold]a\\x1b[2Jb" in result.out
+
+
+def test_another_package_adds_an_instrument_through_an_entry_point(built, tmp_path):
+    plugin = tmp_path / "plugin"
+    (plugin / "redness-1.dist-info").mkdir(parents=True)
+    (plugin / "redness-1.dist-info/METADATA").write_text("Name: redness\nVersion: 1\n")
+    (plugin / "redness-1.dist-info/entry_points.txt").write_text(
+        "[sgh_build.parts]\nredness = redness:REDNESS\n"
+    )
+    example = (SGH.parents[1] / "docs/extending.md").read_text().split("```python\n")[1].split("```")[0]
+    (plugin / "redness.py").write_text(example)
+    child = built.with_name("red.yaml")
+    child.write_text("extends: study.yaml\nselection: {rank: [{by: mean_red, order: descending}]}\n")
+    python("-m", "sgh_build", "build", child, PYTHONPATH=str(plugin))
+    assert '"instrument": "redness"' in (built.parent / "build/red/provenance/slot-01.json").read_text()

@@ -1,0 +1,146 @@
+"""From real images to a signed package."""
+
+import hashlib
+import io
+import shutil
+import zipfile
+from collections import Counter
+
+import numpy as np
+from PIL import Image
+
+from sgh_build.gates.gate import SIX
+from tests.projects import load, read_table, run, save, write_table, write_yaml
+from tests.signing import make_key, sign_at_terminal
+
+
+def test_pixcell_against_its_real_fields(real, tmp_path):
+    source = real / "pixcell_pairs"
+    rows = [row for row in read_table(source / "index.csv") if row["width"] == "1024"]
+    fields = [row for row in rows if row["kind"] == "real"]
+    references = [
+        {
+            "id": row["file"],
+            "file": source / row["file"],
+            "category": "mixed",
+            "slide": row["slide"],
+            "split": "train" if n % 4 else "heldout",
+        }
+        for n, row in enumerate(fields)
+    ]
+    candidates = [
+        {
+            "id": row["slide"],
+            "file": source / row["file"],
+            "arm": "pixcell",
+            "category": "mixed",
+            "donors": row["paired_file"],
+            "priority": 1,
+        }
+        for row in rows
+        if row["kind"] == "synthetic"
+    ]
+    recoloured = (load(source / fields[2]["file"]) / 255) ** np.array([0.8, 1.15, 0.9]) * 245
+    save(tmp_path / "slipped-in.jpg", recoloured.astype(np.uint8), quality=90)
+    candidates.append(
+        {"id": "slipped-in", "file": "slipped-in.jpg", "arm": "pixcell", "category": "mixed", "priority": 0}
+    )
+    write_table(tmp_path / "references.csv", references)
+    write_table(tmp_path / "candidates.csv", candidates)
+    manifest = write_yaml(
+        tmp_path / "study.yaml",
+        {
+            "schema": "sgh-build/1",
+            "name": "pixcell",
+            "canvas": {"width": 1024, "height": 1024, "um_per_px": 0.5},
+            "categories": {"mixed": {"count": 3, "label": "Tumour tissue"}},
+            "references": "references.csv",
+            "candidates": ["candidates.csv"],
+            "arms": {"pixcell": {"provenance": "single-donor"}},
+            "selection": {
+                "filters": {"copies": {"metric": "copied_regions", "max": 0}},
+                "constraints": {"varied": {"pairwise": "ssim", "below": 0.75}},
+                "rank": [{"by": "priority", "order": "ascending"}, {"by": "detail", "order": "descending"}],
+            },
+            "sources": {
+                "samples": {
+                    "licence": "unknown",
+                    "attribution": "Yellapragada et al. 2025",
+                    "references": True,
+                    "arms": ["pixcell"],
+                }
+            },
+        },
+    )
+
+    assert run("build", manifest).code == 0
+    pool = read_table(tmp_path / "build/study/selection/pool.csv")
+    assert [row["id"] for row in pool if row["outcome"] == "fails: copies"] == ["slipped-in"]
+    assert run("verify", manifest).code == 0
+    refusal = run("package", manifest, "-o", tmp_path / "early.zip")
+    assert (refusal.code, (tmp_path / "early.zip").exists()) == (3, False)
+    assert all(gate in refusal.err for gate in SIX)
+
+    key = make_key(tmp_path / "keys")
+    flags = [word for gate in SIX for word in ("--gate", gate)]
+    assert run("gates", "add-signer", manifest, "--name", key.name, "--key", key.public, *flags).code == 0
+    for gate in SIX:
+        code, shown = sign_at_terminal(manifest, gate, key)
+        assert code == 0, shown
+    for name in ("first.zip", "second.zip"):
+        assert run("package", manifest, "-o", tmp_path / name).code == 0
+    assert (tmp_path / "first.zip").read_bytes() == (tmp_path / "second.zip").read_bytes()
+    assert run("verify", tmp_path / "first.zip").code == 0
+
+    with zipfile.ZipFile(tmp_path / "first.zip") as package:
+        shipped = [
+            Image.open(io.BytesIO(package.read(name))) for name in package.namelist() if name.endswith(".png")
+        ]
+        chosen = [load(tmp_path / row["file"]) for row in pool if row["slot"]]
+        assert sorted(hashlib.sha256(it.tobytes()).digest() for it in shipped) == sorted(
+            hashlib.sha256(it.tobytes()).digest() for it in chosen
+        )
+        assert not any(
+            row["slide"].encode() in package.read(name) for row in fields for name in package.namelist()
+        )
+
+
+def test_four_organs_with_other_patients_standing_in_as_candidates(real, tmp_path):
+    rows = read_table(real / "ocelot/index.csv")
+    patients = {}
+    for row in rows:
+        patients.setdefault(row["category"], {}).setdefault(row["slide"][:12], row)
+    for organ, own in patients.items():
+        for place, row in enumerate(list(own.values())[:10]):
+            target = tmp_path / ("real" if place < 7 else "others") / organ
+            target.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(real / "ocelot" / row["file"], target / row["file"].rpartition("/")[2])
+    folders = ("--references", tmp_path / "real", "--candidates", tmp_path / "others")
+    assert (
+        run(
+            "init",
+            tmp_path,
+            *folders,
+            "--um-per-px",
+            0.194,
+            "--slides",
+            real / "ocelot/index.csv",
+            "--count",
+            1,
+        ).code
+        == 0
+    )
+
+    built = run("build", tmp_path / "study.yaml", "--json")
+    assert built.code == 0, built.text
+    assert Counter(pick["category"] for pick in built.json["finals"]) == dict.fromkeys(patients, 1)
+    pool = read_table(tmp_path / "build/study/selection/pool.csv")
+    assert {row["copied_regions"] for row in pool} == {"0"}
+    for organ in patients:
+        distances = {
+            row["outcome"] == "final": float(row["envelope_d"])
+            for row in sorted(pool, key=lambda row: -float(row["envelope_d"]))
+            if row["category"] == organ
+        }
+        assert distances[True] <= distances[False]
+    assert run("verify", tmp_path / "study.yaml").code == 0
