@@ -52,6 +52,7 @@ def test_the_programs_image_is_the_candidate(folder, capfd):
     assert (made.rgb == (41, 2, 3)).all()
     assert seen(folder)["rest"] == ["--at=0.5", "normal", "20"]
     assert made.details == {"arguments": [*PAINT_RUN[:3], "12", "8", "41", "--at=0.5", "normal", "20"]}
+    assert seen(folder)["input"] == ""
     assert capfd.readouterr().out == ""
     assert not os.path.lexists(seen(folder)["output"])
     assert COMMAND.needs == "commands"

@@ -123,10 +123,11 @@ def _slow_fields(block: Block, place: Vector) -> list[Floats]:
     chance = block.chance
     x, y, z = place
     shifted = x + 1000 * chance.once(1), y, z
-    upright = shifted[0], shifted[1], z * 0.45
+    upright = shifted[0], shifted[1], z * 0.45  # noise drawn out along the tubes
     wander = mix(1.0, 1.2, ramp(z, 0.5 * block.preset.pit_depth, 1.5 * block.preset.pit_depth))
 
     def sway(stream: int) -> Floats:
+        """Groups of pits lean, single ones bend, and outlines wobble. Any more would stretch the nuclei."""
         return (
             38 * chance.blotches(upright, 210, stream)
             + 9 * chance.blotches(upright, 62, stream + 1)
@@ -134,11 +135,12 @@ def _slow_fields(block: Block, place: Vector) -> list[Floats]:
         )
 
     swell = 48 * chance.blotches((shifted[0], shifted[1], z * 0.3), 300, 9)
-    # A well-oriented biopsy is cut down a row of pits, so the row on the `along` cut strays little from it.
     ripple = 9 * chance.blotches(shifted, 60, 10)
+    # A well-oriented biopsy is cut down a row of pits, so the row on the `along` cut strays little from it.
+    stray = mix(0.35, 1.1, ramp(np.abs(y), 10, 160))
     return [
         shifted[0] + sway(3),
-        y + sway(6) * mix(0.35, 1.1, ramp(np.abs(y), 10, 160)),
+        y + sway(6) * stray,
         z + swell + ripple,
         chance.blotches(shifted, 150, 11),
         chance.blotches(shifted, 26, 12),

@@ -95,7 +95,8 @@ def neighbour(keys: Keys, columns: int, rows: int) -> Keys:
 class Chance:
     """Random numbers looked up by place, so that none depends on what else is drawn.
 
-    Each purpose takes its own `stream`, a number below 100.
+    Each purpose takes its own `stream`, a number below 100. Which one does not matter, so long as
+    two things that should be unrelated differ in their stream or in their keys.
     """
 
     def __init__(self, seed: str) -> None:
