@@ -10,10 +10,9 @@ from sgh_build.audit.result import Depth, Findings
 from sgh_build.errors import CannotRun, SghError
 from sgh_build.files.digests import readable_digests
 from sgh_build.options import Options
-from sgh_build.parts.declaration import GeneratorPart
+from sgh_build.parts.declaration import GeneratorPart, Part
 from sgh_build.pipeline.bench import Identify
 from sgh_build.pipeline.driver import Driver, Work, attempt, succeeded
-from sgh_build.pipeline.generating import Generate
 from sgh_build.pipeline.images import ImageFile
 from sgh_build.pipeline.instrument_steps import ApplyFit, Fit
 from sgh_build.pipeline.step import Step
@@ -79,23 +78,23 @@ class AuditDriver(Driver):
 
     def _is_due(self, step: Step[Any]) -> bool:
         stored = self._on_record(step)
-        if (
-            isinstance(step, Generate)
-            and step.tool.part.needs == "commands"
-            and not self._options.allow_commands
-        ):
+        if step.uses and not self._may_run(step.uses.part):
             return False
         if stored is None:
             return True
         if isinstance(step, Identify) and isinstance(stored, PartRecord):
-            unused = isinstance(step.part, GeneratorPart) and self._depth != "full"
-            return stored.version == step.part.version and not unused
+            return stored.version == step.part.version and self._may_run(step.part)
         if step.uses and step.uses.part.name in self.unavailable:
             return False
-        if self._depth == "full" or isinstance(step, ApplyFit):
-            return True
-        needs_model = isinstance(step, Generate) and step.tool.part.needs == "models"
-        return not needs_model and (step.about.kind != "candidate" or step.about.name in self._in_question)
+        is_loser = step.about.kind == "candidate" and step.about.name not in self._in_question
+        # Applying a fit is mere arithmetic, so it is redone for every candidate.
+        return self._depth == "full" or not is_loser or isinstance(step, ApplyFit)
+
+    def _may_run(self, part: Part) -> bool:
+        needs = part.needs if isinstance(part, GeneratorPart) else "nothing"
+        return {"nothing": True, "models": self._depth == "full", "commands": self._options.allow_commands}[
+            needs
+        ]
 
     def _compare(self, step: Step[Any], outcome: Model | SghError | None) -> Result:
         stored, fresh = self._on_record(step), cast("Result | SghError | None", outcome)
@@ -104,7 +103,7 @@ class AuditDriver(Driver):
                 self._findings.fault(self._lock_name, f"there is no record of this step: {step.label}.")
             if fresh is None or isinstance(fresh, SghError):
                 raise fresh or CannotRun(
-                    f"{step.about} is made by a program. To run it, add --allow-commands."
+                    f"Nothing after {step.about} was checked: at this depth it is not made again."
                 )
             return fresh
         if isinstance(step, Identify) and isinstance(stored, PartRecord):

@@ -28,7 +28,7 @@ def train_adapter(
 ) -> tuple[Path, "Trained"]:
     """Train until `steps`, in the folder that the arm names as its `adapter`. It resumes what is there.
 
-    `settings` are `seed`, `batch`, `learning_rate` and `checkpoint_every`. Held-out references are never read.
+    `settings` are `seed`, `batch`, `learning_rate` and `checkpoint_every`. No held-out field is read.
     """
     try:
         from sgh_build.generators.diffusion import training

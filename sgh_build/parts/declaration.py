@@ -55,6 +55,11 @@ class Part:
     extra: str | None = None
     """The optional dependencies that the implementation imports."""
 
+    @property
+    def has_models(self) -> bool:
+        """Whether its results depend on files of its own, whose digests it is then asked for."""
+        return self.extra is not None
+
     def _create(self, parameters: Parameters, um_per_px: float) -> Any:
         try:
             implementation = pkgutil.resolve_name(self.implementation)
@@ -118,6 +123,10 @@ class GeneratorPart(Part):
     needs: Literal["nothing", "models", "commands"] = "nothing"
     """What it takes to make an image again, which decides the depth at which `verify` does."""
     reads_references: bool = False
+
+    @property
+    def has_models(self) -> bool:
+        return self.needs != "nothing"
 
     def create(self, parameters: Parameters, um_per_px: float) -> "interfaces.Generator":
         return cast("interfaces.Generator", self._create(parameters, um_per_px))

@@ -90,7 +90,7 @@ class Prepares:
     def models(self) -> Mapping[str, str]:
         """The digest of each model in use, by role. A missing model raises `CannotRun`.
 
-        Only a part that declares an `extra` is asked.
+        Only a part whose declaration `has_models` is asked.
         """
         return {}
 

@@ -44,7 +44,7 @@ class Identify(Step[PartRecord]):
 
     def run(self, store: Store) -> PartRecord:
         digests: dict[str, set[str]] = {}
-        if self.part.extra and isinstance(self.part, ScreenPart | GeneratorPart):
+        if isinstance(self.part, ScreenPart | GeneratorPart) and self.part.has_models:
             for setup in self.setups:
                 for role, digest in self.part.create(setup.local, setup.um_per_px).models().items():
                     digests.setdefault(role, set()).add(digest)

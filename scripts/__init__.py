@@ -1,0 +1,1 @@
+"""Maintenance scripts. None is part of the package."""

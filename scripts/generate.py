@@ -1,0 +1,83 @@
+"""Writes the files that are generated from the code. With --check, it only names those that are out of date."""
+
+import json
+import pkgutil
+import sys
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from scripts import reference
+from sgh_build.cli import main as cli
+from sgh_build.schemas import manifest_schema, schema_of
+
+ROOT = Path(__file__).resolve().parents[1]
+
+WRITTEN = {
+    "lock": "records.lock:Lock",
+    "provenance": "records.provenance:Provenance",
+    "overlay": "records.provenance:OverlayRecord",
+    "organisms": "overlays.organisms:OrganismSidecar",
+    "selection": "records.account:Account",
+    "fits": "records.account:Fits",
+    "history": "records.history:Chain",
+    "statement": "gates.statement:Statement",
+    "package": "release.contents:Contents",
+    "crate": "release.bag:Crate",
+    "names": "package.names:NameMap",
+}
+PRINTED = {
+    "select": "rule.result:Selection",
+    "explain": "comparing.explain:CandidateReport",
+    "explain-slot": "rule.alternatives:Alternatives",
+    "build-dry-run": "building.plan:Plan",
+    "diff": "comparing.result:Diff",
+    "verify": "audit.result:Audit",
+    "verify-package": "package.check:PackageCheck",
+    "gates": "gates.report:GateReport",
+    "package": "package.writing:Packaged",
+    "screen": "standalone.screen:ScreenReport",
+}
+READ = {"protocol": "protocol.model:Protocol"}
+
+
+def schemas():
+    yield "manifest", manifest_schema()
+    for prefix, models, mode in (
+        ("", READ, "validation"),
+        ("", WRITTEN, "serialization"),
+        ("output/", PRINTED, "serialization"),
+    ):
+        for name, model in models.items():
+            yield prefix + name, schema_of(pkgutil.resolve_name(f"sgh_build.{model}"), mode)
+
+
+def pending_gates():
+    return CliRunner().invoke(cli, ["gates", "manifests/sgh-2026/swapped.yaml", "--markdown"]).stdout
+
+
+def generated():
+    texts = {
+        f"schemas/{name}.schema.json": json.dumps(it, indent=2, ensure_ascii=False) + "\n"
+        for name, it in schemas()
+    }
+    texts |= {f"docs/reference/{name}.md": text for name, text in reference.pages().items()}
+    return texts | {"PENDING_HUMAN_GATES.md": pending_gates()}
+
+
+def main():
+    wanted = {ROOT / name: text.encode() for name, text in generated().items()}
+    outdated = [path for path, data in wanted.items() if not path.exists() or path.read_bytes() != data]
+    left_over = set((ROOT / "schemas").rglob("*.json")) - wanted.keys()
+    if "--check" in sys.argv and (outdated or left_over):
+        names = ", ".join(str(path.relative_to(ROOT)) for path in (*outdated, *left_over))
+        sys.exit(f"Out of date: {names}. Run: make generated")
+    for path in outdated:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(wanted[path])
+    for path in left_over:
+        path.unlink()
+
+
+if __name__ == "__main__":
+    main()

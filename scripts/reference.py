@@ -1,0 +1,165 @@
+"""The reference pages, from the parser, the models and the parts' declarations."""
+
+import inspect
+import json
+
+import click
+
+import sgh_build
+from sgh_build import catalog
+from sgh_build.cli import main as cli
+from sgh_build.manifest.model import Manifest
+from sgh_build.parts.declaration import GeneratorPart, OverlayPart, ScreenPart
+from sgh_build.protocol.model import Protocol
+
+NOTICE = "<!-- Generated from the code by `make generated`. -->"
+
+
+def pages():
+    sections = {
+        "commands": commands(),
+        "manifest": manifest(),
+        "protocol": protocol(),
+        "metrics": metrics(),
+        "parts": parts(),
+        "api": api(),
+    }
+    return {name: "\n\n".join([NOTICE, *blocks]) + "\n" for name, blocks in sections.items()}
+
+
+def table(headers, rows):
+    lines = [headers, ["---"] * len(headers), *rows]
+    return "\n".join(
+        "| " + " | ".join(str(cell).replace("|", "\\|") for cell in line) + " |" for line in lines
+    )
+
+
+def commands():
+    yield "# Commands"
+    yield from help_of(click.Context(cli, info_name="sgh-build", terminal_width=100))
+
+
+def help_of(context):
+    if not context.command.hidden:
+        yield f"## {context.command_path}\n\n```text\n{context.get_help()}\n```"
+    if isinstance(context.command, click.Group):
+        for name in context.command.list_commands(context):
+            yield from help_of(click.Context(context.command.get_command(context, name), context, name))
+
+
+def manifest():
+    yield "# The manifest's keys"
+    yield (
+        "[The author's page](../author.md) explains `extends`, the tables and the rule. "
+        "[Parts](parts.md) lists the parameters of instruments, screens, generators and overlays."
+    )
+    yield from models(Manifest)
+
+
+def protocol():
+    yield "# A protocol file's keys"
+    yield "[Protocols](../protocols.md) explains them."
+    yield from models(Protocol)
+
+
+def models(model):
+    schema = model.model_json_schema()
+    for name, part in {model.__name__: schema, **schema["$defs"]}.items():
+        if "properties" in part:
+            yield f"## {name}\n\n{' '.join(part.get('description', '').split())}\n\n{keys(part)}"
+
+
+def keys(schema, links=True):
+    rows = [
+        [
+            f"`{name}`",
+            kind(key, links),
+            "required" if name in schema.get("required", ()) else default(key),
+            key.get("description", ""),
+        ]
+        for name, key in schema["properties"].items()
+    ]
+    return table(["Key", "Value", "Default", "Meaning"], rows)
+
+
+def default(key):
+    value = key.get("default")
+    return "" if value in (None, [], {}) else f"`{json.dumps(value, ensure_ascii=False)}`"
+
+
+def kind(key, links):
+    if "$ref" in key:
+        name = key["$ref"].rpartition("/")[2]
+        return (
+            f"[{name}](#{name.lower()})"
+            if links and name != "JsonValue"
+            else name.replace("JsonValue", "anything")
+        )
+    if options := key.get("anyOf") or key.get("oneOf"):
+        return " or ".join(kind(option, links) for option in options if option.get("type") != "null")
+    if choices := key.get("enum") or ("const" in key and [key["const"]]):
+        return ", ".join(f"`{choice}`" for choice in choices)
+    if inner := key.get("items"):
+        return f"list of {kind(inner, links)}"
+    if isinstance(inner := key.get("additionalProperties"), dict):
+        return f"name → {kind(inner, links)}"
+    return {"string": "text", "boolean": "true or false", "object": "mapping"}.get(
+        key.get("type"), key.get("type", "anything")
+    )
+
+
+def metrics():
+    yield "# Metrics"
+    yield (
+        "A rule may name any of these. A value is rounded once, to its decimals, and `verify` allows a "
+        "recomputed one to differ by the tolerance. [Instruments](../instruments.md) gives the methods."
+    )
+    families = {}
+    for part in catalog.BUILT_IN:
+        for it in part.metrics:
+            row = [f"`{it.name}`", it.unit, it.definition, it.decimals, f"{it.tolerance:g}", part.name]
+            families.setdefault(it.family, []).append(row)
+    for family, rows in families.items():
+        yield f"## {family.capitalize()}"
+        yield table(["Metric", "Unit", "Definition", "Decimals", "Tolerance", "Part"], rows)
+
+
+def parts():
+    yield "# Parts and their parameters"
+    places = {
+        ScreenPart: "under `screens`",
+        GeneratorPart: "as an arm's `generator`",
+        OverlayPart: "under `overlays`",
+    }
+    nested = {}
+    for part in catalog.BUILT_IN:
+        extra = f" It needs the `{part.extra}` extra." if part.extra else ""
+        yield f"## {part.name}"
+        yield (
+            f"{part.summary} Version {part.version}, set "
+            f"{places.get(type(part), 'under `instruments`')}.{extra}"
+        )
+        schema = part.parameters.model_json_schema()
+        nested |= schema.get("$defs", {})
+        if schema["properties"]:
+            yield keys(schema)
+    for name, schema in nested.items():
+        yield f"## {name}\n\n{schema.get('description', '')}\n\n{keys(schema)}"
+
+
+def api():
+    yield "# Python API"
+    yield (
+        "`import sgh_build` gives these names, with types. Each function is what the command of that job "
+        "calls, and returns what its `--json` prints or more. Expected failures are subclasses of "
+        "`SghError`. "
+        "A function that reads pixels holds OpenCV and BLAS to one thread each in the calling process, since "
+        "`Options.jobs` is the parallelism. Nothing here signs."
+    )
+    for name in sorted(set(sgh_build.__all__) - {"__version__"}, key=lambda name: (name[0].isupper(), name)):
+        value = getattr(sgh_build, name)
+        yield f"## {name}"
+        if not (isinstance(value, type) and issubclass(value, Exception)):
+            bare = [it.replace(annotation=it.empty) for it in inspect.signature(value).parameters.values()]
+            yield f"`{name}{inspect.Signature(bare)}`"
+        yield inspect.getdoc(value)
