@@ -1,4 +1,4 @@
-"""Writes the files that are generated from the code. With --check, it only names those that are out of date."""
+"""Writes the files that are generated from the code. With --check, it names those that are out of date."""
 
 import json
 import pkgutil

@@ -1,20 +1,225 @@
-"""`SELECTION.json` and `selection/fits.json`."""
+"""`SELECTION.json`, from which every report is written, and `selection/fits.json`."""
 
 from typing import Literal
 
 from pydantic import Field, JsonValue
 
+from sgh_build.manifest.model import Canvas, Category, Source
+from sgh_build.records.history import History
+from sgh_build.records.results import MatchRecord, Measured, PartRecord
+from sgh_build.rule.model import Criteria, Reject, Relaxation, Swap
 from sgh_build.rule.result import Selection
-from sgh_build.values import Model
+from sgh_build.values import Model, Number
+
+
+class Tally(Model):
+    """The candidates of one arm or one provenance class."""
+
+    name: str
+    classes: list[str]
+    candidates: int
+    by_category: dict[str, int]
+    passing: int = Field(description="Those that pass every filter.")
+    finals: int
+
+
+class Fields(Model):
+    """A count of real fields."""
+
+    fields: int
+    slides: int | None = Field(description="Null unless every field names its slide.")
+
+
+class RealFields(Model):
+    """The references."""
+
+    total: int
+    train: dict[str, Fields] = Field(description="By category.")
+    heldout: dict[str, Fields] = Field(description="By category.")
+    without_file: list[str] = Field(description="No screen could search these.")
+
+
+class Band(Model):
+    """One metric in one category: the held-out fields' values, and the finals' beside them."""
+
+    category: str
+    metric: str
+    real: list[Number] = Field(min_length=1, description="In ascending order, without blanks.")
+    median: Number
+    finals: dict[int, Number] = Field(description="By slot, without blanks.")
+    below: list[int] = Field(description="The slots that lie below every real field.")
+    above: list[int] = Field(description="The slots that lie above every real field.")
+
+
+class Variety(Model):
+    """How much a category's finals differ from one another, against how much its held-out fields do."""
+
+    category: str
+    finals: int
+    heldout: int
+    features: int
+    ratio: Number | None = Field(description="1 is as varied as the real fields. Null with too few images.")
+
+
+class Feature(Model):
+    """One of the features that add most to a final's envelope distance."""
+
+    feature: str
+    share: Number = Field(description="Of the squared distance.")
+    value: Number | None
+    score: Number | None = Field(description="Above 0 where it is higher than in the training fields.")
+
+
+class Drawing(Model):
+    """One overlay on one final."""
+
+    name: str
+    summary: str
+    disclosure: str
+    original: str = Field(description="The final without overlays.")
+
+
+class Shipped(Model):
+    """One final. Paths are relative to the build folder."""
+
+    slot: int
+    id: str
+    category: str
+    arm: str
+    provenance: str
+    rank: int = Field(description="Its place in rank order among all of its category, before any filter.")
+    donors: list[str]
+    heldout_donors: list[str]
+    values: dict[str, Number | None]
+    top_features: list[Feature]
+    overlays: list[Drawing]
+    layout_inheritance: Number | None
+    file: str
+    overview: str
+    crop: str
+
+
+class Standing(Model):
+    """How the rule sees one candidate."""
+
+    id: str
+    category: str
+    arm: str
+    provenance: str
+    rank: int = Field(description="Its place in rank order among all of its category, before any filter.")
+    fails: list[str] = Field(description="The filters that it does not pass.")
+    values: dict[str, Number | None]
+
+
+class SwapCost(Model):
+    """What one swap gave up."""
+
+    swap: Swap
+    outgoing: Standing
+    incoming: Standing
+    changes: dict[str, Number | None] = Field(description="Incoming minus outgoing.")
+
+
+class Best(Model):
+    """The best candidate of a class: no reject if possible, then the fewest failed filters, then by rank."""
+
+    candidate: Standing
+    slot: int | None
+    turned_down: bool = Field(description="Whether it was rejected or swapped out.")
+    crop: str | None = Field(description="Null where it has no usable file.")
+
+
+class Comparison(Model):
+    """One category's provenance classes beside a real field."""
+
+    category: str
+    reference: str | None
+    reference_split: Literal["train", "heldout"] | None
+    reference_crop: str | None
+    best: list[Best]
+
+
+class Finding(Model):
+    """A hit at or over a screen's line, with the picture of both places."""
+
+    match: MatchRecord
+    picture: str | None = Field(description="Null past the most that are drawn for one final and screen.")
+
+
+class Searched(Model):
+    """One screen on one final."""
+
+    slot: int
+    references: int
+    share: Number = Field(description="Of the image, that was searched.")
+    measured: Measured
+    findings: list[Finding] = Field(description="Those that fail it come first.")
+    failing: int
+    nearest: MatchRecord | None = Field(description="The closest place below the line.")
+
+
+class Screening(Model):
+    """One screen on every final."""
+
+    part: PartRecord
+    summary: str
+    covers: str
+    cannot_show: str
+    notes: list[str] = Field(description="What the screen says of its line and calibration.")
+    not_searched: list[str] = Field(description="References that are too flat or too small for it.")
+    least_share: Number
+    findings: int
+    with_findings: list[int] = Field(description="Slots.")
+    failed: list[int] = Field(description="Slots.")
+    unscreened: list[int] = Field(description="Slots of which nothing could be searched.")
+    finals: list[Searched]
+
+
+class Licence(Model):
+    """One source."""
+
+    name: str
+    source: Source
+    concern: str | None = Field(description="Why the rights signer must look at it.")
+
+
+class Caveat(Model):
+    """A limit that follows from the data."""
+
+    topic: str
+    title: str
+    text: str
 
 
 class Account(Selection):
-    """The selection, with the counts that the report states."""
+    """The selection, with every count and figure that the reports state."""
 
     format: Literal["sgh-build/selection/1"] = Field("sgh-build/selection/1", alias="schema")
     name: str
+    failed_checks: list[str] = Field(description="With any, the build cannot be packaged.")
+    caveats: list[Caveat]
+    canvas: Canvas
+    categories: dict[str, Category]
     declared: list[str] = Field(description="Metrics that were read from tables, and never measured.")
     measured: list[str]
+    metrics: list[str] = Field(description="The numbers of one image that the rule names.")
+    candidates: int = Field(description="In the pool, which the excluded never entered.")
+    by_arm: list[Tally]
+    by_class: list[Tally]
+    with_heldout_donor: int = Field(description="Candidates that a held-out field conditioned.")
+    references: RealFields
+    bands: list[Band]
+    variety: list[Variety]
+    criteria: Criteria
+    relaxations: dict[str, Relaxation]
+    rejects: list[Reject]
+    swaps: list[SwapCost]
+    shipped: list[Shipped]
+    comparisons: list[Comparison]
+    screens: list[Screening]
+    sources: list[Licence]
+    without_source: list[str]
+    history: History | None
 
 
 class Fits(Model):
