@@ -26,6 +26,8 @@ def package(manifest: Path, output: Path, as_json: bool, options: Options) -> No
         print_json(written)
         return
     say(f"Wrote {written.file} with {counted(written.images, 'image')}: {written.gates}.", "bold")
+    if written.protocol:
+        say(f"Its protocol: {written.protocol}")
     say(f"SHA-256: {written.sha256}")
     say(f"Keep {written.name_map} to yourself. It says which image is which.")
     say(f"Anyone can check the package with: {command_line('verify', output)}")

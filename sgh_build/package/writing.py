@@ -7,6 +7,7 @@ from sgh_build.audit.verify import verify_project
 from sgh_build.errors import BadInput, CannotRun, CheckFailed, GatesOpen
 from sgh_build.files.atomic import atomic_file
 from sgh_build.files.digests import digest_file
+from sgh_build.files.names import locate
 from sgh_build.gates import review_gates
 from sgh_build.options import Options
 from sgh_build.package.archive import open_zip, write_zip
@@ -14,6 +15,7 @@ from sgh_build.package.files import ShippedFiles
 from sgh_build.package.identifiers import refuse_leaks
 from sgh_build.package.names import write_name_map
 from sgh_build.project import Project
+from sgh_build.protocol.requirement import require_passed
 from sgh_build.records.lock import Lock
 from sgh_build.release.bag import PAYLOAD
 from sgh_build.release.shipment import CONTENTS
@@ -28,6 +30,7 @@ class Packaged(Model):
     images: int
     name_map: str
     gates: str
+    protocol: str | None
 
 
 def write_package(manifest: Path | str, output: Path | str, options: Options | None = None) -> Packaged:
@@ -39,8 +42,8 @@ def write_package(manifest: Path | str, output: Path | str, options: Options | N
     project, output = Project(Path(manifest)), Path(output)
     _check_output(project, output)
     # The quick depth comes first, so that nobody waits for an audit to hear that gates are open.
-    _releasable(project, verify_project(manifest, depth="quick", options=options))
-    lock, gates = _releasable(project, verify_project(manifest, options=options))
+    _releasable(project, verify_project(manifest, depth="quick", options=options), options)
+    lock, gates, protocol = _releasable(project, verify_project(manifest, options=options), options)
     files = ShippedFiles(project, lock)
     with atomic_file(output) as handle:
         write_zip(handle, files.names, files.read)
@@ -49,19 +52,26 @@ def write_package(manifest: Path | str, output: Path | str, options: Options | N
         # Before the zip gets its name, so that no package is ever without its map.
         name_map = write_name_map(project, lock, digest)
     return Packaged(
-        file=str(output), sha256=digest, images=len(lock.finals), name_map=str(name_map), gates=gates
+        file=str(output),
+        sha256=digest,
+        images=len(lock.finals),
+        name_map=str(name_map),
+        gates=gates,
+        protocol=protocol,
     )
 
 
-def _releasable(project: Project, audit: Audit) -> tuple[Lock, str]:
-    """The audited lock and the gates' summary, if nothing stands in the way of a package."""
+def _releasable(project: Project, audit: Audit, options: Options | None) -> tuple[Lock, str, str | None]:
+    """The audited lock and the summaries of its gates and protocol, if nothing stands in the way."""
     if audit.faults or audit.lock is None:
         raise CheckFailed("No package was written, because the audit failed.", *map(str, audit.faults))
     if audit.unchecked:
         raise CannotRun("No package was written, because the audit is incomplete.", *audit.unchecked)
+    named = audit.lock.manifest.protocol
+    protocol = require_passed(locate(project.folder, named), options) if named else None
     gates = _require_signed(project, audit.lock)
     refuse_leaks(project, audit.lock)
-    return audit.lock, gates
+    return audit.lock, gates, protocol
 
 
 def _require_signed(project: Project, lock: Lock) -> str:
