@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import chain, islice
 
 import numpy as np
 
@@ -109,9 +110,7 @@ def _bootstrap(clause: Clause, scores: Scores, plan: Bootstrap) -> _Found:
     sums = np.concatenate([approximate[batch].sum(axis=1) for batch in draws(len(gains), plan)])
     # Floats only find the draw at the lower end. Its mean is then worked out exactly.
     place = int(np.argsort(sums, kind="stable")[ends(plan.draws, plan)[0]])
-    chosen = next(
-        row for at, row in enumerate(row for batch in draws(len(gains), plan) for row in batch) if at == place
-    )
+    chosen = next(islice(chain.from_iterable(draws(len(gains), plan)), place, None))
     measures = f"lower {show((100 * plan.confidence).normalize())}% bound of the gain in {clause.metric}"
     return _Found(measures, mean([gains[it] for it in chosen]), f"{plan.draws:,} draws, seed {plan.seed}")
 

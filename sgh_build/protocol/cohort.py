@@ -12,7 +12,7 @@ from sgh_build.files.tables import Table
 from sgh_build.protocol.fields import Field, Fields, read_fields
 from sgh_build.protocol.figures import mean
 from sgh_build.protocol.load import MAX_UNITS, ProtocolFile, by_key
-from sgh_build.protocol.model import Sealed
+from sgh_build.protocol.model import Coverage, Sealed
 from sgh_build.protocol.result import Covered
 from sgh_build.values import counted
 
@@ -64,15 +64,7 @@ def cohort_of(enrolment: Enrolment) -> Cohort:
             accepted[field.patient].append(field)
     needed = sealed.coverage.fields if sealed.coverage else 0
     covered = {patient: fields for patient, fields in accepted.items() if len(fields) >= needed}
-    coverage = sealed.coverage and Covered(
-        fields=len(enrolment.fields.rows),
-        accepted_fields=sum(map(len, accepted.values())),
-        patients=len(accepted),
-        covered_patients=len(covered),
-        fields_needed=needed,
-        patients_needed=sealed.coverage.patients,
-        holds=len(covered) >= sealed.coverage.patients,
-    )
+    coverage = _coverage(sealed.coverage, enrolment, accepted, len(covered)) if sealed.coverage else None
     scores, bases, problems = {}, {}, Problems()
     for name in dict(_scores_named(sealed)) if not coverage or coverage.holds else ():
         with problems.gathered():
@@ -80,6 +72,20 @@ def cohort_of(enrolment: Enrolment) -> Cohort:
             bases[name] = digest_json(basis)
     problems.raise_any()
     return Cohort(list(covered), coverage, scores, bases)
+
+
+def _coverage(
+    needed: Coverage, enrolment: Enrolment, accepted: Mapping[str, Sequence[Field]], covered: int
+) -> Covered:
+    return Covered(
+        fields=len(enrolment.fields.rows),
+        accepted_fields=sum(map(len, accepted.values())),
+        patients=len(accepted),
+        covered_patients=covered,
+        fields_needed=needed.fields,
+        patients_needed=needed.patients,
+        holds=covered >= needed.patients,
+    )
 
 
 def _scores_named(sealed: Sealed) -> Iterator[tuple[str, str]]:

@@ -13,12 +13,18 @@ from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from itertools import groupby
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sgh_build.protocol.model import Bootstrap
 from sgh_build.protocol.resampling import draws, ends
+
+Counts: TypeAlias = NDArray[np.uint16]
+"""Enough for twice the most patients that a study may have."""
+
+_DRAWS_AT_ONCE = 2_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +37,7 @@ class Patient:
 
 def harrell_c(patients: Sequence[Patient]) -> Fraction | None:
     """None if no pair is comparable."""
-    [[halves], [possible]] = _count_pairs(patients, np.ones((len(patients), 1), np.int32))
+    [[halves], [possible]] = _count_pairs(patients, np.ones((len(patients), 1), np.uint16))
     return Fraction(int(halves), int(possible)) if possible else None
 
 
@@ -50,18 +56,23 @@ def bootstrap_interval(patients: Sequence[Patient], plan: Bootstrap) -> tuple[Fr
 
 def bootstrap_counts(patients: Sequence[Patient], plan: Bootstrap) -> NDArray[np.int64]:
     """2 × draws: the half credits earned, and those possible. Their ratio is a draw's C."""
-    return np.hstack([_count_pairs(patients, _weights(batch)) for batch in draws(len(patients), plan)])
+    weights = _weights(len(patients), plan)
+    groups = range(0, plan.draws, _DRAWS_AT_ONCE)
+    return np.hstack([_count_pairs(patients, weights[:, it : it + _DRAWS_AT_ONCE]) for it in groups])
 
 
-def _weights(batch: NDArray[np.int64]) -> NDArray[np.int32]:
+def _weights(units: int, plan: Bootstrap) -> Counts:
     """Patients × draws: how often each was drawn."""
-    count, units = batch.shape
-    cells = batch + units * np.arange(count)[:, None]
-    drawn = np.bincount(cells.ravel(), minlength=batch.size).reshape(count, units)
-    return np.ascontiguousarray(drawn.T, dtype=np.int32)
+    weights, done = np.empty((units, plan.draws), np.uint16), 0
+    for batch in draws(units, plan):
+        cells = batch + units * np.arange(len(batch))[:, None]
+        drawn = np.bincount(cells.ravel(), minlength=batch.size).reshape(batch.shape)
+        weights[:, done : done + len(batch)] = drawn.T
+        done += len(batch)
+    return weights
 
 
-def _count_pairs(patients: Sequence[Patient], weights: NDArray[np.int32]) -> NDArray[np.int64]:
+def _count_pairs(patients: Sequence[Patient], weights: Counts) -> NDArray[np.int64]:
     rank_of = {risk: rank for rank, risk in enumerate(sorted({it.risk for it in patients}), start=1)}
     followed = _Followed(len(rank_of), weights.shape[1])
     halves, pairs = np.zeros((2, weights.shape[1]), np.int64)
@@ -70,8 +81,9 @@ def _count_pairs(patients: Sequence[Patient], weights: NDArray[np.int32]) -> NDA
     for (_, event), together in groupby(order, key=lambda it: it[:2]):
         group = [(rank, weights[index]) for _, _, rank, index in together]
         for rank, weight in group if event else ():
-            halves += weight * followed.half_credits(rank)
-            pairs += weight * followed.total
+            wide = weight.astype(np.uint32)
+            halves += wide * followed.half_credits(rank)
+            pairs += wide * followed.total
         for rank, weight in group:
             followed.add(rank, weight)
     return np.stack([halves, 2 * pairs])
@@ -81,22 +93,22 @@ class _Followed:
     """For each draw, the weight of the patients who have entered, by the rank of their risk."""
 
     def __init__(self, ranks: int, count: int) -> None:
-        self._tree = list(np.zeros((ranks + 1, count), np.int32))
-        self._tied = list(np.zeros((ranks + 1, count), np.int32))
-        self.total = np.zeros(count, np.int32)
+        self._tree = list(np.zeros((ranks + 1, count), np.uint16))
+        self._tied = list(np.zeros((ranks + 1, count), np.uint16))
+        self.total = np.zeros(count, np.uint16)
 
-    def add(self, rank: int, weight: NDArray[np.int32]) -> None:
+    def add(self, rank: int, weight: Counts) -> None:
         self.total += weight
         self._tied[rank] += weight
         while rank < len(self._tree):
             self._tree[rank] += weight
             rank += rank & -rank
 
-    def half_credits(self, rank: int) -> NDArray[np.int32]:
+    def half_credits(self, rank: int) -> Counts:
         """Two for each patient of lower risk, and one for each of the same."""
         lower, node = np.zeros_like(self.total), rank - 1
         while node:
             lower += self._tree[node]
             node -= node & -node
-        credits: NDArray[np.int32] = 2 * lower + self._tied[rank]
+        credits: Counts = 2 * lower + self._tied[rank]
         return credits

@@ -15,7 +15,7 @@ from sgh_build.manifest.load import unknown
 from sgh_build.protocol.model import FORMAT, PANEL, Protocol, Sealed
 
 MAX_UNITS = 20_000
-"""Of a panel, or patients in a study. At this size a bootstrap takes seconds."""
+"""Of a panel, or patients in a study. At this size a bootstrap takes seconds, and its counts fit 16 bits."""
 
 
 @dataclass(frozen=True)

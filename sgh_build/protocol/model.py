@@ -14,7 +14,7 @@ FORMAT = "sgh-build/protocol/1"
 PANEL = "panel"
 """The clause that every evidence gate has, unasked."""
 
-MAX_DRAWS = 20_000
+MAX_DRAWS = 10_000
 CHANCE = Decimal("0.5")
 
 Check: TypeAlias = Literal["pooled", "every_stratum", "bootstrap", "count", "helped_minus_harmed"]

@@ -36,7 +36,7 @@ def load_plan(path: Path, jobs: int) -> Plan:
     with problems.gathered():
         panels = read_panels(file)
     with problems.gathered():
-        enrolment = protocol.sealed and read_enrolment(file, protocol.sealed, jobs)
+        enrolment = read_enrolment(file, protocol.sealed, jobs) if protocol.sealed else None
     problems.raise_any()
     locks = list(locks_naming(path, path.parent))
     chain = witnessed_chain(path, [*locks, *statements(Project(path), protocol.name)])

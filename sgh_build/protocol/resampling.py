@@ -8,15 +8,21 @@ from numpy.typing import NDArray
 
 from sgh_build.protocol.model import Bootstrap
 
-_CELLS_AT_ONCE = 2**23
+_CELLS_AT_ONCE = 2**14  # so that a batch stays in the processor's cache
 
 
 def draws(units: int, plan: Bootstrap) -> Iterator[NDArray[np.int64]]:
-    """Batches of rows, each row one resample as indices of units."""
-    # NumPy keeps this generator's stream fixed for good, and makes no such promise for `default_rng`.
-    random, batch = np.random.RandomState(plan.seed), max(1, _CELLS_AT_ONCE // units)
+    """Batches of rows, each row one resample as indices of units.
+
+    An index is the top half of the next word of PCG64, times `units`, over 2³². NumPy keeps that stream
+    fixed for good, and makes no such promise for `Generator.integers`.
+    """
+    words, batch = np.random.PCG64(plan.seed), max(1, _CELLS_AT_ONCE // units)
     for done in range(0, plan.draws, batch):
-        yield random.randint(units, size=(min(batch, plan.draws - done), units), dtype=np.int64)
+        drawn = (words.random_raw((min(batch, plan.draws - done), units)) >> np.uint64(32)).view(np.int64)
+        drawn *= units
+        drawn >>= 32
+        yield drawn
 
 
 def ends(count: int, plan: Bootstrap) -> tuple[int, int]:

@@ -5,6 +5,8 @@ import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 
+import numpy as np
+
 from sgh_build.gates import store
 from sgh_build.gates.gate import EXCEPTION
 from sgh_build.project import Project
@@ -18,6 +20,12 @@ HEAD = {"schema": "sgh-build/protocol/1", "name": "bars"}
 
 def example(name, folder):
     return Path(shutil.copytree(MANIFESTS / name, folder / name))
+
+
+def resamples(units, count, seed):
+    """The draws as the manual defines them, in plain integers."""
+    words = np.random.PCG64(seed).random_raw((count, units)).tolist()
+    return [[(word >> 32) * units >> 32 for word in row] for row in words]
 
 
 def sha256(path):

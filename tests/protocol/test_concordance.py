@@ -8,12 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lifelines import datasets
 from lifelines.utils import concordance_index
+from scipy.stats import chisquare
 
-from sgh_build.protocol import resampling
+from sgh_build.protocol import concordance, resampling
 from sgh_build.protocol.concordance import Patient, bootstrap_counts, bootstrap_interval, harrell_c
+from sgh_build.protocol.load import MAX_UNITS
 from sgh_build.protocol.model import Bootstrap
 from tests.projects import write_table, write_yaml
-from tests.protocol.protocols import HEAD, analysis, frozen, result, sha256
+from tests.protocol.protocols import HEAD, analysis, frozen, resamples, result, sha256
 
 REAL = [
     (datasets.load_gbsg2, "pnodes", "time", "cens"),
@@ -36,7 +38,7 @@ def test_c_and_each_draw_agree_with_lifelines_on_real_data(load, risk, time, eve
     rows = load()[[risk, time, event]].to_numpy()
     assert float(harrell_c(patients_of(rows))) == pytest.approx(by_lifelines(rows), abs=1e-9)
     halves, possible = bootstrap_counts(patients_of(rows), Bootstrap(draws=100, seed=3))[:, :20]
-    drawn = np.random.RandomState(3).randint(len(rows), size=(20, len(rows)))
+    drawn = resamples(len(rows), 20, seed=3)
     assert halves / possible == pytest.approx([by_lifelines(rows[it]) for it in drawn], abs=1e-9)
 
 
@@ -56,7 +58,7 @@ def test_the_command_agrees_with_lifelines_at_a_horizon(tmp_path):
     rows = np.stack(
         [-data.progrec, data.time.clip(upper=horizon), data.cens * (data.time <= horizon)], axis=1
     )
-    drawn = [by_lifelines(rows[it]) for it in np.random.RandomState(0).randint(150, size=(200, 150))]
+    drawn = [by_lifelines(rows[it]) for it in resamples(150, 200, seed=0)]
     expected = [by_lifelines(rows), *np.quantile(drawn, [0.025, 0.975], method="inverted_cdf")]
     assert [found["result"][it] for it in ("c", "lower", "upper")] == pytest.approx(expected, abs=5e-4)
     assert found["events"] == rows[:, 2].sum()
@@ -76,7 +78,18 @@ def test_draws_do_not_depend_on_the_size_of_a_batch(monkeypatch):
     patients = patients_of((it * 7 % 5, it % 9, it % 3) for it in range(30))
     whole = bootstrap_counts(patients, Bootstrap())
     monkeypatch.setattr(resampling, "_CELLS_AT_ONCE", 30 * 333)
+    monkeypatch.setattr(concordance, "_DRAWS_AT_ONCE", 700)
     assert (bootstrap_counts(patients, Bootstrap()) == whole).all()
+
+
+def test_counts_do_not_overflow_at_the_largest_study():
+    patients = patients_of((-it, it, 1) for it in range(MAX_UNITS))
+    assert harrell_c(patients) == 1
+
+
+def test_draws_are_uniform():
+    drawn = np.concatenate([it.ravel() for it in resampling.draws(199, Bootstrap())])
+    assert chisquare(np.bincount(drawn, minlength=199)).pvalue > 0.01
 
 
 def test_without_events_there_is_no_interval():

@@ -1,7 +1,6 @@
 from decimal import Decimal
 from fractions import Fraction
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,7 +8,15 @@ from hypothesis import strategies as st
 from sgh_build.protocol.clauses import Scores, judge_gate
 from sgh_build.protocol.model import Bootstrap, EvidenceGate
 from tests.projects import edit_manifest, read_table, run, snapshot, write_table
-from tests.protocol.protocols import clauses_of, evidence_protocol, frozen, gate, result, write_scores
+from tests.protocol.protocols import (
+    clauses_of,
+    evidence_protocol,
+    frozen,
+    gate,
+    resamples,
+    result,
+    write_scores,
+)
 
 GAIN = {"gain": {"check": "pooled", "min": 0.05}}
 OLD = ["0.90"] * 4
@@ -132,8 +139,7 @@ def test_the_lower_bound_is_the_percentile_of_resampled_means(gains, seed):
     )
     stated = EvidenceGate(**gate({"bound": {"check": "bootstrap", "above": 0}}))
     [bound, _] = judge_gate("it", stated, scores, Bootstrap(draws=200, seed=seed)).clauses
-    random = np.random.RandomState(seed)
-    sums = [random.choice(gains, len(gains)).sum() for _ in range(200)]
+    sums = [sum(gains[it] for it in row) for row in resamples(len(gains), 200, seed)]
     expected = Fraction(int(sorted(sums)[4]), 100 * len(gains))  # The fifth of 200 is at 2.5%.
     assert float(bound.value) == pytest.approx(float(expected), rel=0.01)
     assert bound.verdict == ("passed" if expected > 0 else "failed")
