@@ -1,15 +1,13 @@
 """`build`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
+from sgh_build.building.cache import building_alone, note_use
 from sgh_build.building.contents import contents_of
 from sgh_build.building.ownership import check_output_folders
 from sgh_build.building.publish import publish, settle
+from sgh_build.files.atomic import discard_leftovers
 from sgh_build.gates import GateReport, write_pending
 from sgh_build.gates.gate import gates_of
 from sgh_build.history.manifests import history_of
@@ -17,7 +15,6 @@ from sgh_build.manifest.study import Study, load_study
 from sgh_build.options import Options
 from sgh_build.pipeline.bench import Bench
 from sgh_build.pipeline.caching import caching_driver
-from sgh_build.project import Project
 from sgh_build.records.lock import Lock
 
 
@@ -42,25 +39,12 @@ def build(manifest: Path | str, options: Options | None = None) -> Built:
     project = study.project
     gates_of(study.manifest)  # A slip in the `gates` block should not wait for the end of the work.
     check_output_folders(study)
-    with caching_driver(project.cache, options, project) as driver, _alone(project, options):
+    with caching_driver(project.cache, options, project) as driver, building_alone(project, options.progress):
         settle(project)
         contents = contents_of(Bench(study, driver), history_of(study))
         check_output_folders(study)  # Again, since hours may have passed.
         changed = publish(project, contents, driver)
+        note_use(project, driver, changed=changed)
+        for file in (project.settled_lock, project.pending_gates):
+            discard_leftovers(file)
         return Built(study, contents.lock, write_pending(project, study.manifest, contents.lock), changed)
-
-
-@contextmanager
-def _alone(project: Project, options: Options) -> Iterator[None]:
-    """A second build of one manifest waits, and then finds its work in the cache."""
-    lock = FileLock(project.cache / f"{project.manifest.stem}.busy")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        if options.progress:
-            options.progress("Waiting for another build", 0, 1)
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,7 +17,7 @@ TEMPORARY_PREFIX = ".sgh-partial-"
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
     """A handle whose content replaces `path` when the block ends without an error."""
-    temporary = path.parent / (TEMPORARY_PREFIX + secrets.token_hex(8))
+    temporary = path.parent / (_prefix(path) + secrets.token_hex(8))
     try:
         if path.exists() and not path.is_file():
             raise BadInput(f"{path}: cannot be written, since it is a folder, pipe or device. Name a file.")
@@ -40,3 +41,13 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
 def write_atomic(path: Path, data: bytes) -> None:
     with atomic_file(path) as handle:
         handle.write(data)
+
+
+def discard_leftovers(path: Path) -> None:
+    """Delete what killed writers of this file left. Nobody else may be writing it."""
+    for leftover in path.parent.glob(f"{_prefix(path)}*"):
+        leftover.unlink(missing_ok=True)
+
+
+def _prefix(path: Path) -> str:
+    return f"{TEMPORARY_PREFIX}{zlib.crc32(os.fsencode(path.name)):08x}-"

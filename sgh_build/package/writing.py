@@ -5,7 +5,7 @@ from pathlib import Path
 from sgh_build.audit.result import Audit
 from sgh_build.audit.verify import verify_project
 from sgh_build.errors import BadInput, CannotRun, CheckFailed, GatesOpen
-from sgh_build.files.atomic import atomic_file
+from sgh_build.files.atomic import atomic_file, discard_leftovers
 from sgh_build.files.digests import digest_file
 from sgh_build.files.names import locate
 from sgh_build.gates import review_gates
@@ -45,6 +45,7 @@ def write_package(manifest: Path | str, output: Path | str, options: Options | N
     _releasable(project, verify_project(manifest, depth="quick", options=options), options)
     lock, gates, protocol = _releasable(project, verify_project(manifest, options=options), options)
     files = ShippedFiles(project, lock)
+    discard_leftovers(output)
     with atomic_file(output) as handle:
         write_zip(handle, files.names, files.read)
         handle.flush()

@@ -59,6 +59,10 @@ class CachingDriver(Driver):
                     self._has_new_digests = True
         return [digests.get(str(path.absolute())) for path in paths]
 
+    def stored_files(self) -> Iterator[Path]:
+        yield self.store.entry(_DIGESTS)
+        yield from super().stored_files()
+
     def save_digests(self) -> None:
         if self._has_new_digests:
             present = {name: entry for name, entry in self._remembered.items() if Path(name).exists()}

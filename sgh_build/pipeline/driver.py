@@ -103,6 +103,12 @@ class Driver(ABC):
     def _entry(self, key: str) -> str:
         return content_key(key, self._libraries)
 
+    def stored_files(self) -> Iterator[Path]:
+        """Every file of the store that this run has read or written."""
+        for key, result in self._known.items():
+            yield self.store.entry(self._entry(key))
+            yield from map(self.store.file, _files_of(result))
+
     def image(self, stored: Stored) -> ImageFile:
         """Where to read a PNG that a step made."""
         return ImageFile(self.store.file(stored.file_sha256), stored.file_sha256)

@@ -19,6 +19,7 @@ class Known(Model):
     """What could have been seen when something was decided."""
 
     build_existed: bool = False
+    scores_existed: bool = Field(False, description="Whether an evidence gate could have been worked out.")
     result_seen: bool = Field(False, description="Whether a result of the protocol was on record.")
     outcomes_opened: bool = False
 

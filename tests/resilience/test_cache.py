@@ -1,0 +1,42 @@
+import sgh_build
+from sgh_build.building.cache import building_alone
+from sgh_build.project import Project
+from tests.projects import edit_manifest, run, snapshot
+
+
+def sizes(manifest, *flags):
+    report = run("cache", manifest, "--json", *flags).json
+    return report["in_use"], report["unused"], report["freed"]
+
+
+def test_trimming_keeps_what_the_last_build_drew_on(built):
+    assert sizes(built)[1] == 0
+    edit_manifest(
+        built, lambda it: it.update(swaps=[{"slot": 2, "out": "calm-1", "in": "calm-2", "reason": "So."}])
+    )
+    assert run("build", built).code == run("build", built).code == 0
+    in_use, unused, _ = sizes(built)
+    assert unused > 0
+    assert sizes(built, "--trim") == (in_use, 0, unused)
+
+    edit_manifest(built, lambda it: it["swaps"][0].update({"in": "calm-3"}))
+    stages = set()
+    sgh_build.build(built, sgh_build.Options(progress=lambda title, *_: stages.add(title)))
+    assert not stages & {
+        "Reading references",
+        "Measuring candidates",
+        "Describing references",
+        "Indexing references",
+    }
+
+
+def test_clearing_touches_nothing_else(built):
+    before = snapshot(built.parent)
+    assert sizes(built, "--clear")[:2] == (0, 0)
+    assert snapshot(built.parent) == before
+    assert not sgh_build.build(built).changed
+
+
+def test_a_cache_is_not_trimmed_under_a_running_build(built):
+    with building_alone(Project(built), None):
+        assert "a build is using this cache" in run("cache", built, "--clear").err
