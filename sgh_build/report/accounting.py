@@ -1,0 +1,88 @@
+"""From a build's outcome to its account. Nothing here looks at a pixel."""
+
+from collections.abc import Iterator, Set
+
+from sgh_build.gates.licences import licence_concern, without_source
+from sgh_build.instruments.envelope import ENVELOPE
+from sgh_build.pipeline.deciding import Decision
+from sgh_build.pipeline.outcome import Outcome
+from sgh_build.records.account import Account, Drawing, Feature, Licence, Shipped
+from sgh_build.report.album import CROP_PX, Album
+from sgh_build.report.caveats import caveats
+from sgh_build.report.details import detail
+from sgh_build.report.pool import RankedPool
+from sgh_build.report.real import bands, real_fields, varieties
+from sgh_build.report.screens import screenings
+
+_BESIDE_THE_RULE = (
+    *("envelope_d", "envelope_percentile"),
+    *("seam_ratio", "seam_null"),
+    *("layout_iou", "layout_iou_ceiling"),
+)
+"""Stated for every final that has them. Its provenance holds the rest."""
+
+
+def account_of(outcome: Outcome, album: Album) -> Account:
+    """The pictures that it names are asked of `album`."""
+    decision = outcome.decision
+    study, pool = decision.study, RankedPool(decision)
+    manifest, origins = study.manifest, study.origins
+    heldout = {it.id for it in study.references.values() if it.split == "heldout"}
+    account = Account(
+        **dict(decision.selection),
+        name=manifest.name,
+        failed_checks=outcome.faults,
+        caveats=[],
+        canvas=manifest.canvas,
+        categories=manifest.categories,
+        declared=[*origins.declared, *origins.declared_pairs],
+        measured=[*origins.measured, *origins.measured_pairs],
+        metrics=list(origins.metrics),
+        candidates=len(decision.pool.candidates),
+        by_arm=list(pool.tallies("arm")),
+        by_class=list(pool.tallies("provenance")),
+        with_heldout_donor=_count_with_donor_in(heldout, decision),
+        references=real_fields(study),
+        bands=list(bands(outcome)),
+        variety=list(varieties(outcome)),
+        criteria=manifest.selection,
+        relaxations=manifest.relaxations,
+        rejects=manifest.rejects,
+        swaps=list(pool.swap_costs()),
+        shipped=list(_shipped(outcome, pool, heldout, album)),
+        comparisons=list(pool.comparisons(album)),
+        screens=list(screenings(outcome, album)),
+        sources=[
+            Licence(name=name, source=source, concern=licence_concern(source.licence))
+            for name, source in manifest.sources.items()
+        ],
+        without_source=without_source(manifest),
+        history=outcome.history,
+    )
+    return account.model_copy(update={"caveats": list(caveats(account))})
+
+
+def _count_with_donor_in(references: Set[str], decision: Decision) -> int:
+    opened, rows = decision.shelf.candidates, decision.study.candidates
+    return sum(
+        not references.isdisjoint((opened.get(it.id) or rows[it.id]).donors)
+        for it in decision.pool.candidates
+    )
+
+
+def _shipped(outcome: Outcome, pool: RankedPool, heldout: Set[str], album: Album) -> Iterator[Shipped]:
+    stated = (*outcome.decision.study.origins.metrics, *_BESIDE_THE_RULE)
+    for final, record in zip(outcome.finals, outcome.provenance, strict=True):
+        sample, stem = final.sample(outcome.bench), f"doc/slot-{record.slot:02}"
+        yield Shipped(
+            **record.model_dump(include={"slot", "id", "category", "arm", "provenance", "donors"}),
+            rank=pool.ranks[record.id],
+            heldout_donors=[name for name in record.donors if name in heldout],
+            values={name: record.values[name].value for name in stated if name in record.values},
+            top_features=detail(record.details.get(ENVELOPE.name, {}), "top_features", list[Feature]) or [],
+            overlays=[Drawing(**it.model_dump(include=set(Drawing.model_fields))) for it in record.overlays],
+            layout_inheritance=record.screens["layout"].measured.values.get("layout_inheritance"),
+            file=record.image.file,
+            overview=album.overview(f"{stem}.png", sample),
+            crop=album.crop(f"{stem}.crop.png", sample, CROP_PX),
+        )

@@ -1,0 +1,144 @@
+"""The limits that follow from a build's data, the gravest first. Pure."""
+
+from collections.abc import Iterator
+
+from sgh_build.records.account import Account, Band, Caveat
+from sgh_build.report.variety import FAR_MORE_ALIKE
+from sgh_build.report.wording import listed, percent, slots, span
+from sgh_build.values import counted, show
+
+FEW_FIELDS = 19
+"""Below this, a further real field falls outside the range of the others more than one time in ten."""
+
+_LOWER_IS_NO_FLAW = ("envelope_d", "envelope_percentile", "seam_ratio")
+
+
+def caveats(account: Account) -> Iterator[Caveat]:
+    for find in (
+        *(_unscreened, _inherited, _drawn, _declared, _relaxed, _by_hand),
+        *(_unlike_real, _alike, _heldout_donors, _few_fields, _rights),
+    ):
+        for topic, title, text in find(account):
+            yield Caveat(topic=topic, title=title, text=text)
+
+
+Found = Iterator[tuple[str, str, str]]
+
+
+def _unscreened(account: Account) -> Found:
+    real = account.references
+    if len(real.without_file) == real.total:
+        why = "No reference has a file" if real.total else "The study names no references"
+        yield "unscreened", "Nothing rules out a copy", f"{why}, so no final was compared with a real field."
+        return
+    if real.without_file:
+        text = f"No file is named for {len(real.without_file):,} of {counted(real.total, 'reference')}"
+        yield "without-file", "Some real fields were not searched", f"{text}; a copy of one would go unseen."
+    blind = [f"{it.part.name} on {slots(it.unscreened)}" for it in account.screens if it.unscreened]
+    if blind:
+        text = f"Too flat or too small to search, which is not a pass: {'; '.join(blind)}."
+        yield "unscreenable", "A screen could not search some finals", text
+
+
+def _inherited(account: Account) -> Found:
+    traced = [it for it in account.shipped if it.layout_inheritance]
+    if traced:
+        shares = listed(f"{percent(it.layout_inheritance)} of slot {it.slot}" for it in traced)
+        text = f"The arrangement of tissue traces to a patient's field in {shares}."
+        if drawn := [it.slot for it in traced if it.provenance == "procedural-layout"]:
+            text += f" Yet the layout of {slots(drawn)} is declared to be drawn (procedural-layout)."
+        yield "inherited-layout", "Inherited layouts", text
+
+
+def _drawn(account: Account) -> Found:
+    carriers: dict[str, list[int]] = {}
+    for final in account.shipped:
+        for overlay in final.overlays:
+            carriers.setdefault(overlay.disclosure, []).append(final.slot)
+    for disclosure, numbers in carriers.items():
+        yield "drawn", f"Drawn features in {slots(numbers)}", disclosure
+
+
+def _declared(account: Account) -> Found:
+    if account.declared:
+        text = (
+            f"These come from the author's tables, and no audit can check them: {listed(account.declared)}."
+        )
+        yield "declared", "Values that are only declared", text
+
+
+def _relaxed(account: Account) -> Found:
+    if account.concessions:
+        beyond = listed(
+            f"slot {it.slot} is {show(it.distance)} outside {it.limit} (under {it.relaxation})"
+            for it in account.concessions
+        )
+        yield "relaxed", "The rule was relaxed", f"Not every final passes every filter: {beyond}."
+
+
+def _by_hand(account: Account) -> Found:
+    counts = [(len(account.swaps), "swap"), (len(account.rejects), "reject")]
+    if made := [counted(*it) for it in counts if it[0]]:
+        text = f"The manifest overrules the rule with {listed(made)}. Each has its reason below."
+        yield "by-hand", "Choices made by hand", text
+
+
+def _unlike_real(account: Account) -> Found:
+    """One final outside a band of a few fields is to be expected. Most of them on one side is told."""
+    told: dict[tuple[str, str], list[str]] = {}
+    for band in account.bands:
+        for side, outside in (("lower", band.below), ("higher", band.above)):
+            harmless = side == "lower" and band.metric in _LOWER_IS_NO_FLAW
+            if len(band.real) > 1 and 2 * len(outside) > len(band.finals) and not harmless:
+                told.setdefault((band.metric, side), []).append(_against_real(band, outside))
+    for (metric, side), categories in told.items():
+        yield "unlike-real", f"Finals have {side} {metric} than real tissue", f"In {listed(categories)}."
+
+
+def _against_real(band: Band, outside: list[int]) -> str:
+    own = span(band.finals[slot] for slot in outside)
+    return f"{band.category} ({own} in {slots(outside)}, against {span(band.real)} in held-out fields)"
+
+
+def _alike(account: Account) -> Found:
+    alike = [it for it in account.variety if it.ratio is not None and it.ratio <= FAR_MORE_ALIKE]
+    if alike:
+        shares = listed(f"{percent(it.ratio)} in {it.category}" for it in alike)
+        text = f"Their tissue features vary by a small part of what held-out fields' do: {shares}."
+        yield "alike", "Finals are far more alike than real fields are", text
+
+
+def _heldout_donors(account: Account) -> Found:
+    if account.with_heldout_donor:
+        finals = [it.slot for it in account.shipped if it.heldout_donors]
+        yield (
+            "heldout-donors",
+            "Held-out fields were used as donors",
+            f"They conditioned {counted(account.with_heldout_donor, 'candidate')}, with "
+            f"{slots(finals) if finals else 'no final'} among them. Agreement with the real bands is then "
+            "no independent evidence.",
+        )
+
+
+def _few_fields(account: Account) -> Found:
+    counts = {name: it.fields for name, it in account.references.heldout.items()}
+    if none := [name for name, count in counts.items() if not count]:
+        text = f"Nothing shows how the finals of {listed(none)} compare with real tissue."
+        yield "no-heldout", "No held-out fields", text
+    if few := {name: count for name, count in counts.items() if 0 < count < FEW_FIELDS}:
+        least = min(few.values())
+        yield (
+            "few-heldout",
+            "The real bands rest on few fields",
+            f"There are only {listed(f'{count} for {name}' for name, count in few.items())}. A further real "
+            f"field would itself fall outside a band of {counted(least, 'field')} in about 2 cases of "
+            f"{least + 1}, and more often if the fields share a slide.",
+        )
+
+
+def _rights(account: Account) -> Found:
+    if doubtful := [f"{it.name} ({it.concern})" for it in account.sources if it.concern]:
+        yield "licences", "Licences to check", f"The submission-rights signer must weigh {listed(doubtful)}."
+    if account.without_source:
+        text = "Some references or arms have no declared source, so submission-rights cannot be signed yet."
+        yield "without-source", "Sources are missing", text

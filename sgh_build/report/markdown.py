@@ -1,0 +1,74 @@
+"""A document as Markdown."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from sgh_build.files.markdown import text
+from sgh_build.report.document import (
+    Block,
+    Bullets,
+    Document,
+    Gallery,
+    Heading,
+    Inline,
+    Link,
+    Notice,
+    Paragraph,
+    Picture,
+    Table,
+    Words,
+    inlines,
+)
+
+
+def as_markdown(document: Document) -> bytes:
+    blocks = map(_Writer(document).block, [Heading(document.title, 1), *document.blocks])
+    return ("\n\n".join(blocks) + "\n").encode()
+
+
+@dataclass(frozen=True)
+class _Writer:
+    document: Document
+
+    def block(self, block: Block) -> str:
+        match block:
+            case Heading():
+                return f"{'#' * block.level} {text(block.text)}"
+            case Paragraph():
+                return self._words(block.words)
+            case Bullets():
+                return "\n".join(f"- {self._words(item)}" for item in block.items)
+            case Notice():
+                return "\n".join(
+                    [f"> {self._words(block.words)}", *(f"> - {self._words(it)}" for it in block.items)]
+                )
+            case Table():
+                rows = [map(self._words, row) for row in (block.headers, *block.rows)]
+                return _grid(rows, block.figures)
+            case Gallery():
+                starts = range(0, len(block.pictures), block.columns)
+                return "\n\n".join(self._strip(block.pictures[at : at + block.columns]) for at in starts)
+
+    def _strip(self, pictures: Sequence[Picture]) -> str:
+        images = [f"![{text(it.description)}]({self._href(it.path)})" for it in pictures]
+        captions = [self._words(it.caption) for it in pictures]
+        if len(pictures) == 1:
+            return "\n\n".join(filter(None, [*images, *captions]))
+        return _grid([images, captions], [False] * len(pictures))
+
+    def _words(self, words: Words) -> str:
+        return " ".join(map(self._inline, inlines(words)))
+
+    def _inline(self, inline: Inline) -> str:
+        if isinstance(inline, Link):
+            return f"[{text(inline.text)}]({self._href(inline.path)})"
+        return text(inline) if isinstance(inline, str) else f"**{text(inline.text)}**"
+
+    def _href(self, path: str) -> str:
+        return quote(self.document.href(path))
+
+
+def _grid(rows: Sequence[Iterable[str]], to_right: Sequence[bool]) -> str:
+    lines = [rows[0], ["--:" if it else "---" for it in to_right], *rows[1:]]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

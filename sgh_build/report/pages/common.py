@@ -1,0 +1,33 @@
+"""What the documents share."""
+
+from sgh_build.records.account import Account
+from sgh_build.report.document import Alarm, Block, Notice, Strong, left_out
+from sgh_build.values import counted
+
+ACCOUNT = "SELECTION.json"
+REPORT_PAGE = "SELECTION"
+RESULTS_PAGE = "screens/RESULTS"
+INDEX_PAGE = "doc/index"
+
+_FAULTS_SHOWN = 20
+
+REAL_TISSUE = (
+    Strong("This folder holds crops of real patients' fields,"),
+    "in doc/classes and screens. Share it only as you may share those fields. No package includes them.",
+)
+
+
+def failure(account: Account) -> list[Block]:
+    faults = account.failed_checks
+    if not faults:
+        return []
+    verdict = Alarm(f"This build fails {counted(len(faults), 'check')} and cannot be packaged.")
+    return [
+        Notice(verdict, faults[:_FAULTS_SHOWN], is_alarm=True),
+        *left_out(len(faults), ACCOUNT, _FAULTS_SHOWN),
+    ]
+
+
+def titled(account: Account, metric: str) -> str:
+    """A metric's name, which says so wherever its values are only declared."""
+    return f"{metric} (declared)" if metric in account.declared else metric

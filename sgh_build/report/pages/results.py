@@ -1,0 +1,150 @@
+"""`screens/RESULTS`: what each screen covered, what it found, and what it cannot show."""
+
+import json
+from collections.abc import Iterator
+
+from sgh_build.records.account import Account, Screening, Searched
+from sgh_build.records.results import Box, MatchRecord
+from sgh_build.report.details import detail
+from sgh_build.report.document import (
+    Alarm,
+    Block,
+    Bullets,
+    Cell,
+    Document,
+    Gallery,
+    Heading,
+    Link,
+    Notice,
+    Paragraph,
+    Picture,
+    Strong,
+    Words,
+    left_out,
+    table,
+)
+from sgh_build.report.pages.common import ACCOUNT, REAL_TISSUE, REPORT_PAGE, RESULTS_PAGE, failure
+from sgh_build.report.wording import listed, percent, slots
+from sgh_build.values import counted
+
+_FINDINGS_SHOWN = 200
+
+
+def screen_results(account: Account) -> Document:
+    blocks = [
+        *failure(account),
+        *screens_in_brief(account),
+        Notice(REAL_TISSUE),
+        Paragraph(("The selection itself is told in", Link("the report.", f"{REPORT_PAGE}.md"))),
+        *(block for screen in account.screens for block in _screen(screen)),
+    ]
+    return Document(RESULTS_PAGE, f"{account.name}: copy screens", blocks)
+
+
+def screens_in_brief(account: Account) -> Iterator[Block]:
+    real = account.references
+    searched = real.total - len(real.without_file)
+    if not searched:
+        yield Paragraph(
+            Alarm("No real field has a file, so nothing was searched and nothing rules out a copy.")
+        )
+        return
+    yield Paragraph(
+        f"The files that ship, with any overlay, were searched against {counted(searched, 'real field')}, "
+        "training and held-out alike. No screen sees a field that is not among them."
+    )
+    if real.without_file:
+        yield Paragraph((Alarm("Not searched, for want of a file:"), f"{listed(real.without_file)}."))
+    rows: list[list[Cell]] = [
+        [it.part.name, it.summary, percent(it.least_share), it.findings, _verdict(it)]
+        for it in account.screens
+    ]
+    yield from table(["screen", "purpose", "least searched", "findings", "result"], rows, rest_in=ACCOUNT)
+
+
+def _verdict(screen: Screening) -> Words:
+    harmless = [slot for slot in screen.with_findings if slot not in screen.failed]
+    parts = (
+        Alarm(f"Fails {slots(screen.failed)}.") if screen.failed else "",
+        Alarm(f"Could not screen {slots(screen.unscreened)}.") if screen.unscreened else "",
+        f"Likeness in {slots(harmless)}, which fails nothing." if harmless else "",
+    )
+    return parts if any(parts) else "Nothing found."
+
+
+def _screen(screen: Screening) -> Iterator[Block]:
+    yield Heading(f"The {screen.part.name} screen")
+    yield Bullets(list(_facts(screen)))
+    metrics = list(dict.fromkeys(name for it in screen.finals for name in it.measured.values))
+    rows: list[list[Cell]] = [
+        [
+            it.slot,
+            percent(it.share),
+            *(it.measured.values.get(name) for name in metrics),
+            Alarm(f"{len(it.findings):,}") if it.failing else len(it.findings),
+            it.nearest and f"{it.nearest.score:g} with {it.nearest.reference}",
+            _unscreened(it),
+        ]
+        for it in screen.finals
+    ]
+    headers = ["slot", "searched", *metrics, "findings", "closest below the line", "not screenable"]
+    yield from table(headers, rows, rest_in=ACCOUNT)
+    yield from _findings(screen)
+
+
+def _facts(screen: Screening) -> Iterator[Words]:
+    part = screen.part
+    yield Strong("A clean result covers:"), screen.covers
+    yield Strong("It cannot show:"), screen.cannot_show
+    settings = [
+        f"version {part.version}",
+        *(f"{name} {json.dumps(it, ensure_ascii=False)}" for name, it in part.parameters.items() if it),
+        *(f"{role} digest {digest}" for role, digest in part.models.items()),
+    ]
+    yield Strong("Settings:"), f"{', '.join(settings)}."
+    yield from ((Strong("Calibration:"), note) for note in screen.notes)
+    if screen.not_searched:
+        yield Strong("References too flat or small to search:"), f"{listed(screen.not_searched)}."
+
+
+def _unscreened(searched: Searched) -> Cell:
+    if not searched.share:
+        return Alarm(f"all: {next(iter(searched.measured.missing.values()), 'it is flat')}")
+    details = searched.measured.details
+    if (windows := detail(details, "windows", int)) is not None:
+        flat = detail(details, "flat_windows", int)
+        return f"{flat:,} of {counted(windows, 'window')}, being flat" if flat else "none"
+    return f"{percent(1 - searched.share)}, flat or empty" if searched.share < 1 else "none"
+
+
+def _findings(screen: Screening) -> Iterator[Block]:
+    finals = sorted((it for it in screen.finals if it.findings), key=lambda it: not it.failing)
+    pictures = [
+        Picture(it.picture, f"Slot {final.slot} beside {it.match.reference}", _caption(final.slot, it.match))
+        for final in finals
+        for it in final.findings
+        if it.picture
+    ][:_FINDINGS_SHOWN]
+    if pictures:
+        yield Heading("Findings", 3)
+        yield Paragraph(
+            "The final is on the left, and the real field on the right, turned and scaled to match. A small "
+            "place is framed in green within its surroundings. Places are given at the canvas's scale."
+        )
+        yield Gallery(pictures, columns=2)
+    yield from left_out(screen.findings, ACCOUNT, len(pictures))
+
+
+def _caption(slot: int, match: MatchRecord) -> Words:
+    if match.fails:
+        verdict: Alarm | Strong = Alarm(f"Slot {slot}: {'copied pixels' if match.is_copy else 'too close'}.")
+    else:
+        verdict = Strong(f"Slot {slot}: alike, but no confirmed copy.")
+    turns = [f"turned {match.turn % 4 * 90}°"] * bool(match.turn % 4) + ["mirrored"] * (match.turn >= 4)
+    real = ", ".join([f"{_place(match.reference_box)} of {match.reference}", *turns])
+    return verdict, f"Score {match.score:g}; {_place(match.candidate_box)} against {real}."
+
+
+def _place(box: Box) -> str:
+    x, y, width, height = box
+    return f"{width}×{height} px at x {x}, y {y}"

@@ -1,0 +1,68 @@
+"""Pictures for people, as H×W×3 uint8. Only integers are used, so they are the same on every machine."""
+
+import numpy as np
+
+from sgh_build.files.images.pixels import Pixels, resize
+from sgh_build.records.results import Box
+
+_WHITE = 255
+_FRAME_COLOUR = (0, 200, 120)  # No stain of an H&E slide is green.
+_FRAME_PX = 2
+_GAP_PX = 12
+_PANEL_PX = 512
+_CONTEXT_PX = 160
+"""A smaller place is shown in its surroundings, which is where a copy and a look-alike part ways."""
+
+
+def crop(rgb: Pixels, box: Box) -> Pixels:
+    """The part of a box that lies inside the image."""
+    x, y, width, height = box
+    return rgb[max(y, 0) : max(y + height, 0), max(x, 0) : max(x + width, 0)]
+
+
+def middle(rgb: Pixels, side: int) -> Pixels:
+    """The central square at 1:1, or as much of it as the image has."""
+    height, width = rgb.shape[:2]
+    return crop(rgb, ((width - side) // 2, (height - side) // 2, side, side))
+
+
+def fitted(rgb: Pixels, side: int) -> Pixels:
+    """Shrunk until its longer side is `side`. It is never enlarged."""
+    longer = max(rgb.shape[:2])
+    height, width = (max(1, (length * min(side, longer) + longer // 2) // longer) for length in rgb.shape[:2])
+    return resize(rgb, width, height)
+
+
+def turned(rgb: Pixels, turn: int) -> Pixels:
+    """A reference's place as the candidate has it: quarter turns, then a mirror from 4 up."""
+    rotated = np.rot90(rgb, turn % 4)
+    return np.fliplr(rotated) if turn >= 4 else rotated
+
+
+def side_by_side(first: Pixels, first_box: Box, second: Pixels, second_box: Box, turn: int) -> Pixels:
+    """Two places at one height, the second turned to match the first."""
+    left, right = _place(first, first_box), turned(_place(second, second_box), turn)
+    zoom = max(1, _PANEL_PX // max(left.shape[:2]))
+    left, right = (it.repeat(zoom, axis=0).repeat(zoom, axis=1) for it in (left, right))
+    left = fitted(left, _PANEL_PX)
+    width = max(1, right.shape[1] * len(left) // len(right))
+    gap = np.full((len(left), _GAP_PX, 3), _WHITE, np.uint8)
+    return np.hstack([left, gap, resize(right, min(width, 2 * _PANEL_PX), len(left))])
+
+
+def _place(rgb: Pixels, box: Box) -> Pixels:
+    """A box's pixels, framed in their surroundings if it is small. Outside the image is white."""
+    x, y, width, height = box
+    # An audit reads boxes from an untrusted lock, so their size is held to what the image could give.
+    width, height = (min(max(side, 1), max(rgb.shape)) for side in (width, height))
+    margin = max(0, _CONTEXT_PX - max(width, height)) // 2
+    x, y = x - margin, y - margin
+    place = np.full((height + 2 * margin, width + 2 * margin, 3), _WHITE, np.uint8)
+    inside = crop(rgb, (x, y, place.shape[1], place.shape[0]))
+    place[max(-y, 0) :, max(-x, 0) :][: inside.shape[0], : inside.shape[1]] = inside
+    if margin >= _FRAME_PX:
+        box_pixels = place[margin:-margin, margin:-margin].copy()
+        start = margin - _FRAME_PX
+        crop(place, (start, start, width + 2 * _FRAME_PX, height + 2 * _FRAME_PX))[:] = _FRAME_COLOUR
+        place[margin:-margin, margin:-margin] = box_pixels
+    return place

@@ -1,0 +1,71 @@
+"""The real fields as the account tells them, and the finals measured against them."""
+
+from collections.abc import Iterator, Sequence
+
+from sgh_build.manifest.rows import Reference
+from sgh_build.manifest.study import Study
+from sgh_build.pipeline.finishing import EVIDENCE
+from sgh_build.pipeline.outcome import Outcome
+from sgh_build.pipeline.provenance import readings
+from sgh_build.records.account import Band, Fields, RealFields, Variety
+from sgh_build.report.variety import variety
+from sgh_build.rule.limits import median
+
+
+def real_fields(study: Study) -> RealFields:
+    rows = study.references.values()
+    train, heldout = (
+        {
+            category: _fields([it for it in rows if (it.category, it.split) == (category, split)])
+            for category in study.manifest.categories
+        }
+        for split in ("train", "heldout")
+    )
+    without_file = [it.id for it in rows if not it.file]
+    return RealFields(total=len(rows), train=train, heldout=heldout, without_file=without_file)
+
+
+def _fields(rows: Sequence[Reference]) -> Fields:
+    slides = {row.slide.casefold() for row in rows}
+    return Fields(fields=len(rows), slides=None if "" in slides else len(slides))
+
+
+def bands(outcome: Outcome) -> Iterator[Band]:
+    """For the metrics that the rule names, then those that are measured for signers."""
+    decision = outcome.decision
+    for category in decision.study.manifest.categories:
+        finals = [it for it in outcome.provenance if it.category == category]
+        fields = [
+            readings(decision, it, decision.shelf.references.get(it.id))
+            for it in decision.pool.heldout
+            if it.category == category
+        ]
+        for metric in dict.fromkeys([*decision.study.origins.metrics, *EVIDENCE]):
+            real = sorted(v for it in fields if metric in it and (v := it[metric].value) is not None)
+            own = {
+                it.slot: value
+                for it in finals
+                if metric in it.values and (value := it.values[metric].value) is not None
+            }
+            if real:
+                yield Band(
+                    category=category,
+                    metric=metric,
+                    real=real,
+                    median=median(real),
+                    finals=own,
+                    below=[slot for slot, value in own.items() if value < real[0]],
+                    above=[slot for slot, value in own.items() if value > real[-1]],
+                )
+
+
+def varieties(outcome: Outcome) -> Iterator[Variety]:
+    decision = outcome.decision
+    opened, values = decision.shelf.references, decision.measurements.values
+    heldout = [opened[it.id] for it in decision.pool.heldout if it.id in opened]
+    for category in decision.study.manifest.categories:
+        yield variety(
+            category,
+            [values(it.source) for it in outcome.finals if it.pick.category == category],
+            [values(it) for it in heldout if it.category == category],
+        )
