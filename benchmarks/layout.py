@@ -6,7 +6,7 @@ orientations, and each is given the line that flags 1% of the unrelated fields.
 
 import time
 from functools import cache, partial
-from itertools import chain
+from itertools import chain, cycle
 
 import cv2
 import imagehash
@@ -15,6 +15,7 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 from benchmarks import real
+from sgh_build.generators.cartoon.draw import draw_cartoon
 from sgh_build.parts.interfaces import Reference, Subject
 from sgh_build.screens.layout import LAYOUT, LayoutParameters
 
@@ -37,7 +38,8 @@ def described(named_images):
 
 
 def screened(images, references):
-    return SCREEN.search([Subject(partial(np.asarray, image)) for image in images], references, {})
+    subjects = [Subject(partial(np.asarray, image)) for image in images]
+    return SCREEN.search(subjects, references, SCREEN.prepare(references))
 
 
 def pairs(width):
@@ -170,7 +172,8 @@ def halves(um_per_px=None):
 def alarm_row(label, results):
     margins = [best(result).score - result.details["line"] for result in results if result.screened_share]
     line = np.median([result.details["line"] for result in results if result.screened_share])
-    return [label, count(margin >= 0 for margin in margins), f"{line:.2f}", f"{max(margins):+.2f}"]
+    spread = max(result.details.get("spread", 0) for result in results)
+    return [label, count(margin >= 0 for margin in margins), f"{line:.2f}", spread, f"{max(margins):+.2f}"]
 
 
 def alarm_rows():
@@ -191,6 +194,16 @@ def alarm_rows():
         )
     ]
     yield alarm_row("those three, their halves and their redrawings, against the other two", results)
+
+
+def cartoon_row():
+    """The cartoons' rows of like glands stand in for tissue that is more regular than any in the real set."""
+    plan = zip(
+        cycle(("normal_antrum", "gastritis", "metaplasia", "mixed")), cycle(("across", "oblique", "along"))
+    )
+    images = [draw_cartoon(*next(plan), seed, 768, 512, 0.5)[0] for seed in range(96)]
+    references = described((str(index), image) for index, image in enumerate(images[:36]))
+    return alarm_row("cartoons against 36 other cartoons", screened(images[36:], references))
 
 
 def full_size():
@@ -250,8 +263,15 @@ def main():
     header = ["4096×2048 canvas", "donors traced", "wrongly traced", "true share", "share, where traced"]
     table("Mosaics", header, mosaic_rows())
     alarms, describing, searching = full_size()
-    table("Unrelated real tissue", ["trial", "flagged", "line", "best score − line"], [*alarm_rows(), alarms])
-    rows = [["describing 118 references", f"{describing:.1f}"], ["searching 10 canvases", f"{searching:.1f}"]]
+    table(
+        "Unrelated tissue",
+        ["trial", "flagged", "line", "spread", "best score − line"],
+        [*alarm_rows(), alarms, cartoon_row()],
+    )
+    rows = [
+        ["describing 118 references", f"{describing:.1f}"],
+        ["calibrating, and searching 10 canvases", f"{searching:.1f}"],
+    ]
     table("Time, at 4096×2048", ["step", "CPU seconds"], rows)
 
 

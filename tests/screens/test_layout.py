@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache
 
 import cv2
@@ -190,6 +191,22 @@ def test_the_line_rises_with_the_places_searched_and_with_a_stricter_rate(fields
     assert one["places"] == 8 * 33 * 33
     assert eight["places"] == 8 * one["places"]
     assert one["line"] < eight["line"] < stricter["line"]
+
+
+def test_references_that_resemble_each_other_raise_the_line_unless_they_are_related(fields):
+    def alike(layout):
+        return cv2.addWeighted(tissue(70, layout), 0.33, tissue(layout), 0.67, 0)
+
+    regular = [reference(f"regular {layout}", alike(layout)) for layout in range(71, 81)]
+    stranger, redrawn = search([alike(81), tissue(3, 1)], regular + fields)
+    assert stranger.details["spread"] > 1.2
+    assert not stranger.matches
+    assert list(redrawn.details["references"]) == ["field 3"]
+
+    one_slide = [replace(each, slide="one") for each in regular]
+    twins = [replace(each, name=f"twin of {each.name}") for each in fields]
+    spreads = [SCREEN.prepare(each)["spread"] for each in (fields, one_slide + fields, twins + fields)]
+    assert spreads == [1.05] * 3
 
 
 @pytest.mark.parametrize("image", [GLASS, tissue(1)[:191], tissue(1)[:1, :1]], ids=["flat", "thin", "dot"])

@@ -1,7 +1,7 @@
 """The `layout` screen: a real field's arrangement, redrawn with new pixels.
 
 `cells` reduces an image to coarse maps, `proposals` finds where each window of it fits best, `agreement`
-weighs a fit against chance, and `tracing` outlines the part of the canvas that a fit explains.
+weighs a fit against chance, `line` says what is enough, and `tracing` outlines what a fit explains.
 """
 
 from pydantic import Field

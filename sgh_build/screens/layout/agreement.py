@@ -1,6 +1,5 @@
 """How well two grids of cells agree, and how well they might by chance."""
 
-from statistics import NormalDist
 from typing import cast
 
 import cv2
@@ -22,10 +21,6 @@ SHRINKAGE = 0.02
 LEAST_DEVIATION = 1e-3
 """Keeps the rounding errors of a constant feature, such as the hue of a grey image, from counting."""
 TINY = 1e-12
-
-SPREAD = 1.05
-"""Calibrated on unrelated real fields, whose best scores run this much above those of a standard normal
-variable. `benchmarks.layout` measures the false alarms that remain."""
 
 
 def blur(maps: Maps, sigma: float) -> Maps:
@@ -88,8 +83,3 @@ def _channel_shares(maps: Maps) -> Maps:
 def _spectrum(maps: Maps) -> Maps:
     power = np.square(np.abs(fft.fft2(maps, axes=(0, 1)))).sum(axis=-1)
     return cast(Maps, power / power.sum())
-
-
-def line(places: int, false_alarm_rate: float) -> float:
-    """The score that an unrelated image reaches at that rate, in any of so many places (Bonferroni)."""
-    return -SPREAD * NormalDist().inv_cdf(false_alarm_rate / places)

@@ -1,31 +1,21 @@
 """The `layout` screen's search and its report."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 from pydantic import JsonValue
 from scipy import ndimage
 
 from sgh_build.parts.interfaces import Arrays, Box, Match, Missing, Reference, Rgb, Screen, Screened, Subject
-from sgh_build.screens.layout import LayoutParameters, agreement
+from sgh_build.screens.layout import LayoutParameters
 from sgh_build.screens.layout.cells import MIN_CELLS, Cells, Mask, Region, describe
-from sgh_build.screens.layout.proposals import WINDOW, Windows, blocks
-from sgh_build.screens.layout.tracing import Fit, scored
+from sgh_build.screens.layout.line import line, spread_among
+from sgh_build.screens.layout.passes import Pass, run_pass
+from sgh_build.screens.layout.tracing import Fit
 
 NEAREST = 3
 KNOWN = 0.5
 """A window or outline repeats a finding when this share of it is already traced to the same reference."""
-
-
-@dataclass(frozen=True)
-class Pass:
-    """The search of one image at one size of cell."""
-
-    step: int
-    """How many of the finest cells lie along the side of one of this pass's."""
-    places: int
-    fits: list[Fit]
 
 
 class LayoutScreen(Screen):
@@ -36,6 +26,9 @@ class LayoutScreen(Screen):
     def describe(self, rgb: Rgb) -> Arrays:
         return dict(vars(describe(rgb, self._cell_px)))
 
+    def prepare(self, references: Sequence[Reference]) -> Arrays:
+        return {"spread": np.array([spread_among(references)])}
+
     def search(
         self, subjects: Sequence[Subject], references: Sequence[Reference], prepared: Arrays
     ) -> list[Screened]:
@@ -43,23 +36,27 @@ class LayoutScreen(Screen):
         skipped = sorted(name for name, cells in described.items() if not cells.usable)
         images = [describe(subject.pixels(), self._cell_px) for subject in subjects]
         # Cells of twice the size find a likeness that is too broad or too faint for any one small window.
-        fine, broad = (_search(images, described, step) for step in (1, 2))
+        fine, broad = (run_pass(images, described, step) for step in (1, 2))
+        spread = float(prepared["spread"][0])
         return [
-            self._report(image, passes, skipped) for image, *passes in zip(images, fine, broad, strict=True)
+            self._report(image, passes, skipped, spread)
+            for image, *passes in zip(images, fine, broad, strict=True)
         ]
 
-    def _report(self, image: Cells, passes: Sequence[Pass], skipped: Sequence[str]) -> Screened:
+    def _report(
+        self, image: Cells, passes: Sequence[Pass], skipped: Sequence[str], spread: float
+    ) -> Screened:
         places = sum(each.places for each in passes)
         details: dict[str, JsonValue] = {"references": {}, "places": places, "not_searched": list(skipped)}
         if not places:
             culprit = "every reference" if image.usable else "the image"
             reason = f"{culprit} is flat or has a side under {MIN_CELLS * self._cell_px} px"
             return Screened({"layout_inheritance": Missing(reason)}, (), 0.0, details=details)
-        line = round(agreement.line(places, self._false_alarm_rate), 2)
+        least = line(places, self._false_alarm_rate, spread)
         fits = [(fit, each.step) for each in passes for fit in each.fits]
-        matches, traced = self._trace([each for each in fits if each[0].score >= line], image.shape)
+        matches, traced = self._trace([each for each in fits if each[0].score >= least], image.shape)
         screenable = image.screenable
-        details["line"] = line
+        details |= {"line": least, "spread": spread}
         details["references"] = {name: _share(mask & screenable) for name, mask in traced.items()}
         return Screened(
             values={"layout_inheritance": _share(np.any([*traced.values()], axis=0) & screenable)},
@@ -101,24 +98,6 @@ class LayoutScreen(Screen):
             fails=False,
             turn=fit.laid.view.turn,
         )
-
-
-def _search(images: Sequence[Cells], references: Mapping[str, Cells], step: int) -> list[Pass]:
-    """One pass for each image. An image that fits in a window needs no pass with larger cells."""
-    pooled = {name: references[name].pooled(step) for name in sorted(references)}
-    searches = {
-        index: Windows(cells)
-        for index, image in enumerate(images)
-        if (step == 1 or max(image.shape) > WINDOW) and (cells := image.pooled(step)).usable
-    }
-    for name, reference in pooled.items():
-        for block in blocks(reference) if searches and reference.usable else ():
-            for windows in searches.values():
-                windows.compare(name, block)
-    passes = [Pass(step, 0, []) for _ in images]
-    for index, windows in searches.items():
-        passes[index] = Pass(step, windows.places, scored(windows.proposals(), windows.cells, pooled))
-    return passes
 
 
 def _on_image(fit: Fit, mask: Mask, step: int, shape: tuple[int, int]) -> Mask:
