@@ -1,4 +1,4 @@
-"""Writes the tables in generated/, then plays out the protocol's history. Run it with Python."""
+"""Plays out the protocol's history, and writes generated/ on the way. Run it with Python."""
 
 import shutil
 from decimal import Decimal
@@ -49,8 +49,7 @@ def write_scores(name, versions):
     write(name, rows)
 
 
-def write_tables():
-    write("movies.csv", [{"unit": movie, "stratum": embryo} for movie, embryo in EMBRYOS.items()])
+def write_results():
     v90 = {movie: 82_000 + noise(9_000) for movie in EMBRYOS}
     v92 = improved(v90, pooled=650, embryo_a=520, spread=2_500)
     v93 = improved(v92, pooled=1_030, embryo_a=1_240, spread=3_000)
@@ -75,10 +74,13 @@ def write_tables():
 def play_history():
     protocol = HERE / "protocol.yaml"
     final = protocol.read_bytes()
-    (HERE / "protocol.history.json").unlink(missing_ok=True)
+    for old in (*HERE.glob("*.history.json"), *HERE.glob("generated/*.csv")):
+        old.unlink()
+    write("movies.csv", [{"unit": movie, "stratum": embryo} for movie, embryo in EMBRYOS.items()])
     try:
         protocol.write_bytes(final.replace(b"- {candidate: v93}", b"- {}"))
         freeze(protocol, "The bars, before any version is scored.")
+        write_results()
         run_protocol(protocol)
     finally:
         protocol.write_bytes(final)
@@ -87,5 +89,4 @@ def play_history():
 
 
 if __name__ == "__main__":
-    write_tables()
     play_history()

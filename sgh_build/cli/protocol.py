@@ -16,7 +16,10 @@ _file_argument = click.argument("file", type=_PATH)
 
 @click.group(cls=ShowsByDefault, subcommand_metavar="FILE | COMMAND [ARGS]...")
 def protocol() -> None:
-    """Run evidence gates and sealed outcomes. `protocol FILE` is short for `protocol show FILE`."""
+    """Run evidence gates and sealed outcomes. `protocol FILE` is short for `protocol show FILE`.
+
+    Once a protocol is frozen, running it opens its outcomes if their coverage holds. --dry-run does not.
+    """
 
 
 @protocol.command()
@@ -47,9 +50,9 @@ def show(file: Path, dry_run: bool, signers: Path | None, as_json: bool) -> None
 @click.argument("clause")
 @click.option("--key", required=True, type=_PATH, help="Your private key, or its .pub if an agent holds it.")
 def except_clause(file: Path, gate: str, clause: str, key: Path) -> None:
-    """Let one candidate go on despite one failed clause, at a terminal.
+    """Override one failed clause for one candidate, at a terminal.
 
-    You are shown its evidence and asked for a reason. The exception lapses if either changes.
+    You are shown its evidence and asked for a reason. It lapses if the candidate or the evidence changes.
     """
     from sgh_build.cli.protocol_view import print_gate
     from sgh_build.gates import keygen
@@ -91,7 +94,10 @@ def add_signer(file: Path, name: str, key: Path, until: datetime | None) -> None
 @_file_argument
 @click.argument("who")
 def revoke(file: Path, who: str) -> None:
-    """Revoke a key by its fingerprint or its signer's name, so that all that it signed stops counting."""
+    """Revoke a key, so that its approvals stop counting.
+
+    WHO is a key's fingerprint, or a signer's name for all of their keys.
+    """
     from sgh_build.gates import keys
 
     for signer in keys.revoke(Project(file), who):

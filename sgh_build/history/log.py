@@ -36,11 +36,13 @@ def decisions(entries: Sequence[Entry], by_hand: Sequence[str] = ()) -> list[Dec
 
 
 def afterwards(known: Known) -> str:
-    events = [
-        *(["a build existed"] if known.build_existed else []),
-        *(["a result was seen"] if known.result_seen and not known.outcomes_opened else []),
-        *(["the outcomes were opened"] if known.outcomes_opened else []),
-    ]
+    weightiest_first = {
+        "the outcomes were opened": known.outcomes_opened,
+        "a result was seen": known.result_seen,
+        "its scores existed": known.scores_existed,
+    }
+    events = ["a build existed"] if known.build_existed else []
+    events += [event for event, happened in weightiest_first.items() if happened][:1]
     return f"after {' and '.join(events)}" if events else ""
 
 

@@ -1,5 +1,6 @@
 """`freeze`, `amend` and the decision log, for a manifest or a protocol."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +15,8 @@ from sgh_build.manifest.study import load_study
 from sgh_build.options import Options
 from sgh_build.protocol.load import is_protocol
 from sgh_build.protocol.plan import load_plan
+from sgh_build.protocol.run import run_protocol
+from sgh_build.protocol.scores import read_scores
 from sgh_build.values import Model, Sha256
 
 
@@ -33,13 +36,13 @@ class DecisionLog(Model):
 
 def freeze(path: Path | str, reason: str = "", options: Options | None = None) -> DecisionLog:
     """Record what a manifest or a protocol means. If it is frozen and has changed, raise `CheckFailed`."""
-    file = _open(Path(path), options)
+    file = _open_to_decide(Path(path), options)
     return _log(record_freeze(file, reason), written=file.chain is None)
 
 
 def amend(path: Path | str, reason: str, options: Options | None = None) -> DecisionLog:
     """Record how a frozen file has changed, why, and what was known by then."""
-    return _log(record_amendment(_open(Path(path), options), reason), written=True)
+    return _log(record_amendment(_open_to_decide(Path(path), options), reason), written=True)
 
 
 def decision_log(path: Path | str, options: Options | None = None) -> DecisionLog:
@@ -59,6 +62,15 @@ def _open(path: Path, options: Options | None) -> Freezable:
     return freezable_manifest(load_study(path))
 
 
+def _open_to_decide(path: Path, options: Options | None) -> Freezable:
+    """Running a draft leaves no trace, so what is recorded is whether it could have been run."""
+    if not is_protocol(path):
+        return _open(path, options)
+    plan = load_plan(path, (options or Options()).jobs)
+    is_scored = any(it.paired for it in read_scores(plan.file, plan.panels).values())
+    return replace(plan.record, known=plan.record.known.model_copy(update={"scores_existed": is_scored}))
+
+
 def _log(file: Freezable, *, written: bool) -> DecisionLog:
     return DecisionLog(
         kind="protocol" if is_protocol(file.path) else "manifest",
@@ -74,7 +86,5 @@ def _log(file: Freezable, *, written: bool) -> DecisionLog:
 
 def _protocol_log(path: Path, options: Options | None) -> list[Decision]:
     """Whether an exception still holds can be told only of a protocol that is as it was frozen."""
-    from sgh_build.protocol.run import run_protocol  # Freezing needs no NumPy.
-
     file = _open(path, options)
     return decisions(file.entries) if file.unrecorded else run_protocol(path, options, record=False).log

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from sgh_build.history.chain import only
+from sgh_build.history.log import afterwards
 from sgh_build.protocol.opening import planned_analyses
 from sgh_build.protocol.result import STANDING, Final, GateResult, StudyResult
 from sgh_build.protocol.telling import analysis_line, coverage_text, gate_line
@@ -45,7 +46,13 @@ def summary(obstacles: Sequence[str], gates: Sequence[GateResult], entries: Sequ
     parts += [
         f"{it.candidate} on {it.name}: {it.verdict}" for it in gates if it.verdict == "failed, excepted"
     ]
-    late = [it for it in only("amend", entries) if it.known.result_seen or it.known.outcomes_opened]
+    if entries and _is_late(entries[0]):
+        parts.append(f"Frozen {afterwards(entries[0].known)}")
+    late = list(filter(_is_late, only("amend", entries)))
     parts += [f"{counted(len(late), 'amendment')} made after a result"] if late else []
     parts += [] if entries else ["Not frozen, so nothing shows that its bars came first"]
     return ". ".join(parts) + "."
+
+
+def _is_late(entry: Entry) -> bool:
+    return entry.known.scores_existed or entry.known.result_seen or entry.known.outcomes_opened

@@ -85,7 +85,7 @@ def test_a_gate_is_frozen_before_its_scores_exist(tmp_path):
     assert (waiting["passed"], waiting["gates"][0]["verdict"]) == (False, "no scores yet")
     assert [it["kind"] for it in waiting["log"]] == ["freeze"]
     write_scores(tmp_path, new=["1"] * 4, old=OLD)
-    assert run("protocol", path).code == 0
+    assert result(path)["summary"] == "PASSED."
 
 
 def test_each_new_result_goes_on_record_once(tmp_path):
@@ -112,7 +112,9 @@ def test_a_bar_lowered_after_the_result_is_refused_and_then_marked(tmp_path):
     assert (refused.code, refused.out) == (1, "")
     assert "evidence.advance.clauses.gain.min: 0.05 → 0" in refused.err
     assert run("amend", path, "--reason", "Too strict.").code == 0
-    assert result(path)["summary"] == "PASSED. 1 amendment made after a result."
+    assert (
+        result(path)["summary"] == "PASSED. Frozen after its scores existed. 1 amendment made after a result."
+    )
 
 
 def test_the_panel_is_frozen(tmp_path):
