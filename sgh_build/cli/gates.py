@@ -1,7 +1,6 @@
 """`gates` and `sign`."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,27 +9,27 @@ import click
 
 from sgh_build.cli.common import (
     command_line,
-    heading,
     json_option,
     manifest_argument,
     print_json,
     print_table,
     say,
 )
+from sgh_build.cli.interview import interview, print_list
+from sgh_build.cli.returned import import_answers, print_swaps
 from sgh_build.errors import BadInput, CheckFailed, GatesOpen
 from sgh_build.project import Project
 
 if TYPE_CHECKING:
-    from sgh_build.gates.report import GateReport, GateState
-    from sgh_build.gates.signing import Reply, Sitting
-    from sgh_build.gates.standing import Standing
+    from sgh_build.gates.report import GateReport
+    from sgh_build.gates.signing import Reply
     from sgh_build.manifest.model import Manifest
     from sgh_build.records.lock import Lock
 
 _PATH = click.Path(path_type=Path)
 
 
-class _ShowsByDefault(click.Group):
+class ShowsByDefault(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         is_bare = (
             args and args[0] not in (*self.commands, *ctx.help_option_names) and not ctx.resilient_parsing
@@ -38,7 +37,7 @@ class _ShowsByDefault(click.Group):
         return super().parse_args(ctx, ["show", *args] if is_bare else args)
 
 
-@click.group(cls=_ShowsByDefault, subcommand_metavar="MANIFEST | COMMAND [ARGS]...")
+@click.group(cls=ShowsByDefault, subcommand_metavar="MANIFEST | COMMAND [ARGS]...")
 def gates() -> None:
     """Show who must still sign, and manage signers. `gates MANIFEST` is short for `gates show MANIFEST`."""
 
@@ -77,7 +76,7 @@ def show(manifest: Path, signers: Path | None, markdown: bool, as_json: bool) ->
 @gates.command("add-signer")
 @manifest_argument
 @click.option("--name", required=True, help="The signer, such as an e-mail address. One person has one name.")
-@click.option("--key", required=True, type=_PATH, help="Their public key: a .pub file.")
+@click.option("--key", required=True, type=_PATH, help="Their .pub file, or the answers that they signed.")
 @click.option("--gate", "chosen", required=True, multiple=True, help="A gate that they may sign. Repeat it.")
 @click.option(
     "--until", type=click.DateTime(["%Y-%m-%d"]), metavar="DATE", help="The key's last day, in UTC."
@@ -93,6 +92,7 @@ def add_signer(manifest: Path, name: str, key: Path, chosen: tuple[str, ...], un
     )
     say(f"{signer.name} may sign {', '.join(dict.fromkeys(chosen))}.")
     say(f"Ask them to confirm the key's fingerprint: {signer.fingerprint}")
+    say(f"The review page shows it as the check number {public.check_number}.")
     write_pending(project, stated, lock)
 
 
@@ -112,29 +112,50 @@ def revoke(manifest: Path, who: str) -> None:
     say(f"{write_pending(project, stated, lock).summary}.")
 
 
+gates.add_command(import_answers)
+
+
 @click.command()
 @manifest_argument
-@click.argument("gate")
+@click.argument("gate", required=False)
 @click.option("--key", required=True, type=_PATH, help="Your private key, or its .pub if an agent holds it.")
 @click.option("--slot", "slots", type=int, multiple=True, help="Ask only about this image. Repeat it.")
-def sign(manifest: Path, gate: str, key: Path, slots: tuple[int, ...]) -> None:
+@click.option("--from", "answers", type=_PATH, help="Take the answers from this file of the review page.")
+def sign(manifest: Path, gate: str | None, key: Path, slots: tuple[int, ...], answers: Path | None) -> None:
     """Approve or reject, at a terminal.
 
-    You are asked about each image that you have not yet approved, or about the package. Nothing is signed
-    until you type the gate's name.
+    You are asked about each image that you have not yet approved, or about the package. With --from, you are
+    shown that file's answers, for GATE or else for each gate in turn. Nothing is signed until you type the
+    gate's name.
     """
-    from sgh_build.gates import keygen, signing, write_pending
+    from sgh_build.gates import keygen, requests_of
+    from sgh_build.gates.returned import read_replies
 
+    if not (gate or answers):
+        raise click.UsageError("Name a GATE, or a file of answers with --from.")
     keygen.require_terminal()
     project, stated, lock = _open(manifest)
     if lock is None:
         raise BadInput(f"There is no current build to sign for. Run: {command_line('build', manifest)}")
+    if gate and not answers:
+        _sit(project, lock, gate, key, slots, ())
+    elif answers:
+        given = read_replies(answers, requests_of(lock), stated.name, gate, slots)
+        for name, replies in given.items():
+            _sit(project, lock, name, key, [it.request.slot for it in replies if it.request.slot], replies)
+
+
+def _sit(
+    project: Project, lock: "Lock", gate: str, key: Path, slots: Sequence[int], given: Sequence["Reply"]
+) -> None:
+    from sgh_build.gates import signing, write_pending
+
     sitting = signing.open_sitting(project, lock, gate, key, slots)
     if not sitting.asked:
         say(f"You have approved every image for {gate}. To change an answer, name its image with --slot.")
-    elif replies := _interview(sitting):
+    elif replies := interview(sitting, given):
         signing.sign(sitting, replies)
-        say(f"Signed. {write_pending(project, stated, lock).summary}.")
+        say(f"Signed. {write_pending(project, lock.manifest, lock).summary}.")
     else:
         say("Nothing was signed.")
 
@@ -162,10 +183,11 @@ def _print_report(report: "GateReport", manifest: Path) -> None:
     )
     # With no build, one line below says so for all of them.
     unsigned = [line for it in report.gates for line in (it.refusals if report.built else it.obstacles)]
-    _print_list("Still to do", unsigned)
-    _print_list("Keys", [f"{signer.name}  {signer.fingerprint}" for signer in report.signers])
-    _print_list("Faults", report.faults)
-    _print_list("Set aside", report.set_aside)
+    print_list("Still to do", unsigned)
+    print_list("Evidence for clinical-review", [line for it in report.gates for line in it.evidence])
+    print_list("Keys", [f"{signer.name}  {signer.fingerprint}" for signer in report.signers])
+    print_list("Faults", report.faults)
+    print_list("Set aside", report.set_aside)
     say(f"\n{report.summary}.", "bold")
     waiting = next((it for it in report.gates if it.state != "signed"), None)
     if not report.built:
@@ -173,91 +195,9 @@ def _print_report(report: "GateReport", manifest: Path) -> None:
     elif report.all_signed:
         say(f"Next: {command_line('package', manifest, '-o', 'package.zip')}")
     elif waiting and not waiting.may_sign:
+        say(f"For signers who have only a browser: {command_line('review', manifest, '-o', 'review')}")
         adding = ["--name", "NAME", "--key", "KEY.pub", "--gate", waiting.gate.name]
         say(f"Next: {command_line('gates', 'add-signer', manifest, *adding)}")
     elif waiting and not waiting.obstacles and waiting.state != "rejected":
         say(f"Next: {command_line('sign', manifest, waiting.gate.name, '--key', 'KEY')}")
-    for slot in sorted(
-        {item.slot for it in report.gates for item in it.items if item.slot and item.state == "rejected"}
-    ):
-        say(f"For a swap that replaces slot {slot}: {command_line('explain', manifest, '--slot', slot)}")
-
-
-def _print_list(title: str, lines: Sequence[object]) -> None:
-    if lines:
-        heading(title)
-    for line in lines:
-        say(f"  {line}")
-
-
-def _interview(sitting: "Sitting") -> list["Reply"]:
-    from sgh_build.package.files import preview
-    from sgh_build.package.identifiers import refuse_leaks
-
-    gate = sitting.gate
-    with ExitStack() as stack:
-        folder = None
-        if gate.signed_for == "package":
-            refuse_leaks(sitting.project, sitting.lock)
-            folder = stack.enter_context(preview(sitting.project, sitting.lock))
-        say(f"{gate.name} of {sitting.lock.manifest.name}, as {sitting.signer.name}", "bold")
-        say(f"Who should answer: {gate.who}\nWhat to look at: {gate.look_at}")
-        _print_list("The build fails these checks", sitting.lock.faults)
-        replies = []
-        for standing in sitting.asked:
-            if folder:
-                _show_package(sitting, standing, folder)
-            else:
-                _show_image(sitting, standing)
-            replies += _ask(standing)
-        return replies
-
-
-def _show_image(sitting: "Sitting", standing: "Standing") -> None:
-    final = next(it for it in sitting.lock.finals if it.slot == standing.request.slot)
-    image, build = final.image, sitting.project.build
-    heading(f"Slot {final.slot}: {final.label}")
-    say(f"  Open {build / image.file} ({image.width}×{image.height} pixels at {image.um_per_px:g} µm/px)")
-    if final.overlays:
-        say(f"  Without overlays: {build / final.overlays[0].original}")
-
-
-def _show_package(sitting: "Sitting", standing: "Standing", folder: Path) -> None:
-    from sgh_build.gates.gate import AUTHORITY
-
-    heading(f"These files will ship. Open them in {folder}")
-    for subject in standing.request.claim.subject:
-        say(f"  {subject.digest.sha256[:16]}  {subject.name}")
-    if sitting.gate.name == AUTHORITY:
-        _print_list("Signed so far", [line for it in sitting.report.gates for line in _approvers(it)])
-        rejections = (it.statement.predicate for it in sitting.ledger.statements if not it.approves)
-        _print_list(
-            "Rejections on record", [f"{it.asked.gate}, by {it.signer}: {it.note}" for it in rejections]
-        )
-        _print_list("Set aside", sitting.report.set_aside)
-
-
-def _approvers(state: "GateState") -> list[str]:
-    return [f"{state.gate.name}: {signer.name}  {signer.fingerprint}" for signer in state.approvers]
-
-
-def _ask(standing: "Standing") -> list["Reply"]:
-    from sgh_build.gates.signing import Reply
-
-    request = standing.request
-    _print_list(
-        "You sign for these findings",
-        [f"{topic}: {it}" for topic, it in request.claim.asked.findings.items()],
-    )
-    _print_list("Evidence", request.evidence)
-    _print_list(
-        "Rejected", [f"by {it.signer.name}: {it.statement.predicate.note}" for it in standing.rejections]
-    )
-    heading(request.gate.question)
-    choices = click.Choice(["approve", "reject", "skip"], case_sensitive=False)
-    decision = click.prompt("Type approve, reject or skip", type=choices, show_choices=False)
-    if decision == "skip":
-        return []
-    if decision == "reject":
-        return [Reply(request, "reject", click.prompt("Note, saying why"))]
-    return [Reply(request, "approve", click.prompt("Note, if any", default="", show_default=False))]
+    print_swaps(report, manifest)

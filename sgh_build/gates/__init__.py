@@ -1,7 +1,8 @@
 """The human gates: what people are asked, what they signed, and what is still open.
 
 `requests`, `standing` and `state` decide, from values alone. `keygen`, `store` and `review` fetch those
-values from ssh-keygen and the project's folder. `signing` needs a person at a terminal.
+values from ssh-keygen and the project's folder. `signing` needs a person at a terminal, and
+`importing` files what one signed in a browser.
 """
 
 from sgh_build.gates.pending import write_pending

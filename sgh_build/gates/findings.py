@@ -5,17 +5,19 @@ Findings are few and coarse, so that an upgrade leaves signatures valid. Rewordi
 
 from collections.abc import Iterator, Mapping
 
-from sgh_build.files.digests import digest_json
 from sgh_build.gates.gate import AUTHORITY, DISEASE, LAYOUT, RIGHTS, Gate
 from sgh_build.gates.licences import licence_concern
 from sgh_build.manifest.model import Source
+from sgh_build.records.history import History, head_topic
 from sgh_build.records.lock import Lock
 from sgh_build.records.provenance import Provenance
 from sgh_build.release.contents import layout_percent
+from sgh_build.rule.limits import Limit
 from sgh_build.values import counted, show
 
 _VALUES_SHOWN = 8
 """Of dozens. A provenance lists those that the rule uses first."""
+_SIDES = {"min": "at least", "max": "at most", "above": "above", "below": "below"}
 
 
 def image_findings(gate: str, final: Provenance) -> dict[str, str]:
@@ -32,29 +34,44 @@ def package_findings(gate: str, lock: Lock, gates: Mapping[str, Gate]) -> dict[s
         return {}
     # With the gates bound, none can be dropped or given fewer signers after the release.
     findings = {f"gate {it.name}": counted(it.signers, "signer") for it in gates.values()}
-    if history := lock.model_dump(mode="json", include={"history"}).get("history"):
-        findings["amendments"] = digest_json(history)
+    if history := lock.history:
+        chains = ((None, history.manifest), (lock.manifest.protocol, history.protocol))
+        findings |= {head_topic(protocol): entries[-1].sha256 for protocol, entries in chains if entries}
     return findings
 
 
 def image_evidence(final: Provenance) -> Iterator[str]:
     yield f"Candidate {final.id}, of arm {final.arm}."
-    yield from _values(final)
-    if final.relaxation:
-        made = final.relaxation.concession
-        yield (
-            f"It fails the rule: {made.limit.metric} is {show(made.value)}, which is {show(made.distance)} "
-            f"beyond the bound of {show(made.limit.value)}. Admitted because: {final.relaxation.reason}"
-        )
-    if final.swap:
-        yield f"Swapped in for {final.swap.out}, because: {final.swap.reason}"
+    if measured := _values(final, "measured"):
+        more = len(measured) - _VALUES_SHOWN
+        rest = f", and {more} more in its provenance" if more > 0 else ""
+        yield f"Measured: {', '.join(measured[:_VALUES_SHOWN])}{rest}."
     for name, screen in final.screens.items():
         yield (
             f"Screen {name}: {counted(len(screen.matches), 'finding')} against "
             f"{counted(screen.references, 'reference')}, over {screen.screened_share:.0%} of the image."
         )
+    yield from image_cautions(final)
+
+
+def image_cautions(final: Provenance) -> Iterator[str]:
+    """The evidence that no signer should miss."""
+    if declared := _values(final, "declared"):
+        yield f"Only declared, not measured: {', '.join(declared)}."
+    if final.relaxation:
+        made = final.relaxation.concession
+        yield (
+            f"It fails the author's own rule: {made.limit.metric} is {show(made.value)}, and should be "
+            f"{bound_in_words(made.limit)}. It was let in because: {final.relaxation.reason}"
+        )
+    if final.swap:
+        yield f"It replaces an earlier image, {final.swap.out}, because: {final.swap.reason}"
     if not any(screen.references for screen in final.screens.values()):
         yield "It was compared with no real field, so nothing rules out a copy."
+
+
+def bound_in_words(limit: Limit) -> str:
+    return f"{_SIDES[limit.bound]} {show(limit.value)}"
 
 
 def package_evidence(lock: Lock) -> Iterator[str]:
@@ -69,20 +86,21 @@ def package_evidence(lock: Lock) -> Iterator[str]:
             yield f"Slot {final.slot} rests on a relaxation: {final.relaxation.reason}"
         if final.swap:
             yield f"Slot {final.slot} was swapped: {final.swap.reason}"
+    yield from _history_evidence(lock.history) if lock.history else ()
     screened = min((screen.references for it in finals for screen in it.screens.values()), default=0)
     yield f"Every image was screened against at least {counted(screened, 'reference')}."
 
 
-def _values(final: Provenance) -> Iterator[str]:
-    known = [
-        (it.origin, f"{name} {show(it.value)}") for name, it in final.values.items() if it.value is not None
-    ]
-    if measured := [text for origin, text in known if origin == "measured"]:
-        more = len(measured) - _VALUES_SHOWN
-        rest = f", and {more} more in its provenance" if more > 0 else ""
-        yield f"Measured: {', '.join(measured[:_VALUES_SHOWN])}{rest}."
-    if declared := [text for origin, text in known if origin == "declared"]:
-        yield f"Only declared, not measured: {', '.join(declared)}."
+def _values(final: Provenance, origin: str) -> list[str]:
+    own = {name: it.value for name, it in final.values.items() if it.origin == origin}
+    return [f"{name} {show(value)}" for name, value in own.items() if value is not None]
+
+
+def _history_evidence(history: History) -> Iterator[str]:
+    for owner, entries in (("rule", history.manifest), ("protocol", history.protocol)):
+        yield from (f"The frozen {owner} was amended: {it.reason}" for it in entries if it.action == "amend")
+    results = [it for it in history.protocol if it.action == "result"]
+    yield from (f"Protocol, {line}." for it in results[-1:] for line in it.lines)
 
 
 def _layout_findings(final: Provenance) -> dict[str, str]:

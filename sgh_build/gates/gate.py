@@ -14,14 +14,18 @@ from sgh_build.files.yaml_text import read_yaml
 from sgh_build.manifest.model import GateBlock, Manifest
 from sgh_build.values import Model
 
+CLINICAL = "clinical-review"
 DISEASE = "disease-truth"
 LAYOUT = "manual-layout-retention"
 RIGHTS = "submission-rights"
 AUTHORITY = "package-authority"
-SIX = ("clinical-review", DISEASE, "target-scale-fidelity", LAYOUT, RIGHTS, AUTHORITY)
+SIX = (CLINICAL, DISEASE, "target-scale-fidelity", LAYOUT, RIGHTS, AUTHORITY)
 
 # A name is also a folder and a signature's namespace, on systems that ignore case too.
 NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+
+EXCEPTION = "protocol.exception"
+"""What a protocol's exceptions are filed and signed under. With its dot, no gate can have this name."""
 
 
 class Gate(Model):

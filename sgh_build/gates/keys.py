@@ -9,6 +9,7 @@ from sgh_build.errors import BadInput, Problems
 from sgh_build.gates import keygen, store
 from sgh_build.gates.gate import gates_of, namespace
 from sgh_build.gates.report import Signer
+from sgh_build.gates.returned import Answers, read_returned
 from sgh_build.gates.signers import PublicKey, parse_key
 from sgh_build.gates.statement import SIGNER_NAME
 from sgh_build.manifest.load import unknown
@@ -26,10 +27,18 @@ def add_signer(
     until: date | None = None,
 ) -> Signer:
     """Let `key` sign `gates` as `name`, through the end of the day `until` in UTC."""
-    known, signers = gates_of(manifest), store.read_signers(project)
+    known = gates_of(manifest)
     problems = Problems(unknown("gate", gate, known) for gate in gates if gate not in known)
     if not gates:
         problems.append(f"Say which gates this key may sign: {', '.join(known)}.")
+    problems.raise_any()
+    return list_key(project, name=name, key=key, gates=[it for it in known if it in gates], until=until)
+
+
+def list_key(
+    project: Project, *, name: str, key: PublicKey, gates: Sequence[str], until: date | None
+) -> Signer:
+    signers, problems = store.read_signers(project), Problems()
     if not re.fullmatch(SIGNER_NAME, name):
         problems.append(
             f"{name!r} cannot be a signer's name. Use an e-mail address, or a word without spaces."
@@ -39,7 +48,7 @@ def add_signer(
     if owners := sorted({it.names for it in signers.listed if it.key == key and it.names != name}):
         problems.append(f"The key {key.fingerprint} is that of {owners[0]}. Each person needs their own.")
     problems.raise_any()
-    options = f'namespaces="{",".join(namespace(gate) for gate in known if gate in gates)}"'
+    options = f'namespaces="{",".join(map(namespace, gates))}"'
     if until:
         options += f',valid-before="{until.isoformat().replace("-", "")}235959Z"'
     store.append_line(project, store.ALLOWED, f"{name} {options} {key}")
@@ -62,6 +71,12 @@ def revoke(project: Project, who: str) -> list[Signer]:
 
 
 def read_public_key(path: Path) -> PublicKey:
+    """From a `.pub` file, or from the answers that a review page signed."""
+    if path.suffix.lower() == ".json":
+        answers = read_returned(path)
+        if not isinstance(answers, Answers) or answers.public_key is None:
+            raise BadInput(f"{path}: it holds no key. Name the file whose name begins with signed-answers.")
+        return parse_key(answers.public_key)
     text = store.read_text(path)
     if "PRIVATE KEY" in text:
         raise BadInput(f"{path}: this is a private key, which only its owner may hold. Name the .pub file.")

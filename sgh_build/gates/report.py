@@ -51,6 +51,7 @@ class GateState(Model):
     items: list[ItemState] = Field(description="Empty while there is no current build to sign for.")
     obstacles: list[str] = Field(description="What the author must mend before it can be signed.")
     may_sign: list[Signer] = Field(description="Those whose keys are listed for it, and still valid.")
+    evidence: list[str] = Field(description="The results of blind tests, for the clinical gate.")
 
     @property
     def approvers(self) -> list[Signer]:

@@ -1,9 +1,12 @@
 """The questions that a build puts to people."""
 
+from collections.abc import Sequence
+
 from pydantic import Field
 
+from sgh_build.gates.blind import BlindScore, final_evidence, gate_evidence
 from sgh_build.gates.findings import image_evidence, image_findings, package_evidence, package_findings
-from sgh_build.gates.gate import RIGHTS, Gate, gates_of
+from sgh_build.gates.gate import CLINICAL, RIGHTS, Gate, gates_of
 from sgh_build.gates.licences import without_source
 from sgh_build.gates.statement import PIXELS, Asked, Claim, Digest, Subject
 from sgh_build.manifest.model import Manifest
@@ -23,14 +26,18 @@ class Request(Model):
     evidence: list[str] = Field(description="Shown to the signer, but not bound.")
 
 
-def requests_of(lock: Lock) -> list[Request]:
+def requests_of(lock: Lock, blind: Sequence[BlindScore] = ()) -> list[Request]:
     """In the order of signing, and by slot. A build that fails its checks has no package to ask about."""
     gates = gates_of(lock.manifest)
     files = shipment_of(contents_of(lock)).digests if lock.finals and not lock.faults else {}
     requests = []
     for gate in gates.values():
         if gate.signed_for == "image":
-            requests += [_image_request(gate, lock, final) for final in lock.finals]
+            scores = blind if gate.name == CLINICAL else ()
+            overall = blind_evidence(gate, lock, blind)
+            for final in lock.finals:
+                more = [*final_evidence(scores, final.image.pixel_sha256), *overall]
+                requests.append(_image_request(gate, lock, final, more))
         elif files:
             claim = _claim(gate, lock.manifest, files, None, package_findings(gate.name, lock, gates))
             requests.append(Request(gate=gate, slot=None, claim=claim, evidence=list(package_evidence(lock))))
@@ -45,10 +52,16 @@ def obstacles(gate: Gate, manifest: Manifest, lock: Lock | None) -> list[str]:
     return found
 
 
-def _image_request(gate: Gate, lock: Lock, final: Provenance) -> Request:
+def blind_evidence(gate: Gate, lock: Lock | None, blind: Sequence[BlindScore]) -> list[str]:
+    """The results of blind tests. They inform the clinical gate, and decide nothing."""
+    finals = lock.finals if lock and gate.name == CLINICAL else []
+    return list(gate_evidence(blind, [final.image.pixel_sha256 for final in finals]))
+
+
+def _image_request(gate: Gate, lock: Lock, final: Provenance, more_evidence: list[str]) -> Request:
     pixels, findings = {PIXELS: final.image.pixel_sha256}, image_findings(gate.name, final)
     claim = _claim(gate, lock.manifest, pixels, final.label, findings)
-    return Request(gate=gate, slot=final.slot, claim=claim, evidence=list(image_evidence(final)))
+    return Request(gate=gate, slot=final.slot, claim=claim, evidence=[*image_evidence(final), *more_evidence])
 
 
 def _claim(

@@ -11,7 +11,9 @@ from sgh_build.files.digests import digest_bytes
 from sgh_build.files.names import children
 from sgh_build.files.reading import read_bytes
 from sgh_build.gates import store
+from sgh_build.gates.blind_files import read_scores
 from sgh_build.gates.checking import check_statement
+from sgh_build.gates.gate import EXCEPTION
 from sgh_build.gates.report import Fault, GateReport
 from sgh_build.gates.signers import Signers
 from sgh_build.gates.standing import Checked
@@ -43,12 +45,15 @@ def review_gates(
 def read_ledger(project: Project, name: str, auditors_list: Path | None, time: datetime | None) -> Ledger:
     signers = store.read_signers(project, auditors_list)
     with ThreadPoolExecutor() as pool:
-        read = list(pool.map(lambda it: _read(project, it, signers, time), store.statement_folders(project)))
+        read = list(
+            pool.map(lambda it: read_statement(project, it, signers, time), store.statement_folders(project))
+        )
     faults = [result for _, result in read if isinstance(result, Fault)]
     # A folder that was copied holds the same statement, which counts once.
     by_digest = {result.digest: result for _, result in read if isinstance(result, Checked)}
-    own = [it for it in by_digest.values() if _project_of(it) == name]
-    foreign = [it for it in by_digest.values() if _project_of(it) != name]
+    # An exception is signed for a protocol and answers no gate, but the release lists it like the others.
+    own = [it for it in by_digest.values() if _project_of(it) == name or _is_exception(it)]
+    foreign = [it for it in by_digest.values() if _project_of(it) != name and not _is_exception(it)]
     neighbours = _projects_in(project.folder) if foreign else set()
     faults += [
         Fault(path=it.path, problem=f"it was signed for the project '{_project_of(it)}', not for '{name}'.")
@@ -56,10 +61,12 @@ def read_ledger(project: Project, name: str, auditors_list: Path | None, time: d
         if _project_of(it) not in neighbours
     ]
     present = frozenset(digest for digest, _ in read)
-    return Ledger(signers, "auditor" if auditors_list else "author", own, faults, present)
+    return Ledger(
+        signers, "auditor" if auditors_list else "author", own, faults, present, read_scores(project, name)
+    )
 
 
-def _read(
+def read_statement(
     project: Project, folder: Path, signers: Signers, time: datetime | None
 ) -> tuple[str, Checked | Fault]:
     name, wanted = folder.relative_to(project.folder).as_posix(), [store.STATEMENT, store.SIGNATURE]
@@ -73,6 +80,10 @@ def _read(
     return digest_bytes(data), check_statement(
         data, signature, gate=gate, path=path, signers=signers, time=time
     )
+
+
+def _is_exception(checked: Checked) -> bool:
+    return checked.statement.predicate.asked.gate == EXCEPTION
 
 
 def _project_of(checked: Checked) -> str:

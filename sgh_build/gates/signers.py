@@ -6,6 +6,7 @@ Whether a key is allowed is ssh-keygen's verdict. It gives few reasons, so those
 import base64
 import hashlib
 import re
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -32,6 +33,13 @@ class PublicKey:
     def fingerprint(self) -> str:
         """As `ssh-keygen -l` prints it."""
         return "SHA256:" + base64.b64encode(hashlib.sha256(self.blob).digest()).decode().rstrip("=")
+
+    @property
+    def check_number(self) -> str:
+        """106 bits of the fingerprint as digits, which can be read out by phone. The review page shows it."""
+        return " ".join(
+            f"{it % 10_000:04}" for it in struct.unpack(">8I", hashlib.sha256(self.blob).digest())
+        )
 
     def __str__(self) -> str:
         return f"{self.kind} {base64.b64encode(self.blob).decode()}"

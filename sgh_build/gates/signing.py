@@ -70,12 +70,17 @@ def open_sitting(project: Project, lock: Lock, gate: str, key: Path, slots: Sequ
     if gate not in gates:
         raise BadInput(unknown("gate", gate, gates))
     ledger = read_ledger(project, lock.manifest.name, None, now)
-    signer = _identify(project, ledger.signers, gate, key, now)
+    how = f"sgh-build gates add-signer {project.manifest} --name NAME --key KEY.pub --gate {gate}"
+    signer = identify(ledger.signers, gate, key, now, how_to_list=how)
     report = judge(lock.manifest, lock, ledger, now)
-    waiting = _before_release(report, ledger) if gate == AUTHORITY else []
+    waiting = before_release(report, ledger) if gate == AUTHORITY else []
     if mend := obstacles(gates[gate], lock.manifest, lock) or waiting:
         raise CheckFailed(f"{gate} cannot be signed yet.", *mend)
-    own = [it for it in standings(requests_of(lock), ledger.statements) if it.request.gate.name == gate]
+    own = [
+        it
+        for it in standings(requests_of(lock, ledger.blind), ledger.statements)
+        if it.request.gate.name == gate
+    ]
     asked = _chosen(own, slots) if slots else _unanswered(own, ledger.signers.person(signer.fingerprint))
     _check_pixels(project, lock, [it.request for it in asked])
     return Sitting(project, lock, gates[gate], key, signer, asked, ledger, report)
@@ -92,14 +97,19 @@ def sign(sitting: Sitting, replies: Sequence[Reply]) -> list[Path]:
     _check_pixels(sitting.project, sitting.lock, [reply.request for reply in replies])
     now = datetime.now(UTC)
     drafts = [draft(reply, signer=name, time=now, earlier=sitting.ledger.statements) for reply in replies]
-    signed = list(zip(drafts, keygen.sign(drafts, gate, sitting.key), strict=True))
+    return file_signed(sitting.project, gate, drafts, sitting.key, sitting.ledger.signers, now)
+
+
+def file_signed(
+    project: Project, gate: str, drafts: Sequence[bytes], key: Path, signers: Signers, now: datetime
+) -> list[Path]:
+    """Sign what a person has just confirmed, and file it only if every signature counts."""
+    signed = list(zip(drafts, keygen.sign(drafts, gate, key), strict=True))
     for data, signature in signed:
-        result = check_statement(
-            data, signature, gate=gate, path="", signers=sitting.ledger.signers, time=now
-        )
+        result = check_statement(data, signature, gate=gate, path="", signers=signers, time=now)
         if refusal := result if isinstance(result, Fault) else result.doubt:
-            raise CheckFailed(f"{sitting.key}: nothing was recorded, because {refusal.problem}")
-    return [store.add_statement(sitting.project, gate, data, signature) for data, signature in signed]
+            raise CheckFailed(f"{key}: nothing was recorded, because {refusal.problem}")
+    return [store.add_statement(project, gate, data, signature) for data, signature in signed]
 
 
 def _check_pixels(project: Project, lock: Lock, requests: Sequence[Request]) -> None:
@@ -114,7 +124,7 @@ def _check_pixels(project: Project, lock: Lock, requests: Sequence[Request]) -> 
         raise CheckFailed(*changed)
 
 
-def _identify(project: Project, signers: Signers, gate: str, key: Path, now: datetime) -> Signer:
+def identify(signers: Signers, gate: str, key: Path, now: datetime, *, how_to_list: str) -> Signer:
     fingerprint = keygen.fingerprint_of(key)
     names = [
         name for it in signers.listed if it.key.fingerprint == fingerprint for name in it.names.split(",")
@@ -126,13 +136,11 @@ def _identify(project: Project, signers: Signers, gate: str, key: Path, now: dat
         if doubt is None:
             return Signer(name=name, fingerprint=fingerprint)
     why = next((it.problem for it in doubts.values() if it), f"the key {fingerprint} is not listed by name")
-    raise BadInput(
-        f"{key}: {why}. The project's author can list a key with: "
-        f"sgh-build gates add-signer {project.manifest} --name NAME --key KEY.pub --gate {gate}"
-    )
+    raise BadInput(f"{key}: {why}. The project's author can list a key with: {how_to_list}")
 
 
-def _before_release(report: GateReport, ledger: Ledger) -> list[str]:
+def before_release(report: GateReport, ledger: Ledger) -> list[str]:
+    """What `package-authority` still waits for."""
     unsigned = [line for state in report.gates if state.gate.name != AUTHORITY for line in state.refusals]
     return [*unsigned, *map(str, (*ledger.faults, *deletions(ledger)))]
 

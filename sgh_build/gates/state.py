@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from sgh_build.gates.blind import BlindScore
 from sgh_build.gates.gate import AUTHORITY, Gate, gates_of
 from sgh_build.gates.report import Fault, GateReport, GateState, Signer, State
-from sgh_build.gates.requests import Request, obstacles, requests_of
+from sgh_build.gates.requests import Request, blind_evidence, obstacles, requests_of
 from sgh_build.gates.signers import Signers
 from sgh_build.gates.standing import Checked, Standing
 from sgh_build.manifest.model import Manifest
@@ -29,6 +30,7 @@ class Ledger:
     """Statements that are damaged, moved or by unlisted keys."""
     present: frozenset[str]
     """The digest of every statement's file, sound or not."""
+    blind: Sequence[BlindScore] = ()
 
 
 def standings(requests: Sequence[Request], statements: Sequence[Checked]) -> list[Standing]:
@@ -45,7 +47,13 @@ def standings(requests: Sequence[Request], statements: Sequence[Checked]) -> lis
 def judge(manifest: Manifest, lock: Lock | None, ledger: Ledger, now: datetime) -> GateReport:
     found = standings(requests_of(lock) if lock else [], ledger.statements)
     gates = [
-        _gate_state(gate, found, obstacles(gate, manifest, lock), _may_sign(gate, ledger.signers, now))
+        _gate_state(
+            gate,
+            found,
+            obstacles(gate, manifest, lock),
+            _may_sign(gate, ledger.signers, now),
+            blind_evidence(gate, lock, ledger.blind),
+        )
         for gate in gates_of(manifest).values()
     ]
     relied_on = {it.digest for standing in found if not standing.is_signed for it in standing.relevant}
@@ -68,13 +76,17 @@ def judge(manifest: Manifest, lock: Lock | None, ledger: Ledger, now: datetime) 
     )
 
 
-def _gate_state(gate: Gate, found: Sequence[Standing], mend: list[str], may_sign: list[Signer]) -> GateState:
+def _gate_state(
+    gate: Gate, found: Sequence[Standing], mend: list[str], may_sign: list[Signer], evidence: list[str]
+) -> GateState:
     items = [standing.item for standing in found if standing.request.gate.name == gate.name]
     states: list[State] = [item.state for item in items]
     if mend or not items:
         states.append("open")
     state = min(states, key=_WORST_FIRST.index)
-    return GateState(gate=gate, state=state, items=items, obstacles=mend, may_sign=may_sign)
+    return GateState(
+        gate=gate, state=state, items=items, obstacles=mend, may_sign=may_sign, evidence=evidence
+    )
 
 
 def _may_sign(gate: Gate, signers: Signers, now: datetime) -> list[Signer]:

@@ -2,6 +2,7 @@
 
     allowed_signers, revoked_keys
     signed/GATE/ID/statement.json, statement.json.sig
+    blind/TEST.READER.json
 
 A statement and its signature arrive together, by the rename of their folder, and are never changed.
 """
@@ -72,6 +73,14 @@ def add_statement(project: Project, gate: str, statement: bytes, signature: byte
     finally:
         shutil.rmtree(staged, ignore_errors=True)
     return folder
+
+
+def write_private(project: Project, name: str, data: bytes) -> Path:
+    """A file in `private/`, which git is told to pass over."""
+    if not (ignore := project.private / ".gitignore").exists():
+        write_atomic(ignore, b"*\n")
+    write_atomic(project.private / name, data)
+    return project.private / name
 
 
 def keep_line_ends(project: Project) -> None:

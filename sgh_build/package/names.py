@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from sgh_build.files.atomic import write_atomic
+from sgh_build.gates.store import write_private
 from sgh_build.project import Project
 from sgh_build.records.lock import Lock
 from sgh_build.records.storage import record_bytes
@@ -39,8 +39,5 @@ def write_name_map(project: Project, lock: Lock, package_sha256: str) -> Path:
         )
         for name, it in finals_by_name(lock).items()
     }
-    if not (ignore := project.private / ".gitignore").exists():
-        write_atomic(ignore, b"*\n")
-    path = project.private / f"{project.manifest.stem}.{package_sha256[:12]}.json"
-    write_atomic(path, record_bytes(NameMap(package_sha256=package_sha256, names=names)))
-    return path
+    record = record_bytes(NameMap(package_sha256=package_sha256, names=names))
+    return write_private(project, f"{project.manifest.stem}.{package_sha256[:12]}.json", record)

@@ -1,0 +1,72 @@
+"""`review`."""
+
+from pathlib import Path
+
+import click
+
+from sgh_build.cli.common import command_line, json_option, manifest_argument, print_json, say, with_options
+from sgh_build.options import Options
+
+
+@click.command()
+@manifest_argument
+@click.option(
+    "--output",
+    "-o",
+    required=True,
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The folder to write.",
+)
+@click.option("--gate", "gates", multiple=True, help="Ask only this gate's question. Repeat it.")
+@click.option("--blind", is_flag=True, help="Write a test that mixes finals with real crops instead.")
+@json_option
+@with_options
+def review(
+    manifest: Path, output: Path, gates: tuple[str, ...], blind: bool, as_json: bool, options: Options
+) -> None:
+    """Write a folder that a signer opens in a browser, offline, to look, answer and sign.
+
+    The folder holds real patients' fields. The signer sends back one file, for `gates import`.
+    """
+    if blind and gates:
+        raise click.UsageError("A blind test asks no gate's question. Leave out --gate.")
+    if blind:
+        _blind(manifest, output, as_json, options)
+    else:
+        _page(manifest, output, gates, as_json, options)
+    if not as_json:
+        importing = command_line("gates", "import", manifest, "FILE")
+        say(f"Zip the folder and send it. When a file comes back: {importing}")
+
+
+def _page(manifest: Path, output: Path, gates: tuple[str, ...], as_json: bool, options: Options) -> None:
+    from sgh_build.review.writing import write_review
+    from sgh_build.values import counted
+
+    written = write_review(manifest, output, options, gates=gates)
+    if as_json:
+        print_json(written)
+        return
+    questions = counted(written.open_questions, "open question")
+    say(f"Wrote {written.page}: {counted(written.images, 'image')}, {questions}.")
+    for gate, (first, *others) in written.not_ready.items():
+        say(
+            f"{gate} cannot be signed on this page: {first}"
+            + (f" (And {len(others)} more.)" if others else "")
+        )
+    say(written.warning, "bold")
+
+
+def _blind(manifest: Path, output: Path, as_json: bool, options: Options) -> None:
+    from sgh_build.review.blind import write_blind_test
+
+    test = write_blind_test(manifest, output, options)
+    if as_json:
+        print_json(test)
+        return
+    size = f"{test.width}×{test.height} pixels"
+    say(f"Wrote {test.page}: {test.synthetic} synthetic and {test.real} real crops of {size}.")
+    say(f"The answers are in {test.key}. Keep that file, and do not send it.")
+    say("The reader must take this test before they see the review page.")
+    say(test.warning, "bold")

@@ -1,0 +1,137 @@
+"""`review --blind`: crops of finals and of real fields, in a folder that cannot tell which is which.
+
+Both kinds are cut to one size by one procedure, shuffled with the system's randomness, named by their
+place, and stored uncompressed so that every file has the same length.
+"""
+
+import io
+import random
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import PIL.Image
+
+from sgh_build.errors import BadInput
+from sgh_build.gates.blind import BlindKey, Truth
+from sgh_build.gates.blind_files import save_key
+from sgh_build.instruments.tone import PALE_LEVEL
+from sgh_build.options import Options
+from sgh_build.parts.interfaces import Rgb
+from sgh_build.review.folder import PAGE, PATIENTS, new_folder
+from sgh_build.review.html import BLIND_SCRIPTS, page_html
+from sgh_build.review.sources import Sources, open_sources
+from sgh_build.values import Model
+
+CROP_PX = 1024
+_PLACES_TRIED = 3
+"""The one with the most tissue is taken, since nobody can judge empty glass."""
+
+_CHANCE = random.SystemRandom()
+
+
+class BlindPage(Model):
+    """All that the blind page is told."""
+
+    test: str
+    um_per_px: float
+    categories: list[str]
+    pictures: list[str]
+
+
+class BlindTest(Model):
+    """What `review --blind --json` prints."""
+
+    page: str
+    key: str
+    synthetic: int
+    real: int
+    width: int
+    height: int
+    warning: str = PATIENTS
+
+
+@dataclass(frozen=True)
+class _Crop:
+    truth: Truth
+    rgb: Rgb
+
+
+def write_blind_test(manifest: Path | str, output: Path | str, options: Options | None = None) -> BlindTest:
+    """Write a folder that asks "real or synthetic, and which category?", and its key into `private/`.
+
+    Each final gives one crop, and so does one held-out field of its category, as far as they go.
+    """
+    with open_sources(Path(manifest), options or Options()) as sources:
+        project, stated = sources.study.project, sources.lock.manifest
+        fields = dict(_real_fields(sources))
+        sizes = [(stated.canvas.height, stated.canvas.width), *(sources.real(it).shape[:2] for it in fields)]
+        height, width = (min(CROP_PX, *sides) for sides in zip(*sizes, strict=True))
+        with new_folder(project, Path(output)) as folder:
+            # All are cut before any is written, so that the files' times say nothing of their sources.
+            crops = list(_crops(sources, fields, width, height))
+            _CHANCE.shuffle(crops)
+            page = BlindPage(
+                test=secrets.token_hex(8),
+                um_per_px=stated.canvas.um_per_px,
+                categories=[category.label for category in stated.categories.values()],
+                pictures=[
+                    folder.add(f"images/{number:04}.png", _plain_png(crop.rgb))
+                    for number, crop in enumerate(crops, start=1)
+                ],
+            )
+            folder.add(PAGE, page_html("Real or synthetic?", page, BLIND_SCRIPTS))
+            key = BlindKey(
+                test=page.test,
+                project=stated.name,
+                categories=list(stated.categories),
+                truths=[crop.truth for crop in crops],
+            )
+            key_file = save_key(project, key)
+    return BlindTest(
+        page=str(Path(output, PAGE)),
+        key=str(key_file),
+        synthetic=len(crops) - len(fields),
+        real=len(fields),
+        width=width,
+        height=height,
+    )
+
+
+def _real_fields(sources: Sources) -> Iterator[tuple[str, str]]:
+    """Ids with their categories. No field is used twice, since two crops that overlap would stand out."""
+    categories = sources.lock.manifest.categories
+    if lacking := [name for name in categories if not sources.heldout(name)]:
+        raise BadInput(
+            f"A blind test needs real fields of every category, and no held-out reference with a file is of "
+            f"{', '.join(lacking)}. Add some to the references, and build again."
+        )
+    for name, category in categories.items():
+        heldout = sources.heldout(name)
+        yield from ((it, name) for it in _CHANCE.sample(heldout, min(category.count, len(heldout))))
+
+
+def _crops(sources: Sources, fields: dict[str, str], width: int, height: int) -> Iterator[_Crop]:
+    for final in sources.lock.finals:
+        truth = Truth(origin="synthetic", category=final.category, source=final.image.pixel_sha256)
+        yield _Crop(truth, _cut(sources.final(final), width, height))
+    for name, category in fields.items():
+        yield _Crop(
+            Truth(origin="real", category=category, source=name), _cut(sources.real(name), width, height)
+        )
+
+
+def _cut(rgb: Rgb, width: int, height: int) -> Rgb:
+    def anywhere() -> Rgb:
+        y, x = _CHANCE.randint(0, rgb.shape[0] - height), _CHANCE.randint(0, rgb.shape[1] - width)
+        return rgb[y : y + height, x : x + width]
+
+    tried = (anywhere() for _ in range(_PLACES_TRIED))
+    return max(tried, key=lambda crop: int((crop.min(axis=2) < PALE_LEVEL).sum())).copy()
+
+
+def _plain_png(rgb: Rgb) -> bytes:
+    buffer = io.BytesIO()
+    PIL.Image.fromarray(rgb).save(buffer, "PNG", compress_level=0)
+    return buffer.getvalue()

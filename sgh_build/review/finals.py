@@ -1,0 +1,121 @@
+"""One final as the page shows it, with the pictures that go beside it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sgh_build import catalog
+from sgh_build.files.images import encode_png
+from sgh_build.files.tables import Table
+from sgh_build.gates.findings import image_cautions, image_evidence
+from sgh_build.parts.declaration import ScreenPart
+from sgh_build.parts.interfaces import Rgb, Tissue
+from sgh_build.records.provenance import Provenance
+from sgh_build.records.results import MatchRecord, ScreenRecord
+from sgh_build.report.pictures import fitted, side_by_side
+from sgh_build.review.folder import Folder
+from sgh_build.review.model import Companion, Final, Likeness, Overlay, Screen
+from sgh_build.review.sources import Sources
+from sgh_build.review.values import values_of
+from sgh_build.values import counted
+
+# Each real field can be as large as a final, and the folder has to be sent.
+HELDOUT_SHOWN = 3
+DONORS_SHOWN = 3
+LIKENESSES_SHOWN = 3
+
+_THUMBNAIL_PX = 192
+
+_DRAWING_COLOURS = {
+    Tissue.BACKGROUND: (235, 235, 235),
+    Tissue.LUMEN: (255, 255, 255),
+    Tissue.EPITHELIUM: (230, 159, 0),
+    Tissue.STROMA: (204, 121, 167),
+    Tissue.VACUOLE: (86, 180, 233),
+    Tissue.EPITHELIAL_NUCLEUS: (110, 60, 0),
+    Tissue.STROMAL_NUCLEUS: (70, 20, 80),
+}
+
+
+@dataclass
+class Gallery:
+    """Writes the pictures of finals into a folder. Each real field is encoded once."""
+
+    sources: Sources
+    folder: Folder
+    heldout: Table
+    _real: dict[str, str] = field(default_factory=dict)
+
+    def show(self, final: Provenance) -> Final:
+        sources, rgb = self.sources, self.sources.final(final)
+        limits = sources.lock.selection.limits_of(final.category)
+        original = sources.built(final.overlays[0].original) if final.overlays else None
+        return Final(
+            slot=final.slot,
+            label=final.label,
+            picture=self.folder.add_picture(sources.built(final.image.file)),
+            thumbnail=self._add(fitted(rgb, _THUMBNAIL_PX)),
+            original=self.folder.add_picture(original) if original else None,
+            overlays=[Overlay(name=it.name, marks=it.marks) for it in final.overlays],
+            companions=list(self._companions(final)),
+            cautions=list(image_cautions(final)),
+            screens=[self._screen(name, record, rgb) for name, record in final.screens.items()],
+            values=list(values_of(final, sources.study.origins.metrics, limits, self.heldout)),
+            record=list(image_evidence(final)),
+        )
+
+    def _companions(self, final: Provenance) -> Iterator[Companion]:
+        heldout = self.sources.heldout(final.category)[:HELDOUT_SHOWN]
+        for number, name in enumerate(heldout, start=1):
+            yield self._field(name, f"Real field {number} of {len(heldout)}, same category")
+        traced = final.screens["layout"].matches if "layout" in final.screens else []
+        for name in dict.fromkeys(match.reference for match in traced):
+            yield self._field(name, f"Real field that its layout traces to: {name}")
+        donors = [name for name in final.donors if name in self.sources.shelf.references]
+        for number, name in enumerate(donors[:DONORS_SHOWN], start=1):
+            yield self._field(name, f"Real field that guided it, {number} of {len(donors)}: {name}")
+        labels = self.sources.label_map(final)
+        if labels is not None and labels.shape == (final.image.height, final.image.width):
+            colours = np.array([_DRAWING_COLOURS[tissue] for tissue in Tissue], np.uint8)
+            drawing = self._add(colours.take(labels, axis=0, mode="clip"))
+            yield Companion(
+                title="Its drawing: epithelium orange, stroma pink", picture=drawing, is_aligned=True
+            )
+
+    def _field(self, reference: str, title: str) -> Companion:
+        if reference not in self._real:
+            self._real[reference] = self._add(self.sources.real(reference))
+        return Companion(title=title, picture=self._real[reference])
+
+    def _screen(self, name: str, record: ScreenRecord, rgb: Rgb) -> Screen:
+        part = next((it for it in catalog.parts(ScreenPart) if it.name == name), None)
+        found = sorted(record.matches, key=lambda match: (not match.fails, -match.score))
+        closest = [*((it, _verdict(it)) for it in found), *((it, "Not a match") for it in record.nearest)]
+        return Screen(
+            name=name,
+            purpose=part.summary if part else "",
+            summary=f"{counted(len(found), 'match', 'matches')} among "
+            f"{counted(record.references, 'real field')}, over {record.screened_share:.0%} of the image.",
+            covers=part.covers if part else "",
+            cannot_show=part.cannot_show if part else "",
+            likenesses=[self._likeness(match, verdict, rgb) for match, verdict in closest[:LIKENESSES_SHOWN]],
+        )
+
+    def _likeness(self, match: MatchRecord, verdict: str, rgb: Rgb) -> Likeness:
+        real = self.sources.real(match.reference)
+        return Likeness(
+            reference=match.reference,
+            score=match.score,
+            verdict=verdict,
+            fails=match.fails,
+            box=match.candidate_box,
+            picture=self._add(side_by_side(rgb, match.candidate_box, real, match.reference_box, match.turn)),
+        )
+
+    def _add(self, rgb: Rgb) -> str:
+        return self.folder.add_picture(encode_png(rgb, None))
+
+
+def _verdict(match: MatchRecord) -> str:
+    return "Copied pixels" if match.is_copy else "Too close" if match.fails else "Alike, but not copied"

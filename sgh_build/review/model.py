@@ -1,0 +1,111 @@
+"""All that the review page is told. Pictures are named by their path in the page's folder."""
+
+from pydantic import Field
+
+from sgh_build.gates.gate import Gate
+from sgh_build.gates.report import ItemState, Signer
+from sgh_build.gates.statement import Statement
+from sgh_build.records.results import Box
+from sgh_build.values import Model, Number, Sha256
+
+
+class PageGate(Gate):
+    namespace: str
+    is_last: bool = Field(description="Whether its statement follows every other.")
+    may_sign: list[Signer]
+    waits_for: list[str] = Field(description="Why it cannot be signed on this page. Empty if it can.")
+
+
+class Question(Model):
+    """One gate for one image, or for the package."""
+
+    id: Sha256 = Field(description="The claim's digest. Answers are kept under it, and so outlive a swap.")
+    gate: str
+    standing: ItemState
+    statement: Statement = Field(description="As `sign` drafts it, but for the answer, signer and time.")
+    evidence: list[str]
+
+
+class Companion(Model):
+    """A picture to put beside a final, at the canvas's scale."""
+
+    title: str
+    picture: str
+    is_aligned: bool = Field(
+        False, description="Whether its places are the final's, so that both pan as one."
+    )
+
+
+class Overlay(Model):
+    name: str
+    marks: list[Box]
+
+
+class Likeness(Model):
+    """A place in a final, and the real place that a screen found closest to it."""
+
+    reference: str
+    score: float
+    verdict: str
+    fails: bool
+    box: Box
+    picture: str
+
+
+class Screen(Model):
+    name: str
+    purpose: str
+    summary: str
+    covers: str
+    cannot_show: str
+    likenesses: list[Likeness]
+
+
+class Bound(Model):
+    words: str
+    value: Number
+
+
+class Value(Model):
+    """One metric of a final, among those of the held-out fields of its category."""
+
+    title: str
+    definition: str
+    value: Number | None
+    shown: str
+    is_declared: bool
+    real: list[Number]
+    bounds: list[Bound]
+    verdict: str
+    is_outside: bool
+
+
+class Final(Model):
+    slot: int
+    label: str
+    picture: str
+    thumbnail: str
+    original: str | None = Field(description="The picture without overlays, if it has any.")
+    overlays: list[Overlay]
+    companions: list[Companion]
+    cautions: list[str]
+    screens: list[Screen]
+    values: list[Value]
+    record: list[str]
+
+
+class Package(Model):
+    images: dict[str, int] = Field(description="The slot behind each name.")
+    texts: dict[str, str]
+    record: list[str] = Field(description="Who signed what, and every rejection.")
+
+
+class Page(Model):
+    project: str
+    um_per_px: float
+    faults: list[str]
+    gates: list[PageGate]
+    questions: list[Question]
+    finals: list[Final]
+    package: Package | None
+    on_record: list[Sha256] = Field(description="The digest of every statement that the project holds.")

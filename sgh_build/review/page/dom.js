@@ -1,0 +1,120 @@
+// Building the page. Text only ever becomes text nodes, so nothing in it is read as markup.
+
+const page = JSON.parse(document.getElementById("data").textContent);
+
+/** Attributes named `on…` are listeners. Attributes and children that are false or null are left out. */
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+  }
+  return put(element, children);
+}
+
+function put(element, ...children) {
+  element.replaceChildren(...children.flat(Infinity).filter(Boolean));
+  return element;
+}
+
+function html(tag, attributes = {}, ...children) {
+  return fill(document.createElement(tag), attributes, children);
+}
+
+function svg(tag, attributes = {}, ...children) {
+  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+function bullets(lines) {
+  return (
+    lines.length > 0 &&
+    html(
+      "ul",
+      {},
+      lines.map((line) => html("li", {}, line)),
+    )
+  );
+}
+
+function notice(tone, ...children) {
+  return html("div", { class: `notice ${tone}` }, children);
+}
+
+function folded(summary, ...children) {
+  return html("details", {}, html("summary", {}, summary), children);
+}
+
+function field(label, attributes) {
+  return html(
+    "label",
+    { class: "field" },
+    html("span", {}, label),
+    html("input", { required: true, ...attributes }),
+  );
+}
+
+function submitButton(label) {
+  return html("button", { class: "primary" }, label);
+}
+
+/** `act` gets the form's values. An error that it throws is shown in the form. */
+function form(act, ...children) {
+  const problem = html("p", { class: "problem", role: "alert" });
+  const controls = html("fieldset", {}, children);
+  async function onsubmit(event) {
+    event.preventDefault();
+    const values = new FormData(event.target);
+    const focused = document.activeElement;
+    put(problem);
+    controls.disabled = true;
+    try {
+      await act(values);
+    } catch (error) {
+      put(problem, error.message);
+    }
+    controls.disabled = false;
+    focused.focus();
+  }
+  return html("form", { onsubmit }, controls, problem);
+}
+
+/** Names are those that a list of SSH signers can hold. */
+function nameField(value) {
+  return field("Your e-mail address, or the name that you agreed with the author", {
+    name: "name",
+    value,
+    pattern: "[^\\s\\x00-\\x1f\\x7f,\"'\\\\*?!#]+",
+    maxlength: 200,
+    title: "One word without spaces, commas or quotation marks, such as an e-mail address.",
+    autocapitalize: "none",
+    spellcheck: "false",
+  });
+}
+
+function counted(count, singular) {
+  return `${count} ${singular}${count === 1 ? "" : "s"}`;
+}
+
+function asJson(value) {
+  return `${JSON.stringify(value, null, 2)}\n`;
+}
+
+/** Saves a value among the browser's downloads, and returns the file's name. */
+function download(words, value) {
+  const name = `${words.replace(/[^\p{L}\p{N}]+/gu, "-").slice(0, 100)}.json`;
+  const href = URL.createObjectURL(new Blob([asJson(value)], { type: "application/json" }));
+  html("a", { href, download: name }).click();
+  return name;
+}
+
+function showTrouble(words) {
+  put(document.getElementById("trouble"), words).hidden = false;
+}
+
+/** Starts a screen reader and the Tab key at the top of what has just been shown. */
+function showMain(content) {
+  put(document.getElementById("main"), content);
+  window.scrollTo(0, 0);
+  const heading = content.querySelector("h1");
+  heading.tabIndex = -1;
+  heading.focus({ preventScroll: true });
+}

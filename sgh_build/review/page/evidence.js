@@ -1,0 +1,101 @@
+// What is known about a final: its values, and the real places that come closest to it.
+
+function valueRow(value) {
+  const bounds = value.bounds.map(({ words }) => words).join(" and ");
+  return html(
+    "div",
+    { class: `value ${value.is_outside ? "outside" : ""}` },
+    html(
+      "div",
+      {},
+      html("b", {}, `${value.title}: ${value.shown}`),
+      value.is_declared && html("span", { class: "tag caution" }, "only declared"),
+      html("p", { class: "quiet" }, value.definition),
+    ),
+    html(
+      "div",
+      {},
+      valuePlot(value),
+      html("p", { class: "quiet verdict" }, value.verdict, bounds && ` The rule asks for ${bounds}.`),
+    ),
+  );
+}
+
+function likenessFigure(likeness, stage) {
+  const [, , width, height] = likeness.box.map((pixels) => Math.round(pixels * page.um_per_px));
+  return html(
+    "div",
+    { class: "likeness" },
+    html(
+      "figure",
+      {},
+      html("img", { src: likeness.picture, alt: "The synthetic place, then the real one" }),
+      html("figcaption", {}, html("span", {}, "Synthetic"), html("span", {}, `Real: ${likeness.reference}`)),
+    ),
+    html(
+      "p",
+      { class: "quiet" },
+      html("span", { class: `tag ${likeness.fails ? "bad" : ""}` }, likeness.verdict),
+      ` Score ${Number(likeness.score.toPrecision(3))}, ${width} × ${height} µm. `,
+      html(
+        "button",
+        { type: "button", class: "link", onclick: () => stage.showBox(likeness.box) },
+        "Show in the image",
+      ),
+    ),
+  );
+}
+
+function screenSection(screen, stage) {
+  return [
+    html("h3", {}, `${titleOf(screen.name)} screen`),
+    html("p", { class: "quiet" }, screen.purpose),
+    html("p", {}, screen.summary),
+    screen.covers &&
+      folded(
+        "What this screen can and cannot show",
+        html("p", {}, `With no match: ${screen.covers}`),
+        html("p", {}, `Its limits: ${screen.cannot_show}`),
+      ),
+    html(
+      "div",
+      { class: "likenesses" },
+      screen.likenesses.map((likeness) => likenessFigure(likeness, stage)),
+    ),
+  ];
+}
+
+function evidenceOf(final, stage) {
+  const legend = [
+    ["own", "◆", "this image"],
+    ["real", "●", "a real field"],
+    ["bound", "┆", "a bound of the rule"],
+  ];
+  return html(
+    "div",
+    { class: "evidence" },
+    html(
+      "section",
+      { class: "card" },
+      html("h2", {}, "Its values, against real tissue"),
+      html(
+        "p",
+        { class: "quiet legend" },
+        legend.map(([kind, sign, words]) => html("span", {}, html("i", { class: kind }, sign), words)),
+      ),
+      final.values.map(valueRow),
+    ),
+    html(
+      "section",
+      { class: "card" },
+      html("h2", {}, "The closest real tissue"),
+      html(
+        "p",
+        { class: "quiet" },
+        "Programs searched the real fields for anything that this image took from them.",
+      ),
+      final.screens.map((screen) => screenSection(screen, stage)),
+    ),
+    html("section", { class: "card" }, folded("The full record of this image", bullets(final.record))),
+  );
+}

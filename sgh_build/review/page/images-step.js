@@ -1,0 +1,148 @@
+// One final at a time: the picture, the questions about it, and the evidence.
+
+const CHIP_SIGNS = { open: "", approve: "✓", reject: "✕" };
+const CHIP_WORDS = { open: "not yet answered", approve: "approved", reject: "rejected" };
+
+let showsSettled = false;
+
+function questionsAbout(final, answers) {
+  return answers.questions.filter((question) => question.standing.slot === final.slot);
+}
+
+/** After a swap, these are just the images that changed. */
+function waitingFinals(answers) {
+  return page.finals.filter((final) => questionsAbout(final, answers).some((it) => !answers.isSettled(it)));
+}
+
+function progressOf(final, answers) {
+  const questions = questionsAbout(final, answers);
+  const decisions = questions.map((it) => answers.draft(it).decision ?? answers.signedDecision(it));
+  if (questions.some((it) => answers.isUnanswered(it))) return "open";
+  return decisions.includes("reject") ? "reject" : "approve";
+}
+
+function chip(final, current, answers) {
+  const progress = progressOf(final, answers);
+  return html(
+    "a",
+    {
+      class: `chip ${progress}`,
+      href: `#images/${final.slot}`,
+      "aria-current": final === current && "true",
+      "aria-label": `Image ${final.slot}, ${CHIP_WORDS[progress]}`,
+    },
+    html("img", { src: final.thumbnail, alt: "" }),
+    html("span", {}, `${final.slot} ${CHIP_SIGNS[progress]}`),
+  );
+}
+
+function settledNotice(settled) {
+  function flip() {
+    showsSettled = !showsSettled;
+    go("images");
+  }
+  const words = `${counted(settled, "image")} ${settled === 1 ? "is" : "are"} already signed and unchanged. `;
+  return html(
+    "p",
+    { class: "quiet" },
+    words,
+    html(
+      "button",
+      { type: "button", class: "link", onclick: flip },
+      showsSettled ? "Leave them out" : "Show them too",
+    ),
+  );
+}
+
+function imagesStep(answers, slot, nextStep) {
+  const waiting = waitingFinals(answers);
+  const finals = page.finals.filter((it) => showsSettled || waiting.includes(it) || it.slot === slot);
+  const settled = waiting.length < page.finals.length && settledNotice(page.finals.length - waiting.length);
+  const final =
+    finals.find((it) => it.slot === slot) ??
+    finals.find((it) => progressOf(it, answers) === "open") ??
+    finals[0];
+  if (!final) {
+    const onward = keyed("Continue", "n", () => go(nextStep), { class: "primary" });
+    return {
+      element: html(
+        "div",
+        { class: "sheet" },
+        html("h1", {}, "No image is waiting for you"),
+        settled,
+        onward,
+      ),
+    };
+  }
+
+  const [previous, next] = [-1, 1].map((by) => finals[finals.indexOf(final) + by]);
+  const back = keyed("Back", "p", () => go(`images/${previous.slot}`), { disabled: !previous });
+  const onward = keyed(
+    next ? "Next image" : "Continue",
+    "n",
+    () => go(next ? `images/${next.slot}` : nextStep),
+    {
+      class: "primary",
+    },
+  );
+  const strip = html("nav", { class: "strip", "aria-label": "Images" });
+  const tally = html("span", { role: "status" });
+  function drawProgress() {
+    const asked = questionsAbout(final, answers);
+    const answered = asked.filter((it) => !answers.isUnanswered(it));
+    put(
+      strip,
+      finals.map((it) => chip(it, final, answers)),
+    );
+    put(tally, `${answered.length} of ${asked.length} answered`);
+  }
+  const stage = new Stage(final);
+  const questions = questionList(questionsAbout(final, answers), answers, {
+    onchange: drawProgress,
+    rest: () => stage.main.focus(),
+  });
+  const failures = final.screens.filter((screen) => screen.likenesses.some((it) => it.fails));
+  // Nobody can answer for a picture that they have not been shown.
+  questions.disabled = true;
+  drawProgress();
+  return {
+    element: html(
+      "div",
+      { class: "desk" },
+      html(
+        "div",
+        { class: "desk-head" },
+        html(
+          "div",
+          {},
+          html(
+            "p",
+            { class: "eyebrow" },
+            `Image ${final.slot} of ${page.finals.length}, at ${page.um_per_px} µm/px, labelled`,
+          ),
+          html("h1", {}, final.label),
+          settled,
+        ),
+        strip,
+      ),
+      stage.element,
+      html(
+        "aside",
+        { "aria-label": "Questions" },
+        failures.map(({ name }) =>
+          notice("bad", `This image fails the ${name} screen. See the closest real tissue, below it.`),
+        ),
+        final.cautions.map((caution) => notice("caution", caution)),
+        questions,
+        html("div", { class: "tally" }, tally, back, onward),
+      ),
+      evidenceOf(final, stage),
+    ),
+    async start() {
+      history.replaceState(null, "", `#images/${final.slot}`);
+      strip.querySelector("[aria-current]").scrollIntoView({ block: "nearest", inline: "center" });
+      questions.disabled = !(await stage.start());
+    },
+    close: () => stage.close(),
+  };
+}

@@ -1,0 +1,51 @@
+// Every file that will ship, and the questions about them.
+
+function shippedImage(name, slot, onerror) {
+  const final = page.finals.find((it) => it.slot === slot);
+  return html(
+    "a",
+    { href: final.picture, target: "_blank" },
+    html("img", { src: final.thumbnail, alt: `Image ${slot}`, onerror }),
+    html("span", { class: "quiet" }, name),
+  );
+}
+
+function shippedText([name, text]) {
+  const file = folded(name, html("pre", { tabindex: 0 }, text));
+  file.open = /\.(txt|csv)$/.test(name);
+  return file;
+}
+
+function packageStep(answers) {
+  const { images, texts, record } = page.package;
+  const heading = html("h1", {}, "The package");
+  const questions = answers.questions.filter((question) => question.standing.slot === null);
+  const list = questionList(questions, answers, {
+    onchange() {},
+    rest: () => heading.focus({ preventScroll: true }),
+  });
+  function refuse() {
+    list.disabled = true;
+    showTrouble(PICTURE_MISSING);
+  }
+  const count = Object.keys(images).length + Object.keys(texts).length;
+  return html(
+    "div",
+    { class: "sheet" },
+    heading,
+    html(
+      "p",
+      { class: "lead" },
+      `These ${count} files will be released, and nothing else. Click an image to open it in full.`,
+    ),
+    html(
+      "div",
+      { class: "shipped" },
+      Object.entries(images).map(([name, slot]) => shippedImage(name, slot, refuse)),
+    ),
+    Object.entries(texts).map(shippedText),
+    record.length > 0 && [html("h2", {}, "Signed so far"), bullets(record)],
+    list,
+    keyed("Continue", "n", () => go("sign"), { class: "primary" }),
+  );
+}

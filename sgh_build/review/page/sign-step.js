@@ -1,0 +1,175 @@
+// Reading the answers over, signing them, and saving the one file that goes back.
+
+function linkTo(question) {
+  const { slot } = question.standing;
+  return html("a", { href: slot ? `#images/${slot}` : "#package" }, slot ? `Image ${slot}` : "The package");
+}
+
+function answerTable(answers, questions) {
+  const row = (gate) => {
+    const own = questions.filter((question) => question.gate === gate.name);
+    const which = (decision) =>
+      own
+        .filter((question) => answers.draft(question).decision === decision)
+        .map(({ standing }) => (standing.slot ? `image\u00a0${standing.slot}` : "the package"))
+        .join(", ");
+    return (
+      own.length > 0 &&
+      html(
+        "tr",
+        {},
+        html("th", { scope: "row" }, gate.question),
+        ["approve", "reject"].map((it) => html("td", { class: it }, which(it))),
+      )
+    );
+  };
+  const noteOn = (question) => {
+    const { decision, note } = answers.draft(question);
+    return (
+      note.trim() && [
+        linkTo(question),
+        `, ${titleOf(question.gate).toLowerCase()}, ${DECIDED[decision]}: ${note}`,
+      ]
+    );
+  };
+  return html(
+    "section",
+    { class: "card" },
+    html("h2", {}, "Your answers"),
+    html(
+      "table",
+      {},
+      html(
+        "tr",
+        {},
+        ["Question", "Approved", "Rejected"].map((it) => html("th", { scope: "col" }, it)),
+      ),
+      page.gates.map(row),
+    ),
+    bullets(questions.map(noteOn).filter(Boolean)),
+  );
+}
+
+function placesOf(questions) {
+  const bySlot = new Map(questions.map((question) => [question.standing.slot, question]));
+  return [...bySlot.values()]
+    .sort((a, b) => (a.standing.slot ?? Infinity) - (b.standing.slot ?? Infinity))
+    .map((question, index) => [index > 0 && ", ", linkTo(question)]);
+}
+
+function saveSigned(answers) {
+  return download(`signed answers ${page.project} ${answers.name}`, answers.signedFile());
+}
+
+function signingSection(answers, questions, done) {
+  const words = `sign ${counted(questions.length, "answer")}`;
+  const drafts = () => JSON.stringify(questions.map((question) => answers.draft(question)));
+  const shown = drafts();
+  async function sign(values) {
+    if (values.get("confirmation").trim().toLowerCase() !== words)
+      throw new Error(`That was not “${words}”. Nothing was signed.`);
+    const privateKey = await unlockKey(answers.key, values.get("passphrase"));
+    if (drafts() !== shown)
+      throw new Error("Your answers were changed in another tab. Reload this page, and read them over.");
+    await answers.sign(questions, privateKey);
+    done(`Signed. The file ${saveSigned(answers)} is in your Downloads.`);
+  }
+  return html(
+    "section",
+    { class: "card" },
+    html("h2", {}, `Sign as ${answers.name}`),
+    html(
+      "p",
+      {},
+      "Your signature holds for exactly what you were shown. If an image or its label changes, you are asked again.",
+    ),
+    form(
+      sign,
+      field("Your passphrase", { name: "passphrase", type: "password", autocomplete: "current-password" }),
+      field(["To confirm, type: ", html("b", {}, words)], {
+        name: "confirmation",
+        autocomplete: "off",
+        autocapitalize: "none",
+      }),
+      submitButton("Sign and save the file"),
+    ),
+    keyHelp(answers, done),
+  );
+}
+
+function ownKeySection(answers, done) {
+  const save = () =>
+    done(
+      `Saved ${download(`unsigned answers ${page.project} ${answers.name}`, answers.unsignedFile())}. Nothing is signed yet.`,
+    );
+  return folded(
+    "I have my own SSH key, and a copy of the project",
+    html(
+      "p",
+      {},
+      "Save your answers unsigned, then run ",
+      html("code", {}, "sgh-build sign MANIFEST --from FILE --key KEY"),
+      ".",
+    ),
+    html("button", { type: "button", onclick: save }, "Save my answers unsigned"),
+  );
+}
+
+function sendingSection(answers, done) {
+  return html(
+    "section",
+    { class: "card" },
+    html("h2", {}, "Send one file to the author"),
+    html(
+      "p",
+      {},
+      "Attach the newest file whose name begins with ",
+      html("b", {}, "signed-answers"),
+      ` to an e-mail. It holds ${counted(answers.toSend.length, "signed answer")}, and no image or secret.`,
+    ),
+    html(
+      "button",
+      { type: "button", onclick: () => done(`The file ${saveSigned(answers)} is in your Downloads.`) },
+      "Save the file again",
+    ),
+  );
+}
+
+/** `news` tells what the signer's last action did. */
+function signStep(answers, news) {
+  const done = (words) => showMain(signStep(answers, words));
+  const { unsigned } = answers;
+  const unanswered = answers.questions.filter((question) => answers.isUnanswered(question));
+  const unexplained = unsigned.filter((question) => answers.lacksReason(question));
+  const canSign = unsigned.length > 0 && unexplained.length === 0;
+  const isSigned = unsigned.length === 0 && answers.toSend.length > 0;
+  return html(
+    "div",
+    { class: "sheet" },
+    html(
+      "h1",
+      {},
+      isSigned
+        ? "Thank you. One step is left"
+        : unsigned.length > 0
+          ? "Read over and sign"
+          : "There is nothing to sign",
+    ),
+    news && html("div", { class: "notice good", role: "status" }, news),
+    unexplained.length > 0 &&
+      notice("bad", "A rejection needs a reason. Add a note to: ", placesOf(unexplained)),
+    unanswered.length > 0 &&
+      notice(
+        "caution",
+        `${counted(unanswered.length, "question")} without an answer will stay open: `,
+        placesOf(unanswered),
+      ),
+    unsigned.length > 0 && answerTable(answers, unsigned),
+    canSign && [
+      answers.key ? signingSection(answers, unsigned, done) : firstKeySection(answers, done),
+      ownKeySection(answers, done),
+    ],
+    isSigned && sendingSection(answers, done),
+    answers.key && checkNumberSection(answers),
+  );
+}

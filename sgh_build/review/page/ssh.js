@@ -1,0 +1,76 @@
+// OpenSSH's public keys and signatures (PROTOCOL.sshsig) for Ed25519. WebCrypto does the cryptography.
+
+const KEY_TYPE = "ssh-ed25519";
+const SIGNATURE_MAGIC = "SSHSIG";
+const SIGNATURE_VERSION = 1;
+const CHECK_GROUPS = 8;
+
+function utf8(text) {
+  return new TextEncoder().encode(text);
+}
+
+function toBase64(bytes) {
+  return btoa(String.fromCharCode(...new Uint8Array(bytes)));
+}
+
+function fromBase64(text) {
+  return Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+}
+
+function joined(...pieces) {
+  return Uint8Array.from(pieces.flatMap((piece) => [...piece]));
+}
+
+function uint32(number) {
+  return [24, 16, 8, 0].map((shift) => (number >>> shift) & 0xff);
+}
+
+/** Each piece of text or bytes, after its length. */
+function sshStrings(...pieces) {
+  const encoded = pieces.map((it) => (typeof it === "string" ? utf8(it) : new Uint8Array(it)));
+  return joined(...encoded.flatMap((bytes) => [uint32(bytes.length), bytes]));
+}
+
+/** As a line of a `.pub` file. */
+async function sshPublicKey(publicKey) {
+  return `${KEY_TYPE} ${toBase64(sshStrings(KEY_TYPE, await crypto.subtle.exportKey("raw", publicKey)))}`;
+}
+
+function keyBlob(publicLine) {
+  return fromBase64(publicLine.split(" ")[1]);
+}
+
+/** The fingerprint as `ssh-keygen -l` prints it, and digits from it that can be read out by phone. */
+async function fingerprintOf(publicLine) {
+  const digest = await crypto.subtle.digest("SHA-256", keyBlob(publicLine));
+  const group = (_, index) => String(new DataView(digest).getUint32(4 * index) % 10000).padStart(4, "0");
+  return {
+    fingerprint: `SHA256:${toBase64(digest).replace(/=+$/, "")}`,
+    checkNumber: Array.from({ length: CHECK_GROUPS }, group).join(" "),
+  };
+}
+
+async function sha256(text) {
+  const digest = new Uint8Array(await crypto.subtle.digest("SHA-256", utf8(text)));
+  return [...digest].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+/** The text that `ssh-keygen -Y sign -n namespace` would write. */
+async function sshSignature(privateKey, publicLine, namespace, text) {
+  const scope = sshStrings(namespace, "", "sha512");
+  const digest = await crypto.subtle.digest("SHA-512", utf8(text));
+  const signed = await crypto.subtle.sign(
+    "Ed25519",
+    privateKey,
+    joined(utf8(SIGNATURE_MAGIC), scope, sshStrings(digest)),
+  );
+  const blob = joined(
+    utf8(SIGNATURE_MAGIC),
+    uint32(SIGNATURE_VERSION),
+    sshStrings(keyBlob(publicLine)),
+    scope,
+    sshStrings(sshStrings(KEY_TYPE, signed)),
+  );
+  const lines = toBase64(blob).match(/.{1,70}/g);
+  return ["-----BEGIN SSH SIGNATURE-----", ...lines, "-----END SSH SIGNATURE-----", ""].join("\n");
+}

@@ -1,0 +1,97 @@
+"""A signer at the review page, with a throwaway key."""
+
+import json
+import re
+
+from tests.projects import run
+
+NAME = "throwaway@example.test"
+PASSPHRASE = "four throwaway test words"
+IMAGE_GATES = ("clinical-review", "disease-truth", "target-scale-fidelity", "manual-layout-retention")
+
+
+def write_page(manifest, *options, name="page"):
+    folder = manifest.parent.parent / name
+    done = run("review", manifest, "-o", folder, *options)
+    assert done.code == 0, done.text
+    return folder
+
+
+def page_data(folder):
+    html = (folder / "index.html").read_text(encoding="utf-8")
+    return json.loads(re.search(r'id="data">(.*?)</script>', html, re.DOTALL)[1])
+
+
+def list_key(manifest, file, *gates, name=NAME):
+    options = [word for gate in gates for word in ("--gate", gate)]
+    done = run("gates", "add-signer", manifest, "--name", name, "--key", file, *options)
+    assert done.code == 0, done.text
+
+
+def states(manifest, gate="clinical-review"):
+    found = next(it for it in run("gates", manifest, "--json").json["gates"] if it["gate"]["name"] == gate)
+    return [item["state"] for item in found["items"]]
+
+
+class Signer:
+    def __init__(self, browser, downloads, width=1366, height=768):
+        context = browser.new_context(viewport={"width": width, "height": height}, reduced_motion="reduce")
+        self.page, self.downloads, self.troubles = context.new_page(), downloads, []
+        self.page.set_default_timeout(30_000)
+        self.page.on("pageerror", lambda error: self.troubles.append(error.stack))
+        self.page.on("dialog", lambda dialog: (self.troubles.append(dialog.message), dialog.dismiss()))
+        self.page.on("console", lambda it: "Content Security" in it.text and self.troubles.append(it.text))
+        self.page.on(
+            "request", lambda it: it.url.startswith(("file:", "blob:")) or self.troubles.append(it.url)
+        )
+
+    @property
+    def text(self):
+        return self.page.inner_text("body")
+
+    def begin(self, folder, gates=None, name=NAME):
+        self.page.goto((folder / "index.html").as_uri())
+        self.page.fill("[name=name]", name)
+        for box in self.page.locator("[name=gate]:enabled").all() if gates else ():
+            box.set_checked(box.get_attribute("value") in gates)
+        self.page.press("[name=name]", "Enter")
+
+    def press(self, *keys):
+        """Each key once the picture is on show, as a person would."""
+        for key in keys:
+            self.page.wait_for_selector("fieldset.questions:not([disabled])")
+            self.page.keyboard.press(key)
+
+    def reject(self, note):
+        self.press("r")
+        self.page.keyboard.insert_text(note)
+        self.press("Enter")
+
+    def go(self, step):
+        self.page.click(f"#steps a:text-is('{step}')")
+        self.page.wait_for_selector(f"#steps a[aria-current]:text-is('{step}')")
+
+    def save(self, button):
+        """Press a button, and return the file that it downloads."""
+        with self.page.expect_download() as download:
+            self.page.get_by_role("button", name=button).click()
+        path = self.downloads / str(len(list(self.downloads.glob("*")))) / download.value.suggested_filename
+        download.value.save_as(path)
+        return path
+
+    def make_key(self, passphrase=PASSPHRASE):
+        self.page.fill("form:has([name=again]) [name=passphrase]", passphrase)
+        self.page.fill("[name=again]", passphrase)
+        file = self.save("Make my key")
+        self.page.wait_for_selector("text=Your key is made")
+        return file
+
+    def fill_in(self, confirmation, passphrase=PASSPHRASE):
+        self.page.fill("form:has([name=confirmation]) [name=passphrase]", passphrase)
+        self.page.fill("[name=confirmation]", confirmation)
+
+    def sign(self, count, passphrase=PASSPHRASE):
+        self.fill_in(f"sign {count} answer{'s' if count > 1 else ''}", passphrase)
+        file = self.save("Sign and save the file")
+        self.page.wait_for_selector("text=Send one file to the author")
+        return file

@@ -1,0 +1,173 @@
+"""`gates import`, with files that ssh-keygen signed, and the swaps that `gates` proposes."""
+
+import hashlib
+import json
+import re
+from datetime import UTC, date, datetime
+
+import pytest
+import yaml
+
+from sgh_build.gates import requests_of
+from sgh_build.gates.signing import Reply, draft
+from sgh_build.project import Project
+from sgh_build.records.storage import read_lock
+from tests.projects import edit_manifest, run, snapshot
+from tests.review.browsing import states
+from tests.signing import add_signer, make_key, raw_signature, run_at_terminal, sign_gates
+
+GATE = "clinical-review"
+
+
+@pytest.fixture
+def key(manifest, tmp_path):
+    key = make_key(tmp_path / "keys")
+    add_signer(manifest, key, [GATE])
+    return key
+
+
+def answers_file(manifest, key, *, gate=GATE, decision="approve", before=str, after=str):
+    """`before` and `after` alter the last statement's text, before and after it is signed."""
+    requests = [it for it in requests_of(read_lock(Project(manifest))) if it.gate.name == gate]
+    texts = [
+        draft(Reply(it, decision, "Seen."), signer=key.name, time=datetime.now(UTC), earlier=[]).decode()
+        for it in requests
+    ]
+    texts[-1] = before(texts[-1])
+    entries = [{"statement": it, "signature": raw_signature(it.encode(), key, gate).decode()} for it in texts]
+    entries[-1]["statement"] = after(texts[-1])
+    public = " ".join(key.public.read_text().split()[:2])
+    path = manifest.parent.parent / "answers.json"
+    path.write_text(
+        json.dumps({"schema": "sgh-build/answers/1", "public_key": public, "statements": entries})
+    )
+    return path
+
+
+def refusal(manifest, file, code=1):
+    before = snapshot(manifest.parent)
+    done = run("gates", "import", manifest, file)
+    assert done.code == code, done.text
+    assert snapshot(manifest.parent) == before
+    return done.err
+
+
+def rebuild(manifest, change):
+    edit_manifest(manifest, change)
+    assert run("build", manifest).code == 0
+
+
+def swap_slot_1(data):
+    data["swaps"] = [{"slot": 1, "out": "calm-0", "in": "calm-2", "reason": "Too dark."}]
+
+
+def relabel(data):
+    data["categories"]["calm"]["label"] = "Quiet tissue"
+
+
+def test_a_file_counts_once_however_often_it_is_imported(manifest, key):
+    file = answers_file(manifest, key)
+    assert run("gates", "import", manifest, file, "--json").json["approvals"] == 4
+    again = run("gates", "import", manifest, file, "--json").json
+    assert (again["approvals"], again["already_recorded"]) == (0, 4)
+    assert states(manifest) == ["signed"] * 4
+
+
+def test_answers_for_other_pixels_are_refused_and_the_rest_count_only_on_request(manifest, key):
+    file, pixels = answers_file(manifest, key), read_lock(Project(manifest)).finals[0].image.pixel_sha256
+    rebuild(manifest, swap_slot_1)
+    said = refusal(manifest, file)
+    assert pixels[:12] in said
+    assert "--partial" in said
+    assert run("gates", "import", manifest, file, "--partial").code == 0
+    assert states(manifest) == ["open", "signed", "signed", "signed"]
+
+
+def test_a_new_label_voids_an_approval_but_does_not_keep_a_rejection_out(manifest, key):
+    approvals = answers_file(manifest, key).rename(manifest.parent.parent / "approvals.json")
+    rejections = answers_file(manifest, key, decision="reject")
+    rebuild(manifest, relabel)
+    assert "slot 1: its label" in refusal(manifest, approvals)
+    assert run("gates", "import", manifest, rejections).code == 0
+    assert states(manifest) == ["rejected"] * 4
+
+
+@pytest.mark.parametrize(
+    ("spoil", "said"),
+    [
+        ({"after": lambda text: text.replace("Seen.", "Fine.")}, "bad signature"),
+        ({"before": lambda text: text.replace('"trial"', '"other"')}, "project 'other'"),
+        ({"before": lambda text: text.replace(f'"{GATE}"', '"../elsewhere"')}, "asks no such thing"),
+        ({"before": lambda text: text.replace('"after": []', f'"after": ["{"0" * 64}"]')}, "not on record"),
+        ({"gate": "disease-truth"}, "is not listed for throwaway@example.test to sign disease-truth"),
+    ],
+)
+def test_one_statement_that_would_not_count_refuses_the_file(manifest, key, spoil, said):
+    assert said in refusal(manifest, answers_file(manifest, key, **spoil))
+
+
+def test_a_listed_name_or_public_key_does_not_let_another_key_in(manifest, key, tmp_path):
+    file = answers_file(manifest, make_key(tmp_path / "keys", key.name))
+    assert "check number" in refusal(manifest, file)
+    data = json.loads(file.read_text()) | {"public_key": " ".join(key.public.read_text().split()[:2])}
+    file.write_text(json.dumps(data))
+    assert "is not listed" in refusal(manifest, file)
+
+
+def test_revoked_and_expired_keys_are_refused(manifest, key, tmp_path):
+    old = make_key(tmp_path / "keys", "old@example.test")
+    add_signer(manifest, old, [GATE], until=date(2020, 1, 1))
+    assert "expired" in refusal(manifest, answers_file(manifest, old))
+    assert run("gates", "revoke", manifest, key.name).code == 0
+    assert "revoked" in refusal(manifest, answers_file(manifest, key))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"",
+        b"\x89PNG\xff",
+        b"[]",
+        b"[" * 100_000,
+        b'{"schema": []}',
+        b'{"schema": "sgh-build/answers/1", "public_key": "ssh-ed25519 AAAA", "statements": []}',
+        b'{"schema": "sgh-build/answers/1", "public_key": null, "statements": [{"statement": "\\ud800"}]}',
+        b'{"schema": "sgh-build/blind-answers/1", "test": "../../study.lock", "reader": "a", "guesses": []}',
+    ],
+    ids=lambda content: hashlib.sha256(content).hexdigest()[:6],
+)
+def test_anything_else_is_bad_input(manifest, tmp_path, content):
+    (tmp_path / "file.json").write_bytes(content)
+    assert "file.json" in refusal(manifest, tmp_path / "file.json", code=2)
+
+
+def test_sign_from_refuses_answers_for_other_pixels(manifest, key):
+    file = answers_file(manifest, key)
+    rebuild(manifest, swap_slot_1)
+    code, shown = run_at_terminal(["sign", manifest, "--from", file, "--key", key.private], {})
+    assert (code, "Nothing was signed" in shown) == (1, True)
+    assert states(manifest) == ["open"] * 4
+
+
+def paste_proposal(manifest):
+    told = run("gates", manifest).out
+    proposal = re.search(r"^(relaxations:\n(  .*\n)+)?swaps:\n(  .*\n)+", told, re.MULTILINE)[0]
+    edit_manifest(manifest, lambda data: data.update(yaml.safe_load(proposal)))
+    return [it["id"] for it in run("build", manifest, "--json").json["finals"]], told
+
+
+def test_the_swaps_for_two_rejections_can_be_made_together(manifest, key):
+    sign_gates(manifest, key, [GATE], slots=[1, 2], decision="reject", note='Bad: "seam"}\n# here \x1b[2J')
+    finals, told = paste_proposal(manifest)
+    assert finals == ["calm-2", "calm-3", "inflamed-0", "inflamed-1"]
+    assert "\x1b" not in told
+    assert states(manifest) == ["open"] * 4
+
+
+def test_a_swap_brings_its_relaxation_and_a_slot_that_nobody_can_take_is_named(manifest, key):
+    rejects = [{"candidate": name, "reason": "Torn."} for name in ("calm-2", "calm-3")]
+    rebuild(manifest, lambda data: data.update(rejects=rejects))
+    sign_gates(manifest, key, [GATE], slots=[1, 2], decision="reject", note="A seam.")
+    finals, told = paste_proposal(manifest)
+    assert finals[:2] == ["calm-4", "calm-1"]
+    assert "No candidate can take slot 2" in told

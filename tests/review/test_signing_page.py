@@ -1,0 +1,203 @@
+"""From the first click in Chromium to signatures that count."""
+
+import base64
+import json
+import re
+import subprocess
+import zipfile
+from datetime import datetime
+
+from sgh_build.gates import requests_of
+from sgh_build.gates.signing import Reply, draft
+from sgh_build.project import Project
+from sgh_build.records.storage import read_lock
+from tests.projects import edit_manifest, run, snapshot
+from tests.review.browsing import IMAGE_GATES, NAME, PASSPHRASE, list_key, states, write_page
+from tests.signing import add_signer, make_key, run_at_terminal
+
+CLINICAL = ["clinical-review"]
+HOSTILE = '</script><img src=x onerror="alert(1)"><!-- {{ 7*7 }} ${alert(2)} \\ " é 胃'
+
+
+def test_a_browser_alone_takes_a_build_to_a_package(manifest, signer, tmp_path):
+    signer.begin(write_page(manifest), [*IMAGE_GATES, "submission-rights"])
+    signer.press(*"aaaan" * 4)
+    assert "Seeded test patterns." in signer.text
+    signer.press("a", "n")
+    signer.make_key()
+    file = signer.sign(17)
+
+    refused = run("gates", "import", manifest, file)
+    assert refused.code == 1
+    assert not (manifest.parent / "gates" / "signed").exists()
+    assert signer.page.inner_text(".check-number") in refused.err
+    assert re.search(r"SHA256:\S{43}", signer.text)[0] in refused.err
+
+    list_key(manifest, file, *IMAGE_GATES, "submission-rights", "package-authority")
+    assert run("gates", "import", manifest, file, "--json").json["approvals"] == 17
+    assert run("gates", manifest).code == 3
+
+    signer.begin(write_page(manifest), ["package-authority"])
+    assert f"clinical-review was approved by {NAME}" in signer.text
+    signer.press("a", "n")
+    assert run("gates", "import", manifest, signer.sign(1)).code == 0
+    assert run("gates", manifest).code == 0
+
+    statements = sorted((manifest.parent / "gates" / "signed").glob("*/*/statement.json"))
+    assert len(statements) == 18
+    for path in statements:
+        options = ["-f", manifest.parent / "gates/allowed_signers", "-I", NAME, "-s", f"{path}.sig"]
+        command = ["ssh-keygen", "-Y", "verify", "-n", f"{path.parts[-3]}@sgh-build", *options]
+        subprocess.run(command, input=path.read_bytes(), check=True, capture_output=True)
+
+    # A review folder inside the project is no part of the package either.
+    assert run("review", manifest, "-o", manifest.parent / "review").code == 0
+    packaged = run("package", manifest, "-o", tmp_path / "out.zip")
+    assert packaged.code == 0, packaged.text
+    with zipfile.ZipFile(tmp_path / "out.zip") as archive:
+        assert len([it for it in archive.namelist() if it.endswith((".png", ".html"))]) == 4
+
+
+def test_a_rejection_leads_to_a_swap_and_only_the_new_image_is_asked_about(manifest, signer):
+    signer.begin(write_page(manifest), CLINICAL)
+    signer.press("a", "n")
+    signer.reject("Nuclei repeat")
+    signer.press(*"nanan")
+    signer.make_key()
+    first = signer.sign(4)
+    list_key(manifest, first, *CLINICAL)
+    told = run("gates", "import", manifest, first).out
+
+    paste = re.search(r"^swaps:\n  - .*Nuclei repeat.*\n", told, re.MULTILINE)[0]
+    manifest.write_text(manifest.read_text() + paste)
+    assert run("build", manifest).code == 0
+    signer.begin(write_page(manifest))
+    assert signer.page.locator(".chip").all_inner_texts() == ["2"]
+    assert "3 images are already signed" in signer.text
+    assert "Nuclei repeat" in signer.page.inner_text("aside")
+    signer.press("a", "n")
+    assert run("gates", "import", manifest, signer.sign(1)).code == 0
+    assert states(manifest) == ["signed"] * 4
+
+
+def test_answers_outlive_a_reload_and_a_swap_before_they_are_signed(manifest, signer):
+    signer.begin(write_page(manifest), CLINICAL)
+    signer.press("a", "n")
+    signer.reject("A seam")
+    signer.page.reload()
+    assert signer.page.locator(".chip").all_inner_texts() == ["1 ✓", "2 ✕", "3", "4"]
+    assert signer.page.input_value("textarea") == "A seam"
+
+    swap = {"slot": 1, "out": "calm-0", "in": "calm-2", "reason": "Too dark."}
+    edit_manifest(manifest, lambda data: data.update(swaps=[swap]))
+    assert run("build", manifest).code == 0
+    signer.begin(write_page(manifest, name="second"))
+    assert signer.page.locator(".chip").all_inner_texts() == ["1", "2 ✕", "3", "4"]
+    signer.begin(write_page(manifest, name="second"), name="another@example.test")
+    assert signer.page.locator(".chip").all_inner_texts() == ["1", "2", "3", "4"]
+
+
+def test_nothing_is_signed_without_a_reason_the_typed_words_and_the_passphrase(manifest, signer):
+    page = signer.page
+    signer.begin(write_page(manifest), CLINICAL)
+    signer.reject("")
+    signer.go("Sign")
+    assert "A rejection needs a reason" in signer.text
+    assert page.locator("form").count() == 0
+
+    page.click(".notice.bad a")
+    signer.press("w", "x", "Enter")
+    signer.go("Sign")
+    key_file = signer.make_key()
+    for confirmation, passphrase, said in [
+        ("yes", PASSPHRASE, "That was not “sign 1 answer”"),
+        ("sign 1 answer", "not the passphrase", "not this key's passphrase"),
+    ]:
+        signer.fill_in(confirmation, passphrase)
+        page.press("[name=confirmation]", "Enter")
+        page.wait_for_selector(f'.problem:has-text("{said}")')
+    stored = page.evaluate("JSON.stringify(localStorage)")
+    assert "SSH SIGNATURE" not in stored
+    assert PASSPHRASE not in stored + key_file.read_text()
+    pkcs8_start = bytes.fromhex("302e020100300506032b657004220420")
+    assert pkcs8_start not in base64.b64decode(json.loads(key_file.read_text())["locked"])
+
+    sent_by_mistake = run("gates", "import", manifest, key_file)
+    assert sent_by_mistake.code == 2
+    assert "private key" in sent_by_mistake.err
+
+
+def test_a_change_of_mind_counts_on_any_computer_and_whichever_files_arrive(manifest, signer, new_signer):
+    signer.begin(write_page(manifest), CLINICAL)
+    signer.reject("Too soft")
+    signer.press("n")
+    signer.reject("Too pale")
+    signer.go("Sign")
+    key_file = signer.make_key()
+    never_sent = signer.sign(2)
+    signer.page.evaluate("location.hash = 'images/1'")
+    signer.press("a")
+    signer.go("Sign")
+    sent = signer.sign(1)
+    list_key(manifest, never_sent, *CLINICAL)
+    assert run("gates", "import", manifest, sent).code == 0
+    assert states(manifest) == ["signed", "rejected", "open", "open"]
+
+    elsewhere = new_signer()
+    elsewhere.begin(write_page(manifest))
+    assert "You rejected this earlier: Too pale" in elsewhere.text
+    elsewhere.press("a")
+    elsewhere.go("Sign")
+    elsewhere.page.set_input_files("[name=file]", sent)
+    elsewhere.page.click("text=Use this key")
+    elsewhere.page.wait_for_selector("text=That is not a key file")
+    elsewhere.page.set_input_files("[name=file]", key_file)
+    elsewhere.page.click("text=Use this key")
+    assert run("gates", "import", manifest, elsewhere.sign(1)).code == 0
+    assert states(manifest) == ["signed", "signed", "open", "open"]
+
+
+def test_hostile_text_stays_text_and_is_signed_as_sign_would(manifest, signer):
+    def poison(data):
+        data["name"] = data["categories"]["calm"]["label"] = HOSTILE
+        data["sources"]["textures"]["attribution"] = HOSTILE
+        data["swaps"] = [{"slot": 1, "out": "calm-0", "in": "calm-2", "reason": HOSTILE}]
+        data["gates"] = {"own": {"question": HOSTILE, "look_at": HOSTILE}}
+
+    edit_manifest(manifest, poison)
+    assert run("build", manifest).code == 0
+    signer.begin(write_page(manifest), ["own", "submission-rights"])
+    assert signer.page.inner_text("h1") == HOSTILE
+    assert signer.text.count(HOSTILE) >= 5
+    signer.reject(HOSTILE)
+    signer.go("Package")
+    assert f"{HOSTILE}\nLicence" in signer.text
+    signer.go("Sign")
+    signer.make_key()
+    [entry] = json.loads(signer.sign(1).read_text(encoding="utf-8"))["statements"]
+
+    request = next(it for it in requests_of(read_lock(Project(manifest))) if it.gate.name == "own")
+    time = datetime.fromisoformat(json.loads(entry["statement"])["predicate"]["signed_at"])
+    assert entry["statement"].encode() == draft(
+        Reply(request, "reject", HOSTILE), signer=NAME, time=time, earlier=[]
+    )
+
+
+def test_unsigned_answers_are_signed_at_a_terminal_with_ones_own_key(manifest, signer, tmp_path):
+    signer.begin(write_page(manifest), IMAGE_GATES[:2])
+    signer.press("a")
+    signer.reject("No organisms")
+    signer.go("Sign")
+    signer.page.click("text=I have my own SSH key")
+    file = signer.save("Save my answers unsigned")
+    assert "--from" in run("gates", "import", manifest, file).err
+
+    key = make_key(tmp_path / "keys")
+    add_signer(manifest, key)
+    before, arguments = snapshot(manifest.parent), ["sign", manifest, "--from", file, "--key", key.private]
+    assert run(*arguments).code == 2
+    assert snapshot(manifest.parent) == before
+    code, shown = run_at_terminal(arguments, {"To sign": list(IMAGE_GATES[:2])})
+    assert code == 0, shown
+    assert "reject, with the note: No organisms" in shown
+    assert [states(manifest, gate)[0] for gate in IMAGE_GATES[:3]] == ["signed", "rejected", "open"]

@@ -1,0 +1,126 @@
+"""What the page shows, in Chromium."""
+
+import io
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.projects import edit_manifest, load, read_table, run, save, write_table
+from tests.review.browsing import page_data, write_page
+
+
+def seen(signer, pane=0):
+    return load(io.BytesIO(signer.page.locator(".glass").nth(pane).screenshot()))[..., :3]
+
+
+def holds(screen, picture):
+    """Whether the screen shows the middle of a picture, pixel for pixel."""
+    middle = picture[32:-32, 32:-32]
+    height, width = middle.shape[:2]
+    corners = np.argwhere((screen == middle[0, 0]).all(axis=2))
+    return any(np.array_equal(screen[y : y + height, x : x + width], middle) for y, x in corners)
+
+
+def wait_for_zoom(signer, label):
+    for pane in signer.page.locator(".pane").all():
+        pane.locator(f".zoom-label:text-is('{label}')").wait_for()
+
+
+def test_one_to_one_shows_the_very_pixels_beside_a_heldout_field_with_a_true_scale_bar(manifest, signer):
+    signer.begin(write_page(manifest))
+    signer.press("n", "n", "z")
+    wait_for_zoom(signer, "1:1")
+    assert holds(seen(signer), load(manifest.parent / "made/inflamed-0.png"))
+    assert holds(seen(signer, 1), load(manifest.parent / "real/inflamed-2.png"))
+
+    signer.press("+")
+    wait_for_zoom(signer, "150%")
+    bar = signer.page.locator(".scale-bar").first
+    micrometres = float(re.fullmatch(r"(\S+) µm", bar.inner_text())[1])
+    assert bar.bounding_box()["width"] == pytest.approx(micrometres / 0.5 * 1.5, abs=0.5)
+
+    signer.page.locator(".glass").nth(1).hover()
+    signer.page.mouse.wheel(0, -100)
+    wait_for_zoom(signer, "180%")
+
+
+def test_organisms_are_marked_and_hidden(manifest, signer):
+    picture = load(manifest.parent / "made/calm-0.png")
+    picture[:] = np.where(np.hypot(*np.ogrid[-128:128, -128:128])[..., None] < 70, 243, picture.clip(0, 190))
+    save(manifest.parent / "made/calm-0.png", picture)
+
+    def overlay(data):
+        data["categories"]["calm"]["count"] = 1
+        data["selection"] = {}
+        data["overlays"] = {"organisms": {"categories": ["calm"]}}
+
+    edit_manifest(manifest, overlay)
+    assert run("build", manifest).code == 0
+    drawn = load(manifest.parent / "build/study/images/slot-01.png")
+    signer.begin(write_page(manifest))
+    signer.press("z")
+    wait_for_zoom(signer, "1:1")
+    assert holds(seen(signer), drawn)
+    assert not holds(seen(signer), picture)
+    signer.press("h")
+    assert "without the drawn organisms" in signer.text
+    assert holds(seen(signer), picture)
+    signer.press("m")
+    assert (seen(signer) == (0, 135, 90)).all(axis=2).any()
+
+
+def test_a_copy_is_shown_the_same_way_up_as_its_source(manifest, signer):
+    copied = np.fliplr(np.rot90(load(manifest.parent / "real/calm-0.png")))
+    save(manifest.parent / "made/calm-1.png", np.ascontiguousarray(copied))
+    assert run("build", manifest).code == 1
+    folder = write_page(manifest)
+    screens = [
+        it for final in page_data(folder)["finals"] for it in final["screens"] if it["name"] == "regions"
+    ]
+    [copy] = [it for screen in screens for it in screen["likenesses"] if it["fails"]]
+    pair = load(folder / copy["picture"])
+    side = (pair.shape[1] - 12) // 2
+    assert np.corrcoef(pair[:, :side].ravel(), pair[:, -side:].ravel())[0, 1] > 0.9
+
+    signer.page.goto((folder / "index.html").as_uri())
+    assert "holds pixels copied from real/calm-0.png" in signer.text
+    assert signer.page.is_disabled("[value=submission-rights]")
+
+
+def test_a_picture_that_is_missing_cannot_be_approved(manifest, signer):
+    folder = write_page(manifest)
+    shutil.rmtree(folder / "images")
+    signer.begin(folder)
+    signer.page.wait_for_selector("text=Unzip the whole folder")
+    signer.page.keyboard.press("a")
+    assert "0 of 4 answered" in signer.text
+
+
+def test_the_page_may_load_nothing_but_pictures_from_disk(manifest, signer):
+    signer.begin(write_page(manifest))
+    policy = signer.page.get_attribute("[http-equiv=Content-Security-Policy]", "content")
+    sources = {word for directive in policy.split("; ") for word in directive.split()[1:]}
+    assert "default-src 'none'" in policy
+    assert {it for it in sources if not it.startswith("'sha256-")} == {"'none'", "file:"}
+    assert signer.page.evaluate("fetch('data:,local').then(() => 'fetched', () => 'refused')") == "refused"
+    assert signer.troubles
+    signer.troubles.clear()
+
+
+@pytest.mark.parametrize(("width", "height"), [(1280, 720), (768, 1024)])
+def test_the_current_question_stays_in_view_and_nothing_spills_sideways(manifest, new_signer, width, height):
+    rows = read_table(manifest.parent / "candidates.csv")
+    write_table(manifest.parent / "candidates.csv", [it | {"w" * 120: "1"} for it in rows])
+    edit_manifest(
+        manifest, lambda data: data["selection"]["rank"].append({"by": "w" * 120, "order": "ascending"})
+    )
+    assert run("build", manifest).code == 0
+    signer = new_signer(width=width, height=height)
+    signer.begin(write_page(manifest))
+    signer.press(*"aaa")
+    button = signer.page.locator(".current .approve").bounding_box()
+    assert 0 < button["y"] < height - button["height"]
+    assert signer.page.evaluate("document.documentElement.scrollWidth") == width
+    assert "only declared" in signer.text
