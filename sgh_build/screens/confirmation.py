@@ -6,6 +6,7 @@ a square in which enough cells have detail, and those cells agree. Flat cells co
 """
 
 from dataclasses import dataclass
+from itertools import product
 from typing import TypeAlias, cast
 
 import cv2
@@ -22,13 +23,16 @@ CELL = 8
 FINE_SIGMA, COARSE_SIGMA = 1.0, 3.0
 DETAIL_FLOOR = 0.5
 """Band-passed grey levels (RMS) below which a cell is flat: what white noise of 2 grey levels leaves."""
+FAINT_FLOOR = 0.2
+"""Compression erases fainter texture, so it cannot count against a copy. Where it survives, it may count for one."""
+LEAST_DETAILED = 8
+"""Cells of real detail that a copy must hold. Blank glass alone is never a copy."""
 
-SQUARES = (7, 10, 14, 24, 48)
+SQUARES = (6, 10, 14, 24, 48)
 """The sides tried, in cells. The large ones gather enough evidence where detail is sparse."""
-LINES = ((45, 0.95), (80, 0.8))
-"""A square is a copy with at least so many cells of detail, at such a mean correlation."""
-AGREEING = 0.7
-"""The correlation from which a cell is drawn into a confirmed copy's outline."""
+LINES = ((35, 0.95), (80, 0.75), (160, 0.55))
+"""A square is a copy with at least so many cells' worth of evidence, at such a mean correlation."""
+FULL_EVIDENCE = LINES[1][0]
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Agreement:
     """How two aligned images agree."""
 
     score: float
-    """Mean correlation of the cells with detail: in the copy if there is one, or else in the best square."""
+    """The cells' mean correlation in the copy, or else in the best square, scaled down for scant evidence."""
     box: Box
     copy: bool
 
@@ -53,44 +57,49 @@ def blur(plane: Plane, sigma: float) -> Plane:
 def compare(first: Grey | Plane, second: Grey | Plane, valid: Mask | None = None) -> Agreement:
     """Compare two aligned grey images of one size, on the pixels that are `valid` (default: all)."""
     height, width = first.shape
-    if min(height, width) < CELL:
-        return Agreement(0.0, (0, 0, width, height), copy=False)
-    correlation, detailed = _cell_correlation(first, second, valid)
-    copied = np.zeros_like(detailed)
     closest = Agreement(0.0, (0, 0, width, height), copy=False)
-    for side in SQUARES:
-        count = _square_sums(detailed, side)
-        mean = _square_sums(correlation, side) / np.maximum(count, 1)
-        for least, line in LINES:
-            copied |= _covered((count >= least) & (mean >= line), side)
-        mean *= np.minimum(count / LINES[-1][0], 1)
-        if mean.max() > closest.score:
-            best = np.zeros_like(detailed)
-            best.flat[mean.argmax()] = True
-            closest = Agreement(float(mean.max()), _bounds(_covered(best, side)), copy=False)
-    if not copied.any():
+    if min(height, width) < CELL:
         return closest
-    outline = copied & (correlation >= AGREEING)
-    return Agreement(float(correlation[outline].mean()), _bounds(outline), copy=True)
+    correlation, contrast = _cells(first, second)
+    if valid is not None:
+        contrast *= _cell_means((~valid).astype(np.float32)) == 0
+    grain = np.minimum(_grain(first), _grain(second))
+    copied = np.zeros(contrast.shape, np.bool_)
+    for side, floor in product(SQUARES, (DETAIL_FLOOR, FAINT_FLOOR)):
+        counted = contrast >= floor
+        evidence = _square_sums(grain * counted, side)
+        evidence *= _square_sums(contrast >= DETAIL_FLOOR, side) >= LEAST_DETAILED
+        mean = _square_sums(correlation * counted, side) / np.maximum(_square_sums(counted, side), 1)
+        corners = np.any([(evidence >= least) & (mean >= line) for least, line in LINES], axis=0)
+        copied |= counted & (_square_sums(corners, side, anchor=side - 1) > 0)
+        best = _best_square(mean * np.minimum(evidence / FULL_EVIDENCE, 1), side)
+        closest = max(closest, best, key=lambda agreement: agreement.score)
+    return _outline(correlation, copied) if copied.any() else closest
 
 
 def detailed_share(grey: Grey) -> float:
     """The share of an image that has the fine detail by which a copy is confirmed."""
-    if min(grey.shape) < CELL:
+    if min(grey.shape) < SQUARES[0] * CELL:
         return 0.0
     return float(np.mean(_cell_means(_band(grey) ** 2) >= DETAIL_FLOOR**2))
 
 
-def _cell_correlation(first: Grey | Plane, second: Grey | Plane, valid: Mask | None) -> tuple[Plane, Mask]:
-    """Each cell's correlation (0 where flat), and whether either image has detail there."""
+def _cells(first: Grey | Plane, second: Grey | Plane) -> tuple[Plane, Plane]:
+    """Each cell's correlation, and the higher of its two contrasts."""
     one, other = _band(first), _band(second)
     energy_one, energy_other = _cell_means(one * one), _cell_means(other * other)
-    detailed = np.maximum(energy_one, energy_other) >= DETAIL_FLOOR**2
-    if valid is not None:
-        detailed &= _cell_means((~valid).astype(np.float32)) == 0
     # The small term keeps a constant cell's rounding noise from correlating with anything.
     correlation = _cell_means(one * other) / np.sqrt((energy_one + 1e-4) * (energy_other + 1e-4))
-    return correlation * detailed, detailed
+    return correlation, np.sqrt(np.maximum(energy_one, energy_other))
+
+
+def _grain(grey: Grey | Plane) -> Plane:
+    """1 for a cell in which half the pixels differ from a neighbour, as in any photograph.
+
+    Less for a drawing in flat colours, where one outline fills many cells and is easily drawn twice.
+    """
+    changes = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.array([[0, 1], [1, 1]], np.uint8)) >= 0.5
+    return np.minimum(2 * _cell_means(changes.astype(np.float32)), 1)
 
 
 def _band(grey: Grey | Plane) -> Plane:
@@ -105,7 +114,7 @@ def _cell_means(plane: Plane) -> Plane:
 
 
 def _square_sums(cells: Plane | Mask, side: int, anchor: int = 0) -> Plane:
-    """Sums over the square whose top left cell is at each place, or whose cell `anchor` on the diagonal is."""
+    """Sums over squares. Each cell gets the square that starts `anchor` cells above it and to its left."""
     sums = cv2.boxFilter(
         cells.astype(np.float32),
         -1,
@@ -117,10 +126,17 @@ def _square_sums(cells: Plane | Mask, side: int, anchor: int = 0) -> Plane:
     return cast(Plane, sums)
 
 
-def _covered(corners: Mask, side: int) -> Mask:
-    return _square_sums(corners, side, anchor=side - 1) > 0
+def _best_square(scores: Plane, side: int) -> Agreement:
+    row, column = divmod(int(scores.argmax()), scores.shape[1])
+    rows, columns = scores[row : row + side, column : column + side].shape
+    return Agreement(
+        float(scores.max()), (column * CELL, row * CELL, columns * CELL, rows * CELL), copy=False
+    )
 
 
-def _bounds(cells: Mask) -> Box:
-    x, y, width, height = cv2.boundingRect(cells.astype(np.uint8))
-    return x * CELL, y * CELL, width * CELL, height * CELL
+def _outline(correlation: Plane, copied: Mask) -> Agreement:
+    """A square may overhang the copy, so keep the cells that agree together with their neighbours."""
+    around = _square_sums(correlation * copied, 3, anchor=1) * copied
+    outline = around >= around.max() / 2
+    x, y, width, height = (CELL * cells for cells in cv2.boundingRect(outline.astype(np.uint8)))
+    return Agreement(float(correlation[outline].mean()), (x, y, width, height), copy=True)

@@ -12,7 +12,7 @@ from sgh_build.parts.interfaces import Arrays
 from sgh_build.screens.regions.landmarks import CODE_LENGTH, NO_LANDMARKS, SAMPLES, Landmarks, Points
 
 NEIGHBOURS = 4
-PROBES = 6
+PROBES = 4
 LEAST_SIMILARITY = 0.8
 TRAINING_CODES_PER_LIST = 40
 TRAINING_ROUNDS = 6
@@ -68,14 +68,19 @@ class Index:
     def __init__(self, arrays: Arrays) -> None:
         self._arrays = arrays
         self._index = faiss.deserialize_index(arrays["index"])
-        self._index.nprobe = PROBES
+        self._index.nprobe = min(PROBES, self._index.nlist)
 
     def votes(self, subject: Landmarks) -> Votes:
         faiss.omp_set_num_threads(1)
-        distances, labels = self._index.search(subject.code.astype(np.float32), NEIGHBOURS)
+        codes = subject.code.astype(np.float32)
+        gaps, lists = self._index.quantizer.search(codes, self._index.nprobe)
+        order = np.argsort(lists[:, 0], kind="stable")  # Like codes in a row find their lists in the cache.
+        distances, labels = self._index.search_preassigned(
+            codes[order], NEIGHBOURS, lists[order], gaps[order]
+        )
         similarity = 1 - distances / (2 * CODE_LENGTH**2)
         alike = (labels >= 0) & (similarity >= LEAST_SIMILARITY)
-        asked, found = np.nonzero(alike)[0], labels[alike]
+        asked, found = order[np.nonzero(alike)[0]], labels[alike]
         mirrored = subject.mirrored[asked] ^ self._arrays["mirrored"][found]
         frame = subject.frame[asked]
         return Votes(

@@ -17,14 +17,14 @@ from sgh_build.screens.confirmation import Grey, Plane, blur
 
 SHRINK = 2
 """Landmarks are found at half size, where compression and blur have changed little. Lengths below are there."""
-FINE_SIGMA, COARSE_SIGMA, DIRECTION_SIGMA = 1.3, 3.0, 4.0
-PEAK_SIDE = 7
-RINGS = ((3, 6), (6, 10), (9, 14), (12, 18))
+FINE_SIGMA, COARSE_SIGMA, DIRECTION_SIGMA = 1.1, 2.2, 4.0
+PEAK_SIDE = 5
+RINGS = ((2.5, 6), (5, 10), (7.5, 14), (10, 18))
 """Radius and number of samples."""
-REACH = RINGS[-1][0]
+REACH = round(RINGS[-1][0])
 SAMPLES = np.concatenate([r * np.exp(2j * np.pi * np.arange(n) / n) for r, n in RINGS]).astype(np.complex64)
 MIRRORED_SAMPLES = np.abs(SAMPLES[:, None] - SAMPLES.conj()).argmin(axis=1)
-FAINTEST = 0.15
+FAINTEST = 0.1
 """Grey levels of the band below which a peak is rounding noise."""
 CODE_LENGTH = 200
 """Codes are scaled to this norm around 128, at which their samples fit a byte."""

@@ -10,7 +10,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from sgh_build.screens.regions.index import Votes
+from sgh_build.screens.regions.index import LEAST_SIMILARITY, Votes
 from sgh_build.screens.regions.landmarks import Points
 
 Affine: TypeAlias = NDArray[np.float64]
@@ -24,8 +24,7 @@ SAME_PLACE = 6
 SLACK_PX, SLACK_SHARE = 3.0, 0.2
 """How far a vote may be from where another puts it. One landmark's direction and scale are rough."""
 FIT_PX, FIT_DRIFT = 2.5, 0.5
-CHANCE_SIMILARITY = 0.8
-STRONG = 0.5
+STRONG = 5.0
 """The weight from which a lead is always followed."""
 WEAK_LEADS = 8
 MOST_LEADS = 1000
@@ -39,6 +38,7 @@ TURNS = np.array(
 """What each `Match.turn` does to a step (x, y) in the reference."""
 SQUARE_ON = 0.3
 """How far a transform's terms may be from those of a flip or quarter turn for that to be tried too."""
+SAME_ALIGNMENT_PX = 0.6
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,8 @@ def nearest_turn(transform: Affine) -> int:
 
 
 def _weight(similarity: NDArray[np.float32]) -> NDArray[np.float32]:
-    return similarity - np.float32(CHANCE_SIMILARITY)
+    """Zero at the least similarity that votes, and rising as chance becomes less likely."""
+    return np.log((1.01 - LEAST_SIMILARITY) / (1.01 - similarity))
 
 
 def _groups(votes: Votes) -> Rows:
@@ -99,10 +100,13 @@ def _lead(votes: Votes, rows: Rows, weight: float) -> Lead:
             factor = complex(*fit[:, 0])
             source, target = source[inliers.ravel() > 0], target[inliers.ravel() > 0]
     linear = np.array([[factor.real, -factor.imag], [factor.imag, factor.real]]) * flip
-    transforms = [_through(linear, source, target)]
-    square_on = TURNS[nearest_turn(transforms[0])].T
+    fitted = _through(linear, source, target)
+    transforms = [fitted]
+    square_on = TURNS[nearest_turn(fitted)].T
     if np.abs(linear - square_on).max() <= SQUARE_ON:
-        transforms.insert(0, np.rint(_through(square_on, source, target)))
+        exact = np.rint(_through(square_on, source, target))
+        apart = np.abs(source @ (exact - fitted)[:, :2].T + (exact - fitted)[:, 2]).max()
+        transforms = [exact] if apart <= SAME_ALIGNMENT_PX else [exact, fitted]
     return Lead(int(votes.reference[rows[0]]), source, tuple(transforms), weight)
 
 

@@ -12,10 +12,12 @@ from sgh_build.screens.regions.index import Index, build_index
 from sgh_build.screens.regions.landmarks import Landmarks, find_landmarks
 from sgh_build.screens.regions.leads import Lead, find_leads
 
+REFERENCE_SPACING = 14
+"""Thins out the references' landmarks only where they crowd, which keeps the index small."""
 OTHER_SCALES = tuple(2 ** (step / 4) for step in range(-4, 5) if step)
 """Codes survive the 9% by which a copy's scale can differ from the nearest of these."""
-LANDMARKS_PER_OTHER_SCALE = 2048
-WIDEST_SPACING = 64
+LANDMARKS_PER_OTHER_SCALE = 1024
+WIDEST_SPACING = 80
 """A rescaled copy is a large one, so a thin sample of its landmarks finds it."""
 NEAREST = 3
 
@@ -25,7 +27,7 @@ class RegionScreen(Screen):
         """The screen has no settings, and works in pixels at any scale."""
 
     def describe(self, rgb: Rgb) -> Arrays:
-        return asdict(find_landmarks(to_grey(rgb)))
+        return asdict(find_landmarks(to_grey(rgb), spacing=REFERENCE_SPACING))
 
     def prepare(self, references: Sequence[Reference]) -> Arrays:
         return build_index([Landmarks(**reference.description) for reference in references])

@@ -1,0 +1,252 @@
+"""Planted copies, false alarms and the full-size pool: the pixel screens beside imagehash and ORB with RANSAC."""
+
+import argparse
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import cv2
+import imagehash
+import numpy as np
+import openslide
+from PIL import Image
+from threadpoolctl import threadpool_limits
+
+from benchmarks import planting
+from benchmarks.real import REAL, index, pixels
+from sgh_build.generators.cartoon.draw import draw_cartoon
+from sgh_build.parts.interfaces import Reference, Subject
+from sgh_build.screens.regions import REGIONS
+from sgh_build.screens.windows import WINDOWS
+
+BATCH = 16
+HASH_BITS = 10
+"""Perceptual hashes of 64 bits that differ in no more than this count as a copy."""
+ORB_FEATURES, ORB_RATIO, ORB_INLIERS = 5000, 0.8, 8
+
+
+def screen(part, subjects, references, pool):
+    """Screen images, each given as a function that returns it, against references given so by name."""
+    tool = part.create(part.parameters(), 0.25)
+    described = list(
+        pool.map(
+            lambda name: Reference(name, "", references[name], tool.describe(references[name]())), references
+        )
+    )
+    prepared = tool.prepare(described)
+    batches = [
+        list(map(Subject, subjects[start : start + BATCH])) for start in range(0, len(subjects), BATCH)
+    ]
+    return [
+        result
+        for batch in pool.map(lambda b: tool.search(b, described, prepared), batches)
+        for result in batch
+    ]
+
+
+def held(images):
+    return [partial(np.asarray, image) for image in images]
+
+
+def hashes_match(subject, reference):
+    own = imagehash.phash(Image.fromarray(subject))
+    small = Image.fromarray(reference).resize((128, 128))
+    views = [small, *(small.transpose(turn) for turn in Image.Transpose)]
+    return min(own - imagehash.phash(view) for view in views) <= HASH_BITS
+
+
+def orb_matches(subject, reference):
+    orb = cv2.ORB_create(ORB_FEATURES, fastThreshold=5)
+    targets, known = orb.detectAndCompute(reference, None)
+    for view in (subject, np.ascontiguousarray(subject[:, ::-1])):
+        sources, codes = orb.detectAndCompute(view, None)
+        if min(len(sources), len(targets)) < ORB_INLIERS:
+            continue
+        pairs = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(codes, known, k=2)
+        good = {
+            best.trainIdx: best.queryIdx
+            for best, next_ in pairs
+            if best.distance < ORB_RATIO * next_.distance
+        }
+        if len(good) >= ORB_INLIERS:
+            points = (
+                np.float32([sources[n].pt for n in good.values()]),
+                np.float32([targets[n].pt for n in good]),
+            )
+            transform, inliers = cv2.estimateAffinePartial2D(*points)
+            if inliers.sum() >= ORB_INLIERS and 0.4 < np.hypot(*transform[0, :2]) < 2.5:
+                return True
+    return False
+
+
+def peers(pairs, pool):
+    return [
+        share(list(pool.map(lambda pair, peer=peer: peer(*pair), pairs)))
+        for peer in (hashes_match, orb_matches)
+    ]
+
+
+def share(flags):
+    return f"{sum(flags)} of {len(flags)} ({np.mean(flags):.1%})"
+
+
+def found(result, name, centre=None):
+    """Whether a copy of the named reference is reported, close to the centre of what was planted if given."""
+    boxes = [np.array(m.candidate_box) for m in result.matches if m.copy and m.reference == name]
+    return any(
+        centre is None or all(abs(box[:2] + box[2:] / 2 - centre) < planting.PATCH / 2) for box in boxes
+    )
+
+
+def table(title, header, rows):
+    print(f"\n### {title}\n")
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+def planted_patch(field, rng, *, hosts, steps):
+    host = hosts[rng.integers(len(hosts))].copy()
+    return host, planting.paste(host, planting.disguised(planting.patch_of(field, rng), steps, rng), rng)
+
+
+def planted_field(field, rng, *, steps, **geometry):
+    return planting.disguised(planting.whole_copy(field, rng, **geometry), steps, rng), None
+
+
+def planted(options, pool):
+    """`regions` searches every source. The peers are shown only the right one."""
+    rng = np.random.default_rng(options.seed)
+    sources, hosts = (list(map(pixels, paths)) for paths in planting.sources_and_hosts(options.seed))
+    kinds = {
+        f"patch, {name}": partial(planted_patch, hosts=hosts, steps=s)
+        for name, s in planting.DISGUISES.items()
+    }
+    for turn, rescale in product((False, True), repeat=2):
+        name = "field, cropped" + ", turned" * turn + ", rescaled" * rescale + ", recoloured and JPEG"
+        steps = planting.recoloured, planting.compressed
+        kinds[name] = partial(planted_field, steps=steps, turn=turn, rescale=rescale)
+    references = {str(number): image for number, image in enumerate(held(sources))}
+    rows = []
+    for kind, plant in kinds.items():
+        numbers = rng.integers(len(sources), size=options.cases)
+        images, centres = zip(*(plant(sources[number], rng) for number in numbers), strict=True)
+        results = screen(REGIONS, held(images), references, pool)
+        ours = [found(*case) for case in zip(results, map(str, numbers), centres, strict=True)]
+        pairs = [(image, sources[number]) for image, number in zip(images, numbers, strict=True)]
+        rows.append([kind, share(ours), *peers(pairs[: options.peer_cases], pool)])
+    table("Planted copies found", ["copy", "`regions`", "imagehash", "ORB + RANSAC"], rows)
+
+
+def read(path):
+    if path.suffix != ".svs":
+        return pixels(path)
+    with openslide.OpenSlide(path) as slide:
+        return np.asarray(slide.read_region((0, 0), 0, slide.dimensions).convert("RGB"))
+
+
+def false_alarms(options, pool):
+    """Every image of a set against every other. A PixCell output counts as a patient of its own."""
+    rows = [row for folder in sorted(REAL.iterdir()) if folder.is_dir() for row in index(folder.name)]
+    cartoons = product(range(8), ("normal_antrum", "gastritis", "metaplasia"), ("across", "oblique"))
+    sets = {
+        "real and generated fields": [
+            (planting.patient(row), read(row["path"])) for row in rows[:: options.every]
+        ],
+        "cartoons": [
+            (n, draw_cartoon(p, cut, n, 768, 512, 0.5)[0]) for n, (_, p, cut) in enumerate(cartoons)
+        ],
+        "flat drawings": [(seed, planting.drawing(seed)) for seed in range(96)],
+        "glass with JPEG blocks": [(seed, planting.glass(seed)) for seed in range(96)],
+    }
+    lines = []
+    for name, members in sets.items():
+        patients, images = zip(*members, strict=True)
+        references = {str(number): image for number, image in enumerate(held(images))}
+        strangers = [(a, b) for a, b in product(range(len(images)), repeat=2) if patients[a] != patients[b]]
+        line = [name, len(strangers)]
+        for part in (REGIONS, WINDOWS):
+            results = enumerate(screen(part, held(images), references, pool))
+            hits = [
+                m
+                for n, result in results
+                for m in result.matches
+                if patients[int(m.reference)] != patients[n]
+            ]
+            line.append(sum(match.copy for match in hits))
+        sample = np.random.default_rng(options.seed).permutation(strangers)[: 4 * options.peer_cases]
+        lines.append([*line, len(hits), *peers([(images[a], images[b]) for a, b in sample], pool)])
+    header = [
+        "set",
+        "pairs",
+        "`regions`",
+        "`windows`",
+        "unconfirmed `windows` hits",
+        "imagehash",
+        "ORB + RANSAC",
+    ]
+    table("False copies between different patients", header, lines)
+
+
+def full_size(options, pool):
+    """Canvases read from PNG files, with one patch in each candidate. Stretched fields fill the references."""
+    rng = np.random.default_rng(options.seed)
+    sources, hosts = (list(map(pixels, paths)) for paths in planting.sources_and_hosts(options.seed))
+    disguises = list(planting.DISGUISES.values())
+
+    def reference(number):
+        filler = [planting.stretched(sources[n], rng) for n in rng.integers(len(sources), size=8)]
+        return planting.tiled([sources[number], *filler[1:]] if number < len(sources) else filler)
+
+    with tempfile.TemporaryDirectory() as folder:
+
+        def saved(name, rgb):
+            Image.fromarray(rgb).save(Path(folder, name), compress_level=1)
+            return partial(pixels, Path(folder, name))
+
+        references = {str(n): saved(f"reference-{n}.png", reference(n)) for n in range(options.references)}
+        subjects, truth = [], []
+        for n in range(options.candidates):
+            canvas = planting.tiled([hosts[h] for h in rng.choice(len(hosts), 8, replace=False)])
+            number = rng.integers(min(len(sources), options.references))
+            patch = planting.disguised(
+                planting.patch_of(sources[number], rng), disguises[n % len(disguises)], rng
+            )
+            truth.append((str(number), planting.paste(canvas, patch, rng)))
+            subjects.append(saved(f"candidate-{n}.png", canvas))
+        wall, cpu = time.perf_counter(), time.process_time()
+        results = screen(REGIONS, subjects, references, pool)
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    ours = share([found(result, *case) for result, case in zip(results, truth, strict=True)])
+    row = [options.candidates, options.references, options.threads, f"{wall:.0f} s", f"{cpu:.0f} s", ours]
+    table(
+        "`regions` on 4096×2048 canvases",
+        ["candidates", "references", "threads", "wall", "CPU", "found"],
+        [row],
+    )
+
+
+TRIALS = {"planted": planted, "false-alarms": false_alarms, "full-size": full_size}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=TRIALS)
+    parser.add_argument("--cases", type=int, default=200, help="planted copies of each kind")
+    parser.add_argument("--peer-cases", type=int, default=40, help="how many of them the peers are shown")
+    parser.add_argument("--every", type=int, default=1, help="take every Nth real image for the false alarms")
+    parser.add_argument("--candidates", type=int, default=244)
+    parser.add_argument("--references", type=int, default=118)
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=7, help="the screens were tuned on seed 0")
+    options = parser.parse_args()
+    cv2.setNumThreads(1)
+    with threadpool_limits(1), ThreadPoolExecutor(options.threads) as pool:
+        for name in [options.only] if options.only else TRIALS:
+            TRIALS[name](options, pool)
+
+
+if __name__ == "__main__":
+    main()
