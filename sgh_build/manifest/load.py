@@ -25,10 +25,11 @@ class ManifestFile:
         return self.layers.where(keys)
 
 
-def read_manifest(path: Path, fetch: Fetch = as_it_is) -> ManifestFile:
+def read_manifest(path: Path, fetch: Fetch = as_it_is, *, needs_candidates: bool = True) -> ManifestFile:
     layers = read_layers(path, fetch)
     manifest = validate(Manifest, layers.data, layers.where)
-    if problems := [f"{layers.where(keys)}: {problem}" for keys, problem in _broken_links(manifest)]:
+    faults = [*_broken_links(manifest), *(_no_candidates(manifest) if needs_candidates else ())]
+    if problems := [f"{layers.where(keys)}: {problem}" for keys, problem in faults]:
         raise BadInput(*problems)
     paths: dict[str, object] = {
         key: layers.rebase([key], written)
@@ -58,7 +59,12 @@ def _broken_links(manifest: Manifest) -> Iterator[tuple[Keys, str]]:
             yield ("relaxations", name, "bound"), f"filter '{relaxation.filter}' has only {sides}."
         if check and relaxation.category in manifest.categories and not check.applies_to(relaxation.category):
             yield ("relaxations", name), f"filter '{relaxation.filter}' does not apply to that category."
-    if not manifest.candidates and not any(arm.generator for arm in manifest.arms.values()):
+
+
+def _no_candidates(manifest: Manifest) -> Iterator[tuple[Keys, str]]:
+    if not manifest.arms:
+        yield ("arms",), "there are no arms. Under `arms`, name each way of making candidates."
+    elif not manifest.candidates and not any(arm.generator for arm in manifest.arms.values()):
         yield (
             ("arms",),
             "there are no candidates. Name a table under `candidates`, or give an arm a `generator`.",

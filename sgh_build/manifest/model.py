@@ -168,7 +168,7 @@ class Manifest(Model):
     references: Text | None = Field(None, description="The table of real fields.")
     candidates: Names = Field([], description="Tables of candidates made elsewhere.")
     pairs: Text | None = Field(None, description="A table of declared pairwise values.")
-    arms: Annotated[dict[str, Arm], Unordered] = Field(min_length=1, description="By name.")
+    arms: Annotated[dict[str, Arm], Unordered] = Field({}, description="By name.")
     selection: Criteria = Field(default_factory=Criteria)
     rejects: list[Reject] = Field([], description="Appended to those of an extended manifest.")
     relaxations: dict[str, Relaxation] = Field({}, description="Tried in order, each on its own.")

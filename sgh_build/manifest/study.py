@@ -118,6 +118,30 @@ def load_study(path: Path, fetch: Fetch = as_it_is) -> Study:
     )
 
 
+def load_without_candidates(path: Path) -> Study:
+    """The canvas, categories, references and parts alone, for candidates that are listed elsewhere."""
+    file, problems = read_manifest(path, needs_candidates=False), Problems()
+    with problems.gathered():
+        setups = read_setups(file)
+    references: list[Reference] = []
+    if name := file.manifest.references:
+        with problems.gathered():
+            table = read_table(locate(path.parent, name), required=_REFERENCES_NEED, known=REFERENCE_COLUMNS)
+            references = list(reference_rows(file, table, problems))
+            problems += _repeated_ids([(table, references)], file)
+    problems.raise_any()
+    return Study(
+        project=Project(path),
+        manifest=file.manifest,
+        setups=setups,
+        origins=Origins((), (), (), (), ()),
+        candidates={},
+        references={row.id: row for row in sorted(references, key=lambda row: row.id)},
+        pairs={},
+        tables={},
+    )
+
+
 def _read_tables(file: ManifestFile, fetch: Fetch, problems: Problems) -> dict[str, Table]:
     manifest = file.manifest
     named = [use.name for use in uses(manifest)]
