@@ -203,6 +203,7 @@ class Account(Selection):
     declared: list[str] = Field(description="Metrics that were read from tables, and never measured.")
     measured: list[str]
     metrics: list[str] = Field(description="The numbers of one image that the rule names.")
+    definitions: dict[str, str] = Field(description="Of the measured metrics that the reports state.")
     candidates: int = Field(description="In the pool, which the excluded never entered.")
     by_arm: list[Tally]
     by_class: list[Tally]
@@ -220,6 +221,7 @@ class Account(Selection):
     sources: list[Licence]
     without_source: list[str]
     history: History | None
+    by_hand: list[str] = Field(description="The rejects and swaps, as a history notes them.")
 
 
 class Fits(Model):

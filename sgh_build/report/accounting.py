@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator, Set
 
+from sgh_build import catalog
 from sgh_build.gates.licences import licence_concern, without_source
+from sgh_build.history.manifests import by_hand
 from sgh_build.instruments.envelope import ENVELOPE
+from sgh_build.manifest.study import Study
 from sgh_build.pipeline.deciding import Decision
+from sgh_build.pipeline.finishing import EVIDENCE
 from sgh_build.pipeline.outcome import Outcome
 from sgh_build.records.account import Account, Drawing, Feature, Licence, Shipped
 from sgh_build.report.album import CROP_PX, Album
@@ -38,6 +42,7 @@ def account_of(outcome: Outcome, album: Album) -> Account:
         declared=[*origins.declared, *origins.declared_pairs],
         measured=[*origins.measured, *origins.measured_pairs],
         metrics=list(origins.metrics),
+        definitions=dict(_definitions(study)),
         candidates=len(decision.pool.candidates),
         by_arm=list(pool.tallies("arm")),
         by_class=list(pool.tallies("provenance")),
@@ -58,8 +63,20 @@ def account_of(outcome: Outcome, album: Album) -> Account:
         ],
         without_source=without_source(manifest),
         history=outcome.history,
+        by_hand=list(by_hand(manifest)),
     )
+    # Through JSON, so that the reports say what the file says, and 0.50 in a manifest reads as 0.5 does.
+    account = Account.model_validate_json(account.model_dump_json())
     return account.model_copy(update={"caveats": list(caveats(account))})
+
+
+def _definitions(study: Study) -> Iterator[tuple[str, str]]:
+    origins = study.origins
+    screened = [metric.name for setup in study.setups.screens for metric in setup.part.metrics]
+    stated = {*origins.measured, *origins.measured_pairs, *EVIDENCE} - {*origins.declared}
+    for name in sorted({*stated, *screened}):
+        if found := catalog.find_metric(name):
+            yield name, found[1].definition.replace("`", "")
 
 
 def _count_with_donor_in(references: Set[str], decision: Decision) -> int:

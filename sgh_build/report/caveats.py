@@ -1,28 +1,42 @@
 """The limits that follow from a build's data, the gravest first. Pure."""
 
+from collections import Counter
 from collections.abc import Iterator
+from fractions import Fraction
+from math import comb
 
+from sgh_build.history.log import Decision, decisions
 from sgh_build.records.account import Account, Band, Caveat
 from sgh_build.report.variety import FAR_MORE_ALIKE
-from sgh_build.report.wording import listed, percent, slots, span
+from sgh_build.report.wording import listed, percent, slots
 from sgh_build.values import counted, show
 
 FEW_FIELDS = 19
 """Below this, a further real field falls outside the range of the others more than one time in ten."""
 
+Found = Iterator[tuple[str, str, str]]
+"""Each caveat's topic, title and text."""
+
+_VERBS = {"freeze": "frozen", "amend": "amended"}
+_UNLIKELY = Fraction(1, 20)
 _LOWER_IS_NO_FLAW = ("envelope_d", "envelope_percentile", "seam_ratio")
 
 
 def caveats(account: Account) -> Iterator[Caveat]:
     for find in (
-        *(_unscreened, _inherited, _drawn, _declared, _relaxed, _by_hand),
+        *(_unscreened, _inherited, _drawn, _declared, _relaxed, _by_hand, _amended),
         *(_unlike_real, _alike, _heldout_donors, _few_fields, _rights),
     ):
         for topic, title, text in find(account):
             yield Caveat(topic=topic, title=title, text=text)
 
 
-Found = Iterator[tuple[str, str, str]]
+def decision_logs(account: Account) -> dict[str, list[Decision]]:
+    """Those of the rule and of the protocol, where they are frozen."""
+    if account.history is None:
+        return {}
+    chains = {"rule": (account.history.manifest, account.by_hand), "protocol": (account.history.protocol, [])}
+    return {what: decisions(entries, by_hand) for what, (entries, by_hand) in chains.items() if entries}
 
 
 def _unscreened(account: Account) -> Found:
@@ -44,7 +58,7 @@ def _inherited(account: Account) -> Found:
     traced = [it for it in account.shipped if it.layout_inheritance]
     if traced:
         shares = listed(f"{percent(it.layout_inheritance)} of slot {it.slot}" for it in traced)
-        text = f"The arrangement of tissue traces to a patient's field in {shares}."
+        text = f"The arrangement of tissue traces to a real field in {shares}."
         if drawn := [it.slot for it in traced if it.provenance == "procedural-layout"]:
             text += f" Yet the layout of {slots(drawn)} is declared to be drawn (procedural-layout)."
         yield "inherited-layout", "Inherited layouts", text
@@ -83,28 +97,45 @@ def _by_hand(account: Account) -> Found:
         yield "by-hand", "Choices made by hand", text
 
 
+def _amended(account: Account) -> Found:
+    for what, log in decision_logs(account).items():
+        late = Counter((_VERBS[it.kind], it.afterwards) for it in log if it.kind in _VERBS and it.afterwards)
+        if late:
+            steps = listed(
+                f"{verb}{f' {times:,} times' if times > 1 else ''} {when}"
+                for (verb, when), times in late.items()
+            )
+            yield "hindsight", f"Results may have shaped the {what}", f"It was {steps}."
+
+
 def _unlike_real(account: Account) -> Found:
-    """One final outside a band of a few fields is to be expected. Most of them on one side is told."""
-    told: dict[tuple[str, str], list[str]] = {}
+    told: dict[str, list[str]] = {}
+    most_chance = Fraction(0)
     for band in account.bands:
         for side, outside in (("lower", band.below), ("higher", band.above)):
-            harmless = side == "lower" and band.metric in _LOWER_IS_NO_FLAW
-            if len(band.real) > 1 and 2 * len(outside) > len(band.finals) and not harmless:
-                told.setdefault((band.metric, side), []).append(_against_real(band, outside))
-    for (metric, side), categories in told.items():
-        yield "unlike-real", f"Finals have {side} {metric} than real tissue", f"In {listed(categories)}."
+            chance = _chance(band, len(outside))
+            is_all = len(band.real) > 1 and len(outside) == len(band.finals) > 0
+            if (is_all or chance <= _UNLIKELY) and not (side == "lower" and band.metric in _LOWER_IS_NO_FLAW):
+                told.setdefault(f"{band.metric} is {side}", []).append(f"{band.category} ({slots(outside)})")
+                most_chance = max(most_chance, chance)
+    if told:
+        where = "; ".join(f"{what} in {listed(categories)}" for what, categories in told.items())
+        doubt = " With so few images, some of this may be chance." if most_chance > _UNLIKELY else ""
+        text = f"Beyond the range of the held-out fields, {where}.{doubt}"
+        yield "unlike-real", "Finals differ from real tissue", text
 
 
-def _against_real(band: Band, outside: list[int]) -> str:
-    own = span(band.finals[slot] for slot in outside)
-    return f"{band.category} ({own} in {slots(outside)}, against {span(band.real)} in held-out fields)"
+def _chance(band: Band, outside: int) -> Fraction:
+    """That so many finals would lie beyond every real field on one side, if they were real fields too."""
+    finals = len(band.finals)
+    return Fraction(comb(finals, outside), comb(finals + len(band.real), outside))
 
 
 def _alike(account: Account) -> Found:
     alike = [it for it in account.variety if it.ratio is not None and it.ratio <= FAR_MORE_ALIKE]
     if alike:
         shares = listed(f"{percent(it.ratio)} in {it.category}" for it in alike)
-        text = f"Their tissue features vary by a small part of what held-out fields' do: {shares}."
+        text = f"Their variety in tissue features, as a share of that of the held-out fields, is {shares}."
         yield "alike", "Finals are far more alike than real fields are", text
 
 
@@ -127,12 +158,15 @@ def _few_fields(account: Account) -> Found:
         yield "no-heldout", "No held-out fields", text
     if few := {name: count for name, count in counts.items() if 0 < count < FEW_FIELDS}:
         least = min(few.values())
+        each = listed(f"{count} for {name}" for name, count in few.items())
+        if len(few) == len(counts) > 1 and max(few.values()) == least:
+            each = f"{least} for each category"
         yield (
             "few-heldout",
             "The real bands rest on few fields",
-            f"There are only {listed(f'{count} for {name}' for name, count in few.items())}. A further real "
-            f"field would itself fall outside a band of {counted(least, 'field')} in about 2 cases of "
-            f"{least + 1}, and more often if the fields share a slide.",
+            f"Held-out fields number only {each}. A further real field would itself fall outside a band of "
+            f"{counted(least, 'field')} in {200 // (least + 1)}% of cases, and more often if they "
+            "share a slide.",
         )
 
 

@@ -108,12 +108,13 @@ class Document:
 
 
 def table(headers: Sequence[str], rows: Sequence[Sequence[Cell]], *, rest_in: str) -> list[Block]:
-    """The first rows, and a line on where the others are. Nothing, if there are no rows."""
+    """The first rows without any blank column, and a line on where the others are. Nothing, without rows."""
     if not rows:
         return []
-    columns = [_column(cells) for cells in zip(*rows[:ROWS_SHOWN], strict=True)]
+    named = zip(headers, map(_column, zip(*rows[:ROWS_SHOWN], strict=True)), strict=True)
+    kept, columns = zip(*((header, cells) for header, cells in named if any(cells)), strict=True)
     figures = [all(_FIGURE.fullmatch(_plain(cell)) for cell in column) for column in columns]
-    return [Table(headers, list(zip(*columns, strict=True)), figures), *left_out(len(rows), rest_in)]
+    return [Table(kept, list(zip(*columns, strict=True)), figures), *left_out(len(rows), rest_in)]
 
 
 def left_out(total: int, rest_in: str, shown: int = ROWS_SHOWN) -> list[Block]:

@@ -48,12 +48,14 @@ class _Writer:
                 return _grid(rows, block.figures)
             case Gallery():
                 starts = range(0, len(block.pictures), block.columns)
-                return "\n\n".join(self._strip(block.pictures[at : at + block.columns]) for at in starts)
+                return "\n\n".join(
+                    self._strip(block.pictures[at : at + block.columns], block.columns) for at in starts
+                )
 
-    def _strip(self, pictures: Sequence[Picture]) -> str:
+    def _strip(self, pictures: Sequence[Picture], columns: int) -> str:
         images = [f"![{text(it.description)}]({self._href(it.path)})" for it in pictures]
         captions = [self._words(it.caption) for it in pictures]
-        if len(pictures) == 1:
+        if columns == 1:
             return "\n\n".join(filter(None, [*images, *captions]))
         return _grid([images, captions], [False] * len(pictures))
 

@@ -1,6 +1,8 @@
 """The real fields as the account tells them, and the finals measured against them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
+from itertools import product
 
 from sgh_build.manifest.rows import Reference
 from sgh_build.manifest.study import Study
@@ -8,8 +10,11 @@ from sgh_build.pipeline.finishing import EVIDENCE
 from sgh_build.pipeline.outcome import Outcome
 from sgh_build.pipeline.provenance import readings
 from sgh_build.records.account import Band, Fields, RealFields, Variety
+from sgh_build.records.provenance import Reading
 from sgh_build.report.variety import variety
 from sgh_build.rule.limits import median
+
+Readings = Mapping[str, Reading]
 
 
 def real_fields(study: Study) -> RealFields:
@@ -33,30 +38,28 @@ def _fields(rows: Sequence[Reference]) -> Fields:
 def bands(outcome: Outcome) -> Iterator[Band]:
     """For the metrics that the rule names, then those that are measured for signers."""
     decision = outcome.decision
-    for category in decision.study.manifest.categories:
-        finals = [it for it in outcome.provenance if it.category == category]
-        fields = [
-            readings(decision, it, decision.shelf.references.get(it.id))
-            for it in decision.pool.heldout
-            if it.category == category
-        ]
-        for metric in dict.fromkeys([*decision.study.origins.metrics, *EVIDENCE]):
-            real = sorted(v for it in fields if metric in it and (v := it[metric].value) is not None)
-            own = {
-                it.slot: value
-                for it in finals
-                if metric in it.values and (value := it.values[metric].value) is not None
-            }
-            if real:
-                yield Band(
-                    category=category,
-                    metric=metric,
-                    real=real,
-                    median=median(real),
-                    finals=own,
-                    below=[slot for slot, value in own.items() if value < real[0]],
-                    above=[slot for slot, value in own.items() if value > real[-1]],
-                )
+    categories = decision.study.manifest.categories
+    heldout: dict[str, list[Readings]] = {category: [] for category in categories}
+    for it in decision.pool.heldout:
+        heldout[it.category].append(readings(decision, it, decision.shelf.references.get(it.id)))
+    for metric, category in product(dict.fromkeys([*decision.study.origins.metrics, *EVIDENCE]), categories):
+        real = sorted(_known(metric, dict(enumerate(heldout[category]))).values())
+        own = _known(metric, {it.slot: it.values for it in outcome.provenance if it.category == category})
+        if real:
+            yield Band(
+                category=category,
+                metric=metric,
+                real=real,
+                median=median(real),
+                finals=own,
+                below=[slot for slot, value in own.items() if value < real[0]],
+                above=[slot for slot, value in own.items() if value > real[-1]],
+            )
+
+
+def _known(metric: str, images: Mapping[int, Readings]) -> dict[int, Decimal]:
+    found = {key: it[metric].value for key, it in images.items() if metric in it}
+    return {key: value for key, value in found.items() if value is not None}
 
 
 def varieties(outcome: Outcome) -> Iterator[Variety]:

@@ -28,11 +28,6 @@ def percent(share: Decimal | None) -> str:
     return text if share in (0, 1) else {"0%": "<1%", "100%": ">99%"}.get(text, text)
 
 
-def span(values: Iterable[Decimal]) -> str:
-    ordered = sorted(values)
-    return " to ".join(dict.fromkeys(aligned([ordered[0], ordered[-1]]))) if ordered else show(None)
-
-
 def aligned(values: Sequence[Decimal]) -> list[str]:
     """With zeros added until all have as many decimals. Nothing is rounded."""
     decimals = max((len(show(it).partition(".")[2]) for it in values), default=0)

@@ -77,9 +77,11 @@ def funnel(account: Account) -> Iterator[Block]:
 def ladder(account: Account) -> Iterator[Block]:
     yield Heading("The ladder walked")
     order = ", then by ".join([*(_rank_step(account, it) for it in account.criteria.rank), "id"])
-    yield Paragraph(f"Those that pass are ranked by {order}, and taken in turn until the category is full.")
+    yield Paragraph(
+        f"Those that pass every filter are ranked by {order}, and taken in turn until the category is full."
+    )
     if constraints := account.criteria.constraints:
-        yield Paragraph("One is skipped if it breaks a constraint:")
+        yield Paragraph("A candidate is skipped if taking it would break a constraint:")
         yield Bullets([(Strong(f"{name}:"), _constraint(account, it)) for name, it in constraints.items()])
     taken = {pick.id: pick.slot for pick in account.before_swaps}
     finals = {pick.id: pick.slot for pick in account.finals}

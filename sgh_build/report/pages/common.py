@@ -11,10 +11,12 @@ INDEX_PAGE = "doc/index"
 
 _FAULTS_SHOWN = 20
 
-REAL_TISSUE = (
-    Strong("This folder holds crops of real patients' fields,"),
-    "in doc/classes and screens. Share it only as you may share those fields. No package includes them.",
-)
+
+def real_tissue_warning(account: Account) -> list[Block]:
+    if len(account.references.without_file) == account.references.total:
+        return []
+    advice = "Share it only as you may share those fields. No package includes the crops."
+    return [Notice((Strong("This build folder holds crops of the real reference fields."), advice))]
 
 
 def failure(account: Account) -> list[Block]:

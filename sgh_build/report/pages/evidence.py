@@ -20,8 +20,8 @@ from sgh_build.report.document import (
 from sgh_build.report.pages.common import ACCOUNT, INDEX_PAGE, titled
 from sgh_build.report.pages.figures import BANDS, BANDS_TITLE
 from sgh_build.report.variety import LEAST_FINALS, LEAST_HELDOUT
-from sgh_build.report.wording import listed, percent, slots, span
-from sgh_build.values import counted, show
+from sgh_build.report.wording import aligned, listed, percent, slots
+from sgh_build.values import counted
 
 _FINALS_PICTURED = 24
 _METRIC_COLUMNS = 8
@@ -30,31 +30,32 @@ _METRIC_COLUMNS = 8
 def finals(account: Account) -> Iterator[Block]:
     yield Heading("Finals")
     is_wide = account.canvas.width > account.canvas.height
-    pictures = [
-        Picture(
-            it.overview,
-            f"Slot {it.slot}",
-            (Strong(f"Slot {it.slot}:"), account.categories[it.category].label),
-        )
-        for it in account.shipped[:_FINALS_PICTURED]
-    ]
+    pictures = [_thumbnail(account, it) for it in account.shipped[:_FINALS_PICTURED]]
     yield Gallery(pictures, columns=3 if is_wide else 4)
     yield Paragraph((Link("The picture index", f"{INDEX_PAGE}.md"), "shows each one whole and at 1:1."))
     rows: list[list[Cell]] = [
         [
             Link(str(it.slot), f"provenance/slot-{it.slot:02}.json"),
             *(it.category, it.id, it.arm, it.provenance),
+            listed(it.donors) if len(it.donors) < 3 else counted(len(it.donors), "field"),
             percent(it.layout_inheritance),
             _how_chosen(account, it),
         ]
         for it in account.shipped
     ]
-    headers = ["slot", "category", "candidate", "arm", "class", "layout inherited", "chosen by"]
+    headers = ["slot", "category", "candidate", "arm", "class", "donors", "layout inherited", "chosen by"]
     yield from table(headers, rows, rest_in=ACCOUNT)
     if account.metrics:
         yield Paragraph("The values that the rule saw. Those that it measured are from before any overlay.")
     for start in range(0, len(account.metrics), _METRIC_COLUMNS):
         yield from _values(account, account.shipped, account.metrics[start : start + _METRIC_COLUMNS])
+
+
+def _thumbnail(account: Account, final: Shipped) -> Picture:
+    failed = [it.part.name for it in account.screens if final.slot in it.failed]
+    alarm = Alarm(f"(fails {listed(failed)})") if failed else ""
+    name, label = f"Slot {final.slot}", account.categories[final.category].label
+    return Picture(final.overview, name, (Strong(f"{name}:"), label, alarm))
 
 
 def _how_chosen(account: Account, final: Shipped) -> Words:
@@ -75,7 +76,7 @@ def against_real(account: Account) -> Iterator[Block]:
         yield Heading("Real bands", 3)
         yield Paragraph("A band is the range of one metric over a category's held-out fields.")
         yield Gallery([Picture(BANDS, BANDS_TITLE)])
-        headers = ["category", "metric", "fields", "band", "median", "finals", "outside the band"]
+        headers = ["metric", "category", "fields", "band", "median", "finals", "outside the band"]
         yield from table(headers, [_band(account, it) for it in account.bands], rest_in=ACCOUNT)
     yield from _envelope(account)
     yield from _beside(
@@ -119,10 +120,17 @@ def _fields(found: Fields) -> str:
 
 def _band(account: Account, band: Band) -> list[Cell]:
     outside = [f"{slots(it)} {side}" for side, it in (("below", band.below), ("above", band.above)) if it]
+    low, middle, high, *own = aligned(
+        [band.real[0], band.median, band.real[-1], *sorted(band.finals.values())]
+    )
     return [
-        *(band.category, titled(account, band.metric), len(band.real)),
-        *(span(band.real), show(band.median), span(band.finals.values()), "; ".join(outside)),
+        *(titled(account, band.metric), band.category, len(band.real)),
+        *(_span(low, high), middle, _span(own[0], own[-1]) if own else None, "; ".join(outside)),
     ]
+
+
+def _span(low: str, high: str) -> str:
+    return low if low == high else f"{low} to {high}"
 
 
 def _envelope(account: Account) -> Iterator[Block]:
@@ -139,8 +147,8 @@ def _envelope(account: Account) -> Iterator[Block]:
         yield Heading("Envelope", 3)
         yield Paragraph(
             "envelope_d is the distance from the category's training fields over all tissue features. The "
-            "percentile is the share of held-out fields that lie as close or closer, so 100 means at least as "
-            "unusual as all of them."
+            "percentile is the share of held-out fields that lie as close or closer, so 100 means at least "
+            "as unusual as all of them."
         )
         headers = ["slot", titled(account, "envelope_d"), "percentile", "features that add most to it"]
         yield from table(headers, rows, rest_in=ACCOUNT)

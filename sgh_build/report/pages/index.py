@@ -14,8 +14,8 @@ def picture_index(account: Account) -> Document:
     blocks: list[Block] = [
         Paragraph(
             (
-                f"Each final as it ships: whole, at no more than {OVERVIEW_PX} px, and its middle at 1:1. All "
-                "are synthetic, and a label is the intended category and no diagnosis. Back to",
+                f"Each final as it ships: whole, at no more than {OVERVIEW_PX} px, and its middle at 1:1. "
+                "All are synthetic, and a label is the intended category and no diagnosis. Back to",
                 Link("the report.", f"{REPORT_PAGE}.md"),
             )
         )

@@ -1,7 +1,7 @@
 """`screens/RESULTS`: what each screen covered, what it found, and what it cannot show."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from sgh_build.records.account import Account, Screening, Searched
 from sgh_build.records.results import Box, MatchRecord
@@ -15,7 +15,6 @@ from sgh_build.report.document import (
     Gallery,
     Heading,
     Link,
-    Notice,
     Paragraph,
     Picture,
     Strong,
@@ -23,7 +22,7 @@ from sgh_build.report.document import (
     left_out,
     table,
 )
-from sgh_build.report.pages.common import ACCOUNT, REAL_TISSUE, REPORT_PAGE, RESULTS_PAGE, failure
+from sgh_build.report.pages.common import ACCOUNT, REPORT_PAGE, RESULTS_PAGE, failure, real_tissue_warning
 from sgh_build.report.wording import listed, percent, slots
 from sgh_build.values import counted
 
@@ -33,10 +32,10 @@ _FINDINGS_SHOWN = 200
 def screen_results(account: Account) -> Document:
     blocks = [
         *failure(account),
+        *real_tissue_warning(account),
         *screens_in_brief(account),
-        Notice(REAL_TISSUE),
         Paragraph(("The selection itself is told in", Link("the report.", f"{REPORT_PAGE}.md"))),
-        *(block for screen in account.screens for block in _screen(screen)),
+        *(block for screen in account.screens for block in _screen(screen, account.definitions)),
     ]
     return Document(RESULTS_PAGE, f"{account.name}: copy screens", blocks)
 
@@ -59,7 +58,9 @@ def screens_in_brief(account: Account) -> Iterator[Block]:
         [it.part.name, it.summary, percent(it.least_share), it.findings, _verdict(it)]
         for it in account.screens
     ]
-    yield from table(["screen", "purpose", "least searched", "findings", "result"], rows, rest_in=ACCOUNT)
+    yield from table(
+        ["screen", "purpose", "least share searched", "findings", "result"], rows, rest_in=ACCOUNT
+    )
 
 
 def _verdict(screen: Screening) -> Words:
@@ -67,27 +68,37 @@ def _verdict(screen: Screening) -> Words:
     parts = (
         Alarm(f"Fails {slots(screen.failed)}.") if screen.failed else "",
         Alarm(f"Could not screen {slots(screen.unscreened)}.") if screen.unscreened else "",
-        f"Likeness in {slots(harmless)}, which fails nothing." if harmless else "",
+        f"Resemblance in {slots(harmless)}, with no confirmed copy." if harmless else "",
     )
     return parts if any(parts) else "Nothing found."
 
 
-def _screen(screen: Screening) -> Iterator[Block]:
+def _screen(screen: Screening, definitions: Mapping[str, str]) -> Iterator[Block]:
     yield Heading(f"The {screen.part.name} screen")
-    yield Bullets(list(_facts(screen)))
     metrics = list(dict.fromkeys(name for it in screen.finals for name in it.measured.values))
+    defined = [(Strong(f"{name}:"), definitions[name]) for name in metrics if name in definitions]
+    yield Bullets([*_facts(screen), *defined])
     rows: list[list[Cell]] = [
         [
             it.slot,
             percent(it.share),
             *(it.measured.values.get(name) for name in metrics),
             Alarm(f"{len(it.findings):,}") if it.failing else len(it.findings),
+            f"{line:g}" if (line := detail(it.measured.details, "line", float)) else "",
             it.nearest and f"{it.nearest.score:g} with {it.nearest.reference}",
             _unscreened(it),
         ]
         for it in screen.finals
     ]
-    headers = ["slot", "searched", *metrics, "findings", "closest below the line", "not screenable"]
+    headers = [
+        "slot",
+        "searched",
+        *metrics,
+        "findings",
+        "line",
+        "best score short of a finding",
+        "not screenable",
+    ]
     yield from table(headers, rows, rest_in=ACCOUNT)
     yield from _findings(screen)
 
@@ -128,8 +139,8 @@ def _findings(screen: Screening) -> Iterator[Block]:
     if pictures:
         yield Heading("Findings", 3)
         yield Paragraph(
-            "The final is on the left, and the real field on the right, turned and scaled to match. A small "
-            "place is framed in green within its surroundings. Places are given at the canvas's scale."
+            "The final is on the left and the real field on the right, with any flip or quarter turn undone. "
+            "A small place is framed in green within its surroundings. Positions are at the canvas's scale."
         )
         yield Gallery(pictures, columns=2)
     yield from left_out(screen.findings, ACCOUNT, len(pictures))
@@ -142,9 +153,9 @@ def _caption(slot: int, match: MatchRecord) -> Words:
         verdict = Strong(f"Slot {slot}: alike, but no confirmed copy.")
     turns = [f"turned {match.turn % 4 * 90}°"] * bool(match.turn % 4) + ["mirrored"] * (match.turn >= 4)
     real = ", ".join([f"{_place(match.reference_box)} of {match.reference}", *turns])
-    return verdict, f"Score {match.score:g}; {_place(match.candidate_box)} against {real}."
+    return verdict, f"Its {_place(match.candidate_box)} against {real}, scoring {match.score:g}."
 
 
 def _place(box: Box) -> str:
     x, y, width, height = box
-    return f"{width}×{height} px at x {x}, y {y}"
+    return f"{width}×{height} px at ({x},{y})"

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
+from sgh_build.history.chain import SHORT
 from sgh_build.records.account import Account
+from sgh_build.report.caveats import decision_logs
 from sgh_build.report.document import (
     Alarm,
     Block,
@@ -17,7 +19,7 @@ from sgh_build.report.document import (
     table,
 )
 from sgh_build.report.pages import choice, evidence
-from sgh_build.report.pages.common import ACCOUNT, REAL_TISSUE, REPORT_PAGE, RESULTS_PAGE, failure
+from sgh_build.report.pages.common import ACCOUNT, REPORT_PAGE, RESULTS_PAGE, failure, real_tissue_warning
 from sgh_build.report.pages.results import screens_in_brief
 from sgh_build.values import counted
 
@@ -26,7 +28,7 @@ def selection_report(account: Account) -> Document:
     sections = (
         *(_opening, _limits, evidence.finals, _screens),
         *(evidence.against_real, evidence.overlays, evidence.classes),
-        *(choice.pool, choice.funnel, choice.ladder, choice.by_hand, _sources),
+        *(choice.pool, choice.funnel, choice.ladder, choice.by_hand, _history, _sources, _terms),
     )
     blocks = [block for section in sections for block in section(account)]
     return Document(REPORT_PAGE, f"{account.name}: selection report", blocks)
@@ -35,8 +37,8 @@ def selection_report(account: Account) -> Document:
 def _opening(account: Account) -> Iterator[Block]:
     canvas = account.canvas
     yield Paragraph(
-        f"From a pool of {account.candidates} synthetic image{'' if account.candidates == 1 else 's'}, this "
-        f"build selects {counted(len(account.finals), 'final')} in "
+        f"From a pool of {account.candidates} candidate{'' if account.candidates == 1 else 's'}, this "
+        f"build selects {counted(len(account.finals), 'synthetic image')} (the finals) in "
         f"{counted(len(account.categories), 'category', 'categories')}, at {canvas.width}×{canvas.height} px "
         f"and {canvas.um_per_px:g} µm/px. A label is the intended category, and no diagnosis."
     )
@@ -49,14 +51,7 @@ def _opening(account: Account) -> Iterator[Block]:
             )
         )
     ]
-    yield Paragraph(REAL_TISSUE)
-    yield Paragraph(
-        (
-            "Every figure here is computed from the records and kept in",
-            Link(ACCOUNT, ACCOUNT),
-            "for programs. An audit with sgh-build verify writes this report again and compares it.",
-        )
-    )
+    yield from real_tissue_warning(account)
 
 
 def _limits(account: Account) -> Iterator[Block]:
@@ -77,6 +72,27 @@ def _screens(account: Account) -> Iterator[Block]:
     yield Bullets([(Strong(f"{it.part.name}:"), it.cannot_show, *it.notes) for it in account.screens])
 
 
+def _history(account: Account) -> Iterator[Block]:
+    logs = decision_logs(account)
+    if logs:
+        yield Heading("Freeze and amendments")
+        yield Paragraph(
+            "Each entry holds the digest of the one before it. That proves their order, and no date."
+        )
+    for what, log in logs.items():
+        rows: list[list[Cell]] = [
+            [
+                (Strong(it.title), Alarm(it.afterwards) if it.afterwards else ""),
+                it.reason,
+                "; ".join(line.rstrip(".") for line in it.details),
+                it.sha256[:SHORT] if it.sha256 else "",
+            ]
+            for it in log
+        ]
+        yield Heading(f"The {what}", 3)
+        yield from table(["step", "reason", "what changed", "entry"], rows, rest_in=ACCOUNT)
+
+
 def _sources(account: Account) -> Iterator[Block]:
     yield Heading("Sources and licences")
     rows: list[list[Cell]] = [
@@ -93,3 +109,19 @@ def _sources(account: Account) -> Iterator[Block]:
         yield Paragraph("Licences are as the manifest names them. Their texts were not read.")
     if account.without_source:
         yield Notice(Alarm("Sources are missing."), account.without_source, is_alarm=True)
+
+
+def _terms(account: Account) -> Iterator[Block]:
+    yield Heading("Metrics")
+    declared = dict.fromkeys(
+        account.declared, Strong("Only declared: read from a table, and never measured.")
+    )
+    meanings: dict[str, Cell] = {**account.definitions, **declared}
+    yield from table(["metric", "meaning"], list(meanings.items()), rest_in=ACCOUNT)
+    yield Paragraph(
+        (
+            "Every figure in this report is computed from the build's records, and is kept in",
+            Link(ACCOUNT, ACCOUNT),
+            "for programs. An audit (sgh-build verify) writes the report again and compares it.",
+        )
+    )
