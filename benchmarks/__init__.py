@@ -1,1 +1,1 @@
-"""Benchmarks. Run them all with `python -m benchmarks`, or some by name."""
+"""Benchmarks. `python -m benchmarks` runs them all, or some by name."""

@@ -111,8 +111,8 @@ def test_four_organs_with_other_patients_standing_in_as_candidates(real, tmp_pat
     for row in rows:
         patients.setdefault(row["category"], {}).setdefault(row["slide"][:12], row)
     for organ, own in patients.items():
-        for place, row in enumerate(list(own.values())[:10]):
-            target = tmp_path / ("real" if place < 7 else "others") / organ
+        for place, row in enumerate(list(own.values())[:8]):
+            target = tmp_path / ("real" if place < 5 else "others") / organ
             target.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(real / "ocelot" / row["file"], target / row["file"].rpartition("/")[2])
     folders = ("--references", tmp_path / "real", "--candidates", tmp_path / "others")

@@ -43,7 +43,7 @@ def building_alone(project: Project, progress: Progress | None) -> Iterator[None
 
 
 def note_use(project: Project, driver: Driver, *, changed: bool) -> None:
-    """An unchanged build never opens the indexes, which the next swap will want, so it only adds to the note."""
+    """An unchanged build only adds to the note: it never opens the indexes that the next swap will want."""
     note = project.cache / f"{project.manifest.name}.uses"
     used = {path.relative_to(driver.store.folder).as_posix() for path in driver.stored_files()}
     earlier = _noted(note)

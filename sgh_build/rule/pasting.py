@@ -8,7 +8,8 @@ from sgh_build.rule.model import Relaxation, Swap
 from sgh_build.values import show
 
 REASON_WANTED = "Say why here."
-_SAFE_UNQUOTED = re.compile(r"(?!null$)[A-Za-z0-9][A-Za-z0-9_./-]*", re.IGNORECASE)
+# Editors and other tools would read these words, and anything that starts with a digit, as no text.
+_SAFE_UNQUOTED = re.compile(r"(?!(null|true|false|yes|no|on|off)$)[a-z][a-z0-9_./-]*", re.IGNORECASE)
 
 
 def flow_mapping(**keys: object) -> str:

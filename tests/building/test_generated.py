@@ -125,7 +125,15 @@ def test_an_adapter_is_trained_resumed_and_used(diffused):
 
 def test_a_final_that_gets_no_organisms_fails_the_build(tmp_path):
     overlays = {"organisms": {"categories": ["gastritis"], "parameters": {"min_lumen_um2": 1e6}}}
-    result = run("build", study(tmp_path, {"kind": "cartoon"}, overlays=overlays))
+    result = run(
+        "build",
+        study(
+            tmp_path,
+            {"kind": "cartoon"},
+            overlays=overlays,
+            canvas={"width": 128, "height": 64, "um_per_px": 0.5},
+        ),
+    )
     assert result.code == 1
     assert "should carry organisms" in result.err
 

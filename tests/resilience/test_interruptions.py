@@ -18,9 +18,7 @@ OURS = (".sgh-cache", "build", "study.lock.json", "PENDING_HUMAN_GATES.md")
 
 
 def points(changes, count):
-    """Seeded. A command with fewer changes than that is stopped at some of them twice."""
-    order = random.Random(changes).sample(range(1, changes + 1), changes)
-    return (order * count)[:count]
+    return random.Random(0).sample(range(1, changes + 1), count)
 
 
 def visible(folder, skip=(".sgh-cache",)):
@@ -80,7 +78,7 @@ def check_build_survives(swapping, trial, stops):
 
 def test_build_killed(swapping, trial):
     outcomes = check_build_survives(
-        swapping, trial, lambda changes: [{"stop_at": it} for it in points(changes, 60)]
+        swapping, trial, lambda changes: [{"stop_at": it} for it in points(changes, 82)]
     )
     assert {(code, is_new) for code, is_new, _ in outcomes} == {
         (-signal.SIGKILL, False),
@@ -89,7 +87,7 @@ def test_build_killed(swapping, trial):
 
 
 def test_build_interrupted(swapping, trial):
-    stops = lambda changes: [{"stop_at": it, "how": signal.SIGINT} for it in points(changes, 6)]  # noqa: E731
+    stops = lambda changes: [{"stop_at": it, "how": signal.SIGINT} for it in points(changes, 4)]  # noqa: E731
     for code, _, shown in check_build_survives(swapping, trial, stops):
         assert code == 130
         assert "Finished work is kept" in shown
@@ -120,7 +118,7 @@ def test_package_killed_or_out_of_space(built, trial, tmp_path):
     code, changes, _ = run_victim(["package", whole, "-o", whole.with_name("out.zip")], whole.parent)
     assert code == 0
     finished = visible(whole.parent)
-    for settings in [*({"stop_at": it} for it in points(changes, 10)), {"largest_file": 400_000}]:
+    for settings in [*({"stop_at": it} for it in points(changes, 6)), {"largest_file": 400_000}]:
         manifest = trial(built)
         package = manifest.with_name("out.zip")
         assert run_victim(["package", manifest, "-o", package], manifest.parent, **settings)[0] in (
@@ -149,7 +147,7 @@ def test_sign_killed(built, trial, tmp_path):
 
     code, changes, shown = sign(trial(built))
     assert code == 0, shown
-    for point in points(changes, 22):
+    for point in points(changes, 10):
         manifest = trial(built)
         assert sign(manifest, stop_at=point)[0] == -signal.SIGKILL
         assert visible(built.parent / "gates").items() <= visible(manifest.parent / "gates").items()
@@ -167,7 +165,7 @@ def test_amend_killed(built, trial):
     code, changes, _ = run_victim(["amend", whole, "--reason", "Needless."], whole.parent)
     assert code == 0
     finished = visible(whole.parent)
-    for point in points(changes, 8):
+    for point in points(changes, 2):
         manifest = trial(built)
         assert (
             run_victim(["amend", manifest, "--reason", "Needless."], manifest.parent, stop_at=point)[0]

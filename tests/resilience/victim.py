@@ -25,7 +25,7 @@ _CONTEXT.set_forkserver_preload(
 
 
 def run_victim(arguments, folder, *, stop_at=None, how=signal.SIGKILL, largest_file=None, typed=""):
-    """Only changes below `folder` count. Returns the exit code, their number, and what the terminal showed."""
+    """Returns the exit code, the number of changes below `folder`, and what the terminal showed."""
     changes, (ours, theirs) = _CONTEXT.Value("i", 0, lock=False), _CONTEXT.Pipe()
     settings = (
         [str(it) for it in arguments],

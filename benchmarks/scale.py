@@ -1,0 +1,161 @@
+"""A study of the SGH programme's size, from image files: cold build, rebuild, swap and audits.
+
+`verify --quick` is timed beside `bagit.py --validate` on the same files. The references are canvases tiled from
+real fields, and the candidates are tiled from other generators' outputs, so that both have real texture.
+"""
+
+import argparse
+import csv
+import json
+import shutil
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import bagit
+import numpy as np
+import yaml
+
+from benchmarks import real
+from benchmarks.timing import median_seconds, print_table, sgh, timed
+from sgh_build.files.images import encode_png
+
+CATEGORIES = {"a": 3, "b": 2, "c": 2, "d": 3}
+HELDOUT_SHARE = 22 / 118
+
+
+def tiles(rows, side):
+    pictures = [real.pixels(row["path"]) for row in rows]
+    return [
+        picture[y : y + side, x : x + side]
+        for picture in pictures
+        for y in range(0, picture.shape[0] - side + 1, side)
+        for x in range(0, picture.shape[1] - side + 1, side)
+    ]
+
+
+def write_canvas(path, stock, width, height, seed):
+    """Each tile is turned and shifted anew, so that no two canvases share a file or a window."""
+    random, side = np.random.default_rng(seed), stock[0].shape[0]
+
+    def tile():
+        turned = np.rot90(stock[random.integers(len(stock))], random.integers(4))[:: random.choice([1, -1])]
+        return np.roll(turned, random.integers(side, size=2), (0, 1))
+
+    rgb = np.vstack([np.hstack([tile() for _ in range(width // side)]) for _ in range(height // side)])
+    path.write_bytes(encode_png(rgb, 0.25))
+
+
+def write_study(folder, candidates, references, width, height):
+    side = min(1024, height)
+    synthetic = [
+        row for name in ("pixcell_pairs", "zoomldm") for row in real.index(name) if row["kind"] == "synthetic"
+    ]
+    stocks = {"references": tiles(real.index("ocelot"), side), "candidates": tiles(synthetic, side)}
+    for offset, (kind, count) in enumerate((("references", references), ("candidates", candidates))):
+        (folder / kind).mkdir(parents=True)
+        rows = [{"file": f"{kind}/{n:04}.png", "category": "abcd"[n % 4]} for n in range(count)]
+        with ThreadPoolExecutor(2) as pool:
+            jobs = [
+                pool.submit(write_canvas, folder / row["file"], stocks[kind], width, height, (offset, n))
+                for n, row in enumerate(rows)
+            ]
+            [job.result() for job in jobs]
+        for n, row in enumerate(rows):
+            row.update(
+                {"split": "heldout" if n < HELDOUT_SHARE * count else "train"}
+                if offset == 0
+                else {"arm": "tiled"}
+            )
+        with (folder / f"{kind}.csv").open("w", newline="") as table:
+            writer = csv.DictWriter(table, rows[0])
+            writer.writeheader()
+            writer.writerows(rows)
+    manifest = {
+        "schema": "sgh-build/1",
+        "name": "scale",
+        "canvas": {"width": width, "height": height, "um_per_px": 0.25},
+        "categories": {name: {"count": count, "label": name} for name, count in CATEGORIES.items()},
+        "references": "references.csv",
+        "candidates": ["candidates.csv"],
+        "arms": {"tiled": {"provenance": "mosaic"}},
+        "selection": {
+            "filters": {
+                "copies": {"metric": "copied_regions", "max": 0},
+                "pale": {"metric": "pale_fraction", "max": 0.9},
+            },
+            "constraints": {
+                "identical": {"distinct": "sha256", "scope": "package"},
+                "varied": {"pairwise": "ssim", "below": 0.75},
+            },
+            "rank": [{"by": "envelope_d", "order": "ascending"}],
+        },
+    }
+    (folder / "study.yaml").write_text(yaml.safe_dump(manifest, sort_keys=False))
+    return folder / "study.yaml"
+
+
+def add_swap(manifest):
+    finals = json.loads(manifest.with_suffix(".lock.json").read_text())["finals"]
+    with (manifest.parent / "build/study/selection/pool.csv").open() as table:
+        spare = next(
+            row for row in csv.DictReader(table) if (row["category"], row["outcome"]) == ("a", "not needed")
+        )
+    with manifest.open("a") as file:
+        yaml.safe_dump(
+            {"swaps": [{"slot": 1, "out": finals[0]["id"], "in": spare["id"], "reason": "Timing."}]}, file
+        )
+
+
+def beside_bagit(manifest):
+    bag = manifest.parent / "bag"
+    for part in ("references", "candidates", "build"):
+        shutil.copytree(
+            manifest.parent / part,
+            bag / part,
+            copy_function=lambda source, target: Path(target).hardlink_to(source),
+        )
+    size = sum(path.stat().st_size for path in bag.rglob("*") if path.is_file()) / 1e9
+    bagit.make_bag(str(bag), processes=2)
+    theirs = median_seconds(lambda: timed(bagit.__file__, "--validate", "--quiet", bag), 3)
+    ours = median_seconds(lambda: sgh("verify", manifest, "--quick"), 3)
+    print_table(
+        ["on disk", "`verify --quick`", "`bagit.py --validate`", "ratio"],
+        [[f"{size:.1f} GB", f"{ours:.2f} s", f"{theirs:.2f} s", f"{theirs / ours:.1f}×"]],
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--candidates", type=int, nargs="+", default=[244], help="several, to see how time grows"
+    )
+    parser.add_argument("--references", type=int, default=118)
+    parser.add_argument("--canvas", type=int, nargs=2, default=[4096, 2048], metavar=("WIDTH", "HEIGHT"))
+    given = parser.parse_args()
+    for count in given.candidates:
+        with tempfile.TemporaryDirectory() as folder:
+            manifest = write_study(Path(folder), count, given.references, *given.canvas)
+            runs = {
+                "cold build": sgh("build", manifest),
+                "first rebuild": sgh("build", manifest),
+                "unchanged rebuild": sgh("build", manifest),
+            }
+            add_swap(manifest)
+            runs |= {"swap": sgh("build", manifest), "default verify": sgh("verify", manifest)}
+            print(
+                f"{count} candidates and {given.references} references of "
+                f"{given.canvas[0]}×{given.canvas[1]}\n"
+            )
+            print_table(
+                ["", "seconds", "CPU seconds", "peak MB"],
+                [
+                    [name, f"{it.seconds:.1f}", f"{it.cpu_seconds:.1f}", f"{it.peak_mb:.0f}"]
+                    for name, it in runs.items()
+                ],
+            )
+            beside_bagit(manifest)
+
+
+if __name__ == "__main__":
+    main()
