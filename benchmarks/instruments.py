@@ -5,6 +5,7 @@ import argparse
 import numpy as np
 from PIL import Image
 
+from benchmarks import instruments_tables as table
 from benchmarks.nuclei_truth import half
 from benchmarks.real import pixels
 from sgh_build.instruments import LIGHT, TISSUE, TONE
@@ -53,13 +54,10 @@ def fading(name):
     moves = [abs(a - b) for a, b in rings if None not in (a, b)]
     counts = [change(a["nuclei_per_mm2"], b["nuclei_per_mm2"]) for a, b in pairs]
     one_sided = sum((a is None) != (b is None) for a, b in rings)
-    print(
-        f"| faded 40%: change in ring fraction | {len(moves)} | median {np.median(moves):.3f}, most {max(moves):.3f} |"
-    )
-    print(f"| faded 40%: ring fraction missing in only one of the two | {len(rings)} | {one_sided} |")
-    print(
-        f"| faded 40%: change in nuclear count | {len(counts)} | median {np.median(counts):.1%}, most {max(counts):.1%} |"
-    )
+    table.row("faded 40%: median change in ring fraction", len(moves), f"{np.median(moves):.3f}")
+    table.row("faded 40%: largest change in ring fraction", len(moves), f"{max(moves):.3f}")
+    table.row("faded 40%: ring fraction appears or vanishes", len(rings), one_sided)
+    table.row("faded 40%: median change in nuclear count", len(counts), f"{np.median(counts):.1%}")
 
 
 def turning(name):
@@ -69,9 +67,7 @@ def turning(name):
         turned = np.rot90(rgb, turn % 4)[:, :: -1 if turn >= 4 else 1]
         before, after = measure(rgb, um, parts), measure(np.ascontiguousarray(turned), um, parts)
         changes.append(max(change(before[it], after[it]) for it in before if it != "fibre_angle"))
-    print(
-        f"| flipped or turned: change in any orientation-free feature | {len(changes)} | most {max(changes):.2%} |"
-    )
+    table.row("flipped or turned: largest change in any feature", len(changes), f"{max(changes):.2%}")
 
 
 def scaling(name):
@@ -83,8 +79,8 @@ def scaling(name):
             found.append(change(density, measure(rescaled(fine, 0.25, 0.5, resample), 0.5)["nuclei_per_mm2"]))
     for resample, found in changes.items():
         within = np.mean(np.array(found) <= 0.05)
-        print(
-            f"| 0.25 and 0.5 µm/px ({resample.name.lower()}): densities within 5% | {len(found)} | {within:.1%} |"
+        table.row(
+            f"0.25 and 0.5 µm/px, {resample.name.lower()}: densities within 5%", len(found), f"{within:.1%}"
         )
 
 
@@ -92,7 +88,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--half", choices=("tune", "judge"), default="judge")
     name = parser.parse_args().half
-    print("| check | fields | result |\n|---|--:|---|")
+    table.header("check", "fields", "result")
     for check in (fading, turning, scaling):
         check(name)
 

@@ -8,6 +8,7 @@ import argparse
 import cv2
 import numpy as np
 
+from benchmarks import instruments_tables as table
 from benchmarks.instruments import faded, measure
 from benchmarks.nuclei_truth import half
 from benchmarks.real import index, pixels
@@ -67,15 +68,11 @@ def outcomes(real, versions, size):
 
 def report(real, versions):
     results = [outcomes(real, versions, size) for size in TRAINING_SIZES]
-    print(
-        f"| version, of {len(versions)} fields |",
-        *(f"above, up to {size} training fields |" for size in TRAINING_SIZES),
-        "missing |",
-    )
-    print("|---|--:|--:|--:|")
+    sizes = (f"above, from up to {size} fields" for size in TRAINING_SIZES)
+    table.header(f"version of {len(versions)} fields", *sizes, "missing")
     for kind in results[0]:
-        shares = (f"{result[kind].count('above') / len(versions):.0%} |" for result in results)
-        print(f"| {kind} |", *shares, f"{results[0][kind].count('missing') / len(versions):.0%} |")
+        counts = [result[kind].count("above") for result in results] + [results[0][kind].count("missing")]
+        table.row(kind, *(f"{count / len(versions):.0%}" for count in counts))
 
 
 def main():

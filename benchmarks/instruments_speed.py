@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks import instruments_tables as table
 from benchmarks import nuclei_peer
 from benchmarks.real import canvas, index
 from sgh_build.instruments import LIGHT, SEAMS, TISSUE, TONE
@@ -48,23 +49,17 @@ def main():
     parser.add_argument("--peer", metavar="PYTHON", help="an interpreter that has HistomicsTK")
     python = parser.parse_args().peer
 
-    print("| field |", *(f"{part.name}, s |" for part in PARTS), "all, s | s per megapixel | peak MB |")
-    print("|---|" + "--:|" * (len(PARTS) + 3))
+    table.header("field", *(f"{part.name}, s" for part in PARTS), "all, s", "ms per megapixel", "peak MB")
     totals = []
     for tiling in TILINGS:
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             (height, width, _), seconds, megabytes = pool.apply(cost, [tiling])
         totals.append(total := sum(seconds))
-        print(
-            f"| {width}×{height} |",
-            *(f"{it:.2f} |" for it in seconds),
-            f"{total:.2f} | {total / (width * height / 1e6):.3f} | {megabytes:.0f} |",
-        )
+        times = (f"{it:.2f}" for it in (*seconds, total))
+        table.row(f"{width}×{height}", *times, round(1e9 * total / (width * height)), round(megabytes))
     if python:
         theirs = min(seconds for _, seconds in nuclei_peer.run(python, [field()] * 2))
-        print(
-            f"\nHistomicsTK's nuclei alone on the first: {theirs:.1f} s, {theirs / totals[0]:.1f} times as long."
-        )
+        print(f"\nHistomicsTK's nuclei on the first: {theirs:.1f} s, {theirs / totals[0]:.1f} times as long.")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import argparse
 import numpy as np
 from scipy.stats import spearmanr
 
+from benchmarks import instruments_tables as table
 from benchmarks import nuclei_peer
 from benchmarks.nuclei_truth import f1_scores, half, outlines
 from benchmarks.real import pixels
@@ -36,28 +37,22 @@ def main():
     python = parser.parse_args().peer
     tools = {"sgh-build": ours} | ({"HistomicsTK": lambda rows: peer(python, rows)} if python else {})
 
-    print(
-        "| MoNuSeg | half | fields | F1, centroid | F1, IoU ≥ 0.5 | median count error |\n|---|---|--:|--:|--:|--:|"
-    )
-    for tool, find in tools.items():
-        for name in ("tune", "judge"):
-            rows = half("monuseg", name)
-            results = find(rows)
-            scores = [
-                f1_scores(labels, outlines(row)) for (labels, _), row in zip(results, rows, strict=True)
-            ]
-            by_centroid, by_iou = np.mean(scores, axis=0)
-            print(
-                f"| {tool} | {name} | {len(rows)} | {by_centroid:.3f} | {by_iou:.3f} | {count_error(results, rows):.1%} |"
-            )
+    cases = [(tool, find, name) for tool, find in tools.items() for name in ("tune", "judge")]
 
-    print("\n| OCELOT | half | fields | rank correlation | median count error |\n|---|---|--:|--:|--:|")
-    for tool, find in tools.items():
-        for name in ("tune", "judge"):
-            rows = half("ocelot", name)
-            results = find(rows)
-            rank = spearmanr([count for _, count in results], [int(row["nuclei_count"]) for row in rows])[0]
-            print(f"| {tool} | {name} | {len(rows)} | {rank:.3f} | {count_error(results, rows):.1%} |")
+    table.header("MoNuSeg", "half", "fields", "F1, centroid", "F1, IoU ≥ 0.5", "median count error")
+    for tool, find, name in cases:
+        rows = half("monuseg", name)
+        results = find(rows)
+        scores = [f1_scores(labels, outlines(row)) for (labels, _), row in zip(results, rows, strict=True)]
+        means = (f"{mean:.3f}" for mean in np.mean(scores, axis=0))
+        table.row(tool, name, len(rows), *means, f"{count_error(results, rows):.1%}")
+
+    table.header("OCELOT", "half", "fields", "rank correlation", "median count error")
+    for tool, find, name in cases:
+        rows = half("ocelot", name)
+        results = find(rows)
+        rank = spearmanr([count for _, count in results], [int(row["nuclei_count"]) for row in rows])[0]
+        table.row(tool, name, len(rows), f"{rank:.3f}", f"{count_error(results, rows):.1%}")
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ def run(python, images):
         paths = [Path(folder, f"{number}.npz") for number in range(len(images))]
         for path, rgb in zip(paths, images, strict=True):
             np.savez(path, rgb=rgb)
-        subprocess.run([python, "-P", __file__, *paths], check=True, env=os.environ | ONE_THREAD)
+        subprocess.run([python, "-P", "-Wignore", __file__, *paths], check=True, env=os.environ | ONE_THREAD)
         results = [dict(np.load(path)) for path in paths]
     return [(result["labels"], float(result["seconds"])) for result in results]
 

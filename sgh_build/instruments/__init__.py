@@ -1,4 +1,4 @@
-"""Instruments: numbers from pixels. Each part is a sub-package, and metrics are grouped into parts by cost."""
+"""Instruments: numbers from pixels. Each part is a sub-package, with metrics of like cost."""
 
 from sgh_build.instruments.envelope import ENVELOPE
 from sgh_build.instruments.layout import LUMEN_LAYOUT

@@ -38,10 +38,10 @@ def draw_segmentation(rgb: Rgb, segmentation: Segmentation) -> Rgb:
     labels, nuclei = segmentation.label_map(), _edges(segmentation.nucleus_labels(), width)
     rings = segmentation.full_size(segmentation.rings.interior.view(np.uint8))
     for name, line in (
+        ("gland ring", _edges(rings, width + 1)),
         ("doubtful nucleus", _edges(segmentation.doubtful_labels(), 1)),
         ("epithelial nucleus", nuclei & (labels == Tissue.EPITHELIAL_NUCLEUS)),
         ("stromal nucleus", nuclei & (labels == Tissue.STROMAL_NUCLEUS)),
-        ("gland ring", _edges(rings, width + 1)),
     ):
         drawn[line] = LINES[name]
     return np.vstack([drawn, _legend(rgb.shape[1])])

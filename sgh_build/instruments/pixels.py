@@ -12,8 +12,8 @@ from sgh_build.parts.interfaces import Missing, Rgb, Values
 Plane: TypeAlias = NDArray[np.uint8]
 
 MIN_SIDE_PX = 32
-MIN_SPREAD = 2.0
-"""The standard deviation, in 8-bit levels, that scanner noise alone gives to empty glass."""
+MIN_SPREAD = 3.0
+"""The standard deviation, in 8-bit levels, that scanner noise on empty glass stays under."""
 MIN_CHROMA = 3
 """Channels that all stay within this many levels of each other hold no stain colour."""
 SAMPLED_SIDE_PX = 256

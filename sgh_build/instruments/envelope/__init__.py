@@ -6,6 +6,8 @@ from sgh_build.instruments.tissue import TISSUE
 from sgh_build.parts.declaration import FittedPart, Metric, Parameters
 
 MIN_TRAINING_FIELDS = 4
+MIN_COMPONENTS = 2
+"""In one dimension MinCovDet takes another path, which can end on a single field."""
 FEATURES = tuple(
     metric for metric in TISSUE.metrics if metric.name not in ("largest_lumen_px", "fibre_angle")
 )
@@ -15,7 +17,7 @@ FEATURES = tuple(
 class EnvelopeParameters(Parameters):
     max_components: int = Field(
         default=6,
-        ge=1,
+        ge=MIN_COMPONENTS,
         le=30,
         description="The most principal components to keep; one for every four fields.",
     )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 import numpy as np
-from pydantic import JsonValue, ValidationError
+from pydantic import JsonValue
 
 from sgh_build.errors import BadInput
 from sgh_build.instruments.envelope import ENVELOPE, FEATURES, MIN_TRAINING_FIELDS, EnvelopeParameters
@@ -26,8 +26,8 @@ class Envelope:
         usable = sorted(filter(_measurable, train), key=_values)
         if len(usable) < MIN_TRAINING_FIELDS:
             raise BadInput(
-                f"the envelope needs at least {MIN_TRAINING_FIELDS} training references that show tissue, and "
-                f"{len(usable)} of {len(train)} do. Add references with split 'train', or take "
+                f"the envelope needs at least {MIN_TRAINING_FIELDS} training references that show tissue, "
+                f"and {len(usable)} of {len(train)} do. Add references with split 'train', or take "
                 f"{DISTANCE.name} and {PERCENTILE.name} out of the rule."
             )
         shape = fit_shape(usable, self._parameters)
@@ -50,7 +50,7 @@ class Envelope:
         try:
             stored = StoredFit.model_validate(fit)
             distance = stored.distance(features)
-        except (ValidationError, ValueError, ZeroDivisionError) as error:
+        except ValueError as error:
             raise BadInput("the envelope's stored fit is damaged. Build again to refit it.") from error
         recorded = round(distance, DISTANCE.decimals)
         percentile: float | Missing = Missing("the category has no held-out references")

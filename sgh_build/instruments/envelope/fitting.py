@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.covariance import MinCovDet
 
-from sgh_build.instruments.envelope import FEATURES, EnvelopeParameters
+from sgh_build.instruments.envelope import FEATURES, MIN_COMPONENTS, EnvelopeParameters
 from sgh_build.instruments.envelope.stored import Floats, Scale, Shape, bent
 from sgh_build.parts.declaration import Metric
 from sgh_build.parts.interfaces import Features
 
 DECIMALS = 6
 SKEWED_UNITS = ("per mm²", "µm", "µm²", "share", "optical density")
-"""Counts, sizes, shares and densities: one field may have ten times another's, and none has less than nothing."""
+"""In these, one field may have ten times another's value, and hardly any has less than nothing."""
 MIN_RELATIVE_SPREAD = 0.02
 MIN_SPREAD_TOLERANCES = 5
 """A feature that barely varies among few fields must not turn a rounding into a distance."""
@@ -28,7 +28,7 @@ FOLDS = 12
 def fit_shape(train: Sequence[Features], parameters: EnvelopeParameters) -> Shape:
     scales = _scales(train)
     scores = np.array([[scale.score(row.get(scale.name)) for scale in scales] for row in train])
-    count = min(len(train) // FIELDS_PER_COMPONENT, parameters.max_components)
+    count = min(max(len(train) // FIELDS_PER_COMPONENT, MIN_COMPONENTS), parameters.max_components)
     mean, components = _principal_components(scores, count)
     residual_variance = max(_unseen_residual(scores, count) / (len(scales) - count), MIN_RESIDUAL_VARIANCE)
 

@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PositiveFloat
 
 from sgh_build.parts.interfaces import Features
 
@@ -22,10 +22,10 @@ class Scale(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     name: str
-    knee: float | None
-    """If set, values are first taken through asinh(value / knee), which is logarithmic well above the knee."""
+    knee: PositiveFloat | None
+    """If set, a value is first taken through asinh(value / knee), a logarithm well above the knee."""
     median: float
-    spread: float
+    spread: PositiveFloat
     always_present: bool
 
     def score(self, value: float | None) -> float:
@@ -45,7 +45,7 @@ class Shape(BaseModel):
     components: list[list[float]]
     centre: list[float]
     covariance: list[list[float]]
-    residual_variance: float
+    residual_variance: PositiveFloat
 
     def contributions(self, features: Features) -> Floats:
         """Each feature's part of the squared distance."""

@@ -12,7 +12,7 @@ def _overlap(name: str, definition: str) -> Metric:
 LUMEN_LAYOUT = InstrumentPart(
     name="lumen-layout",
     version=1,
-    summary="The overlap of the lumina that are found with those of the label map, beside the most to expect.",
+    summary="The overlap of the found lumina with the label map's, beside what a perfect drawing scores.",
     implementation="sgh_build.instruments.layout.measure:LumenLayout",
     needs_label_map=True,
     metrics=(

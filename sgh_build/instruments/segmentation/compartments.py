@@ -27,4 +27,4 @@ def compartments(epithelium: Mask, spaces: Mask) -> LabelMap:
         [small & lined, small, enclosed], [Tissue.VACUOLE, Tissue.STROMA, Tissue.LUMEN], Tissue.BACKGROUND
     )
     tissue = np.where(epithelium, np.uint8(Tissue.EPITHELIUM), np.uint8(Tissue.STROMA))
-    return np.where(spaces, kinds.astype(np.uint8).take(labels), tissue)
+    return np.where(spaces, kinds.astype(np.uint8).take(np.asarray(labels, np.intp)), tissue)

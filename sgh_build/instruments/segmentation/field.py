@@ -42,7 +42,7 @@ class Segmentation:
 
     @property
     def area_um2(self) -> float:
-        return self.view.shape[0] * self.view.shape[1] * VIEW_UM**2
+        return self.view[..., 0].size * VIEW_UM**2
 
     @cached_property
     def tissue(self) -> Mask:

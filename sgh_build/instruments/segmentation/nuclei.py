@@ -1,7 +1,9 @@
 """Finds nuclei: an outline is traced around every blob of haematoxylin, and the convincing ones are kept."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, TypeAlias
 
 import cv2
 import numpy as np
@@ -12,6 +14,9 @@ from sgh_build.instruments.segmentation.outlines import DIRECTIONS, OUTSIDE, Int
 from sgh_build.instruments.segmentation.stains import UNIT, ZERO, Fixed, Floats, Stains, blurred, ramp
 from sgh_build.instruments.segmentation.view import VIEW_UM
 from sgh_build.parts.interfaces import Rgb
+
+Evidence: TypeAlias = dict[str, Floats]
+"""For each name, a number for each outline."""
 
 BLOB_SCALES_UM = ((1.0, 1.7), (1.4, 2.4))
 """The two widths of each difference of Gaussians whose peaks seed an outline."""
@@ -36,9 +41,12 @@ WEIGHTS = {
     "mottling": -6.7,
     "yellowness": -10.1,
     "darkness": 2.1,
+    "bias": -2.92,
 }
-BIAS = -2.85
-"""With `WEIGHTS`, the log odds that an outline is a nucleus. `benchmarks.nuclei_weights` derives both."""
+"""The log odds that an outline is a nucleus, judged alone. `benchmarks.nuclei_weights` derives these."""
+CONTEXT_WEIGHTS = {"alone": 1.14, "uncovered": 5.05, "typical_size": 0.99, "bias": -7.96}
+"""The same, once overlaps are settled."""
+HOPELESS = -2.5
 DOUBT = 1.5
 """Within this many log odds of even, an outline counts as part of a nucleus."""
 
@@ -71,30 +79,48 @@ class Nuclei:
 
     @cached_property
     def areas_um2(self) -> Floats:
-        x, y = np.moveaxis(self.polygons - self.centres[:, None], 2, 0)
-        return np.asarray(
-            (x * np.roll(y, -1, axis=1) - y * np.roll(x, -1, axis=1)).sum(axis=1) / 2 * VIEW_UM**2
-        )
+        return _areas_um2(self.polygons)
 
-    def at(self, plane: NDArray[np.generic], um_per_px: float) -> NDArray[np.generic]:
+    def at(self, plane: NDArray[Any], um_per_px: float) -> NDArray[Any]:
         """The value under each centre, of a plane of the field with the given pixel size."""
         return _nearest(plane, (self.centres + 0.5) * VIEW_UM / um_per_px - 0.5)
 
 
 def find_nuclei(view: Rgb, stains: Stains) -> Nuclei:
     polygons, evidence = candidates(view, stains)
-    odds = BIAS + sum(weight * evidence[name] for name, weight in WEIGHTS.items())
-    found = Nuclei(polygons, ramp(odds, -DOUBT, DOUBT), evidence["edge"], evidence["mottling"])
-    return found.where(survivors(polygons, np.asarray(odds), view.shape[:2]))
+    kept, context = survivors(polygons, log_odds(evidence, WEIGHTS), view.shape[:2])
+    certainty = ramp(log_odds(context, CONTEXT_WEIGHTS), -DOUBT, DOUBT)
+    return Nuclei(polygons[kept], certainty, evidence["edge"][kept], evidence["mottling"][kept]).where(
+        certainty > 0
+    )
 
 
-def survivors(polygons: Floats, odds: Floats, shape: tuple[int, ...]) -> NDArray[np.intp]:
-    """The outlines that are not hopeless and not covered by a better one, best first."""
-    order = np.argsort(-odds, kind="stable")[: np.count_nonzero(odds > -DOUBT)]
-    return np.asarray(order[outlines.fill(polygons[order], shape, MAX_OVERLAP)[1] > 0])
+def log_odds(evidence: Evidence, weights: Mapping[str, float]) -> Floats:
+    return np.asarray(weights["bias"] + sum(weights[name] * values for name, values in evidence.items()))
 
 
-def candidates(view: Rgb, stains: Stains) -> tuple[Floats, dict[str, Floats]]:
+def survivors(polygons: Floats, odds: Floats, shape: tuple[int, ...]) -> tuple[NDArray[np.intp], Evidence]:
+    """The outlines that no better one covers, best first, and the evidence that their company gives."""
+    order = np.argsort(-odds, kind="stable")[: np.count_nonzero(odds > HOPELESS)]
+    own_pixels = outlines.fill(polygons[order], shape, MAX_OVERLAP)[1]
+    kept = order[own_pixels > 0]
+    areas_um2, trust = _areas_um2(polygons[kept]), ramp(odds[kept], -DOUBT, DOUBT) ** 2 + 1e-6
+    typical_size = np.round(np.average(np.log(areas_um2), weights=trust), 6) if kept.size else 0.0
+    return kept, {
+        "alone": odds[kept],
+        "uncovered": own_pixels[own_pixels > 0] * VIEW_UM**2 / areas_um2,
+        # Large nuclei tend to be pale and mottled, so in a field of them a weak outline deserves more trust.
+        "typical_size": np.full(len(kept), typical_size),
+    }
+
+
+def _areas_um2(polygons: Floats) -> Floats:
+    x, y = np.moveaxis(polygons - polygons[:, :1], 2, 0)
+    twice = (x * np.roll(y, -1, axis=1) - y * np.roll(x, -1, axis=1)).sum(axis=1)
+    return np.asarray(twice / 2 * VIEW_UM**2)
+
+
+def candidates(view: Rgb, stains: Stains) -> tuple[Floats, Evidence]:
     """An outline around every blob, and the evidence for each, under the names of `WEIGHTS`."""
     seeds = _blobs(stains.haematoxylin)
     plane, colours, density = outlines.padded(stains.haematoxylin), blurred(view, 1.0), stains.density()
@@ -109,7 +135,9 @@ def candidates(view: Rgb, stains: Stains) -> tuple[Floats, dict[str, Floats]]:
         outside = density[_nearest(colours, corners(centres, radii + OUTSIDE)[:, ::2])].mean(axis=1)
         polygons.append(corners(centres, smooth + MARGIN_PX))
         evidence.append(_shape_evidence(radii, smooth, profiles) | _colour_evidence(inside, outside))
-    return np.concatenate(polygons), {name: np.concatenate([e[name] for e in evidence]) for name in WEIGHTS}
+    return np.concatenate(polygons), {
+        name: np.concatenate([e[name] for e in evidence]) for name in evidence[0]
+    }
 
 
 def _blobs(plane: Fixed) -> Floats:
@@ -132,7 +160,7 @@ def _centroids(centres: Floats, radii: Integers) -> Floats:
     return np.asarray(centres + 2 / 3 * moments / (radii**2).sum(axis=1, keepdims=True))
 
 
-def _shape_evidence(radii: Integers, smooth: Floats, profiles: NDArray[np.float32]) -> dict[str, Floats]:
+def _shape_evidence(radii: Integers, smooth: Floats, profiles: NDArray[np.float32]) -> Evidence:
     def beyond(offset: int) -> Floats:
         return np.take_along_axis(profiles, radii[..., None] + offset, axis=2)[..., 0].astype(np.float64)
 
@@ -152,7 +180,7 @@ def _shape_evidence(radii: Integers, smooth: Floats, profiles: NDArray[np.float3
     }
 
 
-def _colour_evidence(inside: Floats, outside: Floats) -> dict[str, Floats]:
+def _colour_evidence(inside: Floats, outside: Floats) -> Evidence:
     """From red, green and blue densities. Red blood cells are as dark as nuclei, and absorb more blue."""
     return {
         "yellowness": inside[:, 2] / (inside.sum(axis=1) + 0.05),
@@ -160,7 +188,7 @@ def _colour_evidence(inside: Floats, outside: Floats) -> dict[str, Floats]:
     }
 
 
-def _nearest(image: NDArray[np.generic], points: Floats) -> NDArray[np.uint8]:
+def _nearest(image: NDArray[Any], points: Floats) -> NDArray[Any]:
     height, width = image.shape[:2]
     x = np.clip(points[..., 0] + 0.5, 0, width - 1).astype(np.intp)
     y = np.clip(points[..., 1] + 0.5, 0, height - 1).astype(np.intp)

@@ -60,7 +60,7 @@ class _Hole:
 
 def find_rings(stains: Stains, paleness: Floats) -> Rings:
     plane = blurred(resampled(stains.haematoxylin, VIEW_UM, GRID_UM), SMOOTHING_UM / GRID_UM)
-    holes = []
+    holes: list[_Hole] = []
     for bridge_um in BRIDGES_UM:
         bridge = disc(bridge_um, GRID_UM)
         thickened = cv2.dilate(plane, bridge)

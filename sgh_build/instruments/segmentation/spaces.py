@@ -20,7 +20,7 @@ THINNEST_SPACE_UM = 2.0
 
 
 def paleness(view: Rgb, stains: Stains) -> Floats:
-    """On the map, from 0 in tissue to 1 in an empty space. Judged against the field's own glass and tissue."""
+    """On the map, from 0 in tissue to 1 in a space, judged against the field's own glass and tissue."""
     levels = fixed((255 - np.arange(256)) / stains.darkest_ink)
     green = resampled(np.ascontiguousarray(view[..., 1]), VIEW_UM, MAP_UM)
     ink = blurred(levels.take(green), SMOOTHING_UM / MAP_UM)

@@ -64,9 +64,9 @@ def separate(view: Rgb) -> Stains:
     red, green, _ = cv2.split(view)
     darkest_ink = max(255 - darkest_level(green), FAINTEST_INK)
     density = _density(darkest_ink)
-    eosin = _eosin_in_red(density[red[::4, ::4]], density[green[::4, ::4]])
-    plane = cv2.subtract(cv2.LUT(red, fixed(density + ZERO)), cv2.LUT(green, fixed(eosin * density)))
-    plane = blurred(plane, GRAIN_UM / VIEW_UM)
+    eosin = _eosin_in_red(density[view[::4, ::4, 0]], density[view[::4, ::4, 1]])
+    grainy = cv2.subtract(cv2.LUT(red, fixed(density + ZERO)), cv2.LUT(green, fixed(eosin * density)))
+    plane = blurred(grainy, GRAIN_UM / VIEW_UM)
     nuclear = max(float(np.percentile(plane[::2, ::2], NUCLEAR_PERCENTILE)) / UNIT - ZERO, FAINTEST_NUCLEI)
     return Stains(_curve(nuclear).take(plane), darkest_ink)
 

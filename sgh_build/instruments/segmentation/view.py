@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import cv2
 import numpy as np
@@ -49,12 +49,12 @@ class Orientation:
         turned = 90 - degrees if self.transpose else degrees
         return (-turned if self.mirror_x != self.mirror_y else turned) % 180
 
-    def _mirrored(self, image: Any) -> Any:
+    def _mirrored(self, image: Image) -> Image:
         code = {(True, True): -1, (True, False): 1, (False, True): 0}.get((self.mirror_x, self.mirror_y))
-        return image if code is None else cv2.flip(image, code)
+        return image if code is None else cast("Image", cv2.flip(image, code))
 
-    def _transposed(self, image: Any) -> Any:
-        return cv2.transpose(image) if self.transpose else image
+    def _transposed(self, image: Image) -> Image:
+        return cast("Image", cv2.transpose(image)) if self.transpose else image
 
 
 def _lean(profile: NDArray[Any]) -> int:
@@ -69,5 +69,4 @@ def resampled(image: Image, from_um: float, to_um: float) -> Image:
     fine: Any = image
     if image.shape[:2] != (height * factor, width * factor):
         fine = cv2.resize(image, (width * factor, height * factor), interpolation=cv2.INTER_LINEAR_EXACT)
-    coarse: Any = cv2.resize(fine, (width, height), interpolation=cv2.INTER_AREA)
-    return coarse  # type: ignore[no-any-return]
+    return cast("Image", cv2.resize(fine, (width, height), interpolation=cv2.INTER_AREA))

@@ -14,8 +14,8 @@ SIMILARITY = PairwisePart(
             name="ssim",
             family="pairwise",
             unit="index, −1 to 1",
-            definition=f"Mean SSIM (Wang et al. 2004) in 7×7 windows of the grey images, shrunk to {WIDTH_PX} "
-            "px wide if they are wider.",
+            definition="Mean SSIM (Wang et al. 2004) in 7×7 windows of the grey images, shrunk to "
+            f"{WIDTH_PX} px wide if they are wider.",
             decimals=4,
             tolerance=0.001,
         ),

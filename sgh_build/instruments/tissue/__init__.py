@@ -45,7 +45,7 @@ NUCLEI = _family(
     ("nuclear_area_cv", "ratio", "Standard deviation of nuclear area over its mean."),
     ("nuclear_elongation", "ratio", "Median of a nucleus's long axis over its short one."),
     ("nuclear_circularity", "ratio", "Median of 4π × area / perimeter²."),
-    ("spindle_nuclei_share", "share", "Nuclei at least twice as long as wide."),
+    ("spindle_nuclei_share", "share", "Nuclei whose outline is at least 1.7 times as long as wide."),
     ("small_round_nuclei_share", "share", "Nuclei under 25 µm² and less than 1.4 times as long as wide."),
     ("nuclear_edge", "ratio", "Mean fall in haematoxylin over 1 µm of outline; the darkest nuclei hold 1."),
     ("nuclear_mottling", "ratio", "Mean standard deviation of haematoxylin in a nucleus, on that scale."),

@@ -13,7 +13,7 @@ from sgh_build.instruments.segmentation.view import MAP_UM, VIEW_UM
 from sgh_build.instruments.tissue.summaries import area_um2, long_axes, per_mm2, too_few, too_little, unless
 from sgh_build.parts.interfaces import Missing, Tissue, Values
 
-SPINDLE_ELONGATION = 2.0
+SPINDLE_ELONGATION = 1.7
 SMALL_UM2, ROUND_ELONGATION = 25.0, 1.4
 WALL_REACH_UM = 8.0
 MIN_WALL_SLOPE = 0.005

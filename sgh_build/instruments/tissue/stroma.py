@@ -1,7 +1,10 @@
 """The stroma's nuclei and the run of its fibres."""
 
+from typing import Any
+
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from sgh_build.instruments.pixels import grey
 from sgh_build.instruments.segmentation import Segmentation
@@ -37,7 +40,7 @@ def _fibres(field: Segmentation, stroma: Mask) -> Values:
     plane = blurred(resampled(grey(field.view), VIEW_UM, MAP_UM), 0.6)
     dx, dy = (cv2.Scharr(plane, cv2.CV_16S, *axis).astype(np.int32) * stroma for axis in ((1, 0), (0, 1)))
 
-    def cells(values: np.typing.NDArray[np.generic]) -> np.typing.NDArray[np.int64]:
+    def cells(values: NDArray[Any]) -> NDArray[np.int64]:
         rows = np.add.reduceat(values, np.arange(0, values.shape[1], CELL_PX), axis=1, dtype=np.int64)
         return np.asarray(np.add.reduceat(rows, np.arange(0, len(rows), CELL_PX)))
 
