@@ -86,7 +86,9 @@ def add_signer(file: Path, name: str, key: Path, until: datetime | None) -> None
 
     read_protocol(file)
     public, last_day = keys.read_public_key(key), until and until.date()
-    signer = keys.list_key(Project(file), name=name, key=public, gates=[EXCEPTION], until=last_day)
+    signer = keys.list_key(
+        Project(file), [EXCEPTION], name=name, key=public, gates=[EXCEPTION], until=last_day
+    )
     say(f"{signer.name} may sign exceptions. Ask them to confirm the key's fingerprint: {signer.fingerprint}")
 
 

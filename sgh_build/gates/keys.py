@@ -27,18 +27,17 @@ def add_signer(
     until: date | None = None,
 ) -> Signer:
     """Let `key` sign `gates` as `name`, through the end of the day `until` in UTC."""
-    known = gates_of(manifest)
-    problems = Problems(unknown("gate", gate, known) for gate in gates if gate not in known)
-    if not gates:
-        problems.append(f"Say which gates this key may sign: {', '.join(known)}.")
-    problems.raise_any()
-    return list_key(project, name=name, key=key, gates=[it for it in known if it in gates], until=until)
+    return list_key(project, list(gates_of(manifest)), name=name, key=key, gates=gates, until=until)
 
 
 def list_key(
-    project: Project, *, name: str, key: PublicKey, gates: Sequence[str], until: date | None
+    project: Project, known: list[str], *, name: str, key: PublicKey, gates: Sequence[str], until: date | None
 ) -> Signer:
-    signers, problems = store.read_signers(project), Problems()
+    """`known` is all that can be signed: a manifest's gates, or a protocol's exceptions."""
+    signers = store.read_signers(project)
+    problems = Problems(unknown("gate", gate, known) for gate in gates if gate not in known)
+    if not gates:
+        problems.append(f"Say which gates this key may sign: {', '.join(known)}.")
     if not re.fullmatch(SIGNER_NAME, name):
         problems.append(
             f"{name!r} cannot be a signer's name. Use an e-mail address, or a word without spaces."
@@ -48,7 +47,7 @@ def list_key(
     if owners := sorted({it.names for it in signers.listed if it.key == key and it.names != name}):
         problems.append(f"The key {key.fingerprint} is that of {owners[0]}. Each person needs their own.")
     problems.raise_any()
-    options = f'namespaces="{",".join(map(namespace, gates))}"'
+    options = f'namespaces="{",".join(namespace(gate) for gate in known if gate in gates)}"'
     if until:
         options += f',valid-before="{until.isoformat().replace("-", "")}235959Z"'
     store.append_line(project, store.ALLOWED, f"{name} {options} {key}")

@@ -35,7 +35,7 @@ class Asked(Model):
     gate: str
     question: str
     label: str | None = Field(description="An image's label.")
-    um_per_px: float
+    um_per_px: float | None = Field(description="Null in a protocol's exception.")
     findings: dict[str, str] = Field(description="What the signer was told, by topic.")
 
 

@@ -83,6 +83,8 @@ def _over_the_limit(file: Freezable, limit: object) -> Iterator[str]:
 
 
 def _decided(file: Freezable, action: str, reason: str) -> Freezable:
+    if reason.encode(errors="replace").decode() != reason:
+        raise BadInput("The reason is not UTF-8 text. Type it again in a terminal that is set to UTF-8.")
     return append(
         file, action, reason=reason.strip(), changes=file.unrecorded, known=file.known, lines=file.by_hand
     )

@@ -10,7 +10,7 @@ from sgh_build.files.digests import digest_file, digest_json
 from sgh_build.files.names import nfc
 from sgh_build.files.tables import Table
 from sgh_build.manifest.load import unknown
-from sgh_build.protocol.load import ProtocolFile, by_key
+from sgh_build.protocol.load import ProtocolFile, by_key, numbers
 from sgh_build.protocol.model import Protocol
 from sgh_build.protocol.result import Anomaly
 from sgh_build.rule.pool import Value, identity
@@ -38,7 +38,7 @@ def read_candidates(file: ProtocolFile) -> dict[str, Candidate]:
     required = ["id", *(step.by for step in protocol.rank), *watched, *(["parent"] if watched else [])]
     required += ["risks"] if protocol.risks else []
     table = file.table(protocol.candidates, required, ["file", "parent", "risks", *protocol.advisory])
-    advisory = {name: table.numbers(name) for name in protocol.advisory if name in table.columns}
+    advisory = {name: numbers(table, name) for name in protocol.advisory if name in table.columns}
     ranks = {it.by: _sort_keys(table, it.by, is_listed=isinstance(it.order, list)) for it in protocol.rank}
     rows, candidates = by_key(table, "id"), {}
     for name, index in rows.items():

@@ -77,7 +77,7 @@ class Fields:
             cell = field.cells.get("embedding")
             try:
                 values[field.id] = layer.probability(_numbers(cell) if cell else next(embedded))
-            except ValueError as error:
+            except (ValueError, OverflowError) as error:
                 where = field.table.where(field.index)
                 problems.append(f"{where}: this embedding does not suit {metric}: {error}. Correct it.")
         problems.raise_any()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 
 from sgh_build.errors import BadInput
@@ -16,6 +17,8 @@ from sgh_build.protocol.model import FORMAT, PANEL, Protocol, Sealed
 
 MAX_UNITS = 20_000
 """Of a panel, or patients in a study. At this size a bootstrap takes seconds, and its counts fit 16 bits."""
+
+_LARGEST_EXPONENT = 45
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,15 @@ def by_key(table: Table, column: str, *, at_most: int | None = None) -> dict[str
     if problems:
         raise BadInput(*problems)
     return dict(sorted(found.items()))
+
+
+def numbers(table: Table, column: str) -> list[Decimal | None]:
+    """A column whose sums and differences are shown, and so must stay within what a result can hold."""
+    values = table.numbers(column)
+    if wild := [index for index, it in enumerate(values) if it and abs(it.adjusted()) > _LARGEST_EXPONENT]:
+        problem = f"its {column} has an exponent beyond ±{_LARGEST_EXPONENT}. Correct it, or round it."
+        raise BadInput(*(f"{table.where(index)}: {problem}" for index in wild))
+    return values
 
 
 def _evidence_slips(protocol: Protocol) -> Iterator[tuple[Keys, str]]:

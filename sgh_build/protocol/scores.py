@@ -8,7 +8,7 @@ from sgh_build.errors import BadInput, Problems
 from sgh_build.files.names import nfc
 from sgh_build.files.tables import Table
 from sgh_build.protocol.clauses import Scores
-from sgh_build.protocol.load import MAX_UNITS, ProtocolFile, by_key
+from sgh_build.protocol.load import MAX_UNITS, ProtocolFile, by_key, numbers
 from sgh_build.protocol.model import EvidenceGate
 
 
@@ -57,7 +57,7 @@ def _rows(
     own = Table(
         table.name, table.columns, [table.rows[it] for it in places], [table.row_numbers[it] for it in places]
     )
-    columns = {metric: table.numbers(metric) for metric in {it.metric for it in gate.clauses.values()}}
+    columns = {metric: numbers(table, metric) for metric in {it.metric for it in gate.clauses.values()}}
     for unit, index in by_key(own, "unit").items():
         row = {name: it for name, column in columns.items() if (it := column[places[index]]) is not None}
         if unit in panel and len(row) == len(columns):

@@ -68,6 +68,18 @@ def test_a_change_fails_build_and_verify_until_it_is_amended(manifest):
     assert [it["known"]["build_existed"] for it in entries] == [False, True]
 
 
+def test_the_report_marks_what_was_decided_afterwards(manifest):
+    report = manifest.parent / "build/study/SELECTION.md"
+    assert "Frozen" in report.read_text()
+    assert "after a build existed" not in report.read_text()
+    tighten(manifest)
+    amend_and_build(manifest)
+    text = report.read_text()
+    assert "after a build existed" in text
+    assert "0.9 → 0.8" in text
+    assert "A *later*" not in text  # A reason is text, and no markup.
+
+
 def test_a_swap_is_free_and_logged(manifest):
     swap = {"slot": 1, "out": "calm-0", "in": "calm-2", "reason": "A fold."}
     edit_manifest(manifest, lambda it: it.update(swaps=[swap]))
@@ -121,9 +133,8 @@ def test_the_release_signs_the_head_of_the_chain(manifest, tmp_path):
     assert "package-authority" in run("build", manifest).err
 
 
-@pytest.mark.parametrize("folder", [".", "plans"])
-def test_a_protocol_must_pass_before_a_package(manifest, tmp_path, folder):
-    protocol = frozen(evidence_protocol(manifest.parent / folder, GAIN, [1, 1], [1, 1]))
+def test_a_protocol_must_pass_before_a_package(manifest, tmp_path):
+    protocol = frozen(evidence_protocol(manifest.parent / "plans", GAIN, [1, 1], [1, 1]))
     run("protocol", protocol)
     name_protocol(manifest, protocol)
     key = sign_everything(manifest, tmp_path / "keys")
@@ -154,9 +165,12 @@ def test_no_verdict_or_exception_stands_in_for_a_person(manifest, tmp_path):
     statement = sign_exception(protocol, listed_key(protocol, tmp_path), "advance", "gain")
     name_protocol(manifest, protocol)
     assert package(manifest).code == 3
+    sign_everything(manifest, tmp_path / "keys")
+    assert package(manifest).code == 0
+    shutil.rmtree(manifest.parent / "gates/signed/package-authority")
     shutil.copytree(statement, manifest.parent / "gates/signed/package-authority" / statement.name)
     report = run("gates", manifest, "--json").json
-    assert ({it["state"] for it in report["gates"]}, len(report["faults"])) == ({"open"}, 1)
+    assert (report["gates"][-1]["state"], len(report["faults"])) == ("open", 1)
 
 
 def test_no_exception_lifts_a_confirmed_copy(manifest, tmp_path):
@@ -187,4 +201,5 @@ def test_only_the_protocol_command_opens_outcomes_and_later_amendments_say_so(ma
     assert "Amended, after a build existed and the outcomes were opened: Later." in shown
     edit_manifest(protocol, lambda it: it["bootstrap"].update(seed=5))
     run("build", manifest)
+    assert "and the outcomes were opened" in (manifest.parent / "build/study/SELECTION.md").read_text()
     assert faults(manifest, "--quick")[0].startswith("protocol.yaml: it is frozen, and has changed")

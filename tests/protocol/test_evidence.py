@@ -161,6 +161,7 @@ def test_all_slips_in_a_protocol_are_told_with_their_lines(tmp_path):
     [
         ("unit,candidate,score\nu0,new,1\nu0,new,2\n", "scores.csv:3: 'u0' is at"),
         ("unit,candidate,score\nu0,new,high\n", "scores.csv:2: 'high' in column 'score' is not a number"),
+        ("unit,candidate,score\nu0,new,1e300\n", "scores.csv:2: its score has an exponent beyond"),
         ("unit,candidate,scor\nu0,new,1\n", "Did you mean 'scor'?"),
     ],
 )

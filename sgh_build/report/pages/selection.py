@@ -91,6 +91,8 @@ def _history(account: Account) -> Iterator[Block]:
         ]
         yield Heading(f"The {what}", 3)
         yield from table(["step", "reason", "what changed", "entry"], rows, rest_in=ACCOUNT)
+    if "protocol" in logs:
+        yield Paragraph("A failed clause stays failed here. sgh-build protocol shows any signed exception.")
 
 
 def _sources(account: Account) -> Iterator[Block]:
