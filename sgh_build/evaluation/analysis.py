@@ -1,0 +1,164 @@
+"""From a sweep's values to its evaluation. No files, clock or console."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import compress
+
+from sgh_build.evaluation.lacks import lacks
+from sgh_build.evaluation.layout import following, layout
+from sgh_build.evaluation.metrics import (
+    BETTER,
+    by_arm,
+    by_category,
+    column,
+    decimals,
+    grouped,
+    held_out,
+    median_of,
+    medians_of,
+    share,
+)
+from sgh_build.evaluation.pairing import against_parents, compare, default_baseline
+from sgh_build.evaluation.pareto import costs, on_front
+from sgh_build.evaluation.realism import realism
+from sgh_build.evaluation.result import ArmResult, Evaluation, Medians, Row, ScreenTally, Section
+from sgh_build.evaluation.similarity import similarity
+from sgh_build.evaluation.sweep import Sweep
+
+TOLERATED_SHARE = 0.25
+"""A rule can pass over a few bad images. An arm with more than this share has a bad method."""
+
+
+def analyse(sweep: Sweep, baseline: str | None = None) -> Evaluation:
+    sweep = _with_ring_gaps(sweep)
+    arms, heldout = dict(sorted(by_arm(sweep.images).items())), held_out(sweep.real)
+    compared = [metric for metric in sweep.metrics if column(sweep.images, metric)]
+    axes = [axis for axis in BETTER if axis in compared]
+    ranked = sorted(
+        _arms(sweep, arms, compared, axes), key=lambda it: (bool(it.set_aside), costs(it.medians, axes))
+    )
+    contenders = [it.name for it in ranked if not it.set_aside and it.medians.keys() & axes]
+
+    baseline = baseline or default_baseline(arms)
+    comparisons = [
+        compare(arms[it.name], arms[baseline], compared, "baseline")
+        for it in ranked
+        if baseline in arms and it.name != baseline
+    ]
+    orphaned: list[str] = []
+    comparisons += against_parents(arms, compared, orphaned)
+    evaluation = Evaluation(
+        name=sweep.name,
+        declared=sweep.declared,
+        arms=ranked,
+        preferred=contenders[0] if contenders else None,
+        lead=compare(arms[contenders[0]], arms[contenders[1]], axes, "runner-up") if contenders[1:] else None,
+        axes=axes,
+        baseline=baseline,
+        compared=compared,
+        medians=list(_medians(sweep, [it.name for it in ranked], compared)),
+        comparisons=comparisons,
+        layout_control=following(heldout, "control_iou"),
+        real_similarity=similarity(heldout),
+        real_realism=realism(heldout, [row for row in sweep.real if row.split == "train"]),
+        images=sweep.images,
+        real=sweep.real,
+        left_out=sweep.left_out,
+        notes=sweep.notes,
+        lacks={},
+        could_not_run=sweep.could_not_run,
+    )
+    lacking: dict[Section, list[str]] = {"differences": orphaned} if orphaned else {}
+    for section, lack in (*sweep.lacks, *lacks(evaluation)):
+        lacking.setdefault(section, []).append(lack)
+    return evaluation.model_copy(update={"lacks": lacking})
+
+
+def _with_ring_gaps(sweep: Sweep) -> Sweep:
+    """The distance of `ring_fraction` from the median of the category's held-out fields."""
+    real = {
+        name: median_of(rows, "ring_fraction") for name, rows in by_category(held_out(sweep.real)).items()
+    }
+
+    def with_gap(row: Row) -> Row:
+        own, typical = row.values.get("ring_fraction"), real.get(row.category)
+        if own is None or typical is None:
+            return row
+        gap = round(abs(own - typical), decimals("ring_gap"))
+        return row.model_copy(update={"values": row.values | {"ring_gap": gap}})
+
+    return replace(sweep, images=list(map(with_gap, sweep.images)), real=list(map(with_gap, sweep.real)))
+
+
+def _arms(
+    sweep: Sweep, arms: Mapping[str, Sequence[Row]], compared: Sequence[str], axes: Sequence[str]
+) -> Iterator[ArmResult]:
+    medians = {name: medians_of(rows, compared) for name, rows in arms.items()}
+    # A copy of real tissue would beat every honest image, and can never ship.
+    faults = {name: _faults(rows) for name, rows in arms.items()}
+    running = [name for name in arms if not faults[name]]
+    front = set(compress(running, on_front([medians[name] for name in running], axes)))
+    best = {
+        row.id
+        for rows in by_category(it for it in sweep.images if not it.faults()).values()
+        for row in compress(rows, on_front([it.values for it in rows], axes))
+    }
+    limits = {
+        category: max(distances)
+        for category, rows in by_category(held_out(sweep.real)).items()
+        if (distances := column(rows, "envelope_d"))
+    }
+    for name, rows in arms.items():
+        judged = [row for row in rows if row.category in limits]
+        yield ArmResult(
+            name=name,
+            images=len(rows),
+            categories=[it for it in sweep.categories if any(row.category == it for row in rows)],
+            medians=medians[name],
+            within_envelope=share(
+                [row.values.get("envelope_d", float("inf")) <= limits[row.category] for row in judged]
+            ),
+            failing=_failing(rows),
+            screens={screen: _tally(rows, screen) for screen in sweep.screens},
+            layout=layout(rows),
+            similarity=similarity(rows),
+            realism=realism(rows, sweep.real),
+            on_front=name in front,
+            images_on_front=[row.id for row in rows if row.id in best],
+            set_aside=faults[name],
+        )
+
+
+def _failing(rows: Sequence[Row]) -> int:
+    return sum(bool(row.faults()) for row in rows)
+
+
+def _faults(rows: Sequence[Row]) -> list[str]:
+    alike = similarity(rows)
+    counts = {"fail a screen": _failing(rows), "are near-copies": len(alike.near_copies) if alike else 0}
+    return [
+        f"{it} of {len(rows)} {fault}" for fault, it in counts.items() if it > TOLERATED_SHARE * len(rows)
+    ]
+
+
+def _tally(rows: Sequence[Row], screen: str) -> ScreenTally:
+    found = [row.findings[screen] for row in rows if screen in row.findings]
+    return ScreenTally(
+        hit=len(found), failing=sum(it.fails for it in found), copied=sum(it.copied for it in found)
+    )
+
+
+def _medians(sweep: Sweep, arms: Sequence[str], metrics: Sequence[str]) -> Iterator[Medians]:
+    """For each category: the held-out fields, each arm over all cuts, and then each cut."""
+    real, made = by_category(held_out(sweep.real)), by_category(sweep.images)
+    for category in (it for it in sweep.categories if it in made):
+        cuts = grouped(made[category], lambda row: row.cut)
+        groups: list[tuple[str | None, str | None, list[Row]]] = [(None, None, real.get(category, []))]
+        for cut, rows in [(None, made[category]), *(sorted(cuts.items()) if any(cuts) else ())]:
+            members = by_arm(rows)
+            groups += [(cut, arm, members.get(arm, [])) for arm in arms]
+        for cut, arm, rows in groups:
+            if rows:
+                yield Medians(
+                    category=category, cut=cut, arm=arm, images=len(rows), values=medians_of(rows, metrics)
+                )

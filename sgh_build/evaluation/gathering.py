@@ -1,0 +1,242 @@
+"""Measuring a sweep with the build's instruments, screens and cache. What cannot be had is written down."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sgh_build.errors import BadInput, CannotRun, SghError
+from sgh_build.evaluation.result import Finding, LeftOut, Row, Values
+from sgh_build.evaluation.similarity import nearest_neighbours
+from sgh_build.evaluation.steps import Overlap, Thumbnail, Trace
+from sgh_build.evaluation.sweep import Sweep, empty_sweep, numbers
+from sgh_build.instruments.envelope import ENVELOPE, MIN_TRAINING_FIELDS
+from sgh_build.instruments.layout import LUMEN_LAYOUT
+from sgh_build.manifest.pool import other_scales
+from sgh_build.manifest.study import Study
+from sgh_build.parts.declaration import FittedPart
+from sgh_build.pipeline.driver import succeeded
+from sgh_build.pipeline.images import ImageFile
+from sgh_build.pipeline.measuring import Measurements, instruments_for, parts_for
+from sgh_build.pipeline.opening import Shelf
+from sgh_build.pipeline.sample import Sample
+from sgh_build.pipeline.screening import screen
+from sgh_build.pipeline.step import About
+from sgh_build.records.results import ScreenRecord
+from sgh_build.values import counted
+
+
+def gather(shelf: Shelf) -> Sweep:
+    """The images that could be used stay on the shelf."""
+    return _Gatherer(shelf, Measurements(shelf), empty_sweep(shelf.bench.study)).gather()
+
+
+@dataclass
+class _Gatherer:
+    shelf: Shelf
+    measurements: Measurements
+    sweep: Sweep
+    added: dict[About, Values] = field(default_factory=dict)
+    """Values that `measurements` does not hold."""
+    nearest: dict[About, str] = field(default_factory=dict)
+    findings: dict[About, dict[str, Finding]] = field(default_factory=dict)
+
+    @property
+    def study(self) -> Study:
+        return self.shelf.bench.study
+
+    def gather(self) -> Sweep:
+        parts = instruments_for(self.sweep.metrics)
+        instruments = [it for it in parts if not it.needs_label_map]
+        wanted = (it for it in self.study.references.values() if it.category in self.sweep.categories)
+        real = self.shelf.library(wanted, lambda _: instruments).references
+        self._generate()
+        self.shelf.excluded |= other_scales(self.study)
+        self.shelf.open(self.study.candidates.values(), lambda _: instruments)
+        images = list(self._usable())
+        heldout = [it for it in real if self.study.references[it.id].split == "heldout"]
+
+        metrics = tuple(part.metrics[0].name for part in instruments)
+        with_map = (*metrics, "layout_iou", *(it.metrics[0].name for it in parts if it.needs_label_map))
+        self.measurements.take([(it, with_map if it.label_map else metrics) for it in (*real, *images)])
+        self._apply_fits(images, real)
+        self._overlaps(images, heldout)
+        self._neighbours(images, heldout)
+        self._screen(images)
+
+        self.sweep.real = [self._real_row(it) for it in real]
+        self.sweep.images = [self._row(it) for it in images]
+        self._tell_missing(images)
+        return self.sweep
+
+    def _generate(self) -> None:
+        """Arm by arm, so that one which cannot be made costs only itself."""
+        for arm in self.study.setups.grids:
+            rows = [it for it in self.study.candidates.values() if it.arm == arm and it.generator]
+            try:
+                self.shelf.open(rows)
+            except SghError as error:
+                self.shelf.excluded |= dict.fromkeys((it.id for it in rows), error.problems[0])
+                if isinstance(error, CannotRun):
+                    self.sweep.could_not_run.append(f"Arm {arm}: {error.problems[0]}")
+
+    def _usable(self) -> Iterator[Sample]:
+        for name in self.study.candidates:
+            if name in self.shelf.candidates:
+                yield self.shelf.candidates[name]
+            else:
+                problem = self.shelf.excluded.get(name, "its row names no file.")
+                self.sweep.left_out.append(LeftOut(name=name, problem=problem.removeprefix(f"{name}: ")))
+
+    def _apply_fits(self, images: Sequence[Sample], real: Sequence[Sample]) -> None:
+        train = Counter(it.category for it in real if self.study.references[it.id].split == "train")
+        present = {it.category for it in images}
+        for part in (it for it in parts_for(self.sweep.metrics) if isinstance(it, FittedPart)):
+            metrics = [part.metrics[0].name]
+            for category in (it for it in self.sweep.categories if it in present):
+                lack = f"No {metrics[0]} for {category}:"
+                # A refusal is not cached, and this one would load scikit-learn on every run.
+                if part is ENVELOPE and train[category] < MIN_TRAINING_FIELDS:
+                    have = counted(train[category], "training reference")
+                    self.sweep.lacks.append(("features", f"{lack} it has {have}, of {MIN_TRAINING_FIELDS}."))
+                    continue
+                try:
+                    self.measurements.take(
+                        [(it, metrics) for it in (*real, *images) if it.category == category]
+                    )
+                except BadInput as error:
+                    self.sweep.lacks.append(("features", f"{lack} {error}"))
+
+    def _overlaps(self, images: Sequence[Sample], heldout: Sequence[Sample]) -> None:
+        """Against the turned drawing, against the one donor, and the control that must succeed."""
+        drawn = [(it, it.label_map) for it in images if it.label_map]
+        donated = [
+            (it, donor)
+            for it in images
+            if len(it.donors) == 1 and (donor := self.shelf.references.get(it.donors[0]))
+        ]
+        controls = heldout if drawn or donated else []
+        maps = self._traced([*(donor for _, donor in donated), *controls])
+        wanted = [("layout_iou_turned", sample, labels) for sample, labels in drawn]
+        for turn in ("", "_turned"):
+            wanted += [(f"donor_iou{turn}", sample, maps[donor.id]) for sample, donor in donated]
+            wanted += [(f"control_iou{turn}", sample, maps[sample.id]) for sample in controls]
+        steps = [
+            Overlap(
+                about=sample.about,
+                tool=self.shelf.bench.tool(LUMEN_LAYOUT),
+                image=sample.image,
+                label_map=labels,
+                turned=name.endswith("_turned"),
+                repainted=name.startswith("control"),
+            )
+            for name, sample, labels in wanted
+        ]
+        results = succeeded(self.shelf.bench.driver.compute("Comparing layouts", steps))
+        for (name, sample, _), result in zip(wanted, results, strict=True):
+            self._add(sample, numbers({name: result.values["layout_iou"]}))
+
+    def _traced(self, fields: Sequence[Sample]) -> dict[str, ImageFile]:
+        bench = self.shelf.bench
+        steps = {it.id: Trace(about=it.about, tool=bench.tool(LUMEN_LAYOUT), image=it.image) for it in fields}
+        results = succeeded(bench.driver.compute("Tracing real fields", list(steps.values())))
+        return dict(zip(steps, map(bench.driver.image, results), strict=True))
+
+    def _neighbours(self, images: Sequence[Sample], heldout: Sequence[Sample]) -> None:
+        """One comparison for each image, where all the pairs of an arm would take thousands."""
+        samples = [*images, *heldout]
+        steps = [Thumbnail(about=it.about, image=it.image) for it in samples]
+        thumbnails = succeeded(self.shelf.bench.driver.compute("Shrinking", steps))
+        groups: dict[str, list[int]] = {}
+        for place, sample in enumerate(samples):
+            groups.setdefault(self.study.candidates[sample.id].arm if place < len(images) else "", []).append(
+                place
+            )
+        pairs = []
+        for places in (it for it in groups.values() if len(it) > 1):
+            nearest = nearest_neighbours(np.array([Thumbnail.pixels(thumbnails[it]) for it in places]))
+            pairs += [
+                (samples[it], samples[places[other]]) for it, other in zip(places, nearest, strict=True)
+            ]
+        for (sample, other), ssim in zip(pairs, self.measurements.compare("ssim", pairs), strict=True):
+            self.nearest[sample.about] = other.id
+            self._add(sample, numbers({"nearest_ssim": ssim}))
+
+    def _screen(self, images: Sequence[Sample]) -> None:
+        bench, library = self.shelf.bench, self.shelf.library(self.study.references.values())
+        if not library.references:
+            self.sweep.lacks.append(("screens", "No reference has a file, so nothing was screened."))
+            return
+        for part in (setup.part for setup in self.study.setups.screens):
+            try:
+                records = screen(bench.driver, [(it, bench.tool(part)) for it in images], library)
+            except (CannotRun, BadInput) as error:
+                self.sweep.could_not_run.append(f"The {part.name} screen could not run: {error}")
+                self.sweep.lacks.append(("screens", self.sweep.could_not_run[-1]))
+                continue
+            self.sweep.screens.append(part.name)
+            for sample, record in zip(images, records, strict=True):
+                self._add(sample, numbers(record.measured.values))
+                if record.matches:
+                    self.findings.setdefault(sample.about, {})[part.name] = _finding(record)
+
+    def _tell_missing(self, images: Sequence[Sample]) -> None:
+        for section, metric in (("features", "ring_fraction"), ("layout", "layout_iou")):
+            reasons = Counter(
+                result.missing[metric]
+                for it in images
+                for result in self.measurements.results[it.about].values()
+                if metric in result.missing
+            )
+            for reason, count in sorted(reasons.items()):
+                self.sweep.lacks.append((section, f"No {metric} for {counted(count, 'image')}: {reason}"))
+
+    def _add(self, sample: Sample, values: Values) -> None:
+        self.added.setdefault(sample.about, {}).update(values)
+
+    def _values(self, sample: Sample) -> Values:
+        return numbers(self.measurements.values(sample)) | self.added.get(sample.about, {})
+
+    def _real_row(self, sample: Sample) -> Row:
+        return Row(
+            id=sample.id,
+            category=sample.category,
+            split=self.study.references[sample.id].split,
+            file=sample.about.file,
+            slide=sample.slide,
+            values=self._values(sample),
+            nearest=self.nearest.get(sample.about, ""),
+        )
+
+    def _row(self, sample: Sample) -> Row:
+        candidate = self.study.candidates[sample.id]
+        slides = {self.study.references[it].slide for it in sample.donors}
+        return Row(
+            id=sample.id,
+            category=sample.category,
+            arm=candidate.arm,
+            file=candidate.file,
+            slide=min(slides) if len(slides) == 1 else "",
+            donors=list(sample.donors),
+            label_map=sample.label_map.sha256 if sample.label_map else "",
+            fields=_cut_of(sample) | {name: cell for name, cell in candidate.fields.items() if cell},
+            values=self._values(sample),
+            nearest=self.nearest.get(sample.about, ""),
+            findings=self.findings.get(sample.about, {}),
+        )
+
+
+def _cut_of(sample: Sample) -> dict[str, str]:
+    """A generator knows its cut, also where that is no axis of the grid."""
+    cut = sample.made.details.get("cut") if sample.made else None
+    return {"cut": cut} if isinstance(cut, str) else {}
+
+
+def _finding(record: ScreenRecord) -> Finding:
+    return Finding(
+        hits=len(record.matches),
+        fails=any(it.fails for it in record.matches),
+        copied=any(it.is_copy for it in record.matches),
+        references=sorted({it.reference for it in record.matches}),
+    )

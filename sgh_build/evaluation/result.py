@@ -1,0 +1,169 @@
+"""What an evaluation finds."""
+
+from typing import Literal, TypeAlias
+
+from pydantic import Field
+
+from sgh_build.values import Model
+
+Section: TypeAlias = Literal[
+    "features", "differences", "layout", "similarity", "screens", "realism", "front", "sheets"
+]
+Lacks: TypeAlias = list[tuple[Section, str]]
+Values: TypeAlias = dict[str, float]
+"""By metric. A missing value has no entry."""
+
+
+class LeftOut(Model):
+    """A record or a candidate that could not be used."""
+
+    name: str = Field(description="Its id, or its file and line.")
+    problem: str
+
+
+class Finding(Model):
+    """What one screen found in one image."""
+
+    hits: int = Field(description="Places at or over the screen's line.")
+    fails: bool = Field(description="Whether a final with these hits would fail a build.")
+    copied: bool = Field(description="Whether any is confirmed as copied pixels.")
+    references: list[str] = Field(description="Those that were hit.")
+
+
+class Row(Model):
+    """One image of the sweep, or one real field."""
+
+    id: str
+    category: str
+    arm: str = Field("", description="Empty for a real field.")
+    split: Literal["train", "heldout"] | None = Field(None, description="Of a real field.")
+    file: str = ""
+    slide: str = Field("", description="A real field's slide, or the one slide of an image's donors.")
+    donors: list[str] = []
+    label_map: str = Field("", description="The digest of its label map's file.")
+    fields: dict[str, str] = Field({}, description="What its record says besides.")
+    values: Values = {}
+    nearest: str = Field("", description="The image of its arm that looks most like it.")
+    findings: dict[str, Finding] = Field({}, description="By screen, where there was a hit.")
+
+    @property
+    def cut(self) -> str:
+        return self.fields.get("cut", "")
+
+    def faults(self) -> str:
+        """The screens that it fails."""
+        return ", ".join(name for name, finding in self.findings.items() if finding.fails)
+
+
+class Medians(Model):
+    """Of one arm's images of a category, or of that category's held-out fields."""
+
+    category: str
+    cut: str | None = Field(description="Null for all cuts together.")
+    arm: str | None = Field(description="Null for the held-out fields.")
+    images: int
+    values: Values
+
+
+class Estimate(Model):
+    """A figure with its 95% bootstrap interval, which is null for too few units."""
+
+    value: float
+    low: float | None
+    high: float | None
+    units: int = Field(description="How many independent things were resampled.")
+
+    def side(self, of: float = 0) -> int:
+        """1 if the whole interval is above a value, −1 if below, and 0 otherwise."""
+        return 0 if self.low is None or self.high is None else (self.low > of) - (self.high < of)
+
+
+class Comparison(Model):
+    """The median difference of an arm's images from their counterparts in another."""
+
+    arm: str
+    against: str = Field(description="The other arm.")
+    kind: Literal["baseline", "parent", "runner-up"]
+    paired: int = Field(description="Images that have a parent, or a counterpart on the same cartoon.")
+    by_median: int = Field(description="Images that have none, and were set against their group's median.")
+    unmatched: int = Field(description="Images whose category the other arm lacks.")
+    differences: dict[str, Estimate] = Field(description="By metric.")
+
+
+class Following(Model):
+    """Median overlaps of found lumina with a map, and with the same map turned by half."""
+
+    own: float
+    turned: float
+    gain: Estimate = Field(description="Own less turned, image by image.")
+
+
+class Layout(Model):
+    drawing: Following | None
+    ceiling: float | None = Field(description="The overlap of a flat drawing of the label map.")
+    donor: Following | None = Field(description="Against the lumina found in an image's one donor.")
+    traced: int | None = Field(description="Images in which the layout screen found a real arrangement.")
+    follows: Literal["drawing", "donor", "both", "neither"] | None = Field(description="Null if untested.")
+
+
+class Similarity(Model):
+    """SSIM of each image with the one of its own group that looks most like it."""
+
+    median: float
+    highest: float
+    near_copies: list[str]
+
+
+class ScreenTally(Model):
+    """How many of an arm's images one screen found something in."""
+
+    hit: int
+    failing: int
+    copied: int
+
+
+class Realism(Model):
+    auc: Estimate | None = Field(description="0.5 if a classifier cannot tell it from real, and 1 if always.")
+    precision: float | None = Field(description="The share of its images that lie among real fields.")
+    recall: float | None = Field(description="The share of real fields that lie among its images.")
+
+
+class ArmResult(Model):
+    name: str
+    images: int
+    categories: list[str]
+    medians: Values
+    within_envelope: float | None = Field(description="The share no further out than the held-out fields.")
+    failing: int = Field(description="Images that fail a screen.")
+    screens: dict[str, ScreenTally]
+    layout: Layout
+    similarity: Similarity | None
+    realism: Realism
+    on_front: bool = Field(description="Whether no other arm's medians beat its own on every axis.")
+    images_on_front: list[str] = Field(description="Those that no image of their category beats.")
+    set_aside: list[str] = Field(description="Why it ranks last, whatever its medians.")
+
+
+class Evaluation(Model):
+    """The arms of a sweep, compared."""
+
+    name: str
+    declared: bool = Field(description="Whether the values were read from tables, there being no images.")
+    arms: list[ArmResult] = Field(description="The best first.")
+    preferred: str | None
+    lead: Comparison | None = Field(description="The preferred arm against the next.")
+    axes: list[str] = Field(description="Those of the Pareto front, in the order that ranks the arms.")
+    baseline: str | None
+    compared: list[str] = Field(description="The metrics of the medians and the differences.")
+    medians: list[Medians]
+    comparisons: list[Comparison]
+    layout_control: Following | None = Field(description="Repainted real fields against their own lumina.")
+    real_similarity: Similarity | None = Field(description="Among the held-out fields.")
+    real_realism: Realism = Field(description="Of the held-out fields against the training ones.")
+    images: list[Row]
+    real: list[Row]
+    left_out: list[LeftOut]
+    notes: list[str] = Field(description="Faults in records that were kept.")
+    lacks: dict[Section, list[str]]
+    could_not_run: list[str] = Field(description="Arms and screens that lack a model, an extra or leave.")
+    report: str | None = Field(None, description="The page, if one was written.")
