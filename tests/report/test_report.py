@@ -257,3 +257,30 @@ def test_a_flat_final_is_not_screenable_and_a_wide_one_is_shrunk(tmp_path):
     assert "Could not screen slot 1" in page(manifest, "screens/RESULTS").text
     assert load(folder(manifest) / "doc/slot-01.png").shape == (745, 1024, 3)
     assert np.array_equal(load(folder(manifest) / "doc/slot-01.crop.png"), flat[16:784, 166:934])
+
+
+def test_twins_an_envelope_and_an_overlay_made_elsewhere_are_told(tmp_path):
+    references = []
+    for number in range(8):
+        save(tmp_path / f"r{number}.png", texture(100 + number, pale=0.05 + 0.04 * number))
+        references.append({"file": f"r{number}.png", "split": "train" if number % 2 else "heldout"})
+    for name, pixels in (("a", texture(1)), ("b", texture(1)[::-1]), ("drawn", texture(1) // 2)):
+        save(tmp_path / f"{name}.png", pixels)
+    manifest = tables_project(
+        tmp_path,
+        [{"file": "a.png", "overlaid": "drawn.png"}, {"file": "b.png"}],
+        references=references,
+        categories={"x": 2},
+        canvas={"width": 256, "height": 256, "um_per_px": 0.5},
+        selection={"rank": [{"by": "envelope_d", "order": "ascending"}]},
+    )
+    assert {"alike", "drawn"} <= caveats(build(manifest)).keys()
+    record = json.loads((folder(manifest) / "provenance/slot-01.json").read_bytes())
+    rows = page(manifest).rows
+    _, _, percentile, features = rows[[row[-1] for row in rows].index("features that add most to it") + 1]
+    assert float(percentile) == record["values"]["envelope_percentile"]["value"]
+    assert [it.split()[0] for it in features.split("; ")] == [
+        it["feature"] for it in record["details"]["envelope"]["top_features"]
+    ]
+    [drawn] = [it for it in account(manifest)["shipped"] if it["overlays"]]
+    assert np.array_equal(load(folder(manifest) / drawn["overview"]), texture(1) // 2)

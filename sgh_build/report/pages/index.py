@@ -3,7 +3,7 @@
 from sgh_build.records.account import Account
 from sgh_build.report.album import CROP_PX, OVERVIEW_PX
 from sgh_build.report.document import Block, Document, Gallery, Heading, Link, Paragraph, Picture, left_out
-from sgh_build.report.pages.common import ACCOUNT, INDEX_PAGE, REPORT_PAGE
+from sgh_build.report.pages.common import ACCOUNT, INDEX_PAGE, REPORT_PAGE, failure
 
 _FINALS_SHOWN = 200
 
@@ -12,13 +12,15 @@ def picture_index(account: Account) -> Document:
     canvas = account.canvas
     whole, crop = _extent(account, max(canvas.width, canvas.height)), _extent(account, CROP_PX)
     blocks: list[Block] = [
+        *failure(account),
         Paragraph(
             (
                 f"Each final as it ships: whole, at no more than {OVERVIEW_PX} px, and its middle at 1:1. "
-                "All are synthetic, and a label is the intended category and no diagnosis. Back to",
+                "Open a picture to see it at its own size. A label is the intended category, and no "
+                "diagnosis. Back to",
                 Link("the report.", f"{REPORT_PAGE}.md"),
             )
-        )
+        ),
     ]
     for final in account.shipped[:_FINALS_SHOWN]:
         name = f"Slot {final.slot}"

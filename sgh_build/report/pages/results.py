@@ -85,7 +85,7 @@ def _screen(screen: Screening, definitions: Mapping[str, str]) -> Iterator[Block
             *(it.measured.values.get(name) for name in metrics),
             Alarm(f"{len(it.findings):,}") if it.failing else len(it.findings),
             f"{line:g}" if (line := detail(it.measured.details, "line", float)) else "",
-            it.nearest and f"{it.nearest.score:g} with {it.nearest.reference}",
+            f"{it.nearest.score:g} with {it.nearest.reference}" if it.nearest else None,
             _unscreened(it),
         ]
         for it in screen.finals
