@@ -1,9 +1,9 @@
 """PENDING_HUMAN_GATES.md: who must still sign what. It holds no time and no absolute path."""
 
-import re
 import shlex
 from collections.abc import Iterator
 
+from sgh_build.files import markdown
 from sgh_build.files.atomic import write_atomic
 from sgh_build.gates.report import GateReport, GateState
 from sgh_build.gates.review import review_gates
@@ -11,8 +11,6 @@ from sgh_build.manifest.model import Manifest
 from sgh_build.project import Project
 from sgh_build.records.lock import Lock
 from sgh_build.values import counted
-
-_MARKUP = re.compile(r"[\\`*\[\]<>|&~]|(?<!\w)_|_(?!\w)")
 
 
 def write_pending(project: Project, manifest: Manifest, lock: Lock | None) -> GateReport:
@@ -33,7 +31,7 @@ def pending_text(report: GateReport, manifest: Manifest, manifest_file: str) -> 
     file = shlex.quote(manifest_file)
     images = counted(sum(category.count for category in manifest.categories.values()), "image")
     blocks = [
-        f"# Pending human gates: {_text(manifest.name)}",
+        f"# Pending human gates: {markdown.text(manifest.name)}",
         f"{report.summary}. Only people sign gates, and no package is written until they all have.",
         "This page is generated. For the present state, run:",
         _command(f"gates {file}"),
@@ -49,7 +47,7 @@ def pending_text(report: GateReport, manifest: Manifest, manifest_file: str) -> 
     ]
     blocks.append("\n".join(["| gate | signed for | state |", "|---|---|---|", *rows]))
     if report.faults:
-        blocks += ["## Faults", "\n".join(f"- {_text(str(fault))}" for fault in report.faults)]
+        blocks += ["## Faults", "\n".join(f"- {markdown.text(str(fault))}" for fault in report.faults)]
     for gate in report.gates:
         if gate.state != "signed":
             blocks += _open_gate(gate, file)
@@ -62,22 +60,18 @@ def _open_gate(state: GateState, file: str) -> Iterator[str]:
     gate = state.gate
     listed = ", ".join(dict.fromkeys(signer.name for signer in state.may_sign)) or "nobody yet"
     yield f"## {gate.name}"
-    yield f"**{_text(gate.question)}**"
+    yield f"**{markdown.text(gate.question)}**"
     facts = [
         f"Who: {gate.who}",
         f"Look at: {gate.look_at}",
+        *state.evidence,
         f"It takes {counted(gate.signers, 'signer')}. Listed for it: {listed}.",
         *(line[0].upper() + line[1:] for line in state.unsigned),
     ]
-    yield "\n".join(f"- {_text(fact)}" for fact in facts)
+    yield "\n".join(f"- {markdown.text(fact)}" for fact in facts)
     add = [] if state.may_sign else [f"gates add-signer {file} --name NAME --key KEY.pub --gate {gate.name}"]
     yield _command(*add, f"sign {file} {gate.name} --key KEY")
 
 
 def _command(*commands: str) -> str:
     return "\n".join(f"    sgh-build {command}".replace("\n", " ") for command in commands)
-
-
-def _text(words: str) -> str:
-    """Users' words on one line, with nothing in them read as Markdown or HTML."""
-    return _MARKUP.sub(lambda mark: "\\" + mark[0], " ".join(words.split()))
