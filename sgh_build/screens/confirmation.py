@@ -135,8 +135,8 @@ def _best_square(scores: Plane, side: int) -> Agreement:
 
 
 def _outline(correlation: Plane, copied: Mask) -> Agreement:
-    """A square may overhang the copy, so keep the cells that agree together with their neighbours."""
-    around = _square_sums(correlation * copied, 3, anchor=1) * copied
+    """A square may overhang the copy, so keep the cells whose neighbours agree too. Cubing mutes chance."""
+    around = _square_sums(correlation**3 * copied, 3, anchor=1) * copied
     outline = around >= around.max() / 2
     x, y, width, height = (CELL * cells for cells in cv2.boundingRect(outline.astype(np.uint8)))
     return Agreement(float(correlation[outline].mean()), (x, y, width, height), copy=True)

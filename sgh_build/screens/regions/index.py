@@ -13,7 +13,10 @@ from sgh_build.screens.regions.landmarks import CODE_LENGTH, NO_LANDMARKS, SAMPL
 
 NEIGHBOURS = 4
 PROBES = 4
+"""Lists searched for each code. A few true neighbours are missed, but a patch has about twenty."""
 LEAST_SIMILARITY = 0.8
+ALWAYS_VOTING = 8
+"""The best few vote however poor they are, so that a person can be shown the nearest places."""
 TRAINING_CODES_PER_LIST = 40
 TRAINING_ROUNDS = 6
 
@@ -79,7 +82,8 @@ class Index:
             codes[order], NEIGHBOURS, lists[order], gaps[order]
         )
         similarity = 1 - distances / (2 * CODE_LENGTH**2)
-        alike = (labels >= 0) & (similarity >= LEAST_SIMILARITY)
+        best_few = np.sort(similarity[:, 0])[-ALWAYS_VOTING:].min(initial=LEAST_SIMILARITY)
+        alike = (labels >= 0) & (similarity >= best_few)
         asked, found = order[np.nonzero(alike)[0]], labels[alike]
         mirrored = subject.mirrored[asked] ^ self._arrays["mirrored"][found]
         frame = subject.frame[asked]

@@ -1,8 +1,9 @@
 """The `regions` screen."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
+from itertools import islice
 
 from sgh_build.parts.declaration import Parameters
 from sgh_build.parts.interfaces import Arrays, Box, Match, Reference, Rgb, Screen, Screened, Subject
@@ -63,26 +64,25 @@ def _landmarks_at_all_scales(grey: Grey) -> Landmarks:
 
 def _screened(grey: Grey, followed: Sequence[Match]) -> Screened:
     copies = sorted((m for m in followed if m.copy), key=lambda m: (-area(m.candidate_box), -m.score))
-    regions = _apart(copies)
+    regions = list(_apart(copies))
     names = sorted({match.reference for match in copies})
     matches = [match for name in names for match in _apart(m for m in copies if m.reference == name)]
     others = sorted((m for m in followed if not m.copy and m.score > 0), key=lambda match: -match.score)
     return Screened(
         values={"copied_regions": len(regions)},
-        matches=tuple(matches),
+        matches=tuple(sorted(matches, key=lambda match: -area(match.candidate_box))),
         screened_share=round(detailed_share(grey), 3),
-        nearest=tuple(_apart([*regions, *others])[len(regions) :][:NEAREST]),
+        nearest=tuple(islice(_apart(others, regions), NEAREST)),
     )
 
 
-def _apart(matches: Iterable[Match]) -> list[Match]:
-    """Drop each match that lies mostly inside one before it."""
-    kept: list[Match] = []
+def _apart(matches: Iterable[Match], taken: Iterable[Match] = ()) -> Iterator[Match]:
+    """Drop each match that lies mostly inside one that is taken, or one before it."""
+    boxes = [match.candidate_box for match in taken]
     for match in matches:
-        box = match.candidate_box
-        if all(2 * _overlap(box, other.candidate_box) <= area(box) for other in kept):
-            kept.append(match)
-    return kept
+        if all(2 * _overlap(match.candidate_box, box) <= area(match.candidate_box) for box in boxes):
+            boxes.append(match.candidate_box)
+            yield match
 
 
 def _overlap(one: Box, other: Box) -> int:
