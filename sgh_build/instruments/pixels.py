@@ -17,6 +17,8 @@ MIN_SPREAD = 3.0
 MIN_CHROMA = 3
 """Channels that all stay within this many levels of each other hold no stain colour."""
 SAMPLED_SIDE_PX = 256
+NOISE_STEP = 0.5
+"""Grey levels added to both of two steps before dividing them, so that empty glass reads 1 and not 0/0."""
 
 
 def grey(rgb: Rgb) -> Plane:

@@ -3,14 +3,12 @@
 import cv2
 import numpy as np
 
-from sgh_build.instruments.pixels import Plane, all_missing, grey, unmeasurable
+from sgh_build.instruments.pixels import NOISE_STEP, Plane, all_missing, grey, unmeasurable
 from sgh_build.instruments.seams import SEAMS, SeamParameters
 from sgh_build.parts.interfaces import LabelMap, Missing, Rgb, Values
 
 BESIDE_PX = np.array([-16, -8, 8, 16])
 """Multiples of 8, so that JPEG's blocks and a VAE's cells raise the border and its neighbours alike."""
-NOISE_STEP = 0.5
-"""Grey levels added to both steps, so that a border over empty glass reads 1 and not 0/0."""
 
 
 class Seams:

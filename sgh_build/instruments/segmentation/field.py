@@ -22,7 +22,7 @@ from sgh_build.parts.interfaces import LabelMap, Missing, Rgb, Tissue
 MIN_SIDE_UM = 16.0
 COARSEST_UM_PER_PX = 2.0
 MAX_AREA_MM2 = 20.0
-"""Memory grows with the area, by about 130 MB for each mm²."""
+"""Memory grows with the area, by about 100 MB for each mm²."""
 
 
 @dataclass(frozen=True)

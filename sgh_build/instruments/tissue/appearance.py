@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from sgh_build.instruments.pixels import Plane, grey
+from sgh_build.instruments.pixels import NOISE_STEP, Plane, grey
 from sgh_build.instruments.segmentation import Segmentation
 from sgh_build.instruments.segmentation.stains import Floats, darkest_level
 from sgh_build.instruments.segmentation.view import MAP_UM, VIEW_UM, resampled
@@ -22,7 +22,6 @@ ROUNDING_VARIANCE = 1 / 12
 """What rounding to 8 bits alone gives. Added to every variance, it keeps the logarithms finite."""
 BESIDE_PX = (-3, -2, 2, 3)
 STRAIGHTEST_LINES = 4
-NOISE_STEP = 0.5
 
 
 def stain_features(field: Segmentation) -> Values:
