@@ -1,7 +1,7 @@
 """A study of the SGH programme's size, from image files: cold build, rebuild, swap and audits.
 
-`verify --quick` is timed beside `bagit.py --validate` on the same files. The references are canvases tiled from
-real fields, and the candidates are tiled from other generators' outputs, so that both have real texture.
+`verify --quick` is timed beside `bagit.py --validate` on the same files. The references are tiled from real
+fields, and the candidates from generators' outputs, so that both have real texture.
 """
 
 import argparse

@@ -24,6 +24,9 @@ WRITTEN = {
     "statement": "gates.statement:Statement",
     "package": "release.contents:Contents",
     "crate": "release.bag:Crate",
+    "blind-key": "gates.blind:BlindKey",
+    "blind-score": "gates.blind:BlindScore",
+    "adapter": "generators.diffusion.adapter:AdapterRecord",
     "names": "package.names:NameMap",
 }
 PRINTED = {
@@ -36,9 +39,17 @@ PRINTED = {
     "verify-package": "package.check:PackageCheck",
     "gates": "gates.report:GateReport",
     "package": "package.writing:Packaged",
+    "protocol": "protocol.result:ProtocolResult",
+    "freeze": "protocol.freezing:DecisionLog",
+    "cache": "building.cache:CacheReport",
     "screen": "standalone.screen:ScreenReport",
 }
-READ = {"protocol": "protocol.model:Protocol"}
+READ = {
+    "protocol": "protocol.model:Protocol",
+    "layer": "protocol.fitted:Layer",
+    "answers": "gates.returned:Answers",
+    "blind-answers": "gates.blind:BlindAnswers",
+}
 
 
 def schemas():

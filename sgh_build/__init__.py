@@ -11,10 +11,21 @@ from sgh_build.version import __version__
 
 if TYPE_CHECKING:
     from sgh_build.audit.verify import verify_project
+    from sgh_build.building.adapter import train_adapter
     from sgh_build.building.build import build
+    from sgh_build.building.cache import trim_cache
+    from sgh_build.building.plan import plan_build
+    from sgh_build.comparing.explain import explain_candidate, explain_slot
+    from sgh_build.comparing.reading import diff
     from sgh_build.options import Options
     from sgh_build.package.check import verify_package
+    from sgh_build.package.writing import write_package
     from sgh_build.pipeline.choosing import select
+    from sgh_build.protocol.freezing import amend, decision_log, freeze
+    from sgh_build.protocol.run import run_protocol
+    from sgh_build.review.blind import write_blind_test
+    from sgh_build.review.writing import write_review
+    from sgh_build.slides.extraction import extract_references
     from sgh_build.standalone.measure import measure
     from sgh_build.standalone.screen import screen
     from sgh_build.starting.demo import make_demo
@@ -22,14 +33,28 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Options": "options",
+    "amend": "protocol.freezing",
     "build": "building.build",
+    "decision_log": "protocol.freezing",
+    "diff": "comparing.reading",
+    "explain_candidate": "comparing.explain",
+    "explain_slot": "comparing.explain",
+    "extract_references": "slides.extraction",
+    "freeze": "protocol.freezing",
     "init_project": "starting.init",
     "make_demo": "starting.demo",
     "measure": "standalone.measure",
+    "plan_build": "building.plan",
+    "run_protocol": "protocol.run",
     "screen": "standalone.screen",
     "select": "pipeline.choosing",
+    "train_adapter": "building.adapter",
+    "trim_cache": "building.cache",
     "verify_package": "package.check",
     "verify_project": "audit.verify",
+    "write_blind_test": "review.blind",
+    "write_package": "package.writing",
+    "write_review": "review.writing",
 }
 
 __all__ = [
@@ -40,14 +65,28 @@ __all__ = [
     "Options",
     "SghError",
     "__version__",
+    "amend",
     "build",
+    "decision_log",
+    "diff",
+    "explain_candidate",
+    "explain_slot",
+    "extract_references",
+    "freeze",
     "init_project",
     "make_demo",
     "measure",
+    "plan_build",
+    "run_protocol",
     "screen",
     "select",
+    "train_adapter",
+    "trim_cache",
     "verify_package",
     "verify_project",
+    "write_blind_test",
+    "write_package",
+    "write_review",
 ]
 
 if not TYPE_CHECKING:

@@ -8,10 +8,12 @@ from sgh_build.errors import CheckFailed
 from sgh_build.gates.report import Fault
 from sgh_build.history.chain import Meaning, only
 from sgh_build.history.recording import Freezable, require_unchanged
+from sgh_build.history.store import history_path
 from sgh_build.history.witnesses import locks_naming, own_lock, statements, witnessed_chain
 from sgh_build.manifest.meaning import meaning
 from sgh_build.manifest.model import Manifest
 from sgh_build.manifest.study import Study
+from sgh_build.project import Project
 from sgh_build.records.history import Entry, History, Known
 
 _ORDERED = ("categories", "filters", "constraints", "relaxations")
@@ -41,15 +43,17 @@ def history_faults(study: Study, built_under: History | None) -> Iterator[Fault]
 
 
 def freezable_manifest(study: Study) -> Freezable:
+    """Until it has a chain of its own, a manifest is bound by that of the nearest one that it extends."""
     project, protocol = study.project, protocol_entries(study)
+    lineage = [project, *map(Project, study.extended)]
+    keeper = next((it for it in lineage if history_path(it.manifest).exists()), project).manifest
     return Freezable(
         path=project.manifest,
         meaning=frozen_meaning(study),
-        chain=witnessed_chain(
-            project.manifest, [*own_lock(project), *statements(project, study.manifest.name)]
-        ),
+        chain=witnessed_chain(keeper, [*own_lock(project), *statements(project, study.manifest.name)]),
+        inherited_from=None if keeper == project.manifest else keeper,
         known=Known(
-            build_existed=project.lock.exists() or project.build.exists(),
+            build_existed=any(it.lock.exists() or it.build.exists() for it in lineage),
             result_seen=bool(only("result", protocol)),
             outcomes_opened=bool(only("open", protocol)),
         ),

@@ -23,6 +23,8 @@ class Freezable:
     path: Path
     meaning: Meaning
     chain: Chain | None
+    inherited_from: Path | None = None
+    """Whose chain it is, if not its own. An amendment carries that chain on as its own."""
     known: Known
     by_hand: Sequence[str] = ()
     """Its rejects and swaps, which are free, and only noted."""
@@ -93,5 +95,5 @@ def _decided(file: Freezable, action: str, reason: str) -> Freezable:
 def append(file: Freezable, action: str, **stated: Any) -> Freezable:
     """Write one more entry, whose own keys are `stated`."""
     chain = extended(file.chain, file.meaning, action=action, **stated)
-    save(file.path, chain)
-    return replace(file, chain=chain)
+    save(file.path, chain, is_first=file.inherited_from is not None)
+    return replace(file, chain=chain, inherited_from=None)

@@ -39,12 +39,12 @@ def entries_in(folder: Path) -> Iterator[Entry]:
             yield from _read(path).entries
 
 
-def save(file: Path, chain: Chain) -> None:
-    """Write a chain that is one entry longer than the one on disk."""
+def save(file: Path, chain: Chain, *, is_first: bool = False) -> None:
+    """Write a chain that is one entry longer than the one on disk, or that `is_first` there."""
     path, cache = history_path(file), Project(file).cache
     cache.mkdir(exist_ok=True)
     with FileLock(cache / f"{path.name}.busy"):
-        if head(read_entries(file)) != chain.entries[-1].previous:
+        if head(read_entries(file)) != (None if is_first else chain.entries[-1].previous):
             raise CheckFailed(f"{path}: another command has just added to it. Run this one again.")
         write_atomic(path, record_bytes(chain))
 

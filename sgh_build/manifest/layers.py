@@ -37,6 +37,8 @@ class _Node:
 @dataclass(frozen=True)
 class Layers:
     _root: _Node
+    extended: tuple[Path, ...]
+    """The manifests that this one builds on, nearest first."""
     removed_categories: frozenset[str]
     removed_arms: frozenset[str]
 
@@ -69,7 +71,7 @@ def join(folder: str, written: str) -> str:
 
 
 def read_layers(manifest: Path, fetch: Fetch) -> Layers:
-    chain = list(_chain(manifest, fetch))
+    paths, chain = zip(*_chain(manifest, fetch), strict=True)
     merged = None
     for layer in reversed(chain):
         merged = _merge(merged, layer)
@@ -78,10 +80,10 @@ def read_layers(manifest: Path, fetch: Fetch) -> Layers:
     def removed(section: str) -> frozenset[str]:
         return frozenset(name for layer in chain for name in _names(layer, section)) - _names(merged, section)
 
-    return Layers(merged, removed("categories"), removed("arms"))
+    return Layers(merged, paths[1:], removed("categories"), removed("arms"))
 
 
-def _chain(manifest: Path, fetch: Fetch) -> Iterator[_Node]:
+def _chain(manifest: Path, fetch: Fetch) -> Iterator[tuple[Path, _Node]]:
     """The manifest, then the one that it extends, and so on."""
     name, path, named_at = manifest.name, manifest, ""
     seen: list[str] = []
@@ -97,7 +99,7 @@ def _chain(manifest: Path, fetch: Fetch) -> Iterator[_Node]:
         if not isinstance(document.data, dict):
             raise BadInput(f"{path}: this is no manifest. One begins with `schema: sgh-build/1`.")
         own = {key: value for key, value in document.data.items() if key != "extends"}
-        yield _node(own, document, posixpath.dirname(name), ())
+        yield path, _node(own, document, posixpath.dirname(name), ())
         parent = document.data.get("extends")
         if parent is None:
             return

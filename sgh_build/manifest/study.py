@@ -46,6 +46,8 @@ class Study:
     pairs: Mapping[tuple[str, frozenset[str]], Decimal]
     """Declared pairwise values, by metric and the two ids."""
     tables: Mapping[str, Table]
+    extended: Sequence[Path] = ()
+    """The manifests that its own builds on, nearest first."""
     fetch: Fetch = as_it_is
 
     def path(self, name: str) -> Path:
@@ -114,6 +116,7 @@ def load_study(path: Path, fetch: Fetch = as_it_is) -> Study:
         references={row.id: row for row in sorted(references, key=lambda row: row.id)},
         pairs=pairs,
         tables=tables,
+        extended=file.layers.extended,
         fetch=fetch,
     )
 

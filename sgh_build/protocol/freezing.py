@@ -74,7 +74,7 @@ def _open_to_decide(path: Path, options: Options | None) -> Freezable:
 def _log(file: Freezable, *, written: bool) -> DecisionLog:
     return DecisionLog(
         kind="protocol" if is_protocol(file.path) else "manifest",
-        history=str(history_path(file.path)),
+        history=str(history_path(file.inherited_from or file.path)),
         head=head(file.entries),
         written=written,
         amendments_left=file.amendments_left,

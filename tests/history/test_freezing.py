@@ -84,9 +84,21 @@ def test_the_references_are_frozen(manifest):
 
 
 def test_a_change_in_an_extended_manifest_counts(manifest):
-    child = frozen(manifest.with_name("swapped.yaml"))
+    child = manifest.with_name("child.yaml")
+    child.write_text("extends: selected.yaml\n")
+    assert run("freeze", child).code == 0
     edit_manifest(manifest, reverse)
     assert run("freeze", child).code == 1
+
+
+def test_extending_a_frozen_manifest_is_no_way_around_it(manifest):
+    child = manifest.with_name("swapped.yaml")
+    refusal = run("build", child)
+    assert (refusal.code, "normal-ring-ceiling" in refusal.err) == (1, True)
+    assert run("amend", child, "--reason", "Four fields are few.").code == 0
+    assert [entry["action"] for entry in entries(child)] == ["freeze", "amend"]
+    assert entries(child)[:1] == entries(manifest)
+    assert run("freeze", child).code == 0
 
 
 def test_rejects_are_free_and_logged(manifest):
