@@ -166,6 +166,8 @@ class Generated:
     provenance: str | None = None
     """The class that the method earned, where the generator knows it."""
     details: Details = field(default_factory=dict)
+    trained_on: tuple[str, ...] = ()
+    """Names of the references that one of its models was trained on. None may be held out."""
 
 
 class Generator(Prepares):

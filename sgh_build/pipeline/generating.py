@@ -43,6 +43,7 @@ class Generate(ToolStep[Made, GeneratorPart]):
             image=store.add_image(made.rgb, um_per_px),
             label_map=None if made.label_map is None else store.add_image(made.label_map, um_per_px),
             donors=sorted(set(made.donors)),
+            trained_on=sorted(made.trained_on),
             provenance=made.provenance,
             details=dict(made.details),
         )

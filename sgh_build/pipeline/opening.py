@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from sgh_build.errors import Problems
+from sgh_build.errors import BadInput, Problems
 from sgh_build.manifest import rows
 from sgh_build.parts.declaration import InstrumentPart
 from sgh_build.pipeline.bench import Bench
@@ -143,7 +143,14 @@ class Shelf:
             for row in new
             if row.generator
         ]
+        heldout = {row.id for row in bench.study.references.values() if row.split == "heldout"}
         for step, made in zip(steps, bench.driver.resolve("Generating", steps, generate), strict=True):
+            if seen := sorted(heldout.intersection(made.trained_on)):
+                raise BadInput(
+                    f"Arm '{step.arm}' uses a model that was trained on {', '.join(seen)}, which the "
+                    "references' "
+                    "table now holds out. Train it anew in an empty folder, or move those fields back."
+                )
             self.candidates[step.about.name] = Sample(
                 about=step.about,
                 category=step.category,

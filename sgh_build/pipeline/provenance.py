@@ -69,7 +69,11 @@ def provenance_of(decision: Decision, final: Final, entry: Entry) -> Provenance:
             conversions=list(source.conversions),
             colour_policy=COLOUR_POLICY,
         ),
-        recipe=Recipe(generator=source.generator, details=source.made.details) if source.made else None,
+        recipe=Recipe(
+            generator=source.generator, trained_on=source.made.trained_on, details=source.made.details
+        )
+        if source.made
+        else None,
         values=readings(decision, entry, source),
         details={part: it.details for part, it in decision.measurements.of(source).items() if it.details},
         overlays=list(_overlays(final)),

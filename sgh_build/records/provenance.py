@@ -44,6 +44,7 @@ class Recipe(Model):
     """All that is needed to make a generated candidate again."""
 
     generator: PartRecord
+    trained_on: list[str] = Field(description="The references that one of its models was trained on.")
     details: dict[str, JsonValue]
 
 

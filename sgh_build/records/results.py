@@ -53,6 +53,7 @@ class Made(Model):
     image: Stored
     label_map: Stored | None
     donors: list[str]
+    trained_on: list[str] = Field(description="The references that one of its models was trained on.")
     provenance: str | None
     details: dict[str, JsonValue]
 

@@ -121,6 +121,9 @@ def test_an_adapter_is_trained_resumed_and_used(diffused):
     assert "from step 2" in run("train-adapter", diffused, "--steps", 3, "--batch", 2).out
     assert run("build", diffused, "--dry-run", "--json").json["missing"] == []
     assert sgh_build.build(diffused).lock.finals[0].provenance == "procedural-layout"
+    rows = read_table(diffused.with_name("references.csv"))
+    write_table(diffused.with_name("references.csv"), [rows[1] | {"split": "heldout"}, *rows[2:]])
+    assert "trained on field-1, which the references' table now holds out" in run("build", diffused).err
 
 
 def test_a_final_that_gets_no_organisms_fails_the_build(tmp_path):

@@ -85,7 +85,7 @@ def test_the_folder_is_a_model_that_its_digest_pins(tiny, unbroken):
     made = generate(arm, FIELDS)
     assert DIFFUSION.create(DiffusionParameters(**arm), UM_PER_PX).models()["adapter"] == trained.sha256
     assert (made.provenance, made.donors) == ("procedural-layout", ("field-0",))
-    assert made.details["adapter"] == {"steps": 6, "trained_on": ["field-0", "field-1"]}
+    assert (made.details["adapter_steps"], made.trained_on) == (6, ("field-0", "field-1"))
     assert not np.array_equal(made.rgb, generate(arm | {"cut": "along"}, FIELDS).rgb)
     assert not np.array_equal(made.rgb, generate(arm | {"adapter_scale": 2}, FIELDS).rgb)
 

@@ -176,7 +176,7 @@ def test_two_writers_cannot_lose_an_entry(manifest):
 
 
 def test_an_amendment_needs_a_freeze_and_a_reason(manifest):
-    assert "it is not frozen" in run("amend", manifest.with_name("swapped.yaml"), "--reason", "Why.").err
+    assert "it is not frozen" in run("amend", SGH / "swapped.yaml", "--reason", "Why.").err
     edit_manifest(manifest, recount)
     assert [run("amend", manifest, "--reason", it).code for it in (" ", "caf\udce9")] == [2, 2]
 

@@ -62,6 +62,7 @@ class Diffusion(Generator):
         shape = geometry.covering(height), geometry.covering(width)
         start = label_map = layout = None
         details: dict[str, Any] = {}
+        trained_on: tuple[str, ...] = ()
         if parameters.repaints or parameters.tokens in ("mosaic", "procedural-layout"):
             cartoon = Cartoon(parameters, self._um_per_px).generate(category, width, height, (), {})
             assert cartoon.label_map is not None
@@ -70,7 +71,7 @@ class Diffusion(Generator):
             if parameters.adapter:
                 adapter, record = self._models.adapter(self._um_per_px)
                 layout = Layout(label_map, adapter)
-                details["adapter"] = {"steps": record.steps, "trained_on": list(record.fields)}
+                details["adapter_steps"], trained_on = record.steps, tuple(record.fields)
 
         library = Library.of(references, prepared)
         chosen = self._choose(library, category, width, height, label_map)
@@ -94,6 +95,7 @@ class Diffusion(Generator):
             # A mosaic or a bag that drew on one field alone has not earned its name.
             provenance="single-donor" if len(donors) == 1 and layout is None else parameters.tokens,
             details=details,
+            trained_on=trained_on,
         )
 
     def same_image(self, recorded: Rgb, remade: Rgb) -> bool:
