@@ -1,4 +1,4 @@
-"""Planted copies, false alarms and the full-size pool: the pixel screens beside imagehash and ORB with RANSAC."""
+"""Planted copies, false alarms and a full pool: the pixel screens beside imagehash and ORB with RANSAC."""
 
 import argparse
 import tempfile
@@ -23,28 +23,25 @@ from sgh_build.screens.regions import REGIONS
 from sgh_build.screens.windows import WINDOWS
 
 BATCH = 16
+HOST = 320
+"""The side of the images that patches are pasted into. The full-size trial pastes them into canvases."""
 HASH_BITS = 10
 """Perceptual hashes of 64 bits that differ in no more than this count as a copy."""
 ORB_FEATURES, ORB_RATIO, ORB_INLIERS = 5000, 0.8, 8
 
 
-def screen(part, subjects, references, pool):
-    """Screen images, each given as a function that returns it, against references given so by name."""
+def screener(part, references, pool):
+    """Prepare a screen once. Every image, by name or in a list, is given as a function that returns it."""
     tool = part.create(part.parameters(), 0.25)
-    described = list(
-        pool.map(
-            lambda name: Reference(name, "", references[name], tool.describe(references[name]())), references
-        )
-    )
-    prepared = tool.prepare(described)
-    batches = [
-        list(map(Subject, subjects[start : start + BATCH])) for start in range(0, len(subjects), BATCH)
-    ]
-    return [
-        result
-        for batch in pool.map(lambda b: tool.search(b, described, prepared), batches)
-        for result in batch
-    ]
+    descriptions = pool.map(lambda image: tool.describe(image()), references.values())
+    described = [Reference(n, "", references[n], d) for n, d in zip(references, descriptions, strict=True)]
+    search = partial(tool.search, references=described, prepared=tool.prepare(described))
+
+    def screen(images):
+        batches = [list(map(Subject, images[n : n + BATCH])) for n in range(0, len(images), BATCH)]
+        return [result for batch in pool.map(search, batches) for result in batch]
+
+    return screen
 
 
 def held(images):
@@ -108,7 +105,8 @@ def table(title, header, rows):
 
 
 def planted_patch(field, rng, *, hosts, steps):
-    host = hosts[rng.integers(len(hosts))].copy()
+    y, x = rng.integers(1000 - HOST, size=2)
+    host = hosts[rng.integers(len(hosts))][y : y + HOST, x : x + HOST].copy()
     return host, planting.paste(host, planting.disguised(planting.patch_of(field, rng), steps, rng), rng)
 
 
@@ -128,12 +126,14 @@ def planted(options, pool):
         name = "field, cropped" + ", turned" * turn + ", rescaled" * rescale + ", recoloured and JPEG"
         steps = planting.recoloured, planting.compressed
         kinds[name] = partial(planted_field, steps=steps, turn=turn, rescale=rescale)
-    references = {str(number): image for number, image in enumerate(held(sources))}
+    screen = screener(REGIONS, {str(number): image for number, image in enumerate(held(sources))}, pool)
     rows = []
     for kind, plant in kinds.items():
-        numbers = rng.integers(len(sources), size=options.cases)
+        numbers = rng.integers(
+            len(sources), size=options.cases if kind.startswith("patch") else options.cases // 4
+        )
         images, centres = zip(*(plant(sources[number], rng) for number in numbers), strict=True)
-        results = screen(REGIONS, held(images), references, pool)
+        results = screen(held(images))
         ours = [found(*case) for case in zip(results, map(str, numbers), centres, strict=True)]
         pairs = [(image, sources[number]) for image, number in zip(images, numbers, strict=True)]
         rows.append([kind, share(ours), *peers(pairs[: options.peer_cases], pool)])
@@ -168,7 +168,7 @@ def false_alarms(options, pool):
         strangers = [(a, b) for a, b in product(range(len(images)), repeat=2) if patients[a] != patients[b]]
         line = [name, len(strangers)]
         for part in (REGIONS, WINDOWS):
-            results = enumerate(screen(part, held(images), references, pool))
+            results = enumerate(screener(part, references, pool)(held(images)))
             hits = [
                 m
                 for n, result in results
@@ -191,7 +191,7 @@ def false_alarms(options, pool):
 
 
 def full_size(options, pool):
-    """Canvases read from PNG files, with one patch in each candidate. Stretched fields fill the references."""
+    """Canvases read from PNG files, a patch in each candidate. Stretched fields fill the references."""
     rng = np.random.default_rng(options.seed)
     sources, hosts = (list(map(pixels, paths)) for paths in planting.sources_and_hosts(options.seed))
     disguises = list(planting.DISGUISES.values())
@@ -217,7 +217,7 @@ def full_size(options, pool):
             truth.append((str(number), planting.paste(canvas, patch, rng)))
             subjects.append(saved(f"candidate-{n}.png", canvas))
         wall, cpu = time.perf_counter(), time.process_time()
-        results = screen(REGIONS, subjects, references, pool)
+        results = screener(REGIONS, references, pool)(subjects)
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     ours = share([found(result, *case) for result, case in zip(results, truth, strict=True)])
     row = [options.candidates, options.references, options.threads, f"{wall:.0f} s", f"{cpu:.0f} s", ours]
@@ -234,7 +234,9 @@ TRIALS = {"planted": planted, "false-alarms": false_alarms, "full-size": full_si
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=TRIALS)
-    parser.add_argument("--cases", type=int, default=200, help="planted copies of each kind")
+    parser.add_argument(
+        "--cases", type=int, default=200, help="patches of each kind, and a quarter as many fields"
+    )
     parser.add_argument("--peer-cases", type=int, default=40, help="how many of them the peers are shown")
     parser.add_argument("--every", type=int, default=1, help="take every Nth real image for the false alarms")
     parser.add_argument("--candidates", type=int, default=244)

@@ -101,7 +101,7 @@ def whole_copy(field, rng, *, turn, rescale):
 
 
 def stretched(field, rng):
-    """A 1024-px field of real texture that is no copy: turned, and stretched one way far more than the other."""
+    """A 1024-px field of real texture that is no copy: turned, stretched one way and squeezed the other."""
     transform = np.diag([rng.uniform(1.15, 1.5), rng.uniform(0.7, 0.85)]) @ cv2.getRotationMatrix2D(
         (512, 512), rng.uniform(0, 360), 1
     )
@@ -109,7 +109,7 @@ def stretched(field, rng):
 
 
 def drawing(seed, side=512):
-    """Ellipses of a few sizes in flat colours, some with noise or JPEG: the same shapes recur in every such image."""
+    """Ellipses in flat colours, some with noise or JPEG. The same few shapes recur in every such image."""
     rng = np.random.default_rng(seed)
     image = np.full((side, side, 3), (235, 180, 210), np.uint8)
     line = cv2.LINE_AA if seed % 2 else cv2.LINE_8

@@ -24,7 +24,7 @@ FINE_SIGMA, COARSE_SIGMA = 1.0, 3.0
 DETAIL_FLOOR = 0.5
 """Band-passed grey levels (RMS) below which a cell is flat: what white noise of 2 grey levels leaves."""
 FAINT_FLOOR = 0.2
-"""Compression erases fainter texture, so it cannot count against a copy. Where it survives, it may count for one."""
+"""A second look includes texture this faint, which compression erases but a clean copy keeps."""
 LEAST_DETAILED = 8
 """Cells of real detail that a copy must hold. Blank glass alone is never a copy."""
 

@@ -12,7 +12,7 @@ REGIONS = ScreenPart(
             name="copied_regions",
             family="copy",
             unit="regions",
-            definition="The number of separate regions whose pixels are confirmed as copied from a reference.",
+            definition="The number of separate regions that are confirmed copies of a reference's pixels.",
             decimals=0,
             tolerance=0,
         ),

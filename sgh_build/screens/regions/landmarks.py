@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from sgh_build.screens.confirmation import Grey, Plane, blur
 
 SHRINK = 2
-"""Landmarks are found at half size, where compression and blur have changed little. Lengths below are there."""
+"""Landmarks are found at half size, where JPEG and blur change little. The lengths below are at that size."""
 FINE_SIGMA, COARSE_SIGMA, DIRECTION_SIGMA = 1.1, 2.2, 4.0
 PEAK_SIDE = 5
 RINGS = ((2.5, 6), (5, 10), (7.5, 14), (10, 18))

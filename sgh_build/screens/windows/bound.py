@@ -13,7 +13,7 @@ norm of all that they leave. The angle between two sketches is at most that betw
 3. With the place's own crop of norm m, the correlation is at most nm·cos(angle) + √((1 − n²)(1 − m²)).
 
 A window on the edge of tissue may have its contrast at its *rim*, outside the crop, and then the angle says
-little. Such a crop takes a linear form of the third test first, with the most that √(1 − m²) can be at a point.
+little. Such a crop takes a linear form of the third test first, with each point's highest √(1 − m²).
 
 Sketches are rounded to whole numbers, small enough for float32 to multiply and add exactly. The limits allow
 for that rounding, so no result depends on the order in which a BLAS adds.
@@ -40,7 +40,7 @@ LENGTH = TERMS + 2
 """A sketch holds a rim term that is 0 except at points of the grid, its terms, and the norm of the rest."""
 UNIT = 2000
 """The norm of a stored sketch. Products stay below 2**24, up to which float32 holds every whole number."""
-ROUNDING = UNIT * (LENGTH**0.5 + 3)
+ROUNDING = UNIT * (LENGTH**0.5 + 5)
 """The most by which rounding two sketches and their rim terms can change their product."""
 WIDEST_GROUP = np.radians(52)
 """Past this angle so many points pass the first test that it is cheaper to take it crop by crop."""
@@ -114,7 +114,7 @@ class Sketcher:
         return cls(size, step, blocks * step, waves / np.linalg.norm(waves, axis=1, keepdims=True), terms)
 
     def sketch(self, integrals: Integrals) -> tuple[Sketches, Doubles]:
-        """The sketch (rows × columns × LENGTH) and the norm of each crop on the grid. Constant ones give 0."""
+        """The sketch (rows × columns × LENGTH) and norm of each crop on the grid. Constant ones give 0."""
         blocks = _box_sums(integrals.sums[:: self.step, :: self.step], 1)
         norms = np.sqrt(integrals.boxes(self.side, self.step)[1]) / self.side
         gains = np.divide(UNIT / self.step, norms, out=np.zeros_like(norms), where=norms > 0)
@@ -130,18 +130,12 @@ class Sketcher:
         crops = Crops(sketches, norms, _least_product(np.cos(angles)).astype(np.float32))
         return crops, _group(sketches, norms, angles, threshold)
 
-    def rims(self, integrals: Integrals, norms: Doubles, threshold: float) -> Doubles:
-        """Each point's rim term, from the pixels of all the places that hold its crop."""
-        (top, bottom), (left, right) = (
-            np.clip(np.arange(points) * self.step + [[1 - self.step], [self.size]], 0, length - 1)
-            for points, length in zip(norms.shape, integrals.sums.shape, strict=True)
-        )
-        sums, squares = (rows[:, right] - rows[:, left] for rows in (t[bottom] - t[top] for t in integrals))
-        areas = np.outer(bottom - top, right - left)
-        energies = (areas * squares - sums * sums) / areas
-        rims = np.sqrt(np.maximum(energies - norms**2, 0) / np.maximum(energies, 1e-9))
-        # A rim that could reach the threshold alone might do so even where the crops are opposed.
-        return np.rint(UNIT * np.where(rims < threshold, rims, ALL_RIM))
+    def rims(self, integrals: Integrals, norms: Doubles) -> tuple[Sketches, Sketches]:
+        """√(1 − m²) of the place that puts each crop on each point (-1 if none), and each point's highest."""
+        rims = np.full((*norms.shape, self.step**2), -1, np.float32)
+        highest = np.zeros(norms.shape, np.float32)
+        _fill_rims(self.step, self.size, integrals, norms, rims, highest)
+        return rims.reshape(norms.size, -1), highest
 
     def _sketch_crops(self, window: Grey) -> tuple[Sketches, Doubles]:
         offsets = np.ndindex(self.step, self.step)
@@ -152,7 +146,7 @@ class Sketcher:
 
 
 def _group(sketches: Sketches, norms: Doubles, angles: Doubles, threshold: float) -> Groups:
-    """One group for each window, or one for each of its crops where they differ too much to share a centre."""
+    """One group for each window, or one for each crop where they differ too much to share a centre."""
     centres = sketches.sum(axis=1, dtype=np.float64)
     centres /= np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), 1e-9)
     cosines = np.einsum("wck,wk->wc", sketches, centres) / UNIT - ROUNDING / (2 * UNIT**2)
@@ -173,8 +167,35 @@ def _group(sketches: Sketches, norms: Doubles, angles: Doubles, threshold: float
     return Groups(members.astype(np.int32), np.rint(directions).astype(np.float32), limits)
 
 
+def rim_terms(highest: Sketches, threshold: float) -> Sketches:
+    """A rim that could reach the threshold alone might do so even where the crops are opposed."""
+    return np.ceil(UNIT * np.where(highest < threshold, highest, np.float32(ALL_RIM)))
+
+
 def _least_product(cosines: Doubles) -> Doubles:
     return np.floor(UNIT**2 * cosines - ROUNDING)
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _fill_rims(
+    step: int, size: int, integrals: Integrals, norms: Doubles, rims: Sketches, highest: Sketches
+) -> None:
+    sums, squares = integrals
+    energies = np.empty(sums.shape[1] - size, np.float32)
+    for y in range(len(sums) - size):
+        for x in range(len(energies)):
+            right = np.uint64(x + size)
+            total = sums[y + size, right] - sums[y, right] - sums[y + size, x] + sums[y, x]
+            square = squares[y + size, right] - squares[y, right] - squares[y + size, x] + squares[y, x]
+            energies[x] = (size * size * square - total * total) / (size * size)
+        row = (y + step - 1) // step
+        for across in range(step):
+            crop = (row * step - y) * step + across
+            for column in range(min(across, 1), (len(energies) - 1 + across) // step + 1):
+                at = np.uint64(column)
+                energy = max(energies[np.uint64(column * step - across)], np.float32(1e-9))
+                rim = np.sqrt(max(np.float32(1) - np.float32(norms[row, at] ** 2) / energy, np.float32(0)))
+                rims[row, at, crop], highest[row, at] = rim, max(rim, highest[row, at])
 
 
 @njit(nogil=True, cache=True, fastmath=True)

@@ -7,7 +7,16 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from sgh_build.screens.confirmation import Grey
-from sgh_build.screens.windows.bound import LENGTH, RIM, Doubles, Groups, Integers, Integrals, Sketcher
+from sgh_build.screens.windows.bound import (
+    LENGTH,
+    RIM,
+    Doubles,
+    Groups,
+    Integers,
+    Integrals,
+    Sketcher,
+    rim_terms,
+)
 from sgh_build.screens.windows.runs import RUN, lay_out, like_together
 from sgh_build.screens.windows.sweep import Best, Scratch, Tile, Windows, keep_best, sweep
 
@@ -57,11 +66,12 @@ class WindowSearch:
     def _tile(self, pixels: Grey, left: int, top: int) -> Tile:
         integrals = Integrals.of(pixels)
         grid, norms = self._sketcher.sketch(integrals)
-        grid[..., RIM] = self._sketcher.rims(integrals, norms, self._windows.threshold)
+        rims, highest = self._sketcher.rims(integrals, norms)
+        grid[..., RIM] = rim_terms(highest, self._windows.threshold)
         sketches = grid.reshape(-1, LENGTH)
         order = like_together(sketches)
         step, columns, runs = self._sketcher.step, grid.shape[1], lay_out(sketches, order, RUN)
-        return Tile(pixels, left, top, integrals, step, columns, sketches, norms.ravel(), order, runs)
+        return Tile(pixels, left, top, integrals, step, columns, sketches, rims, order, runs)
 
     def _score_every_place(self, numbers: Integers, tile: Tile, best: Best) -> None:
         """The plain search, for windows on which the bound is too weak in this tile."""

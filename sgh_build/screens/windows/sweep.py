@@ -24,11 +24,14 @@ from sgh_build.screens.windows.bound import (
 )
 from sgh_build.screens.windows.runs import RUN, first_test
 
-GROUPS_IN_CACHE = 64
+GROUPS_IN_CACHE = 256
+ROWS_AT_ONCE = 8
+RIM_ERROR = 2e-3
+"""Allows for a rim in float32, whose error of 1e-6 becomes its square root near 0 and 1."""
 
 
 class Tile(NamedTuple):
-    """A part of a reference, with a sketch and a norm for each point of its grid, row by row."""
+    """A part of a reference, with a sketch and rims for each point of its grid, row by row."""
 
     pixels: Grey
     left: int
@@ -37,7 +40,7 @@ class Tile(NamedTuple):
     step: int
     columns: int
     sketches: Sketches
-    norms: Doubles
+    rims: Sketches
     order: NDArray[np.intp]
     runs: Sketches
     """The sketches in that order, laid out for the first test."""
@@ -122,9 +125,9 @@ def _second_test(
                 product += crops.sketches[window, np.uint64(crop), term] * sketches[np.uint64(point), term]
             if product > highest:
                 highest, likeliest = product, (point, crop)
-            if product >= crops.limits[window, crop] and _third_test(
-                windows, window, tile, point, crop, product
-            ):
+            if product < crops.limits[window, crop]:
+                continue
+            if _third_test(crops.norms[window, crop], tile.rims[point, crop], product, windows.threshold):
                 _score(windows, window, tile, point, crop, best)
                 scored += 1
     if closer:
@@ -133,29 +136,38 @@ def _second_test(
 
 
 @njit(nogil=True, cache=True, fastmath=False, _nrt=False)
-def _third_test(
-    windows: Windows, window: int, tile: Tile, point: int, crop: int, product: np.float32
-) -> bool:
-    size = windows.pixels.shape[1]
-    _, _, _, spread = _place(tile, size, point, crop)
-    energy, own, other = spread / size**2, windows.crops.norms[window, crop], tile.norms[point]
-    inside = own * other * (product + ROUNDING) / UNIT**2
-    outside = np.sqrt((1 - own * own) * max(energy - other * other, 0.0))
-    return bool(inside + outside > windows.threshold * np.sqrt(energy))
+def _third_test(norm: float, rim: float, product: float, threshold: float) -> bool:
+    inside = norm * np.sqrt(1 - rim * rim) * (product + ROUNDING) / UNIT**2
+    return bool(rim >= 0 and inside + np.sqrt(1 - norm * norm) * rim >= threshold - RIM_ERROR)
 
 
 @njit(nogil=True, cache=True, fastmath=False, _nrt=False)
 def _score(windows: Windows, window: int, tile: Tile, point: int, crop: int, best: Best) -> None:
+    """Score the place that puts a crop on a point, or the nearest one in the tile."""
     size = windows.pixels.shape[1]
-    x, y, total, spread = _place(tile, size, point, crop)
-    product = np.uint32(0)  # Holds 256 × 256 products of bytes.
-    for row in range(size):
-        for column in range(size):
-            pixel = tile.pixels[y + row, np.uint64(x + column)]
-            product = np.uint32(product + np.uint32(pixel) * np.uint32(windows.pixels[window, row, column]))
-    covariance = size * size * np.float64(product) - total * windows.sums[window]
+    x = min(max(point % tile.columns * tile.step - crop % tile.step, 0), tile.pixels.shape[1] - size)
+    y = min(max(point // tile.columns * tile.step - crop // tile.step, 0), tile.pixels.shape[0] - size)
+    total = _box(tile.integrals.sums, x, y, size)
+    spread = size * size * _box(tile.integrals.squares, x, y, size) - total * total
+    pixels, whole = windows.pixels[window], size - size % ROWS_AT_ONCE
+    product = 0.0
+    for row in range(0, whole, ROWS_AT_ONCE):
+        product += _rows_product(pixels[row:], tile.pixels[y + row :], x, ROWS_AT_ONCE)
+    for row in range(whole, size):
+        product += _rows_product(pixels[row:], tile.pixels[y + row :], x, 1)
+    covariance = size * size * product - total * windows.sums[window]
     score = covariance / np.sqrt(max(spread, 1.0) * windows.spreads[window])
     keep_best(best, window, score, tile.left + x, tile.top + y)
+
+
+@njit(inline="always")
+def _rows_product(window: Grey, pixels: Grey, x: int, rows: int) -> np.uint32:
+    product = np.uint32(0)
+    for column in range(window.shape[1]):
+        for row in range(rows):
+            pixel = pixels[row, np.uint64(x + column)]
+            product = np.uint32(product + np.uint32(pixel) * np.uint32(window[row, column]))
+    return product
 
 
 @njit(nogil=True, cache=True, fastmath=False, _nrt=False)
@@ -164,15 +176,6 @@ def keep_best(best: Best, window: int, score: float, x: int, y: int) -> None:
     earlier = (y, x) < (best.places[window, 0], best.places[window, 1])
     if score > best.scores[window] or (score == best.scores[window] and earlier):
         best.scores[window], best.places[window, 0], best.places[window, 1] = score, y, x
-
-
-@njit(nogil=True, cache=True, fastmath=False, _nrt=False)
-def _place(tile: Tile, size: int, point: int, crop: int) -> tuple[int, int, float, float]:
-    """The x, y, sum and spread of the place that puts a crop on a point, or of the nearest in the tile."""
-    x = min(max(point % tile.columns * tile.step - crop % tile.step, 0), tile.pixels.shape[1] - size)
-    y = min(max(point // tile.columns * tile.step - crop // tile.step, 0), tile.pixels.shape[0] - size)
-    total = _box(tile.integrals.sums, x, y, size)
-    return x, y, total, size * size * _box(tile.integrals.squares, x, y, size) - total * total
 
 
 @njit(nogil=True, cache=True, fastmath=False, _nrt=False)
