@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from sgh_build.cli.common import command_line, heading, json_option, manifest_argument, print_json, say
+from sgh_build.cli.interview import print_list
 from sgh_build.errors import BadInput, SghError
 from sgh_build.options import Options
 from sgh_build.project import Project
@@ -39,8 +40,7 @@ def import_answers(manifest: Path, file: Path, partial: bool, as_json: bool) -> 
     if as_json:
         print_json(result)
     elif isinstance(result, Imported):
-        for line in result.left_out:
-            say(f"Left out: {line}")
+        print_list("Left out", result.left_out)
         known = f", beside {result.already_recorded} already on record" if result.already_recorded else ""
         new = f"{counted(result.approvals, 'approval')} and {counted(result.rejections, 'rejection')}"
         say(f"Recorded {new}{known}.")

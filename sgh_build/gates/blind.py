@@ -120,7 +120,7 @@ def gate_evidence(scores: Sequence[BlindScore], finals: Collection[str]) -> Iter
 def final_evidence(scores: Sequence[BlindScore], pixels: str) -> Iterator[str]:
     for result in scores:
         if guess := result.taken_for.get(pixels):
-            yield f"Blind, {result.reader} took a crop of it for {guess.origin}, and for {guess.category}."
+            yield f"In a blind test, {result.reader} called a crop of it {guess.origin} ({guess.category})."
 
 
 def _share(outcomes: Sequence[bool]) -> Share:

@@ -21,6 +21,7 @@ from sgh_build.options import Options
 from sgh_build.parts.interfaces import Rgb
 from sgh_build.review.folder import PAGE, PATIENTS, new_folder
 from sgh_build.review.html import BLIND_SCRIPTS, page_html
+from sgh_build.review.model import AnyPage
 from sgh_build.review.sources import Sources, open_sources
 from sgh_build.values import Model
 
@@ -31,11 +32,10 @@ _PLACES_TRIED = 3
 _CHANCE = random.SystemRandom()
 
 
-class BlindPage(Model):
+class BlindPage(AnyPage):
     """All that the blind page is told."""
 
     test: str
-    um_per_px: float
     categories: list[str]
     pictures: list[str]
 

@@ -79,9 +79,7 @@ class Gallery:
         if labels is not None and labels.shape == (final.image.height, final.image.width):
             colours = np.array([_DRAWING_COLOURS[tissue] for tissue in Tissue], np.uint8)
             drawing = self._add(colours.take(labels, axis=0, mode="clip"))
-            yield Companion(
-                title="Its drawing: epithelium orange, stroma pink", picture=drawing, is_aligned=True
-            )
+            yield Companion(title="Its drawing (epithelium orange)", picture=drawing, is_aligned=True)
 
     def _field(self, reference: str, title: str) -> Companion:
         if reference not in self._real:

@@ -1,86 +1,24 @@
-"""The folder that is sent to a signer. It appears whole, and replaces nothing but an earlier one."""
+"""The folder that is sent to a signer."""
 
-import secrets
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from sgh_build.errors import BadInput
-from sgh_build.files.atomic import TEMPORARY_PREFIX, write_atomic
-from sgh_build.files.digests import digest_bytes, digest_file
-from sgh_build.files.reading import read_bytes
-from sgh_build.files.sums import MAX_BYTES, list_files, parse_sums, sums_bytes
+from sgh_build.output import PATIENTS, Folder, output_folder
 from sgh_build.project import Project
-from sgh_build.values import counted
+
+__all__ = ["PAGE", "PATIENTS", "Folder", "new_folder"]
 
 PAGE = "index.html"
-PATIENTS = (
-    "This folder holds real patients' tissue. Give it only to people who may see that, and never publish it."
-)
 
-_LISTING = "images/review.sha256"
 _NOTICE = f"""Unzip this whole folder, then open {PAGE} in a web browser. It needs no internet.
 
 {PATIENTS}
 """
 
 
-@dataclass
-class Folder:
-    """Files are written as they are made, so that few pictures are in memory at once."""
-
-    path: Path
-    digests: dict[str, str] = field(default_factory=dict)
-
-    def add(self, name: str, data: bytes) -> str:
-        write_atomic(self.path / name, data)
-        self.digests[name] = digest_bytes(data)
-        return name
-
-    def add_picture(self, png: bytes) -> str:
-        """Named by content, so that a folder unzipped over an older one cannot show the wrong pixels."""
-        name = f"images/{digest_bytes(png)[:24]}.png"
-        return name if name in self.digests else self.add(name, png)
-
-
 @contextmanager
 def new_folder(project: Project, output: Path) -> Iterator[Folder]:
-    """A folder that takes the place of `output` when the block ends without an error."""
-    _check_output(project, output)
-    target = output.resolve()
-    staging = target.with_name(TEMPORARY_PREFIX + secrets.token_hex(8))
-    folder = Folder(staging / "next")
-    try:
-        folder.add(".gitignore", b"*\n")
+    with output_folder(project, output, "review") as folder:
         folder.add("READ ME FIRST.txt", _NOTICE.encode())
         yield folder
-        folder.add(_LISTING, sums_bytes(folder.digests))
-        _check_output(project, output)
-        if target.exists():
-            target.rename(staging / "previous")
-        folder.path.rename(target)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
-
-
-def _check_output(project: Project, output: Path) -> None:
-    kept = (project.settled_build.parent, project.gates, project.private, project.cache)
-    if any(output.resolve().is_relative_to(folder.resolve()) for folder in kept):
-        raise BadInput(f"{output}: sgh-build keeps its own files in that folder. Choose another.")
-    if not output.exists():
-        return
-    if not output.is_dir():
-        raise BadInput(f"{output}: this is a file. Name a new folder.")
-    if not (output / _LISTING).is_file():
-        if any(output.iterdir()):
-            raise BadInput(f"{output}: this folder holds files, and is no review. Name a new folder.")
-        return
-    listed = parse_sums(read_bytes(output / _LISTING, limit=MAX_BYTES), str(output / _LISTING))
-    present = list_files(output)
-    if foreign := [it for it in present if it != _LISTING and listed.get(it) != digest_file(present[it])]:
-        raise BadInput(
-            f"{output}: a new review would delete {counted(len(foreign), 'file')} that someone added or "
-            f"changed: {', '.join(foreign)}. Move them, or name a new folder."
-        )

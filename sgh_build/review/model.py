@@ -4,7 +4,7 @@ from pydantic import Field
 
 from sgh_build.gates.gate import Gate
 from sgh_build.gates.report import ItemState, Signer
-from sgh_build.gates.statement import Statement
+from sgh_build.gates.statement import SIGNER_NAME, Statement
 from sgh_build.records.results import Box
 from sgh_build.values import Model, Number, Sha256
 
@@ -100,9 +100,15 @@ class Package(Model):
     record: list[str] = Field(description="Who signed what, and every rejection.")
 
 
-class Page(Model):
-    project: str
+class AnyPage(Model):
+    """What the scripts that both pages share are told."""
+
     um_per_px: float
+    name_pattern: str = SIGNER_NAME
+
+
+class Page(AnyPage):
+    project: str
     faults: list[str]
     gates: list[PageGate]
     questions: list[Question]

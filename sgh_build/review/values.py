@@ -45,7 +45,9 @@ def _value(name: str, reading: Reading, real: Sequence[Decimal], limits: Sequenc
         real=list(real),
         bounds=[Bound(words=bound_in_words(it), value=it.value) for it in limits],
         verdict=_verdict(reading, real),
-        is_outside=bool(real and reading.value is not None and not real[0] <= reading.value <= real[-1]),
+        is_outside=bool(
+            len(real) > 1 and reading.value is not None and not real[0] <= reading.value <= real[-1]
+        ),
     )
 
 
@@ -61,6 +63,8 @@ def _verdict(reading: Reading, real: Sequence[Decimal]) -> str:
     if reading.value is None:
         return f"No value: {reading.missing or 'its cell is blank'}"
     if not real:
-        return "No real field has this value."
+        return "There is no real value to compare with."
+    if len(real) == 1:
+        return f"There is only one real value to compare with: {show(real[0])}."
     place = "Below" if reading.value < real[0] else "Above" if reading.value > real[-1] else "Within"
     return f"{place} the range of {counted(len(real), 'real field')} ({show(real[0])} to {show(real[-1])})."

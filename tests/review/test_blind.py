@@ -85,7 +85,7 @@ def test_a_reading_in_the_browser_becomes_evidence_for_the_clinical_gate_alone(m
     after = page_data(write_page(manifest))
     told = {(it["gate"], it["standing"]["slot"]): " ".join(it["evidence"]) for it in after["questions"]}
     assert {gate for (gate, _), words in told.items() if result in words} == {"clinical-review"}
-    assert [slot for (_, slot), words in told.items() if "crop of it for real" in words] == [2]
+    assert [slot for (_, slot), words in told.items() if "crop of it real" in words] == [2]
     assert [it["id"] for it in after["questions"]] == [it["id"] for it in before["questions"]]
 
 

@@ -51,13 +51,12 @@ def test_a_generated_final_is_shown_beside_the_label_map_of_its_own_candidate(ma
         data["arms"] = {"sketch": {"provenance": "procedural-layout", "generator": cartoons}}
         data["sources"]["textures"]["arms"] = ["sketch"]
         data |= {"candidates": [], "selection": {}}
-        del data["categories"]["inflamed"]
 
     edit_manifest(manifest, generate)
     assert run("build", manifest).code == 0
     folder = write_page(manifest)
     drawing = load(folder / page_data(folder)["finals"][1]["companions"][-1]["picture"])
-    labels = load(sorted((manifest.parent / "build/study/label-maps").iterdir())[1])
+    labels = load(sorted((manifest.parent / "build/study/label-maps").glob("*calm*"))[1])
     assert [len(np.unique(drawing[labels == it], axis=0)) for it in np.unique(labels)] == [1] * len(
         np.unique(labels)
     )

@@ -97,9 +97,11 @@ def test_answers_outlive_a_reload_and_a_swap_before_they_are_signed(manifest, si
     assert signer.page.locator(".chip").all_inner_texts() == ["1", "2", "3", "4"]
 
 
-def test_nothing_is_signed_without_a_reason_the_typed_words_and_the_passphrase(manifest, signer):
-    page = signer.page
-    signer.begin(write_page(manifest), CLINICAL)
+def test_nothing_is_signed_without_a_name_a_reason_the_typed_words_and_the_passphrase(manifest, signer):
+    page, folder = signer.page, write_page(manifest)
+    signer.begin(folder, CLINICAL, name="two words")
+    assert page.locator("[name=name]:invalid").count() == 1
+    signer.begin(folder, CLINICAL)
     signer.reject("")
     signer.go("Sign")
     assert "A rejection needs a reason" in signer.text

@@ -71,6 +71,14 @@ def test_organisms_are_marked_and_hidden(manifest, signer):
     assert (seen(signer) == (0, 135, 90)).all(axis=2).any()
 
 
+def test_the_whole_image_stays_fitted_when_the_real_field_is_put_away(manifest, signer):
+    signer.begin(write_page(manifest))
+    signer.press("c")
+    height = signer.page.locator(".glass").first.evaluate("glass => glass.clientHeight")
+    signer.page.locator(f".zoom-label:text-is('{height / 256:.0%}')").first.wait_for()
+    assert not signer.page.locator(".pane").nth(1).is_visible()
+
+
 def test_a_copy_is_shown_the_same_way_up_as_its_source(manifest, signer):
     copied = np.fliplr(np.rot90(load(manifest.parent / "real/calm-0.png")))
     save(manifest.parent / "made/calm-1.png", np.ascontiguousarray(copied))

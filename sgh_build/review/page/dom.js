@@ -77,13 +77,11 @@ function form(act, ...children) {
   return html("form", { onsubmit }, controls, problem);
 }
 
-/** Names are those that a list of SSH signers can hold. */
 function nameField(value) {
   return field("Your e-mail address, or the name that you agreed with the author", {
     name: "name",
     value,
-    pattern: "[^\\s\\x00-\\x1f\\x7f,\"'\\\\*?!#]+",
-    maxlength: 200,
+    pattern: page.name_pattern,
     title: "One word without spaces, commas or quotation marks, such as an e-mail address.",
     autocapitalize: "none",
     spellcheck: "false",

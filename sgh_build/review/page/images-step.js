@@ -141,6 +141,7 @@ function imagesStep(answers, slot, nextStep) {
     async start() {
       history.replaceState(null, "", `#images/${final.slot}`);
       strip.querySelector("[aria-current]").scrollIntoView({ block: "nearest", inline: "center" });
+      questions.querySelector(".question + .current")?.scrollIntoView({ block: "nearest" });
       questions.disabled = !(await stage.start());
     },
     close: () => stage.close(),

@@ -29,6 +29,13 @@ function guidanceFor(gate, answers) {
   return guidance;
 }
 
+/** Beside an image there is room for its first line only. */
+function ownEvidenceOf({ evidence, standing }) {
+  const lines = standing.slot ? 1 : evidence.length;
+  const rest = evidence.length > lines && folded("More evidence", bullets(evidence.slice(lines)));
+  return evidence.length > 0 && html("div", { class: "more" }, bullets(evidence.slice(0, lines)), rest);
+}
+
 function historyOf(question, answers) {
   const { approvals, rejections, state, why } = question.standing;
   const who = ({ signer }) => (answers.isMine(signer) ? "You" : signer.name);
@@ -100,7 +107,7 @@ function questionCard(question, answers, { onchange, onfinished }) {
     html("h2", {}, gate.question),
     guidanceFor(gate, answers),
     findingsOf(question),
-    question.evidence.length > 0 && html("div", { class: "more" }, bullets(question.evidence)),
+    ownEvidenceOf(question),
     historyOf(question, answers),
     html("div", { class: "reply" }, buttons.approve, buttons.reject, note),
   );

@@ -36,6 +36,7 @@ document.addEventListener("keydown", (event) => {
   );
   if (!control) return;
   event.preventDefault();
+  control.closest(".question")?.scrollIntoView({ block: "nearest" });
   if (control.matches("textarea")) control.focus();
   else control.click();
 });
