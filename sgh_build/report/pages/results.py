@@ -158,4 +158,4 @@ def _caption(slot: int, match: MatchRecord) -> Words:
 
 def _place(box: Box) -> str:
     x, y, width, height = box
-    return f"{width}×{height} px at ({x},{y})"
+    return f"{width}×{height} px at x={x}, y={y}"
