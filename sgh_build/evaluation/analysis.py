@@ -20,7 +20,7 @@ from sgh_build.evaluation.metrics import (
 )
 from sgh_build.evaluation.pairing import against_parents, compare, default_baseline
 from sgh_build.evaluation.pareto import costs, on_front
-from sgh_build.evaluation.realism import realism
+from sgh_build.evaluation.realism import has_features, realism
 from sgh_build.evaluation.result import ArmResult, Evaluation, Medians, Row, ScreenTally, Section
 from sgh_build.evaluation.similarity import similarity
 from sgh_build.evaluation.sweep import Sweep
@@ -39,6 +39,12 @@ def analyse(sweep: Sweep, baseline: str | None = None) -> Evaluation:
     )
     contenders = [it.name for it in ranked if not it.set_aside and it.medians.keys() & axes]
 
+    medians = list(_medians(sweep, [it.name for it in ranked], compared))
+    winners: dict[str, str] = {}
+    for it in sorted(medians, key=lambda it: costs(it.values, axes)):
+        if it.cut is None and it.arm and it.arm in contenders and it.values.keys() & axes:
+            winners.setdefault(it.category, it.arm)
+
     baseline = baseline or default_baseline(arms)
     comparisons = [
         compare(arms[it.name], arms[baseline], compared, "baseline")
@@ -52,11 +58,12 @@ def analyse(sweep: Sweep, baseline: str | None = None) -> Evaluation:
         declared=sweep.declared,
         arms=ranked,
         preferred=contenders[0] if contenders else None,
+        preferred_by_category={it: winners[it] for it in sweep.categories if it in winners},
         lead=compare(arms[contenders[0]], arms[contenders[1]], axes, "runner-up") if contenders[1:] else None,
         axes=axes,
         baseline=baseline,
         compared=compared,
-        medians=list(_medians(sweep, [it.name for it in ranked], compared)),
+        medians=medians,
         comparisons=comparisons,
         layout_control=following(heldout, "control_iou"),
         real_similarity=similarity(heldout),
@@ -95,7 +102,7 @@ def _arms(
 ) -> Iterator[ArmResult]:
     medians = {name: medians_of(rows, compared) for name, rows in arms.items()}
     # A copy of real tissue would beat every honest image, and can never ship.
-    faults = {name: _faults(rows) for name, rows in arms.items()}
+    faults = {name: _faults(rows, measured=not sweep.declared) for name, rows in arms.items()}
     running = [name for name in arms if not faults[name]]
     front = set(compress(running, on_front([medians[name] for name in running], axes)))
     best = {
@@ -133,9 +140,11 @@ def _failing(rows: Sequence[Row]) -> int:
     return sum(bool(row.faults()) for row in rows)
 
 
-def _faults(rows: Sequence[Row]) -> list[str]:
+def _faults(rows: Sequence[Row], *, measured: bool) -> list[str]:
     alike = similarity(rows)
     counts = {"fail a screen": _failing(rows), "are near-copies": len(alike.near_copies) if alike else 0}
+    if measured:  # The medians pass over these, and would flatter the arm.
+        counts["show no measurable tissue"] = sum(not has_features(row) for row in rows)
     return [
         f"{it} of {len(rows)} {fault}" for fault, it in counts.items() if it > TOLERATED_SHARE * len(rows)
     ]

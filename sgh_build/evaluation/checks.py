@@ -20,6 +20,7 @@ from sgh_build.report.document import (
     Cell,
     Gallery,
     Heading,
+    Link,
     Paragraph,
     Picture,
     Strong,
@@ -217,7 +218,9 @@ def pictures(found: Evaluation, sheets: Sequence[Sheet]) -> Iterator[Block]:
         )
         yield Gallery([first])
         if others:
-            yield Gallery(others, columns=4)
+            yield Paragraph(
+                ("More:", *(Link(f"sheet {number}", it.path) for number, it in enumerate(others, 2)))
+            )
 
 
 def omissions(found: Evaluation) -> Iterator[Block]:

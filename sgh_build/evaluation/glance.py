@@ -83,7 +83,7 @@ def _row(found: Evaluation, arm: ArmResult) -> dict[str, Cell]:
     def count(faulty: int) -> Cell:
         return Alarm(f"{faulty:,}") if faulty else 0
 
-    standing = "on the front" if arm.on_front else "beaten" if found.axes else None
+    standing = "front" if arm.on_front else "beaten" if found.axes else None
     return {
         "arm": Strong(arm.name) if arm.name == found.preferred else arm.name,
         "standing": Alarm("set aside") if arm.set_aside else standing,

@@ -14,7 +14,7 @@ from sgh_build.report.wording import listed
 _AXIS_NEEDS = {
     "envelope_d": "enough training references",
     "ring_gap": "gland rings in the images and in the held-out references",
-    "copy_margin": "the embedding screen (`screens: {embedding: {}}`)",
+    "copy_margin": "`embedding` under the manifest's `screens`, and its model",
 }
 
 

@@ -72,8 +72,11 @@ def summary(page: Page) -> Iterator[Block]:
         ]
         groups += [(REAL, real, "quiet")] if real else []
         panels = [Panel(direction(axis), [_quartiles(axis, *it) for it in groups]) for axis in found.axes]
-        caption = "Medians, with the middle half of the images. Green is preferred, and orange is set aside."
+        caption = "Medians, with the middle half of the images. Green leads, and orange is set aside."
         yield page.plot("glance", interval_plot("The arms at a glance", panels), caption)
+    if len(winners := found.preferred_by_category) > 1:
+        names = (f"{arm} for {category}" for category, arm in winners.items())
+        yield Paragraph((Strong("Best median by category:"), f"{'; '.join(names)}."))
     facts = f"{counted(len(found.images), 'image')} in {counted(len(found.arms), 'arm')}"
     facts += f", against {counted(len(found.real), 'real field')}. {len(found.left_out) or 'None'} left out."
     yield Paragraph(f"{facts} Nothing is selected here.")
@@ -96,7 +99,8 @@ def front(page: Page) -> Iterator[Block]:
     yield Paragraph(
         "An image is on the front if no other of its category is as good on every axis and better on one. "
         "An arm is, if that holds for its medians. ring_gap is the distance of ring_fraction from the "
-        "held-out median, and a missing value counts as the worst."
+        "held-out median, and a missing value counts as the worst. Images that fail a screen, and arms that "
+        "are set aside, are out of the running."
     )
     names = [arm.name for arm in found.arms]
     best = {name for arm in found.arms for name in arm.images_on_front}
@@ -117,11 +121,11 @@ def front(page: Page) -> Iterator[Block]:
         yield page.plot(f"front-{y}", svg, f"Each image that has {x} and {y}. Those on the front are ringed.")
     order = {name: place for place, name in enumerate(names)}
     rows: list[list[Cell]] = [
-        [it.category, it.arm, it.id, *(figure(it.values.get(axis), axis) for axis in found.axes), it.faults()]
+        [it.category, it.arm, it.id, *(figure(it.values.get(axis), axis) for axis in found.axes)]
         for it in sorted(found.images, key=lambda it: (it.category, order[it.arm]))
         if it.id in best
     ]
-    yield from table(["category", "arm", "on the front", *found.axes, "fails"], rows, rest_in=FEATURES_FILE)
+    yield from table(["category", "arm", "on the front", *found.axes], rows, rest_in=FEATURES_FILE)
 
 
 def differences(page: Page) -> Iterator[Block]:

@@ -12,7 +12,7 @@ Tone = Literal["plain", "good", "bad", "quiet"]
 
 _WIDTH = 960
 _INK, _QUIET, _RULE = "#1d2330", "#586174", "#d9dde5"
-_TONES = {"plain": "#23508f", "good": "#0b7a55", "bad": "#c8551b", "quiet": "#7f90a9"}
+_TONES = {"plain": "#23508f", "good": "#0b7a55", "bad": "#c8551b", "quiet": "#aab2bf"}
 # Okabe and Ito's, which stay apart in colour blindness. Further arms repeat them in another shape.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _SHAPES = (

@@ -23,7 +23,7 @@ _LEAST_SPREADS = np.array([metric.tolerance for metric in FEATURES])
 
 def realism(own: Sequence[Row], real: Sequence[Row]) -> Realism:
     """Only the categories that both sides have are used, and each is judged against its own real fields."""
-    own, real = ([row for row in rows if _has_features(row)] for rows in (own, real))
+    own, real = ([row for row in rows if has_features(row)] for rows in (own, real))
     real_by_category = by_category(real)
     rows: list[Row] = []
     blocks, is_own, precise, recalled = [], list[bool](), list[bool](), list[bool]()
@@ -40,7 +40,7 @@ def realism(own: Sequence[Row], real: Sequence[Row]) -> Realism:
     return Realism(auc=auc, precision=share(precise), recall=share(recalled))
 
 
-def _has_features(row: Row) -> bool:
+def has_features(row: Row) -> bool:
     return 2 * len(row.values.keys() & _NAMES) >= len(_NAMES)
 
 

@@ -49,7 +49,8 @@ def read_records(paths: Sequence[Path], study: Study) -> Records:
     for path in paths:
         folder = Path(os.path.relpath(path.parent.resolve(), study.project.folder.resolve())).as_posix()
         reader = _Reader(study, folder, donors, records.notes)
-        for where, line in _lines(path):
+        for number, line in _lines(path):
+            where = f"{join(folder, path.name)}:{number}"
             try:
                 candidate = reader.candidate(_cells(line), where)
             except BadInput as error:
@@ -63,11 +64,11 @@ def read_records(paths: Sequence[Path], study: Study) -> Records:
     return records
 
 
-def _lines(path: Path) -> Iterator[tuple[str, bytes]]:
+def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
     data = read_bytes(path, limit=MAX_BYTES).removeprefix(codecs.BOM_UTF8)
     for number, line in enumerate(data.splitlines(), 1):
         if line.strip():
-            yield f"{path}:{number}", line
+            yield number, line
 
 
 def _cells(line: bytes) -> dict[str, str]:

@@ -151,6 +151,7 @@ class Evaluation(Model):
     declared: bool = Field(description="Whether the values were read from tables, there being no images.")
     arms: list[ArmResult] = Field(description="The best first.")
     preferred: str | None
+    preferred_by_category: dict[str, str]
     lead: Comparison | None = Field(description="The preferred arm against the next.")
     axes: list[str] = Field(description="Those of the Pareto front, in the order that ranks the arms.")
     baseline: str | None

@@ -31,6 +31,7 @@ MOST_COLUMNS = 15
 _GAP_PX = 8
 _INK, _QUIET, _ALARM, _EMPTY = "#1d2330", "#586174", "#a8201a", "#f0f2f5"
 _DRAWING_VERSION = 1
+"""Goes up whenever the same crops and labels would give another sheet."""
 
 
 @dataclass(frozen=True)
@@ -67,20 +68,20 @@ class _Compose(Step[Stored]):
             [label, [it and [it.crop.sha256, it.caption, it.is_alarm] for it in cells]]
             for label, cells in self.lines
         ]
-        return [_DRAWING_VERSION, self.cell, lines]
+        return [_DRAWING_VERSION, self.cell, COLUMNS, lines]
 
     def run(self, store: Store) -> Stored:
-        (width, height), columns = self.cell, max(len(cells) for _, cells in self.lines)
+        width, height = self.cell
         size = max(11, width // 14)
         heading, small = ImageFont.load_default(size * 1.2), ImageFont.load_default(size * 0.8)
         above, pitch = 2 * size, height + 7 * size // 2
-        sheet = Image.new("RGB", (columns * (width + _GAP_PX) - _GAP_PX, len(self.lines) * pitch), "white")
+        sheet = Image.new("RGB", (COLUMNS * (width + _GAP_PX) - _GAP_PX, len(self.lines) * pitch), "white")
         pen = ImageDraw.Draw(sheet)
         for number, (label, cells) in enumerate(self.lines):
             top = number * pitch + above
             pen.text((0, top - size // 2), _fitting(label, heading, sheet.width), _INK, heading, anchor="ls")
-            for place in range(columns):
-                left, cell = place * (width + _GAP_PX), cells[place] if place < len(cells) else None
+            for place, cell in enumerate(cells):
+                left = place * (width + _GAP_PX)
                 pen.rectangle((left, top, left + width - 1, top + height - 1), _EMPTY)
                 if cell:
                     sheet.paste(Image.fromarray(cell.crop.pixels()[:height, :width]), (left, top))
@@ -159,7 +160,7 @@ def _plans(found: Evaluation) -> Iterator[tuple[str, str, list[tuple[str, list[R
         ]
         for number, lines in enumerate(parts, 1):
             if fields := real.get(category):
-                lines.insert(0, (f"Real {category}, held out", [*fields[: len(lines[0][1])]]))
+                lines.insert(0, (f"Real {category}, held out", [*fields[:COLUMNS]]))
             yield f"images/sheet-{portable_name(category)}-{number}.png", category, lines
 
 

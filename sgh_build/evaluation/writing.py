@@ -25,9 +25,9 @@ def write_report(found: Evaluation, shelf: Shelf | None, folder: Folder) -> str:
         *own.section("Near-copies", "similarity", checks.similarity(own)),
         *own.section("Screens", "screens", checks.screens(own)),
         *own.section("Passing for real", "realism", checks.realism(own)),
-        *own.section("Medians", "features", page.medians(own)),
         *own.section("Contact sheets", "sheets", checks.pictures(found, sheets)),
         *([Notice(PATIENTS)] if sheets and found.real else []),
+        *own.section("Medians", "features", page.medians(own)),
         *checks.omissions(found),
     ]
     document = Document("index", f"The arms of {found.name}", blocks)

@@ -28,7 +28,9 @@ def heldout(number, category="x", **values):
 
 def analysed(images, real=(), baseline=None):
     categories = sorted({row.category for row in images})
-    return analyse(Sweep("trial", categories, METRICS, images=list(images), real=list(real)), baseline)
+    return analyse(
+        Sweep("trial", categories, METRICS, declared=True, images=list(images), real=list(real)), baseline
+    )
 
 
 def featured(random, count, *, arm="", category="x", centre=0, spread=1, slide=None):
