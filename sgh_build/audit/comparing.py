@@ -1,13 +1,14 @@
 """Whether a step's result on record is the one that it gives now."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
 from sgh_build.parts.declaration import Part
 from sgh_build.pipeline.driver import Driver
 from sgh_build.pipeline.generating import Generate
-from sgh_build.pipeline.instrument_steps import Fit, recorded
+from sgh_build.pipeline.instrument_steps import ApplyFit
 from sgh_build.pipeline.step import Step
 from sgh_build.records.differences import differences
 from sgh_build.records.results import (
@@ -39,8 +40,8 @@ def mismatches(step: Step[Any], stored: Result, fresh: Result, driver: Driver) -
             return list(_made(step, stored, fresh, driver))
         case Drawn(), Drawn(), _:
             return [*_pixels(stored.image, fresh.image), *_json(stored, fresh, exclude={"image"})]
-        case Fitted(), Fitted(), Fit():
-            return _fits(step, stored, fresh)
+        case Fitted(), Fitted(), _:
+            return _fits(stored, fresh)
         case Measured(), Measured(), _ if step.uses:
             return list(_values(step.uses.part, stored, fresh))
         case ScreenRecord(), ScreenRecord(), _ if step.uses:
@@ -73,6 +74,11 @@ def _made(step: Generate, stored: Made, fresh: Made, driver: Driver) -> Iterator
 
 
 def _values(part: Part, stored: Measured, fresh: Measured) -> Iterator[str]:
+    yield from _numbers(part, stored, fresh)
+    yield from _json(stored, fresh, exclude={"values"})
+
+
+def _numbers(part: Part, stored: Measured, fresh: Measured) -> Iterator[str]:
     for metric in part.metrics:
         one, other = stored.values.get(metric.name), fresh.values[metric.name]
         apart = (
@@ -87,9 +93,6 @@ def _values(part: Part, stored: Measured, fresh: Measured) -> Iterator[str]:
             )
     if stored.values.keys() != fresh.values.keys():
         yield "the record does not hold the metrics that this instrument gives"
-    # Details follow the values: a difference inside the tolerance may reorder them.
-    if stored.values == fresh.values:
-        yield from _json(stored, fresh, exclude={"values"})
 
 
 def _screens(part: Part, stored: ScreenRecord, fresh: ScreenRecord) -> Iterator[str]:
@@ -116,20 +119,15 @@ def _without_counterpart(matches: Sequence[MatchRecord], others: Sequence[MatchR
     return [match for match in matches if not any(same(match, other) for other in others)]
 
 
-def _fits(step: Fit, stored: Fitted, fresh: Fitted) -> list[str]:
-    """Two fits are the same if they judge the references alike: their axes may point either way."""
-    part, instrument = step.tool.part, step.tool.start(step.tool.part.create)
-    try:
-        drift = [
-            problem
-            for features in (*step.heldout, *step.train)
-            for problem in _values(
-                part, *(recorded(part, instrument.apply(it.fit, features)[0]) for it in (stored, fresh))
-            )
-        ]
-    except (LookupError, TypeError, ValueError):
-        return ["the stored fit is damaged"]
-    return [
-        f"a new fit on the same references drifts from the stored one: for one of them, {it}"
-        for it in drift[:1]
-    ]
+def _fits(stored: Fitted, fresh: Fitted) -> list[str]:
+    """Only their plain numbers. Axes may point either way, so the rest is judged by what the fits give."""
+    plain = {
+        name for fit in (stored.fit, fresh.fit) for name, it in fit.items() if isinstance(it, int | float)
+    }
+    return _json(stored, fresh, include={"fit": plain})
+
+
+def drift(step: ApplyFit, stored: Measured, refit: Fitted, driver: Driver) -> list[str]:
+    """Where a new fit on the same references judges an image otherwise than the stored one."""
+    fresh = replace(step, fitted=refit).run(driver.store)
+    return [f"by a new fit on the same references, {it}" for it in _numbers(step.tool.part, stored, fresh)]

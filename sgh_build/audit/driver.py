@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from sgh_build.audit.comparing import mismatches
+from sgh_build.audit.comparing import drift, mismatches
 from sgh_build.audit.integrity import Hashed
 from sgh_build.audit.result import Depth, Findings
 from sgh_build.errors import CannotRun, SghError
@@ -14,8 +14,8 @@ from sgh_build.parts.declaration import GeneratorPart, Part
 from sgh_build.pipeline.bench import Identify
 from sgh_build.pipeline.driver import Driver, Work, attempt, succeeded
 from sgh_build.pipeline.images import ImageFile
-from sgh_build.pipeline.instrument_steps import ApplyFit, Fit
-from sgh_build.pipeline.step import Step
+from sgh_build.pipeline.instrument_steps import ApplyFit
+from sgh_build.pipeline.step import Step, content_key
 from sgh_build.pipeline.store import Store
 from sgh_build.pipeline.versions import versions
 from sgh_build.pipeline.workers import Workers
@@ -49,6 +49,7 @@ class AuditDriver(Driver):
         self._depth, self._options, self._findings = depth, options, findings
         self._in_question = {pick.id for pick in lock.selection.finals} | lock.selection.excluded.keys()
         self._outputs = {digest: name for name, digest in lock.outputs.items()}
+        self._refits: dict[str, Fitted] = {}
         self.unavailable: set[str] = set()
         """Parts that cannot run here as they ran for the build."""
         self.near_misses: dict[str, Result] = {}
@@ -120,20 +121,28 @@ class AuditDriver(Driver):
             self._findings.unchecked += problems.problems
         elif isinstance(problems, SghError):
             self._fault(step, f"it cannot be worked out again: {str(problems).rstrip('.')}")
-        elif problems and isinstance(step, Fit) and self._fitted_by_another_release():
-            self._findings.unchecked.append(
-                f"{step.label}: the lock names another scikit-learn, and {problems[0]}. Values were checked "
-                "against the stored fit. Install the lock's version to check the fit itself."
-            )
         else:
             self._findings.redone.add(step.label)
-            for problem in problems:
-                self._fault(step, problem)
+            if not problems and isinstance(step, ApplyFit) and isinstance(stored, Measured):
+                refit = self._refits.get(step.fitted_key)
+                self._report_drift(step, drift(step, stored, refit, self) if refit else [])
+            if isinstance(stored, Fitted) and isinstance(fresh, Fitted):
+                self._refits[content_key(stored.fit)] = fresh
+                self._report_drift(step, problems)
+            else:
+                for problem in problems:
+                    self._fault(step, problem)
             if not problems and fresh != stored and isinstance(fresh, Measured | ScreenRecord | Fitted):
                 self.near_misses[step.label] = fresh
 
-    def _fitted_by_another_release(self) -> bool:
-        return self._lock.versions.get("scikit-learn") != versions(models=False).get("scikit-learn")
+    def _report_drift(self, step: Step[Any], problems: list[str]) -> None:
+        """Another scikit-learn may fit otherwise, and then the stored fit can be neither faulted nor trusted."""
+        ours = versions(models=False).get("scikit-learn")
+        for problem in problems:
+            if self._lock.versions.get("scikit-learn") == ours:
+                self._fault(step, problem)
+            else:
+                self._findings.unchecked.append(f"{step.label}: {problem}. Try with the lock's scikit-learn.")
 
     def _compare_part(self, step: Identify, stored: PartRecord, fresh: Result | SghError | None) -> None:
         part, declared = step.part, step.declared()

@@ -24,6 +24,7 @@ from sgh_build.records.differences import differences, quote
 from sgh_build.records.lock import Lock
 from sgh_build.records.results import Stored
 from sgh_build.report import REPORT
+from sgh_build.values import counted
 
 _DIFFERENCES_SHOWN = 8
 
@@ -151,7 +152,7 @@ def _flaws(path: Path, stored: Stored, um_per_px: float | None) -> Iterator[str]
 
 def _check_choice_is_robust(study: Study, lock: Lock, driver: AuditDriver, findings: Findings) -> None:
     findings.notes.append(
-        f"{len(driver.near_misses)} results differ from the record, within their tolerance."
+        f"Within the tolerance, and not exactly as recorded: {counted(len(driver.near_misses), 'result')}."
     )
     again = decide(Bench(study, SecondOpinion(driver)), shipping=True).selection
     moved = [f"slot {it.slot} ({it.id})" for it in lock.selection.lost_in(again)]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from sgh_build.audit.blind_spots import blind_spots
 from sgh_build.audit.current import changes_since
 from sgh_build.audit.integrity import check_integrity
 from sgh_build.audit.result import Audit, Depth, Findings
@@ -15,7 +16,6 @@ from sgh_build.project import Project
 from sgh_build.protocol.requirement import protocol_notes
 from sgh_build.records.lock import Lock
 from sgh_build.records.storage import read_lock
-from sgh_build.values import counted
 
 
 def verify_project(
@@ -31,6 +31,11 @@ def verify_project(
     """
     project, options, findings = Project(Path(manifest)), options or Options(), Findings()
     study, lock = _open(project, findings)
+    if project.staged_lock.exists():
+        waiting = (
+            f"an interrupted build waits here, and the visible one is not it. Run: sgh-build build {manifest}"
+        )
+        findings.fault(project.staging.relative_to(project.folder).as_posix(), waiting)
     hashed = check_integrity(project, study, lock, options.jobs, findings)
     gates = None
     if study and lock:
@@ -39,7 +44,7 @@ def verify_project(
             from sgh_build.audit.retrace import retrace  # The quick depth loads no imaging library.
 
             retrace(study, lock, hashed, depth, options, findings)
-        findings.notes += _limits(study)
+        findings.notes += blind_spots(study, lock)
         if name := study.manifest.protocol:
             with findings.from_errors(name):
                 findings.notes += protocol_notes(study.path(name), options, signers, quick=depth == "quick")
@@ -72,15 +77,6 @@ def _open(project: Project, findings: Findings) -> tuple[Study | None, Lock | No
     with findings.from_errors(project.settled_lock.name):
         lock = read_lock(project)
     return study, lock
-
-
-def _limits(study: Study) -> Iterator[str]:
-    if declared := [*study.origins.declared, *study.origins.declared_pairs]:
-        yield f"Only declared in tables, and never measured: {', '.join(declared)}."
-    if bare := sum(not row.file for row in study.references.values()):
-        yield f"No final was screened against the {counted(bare, 'reference')} without a file."
-    if not study.references:
-        yield "The manifest names no references, so the finals were screened against nothing."
 
 
 def _other_versions(lock: Lock) -> Iterator[str]:

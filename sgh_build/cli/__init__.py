@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import click
 
+from sgh_build.cli.common import print_refusal
 from sgh_build.errors import BadInput, SghError
 from sgh_build.version import __version__
 
-_PROBLEMS_SHOWN = 200
 _INTERRUPTED = 130
 
 
@@ -75,12 +75,12 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except SghError as error:
-            _tell(error)
+            print_refusal(error)
             ctx.exit(error.exit_code)
         except BrokenPipeError:
             raise
         except OSError as error:
-            _tell(
+            print_refusal(
                 BadInput(
                     f"{error.filename or 'A file'}: {error.strerror or error}. Mend that and run it again."
                 )
@@ -89,15 +89,6 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             click.echo("\nInterrupted. Finished work is kept: run the command again to go on.", err=True)
             ctx.exit(_INTERRUPTED)
-
-
-def _tell(error: SghError) -> None:
-    from sgh_build.cli.common import printable
-
-    for problem in error.problems[:_PROBLEMS_SHOWN]:
-        click.echo(printable(problem), err=True)
-    if len(error.problems) > _PROBLEMS_SHOWN:
-        click.echo(f"… and {len(error.problems) - _PROBLEMS_SHOWN:,} more.", err=True)
 
 
 @click.group(

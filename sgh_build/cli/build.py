@@ -20,6 +20,8 @@ from sgh_build.options import Options
 
 if TYPE_CHECKING:
     from sgh_build.building.build import Built
+    from sgh_build.records.provenance import Provenance
+    from sgh_build.records.results import ScreenRecord
 
 
 @click.command()
@@ -83,12 +85,7 @@ def print_built(built: "Built") -> None:
                 final.category,
                 final.id,
                 final.provenance,
-                ", ".join(
-                    f"{name} FAILS" if any(match.fails for match in screen.matches) else name
-                    for name, screen in final.screens.items()
-                    if screen.references
-                )
-                or "no references",
+                _screens(final),
             ]
             for final in built.lock.finals
         ],
@@ -97,3 +94,18 @@ def print_built(built: "Built") -> None:
     print_rests_on(built.study, built.lock.selection)
     say(f"\n{'Wrote' if built.changed else 'Unchanged:'} {project.build} and {project.lock}.")
     say(built.gates.summary)
+
+
+def _screens(final: "Provenance") -> str:
+    def state(screen: "ScreenRecord") -> str:
+        return (
+            " FAILS"
+            if any(it.fails for it in screen.matches)
+            else ""
+            if screen.screened_share
+            else " (could not search)"
+        )
+
+    return (
+        ", ".join(name + state(it) for name, it in final.screens.items() if it.references) or "no references"
+    )

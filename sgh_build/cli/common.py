@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from sgh_build.errors import SghError
 from sgh_build.options import Options, Progress, usable_cores
 
 if TYPE_CHECKING:
@@ -21,9 +22,20 @@ if TYPE_CHECKING:
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _NUMBER = re.compile(r"[+\-−]?[0-9][0-9,.]*%?|–|")
 _PIPED_WIDTH = 200
+_PROBLEMS_SHOWN = 200
 
 manifest_argument = click.argument("manifest", type=click.Path(path_type=Path))
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone on standard output.")
+_OWES_JSON = "sgh-build.owes-json"
+
+
+def _promise_json(context: click.Context, _: click.Parameter, wanted: bool) -> bool:
+    context.meta[_OWES_JSON] = wanted
+    return wanted
+
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, callback=_promise_json, help="Print JSON alone on standard output."
+)
 
 
 def with_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -107,6 +119,17 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 def print_json(value: "BaseModel | dict[str, Any] | list[Any]") -> None:
     data = value if isinstance(value, dict | list) else value.model_dump(mode="json")
     click.echo(json.dumps(data, indent=2, allow_nan=False))
+    click.get_current_context().meta[_OWES_JSON] = False
+
+
+def print_refusal(error: SghError) -> None:
+    """On standard error. A command that was asked for JSON, and has given none, gives this as JSON too."""
+    if click.get_current_context().meta.get(_OWES_JSON):
+        print_json({"passed": False, "exit_code": error.exit_code, "problems": list(error.problems)})
+    for problem in error.problems[:_PROBLEMS_SHOWN]:
+        click.echo(printable(problem), err=True)
+    if len(error.problems) > _PROBLEMS_SHOWN:
+        click.echo(f"… and {len(error.problems) - _PROBLEMS_SHOWN:,} more.", err=True)
 
 
 def command_line(*words: object) -> str:

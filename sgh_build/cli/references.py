@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sgh_build.cli.common import print_json, progress_bar
+from sgh_build.cli.common import json_option, print_json, progress_bar
 from sgh_build.slides.settings import Settings
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def references() -> None:
 @click.option("--min-tissue", default=Settings.min_tissue, help="The least share of a field that is stained.")
 @click.option("--min-annotated", default=Settings.min_annotated, help="The least share inside the mask.")
 @click.option("--jobs", type=click.IntRange(min=1), help="Workers. By default, one for each core.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
+@json_option
 def extract(
     slides: tuple[Path, ...],
     output: Path,

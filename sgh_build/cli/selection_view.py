@@ -18,10 +18,13 @@ def print_selection(choice: Choice) -> None:
     wanted = sum(category.count for category in study.manifest.categories.values())
     pool = counted(len(choice.pool.candidates), "candidate")
     say(f"{study.manifest.name}: {len(selection.finals)} of {wanted} finals, from {pool}", "bold")
-    if declared := [*study.origins.declared, *study.origins.declared_pairs]:
-        say(f"Declared in tables, not measured: {', '.join(declared)}")
+    if study.origins.unmeasured:
+        say(f"Declared in tables, not measured: {', '.join(study.origins.unmeasured)}")
     print_funnel(study, selection)
     _print_finals(choice)
+    files = (study.candidates[pick.id].file for pick in selection.finals)
+    if absent := [file for file in files if file and not study.path(file).exists()]:
+        say(f"A build would exclude the finals whose files are not there: {', '.join(absent)}", "bold")
     _print_skips(selection)
     print_excluded(selection.excluded)
     if not selection.faults:

@@ -10,7 +10,7 @@ from sgh_build.cli.common import heading, json_option, print_json, print_table, 
 from sgh_build.options import Options
 
 if TYPE_CHECKING:
-    from sgh_build.audit.result import Audit
+    from sgh_build.audit.result import Audit, Depth
     from sgh_build.gates.report import Fault, GateReport
     from sgh_build.package.check import PackageCheck
 
@@ -48,10 +48,11 @@ def verify(
     """
     if quick and full:
         raise click.UsageError("Choose one of --quick and --full.")
+    depth: Depth = "quick" if quick else "full" if full else "default"
     if target.suffix.lower() == ".zip":
         from sgh_build.package.check import verify_package
 
-        check = verify_package(target, project, signers, options)
+        check = verify_package(target, project, signers, options, depth=depth)
         print_json(check) if as_json else _print_package_check(check)
         context.exit(check.exit_code)
     if project:
@@ -60,9 +61,7 @@ def verify(
         )
     from sgh_build.audit.verify import verify_project
 
-    audit = verify_project(
-        target, depth="quick" if quick else "full" if full else "default", signers=signers, options=options
-    )
+    audit = verify_project(target, depth=depth, signers=signers, options=options)
     if as_json:
         print_json(audit)
     else:

@@ -22,6 +22,12 @@ def file_changes(before: Side, after: Side) -> FileChanges:
     )
 
 
+def same_pixels(before: Side, old: Holder, after: Side, new: Holder) -> bool:
+    if old.pixel_sha256 and new.pixel_sha256:
+        return old.pixel_sha256 == new.pixel_sha256 and before.manifest.canvas == after.manifest.canvas
+    return _pixels(before, old) == _pixels(after, new)
+
+
 def gate_changes(before: Side, after: Side) -> list[GateChange]:
     exact = before.requests is not None and after.requests is not None
     earlier = gates_of(before.manifest)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from sgh_build.comparing.consequences import file_changes, gate_changes
+from sgh_build.comparing.consequences import file_changes, gate_changes, same_pixels
 from sgh_build.comparing.result import Both, Diff, InputChange, KeyChange, SlotChange
 from sgh_build.comparing.side import Holder, Side
 from sgh_build.files.tables import Table
@@ -121,7 +121,8 @@ def _slot_changes(before: Side, after: Side) -> Iterator[SlotChange]:
     picks = [{pick.slot: pick for pick in side.selection.finals} for side in (before, after)]
     for slot in sorted(before.finals.keys() | after.finals.keys()):
         old, new = before.finals.get(slot), after.finals.get(slot)
-        if old and new and old.id == new.id:
+        altered = _alteration(old, new, before, after) if old and new and old.id == new.id else None
+        if old and new and old.id == new.id and not altered:
             continue
         values = [holder.values if holder else {} for holder in (old, new)]
         yield SlotChange(
@@ -133,8 +134,16 @@ def _slot_changes(before: Side, after: Side) -> Iterator[SlotChange]:
                 name: Change(before=values[0].get(name), after=values[1].get(name))
                 for name in {**values[0], **values[1]}
             },
-            reason=_reason(slot, old, new, before, after),
+            reason=altered or _reason(slot, old, new, before, after),
         )
+
+
+def _alteration(old: Holder, new: Holder, before: Side, after: Side) -> str | None:
+    """How a final that keeps its slot is no longer what was signed."""
+    labels = [side.manifest.categories[it.category].label for side, it in ((before, old), (after, new))]
+    if not same_pixels(before, old, after, new):
+        return "The same candidate, with other pixels or another scale."
+    return f"Its label goes from '{labels[0]}' to '{labels[1]}'." if labels[0] != labels[1] else None
 
 
 def _reason(slot: int, old: Holder | None, new: Holder | None, before: Side, after: Side) -> str:

@@ -91,6 +91,7 @@ def _of_lock(path: Path, lock: Lock) -> Side:
                 id=it.id,
                 category=it.category,
                 arm=it.arm,
+                pixel_sha256=it.image.pixel_sha256,
                 provenance=it.provenance,
                 relaxation=it.relaxation.concession.relaxation if it.relaxation else None,
                 values={name: it.values[name].value for name in named if name in it.values},

@@ -24,6 +24,8 @@ class Holder:
     relaxation: str | None
     values: Mapping[str, Decimal | None]
     """Those that the rule names."""
+    pixel_sha256: str | None = None
+    """Of the image that ships, once it is built."""
 
 
 @dataclass(frozen=True, kw_only=True)

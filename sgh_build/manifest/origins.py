@@ -13,7 +13,7 @@ from sgh_build.files.validation import Keys
 from sgh_build.manifest.load import ManifestFile
 from sgh_build.manifest.model import Manifest
 from sgh_build.manifest.rows import Candidate
-from sgh_build.parts.declaration import PairwisePart, ScreenPart
+from sgh_build.parts.declaration import FittedPart, PairwisePart, ScreenPart
 
 BUILT_IN_FIELDS = ("id", "arm", "category", "provenance")
 PIXEL_DIGEST = "sha256"
@@ -62,6 +62,11 @@ class Origins:
     """Metrics of one image, and `sha256`."""
     declared_pairs: tuple[str, ...]
     measured_pairs: tuple[str, ...]
+
+    @property
+    def unmeasured(self) -> tuple[str, ...]:
+        """What the rule takes from tables that pixels could have told."""
+        return (*self.declared, *self.declared_pairs, *(name for name in self.fields if name == PIXEL_DIGEST))
 
     @property
     def metrics(self) -> tuple[str, ...]:
@@ -124,7 +129,7 @@ def _origin(
     lacking = [holder for holder in holders if holder not in having]
     in_references = references is not None and name in references.columns
     if not having:
-        _check_measurable(use, holders)
+        _check_measurable(use, holders, has_references=bool(references and references.rows))
         if use.from_heldout and references and in_references:
             raise _both(name, references.name, "the candidates")
         return "measured"
@@ -138,7 +143,7 @@ def _origin(
     return "declared" if use.kind == "bounded" else "fields"
 
 
-def _check_measurable(use: Use, holders: Mapping[str, set[str]]) -> None:
+def _check_measurable(use: Use, holders: Mapping[str, set[str]], *, has_references: bool) -> None:
     if use.name == PIXEL_DIGEST:
         return
     found = catalog.find_metric(use.name)
@@ -150,6 +155,10 @@ def _check_measurable(use: Use, holders: Mapping[str, set[str]]) -> None:
     if isinstance(found[0], PairwisePart):
         raise BadInput(
             f"'{use.name}' compares two images. Use it in a constraint, as `pairwise: {use.name}`."
+        )
+    if isinstance(found[0], ScreenPart | FittedPart) and not has_references:
+        raise BadInput(
+            f"'{use.name}' is measured against real fields. Name a table of them under `references`."
         )
     if isinstance(found[0], ScreenPart) and use.from_heldout:
         raise BadInput(

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from sgh_build.audit.result import Depth
 from sgh_build.audit.verify import verify_project
 from sgh_build.errors import BadInput, CannotRun, CheckFailed
 from sgh_build.files.digests import digest_file
@@ -14,6 +15,8 @@ from sgh_build.gates import GateReport
 from sgh_build.gates.report import Fault
 from sgh_build.options import Options
 from sgh_build.package.entries import Opened, examine
+from sgh_build.package.identifiers import project_leaks
+from sgh_build.project import Project
 from sgh_build.records.lock import Lock
 from sgh_build.release.contents import contents_of
 from sgh_build.release.shipment import finals_by_name, shipment_of
@@ -25,6 +28,10 @@ _ALONE = (
     "That it is free of the project's own identifiers, which only the project knows.",
 )
 _ALWAYS = "That nothing is hidden in the images' pixels."
+_SHALLOW = {
+    "quick": ["That the project's numbers come from its pixels: it was audited at the quick depth."],
+    "default": ["That the losing candidates are as recorded: --full audits those too."],
+}
 _AUTHORS_KEYS = "Whose keys these are. The list is the author's: give your own with --signers."
 
 
@@ -46,26 +53,34 @@ class PackageCheck(Model):
 
 
 def verify_package(
-    zip_path: Path,
-    project: Path | None = None,
+    zip_path: Path | str,
+    project: Path | str | None = None,
     signers: Path | None = None,
     options: Options | None = None,
+    *,
+    depth: Depth = "default",
 ) -> PackageCheck:
     """Check a zip's sums, schema, sizes and anonymity. Nothing is unpacked to disk under its own name.
 
-    With `project`, a manifest's path, that project is audited too, and the zip must be exactly the one that
-    its signed build gives. `signers` is then the auditor's own list of keys.
+    With `project`, a manifest's path, that project is audited too, at `depth`, and the zip must be exactly the
+    one that its signed build gives. `signers` is then the auditor's own list of keys.
     """
     if signers and not project:
         raise BadInput("A package holds no signatures, so --signers needs --project as well.")
+    zip_path = Path(zip_path)
     opened = examine(zip_path)
     faults, unchecked, gates = list(opened.faults), [], None
     not_shown = [*(() if project else _ALONE), *([_AUTHORS_KEYS] if project and not signers else []), _ALWAYS]
     if project:
-        audit = verify_project(project, signers=signers, options=options)
+        audit = verify_project(project, depth=depth, signers=signers, options=options)
+        not_shown += _SHALLOW.get(depth, [])
         faults, unchecked, gates = [*faults, *audit.faults], audit.unchecked, audit.gates
         if audit.lock and audit.lock.finals and gates:
             faults += _differences(opened, audit.lock)
+            faults += [
+                Fault(path=zip_path.name, problem=it)
+                for it in project_leaks(Project(Path(project)), audit.lock)
+            ]
             faults += [Fault(path="gates", problem=line) for gate in gates.gates for line in gate.refusals]
     elif opened.clutter:
         not_shown.append(f"What was added to it and passed over: {', '.join(opened.clutter[:5])}.")

@@ -17,20 +17,23 @@ from sgh_build.release.contents import contents_of
 
 def refuse_leaks(project: Project, lock: Lock) -> None:
     """Raise `CheckFailed` if the package would hold an identifier of the project or of this computer."""
-    if found := _leaks(project, lock):
+    if found := _leaks(lock, _this_computer(project) | _identifiers(project, lock)):
         raise CheckFailed(
             *(f"The package would not be anonymous: {leak}" for leak in found),
             f"Change the `package` block of {project.manifest}, then build again.",
         )
 
 
-def _leaks(project: Project, lock: Lock) -> list[str]:
+def project_leaks(project: Project, lock: Lock) -> list[str]:
+    """For an auditor, whose own computer has nothing to do with the package."""
+    return _leaks(lock, _identifiers(project, lock))
+
+
+def _leaks(lock: Lock, identifiers: dict[str, str]) -> list[str]:
     built_in = {part.name for part in BUILT_IN}
     overlays = (overlay for final in lock.finals for overlay in final.overlays)
     own_sentences = {it.disclosure for it in overlays if it.part is None or it.part.name in built_in}
-    return list(
-        leaks(contents_of(lock), _this_computer(project) | _identifiers(project, lock), own_sentences)
-    )
+    return list(leaks(contents_of(lock), identifiers, own_sentences))
 
 
 def _identifiers(project: Project, lock: Lock) -> dict[str, str]:

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from pathlib import Path
 
-from sgh_build.errors import CheckFailed
+from sgh_build.errors import BadInput, CheckFailed
 from sgh_build.files.digests import digest_bytes
 from sgh_build.files.images import Image, decode_image, read_label_map, rescale
 from sgh_build.files.images.decoding import MAX_BYTES
@@ -41,7 +41,10 @@ class ImageFile:
     def pixels(self) -> Rgb:
         """At the canvas's scale, and read-only."""
         rgb = self.decode().rgb
-        return rescale(rgb, *self.rescaling) if self.rescaling else rgb
+        try:
+            return rescale(rgb, *self.rescaling) if self.rescaling else rgb
+        except BadInput as error:
+            raise BadInput(f"{self.path}: {error}") from error
 
     def labels(self) -> LabelMap:
         return read_label_map(self.path)

@@ -1,9 +1,11 @@
 """Running every stage of a study, and what that leaves on record."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from sgh_build.errors import CheckFailed
+from sgh_build.manifest.origins import PIXEL_DIGEST
 from sgh_build.pipeline.bench import Bench
 from sgh_build.pipeline.deciding import Decision, decide
 from sgh_build.pipeline.finishing import Final, finish
@@ -36,5 +38,26 @@ def run_stages(bench: Bench, history: History | None = None) -> Outcome:
     finals = finish(decision)
     entries = {entry.id: entry for entry in decision.pool.candidates}
     provenance = [provenance_of(decision, final, entries[final.pick.id]) for final in finals]
-    faults = [fault for it in finals for fault in it.faults()]
+    faults = [*(fault for it in finals for fault in it.faults()), *_identical_pixels(decision, finals)]
     return Outcome(bench, decision, finals, provenance, faults, history)
+
+
+def _identical_pixels(decision: Decision, finals: list[Final]) -> Iterator[str]:
+    """What digests show of the pixels that ship, whatever a table declared or a screen could search."""
+    references = {it.pixel_sha256: it.id for it in decision.shelf.references.values()}
+    constraints = decision.study.manifest.selection.constraints.items()
+    first: dict[tuple[str, str, str], int] = {}
+    for final in finals:
+        pick, digest = final.pick, final.shipped.pixel_sha256
+        if digest in references:
+            yield (
+                f"Slot {pick.slot} ({pick.id}) is the reference {references[digest]}, pixel for pixel. "
+                "Swap it out."
+            )
+        for name, constraint in constraints:
+            place = (name, pick.category if constraint.scope == "category" else "", digest)
+            if constraint.distinct == PIXEL_DIGEST and first.setdefault(place, pick.slot) != pick.slot:
+                yield (
+                    f"Slot {pick.slot} ({pick.id}) has the pixels of slot {first[place]}, against "
+                    f"'{name}'. Swap it out."
+                )

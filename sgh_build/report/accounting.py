@@ -39,7 +39,7 @@ def account_of(outcome: Outcome, album: Album) -> Account:
         caveats=[],
         canvas=manifest.canvas,
         categories=manifest.categories,
-        declared=[*origins.declared, *origins.declared_pairs],
+        declared=list(origins.unmeasured),
         measured=[*origins.measured, *origins.measured_pairs],
         metrics=list(origins.metrics),
         definitions=dict(_definitions(study)),

@@ -83,6 +83,9 @@ class Walk:
         """Why the category is short, and which relaxation would fill it."""
         wanted = self.judge.rule.counts[self.category]
         short = f"'{self.category}' has {wanted - self.short_by} of the {wanted} finals that it needs."
+        for metric in dict.fromkeys(limit.metric for limit in self.limits):
+            if lacking := sum(entry.number(metric) is None for entry in self.ranked):
+                short += f" There is no value of {metric} for {lacking} of its {len(self.ranked)} candidates."
         remedies = list(self._remedies())
         if not remedies:
             return f"{short} No single relaxation would fill it: add candidates, or lower its count."

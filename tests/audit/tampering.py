@@ -129,12 +129,15 @@ class Forger:
         self.edit_lock(update)
 
     def build_with_doctored_cache(self, label, metric, value):
+        self.build_on_a_lying_cache(label, lambda result: result["values"].update({metric: value}))
+
+    def build_on_a_lying_cache(self, label, change):
         """The strongest forgery: an honest build on a lying cache, so that all its files agree."""
         honest = self.read_lock()["steps"][label]
         for path in (self.root / ".sgh-cache" / "results").iterdir():
             result = json.loads(path.read_bytes().partition(b"\n")[2])
             if result == honest:
-                result.get("measured", result)["values"][metric] = value
+                change(result)
                 data = json.dumps(result).encode()
                 path.write_bytes(sha256(path.name.encode() + data).encode() + b"\n" + data)
         assert run("build", self.manifest).code == 0

@@ -78,6 +78,21 @@ def hide_a_match(f):
         f.edit_final(1, lambda final, name=name: final["screens"][name].update(matches=[]))
 
 
+def behind_a_staged_copy(f):
+    shutil.copytree(f.build, f.root / "build/.study.staging/next")
+    shutil.copy(f.lock, f.root / "build/.study.staging/lock.json")
+    f.repaint(FINAL)
+
+
+def invent_a_source(f):
+    def change(screen):
+        screen["measured"]["values"]["layout_inheritance"] += 0.001
+        screen["measured"]["details"]["references"] = {"invented.png": 0.001}
+
+    in_step("final calm-0: layout", change)(f)
+    f.edit_final(1, lambda final: change(final["screens"]["layout"]))
+
+
 def drop_the_swap(manifest):
     del manifest["swaps"]
 
@@ -88,6 +103,7 @@ def to_training(rows):
 
 # Each: the change, the path that the fault names, and words of its problem.
 CARELESS = {
+    "an honest copy hidden in staging": (behind_a_staged_copy, ".study.staging", "interrupted build"),
     "one pixel": (lambda f: f.repaint(FINAL), FINAL, "The pixels differ"),
     "a final re-encoded": (resave(FINAL), FINAL, "re-encoded: the pixels are the same"),
     "two finals exchanged": (
@@ -151,6 +167,7 @@ CARELESS = {
 }
 
 RESEALED = {
+    "a traced reference, with its share nudged": (invent_a_source, FINAL, "invented.png"),
     "one pixel": (lambda f: f.repaint(FINAL), FINAL, "pixels are not those on record"),
     "one pixel, with both digests": (
         lambda f: f.repaint(FINAL, cover=True),

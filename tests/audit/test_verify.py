@@ -4,6 +4,7 @@ import subprocess
 import sys
 import unicodedata
 
+import numpy as np
 import pytest
 from numpy._core._multiarray_umath import __cpu_dispatch__
 
@@ -92,7 +93,7 @@ def test_a_difference_inside_the_tolerance_is_a_fault_only_if_it_changes_the_sel
     near = round(true - catalog.find_metric("pale_fraction")[1].tolerance, 6)
     assert near < true
     forger.build_with_doctored_cache(label, "pale_fraction", near)
-    assert "within their tolerance" in run("verify", forger.manifest, "--json").json["notes"][0]
+    assert "Within the tolerance" in run("verify", forger.manifest, "--json").json["notes"][0]
     assert run("verify", forger.manifest).code == 0
 
     tight = {"metric": "pale_fraction", "max": near, "categories": ["inflamed"]}
@@ -127,3 +128,19 @@ def test_without_a_build_there_is_nothing_to_verify(tmp_path):
     result = run("verify", small_project(tmp_path))
     assert result.code == 2
     assert "no build yet" in result.err
+
+
+@pytest.mark.parametrize(("scikit_learn", "code"), [(None, 1), ("0.1", 4)])
+def test_a_fit_that_flatters_only_the_candidates_never_passes(tmp_path, scikit_learn, code):
+    forger = Forger(small_project(tmp_path, selection={"rank": [{"by": "envelope_d", "order": "ascending"}]}))
+    forger.edit_rows("references.csv", lambda rows: [row.update(split="train") for row in rows])
+    assert run("build", forger.manifest).code == run("verify", forger.manifest).code == 0
+
+    def flatter(result):
+        result["fit"]["covariance"] = (100 * np.array(result["fit"]["covariance"])).tolist()
+
+    forger.build_on_a_lying_cache("category calm: envelope", flatter)
+    if scikit_learn:
+        forger.edit_lock(lambda lock: lock["versions"].update({"scikit-learn": scikit_learn}))
+    result = run("verify", forger.manifest)
+    assert (result.code, "by a new fit on the same references, envelope_d is" in result.out) == (code, True)

@@ -266,3 +266,17 @@ def test_a_corrupt_cache_costs_only_time(built):
     (folder(built) / "images/slot-03.png").unlink()
     assert run("build", built).code == 0
     assert snapshot(built.parent) == before
+
+
+def test_a_reference_too_flat_to_screen_still_fails_as_a_final(built):
+    for name in ("made/calm-0.png", "real/calm-0.png"):
+        save(built.parent / name, np.full((SIDE, SIDE, 3), (200, 120, 170), np.uint8))
+    result = run("build", built)
+    assert (result.code, "is the reference real/calm-0.png, pixel for pixel" in result.err) == (1, True)
+    assert "regions (could not search)" in result.out
+
+
+def test_declared_digests_cannot_hide_two_identical_finals(built):
+    edit_rows(built.parent / "candidates.csv", lambda rows: [row.update(sha256=row["id"]) for row in rows])
+    (built.parent / "made/inflamed-0.png").write_bytes((built.parent / "made/calm-0.png").read_bytes())
+    assert "Slot 3 (inflamed-0) has the pixels of slot 1, against 'identical'" in run("build", built).err

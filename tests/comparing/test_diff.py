@@ -117,7 +117,15 @@ def test_a_new_label_asks_for_its_images_again(built):
     other = write_yaml(
         built.with_name("other.yaml"), {"extends": "study.yaml", "categories": {"calm": {"label": "Quiet"}}}
     )
-    assert gates(diff(built, other))["disease-truth"] == ([3, 4], [1, 2])
+    found = diff(built, other)
+    assert (gates(found)["disease-truth"], found["untouched"]) == (([3, 4], [1, 2]), [3, 4])
+
+
+def test_a_slot_whose_image_was_replaced_is_not_untouched(built, built_once):
+    save(built.parent / "made/calm-0.png", texture(99, pale=0.12))
+    assert [(it["slot"], "other pixels" in it["reason"]) for it in diff(built_once, built)["slots"]] == [
+        (1, True)
+    ]
 
 
 def test_a_git_revision_brings_its_tables_and_images(built):

@@ -1,5 +1,3 @@
-import json
-
 import jsonschema
 import pytest
 import yaml
@@ -179,7 +177,10 @@ def test_the_sgh_tables_as_a_german_spreadsheet_saves_them(tmp_path):
 
 def test_a_bound_on_ncc_max_lowers_the_search_threshold(tmp_path):
     manifest = tables_project(
-        tmp_path, [{"file": "a.png"}], selection={"filters": {"f": {"metric": "ncc_max", "below": 0.8}}}
+        tmp_path,
+        [{"file": "a.png"}],
+        references=[{}],
+        selection={"filters": {"f": {"metric": "ncc_max", "below": 0.8}}},
     )
     assert load_study(manifest).setups.named["windows"].local.threshold == 0.8
 
@@ -221,4 +222,5 @@ def test_no_value_in_a_manifest_gives_a_traceback(tmp_path, data):
     edit_manifest(manifest, spoil)
     result = run("select", manifest, "--json")
     assert result.code in (0, 1, 2)
-    assert result.err if result.code else json.loads(result.out)["finals"]
+    assert result.err if result.code else result.json["finals"]
+    assert result.json.keys() & {"finals", "problems"}
