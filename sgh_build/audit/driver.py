@@ -136,7 +136,7 @@ class AuditDriver(Driver):
                 self.near_misses[step.label] = fresh
 
     def _report_drift(self, step: Step[Any], problems: list[str]) -> None:
-        """Another scikit-learn may fit otherwise, and then the stored fit can be neither faulted nor trusted."""
+        """Another scikit-learn may fit otherwise, so then the stored fit is neither faulted nor trusted."""
         ours = versions(models=False).get("scikit-learn")
         for problem in problems:
             if self._lock.versions.get("scikit-learn") == ours:

@@ -62,8 +62,8 @@ def verify_package(
 ) -> PackageCheck:
     """Check a zip's sums, schema, sizes and anonymity. Nothing is unpacked to disk under its own name.
 
-    With `project`, a manifest's path, that project is audited too, at `depth`, and the zip must be exactly the
-    one that its signed build gives. `signers` is then the auditor's own list of keys.
+    With `project`, a manifest's path, that project is audited too, at `depth`, and the zip must be exactly
+    the one that its signed build gives. `signers` is then the auditor's own list of keys.
     """
     if signers and not project:
         raise BadInput("A package holds no signatures, so --signers needs --project as well.")

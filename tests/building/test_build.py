@@ -271,6 +271,7 @@ def test_a_corrupt_cache_costs_only_time(built):
 def test_a_reference_too_flat_to_screen_still_fails_as_a_final(built):
     for name in ("made/calm-0.png", "real/calm-0.png"):
         save(built.parent / name, np.full((SIDE, SIDE, 3), (200, 120, 170), np.uint8))
+    edit_manifest(built, lambda it: it.update(selection={}))
     result = run("build", built)
     assert (result.code, "is the reference real/calm-0.png, pixel for pixel" in result.err) == (1, True)
     assert "regions (could not search)" in result.out
