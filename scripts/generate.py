@@ -42,6 +42,9 @@ PRINTED = {
     "protocol": "protocol.result:ProtocolResult",
     "freeze": "protocol.freezing:DecisionLog",
     "cache": "building.cache:CacheReport",
+    "review": "review.writing:Review",
+    "review-blind": "review.blind:BlindTest",
+    "gates-import": "gates.importing:Imported",
     "screen": "standalone.screen:ScreenReport",
 }
 READ = {
