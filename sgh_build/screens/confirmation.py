@@ -72,7 +72,7 @@ def compare(first: Grey | Plane, second: Grey | Plane, valid: Mask | None = None
         mean = _square_sums(correlation * counted, side) / np.maximum(_square_sums(counted, side), 1)
         corners = np.any([(evidence >= least) & (mean >= line) for least, line in LINES], axis=0)
         copied |= counted & (_square_sums(corners, side, anchor=side - 1) > 0)
-        best = _best_square(mean * np.minimum(evidence / FULL_EVIDENCE, 1), side)
+        best = _best_square(cast(Plane, mean * np.minimum(evidence / FULL_EVIDENCE, 1)), side)
         closest = max(closest, best, key=lambda agreement: agreement.score)
     return _outline(correlation, copied) if copied.any() else closest
 
@@ -90,7 +90,7 @@ def _cells(first: Grey | Plane, second: Grey | Plane) -> tuple[Plane, Plane]:
     energy_one, energy_other = _cell_means(one * one), _cell_means(other * other)
     # The small term keeps a constant cell's rounding noise from correlating with anything.
     correlation = _cell_means(one * other) / np.sqrt((energy_one + 1e-4) * (energy_other + 1e-4))
-    return correlation, np.sqrt(np.maximum(energy_one, energy_other))
+    return cast(Plane, correlation), np.sqrt(np.maximum(energy_one, energy_other))
 
 
 def _grain(grey: Grey | Plane) -> Plane:

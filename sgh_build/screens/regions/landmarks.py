@@ -90,7 +90,7 @@ def _peaks(band: Plane, spacing: int) -> Points:
 
 def _vertex(before: Plane, peak: Plane, after: Plane) -> Plane:
     """Where the parabola through three samples peaks, relative to the middle one."""
-    return (after - before) / (2 * np.maximum(2 * peak - before - after, 1e-6))
+    return cast(Plane, (after - before) / (2 * np.maximum(2 * peak - before - after, 1e-6)))
 
 
 def _direction(coarse: Plane, peaks: Points) -> Points:

@@ -109,7 +109,7 @@ class Sketcher:
         step = min(4, max(1, size // 12))
         blocks = (size - step + 1) // step
         pairs = sorted(np.ndindex(blocks, blocks), key=lambda pair: pair[0] ** 2 + pair[1] ** 2)
-        terms = np.array(pairs[1 : TERMS + 1])
+        terms: NDArray[np.int64] = np.array(pairs[1 : TERMS + 1])
         waves = np.cos(np.pi * np.outer(np.arange(terms.max() + 1), np.arange(blocks) + 0.5) / blocks)
         return cls(size, step, blocks * step, waves / np.linalg.norm(waves, axis=1, keepdims=True), terms)
 
@@ -169,11 +169,11 @@ def _group(sketches: Sketches, norms: Doubles, angles: Doubles, threshold: float
 
 def rim_terms(highest: Sketches, threshold: float) -> Sketches:
     """A rim that could reach the threshold alone might do so even where the crops are opposed."""
-    return np.ceil(UNIT * np.where(highest < threshold, highest, np.float32(ALL_RIM)))
+    return np.asarray(np.ceil(UNIT * np.where(highest < threshold, highest, ALL_RIM)), np.float32)
 
 
 def _least_product(cosines: Doubles) -> Doubles:
-    return np.floor(UNIT**2 * cosines - ROUNDING)
+    return np.asarray(np.floor(UNIT**2 * cosines - ROUNDING), np.float64)
 
 
 @njit(nogil=True, cache=True, error_model="numpy")

@@ -10,6 +10,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from sgh_build.screens.windows.bound import LENGTH, Sketches
+from sgh_build.screens.windows.compiling import inner_loop
 
 RUN = 128
 PART = 12
@@ -39,7 +40,7 @@ def lay_out(sketches: Sketches, order: NDArray[np.intp], run: int) -> Sketches:
     return runs
 
 
-@njit(nogil=True, cache=True, fastmath=True, _nrt=False)
+@inner_loop(fastmath=True)
 def first_test(
     centres: Sketches, run: Sketches, least: tuple[int, int], products: Sketches
 ) -> tuple[int, int]:

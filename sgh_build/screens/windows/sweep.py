@@ -1,8 +1,7 @@
 """The compiled loops of the window search: the three tests of `bound`, then the exact score of what is left.
 
 Where `fastmath` is on, every product and sum is of whole numbers that float32 holds, so it changes no result.
-The shapes of the innermost loops are those that LLVM vectorises: time any change to them. The inner
-functions allocate nothing, and `_nrt=False` spares them an atomic count for each array on each call.
+The shapes of the innermost loops are those that LLVM vectorises: time any change to them.
 """
 
 from typing import NamedTuple
@@ -22,6 +21,7 @@ from sgh_build.screens.windows.bound import (
     Integrals,
     Sketches,
 )
+from sgh_build.screens.windows.compiling import inner_loop
 from sgh_build.screens.windows.runs import RUN, first_test
 
 GROUPS_IN_CACHE = 256
@@ -74,7 +74,7 @@ class Scratch(NamedTuple):
         return cls(np.empty(2 * RUN, np.float32), np.empty(RUN + 1, np.int32))
 
 
-@njit(nogil=True, cache=True, _nrt=False)
+@inner_loop(fastmath=False)
 def sweep(
     windows: Windows,
     groups: Groups,
@@ -111,7 +111,7 @@ def sweep(
                     highest[group] = max(peak, highest[group])
 
 
-@njit(nogil=True, cache=True, fastmath=True, _nrt=False)
+@inner_loop(fastmath=True)
 def _second_test(
     windows: Windows, members: Integers, tile: Tile, points: Integers, closer: bool, best: Best
 ) -> int:
@@ -123,7 +123,7 @@ def _second_test(
             product = np.float32(0)
             for term in range(sketches.shape[1]):
                 product += crops.sketches[window, np.uint64(crop), term] * sketches[np.uint64(point), term]
-            if product > highest:
+            if closer and product > highest:
                 highest, likeliest = product, (point, crop)
             if product < crops.limits[window, crop]:
                 continue
@@ -135,13 +135,13 @@ def _second_test(
     return scored
 
 
-@njit(nogil=True, cache=True, fastmath=False, _nrt=False)
-def _third_test(norm: float, rim: float, product: float, threshold: float) -> bool:
+@inner_loop(fastmath=False)
+def _third_test(norm: float, rim: float, product: np.float32, threshold: float) -> bool:
     inside = norm * np.sqrt(1 - rim * rim) * (product + ROUNDING) / UNIT**2
     return bool(rim >= 0 and inside + np.sqrt(1 - norm * norm) * rim >= threshold - RIM_ERROR)
 
 
-@njit(nogil=True, cache=True, fastmath=False, _nrt=False)
+@inner_loop(fastmath=False)
 def _score(windows: Windows, window: int, tile: Tile, point: int, crop: int, best: Best) -> None:
     """Score the place that puts a crop on a point, or the nearest one in the tile."""
     size = windows.pixels.shape[1]
@@ -170,7 +170,7 @@ def _rows_product(window: Grey, pixels: Grey, x: int, rows: int) -> np.uint32:
     return product
 
 
-@njit(nogil=True, cache=True, fastmath=False, _nrt=False)
+@inner_loop(fastmath=False)
 def keep_best(best: Best, window: int, score: float, x: int, y: int) -> None:
     """Of equal scores the first place in reading order wins, in whichever order they come."""
     earlier = (y, x) < (best.places[window, 0], best.places[window, 1])
@@ -178,6 +178,6 @@ def keep_best(best: Best, window: int, score: float, x: int, y: int) -> None:
         best.scores[window], best.places[window, 0], best.places[window, 1] = score, y, x
 
 
-@njit(nogil=True, cache=True, fastmath=False, _nrt=False)
+@inner_loop(fastmath=False)
 def _box(table: Doubles, x: int, y: int, size: int) -> float:
     return float(table[y + size, x + size] - table[y, x + size] - table[y + size, x] + table[y, x])
