@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import faiss
 import numpy as np
@@ -72,7 +72,7 @@ class Index:
     def __init__(self, arrays: Arrays) -> None:
         self._arrays = arrays
         # FAISS's stubs give the C++ signature of search_preassigned, not the one that Python has.
-        self._index: Any = faiss.deserialize_index(arrays["index"])
+        self._index = cast(Any, faiss.deserialize_index(arrays["index"]))
         self._index.nprobe = min(PROBES, self._index.nlist)
 
     def votes(self, subject: Landmarks) -> Votes:
