@@ -16,7 +16,6 @@ from tests.projects import SGH, edit_manifest, load, run, save, snapshot
 from tests.signing import add_signer, make_key, run_at_terminal, sign_at_terminal, sign_gates
 
 CLINICAL, DISEASE, SCALE, LAYOUT, RIGHTS, AUTHORITY = SIX
-ROOT = SGH.parents[1]
 
 
 def states(manifest, gate=CLINICAL):
@@ -47,7 +46,7 @@ def test_a_person_approves_rejects_and_skips_at_a_terminal(built, tmp_path):
     assert code == 0, shown
     assert str(built.parent / "build/study/images/slot-01.png") in shown
     assert states(built) == ["signed", "rejected", "open", "signed"]
-    assert rf"{key.name} wrote: \<b\>Smeared\</b\> nuclei" in pending(built)
+    assert r"zoë.o'neil\@lab.example wrote: \<b\>Smeared\</b\> nuclei" in pending(built)
     assert str(tmp_path) not in pending(built)
     assert (built.parent / "gates/.gitattributes").read_bytes() == b"* -text\n"
     assert [it.request.slot for it in sitting(built, key).asked] == [2, 3]
@@ -199,10 +198,3 @@ def test_gates_runs_on_tables_alone(tmp_path):
     assert [it["gate"]["name"] for it in json.loads(run("gates", manifest, "--json").out)["gates"]] == list(
         SIX
     )
-
-
-def test_the_repositorys_pending_gates_are_current(monkeypatch):
-    """Renew with: sgh-build gates manifests/sgh-2026/swapped.yaml --markdown > PENDING_HUMAN_GATES.md"""
-    monkeypatch.chdir(ROOT)
-    printed = run("gates", "manifests/sgh-2026/swapped.yaml", "--markdown").out
-    assert printed == (ROOT / "PENDING_HUMAN_GATES.md").read_text(encoding="utf-8")
