@@ -19,6 +19,7 @@ from benchmarks import planting
 from benchmarks.real import REAL, index, pixels
 from sgh_build.generators.cartoon.draw import draw_cartoon
 from sgh_build.parts.interfaces import Reference, Subject
+from sgh_build.screens.confirmation import detailed_share, to_grey
 from sgh_build.screens.regions import REGIONS
 from sgh_build.screens.windows import WINDOWS
 
@@ -114,6 +115,13 @@ def planted_field(field, rng, *, steps, **geometry):
     return planting.disguised(planting.whole_copy(field, rng, **geometry), steps, rng), None
 
 
+def mostly_detailed(image, centre):
+    if centre is not None:
+        x, y = (centre - planting.PATCH / 2).astype(int)
+        image = image[y : y + planting.PATCH, x : x + planting.PATCH]
+    return detailed_share(to_grey(image)) >= 0.5
+
+
 def planted(options, pool):
     """`regions` searches every source. The peers are shown only the right one."""
     rng = np.random.default_rng(options.seed)
@@ -136,8 +144,10 @@ def planted(options, pool):
         results = screen(held(images))
         ours = [found(*case) for case in zip(results, map(str, numbers), centres, strict=True)]
         pairs = [(image, sources[number]) for image, number in zip(images, numbers, strict=True)]
-        rows.append([kind, share(ours), *peers(pairs[: options.peer_cases], pool)])
-    table("Planted copies found", ["copy", "`regions`", "imagehash", "ORB + RANSAC"], rows)
+        tissue = [hit for hit, *case in zip(ours, images, centres, strict=True) if mostly_detailed(*case)]
+        rows.append([kind, share(ours), share(tissue), *peers(pairs[: options.peer_cases], pool)])
+    header = ["copy", "`regions`", "where at most half is flat", "imagehash", "ORB + RANSAC"]
+    table("Planted copies found", header, rows)
 
 
 def read(path):

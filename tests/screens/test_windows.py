@@ -1,4 +1,5 @@
 import json
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 from benchmarks.real import index, pixels
 from sgh_build.parts.interfaces import Missing
 from sgh_build.screens.windows import WINDOWS
+from sgh_build.screens.windows.sweep import sweep
 from tests.screens.copies import cut, noise, pasted, references_of, run, subjects_of, tissue, to_rgb
 from tests.screens.plain_windows import best_scores, grey
 
@@ -58,23 +60,42 @@ def at_correlation(window, wanted, disturbance):
 KINDS = st.sampled_from(["smooth", "grainy", "white", "glass", "specks", "stripes"])
 
 
-@settings(max_examples=300)
-@given(
-    seed=st.integers(0, 2**32),
-    kinds=st.tuples(KINDS, KINDS, KINDS),
-    size=st.sampled_from([64, 64, 64, 8, 17, 31, 38, 50, 97]),
-    threshold=st.sampled_from([0.92, 0.92, 0.5, 0.8, 0.99]),
-    rim=st.booleans(),
-)
-def test_a_place_just_at_the_threshold_is_found_as_by_the_plain_search(seed, kinds, size, threshold, rim):
-    rng = np.random.default_rng(seed)
-    window = texture(kinds[0], rng, size, size)
-    window = with_rim(window, rng) if rim else window
-    reference = texture(kinds[1], rng, *(size + rng.integers(0, 70, 2))).astype(float)
+@st.composite
+def near_misses(draw):
+    """A window, a reference that holds a place just over the threshold, and that threshold."""
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    size = draw(st.sampled_from([64, 64, 64, 8, 17, 31, 38, 50, 97]))
+    threshold = draw(st.sampled_from([0.92, 0.92, 0.5, 0.8, 0.99]))
+    window = texture(draw(KINDS), rng, size, size)
+    window = with_rim(window, rng) if draw(st.booleans()) else window
+    reference = texture(draw(KINDS), rng, *(size + rng.integers(0, 70, 2))).astype(float)
     x, y = (rng.choice([0, rng.integers(n - size + 1), n - size]) for n in reference.shape[::-1])
-    twin = at_correlation(window, threshold + rng.uniform(0, 0.004), texture(kinds[2], rng, size, size))
-    reference = pasted(reference, twin, x, y)
-    assert_agrees_with_plain_search(to_rgb(window), to_rgb(reference), size, threshold=threshold)
+    twin = at_correlation(window, threshold + rng.uniform(0, 0.004), texture(draw(KINDS), rng, size, size))
+    return to_rgb(window), to_rgb(pasted(reference, twin, x, y)), threshold
+
+
+@settings(max_examples=200)
+@given(near_misses())
+def test_a_place_just_at_the_threshold_is_found_as_by_the_plain_search(case):
+    window, reference, threshold = case
+    assert_agrees_with_plain_search(window, reference, len(window), threshold=threshold)
+
+
+@settings(max_examples=400)
+@given(near_misses())
+def test_the_bound_alone_lets_every_hit_through(case):
+    """The likeliest place is always scored, which would hide a bound that is too tight. Here it is not."""
+    window, reference, threshold = case
+
+    def without_the_likeliest(windows, groups, tile, best, highest, *rest):
+        sweep(windows, groups, tile, best, np.full_like(highest, 2**30), *rest)
+
+    with mock.patch("sgh_build.screens.windows.search.sweep", without_the_likeliest):
+        [result] = run(WINDOWS, [window], {"field": reference}, size=len(window), threshold=threshold)
+    hits = [
+        score for score in best_scores(window, reference, len(window), 256).values() if score >= threshold
+    ]
+    assert [match.score for match in result.matches] == pytest.approx(hits, abs=1e-7)
 
 
 @pytest.mark.parametrize("offset", range(500, 512))
