@@ -85,6 +85,8 @@ def frozen_meaning(study: Study) -> Meaning:
         "relaxations": stated.get("relaxations", {}),
         "order of": {name: ", ".join(order[name]) for name in _ORDERED},
         "references": _references(study),
+        # A new column of the candidates would otherwise take an instrument's place unseen.
+        "measured": ", ".join(sorted((*study.origins.measured, *study.origins.measured_pairs))),
         "instruments": {name: set_apart for name in manifest.instruments if (set_apart := _set(study, name))},
         "screens": {it.part.name: _set(study, it.part.name) for it in study.setups.screens},
     }

@@ -87,8 +87,11 @@ def _over_the_limit(file: Freezable, limit: object) -> Iterator[str]:
 def _decided(file: Freezable, action: str, reason: str) -> Freezable:
     if reason.encode(errors="replace").decode() != reason:
         raise BadInput("The reason is not UTF-8 text. Type it again in a terminal that is set to UTF-8.")
+    # Deleting a build or a table does not make anyone forget it.
+    ever = (file.known, *(entry.known for entry in file.entries))
+    known = Known(**{event: True for it in ever for event, happened in it if happened})
     return append(
-        file, action, reason=reason.strip(), changes=file.unrecorded, known=file.known, lines=file.by_hand
+        file, action, reason=reason.strip(), changes=file.unrecorded, known=known, lines=file.by_hand
     )
 
 

@@ -32,11 +32,11 @@ def read_entries(file: Path) -> list[Entry]:
     return chain.entries if chain else []
 
 
-def entries_in(folder: Path) -> Iterator[Entry]:
-    """Those of every sound chain in a folder. A broken one is reported with the file that it belongs to."""
+def chains_in(folder: Path) -> Iterator[Chain]:
+    """Every sound chain in a folder. A broken one is reported with the file that it belongs to."""
     for path in sorted(folder.glob(f"*{_ENDING}")):
         with suppress(CheckFailed):
-            yield from _read(path).entries
+            yield _read(path)
 
 
 def save(file: Path, chain: Chain, *, is_first: bool = False) -> None:

@@ -12,7 +12,7 @@ from sgh_build.files.names import locate
 from sgh_build.gates.statement import Statement
 from sgh_build.gates.store import STATEMENT, statement_folders
 from sgh_build.history.chain import SHORT, head
-from sgh_build.history.store import RESTORE, entries_in, history_path, read_chain
+from sgh_build.history.store import RESTORE, chains_in, history_path, read_chain
 from sgh_build.project import Project
 from sgh_build.records.history import Chain, History, head_topic
 from sgh_build.records.storage import read_record
@@ -47,7 +47,8 @@ def witnessed_chain(file: Path, witnesses: Iterable[Witness]) -> Chain | None:
         for it in witnesses
         if it.head and it.head not in own
         # Files of one name share their statements, so the entry that one names may be a neighbour's.
-        if it.is_lock or all(entry.sha256 != it.head for entry in entries_in(file.parent))
+        if it.is_lock
+        or all(entry.sha256 != it.head for one in chains_in(file.parent) for entry in one.entries)
     ]:
         raise CheckFailed(*lost)
     return chain

@@ -1,6 +1,6 @@
 """A protocol with the tables that it freezes: all that is settled before any result."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from sgh_build.errors import Problems
 from sgh_build.files.digests import digest_json
 from sgh_build.history.chain import Meaning, only
 from sgh_build.history.recording import Freezable
-from sgh_build.history.store import entries_in
+from sgh_build.history.store import chains_in
 from sgh_build.history.witnesses import locks_naming, statements, witnessed_chain
 from sgh_build.manifest.study import digest_cells
 from sgh_build.project import Project
@@ -38,13 +38,13 @@ def load_plan(path: Path, jobs: int) -> Plan:
     with problems.gathered():
         enrolment = read_enrolment(file, protocol.sealed, jobs) if protocol.sealed else None
     problems.raise_any()
-    locks = list(locks_naming(path, path.parent))
+    locks = [lock for folder in path.resolve().parents for lock in locks_naming(path, folder)]
     chain = witnessed_chain(path, [*locks, *statements(Project(path), protocol.name)])
-    entries = chain.entries if chain else []
+    entries = [*(chain.entries if chain else []), *_on_the_same_outcomes(path, protocol)]
     known = Known(
         build_existed=bool(locks),
         result_seen=bool(only("result", entries)),
-        outcomes_opened=bool(only("open", entries)) or _opened_nearby(path, protocol),
+        outcomes_opened=bool(only("open", entries)),
     )
     record = Freezable(path=path, meaning=_meaning(protocol, panels, enrolment), chain=chain, known=known)
     return Plan(file, panels, enrolment, record)
@@ -54,10 +54,16 @@ def opens(entry: Entry, sha256: str) -> bool:
     return entry.action == "open" and entry.digests.get(OUTCOMES) == sha256
 
 
-def _opened_nearby(path: Path, protocol: Protocol) -> bool:
-    """A copy of a protocol under a new name does not seal a table again."""
-    sealed = protocol.sealed
-    return sealed is not None and any(opens(it, sealed.outcomes.sha256) for it in entries_in(path.parent))
+def _on_the_same_outcomes(path: Path, protocol: Protocol) -> Iterator[Entry]:
+    """A copy of a protocol under a new name neither seals a table again nor forgets a failed coverage."""
+    if protocol.sealed is None:
+        return
+    sha256 = protocol.sealed.outcomes.sha256
+    for chain in chains_in(path.parent):
+        match chain.frozen:
+            case {"sealed": {"outcomes": {"sha256": pinned}}} if pinned == sha256:
+                yield from only("result", chain.entries)
+        yield from (entry for entry in chain.entries if opens(entry, sha256))
 
 
 def _meaning(

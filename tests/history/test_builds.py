@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.projects import edit_manifest, run, small_project, snapshot
+from tests.projects import edit_manifest, read_table, run, small_project, snapshot, write_table
 from tests.protocol.protocols import (
     evidence_protocol,
     frozen,
@@ -203,3 +203,31 @@ def test_only_the_protocol_command_opens_outcomes_and_later_amendments_say_so(ma
     run("build", manifest)
     assert "and the outcomes were opened" in (manifest.parent / "build/study/SELECTION.md").read_text()
     assert faults(manifest, "--quick")[0].startswith("protocol.yaml: it is frozen, and has changed")
+
+
+@pytest.mark.parametrize("column", ["pale_fraction", "sha256"])
+def test_a_column_cannot_quietly_take_the_place_of_an_instrument(manifest, column):
+    for table in ("candidates.csv", "references.csv")[: 1 if column == "sha256" else 2]:
+        path = manifest.with_name(table)
+        write_table(path, [row | {column: at} for at, row in enumerate(read_table(path))])
+    refused = run("build", manifest)
+    assert refused.code == 1
+    assert 'measured: "pale_fraction, sha256, ssim" →' in refused.err
+
+
+def test_a_protocol_in_a_sub_folder_knows_of_the_build(manifest):
+    protocol = frozen(evidence_protocol(manifest.parent / "plans", GAIN, [1, 1], [1, 1]))
+    name_protocol(manifest, protocol)
+    edit_manifest(protocol, lambda it: it.update(bootstrap={"seed": 1}))
+    assert "after a build existed" in run("amend", protocol, "--reason", "Later.").out
+    protocol.with_suffix(".history.json").unlink()
+    assert "it was deleted" in run("freeze", protocol).err
+
+
+def test_deleting_a_build_does_not_make_a_later_amendment_early(manifest):
+    tighten(manifest)
+    run("amend", manifest, "--reason", "Once.")
+    manifest.with_suffix(".lock.json").unlink()
+    shutil.rmtree(manifest.parent / "build")
+    edit_manifest(manifest, lambda it: it["selection"].pop("rank"))
+    assert "after a build existed: Twice." in run("amend", manifest, "--reason", "Twice.").out
