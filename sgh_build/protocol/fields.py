@@ -140,7 +140,19 @@ def read_fields(file: ProtocolFile, sealed: Sealed, patients: Mapping[str, int],
         )
         for it, (name, at) in sorted(places.items())
     ]
+    _refuse_repeats(rows)
     return Fields(file, sealed, tables, rows, layers, jobs)
+
+
+def _refuse_repeats(fields: Sequence[Field]) -> None:
+    """One image under several names would count several times towards the coverage."""
+    firsts: dict[str, str] = {}
+    if repeats := [
+        f"{it.table.where(it.index)}: '{it.id}' is the same image as '{first}'. Keep one."
+        for it in fields
+        if it.image and (first := firsts.setdefault(it.image_sha256, it.id)) != it.id
+    ]:
+        raise BadInput(*repeats)
 
 
 def _images(fields: Sequence[Field], needs: str) -> list[Path]:

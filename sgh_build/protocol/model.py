@@ -144,6 +144,12 @@ class Analysis(Predictor):
     control: Predictor = Field(description="A score known to predict, which shows that these patients can.")
     reading: Reading = Field(default_factory=Reading)
 
+    @model_validator(mode="after")
+    def _has_another_control(self) -> Self:
+        if self.control.score == self.score:
+            raise ValueError("a score cannot be its own control. Name one that is already known to predict")
+        return self
+
 
 class Sealed(Model):
     """A study whose outcomes stay unread until its coverage holds."""

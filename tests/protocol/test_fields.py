@@ -85,6 +85,15 @@ def test_an_instrument_measures_the_files_and_they_are_frozen(tmp_path):
     assert "the fields' images" in run("protocol", path).err
 
 
+def test_one_image_cannot_count_as_two_fields(tmp_path):
+    [cell] = images(tmp_path, [0.05])
+    refused = run(
+        "protocol", study(tmp_path, [cell, cell], {"metric": "pale_fraction", "max": 0.4}, um_per_px=0.5)
+    )
+    assert refused.code == 2
+    assert "is the same image as" in refused.err
+
+
 def test_a_layer_on_image_files_uses_the_pinned_encoder(tmp_path):
     transformers = pytest.importorskip("transformers")
     import torch
