@@ -46,16 +46,22 @@ def afterwards(known: Known) -> str:
     return f"after {' and '.join(events)}" if events else ""
 
 
+def revised(entry: Entry, earlier: Sequence[Entry]) -> list[str]:
+    """What a result rests on that was something else when it was last judged."""
+    last = {key: digest for it in only("result", earlier) for key, digest in it.digests.items()}
+    own = entry.digests if entry.action == "result" else {}
+    return sorted(key for key, digest in own.items() if last.get(key, digest) != digest)
+
+
 def _decision(entry: Entry, earlier: Sequence[Entry]) -> Decision:
-    details = list(map(told, entry.changes))
+    details, changed = list(map(told, entry.changes)), revised(entry, earlier)
     if entry.action == "result":
         results = only("result", earlier)
         details = _news(results[-1].lines if results else [], entry.lines, "No longer")
-        details = details or ["The inputs changed, and no verdict did."]
     return Decision(
         kind=entry.action,
         title=_TITLES[entry.action],
-        afterwards=afterwards(entry.known),
+        afterwards=f"after a change to {', '.join(changed)}" if changed else afterwards(entry.known),
         reason=entry.reason,
         details=details,
         sha256=entry.sha256,

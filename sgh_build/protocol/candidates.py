@@ -8,6 +8,7 @@ from decimal import Decimal
 from sgh_build.errors import Problems
 from sgh_build.files.digests import digest_file, digest_json
 from sgh_build.files.names import nfc
+from sgh_build.files.spelling import nearest
 from sgh_build.files.tables import Table
 from sgh_build.manifest.load import unknown
 from sgh_build.protocol.load import ProtocolFile, by_key, numbers
@@ -38,6 +39,10 @@ def read_candidates(file: ProtocolFile) -> dict[str, Candidate]:
     required = ["id", *(step.by for step in protocol.rank), *watched, *(["parent"] if watched else [])]
     required += ["risks"] if protocol.risks else []
     table = file.table(protocol.candidates, required, ["file", "parent", "risks", *protocol.advisory])
+    for name in protocol.advisory:
+        # It may be a column elsewhere, but a slip in its name would leave the real one free to rank by.
+        if name not in table.columns and (hint := nearest(name, set(table.columns) - set(protocol.advisory))):
+            problems.append(f"{file.where('advisory', name)}: {table.name} has no such column.{hint}")
     advisory = {name: numbers(table, name) for name in protocol.advisory if name in table.columns}
     ranks = {it.by: _sort_keys(table, it.by, is_listed=isinstance(it.order, list)) for it in protocol.rank}
     rows, candidates = by_key(table, "id"), {}

@@ -40,8 +40,8 @@ class _Found:
 
 
 def judge_gate(name: str, gate: EvidenceGate, scores: Scores, plan: Bootstrap) -> GateResult:
-    clauses = [_judge(key, it, scores, plan) for key, it in gate.clauses.items()] if scores.paired else []
-    clauses.append(_panel(scores))
+    clauses = [_judge(key, it, scores, plan) for key, it in gate.clauses.items()]
+    clauses.append(_panel(gate, scores))
     values = [
         {
             unit: {metric: show(it.normalize(EXACT)) for metric, it in row.items()}
@@ -66,6 +66,11 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 def _judge(name: str, clause: Clause, scores: Scores, plan: Bootstrap) -> ClauseResult:
+    if not scores.paired:
+        measures = f"{clause.check} of {clause.metric}"
+        return ClauseResult(
+            name=name, measures=measures, value=None, bar=clause.bar, detail="", verdict="no scores yet"
+        )
     found = _CHECKS[clause.check](clause, scores, plan)
     return ClauseResult(
         name=name,
@@ -137,15 +142,19 @@ _CHECKS: dict[Check, Callable[[Clause, Scores, Bootstrap], _Found]] = {
 }
 
 
-def _panel(scores: Scores) -> ClauseResult:
+def _panel(gate: EvidenceGate, scores: Scores) -> ClauseResult:
     paired = set(scores.paired)
     missing = [unit for unit in scores.strata if unit not in paired]
+    detail = f"lacks {counted(len(missing), 'unit')}: {_listed(missing)}" if missing else ""
+    sides = ((gate.candidate, scores.candidate), (gate.comparator, scores.comparator))
+    if unscored := [name for name, own in sides if not own]:
+        detail = f"{gate.scores} has none of {' or '.join(unscored)}"
     return ClauseResult(
         name=PANEL,
         measures="declared units scored for both",
         value=Decimal(len(paired)),
         bar=f"all {len(scores.strata)}",
-        detail=f"lacks {counted(len(missing), 'unit')}: {_listed(missing)}" if missing else "",
+        detail=detail,
         verdict="no scores yet" if not paired else "failed" if missing else "passed",
     )
 

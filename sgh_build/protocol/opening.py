@@ -79,6 +79,7 @@ def _analysis_digests(plan: Plan, sealed: Sealed, cohort: Cohort) -> dict[str, s
                 meaning["sealed"]["analyses"][name],
                 meaning["bootstrap"],
                 sealed.outcomes.sha256,
+                sealed.um_per_px,
                 [cohort.bases[score] for score in scores],
                 [sealed.fitted[score].sha256 for score in scores if score in sealed.fitted],
             ]

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Literal
 
 from sgh_build.errors import Problems
-from sgh_build.files.digests import digest_json
 from sgh_build.history.chain import only
 from sgh_build.history.log import decisions
 from sgh_build.history.recording import append, require_unchanged
@@ -40,9 +39,11 @@ class Findings:
 
     @property
     def digests(self) -> dict[str, str]:
-        scored = {f"gate {it.name}": it.evidence for it in self.gates if it.verdict != "no scores yet"}
-        identities = {it.candidate: self.candidates[it.candidate].sha256 for it in self.gates}
-        return scored | ({"candidates": digest_json(identities)} if scored else {})
+        scored = [it for it in self.gates if it.verdict != "no scores yet"]
+        judged = {name for it in scored for name in (it.candidate, it.comparator)}
+        return {f"gate {it.name}": it.evidence for it in scored} | {
+            f"candidate {name}": it.sha256 for name, it in self.candidates.items() if name in judged
+        }
 
     @property
     def on_record(self) -> bool:
@@ -78,7 +79,7 @@ def run_protocol(
     finals = fill(protocol, found.candidates, verdicts)
     obstacles = [
         *evidence_obstacles(gates, finals),
-        *study_obstacles(found.study, file.entries, file.amendments_left),
+        *study_obstacles(found.study, file),
         *map(str, faults),
     ]
     return ProtocolResult(

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from sgh_build.history.chain import only
-from sgh_build.history.log import afterwards
+from sgh_build.history.log import afterwards, revised
+from sgh_build.history.recording import Freezable
 from sgh_build.protocol.opening import planned_analyses
 from sgh_build.protocol.result import STANDING, Final, GateResult, StudyResult
 from sgh_build.protocol.telling import analysis_line, coverage_text, gate_line
@@ -21,11 +22,12 @@ def evidence_obstacles(gates: Sequence[GateResult], finals: Sequence[Final]) -> 
             yield f"Slot {final.slot}: {final.problem}."
 
 
-def study_obstacles(study: StudyResult | None, entries: Sequence[Entry], left: int | None) -> Iterator[str]:
+def study_obstacles(study: StudyResult | None, file: Freezable) -> Iterator[str]:
     """Only what was planned before the opening counts, and dropping it afterwards does not lift it."""
+    entries = file.entries
     if study and study.state == "untested" and study.coverage:
-        closed = "closes as untested" if left == 0 else "is untested"
-        seal = "are not read" if only("open", entries) else "stay sealed"
+        closed = "closes as untested" if file.amendments_left == 0 else "is untested"
+        seal = "are not read, though they were opened before" if file.known.outcomes_opened else "stay sealed"
         yield f"The study {closed}, and its outcomes {seal}: {coverage_text(study.coverage)}."
         return
     if study and study.state == "sealed":
@@ -50,6 +52,8 @@ def summary(obstacles: Sequence[str], gates: Sequence[GateResult], entries: Sequ
         parts.append(f"Frozen {afterwards(entries[0].known)}")
     late = list(filter(_is_late, only("amend", entries)))
     parts += [f"{counted(len(late), 'amendment')} made after a result"] if late else []
+    changed = sorted({key for index, it in enumerate(entries) for key in revised(it, entries[:index])})
+    parts += [f"Changed after it was first judged: {', '.join(changed)}"] if changed else []
     parts += [] if entries else ["Not frozen, so nothing shows that its bars came first"]
     return ". ".join(parts) + "."
 

@@ -113,7 +113,9 @@ def test_a_bar_lowered_after_the_result_is_refused_and_then_marked(tmp_path):
     assert "evidence.advance.clauses.gain.min: 0.05 → 0" in refused.err
     assert run("amend", path, "--reason", "Too strict.").code == 0
     assert (
-        result(path)["summary"] == "PASSED. Frozen after its scores existed. 1 amendment made after a result."
+        result(path)["summary"]
+        == "PASSED. Frozen after its scores existed. 1 amendment made after a result. "
+        "Changed after it was first judged: gate advance."
     )
 
 
@@ -176,3 +178,24 @@ def test_a_bad_table_of_scores_is_named(tmp_path, rows, problem):
 def test_a_protocol_that_checks_nothing_is_refused(tmp_path):
     path = evidence_protocol(tmp_path, GAIN, OLD, OLD, evidence={})
     assert run("protocol", path).code == 2
+
+
+@pytest.mark.parametrize("is_withdrawn_first", [False, True])
+def test_scoring_again_until_it_passes_shows_in_the_summary(tmp_path, is_withdrawn_first):
+    path = frozen(evidence_protocol(tmp_path, {"gain": {"check": "pooled", "above": 0}}, [1, 1], [1, 1]))
+    assert "Changed" not in result(path)["summary"]
+    if is_withdrawn_first:
+        (tmp_path / "scores.csv").unlink()
+        result(path)
+    write_scores(tmp_path, new=[2, 2], old=[1, 1])
+    found = result(path)
+    assert found["passed"]
+    assert found["summary"].endswith("Changed after it was first judged: gate advance.")
+
+
+def test_an_unscored_gate_shows_its_bars_and_whose_scores_are_lacking(tmp_path):
+    path = evidence_protocol(tmp_path, {"gain": {"check": "pooled", "above": 0}}, [1, 1], [1, 1])
+    write_scores(tmp_path, New=[2, 2], old=[1, 1])
+    clauses = clauses_of(path)
+    assert (clauses["gain"]["bar"], clauses["gain"]["verdict"]) == ("> 0", "no scores yet")
+    assert clauses["panel"]["detail"] == "scores.csv has none of new"

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.projects import edit_manifest, read_table, run, small_project, write_table
-from tests.protocol.protocols import evidence_protocol, gate, result, write_scores
+from tests.protocol.protocols import evidence_protocol, frozen, gate, result, write_scores
 
 GAIN = {"gain": {"check": "pooled", "above": 0}}
 
@@ -109,3 +109,22 @@ def test_a_mistyped_risk_cannot_make_a_hedge(path, tmp_path):
     assert (
         "versions.csv:4: under the protocol's `risks`, there is no risk 'drfit'" in run("protocol", path).err
     )
+
+
+def test_a_mistyped_advisory_column_is_not_left_free_to_rank_by(path):
+    edit_manifest(
+        path, lambda it: it.update(advisory={"pubilc": {}}, rank=[{"by": "public", "order": "descending"}])
+    )
+    refused = run("protocol", path)
+    assert refused.code == 2
+    assert "Did you mean 'public'?" in refused.err
+
+
+def test_a_risk_that_is_dropped_after_the_result_leaves_a_mark(path, tmp_path):
+    result(frozen(path))
+    rows = read_table(tmp_path / "versions.csv")
+    write_table(tmp_path / "versions.csv", [it | {"risks": ""} if it["id"] == "b" else it for it in rows])
+    found = result(path)
+    assert found["finals"][1]["candidate"] == "b"
+    assert found["log"][-1]["afterwards"] == "after a change to candidate b"
+    assert "Changed after it was first judged: candidate b." in found["summary"]

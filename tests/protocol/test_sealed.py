@@ -176,6 +176,7 @@ def test_what_is_added_after_opening_is_exploratory_and_cannot_rescue_the_study(
         lambda it: it["sealed"]["analyses"]["primary"].update(horizon=80),
         lambda it: it["sealed"]["accept"]["good"].update(min=0.3),
         lambda it: it["bootstrap"].update(seed=1),
+        lambda it: it["sealed"].update(um_per_px=2),
         lambda it: it["sealed"].update(analyses={"renamed": analysis("risk")}),
     ],
 )
@@ -203,3 +204,18 @@ def test_a_copy_of_the_protocol_does_not_seal_the_table_again(tmp_path):
     late = frozen(shutil.copy(path, tmp_path / "late.yaml"))
     assert result(early)["passed"]
     assert "all are exploratory" in result(late)["obstacles"][0]
+
+
+def test_a_copy_with_a_lower_coverage_is_marked_and_so_is_the_original(tmp_path):
+    path = frozen(sealed_protocol(tmp_path, needed=41))
+    assert "stay sealed" in result(path)["obstacles"][0]
+    copy = shutil.copy(path, tmp_path / "lower.yaml")
+    edit_manifest(copy, lambda it: it["sealed"]["coverage"].update(patients=40))
+    assert result(frozen(copy))["summary"] == "PASSED. Frozen after a result was seen."
+    assert "they were opened before" in result(path)["obstacles"][0]
+
+
+def test_a_score_is_not_its_own_control(tmp_path):
+    refused = run("freeze", sealed_protocol(tmp_path, analyses={"primary": analysis("risk", control="risk")}))
+    assert refused.code == 2
+    assert "its own control" in refused.err
