@@ -22,7 +22,7 @@ ARMS = ("faithful", "blurred", "copying", "stuck", "straying")
 CATEGORIES = ("normal_antrum",)
 SEEDS, TRAIN, HELDOUT = 53, 12, 6
 RERUNS = 5
-TRIALS = 400
+TRIALS = 1000
 
 
 def timed(*arguments):
@@ -76,10 +76,11 @@ def false_alarms():
                     scipy_excludes_zero(own - other),
                     median_difference([], [(list(own), list(other))], decimals=6).side() != 0,
                     scipy_excludes_zero(own - np.median(other)),
-                    auc.side(0.5) > 0,
+                    np.nan if auc.low is None else auc.side(0.5) > 0,
                 ]
             )
-        print(f"| {size} | {' | '.join(f'{it:.1%}' for it in np.mean(wrong, axis=0))} |", flush=True)
+        rates = ("no interval" if np.isnan(it) else f"{it:.1%}" for it in np.mean(wrong, axis=0))
+        print(f"| {size} | {' | '.join(rates)} |", flush=True)
 
 
 def main():

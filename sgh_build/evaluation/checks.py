@@ -150,7 +150,7 @@ def screens(page: Page) -> Iterator[Block]:
         for arm in found.arms
     ]
     headers = ["arm", "images", *names, *(f"worst {it}" for it in worst), *(f"median {it}" for it in shares)]
-    yield from table(headers, rows, rest_in=FEATURES_FILE)
+    yield from table([it.replace("_", " ") for it in headers], rows, rest_in=FEATURES_FILE)
 
 
 def _tally(tally: ScreenTally) -> Cell:

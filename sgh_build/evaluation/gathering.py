@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sgh_build.errors import BadInput, CannotRun, SghError
-from sgh_build.evaluation.result import Finding, LeftOut, Row, Values
+from sgh_build.evaluation.result import Finding, LeftOut, Row, Section, Values
 from sgh_build.evaluation.similarity import nearest_neighbours
 from sgh_build.evaluation.steps import Overlap, Thumbnail, Trace
 from sgh_build.evaluation.sweep import Sweep, empty_sweep, numbers
@@ -25,6 +25,8 @@ from sgh_build.pipeline.screening import screen
 from sgh_build.pipeline.step import About
 from sgh_build.records.results import ScreenRecord
 from sgh_build.values import counted
+
+_TOLD_IF_MISSING: dict[Section, str] = {"features": "ring_fraction", "layout": "layout_iou"}
 
 
 def gather(shelf: Shelf) -> Sweep:
@@ -182,7 +184,7 @@ class _Gatherer:
                     self.findings.setdefault(sample.about, {})[part.name] = _finding(record)
 
     def _tell_missing(self, images: Sequence[Sample]) -> None:
-        for section, metric in (("features", "ring_fraction"), ("layout", "layout_iou")):
+        for section, metric in _TOLD_IF_MISSING.items():
             reasons = Counter(
                 result.missing[metric]
                 for it in images

@@ -69,10 +69,8 @@ def glance(found: Evaluation) -> tuple[list[str], list[list[Cell]]]:
     rows = [_row(found, arm) for arm in found.arms]
     if real := held_out(found.real):
         medians, auc = medians_of(real, found.axes), found.real_realism.auc
-        rows.append(
-            {"arm": REAL, "images": len(real), "AUC": figure(auc.value) if auc else None}
-            | {axis: figure(value, axis) for axis, value in medians.items()}
-        )
+        rows.append({"arm": REAL, "images": len(real), "AUC": figure(auc.value) if auc else None})
+        rows[-1].update((axis, figure(value, axis)) for axis, value in medians.items())
     headers = (
         [it for it in rows[0] if any(row[it] is not None for row in rows[: len(found.arms)])] if rows else []
     )

@@ -6,7 +6,7 @@ from typing import get_args
 from sgh_build.evaluation.intervals import LEAST_UNITS
 from sgh_build.evaluation.layout import follows
 from sgh_build.evaluation.metrics import BETTER, by_category, column, held_out
-from sgh_build.evaluation.realism import NEIGHBOURS
+from sgh_build.evaluation.realism import LEAST_UNITS_A_SIDE, NEIGHBOURS
 from sgh_build.evaluation.result import Evaluation, Section
 from sgh_build.manifest.load import unknown
 from sgh_build.report.wording import listed
@@ -79,6 +79,11 @@ def _layout(found: Evaluation) -> Iterator[str]:
 def _realism(found: Evaluation) -> Iterator[str]:
     if bare := [arm.name for arm in found.arms if not arm.realism.auc]:
         yield f"No classifier for {listed(bare)}: that takes two real slides, and two seeds or images."
+    if few := [arm.name for arm in found.arms if arm.realism.auc and arm.realism.auc.low is None]:
+        yield (
+            f"The AUC of {listed(few)} is rough, and has no interval: that takes {LEAST_UNITS_A_SIDE} real "
+            "slides, and as many seeds or images."
+        )
     if bare := [arm.name for arm in found.arms if arm.realism.precision is None]:
         yield (
             f"No precision or recall for {listed(bare)}: they take {NEIGHBOURS + 1} images and as many real "

@@ -53,7 +53,9 @@ class _Axis:
         power = 10 ** math.floor(math.log10(rough))
         step = next(power * it for it in (1, 2, 5, 10) if power * it >= rough)
         first = math.floor(low / step)
-        self.ticks = [step * it for it in range(first, max(math.ceil(high / step), first + 1) + 1)]
+        self.ticks: list[float] = [
+            step * it for it in range(first, max(math.ceil(high / step), first + 1) + 1)
+        ]
         self._start, self._end = start, end
 
     def __call__(self, value: float) -> float:

@@ -12,6 +12,8 @@ from sgh_build.evaluation.result import Estimate, Realism, Row
 from sgh_build.instruments.envelope import FEATURES
 
 FOLDS = 5
+LEAST_UNITS_A_SIDE = 10
+"""For an interval. With five, it would part an arm from its own population one time in eight."""
 NEIGHBOURS = 3
 """The k of improved precision and recall (Kynkäänniemi et al. 2019)."""
 RIDGE = 1.0
@@ -56,7 +58,7 @@ def standardised(rows: Sequence[Row]) -> Floats:
 def covered(points: Floats, *, by: Floats) -> list[bool]:
     """Whether each point is as near to one of the others as that one's own kth neighbour is."""
     radii = np.sort(_squared_distances(by, by), axis=1)[:, NEIGHBOURS]
-    return [bool(it) for it in (_squared_distances(points, by) <= radii).any(axis=1)]
+    return [any(row) for row in (_squared_distances(points, by) <= radii).tolist()]
 
 
 def _squared_distances(first: Floats, second: Floats) -> Floats:
@@ -109,7 +111,8 @@ def _auc(rows: Sequence[Row], features: Floats, is_own: NDArray[np.bool_]) -> Es
         np.add.at(wins, where, (np.sign(scores[made] - scores[found]) + 1) / 2)
     if not pairs.any():
         return None
-    return estimate(float(wins.sum() / pairs.sum()), _resampled(wins, pairs), fewest, SHARE_DECIMALS)
+    resampled = _resampled(wins, pairs) if fewest >= LEAST_UNITS_A_SIDE else np.empty(0)
+    return estimate(float(wins.sum() / pairs.sum()), resampled, fewest, SHARE_DECIMALS)
 
 
 def _folds(units: NDArray[np.int64], cells: NDArray[np.int64]) -> NDArray[np.int64]:
