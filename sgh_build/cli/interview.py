@@ -10,7 +10,6 @@ import click
 from sgh_build.cli.common import heading, say
 
 if TYPE_CHECKING:
-    from sgh_build.gates.report import GateState
     from sgh_build.gates.signing import Reply, Sitting
     from sgh_build.gates.standing import Standing
 
@@ -56,25 +55,14 @@ def _show_image(sitting: "Sitting", standing: "Standing") -> None:
 
 
 def _show_package(sitting: "Sitting", standing: "Standing", folder: Path) -> None:
-    from sgh_build.gates.gate import AUTHORITY, EXCEPTION
+    from sgh_build.gates.gate import AUTHORITY
+    from sgh_build.gates.record import on_record
 
     heading(f"These files will ship. Open them in {folder}")
     for subject in standing.request.claim.subject:
         say(f"  {subject.digest.sha256[:16]}  {subject.name}")
     if sitting.gate.name == AUTHORITY:
-        print_list("Signed so far", [line for it in sitting.report.gates for line in _approvers(it)])
-        rejections = (it.statement.predicate for it in sitting.ledger.statements if not it.approves)
-        print_list(
-            "Rejections on record", [f"{it.asked.gate}, by {it.signer}: {it.note}" for it in rejections]
-        )
-        answers = (it.statement.predicate for it in sitting.ledger.statements)
-        excepted = [f"by {it.signer}: {it.note}" for it in answers if it.asked.gate == EXCEPTION]
-        print_list("Exceptions to a protocol's clauses", excepted)
-        print_list("Set aside", sitting.report.set_aside)
-
-
-def _approvers(state: "GateState") -> list[str]:
-    return [f"{state.gate.name}: {signer.name}  {signer.fingerprint}" for signer in state.approvers]
+        print_list("Signed so far", list(on_record(sitting.report, sitting.ledger)))
 
 
 def _ask(standing: "Standing", given: Sequence["Reply"]) -> list["Reply"]:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from sgh_build.gates.findings import image_evidence
 from sgh_build.gates.gate import AUTHORITY, namespace
+from sgh_build.gates.record import on_record
 from sgh_build.gates.report import GateReport
 from sgh_build.gates.requests import requests_of
 from sgh_build.gates.signing import Reply, before_release, draft
@@ -54,17 +55,8 @@ def questions_on_page(lock: Lock, ledger: Ledger, gates: Sequence[PageGate]) -> 
 
 
 def package_on_page(lock: Lock, report: GateReport, ledger: Ledger) -> Package:
-    rejections = (it.statement.predicate for it in ledger.statements if not it.approves)
     return Package(
         images={name: final.slot for name, final in finals_by_name(lock).items()},
         texts={name: data.decode() for name, data in shipment_of(contents_of(lock)).texts.items()},
-        record=[
-            *(
-                f"{state.gate.name} was approved by {signer.name} ({signer.fingerprint})."
-                for state in report.gates
-                for signer in state.approvers
-            ),
-            *(f"{it.asked.gate} was rejected by {it.signer}: {it.note}" for it in rejections),
-            *(f"Set aside: {fault}" for fault in report.set_aside),
-        ],
+        record=list(on_record(report, ledger)),
     )

@@ -72,7 +72,7 @@ def test_the_release_is_signed_after_seeing_every_file_and_rejection(built, key)
         "images/image_004.png",
         "DISCLOSURE.txt",
         "Too calm.",
-        f"{RIGHTS}: {key.name}  {key.fingerprint}",
+        f"{RIGHTS} was approved by {key.name} ({key.fingerprint})",
     ):
         assert said in shown
     assert run("gates", built).code == 0
