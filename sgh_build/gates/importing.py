@@ -1,7 +1,7 @@
 """Filing the statements that a signer signed in a browser. Each is checked as `sign` checks its own."""
 
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -51,15 +51,18 @@ def import_file(project: Project, lock: Lock, path: Path, *, partial: bool = Fal
     new = {digest: it for digest, it in returned.items() if digest not in ledger.present}
 
     known, sound, unlisted, left_out = set(ledger.present), [], [], []
+    with_rejections = _with_rejections(new)
     for digest, it in new.items():
         if it.request and _is_unlisted(it, key, ledger.signers, now):
             unlisted.append(it)
+        elif it.outdated and digest not in with_rejections:
+            left_out.append(f"{path}: {it.place}: {it.outdated}")
         elif why := _refusal(it, ledger.signers, known, now):
             left_out.append(f"{path}: {it.place}: {why}")
         else:
             sound.append(it)
             known.add(digest)
-    left_out += _how_to_list(unlisted, key, project, path)
+    left_out += _how_to_list(unlisted, key, ledger.signers, project, path)
     if left_out and not (partial and sound):
         rest = f" To record just the {len(sound)} that would count, add --partial." if sound else ""
         raise CheckFailed(*left_out, f"Nothing was recorded.{rest}")
@@ -75,6 +78,16 @@ def import_file(project: Project, lock: Lock, path: Path, *, partial: bool = Fal
     )
 
 
+def _with_rejections(new: Mapping[str, Returned]) -> set[str]:
+    """The digests of rejections and of what they follow, as far as these bear on the present pixels.
+
+    A rejection blocks its pixels whatever else has changed, so rewording a label must not keep it out.
+    """
+    answers = {digest: it.statement.predicate for digest, it in new.items() if it.request}
+    rejections = {digest: it for digest, it in answers.items() if it.decision == "reject"}
+    return answers.keys() & {*rejections, *(digest for it in rejections.values() for digest in it.after)}
+
+
 def _is_unlisted(returned: Returned, key: PublicKey, signers: Signers, now: datetime) -> bool:
     answer = returned.statement.predicate
     doubt = signers.doubt(answer.signer, key.fingerprint, answer.asked.gate, now)
@@ -83,9 +96,6 @@ def _is_unlisted(returned: Returned, key: PublicKey, signers: Signers, now: date
 
 def _refusal(returned: Returned, signers: Signers, known: Collection[str], now: datetime) -> str | None:
     answer = returned.statement.predicate
-    # A rejection blocks its pixels whatever else has changed, so rewording a label cannot keep it out.
-    if returned.outdated and not (returned.request and answer.decision == "reject"):
-        return returned.outdated
     checked = check_statement(
         returned.data, returned.signature, gate=answer.asked.gate, path="", signers=signers, time=now
     )
@@ -98,9 +108,17 @@ def _refusal(returned: Returned, signers: Signers, known: Collection[str], now: 
     return None
 
 
-def _how_to_list(unlisted: Sequence[Returned], key: PublicKey, project: Project, path: Path) -> Iterator[str]:
+def _how_to_list(
+    unlisted: Sequence[Returned], key: PublicKey, signers: Signers, project: Project, path: Path
+) -> Iterator[str]:
     answers = [it.statement.predicate for it in unlisted]
     for name in dict.fromkeys(it.signer for it in answers):
+        if owner := signers.other_owner(key, name):
+            yield (
+                f"{path}: it is signed as {name}, with the key of {owner}. One person has one name: "
+                f"ask them to type {owner} on the page's Start step, and to answer and sign again."
+            )
+            continue
         gates = list(dict.fromkeys(it.asked.gate for it in answers if it.signer == name))
         adding = ["gates", "add-signer", str(project.manifest), "--name", name, "--key", str(path)]
         command = shlex.join(["sgh-build", *adding, *(word for gate in gates for word in ("--gate", gate))])

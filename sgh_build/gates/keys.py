@@ -44,8 +44,8 @@ def list_key(
         )
     if key.fingerprint in signers.revoked:
         problems.append(f"The key {key.fingerprint} is revoked. Ask the signer for a new one.")
-    if owners := sorted({it.names for it in signers.listed if it.key == key and it.names != name}):
-        problems.append(f"The key {key.fingerprint} is that of {owners[0]}. Each person needs their own.")
+    if owner := signers.other_owner(key, name):
+        problems.append(f"The key {key.fingerprint} is that of {owner}. Each person needs their own.")
     problems.raise_any()
     options = f'namespaces="{",".join(namespace(gate) for gate in known if gate in gates)}"'
     if until:

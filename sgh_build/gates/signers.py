@@ -92,6 +92,10 @@ class Signers:
             return Doubt("expired", f"{key} expired on {max(ended):%Y-%m-%d}")
         return Doubt("expired", f"{key} was not valid yet")
 
+    def other_owner(self, key: PublicKey, name: str) -> str | None:
+        """Whom `key` is listed for, if that is not `name`."""
+        return min((it.names for it in self.listed if it.key == key and it.names != name), default=None)
+
     def person(self, fingerprint: str) -> str:
         """One word for all names and keys that the list ties together, so that nobody is counted twice."""
         own = [entry for entry in self.listed if entry.key.fingerprint == fingerprint]

@@ -8,12 +8,13 @@ from datetime import UTC, date, datetime
 import pytest
 import yaml
 
-from sgh_build.gates import requests_of
+from sgh_build.gates import keys, requests_of, store
+from sgh_build.gates.gate import EXCEPTION
 from sgh_build.gates.signing import Reply, draft
 from sgh_build.project import Project
 from sgh_build.records.storage import read_lock
 from tests.projects import edit_manifest, run, snapshot
-from tests.review.browsing import states
+from tests.review.browsing import page_data, states, write_page
 from tests.signing import add_signer, make_key, raw_signature, run_at_terminal, sign_gates
 
 GATE = "clinical-review"
@@ -92,6 +93,19 @@ def test_a_new_label_voids_an_approval_but_does_not_keep_a_rejection_out(manifes
     assert states(manifest) == ["rejected"] * 4
 
 
+def test_a_new_label_does_not_keep_out_a_rejection_that_took_an_approval_back(manifest, key):
+    approval = json.loads(answers_file(manifest, key).read_text())["statements"][-1]
+    follows = f'"after": ["{hashlib.sha256(approval["statement"].encode()).hexdigest()}"]'
+    file = answers_file(
+        manifest, key, decision="reject", before=lambda it: it.replace('"after": []', follows)
+    )
+    data = json.loads(file.read_text())
+    file.write_text(json.dumps(data | {"statements": [approval, data["statements"][-1]]}))
+    rebuild(manifest, lambda data: data["categories"]["inflamed"].update(label="Other"))
+    assert run("gates", "import", manifest, file).code == 0
+    assert states(manifest) == ["open", "open", "open", "rejected"]
+
+
 @pytest.mark.parametrize(
     ("spoil", "said"),
     [
@@ -112,6 +126,12 @@ def test_a_listed_name_or_public_key_does_not_let_another_key_in(manifest, key, 
     data = json.loads(file.read_text()) | {"public_key": " ".join(key.public.read_text().split()[:2])}
     file.write_text(json.dumps(data))
     assert "is not listed" in refusal(manifest, file)
+
+
+def test_a_listed_key_under_another_name_is_not_sent_to_a_command_that_would_refuse_it(manifest, key):
+    said = refusal(manifest, answers_file(manifest, key, before=lambda it: it.replace(key.name, "at-home")))
+    assert f"signed as at-home, with the key of {key.name}" in said
+    assert "add-signer" not in said
 
 
 def test_revoked_and_expired_keys_are_refused(manifest, key, tmp_path):
@@ -147,6 +167,25 @@ def test_sign_from_refuses_answers_for_other_pixels(manifest, key):
     code, shown = run_at_terminal(["sign", manifest, "--from", file, "--key", key.private], {})
     assert (code, "Nothing was signed" in shown) == (1, True)
     assert states(manifest) == ["open"] * 4
+
+
+def test_whoever_signs_for_the_package_is_told_of_a_protocols_exception(manifest, key):
+    project = Project(manifest)
+    keys.list_key(
+        project,
+        [EXCEPTION],
+        name=key.name,
+        key=keys.read_public_key(key.public),
+        gates=[EXCEPTION],
+        until=None,
+    )
+    reply = Reply(requests_of(read_lock(project))[0], "approve", "Too few slides.")
+    data = draft(reply, signer=key.name, time=datetime.now(UTC), earlier=[]).replace(
+        GATE.encode(), EXCEPTION.encode()
+    )
+    store.add_statement(project, EXCEPTION, data, raw_signature(data, key, EXCEPTION))
+    [told] = page_data(write_page(manifest, "--gate", "submission-rights"))["package"]["record"]
+    assert told == f"An exception to a protocol's clause was made by {key.name}: Too few slides."
 
 
 def paste_proposal(manifest):

@@ -129,7 +129,9 @@ def test_nothing_is_signed_without_a_name_a_reason_the_typed_words_and_the_passp
     assert "private key" in sent_by_mistake.err
 
 
-def test_a_change_of_mind_counts_on_any_computer_and_whichever_files_arrive(manifest, signer, new_signer):
+def test_a_change_of_mind_counts_whatever_the_computer_the_capitals_or_the_files_lost(
+    manifest, signer, new_signer
+):
     signer.begin(write_page(manifest), CLINICAL)
     signer.reject("Too soft")
     signer.press("n")
@@ -137,7 +139,9 @@ def test_a_change_of_mind_counts_on_any_computer_and_whichever_files_arrive(mani
     signer.go("Sign")
     key_file = signer.make_key()
     never_sent = signer.sign(2)
+    signer.begin(manifest.parent.parent / "page", CLINICAL, name=NAME.upper())
     signer.page.evaluate("location.hash = 'images/1'")
+    signer.page.wait_for_selector("text=Image 1 of 4")
     signer.press("a")
     signer.go("Sign")
     sent = signer.sign(1)
@@ -146,7 +150,7 @@ def test_a_change_of_mind_counts_on_any_computer_and_whichever_files_arrive(mani
     assert states(manifest) == ["signed", "rejected", "open", "open"]
 
     elsewhere = new_signer()
-    elsewhere.begin(write_page(manifest))
+    elsewhere.begin(write_page(manifest), name=NAME.capitalize())
     assert "You rejected this earlier: Too pale" in elsewhere.text
     elsewhere.press("a")
     elsewhere.go("Sign")

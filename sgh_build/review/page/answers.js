@@ -10,8 +10,11 @@ function gateOf(question) {
 }
 
 class Answers {
-  constructor(name) {
-    this.name = name;
+  /** The list of signers tells capitals apart and people do not, so a known spelling is kept to. */
+  constructor(typed) {
+    this.name = typed;
+    const listed = page.gates.flatMap((gate) => gate.may_sign).filter((signer) => this.isMine(signer));
+    if (!listed.some(({ name }) => name === typed)) this.name = listed[0]?.name ?? this.#get("name", typed);
   }
 
   // Storage is read each time, since the page may be open in two tabs.
@@ -151,6 +154,7 @@ class Answers {
     }
     this.#set("signed", [...this.#signed, ...added]);
     this.#set("drafts", drafts);
+    this.#set("name", this.name);
   }
 
   /** It repeats what earlier files held, so it does not matter whether those arrived. */
