@@ -27,7 +27,8 @@ def review(
 ) -> None:
     """Write a folder that a signer opens in a browser, offline, to look, answer and sign.
 
-    The folder holds real patients' fields. The signer sends back one file, for `gates import`.
+    The folder holds real patients' fields, unless --gate names only gates of the package. The signer sends
+    back one file, for `gates import`.
     """
     if blind and gates:
         raise click.UsageError("A blind test asks no gate's question. Leave out --gate.")

@@ -11,6 +11,7 @@ from sgh_build.manifest.model import Source
 from sgh_build.records.history import History, head_topic
 from sgh_build.records.lock import Lock
 from sgh_build.records.provenance import Provenance
+from sgh_build.records.results import ScreenRecord
 from sgh_build.release.contents import layout_percent
 from sgh_build.rule.limits import Limit
 from sgh_build.values import counted, show
@@ -47,11 +48,17 @@ def image_evidence(final: Provenance) -> Iterator[str]:
         rest = f", and {more} more in its provenance" if more > 0 else ""
         yield f"Measured: {', '.join(measured[:_VALUES_SHOWN])}{rest}."
     for name, screen in final.screens.items():
-        yield (
-            f"Screen {name}: {counted(len(screen.matches), 'finding')} against "
-            f"{counted(screen.references, 'reference')}, over {screen.screened_share:.0%} of the image."
-        )
+        yield f"Screen {name}: {screen_summary(screen)}"
     yield from image_cautions(final)
+
+
+def screen_summary(screen: ScreenRecord) -> str:
+    # Nearly all is never rounded up to all.
+    percent = min(round(screen.screened_share * 100), 100 if screen.screened_share == 1 else 99)
+    return (
+        f"{counted(len(screen.matches), 'match', 'matches')} among "
+        f"{counted(screen.references, 'real field')}, in a search of {percent}% of the image."
+    )
 
 
 def image_cautions(final: Provenance) -> Iterator[str]:

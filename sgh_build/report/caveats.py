@@ -14,12 +14,13 @@ from sgh_build.values import counted, show
 FEW_FIELDS = 19
 """Below this, a further real field falls outside the range of the others more than one time in ten."""
 
+LOWER_IS_NO_FLAW = ("envelope_d", "envelope_percentile", "seam_ratio")
+
 Found = Iterator[tuple[str, str, str]]
 """Each caveat's topic, title and text."""
 
 _VERBS = {"freeze": "frozen", "amend": "amended"}
 _UNLIKELY = Fraction(1, 20)
-_LOWER_IS_NO_FLAW = ("envelope_d", "envelope_percentile", "seam_ratio")
 
 
 def caveats(account: Account) -> Iterator[Caveat]:
@@ -115,7 +116,7 @@ def _unlike_real(account: Account) -> Found:
         for side, outside in (("lower", band.below), ("higher", band.above)):
             chance = _chance(band, len(outside))
             is_all = len(band.real) > 1 and len(outside) == len(band.finals) > 0
-            if (is_all or chance <= _UNLIKELY) and not (side == "lower" and band.metric in _LOWER_IS_NO_FLAW):
+            if (is_all or chance <= _UNLIKELY) and not (side == "lower" and band.metric in LOWER_IS_NO_FLAW):
                 told.setdefault(f"{band.metric} is {side}", []).append(f"{band.category} ({slots(outside)})")
                 most_chance = max(most_chance, chance)
     if told:

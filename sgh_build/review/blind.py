@@ -18,8 +18,9 @@ from sgh_build.gates.blind import BlindKey, Truth
 from sgh_build.gates.blind_files import save_key
 from sgh_build.instruments.tone import PALE_LEVEL
 from sgh_build.options import Options
+from sgh_build.output import PATIENTS
 from sgh_build.parts.interfaces import Rgb
-from sgh_build.review.folder import PAGE, PATIENTS, new_folder
+from sgh_build.review.folder import PAGE, new_folder
 from sgh_build.review.html import BLIND_SCRIPTS, page_html
 from sgh_build.review.model import AnyPage
 from sgh_build.review.sources import Sources, open_sources
@@ -68,7 +69,7 @@ def write_blind_test(manifest: Path | str, output: Path | str, options: Options 
         fields = dict(_real_fields(sources))
         sizes = [(stated.canvas.height, stated.canvas.width), *(sources.real(it).shape[:2] for it in fields)]
         height, width = (min(CROP_PX, *sides) for sides in zip(*sizes, strict=True))
-        with new_folder(project, Path(output)) as folder:
+        with new_folder(project, Path(output), PATIENTS) as folder:
             # All are cut before any is written, so that the files' times say nothing of their sources.
             crops = list(_crops(sources, fields, width, height))
             _CHANCE.shuffle(crops)
@@ -81,7 +82,7 @@ def write_blind_test(manifest: Path | str, output: Path | str, options: Options 
                     for number, crop in enumerate(crops, start=1)
                 ],
             )
-            folder.add(PAGE, page_html("Real or synthetic?", page, BLIND_SCRIPTS))
+            folder.add(PAGE, page_html("Real or synthetic?", page, BLIND_SCRIPTS, PATIENTS))
             key = BlindKey(
                 test=page.test,
                 project=stated.name,

@@ -8,17 +8,16 @@ import numpy as np
 from sgh_build import catalog
 from sgh_build.files.images import encode_png
 from sgh_build.files.tables import Table
-from sgh_build.gates.findings import image_cautions, image_evidence
+from sgh_build.gates.findings import image_cautions, image_evidence, screen_summary
+from sgh_build.output import Folder
 from sgh_build.parts.declaration import ScreenPart
 from sgh_build.parts.interfaces import Rgb, Tissue
 from sgh_build.records.provenance import Provenance
 from sgh_build.records.results import MatchRecord, ScreenRecord
 from sgh_build.report.pictures import fitted, side_by_side
-from sgh_build.review.folder import Folder
-from sgh_build.review.model import Companion, Final, Likeness, Overlay, Screen
+from sgh_build.review.model import Companion, ExaminedFinal, Final, Likeness, Overlay, Screen
 from sgh_build.review.sources import Sources
 from sgh_build.review.values import values_of
-from sgh_build.values import counted
 
 # Each real field can be as large as a final, and the folder has to be sent.
 HELDOUT_SHOWN = 3
@@ -47,15 +46,15 @@ class Gallery:
     heldout: Table
     _real: dict[str, str] = field(default_factory=dict)
 
-    def show(self, final: Provenance) -> Final:
+    def alone(self, final: Provenance) -> Final:
+        return self._shipped(final, self.sources.final(final))
+
+    def with_evidence(self, final: Provenance) -> ExaminedFinal:
         sources, rgb = self.sources, self.sources.final(final)
         limits = sources.lock.selection.limits_of(final.category)
         original = sources.built(final.overlays[0].original) if final.overlays else None
-        return Final(
-            slot=final.slot,
-            label=final.label,
-            picture=self.folder.add_picture(sources.built(final.image.file)),
-            thumbnail=self._add(fitted(rgb, _THUMBNAIL_PX)),
+        return ExaminedFinal(
+            **dict(self._shipped(final, rgb)),
             original=self.folder.add_picture(original) if original else None,
             overlays=[Overlay(name=it.name, marks=it.marks) for it in final.overlays],
             companions=list(self._companions(final)),
@@ -63,6 +62,14 @@ class Gallery:
             screens=[self._screen(name, record, rgb) for name, record in final.screens.items()],
             values=list(values_of(final, sources.study.origins.metrics, limits, self.heldout)),
             record=list(image_evidence(final)),
+        )
+
+    def _shipped(self, final: Provenance, rgb: Rgb) -> Final:
+        return Final(
+            slot=final.slot,
+            label=final.label,
+            picture=self.folder.add_picture(self.sources.built(final.image.file)),
+            thumbnail=self._add(fitted(rgb, _THUMBNAIL_PX)),
         )
 
     def _companions(self, final: Provenance) -> Iterator[Companion]:
@@ -93,8 +100,7 @@ class Gallery:
         return Screen(
             name=name,
             purpose=part.summary if part else "",
-            summary=f"{counted(len(found), 'match', 'matches')} among "
-            f"{counted(record.references, 'real field')}, over {record.screened_share:.0%} of the image.",
+            summary=screen_summary(record),
             covers=part.covers if part else "",
             cannot_show=part.cannot_show if part else "",
             likenesses=[self._likeness(match, verdict, rgb) for match, verdict in closest[:LIKENESSES_SHOWN]],

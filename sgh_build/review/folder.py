@@ -4,21 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sgh_build.output import PATIENTS, Folder, output_folder
+from sgh_build.output import Folder, output_folder
 from sgh_build.project import Project
-
-__all__ = ["PAGE", "PATIENTS", "Folder", "new_folder"]
 
 PAGE = "index.html"
 
-_NOTICE = f"""Unzip this whole folder, then open {PAGE} in a web browser. It needs no internet.
-
-{PATIENTS}
-"""
+_HOW_TO_OPEN = f"Unzip this whole folder, then open {PAGE} in a web browser. It needs no internet."
 
 
 @contextmanager
-def new_folder(project: Project, output: Path) -> Iterator[Folder]:
+def new_folder(project: Project, output: Path, warning: str) -> Iterator[Folder]:
     with output_folder(project, output, "review") as folder:
-        folder.add("READ ME FIRST.txt", _NOTICE.encode())
+        folder.add("READ ME FIRST.txt", f"{_HOW_TO_OPEN}\n\n{warning}\n".encode())
         yield folder

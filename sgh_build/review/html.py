@@ -7,7 +7,6 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from sgh_build.review.folder import PATIENTS
 from sgh_build.review.model import AnyPage
 
 _HERE = Path(__file__).parent
@@ -21,7 +20,7 @@ REVIEW_SCRIPTS = (
 BLIND_SCRIPTS = (*_SHARED, "blind")
 
 
-def page_html(title: str, data: AnyPage, scripts: Sequence[str]) -> bytes:
+def page_html(title: str, data: AnyPage, scripts: Sequence[str], warning: str) -> bytes:
     """The scripts are joined into one module, since browsers let no page from disk import one."""
     viewer, style = _text("vendor/openseadragon.min.js"), _text("page/style.css")
     script = "\n".join(_text(f"page/{name}.js") for name in scripts)
@@ -39,7 +38,7 @@ def page_html(title: str, data: AnyPage, scripts: Sequence[str]) -> bytes:
     html = environment.from_string(_text("page/page.html")).render(
         title=title,
         policy="; ".join(f"{name} {sources}" for name, sources in policy.items()),
-        patients=PATIENTS,
+        warning=warning,
         data=data.model_dump(mode="json"),
         style=style,
         viewer=viewer,

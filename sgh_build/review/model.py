@@ -81,10 +81,17 @@ class Value(Model):
 
 
 class Final(Model):
+    """A final as it ships."""
+
     slot: int
     label: str
     picture: str
     thumbnail: str
+
+
+class ExaminedFinal(Final):
+    """A final with all that its own gates are judged by."""
+
     original: str | None = Field(description="The picture without overlays, if it has any.")
     overlays: list[Overlay]
     companions: list[Companion]
@@ -97,7 +104,7 @@ class Final(Model):
 class Package(Model):
     images: dict[str, int] = Field(description="The slot behind each name.")
     texts: dict[str, str]
-    record: list[str] = Field(description="Who signed what, and every rejection.")
+    record: list[str] = Field(description="Who signed what, and every rejection and exception.")
 
 
 class AnyPage(Model):
@@ -112,6 +119,6 @@ class Page(AnyPage):
     faults: list[str]
     gates: list[PageGate]
     questions: list[Question]
-    finals: list[Final]
+    finals: list[ExaminedFinal | Final]
     package: Package | None
     on_record: list[Sha256] = Field(description="The digest of every statement that the project holds.")

@@ -8,17 +8,22 @@ from sgh_build.files.tables import Table
 from sgh_build.gates.findings import bound_in_words
 from sgh_build.pipeline.finishing import EVIDENCE
 from sgh_build.records.provenance import Provenance, Reading
+from sgh_build.report.caveats import LOWER_IS_NO_FLAW
 from sgh_build.review.model import Bound, Value
 from sgh_build.rule.limits import Limit
 from sgh_build.values import counted, show
 
 # The metrics' own definitions are exact, but are written for engineers.
 _PLAIN_WORDS = {
-    "pale_fraction": "The share of the image that is nearly white, such as lumina and glass.",
-    "detail": "How sharp the finest detail is. Lower is softer.",
-    "seam_ratio": "How much the joins between tiles stand out. Higher is more visible.",
-    "nuclei_per_mm2": "Nuclei in a square millimetre, as a program counts them.",
-    "envelope_d": "How unusual it is among the real fields, over many features. Lower is more typical.",
+    "pale_fraction": ("Pale area", "The share of the image that is nearly white, such as lumina and glass."),
+    "detail": ("Sharpness", "How sharp the finest detail is. Lower is softer."),
+    "seam_ratio": ("Seams", "How much the joins between tiles stand out. Higher is more visible."),
+    "nuclei_per_mm2": ("Nuclei per mm²", "Nuclei in a square millimetre, as a program counts them."),
+    "ring_fraction": ("Glands with a lumen", "The share of closed gland rings that enclose a pale lumen."),
+    "envelope_d": (
+        "Distance from real tissue",
+        "How unusual it is, over many features. Lower is more typical.",
+    ),
 }
 
 
@@ -45,10 +50,14 @@ def _value(name: str, reading: Reading, real: Sequence[Decimal], limits: Sequenc
         real=list(real),
         bounds=[Bound(words=bound_in_words(it), value=it.value) for it in limits],
         verdict=_verdict(reading, real),
-        is_outside=bool(
-            len(real) > 1 and reading.value is not None and not real[0] <= reading.value <= real[-1]
-        ),
+        is_outside=_is_flagged(name, reading.value, real),
     )
+
+
+def _is_flagged(name: str, value: Decimal | None, real: Sequence[Decimal]) -> bool:
+    if value is None or len(real) < 2:
+        return False
+    return value > real[-1] or (value < real[0] and name not in LOWER_IS_NO_FLAW)
 
 
 def _described(name: str, is_declared: bool) -> tuple[str, str]:
@@ -56,7 +65,7 @@ def _described(name: str, is_declared: bool) -> tuple[str, str]:
     known = None if is_declared else catalog.find_metric(name)
     if known is None:
         return name, "Taken from the author's table, and not measured."
-    return name.replace("_", " ").capitalize(), _PLAIN_WORDS.get(name, known[1].definition.replace("`", ""))
+    return _PLAIN_WORDS.get(name, (name.replace("_", " ").capitalize(), known[1].definition.replace("`", "")))
 
 
 def _verdict(reading: Reading, real: Sequence[Decimal]) -> str:

@@ -10,9 +10,10 @@ from sgh_build.gates.review import read_ledger
 from sgh_build.gates.state import judge
 from sgh_build.manifest.load import unknown
 from sgh_build.options import Options
+from sgh_build.output import PATIENTS
 from sgh_build.package.identifiers import refuse_leaks
 from sgh_build.review.finals import Gallery
-from sgh_build.review.folder import PAGE, PATIENTS, new_folder
+from sgh_build.review.folder import PAGE, new_folder
 from sgh_build.review.html import REVIEW_SCRIPTS, page_html
 from sgh_build.review.model import Page, PageGate
 from sgh_build.review.questions import gates_on_page, package_on_page, questions_on_page
@@ -21,6 +22,8 @@ from sgh_build.values import Model
 
 MAX_FINALS = 500
 """Far more than anyone looks at in full, and about what a browser's storage holds the signatures of."""
+
+_UNRELEASED = "This folder holds images that have not been released. Do not publish it."
 
 
 class Review(Model):
@@ -38,7 +41,8 @@ def write_review(
 ) -> Review:
     """Write the folder that a signer opens in a browser, for some gates or by default for all.
 
-    The folder holds real fields. It replaces an earlier review, and refuses to replace anything else.
+    The folder holds real fields, unless its gates are all signed for the package. It replaces an earlier
+    review, and refuses to replace anything else.
     """
     options, now = options or Options(), datetime.now(UTC)
     with open_sources(Path(manifest), options) as sources:
@@ -52,10 +56,13 @@ def write_review(
         shown = [_unless_leaking(it, sources) for it in gates_on_page(report, ledger, gates or list(known))]
         questions = list(questions_on_page(lock, ledger, shown))
         asks_of_package = any(it.standing.slot is None for it in questions)
-        with new_folder(project, Path(output)) as folder:
+        # Those who answer only for the package are shown no real field, so they are sent none.
+        asks_of_images = any(gate.signed_for == "image" for gate in shown)
+        warning = PATIENTS if asks_of_images else _UNRELEASED
+        with new_folder(project, Path(output), warning) as folder:
             gallery, finals = Gallery(sources, folder, sources.heldout_values()), []
             for final in lock.finals:
-                finals.append(gallery.show(final))
+                finals.append(gallery.with_evidence(final) if asks_of_images else gallery.alone(final))
                 if options.progress:
                     options.progress("Writing pictures", len(finals), len(lock.finals))
             page = Page(
@@ -68,12 +75,13 @@ def write_review(
                 package=package_on_page(lock, report, ledger) if asks_of_package else None,
                 on_record=sorted(it.digest for it in ledger.statements),
             )
-            folder.add(PAGE, page_html(f"Review: {page.project}", page, REVIEW_SCRIPTS))
+            folder.add(PAGE, page_html(f"Review: {page.project}", page, REVIEW_SCRIPTS, warning))
     return Review(
         page=str(Path(output, PAGE)),
         images=len(finals),
         open_questions=sum(it.standing.state != "signed" for it in questions),
         not_ready={gate.name: gate.waits_for for gate in shown if gate.waits_for},
+        warning=warning,
     )
 
 

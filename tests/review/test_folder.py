@@ -7,6 +7,11 @@ import numpy as np
 import pytest
 
 import sgh_build.review
+from sgh_build.files import tables
+from sgh_build.gates.findings import screen_summary
+from sgh_build.project import Project
+from sgh_build.records.storage import read_lock
+from sgh_build.review.values import values_of
 from tests.projects import edit_manifest, load, read_table, run, save, snapshot, texture, write_table
 from tests.review.browsing import page_data, write_page
 
@@ -31,6 +36,17 @@ def test_finals_are_the_built_files_and_stand_among_the_heldout_values_of_their_
     assert pale["real"] == pytest.approx(sorted(real), abs=1e-4)
     assert [it["value"] for it in pale["bounds"]] == [pale["real"][-1]]
     assert pale["verdict"].startswith("Within the range of 2 real fields")
+
+
+def test_a_seam_is_flagged_above_the_real_range_and_never_below_it(manifest):
+    final = read_lock(Project(manifest)).finals[0]
+    heldout = manifest.parent / "heldout.csv"
+    for real, is_flagged in [((90, 91), False), ((-2, -1), True)]:
+        write_table(heldout, [{"category": "calm", "seam_ratio": it} for it in real])
+        seam = final.values["pale_fraction"]
+        measured = final.model_copy(update={"values": {"seam_ratio": seam}})
+        [shown] = values_of(measured, [], [], tables.read_table(heldout, required=()))
+        assert (shown.title, shown.is_outside) == ("Seams", is_flagged)
 
 
 def test_donors_and_the_drawing_go_beside_a_final(manifest):
@@ -69,6 +85,23 @@ def test_a_page_asks_only_the_gates_that_are_named_and_ready(manifest):
     assert data["package"] is None
     misspelt = run("review", manifest, "-o", manifest.parent / "x", "--gate", "disease-trut")
     assert (misspelt.code, "disease-truth" in misspelt.err) == (2, True)
+
+
+def test_a_rights_holder_is_sent_no_real_tissue(manifest, signer):
+    folder = write_page(manifest, "--gate", "submission-rights")
+    finals = page_data(folder)["finals"]
+    own = {folder / final[kind] for final in finals for kind in ("picture", "thumbnail")}
+    assert set(folder.rglob("*.png")) == own
+    signer.begin(folder)
+    signer.press("a", "n")
+    assert "Read over and sign" in signer.text
+    assert "patients" not in signer.text + (folder / "READ ME FIRST.txt").read_text()
+
+
+def test_a_search_of_nearly_all_of_an_image_is_not_called_complete(manifest):
+    record = next(iter(read_lock(Project(manifest)).finals[0].screens.values()))
+    told = [screen_summary(record.model_copy(update={"screened_share": it})) for it in (0.997, 1.0)]
+    assert ["99% of" in told[0], "100% of" in told[1]] == [True, True]
 
 
 @pytest.mark.parametrize("name", ["signed-answers.json", "images/mine.png", "READ ME FIRST.txt"])
