@@ -37,7 +37,7 @@ def pool(account: Account) -> Iterator[Block]:
         (
             "An arm is one way of making images, and its provenance class says what it takes from real "
             "fields. Every candidate, with its values and what became of it, is in",
-            Link(POOL, POOL),
+            Link(f"{POOL}.", POOL),
         )
     )
     categories = list(account.categories) if 1 < len(account.categories) <= _CATEGORY_COLUMNS else []

@@ -89,7 +89,8 @@ def against_real(account: Account) -> Iterator[Block]:
         account,
         ("Layout against the drawing", "layout_iou", "layout_iou_ceiling"),
         "layout_iou is the overlap of the lumina that were found with those that the label map asked for. "
-        "Its ceiling is what the same instrument scores on a plain drawing of that map.",
+        "Its ceiling is what the same instrument scores on a plain drawing of that map, which a final whose "
+        "lumina are easier to find can exceed.",
     )
 
 

@@ -95,7 +95,7 @@ def _screen(screen: Screening, definitions: Mapping[str, str]) -> Iterator[Block
         "searched",
         *metrics,
         "findings",
-        "line",
+        "score that makes a finding",
         "best score short of a finding",
         "not screenable",
     ]
