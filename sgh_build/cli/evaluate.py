@@ -5,7 +5,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sgh_build.cli.common import heading, json_option, manifest_argument, print_table, say, with_options
+from sgh_build.cli.common import (
+    heading,
+    json_option,
+    manifest_argument,
+    print_json,
+    print_table,
+    say,
+    with_options,
+)
 from sgh_build.errors import CannotRun
 from sgh_build.options import Options
 
@@ -56,7 +64,7 @@ def evaluate(
         manifest, options, records=records, baseline=baseline, output=output, report=not no_report
     )
     if as_json:
-        click.echo(found.model_dump_json(indent=2))  # Several times quicker than `print_json` on this much.
+        print_json(found)
     else:
         _show(found)
     if found.could_not_run:
