@@ -3,18 +3,33 @@
 from collections.abc import Iterator
 
 from sgh_build.gates.gate import EXCEPTION
-from sgh_build.gates.report import GateReport
+from sgh_build.gates.report import GateReport, GateState, Signer
 from sgh_build.gates.state import Ledger
+from sgh_build.values import counted
 
 
 def on_record(report: GateReport, ledger: Ledger) -> Iterator[str]:
     """Who approved each gate, then every rejection, exception and signature that was set aside."""
     for state in report.gates:
         for signer in state.approvers:
-            yield f"{state.gate.name} was approved by {signer.name} ({signer.fingerprint})."
-    for answer in (it.statement.predicate for it in ledger.statements):
-        if answer.decision == "reject":
-            yield f"{answer.asked.gate} was rejected by {answer.signer}: {answer.note}"
+            who = f"{signer.name} ({signer.fingerprint})"
+            yield f"{state.gate.name} was approved by {who}{_extent(state, signer)}."
+    blocked = {it.path: item.slot for state in report.gates for item in state.items for it in item.rejections}
+    for checked in ledger.statements:
+        answer = checked.statement.predicate
+        if not checked.approves:
+            effect = "It blocks nothing now."
+            if checked.path in blocked:
+                slot = blocked[checked.path]
+                effect = f"It still blocks {f'image {slot}' if slot else 'the package'}."
+            yield f"{answer.asked.gate} was rejected by {answer.signer}. {effect} Their note: {answer.note}"
         elif answer.asked.gate == EXCEPTION:
             yield f"An exception to a protocol's clause was made by {answer.signer}: {answer.note}"
     yield from (f"Set aside: {fault}" for fault in report.set_aside)
+
+
+def _extent(state: GateState, signer: Signer) -> str:
+    if state.gate.signed_for == "package":
+        return ""
+    approved = sum(any(it.signer == signer for it in item.approvals) for item in state.items)
+    return f" for {approved} of {counted(len(state.items), 'image')}"

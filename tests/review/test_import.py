@@ -188,6 +188,19 @@ def test_whoever_signs_for_the_package_is_told_of_a_protocols_exception(manifest
     assert told == f"An exception to a protocol's clause was made by {key.name}: Too few slides."
 
 
+def test_the_record_says_how_much_was_approved_and_which_rejections_still_block(manifest, key):
+    sign_gates(manifest, key, [GATE], slots=[1, 2], decision="reject", note="A seam.")
+    sign_gates(manifest, key, [GATE], slots=[1, 3, 4])
+    approval, *rejections = page_data(write_page(manifest, "--gate", "submission-rights"))["package"][
+        "record"
+    ]
+    assert approval.endswith("for 3 of 4 images.")
+    assert sorted(it.split(". ")[1] for it in rejections) == [
+        "It blocks nothing now",
+        "It still blocks image 2",
+    ]
+
+
 def paste_proposal(manifest):
     told = run("gates", manifest).out
     proposal = re.search(r"^(relaxations:\n(  .*\n)+)?swaps:\n(  .*\n)+", told, re.MULTILINE)[0]
