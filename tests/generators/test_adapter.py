@@ -118,7 +118,7 @@ def test_a_finished_run_can_be_repeated_and_extended(tiny, unbroken, tmp_path):
     assert train(tiny, tmp_path, 3).sha256 == short.sha256
     assert train(tiny, tmp_path, 6).sha256 == unbroken[1].sha256
     late = generate(with_adapter(tiny, tmp_path), FIELDS)
-    assert (early.details["adapter"]["steps"], late.details["adapter"]["steps"]) == (3, 6)
+    assert (early.details["adapter_steps"], late.details["adapter_steps"]) == (3, 6)
 
 
 def test_a_failed_write_leaves_the_last_checkpoint(tiny, unbroken, tmp_path, monkeypatch):

@@ -4,9 +4,7 @@ A step's examples and noise depend on the seed and the step's number alone, and 
 depend on how many steps were asked for. So a stopped or extended run ends where an unbroken one would.
 """
 
-import hashlib
 import io
-import os
 import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -22,6 +20,8 @@ from torch import Tensor
 from sgh_build.encoders import ModelRef
 from sgh_build.encoders.files import locate
 from sgh_build.errors import BadInput, CheckFailed
+from sgh_build.files.atomic import discard_leftovers, write_atomic
+from sgh_build.files.digests import digest_bytes
 from sgh_build.generators.diffusion import DiffusionParameters
 from sgh_build.generators.diffusion.adapter import WEIGHTS, AdapterRecord, LayoutAdapter, serialise, to_layout
 from sgh_build.generators.diffusion.autoencoder import to_pixels
@@ -94,7 +94,7 @@ def train_adapter(
             record = AdapterRecord(
                 models=digests,
                 um_per_px=um_per_px,
-                fields={name: hashlib.sha256(rgb.tobytes()).hexdigest() for name, rgb in usable.items()},
+                fields={name: digest_bytes(rgb.tobytes()) for name, rgb in usable.items()},
                 settings=settings.model_dump(exclude={"checkpoint_every"}),
                 steps=steps,
             )
@@ -141,7 +141,7 @@ class _Run:
             if step % self._settings.checkpoint_every == 0 or step == steps:
                 self._save(step)
             progress(step, loss)
-        _replace(self._folder / WEIGHTS, serialise(self._adapter, self._record))
+        write_atomic(self._folder / WEIGHTS, serialise(self._adapter, self._record))
         return done
 
     def _field(self, rgb: Rgb) -> _Field:
@@ -208,8 +208,9 @@ class _Run:
             "adapter": self._adapter.state_dict(),
             "optimiser": self._optimiser.state_dict(),
         }
+        discard_leftovers(self._folder / CHECKPOINT)
         torch.save(state, buffer := io.BytesIO())
-        _replace(self._folder / CHECKPOINT, buffer.getvalue())
+        write_atomic(self._folder / CHECKPOINT, buffer.getvalue())
 
     def _restore(self) -> int:
         path, way_out = self._folder / CHECKPOINT, "To start again, name an empty folder."
@@ -235,13 +236,3 @@ class _Run:
         self._adapter.load_state_dict(state["adapter"])
         self._optimiser.load_state_dict(state["optimiser"])
         return before.steps
-
-
-def _replace(path: Path, content: bytes) -> None:
-    """Leave the old file or the new one, whenever the process or the power stops."""
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
