@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sgh_build.errors import BadInput
+from sgh_build.files.validation import validate
 from sgh_build.generators.diffusion import DiffusionParameters
 from sgh_build.manifest.load import read_manifest
 from sgh_build.manifest.study import Study, load_study
@@ -28,7 +29,8 @@ def train_adapter(
 ) -> tuple[Path, "Trained"]:
     """Train until `steps`, in the folder that the arm names as its `adapter`. It resumes what is there.
 
-    `settings` are `seed`, `batch`, `learning_rate` and `checkpoint_every`. No held-out field is read.
+    `settings` are `seed`, `batch`, `learning_rate` and `checkpoint_every`. Only the training fields of the
+    manifest's categories are read: none that is held out, or that is only screened against.
     """
     try:
         from sgh_build.generators.diffusion import training
@@ -37,17 +39,16 @@ def train_adapter(
 
     options, study = options or Options(), load_study(Path(manifest))
     parameters, folder = _adapter_arm(study, arm)
+    chosen = validate(training.TrainingSettings, settings, lambda keys: "train-adapter")
     with caching_driver(study.project.cache, options) as driver:
-        fields = Shelf(Bench(study, driver)).library(
-            it for it in study.references.values() if it.split == "train"
-        )
+        shelf = Shelf(Bench(study, driver))
+        fields = [it for name in study.manifest.categories for it in shelf.training_library(name).references]
 
     def report(step: int, loss: float) -> None:
         if options.progress:
             options.progress("Training", step, steps)
 
-    references = [Reference(it.id, it.slide, it.image.pixels) for it in fields.references]
-    chosen = training.TrainingSettings.model_validate(settings)
+    references = [Reference(it.id, it.slide, it.image.pixels) for it in fields]
     return folder, training.train_adapter(
         parameters, study.setups.um_per_px, references, folder, steps, report, settings=chosen
     )
@@ -64,7 +65,8 @@ def _adapter_arm(study: Study, wanted: str | None) -> tuple[DiffusionParameters,
             and written.adapter
         ):
             keys = ("arms", name, "generator", "parameters", "adapter", "model")
-            arms[name] = local, study.path(layers.rebase(keys, written.adapter.model))
+            folder = study.path(layers.rebase(keys, written.adapter.model))
+            arms[name] = local, folder / (written.adapter.subfolder or "")
     if wanted is None and len({folder for _, folder in arms.values()}) == 1:
         return next(iter(arms.values()))
     if wanted not in arms:

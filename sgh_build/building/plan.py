@@ -8,10 +8,14 @@ from pydantic import Field
 
 from sgh_build import catalog
 from sgh_build.encoders.presence import is_at_hand, models_in
-from sgh_build.errors import Problems
+from sgh_build.errors import BadInput, Problems
+from sgh_build.generators.cartoon import CartoonParameters
+from sgh_build.generators.cartoon.generator import preset_for
+from sgh_build.generators.command import CommandParameters
+from sgh_build.generators.command.generator import Command
 from sgh_build.manifest.load import ManifestFile, read_manifest
 from sgh_build.manifest.origins import uses
-from sgh_build.manifest.rows import generated_rows
+from sgh_build.manifest.rows import Candidate, generated_rows
 from sgh_build.manifest.setups import Setups, read_setups
 from sgh_build.manifest.study import Study, load_study
 from sgh_build.options import Options
@@ -55,9 +59,11 @@ def plan_build(manifest: Path | str, options: Options | None = None) -> Plan:
         *(it.setup for grid in setups.grids.values() for it in grid),
     ]
     missing += (problem for setup in in_use for problem in _missing_models(setup))
-    if not (options and options.allow_commands):
-        commands = [arm for arm, grid in setups.grids.items() if grid[0].setup.part.needs == "commands"]
-        missing += (f"Arm '{arm}' runs a program, which needs --allow-commands." for arm in commands)
+    for arm, grid in setups.grids.items():
+        if grid[0].setup.part.needs == "commands" and not (options and options.allow_commands):
+            missing.append(f"Arm '{arm}' runs a program, which needs --allow-commands.")
+        for row in generated_rows(file, arm, grid):
+            missing += (f"Arm '{arm}': {problem}" for problem in _missing_to_generate(row, study))
     return Plan(work=list(_work(file, setups, study, parts)), missing=list(dict.fromkeys(missing)))
 
 
@@ -80,17 +86,35 @@ def _work(file: ManifestFile, setups: Setups, study: Study | None, parts: dict[s
         yield Task(stage="screen finals", what=setup.part.name, images=sum(manifest.rule.counts.values()))
 
 
+def _missing_to_generate(row: Candidate, study: Study | None) -> Iterator[str]:
+    """Without a study its references are unknown, and their table is reported instead."""
+    assert row.generator is not None
+    parameters = row.generator.local
+    if isinstance(parameters, CommandParameters):
+        yield from Command(parameters, row.generator.um_per_px).missing_inputs()
+    if isinstance(parameters, CartoonParameters) and parameters.uses_cartoon:
+        try:
+            preset_for(row.category, parameters)
+        except BadInput as refusal:
+            yield from refusal.problems
+    if study and row.generator.part.reads_references:
+        fields = (it for it in study.references.values() if it.file and it.split == "train")
+        if not any(it.category == row.category for it in fields):
+            yield f"'{row.category}' has no training field. Add references, or narrow the arm's `categories`."
+
+
 def _missing_models(setup: Setup[Part]) -> Iterator[str]:
     refs = list(models_in(setup.local))
     if refs and not all(map(find_spec, ("torch", "diffusers", "transformers"))):
         yield str(missing_extra(setup.part.name, "models"))
         return
     for ref in refs:
-        if not is_at_hand(ref):
-            is_folder = ref.model.startswith((".", "/"))
-            way_out = (
-                "If it is an adapter, train-adapter writes it."
-                if is_folder
-                else "A build tries to download it."
-            )
-            yield f"The model {ref.model} is not on this machine. {way_out}"
+        if is_at_hand(ref):
+            continue
+        if ref is getattr(setup.local, "adapter", None):
+            way_out = "`train-adapter` writes it."
+        elif ref.model.startswith(".") or Path(ref.model).is_absolute():
+            way_out = "Put its files in that folder, or correct `model` and `subfolder`."
+        else:
+            way_out = "A build tries to download it from Hugging Face."
+        yield f"The model {ref.model} is not on this machine. {way_out}"

@@ -23,6 +23,11 @@ class CartoonParameters(Parameters):
         default_factory=dict, description="The tissue for each category that is not named after a preset."
     )
 
+    @property
+    def uses_cartoon(self) -> bool:
+        """Generators that extend these parameters may do without one."""
+        return True
+
 
 CARTOON = GeneratorPart(
     name="cartoon",

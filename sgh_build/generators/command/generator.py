@@ -1,6 +1,5 @@
 """Run the user's program, and read the image that it writes."""
 
-import hashlib
 import os
 import subprocess
 import tempfile
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from sgh_build.errors import BadInput, CannotRun
+from sgh_build.files.digests import digest_file
 from sgh_build.files.images import read_image
 from sgh_build.generators.command import BRACES, CommandParameters
 from sgh_build.parts.interfaces import Arrays, Generated, Generator, Reference, Rgb
@@ -22,17 +22,19 @@ class Command(Generator):
         self._parameters = parameters
         self._um_per_px = um_per_px
         self._program = f"The program '{parameters.run[0]}'"
+        self._inputs = {name: Path(parameters.folder, name) for name in parameters.inputs}
 
     def models(self) -> Mapping[str, str]:
-        paths = {name: Path(self._parameters.folder, name) for name in self._parameters.inputs}
-        missing = [
+        if missing := self.missing_inputs():
+            raise CannotRun(*missing)
+        return {name: digest_file(path) for name, path in self._inputs.items()}
+
+    def missing_inputs(self) -> list[str]:
+        return [
             f"{self._program} needs '{path}', which is missing. Restore it, or take it out of `inputs`."
-            for path in paths.values()
+            for path in self._inputs.values()
             if not path.is_file()
         ]
-        if missing:
-            raise CannotRun(*missing)
-        return {name: _digest(path) for name, path in paths.items()}
 
     def generate(
         self, category: str, width: int, height: int, references: Sequence[Reference], prepared: Arrays
@@ -104,11 +106,6 @@ class Command(Generator):
                 f"but the canvas is {width}×{height}. Pass it `{{width}}` and `{{height}}`."
             )
         return rgb
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _tail(errors: IO[bytes]) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import Field, model_validator
 
 from sgh_build.encoders import Device, ModelRef
-from sgh_build.generators.cartoon import CartoonParameters
+from sgh_build.generators.cartoon import CARTOON, CartoonParameters
 from sgh_build.parts.declaration import GeneratorPart
 
 PIXCELL = "StonyBrook-CVLab/PixCell-1024"
@@ -93,6 +93,10 @@ class DiffusionParameters(CartoonParameters):
         default=4, ge=1, le=1024, description="Windows in one forward pass. Fewer need less memory."
     )
 
+    @property
+    def uses_cartoon(self) -> bool:
+        return bool(self.repaints) or self.tokens in ("mosaic", "procedural-layout")
+
     @model_validator(mode="after")
     def _settings_suit_the_tokens(self) -> Self:
         problems = [
@@ -109,9 +113,12 @@ class DiffusionParameters(CartoonParameters):
         return self
 
 
+_REVISIONS = 0
+"""Changes to this generator's pixels. A change to the cartoon's alters them too, so its version is added."""
+
 DIFFUSION = GeneratorPart(
     name="diffusion",
-    version=1,
+    version=CARTOON.version + _REVISIONS,
     summary="PixCell paints overlapping windows of one latent canvas from tokens of the training fields.",
     implementation="sgh_build.generators.diffusion.generator:Diffusion",
     parameters=DiffusionParameters,

@@ -47,23 +47,19 @@ class Diffusion(Generator):
         return {"tokens": tokens, "maps": patch_maps(segment(rgb, self._um_per_px).label_map(), patch)}
 
     def prepare(self, references: Sequence[Reference]) -> Arrays:
-        if not any(reference.description["tokens"].size for reference in references):
-            patch = self._models.geometry.patch
-            raise BadInput(
-                f"Diffusion needs a training field of at least {patch}×{patch} px at the canvas's scale in "
-                "each category. Add references with `split` train, or narrow the arm's `categories`."
-            )
+        self._require_tokens(references)
         return gather(references)
 
     def generate(
         self, category: str, width: int, height: int, references: Sequence[Reference], prepared: Arrays
     ) -> Generated:
+        self._require_tokens(references)  # a category without references is never prepared
         parameters, geometry = self._parameters, self._models.geometry
         shape = geometry.covering(height), geometry.covering(width)
         start = label_map = layout = None
         details: dict[str, Any] = {}
         trained_on: tuple[str, ...] = ()
-        if parameters.repaints or parameters.tokens in ("mosaic", "procedural-layout"):
+        if parameters.uses_cartoon:
             cartoon = Cartoon(parameters, self._um_per_px).generate(category, width, height, (), {})
             assert cartoon.label_map is not None
             label_map, details["cartoon"] = _extended(cartoon.label_map, shape), cartoon.details
@@ -100,6 +96,14 @@ class Diffusion(Generator):
 
     def same_image(self, recorded: Rgb, remade: Rgb) -> bool:
         return likeness.alike(recorded, remade)
+
+    def _require_tokens(self, references: Sequence[Reference]) -> None:
+        if not any(reference.description["tokens"].size for reference in references):
+            patch = self._models.geometry.patch
+            raise BadInput(
+                f"Diffusion needs a training field of at least {patch}×{patch} px at the canvas's scale in "
+                "each category. Add references with `split` train, or narrow the arm's `categories`."
+            )
 
     def _choose(
         self, library: Library, category: str, width: int, height: int, label_map: LabelMap | None
