@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sgh_build.cli.common import json_option, print_json, progress_bar
+from sgh_build.cli.common import json_option, print_json, printable, progress_bar, say
 from sgh_build.slides.settings import Settings
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def references() -> None:
 @click.option("--slide-um-per-px", type=float, help="Declare the slides' own scale, in place of any stated.")
 @click.option("--min-tissue", default=Settings.min_tissue, help="The least share of a field that is stained.")
 @click.option("--min-annotated", default=Settings.min_annotated, help="The least share inside the mask.")
-@click.option("--jobs", type=click.IntRange(min=1), help="Workers. By default, one for each core.")
+@click.option("--jobs", "-j", type=click.IntRange(1, 1024), metavar="N", help="Workers. Default: one a core.")
 @json_option
 def extract(
     slides: tuple[Path, ...],
@@ -85,10 +85,8 @@ def extract(
 
 def _summarise(result: "Extraction") -> None:
     for warning in result.warnings:
-        click.echo(f"Warning: {warning}", err=True)
+        click.echo(printable(f"Warning: {warning}"), err=True)
     counts = Counter((row["category"], row["split"]) for row in result.rows)
     for category in dict.fromkeys(category for category, _ in counts):
-        click.echo(f"{category}: {counts[category, 'train']} train, {counts[category, 'heldout']} held out")
-    click.echo(
-        f"Wrote {result.table}. Look at the fields, then name the table under `references` in a manifest."
-    )
+        say(f"{category}: {counts[category, 'train']} train, {counts[category, 'heldout']} held out")
+    say(f"Wrote {result.table}. Look at the fields, then name the table under `references` in a manifest.")

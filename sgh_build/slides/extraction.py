@@ -17,7 +17,7 @@ from sgh_build.files.images.pixels import check_pixel_count
 from sgh_build.files.names import locate, nfc
 from sgh_build.files.spelling import nearest
 from sgh_build.files.tables import table_bytes
-from sgh_build.options import Progress
+from sgh_build.options import Progress, usable_cores
 from sgh_build.parts.declaration import missing_extra
 from sgh_build.slides.masks import Legend
 from sgh_build.slides.settings import Settings
@@ -35,7 +35,6 @@ DEFAULT_CATEGORY = "tissue"
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-"""Called with a step's name, the items that are done and their total."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ def extract_references(
     wanted = list(dict.fromkeys(map(nfc, categories)))
     sources = [_completed(s, wanted, masks, legend, slide_um_per_px) for s in find_sources(paths)]
     _check_categories(sources, wanted, legend)
-    jobs = jobs or os.cpu_count() or 1
+    jobs = jobs or usable_cores()
 
     def look(source: Source) -> Survey:
         own = [source.category] if source.category else wanted or (legend.categories if legend else [])

@@ -10,6 +10,7 @@ from sgh_build.overlays.organisms import LumenRecord, OrganismParameters, Organi
 from sgh_build.overlays.organisms.clusters import Ground, Lumen, Site
 from sgh_build.overlays.organisms.rods import MIDDLE, Look, paint_rod
 from sgh_build.parts.interfaces import LabelMap, Missing, Overlaid, Rgb, Values
+from sgh_build.values import counted
 
 _FINEST_UM_PER_PX, _COARSEST_UM_PER_PX = 0.05, 1.0
 """No light microscope is finer than the first, and a rod is thinner than the second."""
@@ -104,7 +105,6 @@ def _summary(sidecar: OrganismSidecar) -> str:
     if not sidecar.rods:
         return "No rods drawn: no clear lumen is large enough and has room beside its tissue."
     used, rods = sum(lumen.rods > 0 for lumen in sidecar.lumina), len(sidecar.rods)
-    lumina = "lumen" if len(sidecar.lumina) == 1 else "lumina"
-    drawn = "1 rod" if rods == 1 else f"{rods} rods"
-    line = f"{drawn} drawn, in {used} of {len(sidecar.lumina)} qualifying {lumina}."
+    lumina = counted(len(sidecar.lumina), "qualifying lumen", "qualifying lumina")
+    line = f"{counted(rods, 'rod')} drawn, in {used} of {lumina}."
     return line if rods == sidecar.asked else f"{line} There was no room for all {sidecar.asked} asked for."
