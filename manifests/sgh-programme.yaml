@@ -20,7 +20,8 @@ categories:
   normal: {count: 3, label: Normal control}
 
 # 24 training fields a category, and 22 held out in all. HiESD has no class for H. pylori or for mixed, so
-# choosing the fields of those two is up to you.
+# choosing the fields of those two is up to you. `--colours hiesd` writes HiESD's own class names: copy that
+# preset, rename its classes to the categories above, and extract with `-o manifests/references`.
 references: references/references.csv
 
 arms:
