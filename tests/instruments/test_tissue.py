@@ -157,3 +157,14 @@ def test_layout_overlap_falls_as_lumina_leave_the_map_and_the_ceiling_stays():
 )
 def test_an_unusable_label_map_is_named(labels, reason):
     assert reason in measure(LUMEN_LAYOUT, glands()[0], label_map=labels)["layout_iou"].reason
+
+
+@pytest.mark.parametrize("ink", [(0, 0, 0), (10, 60, 120)], ids=["black border", "blue pen"])
+@pytest.mark.parametrize("change", [np.asarray, faded])
+def test_a_dark_blot_hides_no_nuclei_or_rings_elsewhere(ink, change):
+    rgb = change(glands(2)[0])
+    before = segment(rgb, UM_PER_PX).nucleus_labels()
+    rgb[:, 380:] = ink
+    after = segment(rgb, UM_PER_PX).nucleus_labels()
+    assert len(np.unique(after[:, :370])) == len(np.unique(before)) == 4 * phantoms.NUCLEI_PER_GLAND + 1
+    assert measure(TISSUE, rgb)["ring_fraction"] == pytest.approx(0.5, abs=0.03)

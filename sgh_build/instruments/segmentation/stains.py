@@ -28,6 +28,12 @@ FAINTEST_INK = 60
 """In 8-bit levels. A field with nothing darker is not stretched further, which would make nuclei of noise."""
 MIN_TRANSMISSION = 0.05
 
+BLOT_UM = 16
+"""No nucleus fills a square this wide. What does so in dark ink is a pen mark, a fold or a black border."""
+BLOT_INK, FAINTEST_BLOT = 0.7, 100
+"""How dark in red: as a share of the darkest pixels' ink, and in 8-bit levels."""
+MAX_BLOT_SHARE = 0.9
+
 STAINED_DENSITY = 0.25
 PINKEST_SHARES = (0.05, 0.25)
 EOSIN_RATIO_RANGE = (0.25, 0.8)
@@ -62,13 +68,14 @@ class Stains:
 
 def separate(view: Rgb) -> Stains:
     red, green, _ = cv2.split(view)
-    darkest_ink = max(255 - darkest_level(green), FAINTEST_INK)
+    clean = _clear_of_blots(red[::2, ::2])
+    darkest_ink = max(255 - darkest_level(green[::2, ::2][clean]), FAINTEST_INK)
     density = _density(darkest_ink)
-    eosin = _eosin_in_red(density[view[::4, ::4, 0]], density[view[::4, ::4, 1]])
+    eosin = _eosin_in_red(*(density[it[::4, ::4][clean[::2, ::2]]] for it in (red, green)))
     grainy = cv2.subtract(cv2.LUT(red, fixed(density + ZERO)), cv2.LUT(green, fixed(eosin * density)))
     plane = blurred(grainy, GRAIN_UM / VIEW_UM)
-    nuclear = max(float(np.percentile(plane[::2, ::2], NUCLEAR_PERCENTILE)) / UNIT - ZERO, FAINTEST_NUCLEI)
-    return Stains(_curve(nuclear).take(plane), darkest_ink)
+    nuclear = float(np.percentile(plane[::2, ::2][clean], NUCLEAR_PERCENTILE)) / UNIT - ZERO
+    return Stains(_curve(max(nuclear, FAINTEST_NUCLEI)).take(plane), darkest_ink)
 
 
 def fixed(values: Any) -> Fixed:
@@ -85,11 +92,20 @@ def ramp(values: Any, low: float, high: float) -> Floats:
     return np.asarray(np.minimum(np.maximum((values - low) / (high - low), 0.0), 1.0))
 
 
-def darkest_level(channel: NDArray[Any]) -> float:
+def darkest_level(levels: NDArray[Any]) -> float:
     """The mean of the darkest pixels, which follows fading more finely than a percentile's whole levels."""
-    wanted = DARKEST_SHARE * channel[::2, ::2].size
-    below = np.cumsum(np.bincount(channel[::2, ::2].ravel(), minlength=256))
+    wanted = DARKEST_SHARE * levels.size
+    below = np.cumsum(np.bincount(levels.ravel(), minlength=256))
     return float(np.maximum(wanted - below, 0).sum() / wanted)
+
+
+def _clear_of_blots(red: NDArray[Any]) -> NDArray[np.bool_]:
+    """The pixels, at 1 µm, that may set the scale of the stains. Beside a blot, nuclei would look faint."""
+    dark = red <= 255 - max(BLOT_INK * (255 - darkest_level(red)), FAINTEST_BLOT)
+    square = np.ones((BLOT_UM + 1, BLOT_UM + 1), np.uint8)
+    # The second dilation takes in the blot's ragged rim.
+    clean = cv2.dilate(cv2.erode(dark.view(np.uint8), square), square, iterations=2) == 0
+    return np.asarray(clean | (np.count_nonzero(~clean) > MAX_BLOT_SHARE * clean.size))
 
 
 def _density(darkest_ink: float) -> Floats:

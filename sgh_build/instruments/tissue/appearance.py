@@ -56,7 +56,7 @@ def stain_features(field: Segmentation) -> Values:
             too_few(len(centres), "nuclei"), nuclear_haematoxylin=lambda: np.median(_unmixed(centres)[0])
         ),
         **{
-            f"peak_ink_{colour}": _decibels((255 - darkest_level(field.view[..., channel])) ** 2, 255**2)
+            f"peak_ink_{colour}": _decibels((255 - darkest_level(field.view[::2, ::2, channel])) ** 2, 255**2)
             for channel, colour in enumerate(CHANNELS)
         },
     }
