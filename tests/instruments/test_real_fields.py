@@ -65,3 +65,10 @@ def test_the_envelope_puts_spoiled_fields_further_out_than_the_real_one():
     }
     assert "missing" in distances.pop("blank").reason
     assert min(distances, key=distances.get) == "real"
+
+
+def test_white_padding_is_not_taken_for_the_slides_glass():
+    rgb = pixels(index("ocelot_stomach_wide")[4]["path"])[:600, :600]
+    padded = np.pad(rgb, ((0, 0), (0, 40), (0, 0)), constant_values=255)
+    before, after = (measure(it, 0.78)["ring_fraction"] for it in (rgb, padded))
+    assert after == pytest.approx(before, abs=0.05)
