@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.ndimage import mean
 from scipy.stats import spearmanr
 
 from benchmarks import nuclei
@@ -72,3 +73,10 @@ def test_white_padding_is_not_taken_for_the_slides_glass():
     padded = np.pad(rgb, ((0, 0), (0, 40), (0, 0)), constant_values=255)
     before, after = (measure(it, 0.78)["ring_fraction"] for it in (rgb, padded))
     assert after == pytest.approx(before, abs=0.05)
+
+
+def test_clear_holes_in_eosin_are_no_nuclei():
+    (row,) = (row for row in index("monuseg") if row["nuclei_count"] == "354")
+    rgb = pixels(row["path"])
+    ((labels, _),) = nuclei.ours([row])
+    assert max(mean(rgb[..., 1], labels, np.unique(labels)[1:])) < 220

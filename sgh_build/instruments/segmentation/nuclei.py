@@ -29,6 +29,8 @@ MARGIN_PX = 0.25
 MAX_OVERLAP = 0.28
 LARGE_RADIUS_PX = 9
 FAINT_EDGE = 0.4
+PALEST_NUCLEUS = 0.5
+"""In green density. A clear hole in eosin has a nucleus's edge, since eosin reads as less than no stain."""
 
 WEIGHTS = {
     "edge": -14.5,
@@ -41,6 +43,7 @@ WEIGHTS = {
     "mottling": -6.7,
     "yellowness": -10.1,
     "darkness": 2.1,
+    "emptiness": -20.0,
     "bias": -2.92,
 }
 """The log odds that an outline is a nucleus, judged alone. `benchmarks.nuclei_weights` derives these."""
@@ -185,6 +188,7 @@ def _colour_evidence(inside: Floats, outside: Floats) -> Evidence:
     return {
         "yellowness": inside[:, 2] / (inside.sum(axis=1) + 0.05),
         "darkness": inside[:, 1] - outside[:, 1],
+        "emptiness": np.maximum(PALEST_NUCLEUS - inside[:, 1], 0),
     }
 
 
