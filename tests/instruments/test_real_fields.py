@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.ndimage import mean
 from scipy.stats import spearmanr
 
@@ -80,3 +81,12 @@ def test_clear_holes_in_eosin_are_no_nuclei():
     rgb = pixels(row["path"])
     ((labels, _),) = nuclei.ours([row])
     assert max(mean(rgb[..., 1], labels, np.unique(labels)[1:])) < 220
+
+
+def test_a_slightly_soft_scan_keeps_its_density():
+    moves = []
+    for row in index("ocelot")[::6]:
+        fine = rescaled(pixels(row["path"]), float(row["um_per_px"]), 0.25)
+        soft = rescaled(fine, 0.25, 0.5, Image.Resampling.BILINEAR)
+        moves.append(measure(soft, 0.5)["nuclei_per_mm2"] / measure(fine, 0.25)["nuclei_per_mm2"] - 1)
+    assert abs(np.mean(moves)) < 0.02

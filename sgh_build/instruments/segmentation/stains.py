@@ -45,6 +45,11 @@ LOWEST_NUCLEAR_RATIO = 0.6
 """Darkest pixels that are pinker than this are not nuclei."""
 
 GRAIN_UM = 0.35
+DETAIL_UM = (0.5, 1.0)
+USUAL_SHARPNESS = 0.74
+"""The detail that the first of those blurs removes, over what the second then removes, in the median scan."""
+SHARPENING = 2.0
+"""How strongly a field is drawn toward that. More would also even out what differs between tissues."""
 NUCLEAR_PERCENTILE = 99.5
 FAINTEST_NUCLEI = 0.4
 """A field with less haematoxylin than this has few or no nuclei, and is not stretched further."""
@@ -73,7 +78,7 @@ def separate(view: Rgb) -> Stains:
     density = _density(darkest_ink)
     eosin = _eosin_in_red(*(density[it[::4, ::4][clean[::2, ::2]]] for it in (red, green)))
     grainy = cv2.subtract(cv2.LUT(red, fixed(density + ZERO)), cv2.LUT(green, fixed(eosin * density)))
-    plane = blurred(grainy, GRAIN_UM / VIEW_UM)
+    plane = _refocused(blurred(grainy, GRAIN_UM / VIEW_UM))
     nuclear = float(np.percentile(plane[::2, ::2][clean], NUCLEAR_PERCENTILE)) / UNIT - ZERO
     return Stains(_curve(max(nuclear, FAINTEST_NUCLEI)).take(plane), darkest_ink)
 
@@ -129,6 +134,17 @@ def _eosin_in_red(red: Floats, green: Floats) -> float:
 def _mean_between(values: Floats, low: float, high: float) -> float:
     """Of the values between two quantiles. It does not jump from one 8-bit level to the next as they do."""
     return round(float(np.sort(values)[int(low * len(values)) : int(high * len(values)) + 1].mean()), 6)
+
+
+def _refocused(plane: Fixed) -> Fixed:
+    """A soft plane sharpened or a crisp one softened, since a steeper edge makes a surer nucleus."""
+    soft = blurred(plane, DETAIL_UM[0] / VIEW_UM)
+    softer = blurred(soft, DETAIL_UM[1] / VIEW_UM)
+    fine, coarse = (int(cv2.absdiff(*pair)[::2, ::2].sum()) + 1 for pair in ((plane, soft), (soft, softer)))
+    amount = min(max(SHARPENING * (USUAL_SHARPNESS * coarse / fine - 1), -1), 1)
+    # In whole 256ths, since OpenCV's weighted sum rounds by the CPU.
+    change = np.subtract(plane, soft, dtype=np.int32) * round(256 * amount) >> 8
+    return np.asarray(np.clip(plane + change, 0, 65535), np.uint16)
 
 
 def _curve(nuclear: float) -> Fixed:
