@@ -45,6 +45,7 @@ PRINTED = {
     "review": "review.writing:Review",
     "review-blind": "review.blind:BlindTest",
     "gates-import": "gates.importing:Imported",
+    "evaluate": "evaluation.result:Evaluation",
     "screen": "standalone.screen:ScreenReport",
 }
 READ = {

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from sgh_build.building.plan import plan_build
     from sgh_build.comparing.explain import explain_candidate, explain_slot
     from sgh_build.comparing.reading import diff
+    from sgh_build.evaluation.run import evaluate
     from sgh_build.options import Options
     from sgh_build.package.check import verify_package
     from sgh_build.package.writing import write_package
@@ -37,6 +38,7 @@ _HOMES = {
     "build": "building.build",
     "decision_log": "protocol.freezing",
     "diff": "comparing.reading",
+    "evaluate": "evaluation.run",
     "explain_candidate": "comparing.explain",
     "explain_slot": "comparing.explain",
     "extract_references": "slides.extraction",
@@ -69,6 +71,7 @@ __all__ = [
     "build",
     "decision_log",
     "diff",
+    "evaluate",
     "explain_candidate",
     "explain_slot",
     "extract_references",

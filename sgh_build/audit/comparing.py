@@ -9,6 +9,7 @@ from sgh_build.parts.declaration import Part
 from sgh_build.pipeline.driver import Driver
 from sgh_build.pipeline.generating import Generate
 from sgh_build.pipeline.instrument_steps import ApplyFit
+from sgh_build.pipeline.screening import Search
 from sgh_build.pipeline.step import Step
 from sgh_build.records.differences import differences
 from sgh_build.records.results import (
@@ -44,8 +45,8 @@ def mismatches(step: Step[Any], stored: Result, fresh: Result, driver: Driver) -
             return _fits(stored, fresh)
         case Measured(), Measured(), _ if step.uses:
             return list(_values(step.uses.part, stored, fresh))
-        case ScreenRecord(), ScreenRecord(), _ if step.uses:
-            return list(_screens(step.uses.part, stored, fresh))
+        case ScreenRecord(), ScreenRecord(), Search():
+            return list(_screens(step, stored, fresh))
     return _json(stored, fresh)
 
 
@@ -95,8 +96,8 @@ def _numbers(part: Part, stored: Measured, fresh: Measured) -> Iterator[str]:
         yield "the record does not hold the metrics that this instrument gives"
 
 
-def _screens(part: Part, stored: ScreenRecord, fresh: ScreenRecord) -> Iterator[str]:
-    yield from _values(part, stored.measured, fresh.measured)
+def _screens(step: Search, stored: ScreenRecord, fresh: ScreenRecord) -> Iterator[str]:
+    yield from _values(step.tool.part, stored.measured, fresh.measured)
     yield from _json(stored, fresh, include={"references", "screened_share"})
     for match in _without_counterpart(fresh.matches, stored.matches):
         yield (
@@ -105,8 +106,10 @@ def _screens(part: Part, stored: ScreenRecord, fresh: ScreenRecord) -> Iterator[
         )
     for match in _without_counterpart(stored.matches, fresh.matches):
         yield f"it does not find the recorded match with {match.reference}"
-    # Which of two equally near places comes first can vary, so only how near they are is compared.
-    yield from _json(stored, fresh, include={"nearest": {"__all__": {"score", "is_copy", "fails"}}})
+    # The nearest innocent places only illustrate, and an approximate search may find others on another CPU.
+    known = {reference.id for reference in step.library.references}
+    if any(it.reference not in known or it.fails or it.is_copy for it in stored.nearest):
+        yield "one of the nearest places on record is a finding, or is in no reference"
 
 
 def _without_counterpart(matches: Sequence[MatchRecord], others: Sequence[MatchRecord]) -> list[MatchRecord]:

@@ -155,7 +155,7 @@ def _check_choice_is_robust(study: Study, lock: Lock, driver: AuditDriver, findi
         f"Within the tolerance, and not exactly as recorded: {counted(len(driver.near_misses), 'result')}."
     )
     again = decide(Bench(study, SecondOpinion(driver)), shipping=True).selection
-    moved = [f"slot {it.slot} ({it.id})" for it in lock.selection.lost_in(again)]
+    moved = [f"slot {it.slot} ({it.id})" for it in lock.selection.lost_in(again.finals)]
     if moved or again.faults:
         findings.fault(
             study.project.settled_lock.name,

@@ -1,5 +1,7 @@
 """The command line: a thin layer that parses, calls the library and prints."""
 
+import gc
+import os
 import pkgutil
 from typing import Any, NamedTuple
 
@@ -10,6 +12,8 @@ from sgh_build.errors import BadInput, SghError
 from sgh_build.version import __version__
 
 _INTERRUPTED = 130
+# Imports and tables make many objects and no garbage, so Python's usual 700 wastes a fifth of the time.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
 class _Entry(NamedTuple):
@@ -72,6 +76,10 @@ class _Commands(click.Group):
                 formatter.write_dl([(f"{name:14}", entry.summary) for name, entry in section.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+        os.environ.setdefault(
+            "OPENBLAS_NUM_THREADS", "1"
+        )  # Starting threads that steps never use takes time.
         try:
             return super().invoke(ctx)
         except SghError as error:

@@ -27,6 +27,8 @@ class ManifestFile:
 
 def read_manifest(path: Path, fetch: Fetch = as_it_is, *, needs_candidates: bool = True) -> ManifestFile:
     layers = read_layers(path, fetch)
+    if str(layers.data.get("schema")).startswith("sgh-build/protocol"):
+        raise BadInput(f"{path}: this is a protocol, not a manifest. Run: sgh-build protocol {path}")
     manifest = validate(Manifest, layers.data, layers.where)
     faults = [*_broken_links(manifest), *(_no_candidates(manifest) if needs_candidates else ())]
     if problems := [f"{layers.where(keys)}: {problem}" for keys, problem in faults]:

@@ -20,8 +20,6 @@ from sgh_build.records.results import MatchRecord, ScreenRecord
 T = TypeVar("T")
 
 _LARGEST_BATCH = 16
-# Small enough that the workers finish together, and that an interruption loses little.
-_BATCH_OF_INDEXED = 4
 _SHARES_FOR_EACH_WORKER = 2
 _SCORE_DECIMALS = 4
 
@@ -79,7 +77,7 @@ def _search_with(
         batches = _split(steps, math.ceil(len(steps) / _LARGEST_BATCH))
         shares = _split(learned.references, workers.count * _SHARES_FOR_EACH_WORKER)
     else:
-        batches = _split(steps, max(workers.count, math.ceil(len(steps) / _BATCH_OF_INDEXED)))
+        batches = _split(steps, workers.count * math.ceil(len(steps) / _LARGEST_BATCH / workers.count))
         shares = [learned.references]
     tasks = [
         partial(

@@ -19,7 +19,7 @@ LOWER_IS_NO_FLAW = ("envelope_d", "envelope_percentile", "seam_ratio")
 Found = Iterator[tuple[str, str, str]]
 """Each caveat's topic, title and text."""
 
-_VERBS = {"freeze": "frozen", "amend": "amended"}
+_VERBS = {"freeze": "frozen", "amend": "amended", "result": "judged"}
 _UNLIKELY = Fraction(1, 20)
 
 

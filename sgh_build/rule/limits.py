@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from typing import TypeAlias
 
 from sgh_build.errors import BadInput
 from sgh_build.rule.model import HeldoutBound, Relaxation, Rule, Side
@@ -59,8 +60,11 @@ class Limit(Model):
         return f"{factor}{self.source.heldout} of {counted(self.heldout_fields, 'held-out field')}"
 
 
-def resolve_limits(rule: Rule, heldout: Sequence[Entry]) -> Mapping[str, list[Limit]]:
-    """Each category's limits, in filter order."""
+Limits: TypeAlias = Mapping[str, Sequence[Limit]]
+"""By category, in filter order."""
+
+
+def resolve_limits(rule: Rule, heldout: Sequence[Entry]) -> Limits:
     limits: dict[str, list[Limit]] = {category: [] for category in rule.counts}
     problems = []
     for category in rule.counts:

@@ -63,8 +63,8 @@ class Selection(Model):
     def limits_of(self, category: str) -> list[Limit]:
         return [limit for limit in self.limits if limit.category == category]
 
-    def lost_in(self, trial: "Selection") -> list[Pick]:
+    def lost_in(self, finals: list[Pick]) -> list[Pick]:
         """The finals that another result of the same rule does not have as they are here."""
         # A short category stops every swap, which says nothing about the slots of other categories.
-        own = self.before_swaps if len(trial.finals) < len(self.finals) else self.finals
-        return [pick for pick in own if pick not in trial.finals]
+        own = self.before_swaps if len(finals) < len(self.finals) else self.finals
+        return [pick for pick in own if pick not in finals]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
-from sgh_build.rule.limits import Limit, relaxed_limit, resolve_limits
+from sgh_build.rule.limits import Limit, Limits, relaxed_limit, resolve_limits
 from sgh_build.rule.model import Rule
 from sgh_build.rule.order import ranked
 from sgh_build.rule.pool import Entry, Pool
@@ -14,51 +14,63 @@ from sgh_build.rule.walk import Judge, Walk
 
 def apply_rule(rule: Rule, pool: Pool) -> Selection:
     """Choose the finals. A short category or a refused swap is listed in the result's `faults`."""
-    return apply_limits(rule, pool, resolve_limits(rule, pool.heldout))
-
-
-def apply_limits(rule: Rule, pool: Pool, limits: Mapping[str, Sequence[Limit]]) -> Selection:
-    """The same, with the bounds given as numbers."""
-    judge = Judge.of(rule, pool.pair)
-    entries = {entry.id: entry for entry in pool.candidates}
-    funnel = {}
-    walks: list[Walk] = []
-    for category in rule.counts:
-        members = ranked((it for it in pool.candidates if it.category == category), rule.criteria.rank)
-        survivors, funnel[category] = _filtered(members, limits[category])
-        walk = Walk(judge, category, members, limits[category], list(walks[-1].finals) if walks else [])
-        walk.take_survivors(survivors)
-        for name, relaxation in rule.relaxations.items():
-            if relaxation.category == category and walk.short_by:
-                walk.take_under(name, relaxation)
-        walks.append(walk)
-
-    before_swaps = list(_picks(rule, walks))
-    finals, faults = before_swaps, [walk.shortfall() for walk in walks if walk.short_by]
-    if not faults:
-        finals, faults = _after_swaps(before_swaps, entries, pool.excluded, limits, judge)
+    limits, chooser = resolve_limits(rule, pool.heldout), Chooser(rule, pool)
+    walks = chooser.walk(limits)
+    before_swaps, finals, refusals = chooser.picks(walks, limits)
     rungs = [rung for walk in walks for rung in walk.rungs.values()]
     return Selection(
         finals=finals,
         before_swaps=before_swaps,
-        funnel=funnel,
+        funnel={walk.category: _funnel(walk.members, walk.limits) for walk in walks},
         skipped=[Skip(id=rung.id, by=rung.by, relaxation=rung.relaxation) for rung in rungs if rung.by],
         rests_on=[name for name in rule.relaxations if any(pick.relaxation == name for pick in finals)],
-        concessions=list(_concessions(rule, finals, entries, limits)),
+        concessions=list(_concessions(rule, finals, chooser.entries, limits)),
         limits=[limit for category in limits.values() for limit in category],
         walk=rungs,
         excluded=dict(sorted(pool.excluded.items())),
-        faults=faults,
+        faults=[*(walk.shortfall() for walk in walks if walk.short_by), *refusals],
     )
 
 
-def _filtered(members: list[Entry], limits: Sequence[Limit]) -> tuple[list[Entry], dict[str, int]]:
+class Chooser:
+    """A pool in rank order, which can then be walked under any bounds at little cost."""
+
+    def __init__(self, rule: Rule, pool: Pool) -> None:
+        self._rule, self._excluded, self._judge = rule, pool.excluded, Judge.of(rule, pool.pair)
+        self.entries = {entry.id: entry for entry in pool.candidates}
+        self._members = {
+            category: ranked((it for it in pool.candidates if it.category == category), rule.criteria.rank)
+            for category in rule.counts
+        }
+
+    def walk(self, limits: Limits) -> list[Walk]:
+        walks: list[Walk] = []
+        for category, members in self._members.items():
+            walk = Walk(
+                self._judge, category, members, limits[category], list(walks[-1].finals) if walks else []
+            )
+            walk.take_survivors()
+            for name, relaxation in self._rule.relaxations.items():
+                if relaxation.category == category and walk.short_by:
+                    walk.take_under(name, relaxation)
+            walks.append(walk)
+        return walks
+
+    def picks(self, walks: Sequence[Walk], limits: Limits) -> tuple[list[Pick], list[Pick], list[str]]:
+        """The finals before and after the swaps, and the refused swaps. None is tried while a category is short."""
+        walked = list(_picks(self._rule, walks))
+        if any(walk.short_by for walk in walks):
+            return walked, walked, []
+        return walked, *_after_swaps(walked, self.entries, self._excluded, limits, self._judge)
+
+
+def _funnel(members: Sequence[Entry], limits: Sequence[Limit]) -> dict[str, int]:
     funnel = {"pool": len(members)}
     for name, bounds in groupby(limits, key=lambda limit: limit.filter):
         for limit in bounds:
             members = [entry for entry in members if limit.keeps(entry)]
         funnel[name] = len(members)
-    return members, funnel
+    return funnel
 
 
 def _picks(rule: Rule, walks: Sequence[Walk]) -> Iterator[Pick]:
@@ -74,7 +86,7 @@ def _after_swaps(
     walked: Sequence[Pick],
     entries: Mapping[str, Entry],
     excluded: Mapping[str, str],
-    limits: Mapping[str, Sequence[Limit]],
+    limits: Limits,
     judge: Judge,
 ) -> tuple[list[Pick], list[str]]:
     picks = {pick.slot: pick for pick in walked}
@@ -93,7 +105,7 @@ def _after_swaps(
 
 
 def _concessions(
-    rule: Rule, finals: Sequence[Pick], entries: Mapping[str, Entry], limits: Mapping[str, Sequence[Limit]]
+    rule: Rule, finals: Sequence[Pick], entries: Mapping[str, Entry], limits: Limits
 ) -> Iterator[Concession]:
     for pick in finals:
         if pick.relaxation is not None:

@@ -1,7 +1,7 @@
 """How near the finals are to being others."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -12,7 +12,7 @@ from sgh_build.rule.limits import Limit, resolve_limits
 from sgh_build.rule.model import Rule
 from sgh_build.rule.pool import Pool
 from sgh_build.rule.result import Selection
-from sgh_build.rule.select import apply_limits
+from sgh_build.rule.select import Chooser
 from sgh_build.values import EXACT, Model, Number
 
 # Takes a bound just past a value, whether or not the bound includes it.
@@ -54,7 +54,7 @@ class Sensitivity(Model):
 
 
 def sensitivity(rule: Rule, pool: Pool, selection: Selection) -> Sensitivity:
-    trials = _Trials(rule, pool, selection)
+    trials = _Trials(rule, pool, selection, Chooser(rule, pool))
     return Sensitivity(
         bounds=[
             BoundSensitivity(limit=limit, tighter=trials.margin(limit, -1), looser=trials.margin(limit, 1))
@@ -69,6 +69,7 @@ class _Trials:
     rule: Rule
     pool: Pool
     selection: Selection
+    chooser: Chooser
 
     def margin(self, limit: Limit, outward: int) -> Margin | None:
         """The result can change only where the bound, or a relaxation of it, crosses a candidate."""
@@ -116,17 +117,17 @@ class _Trials:
                 yield Dependence(reference=field.id, category=field.category, bounds=moved, effect=effect)
 
     def _effect(self, limits: Sequence[Limit]) -> Effect | None:
-        by_category: Mapping[str, list[Limit]] = {
+        by_category = {
             category: [limit for limit in limits if limit.category == category]
             for category in self.rule.counts
         }
         try:
-            trial = apply_limits(self.rule, self.pool, by_category)
+            _, finals, refusals = self.chooser.picks(self.chooser.walk(by_category), by_category)
         except BadInput:  # The walk went somewhere new, and reached a pair that no table holds.
             return Effect(slots=[], trouble="an undeclared pair is reached")
-        is_short = len(trial.finals) < len(self.selection.finals)
-        slots = [pick.slot for pick in self.selection.lost_in(trial)]
-        trouble = "a category is short" if is_short else "a swap is refused" if trial.faults else None
+        is_short = len(finals) < len(self.selection.finals)
+        slots = [pick.slot for pick in self.selection.lost_in(finals)]
+        trouble = "a category is short" if is_short else "a swap is refused" if refusals else None
         return Effect(slots=slots, trouble=trouble) if slots or trouble else None
 
 

@@ -39,7 +39,7 @@ class Walk:
 
     judge: Judge
     category: str
-    ranked: Sequence[Entry]
+    members: Sequence[Entry]
     """All the category's candidates, in rank order."""
     limits: Sequence[Limit]
     finals: list[Entry]
@@ -51,12 +51,12 @@ class Walk:
         taken = sum(final.category == self.category for final in self.finals)
         return self.judge.rule.counts[self.category] - taken
 
-    def take_survivors(self, survivors: Iterable[Entry]) -> None:
-        self._take(survivors, None, None)
+    def take_survivors(self) -> None:
+        self._take((it for it in self.members if all(limit.keeps(it) for limit in self.limits)), None, None)
 
     def take_under(self, name: str, relaxation: Relaxation) -> None:
         limit = relaxed_limit(relaxation, self.limits)
-        admitted = [entry for entry in self.ranked if admits(relaxation, entry, self.limits)]
+        admitted = [entry for entry in self.members if admits(relaxation, entry, self.limits)]
         if relaxation.until_filled:
             admitted.sort(key=lambda entry: limit.distance(entry) or 0)
         self._take(admitted, name, limit)
@@ -84,8 +84,10 @@ class Walk:
         wanted = self.judge.rule.counts[self.category]
         short = f"'{self.category}' has {wanted - self.short_by} of the {wanted} finals that it needs."
         for metric in dict.fromkeys(limit.metric for limit in self.limits):
-            if lacking := sum(entry.number(metric) is None for entry in self.ranked):
-                short += f" There is no value of {metric} for {lacking} of its {len(self.ranked)} candidates."
+            if lacking := sum(entry.number(metric) is None for entry in self.members):
+                short += (
+                    f" There is no value of {metric} for {lacking} of its {len(self.members)} candidates."
+                )
         remedies = list(self._remedies())
         if not remedies:
             return f"{short} No single relaxation would fill it: add candidates, or lower its count."
