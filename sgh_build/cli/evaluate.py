@@ -32,7 +32,11 @@ _SHOWN = 20
     metavar="FILE",
     help="Evaluate these records (JSON lines) in place of the manifest's candidates. Repeat it for parts.",
 )
-@click.option("--baseline", metavar="ARM", help="What the others are set against. Default: the largest arm.")
+@click.option(
+    "--baseline",
+    metavar="ARM",
+    help="What the others are set against. Default: baseline, base, control or the largest arm.",
+)
 @click.option(
     "--output",
     "-o",

@@ -47,6 +47,11 @@ def verdict(found: Evaluation) -> tuple[str, list[str]]:
             f"Against {found.lead.against}, the next best, it differs by {with_interval(lead, axis)}"
             + (", which is a clear lead." if is_clear else ", which does not show that it is better.")
         )
+        if unpaired := found.lead.by_median:
+            reasons.append(
+                f"For {unpaired:,} of its images {found.lead.against} has none on the same cartoon, so that "
+                "difference falls back to the group's median."
+            )
     headline = f"Prefer {best.name}." if is_clear else f"{best.name} leads, but not clearly."
     return headline, [*reasons, *_doubts(found, best), *aside]
 

@@ -155,6 +155,13 @@ def test_a_copying_arm_is_never_preferred_or_on_the_front():
     assert (verdict(found)[0], found.preferred_by_category) == ("Prefer good.", {"x": "good"})
 
 
+def test_a_lead_that_rests_on_no_shared_cartoon_says_so():
+    good, poor = arm("good", range(3, 9)), arm("poor", range(5, 11))
+    assert "falls back" not in " ".join(verdict(analysed(good + poor))[1])
+    elsewhere = [it.model_copy(update={"fields": {"seed": f"other {it.id}"}}) for it in poor]
+    assert "For 6 of its images poor has none" in " ".join(verdict(analysed(good + elsewhere))[1])
+
+
 def test_a_lead_within_the_noise_is_called_unclear():
     found = analysed(arm("a", [1, 5, 2, 6, 3, 7]) + arm("b", [2, 4, 3, 5, 5, 6]))
     assert verdict(found)[0] == "a leads, but not clearly."
