@@ -167,7 +167,7 @@ class Generated:
     """The class that the method earned, where the generator knows it."""
     details: Details = field(default_factory=dict)
     trained_on: tuple[str, ...] = ()
-    """Names of the references that one of its models was trained on. None may be held out."""
+    """Names of the references that one of its models was trained on. All must be training references."""
 
 
 class Generator(Prepares):

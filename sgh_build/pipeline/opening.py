@@ -143,13 +143,12 @@ class Shelf:
             for row in new
             if row.generator
         ]
-        heldout = {row.id for row in bench.study.references.values() if row.split == "heldout"}
+        training = {row.id for row in bench.study.references.values() if row.split == "train"}
         for step, made in zip(steps, bench.driver.resolve("Generating", steps, generate), strict=True):
-            if seen := sorted(heldout.intersection(made.trained_on)):
+            if seen := sorted(set(made.trained_on) - training):
                 raise BadInput(
-                    f"Arm '{step.arm}' uses a model that was trained on {', '.join(seen)}, which the "
-                    "references' "
-                    "table now holds out. Train it anew in an empty folder, or move those fields back."
+                    f"Arm '{step.arm}' uses a model that was trained on {', '.join(seen)}, which the table "
+                    "no longer lists for training. Train it anew in an empty folder, or restore those rows."
                 )
             self.candidates[step.about.name] = Sample(
                 about=step.about,

@@ -57,7 +57,7 @@ class Chooser:
         return walks
 
     def picks(self, walks: Sequence[Walk], limits: Limits) -> tuple[list[Pick], list[Pick], list[str]]:
-        """The finals before and after the swaps, and the refused swaps. None is tried while a category is short."""
+        """The finals before and after the swaps, and the refusals. A short category stops every swap."""
         walked = list(_picks(self._rule, walks))
         if any(walk.short_by for walk in walks):
             return walked, walked, []

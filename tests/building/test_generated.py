@@ -122,8 +122,10 @@ def test_an_adapter_is_trained_resumed_and_used(diffused):
     assert run("build", diffused, "--dry-run", "--json").json["missing"] == []
     assert sgh_build.build(diffused).lock.finals[0].provenance == "procedural-layout"
     rows = read_table(diffused.with_name("references.csv"))
-    write_table(diffused.with_name("references.csv"), [rows[1] | {"split": "heldout"}, *rows[2:]])
-    assert "trained on field-1, which the references' table now holds out" in run("build", diffused).err
+    write_table(
+        diffused.with_name("references.csv"), [rows[1] | {"split": "heldout", "id": "renamed"}, *rows[2:]]
+    )
+    assert "trained on field-1, which the table no longer lists" in run("build", diffused).err
 
 
 def test_a_final_that_gets_no_organisms_fails_the_build(tmp_path):
