@@ -89,7 +89,7 @@ def test_the_signer_is_shown_what_is_only_declared_without_being_bound_to_it():
         "feature_6 6, and 3 more",
         "Only declared, not measured: envelope_d 3.01",
         "No lumen.",
-        "4 references",
+        "4 real fields",
     ):
         assert said in evidence
     assert "envelope_d" in "\n".join(request(lock, AUTHORITY).evidence)
