@@ -1,4 +1,5 @@
 import json
+import sys
 
 import cv2
 import numpy as np
@@ -139,6 +140,17 @@ def test_the_model_is_reported_and_held_to_its_pin(folder, screen):
     assert create(model=folder, sha256=digest).models() == {"encoder": digest}
     with pytest.raises(CannotRun, match="not the pinned model"):
         create(model=folder, sha256="0" * 64).models()
+
+
+def test_the_digest_needs_no_torch_but_screening_asks_for_it(folder, screen, monkeypatch):
+    digest = screen.models()
+    monkeypatch.setitem(sys.modules, "torch", None)
+    for module in ("sgh_build.encoders.encoder", "sgh_build.screens.embedding.screen"):
+        monkeypatch.delitem(sys.modules, module, raising=False)
+    fresh = create(model=folder)
+    assert fresh.models() == digest
+    with pytest.raises(CannotRun, match="needs the 'models' extra"):
+        fresh.describe(texture(1))
 
 
 def test_dinov2_separates_a_recoloured_copy_from_another_patient(real):

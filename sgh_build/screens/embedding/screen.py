@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from threading import Lock
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from sgh_build.encoders.encoder import Encoder
+from sgh_build.encoders.files import locate
+from sgh_build.parts.declaration import missing_extra
 from sgh_build.parts.interfaces import (
     Arrays,
     Box,
@@ -26,6 +27,9 @@ from sgh_build.screens.embedding.calibration import Calibration, calibrate
 from sgh_build.screens.embedding.library import Library
 from sgh_build.screens.embedding.tiles import covered_share, crop, tile_boxes
 
+if TYPE_CHECKING:
+    from sgh_build.encoders.encoder import Encoder
+
 NEAREST = 3
 
 
@@ -37,7 +41,7 @@ class EmbeddingScreen(Screen):
         self._loading = Lock()
 
     def models(self) -> Mapping[str, str]:
-        return {"encoder": self._encoder().digest}
+        return {"encoder": locate(self._parameters).digest}
 
     def describe(self, rgb: Rgb) -> Arrays:
         boxes = tile_boxes(rgb, self._parameters.tile_px)
@@ -89,16 +93,24 @@ class EmbeddingScreen(Screen):
             },
         )
 
-    def _encoder(self) -> Encoder:
+    def _encoder(self) -> "Encoder":
+        """Imported and loaded on first use: that takes seconds, and a cached build needs only the digest."""
         with self._loading:
             if self._loaded is None:
+                try:
+                    from sgh_build.encoders.encoder import Encoder
+                except ModuleNotFoundError as error:
+                    raise missing_extra(EMBEDDING.name, "models") from error
                 given = self._parameters
                 self._loaded = Encoder(given, preset=given.preset, device=given.device)
             return self._loaded
 
     def _embed(self, tiles: Sequence[Rgb]) -> NDArray[np.float32]:
+        encoder = self._encoder()
+        import torch
+
         torch.set_num_threads(1)  # the pipeline gives each call one core, and sums then have one order
-        vectors = self._encoder().embed(tiles)
+        vectors = encoder.embed(tiles)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         return vectors
 
