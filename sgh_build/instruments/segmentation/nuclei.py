@@ -46,7 +46,8 @@ WEIGHTS = {
     "emptiness": -20.0,
     "bias": -2.92,
 }
-"""The log odds that an outline is a nucleus, judged alone. `benchmarks.nuclei_weights` derives these."""
+"""The log odds that an outline is a nucleus, judged alone. `benchmarks.nuclei_weights` derives these,
+but for `emptiness`, which is a veto."""
 CONTEXT_WEIGHTS = {"alone": 1.14, "uncovered": 5.05, "typical_size": 0.99, "bias": -7.96}
 """The same, once overlaps are settled."""
 HOPELESS = -2.5
