@@ -76,7 +76,8 @@ def separate(view: Rgb) -> Stains:
     clean = _clear_of_blots(red[::2, ::2])
     darkest_ink = max(255 - darkest_level(green[::2, ::2][clean]), FAINTEST_INK)
     density = _density(darkest_ink)
-    eosin = _eosin_in_red(*(density[it[::4, ::4][clean[::2, ::2]]] for it in (red, green)))
+    sample = density[view[::4, ::4][clean[::2, ::2]]]
+    eosin = _eosin_in_red(sample[:, 0], sample[:, 1])
     grainy = cv2.subtract(cv2.LUT(red, fixed(density + ZERO)), cv2.LUT(green, fixed(eosin * density)))
     plane = _refocused(blurred(grainy, GRAIN_UM / VIEW_UM))
     nuclear = float(np.percentile(plane[::2, ::2][clean], NUCLEAR_PERCENTILE)) / UNIT - ZERO
