@@ -38,11 +38,13 @@ TERMS = 46
 RIM, REST = 0, TERMS + 1
 LENGTH = TERMS + 2
 """A sketch holds a rim term that is 0 except at points of the grid, its terms, and the norm of the rest."""
+WIDEST_STEP = 4
+MOST_CROPS = WIDEST_STEP**2
 UNIT = 2000
 """The norm of a stored sketch. Products stay below 2**24, up to which float32 holds every whole number."""
 ROUNDING = UNIT * (LENGTH**0.5 + 5)
 """The most by which rounding two sketches and their rim terms can change their product."""
-WIDEST_GROUP = np.radians(52)
+WIDEST_GROUP = np.radians(60)
 """Past this angle so many points pass the first test that it is cheaper to take it crop by crop."""
 WEAK_CROP = 0.75
 """The norm below which a crop is bounded better with its rim than by its angle."""
@@ -80,6 +82,8 @@ class Crops(NamedTuple):
     """As shares of the window's norm."""
     limits: Sketches
     """The least product that each sketch has with that of a matching place."""
+    abreast: Sketches
+    """Each window's limits and then each term, for MOST_CROPS side by side. Crops repeat to fill them."""
 
 
 class Groups(NamedTuple):
@@ -106,7 +110,7 @@ class Sketcher:
 
     @classmethod
     def for_windows(cls, size: int) -> "Sketcher":
-        step = min(4, max(1, size // 12))
+        step = min(WIDEST_STEP, max(1, size // 12))
         blocks = (size - step + 1) // step
         pairs = sorted(np.ndindex(blocks, blocks), key=lambda pair: pair[0] ** 2 + pair[1] ** 2)
         terms: NDArray[np.int64] = np.array(pairs[1 : TERMS + 1])
@@ -127,7 +131,9 @@ class Sketcher:
         norms = np.minimum(norms / [[window.std() * len(window)] for window in windows], 1)
         sines = np.sqrt(1 - threshold**2) / np.maximum(norms, 1e-9)
         angles = np.where(sines < 1, np.arcsin(np.minimum(sines, 1)), np.pi)
-        crops = Crops(sketches, norms, _least_product(np.cos(angles)).astype(np.float32))
+        limits = _least_product(np.cos(angles)).astype(np.float32)
+        filled = np.dstack([limits, sketches[..., RIM + 1 :]])[:, np.arange(MOST_CROPS) % self.step**2]
+        crops = Crops(sketches, norms, limits, filled.transpose(0, 2, 1).reshape(len(windows), -1).copy())
         return crops, _group(sketches, norms, angles, threshold)
 
     def rims(self, integrals: Integrals, norms: Doubles) -> tuple[Sketches, Sketches]:

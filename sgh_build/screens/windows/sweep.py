@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from sgh_build.screens.confirmation import Grey
 from sgh_build.screens.windows.bound import (
+    LENGTH,
+    MOST_CROPS,
     ROUNDING,
     UNIT,
     Crops,
@@ -118,7 +120,10 @@ def _second_test(
     """Score the places that pass both later tests, and count them. If `closer`, also score the likeliest."""
     window, crops, sketches = members[0], windows.crops, tile.sketches
     scored, highest, likeliest = 0, np.float32(-2 * UNIT**2), (0, 0)
+    all_at_once = members[2] - members[1] > 1 and not closer
     for point in points:
+        if all_at_once and not _any_crop_passes(crops.abreast[window], sketches[point]):
+            continue
         for crop in range(members[1], members[2]):
             product = np.float32(0)
             for term in range(sketches.shape[1]):
@@ -133,6 +138,18 @@ def _second_test(
     if closer:
         _score(windows, window, tile, likeliest[0], likeliest[1], best)
     return scored
+
+
+@inner_loop(fastmath=True)
+def _any_crop_passes(abreast: Sketches, sketch: Sketches) -> bool:
+    """The second test for all of a window's crops at once, which is all that most points need."""
+    room = np.int32(-1)
+    for crop in range(MOST_CROPS):
+        product = -abreast[crop]
+        for term in range(1, LENGTH):
+            product += abreast[term * MOST_CROPS + crop] * sketch[term]
+        room = max(room, np.int32(product))
+    return bool(room >= 0)
 
 
 @inner_loop(fastmath=False)
