@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from sgh_build.screens.confirmation import Grey, Plane, blur
+from sgh_build.screens.confirmation import Plane, blur
 
 SHRINK = 2
 """Landmarks are found at half size, where JPEG and blur change little. The lengths below are at that size."""
@@ -57,12 +57,12 @@ NO_LANDMARKS = Landmarks(
 )
 
 
-def find_landmarks(grey: Grey, *, scale: float = 1.0, spacing: int = 1) -> Landmarks:
+def find_landmarks(grey: Plane, *, scale: float = 1.0, spacing: int = 1) -> Landmarks:
     """The landmarks of what is shown `scale` times enlarged: the strongest in each square of `spacing` px."""
     step = SHRINK * scale
     if min(grey.shape) / step <= 2 * REACH + 2:
         return NO_LANDMARKS
-    small = cast(Plane, cv2.resize(grey.astype(np.float32), None, None, 1 / step, 1 / step, cv2.INTER_AREA))
+    small = cast(Plane, cv2.resize(grey, None, None, 1 / step, 1 / step, cv2.INTER_AREA))
     coarse = blur(small, COARSE_SIGMA)
     band = blur(small, FINE_SIGMA) - coarse
     peaks = _peaks(band, max(1, round(spacing / step)))
@@ -79,13 +79,19 @@ def _peaks(band: Plane, spacing: int) -> Points:
     highest = cv2.dilate(strength, np.ones((PEAK_SIDE, PEAK_SIDE), np.uint8))
     is_peak = ((strength == highest) & (strength >= FAINTEST))[REACH:-REACH, REACH:-REACH]
     y, x = (axis + REACH for axis in np.divmod(np.flatnonzero(is_peak), is_peak.shape[1]))
-    strongest_first = np.argsort(-strength[y, x], kind="stable")
-    square = (y // spacing * band.shape[1] + x // spacing)[strongest_first]
-    kept = strongest_first[np.unique(square, return_index=True)[1]]
+    kept = _strongest_of_each(y // spacing * (band.shape[1] // spacing + 1) + x // spacing, strength[y, x])
     y, x = y[kept], x[kept]
     across = _vertex(strength[y, x - 1], strength[y, x], strength[y, x + 1])
     down = _vertex(strength[y - 1, x], strength[y, x], strength[y + 1, x])
     return cast(Points, (x + across + 1j * (y + down)).astype(np.complex64))
+
+
+def _strongest_of_each(square: NDArray[np.intp], strength: Plane) -> NDArray[np.intp]:
+    """The row of the strongest peak in each square, or of the first among equals."""
+    highest = np.zeros(square.max(initial=0) + 1, np.float32)
+    np.maximum.at(highest, square, strength)
+    rows = np.flatnonzero(strength == highest[square])
+    return rows[np.unique(square[rows], return_index=True)[1]]
 
 
 def _vertex(before: Plane, peak: Plane, after: Plane) -> Plane:

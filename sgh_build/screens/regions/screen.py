@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from itertools import islice
 
+import numpy as np
+
 from sgh_build.parts.declaration import Parameters
 from sgh_build.parts.interfaces import Arrays, Box, Match, Reference, Rgb, Screen, Screened, Subject
 from sgh_build.screens.confirmation import Grey, detailed_share, to_grey
@@ -28,7 +30,7 @@ class RegionScreen(Screen):
         """The screen has no settings, and works in pixels at any scale."""
 
     def describe(self, rgb: Rgb) -> Arrays:
-        return asdict(find_landmarks(to_grey(rgb), spacing=REFERENCE_SPACING))
+        return asdict(find_landmarks(to_grey(rgb).astype(np.float32), spacing=REFERENCE_SPACING))
 
     def prepare(self, references: Sequence[Reference]) -> Arrays:
         return build_index([Landmarks(**reference.description) for reference in references])
@@ -58,8 +60,9 @@ def _leads(greys: Sequence[Grey], prepared: Arrays) -> list[list[Lead]]:
 
 def _landmarks_at_all_scales(grey: Grey) -> Landmarks:
     spacing = min(WIDEST_SPACING, math.isqrt(grey.size // LANDMARKS_PER_OTHER_SCALE))
-    rescaled = [find_landmarks(grey, scale=scale, spacing=spacing) for scale in OTHER_SCALES]
-    return Landmarks.join([find_landmarks(grey), *rescaled])
+    plane = grey.astype(np.float32)
+    rescaled = [find_landmarks(plane, scale=scale, spacing=spacing) for scale in OTHER_SCALES]
+    return Landmarks.join([find_landmarks(plane), *rescaled])
 
 
 def _screened(grey: Grey, followed: Sequence[Match]) -> Screened:
