@@ -32,6 +32,7 @@ benchmarks: .venv/development
 .venv/core: requirements/core.txt pyproject.toml | .venv/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet --requirement $<
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	$(BIN)/python -m compileall -q sgh_build
 	touch $@
 
 .venv/development: requirements/development.txt .venv/core

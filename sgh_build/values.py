@@ -51,3 +51,11 @@ def show(value: Decimal | str | None) -> str:
 def counted(count: int, singular: str, plural: str | None = None) -> str:
     """`1 image`, `2 images`."""
     return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def percent(share: Decimal | float | None) -> str:
+    """In whole percent. Neither some nor nearly all is rounded to none or all."""
+    if share is None:
+        return show(None)
+    text = f"{share:.0%}"
+    return text if share in (0, 1) else {"0%": "<1%", "100%": ">99%"}.get(text, text)

@@ -14,7 +14,7 @@ from sgh_build.records.provenance import Provenance
 from sgh_build.records.results import ScreenRecord
 from sgh_build.release.contents import layout_percent
 from sgh_build.rule.limits import Limit
-from sgh_build.values import counted, show
+from sgh_build.values import counted, percent, show
 
 _VALUES_SHOWN = 8
 """Of dozens. A provenance lists those that the rule uses first."""
@@ -53,11 +53,10 @@ def image_evidence(final: Provenance) -> Iterator[str]:
 
 
 def screen_summary(screen: ScreenRecord) -> str:
-    # Nearly all is never rounded up to all.
-    percent = min(round(screen.screened_share * 100), 100 if screen.screened_share == 1 else 99)
     return (
         f"{counted(len(screen.matches), 'match', 'matches')} among "
-        f"{counted(screen.references, 'real field')}, in a search of {percent}% of the image."
+        f"{counted(screen.references, 'real field')}, in a search of "
+        f"{percent(screen.screened_share)} of the image."
     )
 
 

@@ -8,8 +8,8 @@ from math import comb
 from sgh_build.history.log import Decision, decisions
 from sgh_build.records.account import Account, Band, Caveat
 from sgh_build.report.variety import FAR_MORE_ALIKE
-from sgh_build.report.wording import listed, percent, slots
-from sgh_build.values import counted, show
+from sgh_build.report.wording import listed, slots
+from sgh_build.values import counted, percent, show
 
 FEW_FIELDS = 19
 """Below this, a further real field falls outside the range of the others more than one time in ten."""

@@ -20,14 +20,6 @@ def slots(numbers: Sequence[int]) -> str:
     return f"slot{'s' if len(numbers) > 1 else ''} {listed(numbers)}"
 
 
-def percent(share: Decimal | None) -> str:
-    """In whole percent. Neither some nor nearly all is rounded to none or all."""
-    if share is None:
-        return show(None)
-    text = f"{share:.0%}"
-    return text if share in (0, 1) else {"0%": "<1%", "100%": ">99%"}.get(text, text)
-
-
 def aligned(values: Sequence[Decimal]) -> list[str]:
     """With zeros added until all have as many decimals. Nothing is rounded."""
     decimals = max((len(show(it).partition(".")[2]) for it in values), default=0)

@@ -20,8 +20,8 @@ from sgh_build.report.document import (
 from sgh_build.report.pages.common import ACCOUNT, INDEX_PAGE, titled
 from sgh_build.report.pages.figures import BANDS, BANDS_TITLE
 from sgh_build.report.variety import LEAST_FINALS, LEAST_HELDOUT
-from sgh_build.report.wording import aligned, listed, percent, slots
-from sgh_build.values import counted
+from sgh_build.report.wording import aligned, listed, slots
+from sgh_build.values import counted, percent
 
 _FINALS_PICTURED = 24
 _METRIC_COLUMNS = 8

@@ -23,8 +23,8 @@ from sgh_build.report.document import (
     table,
 )
 from sgh_build.report.pages.common import ACCOUNT, REPORT_PAGE, RESULTS_PAGE, failure, real_tissue_warning
-from sgh_build.report.wording import listed, percent, slots
-from sgh_build.values import counted
+from sgh_build.report.wording import listed, slots
+from sgh_build.values import counted, percent
 
 _FINDINGS_SHOWN = 200
 
