@@ -110,12 +110,12 @@ def _history_evidence(history: History) -> Iterator[str]:
 
 
 def _layout_findings(final: Provenance) -> dict[str, str]:
-    percent = layout_percent(final)
+    share = layout_percent(final)
     findings = {
         "declared class": final.provenance,
-        "layout traced to real fields": "not measured" if percent is None else f"{percent}%",
+        "layout traced to real fields": "not measured" if share is None else f"{share}%",
     }
-    traced = final.screens["layout"].measured.details.get("references") if percent is not None else None
+    traced = final.screens["layout"].measured.details.get("references") if share is not None else None
     if isinstance(traced, dict) and traced:
         findings["traced to"] = ", ".join(sorted(traced))
         if final.provenance == "procedural-layout":

@@ -18,7 +18,7 @@ from sgh_build.report.markdown import as_markdown
 from sgh_build.report.pictures import side_by_side
 from sgh_build.report.plots import Bar, Panel, Strip, bar_plot, strip_plot
 from sgh_build.report.variety import FAR_MORE_ALIKE, variety
-from sgh_build.report.wording import percent
+from sgh_build.values import percent
 from tests.projects import texture
 from tests.report.reading import Page
 

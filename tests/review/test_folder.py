@@ -101,7 +101,7 @@ def test_a_rights_holder_is_sent_no_real_tissue(manifest, signer):
 def test_a_search_of_nearly_all_of_an_image_is_not_called_complete(manifest):
     record = next(iter(read_lock(Project(manifest)).finals[0].screens.values()))
     told = [screen_summary(record.model_copy(update={"screened_share": it})) for it in (0.997, 1.0)]
-    assert ["99% of" in told[0], "100% of" in told[1]] == [True, True]
+    assert [">99% of" in told[0], "100% of" in told[1]] == [True, True]
 
 
 @pytest.mark.parametrize("name", ["signed-answers.json", "images/mine.png", "READ ME FIRST.txt"])
