@@ -115,7 +115,7 @@ def planted_field(field, rng, *, steps, **geometry):
     return planting.disguised(planting.whole_copy(field, rng, **geometry), steps, rng), None
 
 
-def mostly_detailed(image, centre):
+def mostly_screened(image, centre):
     if centre is not None:
         x, y = (centre - planting.PATCH / 2).astype(int)
         image = image[y : y + planting.PATCH, x : x + planting.PATCH]
@@ -144,9 +144,9 @@ def planted(options, pool):
         results = screen(held(images))
         ours = [found(*case) for case in zip(results, map(str, numbers), centres, strict=True)]
         pairs = [(image, sources[number]) for image, number in zip(images, numbers, strict=True)]
-        tissue = [hit for hit, *case in zip(ours, images, centres, strict=True) if mostly_detailed(*case)]
+        tissue = [hit for hit, *case in zip(ours, images, centres, strict=True) if mostly_screened(*case)]
         rows.append([kind, share(ours), share(tissue), *peers(pairs[: options.peer_cases], pool)])
-    header = ["copy", "`regions`", "where at most half is flat", "imagehash", "ORB + RANSAC"]
+    header = ["copy", "`regions`", "where half or more counts as screened", "imagehash", "ORB + RANSAC"]
     table("Planted copies found", header, rows)
 
 
@@ -193,7 +193,7 @@ def false_alarms(options, pool):
         "pairs",
         "`regions`",
         "`windows`",
-        "unconfirmed `windows` hits",
+        "`windows` hits before confirming",
         "imagehash",
         "ORB + RANSAC",
     ]

@@ -30,9 +30,16 @@ LEAST_DETAILED = 8
 
 SQUARES = (6, 10, 14, 24, 48)
 """The sides tried, in cells. The large ones gather enough evidence where detail is sparse."""
-LINES = ((35, 0.95), (80, 0.75), (160, 0.55))
-"""A square is a copy with at least so many cells' worth of evidence, at such a mean correlation."""
-FULL_EVIDENCE = LINES[1][0]
+LINES = ((35, 0.95), (50, 0.8), (80, 0.75), (160, 0.55))
+"""A square is a copy with at least so many cells' worth of evidence, at such a mean correlation.
+
+Each line is about 0.3 above the most that unrelated tissue and drawings reached with that much evidence.
+"""
+FULL_EVIDENCE = 80
+PATCH_CELLS = 16
+"""The side of the smallest patch that `regions` is meant to find."""
+LEAST_SIDE = 72
+"""A narrower image, in pixels, may hold no landmark, and then even an exact copy is missed."""
 
 
 @dataclass(frozen=True)
@@ -71,17 +78,19 @@ def compare(first: Grey | Plane, second: Grey | Plane, valid: Mask | None = None
         evidence *= _square_sums(contrast >= DETAIL_FLOOR, side) >= LEAST_DETAILED
         mean = _square_sums(correlation * counted, side) / np.maximum(_square_sums(counted, side), 1)
         corners = np.any([(evidence >= least) & (mean >= line) for least, line in LINES], axis=0)
-        copied |= counted & (_square_sums(corners, side, anchor=side - 1) > 0)
+        copied |= counted & _in_squares(corners, side)
         best = _best_square(cast(Plane, mean * np.minimum(evidence / FULL_EVIDENCE, 1)), side)
         closest = max(closest, best, key=lambda agreement: agreement.score)
     return _outline(correlation, copied) if copied.any() else closest
 
 
 def detailed_share(grey: Grey) -> float:
-    """The share of an image that has the fine detail by which a copy is confirmed."""
-    if min(grey.shape) < SQUARES[0] * CELL:
+    """The share of an image that has fine detail, and enough more within a patch to confirm a copy."""
+    if min(grey.shape) < LEAST_SIDE:
         return 0.0
-    return float(np.mean(_cell_means(_band(grey) ** 2) >= DETAIL_FLOOR**2))
+    detailed = _cell_means(_band(grey) ** 2) >= DETAIL_FLOOR**2
+    corners = _square_sums(_grain(grey) * detailed, PATCH_CELLS) >= FULL_EVIDENCE
+    return float(np.mean(detailed & _in_squares(corners, PATCH_CELLS)))
 
 
 def _cells(first: Grey | Plane, second: Grey | Plane) -> tuple[Plane, Plane]:
@@ -124,6 +133,11 @@ def _square_sums(cells: Plane | Mask, side: int, anchor: int = 0) -> Plane:
         borderType=cv2.BORDER_CONSTANT,
     )
     return cast(Plane, sums)
+
+
+def _in_squares(corners: Mask, side: int) -> Mask:
+    """The cells of the squares that have these top left corners."""
+    return _square_sums(corners, side, anchor=side - 1) > 0
 
 
 def _best_square(scores: Plane, side: int) -> Agreement:

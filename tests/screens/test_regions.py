@@ -3,15 +3,16 @@ import json
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from benchmarks import planting
 from benchmarks.real import index, pixels
 from sgh_build.parts.interfaces import Reference
+from sgh_build.screens.confirmation import compare, to_grey
 from sgh_build.screens.regions import REGIONS
 from sgh_build.screens.windows import WINDOWS
-from tests.screens.copies import cut, pasted, references_of, run, subjects_of, tissue, turned
+from tests.screens.copies import cut, noise, pasted, references_of, run, subjects_of, tissue, turned
 
 FIELDS = {"first": tissue(1), "second": tissue(2, 300, 500), "crumb": tissue(3, 9, 700)}
 HOST = tissue(4, 320, 400)
@@ -102,6 +103,29 @@ def test_nothing_counts_as_screened_where_no_copy_could_be_found():
         result.screened_share for result in run(REGIONS, [blank, half, HOST[:40, :40]], {"blank": blank})
     ]
     assert shares == [0, pytest.approx(0.5, abs=0.02), 0]
+
+
+@settings(max_examples=40)
+@given(height=st.integers(40, 100), width=st.integers(40, 140), corner=st.integers(0, 200))
+@example(height=48, width=48, corner=0)
+def test_a_small_exact_copy_is_found_or_else_not_screened(height, width, corner):
+    [result] = run(REGIONS, [cut(FIELDS["first"], (corner, corner, width, height))], FIELDS)
+    assert result.matches or result.screened_share == 0
+    assert result.screened_share > 0.99 or min(height, width) < 80
+
+
+def test_a_speck_alone_on_glass_is_not_screened():
+    speck = pasted(np.full((200, 200, 3), 244, np.uint8), HOST[:24, :24], 90, 90)
+    [result] = run(REGIONS, [speck], FIELDS)
+    assert result.screened_share == 0
+
+
+@pytest.mark.parametrize(("side", "copy"), [(48, False), (64, True)])
+def test_a_rough_copy_needs_more_cells_than_an_exact_one(side, copy):
+    exact = to_grey(HOST[:side, :side])
+    rough = (exact + 5 * noise(np.random.default_rng(0), side, side, 1)).astype(np.float32)
+    assert compare(exact, exact).copy
+    assert compare(exact, rough).copy == copy
 
 
 @pytest.mark.parametrize("part", [REGIONS, WINDOWS], ids=lambda part: part.name)
