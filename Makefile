@@ -20,7 +20,7 @@ lint: .venv/development
 generated: .venv/development
 	$(BIN)/python -m scripts.generate
 
-wheel-check: .venv/development
+wheel-check: .venv/core
 	scripts/check-wheel
 
 benchmarks: .venv/development

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from importlib import import_module
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -53,6 +54,9 @@ class Tool(Generic[P_co]):
     def start(self, create: Callable[[Parameters, float], T]) -> T:
         """Make the part's implementation with its own `create`, held to one core."""
         implementation = create(self.setup.local, self.setup.um_per_px)
+        if self.part.extra == "models":
+            # A part may load torch late, and torch then sets each thread's limit anew from its own.
+            import_module("torch").set_num_threads(1)
         _hold_to_one_core()
         return implementation
 

@@ -305,7 +305,7 @@ LOSERS = {
         "inflamed-0.png",
         "pale_fraction is 0.9",
     ),
-    "a loser's pixels": (lambda f: f.repaint("made/calm-3.png"), "made/calm-3.png", "pixel_sha256"),
+    "a loser's pixels": (lambda f: f.repaint("made/inflamed-4.png"), "made/inflamed-4.png", "pixel_sha256"),
     "a generated loser": (
         lambda f: f.repaint(f"build/study/candidates/{loser(f)}.png", cover=True),
         "study.lock.json",

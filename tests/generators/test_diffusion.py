@@ -105,7 +105,9 @@ def test_threads_that_share_the_models_get_the_same_images(tiny):
         return generate(tiny | {"tokens": "bag", "seed": seed}, FIELDS).rgb
 
     with ThreadPoolExecutor(4) as pool:
-        assert np.array_equal(list(pool.map(one, range(4))), [one(seed) for seed in range(4)])
+        together = list(pool.map(one, range(4)))
+    with ThreadPoolExecutor(1) as pool:
+        assert np.array_equal(together, list(pool.map(one, range(4))))
 
 
 def test_grid_points_share_a_preparation_only_if_it_is_the_same(tiny):
