@@ -30,12 +30,12 @@ LEAST_DETAILED = 8
 
 SQUARES = (6, 10, 14, 24, 48)
 """The sides tried, in cells. The large ones gather enough evidence where detail is sparse."""
-LINES = ((35, 0.95), (50, 0.8), (80, 0.75), (160, 0.55))
+LINES = ((35, 0.95), (80, 0.75), (160, 0.55))
 """A square is a copy with at least so many cells' worth of evidence, at such a mean correlation.
 
-Each line is about 0.3 above the most that unrelated tissue and drawings reached with that much evidence.
+Unrelated drawings can reach 0.8 with 50 cells, so there is little room below these.
 """
-FULL_EVIDENCE = 80
+FULL_EVIDENCE = LINES[1][0]
 PATCH_CELLS = 16
 """The side of the smallest patch that `regions` is meant to find."""
 LEAST_SIDE = 72

@@ -9,10 +9,9 @@ from hypothesis import strategies as st
 from benchmarks import planting
 from benchmarks.real import index, pixels
 from sgh_build.parts.interfaces import Reference
-from sgh_build.screens.confirmation import compare, to_grey
 from sgh_build.screens.regions import REGIONS
 from sgh_build.screens.windows import WINDOWS
-from tests.screens.copies import cut, noise, pasted, references_of, run, subjects_of, tissue, turned
+from tests.screens.copies import cut, pasted, references_of, run, subjects_of, tissue, turned
 
 FIELDS = {"first": tissue(1), "second": tissue(2, 300, 500), "crumb": tissue(3, 9, 700)}
 HOST = tissue(4, 320, 400)
@@ -120,12 +119,9 @@ def test_a_speck_alone_on_glass_is_not_screened():
     assert result.screened_share == 0
 
 
-@pytest.mark.parametrize(("side", "copy"), [(48, False), (64, True)])
-def test_a_rough_copy_needs_more_cells_than_an_exact_one(side, copy):
-    exact = to_grey(HOST[:side, :side])
-    rough = (exact + 5 * noise(np.random.default_rng(0), side, side, 1)).astype(np.float32)
-    assert compare(exact, exact).copy
-    assert compare(exact, rough).copy == copy
+def test_two_drawings_that_share_a_few_shapes_by_chance_are_no_copies():
+    [result] = run(REGIONS, [planting.drawing(27)], {"other": planting.drawing(69)})
+    assert result.matches == ()
 
 
 @pytest.mark.parametrize("part", [REGIONS, WINDOWS], ids=lambda part: part.name)
