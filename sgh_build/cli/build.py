@@ -89,6 +89,7 @@ def print_built(built: "Built") -> None:
             ]
             for final in built.lock.finals
         ],
+        optional=[3, 1],
     )
     print_excluded(built.lock.selection.excluded)
     print_rests_on(built.study, built.lock.selection)

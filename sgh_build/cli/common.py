@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _NUMBER = re.compile(r"[+\-−]?[0-9][0-9,.]*%?|–|")
 _PIPED_WIDTH = 200
+_COLUMN_GAP = 3
 _PROBLEMS_SHOWN = 200
 
 manifest_argument = click.argument("manifest", type=click.Path(path_type=Path))
@@ -98,22 +99,43 @@ def heading(text: str) -> None:
     say(f"\n{text}", "bold")
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Columns of numbers are set to the right, and columns with nothing in them are left out."""
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], *, optional: Sequence[int] = ()
+) -> None:
+    """Numbers are set to the right, and empty columns are left out.
+
+    In a narrow terminal sentences wrap before names do, and the `optional` columns are dropped, in that order.
+    """
     from rich import box
     from rich.table import Table
 
     cells = [[printable("" if cell is None else str(cell)) for cell in row] for row in rows]
+    columns = {index: [row[index] for row in cells] for index in range(len(headers))}
+    columns = {index: column for index, column in columns.items() if any(column)}
+
+    def fits() -> bool:
+        return fits_terminal([headers[index], *column] for index, column in columns.items())
+
+    for index in optional:
+        if not fits():
+            columns.pop(index, None)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
-    shown = [index for index in range(len(headers)) if any(row[index] for row in cells)]
-    for index in shown:
-        is_numeric = all(_NUMBER.fullmatch(row[index]) for row in cells)
+    for index, column in columns.items():
         table.add_column(
-            printable(headers[index]), justify="right" if is_numeric else "left", overflow="fold"
+            printable(headers[index]),
+            justify="right" if all(map(_NUMBER.fullmatch, column)) else "left",
+            overflow="fold",
+            no_wrap=fits() and not any(" " in cell for cell in (headers[index], *column)),
         )
-    for row in cells:
-        table.add_row(*(row[index] for index in shown))
+    for row in zip(*columns.values(), strict=True):
+        table.add_row(*row)
     console().print(table)
+
+
+def fits_terminal(columns: Iterable[Iterable[object]]) -> bool:
+    """Whether a table can be shown without breaking a word."""
+    widths = (max(map(len, " ".join(map(str, column)).split()), default=0) for column in columns)
+    return sum(width + _COLUMN_GAP for width in widths) - _COLUMN_GAP <= console().width
 
 
 def print_json(value: "BaseModel | dict[str, Any] | list[Any]") -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from sgh_build.cli.common import heading, print_table, say
+from sgh_build.cli.common import fits_terminal, heading, print_table, say
 from sgh_build.manifest.study import Study
 from sgh_build.pipeline.choosing import Choice
 from sgh_build.rule.result import Selection
@@ -35,18 +35,20 @@ def print_selection(choice: Choice) -> None:
 def print_funnel(study: Study, selection: Selection) -> None:
     heading("Funnel: candidates left after each filter")
     stages = ["pool", *study.manifest.selection.filters]
-    print_table(
-        ["category", *stages, "needed"],
-        [
-            [name, *(funnel.get(stage, "–") for stage in stages), study.manifest.categories[name].count]
-            for name, funnel in selection.funnel.items()
-        ],
-    )
+    rows: list[list[object]] = [["", *stages, "needed"]]
+    for name, funnel in selection.funnel.items():
+        rows.append([name, *(funnel.get(it, "–") for it in stages), study.manifest.categories[name].count])
+    columns = [list(column) for column in zip(*rows, strict=True)]
+    headers, *body = rows if fits_terminal(columns) else columns
+    print_table(list(map(str, headers)), body)
 
 
 def _print_finals(choice: Choice) -> None:
     heading("Finals")
-    metrics = choice.study.origins.metrics[:_METRICS_SHOWN]
+    criteria, named = choice.study.manifest.selection, choice.study.origins.metrics
+    metrics = list(dict.fromkeys([*(step.by for step in criteria.rank if step.by in named), *named]))[
+        :_METRICS_SHOWN
+    ]
     ids = {pick.id for pick in choice.selection.finals}
     entries = {entry.id: entry for entry in choice.pool.candidates if entry.id in ids}
     print_table(
@@ -61,6 +63,7 @@ def _print_finals(choice: Choice) -> None:
             ]
             for it in choice.selection.finals
         ],
+        optional=[*range(2 + len(metrics), 3, -1), 2, 3 + len(metrics)],
     )
 
 
@@ -70,6 +73,7 @@ def _print_skips(selection: Selection) -> None:
         print_table(
             ["candidate", "by", "why", "under"],
             [[it.id, it.by, it.why, it.relaxation] for it in skips[:_ROWS_SHOWN]],
+            optional=[2],
         )
         _print_rest(len(skips))
 
@@ -89,10 +93,8 @@ def _print_rest(total: int) -> None:
 def _print_swaps(study: Study) -> None:
     if study.manifest.swaps:
         heading("Swaps")
-        print_table(
-            ["slot", "out", "in", "why"],
-            [[it.slot, it.out, it.incoming, it.reason] for it in study.manifest.swaps],
-        )
+        for swap in study.manifest.swaps:
+            say(f"Slot {swap.slot}: {swap.out} → {swap.incoming}. {swap.reason}")
 
 
 def print_rests_on(study: Study, selection: Selection) -> None:

@@ -95,7 +95,9 @@ def screen(
         for match in record.matches
     ]
     unscreenable = [
-        name for name, found in results.items() if not any(it.screened_share for it in found.values())
+        name
+        for name, found in results.items()
+        if not any(it.screened_share or it.matches for it in found.values())
     ]
     return ScreenReport(
         passed=not (unscreenable or unreadable or any(match.fails for match in matches)),
