@@ -56,7 +56,7 @@ def cases(folder):
     yield "build, the demo unchanged", ["build", demo], partial(sgh_build.build, demo), 0
     for depth, flags in (("quick", ["--quick"]), ("default", []), ("full", ["--full"])):
         yield (
-            f"verify {''.join(flags)}, the demo",
+            f"verify, the demo, {depth} depth",
             ["verify", demo, *flags],
             partial(sgh_build.verify_project, demo, depth=depth),
             0,
@@ -68,10 +68,10 @@ def cases(folder):
         partial(sgh_build.write_review, demo, folder / "review"),
         0,
     )
-    yield "evaluate, the demo unchanged", ["evaluate", demo, "-o", folder / "sweep"], None, 0
+    yield "evaluate, the demo, first run", ["evaluate", demo, "-o", folder / "sweep"], None, 0
     for title, image, against in (
-        ("512 px", real.index("diffinfinite")[0]["path"], real.index("monuseg")[0]["path"]),
-        ("4096 px", real.index("zoomldm")[0]["path"], real.REAL / "monuseg" / "images"),
+        ("512×512", real.index("diffinfinite")[0]["path"], real.index("monuseg")[0]["path"]),
+        ("4096×4096", real.index("zoomldm")[0]["path"], real.REAL / "monuseg" / "images"),
     ):
         yield (
             f"measure, {title}",

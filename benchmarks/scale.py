@@ -9,7 +9,7 @@ import csv
 import json
 import shutil
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import bagit
@@ -135,7 +135,11 @@ def main():
     given = parser.parse_args()
     for count in given.candidates:
         with tempfile.TemporaryDirectory() as folder:
-            manifest = write_study(Path(folder), count, given.references, *given.canvas)
+            # In a process of its own, since a command's peak memory starts at that of its parent.
+            with ProcessPoolExecutor(1) as apart:
+                manifest = apart.submit(
+                    write_study, Path(folder), count, given.references, *given.canvas
+                ).result()
             runs = {
                 "cold build": sgh("build", manifest),
                 "first rebuild": sgh("build", manifest),
