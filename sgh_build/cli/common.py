@@ -104,7 +104,7 @@ def print_table(
 ) -> None:
     """Numbers are set to the right, and empty columns are left out.
 
-    In a narrow terminal sentences wrap before names do, and the `optional` columns are dropped, in that order.
+    In a narrow terminal sentences wrap before names do, and `optional` columns are dropped in their order.
     """
     from rich import box
     from rich.table import Table
