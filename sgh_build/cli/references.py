@@ -74,7 +74,7 @@ def extract(
             legend=read_legend(colours) if colours else None,
             slide_um_per_px=slide_um_per_px,
             jobs=jobs,
-            progress=progress or (lambda *_: None),
+            progress=progress,
         )
     if as_json:
         report = {"table": result.table.as_posix(), "fields": result.rows, "warnings": result.warnings}

@@ -54,7 +54,7 @@ def extract_references(
     legend: Legend | None = None,
     slide_um_per_px: float | None = None,
     jobs: int | None = None,
-    progress: Progress = lambda step, done, total: None,
+    progress: Progress | None = None,
 ) -> Extraction:
     """Cut fields from slides, given as files, folders or tables, into the folder `output`.
 
@@ -65,6 +65,7 @@ def extract_references(
     Nothing is written until every slide has been checked, and no file is ever replaced. The table comes
     last, so the same call finishes an interrupted run.
     """
+    report = progress or (lambda step, done, total: None)
     check_pixel_count(settings.width, settings.height, "A field would have", way_out="Ask for smaller ones.")
     wanted = list(dict.fromkeys(map(nfc, categories)))
     sources = [_completed(s, wanted, masks, legend, slide_um_per_px) for s in find_sources(paths)]
@@ -75,7 +76,7 @@ def extract_references(
         own = [source.category] if source.category else wanted or (legend.categories if legend else [])
         return survey(source, own, legend, settings)
 
-    surveys = _each(look, sources, jobs, lambda done: progress("Surveying slides", done, len(sources)))
+    surveys = _each(look, sources, jobs, lambda done: report("Surveying slides", done, len(sources)))
     _refuse_copies(surveys)
     warnings = [warning for found in surveys for warning in found.warnings]
     if not (fields := choose_fields(surveys, settings)):
@@ -83,7 +84,7 @@ def extract_references(
     met = {*wanted, *(category for found in surveys for category in found.boxes)}
     warnings += shortfalls(fields, sorted(met), settings)
     rows = [field.row(settings) for field in fields]
-    _write(fields, table_bytes(list(rows[0]), rows), output, settings, jobs, progress)
+    _write(fields, table_bytes(list(rows[0]), rows), output, settings, jobs, report)
     return Extraction(output / TABLE_NAME, rows, warnings)
 
 
