@@ -88,6 +88,37 @@ def cases(folder):
         )
 
 
+def first_runs(folder):
+    """Commands that leave something behind, and so are timed once: a title, the command and the exit code."""
+    frozen = shutil.copytree(SGH, folder / "frozen")
+    yield "freeze, 244 rows", ["freeze", frozen / "selected.yaml"], 0
+    yield "amend, 244 rows", ["amend", frozen / "swapped.yaml", "--reason", "Timing."], 0
+    for example, file in (("biohub", "protocol.yaml"), ("surgen", "transport.yaml")):
+        yield (
+            f"protocol, {example}",
+            ["protocol", shutil.copytree(MANIFESTS / example, folder / example) / file],
+            1,
+        )
+    fields = real.REAL / "ocelot" / "images"
+    yield (
+        "init, 87 fields",
+        ["init", folder / "new", "--references", fields, "--candidates", fields, "--um-per-px", 0.194],
+        0,
+    )
+    slide, size = (
+        real.index("openslide_cmu")[0]["path"],
+        ["--width", 256, "--height", 256, "--um-per-px", 0.5],
+    )
+    yield (
+        "references extract, 8 small fields",
+        ["references", "extract", slide, "-o", folder / "cut", "--category", "skin", "--count", 8, *size],
+        0,
+    )
+    signed = shutil.copytree(MANIFESTS.parent / "tests/released" / sgh_build.__version__, folder / "signed")
+    yield "package, two small finals", ["package", signed / "study.yaml", "-o", folder / "out.zip"], 0
+    yield "cache, 87 fields", ["cache", folder / "new" / "study.yaml"], 0
+
+
 def warm_seconds(call):
     call()
     started = time.perf_counter()
@@ -112,6 +143,10 @@ def main():
                     warm_seconds(call) if call else "",
                 ]
             )
+        rows += [
+            [title, f"{sgh(*arguments, codes=(code,)).seconds:.2f}", ""]
+            for title, arguments, code in first_runs(folder)
+        ]
     print_table(["work", "command, s", "API, s"], rows)
 
 

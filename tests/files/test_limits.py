@@ -13,15 +13,17 @@ import pytest
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
 
 CALLS = {
-    "yaml": ("yaml_text", "read_yaml(path)"),
-    "table": ("tables", "read_table(path, required=['id'])"),
-    "image": ("images", "read_image(path)"),
-    "write": ("atomic", "write_atomic(path, bytes(2**20))"),
+    "yaml": ("files.yaml_text", "read_yaml(path)"),
+    "table": ("files.tables", "read_table(path, required=['id'])"),
+    "image": ("files.images", "read_image(path)"),
+    "manifest": ("manifest.study", "load_study(path)"),
+    "package": ("package.archive", "open_zip(path).__enter__()"),
+    "write": ("files.atomic", "write_atomic(path, bytes(2**20))"),
 }
 CAPPED = """
 import pathlib, resource, sys
 from sgh_build.errors import BadInput
-from sgh_build.files.{0} import *
+from sgh_build.{0} import *
 path = pathlib.Path(sys.argv[1])
 resource.setrlimit(resource.RLIMIT_DATA, (2**29, 2**29))
 resource.setrlimit(resource.RLIMIT_FSIZE, (2**10, 2**10))
@@ -52,6 +54,22 @@ def swelling_workbook():
     return buffer.getvalue()
 
 
+def crowded_zip():
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for number in range(60_001):
+            archive.writestr(str(number), b"")
+    return buffer.getvalue()
+
+
+def vast_grid():
+    axis = list(range(1000))
+    return (
+        "{schema: sgh-build/1, name: n, canvas: {width: 8, height: 8, um_per_px: 1}, "
+        "categories: {x: {count: 1, label: x}}, arms: {a: {provenance: bag, generator: "
+        f"{{kind: cartoon, grid: {{seed: {axis}, cut: {axis}, preset: {axis}}}}}}}}}}}"
+    )
+
+
 CASES = {
     "YAML size": ("yaml", lambda: "#" * 2**21, "limit of 1 MiB"),
     "YAML depth": ("yaml", lambda: "[" * 500_000, "limit of 32 levels"),
@@ -65,6 +83,9 @@ CASES = {
     ),
     "one endless row": ("table", lambda: "id\n" + "ab," * 20_000_000, "limit"),
     "workbook": ("table", swelling_workbook, "limit of 128 MiB"),
+    "zip expansion": ("package", swelling_workbook, "No package is like that"),
+    "zip entries": ("package", crowded_zip, "60,001 files"),
+    "grid": ("manifest", vast_grid, "limit of 20,000 points"),
     "pixels": ("image", huge_png, "60000×60000 pixels, over the limit"),
 }
 
@@ -76,6 +97,12 @@ def test_past_a_limit(tmp_path, case):
     (tmp_path / "file").write_bytes(content.encode() if isinstance(content, str) else content)
     assert expected in capped(call, tmp_path / "file")
     (tmp_path / "file").unlink()
+
+
+def test_past_the_limit_of_extends(tmp_path):
+    for number in range(100):
+        (tmp_path / f"{number}.yaml").write_text(f"extends: {number + 1}.yaml")
+    assert "more than 16 manifests" in capped("manifest", tmp_path / "0.yaml")
 
 
 def test_out_of_space(tmp_path):
