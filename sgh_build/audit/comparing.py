@@ -98,7 +98,7 @@ def _numbers(part: Part, stored: Measured, fresh: Measured) -> Iterator[str]:
 
 def _screens(step: Search, stored: ScreenRecord, fresh: ScreenRecord) -> Iterator[str]:
     yield from _values(step.tool.part, stored.measured, fresh.measured)
-    yield from _json(stored, fresh, include={"references", "screened_share"})
+    yield from _json(stored, fresh, include={"references", "screened_share", "failure"})
     for match in _without_counterpart(fresh.matches, stored.matches):
         yield (
             f"it finds {'a copy of' if match.is_copy else 'a match with'} {match.reference} that is not "

@@ -107,6 +107,10 @@ class ScreenPart(Part):
     """What a clean result rules out, in a sentence or two for a signer."""
     cannot_show: str
     """What a clean result leaves open."""
+    check: Literal["copy", "inherited-layout", "unlike-tissue"] = "copy"
+    """The check that an image fails by failing this screen."""
+    needs_references: bool = True
+    """If not, it also runs in a study that has none."""
     splits_by_reference: bool = False
     """Whether the references may be searched in separate groups, and the results merged."""
     exact_from: tuple[str, str] | None = None

@@ -110,6 +110,8 @@ class Subject:
     pixels: Callable[[], Rgb]
     donors: tuple[str, ...] = ()
     """Names of the references that conditioned it."""
+    itself: str = ""
+    """Its own name among the references, where images are searched for in one another. That is no match."""
 
 
 @dataclass(frozen=True)
@@ -139,6 +141,8 @@ class Screened:
     nearest: tuple[Match, ...] = ()
     """Up to three of the closest places below the line, for people to look at."""
     details: Details = field(default_factory=dict)
+    failure: str = ""
+    """Why the image fails as a whole, where no match shows it: a clause such as `it is blank`."""
 
 
 class Screen(Prepares):

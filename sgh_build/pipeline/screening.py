@@ -30,6 +30,8 @@ class Search(ToolStep[ScreenRecord, ScreenPart]):
 
     subject: Sample
     library: Library
+    itself: str = ""
+    """The subject's id, where the library holds it."""
 
     gives = (ScreenRecord,)
 
@@ -39,6 +41,7 @@ class Search(ToolStep[ScreenRecord, ScreenPart]):
             self.subject.image.rescaling,
             self.subject.donors,
             self.library.key,
+            self.itself,
         ]
 
 
@@ -56,7 +59,7 @@ def search(
 ) -> Iterator[tuple[str, ScreenRecord | SghError]]:
     by_screen: dict[str, list[Search]] = {}
     for step in steps:
-        if step.library.references:
+        if step.library.references or not step.tool.part.needs_references:
             by_screen.setdefault(step.tool.part.name, []).append(step)
         else:
             unscreened = all_missing(step.tool.part, "no reference has a file")
@@ -84,7 +87,7 @@ def _search_with(
             attempt,
             _search_batch,
             tool,
-            [it.subject for it in batch],
+            [Subject(it.subject.image.pixels, it.subject.donors, it.itself) for it in batch],
             Learned(share, learned.prepared),
             driver.store,
         )
@@ -105,9 +108,8 @@ def _split(items: Sequence[T], count: int) -> list[Sequence[T]]:
 
 
 def _search_batch(
-    tool: Tool[ScreenPart], samples: Sequence[Sample], learned: Learned, store: Store
+    tool: Tool[ScreenPart], subjects: Sequence[Subject], learned: Learned, store: Store
 ) -> list[Screened]:
-    subjects = [Subject(sample.image.pixels, sample.donors) for sample in samples]
     prepared = store.arrays(learned.prepared or ArrayFiles())
     return tool.start(tool.part.create).search(subjects, learned.open(store), prepared)
 
@@ -128,6 +130,7 @@ def _joined(
             screened_share=round(result.screened_share, _SCORE_DECIMALS),
             matches=[_match_record(match) for match in result.matches],
             nearest=[_match_record(match) for match in result.nearest],
+            failure=result.failure,
         )
         yield step.key, record
 

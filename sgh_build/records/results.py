@@ -95,6 +95,11 @@ class ScreenRecord(Model):
     screened_share: float = Field(description="The share of the image that was searched.")
     matches: list[MatchRecord] = Field(description="Hits at or over the screen's line.")
     nearest: list[MatchRecord] = Field(description="The closest places below it.")
+    failure: str = Field("", description="Why the image fails as a whole, where no match shows it.")
+
+    @property
+    def fails(self) -> bool:
+        return bool(self.failure) or any(match.fails for match in self.matches)
 
 
 class Drawn(Model):

@@ -45,8 +45,8 @@ class RegionScreen(Screen):
         for number in sorted({lead.reference for own in leads for lead in own}):
             reference = references[number]
             pixels = to_grey(reference.pixels())
-            for grey, own, matches in zip(greys, leads, followed, strict=True):
-                here = [lead for lead in own if lead.reference == number]
+            for subject, grey, own, matches in zip(subjects, greys, leads, followed, strict=True):
+                here = [lead for lead in own if lead.reference == number and reference.name != subject.itself]
                 matches.extend(follow(lead, grey, pixels, reference.name) for lead in here)
         return [_screened(grey, matches) for grey, matches in zip(greys, followed, strict=True)]
 
