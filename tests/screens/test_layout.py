@@ -71,7 +71,7 @@ def wide():
 def test_a_redrawn_field_is_traced_in_every_orientation(fields, turn):
     (result,) = search([turned(tissue(3, drawing=1), turn)], fields)
     (match,) = result.matches
-    assert (match.reference, match.turn, match.copy, match.fails) == ("field 3", turn, False, False)
+    assert (match.reference, match.turn, match.copy, match.fails) == ("field 3", turn, False, True)
     assert match.score >= result.details["line"]
     assert result.details["references"] == {"field 3": share(result)}
     assert share(result) > 0.95
@@ -219,6 +219,15 @@ def test_what_cannot_be_searched_is_never_a_pass(fields, image):
     (among_others,) = search([tissue(1, 1)], [reference("useless", image), *fields])
     assert among_others.details["not_searched"] == ["useless"]
     assert list(among_others.details["references"]) == ["field 1"]
+
+
+def test_finding_nothing_in_too_little_tissue_is_no_zero(fields):
+    small = tissue(60)[:256, :256]
+    (as_subject,) = search([small], fields)
+    (against_small,) = search([tissue(61)], [reference("small", small)])
+    for result in (as_subject, against_small):
+        assert "four in five" in share(result).reason
+        assert result.screened_share == 0
 
 
 def test_glass_is_neither_screened_nor_inherited(fields):

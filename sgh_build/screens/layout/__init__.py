@@ -28,7 +28,8 @@ class LayoutParameters(Parameters):
 
 LAYOUT = ScreenPart(
     name="layout",
-    version=1,
+    version=2,
+    check="inherited-layout",
     summary="Finds a real field's arrangement, redrawn with new pixels.",
     implementation="sgh_build.screens.layout.screen:LayoutScreen",
     parameters=LayoutParameters,

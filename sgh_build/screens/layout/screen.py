@@ -14,6 +14,8 @@ from sgh_build.screens.layout.passes import Pass, run_pass
 from sgh_build.screens.layout.tracing import Fit
 
 NEAREST = 3
+ENOUGH_CELLS = 24 * 24
+"""With less tissue than this, the screen finds fewer than four in five redrawings."""
 KNOWN = 0.5
 """A window or outline repeats a finding when this share of it is already traced to the same reference."""
 
@@ -33,18 +35,18 @@ class LayoutScreen(Screen):
         self, subjects: Sequence[Subject], references: Sequence[Reference], prepared: Arrays
     ) -> list[Screened]:
         described = {each.name: Cells(**each.description) for each in references}
-        skipped = sorted(name for name, cells in described.items() if not cells.usable)
+        skipped = sorted(name for name, cells in described.items() if not _large_enough(cells))
         images = [describe(subject.pixels(), self._cell_px) for subject in subjects]
         # Cells of twice the size find a likeness that is too broad or too faint for any one small window.
         fine, broad = (run_pass(images, described, step) for step in (1, 2))
         spread = float(prepared["spread"][0])
         return [
-            self._report(image, passes, skipped, spread)
+            self._report(image, passes, skipped, len(skipped) < len(described), spread)
             for image, *passes in zip(images, fine, broad, strict=True)
         ]
 
     def _report(
-        self, image: Cells, passes: Sequence[Pass], skipped: Sequence[str], spread: float
+        self, image: Cells, passes: Sequence[Pass], skipped: Sequence[str], findable: bool, spread: float
     ) -> Screened:
         places = sum(each.places for each in passes)
         details: dict[str, JsonValue] = {"references": {}, "places": places, "not_searched": list(skipped)}
@@ -58,10 +60,14 @@ class LayoutScreen(Screen):
         screenable = image.screenable
         details |= {"line": least, "spread": spread}
         details["references"] = {name: _share(mask & screenable) for name, mask in traced.items()}
+        value: float | Missing = _share(np.any([*traced.values()], axis=0) & screenable)
+        if not matches and not (findable and _large_enough(image)):
+            culprit = "the references hold" if _large_enough(image) else "the image holds"
+            value = Missing(f"{culprit} too little tissue for the screen to find four in five redrawn fields")
         return Screened(
-            values={"layout_inheritance": _share(np.any([*traced.values()], axis=0) & screenable)},
+            values={"layout_inheritance": value},
             matches=tuple(sorted(matches, key=lambda match: -match.score)),
-            screened_share=_share(screenable),
+            screened_share=0.0 if isinstance(value, Missing) else _share(screenable),
             nearest=self._nearest([each for each in fits if each[0].reference not in traced]),
             details=details,
         )
@@ -78,7 +84,7 @@ class LayoutScreen(Screen):
                 outline = fit.outline()
                 cells = _on_image(fit, outline, step, shape)
                 if known[cells].mean() < KNOWN:
-                    matches.append(self._match(fit, outline, step))
+                    matches.append(self._match(fit, outline, step, fails=True))
                     known |= cells
         return matches, traced
 
@@ -86,18 +92,24 @@ class LayoutScreen(Screen):
         best: dict[str, tuple[Fit, int]] = {}
         for fit, step in sorted(fits, key=lambda each: -each[0].score):
             best.setdefault(fit.reference, (fit, step))
-        return tuple(self._match(fit, fit.cover(), step) for fit, step in list(best.values())[:NEAREST])
+        return tuple(
+            self._match(fit, fit.cover(), step, fails=False) for fit, step in list(best.values())[:NEAREST]
+        )
 
-    def _match(self, fit: Fit, mask: Mask, step: int) -> Match:
+    def _match(self, fit: Fit, mask: Mask, step: int, *, fails: bool) -> Match:
         return Match(
             reference=fit.reference,
             score=fit.score,
             candidate_box=_box(_bounds(fit.laid.view.undo(mask)), step * self._cell_px),
             reference_box=_box(fit.laid.beneath(_bounds(mask)), step * self._cell_px),
             copy=False,
-            fails=False,
+            fails=fails,
             turn=fit.laid.view.turn,
         )
+
+
+def _large_enough(cells: Cells) -> bool:
+    return cells.usable and int(cells.screenable.sum()) >= ENOUGH_CELLS
 
 
 def _on_image(fit: Fit, mask: Mask, step: int, shape: tuple[int, int]) -> Mask:
