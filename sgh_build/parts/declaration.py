@@ -111,6 +111,8 @@ class ScreenPart(Part):
     """The check that an image fails by failing this screen."""
     needs_references: bool = True
     """If not, it also runs in a study that has none."""
+    also_as_stored: bool = False
+    """Whether a reference that is rescaled to the canvas is given a second time, as it is stored."""
     splits_by_reference: bool = False
     """Whether the references may be searched in separate groups, and the results merged."""
     exact_from: tuple[str, str] | None = None

@@ -2,7 +2,8 @@
 
 Parts see arrays, never manifests or folders. They leave their inputs unchanged, give the same result for
 the same input, and are called from several threads at once: each call uses one core, and its heavy loops
-release the GIL. Every image arrives at the `um_per_px` that the part was created with.
+release the GIL. Every image arrives at the `um_per_px` that the part was created with, unless
+its `Reference.to_canvas` says otherwise.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -63,6 +64,12 @@ class Reference:
     pixels: Callable[[], Rgb]
     description: Arrays = field(default_factory=dict)
     """What the part's `describe` made of it."""
+    to_canvas: float = 1.0
+    """The factor that takes its pixels to the canvas's scale, in which a `Match` gives its box.
+
+    It differs from 1 only for a screen that asks for references `also_as_stored`. Such a screen gets a
+    rescaled reference twice, under one name.
+    """
 
 
 class Instrument(Protocol):

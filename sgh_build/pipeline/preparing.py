@@ -1,7 +1,7 @@
 """What screens and generators learn from the references. It is worked out only when one of them must run."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from sgh_build.parts.declaration import GeneratorPart, ScreenPart
@@ -26,17 +26,39 @@ class Library:
 
 
 @dataclass(frozen=True)
+class View:
+    """A reference at one of the scales at which a part is given it."""
+
+    sample: Sample
+    to_canvas: float = 1.0
+
+
+@dataclass(frozen=True)
 class Learned:
     """A library as one part has described and prepared it."""
 
-    references: Sequence[tuple[Sample, ArrayFiles]] = ()
+    references: Sequence[tuple[View, ArrayFiles]] = ()
     prepared: ArrayFiles | None = None
 
     def open(self, store: Store) -> list[Reference]:
         return [
-            Reference(it.id, it.slide, it.image.pixels, store.arrays(arrays))
-            for it, arrays in self.references
+            Reference(
+                view.sample.id,
+                view.sample.slide,
+                view.sample.image.pixels,
+                store.arrays(arrays),
+                view.to_canvas,
+            )
+            for view, arrays in self.references
         ]
+
+
+def _views(library: Library, part: Learner) -> Iterator[View]:
+    for reference in library.references:
+        yield View(reference)
+        if reference.image.rescaling and isinstance(part, ScreenPart) and part.also_as_stored:
+            own, canvas = reference.image.rescaling
+            yield View(replace(reference, image=replace(reference.image, rescaling=None)), own / canvas)
 
 
 def _start(tool: Tool[Learner]) -> Prepares:
@@ -76,9 +98,9 @@ class _Prepare(ToolStep[ArrayFiles, Learner]):
 def learn(driver: Driver, lessons: Sequence[tuple[Tool[Learner], Library]]) -> list[Learned]:
     """Describe every reference, once for all the parts, and then let each part prepare."""
     describing = [
-        _Describe(about=reference.about, tool=tool, reference=reference)
+        _Describe(about=view.sample.about, tool=tool, reference=view.sample)
         for tool, library in lessons
-        for reference in library.references
+        for view in _views(library, tool.part)
     ]
     descriptions = iter(succeeded(driver.compute("Describing references", describing)))
     preparing = [
@@ -86,7 +108,7 @@ def learn(driver: Driver, lessons: Sequence[tuple[Tool[Learner], Library]]) -> l
             about=About("part", tool.part.name),
             tool=tool,
             library=library,
-            described=Learned([(reference, next(descriptions)) for reference in library.references]),
+            described=Learned([(view, next(descriptions)) for view in _views(library, tool.part)]),
         )
         for tool, library in lessons
     ]
