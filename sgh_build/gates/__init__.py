@@ -8,6 +8,6 @@ values from ssh-keygen and the project's folder. `signing` needs a person at a t
 from sgh_build.gates.pending import write_pending
 from sgh_build.gates.report import GateReport
 from sgh_build.gates.requests import Request, requests_of
-from sgh_build.gates.review import review_gates
+from sgh_build.gates.review import package_digests, review_gates
 
-__all__ = ["GateReport", "Request", "requests_of", "review_gates", "write_pending"]
+__all__ = ["GateReport", "Request", "package_digests", "requests_of", "review_gates", "write_pending"]

@@ -1,44 +1,17 @@
-"""What a signer is told. Findings are bound by the signature, and evidence is only shown.
+"""The evidence that a signer is shown. No signature binds it, so it can be reworded freely."""
 
-Findings are few and coarse, so that an upgrade leaves signatures valid. Rewording one makes them stale.
-"""
+from collections.abc import Iterator
 
-from collections.abc import Iterator, Mapping
-
-from sgh_build.gates.gate import AUTHORITY, DISEASE, LAYOUT, RIGHTS, Gate
-from sgh_build.gates.licences import licence_concern
-from sgh_build.manifest.model import Source
-from sgh_build.records.history import History, head_topic
+from sgh_build.records.history import History
 from sgh_build.records.lock import Lock
 from sgh_build.records.provenance import Provenance
 from sgh_build.records.results import ScreenRecord
-from sgh_build.release.contents import layout_percent
 from sgh_build.rule.limits import Limit
 from sgh_build.values import counted, percent, show
 
 _VALUES_SHOWN = 8
 """Of dozens. A provenance lists those that the rule uses first."""
 _SIDES = {"min": "at least", "max": "at most", "above": "above", "below": "below"}
-
-
-def image_findings(gate: str, final: Provenance) -> dict[str, str]:
-    if gate == DISEASE:
-        return {f"overlay {it.name}": it.summary for it in final.overlays} or {"overlays": "none"}
-    return _layout_findings(final) if gate == LAYOUT else {}
-
-
-def package_findings(gate: str, lock: Lock, gates: Mapping[str, Gate]) -> dict[str, str]:
-    if gate == RIGHTS:
-        sources = sorted(lock.manifest.sources.items(), key=lambda it: not licence_concern(it[1].licence))
-        return {f"source {name}": _source(source) for name, source in sources}
-    if gate != AUTHORITY:
-        return {}
-    # With the gates bound, none can be dropped or given fewer signers after the release.
-    findings = {f"gate {it.name}": counted(it.signers, "signer") for it in gates.values()}
-    if history := lock.history:
-        chains = ((None, history.manifest), (lock.manifest.protocol, history.protocol))
-        findings |= {head_topic(protocol): entries[-1].sha256 for protocol, entries in chains if entries}
-    return findings
 
 
 def image_evidence(final: Provenance) -> Iterator[str]:
@@ -107,29 +80,3 @@ def _history_evidence(history: History) -> Iterator[str]:
         yield from (f"The frozen {owner} was amended: {it.reason}" for it in entries if it.action == "amend")
     results = [it for it in history.protocol if it.action == "result"]
     yield from (f"Protocol, {line}." for it in results[-1:] for line in it.lines)
-
-
-def _layout_findings(final: Provenance) -> dict[str, str]:
-    share = layout_percent(final)
-    findings = {
-        "declared class": final.provenance,
-        "layout traced to real fields": "not measured" if share is None else f"{share}%",
-    }
-    traced = final.screens["layout"].measured.details.get("references") if share is not None else None
-    if isinstance(traced, dict) and traced:
-        findings["traced to"] = ", ".join(sorted(traced))
-        if final.provenance == "procedural-layout":
-            findings["warning"] = "Its layout is declared to be drawn, yet it traces to a real field."
-    return findings
-
-
-def _source(source: Source) -> str:
-    concern = licence_concern(source.licence)
-    uses = [*(["references"] if source.references else []), *(f"arm {arm}" for arm in sorted(source.arms))]
-    return "; ".join(
-        [
-            f"CHECK ({concern}): {source.licence}" if concern else source.licence,
-            *([f"used by {', '.join(uses)}"] if uses else []),
-            "credited" if source.attribution else "not credited",
-        ]
-    )

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
+from sgh_build.gates.binding import image_findings, package_findings
 from sgh_build.gates.blind import BlindScore, final_evidence, gate_evidence
-from sgh_build.gates.findings import image_evidence, image_findings, package_evidence, package_findings
+from sgh_build.gates.findings import image_evidence, package_evidence
 from sgh_build.gates.gate import CLINICAL, RIGHTS, Gate, gates_of
 from sgh_build.gates.licences import without_source
-from sgh_build.gates.statement import PIXELS, Asked, Claim, Digest, Subject
+from sgh_build.gates.shipped import is_older, shipped_digests
+from sgh_build.gates.statement import PIXELS, Asked, Claim, Digest, Statement, Subject
 from sgh_build.manifest.model import Manifest
 from sgh_build.records.lock import Lock
 from sgh_build.records.provenance import Provenance
-from sgh_build.release.contents import contents_of
-from sgh_build.release.shipment import shipment_of
 from sgh_build.values import Model
 
 
@@ -26,10 +26,15 @@ class Request(Model):
     evidence: list[str] = Field(description="Shown to the signer, but not bound.")
 
 
-def requests_of(lock: Lock, blind: Sequence[BlindScore] = ()) -> list[Request]:
-    """In the order of signing, and by slot. A build that fails its checks has no package to ask about."""
+def requests_of(
+    lock: Lock, blind: Sequence[BlindScore] = (), signed: Sequence[Statement] = ()
+) -> list[Request]:
+    """In the order of signing, and by slot. A build that fails its checks has no package to ask about.
+
+    Nor has a build of an earlier release, unless its package is among what was `signed`.
+    """
     gates = gates_of(lock.manifest)
-    files = shipment_of(contents_of(lock)).digests if lock.finals and not lock.faults else {}
+    files = shipped_digests(lock, signed)
     requests = []
     for gate in gates.values():
         if gate.signed_for == "image":
@@ -49,6 +54,8 @@ def obstacles(gate: Gate, manifest: Manifest, lock: Lock | None) -> list[str]:
     found = without_source(manifest) if gate.name == RIGHTS else []
     if lock and lock.faults and gate.signed_for == "package":
         found.append("The build fails its checks, so there is no package to sign for.")
+    elif lock and is_older(lock) and gate.signed_for == "package":
+        found.append("An earlier release made this build. Build again, then sign for the package.")
     return found
 
 

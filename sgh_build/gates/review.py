@@ -15,6 +15,7 @@ from sgh_build.gates.blind_files import read_scores
 from sgh_build.gates.checking import check_statement
 from sgh_build.gates.gate import EXCEPTION
 from sgh_build.gates.report import Fault, GateReport
+from sgh_build.gates.shipped import is_older, shipped_digests
 from sgh_build.gates.signers import Signers
 from sgh_build.gates.standing import Checked
 from sgh_build.gates.state import Ledger, judge
@@ -40,6 +41,16 @@ def review_gates(
     now = datetime.now(UTC)
     ledger = read_ledger(project, manifest.name, signers, now if at == "now" else None)
     return judge(manifest, lock, ledger, now)
+
+
+def package_digests(project: Project, lock: Lock, signers: Path | None = None) -> dict[str, str]:
+    """The digest that each file of the lock's package must have, by its name in the zip.
+
+    For a lock of an earlier release they are those that were signed, by the project's list of keys or an
+    auditor's `signers`. Empty if nothing was, or if the build fails its checks.
+    """
+    statements = read_ledger(project, lock.manifest.name, signers, None).statements if is_older(lock) else []
+    return shipped_digests(lock, (checked.statement for checked in statements))
 
 
 def read_ledger(project: Project, name: str, auditors_list: Path | None, time: datetime | None) -> Ledger:

@@ -45,12 +45,13 @@ def standings(requests: Sequence[Request], statements: Sequence[Checked]) -> lis
 
 
 def judge(manifest: Manifest, lock: Lock | None, ledger: Ledger, now: datetime) -> GateReport:
-    found = standings(requests_of(lock) if lock else [], ledger.statements)
+    signed = [checked.statement for checked in ledger.statements]
+    found = standings(requests_of(lock, (), signed) if lock else [], ledger.statements)
     gates = [
         _gate_state(
             gate,
             found,
-            obstacles(gate, manifest, lock),
+            obstacles(gate, manifest, None if _is_signed(gate, found) else lock),
             _may_sign(gate, ledger.signers, now),
             blind_evidence(gate, lock, ledger.blind),
         )
@@ -74,6 +75,11 @@ def judge(manifest: Manifest, lock: Lock | None, ledger: Ledger, now: datetime) 
         faults=faults,
         set_aside=set_aside,
     )
+
+
+def _is_signed(gate: Gate, found: Sequence[Standing]) -> bool:
+    own = [standing for standing in found if standing.request.gate.name == gate.name]
+    return bool(own) and all(standing.is_signed for standing in own)
 
 
 def _gate_state(

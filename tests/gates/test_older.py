@@ -1,0 +1,63 @@
+"""A project that 0.1.0 signed, once the package's texts have changed."""
+
+import json
+import shutil
+import zipfile
+from hashlib import sha256
+from pathlib import Path
+
+import pytest
+
+from sgh_build.gates import package_digests, review_gates
+from sgh_build.project import Project
+from sgh_build.records.lock import Lock
+from sgh_build.records.storage import read_lock
+from sgh_build.release import texts
+
+RELEASED = Path(__file__).parents[1] / "released" / "0.1.0"
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    copied = Project(shutil.copytree(RELEASED, tmp_path / "project") / "study.yaml")
+    read_lock(copied)
+    monkeypatch.setattr(Lock.model_fields["format"], "default", "a later one")
+    monkeypatch.setattr(texts, "disclosure", lambda contents: b"Other words.")
+    return copied
+
+
+def report_of(project):
+    lock = read_lock(project)
+    return review_gates(project, lock.manifest, lock)
+
+
+def test_its_package_is_the_one_that_was_signed(project):
+    with zipfile.ZipFile(project.folder / "package.zip") as package:
+        held = {name: sha256(package.read(name)).hexdigest() for name in package.namelist()}
+    assert package_digests(project, read_lock(project)) == held
+    assert report_of(project).all_signed
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda lock: lock["finals"][0]["image"].update(file_sha256="0" * 64),
+        lambda lock: lock["finals"].pop(),
+        lambda lock: lock["manifest"]["package"].update(names="{n}.png"),
+    ],
+)
+def test_a_lock_with_other_images_must_be_built_again(project, edit):
+    lock = json.loads(project.lock.read_bytes())
+    edit(lock)
+    project.lock.write_text(json.dumps(lock))
+    assert package_digests(project, read_lock(project)) == {}
+    assert [gate.unsigned for gate in report_of(project).gates[4:]] == [
+        ["open: An earlier release made this build. Build again, then sign for the package."]
+    ] * 2
+
+
+def test_a_release_that_was_not_signed_waits_for_a_new_build(project):
+    shutil.rmtree(project.gates / "signed" / "package-authority")
+    *_, rights, authority = report_of(project).gates
+    assert (rights.state, authority.state) == ("signed", "open")
+    assert "Build again" in authority.obstacles[0]
