@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 SUMS = "SHA256SUMS"
+REAL = "real/"
+"""The part of a build that holds real pixels. It stays out of git, so the sums leave it out too."""
 
 
 @dataclass(frozen=True)

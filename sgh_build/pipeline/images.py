@@ -8,8 +8,8 @@ from pathlib import Path
 from sgh_build.errors import BadInput, CheckFailed
 from sgh_build.files.digests import digest_bytes
 from sgh_build.files.images import Image, decode_image, read_label_map, rescale
-from sgh_build.files.images.decoding import MAX_BYTES
-from sgh_build.files.reading import MIB, read_bytes
+from sgh_build.files.images.decoding import image_bytes
+from sgh_build.files.reading import MIB
 from sgh_build.parts.interfaces import LabelMap, Rgb
 
 
@@ -29,7 +29,7 @@ class ImageFile:
     def decode(self) -> Image:
         image = _RECENT.get(self.sha256)
         if image is None:
-            data = read_bytes(self.path, limit=MAX_BYTES)
+            data = image_bytes(self.path)
             # Results are filed under the digest, so they must come from the bytes that have it.
             if digest_bytes(data) != self.sha256:
                 raise CheckFailed(f"{self.path}: changed while it was in use. Run the command again.")

@@ -7,23 +7,11 @@ from pathlib import Path
 
 from sgh_build.errors import BadInput
 from sgh_build.files.images import find_images
+from sgh_build.files.images.formats import SLIDE_SUFFIXES
 from sgh_build.files.names import locate, nfc, relative_path
 from sgh_build.files.spelling import nearest
 from sgh_build.files.tables import read_table
 
-SLIDE_SUFFIXES = (
-    ".svs",
-    ".ndpi",
-    ".mrxs",
-    ".scn",
-    ".bif",
-    ".vms",
-    ".vmu",
-    ".svslide",
-    ".czi",
-    ".tif",
-    ".tiff",
-)
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 
 _OPTIONAL_COLUMNS = ("slide", "patient", "category", "mask", "um_per_px")
@@ -76,7 +64,7 @@ def _sources(path: Path) -> Iterator[Source]:
     if path.suffix.lower() in TABLE_SUFFIXES:
         yield from _listed(path)
         return
-    for slide in find_images([path], suffixes=SLIDE_SUFFIXES):
+    for slide in find_images([path], hidden=False, suffixes=SLIDE_SUFFIXES | {".tif", ".tiff"}):
         folders = slide.relative_to(path).parts[:-1]
         yield Source(path=slide, slide=nfc(slide.stem), folder=nfc(folders[0]) if folders else "")
 

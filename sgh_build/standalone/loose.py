@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from sgh_build.errors import BadInput
 from sgh_build.files.images import find_images
+from sgh_build.files.images.decoding import file_problem
 from sgh_build.manifest.model import LARGEST_UM_PER_PX, SMALLEST_UM_PER_PX
 from sgh_build.options import Options
 from sgh_build.pipeline.caching import caching_driver
@@ -35,23 +36,33 @@ def scratch_driver(options: Options | None) -> Iterator[Driver]:
         yield driver
 
 
-def locate_images(driver: Driver, paths: Iterable[Path | str]) -> dict[str, ImageFile | None]:
-    """Files, and the images below folders. None stands for a file that cannot be read."""
-    found = find_images([Path(path) for path in paths])
+def locate_images(
+    driver: Driver, paths: Iterable[Path | str], *, hidden: bool = True
+) -> dict[str, ImageFile | str]:
+    """By name, each file and each image below a folder, or why its bytes cannot be had."""
+    found = find_images([Path(path) for path in paths], hidden=hidden)
+    problems = {path: problem for path in found if (problem := file_problem(path))}
+    files = [path for path in found if path not in problems]
+    digests = dict(zip(files, driver.digests(files), strict=True))
     return {
-        str(path): ImageFile(path.absolute(), digest) if digest else None
-        for path, digest in zip(found, driver.digests(found), strict=True)
+        str(path): ImageFile(path.absolute(), digest)
+        if (digest := digests.get(path))
+        else problems.get(path, "it cannot be read. Check its permissions.")
+        for path in found
     }
 
 
-def open_images(driver: Driver, paths: Sequence[Path | str]) -> tuple[list[Loose], dict[str, str]]:
-    """The images that can be read, and why each of the others cannot."""
-    files = locate_images(driver, paths)
-    steps = [Inspect(about=About("candidate", name), image=image) for name, image in files.items() if image]
-    opened, problems = (
-        [],
-        {name: "it cannot be read. Check its permissions." for name, it in files.items() if not it},
-    )
+def open_images(
+    driver: Driver, paths: Sequence[Path | str], *, hidden: bool = True
+) -> tuple[list[Loose], dict[str, str]]:
+    """The images that can be read, and why each of the others cannot. `hidden` is `images_below`'s."""
+    files = locate_images(driver, paths, hidden=hidden)
+    steps = [
+        Inspect(about=About("candidate", name), image=image)
+        for name, image in files.items()
+        if isinstance(image, ImageFile)
+    ]
+    opened, problems = [], {name: why for name, why in files.items() if isinstance(why, str)}
     for step, seen in zip(steps, driver.resolve("Reading images", steps), strict=True):
         if isinstance(seen, Unreadable):
             problems[step.about.name] = seen.problem

@@ -53,25 +53,32 @@ def measure(
     check_scale(um_per_px)
     parts = _instruments(metrics, label_map is not None)
     with scratch_driver(options) as driver:
-        files = locate_images(driver, images)
-        labels = next(iter(locate_images(driver, [label_map]).values())) if label_map else None
+        files = locate_images(driver, images, hidden=False)
+        labels = _label_map(driver, label_map) if label_map else None
         tools = [identified(driver, [Setup.of(part, um_per_px)]) for part in parts]
         found = {
-            name: Measurement(name, problem=None if it else "it cannot be read.")
-            for name, it in files.items()
+            name: Measurement(name, problem=file if isinstance(file, str) else None)
+            for name, file in files.items()
         }
+        located = {name: file for name, file in files.items() if isinstance(file, ImageFile)}
         steps: list[Step[Model]] = []
-        for name, image in files.items():
-            if image:
-                about = About("candidate", name)
-                steps.append(Inspect(about=about, image=image))
-                steps += [Measure(about=about, tool=tool, image=image, label_map=labels) for tool in tools]
+        for name, image in located.items():
+            about = About("candidate", name)
+            steps.append(Inspect(about=about, image=image))
+            steps += [Measure(about=about, tool=tool, image=image, label_map=labels) for tool in tools]
         for step, result in zip(steps, driver.resolve("Measuring", steps), strict=True):
             _add(found[step.about.name], result, metrics)
         if overlays:
-            readable = {name: image for name, image in files.items() if image and not found[name].problem}
+            readable = {name: image for name, image in located.items() if not found[name].problem}
             _draw_overlays(driver, readable, um_per_px, overlays, found)
     return list(found.values())
+
+
+def _label_map(driver: Driver, path: Path) -> ImageFile:
+    name, file = next(iter(locate_images(driver, [path]).items()))
+    if isinstance(file, str):
+        raise BadInput(f"{name}: {file}")
+    return file
 
 
 def _instruments(metrics: Sequence[str], has_label_map: bool) -> list[InstrumentPart]:

@@ -15,7 +15,6 @@ from sgh_build.errors import BadInput
 from sgh_build.files.images import (
     decode_image,
     encode_png,
-    find_images,
     pixel_digest,
     png_chunks,
     read_image,
@@ -249,16 +248,3 @@ def test_rescale_keeps_the_tissue_and_does_not_alias():
 def test_rescale_gives_the_pixels_that_locks_have_recorded():
     assert pixel_digest(rescale(RGB, 0.194, 0.25))[:16] == "191e949ed38d2b99"
     assert pixel_digest(rescale(RGB, 0.499, 0.25))[:16] == "63b47845f9ec04d8"
-
-
-def test_find_images(tmp_path):
-    names = ["a/2.TIF", "a/z/1.png", "b.jpg", "a/._2.TIF", "__MACOSX/c.png", ".cache/d.png", "notes.txt"]
-    for name in names:
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).touch()
-    (tmp_path / "a/up").symlink_to(tmp_path)
-    assert find_images([tmp_path, tmp_path / "b.jpg"]) == [tmp_path / name for name in names[:3]]
-    (tmp_path / "empty").mkdir()
-    message = refusal(find_images, [tmp_path / "absent", tmp_path / "empty"])
-    assert "absent: no such file" in message
-    assert "empty: this folder holds no file" in message

@@ -5,16 +5,19 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import imagecodecs
 import numpy as np
 import PIL.Image
+import tifffile
 from numpy.typing import NDArray
 from PIL.BmpImagePlugin import BmpImageFile
 from PIL.ExifTags import Base as Tag
 from PIL.ImageFile import ImageFile
+from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 from PIL.TiffImagePlugin import TiffImageFile
@@ -22,9 +25,10 @@ from PIL.WebPImagePlugin import WebPImageFile
 
 from sgh_build.errors import BadInput
 from sgh_build.files.images import png
-from sgh_build.files.images.pixels import Pixels, check_pixel_count, on_white
+from sgh_build.files.images.formats import FOLDER_SUFFIXES, RAW_SUFFIXES, SLIDE_SUFFIXES, suffix_of
+from sgh_build.files.images.pixels import MAX_PIXELS, Pixels, check_pixel_count, on_white
 from sgh_build.files.images.stated_scale import stated_scale
-from sgh_build.files.reading import MIB, read_bytes
+from sgh_build.files.reading import MIB, open_file, read_bytes
 
 COLOUR_POLICY = "stored values are taken as sRGB; embedded colour profiles and gamma are never applied"
 """For real and synthetic images alike. Applying profiles would tie pixel digests to a library version."""
@@ -32,11 +36,18 @@ COLOUR_POLICY = "stored values are taken as sRGB; embedded colour profiles and g
 ALPHA_ON_WHITE = "alpha composited on white"
 MAX_BYTES = 1024 * MIB
 
+_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_LFS_POINTER = b"version https://git-lfs"
+_SLIDE = "this is a whole slide. Cut fields from it with `sgh-build references extract`, and use those."
+# A slide's label, overview and thumbnail come among its first pages.
+_PAGES_COMPARED = 16
+
 # Opened by class, since `PIL.Image.open` has a pixel limit of its own, which it reports as a warning.
 _FORMATS: dict[tuple[bytes, ...], type[ImageFile]] = {
     (png.SIGNATURE,): PngImageFile,
     (b"\xff\xd8\xff",): JpegImageFile,
-    (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"): TiffImageFile,
+    (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51"): Jpeg2KImageFile,
+    _TIFF: TiffImageFile,
     (b"RIFF",): WebPImageFile,
     (b"BM",): BmpImageFile,
 }
@@ -57,6 +68,7 @@ _WHITE_IS_ZERO = 0
 
 # libpng remarks on colour profiles and interlacing, which change nothing here, would reach standard error.
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,11 +82,38 @@ class Image:
 
 
 def read_image(path: Path) -> Image:
-    return decode_image(read_bytes(path, limit=MAX_BYTES), str(path))
+    return decode_image(image_bytes(path), str(path))
+
+
+def image_bytes(path: Path) -> bytes:
+    """An image file's content, unless `file_problem` finds one."""
+    if problem := file_problem(path):
+        raise BadInput(f"{path}: {problem}")
+    return read_bytes(path, limit=MAX_BYTES)
+
+
+def file_problem(path: Path) -> str | None:
+    """Why a file is no image to read, as far as its name, size and first bytes tell. Slides are gigabytes."""
+    suffix = suffix_of(path.name)
+    if suffix in FOLDER_SUFFIXES and path.is_dir():
+        return "a Zarr or N5 image is not read. Export its fields as 8-bit RGB PNG."
+    try:
+        with open_file(path) as file:
+            head, size = file.read(len(_LFS_POINTER)), path.stat().st_size
+    except BadInput as error:
+        return str(error).removeprefix(f"{path}: ")
+    if head in (b"", _LFS_POINTER):
+        return _not_an_image(head)
+    # Many such files would open as their thumbnail or label. Aperio's first page is the scan itself.
+    if suffix in SLIDE_SUFFIXES - {".svs"} or (size > MAX_BYTES and head.startswith(_TIFF)):
+        return _SLIDE
+    if suffix in RAW_SUFFIXES:
+        return "a camera's raw file is not read. Export it as an 8-bit RGB PNG."
+    return None
 
 
 def decode_image(data: bytes, name: str) -> Image:
-    """Decode PNG, JPEG, TIFF, WebP or BMP, whichever the content is. `name` stands for it in messages."""
+    """Decode PNG, JPEG, JPEG 2000, TIFF, WebP or BMP, by content. `name` stands for it in messages."""
     with _opened(data, name) as file:
         orientation = _orientation(file)
         conversions = ["palette expanded to RGB"] if file.mode in ("P", "PA") else []
@@ -98,7 +137,7 @@ def decode_image(data: bytes, name: str) -> Image:
 
 def read_label_map(path: Path) -> Pixels:
     """H×W class numbers: a grey image's values, or a palette image's indices."""
-    with _opened(read_bytes(path, limit=MAX_BYTES), str(path)) as file:
+    with _opened(image_bytes(path), str(path)) as file:
         orientation = _orientation(file)
         labels = np.array(file)
         if file.mode == "RGB" and (labels == labels[..., :1]).all():
@@ -117,6 +156,8 @@ def _opened(data: bytes, name: str) -> Iterator[ImageFile]:
     if reader is None:
         raise BadInput(f"{name}: {_not_an_image(data)}")
     try:
+        if reader is TiffImageFile:
+            _refuse_slide(data, name)
         with reader(io.BytesIO(data)) as file:
             way_out = "Cut it into fields; `sgh-build references extract` does that for whole slides."
             check_pixel_count(*file.size, f"{name}: has", way_out=way_out)
@@ -125,6 +166,8 @@ def _opened(data: bytes, name: str) -> Iterator[ImageFile]:
     except (BadInput, MemoryError):
         raise
     except Exception as error:  # the decoders raise a dozen unrelated types on a damaged file
+        if suffix_of(name) in SLIDE_SUFFIXES:
+            raise BadInput(f"{name}: {_SLIDE}") from error
         raise BadInput(
             f"{name}: this {reader.format} image is damaged, cut short or of an unusual kind ({error}). "
             "Copy it again, or export it as an 8-bit RGB PNG."
@@ -134,11 +177,27 @@ def _opened(data: bytes, name: str) -> Iterator[ImageFile]:
 def _not_an_image(data: bytes) -> str:
     if not data:
         return "this file is empty. Copy or make it again."
-    if data.startswith(b"version https://git-lfs"):
+    if data.startswith(_LFS_POINTER):
         return "this is a Git LFS pointer, not the image. Run: git lfs pull"
     if data.startswith(b"\x89PNG"):
         return "this PNG had its line ends converted like text. Mark it as binary, and copy it again."
-    return "this is not a PNG, JPEG, TIFF, WebP or BMP image. Export it as an 8-bit RGB PNG."
+    return "this is not a PNG, JPEG, JPEG 2000, TIFF, WebP or BMP image. Export it as an 8-bit RGB PNG."
+
+
+def _refuse_slide(data: bytes, name: str) -> None:
+    """Only a TIFF's first page is read, so it must be the image itself, and no scan of a whole slide."""
+    with tifffile.TiffFile(io.BytesIO(data)) as file:
+        pages = [
+            (page.keyframe.imagewidth * page.keyframe.imagelength, page.keyframe.is_tiled)
+            for page in islice(file.pages, _PAGES_COMPARED)
+        ]
+    size, is_tiled = pages[0]
+    larger_are_tiled = [tiled for other, tiled in pages if other > size]
+    if any(larger_are_tiled) or (is_tiled and size > MAX_PIXELS):
+        raise BadInput(f"{name}: {_SLIDE}")
+    # A tiled region of a scan may be smaller than the photograph of its slide that follows.
+    if larger_are_tiled and not is_tiled:
+        raise BadInput(f"{name}: its first page is only a preview. Export the image as an 8-bit RGB PNG.")
 
 
 def _refuse_stack(file: ImageFile, name: str) -> None:

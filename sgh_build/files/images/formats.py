@@ -1,0 +1,58 @@
+"""Telling images and slides from other files, whether or not they can be read."""
+
+from pathlib import Path, PurePath
+
+import imagecodecs
+
+SLIDE_SUFFIXES = frozenset({
+    ".avs", ".bif", ".czi", ".i2syntax", ".ims", ".isyntax", ".kfb", ".mds", ".mdsx", ".mrxs", ".ndpi",
+    ".ndpis", ".qptiff", ".scn", ".sdpc", ".svs", ".svslide", ".tmap", ".vms", ".vmu", ".vsi",
+})  # fmt: skip
+RAW_SUFFIXES = frozenset({".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2", ".srw"})
+"""Cameras' raw files. Most are TIFF files that open as their preview."""
+FOLDER_SUFFIXES = frozenset({".n5", ".zarr"})
+"""One image that is stored as a folder of chunks."""
+_IMAGE_SUFFIXES = SLIDE_SUFFIXES | RAW_SUFFIXES | FOLDER_SUFFIXES | {
+    # Read here.
+    ".apng", ".bmp", ".btf", ".j2c", ".j2k", ".jfi", ".jfif", ".jif", ".jp2", ".jpc", ".jpe", ".jpeg", ".jpf",
+    ".jpg", ".jpx", ".pjp", ".pjpeg", ".png", ".ptif", ".tf2", ".tf8", ".tif", ".tiff", ".webp",
+    # From browsers, phones and editors.
+    ".avif", ".dib", ".exr", ".gif", ".heic", ".heif", ".hif", ".jls", ".jph", ".jxl", ".jxr", ".mpo", ".pam",
+    ".pbm", ".pcx", ".pgm", ".pnm", ".ppm", ".psb", ".psd", ".qoi", ".svg", ".tga", ".wdp", ".xcf",
+    # From microscopes and medical archives.
+    ".dcm", ".dicom", ".dv", ".ets", ".fits", ".ics", ".lif", ".lsm", ".mha", ".mhd", ".nd2", ".nii", ".nrrd",
+    ".oib", ".oif", ".oir", ".ome", ".raw", ".stk", ".zvi",
+    # Arrays.
+    ".h5", ".hdf5", ".npy", ".npz",
+}  # fmt: skip
+# An image that is compressed again, still downloading, or moved off the disk by iCloud.
+_WRAPPERS = frozenset({".bz2", ".crdownload", ".gz", ".icloud", ".part", ".xz", ".zip", ".zst"})
+
+_CODECS = ("avif", "bmp", "gif", "jpeg2k", "jpeg8", "jpegxl", "numpy", "png", "qoi", "tiff", "webp")
+# DICOM and HEIC, for which imagecodecs has no check, by the offset of their marks.
+_MARKS = ((128, b"DICM"), (4, b"ftyphei"), (4, b"ftypmif1"))
+_HEAD_BYTES = 256
+
+
+def suffix_of(name: str) -> str:
+    """The ending that says what a file holds, in lower case: `.nii` for `scan.NII.gz`."""
+    path = PurePath(name.lower())
+    return path.with_suffix("").suffix if path.suffix in _WRAPPERS else path.suffix
+
+
+def looks_like_image(path: Path) -> bool:
+    """Whether a file is an image or a slide by its ending or its first bytes, or cannot be opened to tell."""
+    if suffix_of(path.name) in _IMAGE_SUFFIXES:
+        return True
+    if not path.is_file():
+        return False
+    try:
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+    except OSError:
+        return True
+    # Text has no null byte, and may start like a BMP: "BMI,age".
+    return b"\0" in head and (
+        any(getattr(imagecodecs, f"{codec}_check")(head) for codec in _CODECS)
+        or any(head.startswith(mark, offset) for offset, mark in _MARKS)
+    )
