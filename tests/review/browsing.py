@@ -34,9 +34,13 @@ def states(manifest, gate="clinical-review"):
 
 
 class Signer:
-    def __init__(self, browser, downloads, width=1366, height=768):
-        context = browser.new_context(viewport={"width": width, "height": height}, reduced_motion="reduce")
-        self.page, self.downloads, self.troubles = context.new_page(), downloads, []
+    def __init__(self, browser, files, width=1366, height=768):
+        size = {"width": width, "height": height}
+        context = browser.driver.new_context(viewport=size, reduced_motion="null")
+        self.page, self.troubles = context.new_page(), []
+        self.downloads, self.files = browser.downloads, files
+        # Firefox saves them there itself, and Playwright tells of none.
+        self.page.on("download", lambda it: it.save_as(self.downloads / it.suggested_filename))
         self.page.set_default_timeout(30_000)
         self.page.on("pageerror", lambda error: self.troubles.append(error.stack))
         self.page.on("dialog", lambda dialog: (self.troubles.append(dialog.message), dialog.dismiss()))
@@ -73,11 +77,15 @@ class Signer:
 
     def save(self, button):
         """Press a button, and return the file that it downloads."""
-        with self.page.expect_download() as download:
-            self.page.get_by_role("button", name=button).click()
-        path = self.downloads / str(len(list(self.downloads.glob("*")))) / download.value.suggested_filename
-        download.value.save_as(path)
-        return path
+        self.page.get_by_role("button", name=button).click()
+        for _ in range(600):
+            self.page.wait_for_timeout(50)
+            if whole := [it for it in self.downloads.glob("*.json") if it.read_bytes().endswith(b"\n}\n")]:
+                [file] = whole
+                folder = self.files / str(len(list(self.files.glob("*"))))
+                folder.mkdir(parents=True)
+                return file.rename(folder / file.name)
+        raise TimeoutError(f"'{button}' downloaded nothing:\n{self.text}")
 
     def make_key(self, passphrase=PASSPHRASE):
         self.page.fill("form:has([name=again]) [name=passphrase]", passphrase)

@@ -1,8 +1,11 @@
 import shutil
+from contextlib import ExitStack
+from functools import cache
 
 import pytest
 
 from tests.projects import run, small_project
+from tests.review.browsers import launch
 from tests.review.browsing import Signer
 
 
@@ -20,23 +23,28 @@ def manifest(built_once, tmp_path):
 
 
 @pytest.fixture(scope="package")
-def chromium():
+def browsers(tmp_path_factory):
+    """Gives the system's browser of a name, and starts each only once."""
     api = pytest.importorskip("playwright.sync_api", reason="needs Playwright")
-    if not (program := shutil.which("chromium")):
-        pytest.skip("needs Chromium on PATH")
-    with api.sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program)
-        yield browser
-        browser.close()
+    with api.sync_playwright() as playwright, ExitStack() as running:
+        yield cache(
+            lambda name: running.enter_context(launch(playwright, name, tmp_path_factory.mktemp(name)))
+        )
 
 
 @pytest.fixture
-def new_signer(chromium, tmp_path):
+def browser(browsers, request):
+    """Chromium, or each browser in turn for a test that is marked `in_each_browser`."""
+    return browsers(getattr(request, "param", "chromium"))
+
+
+@pytest.fixture
+def new_signer(browser, tmp_path):
     """Each has a profile of their own. A script's error, or a request beyond the disk, fails the test."""
     signers = []
 
     def make(**options):
-        signers.append(Signer(chromium, tmp_path / f"downloads-{len(signers)}", **options))
+        signers.append(Signer(browser, tmp_path / f"downloads-{len(signers)}", **options))
         return signers[-1]
 
     yield make

@@ -1,4 +1,4 @@
-"""From the first click in Chromium to signatures that count."""
+"""From the first click in a browser to signatures that count."""
 
 import base64
 import json
@@ -12,6 +12,7 @@ from sgh_build.gates.signing import Reply, draft
 from sgh_build.project import Project
 from sgh_build.records.storage import read_lock
 from tests.projects import edit_manifest, run, snapshot
+from tests.review.browsers import in_each_browser
 from tests.review.browsing import IMAGE_GATES, NAME, PASSPHRASE, list_key, states, write_page
 from tests.signing import add_signer, make_key, run_at_terminal
 
@@ -19,6 +20,7 @@ CLINICAL = ["clinical-review"]
 HOSTILE = '</script><img src=x onerror="alert(1)"><!-- {{ 7*7 }} ${alert(2)} \\ " é 胃'
 
 
+@in_each_browser
 def test_a_browser_alone_takes_a_build_to_a_package(manifest, signer, tmp_path):
     signer.begin(write_page(manifest), [*IMAGE_GATES, "submission-rights"])
     signer.press(*"aaaan" * 4)
