@@ -5,6 +5,7 @@ import io
 import cv2
 import numpy as np
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 from skimage.color import hed2rgb, hed_from_rgb, rgb2hed, rgb_from_hed
 
 from benchmarks.real import index
@@ -87,12 +88,48 @@ def paste(host, patch, rng):
     return np.array([x, y]) + len(patch) / 2
 
 
+def resize(rgb, across, down=None):
+    method = cv2.INTER_AREA if across < 1 else cv2.INTER_CUBIC
+    return cv2.resize(rgb, None, fx=across, fy=down or across, interpolation=method)
+
+
+def resized(rgb, rng, factors=(1 / 4, 4)):
+    """By any factor in a range, evenly on a log scale. At most 1024 px of the middle are kept."""
+    factor = np.exp(rng.uniform(*np.log(factors)))
+    return resize(middle(rgb, round(1024 / factor)), factor)
+
+
+def middle(rgb, side):
+    top, left = (max(0, length - side) // 2 for length in rgb.shape[:2])
+    return rgb[top : top + side, left : left + side]
+
+
+def cropped(rgb, rng, side=256):
+    y, x = rng.integers(0, np.maximum(np.array(rgb.shape[:2]) - side, 0) + 1)
+    return rgb[y : y + side, x : x + side]
+
+
+def warped(rgb, rng, smoothness=32, rms=8):
+    """Each pixel moved by white noise under a Gaussian of `smoothness` px, by `rms` px in all."""
+    height, width = rgb.shape[:2]
+    noise = gaussian_filter(
+        rng.normal(size=(height // 4, width // 4, 2)), smoothness / 4, mode="wrap", axes=(0, 1)
+    )
+    moves = cv2.resize(noise - noise.mean(axis=(0, 1)), (width, height), interpolation=cv2.INTER_CUBIC)
+    moves *= rms / np.sqrt((moves**2).sum(axis=2).mean())
+    places = np.dstack(np.meshgrid(np.arange(width), np.arange(height))) + moves
+    return cv2.remap(rgb, places.astype(np.float32), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+
+
+def lengthened(rgb, rng):
+    """Stretched by 20% along one axis."""
+    return resize(rgb, *rng.permutation([1, 1.2]))
+
+
 def whole_copy(field, rng, *, turn, rescale):
     """A crop of 40 to 70% of the field's side, which has no empty corner at any angle."""
     scale = 2 ** rng.uniform(-1, 1) if rescale else 1
-    resized = cv2.resize(
-        field, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
-    )
+    resized = resize(field, scale)
     side = round(len(resized) * rng.uniform(0.4, 0.7))
     centre = len(resized) / 2 + rng.uniform(-1, 1, 2) * max(0, len(resized) - side * 2**0.5) / 2
     transform = cv2.getRotationMatrix2D(centre, rng.uniform(0, 360) if turn else 0, 1)

@@ -18,6 +18,7 @@ from sgh_build.parts.interfaces import Box, Rgb
 Grey: TypeAlias = NDArray[np.uint8]
 Plane: TypeAlias = NDArray[np.float32]
 Mask: TypeAlias = NDArray[np.bool_]
+Lines: TypeAlias = tuple[tuple[int, float], ...]
 
 CELL = 8
 FINE_SIGMA, COARSE_SIGMA = 1.0, 3.0
@@ -35,6 +36,8 @@ LINES = ((35, 0.95), (80, 0.75), (160, 0.55))
 
 Unrelated drawings can reach 0.8 with 50 cells, so there is little room below these.
 """
+BENT_LINES = ((160, 0.8), (400, 0.7))
+"""The same for two images of which one was bent to fit the other. Unrelated ones then reach about 0.4."""
 FULL_EVIDENCE = LINES[1][0]
 PATCH_CELLS = 16
 """The side of the smallest patch that `regions` is meant to find."""
@@ -61,7 +64,9 @@ def blur(plane: Plane, sigma: float) -> Plane:
     return cast(Plane, cv2.GaussianBlur(plane, (side, side), sigma))
 
 
-def compare(first: Grey | Plane, second: Grey | Plane, valid: Mask | None = None) -> Agreement:
+def compare(
+    first: Grey | Plane, second: Grey | Plane, valid: Mask | None = None, lines: Lines = LINES
+) -> Agreement:
     """Compare two aligned grey images of one size, on the pixels that are `valid` (default: all)."""
     height, width = first.shape
     closest = Agreement(0.0, (0, 0, width, height), copy=False)
@@ -77,7 +82,7 @@ def compare(first: Grey | Plane, second: Grey | Plane, valid: Mask | None = None
         evidence = _square_sums(grain * counted, side)
         evidence *= _square_sums(contrast >= DETAIL_FLOOR, side) >= LEAST_DETAILED
         mean = _square_sums(correlation * counted, side) / np.maximum(_square_sums(counted, side), 1)
-        corners = np.any([(evidence >= least) & (mean >= line) for least, line in LINES], axis=0)
+        corners = np.any([(evidence >= least) & (mean >= line) for least, line in lines], axis=0)
         copied |= counted & _in_squares(corners, side)
         best = _best_square(cast(Plane, mean * np.minimum(evidence / FULL_EVIDENCE, 1)), side)
         closest = max(closest, best, key=lambda agreement: agreement.score)

@@ -4,7 +4,7 @@ from sgh_build.parts.declaration import Metric, ScreenPart
 
 REGIONS = ScreenPart(
     name="regions",
-    version=1,
+    version=2,
     summary="Finds copied patches anywhere in an image, also flipped, turned, rescaled or recoloured.",
     implementation="sgh_build.screens.regions.screen:RegionScreen",
     metrics=(
@@ -17,6 +17,7 @@ REGIONS = ScreenPart(
             tolerance=0,
         ),
     ),
+    also_as_stored=True,
     covers=(
         "The whole image was searched for patches of 128 px or more copied from a reference, in any flip or "
         "quarter turn, recoloured, compressed or lightly blurred, and for whole fields that were cropped, "

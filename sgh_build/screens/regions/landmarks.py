@@ -5,7 +5,7 @@ patch with any texture holds several. Its code samples the band on rings, starti
 the surroundings brighten.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Self, cast
 
@@ -13,8 +13,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from sgh_build.screens.confirmation import Plane, blur
+from sgh_build.screens.confirmation import Grey, Plane, blur
 
+OCTAVE = 4
+"""Levels from one scale to twice that. A code survives the 9% by which a copy's scale can lie between two."""
 SHRINK = 2
 """Landmarks are found at half size, where JPEG and blur change little. The lengths below are at that size."""
 FINE_SIGMA, COARSE_SIGMA, DIRECTION_SIGMA = 1.1, 2.2, 4.0
@@ -39,8 +41,9 @@ class Landmarks:
     """One row for each landmark. Points are x + iy, in the pixels of the image as it was given."""
 
     place: Points
-    frame: Points
-    """The landmark's direction, with the scale at which it was found as its length."""
+    angle: NDArray[np.float16]
+    """Its direction, in radians."""
+    level: NDArray[np.int8]
     mirrored: NDArray[np.bool_]
     code: NDArray[np.uint8]
 
@@ -51,27 +54,46 @@ class Landmarks:
 
 NO_LANDMARKS = Landmarks(
     np.empty(0, np.complex64),
-    np.empty(0, np.complex64),
+    np.empty(0, np.float16),
+    np.empty(0, np.int8),
     np.empty(0, np.bool_),
     np.empty((0, len(SAMPLES)), np.uint8),
 )
 
 
-def find_landmarks(grey: Plane, *, scale: float = 1.0, spacing: int = 1) -> Landmarks:
-    """The landmarks of what is shown `scale` times enlarged: the strongest in each square of `spacing` px."""
-    step = SHRINK * scale
-    if min(grey.shape) / step <= 2 * REACH + 2:
-        return NO_LANDMARKS
-    small = cast(Plane, cv2.resize(grey, None, None, 1 / step, 1 / step, cv2.INTER_AREA))
+def scale_of(level: NDArray[np.int8]) -> NDArray[np.float32]:
+    """How many of an image's pixels make one at each level."""
+    return np.exp2(level / OCTAVE).astype(np.float32)
+
+
+def find_landmarks(grey: Grey, levels: Iterable[int], spacing: Callable[[int, int], int]) -> Landmarks:
+    """The landmarks of an image at rising levels, each the strongest in a square.
+
+    `spacing` takes a level and the image's area there, and gives the square's side. Both are at half size.
+    """
+    plane = grey.astype(np.float32)
+    shrunk: dict[int, Plane] = {}
+    found = [NO_LANDMARKS]
+    for level in levels:
+        step = SHRINK * 2 ** (level / OCTAVE)
+        if min(grey.shape) / step <= 2 * REACH + 2:
+            break
+        larger, factor = (shrunk[level - OCTAVE], 0.5) if level - OCTAVE in shrunk else (plane, 1 / step)
+        shrunk[level] = cast(Plane, cv2.resize(larger, None, None, factor, factor, cv2.INTER_AREA))
+        found.append(_at_level(shrunk[level], level, step, spacing(level, shrunk[level].size)))
+    return Landmarks.join(found)
+
+
+def _at_level(small: Plane, level: int, step: float, spacing: int) -> Landmarks:
     coarse = blur(small, COARSE_SIGMA)
     band = blur(small, FINE_SIGMA) - coarse
-    peaks = _peaks(band, max(1, round(spacing / step)))
+    peaks = _peaks(band, spacing)
     if not len(peaks):
         return NO_LANDMARKS
-    direction = _direction(coarse, peaks)
-    code, mirrored = _codes(_sample(band, peaks[:, None] + direction[:, None] * SAMPLES))
-    place = (peaks + (0.5 + 0.5j)) * step - (0.5 + 0.5j)
-    return Landmarks(place.astype(np.complex64), direction * np.complex64(scale), mirrored, code)
+    angle = _angle(coarse, peaks)
+    code, mirrored = _codes(_sample(band, peaks[:, None] + np.exp(1j * angle)[:, None] * SAMPLES))
+    place = ((peaks + (0.5 + 0.5j)) * step - (0.5 + 0.5j)).astype(np.complex64)
+    return Landmarks(place, angle.astype(np.float16), np.full(len(peaks), level, np.int8), mirrored, code)
 
 
 def _peaks(band: Plane, spacing: int) -> Points:
@@ -99,10 +121,10 @@ def _vertex(before: Plane, peak: Plane, after: Plane) -> Plane:
     return cast(Plane, (after - before) / (2 * np.maximum(2 * peak - before - after, 1e-6)))
 
 
-def _direction(coarse: Plane, peaks: Points) -> Points:
+def _angle(coarse: Plane, peaks: Points) -> NDArray[np.float32]:
     ring = (DIRECTION_SIGMA * np.exp(2j * np.pi * np.arange(8) / 8)).astype(np.complex64)
     slope = (_sample(coarse, peaks[:, None] + ring) * ring).sum(axis=1)
-    return cast(Points, np.exp(1j * np.angle(slope)).astype(np.complex64))
+    return np.angle(slope).astype(np.float32)
 
 
 def _sample(plane: Plane, points: Points) -> Plane:

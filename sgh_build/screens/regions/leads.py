@@ -11,19 +11,21 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from sgh_build.screens.regions.index import LEAST_SIMILARITY, Votes
-from sgh_build.screens.regions.landmarks import Points
+from sgh_build.screens.regions.landmarks import Points, scale_of
 
 Affine: TypeAlias = NDArray[np.float64]
 """2 × 3: takes a pixel (x, y, 1) of the subject to the reference."""
 Rows: TypeAlias = NDArray[np.intp]
 
 LINK_REACH = 200
-"""How far apart two votes may be and still support each other, in pixels over both images."""
+"""How far apart two votes may be and still support each other, in their levels' pixels over both images."""
 LINKS_TRIED = 8
 SAME_PLACE = 6
 SLACK_PX, SLACK_SHARE = 3.0, 0.2
 """How far a vote may be from where another puts it. One landmark's direction and scale are rough."""
 FIT_PX, FIT_DRIFT = 2.5, 0.5
+LOOSE_FIT_PX, LOOSE_VOTES = 16, 4
+STRETCH = 0.3
 STRONG = 5.0
 """The weight from which a lead is always followed."""
 WEAK_LEADS = 8
@@ -47,9 +49,13 @@ class Lead:
 
     reference: int
     points: NDArray[np.float32]
-    """The supporting landmarks in the subject, as rows of x and y."""
+    """The landmarks in the subject that fit the rigid alignments, as rows of x and y."""
     transforms: tuple[Affine, ...]
-    """The alignments to try."""
+    """The rigid alignments to try."""
+    all_points: NDArray[np.float32]
+    """Every supporting landmark. A warp or a stretch takes many out of the rigid fit."""
+    loose: Affine | None
+    """The affine map nearest to them all, if they are enough to look for a warp."""
     weight: float
 
 
@@ -75,15 +81,17 @@ def _weight(similarity: NDArray[np.float32]) -> NDArray[np.float32]:
 
 def _groups(votes: Votes) -> Rows:
     """Number the votes so that those which support each other, directly or in a chain, share a number."""
-    family = (2.0 * votes.reference + votes.mirrored) * 2 * LINK_REACH
-    places = np.column_stack([family, _xy(votes.source), _xy(votes.target)])
+    source, target = votes.source / scale_of(votes.source_level), votes.target / scale_of(votes.target_level)
+    kinds = votes.reference, votes.source_level, votes.target_level, votes.mirrored
+    family = np.ravel_multi_index([kind - np.intp(kind.min()) for kind in kinds], (2**31, 2**8, 2**8, 2))
+    places = np.column_stack([family * 2.0 * LINK_REACH, _xy(source), _xy(target)])
     distances, others = KDTree(places).query(places, LINKS_TRIED + 1, distance_upper_bound=LINK_REACH)
     near = np.isfinite(distances)
     one, other = np.nonzero(near)[0], others[near]
-    step = votes.source[other] - votes.source[one]
+    step = source[other] - source[one]
     step = np.where(votes.mirrored[one], step.conj(), step)
-    moved = votes.target[other] - votes.target[one]
-    miss = np.maximum(abs(moved - votes.factor[one] * step), abs(moved - votes.factor[other] * step))
+    moved = target[other] - target[one]
+    miss = np.maximum(abs(moved - votes.rotation[one] * step), abs(moved - votes.rotation[other] * step))
     linked = (abs(moved) >= SAME_PLACE) & (miss <= SLACK_PX + SLACK_SHARE * abs(moved))
     links = coo_array((np.ones(linked.sum()), (one[linked], other[linked])), shape=(len(places),) * 2)
     return np.asarray(connected_components(links, directed=False)[1], np.intp)
@@ -92,9 +100,14 @@ def _groups(votes: Votes) -> Rows:
 def _lead(votes: Votes, rows: Rows, weight: float) -> Lead:
     source, target = _xy(votes.source[rows]), _xy(votes.target[rows])
     flip = np.array([1, -1 if votes.mirrored[rows[0]] else 1], np.float32)
-    factor = votes.factor[rows[votes.similarity[rows].argmax()]]
+    best = rows[votes.similarity[rows].argmax()]
+    source_scale, target_scale = scale_of(np.array([votes.source_level[best], votes.target_level[best]]))
+    factor = votes.rotation[best] * target_scale / source_scale
+    all_source, all_target = source, target
     if len(rows) > 2:
-        fit, inliers = cv2.estimateAffinePartial2D(source * flip, target, ransacReprojThreshold=FIT_PX)
+        fit, inliers = cv2.estimateAffinePartial2D(
+            source * flip, target, ransacReprojThreshold=FIT_PX * target_scale
+        )
         # A fit that contradicts the landmarks' own directions and scales rests on coincident points.
         if fit is not None and abs(complex(*fit[:, 0]) / factor - 1) < FIT_DRIFT:
             factor = complex(*fit[:, 0])
@@ -107,7 +120,19 @@ def _lead(votes: Votes, rows: Rows, weight: float) -> Lead:
         exact = np.rint(_through(square_on, source, target))
         apart = np.abs(source @ (exact - fitted)[:, :2].T + (exact - fitted)[:, 2]).max()
         transforms = [exact] if apart <= SAME_ALIGNMENT_PX else [exact, fitted]
-    return Lead(int(votes.reference[rows[0]]), source, tuple(transforms), weight)
+    loose = None
+    if len(rows) >= LOOSE_VOTES:
+        loose = _loosened(fitted, all_source, all_target, LOOSE_FIT_PX * target_scale)
+    return Lead(int(votes.reference[best]), source, tuple(transforms), all_source, loose, weight)
+
+
+def _loosened(
+    rigid: Affine, source: NDArray[np.float32], target: NDArray[np.float32], slack: float
+) -> Affine:
+    """The affine fit, unless it is far from the rigid one, as it is for points that lie on a line."""
+    fit, _ = cv2.estimateAffine2D(source, target, ransacReprojThreshold=slack)
+    near = fit is not None and np.linalg.norm((fit - rigid)[:, :2]) < STRETCH * np.linalg.norm(rigid[:, :2])
+    return np.asarray(fit if near else rigid, np.float64)
 
 
 def _through(linear: NDArray[np.float64], source: NDArray[np.float32], target: NDArray[np.float32]) -> Affine:

@@ -2,25 +2,25 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
 from itertools import islice
 
 import numpy as np
 
 from sgh_build.parts.declaration import Parameters
-from sgh_build.parts.interfaces import Arrays, Box, Match, Reference, Rgb, Screen, Screened, Subject
-from sgh_build.screens.confirmation import Grey, detailed_share, to_grey
-from sgh_build.screens.regions.alignment import area, follow
+from sgh_build.parts.interfaces import Arrays, Box, Match, Missing, Reference, Rgb, Screen, Screened, Subject
+from sgh_build.screens.confirmation import LEAST_SIDE, Grey, detailed_share, to_grey
+from sgh_build.screens.regions.alignment import Pair, area, explains, follow
 from sgh_build.screens.regions.index import Index, build_index
-from sgh_build.screens.regions.landmarks import Landmarks, find_landmarks
+from sgh_build.screens.regions.landmarks import OCTAVE, find_landmarks
 from sgh_build.screens.regions.leads import Lead, find_leads
 
-REFERENCE_SPACING = 14
+REFERENCE_LEVELS = (0, OCTAVE, 2 * OCTAVE)
+SUBJECT_LEVELS = range(-1, 2 * OCTAVE + 2)
+"""Some pair of levels fits every ratio of scales from 1/5 to 5. The index holds only whole octaves."""
+REFERENCE_SPACING = 7
 """Thins out the references' landmarks only where they crowd, which keeps the index small."""
-OTHER_SCALES = tuple(2 ** (step / 4) for step in range(-4, 5) if step)
-"""Codes survive the 9% by which a copy's scale can differ from the nearest of these."""
-LANDMARKS_PER_OTHER_SCALE = 1024
-WIDEST_SPACING = 80
+LANDMARKS_PER_OTHER_LEVEL = 1024
+WIDEST_SPACING = 32
 """A rescaled copy is a large one, so a thin sample of its landmarks finds it."""
 NEAREST = 3
 
@@ -30,53 +30,85 @@ class RegionScreen(Screen):
         """The screen has no settings, and works in pixels at any scale."""
 
     def describe(self, rgb: Rgb) -> Arrays:
-        return asdict(find_landmarks(to_grey(rgb).astype(np.float32), spacing=REFERENCE_SPACING))
+        grey = to_grey(rgb)
+        landmarks = find_landmarks(grey, REFERENCE_LEVELS, lambda _level, _area: REFERENCE_SPACING)
+        return vars(landmarks) | {"searchable": np.array(detailed_share(grey) > 0)}
 
     def prepare(self, references: Sequence[Reference]) -> Arrays:
-        return build_index([Landmarks(**reference.description) for reference in references])
+        descriptions = [reference.description for reference in references]
+        searchable = np.array([description["searchable"] for description in descriptions], np.bool_)
+        return {"searchable": searchable, **build_index(descriptions)}
 
     def search(
         self, subjects: Sequence[Subject], references: Sequence[Reference], prepared: Arrays
     ) -> list[Screened]:
         greys = [to_grey(subject.pixels()) for subject in subjects]
-        leads = _leads(greys, prepared)
+        leads = _leads(subjects, greys, references, prepared)
         followed: list[list[Match]] = [[] for _ in subjects]
         # Reference by reference, so that each is decoded once and only if a lead points to it.
         for number in sorted({lead.reference for own in leads for lead in own}):
             reference = references[number]
             pixels = to_grey(reference.pixels())
-            for subject, grey, own, matches in zip(subjects, greys, leads, followed, strict=True):
-                here = [lead for lead in own if lead.reference == number and reference.name != subject.itself]
-                matches.extend(follow(lead, grey, pixels, reference.name) for lead in here)
-        return [_screened(grey, matches) for grey, matches in zip(greys, followed, strict=True)]
+            for grey, own, matches in zip(greys, leads, followed, strict=True):
+                pair = Pair(grey, pixels, reference.name, reference.to_canvas)
+                matches += _follow_all([lead for lead in own if lead.reference == number], pair)
+        searched = {each.name for each, able in zip(references, prepared["searchable"], strict=True) if able}
+        skipped = {each.name for each in references} - searched
+        return [
+            _screened(grey, matches, searched - {subject.itself}, skipped - {subject.itself})
+            for subject, grey, matches in zip(subjects, greys, followed, strict=True)
+        ]
 
 
-def _leads(greys: Sequence[Grey], prepared: Arrays) -> list[list[Lead]]:
-    if not prepared:
-        return [[] for _ in greys]
+def _leads(
+    subjects: Sequence[Subject], greys: Sequence[Grey], references: Sequence[Reference], prepared: Arrays
+) -> list[list[Lead]]:
+    if "index" not in prepared:
+        return [[] for _ in subjects]
     index = Index(prepared)
-    return [find_leads(index.votes(_landmarks_at_all_scales(grey))) for grey in greys]
+    leads = []
+    for subject, grey in zip(subjects, greys, strict=True):
+        itself = [number for number, each in enumerate(references) if each.name == subject.itself]
+        leads.append(find_leads(index.votes(find_landmarks(grey, SUBJECT_LEVELS, _spacing), itself)))
+    return leads
 
 
-def _landmarks_at_all_scales(grey: Grey) -> Landmarks:
-    spacing = min(WIDEST_SPACING, math.isqrt(grey.size // LANDMARKS_PER_OTHER_SCALE))
-    plane = grey.astype(np.float32)
-    rescaled = [find_landmarks(plane, scale=scale, spacing=spacing) for scale in OTHER_SCALES]
-    return Landmarks.join([find_landmarks(plane), *rescaled])
+def _spacing(level: int, area: int) -> int:
+    """Every landmark at the subject's own scale, where a small patch may lie, and a sample elsewhere."""
+    return 1 if level == 0 else min(WIDEST_SPACING, max(1, math.isqrt(area // LANDMARKS_PER_OTHER_LEVEL)))
 
 
-def _screened(grey: Grey, followed: Sequence[Match]) -> Screened:
+def _follow_all(leads: Sequence[Lead], pair: Pair) -> list[Match]:
+    """One copy gives a lead at several levels, so those that are explained already are passed over."""
+    matches: list[Match] = []
+    for lead in leads:
+        if not any(explains(match, lead) for match in matches):
+            matches.append(follow(lead, pair))
+    return matches
+
+
+def _screened(grey: Grey, followed: Sequence[Match], searched: set[str], skipped: set[str]) -> Screened:
     copies = sorted((m for m in followed if m.copy), key=lambda m: (-area(m.candidate_box), -m.score))
     regions = list(_apart(copies))
     names = sorted({match.reference for match in copies})
     matches = [match for name in names for match in _apart(m for m in copies if m.reference == name)]
     others = sorted((m for m in followed if not m.copy and m.score > 0), key=lambda match: -match.score)
+    share = detailed_share(grey) if searched else 0.0
     return Screened(
-        values={"copied_regions": len(regions)},
+        values={"copied_regions": len(regions) if regions or share else _unsearchable(grey, searched)},
         matches=tuple(sorted(matches, key=lambda match: -area(match.candidate_box))),
-        screened_share=round(detailed_share(grey), 3),
+        screened_share=round(share, 3),
         nearest=tuple(islice(_apart(others, regions), NEAREST)),
+        details={"not_searched": [*sorted(skipped)]},
     )
+
+
+def _unsearchable(grey: Grey, searched: set[str]) -> Missing:
+    if min(grey.shape) < LEAST_SIDE:
+        return Missing(f"it is too small to search, with a side under {LEAST_SIDE} px")
+    if searched or not detailed_share(grey):
+        return Missing("it has too little detail to search")
+    return Missing("no reference is large and detailed enough to search")
 
 
 def _apart(matches: Iterable[Match], taken: Iterable[Match] = ()) -> Iterator[Match]:
