@@ -1,16 +1,18 @@
 """A folder of pages and pictures. It appears whole, and replaces nothing but an earlier one of its kind."""
 
+import glob
 import secrets
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from sgh_build.errors import BadInput
-from sgh_build.files.atomic import TEMPORARY_PREFIX, write_atomic
+from sgh_build.files.atomic import write_atomic
 from sgh_build.files.digests import digest_bytes, digest_file
+from sgh_build.files.ignoring import GITIGNORE
 from sgh_build.files.reading import read_bytes
+from sgh_build.files.staging import Staging
 from sgh_build.files.sums import MAX_BYTES, list_files, parse_sums, sums_bytes
 from sgh_build.project import Project
 from sgh_build.values import counted
@@ -41,20 +43,32 @@ class Folder:
 @contextmanager
 def output_folder(project: Project, output: Path, kind: str) -> Iterator[Folder]:
     """A folder that takes the place of `output` when the block ends without an error."""
-    _check_output(project, output, kind)
     target = output.resolve()
-    staging = target.with_name(TEMPORARY_PREFIX + secrets.token_hex(8))
-    folder = Folder(staging / "next")
+    prefix = f".{target.name}.staging-"
+    for folder_left in target.parent.glob(f"{glob.escape(prefix)}*"):
+        # One without `previous` may belong to a command that is still running.
+        if (killed := Staging(folder_left, target)).previous.exists():
+            _finish(killed)
+    _check_output(project, output, kind)
+    staging = Staging(target.parent / (prefix + secrets.token_hex(8)), target)
+    folder = Folder(staging.next)
     try:
-        folder.add(".gitignore", b"*\n")
+        staging.create()
+        folder.add(GITIGNORE, b"*\n")
         yield folder
         folder.add(_listing(kind), sums_bytes(folder.digests))
         _check_output(project, output, kind)
-        if target.exists():
-            target.rename(staging / "previous")
-        folder.path.rename(target)
+        staging.put_in_place()
     finally:
-        shutil.rmtree(staging, ignore_errors=True)
+        _finish(staging)
+
+
+def _finish(staging: Staging) -> None:
+    """Complete a replacement that stopped between its two renames, and only then delete what is staged."""
+    if staging.previous.exists() and not staging.target.exists():
+        staging.put_in_place()
+    with suppress(OSError):
+        staging.discard()
 
 
 def _listing(kind: str) -> str:

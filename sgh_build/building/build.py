@@ -26,6 +26,8 @@ class Built:
     gates: GateReport
     changed: bool
     """False if the lock and the build folder were already as they should be."""
+    set_aside: list[Path]
+    """Copies of the files that had been changed by hand, and that this build replaced."""
 
 
 def build(manifest: Path | str, options: Options | None = None) -> Built:
@@ -43,8 +45,9 @@ def build(manifest: Path | str, options: Options | None = None) -> Built:
         settle(project)
         contents = contents_of(Bench(study, driver), history_of(study))
         check_output_folders(study)  # Again, since hours may have passed.
-        changed = publish(project, contents, driver)
-        note_use(project, driver, changed=changed)
+        published = publish(project, contents, driver)
+        note_use(project, driver, changed=published.changed)
         for file in (project.settled_lock, project.pending_gates):
             discard_leftovers(file)
-        return Built(study, contents.lock, write_pending(project, study.manifest, contents.lock), changed)
+        gates = write_pending(project, study.manifest, contents.lock)
+        return Built(study, contents.lock, gates, published.changed, published.set_aside)

@@ -12,6 +12,9 @@ from sgh_build.records.storage import record_bytes
 from sgh_build.release.shipment import finals_by_name
 from sgh_build.values import Model, Sha256
 
+_DIGITS = 12
+"""How much of a package's digest its map is named after."""
+
 
 class Behind(Model):
     """The final behind one neutral name."""
@@ -40,4 +43,9 @@ def write_name_map(project: Project, lock: Lock, package_sha256: str) -> Path:
         for name, it in finals_by_name(lock).items()
     }
     record = record_bytes(NameMap(package_sha256=package_sha256, names=names))
-    return write_private(project, f"{project.manifest.stem}.{package_sha256[:12]}.json", record)
+    return write_private(project, f"{project.manifest.stem}.{package_sha256[:_DIGITS]}.json", record)
+
+
+def has_name_map(project: Project, package_sha256: str) -> bool:
+    """Whether a manifest of this folder wrote exactly that zip."""
+    return any(project.private.glob(f"*.{package_sha256[:_DIGITS]}.json"))

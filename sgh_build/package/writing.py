@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+from pydantic import Field
+
 from sgh_build.audit.result import Audit
 from sgh_build.audit.verify import verify_project
 from sgh_build.errors import BadInput, CannotRun, CheckFailed, GatesOpen
+from sgh_build.files.aside import set_aside
 from sgh_build.files.atomic import atomic_file, discard_leftovers
 from sgh_build.files.digests import digest_file
 from sgh_build.files.names import locate
@@ -13,7 +16,7 @@ from sgh_build.options import Options
 from sgh_build.package.archive import open_zip, write_zip
 from sgh_build.package.files import ShippedFiles
 from sgh_build.package.identifiers import refuse_leaks
-from sgh_build.package.names import write_name_map
+from sgh_build.package.names import has_name_map, write_name_map
 from sgh_build.project import Project
 from sgh_build.protocol.requirement import require_passed
 from sgh_build.records.lock import Lock
@@ -29,6 +32,7 @@ class Packaged(Model):
     sha256: Sha256
     images: int
     name_map: str
+    set_aside: str | None = Field(description="Where the different package that had this name now is.")
     gates: str
     protocol: str | None
 
@@ -50,6 +54,7 @@ def write_package(manifest: Path | str, output: Path | str, options: Options | N
         write_zip(handle, files.names, files.read)
         handle.flush()
         digest = digest_file(Path(handle.name))
+        earlier = _keep_earlier(project, output, digest)
         # Before the zip gets its name, so that no package is ever without its map.
         name_map = write_name_map(project, lock, digest)
     return Packaged(
@@ -57,6 +62,7 @@ def write_package(manifest: Path | str, output: Path | str, options: Options | N
         sha256=digest,
         images=len(lock.finals),
         name_map=str(name_map),
+        set_aside=str(earlier) if earlier else None,
         gates=gates,
         protocol=protocol,
     )
@@ -68,11 +74,10 @@ def _releasable(project: Project, audit: Audit, options: Options | None) -> tupl
         raise CheckFailed("No package was written, because the audit failed.", *map(str, audit.faults))
     if audit.unchecked:
         raise CannotRun("No package was written, because the audit is incomplete.", *audit.unchecked)
+    refuse_leaks(project, audit.lock)  # Before the gates, since mending a leak makes signatures stale.
     named = audit.lock.manifest.protocol
     protocol = require_passed(locate(project.folder, named), options) if named else None
-    gates = _require_signed(project, audit.lock)
-    refuse_leaks(project, audit.lock)
-    return audit.lock, gates, protocol
+    return audit.lock, _require_signed(project, audit.lock), protocol
 
 
 def _require_signed(project: Project, lock: Lock) -> str:
@@ -95,6 +100,18 @@ def _check_output(project: Project, output: Path) -> None:
         raise BadInput(f"{output}: sgh-build keeps its own files in that folder. Choose another.")
     if output.exists() and not _is_package(output):
         raise BadInput(f"{output}: this exists, and is no package. Move it, or choose another name.")
+
+
+def _keep_earlier(project: Project, output: Path, digest: str) -> Path | None:
+    """Set aside the package that is about to be replaced: it may have been sent, and its build be gone."""
+    if not output.exists() or (earlier := digest_file(output)) == digest:
+        return None
+    if not has_name_map(project, earlier):
+        raise BadInput(
+            f"{output}: this zip was not written from this project's folder, or has been changed since. "
+            "Move it, or choose another name."
+        )
+    return set_aside(project, output, output.name)
 
 
 def _is_package(path: Path) -> bool:

@@ -10,11 +10,12 @@ from typing import TypeVar
 from sgh_build.errors import BadInput, CannotRun, SghError
 from sgh_build.files.atomic import write_atomic
 from sgh_build.files.digests import readable_digests
+from sgh_build.files.ignoring import keep_out_of_git
 from sgh_build.options import Options
 from sgh_build.pipeline.driver import Driver, Work, succeeded
 from sgh_build.pipeline.generating import Generate
 from sgh_build.pipeline.step import Step
-from sgh_build.pipeline.store import Store
+from sgh_build.pipeline.store import DIGESTS, UNREPEATABLE, Store
 from sgh_build.pipeline.workers import Workers, start_workers
 from sgh_build.project import Project
 from sgh_build.records.results import Made, stored_images
@@ -23,12 +24,9 @@ from sgh_build.values import Model
 
 R = TypeVar("R", bound=Model)
 
-_DIGESTS = "file-digests"
 # A file could change again within one tick of a coarse file system's clock, and keep its times.
 _SETTLED_AFTER_NS = 2_500_000_000
-_CACHE_TAG = (
-    b"Signature: 8a477f597d28d172789f06886806bc55\n# sgh-build's cache. Deleting it loses only time.\n"
-)
+_CACHE_TAG = b"Signature: 8a477f597d28d172789f06886806bc55\n# sgh-build's cache. See `sgh-build cache`.\n"
 
 
 class CachingDriver(Driver):
@@ -36,8 +34,9 @@ class CachingDriver(Driver):
         super().__init__(store, workers)
         self._options = options
         self._project = project
-        self._remembered: dict[str, list[object]] = json.loads(store.read(_DIGESTS) or "{}")
+        self._remembered: dict[str, list[object]] = json.loads(store.read(DIGESTS) or "{}")
         self._has_new_digests = False
+        self._unrepeatable: set[str] = set()
 
     def digests(self, paths: Sequence[Path]) -> list[str | None]:
         """Only files whose status has changed are read. A rewrite cannot keep its change time."""
@@ -60,13 +59,13 @@ class CachingDriver(Driver):
         return [digests.get(str(path.absolute())) for path in paths]
 
     def stored_files(self) -> Iterator[Path]:
-        yield self.store.entry(_DIGESTS)
+        yield self.store.entry(DIGESTS)
         yield from super().stored_files()
 
     def save_digests(self) -> None:
         if self._has_new_digests:
             present = {name: entry for name, entry in self._remembered.items() if Path(name).exists()}
-            self.store.write(_DIGESTS, json.dumps(present).encode())
+            self.store.write(DIGESTS, json.dumps(present).encode())
 
     def _settle(self, title: str, steps: Sequence[Step[R]], work: Work) -> list[R]:
         def guarded(
@@ -78,7 +77,14 @@ class CachingDriver(Driver):
             self._check_commands(due)
             yield from work(driver, title, due)
 
+        self._unrepeatable |= {
+            step.key for step in steps if isinstance(step, Generate) and step.tool.part.needs != "nothing"
+        }
         return succeeded(self.compute(title, steps, guarded))
+
+    def _entry(self, key: str) -> str:
+        """An image that cannot be made again outlasts an upgrade of the libraries too."""
+        return UNREPEATABLE + key if key in self._unrepeatable else super()._entry(key)
 
     def _check_commands(self, due: Sequence[Step[R]]) -> None:
         arms = sorted({it.arm for it in due if isinstance(it, Generate) and it.tool.part.needs == "commands"})
@@ -93,7 +99,7 @@ class CachingDriver(Driver):
 
     def _still_in_build(self, due: Sequence[Step[R]]) -> Iterator[tuple[str, Made]]:
         """A GPU or a user's program may not give the same pixels twice, so the last build's are kept."""
-        wanted = {it.key for it in due if isinstance(it, Generate) and it.tool.part.needs != "nothing"}
+        wanted = self._unrepeatable.intersection(step.key for step in due)
         if not wanted or self._project is None:
             return
         try:
@@ -120,9 +126,11 @@ def _status(path: Path) -> list[int] | None:
 
 @contextmanager
 def caching_driver(cache: Path, options: Options, project: Project | None = None) -> Iterator[CachingDriver]:
-    if not (cache / "CACHEDIR.TAG").exists():
-        write_atomic(cache / ".gitignore", b"*\n")
-        write_atomic(cache / "CACHEDIR.TAG", _CACHE_TAG)
+    # Behind a link may be a folder with the user's own files, which git and backups must not pass over.
+    if not cache.is_symlink():
+        keep_out_of_git(cache)
+        if not (cache / "CACHEDIR.TAG").exists():
+            write_atomic(cache / "CACHEDIR.TAG", _CACHE_TAG)
     with start_workers(options) as workers:
         driver = CachingDriver(Store(cache.absolute()), workers, options, project)
         try:

@@ -1,6 +1,7 @@
 """Results by key and files by content. Whatever is damaged counts as absent."""
 
 import io
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,12 +12,20 @@ from numpy.typing import NDArray
 
 from sgh_build.files.atomic import write_atomic
 from sgh_build.files.digests import digest_bytes
+from sgh_build.files.ignoring import keep_out_of_git
 from sgh_build.files.images import encode_png, pixel_digest
 from sgh_build.files.reading import MIB
 from sgh_build.parts.interfaces import Arrays
 from sgh_build.records.results import Stored
 from sgh_build.values import Model
 
+FILES, RESULTS = "files", "results"
+DIGESTS = "file-digests"
+"""The key of the entry that remembers input files' digests."""
+UNREPEATABLE = "made-"
+"""Starts the key of an image that its generator may never give again. Such an entry is never deleted."""
+
+_DIGEST = re.compile(rb"[0-9a-f]{64}")
 # A mapped file holds a descriptor open, and a study has thousands of small arrays.
 _MAPPED_FROM = 4 * MIB
 
@@ -33,10 +42,10 @@ class Store:
     folder: Path
 
     def file(self, sha256: str) -> Path:
-        return self.folder / "files" / sha256
+        return self.folder / FILES / sha256
 
     def entry(self, key: str) -> Path:
-        return self.folder / "results" / key
+        return self.folder / RESULTS / key
 
     def read(self, key: str) -> bytes | None:
         try:
@@ -45,11 +54,17 @@ class Store:
             return None
         return data if seal == _seal(key, data) else None
 
+    def files_named(self, key: str) -> set[Path]:
+        """Where each file that an entry draws on would be, whichever release wrote the entry."""
+        data = self.read(key) if key != DIGESTS else None
+        return {self.file(digest.decode()) for digest in _DIGEST.findall(data or b"")}
+
     def write(self, key: str, data: bytes) -> None:
         write_atomic(self.entry(key), _seal(key, data) + b"\n" + data)
 
     def add(self, data: bytes) -> str:
         sha256 = digest_bytes(data)
+        keep_out_of_git(self.folder, [FILES, RESULTS])  # Pictures and indexes of the references come here.
         write_atomic(self.file(sha256), data)
         return sha256
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ import numpy as np
 from sgh_build.errors import BadInput
 from sgh_build.files.atomic import write_atomic
 from sgh_build.files.digests import digest_bytes, digest_file
+from sgh_build.files.ignoring import keep_out_of_git
 from sgh_build.files.images import encode_png, read_image
 from sgh_build.files.images.pixels import check_pixel_count
 from sgh_build.files.names import locate, nfc
@@ -63,7 +65,7 @@ def extract_references(
     named after each slide's file, and `slide_um_per_px` declares the scale where no table does.
 
     Nothing is written until every slide has been checked, and no file is ever replaced. The table comes
-    last, so the same call finishes an interrupted run.
+    last, so the same call finishes an interrupted run. Git passes over the fields, and not over the table.
     """
     report = progress or (lambda step, done, total: None)
     check_pixel_count(settings.width, settings.height, "A field would have", way_out="Ask for smaller ones.")
@@ -154,6 +156,8 @@ def _write(
     present = [field for field in fields if os.path.lexists(output / field.file)]
     absent = [field for field in fields if not os.path.lexists(output / field.file)]
     _each(cut, present, jobs, lambda done: progress("Cutting fields", done, len(fields)))
+    for category, own in groupby(fields, lambda field: field.category):
+        keep_out_of_git(output / category, [Path(field.file).name for field in own])
     _each(cut, absent, jobs, lambda done: progress("Cutting fields", len(present) + done, len(fields)))
     if not os.path.lexists(path):
         write_atomic(path, table)

@@ -1,5 +1,6 @@
 """`measure`."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -9,7 +10,10 @@ from pathlib import Path
 from sgh_build import catalog
 from sgh_build.errors import BadInput, Problems
 from sgh_build.files.atomic import write_atomic
-from sgh_build.files.images import encode_png
+from sgh_build.files.ignoring import keep_out_of_git
+from sgh_build.files.images import encode_png, read_image
+from sgh_build.files.images.decoding import image_bytes
+from sgh_build.files.images.png import is_canonical_png
 from sgh_build.files.names import portable_name
 from sgh_build.manifest.load import unknown
 from sgh_build.options import Options
@@ -48,7 +52,7 @@ def measure(
 ) -> list[Measurement]:
     """Measure files, or the images below folders. By default it gives every metric of one image.
 
-    With `overlays`, a picture of what was counted in each image goes into that folder.
+    With `overlays`, a picture of what was counted in each image goes into that folder. Git passes over them.
     """
     check_scale(um_per_px)
     parts = _instruments(metrics, label_map is not None)
@@ -116,17 +120,27 @@ def _draw_overlays(
         folder / f"{stem if unique else portable_name(name)}.overlay.png"
         for name, stem in zip(images, stems, strict=True)
     ]
-    if clash := {image.path.resolve() for image in images.values()} & {
-        target.resolve() for target in targets
-    }:
-        raise BadInput(
-            f"{min(clash)}: an overlay would replace this image. Choose a folder apart from the images."
-        )
+    measured = {image.path.resolve() for image in images.values()}
+    Problems(
+        f"{target}: an overlay would replace this file. Move it, or choose another folder."
+        for target in targets
+        if target.resolve() in measured or (os.path.lexists(target) and not _is_earlier_overlay(target))
+    ).raise_any()
+    if targets:
+        keep_out_of_git(folder, [target.name for target in targets])
     tasks = [partial(_overlay_png, image, um_per_px) for image in images.values()]
     names = list(images)
     for place, png in driver.workers.run("Drawing overlays", tasks):
         write_atomic(targets[place], png)
         found[names[place]].overlay = targets[place]
+
+
+def _is_earlier_overlay(path: Path) -> bool:
+    """No editor saves a PNG with the very bytes that sgh-build does."""
+    try:
+        return is_canonical_png(image_bytes(path), read_image(path).rgb)
+    except BadInput:
+        return False
 
 
 def _overlay_png(image: ImageFile, um_per_px: float) -> bytes:

@@ -1,3 +1,6 @@
+import subprocess
+import tempfile
+
 import pytest
 from hypothesis import strategies as st
 
@@ -18,3 +21,12 @@ def damaged(draw, data):
         start = draw(st.integers(0, len(data)))
         data = data[:start] + draw(st.binary(max_size=3)) + data[start + draw(st.integers(0, 3)) :]
     return data
+
+
+def staged(folder):
+    """The files that `git add -A` stages in a new repository at `folder`, whatever the user's settings."""
+    with tempfile.TemporaryDirectory() as repository:
+        git = ["git", "-c", "core.excludesFile=", f"--git-dir={repository}", "--work-tree=."]
+        for command in (["init"], ["add", "-A"], ["ls-files", "-z"]):
+            done = subprocess.run([*git, *command], cwd=folder, check=True, capture_output=True, text=True)
+    return set(filter(None, done.stdout.split("\0")))

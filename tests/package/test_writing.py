@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import zipfile
+from pathlib import Path
 
 import bagit
 import numpy as np
@@ -16,6 +17,7 @@ from PIL import Image, PngImagePlugin
 from sgh_build import build
 from sgh_build.gates.gate import SIX
 from sgh_build.package.archive import write_zip
+from sgh_build.package.writing import write_package
 from tests.projects import edit_manifest, load, read_table, run, save, snapshot
 from tests.signing import add_signer, sign_gates
 
@@ -88,6 +90,26 @@ def test_someones_file_is_never_replaced(signed, tmp_path):
     assert "is no package" in refusal(signed, 2)
     for output in (signed.parent / "build/study/out.zip", tmp_path / "out.tar"):
         assert run("package", signed, "-o", output).code == 2
+
+
+@pytest.mark.parametrize("added", ["contents.json", "README.txt"])
+def test_a_zip_that_is_not_exactly_a_package_of_this_project_is_never_replaced(signed, tmp_path, added):
+    if added != "contents.json":
+        assert run("package", signed, "-o", tmp_path / "out.zip").code == 0
+    with zipfile.ZipFile(tmp_path / "out.zip", "a") as archive:
+        archive.writestr(added, "mine")
+    assert "out.zip: this zip was not written from this project's folder" in refusal(signed, 2)
+
+
+def test_an_earlier_package_that_differs_is_set_aside(signed, key, tmp_path):
+    output = tmp_path / "out.zip"
+    assert [write_package(signed, output).set_aside for _ in range(2)] == [None, None]
+    sent = output.read_bytes()
+    with_package_block(signed, names="{n}.png")
+    sign_gates(signed, key, SIX[4:])
+    copy = Path(write_package(signed, output).set_aside)
+    assert copy.read_bytes() == sent != output.read_bytes()
+    assert copy.is_relative_to(signed.parent / "private")
 
 
 def test_the_package_is_the_same_from_another_folder_time_and_umask(signed, package, tmp_path):

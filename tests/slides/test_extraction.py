@@ -18,7 +18,7 @@ from sgh_build.files.images import read_image
 from sgh_build.slides.extraction import extract_references
 from sgh_build.slides.masks import read_legend
 from sgh_build.slides.settings import Settings
-from tests.files.support import refusal
+from tests.files.support import refusal, staged
 
 SMALL = {"width": 128, "height": 64}
 NORMAL, GASTRITIS, TUMOUR = (138, 43, 226), (0, 0, 255), (139, 0, 0)
@@ -305,3 +305,11 @@ def test_real_slides(real, tmp_path, extract):
         rgb = read_image(tmp_path / "out" / row["file"]).rgb
         assert rgb.shape == (256, 512, 3)
         assert (rgb[..., 1] < 220).mean() > 0.5
+
+
+def test_git_stages_the_table_and_no_field(tmp_path, extract):
+    slides = [write_slide(tmp_path / f"slides/{name}/{name}.tif", tissue(n)) for n, name in enumerate("ab")]
+    (tmp_path / "out/a").mkdir(parents=True)
+    (tmp_path / "out/a/notes.txt").touch()
+    assert {row["category"] for row in extract(slides[0].parents[1]).rows} == {"a", "b"}
+    assert staged(tmp_path / "out") == {"references.csv", "a/notes.txt", "a/.gitignore"}

@@ -29,6 +29,11 @@ def encode_png(rgb: Pixels, um_per_px: float | None) -> bytes:
     return b"".join([SIGNATURE, *(piece for kind, body in chunks for piece in _framed(kind, body))])
 
 
+def is_canonical_png(data: bytes, rgb: Pixels) -> bool:
+    """Whether `data` is what `encode_png` gives for these pixels, at any scale."""
+    return [chunk for chunk in png_chunks(data) if chunk[0] != "pHYs"] == png_chunks(encode_png(rgb, None))
+
+
 def scale_chunk(um_per_px: float) -> bytes:
     """The content of the pHYs chunk that states a scale."""
     per_metre = round(1e6 / um_per_px)

@@ -9,6 +9,7 @@ from typing import IO
 
 from sgh_build.errors import BadInput, CannotRun
 from sgh_build.files.digests import digest_file
+from sgh_build.files.ignoring import keep_out_of_git
 from sgh_build.files.images import read_image
 from sgh_build.generators.command import BRACES, CommandParameters
 from sgh_build.parts.interfaces import Arrays, Generated, Generator, Reference, Rgb
@@ -48,6 +49,7 @@ class Command(Generator):
             "um_per_px": self._um_per_px,
         }
         with tempfile.TemporaryDirectory(prefix="sgh-command-") as scratch:
+            keep_out_of_git(Path(scratch))  # TMPDIR may lie in a repository, and a kill leaves the folder.
             output = Path(scratch, "output.png")
             self._run(self._arguments({**values, "output": output}), output)
             rgb = self._read(output, width, height)
