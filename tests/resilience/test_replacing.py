@@ -109,12 +109,12 @@ def publish_real(built_once, tmp_path):
 
 
 def test_git_sees_nothing_real_wherever_a_build_is_killed(tmp_path, publish_real, states):
-    publish_real(b"old tissue")
+    publish_real(b"old real pixels")
     assert "real/" not in (tmp_path / "build/study/SHA256SUMS").read_text()
-    left = states(tmp_path, lambda: publish_real(b"new tissue"))
+    left = states(tmp_path, lambda: publish_real(b"new real pixels"))
     assert any(list(state.glob("build/.*/previous/real/a.png")) for state in left)
     for state in left:
-        assert not [name for name in staged(state) if b"tissue" in (state / name).read_bytes()]
+        assert not [name for name in staged(state) if (state / name).read_bytes().endswith(b"real pixels")]
 
 
 def test_real_pictures_are_made_again_in_a_clone_and_stale_ones_do_not_stop_a_build(tmp_path, publish_real):
