@@ -4,4 +4,5 @@ question: Has a pathologist looked at it at full resolution and found it plausib
 who: A pathologist who knows this kind of tissue and did not make the images.
 look_at: >-
   The whole image, then every part of it at 1:1. Look for structures that tissue cannot form,
-  malformed or repeated nuclei, seams, and areas that are smeared or empty.
+  malformed or repeated nuclei, seams, and areas that are smeared or empty. Look for burnt-in text
+  too, such as a name, a record number, a date or a slide's label: no screen reads it, and it must not ship.

@@ -116,6 +116,12 @@ selection:
     - {by: provenance, order: [procedural-layout, bag, mosaic, single-donor]}
     - {by: copy_margin, order: descending}
 
+# The programme shipped single-donor images on purpose. The package discloses this, with the reason.
+allow:
+  inherited-layout:
+    arms: [v1-si3, v1-si6, v2-si3]
+    reason: These images are repainted from single fields of a public data set, on purpose.
+
 # Read each licence at its source before anyone signs for the rights.
 sources:
   HiESD:

@@ -32,7 +32,7 @@ WRITTEN = {
 PRINTED = {
     "select": "rule.result:Selection",
     "explain": "comparing.explain:CandidateReport",
-    "explain-slot": "rule.alternatives:Alternatives",
+    "explain-slot": "comparing.explain:SlotReport",
     "build-dry-run": "building.plan:Plan",
     "diff": "comparing.result:Diff",
     "verify": "audit.result:Audit",

@@ -132,7 +132,7 @@ def parts():
         OverlayPart: "under `overlays`",
     }
     nested = {}
-    for part in catalog.BUILT_IN:
+    for part in (part for part in catalog.BUILT_IN if part not in catalog.DERIVED):
         extra = f" It needs the `{part.extra}` extra." if part.extra else ""
         yield f"## {part.name}"
         yield (

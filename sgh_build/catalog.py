@@ -10,9 +10,11 @@ from sgh_build.generators.command import COMMAND
 from sgh_build.generators.diffusion import DIFFUSION
 from sgh_build.instruments import INSTRUMENTS
 from sgh_build.overlays.organisms import ORGANISM_CAPACITY, ORGANISMS
-from sgh_build.parts.declaration import Metric, Part
+from sgh_build.parts.declaration import Metric, Part, ScreenPart
+from sgh_build.screens.checks import CHECKS, TWINS
 from sgh_build.screens.embedding import EMBEDDING
 from sgh_build.screens.layout import LAYOUT
+from sgh_build.screens.plausibility import PLAUSIBILITY
 from sgh_build.screens.regions import REGIONS
 from sgh_build.screens.windows import WINDOWS
 
@@ -20,14 +22,21 @@ P = TypeVar("P", bound=Part)
 
 ENTRY_POINTS = "sgh_build.parts"
 
-ALWAYS_SCREENED = (WINDOWS, REGIONS, LAYOUT)
+DECIDING_SCREENS = (REGIONS, LAYOUT, PLAUSIBILITY)
+"""One for each check that screens decide. Where it gives no value, that check is not measurable."""
+
+ALWAYS_SCREENED = (WINDOWS, *DECIDING_SCREENS)
 """These run on every final, whatever the manifest says."""
+
+DERIVED = (CHECKS, TWINS)
+"""The pipeline works their metrics out from the screens' results, so they have no settings."""
 
 BUILT_IN: tuple[Part, ...] = (
     *INSTRUMENTS,
     ORGANISM_CAPACITY,
     *ALWAYS_SCREENED,
     EMBEDDING,
+    *DERIVED,
     CARTOON,
     DIFFUSION,
     COMMAND,
@@ -43,6 +52,12 @@ def parts(kind: type[P]) -> Iterator[P]:
 
 def find_metric(name: str) -> tuple[Part, Metric] | None:
     return next(((it, metric) for it in parts(Part) for metric in it.metrics if metric.name == name), None)
+
+
+def is_screened(metric: str) -> bool:
+    """Whether a metric comes from searching the references, where every real field finds itself."""
+    found = find_metric(metric)
+    return found is not None and (isinstance(found[0], ScreenPart) or found[0] is CHECKS)
 
 
 def metric_names() -> list[str]:

@@ -61,6 +61,10 @@ class Project:
         return self.folder / "PENDING_HUMAN_GATES.md"
 
     @property
+    def known_copies(self) -> Path:
+        return self.folder / "KNOWN_COPIES.txt"
+
+    @property
     def private(self) -> Path:
         return self.folder / "private"
 

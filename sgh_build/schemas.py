@@ -33,7 +33,7 @@ def manifest_schema() -> dict[str, Any]:
         elif isinstance(part, OverlayPart):
             block = {"$ref": "#/$defs/OverlayBlock", "properties": {"parameters": parameters(part)}}
             keys["overlays"].setdefault("properties", {})[part.name] = block
-        else:
+        elif part not in catalog.DERIVED:
             section = keys["screens" if isinstance(part, ScreenPart) else "instruments"]
             section.setdefault("properties", {})[part.name] = parameters(part) | {"type": ["object", "null"]}
     models["Filter"]["properties"]["metric"]["examples"] = [

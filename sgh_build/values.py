@@ -1,5 +1,6 @@
 """The base of every parsed or recorded value, and the exact numbers that they hold."""
 
+from collections.abc import Iterable, Sequence
 from decimal import Context, Decimal
 from typing import Annotated, TypeAlias
 
@@ -51,6 +52,19 @@ def show(value: Decimal | str | None) -> str:
 def counted(count: int, singular: str, plural: str | None = None) -> str:
     """`1 image`, `2 images`."""
     return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def listed(items: Iterable[object], *, most: int = 8) -> str:
+    """`a, b and c`, and past a few, `a, b and 40 more`."""
+    names = [str(item) for item in items]
+    if len(names) > most + 1:
+        names[most:] = [f"{len(names) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def slots(numbers: Sequence[int]) -> str:
+    """`slot 1`, `slots 1 and 4`."""
+    return f"slot{'s' if len(numbers) > 1 else ''} {listed(numbers)}"
 
 
 def percent(share: Decimal | float | None) -> str:

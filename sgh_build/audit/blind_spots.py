@@ -1,23 +1,14 @@
-"""What a sound build still leaves unchecked, for an audit to say aloud."""
+"""What a sound build still leaves unchecked, beside the report's limits, for an audit to say aloud."""
 
 from collections.abc import Iterator
 
 from sgh_build.manifest.study import Study
 from sgh_build.records.lock import Lock
 from sgh_build.records.results import Inspected
-from sgh_build.values import counted
 
 
 def blind_spots(study: Study, lock: Lock) -> Iterator[str]:
-    if study.origins.unmeasured:
-        yield f"Only declared in tables, and never measured: {', '.join(study.origins.unmeasured)}."
-    if bare := sum(not row.file for row in study.references.values()):
-        yield f"No final was screened against the {counted(bare, 'reference')} without a file."
-    if not study.references:
-        yield "The manifest names no references, so the finals were screened against nothing."
     for final in lock.finals:
-        if idle := [name for name, it in final.screens.items() if it.references and not it.screened_share]:
-            yield f"Slot {final.slot} is too small or too flat for these screens: {', '.join(idle)}."
         if any(overlay.part is None for overlay in final.overlays):
             yield (
                 f"Slot {final.slot} ships an image that was overlaid elsewhere. Its values are of the "

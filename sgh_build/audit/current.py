@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 
+from sgh_build.errors import BadInput
 from sgh_build.gates.report import Fault
 from sgh_build.history.manifests import history_faults
 from sgh_build.manifest.meaning import meaning
 from sgh_build.manifest.study import Study, load_study
+from sgh_build.pipeline.known_copies import read_known_copies
 from sgh_build.project import Project
+from sgh_build.records.checks import COPY, failed
 from sgh_build.records.differences import differences
 from sgh_build.records.lock import Lock
 from sgh_build.records.storage import read_lock
+from sgh_build.values import counted
 
 
 def current_lock(project: Project) -> Lock | None:
@@ -21,6 +25,7 @@ def current_lock(project: Project) -> Lock | None:
 
 def changes_since(lock: Lock, study: Study) -> Iterator[Fault]:
     yield from history_faults(study, lock.history)
+    yield from _known_copy_faults(lock, study)
     for difference in differences(meaning(lock.manifest), meaning(study.manifest)):
         problem = f"not what was built: {difference.tell('in the lock', 'here')}."
         yield Fault(path=study.project.manifest.name, problem=problem)
@@ -29,3 +34,22 @@ def changes_since(lock: Lock, study: Study) -> Iterator[Fault]:
             yield Fault(
                 path=name, problem="not what was built: its cells differ from those that the lock records."
             )
+
+
+def _known_copy_faults(lock: Lock, study: Study) -> Iterator[Fault]:
+    name = study.project.known_copies.name
+    try:
+        known = read_known_copies(study.path(name))
+    except BadInput as error:
+        yield Fault(path=name, problem=error.problems[0].rpartition(": ")[2])
+        return
+    if lost := lock.known_copies.keys() - known.keys():
+        problem = f"it has lost {counted(len(lost), 'copy', 'copies')} that the build knew. Build again."
+        yield Fault(path=name, problem=problem)
+    for final in lock.finals:
+        digests = sorted({final.source.pixel_sha256, final.image.pixel_sha256} & known.keys())
+        if digests and COPY not in failed(final.checks):
+            problem = (
+                f"it lists slot {final.slot} ({final.id}) as a copy of {known[digests[0]]}. Build again."
+            )
+            yield Fault(path=name, problem=problem)

@@ -21,6 +21,7 @@ from sgh_build.pipeline.versions import versions
 from sgh_build.pipeline.workers import Workers
 from sgh_build.project import Project
 from sgh_build.records.differences import differences
+from sgh_build.records.folder import generated_file
 from sgh_build.records.lock import Lock
 from sgh_build.records.results import Fitted, Made, Measured, PartRecord, Result, ScreenRecord, Stored
 from sgh_build.report import REPORT
@@ -49,6 +50,12 @@ class AuditDriver(Driver):
         self._depth, self._options, self._findings = depth, options, findings
         self._in_question = {pick.id for pick in lock.selection.finals} | lock.selection.excluded.keys()
         self._outputs = {digest: name for name, digest in lock.outputs.items()}
+        self._left_out = {
+            candidate.id
+            for candidate in lock.kept_out
+            if hashed.is_left_out(name := generated_file(candidate.id, is_copy=True)) and name in lock.outputs
+        }
+        """Generated copies, whose files a clone lacks. They lose whatever their values are."""
         self._refits: dict[str, Fitted] = {}
         self.unavailable: set[str] = set()
         """Parts that cannot run here as they ran for the build."""
@@ -83,6 +90,14 @@ class AuditDriver(Driver):
             return False
         if stored is None:
             return True
+        if step.about.kind == "picture" and self._hashed.is_left_out(step.about.name):
+            return False
+        if (
+            step.about.kind == "candidate"
+            and step.about.name in self._left_out
+            and not isinstance(stored, Made)
+        ):
+            return False
         if isinstance(step, Identify) and isinstance(stored, PartRecord):
             return stored.version == step.part.version and self._may_run(step.part)
         if step.uses and step.uses.part.name in self.unavailable:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from sgh_build.audit.result import Findings
@@ -10,11 +11,12 @@ from sgh_build.files.digests import digest_bytes, readable_digests
 from sgh_build.files.reading import read_bytes
 from sgh_build.files.sums import MAX_BYTES, compare_digests, list_files, parse_sums
 from sgh_build.manifest.study import Study
-from sgh_build.project import SUMS, Project
+from sgh_build.project import REAL, SUMS, Project
 from sgh_build.records.folder import record_model
 from sgh_build.records.lock import Lock
 from sgh_build.records.results import Inspected, stored_images
 from sgh_build.records.storage import MAX_RECORD_BYTES, read_record
+from sgh_build.values import counted
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,14 @@ class Hashed:
     def digest(self, name: str) -> str | None:
         """Of a file of the build."""
         return self.digests.get(self.build[name]) if name in self.build else None
+
+    def is_left_out(self, name: str) -> bool:
+        """Whether a file belongs to the folder of real pixels, and this is a copy without that folder."""
+        return name.startswith(REAL) and not self._has_real_folder
+
+    @cached_property
+    def _has_real_folder(self) -> bool:
+        return any(name.startswith(REAL) for name in self.build)
 
 
 def check_integrity(
@@ -67,12 +77,23 @@ def _named_inputs(study: Study) -> dict[str, str]:
 
 def _check_outputs(project: Project, lock: Lock | None, hashed: Hashed, findings: Findings) -> None:
     found = {name: digest for name in hashed.build if name != SUMS and (digest := hashed.digest(name))}
-    lists: dict[str, Mapping[str, str]] = {"the lock": lock.outputs} if lock else {}
+    lists: dict[str, Mapping[str, str]] = {}
+    if lock:
+        lists["the lock"] = {
+            name: digest for name, digest in lock.outputs.items() if not hashed.is_left_out(name)
+        }
+        if absent := len(lock.outputs) - len(lists["the lock"]):
+            findings.notes.append(
+                f"{project.name_of(REAL)} is not here, as in any git clone, so its {counted(absent, 'file')} "
+                "with real pixels could not be compared. None of them ships."
+            )
     with findings.from_errors(project.name_of(SUMS)):
         lists[SUMS] = parse_sums(read_bytes(project.build / SUMS, limit=MAX_BYTES), str(project.build / SUMS))
     disagreeing: dict[tuple[str, str], list[str]] = {}
     for source, listed in lists.items():
-        for name, problem in compare_digests(listed, found):
+        # The sums leave out what git does, so that `sha256sum -c` passes in a clone.
+        own = {name: digest for name, digest in found.items() if source != SUMS or not name.startswith(REAL)}
+        for name, problem in compare_digests(listed, own):
             disagreeing.setdefault((name, problem), []).append(source)
     pixels = {
         it.file_sha256: it.pixel_sha256

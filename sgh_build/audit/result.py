@@ -9,6 +9,7 @@ from pydantic import Field, computed_field
 
 from sgh_build.errors import CannotRun, CheckFailed, SghError
 from sgh_build.gates.report import Fault, GateReport
+from sgh_build.records.check_report import CheckReport
 from sgh_build.records.lock import Lock
 from sgh_build.values import Model, counted
 
@@ -34,6 +35,7 @@ class Audit(Model):
     unchecked: list[str] = Field(description="Checks that could not run. With any, the audit has not passed.")
     notes: list[str] = Field(description="Worth knowing, but no fault.")
     checked: dict[str, Tally] = Field(description="By kind of artefact.")
+    checks: CheckReport | None = Field(description="As the lock records them. Null if it could not be read.")
     gates: GateReport | None = Field(description="Null if the manifest or the lock could not be read.")
     lock: Lock | None = Field(None, exclude=True)
 

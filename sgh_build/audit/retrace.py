@@ -18,6 +18,7 @@ from sgh_build.manifest.study import Study
 from sgh_build.options import Options
 from sgh_build.pipeline.bench import Bench
 from sgh_build.pipeline.deciding import decide
+from sgh_build.pipeline.known_copies import KnownCopies
 from sgh_build.pipeline.store import Store
 from sgh_build.pipeline.workers import Workers, start_workers
 from sgh_build.records.differences import differences, quote
@@ -47,7 +48,7 @@ def retrace(
             options=options,
             findings=findings,
         )
-        contents = contents_of(Bench(study, driver), lock.history)
+        contents = contents_of(Bench(study, driver, KnownCopies(dict(lock.known_copies))), lock.history)
         with_reports = REPORT.name not in driver.unavailable
         _compare_locks(study, lock, contents.lock, with_reports, findings)
         _compare_files(study, contents, hashed, with_reports, findings)
@@ -58,7 +59,8 @@ def retrace(
 
 def _compare_locks(study: Study, stored: Lock, fresh: Lock, with_reports: bool, findings: Findings) -> None:
     name = study.project.settled_lock.name
-    for part in ("selection", "finals", "faults", "inputs"):
+    of_reports = ("kept_out", "limits") if with_reports else ()
+    for part in ("selection", "finals", "faults", "known_copies", "inputs", *of_reports):
         one, other = (lock.model_dump(mode="json", include={part}) for lock in (stored, fresh))
         for difference in islice(differences(one, other), _DIFFERENCES_SHOWN):
             findings.fault(name, f"{difference.tell('on record', 'when the build is retraced')}.")
@@ -76,6 +78,8 @@ def _compare_files(
 ) -> None:
     for name, content in (contents.files if with_reports else contents.data).items():
         path, digest = study.project.name_of(name), hashed.digest(name)
+        if hashed.is_left_out(name):
+            continue
         if digest is None:
             findings.fault(path, "missing: a build of this study makes it.")
         elif isinstance(content, Stored):
@@ -154,7 +158,8 @@ def _check_choice_is_robust(study: Study, lock: Lock, driver: AuditDriver, findi
     findings.notes.append(
         f"Within the tolerance, and not exactly as recorded: {counted(len(driver.near_misses), 'result')}."
     )
-    again = decide(Bench(study, SecondOpinion(driver)), shipping=True).selection
+    bench = Bench(study, SecondOpinion(driver), KnownCopies(dict(lock.known_copies)))
+    again = decide(bench, shipping=True).selection
     moved = [f"slot {it.slot} ({it.id})" for it in lock.selection.lost_in(again.finals)]
     if moved or again.faults:
         findings.fault(

@@ -14,6 +14,7 @@ from sgh_build.options import Options
 from sgh_build.pipeline.versions import versions
 from sgh_build.project import Project
 from sgh_build.protocol.requirement import protocol_notes
+from sgh_build.records.check_report import CheckReport
 from sgh_build.records.lock import Lock
 from sgh_build.records.storage import read_lock
 
@@ -40,7 +41,12 @@ def verify_project(
     gates = None
     if study and lock:
         findings.faults += changes_since(lock, study)
-        if depth != "quick":
+        if depth != "quick" and lock.is_outdated:
+            findings.unchecked.append(
+                "An earlier release made this build, so only its sums, schemas and signatures were checked. "
+                "Build again, or audit it with that release."
+            )
+        elif depth != "quick":
             from sgh_build.audit.retrace import retrace  # The quick depth loads no imaging library.
 
             retrace(study, lock, hashed, depth, options, findings)
@@ -62,6 +68,7 @@ def verify_project(
         unchecked=list(dict.fromkeys(findings.unchecked)),
         notes=findings.notes,
         checked=tally(study, lock, findings) if lock else {},
+        checks=CheckReport.of_lock(lock) if lock else None,
         gates=gates,
         lock=lock,
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sgh_build.building.cache import building_alone, note_use
-from sgh_build.building.contents import contents_of
+from sgh_build.building.contents import Contents, contents_of
 from sgh_build.building.ownership import check_output_folders
 from sgh_build.building.publish import publish, settle
 from sgh_build.files.atomic import discard_leftovers
@@ -15,6 +15,9 @@ from sgh_build.manifest.study import Study, load_study
 from sgh_build.options import Options
 from sgh_build.pipeline.bench import Bench
 from sgh_build.pipeline.caching import caching_driver
+from sgh_build.pipeline.driver import Driver
+from sgh_build.pipeline.known_copies import KnownCopies
+from sgh_build.records.check_report import CheckReport
 from sgh_build.records.lock import Lock
 
 
@@ -28,6 +31,10 @@ class Built:
     """False if the lock and the build folder were already as they should be."""
     set_aside: list[Path]
     """Copies of the files that had been changed by hand, and that this build replaced."""
+
+    @property
+    def checks(self) -> CheckReport:
+        return CheckReport.of_lock(self.lock)
 
 
 def build(manifest: Path | str, options: Options | None = None) -> Built:
@@ -43,7 +50,7 @@ def build(manifest: Path | str, options: Options | None = None) -> Built:
     check_output_folders(study)
     with caching_driver(project.cache, options, project) as driver, building_alone(project, options.progress):
         settle(project)
-        contents = contents_of(Bench(study, driver), history_of(study))
+        contents = _contents(study, driver)
         check_output_folders(study)  # Again, since hours may have passed.
         published = publish(project, contents, driver)
         note_use(project, driver, changed=published.changed)
@@ -51,3 +58,14 @@ def build(manifest: Path | str, options: Options | None = None) -> Built:
             discard_leftovers(file)
         gates = write_pending(project, study.manifest, contents.lock)
         return Built(study, contents.lock, gates, published.changed, published.set_aside)
+
+
+def _contents(study: Study, driver: Driver) -> Contents:
+    """A run that finds new copies is repeated from the cache, since every later one will know of them."""
+    history, known = history_of(study), KnownCopies.of(study.project)
+    while True:
+        known_before = len(known.references)
+        contents = contents_of(Bench(study, driver, known), history)
+        if len(known.references) == known_before:
+            return contents
+        driver.results.clear()

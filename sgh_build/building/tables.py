@@ -58,7 +58,7 @@ def _pool_rows(decision: Decision) -> Iterator[Mapping[str, object]]:
             "provenance": entry.values.get("provenance"),
             "slot": slots.get(row.id),
             "outcome": outcomes.get(row.id, f"fails: {', '.join(failed)}" if failed else "not needed"),
-            "file": generated_name(sample) if sample and sample.made else row.file,
+            "file": generated_name(decision, sample) if sample and sample.made else row.file,
             "pixel_sha256": sample and sample.pixel_sha256,
             "donors": "|".join(sample.donors if sample else row.donors),
         }

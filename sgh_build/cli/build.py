@@ -20,8 +20,6 @@ from sgh_build.options import Options
 
 if TYPE_CHECKING:
     from sgh_build.building.build import Built
-    from sgh_build.records.provenance import Provenance
-    from sgh_build.records.results import ScreenRecord
 
 
 @click.command()
@@ -32,7 +30,7 @@ if TYPE_CHECKING:
 def build(manifest: Path, dry_run: bool, as_json: bool, options: Options) -> None:
     """Make or reuse everything that the manifest asks for, and write the lock and build/.
 
-    If a final fails a screen, the build is still written so that it can be reviewed, and the exit code is 1.
+    If a final fails a check, the build is still written so that it can be reviewed, and the exit code is 1.
     """
     if dry_run:
         _print_plan(manifest, as_json, options)
@@ -48,6 +46,7 @@ def build(manifest: Path, dry_run: bool, as_json: bool, options: Options) -> Non
                 "changed": built.changed,
                 "faults": built.lock.faults,
                 **selection,
+                "checks": built.checks.model_dump(mode="json"),
             }
         )
     else:
@@ -55,7 +54,11 @@ def build(manifest: Path, dry_run: bool, as_json: bool, options: Options) -> Non
         if not built.lock.faults:
             say(f"Next: {command_line('verify', manifest)}, then {command_line('gates', manifest)}")
     if built.lock.faults:
-        raise CheckFailed(*built.lock.faults, "The build is written for review, and cannot be packaged.")
+        raise CheckFailed(
+            *built.lock.faults,
+            *built.checks.remedies,
+            "The build is written for review, and cannot be packaged.",
+        )
 
 
 def _print_plan(manifest: Path, as_json: bool, options: Options) -> None:
@@ -73,40 +76,12 @@ def _print_plan(manifest: Path, as_json: bool, options: Options) -> None:
 
 
 def print_built(built: "Built") -> None:
+    from sgh_build.cli.checks_view import print_checks
     from sgh_build.cli.selection_view import print_excluded, print_rests_on
 
     project = built.study.project
-    heading("Finals")
-    print_table(
-        ["slot", "category", "candidate", "provenance", "screens"],
-        [
-            [
-                final.slot,
-                final.category,
-                final.id,
-                final.provenance,
-                _screens(final),
-            ]
-            for final in built.lock.finals
-        ],
-        optional=[3, 1],
-    )
+    print_checks(built.checks, title="Finals, and their checks", with_failures=False)
     print_excluded(built.lock.selection.excluded)
     print_rests_on(built.study, built.lock.selection)
     say(f"\n{'Wrote' if built.changed else 'Unchanged:'} {project.build} and {project.lock}.")
     say(built.gates.summary)
-
-
-def _screens(final: "Provenance") -> str:
-    def state(screen: "ScreenRecord") -> str:
-        return (
-            " FAILS"
-            if any(it.fails for it in screen.matches)
-            else ""
-            if screen.screened_share
-            else " (could not search)"
-        )
-
-    return (
-        ", ".join(name + state(it) for name, it in final.screens.items() if it.references) or "no references"
-    )

@@ -18,8 +18,8 @@ from sgh_build.cli.common import (
 from sgh_build.options import Options
 
 if TYPE_CHECKING:
-    from sgh_build.comparing.explain import CandidateReport
-    from sgh_build.rule.alternatives import Alternatives
+    from sgh_build.comparing.explain import CandidateReport, SlotReport
+    from sgh_build.records.check_report import CheckReport
 
 _METRICS_SHOWN = 3
 
@@ -54,6 +54,10 @@ def _print_candidate(report: "CandidateReport") -> None:
 
     say(report.id, "bold")
     say(report.verdict)
+    if kept_out := report.kept_out:
+        say(kept_out.why, "bold red")
+        if kept_out.match:
+            say(f"{kept_out.match.places} See both places in {kept_out.picture}")
     if report.filters:
         heading("Filters")
         print_table(
@@ -85,9 +89,10 @@ def _print_candidate(report: "CandidateReport") -> None:
         say(relaxation_yaml(f"{smallest.category}-{smallest.filter}", smallest))
         if report.admitted_by:
             say(f"The manifest already admits it under: {', '.join(report.admitted_by)}.")
+    _print_checks(report.checks)
 
 
-def _print_slot(found: "Alternatives") -> None:
+def _print_slot(found: "SlotReport") -> None:
     from sgh_build.values import counted, show
 
     say(f"Slot {found.holder.slot} ({found.holder.category}) holds {found.holder.id}.", "bold")
@@ -120,6 +125,13 @@ def _print_slot(found: "Alternatives") -> None:
             f"\n{counted(len(found.undecided), 'candidate')} could not be judged for want of a "
             "pairwise value."
         )
+    _print_checks(found.checks)
+
+
+def _print_checks(report: "CheckReport") -> None:
+    from sgh_build.cli.checks_view import print_checks
+
+    print_checks(report.model_copy(update={"kept_out": []}), title="Checks on the finals")
 
 
 def _with_step(value: Decimal | None, step: Decimal | None) -> str:

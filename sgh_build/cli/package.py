@@ -18,6 +18,7 @@ def package(manifest: Path, output: Path, as_json: bool, options: Options) -> No
 
     The build is audited first. While any gate is open, stale or rejected, this exits 3 and writes nothing.
     """
+    from sgh_build.cli.checks_view import print_checks
     from sgh_build.package.writing import write_package
     from sgh_build.values import counted
 
@@ -25,7 +26,8 @@ def package(manifest: Path, output: Path, as_json: bool, options: Options) -> No
     if as_json:
         print_json(written)
         return
-    say(f"Wrote {written.file} with {counted(written.images, 'image')}: {written.gates}.", "bold")
+    print_checks(written.checks, title="Checks on the finals")
+    say(f"\nWrote {written.file} with {counted(written.images, 'image')}: {written.gates}.", "bold")
     if written.protocol:
         say(f"Its protocol: {written.protocol}")
     say(f"SHA-256: {written.sha256}")

@@ -17,8 +17,11 @@ from sgh_build.options import Options
 def select(manifest: Path, with_sensitivity: bool, as_json: bool, options: Options) -> None:
     """Apply the rule, and show the funnel, the finals, each skip and what the result rests on.
 
-    It measures what the rule needs, and writes nothing but the cache.
+    It measures what the rule needs and checks the finals. It writes only the cache, and any copy that it
+    finds into KNOWN_COPIES.txt.
     """
+    from sgh_build.building.preview import preview_checks
+    from sgh_build.cli.checks_view import print_checks
     from sgh_build.cli.selection_view import print_selection, print_sensitivity
     from sgh_build.manifest.study import load_study
     from sgh_build.pipeline.choosing import choose
@@ -29,11 +32,13 @@ def select(manifest: Path, with_sensitivity: bool, as_json: bool, options: Optio
         margins = (
             sensitivity(rule, choice.pool, selection) if with_sensitivity and not selection.faults else None
         )
+        checks = preview_checks(choice)
     if as_json:
         extra = {"sensitivity": margins.model_dump(mode="json")} if margins else {}
-        print_json(selection.model_dump(mode="json") | extra)
+        print_json(selection.model_dump(mode="json") | {"checks": checks.model_dump(mode="json")} | extra)
     else:
         print_selection(choice)
+        print_checks(checks)
         if margins:
             print_sensitivity(margins)
     if selection.faults:

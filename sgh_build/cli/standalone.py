@@ -1,5 +1,6 @@
 """`measure` and `screen`."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -112,7 +113,7 @@ class _AgainstMany(click.Command):
     "--only",
     multiple=True,
     metavar="NAME",
-    help="windows, regions, layout or embedding. Default: the first three.",
+    help="windows, regions, layout, plausibility or embedding. Default: the first three.",
 )
 @click.option("--um-per-px", type=float, help="The images' scale. Default: what they state, or 0.25.")
 @click.option(
@@ -135,7 +136,7 @@ def screen(
     as_json: bool,
     options: Options,
 ) -> None:
-    """Search real images for what these took from them. A confirmed copy gives exit code 1."""
+    """Search real images for what these took from them. A copy or a traced layout gives exit code 1."""
     from sgh_build.standalone.screen import screen as screen_images
 
     by_screen: dict[str, dict[str, str]] = {}
@@ -171,7 +172,10 @@ def _print_screened(report: "ScreenReport") -> None:
                 name,
                 screen_name,
                 f"{it.screened_share:.0%}",
-                ", ".join(f"{key} {show(value)}" for key, value in it.measured.values.items()),
+                ", ".join(
+                    f"{key} {'not measurable' if value is None else show(value)}"
+                    for key, value in it.measured.values.items()
+                ),
             ]
             for name, results in report.results.items()
             for screen_name, it in results.items()
@@ -204,11 +208,21 @@ def _print_screened(report: "ScreenReport") -> None:
             say(f"… and {len(report.matches) - len(worst):,} more, which --json lists.")
     for name in report.unscreenable:
         say(f"{name} is too flat or too small to be screened.")
-    failing = len({it.candidate for it in report.matches if it.fails})
+    unmeasured: dict[tuple[str, str], int] = Counter()
+    for name, results in report.results.items():
+        for screen_name, record in results.items():
+            if record.failure:
+                say(f"{name} fails {screen_name}: {record.failure}.")
+            elif record.unmeasurable and not record.fails:
+                unmeasured[screen_name, record.unmeasurable] += 1
+    for (screen_name, why), count in unmeasured.items():
+        say(f"Not measurable by {screen_name} for {counted(count, 'image')}, since {why}.")
+    failing = len(report.failing)
+    passed = "PASSED: nothing was found" + (", where it was measurable." if unmeasured else ".")
     verdict = (
         f"FAILED: {counted(failing, 'image')}." if failing else "INCOMPLETE: not every image was screened."
     )
     say(
-        f"\n{'PASSED: no copy was found.' if report.passed else verdict}",
+        f"\n{passed if report.passed else verdict}",
         "bold green" if report.passed else "bold red",
     )

@@ -19,6 +19,11 @@ _PATH = click.Path(path_type=Path)
 )
 @click.option("--um-per-px", required=True, type=float, help="The candidates' scale in micrometres a pixel.")
 @click.option(
+    "--references-um-per-px",
+    type=float,
+    help="The references' scale. Default: what their files state, or else the candidates'.",
+)
+@click.option(
     "--slides", type=_PATH, help="A table with each reference's file and slide, and its um_per_px if known."
 )
 @click.option(
@@ -31,6 +36,7 @@ def init(
     references: Path,
     candidates: Path,
     um_per_px: float,
+    references_um_per_px: float | None,
     slides: Path | None,
     slide_pattern: str | None,
     count: int | None,
@@ -51,6 +57,7 @@ def init(
         slides=slides,
         slide_pattern=slide_pattern,
         count=count,
+        references_um_per_px=references_um_per_px,
     )
     wanted = ", ".join(f"{number} {name}" for name, number in started.counts.items())
     say(f"Wrote {started.manifest} and its tables. Finals wanted: {wanted}.")

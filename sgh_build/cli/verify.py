@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from sgh_build.audit.result import Audit, Depth
     from sgh_build.gates.report import Fault, GateReport
     from sgh_build.package.check import PackageCheck
+    from sgh_build.records.check_report import CheckReport
 
 _FILE = click.Path(path_type=Path)
 
@@ -78,19 +79,33 @@ def print_audit(audit: "Audit") -> None:
             for kind, tally in audit.checked.items()
         ],
     )
-    _print_outcome(audit.gates, audit.notes, audit.unchecked, audit.faults)
+    _print_outcome(audit.checks, audit.gates, audit.notes, audit.unchecked, audit.faults)
     say(f"\n{audit.verdict}", "bold green" if audit.passed else "bold red")
 
 
 def _print_package_check(check: "PackageCheck") -> None:
     say(f"SHA-256 of the zip: {check.sha256}")
-    _print_outcome(check.gates, [f"Not shown: {it}" for it in check.not_shown], check.unchecked, check.faults)
+    _print_outcome(
+        check.checks,
+        check.gates,
+        [f"Not shown: {it}" for it in check.not_shown],
+        check.unchecked,
+        check.faults,
+    )
     say(f"\n{check.summary}", "bold green" if check.passed else "bold red")
 
 
 def _print_outcome(
-    gates: "GateReport | None", notes: Sequence[str], unchecked: Sequence[str], faults: "Sequence[Fault]"
+    checks: "CheckReport | None",
+    gates: "GateReport | None",
+    notes: Sequence[str],
+    unchecked: Sequence[str],
+    faults: "Sequence[Fault]",
 ) -> None:
+    from sgh_build.cli.checks_view import print_checks
+
+    if checks:
+        print_checks(checks, title="Checks on the finals", with_failures=False)
     if gates and gates.signers:
         heading(f"Signers, by the {gates.keys_from}'s list of keys")
         print_table(["name", "fingerprint"], [[it.name, it.fingerprint] for it in gates.signers])
@@ -99,3 +114,5 @@ def _print_outcome(
             heading(title)
             for line in lines:
                 say(f"- {line}")
+    for remedy in checks.remedies if checks else ():
+        say(remedy)

@@ -8,6 +8,7 @@ from sgh_build.comparing.result import Both, Diff, InputChange, KeyChange, SlotC
 from sgh_build.comparing.side import Holder, Side
 from sgh_build.files.tables import Table
 from sgh_build.manifest.meaning import meaning
+from sgh_build.records.check_report import CheckReport
 from sgh_build.records.differences import Absent, differences
 from sgh_build.rule.alternatives import Change
 from sgh_build.rule.limits import Limit, failed_limits
@@ -38,6 +39,7 @@ def compare(before: Side, after: Side) -> Diff:
             name: Both[int](before=mixes[0][name], after=mixes[1][name])
             for name in sorted(mixes[0] | mixes[1])
         },
+        checks=Both[CheckReport](before=before.checks, after=after.checks),
         files=files,
         signatures=gate_changes(before, after),
         faults=Both[list[str]](before=before.selection.faults, after=after.selection.faults),
@@ -161,6 +163,8 @@ def _why_out(old: Holder, after: Side) -> str | None:
         return f"{old.id} moved to slot {moved.slot}."
     if old.id in after.selection.excluded:
         return f"{old.id} is now excluded: {after.selection.excluded[old.id]}"
+    if kept_out := next((each for each in after.checks.kept_out if each.id == old.id), None):
+        return f"{old.id} is now kept out. {kept_out.why}"
     if rung := next((rung for rung in after.selection.walk if rung.id == old.id and rung.by), None):
         return f"{old.id} is now skipped by '{rung.by}': {rung.why}"
     limits = [limit for limit in after.selection.limits_of(old.category) if limit.metric in old.values]

@@ -5,11 +5,16 @@ from typing import Literal
 
 from pydantic import Field
 
+from sgh_build.building.preview import preview_checks
 from sgh_build.errors import BadInput
+from sgh_build.files.atomic import write_atomic
+from sgh_build.files.names import portable_name
 from sgh_build.manifest.load import unknown
 from sgh_build.manifest.study import load_study
 from sgh_build.options import Options
-from sgh_build.pipeline.choosing import choose
+from sgh_build.pipeline.choosing import Choice, choose
+from sgh_build.records.check_report import CheckReport
+from sgh_build.records.checks import KeptOut
 from sgh_build.rule.alternatives import Alternatives, alternatives
 from sgh_build.rule.explanation import Explanation, explain
 
@@ -18,6 +23,14 @@ class CandidateReport(Explanation):
     origins: dict[str, Literal["measured", "declared"]] = Field(
         description="Of each metric that the rule names."
     )
+    kept_out: KeptOut | None = Field(
+        description="The checks that it would fail as a final, if any were seen."
+    )
+    checks: CheckReport = Field(description="Of the study's finals.")
+
+
+class SlotReport(Alternatives):
+    checks: CheckReport = Field(description="Of the study's finals.")
 
 
 def explain_candidate(
@@ -29,15 +42,32 @@ def explain_candidate(
         raise BadInput(f"{manifest}: {unknown('candidate', candidate, study.candidates)}")
     with choose(study, options or Options()) as choice:
         explanation = explain(study.manifest.rule, choice.pool, choice.selection, candidate)
+        checks = preview_checks(choice)
+        kept_out = next((_pictured(choice, each) for each in checks.kept_out if each.id == candidate), None)
     origins = {
         name: "declared" if name in study.origins.declared else "measured" for name in study.origins.metrics
     }
-    return CandidateReport.model_validate(dict(explanation) | {"origins": origins})
+    return CandidateReport(**dict(explanation), origins=origins, kept_out=kept_out, checks=checks)
 
 
 def explain_slot(
     manifest: Path | str, slot: int, options: Options | None = None, *, most: int = 5
-) -> Alternatives:
+) -> SlotReport:
     """The next admissible candidates for a slot, each with its cost and its swap."""
     with choose(load_study(Path(manifest)), options or Options()) as choice:
-        return alternatives(choice.study.manifest.rule, choice.pool, choice.selection, slot, most=most)
+        found = alternatives(choice.study.manifest.rule, choice.pool, choice.selection, slot, most=most)
+        return SlotReport(**dict(found), checks=preview_checks(choice))
+
+
+def _pictured(choice: Choice, candidate: KeptOut) -> KeptOut:
+    """Draw its two places into the cache, which git leaves out. There may be no build to hold them."""
+    from sgh_build.files.images import encode_png
+    from sgh_build.pipeline.kept_out import compared_images
+    from sgh_build.report.album import both_places
+
+    images = compared_images(choice.decision, candidate) if choice.decision else None
+    if images is None or candidate.match is None:
+        return candidate
+    path = choice.study.project.cache / "kept-out" / f"{portable_name(candidate.id)}.png"
+    write_atomic(path, encode_png(both_places(*images, candidate.match), None))
+    return candidate.model_copy(update={"picture": str(path)})

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sgh_build.audit.current import changes_since
+from sgh_build.building.preview import preview_checks
 from sgh_build.comparing.diff import compare
 from sgh_build.comparing.result import Diff
 from sgh_build.comparing.revision import at_revision
@@ -18,6 +19,7 @@ from sgh_build.manifest.study import Study, load_study
 from sgh_build.options import Options
 from sgh_build.pipeline.choosing import choose
 from sgh_build.project import Project
+from sgh_build.records.check_report import CheckReport
 from sgh_build.records.lock import Inputs, Lock
 from sgh_build.records.storage import read_record
 
@@ -51,6 +53,7 @@ def _side(path: Path, fetch: Fetch, options: Options) -> Side:
         return replace(_of_lock(path, lock), tables=study.tables)
     with choose(study, options) as choice:
         entries = {entry.id: entry for entry in choice.pool.candidates}
+        checks = preview_checks(choice)
     rows = [study.candidates[pick.id] for pick in choice.selection.finals]
     return Side(
         name=str(path),
@@ -65,6 +68,7 @@ def _side(path: Path, fetch: Fetch, options: Options) -> Side:
             )
             for pick in choice.selection.finals
         },
+        checks=checks,
         inputs=Inputs(tables=study.table_digests, files=files),
         sources={row.id: tuple(filter(None, (row.file, row.overlaid))) for row in rows},
         tables=study.tables,
@@ -98,6 +102,7 @@ def _of_lock(path: Path, lock: Lock) -> Side:
             )
             for it in lock.finals
         },
+        checks=CheckReport.of_lock(lock),
         inputs=lock.inputs,
         sources={
             it.id: (

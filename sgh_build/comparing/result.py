@@ -4,6 +4,7 @@ from typing import Generic, Literal, TypeVar
 
 from pydantic import Field, JsonValue
 
+from sgh_build.records.check_report import CheckReport
 from sgh_build.rule.alternatives import Change
 from sgh_build.rule.limits import Limit
 from sgh_build.rule.result import Concession, Pick
@@ -68,6 +69,7 @@ class Diff(Model):
     untouched: list[int] = Field(description="Slots that keep their final.")
     rests_on: Both[list[Concession]]
     provenance_mix: dict[str, Both[int]]
+    checks: Both[CheckReport]
     files: FileChanges
     signatures: list[GateChange]
     faults: Both[list[str]] = Field(description="Why a side's rule gives no result.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from sgh_build.comparing.result import Diff, GateChange, SlotChange
 from sgh_build.files import markdown
+from sgh_build.records.checks import IMAGE_CHECKS, in_words
 from sgh_build.values import counted, show
 
 _ROWS_SHOWN = 40
@@ -32,6 +33,7 @@ def sections(diff: Diff) -> Iterator[Section]:
     title = f"{diff.names.before} → {diff.names.after}"
     if diff.same:
         yield Section(title, lines=["No difference in meaning."])
+        yield from _checks(diff)
         return
     untouched = f" ({_listed(diff.untouched)})" if diff.untouched else ""
     faults = [f"{side.title()}: {fault}" for side, found in diff.faults for fault in found]
@@ -45,6 +47,7 @@ def sections(diff: Diff) -> Iterator[Section]:
     yield from _causes(diff)
     yield from map(_slot, diff.slots)
     yield from _consequences(diff)
+    yield from _checks(diff)
 
 
 def _causes(diff: Diff) -> Iterator[Section]:
@@ -109,6 +112,29 @@ def _consequences(diff: Diff) -> Iterator[Section]:
     yield Section(
         "Signatures", ["gate", "still hold", "sign again", "who"], [_gate(it) for it in diff.signatures]
     )
+
+
+def _checks(diff: Diff) -> Iterator[Section]:
+    """Those of the second side, with what an outcome was before wherever it has changed."""
+    report = diff.checks.after
+    earlier = {final.slot: final.checks for final in diff.checks.before.finals}
+    rows: list[Sequence[object]] = []
+    for final in report.gravest(_ROWS_SHOWN):
+        words = [
+            (in_words(name, final.checks), in_words(name, earlier.get(final.slot, final.checks)))
+            for name in IMAGE_CHECKS
+        ]
+        rows.append(
+            [final.slot, final.id, *(now if now == was else f"{now} (was: {was})" for now, was in words)]
+        )
+    yield Section(
+        f"Checks on the finals of {diff.names.after}",
+        ["slot", "candidate", *IMAGE_CHECKS],
+        rows,
+        [*report.remarks(_ROWS_SHOWN), *report.failures],
+    )
+    if report.limits:
+        yield Section("Limits", lines=[f"{limit.title}. {limit.text}" for limit in report.limits])
 
 
 def _gate(change: GateChange) -> list[str]:

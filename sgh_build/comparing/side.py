@@ -8,6 +8,7 @@ from sgh_build.files.tables import Table
 from sgh_build.gates.report import GateReport
 from sgh_build.gates.requests import Request
 from sgh_build.manifest.model import Manifest
+from sgh_build.records.check_report import CheckReport
 from sgh_build.records.lock import Inputs
 from sgh_build.rule.result import Selection
 
@@ -34,6 +35,7 @@ class Side:
     manifest: Manifest
     selection: Selection
     finals: Mapping[int, Holder]
+    checks: CheckReport
     inputs: Inputs
     sources: Mapping[str, tuple[str, ...]]
     """By the id of a final: the input files that it is made from."""

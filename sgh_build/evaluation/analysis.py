@@ -153,7 +153,10 @@ def _faults(rows: Sequence[Row], *, measured: bool) -> list[str]:
 def _tally(rows: Sequence[Row], screen: str) -> ScreenTally:
     found = [row.findings[screen] for row in rows if screen in row.findings]
     return ScreenTally(
-        hit=len(found), failing=sum(it.fails for it in found), copied=sum(it.copied for it in found)
+        hit=len(found),
+        failing=sum(it.fails for it in found),
+        copied=sum(it.copied for it in found),
+        not_measurable=sum(screen in row.not_measurable for row in rows),
     )
 
 

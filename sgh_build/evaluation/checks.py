@@ -135,7 +135,7 @@ def screens(page: Page) -> Iterator[Block]:
         return
     yield Paragraph(
         "How many images each screen found something in. Red would fail a build. A hit that does not fail is "
-        "a likeness which the pixels did not confirm as a copy, or an inherited layout."
+        "a likeness which the pixels did not confirm as a copy, or a failure that the manifest allows."
     )
     worst = {metric: pick for metric, pick in _WORST.items() if column(found.images, metric)}
     shares = ["own_source"] if column(found.images, "own_source") else []
@@ -156,8 +156,16 @@ def screens(page: Page) -> Iterator[Block]:
 def _tally(tally: ScreenTally) -> Cell:
     if tally.failing:
         others = f"and {tally.hit - tally.failing} hit" if tally.hit > tally.failing else ""
-        return Alarm(f"{tally.failing} {'copied' if tally.copied == tally.failing else 'fail'}"), others
-    return f"{tally.hit} hit" if tally.hit else "clean"
+        unmeasured = f"({tally.not_measurable} not measurable)" if tally.not_measurable else ""
+        return (
+            Alarm(f"{tally.failing} {'copied' if tally.copied == tally.failing else 'fail'}"),
+            others,
+            unmeasured,
+        )
+    told = [f"{tally.hit} hit"] * bool(tally.hit) + [f"{tally.not_measurable} not measurable"] * bool(
+        tally.not_measurable
+    )
+    return ", ".join(told) or "clean"
 
 
 def realism(page: Page) -> Iterator[Block]:

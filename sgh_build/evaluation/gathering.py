@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from sgh_build.catalog import DECIDING_SCREENS
 from sgh_build.errors import BadInput, CannotRun, SghError
 from sgh_build.evaluation.result import Finding, LeftOut, Row, Section, Values
 from sgh_build.evaluation.similarity import nearest_neighbours
@@ -15,14 +16,15 @@ from sgh_build.instruments.envelope import ENVELOPE, MIN_TRAINING_FIELDS
 from sgh_build.instruments.layout import LUMEN_LAYOUT
 from sgh_build.manifest.pool import other_scales
 from sgh_build.manifest.study import Study
-from sgh_build.parts.declaration import FittedPart
+from sgh_build.parts.declaration import FittedPart, ScreenPart
 from sgh_build.pipeline.driver import succeeded
 from sgh_build.pipeline.images import ImageFile
 from sgh_build.pipeline.measuring import Measurements, instruments_for, parts_for
 from sgh_build.pipeline.opening import Shelf
 from sgh_build.pipeline.sample import Sample
-from sgh_build.pipeline.screening import screen
 from sgh_build.pipeline.step import About
+from sgh_build.pipeline.verdicts import clearest_match
+from sgh_build.records.checks import failed
 from sgh_build.records.results import ScreenRecord
 from sgh_build.values import counted
 
@@ -43,6 +45,7 @@ class _Gatherer:
     """Values that `measurements` does not hold."""
     nearest: dict[About, str] = field(default_factory=dict)
     findings: dict[About, dict[str, Finding]] = field(default_factory=dict)
+    not_measurable: dict[About, list[str]] = field(default_factory=dict)
 
     @property
     def study(self) -> Study:
@@ -166,13 +169,12 @@ class _Gatherer:
             self._add(sample, numbers({"nearest_ssim": ssim}))
 
     def _screen(self, images: Sequence[Sample]) -> None:
-        bench, library = self.shelf.bench, self.shelf.library(self.study.references.values())
-        if not library.references:
+        if not any(row.file for row in self.study.references.values()):
             self.sweep.lacks.append(("screens", "No reference has a file, so nothing was screened."))
             return
         for part in (setup.part for setup in self.study.setups.screens):
             try:
-                records = screen(bench.driver, [(it, bench.tool(part)) for it in images], library)
+                records = self.measurements.checker.screen([(image, part) for image in images])
             except (CannotRun, BadInput) as error:
                 self.sweep.could_not_run.append(f"The {part.name} screen could not run: {error}")
                 self.sweep.lacks.append(("screens", self.sweep.could_not_run[-1]))
@@ -180,8 +182,30 @@ class _Gatherer:
             self.sweep.screens.append(part.name)
             for sample, record in zip(images, records, strict=True):
                 self._add(sample, numbers(record.measured.values))
-                if record.matches:
-                    self.findings.setdefault(sample.about, {})[part.name] = _finding(record)
+                if finding := self._finding(sample, part, record):
+                    self.findings.setdefault(sample.about, {})[part.name] = finding
+                elif record.unmeasurable and (part in DECIDING_SCREENS or not record.screened_share):
+                    self.not_measurable.setdefault(sample.about, []).append(part.name)
+
+    def _finding(self, sample: Sample, part: ScreenPart, record: ScreenRecord) -> Finding | None:
+        """A known copy counts as a finding of the screen that decides that check."""
+        evidence = failed(self.measurements.checker.checks(sample)).get(part.check, "")
+        fails = bool(evidence) and (
+            record.fails or (part in DECIDING_SCREENS and self._is_known_copy(sample))
+        )
+        if not (fails or record.matches or record.failure):
+            return None
+        return Finding(
+            hits=len(record.matches),
+            fails=fails,
+            copied=any(match.is_copy for match in record.matches),
+            references=sorted({match.reference for match in record.matches}),
+            evidence=evidence if fails else "",
+            match=clearest_match([(part, record)], part.check) if fails else None,
+        )
+
+    def _is_known_copy(self, sample: Sample) -> bool:
+        return sample.pixel_sha256 in self.shelf.bench.known_copies.references
 
     def _tell_missing(self, images: Sequence[Sample]) -> None:
         for section, metric in _TOLD_IF_MISSING.items():
@@ -226,6 +250,7 @@ class _Gatherer:
             values=self._values(sample),
             nearest=self.nearest.get(sample.about, ""),
             findings=self.findings.get(sample.about, {}),
+            not_measurable=self.not_measurable.get(sample.about, []),
         )
 
 
@@ -233,12 +258,3 @@ def _cut_of(sample: Sample) -> dict[str, str]:
     """A generator knows its cut, also where that is no axis of the grid."""
     cut = sample.made.details.get("cut") if sample.made else None
     return {"cut": cut} if isinstance(cut, str) else {}
-
-
-def _finding(record: ScreenRecord) -> Finding:
-    return Finding(
-        hits=len(record.matches),
-        fails=any(it.fails for it in record.matches),
-        copied=any(it.is_copy for it in record.matches),
-        references=sorted({it.reference for it in record.matches}),
-    )

@@ -6,8 +6,7 @@ from decimal import Decimal
 from sgh_build.evaluation.metrics import BETTER, decimals, held_out, medians_of
 from sgh_build.evaluation.result import ArmResult, Estimate, Evaluation
 from sgh_build.report.document import Alarm, Cell, Strong
-from sgh_build.report.wording import listed
-from sgh_build.values import percent
+from sgh_build.values import listed, percent
 
 REAL = "real, held out"
 

@@ -9,7 +9,7 @@ from sgh_build.evaluation.metrics import BETTER, by_category, column, held_out
 from sgh_build.evaluation.realism import LEAST_UNITS_A_SIDE, NEIGHBOURS
 from sgh_build.evaluation.result import Evaluation, Section
 from sgh_build.manifest.load import unknown
-from sgh_build.report.wording import listed
+from sgh_build.values import listed
 
 _AXIS_NEEDS = {
     "envelope_d": "enough training references",

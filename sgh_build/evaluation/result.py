@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field
 
+from sgh_build.records.results import MatchRecord
 from sgh_build.values import Model
 
 Section: TypeAlias = Literal[
@@ -28,6 +29,8 @@ class Finding(Model):
     fails: bool = Field(description="Whether a final with these hits would fail a build.")
     copied: bool = Field(description="Whether any is confirmed as copied pixels.")
     references: list[str] = Field(description="Those that were hit.")
+    evidence: str = Field("", description="Why it would fail, in words.")
+    match: MatchRecord | None = Field(None, description="The clearest place that would fail it.")
 
 
 class Row(Model):
@@ -45,6 +48,7 @@ class Row(Model):
     values: Values = {}
     nearest: str = Field("", description="The image of its arm that looks most like it.")
     findings: dict[str, Finding] = Field({}, description="By screen, where there was a hit.")
+    not_measurable: list[str] = Field([], description="The screens that give it no value.")
 
     @property
     def cut(self) -> str:
@@ -120,6 +124,7 @@ class ScreenTally(Model):
     hit: int
     failing: int
     copied: int
+    not_measurable: int
 
 
 class Realism(Model):

@@ -17,6 +17,7 @@ from sgh_build.options import Options
 from sgh_build.output import output_folder
 from sgh_build.pipeline.bench import Bench
 from sgh_build.pipeline.caching import caching_driver
+from sgh_build.pipeline.known_copies import KnownCopies
 from sgh_build.pipeline.opening import Shelf
 
 
@@ -45,7 +46,7 @@ def evaluate(
             sweep = declared_sweep(study)
         else:
             driver = stack.enter_context(caching_driver(project.cache, options or Options(), project))
-            sweep = gather(shelf := Shelf(Bench(study, driver)))
+            sweep = gather(shelf := Shelf(Bench(study, driver, KnownCopies.of(project))))
         sweep.left_out[:0] = listed.left_out
         sweep.notes += listed.notes
         with threadpool_limits(1):  # The matrices are small, and more threads would change the rounding.

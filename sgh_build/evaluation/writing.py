@@ -1,6 +1,7 @@
 """The files of an evaluation's folder."""
 
 from sgh_build.evaluation import checks, page
+from sgh_build.evaluation.failures import failures
 from sgh_build.evaluation.glance import REAL, figure
 from sgh_build.evaluation.metrics import BETTER
 from sgh_build.evaluation.result import Evaluation, Row, Values
@@ -24,6 +25,7 @@ def write_report(found: Evaluation, shelf: Shelf | None, folder: Folder) -> str:
         *own.section("Layout", "layout", checks.layout(own)),
         *own.section("Near-copies", "similarity", checks.similarity(own)),
         *own.section("Screens", "screens", checks.screens(own)),
+        *failures(found, shelf, folder),
         *own.section("Passing for real", "realism", checks.realism(own)),
         *own.section("Contact sheets", "sheets", checks.pictures(found, sheets)),
         *([Notice(PATIENTS)] if sheets and found.real else []),

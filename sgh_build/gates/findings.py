@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from sgh_build.records.checks import LOOKED_FOR, CheckName, CheckResult
 from sgh_build.records.history import History
 from sgh_build.records.lock import Lock
 from sgh_build.records.provenance import Provenance
 from sgh_build.records.results import ScreenRecord
 from sgh_build.rule.limits import Limit
-from sgh_build.values import counted, percent, show
+from sgh_build.values import counted, percent, show, slots
 
 _VALUES_SHOWN = 8
 """Of dozens. A provenance lists those that the rule uses first."""
@@ -26,6 +27,10 @@ def image_evidence(final: Provenance) -> Iterator[str]:
 
 
 def screen_summary(screen: ScreenRecord) -> str:
+    if screen.failure:
+        return f"{screen.failure[0].upper()}{screen.failure[1:]}."
+    if not screen.matches and all(value is None for value in screen.measured.values.values()):
+        return f"Not measurable, since {screen.unmeasurable}."
     return (
         f"{counted(len(screen.matches), 'match', 'matches')} among "
         f"{counted(screen.references, 'real field')}, in a search of "
@@ -35,6 +40,8 @@ def screen_summary(screen: ScreenRecord) -> str:
 
 def image_cautions(final: Provenance) -> Iterator[str]:
     """The evidence that no signer should miss."""
+    yield from (_check_caution(*check, "this image") for check in _not_passed(final))
+    yield from _assumed_scale(final)
     if declared := _values(final, "declared"):
         yield f"Only declared, not measured: {', '.join(declared)}."
     if final.relaxation:
@@ -45,8 +52,25 @@ def image_cautions(final: Provenance) -> Iterator[str]:
         )
     if final.swap:
         yield f"It replaces an earlier image, {final.swap.out}, because: {final.swap.reason}"
-    if not any(screen.references for screen in final.screens.values()):
-        yield "It was compared with no real field, so nothing rules out a copy."
+
+
+def _not_passed(final: Provenance) -> Iterator[tuple[CheckName, CheckResult]]:
+    return ((name, result) for name, result in final.checks.items() if result.outcome != "passed")
+
+
+def _check_caution(check: CheckName, result: CheckResult, images: str) -> str:
+    if result.outcome == "not measurable":
+        return f"Not measurable: nothing rules out {LOOKED_FOR[check]} in {images}, since {result.evidence}."
+    failure = f"The check `{check}` fails for {images}: {result.evidence}."
+    return f"{failure} The author allows that, because: {result.reason}" if result.reason else failure
+
+
+def _assumed_scale(final: Provenance) -> Iterator[str]:
+    if final.assumed_scales:
+        yield (
+            f"The scale of {counted(final.assumed_scales, 'real field')} is not on record. It was assumed to "
+            f"be {final.image.um_per_px:g} µm/px, so sizes in them may mislead."
+        )
 
 
 def bound_in_words(limit: Limit) -> str:
@@ -55,6 +79,12 @@ def bound_in_words(limit: Limit) -> str:
 
 def package_evidence(lock: Lock) -> Iterator[str]:
     finals = lock.finals
+    alike: dict[tuple[CheckName, CheckResult], list[int]] = {}
+    for final in finals:
+        for check in _not_passed(final):
+            alike.setdefault(check, []).append(final.slot)
+    yield from (_check_caution(*check, slots(numbers)) for check, numbers in alike.items())
+    yield from _assumed_scale(finals[0]) if finals else ()
     declared = sorted(
         {name for it in finals for name, value in it.values.items() if value.origin == "declared"}
     )

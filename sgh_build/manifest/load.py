@@ -38,7 +38,8 @@ def read_manifest(path: Path, fetch: Fetch = as_it_is, *, needs_candidates: bool
         for key in ("references", "pairs", "protocol")
         if (written := getattr(manifest, key)) is not None
     }
-    paths["candidates"] = [layers.rebase(["candidates"], written) for written in manifest.candidates]
+    for key in ("candidates", "reference_folders"):
+        paths[key] = [layers.rebase([key], written) for written in getattr(manifest, key)]
     return ManifestFile(path, manifest.model_copy(update=paths), layers)
 
 
@@ -95,3 +96,5 @@ def _links(manifest: Manifest) -> Iterator[tuple[Keys, str, list[str], Collectio
         yield ("overlays", name, "categories"), "category", overlay.categories, categories
     for name, source in manifest.sources.items():
         yield ("sources", name, "arms"), "arm", source.arms, manifest.arms
+    for check_name, allowance in manifest.allow.items():
+        yield ("allow", check_name, "arms"), "arm", allowance.arms or [], manifest.arms

@@ -2,10 +2,12 @@
 
 import datetime
 import re
+from collections.abc import Sized
 from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
+from sgh_build import catalog
 from sgh_build.rule.model import Criteria, Names, Reject, Relaxation, Rule, Swap
 from sgh_build.values import Model, Text
 
@@ -103,6 +105,29 @@ class GateBlock(Model):
     look_at: Text | None = Field(None, description="What they should look at.")
 
 
+Allowable: TypeAlias = Literal["inherited-layout", "unlike-tissue", "twins", "unscreened-references"]
+
+
+class Allowance(Model):
+    """Lets finals fail one check. The signers, the report and the package tell of it, with the reason."""
+
+    reason: Text = Field(description="Why that is acceptable. It ships in the package.")
+    arms: Annotated[Names, Field(min_length=1)] | None = Field(
+        None, description="Whose finals. Default: all."
+    )
+
+
+def _no_copy_allowed(allow: Any) -> Any:
+    if isinstance(allow, dict) and "copy" in allow:
+        raise ValueError("nothing allows a copy of a patient's pixels. Remove `copy`")
+    return allow
+
+
+def _is_empty(value: Sized) -> bool:
+    """A key that came after the first release is not stored while empty, so a frozen digest still holds."""
+    return not value
+
+
 class Bag(Model):
     """Wraps the package as a BagIt bag with RO-Crate metadata."""
 
@@ -166,6 +191,11 @@ class Manifest(Model):
     canvas: Canvas
     categories: dict[str, Category] = Field(min_length=1, description="Their order numbers the slots from 1.")
     references: Text | None = Field(None, description="The table of real fields.")
+    reference_folders: Names = Field(
+        [],
+        exclude_if=_is_empty,
+        description="Folders of real tissue. An image or slide in one that no table lists fails a check.",
+    )
     candidates: Names = Field([], description="Tables of candidates made elsewhere.")
     pairs: Text | None = Field(None, description="A table of declared pairwise values.")
     arms: Annotated[dict[str, Arm], Unordered] = Field({}, description="By name.")
@@ -173,11 +203,14 @@ class Manifest(Model):
     rejects: list[Reject] = Field([], description="Appended to those of an extended manifest.")
     relaxations: dict[str, Relaxation] = Field({}, description="Tried in order, each on its own.")
     swaps: list[Swap] = Field([], description="Applied in order, after those of an extended manifest.")
+    allow: Annotated[dict[Allowable, Allowance], BeforeValidator(_no_copy_allowed), Unordered] = Field(
+        {}, exclude_if=_is_empty, description="By check."
+    )
     instruments: Annotated[dict[str, Settings], Unordered] = Field(
         {}, description="Parameters, by instrument."
     )
     screens: Annotated[dict[str, Settings], Unordered] = Field(
-        {}, description="Parameters, by screen. Naming a screen adds it to the three that always run."
+        {}, description="Parameters, by screen. Naming a screen adds it to the four that always run."
     )
     overlays: dict[str, OverlayBlock] = Field({}, description="By overlay, drawn in order.")
     sources: Annotated[dict[str, Source], Unordered] = Field({}, description="Licences and credit, by name.")
@@ -193,4 +226,12 @@ class Manifest(Model):
             rejects=self.rejects,
             relaxations=self.relaxations,
             swaps=self.swaps,
+            firm={
+                name for name, check in self.selection.filters.items() if catalog.is_screened(check.metric)
+            },
         )
+
+    def reason_to_allow(self, check: str, arm: str) -> str:
+        """Why an arm's finals may fail a check. Empty if they may not."""
+        allowance = next((allowance for name, allowance in self.allow.items() if name == check), None)
+        return allowance.reason if allowance and (allowance.arms is None or arm in allowance.arms) else ""

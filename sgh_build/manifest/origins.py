@@ -160,7 +160,7 @@ def _check_measurable(use: Use, holders: Mapping[str, set[str]], *, has_referenc
         raise BadInput(
             f"'{use.name}' is measured against real fields. Name a table of them under `references`."
         )
-    if isinstance(found[0], ScreenPart) and use.from_heldout:
+    if catalog.is_screened(use.name) and use.from_heldout:
         raise BadInput(
             f"a real field always matches itself, so '{use.name}' has no held-out bound. State a number."
         )

@@ -90,7 +90,8 @@ def read_setups(file: ManifestFile) -> Setups:
 
 
 def _instruments() -> Iterator[Part]:
-    return (it for it in catalog.parts(Part) if isinstance(it, InstrumentPart | FittedPart | PairwisePart))
+    kinds = InstrumentPart | FittedPart | PairwisePart
+    return (part for part in catalog.parts(Part) if isinstance(part, kinds) and part not in catalog.DERIVED)
 
 
 def _find(file: ManifestFile, keys: Keys, name: str, kind: str, known: Callable[[], Iterator[P]]) -> P:

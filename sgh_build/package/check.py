@@ -1,6 +1,6 @@
 """Checking a package: alone, or against the project that it is said to come from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -11,15 +11,15 @@ from sgh_build.audit.verify import verify_project
 from sgh_build.errors import BadInput, CannotRun, CheckFailed
 from sgh_build.files.digests import digest_file
 from sgh_build.files.sums import compare_digests
-from sgh_build.gates import GateReport
+from sgh_build.gates import GateReport, package_digests
 from sgh_build.gates.report import Fault
 from sgh_build.options import Options
 from sgh_build.package.entries import Opened, examine
 from sgh_build.package.identifiers import project_leaks
 from sgh_build.project import Project
+from sgh_build.records.check_report import CheckReport
 from sgh_build.records.lock import Lock
-from sgh_build.release.contents import contents_of
-from sgh_build.release.shipment import finals_by_name, shipment_of
+from sgh_build.release.shipment import finals_by_name
 from sgh_build.values import Model, Sha256, counted
 
 _ALONE = (
@@ -45,6 +45,7 @@ class PackageCheck(Model):
     faults: list[Fault]
     unchecked: list[str] = Field(description="Checks of the project that could not run.")
     not_shown: list[str] = Field(description="What this check leaves open, even when it passes.")
+    checks: CheckReport | None = Field(description="Of the project's finals. Null without a project.")
     gates: GateReport | None = Field(description="Null without a project.")
 
     @property
@@ -69,14 +70,17 @@ def verify_package(
         raise BadInput("A package holds no signatures, so --signers needs --project as well.")
     zip_path = Path(zip_path)
     opened = examine(zip_path)
-    faults, unchecked, gates = list(opened.faults), [], None
+    faults, unchecked, gates, checks = list(opened.faults), [], None, None
     not_shown = [*(() if project else _ALONE), *([_AUTHORS_KEYS] if project and not signers else []), _ALWAYS]
     if project:
         audit = verify_project(project, depth=depth, signers=signers, options=options)
         not_shown += _SHALLOW.get(depth, [])
         faults, unchecked, gates = [*faults, *audit.faults], audit.unchecked, audit.gates
+        checks = audit.checks
         if audit.lock and audit.lock.finals and gates:
-            faults += _differences(opened, audit.lock)
+            faults += _differences(
+                opened, audit.lock, package_digests(Project(Path(project)), audit.lock, signers)
+            )
             faults += [
                 Fault(path=zip_path.name, problem=it)
                 for it in project_leaks(Project(Path(project)), audit.lock)
@@ -91,14 +95,18 @@ def verify_package(
         faults=faults,
         unchecked=unchecked,
         not_shown=not_shown,
+        checks=checks,
         gates=gates,
     )
 
 
-def _differences(opened: Opened, lock: Lock) -> Iterator[Fault]:
+def _differences(opened: Opened, lock: Lock, expected: Mapping[str, str]) -> Iterator[Fault]:
     """With none, and a zip that was written the one way, its bytes are those that `package` writes."""
+    if not expected:
+        yield Fault(path="gates", problem="this build has no package that anyone signed for.")
+        return
     finals = finals_by_name(lock)
-    for name, problem in compare_digests(shipment_of(contents_of(lock)).digests, opened.digests):
+    for name, problem in compare_digests(expected, opened.digests):
         if name in finals and name in opened.pixels:
             is_same = opened.pixels[name] == finals[name].image.pixel_sha256
             problem = "the same pixels in another encoding" if is_same else "other pixels"

@@ -5,6 +5,7 @@ import tempfile
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from sgh_build.records.storage import parse_record
 from sgh_build.release.anonymity import image_problems, leaks
 from sgh_build.release.bag import PAYLOAD
 from sgh_build.release.contents import Contents
-from sgh_build.release.shipment import CONTENTS, shipment_of
+from sgh_build.release.shipment import CONTENTS, Shipment, shipment_of
 
 MAX_CONTENTS_BYTES = 16 * MIB
 
@@ -47,7 +48,7 @@ def examine(path: Path) -> Opened:
     with open_zip(path) as archive:
         entries = _entries(archive, opened)
         opened.contents = _contents(archive, entries, opened)
-        shipment = shipment_of(opened.contents) if opened.contents else None
+        shipment = _expected(archive, entries, opened.contents) if opened.contents else None
         for name, entry in entries.items():
             try:
                 data = read_entry(archive, entry)
@@ -65,6 +66,18 @@ def examine(path: Path) -> Opened:
         if not opened.faults and not opened.clutter and _rewritten(archive, entries) != digest_file(path):
             opened.fault(path.name, "its files are right, but it was packed again or holds other bytes too.")
     return opened
+
+
+def _expected(archive: zipfile.ZipFile, entries: dict[str, zipfile.ZipInfo], contents: Contents) -> Shipment:
+    """An earlier release's texts cannot be written again, so they are held to the zip's own sums."""
+    shipment = shipment_of(contents)
+    if not contents.is_outdated:
+        return shipment
+    stored = {}
+    for name in shipment.texts.keys() & entries.keys():
+        with suppress(BadInput):  # It is reported when every entry is read.
+            stored[name.removeprefix(PAYLOAD)] = read_entry(archive, entries[name])
+    return shipment_of(contents, stored)
 
 
 def _entries(archive: zipfile.ZipFile, opened: Opened) -> dict[str, zipfile.ZipInfo]:

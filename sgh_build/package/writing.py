@@ -19,6 +19,7 @@ from sgh_build.package.identifiers import refuse_leaks
 from sgh_build.package.names import has_name_map, write_name_map
 from sgh_build.project import Project
 from sgh_build.protocol.requirement import require_passed
+from sgh_build.records.check_report import CheckReport
 from sgh_build.records.lock import Lock
 from sgh_build.release.bag import PAYLOAD
 from sgh_build.release.shipment import CONTENTS
@@ -35,6 +36,7 @@ class Packaged(Model):
     set_aside: str | None = Field(description="Where the different package that had this name now is.")
     gates: str
     protocol: str | None
+    checks: CheckReport
 
 
 def write_package(manifest: Path | str, output: Path | str, options: Options | None = None) -> Packaged:
@@ -65,13 +67,18 @@ def write_package(manifest: Path | str, output: Path | str, options: Options | N
         set_aside=str(earlier) if earlier else None,
         gates=gates,
         protocol=protocol,
+        checks=CheckReport.of_lock(lock),
     )
 
 
 def _releasable(project: Project, audit: Audit, options: Options | None) -> tuple[Lock, str, str | None]:
     """The audited lock and the summaries of its gates and protocol, if nothing stands in the way."""
     if audit.faults or audit.lock is None:
-        raise CheckFailed("No package was written, because the audit failed.", *map(str, audit.faults))
+        raise CheckFailed(
+            "No package was written, because the audit failed.",
+            *map(str, audit.faults),
+            *(audit.checks.remedies if audit.checks else ()),
+        )
     if audit.unchecked:
         raise CannotRun("No package was written, because the audit is incomplete.", *audit.unchecked)
     refuse_leaks(project, audit.lock)  # Before the gates, since mending a leak makes signatures stale.

@@ -9,6 +9,7 @@ from sgh_build.parts.declaration import GeneratorPart, Part, ScreenPart
 from sgh_build.parts.setup import Setup
 from sgh_build.pipeline.driver import Driver
 from sgh_build.pipeline.images import ImageFile
+from sgh_build.pipeline.known_copies import KnownCopies
 from sgh_build.pipeline.step import About, Step, Tool
 from sgh_build.pipeline.store import Store
 from sgh_build.records.results import PartRecord
@@ -62,6 +63,7 @@ def identified(driver: Driver, setups: Sequence[Setup[P]], about: About | None =
 class Bench:
     study: Study
     driver: Driver
+    known_copies: KnownCopies = field(default_factory=KnownCopies)
     input_files: dict[str, str | None] = field(default_factory=dict)
     """The digest of every file that was asked for, by its name in the study."""
     tools: dict[str, Tool[Any]] = field(default_factory=dict)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sgh_build.manifest.pool import declared_pool
 from sgh_build.manifest.study import Study, load_study
@@ -12,12 +13,17 @@ from sgh_build.rule.pool import Pool
 from sgh_build.rule.result import Selection
 from sgh_build.rule.select import apply_rule
 
+if TYPE_CHECKING:
+    from sgh_build.pipeline.deciding import Decision
+
 
 @dataclass(frozen=True)
 class Choice:
     study: Study
     pool: Pool
     selection: Selection
+    decision: "Decision | None" = None
+    """None where the tables settled it, and no image was opened."""
 
 
 @contextmanager
@@ -35,10 +41,11 @@ def choose(study: Study, options: Options) -> Iterator[Choice]:
     from sgh_build.pipeline.bench import Bench
     from sgh_build.pipeline.caching import caching_driver
     from sgh_build.pipeline.deciding import decide
+    from sgh_build.pipeline.known_copies import KnownCopies
 
     with caching_driver(study.project.cache, options, study.project) as driver:
-        decision = decide(Bench(study, driver), shipping=False)
-        yield Choice(study, decision.pool, decision.selection)
+        decision = decide(Bench(study, driver, KnownCopies.of(study.project)), shipping=False)
+        yield Choice(study, decision.pool, decision.selection, decision)
 
 
 def select(manifest: Path | str, options: Options | None = None) -> Selection:

@@ -1,6 +1,6 @@
 """Measuring what the rule needs, and applying it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cache
@@ -12,14 +12,17 @@ from sgh_build.manifest.origins import PIXEL_DIGEST, metrics_to_measure
 from sgh_build.manifest.pool import declared_pair, declared_pool, heldout_references
 from sgh_build.manifest.rows import Candidate
 from sgh_build.manifest.study import Study
-from sgh_build.parts.declaration import InstrumentPart, ScreenPart
+from sgh_build.parts.declaration import InstrumentPart
 from sgh_build.pipeline.bench import Bench
 from sgh_build.pipeline.measuring import Measurements, instruments_for
 from sgh_build.pipeline.opening import Shelf
 from sgh_build.pipeline.sample import Sample
+from sgh_build.pipeline.twins import Twins
 from sgh_build.rule.pool import Entry, Pool, Value
-from sgh_build.rule.result import Selection
+from sgh_build.rule.result import Pick, Selection
 from sgh_build.rule.select import apply_rule
+from sgh_build.screens.checks import SHARED_REGIONS
+from sgh_build.values import listed
 
 _KNOWN_CLASSES = ("single-donor", "mosaic", "bag", "procedural-layout")
 # Each round reruns the rule, so a pool that is mostly unusable is opened all at once instead.
@@ -29,6 +32,7 @@ _ROUNDS_BEFORE_OPENING_ALL = 8
 @dataclass(frozen=True)
 class Decision:
     measurements: Measurements
+    twins: Twins
     pool: Pool
     selection: Selection
 
@@ -46,8 +50,12 @@ class _PoolChanged(CheckFailed):
 
 
 def decide(bench: Bench, *, shipping: bool) -> Decision:
-    """Apply the rule. Unless the finals are `shipping`, a file that nothing measures need not be there."""
-    study, measurements = bench.study, Measurements(Shelf(bench))
+    """Apply the rule. Unless the finals are `shipping`, a file that nothing measures need not be there.
+
+    What is costly to find out is found out only of the candidates that the walk takes: whether their files
+    can be used, whether they are twins, and what the slow screens say. If that is news, the rule runs again.
+    """
+    study, measurements, twins = bench.study, Measurements(Shelf(bench)), Twins(bench)
     declared = declared_pool(study)
     candidates = [study.candidates[entry.id] for entry in declared.candidates]
     _measure_for_rule(measurements, candidates)
@@ -59,15 +67,49 @@ def decide(bench: Bench, *, shipping: bool) -> Decision:
     for round_number in count():
         if round_number == _ROUNDS_BEFORE_OPENING_ALL:
             shelf.open(at_hand(candidates))
-        pool, excluded = _pool(measurements, declared), len(shelf.excluded)
+        pool, excluded = _pool(measurements, twins, declared), len(shelf.excluded)
         try:
             selection = apply_rule(study.manifest.rule, pool)
+            shelf.open(at_hand(study.candidates[pick.id] for pick in selection.finals))
+            # Before the swaps too, since those name the slots that the walk gave.
+            if len(shelf.excluded) == excluded and not any(
+                _shows_news(measurements, twins, picks)
+                for picks in (selection.before_swaps, selection.finals)
+            ):
+                break
         except _PoolChanged:
             continue
-        shelf.open(at_hand(study.candidates[pick.id] for pick in selection.finals))
-        if len(shelf.excluded) == excluded:
-            break
-    return Decision(measurements, pool, selection)
+
+    def exact_pair(metric: str, first: str, second: str) -> Decimal | None:
+        if metric == SHARED_REGIONS and metric in study.origins.measured_pairs:
+            twins.search(_opened(shelf, metric, [*(pick.id for pick in selection.finals), first, second]))
+        return pool.pair(metric, first, second)
+
+    return Decision(measurements, twins, replace(pool, pair=exact_pair), selection)
+
+
+def _shows_news(measurements: Measurements, twins: Twins, picks: Sequence[Pick]) -> bool:
+    shelf, names = measurements.shelf, [pick.id for pick in picks]
+    wants_twins = SHARED_REGIONS in shelf.bench.study.origins.measured_pairs
+    if wants_twins and twins.search(_opened(shelf, SHARED_REGIONS, names)):
+        return True
+    return measurements.recount_failed_checks(
+        shelf.candidates[name] for name in names if name in shelf.candidates
+    )
+
+
+def _opened(shelf: Shelf, metric: str, names: Sequence[str]) -> list[Sample]:
+    """The candidates whose pairs the rule has reached."""
+    shelf.open(shelf.bench.study.candidates[name] for name in dict.fromkeys(names))
+    if any(name in shelf.excluded for name in names):
+        raise _PoolChanged(f"{metric} of {listed(names)} cannot be measured: an image is unusable.")
+    if any(name not in shelf.candidates for name in names):
+        raise BadInput(
+            f"The rule reaches {'the pair' if len(names) == 2 else 'the pairs of'} {listed(names)}, whose "
+            f"{metric} no `pairs` table holds and which cannot be measured without both files. Add the files "
+            "or the table."
+        )
+    return [shelf.candidates[name] for name in names]
 
 
 def _measure_for_rule(measurements: Measurements, candidates: list[Candidate]) -> None:
@@ -82,7 +124,8 @@ def _measure_for_rule(measurements: Measurements, candidates: list[Candidate]) -
         return instruments_for(metrics[category])
 
     of_real = {
-        category: [name for name in names if not _is_screened(name)] for category, names in metrics.items()
+        category: [name for name in names if not catalog.is_screened(name)]
+        for category, names in metrics.items()
     }
     heldout = shelf.library((row for row in heldout_references(study) if of_real[row.category]), instruments)
     measurements.take([(it, of_real[it.category]) for it in heldout.references], "Measuring references")
@@ -92,12 +135,7 @@ def _measure_for_rule(measurements: Measurements, candidates: list[Candidate]) -
     )
 
 
-def _is_screened(metric: str) -> bool:
-    found = catalog.find_metric(metric)
-    return found is not None and isinstance(found[0], ScreenPart)
-
-
-def _pool(measurements: Measurements, declared: Pool) -> Pool:
+def _pool(measurements: Measurements, twins: Twins, declared: Pool) -> Pool:
     shelf = measurements.shelf
     study = shelf.bench.study
 
@@ -114,15 +152,10 @@ def _pool(measurements: Measurements, declared: Pool) -> Pool:
     def pair(metric: str, first: str, second: str) -> Decimal | None:
         if metric in study.origins.declared_pairs:
             return declared_pair(study, metric, first, second)
-        shelf.open([study.candidates[first], study.candidates[second]])
-        if first in shelf.excluded or second in shelf.excluded:
-            raise _PoolChanged(f"{metric} of {first} and {second} cannot be measured: an image is unusable.")
-        if first not in shelf.candidates or second not in shelf.candidates:
-            raise BadInput(
-                f"The rule reaches the pair {first} and {second}, whose {metric} no `pairs` table holds and "
-                "which cannot be measured without both files. Add the files or the table."
-            )
-        return measurements.compare(metric, [(shelf.candidates[first], shelf.candidates[second])])[0]
+        if metric == SHARED_REGIONS:
+            return Decimal(twins.shared_regions(first, second))
+        one, other = _opened(shelf, metric, [first, second])
+        return measurements.compare(metric, [(one, other)])[0]
 
     return Pool(
         candidates=[

@@ -1,4 +1,4 @@
-"""From chosen candidates to the files that ship: encoded, overlaid, measured and screened."""
+"""From chosen candidates to the files that ship: encoded, overlaid, measured, screened and checked."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,16 +7,19 @@ from sgh_build.errors import BadInput
 from sgh_build.manifest.pool import heldout_references
 from sgh_build.parts.declaration import OverlayPart
 from sgh_build.pipeline.bench import Bench
+from sgh_build.pipeline.coverage import unscreened_references
 from sgh_build.pipeline.deciding import Decision
 from sgh_build.pipeline.image_steps import Draw, Encode
 from sgh_build.pipeline.measuring import instruments_for
 from sgh_build.pipeline.sample import Sample
-from sgh_build.pipeline.screening import screen
 from sgh_build.pipeline.step import About, Tool
+from sgh_build.pipeline.verdicts import verdict
+from sgh_build.records.checks import COPY, TWINS, UNSCREENED_REFERENCES, Checks, failed
 from sgh_build.records.folder import image_name
 from sgh_build.records.results import Drawn, ScreenRecord, Stored
 from sgh_build.rule.result import Pick
-from sgh_build.values import counted
+from sgh_build.screens.regions import REGIONS
+from sgh_build.values import listed
 
 EVIDENCE = ("pale_fraction", "detail", "seam_ratio", "nuclei_per_mm2", "ring_fraction")
 """Measured on every final and held-out field, whatever the rule names, for signers to compare."""
@@ -31,6 +34,11 @@ class Final:
     shipped: Stored
     drawn: list[tuple[Tool[OverlayPart], Drawn]] = field(default_factory=list)
     screens: dict[str, ScreenRecord] = field(default_factory=dict)
+    checks: Checks = field(default_factory=dict)
+
+    @property
+    def is_copy(self) -> bool:
+        return COPY in failed(self.checks)
 
     def sample(self, bench: Bench) -> Sample:
         """The pixels that ship."""
@@ -49,13 +57,8 @@ class Final:
                     f"{name} should carry {tool.part.name}, and none could be drawn: {drawn.summary} "
                     "Swap it out."
                 )
-        for screen_name, record in self.screens.items():
-            failing = [match for match in record.matches if match.fails]
-            if failing:
-                what = "holds pixels copied from" if any(it.is_copy for it in failing) else "is too close to"
-                references = ", ".join(sorted({match.reference for match in failing}))
-                places = counted(len(failing), "place")
-                yield f"{name} {what} {references}: the {screen_name} screen found {places}. Swap it out."
+        for check, evidence in failed(self.checks).items():
+            yield f"{'The build' if check == UNSCREENED_REFERENCES else name} fails `{check}`: {evidence}."
 
 
 def finish(decision: Decision) -> list[Final]:
@@ -70,12 +73,52 @@ def finish(decision: Decision) -> list[Final]:
     finals = list(_encoded(bench, [(pick, shelf.candidates[pick.id]) for pick in picks]))
     _draw_overlays(bench, finals)
     _measure_evidence(decision, finals)
-    library = shelf.library(bench.study.references.values())
-    requests = [(final, bench.tool(setup.part)) for final in finals for setup in bench.study.setups.screens]
-    records = screen(bench.driver, [(final.sample(bench), tool) for final, tool in requests], library)
-    for (final, tool), record in zip(requests, records, strict=True):
-        final.screens[tool.part.name] = record
+    _screen(decision, finals)
+    _check(decision, finals)
     return finals
+
+
+def _screen(decision: Decision, finals: Sequence[Final]) -> None:
+    bench, checker = decision.shelf.bench, decision.measurements.checker
+    requests = [(final, setup.part) for final in finals for setup in bench.study.setups.screens]
+    records = checker.screen([(final.sample(bench), part) for final, part in requests])
+    for (final, part), record in zip(requests, records, strict=True):
+        final.screens[part.name] = record
+    # The build folder also holds these, and must keep a copy among them out of git.
+    originals = [final.source for final in finals if final.source.overlaid]
+    generated = [sample for sample in decision.shelf.candidates.values() if _may_copy(bench, sample)]
+    checker.screen([(sample, REGIONS) for sample in (*originals, *generated)])
+
+
+def _may_copy(bench: Bench, sample: Sample) -> bool:
+    """Whether its generator can have seen real tissue: in references, a model or a program."""
+    generator = bench.study.candidates[sample.id].generator
+    return generator is not None and (generator.part.reads_references or generator.part.needs != "nothing")
+
+
+def _check(decision: Decision, finals: Sequence[Final]) -> None:
+    study, twins, checker = decision.study, decision.twins, decision.measurements.checker
+    twins.search(final.source for final in finals)
+    slots = {final.pick.id: final.pick.slot for final in finals}
+    unscreened = unscreened_references(study)
+    for final in finals:
+        name, arm = final.pick.id, study.candidates[final.pick.id].arm
+        others = sorted((slots[other], other) for other in twins.found.get(name, ()) if other in slots)
+        named = listed(f"slot {slot} ({other})" for slot, other in others)
+        final.checks = checker.checks(final.sample(decision.shelf.bench))
+        # An overlay changes the pixels, and must not hide what they were drawn on.
+        if not final.is_copy and checker.is_copy(final.source):
+            final.checks[COPY] = checker.checks(final.source)[COPY]
+        final.checks[TWINS] = verdict(
+            TWINS,
+            study.manifest,
+            arm,
+            evidence=named and f"it shows the same tissue as {named}",
+            unmeasurable=twins.unmeasurable.get(name, ""),
+        )
+        final.checks[UNSCREENED_REFERENCES] = verdict(
+            UNSCREENED_REFERENCES, study.manifest, arm, evidence=unscreened
+        )
 
 
 def _about(bench: Bench, pick: Pick) -> About:

@@ -3,16 +3,19 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 
 from sgh_build import catalog
 from sgh_build.parts.declaration import FittedPart, InstrumentPart, PairwisePart, Part, ScreenPart
 from sgh_build.parts.interfaces import Features
+from sgh_build.pipeline.checking import Checker
 from sgh_build.pipeline.instrument_steps import ApplyFit, Compare, Fit
 from sgh_build.pipeline.opening import Shelf, measure_step
 from sgh_build.pipeline.sample import Sample
-from sgh_build.pipeline.screening import screen
 from sgh_build.pipeline.step import About, content_key
+from sgh_build.records.checks import failed
 from sgh_build.records.results import Fitted, Measured
+from sgh_build.screens.checks import CHECKS, FAILED_CHECKS
 
 Request = tuple[Sample, Iterable[str]]
 """An image, and the metrics that are wanted of it."""
@@ -41,6 +44,10 @@ class Measurements:
     fits: dict[tuple[str, str], Fitted] = field(default_factory=dict)
     """By part and category."""
 
+    @cached_property
+    def checker(self) -> Checker:
+        return Checker(self.shelf)
+
     def of(self, sample: Sample) -> Mapping[str, Measured]:
         return dict(sorted(self.results.get(sample.about, {}).items()))
 
@@ -68,6 +75,14 @@ class Measurements:
         self._screen(
             [(it, part) for it, asked, _ in wanted for part in asked if isinstance(part, ScreenPart)]
         )
+        self._count_failed_checks([sample for sample, asked, _ in wanted if CHECKS in asked])
+
+    def recount_failed_checks(self, samples: Iterable[Sample]) -> bool:
+        """Add the screens that are too slow for a whole pool, and return whether a count has changed."""
+        counted = [sample for sample in samples if CHECKS.name in self.of(sample)]
+        before = [self.of(sample)[CHECKS.name] for sample in counted]
+        self._count_failed_checks(counted, every_screen=True)
+        return before != [self.of(sample)[CHECKS.name] for sample in counted]
 
     def compare(self, metric: str, pairs: Sequence[tuple[Sample, Sample]]) -> list[Decimal | None]:
         """A pairwise metric. The order within a pair does not count."""
@@ -134,9 +149,23 @@ class Measurements:
         return {name: None if (value := values.get(name)) is None else float(value) for name in part.inputs}
 
     def _screen(self, requests: Sequence[tuple[Sample, ScreenPart]]) -> None:
-        if requests:
-            bench = self.shelf.bench
-            library = self.shelf.library(bench.study.references.values())
-            results = screen(bench.driver, [(sample, bench.tool(part)) for sample, part in requests], library)
-            for (sample, part), result in zip(requests, results, strict=True):
-                self._keep(sample.about, part, result.measured)
+        for (sample, part), record in zip(requests, self.checker.screen(requests), strict=True):
+            self._keep(sample.about, part, record.measured)
+
+    def _count_failed_checks(self, samples: Sequence[Sample], *, every_screen: bool = False) -> None:
+        study = self.shelf.bench.study
+        screens = [setup.part for setup in study.setups.screens]
+        known = self.shelf.bench.known_copies.references
+        self._screen(
+            [
+                (sample, part)
+                for sample in samples
+                for part in screens
+                # A known copy gets every screen, so that the one which found it shows the place again.
+                if every_screen or part in catalog.DECIDING_SCREENS or sample.pixel_sha256 in known
+                if not study.manifest.reason_to_allow(part.check, study.candidates[sample.id].arm)
+            ]
+        )
+        for sample in samples:
+            count = Decimal(len(failed(self.checker.checks(sample))))
+            self._keep(sample.about, CHECKS, Measured(values={FAILED_CHECKS: count}))

@@ -38,6 +38,8 @@ class Shelf:
     references: dict[str, Sample] = field(default_factory=dict)
     candidates: dict[str, Sample] = field(default_factory=dict)
     excluded: dict[str, str] = field(default_factory=dict)
+    assumed_scales: int = 0
+    """How many of the references state no scale, in their row or their file."""
 
     def library(self, wanted: Iterable[rows.Reference], foreseen: Foreseen = lambda _: ()) -> Library:
         """Those of some references that have a file. One that cannot be read is bad input."""
@@ -78,6 +80,7 @@ class Shelf:
                     f"{canvas.um_per_px:g}. Put the true scale in its row, under `um_per_px`."
                 )
             else:
+                self.assumed_scales += row.um_per_px is None and found.um_per_px is None
                 about = About("reference", row.id, row.file)
                 self.references[row.id] = replace(
                     _sample(about, row.category, images[row.id], found), slide=row.slide

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 from sgh_build.files.images import COLOUR_POLICY
-from sgh_build.files.names import portable_name
 from sgh_build.pipeline.deciding import Decision
 from sgh_build.pipeline.finishing import Final
 from sgh_build.pipeline.sample import Sample
-from sgh_build.records.folder import image_name
+from sgh_build.records.folder import generated_file, image_name, kept_from_git
 from sgh_build.records.provenance import (
     FinalImage,
     OverlayRecord,
@@ -20,12 +19,8 @@ from sgh_build.records.provenance import (
 from sgh_build.rule.pool import Entry
 
 
-def original_name(slot: int) -> str:
-    return f"overlay/slot-{slot:02}.original.png"
-
-
-def generated_name(sample: Sample, folder: str = "candidates") -> str:
-    return f"{folder}/{portable_name(sample.id)}.png"
+def generated_name(decision: Decision, sample: Sample) -> str:
+    return generated_file(sample.id, is_copy=decision.measurements.checker.is_copy(sample))
 
 
 def readings(decision: Decision, entry: Entry, sample: Sample | None) -> dict[str, Reading]:
@@ -57,13 +52,13 @@ def provenance_of(decision: Decision, final: Final, entry: Entry) -> Provenance:
         fields=row.fields,
         notes=row.cells.get("notes", ""),
         image=FinalImage(
-            file=image_name(pick.slot),
+            file=kept_from_git(image_name(pick.slot), final.is_copy),
             file_sha256=final.shipped.file_sha256,
             pixel_sha256=final.shipped.pixel_sha256,
             **manifest.canvas.model_dump(),
         ),
         source=SourceImage(
-            file=generated_name(source) if source.made else row.file,
+            file=generated_name(decision, source) if source.made else row.file,
             file_sha256=source.made.image.file_sha256 if source.made else source.image.sha256,
             pixel_sha256=source.pixel_sha256,
             conversions=list(source.conversions),
@@ -78,6 +73,8 @@ def provenance_of(decision: Decision, final: Final, entry: Entry) -> Provenance:
         details={part: it.details for part, it in decision.measurements.of(source).items() if it.details},
         overlays=list(_overlays(final)),
         screens=final.screens,
+        checks=final.checks,
+        assumed_scales=decision.shelf.assumed_scales,
         swap=next((swap for swap in reversed(manifest.swaps) if swap.slot == pick.slot), None),
         relaxation=concession
         and RestsOn(concession=concession, reason=manifest.relaxations[concession.relaxation].reason),
@@ -85,7 +82,7 @@ def provenance_of(decision: Decision, final: Final, entry: Entry) -> Provenance:
 
 
 def _overlays(final: Final) -> Iterator[OverlayRecord]:
-    original = original_name(final.pick.slot)
+    original = kept_from_git(f"overlay/slot-{final.pick.slot:02}.original.png", final.is_copy)
     if final.source.overlaid:
         yield OverlayRecord(
             name="overlaid",

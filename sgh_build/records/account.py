@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from sgh_build.manifest.model import Canvas, Category, Source
+from sgh_build.records.checks import Caveat, CheckName, Checks, KeptOut
 from sgh_build.records.history import History
 from sgh_build.records.results import MatchRecord, Measured, PartRecord
 from sgh_build.rule.model import Criteria, Reject, Relaxation, Swap
@@ -37,6 +38,7 @@ class RealFields(Model):
     train: dict[str, Fields] = Field(description="By category.")
     heldout: dict[str, Fields] = Field(description="By category.")
     without_file: list[str] = Field(description="No screen could search these.")
+    assumed_scales: int = Field(0, description="How many were only taken to have the canvas's scale.")
 
 
 class Band(Model):
@@ -94,6 +96,7 @@ class Shipped(Model):
     top_features: list[Feature]
     overlays: list[Drawing]
     layout_inheritance: Number | None
+    checks: Checks = {}
     file: str
     overview: str
     crop: str
@@ -155,6 +158,7 @@ class Searched(Model):
     measured: Measured
     findings: list[Finding] = Field(description="Those that fail it come first.")
     failing: int
+    failure: str = Field("", description="Why the final fails as a whole.")
     nearest: MatchRecord | None = Field(description="The closest place below the line.")
 
 
@@ -162,6 +166,7 @@ class Screening(Model):
     """One screen on every final."""
 
     part: PartRecord
+    check: CheckName = Field("copy", description="The check that it serves.")
     summary: str
     covers: str
     cannot_show: str
@@ -171,7 +176,7 @@ class Screening(Model):
     findings: int
     with_findings: list[int] = Field(description="Slots.")
     failed: list[int] = Field(description="Slots.")
-    unscreened: list[int] = Field(description="Slots of which nothing could be searched.")
+    unscreened: list[int] = Field(description="Slots for which it gives no value.")
     finals: list[Searched]
 
 
@@ -183,18 +188,12 @@ class Licence(Model):
     concern: str | None = Field(description="Why the rights signer must look at it.")
 
 
-class Caveat(Model):
-    """A limit that follows from the data."""
-
-    topic: str
-    title: str
-    text: str
-
-
 class Account(Selection):
     """The selection, with every count and figure that the reports state."""
 
-    format: Literal["sgh-build/selection/1"] = Field("sgh-build/selection/1", alias="schema")
+    format: Literal["sgh-build/selection/1", "sgh-build/selection/2"] = Field(
+        "sgh-build/selection/2", alias="schema"
+    )
     name: str
     failed_checks: list[str] = Field(description="With any, the build cannot be packaged.")
     caveats: list[Caveat]
@@ -218,6 +217,7 @@ class Account(Selection):
     shipped: list[Shipped]
     comparisons: list[Comparison]
     screens: list[Screening]
+    kept_out: list[KeptOut] = []
     sources: list[Licence]
     without_source: list[str]
     history: History | None

@@ -2,6 +2,8 @@
 
 from fnmatch import fnmatchcase
 
+from sgh_build.files.names import portable_name
+from sgh_build.project import REAL
 from sgh_build.records.account import Account, Fits
 from sgh_build.records.provenance import OverlayRecord, Provenance
 from sgh_build.values import Model
@@ -16,6 +18,15 @@ BUILD_RECORDS: dict[str, type[Model]] = {
 
 def image_name(slot: int) -> str:
     return f"images/slot-{slot:02}.png"
+
+
+def generated_file(candidate: str, *, is_copy: bool) -> str:
+    return kept_from_git(f"candidates/{portable_name(candidate)}.png", is_copy)
+
+
+def kept_from_git(name: str, is_copy: bool) -> str:
+    """Where a picture goes. A copy gets another path, since git stages a tracked file, ignored or not."""
+    return REAL + name if is_copy else name
 
 
 def record_model(name: str) -> type[Model] | None:

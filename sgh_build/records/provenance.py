@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
+from sgh_build.records.checks import Checks
 from sgh_build.records.results import Box, PartRecord, ScreenRecord
 from sgh_build.rule.model import Swap
 from sgh_build.rule.result import Concession
@@ -69,9 +70,11 @@ class RestsOn(Model):
 
 
 class Provenance(Model):
-    """One final. It holds nothing about other finals, so a swap elsewhere leaves it as it is."""
+    """One final. It names no other final but a twin, so a swap elsewhere leaves it as it is."""
 
-    format: Literal["sgh-build/provenance/1"] = Field("sgh-build/provenance/1", alias="schema")
+    format: Literal["sgh-build/provenance/1", "sgh-build/provenance/2"] = Field(
+        "sgh-build/provenance/2", alias="schema"
+    )
     slot: int
     category: str
     label: str
@@ -89,5 +92,9 @@ class Provenance(Model):
     details: dict[str, dict[str, JsonValue]] = Field(description="What instruments add, by instrument.")
     overlays: list[OverlayRecord]
     screens: dict[str, ScreenRecord] = Field(description="Run on the pixels that ship.")
+    checks: Checks = Field({}, description="Empty in version 1.")
+    assumed_scales: int = Field(
+        0, description="How many references were only taken to have the canvas's scale."
+    )
     swap: Swap | None
     relaxation: RestsOn | None

@@ -85,6 +85,16 @@ class MatchRecord(Model):
     fails: bool = Field(description="Whether it fails a final.")
     turn: int = Field(description="Quarter turns of the reference's box, then a mirror from 4 up.")
 
+    @property
+    def places(self) -> str:
+        """Both places as a sentence."""
+        own, other = (
+            f"{w}×{h} px at x={x}, y={y}" for x, y, w, h in (self.candidate_box, self.reference_box)
+        )
+        turns = [f"turned {self.turn % 4 * 90}°"] * bool(self.turn % 4) + ["mirrored"] * (self.turn >= 4)
+        against = ", ".join([f"{other} of {self.reference}", *turns])
+        return f"Its {own} against {against}, scoring {self.score:g}."
+
 
 class ScreenRecord(Model):
     """One screen's result for one image."""
@@ -96,6 +106,17 @@ class ScreenRecord(Model):
     matches: list[MatchRecord] = Field(description="Hits at or over the screen's line.")
     nearest: list[MatchRecord] = Field(description="The closest places below it.")
     failure: str = Field("", description="Why the image fails as a whole, where no match shows it.")
+
+    @property
+    def searched_references(self) -> int:
+        """Without those that the screen says it could not search."""
+        skipped = self.measured.details.get("not_searched")
+        return max(0, self.references - (len(skipped) if isinstance(skipped, list) else 0))
+
+    @property
+    def unmeasurable(self) -> str:
+        """Why the screen gives no value. Empty if it gives them all."""
+        return next(iter(self.measured.missing.values()), "")
 
     @property
     def fails(self) -> bool:

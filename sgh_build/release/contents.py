@@ -1,11 +1,14 @@
 """All that a package says. Whatever is not in `Contents` cannot reach a file that ships."""
 
-from typing import Annotated, Literal, TypeAlias
+from collections import Counter
+from typing import Annotated, Final, Literal, TypeAlias
 
 from pydantic import Field
 
+from sgh_build.catalog import DECIDING_SCREENS
 from sgh_build.errors import BadInput
 from sgh_build.manifest.model import Bag, Canvas, NamePattern, PackageColumns
+from sgh_build.records.checks import CheckName, CheckOutcome
 from sgh_build.records.lock import Lock
 from sgh_build.records.provenance import Provenance
 from sgh_build.release.order import neutral_order
@@ -13,6 +16,7 @@ from sgh_build.values import Model, Sha256
 
 Percent: TypeAlias = Annotated[int, Field(ge=0, le=100)]
 
+_FORMAT: Final = "sgh-build/package/2"
 MAX_IMAGES = 20_000
 MAX_OVERLAYS = 32
 
@@ -27,6 +31,17 @@ class ShippedImage(Model):
         [], max_length=MAX_OVERLAYS, description="Places in the package's list of overlays, from 0."
     )
     layout_percent: Percent | None = Field(None, description="How much of its layout traces to real fields.")
+    checks: dict[CheckName, CheckOutcome] = Field({}, description="Those that it did not plainly pass.")
+
+
+class CheckTally(Model):
+    """How many images had each outcome of one check."""
+
+    passed: int = Field(ge=0)
+    not_measurable: int = Field(ge=0)
+    allowed: int = Field(ge=0)
+    reason: str = Field(description="The makers' reason for allowing a failure. Empty if none ships.")
+    references: int = Field(ge=0, description="The fewest real fields that an image was compared with.")
 
 
 class Credit(Model):
@@ -39,7 +54,7 @@ class Credit(Model):
 class Contents(Model):
     """A package's `contents.json`. Every other file but the images follows from it."""
 
-    format: Literal["sgh-build/package/1"] = Field("sgh-build/package/1", alias="schema")
+    format: Literal["sgh-build/package/1", "sgh-build/package/2"] = Field(_FORMAT, alias="schema")
     canvas: Canvas
     names: NamePattern = Field(description="The images' file names, numbered from 1.")
     columns: PackageColumns = Field(description="The headers of `metadata.csv`, each with what it holds.")
@@ -50,8 +65,14 @@ class Contents(Model):
     layout_percents: list[Percent] = Field(
         description="The measured shares, sorted, and so tied to no image."
     )
+    checks: dict[CheckName, CheckTally] = Field({}, description="Empty in version 1.")
     credits: list[Credit]
     bag: Bag | None
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether an earlier release wrote it, whose texts this one cannot write again."""
+        return self.format != _FORMAT
 
     @property
     def is_blind(self) -> bool:
@@ -80,16 +101,36 @@ def contents_of(lock: Lock) -> Contents:
         images=[_shipped(final, manifest.package.columns, overlays) for final in finals],
         overlays=overlays,
         layout_percents=sorted(share for final in finals if (share := layout_percent(final)) is not None),
+        checks={check: _tally(check, finals) for check in (finals[0].checks if finals else ())},
         credits=[Credit(attribution=text, licence=licence) for text, licence in sorted(credits)],
         bag=manifest.package.bag,
     )
 
 
 def layout_percent(final: Provenance) -> int | None:
-    """The share of a final's layout that traces to real fields, in whole percent. None if it is unknown."""
+    """The share of a final's layout that traces to real fields, in whole percent. None if not measurable."""
     screen = final.screens.get("layout")
     share = screen.measured.values.get("layout_inheritance") if screen else None
-    return None if share is None else round(share * 100)
+    return None if share is None else max(round(share * 100), int(share > 0))
+
+
+def _tally(check: CheckName, finals: list[Provenance]) -> CheckTally:
+    results = [final.checks[check] for final in finals]
+    outcomes = Counter(result.outcome for result in results)
+    screens = [part.name for part in DECIDING_SCREENS if part.check == check]
+    searched = (
+        final.screens[name].searched_references
+        for final in finals
+        for name in screens
+        if final.checks[check].outcome != "not measurable"
+    )
+    return CheckTally(
+        passed=outcomes["passed"],
+        not_measurable=outcomes["not measurable"],
+        allowed=outcomes["allowed"],
+        reason=max(result.reason for result in results),
+        references=min(searched, default=0),
+    )
 
 
 def _is_blind(columns: PackageColumns) -> bool:
@@ -105,4 +146,5 @@ def _shipped(final: Provenance, columns: PackageColumns, overlays: list[str]) ->
         category=final.category if "category" in columns.values() else None,
         overlays=sorted({overlays.index(overlay.disclosure) for overlay in final.overlays}),
         layout_percent=layout_percent(final),
+        checks={name: result.outcome for name, result in final.checks.items() if result.outcome != "passed"},
     )

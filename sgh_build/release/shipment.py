@@ -36,20 +36,23 @@ class Shipment:
         )
 
 
-def shipment_of(contents: Contents) -> Shipment:
+def shipment_of(contents: Contents, stored: Mapping[str, bytes] | None = None) -> Shipment:
+    """`stored` holds texts to take as they are, by their names without a bag's folder."""
+
+    def text(name: str, written: bytes) -> dict[str, bytes]:
+        return {name: (stored or {}).get(name, written)}
+
     plain = Shipment(
         {name: image.sha256 for name, image in contents.named_images.items()},
-        {
-            CONTENTS: record_bytes(contents),
-            "metadata.csv": texts.metadata(contents),
-            "DISCLOSURE.txt": texts.disclosure(contents),
-            "ATTRIBUTION.txt": texts.attribution(contents),
-        },
+        text(CONTENTS, record_bytes(contents))
+        | text("metadata.csv", texts.metadata(contents))
+        | text("DISCLOSURE.txt", texts.disclosure(contents))
+        | text("ATTRIBUTION.txt", texts.attribution(contents)),
     )
     if contents.bag is None:
         return _summed(plain)
-    described = record_bytes(bag.crate(contents.bag, [*plain.digests, SUMS]))
-    payload = _summed(plain.with_texts({bag.CRATE: described})).inside(bag.PAYLOAD)
+    described = text(bag.CRATE, record_bytes(bag.crate(contents.bag, [*plain.digests, SUMS])))
+    payload = _summed(plain.with_texts(described)).inside(bag.PAYLOAD)
     return payload.with_texts(bag.tag_files(contents.bag, payload.digests))
 
 

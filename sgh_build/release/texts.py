@@ -1,24 +1,82 @@
 """The files that a package's reader reads.
 
 Signatures bind these bytes, and a package is checked by writing them again. So the wording belongs to the
-format `sgh-build/package/1`, and changes only with it.
+format `sgh-build/package/2`, and changes only with it.
 """
 
 from collections.abc import Iterator
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from sgh_build.files.tables import table_bytes
+from sgh_build.records.checks import (
+    COPY,
+    INHERITED_LAYOUT,
+    TWINS,
+    UNLIKE_TISSUE,
+    UNSCREENED_REFERENCES,
+    CheckName,
+    CheckOutcome,
+)
 from sgh_build.release.contents import Contents
+from sgh_build.values import counted
 
 SYNTHETIC = (
-    "These images are synthetic. They were made by software and are not scans of any patient's tissue. "
+    "Their makers declare these images to be synthetic: made by software. "
     "Labels are the categories that the images were meant to show. They are not diagnoses, and the images "
     "must not be used to make one."
 )
-_LAYOUT = (
-    "An image can keep the arrangement of a real field although its pixels are new. Each image was compared "
-    "with the real fields that its makers listed, and with no others."
+_SCOPE = (
+    "The images were compared only with real fields that their makers listed. If a pretrained model helped "
+    "to make them, its own training data were not searched. No search reads text that is burnt into an image."
 )
+
+
+class _Wording(NamedTuple):
+    """For one check. `{images}` and `{fields}` stand for counts with their nouns."""
+
+    title: str
+    passed: str
+    not_measurable: str
+    allowed: str
+
+
+_CHECKS: dict[CheckName, _Wording] = {
+    COPY: _Wording(
+        "Copied pixels",
+        "A search of {fields} found no copied pixels in {images}. It can miss a small or heavily "
+        "altered piece.",
+        "This was not measurable for {images}, so nothing rules out pixels copied from a patient's tissue.",
+        "",
+    ),
+    INHERITED_LAYOUT: _Wording(
+        "Redrawn tissue",
+        "A search of {fields} found no real field's arrangement in {images}. It can miss small or loosely "
+        "redrawn pieces.",
+        "This was not measurable for {images}, so nothing rules out a patient's tissue, redrawn with "
+        "new pixels.",
+        "A real field's arrangement was found in {images}: a patient's tissue, redrawn with new pixels.",
+    ),
+    UNLIKE_TISSUE: _Wording(
+        "Blanks, noise and scale",
+        "Neither a blank, nor noise, nor a scale far from that of {fields} was found in {images}.",
+        "Neither a blank nor noise was found in {images} whose scale was not measurable.",
+        "A blank, noise, or a scale far from that of the real fields was found in {images}.",
+    ),
+    TWINS: _Wording(
+        "The same tissue twice",
+        "No tissue that another image of this package shows was found in {images}.",
+        "This was not measurable for {images}.",
+        "Tissue that another image of this package also shows was found in {images}.",
+    ),
+    UNSCREENED_REFERENCES: _Wording(
+        "Real tissue that was not searched",
+        "",
+        "",
+        "The makers listed no real tissue, or know of some that was not searched. Nothing rules out a "
+        "copy of it.",
+    ),
+}
 
 
 def metadata(contents: Contents) -> bytes:
@@ -30,7 +88,7 @@ def metadata(contents: Contents) -> bytes:
 
 
 def disclosure(contents: Contents) -> bytes:
-    return _paragraphs("Disclosure", SYNTHETIC, *_overlays(contents), *_layouts(contents))
+    return _paragraphs("Disclosure", SYNTHETIC, _SCOPE, *_checks(contents), *_overlays(contents))
 
 
 def attribution(contents: Contents) -> bytes:
@@ -48,24 +106,39 @@ def _overlays(contents: Contents) -> Iterator[str]:
             yield "\n".join([sentence, "This applies to:", *names])
 
 
-def _layouts(contents: Contents) -> Iterator[str]:
-    shares = contents.layout_percents
-    if not shares:
-        yield "Whether these images keep the arrangement of any real field was not measured."
-        return
-    yield _LAYOUT
-    if contents.is_blind:
-        listed = ", ".join(f"{share}%" for share in shares)
-        yield (
-            f"The share of the arrangement that traces to them was measured for {len(shares)} of "
-            f"{len(contents.images)} images. From the smallest to the largest: {listed}."
-        )
-    else:
-        lines = [
-            f"  {name}: " + ("not measured" if image.layout_percent is None else f"{image.layout_percent}%")
-            for name, image in contents.named_images.items()
+def _checks(contents: Contents) -> Iterator[str]:
+    for check, tally in contents.checks.items():
+        wording, fields = _CHECKS[check], counted(tally.references, "real field")
+        outcomes: list[tuple[CheckOutcome, int, str]] = [
+            ("passed", tally.passed, wording.passed),
+            ("not measurable", tally.not_measurable, wording.not_measurable),
+            ("allowed", tally.allowed, wording.allowed),
         ]
-        yield "\n".join(["The share of the arrangement that traces to them:", *lines])
+        lines = []
+        for outcome, count, sentence in outcomes:
+            if count and sentence:
+                images = f"{count:,} of {counted(len(contents.images), 'image')}"
+                lines += [
+                    sentence.format(images=images, fields=fields),
+                    *_which(contents, check, outcome, count),
+                ]
+        if tally.allowed:
+            lines.append(f"The makers allow this, and give the reason: {tally.reason}")
+        if lines:
+            yield "\n".join([wording.title, *lines])
+
+
+def _which(contents: Contents, check: CheckName, outcome: CheckOutcome, count: int) -> list[str]:
+    """The images with an outcome, unless it is a pass or holds for all. Traced layouts get their shares."""
+    named = {
+        name: image for name, image in contents.named_images.items() if image.checks.get(check) == outcome
+    }
+    if (check, outcome) != (INHERITED_LAYOUT, "allowed"):
+        return [f"  {name}" for name in named if count < len(contents.images)]
+    if contents.is_blind:
+        shares = ", ".join(f"{share}%" for share in contents.layout_percents if share)
+        return [f"The shares that trace to real fields, from the smallest to the largest: {shares}."]
+    return [f"  {name}: {image.layout_percent}% of it" for name, image in named.items()]
 
 
 def _paragraphs(*paragraphs: str) -> bytes:

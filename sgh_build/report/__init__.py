@@ -4,7 +4,7 @@ from sgh_build.parts.declaration import Part
 
 REPORT = Part(
     name="report",
-    version=1,
+    version=2,
     summary="Writes the reports and their pictures.",
     implementation="sgh_build.report.files:report_files",
 )

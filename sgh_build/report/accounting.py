@@ -11,12 +11,13 @@ from sgh_build.pipeline.deciding import Decision
 from sgh_build.pipeline.finishing import EVIDENCE
 from sgh_build.pipeline.outcome import Outcome
 from sgh_build.records.account import Account, Drawing, Feature, Licence, Shipped
+from sgh_build.records.folder import kept_from_git
 from sgh_build.report.album import CROP_PX, Album
 from sgh_build.report.caveats import caveats
 from sgh_build.report.details import detail
 from sgh_build.report.pool import RankedPool
 from sgh_build.report.real import bands, real_fields, varieties
-from sgh_build.report.screens import screenings
+from sgh_build.report.screens import pictured_kept_out, screenings
 
 _BESIDE_THE_RULE = (
     *("envelope_d", "envelope_percentile"),
@@ -47,7 +48,7 @@ def account_of(outcome: Outcome, album: Album) -> Account:
         by_arm=list(pool.tallies("arm")),
         by_class=list(pool.tallies("provenance")),
         with_heldout_donor=_count_with_donor_in(heldout, decision),
-        references=real_fields(study),
+        references=real_fields(decision.shelf),
         bands=list(bands(outcome)),
         variety=list(varieties(outcome)),
         criteria=manifest.selection,
@@ -57,6 +58,7 @@ def account_of(outcome: Outcome, album: Album) -> Account:
         shipped=list(_shipped(outcome, pool, heldout, album)),
         comparisons=list(pool.comparisons(album)),
         screens=list(screenings(outcome, album)),
+        kept_out=list(pictured_kept_out(decision, album)),
         sources=[
             Licence(name=name, source=source, concern=licence_concern(source.licence))
             for name, source in manifest.sources.items()
@@ -90,9 +92,10 @@ def _count_with_donor_in(references: Set[str], decision: Decision) -> int:
 def _shipped(outcome: Outcome, pool: RankedPool, heldout: Set[str], album: Album) -> Iterator[Shipped]:
     stated = (*outcome.decision.study.origins.metrics, *_BESIDE_THE_RULE)
     for final, record in zip(outcome.finals, outcome.provenance, strict=True):
-        sample, stem = final.sample(outcome.bench), f"doc/slot-{record.slot:02}"
+        sample = final.sample(outcome.bench)
+        stem = kept_from_git(f"doc/slot-{record.slot:02}", final.is_copy)
         yield Shipped(
-            **record.model_dump(include={"slot", "id", "category", "arm", "provenance", "donors"}),
+            **record.model_dump(include={"slot", "id", "category", "arm", "provenance", "donors", "checks"}),
             rank=pool.ranks[record.id],
             heldout_donors=[name for name in record.donors if name in heldout],
             values={name: record.values[name].value for name in stated if name in record.values},

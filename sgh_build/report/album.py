@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from sgh_build.files.images.pixels import Pixels
 from sgh_build.parts.declaration import Part
 from sgh_build.pipeline.bench import Bench
 from sgh_build.pipeline.outcome import Files
@@ -63,9 +64,13 @@ class SideBySide(PictureStep):
         return [_pixels_key(self.source), _pixels_key(self.reference), places]
 
     def run(self, store: Store) -> Stored:
-        match, own, real = self.match, self.source.image.pixels(), self.reference.image.pixels()
-        both = side_by_side(own, match.candidate_box, real, match.reference_box, match.turn)
-        return store.add_image(both, None)
+        return store.add_image(both_places(self.source, self.reference, self.match), None)
+
+
+def both_places(image: Sample, reference: Sample, match: MatchRecord) -> Pixels:
+    """A match's place in the image, beside its place in the reference."""
+    own, real = image.image.pixels(), reference.image.pixels()
+    return side_by_side(own, match.candidate_box, real, match.reference_box, match.turn)
 
 
 @dataclass

@@ -6,10 +6,17 @@ from fractions import Fraction
 from math import comb
 
 from sgh_build.history.log import Decision, decisions
-from sgh_build.records.account import Account, Band, Caveat
+from sgh_build.records.account import Account, Band
+from sgh_build.records.checks import (
+    LOOKED_FOR,
+    UNSCREENED_REFERENCES,
+    Caveat,
+    CheckName,
+    CheckOutcome,
+    CheckResult,
+)
 from sgh_build.report.variety import FAR_MORE_ALIKE
-from sgh_build.report.wording import listed, slots
-from sgh_build.values import counted, percent, show
+from sgh_build.values import counted, listed, percent, show, slots
 
 FEW_FIELDS = 19
 """Below this, a further real field falls outside the range of the others more than one time in ten."""
@@ -25,7 +32,8 @@ _UNLIKELY = Fraction(1, 20)
 
 def caveats(account: Account) -> Iterator[Caveat]:
     for find in (
-        *(_unscreened, _inherited, _drawn, _declared, _relaxed, _by_hand, _amended),
+        *(_unscreened, _inherited, _allowed, _not_measurable, _assumed_scale),
+        *(_drawn, _declared, _relaxed, _by_hand, _amended),
         *(_unlike_real, _alike, _heldout_donors, _few_fields, _rights),
     ):
         for topic, title, text in find(account):
@@ -49,10 +57,51 @@ def _unscreened(account: Account) -> Found:
     if real.without_file:
         text = f"No file is named for {len(real.without_file):,} of {counted(real.total, 'reference')}"
         yield "without-file", "Some real fields were not searched", f"{text}; a copy of one would go unseen."
-    blind = [f"{it.part.name} on {slots(it.unscreened)}" for it in account.screens if it.unscreened]
-    if blind:
-        text = f"Too flat or too small to search, which is not a pass: {'; '.join(blind)}."
-        yield "unscreenable", "A screen could not search some finals", text
+
+
+def _allowed(account: Account) -> Found:
+    for check, results in _with_outcome(account, "allowed").items():
+        first = next(iter(results.values()))
+        what = (
+            f"For {slots(list(results))}, {first.evidence}."
+            if check == UNSCREENED_REFERENCES
+            else f"It would fail {slots(list(results))}."
+        )
+        yield "allowed", f"The manifest allows `{check}`", f"{what} The reason given: {first.reason}"
+
+
+def _not_measurable(account: Account) -> Found:
+    for check, results in _with_outcome(account, "not measurable").items():
+        by_reason: dict[str, list[int]] = {}
+        for slot, result in results.items():
+            by_reason.setdefault(result.evidence, []).append(slot)
+        where = "; ".join(f"{slots(numbers)}, since {reason}" for reason, numbers in by_reason.items())
+        yield (
+            "not-measurable",
+            f"`{check}` is not measurable",
+            f"Nothing rules out {LOOKED_FOR[check]} in {where}.",
+        )
+
+
+def _with_outcome(account: Account, outcome: CheckOutcome) -> dict[CheckName, dict[int, CheckResult]]:
+    """By check, then by slot."""
+    found: dict[CheckName, dict[int, CheckResult]] = {}
+    for final in account.shipped:
+        for check, result in final.checks.items():
+            if result.outcome == outcome:
+                found.setdefault(check, {})[final.slot] = result
+    return found
+
+
+def _assumed_scale(account: Account) -> Found:
+    if count := account.references.assumed_scales:
+        yield (
+            "assumed-scale",
+            "The references' scale is assumed",
+            f"No scale is stated for {count:,} of {counted(account.references.total, 'reference')}, so "
+            f"{account.canvas.um_per_px:g} µm/px was taken. If that is wrong, so is every comparison with "
+            "real tissue but the search for copies. State it in their table, under `um_per_px`.",
+        )
 
 
 def _inherited(account: Account) -> Found:

@@ -1,6 +1,7 @@
 """Every report of a build."""
 
 from sgh_build.pipeline.outcome import Files, Outcome
+from sgh_build.records.account import Account
 from sgh_build.records.storage import record_bytes
 from sgh_build.report.accounting import account_of
 from sgh_build.report.album import Album
@@ -14,14 +15,14 @@ from sgh_build.report.pages.results import screen_results
 from sgh_build.report.pages.selection import selection_report
 
 
-def report_files(outcome: Outcome) -> Files:
-    """The account, the documents and figures that are written from it alone, and their pictures."""
+def report_files(outcome: Outcome) -> tuple[Account, Files]:
+    """The account, and its files: itself, the documents and figures written from it alone, and pictures."""
     album = Album(outcome.bench)
     account = account_of(outcome, album)
     files: Files = {ACCOUNT: record_bytes(account), **figures(account), **album.files()}
     for page in (selection_report, screen_results, picture_index):
         files |= document_files(page(account))
-    return files
+    return account, files
 
 
 def document_files(document: Document) -> dict[str, bytes]:

@@ -7,6 +7,7 @@ from itertools import groupby
 from sgh_build.pipeline.deciding import Decision
 from sgh_build.pipeline.opening import Shelf
 from sgh_build.pipeline.sample import Sample
+from sgh_build.project import REAL
 from sgh_build.records.account import Best, Comparison, Standing, SwapCost, Tally
 from sgh_build.report.album import COMPARISON_PX, Album
 from sgh_build.rule.limits import failed_limits
@@ -61,7 +62,8 @@ class RankedPool:
 
     def comparisons(self, album: Album) -> Iterator[Comparison]:
         for number, category in enumerate(list(self._members)[:_CATEGORIES_COMPARED], 1):
-            stem, real = f"doc/classes/category-{number}", self._real_field(category)
+            # A losing candidate may never have been screened, so its crop counts as real too.
+            stem, real = f"{REAL}classes/category-{number}", self._real_field(category)
             classes = list(_grouped(self._members[category], "provenance"))[:_CLASSES_COMPARED]
             yield Comparison(
                 category=category,

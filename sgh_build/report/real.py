@@ -5,8 +5,8 @@ from decimal import Decimal
 from itertools import product
 
 from sgh_build.manifest.rows import Reference
-from sgh_build.manifest.study import Study
 from sgh_build.pipeline.finishing import EVIDENCE
+from sgh_build.pipeline.opening import Shelf
 from sgh_build.pipeline.outcome import Outcome
 from sgh_build.pipeline.provenance import readings
 from sgh_build.records.account import Band, Fields, RealFields, Variety
@@ -17,7 +17,8 @@ from sgh_build.rule.limits import median
 Readings = Mapping[str, Reading]
 
 
-def real_fields(study: Study) -> RealFields:
+def real_fields(shelf: Shelf) -> RealFields:
+    study = shelf.bench.study
     rows = study.references.values()
     train, heldout = (
         {
@@ -27,7 +28,13 @@ def real_fields(study: Study) -> RealFields:
         for split in ("train", "heldout")
     )
     without_file = [it.id for it in rows if not it.file]
-    return RealFields(total=len(rows), train=train, heldout=heldout, without_file=without_file)
+    return RealFields(
+        total=len(rows),
+        train=train,
+        heldout=heldout,
+        without_file=without_file,
+        assumed_scales=shelf.assumed_scales,
+    )
 
 
 def _fields(rows: Sequence[Reference]) -> Fields:

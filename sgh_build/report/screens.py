@@ -1,17 +1,33 @@
-"""The screens on the finals as the account tells them."""
+"""What the screens found, in the finals and in the candidates that were kept out, with the pictures."""
 
 from collections.abc import Iterator
 from decimal import Decimal
 
+from sgh_build.catalog import DECIDING_SCREENS
 from sgh_build.files.names import portable_name
+from sgh_build.parts.declaration import ScreenPart
+from sgh_build.pipeline.deciding import Decision
 from sgh_build.pipeline.finishing import Final
+from sgh_build.pipeline.kept_out import compared_images, kept_out
 from sgh_build.pipeline.outcome import Outcome
+from sgh_build.project import REAL
 from sgh_build.records.account import Finding, Screening, Searched
+from sgh_build.records.checks import KeptOut
 from sgh_build.report.album import Album
 from sgh_build.report.details import detail
 
 FINDINGS_PICTURED = 16
 """For one final and screen, so that a swap changes no other final's pictures."""
+KEPT_OUT_PICTURED = 60
+
+
+def pictured_kept_out(decision: Decision, album: Album) -> Iterator[KeptOut]:
+    for place, candidate in enumerate(kept_out(decision)):
+        images, picture = compared_images(decision, candidate), None
+        if images and candidate.match and place < KEPT_OUT_PICTURED:
+            name = f"{REAL}kept-out/{portable_name(candidate.id)}.png"
+            picture = album.side_by_side(name, *images, candidate.match)
+        yield candidate.model_copy(update={"picture": picture})
 
 
 def screenings(outcome: Outcome, album: Album) -> Iterator[Screening]:
@@ -21,6 +37,7 @@ def screenings(outcome: Outcome, album: Album) -> Iterator[Screening]:
         details = [it.measured.details for it in finals]
         yield Screening(
             part=outcome.bench.tool(part).record,
+            check=part.check,
             summary=part.summary,
             covers=part.covers,
             cannot_show=part.cannot_show,
@@ -31,10 +48,16 @@ def screenings(outcome: Outcome, album: Album) -> Iterator[Screening]:
             least_share=min(it.share for it in finals),
             findings=sum(len(it.findings) for it in finals),
             with_findings=[it.slot for it in finals if it.findings],
-            failed=[it.slot for it in finals if it.failing],
-            unscreened=[it.slot for it in finals if not it.share],
+            failed=[it.slot for it in finals if it.failing or it.failure],
+            unscreened=[it.slot for it in finals if _lacks_value(part, it)],
             finals=finals,
         )
+
+
+def _lacks_value(part: ScreenPart, searched: Searched) -> bool:
+    if searched.failing or searched.failure:
+        return False
+    return bool(searched.measured.missing) if part in DECIDING_SCREENS else not searched.share
 
 
 def _searched(outcome: Outcome, final: Final, screen: str, album: Album) -> Searched:
@@ -42,7 +65,7 @@ def _searched(outcome: Outcome, final: Final, screen: str, album: Album) -> Sear
     findings = []
     for number, match in enumerate(sorted(record.matches, key=lambda it: (not it.fails, -it.score)), 1):
         real = outcome.decision.shelf.references.get(match.reference)
-        name = f"screens/slot-{slot:02}.{portable_name(screen)}-{number:02}.png"
+        name = f"{REAL}findings/slot-{slot:02}.{portable_name(screen)}-{number:02}.png"
         picture = (
             album.side_by_side(name, shipped, real, match) if real and number <= FINDINGS_PICTURED else None
         )
@@ -54,5 +77,6 @@ def _searched(outcome: Outcome, final: Final, screen: str, album: Album) -> Sear
         measured=record.measured,
         findings=findings,
         failing=sum(match.fails for match in record.matches),
+        failure=record.failure,
         nearest=max(record.nearest, key=lambda it: it.score, default=None),
     )

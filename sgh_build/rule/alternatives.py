@@ -63,6 +63,8 @@ def alternatives(
     for entry, outside in _nearest_first(ranked(members, rule.criteria.rank), limits):
         if len(found) == most:
             break
+        if outside and outside.filter in rule.firm:
+            continue
         try:
             if judge.block(entry, others) is None:
                 found.append(_alternative(rule, holder, entries[holder.id], entry, outside, limits, reason))

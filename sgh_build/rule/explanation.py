@@ -55,7 +55,9 @@ def explain(rule: Rule, pool: Pool, selection: Selection, name: str) -> Explanat
     limits = selection.limits_of(entry.category)
     failed = failed_limits(entry, limits)
     verdict, blocked_by = _verdict(rule, pool, selection, entry, failed)
-    can_be_admitted = len(failed) == 1 and failed[0].distance(entry) is not None
+    can_be_admitted = (
+        len(failed) == 1 and failed[0].filter not in rule.firm and failed[0].distance(entry) is not None
+    )
     return Explanation(
         id=name,
         slot=next((pick.slot for pick in selection.finals if pick.id == name), None),

@@ -1,6 +1,6 @@
 """The rule as a manifest states it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
@@ -144,3 +144,5 @@ class Rule:
     rejects: Sequence[Reject] = ()
     relaxations: Mapping[str, Relaxation]
     swaps: Sequence[Swap] = ()
+    firm: Collection[str] = ()
+    """The filters that keep patients' tissue out. No message suggests relaxing one."""

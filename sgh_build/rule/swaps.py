@@ -47,6 +47,8 @@ def _filter_refusal(swap: Swap, incoming: Entry, limits: Sequence[Limit], judge:
     if not failed or (swap.under and admits(judge.rule.relaxations[swap.under], incoming, limits)):
         return None
     fails = " and ".join(f"'{it.filter}' ({show(incoming.number(it.metric))}; needs {it})" for it in failed)
+    if any(limit.filter in judge.rule.firm for limit in failed):
+        return f"it fails {fails}. Choose another candidate"
     if swap.under:
         return f"it fails {fails}, which relaxation '{swap.under}' does not admit"
     return f"it fails {fails}. Name a relaxation that admits it with `under`"

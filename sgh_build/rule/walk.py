@@ -88,14 +88,19 @@ class Walk:
                 short += (
                     f" There is no value of {metric} for {lacking} of its {len(self.members)} candidates."
                 )
+        firm = [limit for limit in self.limits if limit.filter in self.judge.rule.firm]
+        if unsafe := sum(not all(limit.keeps(entry) for limit in firm) for entry in self.members):
+            names = " or ".join(dict.fromkeys(f"'{limit.filter}'" for limit in firm))
+            short += f" There are too few clean ones: {unsafe} of its {len(self.members)} fail {names}."
         remedies = list(self._remedies())
         if not remedies:
-            return f"{short} No single relaxation would fill it: add candidates, or lower its count."
+            add = "Add" if unsafe else "No single relaxation would fill it: add"
+            return f"{short} {add} candidates, or lower its count."
         return f"{short} Add one of these under `relaxations`, with a name and a reason:" + "".join(remedies)
 
     def _remedies(self) -> Iterator[str]:
         for limit in self.limits:
-            distance = self._distance_to_fill(limit)
+            distance = None if limit.filter in self.judge.rule.firm else self._distance_to_fill(limit)
             if distance is not None:
                 keys = flow_mapping(
                     category=self.category, filter=limit.filter, bound=limit.bound, until_filled=True

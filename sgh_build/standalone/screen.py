@@ -43,8 +43,13 @@ class ScreenReport(Model):
     results: dict[str, dict[str, ScreenRecord]] = Field(description="By image, then by screen.")
 
     @property
+    def failing(self) -> list[str]:
+        """The images that fail a screen."""
+        return _failing(self.results)
+
+    @property
     def exit_code(self) -> int:
-        if any(match.fails for match in self.matches):
+        if self.failing:
             return CheckFailed.exit_code
         return BadInput.exit_code if self.unreadable else CannotRun.exit_code if self.unscreenable else 0
 
@@ -75,7 +80,7 @@ def screen(
                     for name, why in unusable.items()
                 )
             )
-        subjects, unreadable = open_images(driver, images)
+        subjects, unreadable = open_images(driver, images, hidden=False)
         scale = um_per_px or next(
             (it.seen.um_per_px for it in subjects if it.seen.um_per_px), _USUAL_UM_PER_PX
         )
@@ -97,10 +102,13 @@ def screen(
     unscreenable = [
         name
         for name, found in results.items()
-        if not any(it.screened_share or it.matches for it in found.values())
+        if not any(
+            record.fails or any(value is not None for value in record.measured.values.values())
+            for record in found.values()
+        )
     ]
     return ScreenReport(
-        passed=not (unscreenable or unreadable or any(match.fails for match in matches)),
+        passed=not (unscreenable or unreadable or _failing(results)),
         matches=matches,
         unscreenable=unscreenable,
         unreadable=unreadable,
@@ -110,12 +118,18 @@ def screen(
     )
 
 
+def _failing(results: Mapping[str, Mapping[str, ScreenRecord]]) -> list[str]:
+    return [name for name, records in results.items() if any(record.fails for record in records.values())]
+
+
 def _setups(
     only: Sequence[str], settings: Mapping[str, Mapping[str, object]], um_per_px: float
 ) -> Iterator[Setup[ScreenPart]]:
     known = {part.name: part for part in catalog.parts(ScreenPart)}
     Problems(unknown("screen", name, known) for name in (*only, *settings) if name not in known).raise_any()
-    for name in dict.fromkeys(only or [*(part.name for part in catalog.ALWAYS_SCREENED), *settings]):
+    for name in dict.fromkeys(
+        only or [*(part.name for part in catalog.ALWAYS_SCREENED if part.needs_references), *settings]
+    ):
         parameters = validate(known[name].parameters, settings.get(name, {}), lambda _: "--set")
         yield Setup.of(known[name], um_per_px, parameters)
 

@@ -22,6 +22,7 @@ from sgh_build.starting.scaffold import MANIFEST, refuse_to_replace, write_proje
 from sgh_build.values import counted
 
 _FINALS_WANTED = 10
+_FIELD_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".webp", ".bmp")
 _ONE_ARM = "generated"
 # A smaller field holds too few nuclei and glands for their features to mean much.
 _SMALLEST_FIELD_UM = 100
@@ -57,22 +58,30 @@ def init_project(
     slides: Path | None = None,
     slide_pattern: str | None = None,
     count: int | None = None,
+    references_um_per_px: float | None = None,
 ) -> Started:
     """Write a commented manifest and its tables. Both folders hold a sub-folder for each category.
 
     A further sub-folder names a reference's slide or a candidate's arm. Slides can also come from `slides`,
     a table with `file` and `slide` (and `um_per_px`), or from what `slide_pattern` matches in a file's path.
+    A reference's scale is the table's, or `references_um_per_px`, or its file's, or else the candidates'.
     """
     folder, options = Path(folder), options or Options()
     check_scale(um_per_px)
+    check_scale(references_um_per_px)
     refuse_to_replace(folder, (MANIFEST, "references.csv", "candidates.csv"))
     Problems(
         f"{it}: no such folder. Check the path." for it in (references, candidates) if not Path(it).is_dir()
     ).raise_any()
+    _refuse_nested(Path(references), Path(candidates), folder)
     with caching_driver(Project(folder / MANIFEST).cache, options) as driver:
-        (real, unusable), (made, unreadable) = (open_images(driver, [it]) for it in (references, candidates))
+        real, unusable = open_images(driver, [references])
+        made, unreadable = open_images(driver, [candidates], hidden=False)
+    # A slide may rightly lie among the fields. It stays out of the table, and fails a check by name.
     Problems(
-        f"{name}: {why} Mend it, or move it out of the references." for name, why in unusable.items()
+        f"{name}: {why} Every reference must be screened against."
+        for name, why in unusable.items()
+        if not real or name.lower().endswith(_FIELD_SUFFIXES)
     ).raise_any()
     if not made:
         raise BadInput(*(f"{name}: {why}" for name, why in unreadable.items()))
@@ -82,7 +91,10 @@ def init_project(
     usable = [it for it in pool if _fits(it.loose, size, um_per_px)]
     counts = _counts(usable, categories, count)
     reference_rows = _reference_rows(
-        folder, fields, _reference_categories(fields, counts), _slides(fields, slides, slide_pattern)
+        folder,
+        fields,
+        _reference_categories(fields, counts),
+        _slides(fields, slides, slide_pattern, references_um_per_px),
     )
     candidate_rows = [
         {"id": it.name, "file": _from(folder, it), "arm": _arm(it), "category": categories[it.name]}
@@ -101,6 +113,7 @@ def init_project(
             for name, rows in (("references.csv", reference_rows), ("candidates.csv", candidate_rows))
         },
         name=folder.resolve().name or "study",
+        reference_folder=Path(os.path.relpath(Path(references).resolve(), folder.resolve())).as_posix(),
         size=size,
         um_per_px=um_per_px,
         counts=counts,
@@ -109,9 +122,19 @@ def init_project(
         least_training=MIN_TRAINING_FIELDS,
     )
     notes = [f"Left out: {name}: {why}" for name, why in unreadable.items()]
+    notes += [
+        f"Not screened against, which fails the check `unscreened-references`: {name}: {why}"
+        for name, why in unusable.items()
+    ]
     if odd := len(pool) - len(usable):
         notes.append(
             f"{counted(odd, 'candidate')} of another size or scale than {size[0]}×{size[1]} will be excluded."
+        )
+    if assumed := sum(row["um_per_px"] is None for row in reference_rows):
+        notes.append(
+            f"The scale of {counted(assumed, 'reference')} is not stated, and was assumed to be the "
+            f"candidates' {um_per_px:g} µm/px. If it is another, fill in `um_per_px` in references.csv, or "
+            "start again with --references-um-per-px."
         )
     if not all(row["slide"] for row in reference_rows):
         notes.append(
@@ -119,6 +142,15 @@ def init_project(
             "`slide` and `split` in references.csv, or start again with --slides or --slide-pattern."
         )
     return Started(manifest, counts, notes)
+
+
+def _refuse_nested(references: Path, candidates: Path, project: Path) -> None:
+    """All below the references' folder counts as real, so each candidate there would be a copy of itself."""
+    for folder, what in ((candidates, "candidates"), (project, "project")):
+        if folder.resolve().is_relative_to(references.resolve()):
+            raise BadInput(
+                f"{folder}: all that lies in {references} counts as real tissue. Keep the {what} outside it."
+            )
 
 
 def _below(folder: Path | str, images: Sequence[Loose]) -> list[_Found]:
@@ -173,7 +205,7 @@ def _reference_categories(fields: Sequence[_Found], categories: Mapping[str, int
 
 
 def _slides(
-    fields: Sequence[_Found], table: Path | None, pattern: str | None
+    fields: Sequence[_Found], table: Path | None, pattern: str | None, um_per_px: float | None
 ) -> dict[str, tuple[str, object]]:
     """Each field's slide and scale, as far as they are known."""
     told = _listed_slides(fields, table) if table else {}
@@ -190,7 +222,7 @@ def _slides(
             problems.append(
                 f"{it.loose.name}: its slide is not given. Add it to the table, or widen the pattern."
             )
-        slides[it.name] = (slide or "".join(it.folders[1:2]), scale or it.loose.seen.um_per_px)
+        slides[it.name] = (slide or "".join(it.folders[1:2]), scale or um_per_px or it.loose.seen.um_per_px)
     problems.raise_any()
     return slides
 

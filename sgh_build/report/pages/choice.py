@@ -19,11 +19,11 @@ from sgh_build.report.document import (
 )
 from sgh_build.report.pages.common import ACCOUNT, titled
 from sgh_build.report.pages.figures import FUNNEL, FUNNEL_TITLE
-from sgh_build.report.wording import aligned, listed, slots
+from sgh_build.report.wording import aligned
 from sgh_build.rule.limits import SYMBOLS
 from sgh_build.rule.model import Constraint, RankStep
 from sgh_build.rule.result import Rung
-from sgh_build.values import counted, show
+from sgh_build.values import counted, listed, show, slots
 
 POOL = "selection/pool.csv"
 

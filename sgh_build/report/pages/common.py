@@ -15,7 +15,10 @@ _FAULTS_SHOWN = 20
 def real_tissue_warning(account: Account) -> list[Block]:
     if len(account.references.without_file) == account.references.total:
         return []
-    advice = "Share it only as you may share those fields. No package includes the crops."
+    advice = (
+        "They lie in its folder real/, which git leaves out, so a clone shows none of them. Share that "
+        "folder only as you may share those fields. No package includes it."
+    )
     return [Notice((Strong("This build folder holds crops of the real reference fields."), advice))]
 
 

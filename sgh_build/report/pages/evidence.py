@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from sgh_build.records.account import Account, Band, Best, Comparison, Feature, Fields, Shipped
+from sgh_build.records.checks import failed
 from sgh_build.report.document import (
     Alarm,
     Block,
@@ -20,8 +21,8 @@ from sgh_build.report.document import (
 from sgh_build.report.pages.common import ACCOUNT, INDEX_PAGE, titled
 from sgh_build.report.pages.figures import BANDS, BANDS_TITLE
 from sgh_build.report.variety import LEAST_FINALS, LEAST_HELDOUT
-from sgh_build.report.wording import aligned, listed, slots
-from sgh_build.values import counted, percent
+from sgh_build.report.wording import aligned
+from sgh_build.values import counted, listed, percent, slots
 
 _FINALS_PICTURED = 24
 _METRIC_COLUMNS = 8
@@ -38,7 +39,7 @@ def finals(account: Account) -> Iterator[Block]:
             Link(str(it.slot), f"provenance/slot-{it.slot:02}.json"),
             *(it.category, it.id, it.arm, it.provenance),
             listed(it.donors) if len(it.donors) < 3 else counted(len(it.donors), "field"),
-            percent(it.layout_inheritance),
+            "not measurable" if it.layout_inheritance is None else percent(it.layout_inheritance),
             _how_chosen(account, it),
         ]
         for it in account.shipped
@@ -52,8 +53,7 @@ def finals(account: Account) -> Iterator[Block]:
 
 
 def _thumbnail(account: Account, final: Shipped) -> Picture:
-    failed = [it.part.name for it in account.screens if final.slot in it.failed]
-    alarm = Alarm(f"(fails {listed(failed)})") if failed else ""
+    alarm = Alarm(f"(fails {listed(failures)})") if (failures := failed(final.checks)) else ""
     name, label = f"Slot {final.slot}", account.categories[final.category].label
     return Picture(final.overview, name, (Strong(f"{name}:"), label, alarm))
 

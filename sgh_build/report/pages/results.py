@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator, Mapping
 
 from sgh_build.records.account import Account, Screening, Searched
-from sgh_build.records.results import Box, MatchRecord
+from sgh_build.records.checks import COPY, failed
+from sgh_build.records.results import MatchRecord
 from sgh_build.report.details import detail
 from sgh_build.report.document import (
     Alarm,
@@ -22,9 +23,9 @@ from sgh_build.report.document import (
     left_out,
     table,
 )
+from sgh_build.report.pages.checks import kept_out
 from sgh_build.report.pages.common import ACCOUNT, REPORT_PAGE, RESULTS_PAGE, failure, real_tissue_warning
-from sgh_build.report.wording import listed, slots
-from sgh_build.values import counted, percent
+from sgh_build.values import counted, listed, percent, slots
 
 _FINDINGS_SHOWN = 200
 
@@ -35,9 +36,10 @@ def screen_results(account: Account) -> Document:
         *real_tissue_warning(account),
         *screens_in_brief(account),
         Paragraph(("The selection itself is told in", Link("the report.", f"{REPORT_PAGE}.md"))),
+        *kept_out(account),
         *(block for screen in account.screens for block in _screen(screen, account.definitions)),
     ]
-    return Document(RESULTS_PAGE, f"{account.name}: copy screens", blocks)
+    return Document(RESULTS_PAGE, f"{account.name}: screens", blocks)
 
 
 def screens_in_brief(account: Account) -> Iterator[Block]:
@@ -55,22 +57,27 @@ def screens_in_brief(account: Account) -> Iterator[Block]:
     if real.without_file:
         yield Paragraph((Alarm("Not searched, for want of a file:"), f"{listed(real.without_file)}."))
     rows: list[list[Cell]] = [
-        [it.part.name, it.summary, percent(it.least_share), it.findings, _verdict(it)]
+        [it.part.name, it.summary, percent(it.least_share), it.findings, _verdict(it, account)]
         for it in account.screens
     ]
     yield from table(
-        ["screen", "purpose", "least share searched", "findings", "result"], rows, rest_in=ACCOUNT
+        ["screen", "purpose", "least share searched", "findings", "result for the finals"],
+        rows,
+        rest_in=ACCOUNT,
     )
 
 
-def _verdict(screen: Screening) -> Words:
+def _verdict(screen: Screening, account: Account) -> Words:
     harmless = [slot for slot in screen.with_findings if slot not in screen.failed]
+    failing = {final.slot for final in account.shipped if failed(final.checks).keys() & {screen.check}}
+    allowed = [slot for slot in screen.failed if slot not in failing]
     parts = (
-        Alarm(f"Fails {slots(screen.failed)}.") if screen.failed else "",
-        Alarm(f"Could not screen {slots(screen.unscreened)}.") if screen.unscreened else "",
+        Alarm(f"Fails {slots(fails)}.") if (fails := sorted(failing & {*screen.failed})) else "",
+        Strong(f"Found in {slots(allowed)}, and allowed.") if allowed else "",
+        Strong(f"Not measurable in {slots(screen.unscreened)}.") if screen.unscreened else "",
         f"Resemblance in {slots(harmless)}, with no confirmed copy." if harmless else "",
     )
-    return parts if any(parts) else "Nothing found."
+    return parts if any(parts) else "Nothing found in the finals."
 
 
 def _screen(screen: Screening, definitions: Mapping[str, str]) -> Iterator[Block]:
@@ -82,11 +89,11 @@ def _screen(screen: Screening, definitions: Mapping[str, str]) -> Iterator[Block
         [
             it.slot,
             percent(it.share),
-            *(it.measured.values.get(name) for name in metrics),
-            Alarm(f"{len(it.findings):,}") if it.failing else len(it.findings),
+            *(_value(it, name, screen) for name in metrics),
+            Alarm(it.failure or f"{len(it.findings):,}") if it.failing or it.failure else len(it.findings),
             f"{line:g}" if (line := detail(it.measured.details, "line", float)) else "",
             f"{it.nearest.score:g} with {it.nearest.reference}" if it.nearest else None,
-            _unscreened(it),
+            _unscreened(it, screen),
         ]
         for it in screen.finals
     ]
@@ -97,7 +104,7 @@ def _screen(screen: Screening, definitions: Mapping[str, str]) -> Iterator[Block
         "findings",
         "score that makes a finding",
         "best score short of a finding",
-        "not screenable",
+        "not measurable",
     ]
     yield from table(headers, rows, rest_in=ACCOUNT)
     yield from _findings(screen)
@@ -118,9 +125,14 @@ def _facts(screen: Screening) -> Iterator[Words]:
         yield Strong("References too flat or small to search:"), f"{listed(screen.not_searched)}."
 
 
-def _unscreened(searched: Searched) -> Cell:
-    if not searched.share:
-        return Alarm(f"all: {next(iter(searched.measured.missing.values()), 'it is flat')}")
+def _value(searched: Searched, metric: str, screen: Screening) -> Cell:
+    value = searched.measured.values.get(metric)
+    return "not measurable" if value is None and searched.slot in screen.unscreened else value
+
+
+def _unscreened(searched: Searched, screen: Screening) -> Cell:
+    if searched.slot in screen.unscreened:
+        return Strong(next(iter(searched.measured.missing.values()), "it is flat"))
     details = searched.measured.details
     if (windows := detail(details, "windows", int)) is not None:
         flat = detail(details, "flat_windows", int)
@@ -131,7 +143,11 @@ def _unscreened(searched: Searched) -> Cell:
 def _findings(screen: Screening) -> Iterator[Block]:
     finals = sorted((it for it in screen.finals if it.findings), key=lambda it: not it.failing)
     pictures = [
-        Picture(it.picture, f"Slot {final.slot} beside {it.match.reference}", _caption(final.slot, it.match))
+        Picture(
+            it.picture,
+            f"Slot {final.slot} beside {it.match.reference}",
+            _caption(final.slot, it.match, screen),
+        )
         for final in finals
         for it in final.findings
         if it.picture
@@ -146,16 +162,10 @@ def _findings(screen: Screening) -> Iterator[Block]:
     yield from left_out(screen.findings, ACCOUNT, len(pictures))
 
 
-def _caption(slot: int, match: MatchRecord) -> Words:
-    if match.fails:
-        verdict: Alarm | Strong = Alarm(f"Slot {slot}: {'copied pixels' if match.is_copy else 'too close'}.")
-    else:
-        verdict = Strong(f"Slot {slot}: alike, but no confirmed copy.")
-    turns = [f"turned {match.turn % 4 * 90}°"] * bool(match.turn % 4) + ["mirrored"] * (match.turn >= 4)
-    real = ", ".join([f"{_place(match.reference_box)} of {match.reference}", *turns])
-    return verdict, f"Its {_place(match.candidate_box)} against {real}, scoring {match.score:g}."
-
-
-def _place(box: Box) -> str:
-    x, y, width, height = box
-    return f"{width}×{height} px at x={x}, y={y}"
+def _caption(slot: int, match: MatchRecord, screen: Screening) -> Words:
+    if not match.fails:
+        return Strong(f"Slot {slot}: alike, but no confirmed copy."), match.places
+    what = (
+        "copied pixels" if match.is_copy else "too close" if screen.check == COPY else "an inherited layout"
+    )
+    return Alarm(f"Slot {slot}: {what}."), match.places

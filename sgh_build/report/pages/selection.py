@@ -18,7 +18,7 @@ from sgh_build.report.document import (
     Strong,
     table,
 )
-from sgh_build.report.pages import choice, evidence
+from sgh_build.report.pages import checks, choice, evidence
 from sgh_build.report.pages.common import ACCOUNT, REPORT_PAGE, RESULTS_PAGE, failure, real_tissue_warning
 from sgh_build.report.pages.results import screens_in_brief
 from sgh_build.values import counted
@@ -26,7 +26,7 @@ from sgh_build.values import counted
 
 def selection_report(account: Account) -> Document:
     sections = (
-        *(_opening, _limits, evidence.finals, _screens),
+        *(_opening, _limits, evidence.finals, checks.checks, checks.kept_out, _screens),
         *(evidence.against_real, evidence.overlays, evidence.classes),
         *(choice.pool, choice.funnel, choice.ladder, choice.by_hand, _history, _sources, _terms),
     )
@@ -61,7 +61,7 @@ def _limits(account: Account) -> Iterator[Block]:
 
 
 def _screens(account: Account) -> Iterator[Block]:
-    yield Heading("Copy screens")
+    yield Heading("Screens")
     yield from screens_in_brief(account)
     yield Paragraph(
         (

@@ -1,0 +1,68 @@
+"""Running the screens that the checks rest on, and keeping what they find."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from sgh_build.parts.declaration import ScreenPart
+from sgh_build.pipeline.opening import Shelf
+from sgh_build.pipeline.preparing import Library
+from sgh_build.pipeline.sample import Sample
+from sgh_build.pipeline.screening import screen
+from sgh_build.pipeline.step import About
+from sgh_build.pipeline.verdicts import Screenings, screen_verdicts
+from sgh_build.records.checks import COPY, CheckName, Checks, failed
+from sgh_build.records.results import ScreenRecord
+
+
+@dataclass
+class Checker:
+    """Screens a study's candidates and finals against all of its references."""
+
+    shelf: Shelf
+    _screenings: dict[About, dict[str, tuple[ScreenPart, ScreenRecord]]] = field(default_factory=dict)
+
+    def screen(self, requests: Sequence[tuple[Sample, ScreenPart]]) -> list[ScreenRecord]:
+        """Each confirmed copy is written down at once, since the command may end without a build."""
+        if not requests:
+            return []
+        bench = self.shelf.bench
+        records = screen(bench.driver, [(image, bench.tool(part)) for image, part in requests], self._library)
+        copies: dict[str, str] = {}
+        for (image, part), record in zip(requests, records, strict=True):
+            self._screenings.setdefault(image.about, {})[part.name] = part, record
+            same = self._references_by_digest.get(image.pixel_sha256)
+            if source := same or next((match.reference for match in record.matches if match.is_copy), None):
+                copies.setdefault(image.pixel_sha256, source)
+        bench.known_copies.add(copies)
+        return records
+
+    def screenings(self, image: Sample) -> Screenings:
+        return list(self._screenings.get(image.about, {}).values())
+
+    def checks(self, image: Sample) -> Checks:
+        """`copy`, `inherited-layout` and `unlike-tissue`, as far as the image has been screened."""
+        study = self.shelf.bench.study
+        arm = study.candidates[image.id].arm
+        return screen_verdicts(self.screenings(image), study.manifest, arm, dict(self._by_digest(image)))
+
+    def is_copy(self, image: Sample) -> bool:
+        return COPY in failed(self.checks(image))
+
+    def _by_digest(self, image: Sample) -> Iterable[tuple[CheckName, str]]:
+        bench = self.shelf.bench
+        if self._screenings and (same := self._references_by_digest.get(image.pixel_sha256)):
+            yield COPY, f"it is the reference {same}, pixel for pixel"
+        elif source := bench.known_copies.references.get(image.pixel_sha256):
+            yield (
+                COPY,
+                f"it was confirmed as a copy of {source}, as {bench.study.project.known_copies.name} records",
+            )
+
+    @cached_property
+    def _library(self) -> Library:
+        return self.shelf.library(self.shelf.bench.study.references.values())
+
+    @cached_property
+    def _references_by_digest(self) -> dict[str, str]:
+        return {reference.pixel_sha256: reference.id for reference in self._library.references}
