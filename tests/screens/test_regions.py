@@ -98,9 +98,7 @@ def test_tiny_images_are_handled_on_either_side(shape):
 def test_nothing_counts_as_screened_where_no_copy_could_be_found():
     blank = np.full((300, 300, 3), 244, np.uint8)
     half = np.hstack([blank, tissue(7, 300, 300)])
-    shares = [
-        result.screened_share for result in run(REGIONS, [blank, half, HOST[:40, :40]], FIELDS)
-    ]
+    shares = [result.screened_share for result in run(REGIONS, [blank, half, HOST[:40, :40]], FIELDS)]
     assert shares == [0, pytest.approx(0.5, abs=0.02), 0]
 
 
