@@ -111,7 +111,8 @@ def similarity(page: Page) -> Iterator[Block]:
         rows.append(_alike(Strong(REAL), found.real_similarity, held_out(found.real)))
     yield Paragraph(
         "The SSIM of each image with the one of its arm whose thumbnail is most like its own. From "
-        f"{NEAR_COPY_SSIM} it counts as a near-copy. A copy that was turned or shifted is not seen."
+        f"{NEAR_COPY_SSIM} it counts as a near-copy, as does an image in which the copy screen finds "
+        "another of its arm, also shifted, turned or rescaled."
     )
     yield from table(["arm", "median", "highest", "near-copies", "closest pair"], rows, rest_in=DATA_FILE)
 

@@ -23,6 +23,7 @@ from sgh_build.pipeline.measuring import Measurements, instruments_for, parts_fo
 from sgh_build.pipeline.opening import Shelf
 from sgh_build.pipeline.sample import Sample
 from sgh_build.pipeline.step import About
+from sgh_build.pipeline.twins import Twins
 from sgh_build.pipeline.verdicts import clearest_match
 from sgh_build.records.checks import failed
 from sgh_build.records.results import ScreenRecord
@@ -44,6 +45,7 @@ class _Gatherer:
     added: dict[About, Values] = field(default_factory=dict)
     """Values that `measurements` does not hold."""
     nearest: dict[About, str] = field(default_factory=dict)
+    twins: dict[str, str] = field(default_factory=dict)
     findings: dict[About, dict[str, Finding]] = field(default_factory=dict)
     not_measurable: dict[About, list[str]] = field(default_factory=dict)
 
@@ -68,6 +70,7 @@ class _Gatherer:
         self._apply_fits(images, real)
         self._overlaps(images, heldout)
         self._neighbours(images, heldout)
+        self._twins(images)
         self._screen(images)
 
         self.sweep.real = [self._real_row(it) for it in real]
@@ -168,6 +171,13 @@ class _Gatherer:
             self.nearest[sample.about] = other.id
             self._add(sample, numbers({"nearest_ssim": ssim}))
 
+    def _twins(self, images: Sequence[Sample]) -> None:
+        """SSIM compares pixel by pixel, so it misses the same picture shifted or turned."""
+        for arm in dict.fromkeys(self.study.candidates[image.id].arm for image in images):
+            twins = Twins(self.shelf.bench)
+            twins.search(image for image in images if self.study.candidates[image.id].arm == arm)
+            self.twins |= {name: min(others) for name, others in twins.found.items()}
+
     def _screen(self, images: Sequence[Sample]) -> None:
         if not any(row.file for row in self.study.references.values()):
             self.sweep.lacks.append(("screens", "No reference has a file, so nothing was screened."))
@@ -249,6 +259,7 @@ class _Gatherer:
             fields=_cut_of(sample) | {name: cell for name, cell in candidate.fields.items() if cell},
             values=self._values(sample),
             nearest=self.nearest.get(sample.about, ""),
+            twin=self.twins.get(sample.id, ""),
             findings=self.findings.get(sample.about, {}),
             not_measurable=self.not_measurable.get(sample.about, []),
         )

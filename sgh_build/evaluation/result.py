@@ -47,6 +47,7 @@ class Row(Model):
     fields: dict[str, str] = Field({}, description="What its record says besides.")
     values: Values = {}
     nearest: str = Field("", description="The image of its arm that looks most like it.")
+    twin: str = Field("", description="An image of its arm that shows the same tissue, by the copy screen.")
     findings: dict[str, Finding] = Field({}, description="By screen, where there was a hit.")
     not_measurable: list[str] = Field([], description="The screens that give it no value.")
 

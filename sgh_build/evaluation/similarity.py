@@ -29,5 +29,7 @@ def similarity(rows: Sequence[Row]) -> Similarity | None:
     return Similarity(
         median=median,
         highest=max(column(rows, "nearest_ssim")),
-        near_copies=[row.id for row in rows if row.values.get("nearest_ssim", 0) >= NEAR_COPY_SSIM],
+        near_copies=[
+            row.id for row in rows if row.twin or row.values.get("nearest_ssim", 0) >= NEAR_COPY_SSIM
+        ],
     )

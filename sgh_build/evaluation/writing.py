@@ -73,6 +73,7 @@ def _facts(row: Row, is_on_front: bool) -> dict[str, object]:
         "on_front": "" if row.split else "yes" if is_on_front else "no",
         "fails": row.faults(),
         "nearest": row.nearest,
+        "twin": row.twin,
     }
 
 

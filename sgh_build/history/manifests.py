@@ -15,6 +15,7 @@ from sgh_build.manifest.model import Manifest
 from sgh_build.manifest.study import Study
 from sgh_build.project import Project
 from sgh_build.records.history import Entry, History, Known
+from sgh_build.screens.plausibility import PLAUSIBILITY
 
 _ORDERED = ("categories", "filters", "constraints", "relaxations")
 
@@ -75,8 +76,9 @@ def frozen_meaning(study: Study) -> Meaning:
     """Keys at their default are left out, so that a release that adds one breaks no freeze."""
     manifest, order = study.manifest, meaning(study.manifest)["order"]
     stated = manifest.model_dump(
-        mode="json", include={"canvas", "relaxations", "protocol"}, exclude_defaults=True
+        mode="json", include={"canvas", "relaxations", "allow", "protocol"}, exclude_defaults=True
     )
+    screens = [setup.part.name for setup in study.setups.screens]
     return {
         **stated,
         "counts": dict(manifest.rule.counts),
@@ -88,7 +90,8 @@ def frozen_meaning(study: Study) -> Meaning:
         # A new column of the candidates would otherwise take an instrument's place unseen.
         "measured": ", ".join(sorted((*study.origins.measured, *study.origins.measured_pairs))),
         "instruments": {name: set_apart for name in manifest.instruments if (set_apart := _set(study, name))},
-        "screens": {it.part.name: _set(study, it.part.name) for it in study.setups.screens},
+        # `plausibility` always runs and has no settings. It came after the first freezes were made.
+        "screens": {name: _set(study, name) for name in screens if name != PLAUSIBILITY.name},
     }
 
 

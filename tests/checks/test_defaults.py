@@ -36,7 +36,7 @@ def test_a_reference_at_another_magnification(real, tmp_path):
     references = {f"{number}.jpg": field for number, field in enumerate(fields[:6])}
     copies = {
         "a-smaller": resized(fields[0], 398),
-        "a-2.5-times": resized(fields[1][400:559, 400:559], 398),
+        "a-two-and-a-half-times": resized(fields[1][400:559, 400:559], 398),
         "a-4-times": resized(fields[2][450:550, 450:550], 398),
     }
     strangers = numbered("stranger", (resized(field, 398) for field in fields[6:]))
@@ -104,8 +104,8 @@ def test_noise_and_blanks(tmp_path):
 
 
 def test_an_image_at_four_times_the_wrong_scale(real, tmp_path):
-    fields = [field[:512, :512] for field in fields_of_patients(real, 16, "kidney")]
-    wide = load(next(iter(sorted((real / "ocelot_stomach_wide/images").iterdir()))))[:512, :512]
+    fields = [field[:512, :512] for field in fields_of_patients(real, 16)]
+    wide = load(sorted((real / "ocelot_stomach_wide/images").iterdir())[-1])[:512, :512]
     candidates = {"a-wide": wide} | numbered("other", fields[14:])
     result = built(start(tmp_path, numbered("real", fields[:14]), candidates))
     assert kept_out(result) == {"a-wide": ["unlike-tissue"]}
