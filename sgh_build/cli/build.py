@@ -46,6 +46,7 @@ def build(manifest: Path, dry_run: bool, as_json: bool, options: Options) -> Non
                 "changed": built.changed,
                 "faults": built.lock.faults,
                 **selection,
+                "set_aside": [str(path) for path in built.set_aside],
                 "checks": built.checks.model_dump(mode="json"),
             }
         )
@@ -84,4 +85,8 @@ def print_built(built: "Built") -> None:
     print_excluded(built.lock.selection.excluded)
     print_rests_on(built.study, built.lock.selection)
     say(f"\n{'Wrote' if built.changed else 'Unchanged:'} {project.build} and {project.lock}.")
+    if built.set_aside:
+        say("Changed by hand, so set aside before the build replaced them:", "bold")
+        for path in built.set_aside:
+            say(f"  {path}")
     say(built.gates.summary)
