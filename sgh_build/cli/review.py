@@ -20,25 +20,38 @@ from sgh_build.options import Options
 )
 @click.option("--gate", "gates", multiple=True, help="Ask only this gate's question. Repeat it.")
 @click.option("--blind", is_flag=True, help="Write a test that mixes finals with real crops instead.")
+@click.option(
+    "--answer",
+    "answers",
+    multiple=True,
+    nargs=2,
+    metavar="CATEGORY WORDS",
+    help="What the blind test calls a category, in place of its name. Repeat it.",
+)
 @json_option
 @with_options
 def review(
-    manifest: Path, output: Path, gates: tuple[str, ...], blind: bool, as_json: bool, options: Options
+    manifest: Path,
+    output: Path,
+    gates: tuple[str, ...],
+    blind: bool,
+    answers: tuple[tuple[str, str], ...],
+    as_json: bool,
+    options: Options,
 ) -> None:
     """Write a folder that a signer opens in a browser, offline, to look, answer and sign.
 
-    The folder holds real patients' fields, unless --gate names only gates of the package. The signer sends
+    The folder holds real patients' fields beside each image that has an open question. The signer sends
     back one file, for `gates import`.
     """
     if blind and gates:
         raise click.UsageError("A blind test asks no gate's question. Leave out --gate.")
+    if answers and not blind:
+        raise click.UsageError("--answer is for the blind test. Add --blind, or leave it out.")
     if blind:
-        _blind(manifest, output, as_json, options)
+        _blind(manifest, output, dict(answers), as_json, options)
     else:
         _page(manifest, output, gates, as_json, options)
-    if not as_json:
-        importing = command_line("gates", "import", manifest, "FILE")
-        say(f"Zip the folder and send it. When a file comes back: {importing}")
 
 
 def _page(manifest: Path, output: Path, gates: tuple[str, ...], as_json: bool, options: Options) -> None:
@@ -57,17 +70,29 @@ def _page(manifest: Path, output: Path, gates: tuple[str, ...], as_json: bool, o
             + (f" (And {len(others)} more.)" if others else "")
         )
     say(written.warning, "bold")
+    if written.open_questions:
+        _say_how_to_send(manifest)
+    else:
+        say("No question on it is open. Send it only to a signer who wants to change an answer.")
 
 
-def _blind(manifest: Path, output: Path, as_json: bool, options: Options) -> None:
+def _blind(manifest: Path, output: Path, answers: dict[str, str], as_json: bool, options: Options) -> None:
     from sgh_build.review.blind import write_blind_test
 
-    test = write_blind_test(manifest, output, options)
+    test = write_blind_test(manifest, output, options, answers=answers)
     if as_json:
         print_json(test)
         return
     size = f"{test.width}×{test.height} pixels"
     say(f"Wrote {test.page}: {test.synthetic} synthetic and {test.real} real crops of {size}.")
-    say(f"The answers are in {test.key}. Keep that file, and do not send it.")
+    say(f"The reader chooses among: {'; '.join(test.answers.values())}.")
+    say("To reword one, in words that hold for real fields too, add: --answer CATEGORY WORDS")
+    say(f"The key is in {test.key}. Keep that file, and do not send it.")
     say("The reader must take this test before they see the review page.")
     say(test.warning, "bold")
+    _say_how_to_send(manifest)
+
+
+def _say_how_to_send(manifest: Path) -> None:
+    importing = command_line("gates", "import", manifest, "FILE")
+    say(f"Zip the folder and send it. When a file comes back: {importing}")

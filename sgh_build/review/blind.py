@@ -1,34 +1,39 @@
 """`review --blind`: crops of finals and of real fields, in a folder that cannot tell which is which.
 
 Both kinds are cut to one size by one procedure, shuffled with the system's randomness, named by their
-place, and stored uncompressed so that every file has the same length.
+place, and stored uncompressed so that every file has the same length. The page's words hold for both
+kinds: a category goes by its name, which real fields have too, and never by the label of its finals.
 """
 
 import io
 import random
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import PIL.Image
+from pydantic import Field
 
-from sgh_build.errors import BadInput
+from sgh_build.errors import BadInput, CheckFailed, Problems
 from sgh_build.gates.blind import BlindKey, Truth
 from sgh_build.gates.blind_files import save_key
 from sgh_build.instruments.tone import PALE_LEVEL
+from sgh_build.manifest.load import unknown
+from sgh_build.manifest.model import Manifest
 from sgh_build.options import Options
 from sgh_build.output import PATIENTS
 from sgh_build.parts.interfaces import Rgb
 from sgh_build.review.folder import PAGE, new_folder
 from sgh_build.review.html import BLIND_SCRIPTS, page_html
 from sgh_build.review.model import AnyPage
-from sgh_build.review.sources import Sources, open_sources
+from sgh_build.review.sources import Sources, is_copy, open_sources
 from sgh_build.values import Model
 
 CROP_PX = 1024
-_PLACES_TRIED = 3
-"""The one with the most tissue is taken, since nobody can judge empty glass."""
+_PLACES_TRIED = 10
+_LEAST_TISSUE = 0.1
+"""A place with less is passed over, since nobody can judge empty glass."""
 
 _CHANCE = random.SystemRandom()
 
@@ -50,6 +55,7 @@ class BlindTest(Model):
     real: int
     width: int
     height: int
+    answers: dict[str, str] = Field(description="What the page calls each category.")
     warning: str = PATIENTS
 
 
@@ -59,13 +65,22 @@ class _Crop:
     rgb: Rgb
 
 
-def write_blind_test(manifest: Path | str, output: Path | str, options: Options | None = None) -> BlindTest:
+def write_blind_test(
+    manifest: Path | str,
+    output: Path | str,
+    options: Options | None = None,
+    *,
+    answers: Mapping[str, str] | None = None,
+) -> BlindTest:
     """Write a folder that asks "real or synthetic, and which category?", and its key into `private/`.
 
     Each final gives one crop, and so does one held-out field of its category, as far as they go.
+    `answers` gives the words for any category whose name a reader would not understand.
     """
     with open_sources(Path(manifest), options or Options()) as sources:
         project, stated = sources.study.project, sources.lock.manifest
+        offered = _offered(stated, answers or {})
+        _refuse_copies(sources)
         fields = dict(_real_fields(sources))
         sizes = [(stated.canvas.height, stated.canvas.width), *(sources.real(it).shape[:2] for it in fields)]
         height, width = (min(CROP_PX, *sides) for sides in zip(*sizes, strict=True))
@@ -76,7 +91,7 @@ def write_blind_test(manifest: Path | str, output: Path | str, options: Options 
             page = BlindPage(
                 test=secrets.token_hex(8),
                 um_per_px=stated.canvas.um_per_px,
-                categories=[category.label for category in stated.categories.values()],
+                categories=list(offered.values()),
                 pictures=[
                     folder.add(f"images/{number:04}.png", _plain_png(crop.rgb))
                     for number, crop in enumerate(crops, start=1)
@@ -97,7 +112,25 @@ def write_blind_test(manifest: Path | str, output: Path | str, options: Options 
         real=len(fields),
         width=width,
         height=height,
+        answers=offered,
     )
+
+
+def _offered(stated: Manifest, given: Mapping[str, str]) -> dict[str, str]:
+    known = stated.categories
+    Problems(unknown("category", name, known) for name in given if name not in known).raise_any()
+    offered = {name: given.get(name, name.replace("_", " ")).strip() for name in known}
+    if len(set(offered.values()) - {""}) < len(offered):
+        raise BadInput("Each category needs words of its own, or a reader cannot tell the answers apart.")
+    return offered
+
+
+def _refuse_copies(sources: Sources) -> None:
+    if copies := [str(final.slot) for final in sources.lock.finals if is_copy(final)]:
+        raise CheckFailed(
+            f"A final that failed as a copy is real tissue, and would be scored as synthetic: slot "
+            f"{', '.join(copies)}. Swap it out, and build again."
+        )
 
 
 def _real_fields(sources: Sources) -> Iterator[tuple[str, str]]:
@@ -116,20 +149,23 @@ def _real_fields(sources: Sources) -> Iterator[tuple[str, str]]:
 def _crops(sources: Sources, fields: dict[str, str], width: int, height: int) -> Iterator[_Crop]:
     for final in sources.lock.finals:
         truth = Truth(origin="synthetic", category=final.category, source=final.image.pixel_sha256)
-        yield _Crop(truth, _cut(sources.final(final), width, height))
+        yield _Crop(truth, crop_of(sources.final(final), width, height))
     for name, category in fields.items():
         yield _Crop(
-            Truth(origin="real", category=category, source=name), _cut(sources.real(name), width, height)
+            Truth(origin="real", category=category, source=name), crop_of(sources.real(name), width, height)
         )
 
 
-def _cut(rgb: Rgb, width: int, height: int) -> Rgb:
+def crop_of(rgb: Rgb, width: int, height: int) -> Rgb:
+    """A crop at a random place that holds some tissue."""
+
     def anywhere() -> Rgb:
         y, x = _CHANCE.randint(0, rgb.shape[0] - height), _CHANCE.randint(0, rgb.shape[1] - width)
         return rgb[y : y + height, x : x + width]
 
+    # Taking the fullest place would make crops of the larger kind of image look denser.
     tried = (anywhere() for _ in range(_PLACES_TRIED))
-    return max(tried, key=lambda crop: int((crop.min(axis=2) < PALE_LEVEL).sum())).copy()
+    return max(tried, key=lambda crop: min((crop.min(axis=2) < PALE_LEVEL).mean(), _LEAST_TISSUE)).copy()
 
 
 def _plain_png(rgb: Rgb) -> bytes:

@@ -49,17 +49,22 @@ class Gallery:
     def alone(self, final: Provenance) -> Final:
         return self._shipped(final, self.sources.final(final))
 
-    def with_evidence(self, final: Provenance) -> ExaminedFinal:
+    def with_evidence(self, final: Provenance, *, is_compared: bool) -> ExaminedFinal:
+        """Unless `is_compared`, with no picture of a real field or made from one."""
         sources, rgb = self.sources, self.sources.final(final)
         limits = sources.lock.selection.limits_of(final.category)
         original = sources.built(final.overlays[0].original) if final.overlays else None
         return ExaminedFinal(
             **dict(self._shipped(final, rgb)),
+            is_compared=is_compared,
             original=self.folder.add_picture(original) if original else None,
             overlays=[Overlay(name=it.name, marks=it.marks) for it in final.overlays],
-            companions=list(self._companions(final)),
+            companions=list(self._companions(final)) if is_compared else [],
             cautions=list(image_cautions(final)),
-            screens=[self._screen(name, record, rgb) for name, record in final.screens.items()],
+            screens=[
+                self._screen(name, record, rgb, LIKENESSES_SHOWN if is_compared else 0)
+                for name, record in final.screens.items()
+            ],
             values=list(values_of(final, sources.study.origins.metrics, limits, self.heldout)),
             record=list(image_evidence(final)),
         )
@@ -93,7 +98,7 @@ class Gallery:
             self._real[reference] = self._add(self.sources.real(reference))
         return Companion(title=title, picture=self._real[reference])
 
-    def _screen(self, name: str, record: ScreenRecord, rgb: Rgb) -> Screen:
+    def _screen(self, name: str, record: ScreenRecord, rgb: Rgb, places: int) -> Screen:
         part = next((it for it in catalog.parts(ScreenPart) if it.name == name), None)
         found = sorted(record.matches, key=lambda match: (not match.fails, -match.score))
         closest = [*((it, _verdict(it)) for it in found), *((it, "Not a match") for it in record.nearest)]
@@ -103,7 +108,7 @@ class Gallery:
             summary=screen_summary(record),
             covers=part.covers if part else "",
             cannot_show=part.cannot_show if part else "",
-            likenesses=[self._likeness(match, verdict, rgb) for match, verdict in closest[:LIKENESSES_SHOWN]],
+            likenesses=[self._likeness(match, verdict, rgb) for match, verdict in closest[:places]],
         )
 
     def _likeness(self, match: MatchRecord, verdict: str, rgb: Rgb) -> Likeness:

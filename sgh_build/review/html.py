@@ -11,10 +11,10 @@ from sgh_build.review.model import AnyPage
 
 _HERE = Path(__file__).parent
 
-_SHARED = ("dom", "storage", "shortcuts", "viewer")
+_SHARED = ("dom", "storage", "places", "shortcuts", "viewer")
 REVIEW_SCRIPTS = (
     *_SHARED,
-    *("ssh", "keyring", "answers", "question", "stage", "plot", "evidence"),
+    *("ssh", "keyring", "signers", "answers", "reply", "question", "stage", "plot", "evidence"),
     *("start-step", "images-step", "package-step", "key-form", "sign-step", "review"),
 )
 BLIND_SCRIPTS = (*_SHARED, "blind")

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from sgh_build.gates.gate import Gate
-from sgh_build.gates.report import ItemState, Signer
+from sgh_build.gates.report import ItemState
 from sgh_build.gates.statement import SIGNER_NAME, Statement
 from sgh_build.records.results import Box
 from sgh_build.values import Model, Number, Sha256
@@ -12,18 +12,29 @@ from sgh_build.values import Model, Number, Sha256
 class PageGate(Gate):
     namespace: str
     is_last: bool = Field(description="Whether its statement follows every other.")
-    may_sign: list[Signer]
     waits_for: list[str] = Field(description="Why it cannot be signed on this page. Empty if it can.")
+
+
+class ListedKey(Model):
+    """A key on the author's list, under one name."""
+
+    name: str
+    fingerprint: str
+    gates: list[str] = Field(description="Those of the page that it is listed for.")
 
 
 class Question(Model):
     """One gate for one image, or for the package."""
 
-    id: Sha256 = Field(description="The claim's digest. Answers are kept under it, and so outlive a swap.")
+    id: Sha256 = Field(description="Of what is asked. Answers are kept under it, and so outlive a swap.")
     gate: str
     standing: ItemState
     statement: Statement = Field(description="As `sign` drafts it, but for the answer, signer and time.")
     evidence: list[str]
+
+    @property
+    def is_open(self) -> bool:
+        return self.standing.state != "signed"
 
 
 class Companion(Model):
@@ -92,6 +103,7 @@ class Final(Model):
 class ExaminedFinal(Final):
     """A final with all that its own gates are judged by."""
 
+    is_compared: bool = Field(description="Whether real fields go with it. Only an open question has them.")
     original: str | None = Field(description="The picture without overlays, if it has any.")
     overlays: list[Overlay]
     companions: list[Companion]
@@ -116,8 +128,12 @@ class AnyPage(Model):
 
 class Page(AnyPage):
     project: str
+    id: Sha256 = Field(description="Of its questions and what is on record. A choice of gates holds for it.")
     faults: list[str]
     gates: list[PageGate]
+    keys: list[ListedKey]
+    barred_keys: dict[str, str] = Field(description="By fingerprint, why a key cannot sign.")
+    slots: int = Field(description="How many finals the build has.")
     questions: list[Question]
     finals: list[ExaminedFinal | Final]
     package: Package | None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
+from sgh_build.files.digests import digest_json
 from sgh_build.gates.findings import image_evidence
 from sgh_build.gates.gate import AUTHORITY, namespace
 from sgh_build.gates.record import on_record
@@ -25,7 +26,6 @@ def gates_on_page(report: GateReport, ledger: Ledger, chosen: Sequence[str]) -> 
             **dict(state.gate),
             namespace=namespace(state.gate.name),
             is_last=state.gate.name == AUTHORITY,
-            may_sign=state.may_sign,
             waits_for=state.obstacles
             or (before_release(report, ledger) if state.gate.name == AUTHORITY else []),
         )
@@ -45,13 +45,21 @@ def questions_on_page(lock: Lock, ledger: Ledger, gates: Sequence[PageGate]) -> 
             drafted = draft(
                 Reply(request, "reject"), signer="nobody", time=_NO_TIME, earlier=ledger.statements
             )
+            statement = Statement.model_validate_json(drafted)
             yield Question(
-                id=request.claim.digest,
+                id=_question_id(statement),
                 gate=request.gate.name,
                 standing=standing.item,
-                statement=Statement.model_validate_json(drafted),
+                statement=statement,
                 evidence=[it for it in request.evidence if it not in shared.get(request.slot or 0, ())],
             )
+
+
+def _question_id(statement: Statement) -> str:
+    """The release is asked anew after every statement, since an earlier answer to it could not count."""
+    claim = statement.claim
+    is_last = claim.asked.gate == AUTHORITY
+    return digest_json([claim.digest, *statement.predicate.after]) if is_last else claim.digest
 
 
 def package_on_page(lock: Lock, report: GateReport, ledger: Ledger) -> Package:

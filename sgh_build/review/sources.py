@@ -97,5 +97,10 @@ def open_sources(manifest: Path, options: Options) -> Iterator[Sources]:
         yield Sources(study, lock, shelf)
 
 
+def is_copy(final: Provenance) -> bool:
+    """Whether it holds a real field's pixels."""
+    return any(match.is_copy for screen in final.screens.values() for match in screen.matches)
+
+
 def _changed(*names: str) -> CheckFailed:
     return CheckFailed(*(f"{name}: it changed after the build. Build again." for name in names))

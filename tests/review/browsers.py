@@ -13,6 +13,9 @@ in_each_browser = pytest.mark.parametrize("browser", ["chromium", "firefox"], in
 _FIREFOX_PREFERENCES = {
     # Playwright turns this off. A signer has it on, and it gives each page on disk a storage of its own.
     "security.fileuri.strict_origin_policy": True,
+    # The list of downloads would keep the keyboard, since a test's click does not close it.
+    "browser.download.alwaysOpenPanel": False,
+    "browser.download.panel.shown": True,
     "ui.prefersReducedMotion": 1,
     # With no proxy and no look-up of names, no background service reaches its server.
     "network.proxy.type": 0,

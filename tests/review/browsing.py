@@ -53,12 +53,19 @@ class Signer:
     def text(self):
         return self.page.inner_text("body")
 
-    def begin(self, folder, gates=None, name=NAME):
+    def open(self, folder, name=NAME):
         self.page.goto((folder / "index.html").as_uri())
         self.page.fill("[name=name]", name)
+
+    def begin(self, folder, gates=None, name=NAME, person=None):
+        """`person` is "same" or "other", where the browser holds answers under another name."""
+        self.open(folder, name)
+        if person:
+            self.page.check(f"[name=person][value={person}]")
         for box in self.page.locator("[name=gate]:enabled").all() if gates else ():
             box.set_checked(box.get_attribute("value") in gates)
         self.page.press("[name=name]", "Enter")
+        self.page.wait_for_selector("[name=name]", state="detached")
 
     def press(self, *keys):
         """Each key once the picture is on show, as a person would."""
@@ -66,10 +73,30 @@ class Signer:
             self.page.wait_for_selector("fieldset.questions:not([disabled])")
             self.page.keyboard.press(key)
 
+    def approve(self, questions=1, images=0):
+        """So many questions here, or at each of so many images, going on after each."""
+        for _ in range(images or 1):
+            self.press(*["a", "Enter"] * questions, *["n"] if images else [])
+
     def reject(self, note):
-        self.press("r")
+        self.press("r", "Enter")
         self.page.keyboard.insert_text(note)
-        self.press("Enter")
+        self.press("Escape")
+
+    @property
+    def decisions(self):
+        """For each question on show, the button that is down."""
+        pressed = "cards => cards.map(it => it.querySelector('[aria-pressed=true]')?.className ?? null)"
+        return self.page.locator(".question").evaluate_all(pressed)
+
+    @property
+    def notes(self):
+        return [it.input_value() for it in self.page.locator("textarea").all()]
+
+    @property
+    def ticked(self):
+        """On Start, whether each gate on offer is ticked."""
+        return {it.get_attribute("value"): it.is_checked() for it in self.page.locator("[name=gate]").all()}
 
     def go(self, step):
         self.page.click(f"#steps a:text-is('{step}')")
@@ -93,6 +120,10 @@ class Signer:
         file = self.save("Make my key")
         self.page.wait_for_selector("text=Your key is made")
         return file
+
+    def use_key(self, file):
+        self.page.set_input_files("[name=file]", file)
+        self.page.click("text=Use this key")
 
     def fill_in(self, confirmation, passphrase=PASSPHRASE):
         self.page.fill("form:has([name=confirmation]) [name=passphrase]", passphrase)

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 
 from sgh_build.files.images import png_chunks
 from sgh_build.gates.blind import BlindAnswers, BlindKey, score
+from sgh_build.review.blind import crop_of
 from tests.projects import edit_manifest, load, read_table, run, save, snapshot, texture, write_table
+from tests.review.browsers import in_each_browser
 from tests.review.browsing import NAME, page_data, write_page
 
 
@@ -87,6 +89,38 @@ def test_a_reading_in_the_browser_becomes_evidence_for_the_clinical_gate_alone(m
     assert {gate for (gate, _), words in told.items() if result in words} == {"clinical-review"}
     assert [slot for (_, slot), words in told.items() if "crop of it real" in words] == [2]
     assert [it["id"] for it in after["questions"]] == [it["id"] for it in before["questions"]]
+
+
+def test_the_answers_are_words_that_hold_for_real_fields_too(manifest, signer, tmp_path):
+    edit_manifest(manifest, lambda data: data["categories"]["calm"].update(label="Calm, with painted germs"))
+    assert run("build", manifest).code == 0
+    folder = write_page(manifest, "--blind")
+    assert not any(b"painted" in data for data in snapshot(folder).values())
+    signer.begin(write_page(manifest, "--blind", "--answer", "inflamed", "Active gastritis"))
+    options = signer.page.get_by_role("group", name="What does it show?").get_by_role("button")
+    assert [it.splitlines()[0] for it in options.all_inner_texts()] == ["Calm", "Active gastritis"]
+    for misfit in (["inflammed", "Gastritis"], ["inflamed", "calm"], ["calm", " "]):
+        assert run("review", manifest, "-o", tmp_path / "x", "--blind", "--answer", *misfit).code == 2
+
+
+def test_a_crop_is_as_pale_as_its_field_but_is_not_empty_glass():
+    field = np.full((8, 96, 3), 120, np.uint8)
+    field[::2, 32:] = field[:, 64:] = 243
+    pale = np.array([(crop_of(field, 1, 8) == 243).mean() for _ in range(1000)])
+    # Half of the places with tissue are half pale. The densest of three would average 0.15.
+    assert pale[pale < 1].mean() == pytest.approx(0.25, abs=0.05)
+    assert (pale == 1).mean() < 0.01
+
+
+@in_each_browser
+def test_the_browsers_back_button_goes_to_the_field_before(manifest, signer):
+    signer.begin(write_page(manifest, "--blind"))
+    signer.press(*"r1ns2n")
+    signer.page.evaluate("history.back()")
+    signer.page.wait_for_selector("text=Field 2 of 8")
+    assert signer.page.locator("[aria-pressed=true]").count() == 2
+    signer.page.evaluate("location.hash = 'field/9'")
+    signer.page.wait_for_selector("text=Field 3 of 8")
 
 
 def test_the_first_attempt_stands_and_a_swap_is_said_to_be_untested(manifest):

@@ -13,7 +13,21 @@ from sgh_build.project import Project
 from sgh_build.records.storage import read_lock
 from sgh_build.review.values import values_of
 from tests.projects import edit_manifest, load, read_table, run, save, snapshot, texture, write_table
-from tests.review.browsing import page_data, write_page
+from tests.review.browsing import IMAGE_GATES, page_data, write_page
+from tests.signing import add_signer, make_key, sign_gates
+
+
+def pictures_beyond_the_finals(folder):
+    own = {folder / final[kind] for final in page_data(folder)["finals"] for kind in ("picture", "thumbnail")}
+    return set(folder.rglob("*.png")) - own
+
+
+def plant_copy(manifest):
+    """Makes the final in slot 1 a real field, by listing it among the references."""
+    save(manifest.parent / "real/late.png", np.fliplr(load(manifest.parent / "made/calm-0.png")).copy())
+    rows = read_table(manifest.parent / "references.csv")
+    write_table(manifest.parent / "references.csv", [*rows, rows[0] | {"file": "real/late.png"}])
+    assert run("build", manifest).code == 1
 
 
 def test_it_warns_of_real_fields_and_gives_the_same_bytes_each_time(manifest, tmp_path):
@@ -89,13 +103,65 @@ def test_a_page_asks_only_the_gates_that_are_named_and_ready(manifest):
 
 def test_a_rights_holder_is_sent_no_real_tissue(manifest, signer):
     folder = write_page(manifest, "--gate", "submission-rights")
-    finals = page_data(folder)["finals"]
-    own = {folder / final[kind] for final in finals for kind in ("picture", "thumbnail")}
-    assert set(folder.rglob("*.png")) == own
+    assert pictures_beyond_the_finals(folder) == set()
     signer.begin(folder)
-    signer.press("a", "n")
+    signer.approve(images=1)
     assert "Read over and sign" in signer.text
     assert "patients" not in signer.text + (folder / "READ ME FIRST.txt").read_text()
+
+
+def test_with_only_the_rights_open_a_page_holds_no_real_tissue_and_ticks_no_finished_gate(
+    manifest, signer, tmp_path
+):
+    key = make_key(tmp_path / "keys")
+    add_signer(manifest, key)
+    sign_gates(manifest, key, IMAGE_GATES)
+    done = run("review", manifest, "-o", tmp_path / "page")
+    assert "patients" not in done.out
+    assert pictures_beyond_the_finals(tmp_path / "page") == set()
+    for name in (key.name, "new@example.test"):
+        signer.open(tmp_path / "page", name)
+        assert [gate for gate, is_ticked in signer.ticked.items() if is_ticked] == ["submission-rights"]
+
+    swap = {"slot": 1, "out": "calm-0", "in": "calm-2", "reason": "Too dark."}
+    edit_manifest(manifest, lambda data: data.update(swaps=[swap]))
+    assert run("build", manifest).code == 0
+    assert "real patients" in run("review", manifest, "-o", tmp_path / "page").out
+    finals = page_data(tmp_path / "page")["finals"]
+    assert [bool(it["companions"]) for it in finals] == [True, False, False, False]
+    assert not any(screen["likenesses"] for it in finals[1:] for screen in it["screens"])
+
+
+def test_a_final_that_failed_as_a_copy_is_sent_only_as_real_tissue_for_an_open_question(manifest, tmp_path):
+    key = make_key(tmp_path / "keys")
+    add_signer(manifest, key)
+    sign_gates(manifest, key, ["clinical-review"])
+    plant_copy(manifest)
+    for gate, slots in [
+        ("submission-rights", []),
+        ("clinical-review", [2, 3, 4]),
+        ("disease-truth", [1, 2, 3, 4]),
+    ]:
+        done = run("review", manifest, "-o", tmp_path / "page", "--gate", gate)
+        assert [it["slot"] for it in page_data(tmp_path / "page")["finals"]] == slots
+        is_real = 1 in slots
+        assert ("real patients" in done.out) == is_real
+        assert bool(pictures_beyond_the_finals(tmp_path / "page")) == is_real
+        assert ("late.png" in (tmp_path / "page/index.html").read_text(encoding="utf-8")) == is_real
+
+    blind = run("review", manifest, "-o", tmp_path / "blind", "--blind")
+    assert (blind.code, "slot 1" in blind.err) == (1, True)
+
+
+def test_the_package_step_shows_each_slot_that_it_speaks_of(manifest, signer):
+    swap = {"slot": 2, "out": "calm-1", "in": "calm-2", "reason": "Too dark."}
+    edit_manifest(manifest, lambda data: data.update(swaps=[swap]))
+    assert run("build", manifest).code == 0
+    folder = write_page(manifest, "--gate", "submission-rights")
+    signer.begin(folder)
+    assert "Slot 2 was swapped" in signer.text
+    picture = signer.page.get_attribute(".shipped a:has-text('slot 2')", "href")
+    assert np.array_equal(load(folder / picture), load(manifest.parent / "made/calm-2.png"))
 
 
 def test_a_search_of_nearly_all_of_an_image_is_not_called_complete(manifest):

@@ -23,9 +23,9 @@ HOSTILE = '</script><img src=x onerror="alert(1)"><!-- {{ 7*7 }} ${alert(2)} \\ 
 @in_each_browser
 def test_a_browser_alone_takes_a_build_to_a_package(manifest, signer, tmp_path):
     signer.begin(write_page(manifest), [*IMAGE_GATES, "submission-rights"])
-    signer.press(*"aaaan" * 4)
+    signer.approve(4, images=4)
     assert "Seeded test patterns." in signer.text
-    signer.press("a", "n")
+    signer.approve(images=1)
     signer.make_key()
     file = signer.sign(17)
 
@@ -41,7 +41,7 @@ def test_a_browser_alone_takes_a_build_to_a_package(manifest, signer, tmp_path):
 
     signer.begin(write_page(manifest), ["package-authority"])
     assert f"clinical-review was approved by {NAME}" in signer.text
-    signer.press("a", "n")
+    signer.approve(images=1)
     assert run("gates", "import", manifest, signer.sign(1)).code == 0
     assert run("gates", manifest).code == 0
 
@@ -62,9 +62,10 @@ def test_a_browser_alone_takes_a_build_to_a_package(manifest, signer, tmp_path):
 
 def test_a_rejection_leads_to_a_swap_and_only_the_new_image_is_asked_about(manifest, signer):
     signer.begin(write_page(manifest), CLINICAL)
-    signer.press("a", "n")
+    signer.approve(images=1)
     signer.reject("Nuclei repeat")
-    signer.press(*"nanan")
+    signer.press("n")
+    signer.approve(images=2)
     signer.make_key()
     first = signer.sign(4)
     list_key(manifest, first, *CLINICAL)
@@ -77,16 +78,17 @@ def test_a_rejection_leads_to_a_swap_and_only_the_new_image_is_asked_about(manif
     assert signer.page.locator(".chip").all_inner_texts() == ["2"]
     assert "3 images are already signed" in signer.text
     assert "Nuclei repeat" in signer.page.inner_text("aside")
-    signer.press("a", "n")
+    signer.approve(images=1)
     assert run("gates", "import", manifest, signer.sign(1)).code == 0
     assert states(manifest) == ["signed"] * 4
 
 
 def test_answers_outlive_a_reload_and_a_swap_before_they_are_signed(manifest, signer):
     signer.begin(write_page(manifest), CLINICAL)
-    signer.press("a", "n")
+    signer.approve(images=1)
     signer.reject("A seam")
     signer.page.reload()
+    signer.page.wait_for_selector(".chip")
     assert signer.page.locator(".chip").all_inner_texts() == ["1 ✓", "2 ✕", "3", "4"]
     assert signer.page.input_value("textarea") == "A seam"
 
@@ -95,13 +97,13 @@ def test_answers_outlive_a_reload_and_a_swap_before_they_are_signed(manifest, si
     assert run("build", manifest).code == 0
     signer.begin(write_page(manifest, name="second"))
     assert signer.page.locator(".chip").all_inner_texts() == ["1", "2 ✕", "3", "4"]
-    signer.begin(write_page(manifest, name="second"), name="another@example.test")
+    signer.begin(write_page(manifest, name="second"), name="another@example.test", person="other")
     assert signer.page.locator(".chip").all_inner_texts() == ["1", "2", "3", "4"]
 
 
 def test_nothing_is_signed_without_a_name_a_reason_the_typed_words_and_the_passphrase(manifest, signer):
     page, folder = signer.page, write_page(manifest)
-    signer.begin(folder, CLINICAL, name="two words")
+    signer.open(folder, name="two words")
     assert page.locator("[name=name]:invalid").count() == 1
     signer.begin(folder, CLINICAL)
     signer.reject("")
@@ -110,7 +112,7 @@ def test_nothing_is_signed_without_a_name_a_reason_the_typed_words_and_the_passp
     assert page.locator("form").count() == 0
 
     page.click(".notice.bad a")
-    signer.press("w", "x", "Enter")
+    signer.press("w", "x", "Escape")
     signer.go("Sign")
     key_file = signer.make_key()
     for confirmation, passphrase, said in [
@@ -144,7 +146,8 @@ def test_a_change_of_mind_counts_whatever_the_computer_the_capitals_or_the_files
     signer.begin(manifest.parent.parent / "page", CLINICAL, name=NAME.upper())
     signer.page.evaluate("location.hash = 'images/1'")
     signer.page.wait_for_selector("text=Image 1 of 4")
-    signer.press("a")
+    signer.press("k")
+    signer.approve()
     signer.go("Sign")
     sent = signer.sign(1)
     list_key(manifest, never_sent, *CLINICAL)
@@ -154,13 +157,11 @@ def test_a_change_of_mind_counts_whatever_the_computer_the_capitals_or_the_files
     elsewhere = new_signer()
     elsewhere.begin(write_page(manifest), name=NAME.capitalize())
     assert "You rejected this earlier: Too pale" in elsewhere.text
-    elsewhere.press("a")
+    elsewhere.approve()
     elsewhere.go("Sign")
-    elsewhere.page.set_input_files("[name=file]", sent)
-    elsewhere.page.click("text=Use this key")
+    elsewhere.use_key(sent)
     elsewhere.page.wait_for_selector("text=That is not a key file")
-    elsewhere.page.set_input_files("[name=file]", key_file)
-    elsewhere.page.click("text=Use this key")
+    elsewhere.use_key(key_file)
     assert run("gates", "import", manifest, elsewhere.sign(1)).code == 0
     assert states(manifest) == ["signed", "signed", "open", "open"]
 
@@ -193,7 +194,7 @@ def test_hostile_text_stays_text_and_is_signed_as_sign_would(manifest, signer):
 
 def test_unsigned_answers_are_signed_at_a_terminal_with_ones_own_key(manifest, signer, tmp_path):
     signer.begin(write_page(manifest), IMAGE_GATES[:2])
-    signer.press("a")
+    signer.approve()
     signer.reject("No organisms")
     signer.go("Sign")
     signer.page.click("text=I have my own SSH key")

@@ -92,7 +92,7 @@ def test_a_copy_is_shown_the_same_way_up_as_its_source(manifest, signer):
     side = (pair.shape[1] - 12) // 2
     assert np.corrcoef(pair[:, :side].ravel(), pair[:, -side:].ravel())[0, 1] > 0.9
 
-    signer.page.goto((folder / "index.html").as_uri())
+    signer.open(folder)
     assert "holds pixels copied from real/calm-0.png" in signer.text
     assert signer.page.is_disabled("[value=submission-rights]")
 
@@ -103,6 +103,7 @@ def test_a_picture_that_is_missing_cannot_be_approved(manifest, signer):
     signer.begin(folder)
     signer.page.wait_for_selector("text=Unzip the whole folder")
     signer.page.keyboard.press("a")
+    signer.page.keyboard.press("Enter")
     assert "0 of 4 answered" in signer.text
 
 
@@ -127,7 +128,7 @@ def test_the_current_question_stays_in_view_and_nothing_spills_sideways(manifest
     assert run("build", manifest).code == 0
     signer = new_signer(width=width, height=height)
     signer.begin(write_page(manifest))
-    signer.press(*"aaa")
+    signer.approve(3)
     button = signer.page.locator(".current .approve").bounding_box()
     assert 0 < button["y"] < height - button["height"]
     assert signer.page.evaluate("document.documentElement.scrollWidth") == width

@@ -9,11 +9,18 @@ function gateOf(question) {
   return page.gates.find((gate) => gate.name === question.gate);
 }
 
+function questionsOf(gate) {
+  return page.questions.filter((question) => question.gate === gate.name);
+}
+
 class Answers {
-  /** The list of signers tells capitals apart and people do not, so a known spelling is kept to. */
+  /** Why the key in this browser cannot sign here. `checkKey` finds it out. */
+  keyObjection = null;
+
+  /** A spelling that the author or this browser knows is kept to, whatever its capitals. */
   constructor(typed) {
     this.name = typed;
-    const listed = page.gates.flatMap((gate) => gate.may_sign).filter((signer) => this.isMine(signer));
+    const listed = keysListedFor(typed);
     if (!listed.some(({ name }) => name === typed)) this.name = listed[0]?.name ?? this.#get("name", typed);
   }
 
@@ -27,41 +34,88 @@ class Answers {
   }
 
   isMine({ name }) {
-    return name.toLowerCase() === this.name.toLowerCase();
+    return isSameName(name, this.name);
   }
 
-  /** Those that they chose. At first, those that they are listed for, or else those about images. */
+  get offeredGates() {
+    return gatesOfferedTo(this.name);
+  }
+
+  /** Whether, by what is on record, a gate has nothing left to ask of them. */
+  hasFinished(gate) {
+    return questionsOf(gate).every((it) => it.standing.state === "signed" || this.#approvedOnRecord(it));
+  }
+
+  /** Those that they chose on this page. Until then, the unfinished ones that seem to be theirs. */
   get gates() {
-    const ready = page.gates.filter((gate) => gate.waits_for.length === 0);
-    const choices = [
-      ready.filter((gate) => this.#get("gates", []).includes(gate.name)),
-      ready.filter((gate) => gate.may_sign.some((signer) => this.isMine(signer))),
-      ready.filter((gate) => gate.signed_for === "image"),
-    ];
-    return choices.find((gates) => gates.length > 0) ?? ready;
+    const ready = this.offeredGates.filter((gate) => gate.waits_for.length === 0);
+    const chosen = ready.filter((gate) => this.#get("gates", []).includes(gate.name));
+    if (this.#get("page", null) === page.id) return chosen;
+    const isListed = keysListedFor(this.name).length > 0;
+    const guesses = isListed ? [ready] : [chosen, ready.filter((it) => it.signed_for === "image"), ready];
+    const unfinished = guesses.map((gates) => gates.filter((gate) => !this.hasFinished(gate)));
+    return unfinished.find((gates) => gates.length > 0) ?? [];
   }
 
   chooseGates(names) {
     this.#set("gates", names);
+    this.#set("page", page.id);
+    this.#set(
+      "withdrawn",
+      this.#get("withdrawn", []).filter((name) => !names.includes(name)),
+    );
+  }
+
+  /** Leaves a gate's signed answers out of later files, until they choose that gate again. */
+  withdraw(gate) {
+    this.chooseGates(this.gates.map(({ name }) => name).filter((name) => name !== gate));
+    this.#set("withdrawn", [...this.#get("withdrawn", []), gate]);
   }
 
   get questions() {
-    const names = this.gates.map((gate) => gate.name);
-    return page.questions.filter((question) => names.includes(question.gate));
+    return this.gates.flatMap(questionsOf);
   }
 
-  get key() {
+  get #storedKey() {
     return recall(["key", this.name.toLowerCase()], null);
   }
 
-  /** What another key signed, and is not on record yet, goes back to being unsigned. */
+  get key() {
+    return this.keyObjection ? null : this.#storedKey;
+  }
+
+  async checkKey() {
+    this.keyObjection = this.#storedKey && (await objectionTo(this.#storedKey, this.name));
+    if (this.keyObjection) this.#unsign();
+  }
+
   useKey(key) {
-    if (key.public_key !== this.key?.public_key) {
-      const reopened = this.#signed.map(({ id, decision, note }) => [id, { decision, note }]);
-      this.#set("drafts", { ...Object.fromEntries(reopened), ...this.#get("drafts", {}) });
-      this.#set("signed", []);
-    }
-    remember(["key", this.name.toLowerCase()], key);
+    if (key.public_key !== this.#storedKey?.public_key) this.#unsign();
+    remember(["key", this.name.toLowerCase()], { ...key, name: this.name });
+    this.keyObjection = null;
+  }
+
+  /** What was signed here, and is not on record yet, goes back to being answers to sign. */
+  #unsign() {
+    const reopened = this.#signed.map(({ id, decision, note }) => [id, { decision, note }]);
+    this.#set("drafts", { ...Object.fromEntries(reopened), ...this.#get("drafts", {}) });
+    this.#set("signed", []);
+  }
+
+  /** How many questions of this page they have answered or made a note on, beside what is on record. */
+  get countKept() {
+    const ids = new Set([...Object.keys(this.#get("drafts", {})), ...this.#signed.map(({ id }) => id)]);
+    return page.questions.filter(({ id }) => ids.has(id)).length;
+  }
+
+  /** Takes over what the same person did under a wrong name. A statement names its signer, so it is signed anew. */
+  async takeOver(other) {
+    const { key, gates } = other;
+    other.#unsign();
+    this.#set("drafts", { ...this.#get("drafts", {}), ...other.#get("drafts", {}) });
+    other.#set("drafts", {});
+    this.chooseGates(gates.map(({ name }) => name));
+    if (key && !this.#storedKey && !(await objectionTo(key, this.name))) this.useKey(key);
   }
 
   /** Signed here, and not on record when this page was made. */
@@ -70,9 +124,10 @@ class Answers {
     return this.#get("signed", []).filter(({ digest }) => !onRecord.has(digest));
   }
 
-  /** Those of them that this page asks about. The project would refuse any other. */
+  /** Those of them that this page asks of them. The project would refuse any other. */
   get toSend() {
-    const ids = new Set(page.questions.map(({ id }) => id));
+    const gates = this.offeredGates.filter(({ name }) => !this.#get("withdrawn", []).includes(name));
+    const ids = new Set(gates.flatMap(questionsOf).map(({ id }) => id));
     return this.#signed.filter(({ id }) => ids.has(id));
   }
 
@@ -80,19 +135,35 @@ class Answers {
     return this.#get("drafts", {})[question.id] ?? { decision: null, note: "" };
   }
 
-  setDraft(question, change) {
-    this.#set("drafts", {
-      ...this.#get("drafts", {}),
-      [question.id]: { ...this.draft(question), ...change },
-    });
+  #setDraft(question, draft) {
+    const drafts = { ...this.#get("drafts", {}), [question.id]: draft };
+    if (!draft.decision && !draft.note && !draft.reason) delete drafts[question.id];
+    this.#set("drafts", drafts);
   }
 
-  /** The decision that they have signed. A rejection on record is put to them again, since only they can lift it. */
-  signedDecision(question) {
-    const { approvals, rejections } = question.standing;
+  setNote(question, note) {
+    this.#setDraft(question, { ...this.draft(question), note });
+  }
+
+  /** A rejection's reason goes with it, and comes back if they reject again. */
+  decide(question, decision) {
+    const draft = this.draft(question);
+    if (decision === "reject")
+      this.#setDraft(question, { decision, note: draft.note || (draft.reason ?? "") });
+    else if (draft.decision === "reject")
+      this.#setDraft(question, { decision, note: "", reason: draft.note });
+    else this.#setDraft(question, { ...draft, decision });
+  }
+
+  /** A rejection on record is put to them again, since it is theirs to lift. */
+  #approvedOnRecord({ standing }) {
     const signedAny = (signatures) => signatures.some(({ signer }) => this.isMine(signer));
-    const onRecord = signedAny(approvals) && !signedAny(rejections) ? "approve" : null;
-    return this.#signed.findLast(({ id }) => id === question.id)?.decision ?? onRecord;
+    return signedAny(standing.approvals) && !signedAny(standing.rejections);
+  }
+
+  signedDecision(question) {
+    const here = this.#signed.findLast(({ id }) => id === question.id);
+    return here?.decision ?? (this.#approvedOnRecord(question) ? "approve" : null);
   }
 
   /** Whether it needs no more of them: they signed it, or enough others have. */

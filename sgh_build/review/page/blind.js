@@ -30,16 +30,28 @@ function show(content) {
   showMain(content);
 }
 
-function showFirstOpen() {
+/** The place of the first field that is not answered, or of the end. */
+function firstOpen() {
   const index = guesses().findIndex((guess) => !isComplete(guess));
-  if (index < 0) showEnd();
-  else showCrop(index);
+  return index < 0 ? page.pictures.length : index;
+}
+
+function goTo(index) {
+  go(`field/${index + 1}`);
+}
+
+/** No address leads past a field that is not answered. */
+function showPlace() {
+  const number = Number.parseInt(currentPlace()[1]);
+  if (!reader() || !(number >= 1)) return showIntroduction();
+  const index = Math.min(number - 1, firstOpen());
+  return index < page.pictures.length ? showCrop(index) : showEnd();
 }
 
 function showIntroduction() {
   function begin(values) {
     remember(["blind", page.test, "reader"], values.get("name"));
-    showFirstOpen();
+    goTo(firstOpen());
   }
   show(
     html(
@@ -91,16 +103,11 @@ function pickOne(index, topic, question, options, onchange) {
 async function showCrop(index) {
   const isLast = index === page.pictures.length - 1;
   const pane = new Pane(null);
-  const onward = keyed(
-    isLast ? "Finish" : "Next field",
-    "n",
-    () => (isLast ? showFirstOpen() : showCrop(index + 1)),
-    { class: "primary" },
-  );
+  const onward = keyed(isLast ? "Finish" : "Next field", "n", () => goTo(index + 1), { class: "primary" });
   const refresh = () => (onward.disabled = !isComplete(guesses()[index]));
   const categories = page.categories.map((label, place) => [
     place,
-    label,
+    label[0].toUpperCase() + label.slice(1),
     place < DIGIT_KEYS ? String(place + 1) : null,
   ]);
   const questions = html(
@@ -121,7 +128,7 @@ async function showCrop(index) {
         html(
           "div",
           { class: "tools" },
-          keyed("Back", "p", () => showCrop(index - 1), { disabled: index === 0 }),
+          keyed("Back", "p", () => goTo(index - 1), { disabled: index === 0 }),
           onward,
         ),
       ),
@@ -164,7 +171,7 @@ function showEnd() {
       html(
         "div",
         { class: "tools" },
-        keyed("Back", "p", () => showCrop(page.pictures.length - 1)),
+        keyed("Back", "p", () => goTo(page.pictures.length - 1)),
         keyed("Save my answers", null, save, { class: "primary" }),
       ),
       news,
@@ -172,4 +179,4 @@ function showEnd() {
   );
 }
 
-showIntroduction();
+followAddress(showPlace);

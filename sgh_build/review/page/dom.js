@@ -56,6 +56,10 @@ function submitButton(label) {
   return html("button", { class: "primary" }, label);
 }
 
+function linkButton(label, onclick) {
+  return html("button", { type: "button", class: "link", onclick }, label);
+}
+
 /** `act` gets the form's values. An error that it throws is shown in the form. */
 function form(act, ...children) {
   const problem = html("p", { class: "problem", role: "alert" });
@@ -86,6 +90,11 @@ function nameField(value) {
     autocapitalize: "none",
     spellcheck: "false",
   });
+}
+
+/** A gate's or a screen's name, as words. */
+function titleOf(name) {
+  return name[0].toUpperCase() + name.slice(1).replace(/[-_]/g, " ");
 }
 
 function counted(count, singular) {

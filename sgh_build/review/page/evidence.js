@@ -37,11 +37,7 @@ function likenessFigure(likeness, stage) {
       { class: "quiet" },
       html("span", { class: `tag ${likeness.fails ? "bad" : ""}` }, likeness.verdict),
       ` Score ${Number(likeness.score.toPrecision(3))}, ${width} × ${height} µm. `,
-      html(
-        "button",
-        { type: "button", class: "link", onclick: () => stage.showBox(likeness.box) },
-        "Show in the image",
-      ),
+      linkButton("Show in the image", () => stage.showBox(likeness.box)),
     ),
   );
 }

@@ -46,18 +46,15 @@ function settledNotice(settled) {
     "p",
     { class: "quiet" },
     words,
-    html(
-      "button",
-      { type: "button", class: "link", onclick: flip },
-      showsSettled ? "Leave them out" : "Show them too",
-    ),
+    linkButton(showsSettled ? "Leave them out" : "Show them too", flip),
   );
 }
 
 function imagesStep(answers, slot, nextStep) {
   const waiting = waitingFinals(answers);
-  const finals = page.finals.filter((it) => showsSettled || waiting.includes(it) || it.slot === slot);
-  const settled = waiting.length < page.finals.length && settledNotice(page.finals.length - waiting.length);
+  const asked = page.finals.filter((final) => questionsAbout(final, answers).length > 0);
+  const finals = asked.filter((it) => showsSettled || waiting.includes(it) || it.slot === slot);
+  const settled = waiting.length < asked.length && settledNotice(asked.length - waiting.length);
   const final =
     finals.find((it) => it.slot === slot) ??
     finals.find((it) => progressOf(it, answers) === "open") ??
@@ -88,13 +85,13 @@ function imagesStep(answers, slot, nextStep) {
   const strip = html("nav", { class: "strip", "aria-label": "Images" });
   const tally = html("span", { role: "status" });
   function drawProgress() {
-    const asked = questionsAbout(final, answers);
-    const answered = asked.filter((it) => !answers.isUnanswered(it));
+    const own = questionsAbout(final, answers);
+    const answered = own.filter((it) => !answers.isUnanswered(it));
     put(
       strip,
       finals.map((it) => chip(it, final, answers)),
     );
-    put(tally, `${answered.length} of ${asked.length} answered`);
+    put(tally, `${answered.length} of ${own.length} answered`);
   }
   const stage = new Stage(final);
   const questions = questionList(questionsAbout(final, answers), answers, {
@@ -118,7 +115,7 @@ function imagesStep(answers, slot, nextStep) {
           html(
             "p",
             { class: "eyebrow" },
-            `Image ${final.slot} of ${page.finals.length}, at ${page.um_per_px} µm/px, labelled`,
+            `Image ${final.slot} of ${page.slots}, at ${page.um_per_px} µm/px, labelled`,
           ),
           html("h1", {}, final.label),
           settled,

@@ -1,7 +1,9 @@
 // Making a key, or bringing one from another computer.
 
-function saveKeyFile(answers) {
-  return download(`PRIVATE signing key ${answers.name}`, answers.key);
+/** The start of its check number is in the file's name, so that no key takes the place of another. */
+async function saveKeyFile(answers) {
+  const { checkNumber } = await fingerprintOf(answers.key.public_key);
+  return download(`PRIVATE signing key ${checkNumber.slice(0, 9)} ${answers.name}`, answers.key);
 }
 
 function newKeyForm(answers, done) {
@@ -10,7 +12,7 @@ function newKeyForm(answers, done) {
       throw new Error("The two passphrases differ. Type them again.");
     answers.useKey(await makeKey(values.get("passphrase")));
     done(
-      `Your key is made. A spare copy, ${saveKeyFile(answers)}, is in your Downloads. Keep it, and send it to nobody. Now sign, below.`,
+      `Your key is made. A spare copy, ${await saveKeyFile(answers)}, is in your Downloads. Keep it, and send it to nobody. Now sign, below.`,
     );
   }
   const secret = { type: "password", minlength: MIN_PASSPHRASE, autocomplete: "new-password" };
@@ -26,37 +28,75 @@ function newKeyForm(answers, done) {
 }
 
 function keyFileForm(answers, done) {
-  async function load(values) {
-    answers.useKey(await readKeyFile(values.get("file")));
+  const waysOut = html("div", { class: "tools" });
+
+  function use(key) {
+    answers.useKey(key);
     done("Your key is ready. Now sign, below.");
   }
-  return form(
-    load,
-    field("Your key file", { name: "file", type: "file", accept: ".json" }),
-    submitButton("Use this key"),
-  );
+
+  async function useAs(owner, key) {
+    await signIn(owner, { correcting: answers, key });
+    go("sign");
+  }
+
+  async function load(values) {
+    put(waysOut);
+    const key = await readKeyFile(values.get("file"));
+    const objection = await objectionTo(key, answers.name);
+    const { fingerprint } = await fingerprintOf(key.public_key);
+    const isListed = keysListedFor(answers.name).some((it) => it.fingerprint === fingerprint);
+    const madeFor = !isListed && key.name && !isSameName(key.name, answers.name) ? key.name : null;
+    if (!objection && !madeFor) return use(key);
+    const owner = objection ? objection.owner : madeFor;
+    put(
+      waysOut,
+      owner && keyed(`I am ${owner}. Keep my answers`, null, () => useAs(owner, key)),
+      !objection && keyed(`That was a mistake. I am ${answers.name}`, null, () => use(key)),
+    );
+    throw new Error(`That key ${objection?.why ?? `was made for ${madeFor}, not for ${answers.name}.`}`);
+  }
+
+  const label = "Your key file. Its name begins with PRIVATE-signing-key";
+  return [
+    form(load, field(label, { name: "file", type: "file", accept: ".json" }), submitButton("Use this key")),
+    waysOut,
+  ];
 }
 
-function firstKeySection(answers, done) {
-  const isListed = page.gates.some((gate) => gate.may_sign.some((signer) => answers.isMine(signer)));
-  const existing = folded("I made a key before, on another computer or browser", keyFileForm(answers, done));
-  existing.open = isListed;
-  return html(
-    "section",
-    { class: "card" },
+function bringKeyFirst(answers, done) {
+  return [
+    html("h2", {}, "First, bring your signing key"),
+    html("p", {}, "The author already knows a key of yours. Choose the spare copy from when you made it."),
+    keyFileForm(answers, done),
+    folded(
+      "I have lost that file, or forgot my passphrase",
+      html("p", {}, "Make a new key. The author will phone you to confirm it."),
+      newKeyForm(answers, done),
+    ),
+  ];
+}
+
+function makeKeyFirst(answers, done) {
+  return [
     html("h2", {}, "First, make your signing key"),
     html(
       "p",
       {},
       "A key is your personal seal. It stays with you, locked by a passphrase that nobody else should know, not even the author.",
     ),
-    isListed &&
-      notice(
-        "caution",
-        "The author already knows a key of yours. Use its file, or they will have to confirm a new key with you.",
-      ),
     newKeyForm(answers, done),
-    existing,
+    folded("I made a key before, on another computer or browser", keyFileForm(answers, done)),
+  ];
+}
+
+/** For someone who has no key in this browser, or none that can sign. */
+function firstKeySection(answers, done) {
+  return html(
+    "section",
+    { class: "card" },
+    answers.keyObjection && notice("bad", `The key in this browser ${answers.keyObjection.why}`),
+    (hasUsableKey(answers.name) ? bringKeyFirst : makeKeyFirst)(answers, done),
   );
 }
 

@@ -6,6 +6,8 @@ function shippedImage(name, slot, onerror) {
     "a",
     { href: final.picture, target: "_blank" },
     html("img", { src: final.thumbnail, alt: `Image ${slot}`, onerror }),
+    html("b", {}, `Image in slot ${slot}`),
+    html("span", { class: "quiet" }, final.label),
     html("span", { class: "quiet" }, name),
   );
 }
@@ -41,7 +43,9 @@ function packageStep(answers) {
     html(
       "div",
       { class: "shipped" },
-      Object.entries(images).map(([name, slot]) => shippedImage(name, slot, refuse)),
+      Object.entries(images)
+        .sort(([, one], [, other]) => one - other)
+        .map(([name, slot]) => shippedImage(name, slot, refuse)),
     ),
     Object.entries(texts).map(shippedText),
     record.length > 0 && [html("h2", {}, "Signed so far"), bullets(record)],

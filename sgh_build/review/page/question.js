@@ -1,11 +1,6 @@
 // The questions about one image, or about the package. Keys go to the current one.
 
-const MAX_NOTE = 2000;
 const DECIDED = { approve: "approved", reject: "rejected" };
-
-function titleOf(gateName) {
-  return gateName[0].toUpperCase() + gateName.slice(1).replace(/[-_]/g, " ");
-}
 
 function findingsOf(question) {
   const findings = Object.entries(question.statement.predicate.asked.findings);
@@ -56,50 +51,8 @@ function historyOf(question, answers) {
   ];
 }
 
-function questionCard(question, answers, { onchange, onfinished }) {
+function questionCard(question, answers, listeners) {
   const gate = gateOf(question);
-  const note = html("textarea", {
-    rows: 1,
-    maxlength: MAX_NOTE,
-    "aria-keyshortcuts": "w",
-    "aria-label": `Note on ${titleOf(gate.name)}`,
-  });
-  const buttons = {
-    approve: keyed("Approve", "a", (event) => decide("approve", event), { class: "approve" }),
-    reject: keyed("Reject", "r", (event) => decide("reject", event), { class: "reject" }),
-  };
-
-  function refresh() {
-    const { decision } = answers.draft(question);
-    for (const [name, button] of Object.entries(buttons)) setPressed(button, name === decision);
-    note.placeholder = decision === "reject" ? "Say why. A rejection needs a reason." : "Note, if any (W)";
-    note.ariaInvalid = String(answers.lacksReason(question));
-  }
-
-  function change(draft) {
-    answers.setDraft(question, draft);
-    refresh();
-    onchange();
-  }
-
-  /** Pressing a button again takes the answer back. */
-  function decide(pressed, { detail: clicks }) {
-    // The second half of a double click would undo the first, or land on the next question.
-    if (clicks > 1) return;
-    const decision = pressed === answers.draft(question).decision ? null : pressed;
-    change({ decision });
-    if (decision === "reject") note.focus();
-    if (decision === "approve") onfinished();
-  }
-
-  note.value = answers.draft(question).note;
-  note.addEventListener("input", () => change({ note: note.value }));
-  note.addEventListener("keydown", (event) => {
-    if (event.isComposing || event.shiftKey || !["Enter", "Escape"].includes(event.key)) return;
-    event.preventDefault();
-    onfinished();
-  });
-  refresh();
   return html(
     "section",
     { class: "question", "aria-label": titleOf(gate.name) },
@@ -109,46 +62,51 @@ function questionCard(question, answers, { onchange, onfinished }) {
     findingsOf(question),
     ownEvidenceOf(question),
     historyOf(question, answers),
-    html("div", { class: "reply" }, buttons.approve, buttons.reject, note),
+    replyBox(question, answers, listeners),
   );
 }
 
-/** `rest` takes the focus after an answer, so that keys are not typed into a note. */
+/** `rest` takes the focus after an answer, so that the page's keys work again. */
 function questionList(questions, answers, { onchange, rest }) {
   let current;
 
-  function select(index) {
-    current = index;
-    cards.forEach((card, place) => card.classList.toggle("current", place === index));
+  function mark(name, index) {
+    cards.forEach((card, place) => card.classList.toggle(name, place === index));
   }
 
-  function moveTo(index) {
-    select(index);
+  /** Keys answer the current question. Text that is typed outside a note goes to the latest one touched. */
+  function select(index, latest = index) {
+    current = index;
+    mark("current", index);
+    mark("latest", latest);
+  }
+
+  function moveTo(index, latest) {
+    select(index, latest);
     cards[index]?.scrollIntoView({ block: "nearest" });
     // Someone who moves by Tab keeps their place.
-    if (!document.activeElement.matches("button")) rest();
+    if (!document.activeElement.matches(".reply > button:focus-visible:not([data-letter])")) rest();
   }
 
-  // After the last one none is current, so that one key too many takes no answer back.
+  /** With none left, none is current, so that one key too many changes no answer. */
+  function firstUnfinished(from) {
+    const isUnfinished = (it) => answers.isUnanswered(it) || answers.lacksReason(it);
+    const index = questions.findIndex((it, place) => place >= from && isUnfinished(it));
+    return index < 0 ? questions.length : index;
+  }
+
   const cards = questions.map((question, index) => {
-    const card = questionCard(question, answers, {
-      onchange,
-      onfinished: () => moveTo(answers.draft(question).decision ? index + 1 : index),
-    });
+    const onfinished = () => moveTo(firstUnfinished(index), index);
+    const card = questionCard(question, answers, { onchange, onfinished });
     card.addEventListener("focusin", () => select(index));
     return card;
   });
-  select(
-    Math.max(
-      questions.findIndex((question) => answers.isUnanswered(question)),
-      0,
-    ),
-  );
+  select(firstUnfinished(0));
   const step = (by) => () => moveTo(Math.min(Math.max(current + by, 0), cards.length - 1));
   const moves = html(
     "div",
     { class: "tools key-only" },
-    html("span", { class: "quiet" }, "Choose the question that keys answer:"),
+    html("span", { class: "quiet" }, "A or R, then Enter, answers the outlined question."),
     keyed("Up", "k", step(-1)),
     keyed("Down", "j", step(1)),
   );

@@ -3,10 +3,17 @@
 const STEP_TITLES = { start: "Start", images: "Images", package: "Package", sign: "Sign" };
 
 let openView;
+/** Those of whoever is at the page. Null until they have said who they are. */
+let currentAnswers = null;
 
-function currentAnswers() {
-  const name = recall([page.project, "signer"], null);
-  return name && new Answers(name);
+/** `correcting` is the same person's answers under a wrong name, and `key` one that they bring. */
+async function signIn(name, { correcting, key } = {}) {
+  const answers = new Answers(name);
+  if (correcting) await answers.takeOver(correcting);
+  if (key) answers.useKey(key);
+  await answers.checkKey();
+  remember([page.project, "signer"], name);
+  currentAnswers = answers;
 }
 
 function stepsFor(answers) {
@@ -15,21 +22,16 @@ function stepsFor(answers) {
   return ["start", asksAbout("image") && "images", asksAbout("package") && "package", "sign"].filter(Boolean);
 }
 
-function begin(name, gates) {
-  remember([page.project, "signer"], name);
-  currentAnswers().chooseGates(gates);
-  go(stepsFor(currentAnswers())[1]);
-}
-
-function go(place) {
-  history.pushState(null, "", `#${place}`);
-  showStep();
+async function begin(name, gates, correcting) {
+  await signIn(name, { correcting });
+  currentAnswers.chooseGates(gates);
+  go(stepsFor(currentAnswers)[1]);
 }
 
 function showStep() {
-  const answers = currentAnswers();
+  const answers = currentAnswers;
   const steps = stepsFor(answers);
-  const [asked, slot] = location.hash.slice(1).split("/");
+  const [asked, slot] = currentPlace();
   const step = steps.includes(asked) ? asked : "start";
   const views = {
     start: () => ({ element: startStep(answers, begin) }),
@@ -49,9 +51,11 @@ function showStep() {
   openView.start?.();
 }
 
-window.addEventListener("hashchange", showStep);
-showStep();
-if (!(await browserCanSign())) {
+const canSign = await browserCanSign();
+const lastSigner = recall([page.project, "signer"], null);
+if (canSign && lastSigner) await signIn(lastSigner);
+followAddress(showStep);
+if (!canSign) {
   showTrouble(
     "This browser is too old to sign. Open the page in a current Chrome, Edge, Firefox or Safari before you begin.",
   );

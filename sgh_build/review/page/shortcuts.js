@@ -1,6 +1,8 @@
 // A key works the control that shows it, so nothing can be done by key that cannot be seen.
 
 const KEY_ALIASES = { "=": "+", _: "-" };
+/** Keys that only some images have a control for. Where there is none they do nothing, and begin no note. */
+const OCCASIONAL_KEYS = "arwhmgtc";
 
 function keyed(label, key, onclick, attributes = {}) {
   return html(
@@ -26,17 +28,48 @@ function toggle(label, key, isPressed, onchange) {
   return button;
 }
 
-document.addEventListener("keydown", (event) => {
-  // A key that is held down must not answer one question after another.
-  if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target.matches("input, textarea")) return;
+/** Whether the key puts a character into a text. "Dead" begins an accented letter. */
+function isTyped({ key, ctrlKey, metaKey }) {
+  return ([...key].length === 1 || key === "Dead") && !ctrlKey && !metaKey;
+}
+
+/** Caps Lock makes none, so that it leaves the keys working. */
+function isCapital(event) {
+  return event.getModifierState("CapsLock")
+    ? event.shiftKey && /^\p{L}$/u.test(event.key)
+    : /^\p{Lu}$/u.test(event.key);
+}
+
+/** Called while a key goes down, it also makes the browser type that key there. */
+function writeIn(note) {
+  note.focus();
+  note.setSelectionRange(note.value.length, note.value.length);
+}
+
+function controlFor(event) {
+  if (isCapital(event)) return undefined;
   const key = KEY_ALIASES[event.key] ?? event.key.toLowerCase();
-  const control = [...document.querySelectorAll("[aria-keyshortcuts]")].find(
+  return [...document.querySelectorAll("[aria-keyshortcuts]")].find(
     (it) => it.getAttribute("aria-keyshortcuts") === key && !it.closest(".question:not(.current)"),
   );
-  if (!control) return;
+}
+
+document.addEventListener("keydown", (event) => {
+  // A key that is held down must not skip one image after another.
+  if (event.repeat || event.altKey || event.target.matches("input, textarea")) return;
+  if (!isTyped(event) || event.key === " ") return;
+  const control = controlFor(event);
+  if (!control) {
+    // Someone has begun to write without a click on the note.
+    const note = document.querySelector(".question.latest textarea");
+    if (note && (isCapital(event) || !OCCASIONAL_KEYS.includes(event.key.toLowerCase()))) writeIn(note);
+    return;
+  }
   event.preventDefault();
   control.closest(".question")?.scrollIntoView({ block: "nearest" });
-  if (control.matches("textarea")) control.focus();
-  else control.click();
+  if (control.matches("textarea")) writeIn(control);
+  else if (control.matches(".reply button:enabled")) {
+    control.focus();
+    control.dataset.letter = event.key;
+  } else control.click();
 });

@@ -115,6 +115,25 @@ function ownKeySection(answers, done) {
   );
 }
 
+function withdrawal(answers, done) {
+  const sent = new Set(answers.toSend.map(({ id }) => id));
+  const gates = page.gates.filter((gate) => questionsOf(gate).some(({ id }) => sent.has(id)));
+  function withdraw({ name }) {
+    answers.withdraw(name);
+    const saved = answers.toSend.length > 0 ? ` Send the new file, ${saveSigned(answers)}.` : "";
+    done(`Your answers for ${titleOf(name).toLowerCase()} are left out from now on.${saved}`);
+  }
+  return folded(
+    "The author says that some of these questions were not mine to answer",
+    html("p", {}, "Leave them out, and a new file is saved. What the author has already recorded stays."),
+    html(
+      "div",
+      { class: "tools" },
+      gates.map((gate) => keyed(`Leave out: ${titleOf(gate.name)}`, null, () => withdraw(gate))),
+    ),
+  );
+}
+
 function sendingSection(answers, done) {
   return html(
     "section",
@@ -132,6 +151,7 @@ function sendingSection(answers, done) {
       { type: "button", onclick: () => done(`The file ${saveSigned(answers)} is in your Downloads.`) },
       "Save the file again",
     ),
+    withdrawal(answers, done),
   );
 }
 
@@ -164,11 +184,9 @@ function signStep(answers, news) {
         `${counted(unanswered.length, "question")} without an answer will stay open: `,
         placesOf(unanswered),
       ),
+    canSign && !answers.key && firstKeySection(answers, done),
     unsigned.length > 0 && answerTable(answers, unsigned),
-    canSign && [
-      answers.key ? signingSection(answers, unsigned, done) : firstKeySection(answers, done),
-      ownKeySection(answers, done),
-    ],
+    canSign && [answers.key && signingSection(answers, unsigned, done), ownKeySection(answers, done)],
     isSigned && sendingSection(answers, done),
     answers.key && checkNumberSection(answers),
   );

@@ -62,12 +62,15 @@ class Stage {
   }
 
   #viewTools() {
+    const alone = this.final.is_compared
+      ? "There is no real field of this category to show beside it."
+      : "It is already signed, so no real field was sent with it.";
     return [
       this.main.zoomButtons(),
       keyed("Next area at 1:1", "s", () => put(this.#status, this.main.nextArea())),
       this.side
         ? toggle("Side by side", "c", stageChoices.isPaired, (isPaired) => this.#pair(isPaired))
-        : html("span", { class: "quiet" }, "There is no real field of this category to show beside it."),
+        : html("span", { class: "quiet" }, alone),
     ];
   }
 

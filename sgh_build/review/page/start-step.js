@@ -1,43 +1,100 @@
 // Who the signer is, and which questions are theirs.
 
-function gateChoice(gate) {
+function choice(input, ...lines) {
+  return html("label", { class: "choice" }, html("input", input), html("span", {}, lines));
+}
+
+function gateChoice(gate, answers, checked) {
   const isReady = gate.waits_for.length === 0;
   const wait = gate.is_last ? "this is signed last, on a new page, once all else is." : gate.waits_for[0];
   const about = gate.signed_for === "image" ? "each image" : "the package";
-  return html(
-    "label",
-    { class: "choice" },
-    html("input", { type: "checkbox", name: "gate", value: gate.name, disabled: !isReady }),
+  const state = answers.hasFinished(gate)
+    ? "Already signed. Tick it only to change an answer."
+    : `Who answers: ${gate.who}`;
+  return choice(
+    { type: "checkbox", name: "gate", value: gate.name, disabled: !isReady, checked },
+    html("span", { class: "eyebrow" }, `${titleOf(gate.name)}, for ${about}`),
+    html("b", {}, gate.question),
+    html("span", { class: "quiet" }, isReady ? state : `Not yet: ${wait}`),
+  );
+}
+
+/** `ticked` names the gates to tick. */
+function gateChoices(answers, ticked) {
+  const offered = answers.offeredGates;
+  const whose =
+    offered.length > 0
+      ? "These are the questions that the author has listed you for."
+      : "The author has listed you for no question on this page.";
+  return [
+    offered.length > 0 &&
+      html(
+        "div",
+        { class: "choices" },
+        offered.map((gate) => gateChoice(gate, answers, ticked.includes(gate.name))),
+      ),
+    offered.length < page.gates.length &&
+      notice(
+        offered.length > 0 ? "plain" : "caution",
+        `${whose} To answer another, ask them to list you for it, and to send a new page.`,
+      ),
+  ];
+}
+
+/** A new address may be a correction or a colleague, and nobody may be handed another's answers by default. */
+function samePersonChoices(earlier) {
+  const option = (value, words) =>
+    choice({ type: "radio", name: "person", value, required: true }, html("b", {}, words));
+  return [
+    html("h2", {}, `This browser holds ${counted(earlier.countKept, "answer")} by ${earlier.name}`),
     html(
-      "span",
-      {},
-      html("span", { class: "eyebrow" }, `${titleOf(gate.name)}, for ${about}`),
-      html("b", {}, gate.question),
-      html("span", { class: "quiet" }, isReady ? `Who answers: ${gate.who}` : `Not yet: ${wait}`),
+      "div",
+      { class: "choices" },
+      option("same", "They are mine, and I am correcting my address. Keep them."),
+      option("other", "I am someone else. Leave them as they are."),
     ),
+  ];
+}
+
+function startForm(earlier, begin) {
+  const name = nameField(earlier?.name);
+  const [person, gates] = [html("div", { class: "part" }), html("div", { class: "part" })];
+  let chosen = null;
+
+  function refresh() {
+    const answers = new Answers(name.querySelector("input").value);
+    const isNew = earlier?.countKept > 0 && !earlier.isMine(answers);
+    if (isNew !== person.hasChildNodes()) put(person, isNew && samePersonChoices(earlier));
+    put(gates, gateChoices(answers, chosen ?? answers.gates.map((gate) => gate.name)));
+  }
+
+  function ticked() {
+    return [...gates.querySelectorAll(":checked")].map((box) => box.value);
+  }
+
+  function start(values) {
+    if (!values.has("gate")) throw new Error("No question is ticked.");
+    return begin(values.get("name"), values.getAll("gate"), values.get("person") === "same" && earlier);
+  }
+
+  gates.addEventListener("change", () => (chosen = ticked()));
+  person.addEventListener("change", ({ target }) => {
+    if (target.value === "same") chosen ??= earlier.gates.map((gate) => gate.name);
+    refresh();
+  });
+  name.addEventListener("input", refresh);
+  refresh();
+  return form(
+    start,
+    name,
+    person,
+    html("h2", {}, "Which questions are you answering?"),
+    gates,
+    submitButton("Begin"),
   );
 }
 
 function startStep(answers, begin) {
-  const name = nameField(answers?.name);
-  const choices = page.gates.map(gateChoice);
-  const boxes = choices.map((choice) => choice.querySelector("input"));
-  let hasChosen = false;
-
-  function suggestGates() {
-    if (hasChosen) return;
-    const { gates } = new Answers(name.querySelector("input").value);
-    for (const box of boxes) box.checked = gates.some((gate) => gate.name === box.value);
-  }
-
-  function start(values) {
-    if (!values.has("gate")) throw new Error("Tick at least one question.");
-    begin(values.get("name"), values.getAll("gate"));
-  }
-
-  for (const box of boxes) box.addEventListener("change", () => (hasChosen = true));
-  name.addEventListener("input", suggestGates);
-  suggestGates();
   return html(
     "div",
     { class: "sheet" },
@@ -45,7 +102,7 @@ function startStep(answers, begin) {
     html(
       "p",
       { class: "lead" },
-      `Software made ${counted(page.finals.length, "image")}. Nothing is released until people have looked and signed. You are not asked again about what you have signed before.`,
+      `Software made ${counted(page.slots, "image")}. Nothing is released until people have looked and signed. You are not asked again about what you have signed before.`,
     ),
     html(
       "ol",
@@ -75,12 +132,6 @@ function startStep(answers, begin) {
         html("b", {}, "These images fail automatic checks, and cannot be released as they are."),
         bullets(page.faults),
       ),
-    form(
-      start,
-      name,
-      html("h2", {}, "Which questions are you answering?"),
-      html("div", { class: "choices" }, choices),
-      submitButton("Begin"),
-    ),
+    startForm(answers, begin),
   );
 }
