@@ -182,7 +182,7 @@ def _problems(failures: list[_Failure], where: Callable[[Keys], str]) -> list[st
 def _explain(group: list[_Failure]) -> str:
     keys, known, details = group[0].keys, group[0].known, group[0].details
     kind, context = details["type"], details.get("ctx", {})
-    inside = f" in {_path(keys[:-1])}" if keys[:-1] else ""
+    inside = f" in {key_path(keys[:-1])}" if keys[:-1] else ""
     if kind == "missing" and isinstance(keys[-1], str):
         return f"the key '{keys[-1]}' is missing{inside}. Add it."
     if kind == "extra_forbidden" and str(keys[-1]).isdigit() and details["input"] is None:
@@ -191,14 +191,14 @@ def _explain(group: list[_Failure]) -> str:
         choices = f" Use one of: {', '.join(dict.fromkeys(known))}." if known else " Remove it."
         return f"unknown key '{keys[-1]}'{inside}.{nearest(str(keys[-1]), known) or choices}"
     if kind in ("value_error", "assertion_error"):
-        return f"{_path(keys)}: {context['error']}" if keys else str(context["error"])
+        return f"{key_path(keys)}: {context['error']}" if keys else str(context["error"])
     if kind in ("too_short", "string_too_short") and context["min_length"] == 1:
-        return f"{_path(keys)} is empty. Fill it in."
+        return f"{key_path(keys)} is empty. Fill it in."
     expected = [text for failure in group if (text := _expected(failure.details))]
     if not expected:
-        return f"{_path(keys)}: {details['msg'].replace(' after validation', '')}."
+        return f"{key_path(keys)}: {details['msg'].replace(' after validation', '')}."
     wanted = " or ".join(dict.fromkeys(expected))
-    return f"{_path(keys)} must be {wanted}, but is {_found(details['input'])}.{_hint(details, wanted)}"
+    return f"{key_path(keys)} must be {wanted}, but is {_found(details['input'])}.{_hint(details, wanted)}"
 
 
 def _expected(details: ErrorDetails) -> str | None:
@@ -232,7 +232,7 @@ def _found(value: Any) -> str:
     return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…")
 
 
-def _path(keys: Keys) -> str:
+def key_path(keys: Keys) -> str:
     """As in `filters[2].min`. Items count from 1, as people count them."""
     path = "".join(f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in keys)
     return path.removeprefix(".") or "this"

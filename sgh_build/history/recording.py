@@ -10,6 +10,7 @@ from sgh_build.errors import BadInput, CheckFailed
 from sgh_build.history.chain import Meaning, changes, extended, only, told
 from sgh_build.history.store import save
 from sgh_build.records.history import Chain, Change, Entry, Known
+from sgh_build.rule.pasting import REASON_WANTED, placeholder_problem
 from sgh_build.values import counted
 
 LIMIT = "max_amendments"
@@ -45,7 +46,7 @@ class Freezable:
 
 def require_unchanged(file: Freezable) -> None:
     if unrecorded := file.unrecorded:
-        command = join(["sgh-build", "amend", str(file.path), "--reason", "WHY"])
+        command = join(["sgh-build", "amend", str(file.path), "--reason", REASON_WANTED])
         way_out = (
             "It allows no more amendments, so undo that."
             if file.amendments_left == 0
@@ -87,6 +88,8 @@ def _over_the_limit(file: Freezable, limit: object) -> Iterator[str]:
 def _decided(file: Freezable, action: str, reason: str) -> Freezable:
     if reason.encode(errors="replace").decode() != reason:
         raise BadInput("The reason is not UTF-8 text. Type it again in a terminal that is set to UTF-8.")
+    if problem := placeholder_problem(reason):
+        raise BadInput(f"--reason: {problem}")
     # Deleting a build or a table does not make anyone forget it.
     ever = (file.known, *(entry.known for entry in file.entries))
     known = Known(**{event: True for it in ever for event, happened in it if happened})

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sgh_build.errors import BadInput
-from sgh_build.files.validation import Keys, nearest, validate
+from sgh_build.files.validation import Keys, key_path, nearest, validate
 from sgh_build.manifest.layers import Fetch, Layers, as_it_is, read_layers
 from sgh_build.manifest.model import Manifest
+from sgh_build.rule.pasting import placeholder_problem
 
 # The funnel and the list of skips use these words for themselves.
 _RESERVED = {"filters": "pool", "constraints": "reject"}
@@ -31,6 +32,8 @@ def read_manifest(path: Path, fetch: Fetch = as_it_is, *, needs_candidates: bool
         raise BadInput(f"{path}: this is a protocol, not a manifest. Run: sgh-build protocol {path}")
     manifest = validate(Manifest, layers.data, layers.where)
     faults = [*_broken_links(manifest), *(_no_candidates(manifest) if needs_candidates else ())]
+    if fetch is as_it_is:  # An earlier revision can no longer be mended, and must still open.
+        faults += _placeholders(layers.data)
     if problems := [f"{layers.where(keys)}: {problem}" for keys, problem in faults]:
         raise BadInput(*problems)
     paths: dict[str, object] = {
@@ -62,6 +65,15 @@ def _broken_links(manifest: Manifest) -> Iterator[tuple[Keys, str]]:
             yield ("relaxations", name, "bound"), f"filter '{relaxation.filter}' has only {sides}."
         if check and relaxation.category in manifest.categories and not check.applies_to(relaxation.category):
             yield ("relaxations", name), f"filter '{relaxation.filter}' does not apply to that category."
+
+
+def _placeholders(value: object, keys: tuple[str | int, ...] = ()) -> Iterator[tuple[Keys, str]]:
+    """Here and not in the model, since a stored lock holds a manifest too."""
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _placeholders(inner, (*keys, key))
+    elif keys[-1] == "reason" and (problem := placeholder_problem(str(value))):
+        yield keys, f"{key_path(keys)}: {problem}"
 
 
 def _no_candidates(manifest: Manifest) -> Iterator[tuple[Keys, str]]:

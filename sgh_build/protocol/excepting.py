@@ -21,6 +21,7 @@ from sgh_build.protocol.run import find
 from sgh_build.protocol.telling import figure
 from sgh_build.records.history import head_topic
 from sgh_build.records.storage import record_bytes
+from sgh_build.rule.pasting import placeholder_problem
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,8 @@ def sign_exception(plea: Plea, reason: str, signer: Signer, key: Path) -> Path:
     keygen.require_terminal()
     if not reason.strip():
         raise BadInput("An exception needs a reason. Nothing was signed.")
+    if problem := placeholder_problem(reason):
+        raise BadInput(f"The exception's reason: {problem} Nothing was signed.")
     clause = plea.claim.asked.findings[CLAUSE]
     if input(f"To sign this exception as {signer.name}, type the clause's name: ").strip() != clause:
         raise BadInput("That was not the clause's name. Nothing was signed.")

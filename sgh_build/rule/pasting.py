@@ -12,6 +12,13 @@ REASON_WANTED = "Say why here."
 _SAFE_UNQUOTED = re.compile(r"(?!(null|true|false|yes|no|on|off)$)[a-z][a-z0-9_./-]*", re.IGNORECASE)
 
 
+def placeholder_problem(reason: str) -> str | None:
+    """Why a reason cannot be taken, if it is still the one that a pasted line comes with."""
+    if re.findall(r"\w+", reason.casefold()) != re.findall(r"\w+", REASON_WANTED.casefold()):
+        return None
+    return f"'{REASON_WANTED}' is only a placeholder. Write your own reason in its place."
+
+
 def flow_mapping(**keys: object) -> str:
     return (
         "{"

@@ -10,6 +10,10 @@ def explain(*arguments):
     return result.json
 
 
+def with_reasons(offer):
+    return offer["paste"].replace("Say why here.", "It is sharper.")
+
+
 def test_each_filter_with_its_value_bound_and_origin():
     found = explain("f3-donor.normal_s14_across")
     [failing] = [check for check in found["filters"] if not check["passes"]]
@@ -48,7 +52,7 @@ def test_every_alternative_works_as_pasted(tmp_path, slot):
     offers = explain("--slot", slot)["alternatives"]
     assert offers
     for offer in offers:
-        (tmp_path / "next.yaml").write_text("extends: selected.yaml\n" + offer["paste"])
+        (tmp_path / "next.yaml").write_text("extends: selected.yaml\n" + with_reasons(offer))
         assert finals(tmp_path / "next.yaml")[slot - 1] == offer["id"]
 
 
@@ -57,7 +61,7 @@ def test_a_pasted_swap_survives_odd_ids_and_a_bound_that_excludes_its_value(tmp_
     manifest = tables_project(tmp_path, pool, selection={"filters": {"f": {"metric": "v", "below": 2}}})
     [offer] = run("explain", manifest, "--slot", 1, "--json").json["alternatives"]
     assert finals(
-        write_yaml(tmp_path / "next.yaml", {"extends": "study.yaml"} | yaml.safe_load(offer["paste"]))
+        write_yaml(tmp_path / "next.yaml", {"extends": "study.yaml"} | yaml.safe_load(with_reasons(offer)))
     ) == [pool[1]["id"]]
 
 

@@ -147,3 +147,10 @@ def test_it_takes_a_person_at_a_terminal(path, key):
     code, shown = run_at_terminal(arguments, {"Reason": "Stratum b is tiny.", "To sign": "each"})
     assert "May new go on, though it fails this one clause?" in shown
     assert (code, result(path)["passed"]) == (0, True)
+
+
+def test_the_placeholder_is_no_reason(path, key):
+    arguments = ["protocol", "except", path, "advance", "each", "--key", key.private]
+    code, shown = run_at_terminal(arguments, {"Reason": "Say why here"})
+    assert (code, result(path)["passed"]) == (2, False)
+    assert "only a placeholder" in shown

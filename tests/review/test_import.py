@@ -204,7 +204,9 @@ def test_the_record_says_how_much_was_approved_and_which_rejections_still_block(
 def paste_proposal(manifest):
     told = run("gates", manifest).out
     proposal = re.search(r"^(relaxations:\n(  .*\n)+)?swaps:\n(  .*\n)+", told, re.MULTILINE)[0]
-    edit_manifest(manifest, lambda data: data.update(yaml.safe_load(proposal)))
+    edit_manifest(
+        manifest, lambda data: data.update(yaml.safe_load(proposal.replace("Say why here.", "So.")))
+    )
     return [it["id"] for it in run("build", manifest, "--json").json["finals"]], told
 
 
