@@ -1,27 +1,43 @@
 """The words that would give a project away."""
 
 import getpass
+import re
 import socket
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from sgh_build.catalog import BUILT_IN
 from sgh_build.errors import CheckFailed
 from sgh_build.gates.store import read_signers
-from sgh_build.manifest.study import load_study
+from sgh_build.manifest.study import Study, load_study
 from sgh_build.project import Project
 from sgh_build.records.lock import Lock
-from sgh_build.release.anonymity import leaks
-from sgh_build.release.contents import contents_of
+from sgh_build.release.anonymity import Kind, leaks
+from sgh_build.release.contents import MAX_IMAGES, contents_of
+
+_PATIENT_COLUMN = re.compile(r"patient([ _.-]?id)?", re.IGNORECASE)
+# A TCGA slide's barcode starts with its patient's.
+_TCGA_PATIENT = re.compile(r"TCGA[-_.][A-Z0-9]{2}[-_.][A-Z0-9]{4}(?![A-Z0-9])", re.IGNORECASE)
+_NO_ID = frozenset({"", "na", "n/a", "nan", "none", "null", "unknown"})
+
+
+def leak_warnings(project: Project, lock: Lock) -> list[str]:
+    """What `package` would refuse, as sentences that name the key to change. Empty if there is nothing.
+
+    The author should hear of it after a build, since a later change makes signatures stale.
+    """
+    if not 0 < len(lock.finals) <= MAX_IMAGES:
+        return []
+    found = _leaks(lock, [*_identifiers(project, lock), *_this_computer(project)])
+    way_out = f"Change that in {project.manifest} and build again, before anyone signs."
+    return [*(f"The package would not be anonymous: {leak}" for leak in found), way_out] if found else []
 
 
 def refuse_leaks(project: Project, lock: Lock) -> None:
     """Raise `CheckFailed` if the package would hold an identifier of the project or of this computer."""
-    if found := _leaks(lock, _this_computer(project) | _identifiers(project, lock)):
-        raise CheckFailed(
-            *(f"The package would not be anonymous: {leak}" for leak in found),
-            f"Change the `package` block of {project.manifest}, then build again.",
-        )
+    if warnings := leak_warnings(project, lock):
+        raise CheckFailed(*warnings)
 
 
 def project_leaks(project: Project, lock: Lock) -> list[str]:
@@ -29,34 +45,50 @@ def project_leaks(project: Project, lock: Lock) -> list[str]:
     return _leaks(lock, _identifiers(project, lock))
 
 
-def _leaks(lock: Lock, identifiers: dict[str, str]) -> list[str]:
+def _leaks(lock: Lock, identifiers: Iterable[tuple[str, Kind]]) -> list[str]:
     built_in = {part.name for part in BUILT_IN}
     overlays = (overlay for final in lock.finals for overlay in final.overlays)
     own_sentences = {it.disclosure for it in overlays if it.part is None or it.part.name in built_in}
-    return list(leaks(contents_of(lock), identifiers, own_sentences))
+    return list(leaks(contents_of(lock), identifiers, own_sentences, lock.manifest))
 
 
-def _identifiers(project: Project, lock: Lock) -> dict[str, str]:
+def _identifiers(project: Project, lock: Lock) -> list[tuple[str, Kind]]:
     """Each of the project's own identifiers, with what it is."""
-    references = load_study(project.manifest).references.values()
+    study = load_study(project.manifest)
+    references = study.references.values()
     signers = [name for entry in read_signers(project).listed for name in entry.names.split(",")]
     kinds = {
-        "a candidate's id": [final.id for final in lock.finals],
-        "a reference": [reference.id for reference in references],
-        "a path": [*lock.inputs.files, *lock.inputs.tables],
-        "a slide's id": [reference.slide for reference in references],
-        "an arm's name": list(lock.manifest.arms),
-        "a signer": [*signers, *(name.partition("@")[0] for name in signers)],
-        "a private word": lock.manifest.package.private_words,
+        Kind.CANDIDATE: [final.id for final in lock.finals],
+        Kind.REFERENCE: [reference.id for reference in references],
+        Kind.PATH: [*lock.inputs.files, *lock.inputs.tables],
+        Kind.SLIDE: _real_ids(reference.slide for reference in references),
+        Kind.PATIENT: _real_ids(_listed_patients(study)),
+        Kind.ARM: list(lock.manifest.arms),
+        Kind.ADDRESS: [name for name in signers if "@" in name and "*" not in name],
+        Kind.SIGNER: [name.partition("@")[0] for name in signers],
     }
-    return {word: kind for kind, words in kinds.items() for word in words}
+    identifiers = [(text, kind) for kind, texts in kinds.items() for text in texts]
+    barcodes = {barcode for text, _ in identifiers for barcode in _TCGA_PATIENT.findall(text)}
+    return [
+        *identifiers,
+        *((barcode, Kind.PATIENT) for barcode in barcodes),
+        *((word, Kind.PRIVATE) for word in lock.manifest.package.private_words),
+    ]
 
 
-def _this_computer(project: Project) -> dict[str, str]:
+def _listed_patients(study: Study) -> Iterator[str]:
+    if table := study.tables.get(study.manifest.references or ""):
+        columns = [column for column in table.columns if _PATIENT_COLUMN.fullmatch(column)]
+        yield from (row[column] for row in table.rows for column in columns)
+
+
+def _real_ids(cells: Iterable[str]) -> list[str]:
+    return [cell for cell in cells if cell.casefold() not in _NO_ID]
+
+
+def _this_computer(project: Project) -> list[tuple[str, Kind]]:
     host = socket.gethostname()
-    found = {str(project.folder.resolve()): "a path"} | dict.fromkeys(
-        (host, host.partition(".")[0]), "the host"
-    )
+    found = [(str(project.folder.resolve()), Kind.FOLDER), (host, Kind.HOST), (host.split(".")[0], Kind.HOST)]
     with suppress(KeyError, OSError, RuntimeError):  # a container's user may have no name and no home
-        found |= {getpass.getuser(): "the user's name", str(Path.home()): "a path"}
+        found += [(getpass.getuser(), Kind.USER), (str(Path.home()), Kind.FOLDER)]
     return found

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from sgh_build.manifest.model import PackageBlock
-from sgh_build.release.anonymity import leaks
+from sgh_build.release.anonymity import Kind, leaks
 from sgh_build.release.contents import contents_of
 from sgh_build.release.order import neutral_order
 from sgh_build.release.shipment import finals_by_name, shipment_of
@@ -115,8 +115,9 @@ def test_names_and_columns_that_cannot_be_used(block):
         PackageBlock.model_validate(block)
 
 
-def found(identifier, **package):
-    return list(leaks(contents_of(lock_of(*FINALS, package=package)), {identifier: "an arm's name"}, [DRAWN]))
+def found(identifier, own_sentences=(DRAWN,), **package):
+    lock = lock_of(*FINALS, package=package)
+    return list(leaks(contents_of(lock), [(identifier, Kind.ARM)], own_sentences, lock.manifest))
 
 
 @pytest.mark.parametrize(
@@ -129,11 +130,11 @@ def test_the_packages_own_wording_and_labels_are_no_leak(word):
 @pytest.mark.parametrize(
     ("word", "package", "place"),
     [
-        ("v2-si3", {"names": "V2_SI3_{n}.png"}, "the file names"),
-        ("root", {"names": "root/{n}.png"}, "the file names"),
-        ("ana", {"names": "ana{n}.png"}, "the file names"),
-        ("S-104", {"columns": {"file (s 104)": "file"}}, "the column"),
-        ("Zoe\u0308", {"bag": BAG | {"title": "Images by Zoë"}}, "the bag's title"),
+        ("v2-si3", {"names": "V2_SI3_{n}.png"}, "`package.names`"),
+        ("root", {"names": "root/{n}.png"}, "`package.names`"),
+        ("ana", {"names": "ana{n}.png"}, "`package.names`"),
+        ("S-104", {"columns": {"file (s 104)": "file"}}, "`package.columns`"),
+        ("Zoe\u0308", {"bag": BAG | {"title": "Images by Zoë"}}, "`package.bag.title`"),
     ],
 )
 def test_an_identifier_is_found_whatever_its_case_and_separators(word, package, place):
@@ -147,7 +148,7 @@ def test_only_whole_words_match():
 
 
 def test_another_packages_overlay_is_scanned_too():
-    assert list(leaks(contents_of(lock_of(*FINALS)), {"rods": "a private word"}))
+    assert found("rods", own_sentences=())
 
 
 @pytest.mark.parametrize("title", ["In /home/ana/work", r"C:\work", "ana@lab.example", "At 2027-01-01 10:30"])

@@ -188,8 +188,8 @@ def _refuse_slide(data: bytes, name: str) -> None:
     """Only a TIFF's first page is read, so it must be the image itself, and no scan of a whole slide."""
     with tifffile.TiffFile(io.BytesIO(data)) as file:
         pages = [
-            (page.keyframe.imagewidth * page.keyframe.imagelength, page.keyframe.is_tiled)
-            for page in islice(file.pages, _PAGES_COMPARED)
+            (page.imagewidth * page.imagelength, page.is_tiled)
+            for page in (stored.aspage() for stored in islice(file.pages, _PAGES_COMPARED))
         ]
     size, is_tiled = pages[0]
     larger_are_tiled = [tiled for other, tiled in pages if other > size]
