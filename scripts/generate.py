@@ -22,6 +22,9 @@ WRITTEN = {
     "fits": "records.account:Fits",
     "history": "records.history:Chain",
     "statement": "gates.statement:Statement",
+    "annex": "gates.statement:Annex",
+    "twins": "gates.twins:Twins",
+    "note": "gates.report:Note",
     "package": "release.contents:Contents",
     "crate": "release.bag:Crate",
     "blind-key": "gates.blind:BlindKey",
@@ -51,7 +54,7 @@ PRINTED = {
 READ = {
     "protocol": "protocol.model:Protocol",
     "layer": "protocol.fitted:Layer",
-    "answers": "gates.returned:Answers",
+    "answers": "gates.answer_file:Answers",
     "blind-answers": "gates.blind:BlindAnswers",
 }
 

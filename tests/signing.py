@@ -1,5 +1,6 @@
 """Throwaway keys, and signing with them. Only tests may sign without a person."""
 
+import json
 import os
 import pty
 import re
@@ -10,10 +11,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from sgh_build.gates import keys, requests_of, store
-from sgh_build.gates.gate import gates_of, namespace
-from sgh_build.gates.review import read_ledger
-from sgh_build.gates.signing import Reply, draft
+from sgh_build.gates import keys, store, write_pending
+from sgh_build.gates.gate import AUTHORITY, gates_of, namespace
+from sgh_build.gates.review import ledger_for
+from sgh_build.gates.signing import Reply, draft_reply
+from sgh_build.gates.standing import standings
+from sgh_build.gates.statement import Signed
 from sgh_build.manifest.load import read_manifest
 from sgh_build.project import Project
 from sgh_build.records.storage import read_lock
@@ -58,23 +61,60 @@ def raw_signature(data, key, gate):
     return subprocess.run(command, input=data, capture_output=True, check=True).stdout
 
 
-def sign_gates(manifest_path, key, gates=None, *, slots=None, decision="approve", note="", time=None):
+def signed_by(key, drafted, gate):
+    return Signed(drafted, raw_signature(drafted.statement, key, gate))
+
+
+def drafts_of(manifest_path, key, gates, *, slots=None, decision="approve", note="", time=None):
+    """What `sign` would have a key sign now for some gates, each draft with its gate."""
+    project, now = Project(manifest_path), datetime.now(UTC)
+    lock = read_lock(project)
+    ledger = ledger_for(project, lock, now)
+    mine = [line.key.fingerprint for line in ledger.signers.listed if key.name in line.plain_names]
+    person = ledger.signers.person(mine[0]) if mine else key.name
+    for standing in standings(lock, ledger, now):
+        request = standing.request
+        if (
+            request.gate.name in gates
+            and standing.is_asked
+            and (slots is None or request.slot in (*slots, None))
+        ):
+            reply = Reply(request, decision, note)
+            drafted = draft_reply(
+                reply, standing, lock, ledger, signer=key.name, person=person, time=time or now
+            )
+            yield request.gate.name, drafted
+
+
+def sign_gates(manifest_path, key, gates=None, **answer):
     """Sign some gates of a built project, by default all, with none of the checks that `sign` makes first.
 
-    Returns the folder of each statement.
+    `answer` takes the options of `drafts_of`. Returns the folder of each statement.
     """
-    project = Project(manifest_path)
+    project, folders = Project(manifest_path), []
     lock = read_lock(project)
-    requests, folders, earlier = requests_of(lock), [], None
-    for gate in gates or gates_of(lock.manifest):
-        if earlier is None or gate == "package-authority":
-            earlier = read_ledger(project, lock.manifest.name, None, None).statements
-        for request in requests:
-            if request.gate.name == gate and (slots is None or request.slot in (*slots, None)):
-                reply = Reply(request, decision, note)
-                data = draft(reply, signer=key.name, time=time or datetime.now(UTC), earlier=earlier)
-                folders.append(store.add_statement(project, gate, data, raw_signature(data, key, gate)))
+    gates = gates or gates_of(lock.manifest)
+    for chosen in (set(gates) - {AUTHORITY}, set(gates) & {AUTHORITY}):
+        for gate, drafted in drafts_of(manifest_path, key, chosen, **answer) if chosen else ():
+            folders.append(store.add_statement(project, gate, signed_by(key, drafted, gate)))
+    if answer.get("decision") == "reject":
+        write_pending(project, lock.manifest, lock)
     return folders
+
+
+def entry_of(key, drafted, gate):
+    """A signed statement as an answer file holds it."""
+    signature = raw_signature(drafted.statement, key, gate).decode()
+    return {"statement": drafted.statement.decode(), "annex": drafted.annex.decode(), "signature": signature}
+
+
+def write_answers(path, key, entries, **more):
+    """An answer file, as the review page saves it."""
+    public = key and " ".join(key.public.read_text().split()[:2])
+    path.write_text(
+        json.dumps({"schema": "sgh-build/answers/1", "public_key": public, "statements": entries} | more)
+    )
+    return path
 
 
 def sign_everything(manifest_path, keys_folder):

@@ -55,7 +55,9 @@ def verify_project(
             with findings.from_errors(name):
                 findings.notes += protocol_notes(study.path(name), options, signers, quick=depth == "quick")
         with findings.from_errors(project.gates.name):
-            gates = review_gates(project, study.manifest, lock, signers=signers, at="recorded")
+            gates = review_gates(
+                project, study.manifest, lock, signers=signers, at="recorded", recompare=depth != "quick"
+            )
             findings.faults += gates.faults
     if lock:
         for fault in lock.faults:

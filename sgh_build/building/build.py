@@ -10,6 +10,7 @@ from sgh_build.building.publish import publish, settle
 from sgh_build.files.atomic import discard_leftovers
 from sgh_build.gates import GateReport, write_pending
 from sgh_build.gates.gate import gates_of
+from sgh_build.gates.keeping import keep_before_building
 from sgh_build.history.manifests import history_of
 from sgh_build.manifest.study import Study, load_study
 from sgh_build.options import Options
@@ -50,6 +51,7 @@ def build(manifest: Path | str, options: Options | None = None) -> Built:
     check_output_folders(study)
     with caching_driver(project.cache, options, project) as driver, building_alone(project, options.progress):
         settle(project)
+        keep_before_building(project)
         contents = _contents(study, driver)
         check_output_folders(study)  # Again, since hours may have passed.
         published = publish(project, contents, driver)

@@ -1,7 +1,7 @@
 """`gates` and `sign`."""
 
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -54,21 +54,19 @@ def show(manifest: Path, signers: Path | None, markdown: bool, as_json: bool) ->
     PENDING_HUMAN_GATES.md up to date.
     """
     from sgh_build.gates import review_gates
-    from sgh_build.gates.pending import pending_text, save_pending
+    from sgh_build.gates.pending import pending_text
 
     project, stated, lock = _open(manifest)
-    report = review_gates(project, stated, lock, signers=signers)
+    if signers or markdown or as_json:
+        report = review_gates(project, stated, lock, signers=signers)
+    else:
+        report = _refreshed(project, stated, lock)
     if as_json:
         print_json(report)
     elif markdown:
         click.echo(pending_text(report, stated, manifest.as_posix()), nl=False)
     else:
         _print_report(report, manifest)
-        try:
-            if not signers:
-                save_pending(project, stated, report)
-        except BadInput as error:  # a read-only copy still has a state to show
-            click.echo(f"Note: {error}", err=True)
     status = CheckFailed.exit_code if report.faults else 0 if report.all_signed else GatesOpen.exit_code
     click.get_current_context().exit(status)
 
@@ -76,7 +74,9 @@ def show(manifest: Path, signers: Path | None, markdown: bool, as_json: bool) ->
 @gates.command("add-signer")
 @manifest_argument
 @click.option("--name", required=True, help="The signer, such as an e-mail address. One person has one name.")
-@click.option("--key", required=True, type=_PATH, help="Their .pub file, or the answers that they signed.")
+@click.option(
+    "--key", required=True, type=_PATH, help="Their public key's file, or the answers that they signed."
+)
 @click.option("--gate", "chosen", required=True, multiple=True, help="A gate that they may sign. Repeat it.")
 @click.option(
     "--until", type=click.DateTime(["%Y-%m-%d"]), metavar="DATE", help="The key's last day, in UTC."
@@ -121,43 +121,104 @@ gates.add_command(import_answers)
 @click.option("--key", required=True, type=_PATH, help="Your private key, or its .pub if an agent holds it.")
 @click.option("--slot", "slots", type=int, multiple=True, help="Ask only about this image. Repeat it.")
 @click.option("--from", "answers", type=_PATH, help="Take the answers from this file of the review page.")
-def sign(manifest: Path, gate: str | None, key: Path, slots: tuple[int, ...], answers: Path | None) -> None:
+@click.option("--skip-note", metavar="TEXT", help="Leave this note for the author on whatever you skip.")
+def sign(
+    manifest: Path,
+    gate: str | None,
+    key: Path,
+    slots: tuple[int, ...],
+    answers: Path | None,
+    skip_note: str | None,
+) -> None:
     """Approve or reject, at a terminal.
 
     You are asked about each image that you have not yet approved, or about the package. With --from, you are
     shown that file's answers, for GATE or else for each gate in turn. Nothing is signed until you type the
     gate's name.
     """
-    from sgh_build.gates import keygen, requests_of
-    from sgh_build.gates.returned import read_replies
+    from sgh_build.gates import keygen
+    from sgh_build.gates.report import MAX_NOTE
 
     if not (gate or answers):
         raise click.UsageError("Name a GATE, or a file of answers with --from.")
+    if skip_note is not None and not 0 < len(skip_note.strip()) <= MAX_NOTE:
+        raise click.UsageError(f"--skip-note takes 1 to {MAX_NOTE:,} characters.")
     keygen.require_terminal()
-    project, stated, lock = _open(manifest)
+    project, _, lock = _open(manifest)
     if lock is None:
         raise BadInput(f"There is no current build to sign for. Run: {command_line('build', manifest)}")
-    if gate and not answers:
-        _sit(project, lock, gate, key, slots, ())
-    elif answers:
-        given = read_replies(answers, requests_of(lock), stated.name, gate, slots)
-        for name, replies in given.items():
+    if answers:
+        _sign_file(project, lock, answers, gate, key, slots)
+    elif gate:
+        _sit(project, lock, gate, key, slots, (), (skip_note or "").strip())
+
+
+def _sign_file(
+    project: Project, lock: "Lock", path: Path, gate: str | None, key: Path, slots: Sequence[int]
+) -> None:
+    from sgh_build.gates import keygen
+    from sgh_build.gates.answer_file import Answers, read_answer_file
+    from sgh_build.gates.importing import record_notes
+    from sgh_build.gates.returned import replies_in
+    from sgh_build.gates.review import ledger_for
+    from sgh_build.gates.standing import standings
+
+    answers, now = read_answer_file(path), datetime.now(UTC)
+    if not isinstance(answers, Answers):
+        raise BadInput(f"{path}: a blind test is not signed. Pass it to `gates import`.")
+    ledger = ledger_for(project, lock, now)
+    requests = [standing.request for standing in standings(lock, ledger, now) if standing.is_asked]
+    given = replies_in(answers, path, requests, lock.manifest.name, gate, slots)
+    print_list("Notes for the author", record_notes(project, answers.notes, requests))
+    fingerprint = keygen.fingerprint_of(key)
+    lines = [line for line in ledger.signers.listed if line.key.fingerprint == fingerprint]
+    listed = [name for name in given if any(line.may_sign(name) for line in lines)]
+    for name, replies in given.items():
+        if listed and name not in listed:
+            say(f"Your answers for {name} are left out, since this key is not listed for it.")
+        else:
             _sit(project, lock, name, key, [it.request.slot for it in replies if it.request.slot], replies)
 
 
 def _sit(
-    project: Project, lock: "Lock", gate: str, key: Path, slots: Sequence[int], given: Sequence["Reply"]
+    project: Project,
+    lock: "Lock",
+    gate: str,
+    key: Path,
+    slots: Sequence[int],
+    given: Sequence["Reply"],
+    skip_note: str = "",
 ) -> None:
     from sgh_build.gates import signing, write_pending
+    from sgh_build.gates.importing import record_notes
+    from sgh_build.gates.report import Note
 
     sitting = signing.open_sitting(project, lock, gate, key, slots)
     if not sitting.asked:
         say(f"You have approved every image for {gate}. To change an answer, name its image with --slot.")
-    elif replies := interview(sitting, given):
-        signing.sign(sitting, replies)
-        say(f"Signed. {write_pending(project, lock.manifest, lock).summary}.")
-    else:
+        return
+    replies = interview(sitting, given)
+    answered = {reply.request.claim.digest for reply in replies}
+    skipped = [standing.request for standing in sitting.asked if standing.claim.digest not in answered]
+    if skip_note:
+        notes = [Note(question=it.claim.digest, signer=sitting.signer.name, note=skip_note) for it in skipped]
+        print_list("Notes for the author", record_notes(project, notes, skipped))
+    if not replies:
         say("Nothing was signed.")
+        return
+    print_list("Not enough yet", signing.sign(sitting, replies))
+    say(f"Signed. {write_pending(project, lock.manifest, lock).summary}.")
+
+
+def _refreshed(project: Project, manifest: "Manifest", lock: "Lock | None") -> "GateReport":
+    from sgh_build.gates import review_gates, write_pending
+
+    try:
+        return write_pending(project, manifest, lock)
+    except BadInput as error:  # A read-only copy still has a state to show.
+        report = review_gates(project, manifest, lock)
+        click.echo(f"Note: {error}", err=True)
+        return report
 
 
 def _open(manifest: Path) -> tuple[Project, "Manifest", "Lock | None"]:
@@ -184,20 +245,44 @@ def _print_report(report: "GateReport", manifest: Path) -> None:
     # With no build, one line below says so for all of them.
     unsigned = [line for it in report.gates for line in (it.refusals if report.built else it.obstacles)]
     print_list("Still to do", unsigned)
+    print_list(
+        "To lift a rejection", list(dict.fromkeys(line for it in report.gates for line in it.ways_out))
+    )
+    print_list(
+        "Notes from signers, unsigned",
+        [f"{it.gate.name}: {line}" for it in report.gates for line in it.notes],
+    )
     print_list("Evidence for clinical-review", [line for it in report.gates for line in it.evidence])
     print_list("Keys", [f"{signer.name}  {signer.fingerprint}" for signer in report.signers])
     print_list("Faults", report.faults)
     print_list("Set aside", report.set_aside)
     say(f"\n{report.summary}.", "bold")
-    waiting = next((it for it in report.gates if it.state != "signed"), None)
-    if not report.built:
-        say(f"There is no current build to sign for. Next: {command_line('build', manifest)}")
-    elif report.all_signed:
-        say(f"Next: {command_line('package', manifest, '-o', 'package.zip')}")
-    elif waiting and not waiting.may_sign:
-        say(f"For signers who have only a browser: {command_line('review', manifest, '-o', 'review')}")
-        adding = ["--name", "NAME", "--key", "KEY.pub", "--gate", waiting.gate.name]
-        say(f"Next: {command_line('gates', 'add-signer', manifest, *adding)}")
-    elif waiting and not waiting.obstacles and waiting.state != "rejected":
-        say(f"Next: {command_line('sign', manifest, waiting.gate.name, '--key', 'KEY')}")
+    for line in _next_steps(report, manifest):
+        say(line)
     print_swaps(report, manifest)
+
+
+def _next_steps(report: "GateReport", manifest: Path) -> Iterator[str]:
+    from sgh_build.gates.gate import AUTHORITY
+
+    waiting = [state for state in report.gates if state.state != "signed"]
+    ready = [
+        state
+        for state in waiting
+        if not state.obstacles and (state.gate.name != AUTHORITY or len(waiting) == 1)
+    ]
+    if not report.built:
+        yield f"There is no current build to sign for. Next: {command_line('build', manifest)}"
+    elif report.all_signed:
+        yield f"Next: {command_line('package', manifest, '-o', 'package.zip')}"
+    elif ready:
+        needs_images = any(state.gate.signed_for == "image" for state in ready)
+        only = [] if needs_images else [word for state in ready for word in ("--gate", state.gate.name)]
+        reviewing = command_line("review", manifest, "-o", "review", *only)
+        yield f"For signers who have only a browser: {reviewing}"
+        first = ready[0]
+        if not first.may_sign:
+            adding = ["--name", "NAME", "--key", "KEY.pub", "--gate", first.gate.name]
+            yield f"Next: {command_line('gates', 'add-signer', manifest, *adding)}"
+        elif first.state != "rejected" or first.gate.dropped:
+            yield f"Next: {command_line('sign', manifest, first.gate.name, '--key', 'KEY')}"

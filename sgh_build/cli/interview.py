@@ -1,6 +1,6 @@
 """What `sign` shows and asks at the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -41,7 +41,7 @@ def interview(sitting: "Sitting", given: Sequence["Reply"]) -> list["Reply"]:
                 _show_package(sitting, standing, folder)
             else:
                 _show_image(sitting, standing)
-            replies += _ask(standing, given)
+            replies += _ask(sitting, standing, given)
         return replies
 
 
@@ -65,7 +65,29 @@ def _show_package(sitting: "Sitting", standing: "Standing", folder: Path) -> Non
         print_list("Signed so far", list(on_record(sitting.report, sitting.ledger)))
 
 
-def _ask(standing: "Standing", given: Sequence["Reply"]) -> list["Reply"]:
+def _rejections(sitting: "Sitting", standing: "Standing") -> Iterator[str]:
+    from sgh_build.gates.twins import rejected_image
+
+    liftable = standing.liftable_by(sitting.person)
+    for block in standing.standing_blocks:
+        yield block.told
+        pixels = block.rejection.answer.claim.pixels
+        if (
+            block.reach == "twin"
+            and pixels
+            and (file := rejected_image(sitting.project, sitting.lock, pixels))
+        ):
+            yield f"Open the rejected image beside it: {file}"
+        if block not in liftable:
+            yield f"Your approval would not lift this. {block.way_out}"
+        elif block.rejection.person == sitting.person:
+            yield "Your approval lifts this rejection."
+        else:
+            name = block.rejection.signer.name
+            yield f"{name} has no valid key, so your approval and one other person's lift this rejection."
+
+
+def _ask(sitting: "Sitting", standing: "Standing", given: Sequence["Reply"]) -> list["Reply"]:
     from sgh_build.gates.signing import Reply
 
     request = standing.request
@@ -74,9 +96,7 @@ def _ask(standing: "Standing", given: Sequence["Reply"]) -> list["Reply"]:
         [f"{topic}: {it}" for topic, it in request.claim.asked.findings.items()],
     )
     print_list("Evidence", request.evidence)
-    print_list(
-        "Rejected", [f"by {it.signer.name}: {it.statement.predicate.note}" for it in standing.rejections]
-    )
+    print_list("Rejected", list(_rejections(sitting, standing)))
     heading(request.gate.question)
     if reply := next((it for it in given if it.request.claim.digest == request.claim.digest), None):
         say(f"  Your answer: {reply.decision}" + (f", with the note: {reply.note}" if reply.note else ""))

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 def import_answers(manifest: Path, file: Path, partial: bool, as_json: bool) -> None:
     """Record the file that a signer sent back from the review page, or from a blind test.
 
-    If it answers for other pixels, or its key is not listed, nothing is recorded and the exit code is 1.
+    If it answers for other pixels, or its key is not listed, no approval is recorded and the exit code is 1.
     """
     from sgh_build.audit.current import current_lock
     from sgh_build.gates import write_pending
@@ -41,10 +41,16 @@ def import_answers(manifest: Path, file: Path, partial: bool, as_json: bool) -> 
         print_json(result)
     elif isinstance(result, Imported):
         print_list("Left out", result.left_out)
+        print_list("Notes from the signer, unsigned", result.notes)
+        print_list("Not enough yet", result.falls_short)
+        if result.restored:
+            say(f"Put back {counted(result.restored, 'statement')} that had gone from {project.gates}.")
         known = f", beside {result.already_recorded} already on record" if result.already_recorded else ""
         new = f"{counted(result.approvals, 'approval')} and {counted(result.rejections, 'rejection')}"
         say(f"Recorded {new}{known}.")
         say(f"{report.summary}.", "bold")
+        if (release := report.gates[-1]).state == "stale":
+            say("\n".join(release.refusals))
         print_swaps(report, manifest)
     else:
         say("\n".join(result.summary))

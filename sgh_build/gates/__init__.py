@@ -1,8 +1,8 @@
 """The human gates: what people are asked, what they signed, and what is still open.
 
-`requests`, `standing` and `state` decide, from values alone. `keygen`, `store` and `review` fetch those
-values from ssh-keygen and the project's folder. `signing` needs a person at a terminal, and
-`importing` files what one signed in a browser.
+`requests`, `rejections`, `standing` and `state` decide, from values alone. `keygen`, `store`, `twins` and
+`review` fetch those values from ssh-keygen and the project's folder. `signing` needs a person at a terminal.
+`offers` says what a review page asks, and `importing` files what a person signed there.
 """
 
 from sgh_build.gates.pending import write_pending

@@ -3,16 +3,25 @@
 They are few and coarse, so that an upgrade leaves signatures valid. Rewording one makes them stale.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
+from sgh_build.files.digests import digest_json
 from sgh_build.gates.gate import AUTHORITY, DISEASE, LAYOUT, RIGHTS, Gate
 from sgh_build.gates.licences import licence_concern
 from sgh_build.manifest.model import Source
 from sgh_build.records.history import head_topic
 from sgh_build.records.lock import Lock
 from sgh_build.records.provenance import Provenance
-from sgh_build.release.contents import layout_percent
+from sgh_build.records.results import Inspected
 from sgh_build.values import counted
+
+_GATE, _CHECKS_ALLOWED = "gate ", "checks allowed"
+_DIGEST_DIGITS = 32
+
+
+def is_public(topic: str) -> bool:
+    """Whether a statement shows this finding to outsiders. All others go into its annex."""
+    return topic.startswith(_GATE) or topic == _CHECKS_ALLOWED
 
 
 def image_findings(gate: str, final: Provenance) -> dict[str, str]:
@@ -28,20 +37,64 @@ def package_findings(gate: str, lock: Lock, gates: Mapping[str, Gate]) -> dict[s
     if gate != AUTHORITY:
         return {}
     # With the gates bound, none can be dropped or given fewer signers after the release.
-    findings = {f"gate {it.name}": counted(it.signers, "signer") for it in gates.values()}
+    findings = {_GATE + it.name: signers_needed(it) for it in gates.values()}
+    if not lock.is_outdated:
+        findings |= dict(_basis(lock))
     if history := lock.history:
         chains = ((None, history.manifest), (lock.manifest.protocol, history.protocol))
         findings |= {head_topic(protocol): entries[-1].sha256 for protocol, entries in chains if entries}
     return findings
 
 
+def signers_needed(gate: Gate) -> str:
+    others = (
+        f", who did not approve {' or '.join(sorted(gate.different_from))}" if gate.different_from else ""
+    )
+    return counted(gate.signers, "signer") + others
+
+
+def _basis(lock: Lock) -> Iterator[tuple[str, str]]:
+    """What the images were screened against and chosen under. No shipped file need show a change in it."""
+    manifest = lock.manifest
+    references = {
+        label: step.pixel_sha256
+        for label, step in lock.steps.items()
+        if label.startswith("reference ") and label.endswith(": pixels") and isinstance(step, Inspected)
+    }
+    table = lock.inputs.tables.get(manifest.references or "")
+    yield "references screened", _with_digest(counted(len(references), "real field"), [references, table])
+    finals = {final.image.pixel_sha256: final for final in lock.finals}
+    by_topic: dict[str, dict[str, object]] = {
+        "donors": {key: sorted(final.donors) for key, final in finals.items() if final.donors},
+        "relaxations": {
+            key: [final.relaxation.concession.limit.model_dump(mode="json"), final.relaxation.reason]
+            for key, final in finals.items()
+            if final.relaxation
+        },
+        "swaps": {key: [final.swap.out, final.swap.reason] for key, final in finals.items() if final.swap},
+    }
+    for topic, facts in by_topic.items():
+        extent = f"for {len(facts)} of {counted(len(lock.finals), 'image')}"
+        yield topic, _with_digest(extent, facts) if facts else "none"
+    yield _CHECKS_ALLOWED, ", ".join(manifest.allow) or "none"
+    for check, allowance in manifest.allow.items():
+        arms = f"arm {', arm '.join(sorted(allowance.arms))}" if allowance.arms else "every arm"
+        yield f"{check} allowed", f"for {arms}: {allowance.reason}"
+
+
+def _with_digest(summary: str, facts: object) -> str:
+    return f"{summary} (digest {digest_json(facts)[:_DIGEST_DIGITS]})"
+
+
 def _layout_findings(final: Provenance) -> dict[str, str]:
-    share = layout_percent(final)
+    screen = final.screens.get("layout")
+    unknown = "not measurable" if screen and screen.measured.details.get("places") else "not measured"
+    share = screen.measured.values.get("layout_inheritance") if screen else None
     findings = {
         "declared class": final.provenance,
-        "layout traced to real fields": "not measured" if share is None else f"{share}%",
+        "layout traced to real fields": unknown if share is None else f"{round(share * 100)}%",
     }
-    traced = final.screens["layout"].measured.details.get("references") if share is not None else None
+    traced = screen.measured.details.get("references") if screen and share is not None else None
     if isinstance(traced, dict) and traced:
         findings["traced to"] = ", ".join(sorted(traced))
         if final.provenance == "procedural-layout":

@@ -1,7 +1,7 @@
 """The six gates, and those that a manifest adds."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -11,6 +11,7 @@ from pydantic import Field
 from sgh_build.errors import BadInput
 from sgh_build.files.spelling import nearest
 from sgh_build.files.yaml_text import read_yaml
+from sgh_build.manifest.load import unknown
 from sgh_build.manifest.model import GateBlock, Manifest
 from sgh_build.values import Model
 
@@ -37,19 +38,41 @@ class Gate(Model):
     who: str
     look_at: str
     signers: int = Field(1, description="How many different people must approve.")
+    different_from: list[str] = Field([], description="The gates whose approvers cannot approve this one.")
+    dropped: bool = Field(False, description="Whether the manifest lacks it, and only a rejection keeps it.")
 
 
 def gates_of(manifest: Manifest) -> dict[str, Gate]:
     """By name, in the order of signing: those for images, those for the package, then its release."""
+    known = list(dict.fromkeys([*SIX, *manifest.gates]))
     if problems := [
-        f"gates.{name}: {it}" for name, block in manifest.gates.items() for it in _slips(name, block)
+        f"gates.{name}: {slip}"
+        for name, block in manifest.gates.items()
+        for slip in _slips(name, block, known)
     ]:
         raise BadInput(*problems)
     gates = {gate.name: gate for gate in _six()}
     for name, block in manifest.gates.items():
         stated = block.model_dump(exclude_none=True)
         gates[name] = gates[name].model_copy(update=stated) if name in SIX else _own_gate(name, stated)
-    return dict(sorted(gates.items(), key=lambda it: (it[0] == AUTHORITY, it[1].signed_for == "package")))
+    return {gate.name: gate for gate in in_signing_order(gates.values())}
+
+
+def in_signing_order(gates: Iterable[Gate]) -> list[Gate]:
+    return sorted(gates, key=lambda gate: (gate.name == AUTHORITY, gate.signed_for == "package"))
+
+
+def dropped_gate(name: str, question: str, *, for_image: bool) -> Gate:
+    """A rejected gate that the manifest no longer has. It needs approvals only to lift the rejection."""
+    return Gate(
+        name=name,
+        signed_for="image" if for_image else "package",
+        question=question,
+        who="Whoever rejected it. The manifest no longer has this gate, but their rejection stands.",
+        look_at="What the question names, and whether the reason for the rejection is gone.",
+        signers=0,
+        dropped=True,
+    )
 
 
 def namespace(gate: str) -> str:
@@ -73,10 +96,18 @@ def _own_gate(name: str, stated: dict[str, object]) -> Gate:
     return Gate.model_validate({"name": name} | unstated | stated)
 
 
-def _slips(name: str, block: GateBlock) -> Iterator[str]:
+def _slips(name: str, block: GateBlock, known: list[str]) -> Iterator[str]:
+    for other in block.different_from:
+        if other == name:
+            yield "`different_from` names this very gate. For more people, raise `signers`."
+        elif other not in known:
+            yield f"in `different_from`, {unknown('gate', other, known)}"
     if name in SIX:
-        if block.model_dump(exclude_none=True).keys() != {"signers"}:
-            yield "one of the six gates takes only `signers`. Ask your own question under another name."
+        if block.model_dump(exclude_none=True).keys() - {"signers", "different_from"}:
+            yield (
+                "one of the six gates takes only `signers` and `different_from`. "
+                "Ask your own question under another name."
+            )
     elif not NAME.fullmatch(name):
         yield "a gate's name has up to 64 lower-case letters, digits, '-' and '_'. Rename it."
     elif block.question is None:

@@ -1,26 +1,31 @@
 """Filing the statements that a signer signed in a browser. Each is checked as `sign` checks its own."""
 
 import shlex
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
 from pydantic import Field
 
 from sgh_build.errors import BadInput, CheckFailed
-from sgh_build.files.digests import digest_bytes
 from sgh_build.gates import store
+from sgh_build.gates.answer_file import Answers, read_answer_file
 from sgh_build.gates.blind import BlindAnswers, BlindScore
 from sgh_build.gates.blind_files import record_score
 from sgh_build.gates.checking import check_statement
-from sgh_build.gates.report import Fault
-from sgh_build.gates.requests import requests_of
-from sgh_build.gates.returned import Returned, read_returned, statements_of
-from sgh_build.gates.review import read_ledger
+from sgh_build.gates.gate import EXCEPTION, NAME
+from sgh_build.gates.keeping import keep_rejections
+from sgh_build.gates.ledger import Ledger
+from sgh_build.gates.report import Fault, Note
+from sgh_build.gates.requests import Request
+from sgh_build.gates.returned import Returned, statements_of
+from sgh_build.gates.review import ledger_for
 from sgh_build.gates.signers import PublicKey, Signers, parse_key
+from sgh_build.gates.standing import shortfalls, standings
 from sgh_build.project import Project
 from sgh_build.records.lock import Lock
-from sgh_build.values import Model
+from sgh_build.values import Model, counted
 
 
 class Imported(Model):
@@ -29,101 +34,181 @@ class Imported(Model):
     approvals: int
     rejections: int
     already_recorded: int
+    restored: int = Field(description="Statements that the file carried, and that had gone from the project.")
     left_out: list[str] = Field(description="Why, for each statement or key that was passed over.")
+    falls_short: list[str] = Field(
+        description="What more is needed, where the file's approvals close nothing."
+    )
+    notes: list[str] = Field(description="What the signer wrote on questions that they left open.")
 
 
 def import_file(project: Project, lock: Lock, path: Path, *, partial: bool = False) -> Imported | BlindScore:
     """Record the file that a review page or a blind test saved.
 
-    If any statement would not count, `CheckFailed` says why and none is recorded. With `partial`, the
-    others are.
+    If any statement would not count, `CheckFailed` says why and only sound rejections are recorded. With
+    `partial`, the other answers are too. Answers for gates that a listed signer may not sign hold up nothing.
     """
-    answers, name, now = read_returned(path), lock.manifest.name, datetime.now(UTC)
+    answers, name, now = read_answer_file(path), lock.manifest.name, datetime.now(UTC)
     if isinstance(answers, BlindAnswers):
         return record_score(project, name, answers, path)
-    if answers.public_key is None:
+    if answers.statements and answers.public_key is None:
         command = shlex.join(
             ["sgh-build", "sign", str(project.manifest), "--from", str(path), "--key", "KEY"]
         )
         raise BadInput(f"{path}: these answers are not signed. Their signer runs: {command}")
-    key, ledger = parse_key(answers.public_key), read_ledger(project, name, None, now)
-    returned = {digest_bytes(it.data): it for it in statements_of(answers, requests_of(lock), name, path)}
-    new = {digest: it for digest, it in returned.items() if digest not in ledger.present}
-
-    known, sound, unlisted, left_out = set(ledger.present), [], [], []
-    with_rejections = _with_rejections(new)
-    for digest, it in new.items():
-        if it.request and _is_unlisted(it, key, ledger.signers, now):
-            unlisted.append(it)
-        elif it.outdated and digest not in with_rejections:
-            left_out.append(f"{path}: {it.place}: {it.outdated}")
-        elif why := _refusal(it, ledger.signers, known, now):
-            left_out.append(f"{path}: {it.place}: {why}")
-        else:
-            sound.append(it)
-            known.add(digest)
-    left_out += _how_to_list(unlisted, key, ledger.signers, project, path)
-    if left_out and not (partial and sound):
-        rest = f" To record just the {len(sound)} that would count, add --partial." if sound else ""
-        raise CheckFailed(*left_out, f"Nothing was recorded.{rest}")
-
-    for it in sound:
-        store.add_statement(project, it.statement.predicate.asked.gate, it.data, it.signature)
-    approvals = sum(it.statement.predicate.decision == "approve" for it in sound)
+    ledger = ledger_for(project, lock, now)
+    requests = [standing.request for standing in standings(lock, ledger, now)]
+    returned = list(statements_of(answers, requests, name, path))
+    own = {statement.digest for statement in returned[: len(answers.statements)]}
+    sorting = _sort(returned, own, answers, ledger, now)
+    left_out = [
+        *(f"{path}: {refusal}" for refusal in sorting.refusals),
+        *_how_to_list(sorting.unlisted, answers, ledger.signers, project, path),
+    ]
+    notes = record_notes(project, answers.notes, requests)
+    counting = own & {*sorting.sound, *ledger.present}
+    is_refused = left_out and not (counting and (partial or not sorting.refusals))
+    filed = _with_rejections(sorting.sound) if is_refused else sorting.sound
+    for statement in filed.values():
+        store.add_statement(project, statement.answer.gate, statement.signed)
+    after = ledger_for(project, lock, now) if filed else ledger
+    if filed:
+        keep_rejections(project, lock, after)
+    rejections = sum(filed[digest].answer.decision == "reject" for digest in own & filed.keys())
+    if is_refused:
+        raise CheckFailed(*left_out, *notes, _refusal(len(sorting.sound) - len(filed), rejections))
     return Imported(
-        approvals=approvals,
-        rejections=len(sound) - approvals,
-        already_recorded=len(returned) - len(new),
+        approvals=len(own & filed.keys()) - rejections,
+        rejections=rejections,
+        already_recorded=len(own & ledger.present),
+        restored=len(filed.keys() - own),
         left_out=left_out,
+        falls_short=list(shortfalls(standings(lock, after, now), own)),
+        notes=notes,
     )
 
 
-def _with_rejections(new: Mapping[str, Returned]) -> set[str]:
-    """The digests of rejections and of what they follow, as far as these bear on the present pixels.
-
-    A rejection blocks its pixels whatever else has changed, so rewording a label must not keep it out.
-    """
-    answers = {digest: it.statement.predicate for digest, it in new.items() if it.request}
-    rejections = {digest: it for digest, it in answers.items() if it.decision == "reject"}
-    return answers.keys() & {*rejections, *(digest for it in rejections.values() for digest in it.after)}
-
-
-def _is_unlisted(returned: Returned, key: PublicKey, signers: Signers, now: datetime) -> bool:
-    answer = returned.statement.predicate
-    doubt = signers.doubt(answer.signer, key.fingerprint, answer.asked.gate, now)
-    return doubt is not None and doubt.kind == "unlisted"
+def record_notes(project: Project, notes: Sequence[Note], requests: Sequence[Request]) -> list[str]:
+    """File the notes on questions that are still asked, and return a line on every note."""
+    places = {request.claim.digest: request.place for request in requests}
+    for note in notes:
+        if note.question in places:
+            store.add_note(project, note)
+    return [
+        f"{note.signer} left {places.get(note.question, 'an earlier question')} open: {note.note}"
+        for note in notes
+    ]
 
 
-def _refusal(returned: Returned, signers: Signers, known: Collection[str], now: datetime) -> str | None:
-    answer = returned.statement.predicate
-    checked = check_statement(
-        returned.data, returned.signature, gate=answer.asked.gate, path="", signers=signers, time=now
-    )
+@dataclass
+class _Sorting:
+    """The statements of a file that are not on record."""
+
+    sound: dict[str, Returned] = field(default_factory=dict)
+    unlisted: list[Returned] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+
+
+def _sort(
+    returned: Sequence[Returned], own: set[str], answers: Answers, ledger: Ledger, now: datetime
+) -> _Sorting:
+    new = {statement.digest: statement for statement in returned if statement.digest not in ledger.present}
+    key = parse_key(answers.public_key).fingerprint if answers.public_key else ""
+    # A rejection blocks its pixels whatever else has changed, so no change to the build keeps it out.
+    timeless, sorting = _with_rejections(new), _Sorting()
+    followed = {digest for statement in returned for digest in statement.answer.after}
+    followed |= {digest for checked in ledger.statements for digest in checked.answer.after}
+    for digest, statement in new.items():
+        answer = statement.answer
+        doubt = ledger.signers.doubt(answer.signer, key, answer.gate, now)
+        if digest not in own:
+            # What was on record once goes back, whatever has become of its key since.
+            if not _flaw(statement, ledger.signers, now, any_key=digest in followed):
+                sorting.sound[digest] = statement
+        elif statement.request and doubt and doubt.kind == "unlisted":
+            sorting.unlisted.append(statement)
+        elif why := (digest not in timeless and statement.outdated) or _flaw(statement, ledger.signers, now):
+            sorting.refusals.append(f"{statement.place}: {why}")
+        else:
+            sorting.sound[digest] = statement
+    while stranded := list(_stranded(sorting.sound, own, ledger)):
+        for statement, missing in stranded:
+            del sorting.sound[statement.digest]
+            sorting.refusals.append(
+                f"{statement.place}: it follows the statement {missing[:16]}, which is not on record. "
+                "Restore that one first."
+            )
+    return sorting
+
+
+def _stranded(sound: Mapping[str, Returned], own: set[str], ledger: Ledger) -> Iterator[tuple[Returned, str]]:
+    """The file's approvals that follow a statement which is nowhere, each with that one's digest."""
+    for digest, statement in sound.items():
+        missing = statement.answer.after - ledger.present - sound.keys()
+        if missing and digest in own and statement.answer.decision == "approve":
+            yield statement, min(missing)
+
+
+def _with_rejections(statements: Mapping[str, Returned]) -> dict[str, Returned]:
+    """The rejections among some statements, and all that they follow there."""
+    found = {digest: it for digest, it in statements.items() if it.answer.decision == "reject"}
+    while (
+        more := {digest for it in found.values() for digest in it.answer.after & statements.keys()}
+        - found.keys()
+    ):
+        found |= {digest: statements[digest] for digest in more}
+    return found
+
+
+def _flaw(statement: Returned, signers: Signers, now: datetime, *, any_key: bool = False) -> str | None:
+    """Why it must not be filed. With `any_key`, its key may have been revoked or may have expired."""
+    gate = statement.answer.gate
+    if not (NAME.fullmatch(gate) or gate == EXCEPTION):
+        return "no gate can have this name."
+    checked = check_statement(statement.signed, gate=gate, path="", signers=signers, time=now)
     if isinstance(checked, Fault):
         return checked.problem
-    if checked.doubt:
-        return f"{checked.doubt.problem}."
-    if missing := [it for it in answer.after if it not in known]:
-        return f"it follows the statement {missing[0][:16]}, which is not on record. Restore that one first."
-    return None
+    return f"{checked.doubt.problem}." if checked.doubt and not any_key else None
+
+
+def _refusal(held_back: int, rejections: int) -> str:
+    recorded = (
+        f"Nothing was recorded but {counted(rejections, 'rejection')}."
+        if rejections
+        else "Nothing was recorded."
+    )
+    return recorded + (f" To record the {held_back} that would count, add --partial." if held_back else "")
 
 
 def _how_to_list(
-    unlisted: Sequence[Returned], key: PublicKey, signers: Signers, project: Project, path: Path
+    unlisted: Sequence[Returned], answers: Answers, signers: Signers, project: Project, path: Path
 ) -> Iterator[str]:
-    answers = [it.statement.predicate for it in unlisted]
-    for name in dict.fromkeys(it.signer for it in answers):
-        if owner := signers.other_owner(key, name):
-            yield (
-                f"{path}: it is signed as {name}, with the key of {owner}. One person has one name: "
-                f"ask them to type {owner} on the page's Start step, and to answer and sign again."
-            )
-            continue
-        gates = list(dict.fromkeys(it.asked.gate for it in answers if it.signer == name))
-        adding = ["gates", "add-signer", str(project.manifest), "--name", name, "--key", str(path)]
-        command = shlex.join(["sgh-build", *adding, *(word for gate in gates for word in ("--gate", gate))])
-        yield from (
-            f"{path}: the key {key.fingerprint} is not listed for {name} to sign {', '.join(gates)}.",
-            f"Phone them, and have them read out their check number: {key.check_number}",
-            f"If it is the same, and these gates are theirs to sign, run this and import again: {command}",
+    if not (unlisted and answers.public_key):
+        return
+    key = parse_key(answers.public_key)
+    for name in dict.fromkeys(statement.answer.signer for statement in unlisted):
+        gates = (statement.answer.gate for statement in unlisted if statement.answer.signer == name)
+        yield from _how_to_list_one(name, key, gates, signers, project, path)
+    for statement in unlisted:
+        if statement.answer.decision == "reject":
+            yield f"Until then, this rejection is not on record: {statement.place}: {statement.answer.note}"
+
+
+def _how_to_list_one(
+    name: str, key: PublicKey, answered: Iterable[str], signers: Signers, project: Project, path: Path
+) -> Iterator[str]:
+    if owner := signers.other_owner(key, name):
+        yield (
+            f"{path}: it is signed as {name}, with the key of {owner}. One person has one name: "
+            f"ask them to type {owner} on the page's Start step, and to sign again."
         )
+        return
+    gates = list(dict.fromkeys(answered))
+    adding = ["gates", "add-signer", str(project.manifest), "--name", name, "--key", str(path)]
+    command = shlex.join(["sgh-build", *adding, *(word for gate in gates for word in ("--gate", gate))])
+    yield f"{path}: the key {key.fingerprint} is not listed for {name} to sign {', '.join(gates)}."
+    if any(listed.key == key for listed in signers.listed):
+        yield f"If these gates are theirs to sign, run this and import again: {command}"
+    else:
+        yield f"Phone them, and have them read out their check number: {key.check_number}"
+        yield f"If it is the same, and these gates are theirs to sign, run this and import again: {command}"

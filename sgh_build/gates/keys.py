@@ -7,9 +7,9 @@ from pathlib import Path
 
 from sgh_build.errors import BadInput, Problems
 from sgh_build.gates import keygen, store
-from sgh_build.gates.gate import gates_of, namespace
+from sgh_build.gates.answer_file import Answers, read_answer_file
+from sgh_build.gates.gate import NAME, gates_of, namespace
 from sgh_build.gates.report import Signer
-from sgh_build.gates.returned import Answers, read_returned
 from sgh_build.gates.signers import PublicKey, parse_key
 from sgh_build.gates.statement import SIGNER_NAME
 from sgh_build.manifest.load import unknown
@@ -26,8 +26,14 @@ def add_signer(
     gates: Sequence[str],
     until: date | None = None,
 ) -> Signer:
-    """Let `key` sign `gates` as `name`, through the end of the day `until` in UTC."""
-    return list_key(project, list(gates_of(manifest)), name=name, key=key, gates=gates, until=until)
+    """Let `key` sign `gates` as `name`, through the end of the day `until` in UTC.
+
+    A gate that the manifest has dropped can be named if it was rejected, so that the rejection can be lifted.
+    """
+    answers = (answer for _, _, answer in store.unchecked_answers(project.gates))
+    rejected = sorted({answer.gate for answer in answers if answer.decision == "reject"})
+    known = list(dict.fromkeys([*gates_of(manifest), *filter(NAME.fullmatch, rejected)]))
+    return list_key(project, known, name=name, key=key, gates=gates, until=until)
 
 
 def list_key(
@@ -70,18 +76,19 @@ def revoke(project: Project, who: str) -> list[Signer]:
 
 
 def read_public_key(path: Path) -> PublicKey:
-    """From a `.pub` file, or from the answers that a review page signed."""
+    """From a `.pub` file, a public key that PuTTYgen saved, or the answers that a review page signed."""
     if path.suffix.lower() == ".json":
-        answers = read_returned(path)
+        answers = read_answer_file(path)
         if not isinstance(answers, Answers) or answers.public_key is None:
             raise BadInput(f"{path}: it holds no key. Name the file whose name begins with signed-answers.")
         return parse_key(answers.public_key)
     text = store.read_text(path)
-    if "PRIVATE KEY" in text:
+    if "PRIVATE KEY" in text or text.startswith("PuTTY-User-Key-File"):
         raise BadInput(f"{path}: this is a private key, which only its owner may hold. Name the .pub file.")
     try:
-        key = parse_key(text)
+        key = parse_key(keygen.from_rfc4716(text) if "BEGIN SSH2 PUBLIC KEY" in text else text)
     except ValueError as error:
         raise BadInput(f"{path}: {error}. Name the .pub file that ssh-keygen wrote.") from error
-    keygen.fingerprint_of(path)  # refuses a key that is cut short
+    if not keygen.is_whole(str(key)):
+        raise BadInput(f"{path}: ssh-keygen cannot read this key. Is it cut short? Ask for the file again.")
     return key

@@ -2,11 +2,15 @@
 
 import shlex
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 from sgh_build.files import markdown
 from sgh_build.files.atomic import write_atomic
+from sgh_build.gates.binding import signers_needed
+from sgh_build.gates.keeping import keep_rejections
 from sgh_build.gates.report import GateReport, GateState
-from sgh_build.gates.review import review_gates
+from sgh_build.gates.review import ledger_for, read_ledger
+from sgh_build.gates.state import judge
 from sgh_build.manifest.model import Manifest
 from sgh_build.project import Project
 from sgh_build.records.lock import Lock
@@ -14,16 +18,18 @@ from sgh_build.values import counted
 
 
 def write_pending(project: Project, manifest: Manifest, lock: Lock | None) -> GateReport:
-    """Bring the project's PENDING_HUMAN_GATES.md up to date, and return the state that it shows."""
-    report = review_gates(project, manifest, lock)
-    save_pending(project, manifest, report)
-    return report
+    """Bring the project's PENDING_HUMAN_GATES.md up to date, and return the state that it shows.
 
-
-def save_pending(project: Project, manifest: Manifest, report: GateReport) -> None:
+    Any rejection that this working copy has not seen before is kept, with its pixels.
+    """
+    now = datetime.now(UTC)
+    ledger = ledger_for(project, lock, now) if lock else read_ledger(project, manifest.name, None, now)
+    keep_rejections(project, lock, ledger)
+    report = judge(manifest, lock, ledger, now)
     path, text = project.pending_gates, pending_text(report, manifest, project.manifest.name).encode()
     if not path.is_file() or path.read_bytes() != text:
         write_atomic(path, text)
+    return report
 
 
 def pending_text(report: GateReport, manifest: Manifest, manifest_file: str) -> str:
@@ -65,8 +71,12 @@ def _open_gate(state: GateState, file: str) -> Iterator[str]:
         f"Who: {gate.who}",
         f"Look at: {gate.look_at}",
         *state.evidence,
-        f"It takes {counted(gate.signers, 'signer')}. Listed for it: {listed}.",
+        f"Listed for it: {listed}."
+        if gate.dropped
+        else f"It takes {signers_needed(gate)}. Listed for it: {listed}.",
         *(line[0].upper() + line[1:] for line in state.unsigned),
+        *state.ways_out,
+        *state.notes,
     ]
     yield "\n".join(f"- {markdown.text(fact)}" for fact in facts)
     add = [] if state.may_sign else [f"gates add-signer {file} --name NAME --key KEY.pub --gate {gate.name}"]

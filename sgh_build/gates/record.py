@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from sgh_build.gates.gate import EXCEPTION
+from sgh_build.gates.ledger import Ledger
 from sgh_build.gates.report import GateReport, GateState, Signer
-from sgh_build.gates.state import Ledger
 from sgh_build.values import counted
 
 
@@ -14,17 +14,21 @@ def on_record(report: GateReport, ledger: Ledger) -> Iterator[str]:
         for signer in state.approvers:
             who = f"{signer.name} ({signer.fingerprint})"
             yield f"{state.gate.name} was approved by {who}{_extent(state, signer)}."
-    blocked = {it.path: item.slot for state in report.gates for item in state.items for it in item.rejections}
+    blocked: dict[str, list[str]] = {}
+    for item in (item for state in report.gates for item in state.items):
+        for rejection in item.rejections:
+            blocked.setdefault(rejection.digest, []).append(
+                f"image {item.slot}" if item.slot else "the package"
+            )
     for checked in ledger.statements:
-        answer = checked.statement.predicate
+        answer = checked.answer
         if not checked.approves:
-            effect = "It blocks nothing now."
-            if checked.path in blocked:
-                slot = blocked[checked.path]
-                effect = f"It still blocks {f'image {slot}' if slot else 'the package'}."
-            yield f"{answer.asked.gate} was rejected by {answer.signer}. {effect} Their note: {answer.note}"
-        elif answer.asked.gate == EXCEPTION:
+            places = ", ".join(blocked.get(checked.digest, ()))
+            effect = f"It still blocks {places}." if places else "It blocks nothing now."
+            yield f"{answer.gate} was rejected by {answer.signer}. {effect} Their note: {answer.note}"
+        elif answer.gate == EXCEPTION:
             yield f"An exception to a protocol's clause was made by {answer.signer}: {answer.note}"
+    yield from (f"In its signer's absence, {line}." for line in report.lifted_by_others)
     yield from (f"Set aside: {fault}" for fault in report.set_aside)
 
 

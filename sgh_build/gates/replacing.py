@@ -23,8 +23,10 @@ def rejected_slots(report: GateReport) -> dict[int, str]:
     reasons: dict[int, list[str]] = {}
     for state in report.gates:
         for item in state.items:
-            if item.slot and item.rejections:
-                notes = "; ".join(" ".join(it.note.split()) for it in item.rejections)
+            # No swap helps against lost pixels, since its image could not be compared with them either.
+            rejections = [it for it in item.rejections if it.pixels and it.reach != "uncompared"]
+            if item.slot and rejections:
+                notes = "; ".join(" ".join(it.note.split()) for it in rejections)
                 reasons.setdefault(item.slot, []).append(f"Rejected at {state.gate.name}: {notes}")
     return {slot: " ".join(reasons[slot]) for slot in sorted(reasons)}
 

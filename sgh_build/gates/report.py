@@ -6,9 +6,13 @@ from typing import Literal, TypeAlias
 from pydantic import Field
 
 from sgh_build.gates.gate import Gate
-from sgh_build.values import Model
+from sgh_build.gates.statement import SignerName
+from sgh_build.values import Model, Sha256, Text
 
 State: TypeAlias = Literal["signed", "open", "stale", "rejected"]
+Reach: TypeAlias = Literal["same", "twin", "uncompared"]
+
+MAX_NOTE = 2000
 
 
 class Fault(Model):
@@ -35,6 +39,26 @@ class Signature(Model):
     path: str
 
 
+class Rejection(Signature):
+    """A rejection that blocks."""
+
+    digest: Sha256 = Field(description="Of its statement. An approval must name it, to lift it.")
+    reach: Reach = Field(
+        description="Whether it is of these pixels or this package, of a twin, or of pixels that are lost."
+    )
+    pixels: Sha256 | None = Field(description="The rejected image. Null for a package.")
+    may_lift: list[str] = Field(description="Its signer, then any others, of whom it takes two.")
+    way_out: str
+
+
+class Note(Model):
+    """What a signer wrote on a question that they left open. It is not signed."""
+
+    question: Sha256 = Field(description="The digest of what was asked.")
+    signer: SignerName
+    note: Text = Field(max_length=MAX_NOTE)
+
+
 class ItemState(Model):
     """One gate for one image, or for the package."""
 
@@ -42,7 +66,8 @@ class ItemState(Model):
     state: State
     why: str = Field(description="What keeps it from being signed. Empty once it is.")
     approvals: list[Signature] = Field(description="Those that count.")
-    rejections: list[Signature] = Field(description="Those that block.")
+    rejections: list[Rejection] = Field(description="Those that block.")
+    notes: list[Note] = Field(description="Those left in place of an answer, until it is signed.")
 
 
 class GateState(Model):
@@ -69,6 +94,19 @@ class GateState(Model):
         return [*lines, *mend] if self.items or mend else ["open: there is no current build to sign for."]
 
     @property
+    def ways_out(self) -> list[str]:
+        """What lifts each rejection that blocks it."""
+        return list(dict.fromkeys(rejection.way_out for item in self.items for rejection in item.rejections))
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"{note.signer} left it open{_for_slots([str(item.slot)] if item.slot else [])}: {note.note}"
+            for item in self.items
+            for note in item.notes
+        ]
+
+    @property
     def refusals(self) -> list[str]:
         """The same lines, each naming the gate."""
         return [f"{self.gate.name} is {line}" for line in self.unsigned]
@@ -84,8 +122,12 @@ class GateReport(Model):
     built: bool = Field(description="Whether there is a current build to sign for.")
     gates: list[GateState]
     signers: list[Signer] = Field(description="Everyone with a signature that counts.")
+    people: int = Field(description="How many different people have an approval that counts.")
+    lifted_by_others: list[str] = Field(
+        description="Rejections that two people lifted in their signer's place."
+    )
     faults: list[Fault] = Field(description="Bad, moved, unlisted, revoked or expired signatures; deletions.")
-    set_aside: list[Fault] = Field(description="Signatures by revoked or expired keys that nothing rests on.")
+    set_aside: list[Fault] = Field(description="Approvals by revoked or expired keys that nothing rests on.")
 
 
 def _for_slots(numbers: list[str]) -> str:

@@ -6,11 +6,12 @@ from pydantic import Field
 
 from sgh_build.gates.binding import image_findings, package_findings
 from sgh_build.gates.blind import BlindScore, final_evidence, gate_evidence
+from sgh_build.gates.claim import PIXELS, Asked, Claim, Digest, Subject
 from sgh_build.gates.findings import image_evidence, package_evidence
-from sgh_build.gates.gate import CLINICAL, RIGHTS, Gate, gates_of
+from sgh_build.gates.gate import CLINICAL, RIGHTS, Gate, gates_of, in_signing_order
 from sgh_build.gates.licences import without_source
-from sgh_build.gates.shipped import is_older, shipped_digests
-from sgh_build.gates.statement import PIXELS, Asked, Claim, Digest, Statement, Subject
+from sgh_build.gates.shipped import shipped_digests
+from sgh_build.gates.statement import Answer
 from sgh_build.manifest.model import Manifest
 from sgh_build.records.lock import Lock
 from sgh_build.records.provenance import Provenance
@@ -25,18 +26,27 @@ class Request(Model):
     claim: Claim
     evidence: list[str] = Field(description="Shown to the signer, but not bound.")
 
+    @property
+    def place(self) -> str:
+        return f"{self.gate.name} for {f'slot {self.slot}' if self.slot else 'the package'}"
+
 
 def requests_of(
-    lock: Lock, blind: Sequence[BlindScore] = (), signed: Sequence[Statement] = ()
+    lock: Lock,
+    blind: Sequence[BlindScore] = (),
+    *,
+    signed: Sequence[Answer] = (),
+    dropped: Sequence[Gate] = (),
 ) -> list[Request]:
     """In the order of signing, and by slot. A build that fails its checks has no package to ask about.
 
-    Nor has a build of an earlier release, unless its package is among what was `signed`.
+    Nor has a build of an earlier release, unless its package is among what was `signed`. The gates that are
+    `dropped` are asked beside the manifest's.
     """
     gates = gates_of(lock.manifest)
     files = shipped_digests(lock, signed)
     requests = []
-    for gate in gates.values():
+    for gate in in_signing_order([*gates.values(), *dropped]):
         if gate.signed_for == "image":
             scores = blind if gate.name == CLINICAL else ()
             overall = blind_evidence(gate, lock, blind)
@@ -54,7 +64,7 @@ def obstacles(gate: Gate, manifest: Manifest, lock: Lock | None) -> list[str]:
     found = without_source(manifest) if gate.name == RIGHTS else []
     if lock and lock.faults and gate.signed_for == "package":
         found.append("The build fails its checks, so there is no package to sign for.")
-    elif lock and is_older(lock) and gate.signed_for == "package":
+    elif lock and lock.is_outdated and gate.signed_for == "package":
         found.append("An earlier release made this build. Build again, then sign for the package.")
     return found
 

@@ -2,23 +2,24 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
 from sgh_build.errors import BadInput
-from sgh_build.files.digests import digest_bytes
 from sgh_build.files.names import children
-from sgh_build.files.reading import read_bytes
 from sgh_build.gates import store
 from sgh_build.gates.blind_files import read_scores
 from sgh_build.gates.checking import check_statement
 from sgh_build.gates.gate import EXCEPTION
+from sgh_build.gates.keeping import lost_rejections, rejected_pixels
+from sgh_build.gates.ledger import Checked, Ledger
 from sgh_build.gates.report import Fault, GateReport
-from sgh_build.gates.shipped import is_older, shipped_digests
+from sgh_build.gates.shipped import shipped_digests
 from sgh_build.gates.signers import Signers
-from sgh_build.gates.standing import Checked
-from sgh_build.gates.state import Ledger, judge
+from sgh_build.gates.state import judge
+from sgh_build.gates.twins import find_twins
 from sgh_build.manifest.load import read_manifest
 from sgh_build.manifest.model import Manifest
 from sgh_build.project import Project
@@ -32,14 +33,18 @@ def review_gates(
     *,
     signers: Path | None = None,
     at: Literal["now", "recorded"] = "now",
+    recompare: bool = False,
 ) -> GateReport:
     """Check every signature, and say where each gate stands for `lock`. With no lock, every gate is open.
 
     `signers` is an auditor's own list, used in place of the project's. `at` is when a key must be valid:
-    now, to release a package, or at the time that its statement records, to audit one.
+    now, to release a package, or at the time that its statement records, to audit one. With `recompare`,
+    the finals are compared anew with every rejected image.
     """
     now = datetime.now(UTC)
     ledger = read_ledger(project, manifest.name, signers, now if at == "now" else None)
+    if lock:
+        ledger = _with_twins(project, lock, ledger, trust_record=at == "recorded", recompare=recompare)
     return judge(manifest, lock, ledger, now)
 
 
@@ -49,56 +54,86 @@ def package_digests(project: Project, lock: Lock, signers: Path | None = None) -
     For a lock of an earlier release they are those that were signed, by the project's list of keys or an
     auditor's `signers`. Empty if nothing was, or if the build fails its checks.
     """
-    statements = read_ledger(project, lock.manifest.name, signers, None).statements if is_older(lock) else []
-    return shipped_digests(lock, (checked.statement for checked in statements))
+    statements = (
+        read_ledger(project, lock.manifest.name, signers, None).statements if lock.is_outdated else []
+    )
+    return shipped_digests(lock, (checked.answer for checked in statements))
+
+
+def ledger_for(project: Project, lock: Lock, now: datetime) -> Ledger:
+    """All that decides what can be signed and released for a build, by the project's own list of keys."""
+    ledger = read_ledger(project, lock.manifest.name, None, now)
+    return _with_twins(project, lock, ledger, trust_record=False, recompare=False)
 
 
 def read_ledger(project: Project, name: str, auditors_list: Path | None, time: datetime | None) -> Ledger:
+    """The statements that bear on the project of this name. It knows no twins yet."""
     signers = store.read_signers(project, auditors_list)
+    folders = store.statement_folders(project.gates)
     with ThreadPoolExecutor() as pool:
-        read = list(
-            pool.map(lambda it: read_statement(project, it, signers, time), store.statement_folders(project))
-        )
-    faults = [result for _, result in read if isinstance(result, Fault)]
+        read = list(pool.map(lambda folder: read_statement(project, folder, signers, time), folders))
     # A folder that was copied holds the same statement, which counts once.
-    by_digest = {result.digest: result for _, result in read if isinstance(result, Checked)}
+    sound = {result.digest: result for _, result in read if isinstance(result, Checked)}
     # An exception is signed for a protocol and answers no gate, but the release lists it like the others.
-    own = [it for it in by_digest.values() if _project_of(it) == name or _is_exception(it)]
-    foreign = [it for it in by_digest.values() if _project_of(it) != name and not _is_exception(it)]
+    foreign = {
+        digest: checked
+        for digest, checked in sound.items()
+        if checked.answer.project != name and checked.answer.gate != EXCEPTION
+    }
+    rejections = {digest for digest, checked in sound.items() if not checked.approves}
     neighbours = _projects_in(project.folder) if foreign else set()
-    faults += [
-        Fault(path=it.path, problem=f"it was signed for the project '{_project_of(it)}', not for '{name}'.")
-        for it in foreign
-        if _project_of(it) not in neighbours
-    ]
     present = frozenset(digest for digest, _ in read)
     return Ledger(
-        signers, "auditor" if auditors_list else "author", own, faults, present, read_scores(project, name)
+        signers=signers,
+        keys_from="auditor" if auditors_list else "author",
+        statements=[
+            checked
+            for digest, checked in sound.items()
+            if digest not in foreign or digest in rejections or checked.answer.lifts & rejections
+        ],
+        faults=[
+            *(result for _, result in read if isinstance(result, Fault)),
+            *(
+                _moved(checked, name)
+                for checked in foreign.values()
+                if checked.answer.project not in neighbours
+            ),
+            *lost_rejections(project, present),
+        ],
+        folder=sound,
+        present=present,
+        blind=read_scores(project, name),
+        notes=store.read_notes(project),
     )
 
 
 def read_statement(
     project: Project, folder: Path, signers: Signers, time: datetime | None
 ) -> tuple[str, Checked | Fault]:
-    name, wanted = folder.relative_to(project.folder).as_posix(), [store.STATEMENT, store.SIGNATURE]
+    """The statement's digest, or "" if its folder cannot be read, and what checking it gave."""
+    name = folder.relative_to(project.folder).as_posix()
     try:
-        if not folder.is_dir() or [file.name for file in children(folder)] != wanted:
-            return "", Fault(path=name, problem=f"expected a folder of just {' and '.join(wanted)}.")
-        data, signature = (read_bytes(folder / file, limit=store.MAX_STATEMENT_BYTES) for file in wanted)
+        signed = store.read_signed(folder)
     except BadInput as error:
         return "", Fault(path=name, problem=str(error))
     path, gate = f"{name}/{store.STATEMENT}", folder.parent.name
-    return digest_bytes(data), check_statement(
-        data, signature, gate=gate, path=path, signers=signers, time=time
+    return signed.draft.digest, check_statement(signed, gate=gate, path=path, signers=signers, time=time)
+
+
+def _with_twins(
+    project: Project, lock: Lock, ledger: Ledger, *, trust_record: bool, recompare: bool
+) -> Ledger:
+    rejected = [] if lock.is_outdated else rejected_pixels(checked.answer for checked in ledger.rejections)
+    twins, faults = find_twins(project, lock, rejected, trust_record=trust_record, recompare=recompare)
+    return replace(ledger, twins=twins, faults=[*ledger.faults, *faults])
+
+
+def _moved(checked: Checked, name: str) -> Fault:
+    problem = (
+        f"it was signed for the project '{checked.answer.project}', not for '{name}'. "
+        "If that was this project's name, keep a manifest of that name in this folder."
     )
-
-
-def _is_exception(checked: Checked) -> bool:
-    return checked.statement.predicate.asked.gate == EXCEPTION
-
-
-def _project_of(checked: Checked) -> str:
-    return checked.statement.predicate.asked.project
+    return Fault(path=checked.path, problem=problem)
 
 
 def _projects_in(folder: Path) -> set[str]:

@@ -1,6 +1,7 @@
 """Who may sign what: OpenSSH's `allowed_signers` and a list of revoked keys, as values.
 
-Whether a key is allowed is ssh-keygen's verdict. It gives few reasons, so those come from here.
+ssh-keygen gives few reasons for a refusal, so those come from here. So does the judging of times, which it
+reads in UTC only from OpenSSH 9.1 on.
 """
 
 import base64
@@ -16,6 +17,7 @@ from typing import Literal
 
 from sgh_build.errors import BadInput
 from sgh_build.gates.gate import namespace
+from sgh_build.gates.statement import SIGNER_NAME
 
 _KEY = re.compile(r"(?P<kind>(?:ssh|ecdsa|sk)-\S+)\s+(?P<blob>[A-Za-z0-9+/]+=*)(?:\s.*)?")
 _FIELD = r'(?:[^\s"]|"[^"]*")+'
@@ -55,6 +57,11 @@ class Listed:
     valid_after: datetime | None = None
     valid_before: datetime | None = None
 
+    @property
+    def plain_names(self) -> list[str]:
+        """Those that are no patterns."""
+        return [name for name in self.names.split(",") if re.fullmatch(SIGNER_NAME, name)]
+
     def may_sign(self, gate: str) -> bool:
         return _matches(namespace(gate), self.namespaces)
 
@@ -75,8 +82,22 @@ class Signers:
     listed: tuple[Listed, ...]
     revoked: frozenset[str]
     """Fingerprints."""
-    text: str
-    """The list as ssh-keygen is to read it."""
+
+    @cached_property
+    def text(self) -> str:
+        """The list as ssh-keygen is to read it, without its times."""
+        return "".join(f'"{line.names}" namespaces="{line.namespaces}" {line.key}\n' for line in self.listed)
+
+    def valid_for(self, gate: str, time: datetime) -> list[Listed]:
+        """The lines whose keys can sign a gate at that time."""
+        return [
+            line
+            for line in self.listed
+            if line.may_sign(gate) and line.is_valid(time) and line.key.fingerprint not in self.revoked
+        ]
+
+    def can_sign(self, person: str, gate: str, time: datetime) -> bool:
+        return any(self.person(line.key.fingerprint) == person for line in self.valid_for(gate, time))
 
     def doubt(self, name: str, fingerprint: str, gate: str, time: datetime) -> Doubt | None:
         key = f"the key {fingerprint} of {name}"
@@ -118,8 +139,7 @@ def parse_signers(allowed: str, allowed_name: str, revoked: str, revoked_name: s
             problems.append(f"{revoked_name}:{number}: {error}. Put one public key on each line.")
     if problems:
         raise BadInput(*problems)
-    text = "".join(f"{line}\n" for _, line in _lines(allowed))
-    return Signers(tuple(listed), frozenset(key.fingerprint for key in keys), text)
+    return Signers(tuple(listed), frozenset(key.fingerprint for key in keys))
 
 
 def parse_key(line: str) -> PublicKey:

@@ -1,27 +1,28 @@
 """A person's signing of one gate: what they are asked, then their typed confirmation and their key."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 from sgh_build.errors import BadInput, CheckFailed
-from sgh_build.files.images import pixel_digest, read_image
 from sgh_build.gates import keygen, store
 from sgh_build.gates.checking import check_statement
-from sgh_build.gates.gate import AUTHORITY, Gate, gates_of
+from sgh_build.gates.drafting import fill
+from sgh_build.gates.gate import AUTHORITY, Gate
+from sgh_build.gates.ledger import Ledger
+from sgh_build.gates.offers import template_for
 from sgh_build.gates.report import Fault, GateReport, Signer
-from sgh_build.gates.requests import Request, obstacles, requests_of
-from sgh_build.gates.review import read_ledger
+from sgh_build.gates.requests import Request, obstacles
+from sgh_build.gates.review import ledger_for
 from sgh_build.gates.signers import Signers
-from sgh_build.gates.standing import Checked, Standing
-from sgh_build.gates.state import Ledger, deletions, judge, standings
-from sgh_build.gates.statement import SIGNER_NAME, Answer, Decision, Statement
+from sgh_build.gates.standing import Standing, shortfalls, standings
+from sgh_build.gates.state import deletions, judge
+from sgh_build.gates.statement import Decision, Draft, Signed
+from sgh_build.gates.twins import read_pixels
 from sgh_build.manifest.load import unknown
 from sgh_build.project import Project
 from sgh_build.records.lock import Lock
-from sgh_build.records.storage import record_bytes
 from sgh_build.values import counted
 
 
@@ -41,24 +42,26 @@ class Sitting:
     gate: Gate
     key: Path
     signer: Signer
+    person: str
     asked: Sequence[Standing]
     ledger: Ledger
     report: GateReport
 
 
-def draft(reply: Reply, *, signer: str, time: datetime, earlier: Iterable[Checked]) -> bytes:
-    """The bytes to be signed, whatever signs them. `earlier` is every statement of the project so far."""
-    claim = reply.request.claim
-    is_last = claim.asked.gate == AUTHORITY
-    answer = Answer(
-        asked=claim.asked,
+def draft_reply(
+    reply: Reply, standing: Standing, lock: Lock, ledger: Ledger, *, signer: str, person: str, time: datetime
+) -> Draft:
+    """The bytes to be signed. An approval lifts every rejection that this person was shown and can lift."""
+    lifted = standing.liftable_by(person) if reply.decision == "approve" else []
+    return fill(
+        template_for(standing, lock, ledger),
         decision=reply.decision,
         note=reply.note,
         signer=signer,
-        signed_at=time.replace(microsecond=0),
-        after=sorted(it.digest for it in earlier if is_last or it.statement.claim.matter == claim.matter),
+        time=time,
+        after=(rejection.digest for rejection in ledger.rejections_by(person)),
+        lifts=(block.rejection.digest for block in lifted),
     )
-    return record_bytes(Statement(subject=claim.subject, predicate=answer))
 
 
 def open_sitting(project: Project, lock: Lock, gate: str, key: Path, slots: Sequence[int] = ()) -> Sitting:
@@ -66,50 +69,75 @@ def open_sitting(project: Project, lock: Lock, gate: str, key: Path, slots: Sequ
 
     Without `slots`, they are asked about the images that they have not approved as they now are.
     """
-    gates, now = gates_of(lock.manifest), datetime.now(UTC)
+    now = datetime.now(UTC)
+    ledger = ledger_for(project, lock, now)
+    report = judge(lock.manifest, lock, ledger, now)
+    gates = {state.gate.name: state.gate for state in report.gates}
     if gate not in gates:
         raise BadInput(unknown("gate", gate, gates))
-    ledger = read_ledger(project, lock.manifest.name, None, now)
     how = f"sgh-build gates add-signer {project.manifest} --name NAME --key KEY.pub --gate {gate}"
     signer = identify(ledger.signers, gate, key, now, how_to_list=how)
-    report = judge(lock.manifest, lock, ledger, now)
     waiting = before_release(report, ledger) if gate == AUTHORITY else []
     if mend := obstacles(gates[gate], lock.manifest, lock) or waiting:
         raise CheckFailed(f"{gate} cannot be signed yet.", *mend)
-    own = [
-        it
-        for it in standings(requests_of(lock, ledger.blind), ledger.statements)
-        if it.request.gate.name == gate
-    ]
-    asked = _chosen(own, slots) if slots else _unanswered(own, ledger.signers.person(signer.fingerprint))
-    _check_pixels(project, lock, [it.request for it in asked])
-    return Sitting(project, lock, gates[gate], key, signer, asked, ledger, report)
+    person = ledger.signers.person(signer.fingerprint)
+    own = [it for it in standings(lock, ledger, now) if it.request.gate.name == gate and it.is_asked]
+    if not any(standing.is_open_to(person) for standing in own):
+        others = " or ".join(gates[gate].different_from)
+        why = (
+            f"it takes someone who did not approve {others}"
+            if others
+            else "the rejection is not theirs to lift"
+        )
+        raise CheckFailed(f"{gate} cannot be signed by {signer.name}: {why}.")
+    asked = _chosen(own, slots) if slots else _unanswered(own, person)
+    _check_pixels(project, lock, [standing.request for standing in asked])
+    return Sitting(project, lock, gates[gate], key, signer, person, asked, ledger, report)
 
 
-def sign(sitting: Sitting, replies: Sequence[Reply]) -> list[Path]:
-    """Ask at the terminal for the gate's name, sign with the sitting's key, and file the statements."""
+def sign(sitting: Sitting, replies: Sequence[Reply]) -> list[str]:
+    """Ask at the terminal for the gate's name, sign with the sitting's key, and file the statements.
+
+    Returns what more is needed, wherever an approval closes nothing.
+    """
     keygen.require_terminal()
-    gate, name = sitting.gate.name, sitting.signer.name
+    project, lock, gate, name = sitting.project, sitting.lock, sitting.gate.name, sitting.signer.name
     approvals = sum(reply.decision == "approve" for reply in replies)
     what = f"{counted(approvals, 'approval')} and {counted(len(replies) - approvals, 'rejection')}"
     if input(f"To sign {what} as {name}, type {gate}: ").strip() != gate:
         raise BadInput(f"That was not '{gate}'. Nothing was signed.")
-    _check_pixels(sitting.project, sitting.lock, [reply.request for reply in replies])
-    now = datetime.now(UTC)
-    drafts = [draft(reply, signer=name, time=now, earlier=sitting.ledger.statements) for reply in replies]
-    return file_signed(sitting.project, gate, drafts, sitting.key, sitting.ledger.signers, now)
+    _check_pixels(project, lock, [reply.request for reply in replies])
+    now, asked = datetime.now(UTC), {standing.claim.digest: standing for standing in sitting.asked}
+    drafts = [
+        draft_reply(
+            reply,
+            asked[reply.request.claim.digest],
+            lock,
+            sitting.ledger,
+            signer=name,
+            person=sitting.person,
+            time=now,
+        )
+        for reply in replies
+    ]
+    file_signed(project, gate, drafts, sitting.key, sitting.ledger.signers, now)
+    # Read again, since a statement may have arrived while they were looking.
+    return list(
+        shortfalls(standings(lock, ledger_for(project, lock, now), now), {draft.digest for draft in drafts})
+    )
 
 
 def file_signed(
-    project: Project, gate: str, drafts: Sequence[bytes], key: Path, signers: Signers, now: datetime
+    project: Project, gate: str, drafts: Sequence[Draft], key: Path, signers: Signers, now: datetime
 ) -> list[Path]:
     """Sign what a person has just confirmed, and file it only if every signature counts."""
-    signed = list(zip(drafts, keygen.sign(drafts, gate, key), strict=True))
-    for data, signature in signed:
-        result = check_statement(data, signature, gate=gate, path="", signers=signers, time=now)
+    signatures = keygen.sign([draft.statement for draft in drafts], gate, key)
+    statements = [Signed(draft, signature) for draft, signature in zip(drafts, signatures, strict=True)]
+    for signed in statements:
+        result = check_statement(signed, gate=gate, path="", signers=signers, time=now)
         if refusal := result if isinstance(result, Fault) else result.doubt:
             raise CheckFailed(f"{key}: nothing was recorded, because {refusal.problem}")
-    return [store.add_statement(project, gate, data, signature) for data, signature in signed]
+    return [store.add_statement(project, gate, signed) for signed in statements]
 
 
 def _check_pixels(project: Project, lock: Lock, requests: Sequence[Request]) -> None:
@@ -118,8 +146,7 @@ def _check_pixels(project: Project, lock: Lock, requests: Sequence[Request]) -> 
     if changed := [
         f"{project.name_of(it.image.file)}: these are not the pixels that would be signed. Build again."
         for it in lock.finals
-        if it.slot in slots
-        and pixel_digest(read_image(project.build / it.image.file).rgb) != it.image.pixel_sha256
+        if it.slot in slots and read_pixels(project.build / it.image.file, it.image.pixel_sha256) is None
     ]:
         raise CheckFailed(*changed)
 
@@ -127,11 +154,9 @@ def _check_pixels(project: Project, lock: Lock, requests: Sequence[Request]) -> 
 def identify(signers: Signers, gate: str, key: Path, now: datetime, *, how_to_list: str) -> Signer:
     fingerprint = keygen.fingerprint_of(key)
     names = [
-        name for it in signers.listed if it.key.fingerprint == fingerprint for name in it.names.split(",")
+        name for line in signers.listed if line.key.fingerprint == fingerprint for name in line.plain_names
     ]
-    doubts = {
-        name: signers.doubt(name, fingerprint, gate, now) for name in names if re.fullmatch(SIGNER_NAME, name)
-    }
+    doubts = {name: signers.doubt(name, fingerprint, gate, now) for name in names}
     for name, doubt in doubts.items():
         if doubt is None:
             return Signer(name=name, fingerprint=fingerprint)
@@ -146,11 +171,12 @@ def before_release(report: GateReport, ledger: Ledger) -> list[str]:
 
 
 def _chosen(own: Sequence[Standing], slots: Sequence[int]) -> list[Standing]:
-    known = {it.request.slot for it in own}
+    known = [standing.request.slot for standing in own]
     if None in known:
         raise BadInput("This gate is signed for the whole package. Leave out --slot.")
+    asked = ", ".join(map(str, known)) if own[0].request.gate.dropped else f"1 to {len(own)}"
     if problems := [
-        f"There is no slot {it}. The slots are 1 to {len(own)}." for it in slots if it not in known
+        f"There is no slot {slot}. The slots are {asked}." for slot in slots if slot not in known
     ]:
         raise BadInput(*problems)
     return [it for it in own if it.request.slot in slots]
@@ -158,9 +184,8 @@ def _chosen(own: Sequence[Standing], slots: Sequence[int]) -> list[Standing]:
 
 def _unanswered(own: Sequence[Standing], person: str) -> list[Standing]:
     return [
-        it
-        for it in own
-        if it.request.slot is None
-        or person not in it.persons
-        or any(no.person == person for no in it.rejections)
+        standing
+        for standing in own
+        if standing.is_open_to(person)
+        and (standing.request.slot is None or person not in standing.persons or standing.liftable_by(person))
     ]

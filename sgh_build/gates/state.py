@@ -1,17 +1,14 @@
-"""The state of all gates, from requests and checked statements. No file, clock or program is used."""
+"""The state of all gates, from a lock and checked statements. No file, clock or program is used."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
 
-from sgh_build.gates.blind import BlindScore
-from sgh_build.gates.gate import AUTHORITY, Gate, gates_of
+from sgh_build.gates.gate import Gate, gates_of, in_signing_order
+from sgh_build.gates.ledger import Ledger
 from sgh_build.gates.report import Fault, GateReport, GateState, Signer, State
-from sgh_build.gates.requests import Request, blind_evidence, obstacles, requests_of
-from sgh_build.gates.signers import Signers
-from sgh_build.gates.standing import Checked, Standing
+from sgh_build.gates.requests import blind_evidence, obstacles
+from sgh_build.gates.standing import Standing, standings
 from sgh_build.manifest.model import Manifest
 from sgh_build.records.lock import Lock
 from sgh_build.values import counted
@@ -19,95 +16,75 @@ from sgh_build.values import counted
 _WORST_FIRST: tuple[State, ...] = ("rejected", "stale", "open", "signed")
 
 
-@dataclass(frozen=True)
-class Ledger:
-    """What a project's `gates/` holds, with each signature checked."""
-
-    signers: Signers
-    keys_from: Literal["author", "auditor"]
-    statements: Sequence[Checked]
-    faults: Sequence[Fault]
-    """Statements that are damaged, moved or by unlisted keys."""
-    present: frozenset[str]
-    """The digest of every statement's file, sound or not."""
-    blind: Sequence[BlindScore] = ()
-
-
-def standings(requests: Sequence[Request], statements: Sequence[Checked]) -> list[Standing]:
-    """The release has to follow every statement that bears on the other requests."""
-    by_matter = defaultdict(list)
-    for checked in statements:
-        by_matter[checked.statement.claim.matter].append(checked)
-    others = [Standing(it, by_matter[it.claim.matter]) for it in requests if it.gate.name != AUTHORITY]
-    earlier = frozenset(checked.digest for standing in others for checked in standing.relevant)
-    last = [Standing(it, by_matter[it.claim.matter], earlier) for it in requests if it.gate.name == AUTHORITY]
-    return [*others, *last]
-
-
 def judge(manifest: Manifest, lock: Lock | None, ledger: Ledger, now: datetime) -> GateReport:
-    signed = [checked.statement for checked in ledger.statements]
-    found = standings(requests_of(lock, (), signed) if lock else [], ledger.statements)
+    found = standings(lock, ledger, now) if lock else []
+    asked = [standing for standing in found if standing.is_asked]
+    known = gates_of(manifest) | {standing.request.gate.name: standing.request.gate for standing in asked}
     gates = [
-        _gate_state(
-            gate,
-            found,
-            obstacles(gate, manifest, None if _is_signed(gate, found) else lock),
-            _may_sign(gate, ledger.signers, now),
-            blind_evidence(gate, lock, ledger.blind),
-        )
-        for gate in gates_of(manifest).values()
+        _gate_state(gate, asked, manifest, lock, ledger, now) for gate in in_signing_order(known.values())
     ]
-    relied_on = {it.digest for standing in found if not standing.is_signed for it in standing.relevant}
+    relied_on = {
+        checked.digest for standing in found if not standing.is_signed for checked in standing.answering
+    }
     faults = [*ledger.faults, *deletions(ledger), *_counted_twice(found)]
     set_aside: list[Fault] = []
     for checked in ledger.statements:
-        if checked.doubt:
+        if checked.doubt and checked.approves:
             fault = Fault(path=checked.path, problem=f"{checked.doubt.problem}, so it cannot approve.")
             (faults if checked.digest in relied_on else set_aside).append(fault)
-    signers = {it.signer for standing in found for it in (*standing.approvals, *standing.rejections)}
-    return GateReport(
+    approvals = [approval for standing in found for approval in standing.approvals]
+    signers = {approval.signer for approval in approvals}
+    signers |= {block.rejection.signer for standing in found for block in standing.standing_blocks}
+    report = GateReport(
         all_signed=not faults and all(gate.state == "signed" for gate in gates),
-        summary=_summary(gates, ledger, len(faults), len(set_aside)),
+        summary="",
         keys_from=ledger.keys_from,
         built=lock is not None,
         gates=gates,
         signers=sorted(signers, key=lambda signer: (signer.name, signer.fingerprint)),
+        people=len({approval.person for approval in approvals}),
+        lifted_by_others=list(dict.fromkeys(_lifted_by_others(found))),
         faults=faults,
         set_aside=set_aside,
     )
-
-
-def _is_signed(gate: Gate, found: Sequence[Standing]) -> bool:
-    own = [standing for standing in found if standing.request.gate.name == gate.name]
-    return bool(own) and all(standing.is_signed for standing in own)
-
-
-def _gate_state(
-    gate: Gate, found: Sequence[Standing], mend: list[str], may_sign: list[Signer], evidence: list[str]
-) -> GateState:
-    items = [standing.item for standing in found if standing.request.gate.name == gate.name]
-    states: list[State] = [item.state for item in items]
-    if mend or not items:
-        states.append("open")
-    state = min(states, key=_WORST_FIRST.index)
-    return GateState(
-        gate=gate, state=state, items=items, obstacles=mend, may_sign=may_sign, evidence=evidence
-    )
-
-
-def _may_sign(gate: Gate, signers: Signers, now: datetime) -> list[Signer]:
-    valid = (it for it in signers.listed if it.is_valid(now) and it.key.fingerprint not in signers.revoked)
-    named = (Signer(name=it.names, fingerprint=it.key.fingerprint) for it in valid if it.may_sign(gate.name))
-    return list(dict.fromkeys(named))
+    return report.model_copy(update={"summary": _summary(report, ledger)})
 
 
 def deletions(ledger: Ledger) -> Iterator[Fault]:
     for checked in ledger.statements:
-        for digest in sorted(checked.after - ledger.present):
+        for digest in sorted(checked.answer.after - ledger.present):
             problem = (
                 f"it follows the statement {digest[:16]}, which was deleted or altered. Restore that one."
             )
             yield Fault(path=checked.path, problem=problem)
+
+
+def _gate_state(
+    gate: Gate,
+    asked: Sequence[Standing],
+    manifest: Manifest,
+    lock: Lock | None,
+    ledger: Ledger,
+    now: datetime,
+) -> GateState:
+    items = [standing.item(ledger) for standing in asked if standing.request.gate.name == gate.name]
+    states: list[State] = [item.state for item in items]
+    # What was signed for an older build holds, though nothing more can be.
+    mend = obstacles(gate, manifest, None if set(states) == {"signed"} else lock)
+    if mend or not items:
+        states.append("open")
+    may_sign = (
+        Signer(name=listed.names, fingerprint=listed.key.fingerprint)
+        for listed in ledger.signers.valid_for(gate.name, now)
+    )
+    return GateState(
+        gate=gate,
+        state=min(states, key=_WORST_FIRST.index),
+        items=items,
+        obstacles=mend,
+        may_sign=list(dict.fromkeys(may_sign)),
+        evidence=blind_evidence(gate, lock, ledger.blind),
+    )
 
 
 def _counted_twice(found: Sequence[Standing]) -> Iterator[Fault]:
@@ -122,11 +99,23 @@ def _counted_twice(found: Sequence[Standing]) -> Iterator[Fault]:
             yield Fault(path=own[-1].path, problem=problem)
 
 
-def _summary(gates: Sequence[GateState], ledger: Ledger, faults: int, set_aside: int) -> str:
-    counts = Counter(gate.state for gate in gates)
-    parts = [f"{counts['signed']} of {len(gates)} gates signed"]
+def _lifted_by_others(found: Sequence[Standing]) -> Iterator[str]:
+    for standing in found:
+        for block in standing.blocks:
+            if others := " and ".join(block.lifted_by_others):
+                name, gate = block.rejection.signer.name, standing.request.gate.name
+                yield f"a rejection by {name} at {gate} was lifted by {others}"
+
+
+def _summary(report: GateReport, ledger: Ledger) -> str:
+    counts = Counter(gate.state for gate in report.gates)
+    parts = [f"{counts['signed']} of {len(report.gates)} gates signed"]
     parts += [f"{counts[state]} {state}" for state in _WORST_FIRST[:-1] if counts[state]]
-    parts += [counted(faults, "signature fault")] if faults else []
-    parts += [f"{counted(set_aside, 'signature')} set aside"] if set_aside else []
-    has_keys = ledger.statements or ledger.faults
-    return ", ".join(parts) + (f"; keys from the {ledger.keys_from}'s own list" if has_keys else "")
+    parts += [counted(len(report.faults), "signature fault")] if report.faults else []
+    parts += [f"{counted(len(report.set_aside), 'signature')} set aside"] if report.set_aside else []
+    clauses = [", ".join(parts)]
+    if ledger.statements or ledger.faults:
+        clauses.append(f"keys from the {ledger.keys_from}'s own list")
+    if report.people:
+        clauses.append(f"signed by {counted(report.people, 'person', 'people')}")
+    return "; ".join([*clauses, *report.lifted_by_others])

@@ -1,11 +1,21 @@
-"""What a person signs: an in-toto Statement, kept as readable JSON beside its SSH signature."""
+"""What a person signs: an in-toto Statement, kept as readable JSON beside its SSH signature.
 
+A statement may be shown to outsiders. Whatever could name a reference, a patient or a candidate is in its
+annex, which stays in the project. The statement binds the annex by digest, and the annex's random salt keeps
+that digest from being guessed. A statement of the first version has no annex, and says everything itself.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, Field, model_validator
 
-from sgh_build.files.digests import digest_json
+from sgh_build.errors import BadInput
+from sgh_build.files.digests import digest_bytes
+from sgh_build.gates.claim import Asked, Claim, Posed, Subject
+from sgh_build.records.storage import parse_record
 from sgh_build.values import Model, Sha256
 
 Decision: TypeAlias = Literal["approve", "reject"]
@@ -13,57 +23,32 @@ Decision: TypeAlias = Literal["approve", "reject"]
 SIGNER_NAME = r'^[^\s\x00-\x1f\x7f-\x9f,"\\*?!#]{1,200}$'
 """Free of everything that `allowed_signers` reads as a pattern, a separator or a comment."""
 
-PIXELS = "pixels"
-"""The name of an image's subject. Its digest is of the decoded pixels, not of a file."""
+SignerName: TypeAlias = Annotated[str, Field(pattern=SIGNER_NAME, description="A name in `allowed_signers`.")]
+SignedAt: TypeAlias = Annotated[
+    AwareDatetime, Field(description="By the signer's own clock. It orders nothing.")
+]
 
 
-class Digest(Model):
-    sha256: Sha256
+class Predicate(Model):
+    """One person's decision, as far as anyone may read it."""
+
+    asked: Posed = Field(description="The annex has the other findings, and a label that does not ship.")
+    decision: Decision
+    reservation: str = Field(description="A remark that is meant for the package's recipient.")
+    signer: SignerName
+    signed_at: SignedAt
+    rests_on: list[Sha256] = Field(description="For `package-authority`, the approvals of the other gates.")
+    annex: Sha256 = Field(description="The digest of `annex.json`.")
 
 
-class Subject(Model):
-    """An image's pixels, or one file of a package."""
-
-    name: str
-    digest: Digest
-
-
-class Asked(Model):
-    """All that an answer holds for, beside its subject. If any of it changes, the answer is stale."""
-
-    project: str
-    gate: str
-    question: str
-    label: str | None = Field(description="An image's label.")
-    um_per_px: float | None = Field(description="Null in a protocol's exception.")
-    findings: dict[str, str] = Field(description="What the signer was told, by topic.")
-
-
-class Claim(Model):
-    """A question about some pixels or files."""
-
-    subject: list[Subject] = Field(min_length=1)
-    asked: Asked
-
-    @cached_property
-    def digest(self) -> str:
-        return digest_json(self.model_dump(mode="json"))
-
-    @property
-    def matter(self) -> tuple[str, str]:
-        """The gate and the pixels, or the gate alone for a package. A rejection reaches this far."""
-        first = self.subject[0]
-        return self.asked.gate, first.digest.sha256 if first.name == PIXELS else ""
-
-
-class Answer(Model):
-    """One person's decision."""
+class FirstPredicate(Model):
+    """One person's decision, in `urn:sgh-build:gate:1`."""
 
     asked: Asked
     decision: Decision
     note: str
-    signer: Annotated[str, Field(pattern=SIGNER_NAME)] = Field(description="A name in `allowed_signers`.")
-    signed_at: AwareDatetime = Field(description="By the signer's own clock. It orders nothing.")
+    signer: SignerName
+    signed_at: SignedAt
     after: list[Sha256] = Field(
         description="The earlier statements on this gate and image, or for `package-authority` all of them."
     )
@@ -74,9 +59,105 @@ class Statement(Model):
 
     kind: Literal["https://in-toto.io/Statement/v1"] = Field("https://in-toto.io/Statement/v1", alias="_type")
     subject: list[Subject] = Field(min_length=1)
-    predicate_type: Literal["urn:sgh-build:gate:1"] = Field("urn:sgh-build:gate:1", alias="predicateType")
-    predicate: Answer
+    predicate_type: Literal["urn:sgh-build:gate:2", "urn:sgh-build:gate:1"] = Field(
+        "urn:sgh-build:gate:2", alias="predicateType"
+    )
+    predicate: Predicate | FirstPredicate
+
+    @model_validator(mode="after")
+    def _fits_its_version(self) -> Self:
+        if isinstance(self.predicate, FirstPredicate) != (self.predicate_type == "urn:sgh-build:gate:1"):
+            raise ValueError(f"the predicate is not that of {self.predicate_type}")
+        return self
+
+
+class Annex(Model):
+    """An `annex.json`: the part of a statement that stays in the project."""
+
+    format: Literal["sgh-build/annex/1"] = Field("sgh-build/annex/1", alias="schema")
+    salt: Sha256 = Field(description="32 random bytes, new for each statement.")
+    project: str
+    label: str | None = Field(description="An image's label, if the package does not give it.")
+    findings: dict[str, str] = Field(description="Those that the statement does not show.")
+    note: str
+    after: list[Sha256] = Field(
+        description="The earlier statements on this gate and image, and the signer's own rejections. "
+        "For `package-authority`, all statements."
+    )
+    lifts: list[Sha256] = Field(description="The rejections that this approval is meant to lift.")
+
+
+@dataclass(frozen=True)
+class Draft:
+    """The bytes of a statement and of its annex."""
+
+    statement: bytes
+    annex: bytes | None
 
     @cached_property
-    def claim(self) -> Claim:
-        return Claim(subject=self.subject, asked=self.predicate.asked)
+    def digest(self) -> str:
+        return digest_bytes(self.statement)
+
+
+@dataclass(frozen=True)
+class Signed:
+    draft: Draft
+    signature: bytes
+
+
+@dataclass(frozen=True)
+class Answer:
+    """All that a statement of either version says."""
+
+    claim: Claim
+    decision: Decision
+    note: str
+    signer: str
+    signed_at: datetime
+    after: frozenset[str]
+    lifts: frozenset[str]
+    has_annex: bool
+
+    @property
+    def gate(self) -> str:
+        return self.claim.asked.gate
+
+    @property
+    def project(self) -> str:
+        return self.claim.asked.project
+
+
+def read_answer(draft: Draft) -> Answer:
+    """Join a statement and its annex. If they are damaged or do not belong together, raises `BadInput`."""
+    statement = parse_record(Statement, draft.statement, "not a statement")
+    said = statement.predicate
+    if isinstance(said, FirstPredicate):
+        asked, note, after, lifts = said.asked, said.note, said.after, said.after
+    else:
+        annex = _annex_of(draft, said.annex)
+        private = {
+            "project": annex.project,
+            "label": said.asked.label or annex.label,
+            "findings": annex.findings | said.asked.findings,
+        }
+        asked = Asked.model_validate(dict(said.asked) | private)
+        note, after, lifts = annex.note, [*said.rests_on, *annex.after], annex.lifts
+    return Answer(
+        claim=Claim(subject=statement.subject, asked=asked),
+        decision=said.decision,
+        note=note,
+        signer=said.signer,
+        signed_at=said.signed_at,
+        after=frozenset(after),
+        lifts=frozenset(lifts if said.decision == "approve" else ()),
+        has_annex=isinstance(said, Predicate),
+    )
+
+
+def _annex_of(draft: Draft, digest: str) -> Annex:
+    if draft.annex is None:
+        raise BadInput("its annex is missing. Restore it.")
+    # JSON holds a line end only as layout, so one that git has converted changes nothing.
+    if digest_bytes(draft.annex.replace(b"\r\n", b"\n")) != digest:
+        raise BadInput("its annex is not the one that was signed. Restore it.")
+    return parse_record(Annex, draft.annex, "not an annex")

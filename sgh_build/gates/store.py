@@ -1,29 +1,38 @@
 """A project's `gates/` folder.
 
     allowed_signers, revoked_keys
-    signed/GATE/ID/statement.json, statement.json.sig
-    blind/TEST.READER.json
+    signed/GATE/ID/statement.json, statement.json.sig, annex.json
+    notes/ID.json, twins/PIXELS.json, blind/TEST.READER.json
 
-A statement and its signature arrive together, by the rename of their folder, and are never changed.
+A statement's files arrive together, by the rename of their folder, and are never changed.
 """
 
 import secrets
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from sgh_build.errors import BadInput
 from sgh_build.files.atomic import TEMPORARY_PREFIX, write_atomic
 from sgh_build.files.digests import digest_bytes
+from sgh_build.files.ignoring import keep_out_of_git
 from sgh_build.files.names import children
 from sgh_build.files.reading import MIB, decode_text, read_bytes
+from sgh_build.gates.report import Note
 from sgh_build.gates.signers import Signers, parse_signers
+from sgh_build.gates.statement import Answer, Draft, Signed, read_answer
 from sgh_build.project import Project
+from sgh_build.records.storage import read_record, record_bytes
 
 ALLOWED = "allowed_signers"
 REVOKED = "revoked_keys"
+SIGNED = "signed"
 STATEMENT = "statement.json"
 SIGNATURE = "statement.json.sig"
+ANNEX = "annex.json"
+REJECTIONS = "rejections"
+"""The folder in `private/` that holds copies of them."""
 
 MAX_STATEMENT_BYTES = 16 * MIB
 MAX_LIST_BYTES = 1 * MIB
@@ -41,52 +50,99 @@ def read_text(path: Path) -> str:
 
 
 def append_line(project: Project, name: str, line: str) -> None:
-    keep_line_ends(project)
+    _prepare(project)
     lines = _text_if_any(project.gates / name).splitlines()
     if line not in lines:
         write_atomic(project.gates / name, "".join(f"{it}\n" for it in (*lines, line)).encode())
 
 
-def statement_folders(project: Project) -> Iterator[Path]:
-    """Whatever stands where a statement's folder should. The name of its parent is the gate."""
-    signed = project.gates / "signed"
+def statement_folders(root: Path) -> Iterator[Path]:
+    """Whatever stands where a statement's folder should, below `root`. The name of its parent is the gate."""
+    signed = root / SIGNED
     for gate in children(signed) if signed.exists() else ():
         entries = children(gate) if gate.is_dir() else [gate]
         yield from (entry for entry in entries if not entry.name.startswith(TEMPORARY_PREFIX))
 
 
-def add_statement(project: Project, gate: str, statement: bytes, signature: bytes) -> Path:
+def read_signed(folder: Path) -> Signed:
+    """The files of one statement. A folder that holds anything else raises `BadInput`."""
+    names = {file.name for file in children(folder)} if folder.is_dir() else set()
+    if names - {ANNEX} != {STATEMENT, SIGNATURE}:
+        raise BadInput(f"expected a folder of just {STATEMENT}, {SIGNATURE} and {ANNEX}.")
+    files = {name: read_bytes(folder / name, limit=MAX_STATEMENT_BYTES) for name in names}
+    return Signed(Draft(files[STATEMENT], files.get(ANNEX)), files[SIGNATURE])
+
+
+def unchecked_answers(root: Path) -> Iterator[tuple[Path, str, Answer]]:
+    """The folder, digest and content of each readable statement below `root`, whoever signed it."""
+    for folder in statement_folders(root):
+        with suppress(BadInput):
+            draft = read_signed(folder).draft
+            yield folder, draft.digest, read_answer(draft)
+
+
+def add_statement(project: Project, gate: str, signed: Signed) -> Path:
     """File a statement that someone has signed. Whether it counts is decided each time that it is read."""
-    keep_line_ends(project)
-    folder = project.gates / "signed" / gate / digest_bytes(statement)[:16]
+    _prepare(project)
+    return _write_statement(project.gates, gate, signed)
+
+
+def keep_statement(project: Project, gate: str, signed: Signed) -> None:
+    keep_out_of_git(project.private)
+    _write_statement(project.private / REJECTIONS, gate, signed)
+
+
+def add_note(project: Project, note: Note) -> None:
+    data = record_bytes(note)
+    write_atomic(project.gates / "notes" / f"{digest_bytes(data)[:16]}.json", data)
+
+
+def read_notes(project: Project) -> list[Note]:
+    folder = project.gates / "notes"
+    return (
+        [read_record(Note, file) for file in children(folder) if file.suffix == ".json"]
+        if folder.exists()
+        else []
+    )
+
+
+def write_private(project: Project, name: str, data: bytes) -> Path:
+    """A file in `private/`, which git is told to pass over."""
+    keep_out_of_git(project.private)
+    write_atomic(project.private / name, data)
+    return project.private / name
+
+
+def _write_statement(root: Path, gate: str, signed: Signed) -> Path:
+    folder = root / SIGNED / gate / signed.draft.digest[:16]
     if folder.exists():
         return folder
     staged = folder.with_name(TEMPORARY_PREFIX + secrets.token_hex(8))
+    files = {STATEMENT: signed.draft.statement, SIGNATURE: signed.signature, ANNEX: signed.draft.annex}
     try:
-        write_atomic(staged / STATEMENT, statement)
-        write_atomic(staged / SIGNATURE, signature)
+        for name, data in files.items():
+            if data is not None:
+                write_atomic(staged / name, data)
         staged.rename(folder)
     except OSError as error:
         raise BadInput(
-            f"{folder}: cannot be written ({error.strerror}). Check it, then sign again."
+            f"{folder}: cannot be written ({error.strerror}). Check it, then try again."
         ) from error
     finally:
         shutil.rmtree(staged, ignore_errors=True)
     return folder
 
 
-def write_private(project: Project, name: str, data: bytes) -> Path:
-    """A file in `private/`, which git is told to pass over."""
-    if not (ignore := project.private / ".gitignore").exists():
-        write_atomic(ignore, b"*\n")
-    write_atomic(project.private / name, data)
-    return project.private / name
+def _prepare(project: Project) -> None:
+    # Git on Windows would otherwise convert line ends on checkout, and so break every signature.
+    _write_if_missing(project.gates / ".gitattributes", b"* -text\n")
+    # `ssh-keygen -Y verify -r` refuses every key if the list of revoked ones is missing.
+    _write_if_missing(project.gates / REVOKED, b"")
 
 
-def keep_line_ends(project: Project) -> None:
-    """Git on Windows would otherwise convert them on checkout, and so break every signature."""
-    if not (attributes := project.gates / ".gitattributes").exists():
-        write_atomic(attributes, b"* -text\n")
+def _write_if_missing(path: Path, data: bytes) -> None:
+    if not path.exists():
+        write_atomic(path, data)
 
 
 def _text_if_any(path: Path) -> str:

@@ -1,7 +1,6 @@
 """Locks and signatures name the head of a chain, and so show that it was deleted, cut short or rewritten."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,8 +8,7 @@ from pydantic import BaseModel
 
 from sgh_build.errors import BadInput, CheckFailed
 from sgh_build.files.names import locate
-from sgh_build.gates.statement import Statement
-from sgh_build.gates.store import STATEMENT, statement_folders
+from sgh_build.gates.store import STATEMENT, unchecked_answers
 from sgh_build.history.chain import SHORT, head
 from sgh_build.history.store import RESTORE, chains_in, history_path, read_chain
 from sgh_build.project import Project
@@ -69,11 +67,9 @@ def locks_naming(protocol: Path, folder: Path) -> Iterator[Witness]:
 
 def statements(project: Project, name: str, protocol: str | None = None) -> Iterator[Witness]:
     """Whether their signatures are true is the concern of the gates."""
-    for folder in statement_folders(project):
-        with suppress(BadInput):
-            asked = read_record(Statement, folder / STATEMENT).predicate.asked
-            if asked.project == name and (digest := asked.findings.get(head_topic(protocol))):
-                yield Witness(folder / STATEMENT, digest, is_lock=False)
+    for folder, _, answer in unchecked_answers(project.gates):
+        if answer.project == name and (digest := answer.claim.asked.findings.get(head_topic(protocol))):
+            yield Witness(folder / STATEMENT, digest, is_lock=False)
 
 
 def _read(path: Path) -> _Lock:

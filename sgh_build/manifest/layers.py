@@ -16,6 +16,8 @@ MAX_CHAIN = 16
 _APPENDED = (("rejects",), ("swaps",))
 # Naming a screen is enough to ask for it, so there a bare key is no removal unless it removes something.
 _BARE_KEYS_COUNT = (("screens",),)
+# Someone who writes null for a gate takes it to be gone, so one that removes nothing must not pass.
+_BARE_KEYS_REFUSED = (("gates",),)
 
 Fetch: TypeAlias = Callable[[Path], Path]
 """Gives the file to read in place of a project's own, such as its copy at a git revision."""
@@ -128,8 +130,15 @@ def _merge(base: _Node | None, over: _Node) -> _Node:
     for key, node in over.value.items():
         if node.value is not None:
             merged[key] = _merge(merged.get(key), node)
-        elif merged.pop(key, None) is None and over.keys in _BARE_KEYS_COUNT:
+        elif merged.pop(key, None) is not None:
+            continue
+        elif over.keys in _BARE_KEYS_COUNT:
             merged[key] = replace(node, value={})
+        elif over.keys in _BARE_KEYS_REFUSED:
+            raise BadInput(
+                f"{node.document.where(node.keys)}: gates.{key} is null, which removes nothing here. "
+                "The six gates cannot be removed. Delete the line."
+            )
     return replace(over, value=merged)
 
 

@@ -97,6 +97,9 @@ class GateBlock(Model):
     """More signers for one of the six gates, or a gate of your own."""
 
     signers: int = Field(1, ge=1, le=100, description="How many different people must approve.")
+    different_from: Names = Field(
+        [], description="Gates whose approvers cannot approve this one.", exclude_if=lambda gates: not gates
+    )
     question: Text | None = Field(None, description="What a gate of your own asks.")
     signed_for: Literal["image", "package"] | None = Field(
         None, description="What a gate of your own is signed for. Default: each image."

@@ -7,10 +7,12 @@ from shlex import join
 
 from sgh_build.errors import BadInput, CheckFailed
 from sgh_build.gates import keygen, store
+from sgh_build.gates.claim import Asked, Claim
+from sgh_build.gates.drafting import fill, template_of
 from sgh_build.gates.gate import EXCEPTION
 from sgh_build.gates.report import Signer
 from sgh_build.gates.signing import file_signed, identify
-from sgh_build.gates.statement import Answer, Asked, Claim, Statement
+from sgh_build.gates.statement import Draft
 from sgh_build.history.chain import head
 from sgh_build.manifest.load import unknown
 from sgh_build.options import Options
@@ -20,7 +22,6 @@ from sgh_build.protocol.result import GateResult
 from sgh_build.protocol.run import find
 from sgh_build.protocol.telling import figure
 from sgh_build.records.history import head_topic
-from sgh_build.records.storage import record_bytes
 from sgh_build.rule.pasting import placeholder_problem
 
 
@@ -75,17 +76,9 @@ def signer_of(plea: Plea, key: Path) -> Signer:
     return identify(store.read_signers(plea.project), EXCEPTION, key, datetime.now(UTC), how_to_list=how)
 
 
-def draft(plea: Plea, reason: str, *, signer: str, time: datetime) -> bytes:
+def draft(plea: Plea, reason: str, *, signer: str, time: datetime) -> Draft:
     """The bytes to be signed, whatever signs them."""
-    answer = Answer(
-        asked=plea.claim.asked,
-        decision="approve",
-        note=reason,
-        signer=signer,
-        signed_at=time.replace(microsecond=0),
-        after=[],
-    )
-    return record_bytes(Statement(subject=plea.claim.subject, predicate=answer))
+    return fill(template_of(plea.claim), decision="approve", note=reason, signer=signer, time=time)
 
 
 def sign_exception(plea: Plea, reason: str, signer: Signer, key: Path) -> Path:

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from sgh_build.files.digests import digest_json
 from sgh_build.gates import store
+from sgh_build.gates.claim import Digest, Subject
 from sgh_build.gates.gate import EXCEPTION
+from sgh_build.gates.ledger import Checked
 from sgh_build.gates.report import Fault
 from sgh_build.gates.review import read_statement
-from sgh_build.gates.standing import Checked
-from sgh_build.gates.statement import Digest, Subject
 from sgh_build.history.log import Decision
 from sgh_build.project import Project
 from sgh_build.protocol.candidates import Candidate
@@ -43,13 +43,13 @@ def subject_of(name: str, gates: Sequence[GateResult], candidates: Mapping[str, 
 def read_exceptions(
     project: Project, name: str, auditors_list: Path | None, time: datetime | None
 ) -> tuple[list[Checked], list[Fault]]:
-    folders = [it for it in store.statement_folders(project) if it.parent.name == EXCEPTION]
+    folders = [it for it in store.statement_folders(project.gates) if it.parent.name == EXCEPTION]
     if not folders:
         return [], []
     signers = store.read_signers(project, auditors_list)
     read = [read_statement(project, folder, signers, time)[1] for folder in folders]
     sound = {it.digest: it for it in read if isinstance(it, Checked)}
-    own = [it for it in sound.values() if it.statement.predicate.asked.project == name]
+    own = [it for it in sound.values() if it.answer.project == name]
     return own, [it for it in read if isinstance(it, Fault)]
 
 
@@ -86,13 +86,15 @@ class Exceptions:
         gate = next((it for it in self.gates if it.name == gate_name), None)
         if signed.doubt:
             return signed.doubt.problem
-        if not signed.approves or not signed.statement.predicate.note.strip():
+        if not signed.approves or not signed.answer.note.strip():
             return "it is no approval with a reason"
         if gate is None:
             return "the gate is gone"
         candidate, evidence = subject_of(gate.candidate, self.gates, self.candidates)
-        if signed.statement.subject != [candidate, evidence]:
-            return f"the {'evidence' if candidate in signed.statement.subject else 'candidate'} has changed"
+        if signed.answer.claim.subject != [candidate, evidence]:
+            return (
+                f"the {'evidence' if candidate in signed.answer.claim.subject else 'candidate'} has changed"
+            )
         has_failed = any(it.name == clause_name and it.verdict == "failed" for it in gate.clauses)
         return "" if has_failed else "the clause has not failed"
 
@@ -102,7 +104,7 @@ class Exceptions:
         return Decision(
             kind="exception",
             title="Lapsed exception" if void else "Exception",
-            reason=signed.statement.predicate.note,
+            reason=signed.answer.note,
             details=[f"{gate}, clause {clause}: {state}", f"Signed by {signed.signer.name}: {signed.path}"],
         )
 
@@ -112,4 +114,4 @@ def _about(signed: Checked) -> tuple[str, str]:
 
 
 def _findings(signed: Checked) -> dict[str, str]:
-    return signed.statement.predicate.asked.findings
+    return signed.answer.claim.asked.findings

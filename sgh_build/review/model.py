@@ -2,9 +2,11 @@
 
 from pydantic import Field
 
+from sgh_build.gates.claim import Asked
+from sgh_build.gates.drafting import Template
 from sgh_build.gates.gate import Gate
 from sgh_build.gates.report import ItemState
-from sgh_build.gates.statement import SIGNER_NAME, Statement
+from sgh_build.gates.statement import SIGNER_NAME
 from sgh_build.records.results import Box
 from sgh_build.values import Model, Number, Sha256
 
@@ -29,7 +31,8 @@ class Question(Model):
     id: Sha256 = Field(description="Of what is asked. Answers are kept under it, and so outlive a swap.")
     gate: str
     standing: ItemState
-    statement: Statement = Field(description="As `sign` drafts it, but for the answer, signer and time.")
+    asked: Asked
+    template: Template
     evidence: list[str]
 
     @property

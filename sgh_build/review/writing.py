@@ -7,7 +7,7 @@ from pathlib import Path
 from sgh_build.errors import BadInput, CheckFailed, Problems
 from sgh_build.files.digests import digest_json
 from sgh_build.gates.gate import gates_of
-from sgh_build.gates.review import read_ledger
+from sgh_build.gates.review import ledger_for
 from sgh_build.gates.state import judge
 from sgh_build.manifest.load import unknown
 from sgh_build.options import Options
@@ -54,7 +54,7 @@ def write_review(
         Problems(unknown("gate", gate, known) for gate in gates if gate not in known).raise_any()
         if len(lock.finals) > MAX_FINALS:
             raise BadInput(f"A review page holds up to {MAX_FINALS} images. Use `sgh-build sign` for more.")
-        ledger = read_ledger(project, lock.manifest.name, None, now)
+        ledger = ledger_for(project, lock, now)
         report = judge(lock.manifest, lock, ledger, now)
         shown = [_unless_leaking(it, sources) for it in gates_on_page(report, ledger, gates or list(known))]
         questions = _sendable(list(questions_on_page(lock, ledger, shown)), lock)

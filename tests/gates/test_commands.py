@@ -10,6 +10,7 @@ from sgh_build import build
 from sgh_build.errors import BadInput, CheckFailed
 from sgh_build.gates import keygen, signing, store
 from sgh_build.gates.gate import SIX
+from sgh_build.gates.statement import Draft, Signed
 from sgh_build.project import Project
 from sgh_build.records.storage import read_lock
 from tests.projects import SGH, edit_manifest, load, run, save, snapshot
@@ -167,12 +168,12 @@ def test_keys_that_cannot_be_listed(signed, key, tmp_path):
     assert snapshot(signed.parent) == before
 
 
-@pytest.mark.parametrize("failing", [store.STATEMENT, store.SIGNATURE, "rename"])
+@pytest.mark.parametrize("failing", [store.STATEMENT, store.SIGNATURE, store.ANNEX, "rename"])
 def test_a_statement_is_never_filed_by_half(tmp_path, monkeypatch, failing):
     project, write = Project(tmp_path / "study.yaml"), store.write_atomic
 
     def full_disk(*_):
-        assert list(store.statement_folders(project)) == []
+        assert list(store.statement_folders(project.gates)) == []
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(
@@ -180,8 +181,8 @@ def test_a_statement_is_never_filed_by_half(tmp_path, monkeypatch, failing):
     )
     monkeypatch.setattr(Path, "rename", full_disk)
     with pytest.raises(BadInput, match="No space left"):
-        store.add_statement(project, CLINICAL, b"statement", b"signature")
-    assert list(snapshot(tmp_path)) == ["gates/.gitattributes"]
+        store.add_statement(project, CLINICAL, Signed(Draft(b"statement", b"annex"), b"signature"))
+    assert list(snapshot(tmp_path)) == ["gates/.gitattributes", "gates/revoked_keys"]
 
 
 def test_a_missing_ssh_keygen_is_no_verdict(signed, monkeypatch):

@@ -10,20 +10,14 @@ import pytest
 
 from sgh_build.gates import package_digests, review_gates
 from sgh_build.project import Project
-from sgh_build.records.lock import Lock
 from sgh_build.records.storage import read_lock
-from sgh_build.release import texts
 
 RELEASED = Path(__file__).parents[1] / "released" / "0.1.0"
 
 
 @pytest.fixture
-def project(tmp_path, monkeypatch):
-    copied = Project(shutil.copytree(RELEASED, tmp_path / "project") / "study.yaml")
-    read_lock(copied)
-    monkeypatch.setattr(Lock.model_fields["format"], "default", "a later one")
-    monkeypatch.setattr(texts, "disclosure", lambda contents: b"Other words.")
-    return copied
+def project(tmp_path):
+    return Project(shutil.copytree(RELEASED, tmp_path / "project") / "study.yaml")
 
 
 def report_of(project):

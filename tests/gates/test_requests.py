@@ -38,7 +38,7 @@ def test_each_image_has_four_questions_and_the_package_two():
     ("after", "gates"),
     [
         (lock_of(final(7, "candidate-1", arm="other", notes="new")), set()),
-        (lock_of(final(1, layout="0.004")), set()),
+        (lock_of(final(1, layout="0.004")), {RIGHTS, AUTHORITY}),
         (lock_of(final(1, "other pixels")), set(SIX)),
         (lock_of(final(1, label="Other")), set(SIX)),
         (lock_of(name="other"), set(SIX)),
@@ -93,7 +93,7 @@ def test_the_signer_is_shown_what_is_only_declared_without_being_bound_to_it():
     ):
         assert said in evidence
     assert "envelope_d" in "\n".join(request(lock, AUTHORITY).evidence)
-    assert changed(lock_of(), lock) == set()
+    assert changed(lock_of(final(1, swap=swap)), lock) == set()
 
 
 def test_doubtful_licences_come_first_for_the_rights_signer():
@@ -136,8 +136,9 @@ def test_every_slip_in_the_gates_is_named_at_once():
 
 
 def test_this_release_asks_what_earlier_ones_did():
-    """If a question, a finding or a shipped byte differs, signatures go stale in every project."""
+    """If a question or a finding differs, signatures go stale in every project."""
     marked = final(1, drawn="3 rods", layout="0.42", traced=["a.png"])
-    lock = lock_of(marked, final(2), final(3), package={"bag": {"date": "2027-03-01", "licence": "MIT"}})
-    claims = digest_json([it.claim.digest for it in requests_of(lock)])
-    assert claims == "ab44ad97bb6a4238b9286e4b8bb95f213eeb14c61ece7a1fb941cf8c71f9eff3"
+    lock = lock_of(marked, final(2), final(3))
+    # The package's texts are those of this release, so its files are left out.
+    claims = digest_json([it.claim.digest for it in requests_of(lock) if it.slot])
+    assert claims == "82531cff8d74687cb8d016844d5cb63017bf9140cac6d44351934ad07ba66101"

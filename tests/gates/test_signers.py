@@ -1,5 +1,6 @@
 """`allowed_signers` is read as ssh-keygen reads it."""
 
+import subprocess
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -48,10 +49,18 @@ def listing(text, keys):
 )
 def test_our_reason_agrees_with_ssh_keygens_verdict(keys, line, doubt):
     signers, signature = listing(line, keys), raw_signature(b"text", keys[0], GATE)
-    verdict = keygen.allowed_key(b"text", signature, GATE, name="ana@lab", listed=signers.text, time=NOON)
+    verdict = keygen.allowed_key(b"text", signature, GATE, name="ana@lab", listed=signers.text)
+    folder = keys[0].private.parent
+    (folder / "list").write_text(line.format(*(key.public.read_text().strip() for key in keys)) + "\n")
+    (folder / "signature").write_bytes(signature)
+    options = ["-f", "list", "-s", "signature", "-I", "ana@lab", "-Overify-time=20260601120000Z"]
+    command = ["ssh-keygen", "-Y", "verify", "-n", f"{GATE}@sgh-build", *options]
+    assert bool(subprocess.run(command, input=b"text", cwd=folder, capture_output=True).returncode) == bool(
+        doubt
+    )
     ours = signers.doubt("ana@lab", keys[0].fingerprint, GATE, NOON)
     assert (ours and ours.kind) == doubt
-    assert verdict == (None if doubt else keygen.fingerprint_of(keys[0].private))
+    assert verdict == (None if doubt == "unlisted" else keygen.fingerprint_of(keys[0].private))
 
 
 @pytest.mark.parametrize(

@@ -1,51 +1,23 @@
 """The gates' logic, on statements that are taken as checked."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sgh_build.files.digests import digest_bytes
-from sgh_build.gates import requests_of
 from sgh_build.gates.gate import SIX
-from sgh_build.gates.report import Signer
-from sgh_build.gates.signers import Doubt, parse_signers
-from sgh_build.gates.signing import Reply, draft
-from sgh_build.gates.standing import Checked
-from sgh_build.gates.state import Ledger, judge
-from sgh_build.gates.statement import Statement
 from tests.gates.locks import final, lock_of
+from tests.gates.record import NOW, Record
 
 CLINICAL, DISEASE, SCALE, LAYOUT, RIGHTS, AUTHORITY = SIX
-NOW = datetime(2027, 1, 1, tzinfo=UTC)
-REVOKED = Doubt("revoked", "the key is revoked")
 ONE = lock_of()
-
-
-class Record(list):
-    def sign(self, lock, *gates, who="ana", decision="approve", doubt=None, time=NOW):
-        for request in requests_of(lock):
-            if request.gate.name in (gates or SIX):
-                data = draft(Reply(request, decision, "A note."), signer=who, time=time, earlier=self)
-                signer, digest = Signer(name=who, fingerprint=f"key of {who}"), digest_bytes(data)
-                self.append(Checked(digest, digest, Statement.model_validate_json(data), signer, who, doubt))
-        return self
-
-    def report(self, lock):
-        ledger = Ledger(
-            parse_signers("", "", "", ""), "author", self, [], frozenset(it.digest for it in self)
-        )
-        return judge(lock.manifest, lock, ledger, NOW)
-
-    def states(self, lock):
-        return {it.gate.name: it.state for it in self.report(lock).gates}
 
 
 def test_gates_are_open_until_signed():
     assert set(Record().states(ONE).values()) == {"open"}
     report = Record().sign(ONE).report(ONE)
     assert report.all_signed
-    assert report.summary == "6 of 6 gates signed; keys from the author's own list"
+    assert report.summary == "6 of 6 gates signed; keys from the author's own list; signed by 1 person"
 
 
 def test_after_a_swap_only_the_incoming_image_and_the_package_are_asked_again():
@@ -62,12 +34,8 @@ def test_after_a_swap_only_the_incoming_image_and_the_package_are_asked_again():
 def test_two_manifests_of_one_name_stay_signed_side_by_side():
     before, after = lock_of(final(1), final(2)), lock_of(final(1), final(2, "incoming"))
     record = Record().sign(before)
-    kept = {it.statement.claim.digest for it in record}
-    for request in requests_of(after):
-        if request.claim.digest not in kept:
-            data = draft(Reply(request, "approve"), signer="ana", time=NOW, earlier=record)
-            statement = Statement.model_validate_json(data)
-            record.append(Checked("", digest_bytes(data), statement, record[0].signer, "ana"))
+    record.statements += record.drafts(after, SIX[:5], who="ana", slot=2)
+    record.sign(after, AUTHORITY)
     assert record.report(before).all_signed
     assert record.report(after).all_signed
 
@@ -84,7 +52,8 @@ def test_a_claimed_time_orders_nothing():
 
 
 def test_an_approval_made_without_knowing_of_the_rejection_does_not_lift_it():
-    record = Record(Record().sign(ONE, CLINICAL, decision="reject") + Record().sign(ONE, CLINICAL))
+    record = Record().sign(ONE, CLINICAL, decision="reject")
+    record.statements += Record().drafts(ONE, [CLINICAL], who="ana")
     assert record.states(ONE)[CLINICAL] == "rejected"
 
 
@@ -103,17 +72,17 @@ def test_swapping_a_rejected_image_out_clears_its_rejection():
 
 
 def test_revoking_a_key_does_not_lift_its_rejection():
-    record = Record().sign(ONE, CLINICAL, decision="reject", doubt=REVOKED).sign(ONE, CLINICAL, who="bob")
+    record = Record().sign(ONE, CLINICAL, decision="reject").revoke("ana").sign(ONE, CLINICAL, who="bob")
     assert record.states(ONE)[CLINICAL] == "rejected"
-    assert record.sign(ONE, CLINICAL, doubt=REVOKED).states(ONE)[CLINICAL] == "rejected"
+    assert record.sign(ONE, CLINICAL).states(ONE)[CLINICAL] == "rejected"
 
 
 def test_a_revoked_approval_is_a_fault_until_it_is_replaced():
-    record = Record().sign(ONE, CLINICAL, doubt=REVOKED)
-    assert [fault.path for fault in record.report(ONE).faults] == [record[0].path]
+    record = Record().sign(ONE, CLINICAL).revoke("ana")
+    assert [fault.path for fault in record.report(ONE).faults] == [record.statements[0].path]
     report = record.sign(ONE, who="bob").report(ONE)
     assert report.all_signed
-    assert [it.path for it in report.set_aside] == [record[0].path]
+    assert [it.path for it in report.set_aside] == [record.statements[0].path]
     assert "1 signature set aside" in report.summary
 
 
@@ -160,7 +129,7 @@ def test_each_persons_last_word_decides_in_whatever_order_statements_are_read(wo
         record.sign(
             ONE, CLINICAL, who=who, decision=decision, time=NOW + timedelta(days=random.randint(-9, 9))
         )
-    random.shuffle(record)
+    random.shuffle(record.statements)
     last = set(dict(words).values())
     assert record.states(ONE)[CLINICAL] == ("rejected" if "reject" in last else "signed" if last else "open")
 
@@ -168,7 +137,7 @@ def test_each_persons_last_word_decides_in_whatever_order_statements_are_read(wo
 @given(st.integers(0, 6))
 def test_deleting_any_statement_after_the_release_is_a_fault(place):
     record = Record().sign(ONE, CLINICAL, decision="reject").sign(ONE, CLINICAL, who="bob").sign(ONE)
-    gone = record.pop(place)
+    gone = record.statements.pop(place)
     report = record.report(ONE)
     assert not report.all_signed
     assert any(gone.digest[:16] in fault.problem for fault in report.faults)

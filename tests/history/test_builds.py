@@ -119,8 +119,8 @@ def test_a_lock_whose_history_was_edited_fails(manifest):
 
 def test_the_release_signs_the_head_of_the_chain(manifest, tmp_path):
     key = sign_everything(manifest, tmp_path / "keys")
-    [statement] = manifest.parent.glob("gates/signed/package-authority/*/statement.json")
-    assert run("freeze", manifest, "--json").json["head"] in statement.read_text()
+    [annex] = manifest.parent.glob("gates/signed/package-authority/*/annex.json")
+    assert run("freeze", manifest, "--json").json["head"] in annex.read_text()
     tighten(manifest)
     amend_and_build(manifest)
     states = {it["gate"]["name"]: it["state"] for it in run("gates", manifest, "--json").json["gates"]}

@@ -12,7 +12,7 @@ from sgh_build.gates.gate import EXCEPTION
 from sgh_build.project import Project
 from sgh_build.protocol.excepting import draft, plea_for
 from tests.projects import run, write_table, write_yaml
-from tests.signing import make_key, raw_signature
+from tests.signing import make_key, signed_by
 
 MANIFESTS = Path(__file__).resolve().parents[2] / "manifests"
 HEAD = {"schema": "sgh-build/protocol/1", "name": "bars"}
@@ -123,5 +123,5 @@ def listed_key(path, folder, *options):
 
 def sign_exception(path, key, gate_name, clause, reason="Accepted for this test.", time=None):
     plea = plea_for(path, gate_name, clause)
-    data = draft(plea, reason, signer=key.name, time=time or datetime.now(UTC))
-    return store.add_statement(Project(path), EXCEPTION, data, raw_signature(data, key, EXCEPTION))
+    drafted = draft(plea, reason, signer=key.name, time=time or datetime.now(UTC))
+    return store.add_statement(Project(path), EXCEPTION, signed_by(key, drafted, EXCEPTION))

@@ -98,7 +98,7 @@ def test_it_holds_for_one_protocol(path, key):
 
 def test_an_edited_or_unlisted_statement_is_a_fault(path, key, tmp_path):
     statement = sign_exception(path, key, "advance", "each") / "statement.json"
-    statement.write_bytes(statement.read_bytes().replace(b"Accepted", b"Welcomed"))
+    statement.write_bytes(statement.read_bytes().replace(b"go on", b"stay"))
     sign_exception(path, make_key(tmp_path / "keys", "stranger"), "advance", "each")
     found = result(path)
     assert found["gates"][0]["verdict"] == "failed"

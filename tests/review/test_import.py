@@ -3,19 +3,30 @@
 import hashlib
 import json
 import re
-from datetime import UTC, date, datetime
+from datetime import date
 
 import pytest
 import yaml
 
-from sgh_build.gates import keys, requests_of, store
+from sgh_build.files.digests import digest_bytes
+from sgh_build.gates import keys, store
 from sgh_build.gates.gate import EXCEPTION
-from sgh_build.gates.signing import Reply, draft
+from sgh_build.gates.statement import Draft
 from sgh_build.project import Project
 from sgh_build.records.storage import read_lock
 from tests.projects import edit_manifest, run, snapshot
 from tests.review.browsing import page_data, states, write_page
-from tests.signing import add_signer, make_key, raw_signature, run_at_terminal, sign_gates
+from tests.signing import (
+    Key,
+    add_signer,
+    drafts_of,
+    entry_of,
+    make_key,
+    run_at_terminal,
+    sign_gates,
+    signed_by,
+    write_answers,
+)
 
 GATE = "clinical-review"
 
@@ -28,21 +39,15 @@ def key(manifest, tmp_path):
 
 
 def answers_file(manifest, key, *, gate=GATE, decision="approve", before=str, after=str):
-    """`before` and `after` alter the last statement's text, before and after it is signed."""
-    requests = [it for it in requests_of(read_lock(Project(manifest))) if it.gate.name == gate]
-    texts = [
-        draft(Reply(it, decision, "Seen."), signer=key.name, time=datetime.now(UTC), earlier=[]).decode()
-        for it in requests
-    ]
-    texts[-1] = before(texts[-1])
-    entries = [{"statement": it, "signature": raw_signature(it.encode(), key, gate).decode()} for it in texts]
-    entries[-1]["statement"] = after(texts[-1])
-    public = " ".join(key.public.read_text().split()[:2])
-    path = manifest.parent.parent / "answers.json"
-    path.write_text(
-        json.dumps({"schema": "sgh-build/answers/1", "public_key": public, "statements": entries})
+    """`before` alters the last statement and its annex before they are signed, and `after` the statement."""
+    *drafts, last = (
+        drafted for _, drafted in drafts_of(manifest, key, [gate], decision=decision, note="Seen.")
     )
-    return path
+    annex = before(last.annex.decode()).encode()
+    statement = before(last.statement.decode()).replace(digest_bytes(last.annex), digest_bytes(annex))
+    entries = [entry_of(key, drafted, gate) for drafted in (*drafts, Draft(statement.encode(), annex))]
+    entries[-1]["statement"] = after(statement)
+    return write_answers(manifest.parent.parent / "answers.json", key, entries)
 
 
 def refusal(manifest, file, code=1):
@@ -109,7 +114,10 @@ def test_a_new_label_does_not_keep_out_a_rejection_that_took_an_approval_back(ma
 @pytest.mark.parametrize(
     ("spoil", "said"),
     [
-        ({"after": lambda text: text.replace("Seen.", "Fine.")}, "bad signature"),
+        (
+            {"after": lambda text: text.replace('"reservation": ""', '"reservation": "None."')},
+            "bad signature",
+        ),
         ({"before": lambda text: text.replace('"trial"', '"other"')}, "project 'other'"),
         ({"before": lambda text: text.replace(f'"{GATE}"', '"../elsewhere"')}, "asks no such thing"),
         ({"before": lambda text: text.replace('"after": []', f'"after": ["{"0" * 64}"]')}, "not on record"),
@@ -129,7 +137,7 @@ def test_a_listed_name_or_public_key_does_not_let_another_key_in(manifest, key, 
 
 
 def test_a_listed_key_under_another_name_is_not_sent_to_a_command_that_would_refuse_it(manifest, key):
-    said = refusal(manifest, answers_file(manifest, key, before=lambda it: it.replace(key.name, "at-home")))
+    said = refusal(manifest, answers_file(manifest, Key("at-home", key.private)))
     assert f"signed as at-home, with the key of {key.name}" in said
     assert "add-signer" not in said
 
@@ -179,11 +187,9 @@ def test_whoever_signs_for_the_package_is_told_of_a_protocols_exception(manifest
         gates=[EXCEPTION],
         until=None,
     )
-    reply = Reply(requests_of(read_lock(project))[0], "approve", "Too few slides.")
-    data = draft(reply, signer=key.name, time=datetime.now(UTC), earlier=[]).replace(
-        GATE.encode(), EXCEPTION.encode()
-    )
-    store.add_statement(project, EXCEPTION, data, raw_signature(data, key, EXCEPTION))
+    [(_, drafted)] = drafts_of(manifest, key, [GATE], slots=[1], note="Too few slides.")
+    drafted = Draft(drafted.statement.replace(GATE.encode(), EXCEPTION.encode()), drafted.annex)
+    store.add_statement(project, EXCEPTION, signed_by(key, drafted, EXCEPTION))
     [told] = page_data(write_page(manifest, "--gate", "submission-rights"))["package"]["record"]
     assert told == f"An exception to a protocol's clause was made by {key.name}: Too few slides."
 

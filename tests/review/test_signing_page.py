@@ -5,10 +5,11 @@ import json
 import re
 import subprocess
 import zipfile
-from datetime import datetime
+from datetime import UTC, datetime
 
-from sgh_build.gates import requests_of
-from sgh_build.gates.signing import Reply, draft
+from sgh_build.gates.drafting import fill
+from sgh_build.gates.offers import offers
+from sgh_build.gates.review import ledger_for
 from sgh_build.project import Project
 from sgh_build.records.storage import read_lock
 from tests.projects import edit_manifest, run, snapshot
@@ -185,11 +186,13 @@ def test_hostile_text_stays_text_and_is_signed_as_sign_would(manifest, signer):
     signer.make_key()
     [entry] = json.loads(signer.sign(1).read_text(encoding="utf-8"))["statements"]
 
-    request = next(it for it in requests_of(read_lock(Project(manifest))) if it.gate.name == "own")
+    project, now = Project(manifest), datetime.now(UTC)
+    lock = read_lock(project)
+    offer = next(it for it in offers(lock, ledger_for(project, lock, now), now) if it.gate == "own")
     time = datetime.fromisoformat(json.loads(entry["statement"])["predicate"]["signed_at"])
-    assert entry["statement"].encode() == draft(
-        Reply(request, "reject", HOSTILE), signer=NAME, time=time, earlier=[]
-    )
+    salt = json.loads(entry["annex"])["salt"]
+    drafted = fill(offer.template, decision="reject", note=HOSTILE, signer=NAME, time=time, salt=salt)
+    assert (entry["statement"].encode(), entry["annex"].encode()) == (drafted.statement, drafted.annex)
 
 
 def test_unsigned_answers_are_signed_at_a_terminal_with_ones_own_key(manifest, signer, tmp_path):

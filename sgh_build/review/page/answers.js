@@ -187,27 +187,39 @@ class Answers {
     return this.questions.filter((question) => this.draft(question).decision);
   }
 
-  #statement(question, signedHere) {
+  async #statement(question, signedHere) {
     const { decision, note } = this.draft(question);
-    const { predicate } = question.statement;
+    const { template } = question;
     const follows = signedHere.filter(({ id }) => id === question.id || gateOf(question).is_last);
-    return asJson({
-      ...question.statement,
+    const rejections = [
+      ...question.standing.rejections.filter(({ signer }) => this.isMine(signer)),
+      ...follows.filter((earlier) => earlier.id === question.id && earlier.decision === "reject"),
+    ];
+    const salt = crypto.getRandomValues(new Uint8Array(32));
+    const annex = asJson({
+      ...template.annex,
+      salt: [...salt].map((byte) => byte.toString(16).padStart(2, "0")).join(""),
+      note: note.trim().toWellFormed(),
+      after: [...template.annex.after, ...follows.map(({ digest }) => digest)].sort(),
+      lifts: decision === "approve" ? rejections.map(({ digest }) => digest).sort() : [],
+    });
+    const statement = asJson({
+      ...template.statement,
       predicate: {
-        ...predicate,
+        ...template.statement.predicate,
         decision,
-        note: note.trim().toWellFormed(),
         signer: this.name,
         signed_at: new Date().toISOString().replace(/\.\d+/, ""),
-        after: [...predicate.after, ...follows.map(({ digest }) => digest)].sort(),
+        annex: await sha256(annex),
       },
     });
+    return { statement, annex };
   }
 
   async sign(questions, privateKey) {
     const [earlier, added, drafts] = [this.toSend, [], this.#get("drafts", {})];
     for (const question of questions) {
-      const statement = this.#statement(question, [...earlier, ...added]);
+      const { statement, annex } = await this.#statement(question, [...earlier, ...added]);
       const signature = await sshSignature(
         privateKey,
         this.key.public_key,
@@ -219,6 +231,7 @@ class Answers {
         ...this.draft(question),
         digest: await sha256(statement),
         statement,
+        annex,
         signature,
       });
       delete drafts[question.id];
@@ -230,16 +243,15 @@ class Answers {
 
   /** It repeats what earlier files held, so it does not matter whether those arrived. */
   signedFile() {
-    const statements = this.toSend.map(({ statement, signature }) => ({ statement, signature }));
+    const statements = this.toSend.map(({ statement, annex, signature }) => ({ statement, annex, signature }));
     return { schema: ANSWERS_FORMAT, public_key: this.key.public_key, statements };
   }
 
   /** For `sgh-build sign --from`. */
-  unsignedFile() {
-    const statements = this.unsigned.map((question) => ({
-      statement: this.#statement(question, []),
-      signature: null,
-    }));
+  async unsignedFile() {
+    const statements = await Promise.all(
+      this.unsigned.map(async (question) => ({ ...(await this.#statement(question, [])), signature: null })),
+    );
     return { schema: ANSWERS_FORMAT, public_key: null, statements };
   }
 }

@@ -98,9 +98,9 @@ function signingSection(answers, questions, done) {
 }
 
 function ownKeySection(answers, done) {
-  const save = () =>
+  const save = async () =>
     done(
-      `Saved ${download(`unsigned answers ${page.project} ${answers.name}`, answers.unsignedFile())}. Nothing is signed yet.`,
+      `Saved ${download(`unsigned answers ${page.project} ${answers.name}`, await answers.unsignedFile())}. Nothing is signed yet.`,
     );
   return folded(
     "I have my own SSH key, and a copy of the project",

@@ -1,0 +1,86 @@
+"""The one file that comes back from a review page or a blind test."""
+
+import json
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from sgh_build.errors import BadInput
+from sgh_build.files.reading import MIB, read_bytes
+from sgh_build.gates.blind import BlindAnswers
+from sgh_build.gates.report import Note
+from sgh_build.gates.statement import Draft, Signed
+from sgh_build.records.storage import parse_record
+from sgh_build.values import Model
+
+MAX_BYTES = 32 * MIB
+MAX_STATEMENTS = 10_000
+
+_ED25519_KEY = r"^ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI[A-Za-z0-9+/]{43}$"
+
+
+class Entry(Model):
+    """The files of one statement, as text. Their UTF-8 bytes are what is signed."""
+
+    statement: str
+    annex: str | None = Field(None, description="Null for a statement of the first version.")
+    signature: str | None
+
+    @classmethod
+    def of(cls, signed: Signed) -> Self:
+        annex = signed.draft.annex
+        return cls(
+            statement=signed.draft.statement.decode(),
+            annex=None if annex is None else annex.decode(),
+            signature=signed.signature.decode(errors="replace"),
+        )
+
+    @property
+    def signed(self) -> Signed:
+        annex = None if self.annex is None else self.annex.encode()
+        return Signed(Draft(self.statement.encode(), annex), (self.signature or "").encode())
+
+
+class Answers(Model):
+    """A signer's answers. Without a key and signatures, they are for `sign --from`."""
+
+    format: Literal["sgh-build/answers/1"] = Field(alias="schema")
+    public_key: str | None = Field(
+        pattern=_ED25519_KEY, description="Only a claim, until the author lists it."
+    )
+    statements: list[Entry] = Field(max_length=MAX_STATEMENTS)
+    carried: list[Entry] = Field(
+        [],
+        max_length=MAX_STATEMENTS,
+        description="The signer's rejections that were on record, and what those follow. "
+        "Any that have gone from the project are put back.",
+    )
+    notes: list[Note] = Field([], max_length=MAX_STATEMENTS)
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not (self.statements or self.carried or self.notes):
+            raise ValueError("it holds no answer and no note")
+        return self
+
+
+def read_answer_file(path: Path) -> Answers | BlindAnswers:
+    data = read_bytes(path, limit=MAX_BYTES)
+    try:
+        schema = json.loads(data)["schema"]
+    except (ValueError, TypeError, KeyError, RecursionError):
+        schema = None
+    if schema == "sgh-build/private-key/1":
+        raise BadInput(
+            f"{path}: this is a signer's private key, which only they may hold. Delete it, and ask them "
+            "to make a new key, sign again and send the file whose name begins with signed-answers."
+        )
+    if schema == "sgh-build/answers/1":
+        return parse_record(Answers, data, str(path))
+    if schema == "sgh-build/blind-answers/1":
+        return parse_record(BlindAnswers, data, str(path))
+    raise BadInput(
+        f"{path}: this is not a file that a review page saved, or it is cut short. Ask for the file "
+        "whose name begins with signed-answers or blind-answers."
+    )

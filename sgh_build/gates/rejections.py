@@ -1,0 +1,195 @@
+"""How far a rejection reaches, and what lifts it.
+
+- It blocks its gate, whether or not the manifest still has that gate, and whatever becomes of its key.
+- An image's rejection follows the pixels and their twins through every manifest in the folder. An image that
+  could not be compared counts as a twin, until the same person has approved it.
+- A package's rejection blocks its project, and any other that ships one of the same images.
+- It is lifted by an approval that names it: the same person's, or once they have no valid key, those of two
+  others. Clocks decide nothing.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from sgh_build.gates.claim import Claim
+from sgh_build.gates.gate import EXCEPTION, Gate, dropped_gate
+from sgh_build.gates.ledger import Checked, Ledger
+from sgh_build.gates.report import Reach, Rejection
+from sgh_build.gates.signers import Signers
+from sgh_build.records.lock import Lock
+
+LIFTED_TOGETHER_BY = 2
+
+_NEAREST_FIRST: tuple[Reach, ...] = ("same", "twin", "uncompared")
+_TOLD: dict[Reach, str] = {
+    "same": "{name} wrote: {note}",
+    "twin": "it is a twin of an image that {name} rejected. They wrote: {note}",
+    "uncompared": "it may be a twin of an image that {name} rejected, whose pixels are not in this copy of "
+    "the project. They wrote: {note}",
+}
+
+
+@dataclass(frozen=True)
+class Block:
+    """A rejection that reaches one claim, whether it still stands or not."""
+
+    rejection: Checked
+    reach: Reach
+    lifting: Sequence[Checked]
+    """The valid approvals that lift it for this claim, or would with one more."""
+    is_orphaned: bool
+    """Whether its signer has no valid key left."""
+
+    @cached_property
+    def lifted_by_others(self) -> list[str]:
+        """The names of those who lifted it in its signer's place. Empty if nobody did."""
+        names = {approval.person: approval.signer.name for approval in self.lifting}
+        is_joint = self.rejection.person not in names and len(names) >= LIFTED_TOGETHER_BY
+        return sorted(names.values()) if is_joint else []
+
+    @property
+    def stands(self) -> bool:
+        is_withdrawn = any(approval.person == self.rejection.person for approval in self.lifting)
+        return not (is_withdrawn or self.lifted_by_others)
+
+    def is_open_to(self, person: str) -> bool:
+        return self.is_orphaned or person == self.rejection.person
+
+    @property
+    def told(self) -> str:
+        return _TOLD[self.reach].format(name=self.rejection.signer.name, note=self.rejection.answer.note)
+
+    def why_not_lifted(self, approval: Checked) -> str:
+        """For an approval of the claim that it still blocks."""
+        name, rejecter = approval.signer.name, self.rejection.signer.name
+        if self.is_open_to(approval.person) and approval not in self.lifting:
+            return (
+                f"it stays rejected, because {name} approved on a page that did not show the rejection. "
+                "Send them a new page from `sgh-build review`, to approve once more."
+            )
+        return f"it stays rejected by {rejecter}. {self.way_out}"
+
+    def reported(self, signers: Signers) -> Rejection:
+        rejection = self.rejection
+        names = [
+            name
+            for listed in signers.listed
+            if listed.may_sign(rejection.answer.gate)
+            and self.is_open_to(signers.person(listed.key.fingerprint))
+            for name in listed.plain_names
+        ]
+        return Rejection(
+            **dict(rejection.signature),
+            digest=rejection.digest,
+            reach=self.reach,
+            pixels=rejection.answer.claim.pixels,
+            may_lift=list(dict.fromkeys([rejection.signer.name, *names])),
+            way_out=self.way_out,
+        )
+
+    @property
+    def way_out(self) -> str:
+        name = self.rejection.signer.name
+        if not self.is_orphaned:
+            return (
+                f"Only {name} can lift it, by approving with `sign` or on a review page that shows the "
+                "rejection. If they are gone, revoke their keys. Two others can then lift it together."
+            )
+        so_far = "".join(f" {other} has." for other in {approval.signer.name for approval in self.lifting})
+        return (
+            f"{name} has no valid key. It is lifted if they approve with a new key under that name, or if "
+            f"two others who are listed for this gate approve with the rejection in view.{so_far}"
+        )
+
+
+@dataclass(frozen=True)
+class Rejections:
+    """Those of a folder, held against one build."""
+
+    lock: Lock
+    ledger: Ledger
+    now: datetime
+
+    def dropped_gates(self, kept: Sequence[str]) -> list[Gate]:
+        """The gates, other than those `kept`, at which a rejection reaches this build."""
+        gates = {}
+        for name, rejections in sorted(self._by_gate.items()):
+            claims = [rejection.answer.claim for rejection in rejections if self._reach(rejection, None)]
+            if claims and name not in kept:
+                widest = min(claims, key=lambda claim: claim.pixels is not None)
+                gates[name] = dropped_gate(name, widest.asked.question, for_image=widest.pixels is not None)
+        return list(gates.values())
+
+    def blocks(self, claim: Claim) -> Iterator[Block]:
+        for rejection in self._by_gate.get(claim.asked.gate, ()):
+            reach = self._reach(rejection, claim.pixels)
+            if reach == "uncompared" and (rejection.person, claim.digest) in self._approved:
+                continue
+            if reach:
+                is_orphaned = not self.ledger.signers.can_sign(rejection.person, claim.asked.gate, self.now)
+                lifting = [
+                    approval
+                    for approval in self._naming[rejection.digest]
+                    if _covers(approval, rejection, claim)
+                    # A statement of the first version names every rejection before it, whatever is meant.
+                    if approval.person == rejection.person or (is_orphaned and approval.answer.has_annex)
+                ]
+                yield Block(rejection, reach, lifting, is_orphaned)
+
+    def _reach(self, rejection: Checked, pixels: str | None) -> Reach | None:
+        """How it bears on one image, or with no `pixels` on the package."""
+        rejected, finals = rejection.answer.claim, self.lock.finals
+        if rejected.pixels is None:
+            is_own = rejected.asked.project == self.lock.manifest.name
+            shares = not set(rejected.files.values()).isdisjoint(final.image.file_sha256 for final in finals)
+            return "same" if is_own or shares else None
+        images = [pixels] if pixels else [final.image.pixel_sha256 for final in finals]
+        found = {self._kinship(rejected.pixels, image) for image in images}
+        return next((reach for reach in _NEAREST_FIRST if reach in found), None)
+
+    def _kinship(self, rejected: str, image: str) -> Reach | None:
+        if rejected == image:
+            return "same"
+        # An earlier release kept no rejected pixels. Nothing is packaged from its build before the next.
+        is_twin = False if self.lock.is_outdated else self.ledger.twins.get(rejected, {}).get(image)
+        return "uncompared" if is_twin is None else "twin" if is_twin else None
+
+    @cached_property
+    def _by_gate(self) -> dict[str, list[Checked]]:
+        by_gate: dict[str, list[Checked]] = {}
+        for rejection in self.ledger.rejections:
+            if rejection.answer.gate != EXCEPTION:
+                by_gate.setdefault(rejection.answer.gate, []).append(rejection)
+        return by_gate
+
+    @cached_property
+    def _valid_approvals(self) -> list[Checked]:
+        return [checked for checked in self.ledger.statements if checked.approves and not checked.doubt]
+
+    @cached_property
+    def _approved(self) -> set[tuple[str, str]]:
+        return {(approval.person, approval.answer.claim.digest) for approval in self._valid_approvals}
+
+    @cached_property
+    def _naming(self) -> defaultdict[str, list[Checked]]:
+        naming = defaultdict(list)
+        for approval in self._valid_approvals:
+            for digest in approval.answer.lifts:
+                naming[digest].append(approval)
+        return naming
+
+
+def _covers(approval: Checked, rejection: Checked, claim: Claim) -> bool:
+    """Whether an approval that names a rejection lifts it for this claim."""
+    rejected = rejection.answer.claim
+    if approval.answers(claim) or approval.answers(rejected):
+        return True
+    # Every swap changes a package, so its rejection stays lifted unless the very same package comes back.
+    return (
+        rejected.pixels is None
+        and not rejection.answers(claim)
+        and (approval.answer.gate, approval.answer.project) == (claim.asked.gate, claim.asked.project)
+    )

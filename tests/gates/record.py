@@ -1,0 +1,82 @@
+"""Statements that are taken as checked, for tests of the gates' logic alone."""
+
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+
+from sgh_build.gates.gate import AUTHORITY, SIX
+from sgh_build.gates.ledger import Checked, Ledger
+from sgh_build.gates.report import Signer
+from sgh_build.gates.signers import Listed, PublicKey, Signers
+from sgh_build.gates.signing import Reply, draft_reply
+from sgh_build.gates.standing import standings
+from sgh_build.gates.state import judge
+from sgh_build.gates.statement import Signed, read_answer
+
+NOW = datetime(2027, 1, 1, tzinfo=UTC)
+NAMES = ("ana", "bob", "cy")
+
+
+@dataclass
+class Record:
+    statements: list = field(default_factory=list)
+    keys: dict = field(
+        default_factory=lambda: {name: [PublicKey("ssh-ed25519", name.encode())] for name in NAMES}
+    )
+    revoked: set = field(default_factory=set)
+    twins: set = field(default_factory=set)
+    """Pairs of pixel digests, each as a frozenset."""
+    lost: set = field(default_factory=set)
+    """The rejected pixels that nothing can be compared with."""
+
+    def sign(self, lock, *gates, who="ana", decision="approve", time=NOW):
+        gates = set(gates or SIX)
+        for chosen in (gates - {AUTHORITY}, gates & {AUTHORITY}):
+            self.statements += self.drafts(lock, chosen, who=who, decision=decision, time=time)
+        return self
+
+    def drafts(self, lock, gates, *, who, decision="approve", time=NOW, slot=None):
+        """Signed with what is on record in view, and not yet filed."""
+        ledger, signer = self.ledger(lock), Signer(name=who, fingerprint=self.keys[who][-1].fingerprint)
+        person, signed = ledger.signers.person(signer.fingerprint), []
+        for standing in standings(lock, ledger, NOW) if gates else ():
+            request = standing.request
+            if request.gate.name in gates and standing.is_asked and slot in (None, request.slot or slot):
+                reply = Reply(request, decision, "A note.")
+                drafted = draft_reply(reply, standing, lock, ledger, signer=who, person=person, time=time)
+                signed.append(
+                    Checked(drafted.digest, Signed(drafted, b""), read_answer(drafted), signer, person)
+                )
+        return signed
+
+    def revoke(self, who):
+        self.revoked |= {key.fingerprint for key in self.keys[who]}
+        return self
+
+    def new_key(self, who):
+        self.keys[who].append(PublicKey("ssh-ed25519", f"{who} {len(self.keys[who])}".encode()))
+        return self
+
+    def ledger(self, lock):
+        listed = tuple(Listed(name, key) for name, keys in self.keys.items() for key in keys)
+        signers = Signers(listed, frozenset(self.revoked))
+        statements = [
+            replace(
+                checked,
+                person=signers.person(checked.signer.fingerprint),
+                doubt=signers.doubt(
+                    checked.signer.name, checked.signer.fingerprint, checked.answer.gate, NOW
+                ),
+            )
+            for checked in self.statements
+        ]
+        rejected = {checked.answer.claim.pixels for checked in statements if not checked.approves} - self.lost
+        finals = [final.image.pixel_sha256 for final in lock.finals]
+        twins = {one: {other: frozenset((one, other)) in self.twins for other in finals} for one in rejected}
+        folder = {checked.digest: checked for checked in statements}
+        return Ledger(signers, "author", statements, [], folder, frozenset(folder), twins=twins)
+
+    def report(self, lock):
+        return judge(lock.manifest, lock, self.ledger(lock), NOW)
+
+    def states(self, lock):
+        return {state.gate.name: state.state for state in self.report(lock).gates}
