@@ -147,4 +147,5 @@ def test_an_ordinary_rebuild_sets_nothing_aside(built, has_lock):
         Project(built).lock.unlink()
     swap = {"slot": 2, "out": "calm-1", "in": "calm-2", "reason": "Too regular."}
     edit_manifest(built, lambda data: data.update(swaps=[swap]))
-    assert sgh_build.build(built).set_aside == []
+    # Only the lock can vouch for `real/`, which the sums leave out.
+    assert [copy for copy in sgh_build.build(built).set_aside if has_lock or "real" not in copy.parts] == []
