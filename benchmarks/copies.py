@@ -1,11 +1,11 @@
-"""Planted copies, false alarms and a full pool: the pixel screens beside imagehash and ORB with RANSAC."""
+"""Planted and distorted copies, false alarms and a full pool: the pixel screens beside imagehash and ORB."""
 
 import argparse
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import product
+from itertools import permutations, product
 from pathlib import Path
 
 import cv2
@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import planting
 from benchmarks.real import REAL, index, pixels
 from sgh_build.generators.cartoon.draw import draw_cartoon
-from sgh_build.parts.interfaces import Reference, Subject
+from sgh_build.parts.interfaces import Missing, Reference, Subject
 from sgh_build.screens.confirmation import detailed_share, to_grey
 from sgh_build.screens.regions import REGIONS
 from sgh_build.screens.windows import WINDOWS
@@ -38,8 +38,10 @@ def screener(part, references, pool):
     described = [Reference(n, "", references[n], d) for n, d in zip(references, descriptions, strict=True)]
     search = partial(tool.search, references=described, prepared=tool.prepare(described))
 
-    def screen(images):
-        batches = [list(map(Subject, images[n : n + BATCH])) for n in range(0, len(images), BATCH)]
+    def screen(images, own_names=None):
+        names = own_names or [""] * len(images)
+        subjects = [Subject(image, itself=name) for image, name in zip(images, names, strict=True)]
+        batches = [subjects[n : n + BATCH] for n in range(0, len(images), BATCH)]
         return [result for batch in pool.map(search, batches) for result in batch]
 
     return screen
@@ -150,6 +152,99 @@ def planted(options, pool):
     table("Planted copies found", header, rows)
 
 
+def distortions():
+    """The steps of each trial of a whole image, by name."""
+    resized, warped, cropped = planting.resized, planting.warped, planting.cropped
+    spoiled = planting.recoloured, planting.compressed
+    on_fields = {
+        "resized by 1/4 to 4": (resized,),
+        "resized by 1/5 or 5": (partial(planting.resized_by_one_of, factors=(1 / 5, 5)),),
+        "resized by 1/4, 1/2.5, 2.5 or 4": (
+            partial(planting.resized_by_one_of, factors=(1 / 4, 0.4, 2.5, 4)),
+        ),
+        **{f"warped, smoothness {px} px": (partial(warped, smoothness=px),) for px in (16, 32, 64, 128)},
+        "stretched by 20%": (planting.lengthened,),
+        "resized, stretched, warped, recoloured and JPEG": (resized, planting.lengthened, warped, *spoiled),
+    }
+    on_tiles = {
+        "resized by 1/4 to 4": (resized, cropped),
+        "enlarged by 3 to 4": (partial(resized, factors=(3, 4)), cropped),
+        **{f"warped, smoothness {px} px": (cropped, partial(warped, smoothness=px)) for px in (16, 32, 64)},
+        "stretched by 20%": (cropped, planting.lengthened, cropped),
+    }
+    return {f"field, {name}": steps for name, steps in on_fields.items()} | {
+        f"256-px tile, {name}, recoloured and JPEG": (*steps, *spoiled) for name, steps in on_tiles.items()
+    }
+
+
+def whole_copies(title, kinds, options, pool):
+    """Each source once for each kind, searched for among all sources."""
+    rng = np.random.default_rng(options.seed)
+    sources = list(map(pixels, planting.sources_and_hosts(options.seed)[0]))
+    screen = screener(REGIONS, {str(number): image for number, image in enumerate(held(sources))}, pool)
+    rows = []
+    for kind, steps in kinds.items():
+        results = screen(held([planting.disguised(source, steps, rng) for source in sources]))
+        hits = [found(result, str(number)) for number, result in enumerate(results)]
+        missed = [
+            result.values["copied_regions"] for result, hit in zip(results, hits, strict=True) if not hit
+        ]
+        rows.append([kind, share(hits), sum(isinstance(value, Missing) for value in missed), missed.count(0)])
+    table(title, ["copy", "found", "missed, with no value", "missed, with 0"], rows)
+
+
+def distorted(options, pool):
+    whole_copies("Distorted copies found", distortions(), options, pool)
+
+
+def least_size(options, pool):
+    """Where a whole image becomes too small or too faint to search."""
+    spoiled = planting.recoloured, planting.compressed
+    kinds = {
+        f"{side} px": (partial(planting.cropped, side=side), *spoiled) for side in (56, 64, 72, 80, 96, 128)
+    }
+    for contrast in (0.2, 0.1, 0.05):
+        faded = partial(planting.faded, contrast=contrast)
+        kinds[f"256 px, at {contrast:.0%} of its contrast"] = planting.cropped, faded, *spoiled
+    whole_copies("Small and faint copies found, recoloured and JPEG", kinds, options, pool)
+
+
+def wide_views(options, pool):
+    """OCELOT's stomach fields and the wide views around them, at a quarter of their magnification."""
+    views = {row["path"].name: partial(pixels, row["path"]) for row in index("ocelot_stomach_wide")}
+    fields = {name: partial(pixels, REAL / "ocelot/images/stomach" / name) for name in views}
+    rows = []
+    for *labels, images, references in (
+        ("fields", "wide views", fields, views),
+        ("wide views", "fields", views, fields),
+    ):
+        results = screener(REGIONS, references, pool)(list(images.values()))
+        rows.append([*labels, share([found(*case) for case in zip(results, images, strict=True)])])
+    table("The same tissue at another magnification", ["images", "references", "found"], rows)
+
+
+def twins(options, pool):
+    """Tiles of 256 px against one another. Each source gives five that show one picture."""
+    rng = np.random.default_rng(options.seed)
+    tiles = []
+    for path in planting.sources_and_hosts(options.seed)[0]:
+        area = planting.cropped(pixels(path), rng, side=264)
+        tile = area[:256, :256]
+        tiles += map(np.ascontiguousarray, (tile, tile, area[8:, 8:], np.fliplr(tile), np.rot90(tile)))
+    names = [str(number) for number in range(len(tiles))]
+    screen = screener(REGIONS, dict(zip(names, held(tiles), strict=True)), pool)
+    cpu = time.process_time()
+    results = screen(held(tiles), names)
+    cpu = time.process_time() - cpu
+    pairs = [(a, b) for a, b in permutations(range(len(tiles)), 2) if a // 5 == b // 5]
+    row = [
+        len(tiles),
+        share([found(results[a], names[b]) for a, b in pairs]),
+        f"{1000 * cpu / len(tiles):.0f} ms",
+    ]
+    table("Twins found", ["tiles", "ordered pairs", "CPU for each tile"], [row])
+
+
 def read(path):
     if path.suffix != ".svs":
         return pixels(path)
@@ -178,7 +273,7 @@ def false_alarms(options, pool):
         strangers = [(a, b) for a, b in product(range(len(images)), repeat=2) if patients[a] != patients[b]]
         line = [name, len(strangers)]
         for part in (REGIONS, WINDOWS):
-            results = enumerate(screener(part, references, pool)(held(images)))
+            results = enumerate(screener(part, references, pool)(held(images), list(references)))
             hits = [
                 m
                 for n, result in results
@@ -238,7 +333,15 @@ def full_size(options, pool):
     )
 
 
-TRIALS = {"planted": planted, "false-alarms": false_alarms, "full-size": full_size}
+TRIALS = {
+    "planted": planted,
+    "distorted": distorted,
+    "least-size": least_size,
+    "wide-views": wide_views,
+    "twins": twins,
+    "false-alarms": false_alarms,
+    "full-size": full_size,
+}
 
 
 def main():
@@ -252,7 +355,7 @@ def main():
     parser.add_argument("--candidates", type=int, default=244)
     parser.add_argument("--references", type=int, default=118)
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--seed", type=int, default=7, help="the screens were tuned on seed 0")
+    parser.add_argument("--seed", type=int, default=7, help="the screens were tuned on this seed's hosts")
     options = parser.parse_args()
     cv2.setNumThreads(1)
     with threadpool_limits(1), ThreadPoolExecutor(options.threads) as pool:

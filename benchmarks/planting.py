@@ -99,6 +99,14 @@ def resized(rgb, rng, factors=(1 / 4, 4)):
     return resize(middle(rgb, round(1024 / factor)), factor)
 
 
+def resized_by_one_of(rgb, rng, factors):
+    return resized(rgb, rng, [rng.choice(factors)] * 2)
+
+
+def faded(rgb, rng, contrast):
+    return to_bytes(1 - (1 - rgb / 255) * contrast)
+
+
 def middle(rgb, side):
     top, left = (max(0, length - side) // 2 for length in rgb.shape[:2])
     return rgb[top : top + side, left : left + side]

@@ -36,13 +36,15 @@ LINES = ((35, 0.95), (80, 0.75), (160, 0.55))
 
 Unrelated drawings can reach 0.8 with 50 cells, so there is little room below these.
 """
+CORRECTED_LINES = ((80, 0.85), (160, 0.7))
+"""The same where the alignment was fitted to the pixels. Such a fit lays any ellipse on any other."""
 BENT_LINES = ((160, 0.8), (400, 0.7))
-"""The same for two images of which one was bent to fit the other. Unrelated ones then reach about 0.4."""
+"""The same where one image was bent to fit the other."""
 FULL_EVIDENCE = LINES[1][0]
 PATCH_CELLS = 16
 """The side of the smallest patch that `regions` is meant to find."""
 LEAST_SIDE = 72
-"""A narrower image, in pixels, may hold no landmark, and then even an exact copy is missed."""
+"""A narrower image, in pixels, holds so few landmarks that over one copy in five is missed."""
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,14 @@ def run(part, subjects, references, **parameters):
     return screen.search(subjects_of(subjects), described, screen.prepare(described))
 
 
+def among_themselves(part, images):
+    """Screen named images against one another."""
+    screen = part.create(part.parameters(), 0.25)
+    described = references_of(screen, images)
+    subjects = [Subject(reference.pixels, itself=reference.name) for reference in described]
+    return screen.search(subjects, described, screen.prepare(described))
+
+
 def to_rgb(grey):
     return np.repeat(np.clip(np.rint(grey), 0, 255).astype(np.uint8)[..., None], 3, axis=2)
 

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import cv2
 import numpy as np
@@ -7,14 +8,26 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from benchmarks import planting
-from benchmarks.real import index, pixels
-from sgh_build.parts.interfaces import Reference
+from benchmarks.real import REAL, index, pixels
+from sgh_build.parts.interfaces import Missing, Reference
 from sgh_build.screens.regions import REGIONS
 from sgh_build.screens.windows import WINDOWS
-from tests.screens.copies import cut, pasted, references_of, run, subjects_of, tissue, turned
+from tests import projects
+from tests.screens.copies import (
+    among_themselves,
+    cut,
+    pasted,
+    references_of,
+    run,
+    subjects_of,
+    tissue,
+    turned,
+)
 
 FIELDS = {"first": tissue(1), "second": tissue(2, 300, 500), "crumb": tissue(3, 9, 700)}
 HOST = tissue(4, 320, 400)
+LARGE = tissue(8, 900, 900)
+BLANK = np.full((300, 300, 3), 244, np.uint8)
 
 
 def assert_near(box, expected):
@@ -52,6 +65,82 @@ def test_a_field_that_was_cropped_turned_and_rescaled_is_one_region(angle, scale
     [match] = result.matches
     assert (match.reference, result.values["copied_regions"]) == ("first", 1)
     assert min(match.candidate_box[2:]) >= side - 16
+
+
+@settings(max_examples=20)
+@given(factor=st.floats(-1, 1).map(lambda power: 5**power), turn=st.integers(0, 7))
+@example(factor=1 / 5, turn=0)
+@example(factor=5, turn=5)
+def test_a_field_is_found_at_any_size_from_a_fifth_to_five_times(factor, turn):
+    side = round(160 / min(factor, 1))
+    copy = turned(planting.resize(cut(LARGE, (40, 60, side, side)), factor), turn)
+    [result] = run(REGIONS, [copy], {"large": LARGE})
+    [match] = result.matches
+    assert (match.turn, result.values) == (turn, {"copied_regions": 1})
+    assert match.reference_box == pytest.approx((40, 60, side, side), abs=side / 10)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "distort",
+    [partial(planting.warped, smoothness=32), partial(planting.warped, smoothness=96), planting.lengthened],
+    ids=["roughly warped", "smoothly warped", "stretched"],
+)
+def test_a_distorted_field_is_one_region(distort, seed):
+    steps = distort, planting.recoloured, planting.compressed
+    [result] = run(REGIONS, [planting.disguised(FIELDS["first"], steps, np.random.default_rng(seed))], FIELDS)
+    [match] = result.matches
+    assert (match.reference, result.values) == ("first", {"copied_regions": 1})
+    assert min(match.candidate_box[2:]) >= 320
+
+
+def test_one_picture_that_is_there_five_times_is_found_in_each_of_the_others():
+    picture = cut(LARGE, (0, 0, 256, 256))
+    twins = [picture, picture.copy(), cut(LARGE, (8, 8, 256, 256)), turned(picture, 4), turned(picture, 1)]
+    images = dict(zip("abcde", twins, strict=True))
+    *results, stranger = among_themselves(REGIONS, {**images, "stranger": HOST})
+    for name, result in zip(images, results, strict=True):
+        assert sorted(match.reference for match in result.matches) == sorted(images.keys() - {name})
+    assert (stranger.values, stranger.matches) == ({"copied_regions": 0}, ())
+    assert "stranger" not in {match.reference for match in stranger.nearest}
+
+
+def test_an_image_that_repeats_itself_keeps_its_votes_for_others():
+    piece = FIELDS["first"][:128, :128]
+    noisy = planting.compressed(piece, np.random.default_rng(0), (50, 50))
+    images = {"repeating": np.tile(piece, (4, 4, 1)), "other": pasted(HOST, noisy, 50, 50)}
+    repeating, _ = among_themselves(REGIONS, images)
+    assert {match.reference for match in repeating.matches} == {"other"}
+
+
+@pytest.mark.parametrize("stated", [0.025, 0.194, 0.5, 0.7, 3])
+def test_screen_finds_a_copy_whatever_scale_is_stated(tmp_path, stated):
+    projects.save(tmp_path / "real.png", FIELDS["first"])
+    projects.save(tmp_path / "copy.png", pasted(HOST, cut(FIELDS["first"], (100, 200, 128, 128)), 30, 40))
+    flags = "--um-per-px", 0.5, "--against-um-per-px", stated, "--only", "regions", "--json"
+    found = projects.run("screen", tmp_path / "copy.png", "--against", tmp_path / "real.png", *flags).json
+    [match] = found["matches"]
+    [result] = [by_screen["regions"] for by_screen in found["results"].values()]
+    assert (result["references"], result["measured"]["details"]["not_searched"]) == (1, [])
+    factor = stated / 0.5
+    expected = [factor * length for length in (100, 200, 128, 128)]
+    assert match["reference_box"] == pytest.approx(expected, abs=16 * max(factor, 1))
+
+
+def test_a_build_finds_the_stored_and_the_rescaled_pixels_of_a_reference(tmp_path):
+    manifest = projects.small_project(tmp_path)
+    field = projects.texture(7, 1600, 1600)
+    projects.save(tmp_path / "real/calm-0.png", field)
+    rows = projects.read_table(tmp_path / "references.csv")
+    projects.write_table(tmp_path / "references.csv", [rows[0] | {"um_per_px": 0.08}, *rows[1:]])
+    projects.save(tmp_path / "made/calm-3.png", cut(field, (800, 400, 256, 256)))
+    projects.save(tmp_path / "made/calm-4.png", planting.resize(field, 0.16))
+    rule = {"clean": {"metric": "copied_regions", "max": 0}}
+    projects.edit_manifest(manifest, lambda study: study["selection"].update(filters=rule))
+    assert projects.run("build", manifest).code == 0
+    [table] = tmp_path.rglob("pool.csv")
+    copies = {row["id"]: row["copied_regions"] for row in projects.read_table(table)}
+    assert {name: count for name, count in copies.items() if count != "0"} == {"calm-3": "1", "calm-4": "1"}
 
 
 def test_regions_are_counted_once_however_many_references_hold_them():
@@ -95,11 +184,26 @@ def test_tiny_images_are_handled_on_either_side(shape):
         assert result.matches == ()
 
 
-def test_nothing_counts_as_screened_where_no_copy_could_be_found():
-    blank = np.full((300, 300, 3), 244, np.uint8)
-    half = np.hstack([blank, tissue(7, 300, 300)])
-    shares = [result.screened_share for result in run(REGIONS, [blank, half, HOST[:40, :40]], FIELDS)]
-    assert shares == [0, pytest.approx(0.5, abs=0.02), 0]
+def test_an_image_in_which_no_copy_could_be_found_gets_no_value():
+    blank, small, half = run(REGIONS, [BLANK, HOST[:71], np.hstack([BLANK, tissue(7, 300, 300)])], FIELDS)
+    assert blank.values["copied_regions"] == Missing("it has too little detail to search")
+    assert small.values["copied_regions"] == Missing("it is too small to search, with a side under 72 px")
+    assert (blank.screened_share, small.screened_share) == (0, 0)
+    assert (half.values["copied_regions"], half.screened_share) == (0, pytest.approx(0.5, abs=0.02))
+    assert half.details == {"not_searched": ["crumb"]}
+
+
+def test_no_value_comes_from_references_in_which_no_copy_could_be_found():
+    [result] = run(REGIONS, [HOST], {"blank": BLANK, "small": FIELDS["first"][:60]})
+    [alone] = among_themselves(REGIONS, {"host": HOST})
+    nothing = {"copied_regions": Missing("no reference is large and detailed enough to search")}
+    assert (result.values, alone.values, result.screened_share) == (nothing, nothing, 0)
+    assert result.details == {"not_searched": ["blank", "small"]}
+
+
+def test_a_copy_that_is_found_counts_however_small_the_image():
+    [result] = run(REGIONS, [FIELDS["first"][:70]], FIELDS)
+    assert result.values == {"copied_regions": 1}
 
 
 @settings(max_examples=40)
@@ -107,7 +211,7 @@ def test_nothing_counts_as_screened_where_no_copy_could_be_found():
 @example(height=48, width=48, corner=0)
 def test_a_small_exact_copy_is_found_or_else_not_screened(height, width, corner):
     [result] = run(REGIONS, [cut(FIELDS["first"], (corner, corner, width, height))], FIELDS)
-    assert result.matches or result.screened_share == 0
+    assert result.matches or isinstance(result.values["copied_regions"], Missing)
     assert result.screened_share > 0.99 or min(height, width) < 80
 
 
@@ -148,6 +252,15 @@ def test_patches_of_real_fields_are_found_and_nothing_else(real):
         )
     named = [[match.reference for match in result.matches] for result in run(REGIONS, subjects, fields)]
     assert named == [[name] for name in fields]
+
+
+def test_real_fields_and_the_wide_views_around_them_are_found_in_one_another(real):
+    names = ["338.jpg", "364.jpg", "352.jpg"]
+    fields = {name: pixels(REAL / "ocelot/images/stomach" / name) for name in names}
+    views = {name: pixels(REAL / "ocelot_stomach_wide/images" / name) for name in names}
+    for images, references in ((fields, views), (views, fields)):
+        results = run(REGIONS, list(images.values()), references)
+        assert [[match.reference for match in result.matches] for result in results] == [[n] for n in names]
 
 
 def test_a_redrawn_field_is_no_pixel_copy_of_its_donor(real):

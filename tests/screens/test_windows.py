@@ -10,7 +10,17 @@ from benchmarks.real import index, pixels
 from sgh_build.parts.interfaces import Missing
 from sgh_build.screens.windows import WINDOWS
 from sgh_build.screens.windows.sweep import sweep
-from tests.screens.copies import cut, noise, pasted, references_of, run, subjects_of, tissue, to_rgb
+from tests.screens.copies import (
+    among_themselves,
+    cut,
+    noise,
+    pasted,
+    references_of,
+    run,
+    subjects_of,
+    tissue,
+    to_rgb,
+)
 from tests.screens.plain_windows import best_scores, grey
 
 
@@ -151,12 +161,13 @@ def test_flat_windows_are_reported_and_never_matched():
     partly = pasted(glass, tissue(1, 100, 100), 0, 0)
     flat, mixed = run(WINDOWS, [glass, partly], {"glass": glass})
     assert isinstance(flat.values["ncc_max"], Missing)
-    assert (flat.matches, flat.screened_share, flat.details) == ((), 0, {"windows": 4, "flat_windows": 4})
+    assert (flat.matches, flat.screened_share) == ((), 0)
+    assert flat.details == {"windows": 4, "flat_windows": 4, "not_searched": []}
     assert (mixed.matches, mixed.screened_share) == ((), pytest.approx(64**2 / 384**2, abs=1e-4))
     json.dumps([mixed.values, mixed.details, mixed.screened_share, [vars(m) for m in mixed.nearest]])
 
 
-@pytest.mark.parametrize("specks", [0, 1, 40])
+@pytest.mark.parametrize("specks", [1, 40])
 def test_scores_on_a_nearly_blank_reference_are_the_direct_ones(specks):
     rng = np.random.default_rng(specks)
     blank, subject = np.full((150, 150), 255.0), np.full((64, 64), 255.0)
@@ -166,8 +177,21 @@ def test_scores_on_a_nearly_blank_reference_are_the_direct_ones(specks):
     assert (result.values["ncc_max"] > 0.999) == (specks == 1)
 
 
-def test_images_smaller_than_a_window_have_no_value_and_say_why():
-    small, large = run(WINDOWS, [tissue(1, 63, 500), tissue(2)], {"crumb": tissue(3, 500, 63)})
+def test_a_constant_place_scores_nothing():
+    field = pasted(np.full((64, 300, 3), 255, np.uint8), np.zeros((64, 1, 3), np.uint8), 299, 0)
+    subject = pasted(np.zeros((64, 64, 3), np.uint8), np.full((64, 1, 3), 255, np.uint8), 63, 0)
+    assert assert_agrees_with_plain_search(subject, field).values["ncc_max"] <= 0
+
+
+def test_an_image_is_no_match_of_itself():
+    results = among_themselves(WINDOWS, {"one": tissue(1), "twin": tissue(1), "other": tissue(2)})
+    assert [{match.reference for match in result.matches} for result in results] == [{"twin"}, {"one"}, set()]
+
+
+def test_what_cannot_be_searched_gives_no_value_and_says_why():
+    useless = {"crumb": tissue(3, 500, 63), "blank": np.full((99, 99, 3), 255, np.uint8)}
+    small, large = run(WINDOWS, [tissue(1, 63, 500), tissue(2)], useless)
     assert small.values["ncc_max"] == Missing("the image is smaller than a window")
-    assert large.values["ncc_max"] == Missing("no reference is as large as a window")
+    assert large.values["ncc_max"] == Missing("every reference is blank or smaller than a window")
+    assert large.details["not_searched"] == ["blank", "crumb"]
     assert large.screened_share == 0

@@ -1,6 +1,6 @@
 """Follows a lead on the pixels: lays the reference over the subject, and sees how far they agree."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import cast
 
 import cv2
@@ -8,12 +8,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sgh_build.parts.interfaces import Box, Match
-from sgh_build.screens.confirmation import BENT_LINES, Agreement, Grey, Mask, Plane, compare
-from sgh_build.screens.regions.bending import LEAST_SIDE, bent_onto
-from sgh_build.screens.regions.leads import Affine, Lead, nearest_turn
+from sgh_build.screens.confirmation import (
+    BENT_LINES,
+    CORRECTED_LINES,
+    LINES,
+    Agreement,
+    Grey,
+    Mask,
+    Plane,
+    compare,
+)
+from sgh_build.screens.regions.leads import SEVERAL, Affine, Lead, nearest_turn
+from sgh_build.screens.regions.refining import bent_onto, correction
 
 MARGIN = 112
 """How far beyond its landmarks a lead is compared: one landmark may be in the corner of a 128-px patch."""
+PROMISING = 0.25
+"""The score from which an alignment is refined. Unrelated tissue seldom reaches it."""
+HOPELESS = 0.15
+"""Below this, even several landmarks show no warp. They are then the like blocks of two JPEG files."""
+SMALL_VIEW = 88**2
+"""A view of so few pixels has no room for more evidence than the first line asks."""
 EXPLAINED = 0.9
 """The share of a lead's landmarks that a copy must hold for nothing to be left to find."""
 
@@ -29,13 +44,14 @@ class Pair:
 
 
 def follow(lead: Lead, pair: Pair) -> Match:
-    """The lead's best alignment, and whether it is a copy. A warp is tried where no rigid one explains it."""
-    best = max((_match(_rigid(lead.points, each, pair), each, pair) for each in lead.transforms), key=_merit)
-    if lead.loose is None or explains(best, lead):
+    """The lead's best alignment, and whether it is a copy. A warp is tried where no other explains it."""
+    best = max((_straight(lead.points, transform, pair) for transform in lead.transforms), key=_merit)
+    if explains(best, lead) or best.score < (HOPELESS if len(lead.all_points) >= SEVERAL else PROMISING):
         return best
-    bent = _match(_bent(lead.all_points, lead.loose, pair), lead.loose, pair)
+    overlay = _Overlay(lead.all_points, lead.loose, pair)
+    bent = compare(overlay.first, *bent_onto(overlay.first, overlay.second, overlay.inside), BENT_LINES)
     # Bending flatters any two places, so its score is shown only for a copy.
-    return max(best, bent, key=_merit) if bent.copy else best
+    return max(best, overlay.match(bent), key=_merit) if bent.copy else best
 
 
 def explains(match: Match, lead: Lead) -> bool:
@@ -53,52 +69,57 @@ def _merit(match: Match) -> tuple[int, float]:
     return area(match.candidate_box) if match.copy else 0, match.score
 
 
-def _match(agreement: Agreement, transform: Affine, pair: Pair) -> Match:
-    on_canvas = tuple(max(1, round(side * pair.to_canvas)) for side in pair.reference.shape)
-    corners = _moved(_corners(agreement.box), transform * pair.to_canvas)
-    return Match(
-        reference=pair.name,
-        score=round(agreement.score, 3),
-        candidate_box=agreement.box,
-        reference_box=_box_around(corners, 0, on_canvas),
-        copy=agreement.copy,
-        fails=agreement.copy,
-        turn=nearest_turn(transform),
-    )
+def _straight(points: NDArray[np.float32], transform: Affine, pair: Pair) -> Match:
+    """Compare under an affine map. A few landmarks give a rough one, so a near miss is corrected once."""
+    overlay = _Overlay(points, transform, pair)
+    agreement = compare(overlay.first, overlay.second, overlay.inside)
+    if not agreement.copy and agreement.score >= PROMISING:
+        step = correction(overlay.first, overlay.second, agreement.box)
+        if step is not None:
+            closer = _Overlay(points, overlay.transform_after(step), pair)
+            lines = CORRECTED_LINES + (LINES[:1] if closer.first.size <= SMALL_VIEW else ())
+            corrected = compare(closer.first, closer.second, closer.inside, lines)
+            if corrected.copy:
+                return closer.match(corrected)
+    return overlay.match(agreement)
 
 
-def _rigid(points: NDArray[np.float32], transform: Affine, pair: Pair) -> Agreement:
-    first, second, inside, to_subject = _views(points, transform, pair)
-    return _in_subject(compare(first, second, inside), to_subject, pair)
+class _Overlay:
+    """Views of the subject and of the reference around some points, laid on one another by a transform.
 
-
-def _bent(points: NDArray[np.float32], transform: Affine, pair: Pair) -> Agreement:
-    first, second, inside, to_subject = _views(points, transform, pair)
-    if min(first.shape) >= LEAST_SIDE:
-        second, inside = bent_onto(first, second, inside)
-    return _in_subject(compare(first, second, inside, BENT_LINES), to_subject, pair)
-
-
-def _in_subject(agreement: Agreement, to_subject: Affine, pair: Pair) -> Agreement:
-    return replace(
-        agreement, box=_box_around(_moved(_corners(agreement.box), to_subject), 0, pair.subject.shape)
-    )
-
-
-def _views(points: NDArray[np.float32], transform: Affine, pair: Pair) -> tuple[Plane, Plane, Mask, Affine]:
-    """Both images around some points, where the reference reaches, and the map back to the subject.
-
-    The views have the size of whichever image shows the tissue smaller, since only that detail is in both.
+    They have the size of whichever image shows the tissue smaller, since only that detail is in both.
     """
-    zoom = min(1.0, _scale(transform))
-    x, y, width, height = _box_around(points, MARGIN / zoom, pair.subject.shape)
-    size = max(1, round(width * zoom)), max(1, round(height * zoom))
-    # A view's pixel is the mean of several, so its centre lies in the middle of them.
-    middle = (1 / zoom - 1) / 2
-    to_subject = np.array([[1 / zoom, 0, x + middle], [0, 1 / zoom, y + middle], [0, 0, 1]])
-    first, _ = _view(pair.subject, to_subject[:2], size)
-    second, inside = _view(pair.reference, transform @ to_subject, size)
-    return first, second, inside, to_subject[:2]
+
+    def __init__(self, points: NDArray[np.float32], transform: Affine, pair: Pair) -> None:
+        self._transform, self._pair = transform, pair
+        zoom = min(1.0, _scale(transform))
+        x, y, width, height = _box_around(points, MARGIN / zoom, pair.subject.shape)
+        size = max(1, round(width * zoom)), max(1, round(height * zoom))
+        # A view's pixel is the mean of several, so its centre lies in the middle of them.
+        middle = (1 / zoom - 1) / 2
+        self._to_subject = np.array([[1 / zoom, 0, x + middle], [0, 1 / zoom, y + middle], [0, 0, 1]])
+        self.first, _ = _view(pair.subject, self._to_subject[:2], size)
+        self.second, self.inside = _view(pair.reference, transform @ self._to_subject, size)
+
+    def transform_after(self, step: Affine) -> Affine:
+        """The transform that includes a further step from the first view to the second."""
+        in_subject = self._to_subject @ np.vstack([step, [0, 0, 1]]) @ np.linalg.inv(self._to_subject)
+        return cast(Affine, self._transform @ in_subject)
+
+    def match(self, agreement: Agreement) -> Match:
+        """An agreement of the two views, with its place in each image."""
+        pair = self._pair
+        box = _box_around(_moved(_corners(agreement.box), self._to_subject[:2]), 0, pair.subject.shape)
+        on_canvas = tuple(max(1, round(side * pair.to_canvas)) for side in pair.reference.shape)
+        return Match(
+            reference=pair.name,
+            score=round(agreement.score, 3),
+            candidate_box=box,
+            reference_box=_box_around(_moved(_corners(box), self._transform * pair.to_canvas), 0, on_canvas),
+            copy=agreement.copy,
+            fails=agreement.copy,
+            turn=nearest_turn(self._transform),
+        )
 
 
 def _view(image: Grey, to_image: Affine, size: tuple[int, int]) -> tuple[Plane, Mask]:

@@ -12,8 +12,8 @@ from sgh_build.parts.interfaces import Arrays
 from sgh_build.screens.regions.landmarks import CODE_LENGTH, SAMPLES, Landmarks, Points
 
 NEIGHBOURS = 4
-PROBES = 4
-"""Lists searched for each code. A few true neighbours are missed, but a patch has about twenty."""
+PROBES, FEWER_PROBES, MANY_LANDMARKS = 4, 2, 16_000
+"""Lists searched for each code. In an image with many landmarks, a copy has votes to spare."""
 LEAST_SIMILARITY = 0.8
 ALWAYS_VOTING = 8
 """The best few vote however poor they are, so that a person can be shown the nearest places."""
@@ -80,7 +80,10 @@ class Index:
     def votes(self, subject: Landmarks, without: Sequence[int] = ()) -> Votes:
         """Pair each landmark with those most like it, in all references but the numbered ones."""
         faiss.omp_set_num_threads(1)
-        settings = faiss.SearchParametersIVF(nprobe=PROBES, sel=self._all_but(without))
+        selector = self._all_but(without)  # Named, since older FAISS keeps only a pointer to it.
+        settings = faiss.SearchParametersIVF()
+        settings.nprobe = FEWER_PROBES if len(subject.code) >= MANY_LANDMARKS else PROBES
+        settings.sel = selector
         distances, labels = self._index.search(subject.code.astype(np.float32), NEIGHBOURS, params=settings)
         similarity = 1 - distances / (2 * CODE_LENGTH**2)
         best_few = np.sort(similarity[:, 0])[-ALWAYS_VOTING:].min(initial=LEAST_SIMILARITY)

@@ -124,7 +124,7 @@ def _vertex(before: Plane, peak: Plane, after: Plane) -> Plane:
 def _angle(coarse: Plane, peaks: Points) -> NDArray[np.float32]:
     ring = (DIRECTION_SIGMA * np.exp(2j * np.pi * np.arange(8) / 8)).astype(np.complex64)
     slope = (_sample(coarse, peaks[:, None] + ring) * ring).sum(axis=1)
-    return np.angle(slope).astype(np.float32)
+    return np.asarray(np.angle(slope), np.float32)
 
 
 def _sample(plane: Plane, points: Points) -> Plane:

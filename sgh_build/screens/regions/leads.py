@@ -24,12 +24,16 @@ SAME_PLACE = 6
 SLACK_PX, SLACK_SHARE = 3.0, 0.2
 """How far a vote may be from where another puts it. One landmark's direction and scale are rough."""
 FIT_PX, FIT_DRIFT = 2.5, 0.5
-LOOSE_FIT_PX, LOOSE_VOTES = 16, 4
-STRETCH = 0.3
+LOOSE_FIT_PX, LOOSE_DRIFT = 16, 0.3
+"""How far a landmark may be from the loose fit, and that fit from the rigid one."""
+SEVERAL = 4
+"""The votes that show a stretch. So many seldom support each other by chance."""
 STRONG = 5.0
-"""The weight from which a lead is always followed."""
-WEAK_LEADS = 8
-MOST_LEADS = 1000
+"""The weight from which a lead is strong."""
+WEAK_LEADS = 6
+"""Each may cost the decoding of a reference."""
+PIXELS_PER_LEAD, LEAD_LIMITS = 64**2, (64, 1000)
+"""Bounds the work on an image by its size. The JPEG blocks of empty glass give leads without end."""
 
 TURNS = np.array(
     [
@@ -54,20 +58,20 @@ class Lead:
     """The rigid alignments to try."""
     all_points: NDArray[np.float32]
     """Every supporting landmark. A warp or a stretch takes many out of the rigid fit."""
-    loose: Affine | None
-    """The affine map nearest to them all, if they are enough to look for a warp."""
-    weight: float
+    loose: Affine
+    """The affine map that is nearest to them all."""
 
 
-def find_leads(votes: Votes) -> list[Lead]:
-    """Every strong lead and the best few weak ones, strongest first."""
+def find_leads(votes: Votes, pixels: int) -> list[Lead]:
+    """The strong leads of an image of so many pixels and the best few weak ones, strongest first."""
     if not len(votes.source):
         return []
     group = _groups(votes)
     weights = np.bincount(group, _weight(votes.similarity))
-    wanted = min(MOST_LEADS, np.count_nonzero(weights >= STRONG) + WEAK_LEADS)
+    most = int(np.clip(pixels // PIXELS_PER_LEAD, *LEAD_LIMITS))
+    wanted = min(most, np.count_nonzero(weights >= STRONG) + WEAK_LEADS)
     best = np.argsort(-weights, kind="stable")[:wanted]
-    return [_lead(votes, np.flatnonzero(group == number), float(weights[number])) for number in best]
+    return [_lead(votes, np.flatnonzero(group == number)) for number in best]
 
 
 def nearest_turn(transform: Affine) -> int:
@@ -97,13 +101,12 @@ def _groups(votes: Votes) -> Rows:
     return np.asarray(connected_components(links, directed=False)[1], np.intp)
 
 
-def _lead(votes: Votes, rows: Rows, weight: float) -> Lead:
-    source, target = _xy(votes.source[rows]), _xy(votes.target[rows])
+def _lead(votes: Votes, rows: Rows) -> Lead:
+    source, target = all_source, all_target = _xy(votes.source[rows]), _xy(votes.target[rows])
     flip = np.array([1, -1 if votes.mirrored[rows[0]] else 1], np.float32)
     best = rows[votes.similarity[rows].argmax()]
     source_scale, target_scale = scale_of(np.array([votes.source_level[best], votes.target_level[best]]))
     factor = votes.rotation[best] * target_scale / source_scale
-    all_source, all_target = source, target
     if len(rows) > 2:
         fit, inliers = cv2.estimateAffinePartial2D(
             source * flip, target, ransacReprojThreshold=FIT_PX * target_scale
@@ -120,10 +123,10 @@ def _lead(votes: Votes, rows: Rows, weight: float) -> Lead:
         exact = np.rint(_through(square_on, source, target))
         apart = np.abs(source @ (exact - fitted)[:, :2].T + (exact - fitted)[:, 2]).max()
         transforms = [exact] if apart <= SAME_ALIGNMENT_PX else [exact, fitted]
-    loose = None
-    if len(rows) >= LOOSE_VOTES:
+    loose = fitted
+    if len(rows) >= SEVERAL:
         loose = _loosened(fitted, all_source, all_target, LOOSE_FIT_PX * target_scale)
-    return Lead(int(votes.reference[best]), source, tuple(transforms), all_source, loose, weight)
+    return Lead(int(votes.reference[best]), source, tuple(transforms), all_source, loose)
 
 
 def _loosened(
@@ -131,8 +134,9 @@ def _loosened(
 ) -> Affine:
     """The affine fit, unless it is far from the rigid one, as it is for points that lie on a line."""
     fit, _ = cv2.estimateAffine2D(source, target, ransacReprojThreshold=slack)
-    near = fit is not None and np.linalg.norm((fit - rigid)[:, :2]) < STRETCH * np.linalg.norm(rigid[:, :2])
-    return np.asarray(fit if near else rigid, np.float64)
+    if fit is None or np.linalg.norm((fit - rigid)[:, :2]) > LOOSE_DRIFT * np.linalg.norm(rigid[:, :2]):
+        return rigid
+    return np.asarray(fit, np.float64)
 
 
 def _through(linear: NDArray[np.float64], source: NDArray[np.float32], target: NDArray[np.float32]) -> Affine:

@@ -18,9 +18,9 @@ REFERENCE_LEVELS = (0, OCTAVE, 2 * OCTAVE)
 SUBJECT_LEVELS = range(-1, 2 * OCTAVE + 2)
 """Some pair of levels fits every ratio of scales from 1/5 to 5. The index holds only whole octaves."""
 REFERENCE_SPACING = 7
-"""Thins out the references' landmarks only where they crowd, which keeps the index small."""
+"""Thins out the references' landmarks only where they crowd, which keeps the index small. At half size."""
 LANDMARKS_PER_OTHER_LEVEL = 1024
-WIDEST_SPACING = 32
+WIDEST_SPACING = 20
 """A rescaled copy is a large one, so a thin sample of its landmarks finds it."""
 NEAREST = 3
 
@@ -31,7 +31,7 @@ class RegionScreen(Screen):
 
     def describe(self, rgb: Rgb) -> Arrays:
         grey = to_grey(rgb)
-        landmarks = find_landmarks(grey, REFERENCE_LEVELS, lambda _level, _area: REFERENCE_SPACING)
+        landmarks = find_landmarks(grey, REFERENCE_LEVELS, lambda _level, _pixels: REFERENCE_SPACING)
         return vars(landmarks) | {"searchable": np.array(detailed_share(grey) > 0)}
 
     def prepare(self, references: Sequence[Reference]) -> Arrays:
@@ -43,7 +43,10 @@ class RegionScreen(Screen):
         self, subjects: Sequence[Subject], references: Sequence[Reference], prepared: Arrays
     ) -> list[Screened]:
         greys = [to_grey(subject.pixels()) for subject in subjects]
-        leads = _leads(subjects, greys, references, prepared)
+        numbers: dict[str, list[int]] = {}
+        for number, reference in enumerate(references):
+            numbers.setdefault(reference.name, []).append(number)
+        leads = _leads(greys, [numbers.get(subject.itself, []) for subject in subjects], prepared)
         followed: list[list[Match]] = [[] for _ in subjects]
         # Reference by reference, so that each is decoded once and only if a lead points to it.
         for number in sorted({lead.reference for own in leads for lead in own}):
@@ -52,30 +55,27 @@ class RegionScreen(Screen):
             for grey, own, matches in zip(greys, leads, followed, strict=True):
                 pair = Pair(grey, pixels, reference.name, reference.to_canvas)
                 matches += _follow_all([lead for lead in own if lead.reference == number], pair)
-        searched = {each.name for each, able in zip(references, prepared["searchable"], strict=True) if able}
-        skipped = {each.name for each in references} - searched
+        searched = {references[number].name for number in np.flatnonzero(prepared["searchable"]).tolist()}
+        skipped = sorted(numbers.keys() - searched)
         return [
-            _screened(grey, matches, searched - {subject.itself}, skipped - {subject.itself})
+            _screened(grey, matches, skipped, any_searched=any(name != subject.itself for name in searched))
             for subject, grey, matches in zip(subjects, greys, followed, strict=True)
         ]
 
 
-def _leads(
-    subjects: Sequence[Subject], greys: Sequence[Grey], references: Sequence[Reference], prepared: Arrays
-) -> list[list[Lead]]:
+def _leads(greys: Sequence[Grey], themselves: Sequence[list[int]], prepared: Arrays) -> list[list[Lead]]:
     if "index" not in prepared:
-        return [[] for _ in subjects]
+        return [[] for _ in greys]
     index = Index(prepared)
-    leads = []
-    for subject, grey in zip(subjects, greys, strict=True):
-        itself = [number for number, each in enumerate(references) if each.name == subject.itself]
-        leads.append(find_leads(index.votes(find_landmarks(grey, SUBJECT_LEVELS, _spacing), itself)))
-    return leads
+    return [
+        find_leads(index.votes(find_landmarks(grey, SUBJECT_LEVELS, _spacing), without=itself), grey.size)
+        for grey, itself in zip(greys, themselves, strict=True)
+    ]
 
 
-def _spacing(level: int, area: int) -> int:
+def _spacing(level: int, pixels: int) -> int:
     """Every landmark at the subject's own scale, where a small patch may lie, and a sample elsewhere."""
-    return 1 if level == 0 else min(WIDEST_SPACING, max(1, math.isqrt(area // LANDMARKS_PER_OTHER_LEVEL)))
+    return 1 if level == 0 else min(WIDEST_SPACING, max(1, math.isqrt(pixels // LANDMARKS_PER_OTHER_LEVEL)))
 
 
 def _follow_all(leads: Sequence[Lead], pair: Pair) -> list[Match]:
@@ -87,28 +87,32 @@ def _follow_all(leads: Sequence[Lead], pair: Pair) -> list[Match]:
     return matches
 
 
-def _screened(grey: Grey, followed: Sequence[Match], searched: set[str], skipped: set[str]) -> Screened:
+def _screened(
+    grey: Grey, followed: Sequence[Match], skipped: Sequence[str], *, any_searched: bool
+) -> Screened:
     copies = sorted((m for m in followed if m.copy), key=lambda m: (-area(m.candidate_box), -m.score))
     regions = list(_apart(copies))
     names = sorted({match.reference for match in copies})
     matches = [match for name in names for match in _apart(m for m in copies if m.reference == name)]
     others = sorted((m for m in followed if not m.copy and m.score > 0), key=lambda match: -match.score)
-    share = detailed_share(grey) if searched else 0.0
+    share = detailed_share(grey)
+    obstacle = _obstacle(grey, share, any_searched=any_searched)
     return Screened(
-        values={"copied_regions": len(regions) if regions or share else _unsearchable(grey, searched)},
+        values={"copied_regions": Missing(obstacle) if obstacle and not regions else len(regions)},
         matches=tuple(sorted(matches, key=lambda match: -area(match.candidate_box))),
-        screened_share=round(share, 3),
+        screened_share=0.0 if obstacle else round(share, 3),
         nearest=tuple(islice(_apart(others, regions), NEAREST)),
-        details={"not_searched": [*sorted(skipped)]},
+        details={"not_searched": list(skipped)},
     )
 
 
-def _unsearchable(grey: Grey, searched: set[str]) -> Missing:
+def _obstacle(grey: Grey, share: float, *, any_searched: bool) -> str | None:
+    """Why finding nothing would mean nothing."""
     if min(grey.shape) < LEAST_SIDE:
-        return Missing(f"it is too small to search, with a side under {LEAST_SIDE} px")
-    if searched or not detailed_share(grey):
-        return Missing("it has too little detail to search")
-    return Missing("no reference is large and detailed enough to search")
+        return f"it is too small to search, with a side under {LEAST_SIDE} px"
+    if not share:
+        return "it has too little detail to search"
+    return None if any_searched else "no reference is large and detailed enough to search"
 
 
 def _apart(matches: Iterable[Match], taken: Iterable[Match] = ()) -> Iterator[Match]:

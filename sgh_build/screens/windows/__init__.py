@@ -18,7 +18,7 @@ class WindowsParameters(Parameters):
 
 WINDOWS = ScreenPart(
     name="windows",
-    version=1,
+    version=2,
     summary="Correlates a grid of small windows with every place in every reference.",
     implementation="sgh_build.screens.windows.screen:WindowScreen",
     parameters=WindowsParameters,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -45,14 +46,23 @@ class WindowScreen(Screen):
             batch = windows[start : start + at_once]
             search = WindowSearch(np.stack([self._cut(greys, w) for w in batch]), self._threshold)
             for reference in references:
-                found = self._matches(search, batch, greys, reference)
-                results = [self._with(result, own) for result, own in zip(results, found, strict=True)]
+                pixels = to_grey(reference.pixels())
+                if min(pixels.shape) < self._size or not np.ptp(pixels):
+                    for number in {window.subject for window in batch}:
+                        results[number] = _skipping(results[number], [reference.name])
+                    continue
+                found = self._matches(search, batch, greys, reference.name, pixels)
+                results = [
+                    self._with(result, () if reference.name == subject.itself else own)
+                    for subject, result, own in zip(subjects, results, found, strict=True)
+                ]
         return [
             replace(r, screened_share=0.0) if isinstance(r.values["ncc_max"], Missing) else r for r in results
         ]
 
     def merge(self, results: Sequence[Screened]) -> Screened:
         first, *others = sorted(results, key=lambda result: -result.screened_share)
+        first = _skipping(first, (name for other in others for name in _skipped(other)))
         return self._with(first, (match for other in others for match in (*other.matches, *other.nearest)))
 
     def _grid(self, subject: int, grey: Grey) -> list[Window]:
@@ -68,7 +78,7 @@ class WindowScreen(Screen):
         for window in usable:
             covered[window.y : window.y + self._size, window.x : window.x + self._size] = True
         if usable:
-            reason = "no reference is as large as a window"
+            reason = "every reference is blank or smaller than a window"
         elif grid:
             reason = "every window is flat, so the image cannot be screened"
         else:
@@ -77,22 +87,19 @@ class WindowScreen(Screen):
             values={"ncc_max": Missing(reason)},
             matches=(),
             screened_share=round(float(covered.mean()), 4),
-            details={"windows": len(grid), "flat_windows": len(grid) - len(usable)},
+            details={"windows": len(grid), "flat_windows": len(grid) - len(usable), "not_searched": []},
         )
 
     def _matches(
-        self, search: WindowSearch, windows: Sequence[Window], greys: Sequence[Grey], reference: Reference
+        self, search: WindowSearch, windows: Sequence[Window], greys: Sequence[Grey], name: str, pixels: Grey
     ) -> list[list[Match]]:
         """For each subject, the best place found in one reference for each of its windows."""
         found: list[list[Match]] = [[] for _ in greys]
-        pixels = to_grey(reference.pixels())
-        if min(pixels.shape) < self._size:
-            return found
         scores, places = search.best_places(pixels)
         for window, score, (x, y) in zip(windows, scores.tolist(), places.tolist(), strict=True):
             copy = score >= self._threshold and self._is_copy(greys[window.subject], window, pixels, x, y)
             boxes = (window.x, window.y, self._size, self._size), (x, y, self._size, self._size)
-            found[window.subject].append(Match(reference.name, score, *boxes, copy=copy, fails=copy))
+            found[window.subject].append(Match(name, score, *boxes, copy=copy, fails=copy))
         return found
 
     def _is_copy(self, subject: Grey, window: Window, reference: Grey, x: int, y: int) -> bool:
@@ -116,3 +123,12 @@ class WindowScreen(Screen):
             nearest=tuple(ranked[hits : hits + NEAREST]),
             details=result.details,
         )
+
+
+def _skipped(result: Screened) -> list[str]:
+    return cast(list[str], result.details["not_searched"])
+
+
+def _skipping(result: Screened, names: Iterable[str]) -> Screened:
+    """Add to the references that a result lists as not searched."""
+    return replace(result, details={**result.details, "not_searched": [*sorted({*_skipped(result), *names})]})
