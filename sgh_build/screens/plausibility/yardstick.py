@@ -1,0 +1,114 @@
+"""What the references say about scale: which sizes are usual, and whether a wrong scale would show.
+
+The second is tried and not assumed. Each sampled reference is also enlarged and reduced, and must then fail.
+"""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+
+import numpy as np
+from PIL import Image
+
+from sgh_build.parts.interfaces import Reference, Rgb
+from sgh_build.screens.plausibility.noise import evenness
+from sgh_build.screens.plausibility.octaves import Octave, octaves
+from sgh_build.screens.plausibility.size import structure_size
+from sgh_build.screens.plausibility.tiles import TILE_PX, cut_tiles, mirrored, textured_cells
+
+WRONG_BY = 4
+LEAST_SIDE_PX = 192
+TILES_PER_REFERENCE = 8
+MOST_TILES = 256
+"""The sample ends here, so that its cost does not grow with the references."""
+MOST_REFERENCES = 512
+ROOM_BELOW, ROOM_ABOVE = 1.2, 1.35
+"""No line is nearer to the references' median than so many doublings. Soft focus reads as larger."""
+OUTER_SHARE, OUTER_MARGIN = 0.05, 0.55
+"""Nor is it within this many doublings of the outermost references, which may have a scale of their own."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Yardstick:
+    slides: int = 0
+    """How many slides the sample is from. A reference whose slide is unknown counts as one."""
+    usual: float = 0.0
+    """The median `structure_size`."""
+    smallest: float = 0.0
+    largest: float = 0.0
+    """The sizes between which an image passes."""
+    caught_reduced: float = 0.0
+    caught_enlarged: float = 0.0
+    """The shares of the sample that fail at a scale that is wrong by `WRONG_BY`."""
+    evenness: float = 1.0
+    """Nine in ten of the sample's tiles have at most this."""
+
+    def admits(self, size: float) -> bool:
+        return self.smallest <= size <= self.largest
+
+
+def make_yardstick(references: Sequence[Reference]) -> Yardstick:
+    """From a sample of the references that are large enough and not blank. It has no slides if none is."""
+    slides: set[str] = set()
+    true: list[list[Octave]] = []
+    reduced: list[list[Octave]] = []
+    enlarged: list[list[Octave]] = []
+    for reference in islice(_slide_by_slide(references), MOST_REFERENCES):
+        rgb = reference.pixels()
+        if min(rgb.shape[:2]) < LEAST_SIDE_PX or not (tiles := _tiles(rgb)):
+            continue
+        slides.add(_slide(reference))
+        true += map(octaves, tiles)
+        reduced += map(octaves, _tiles(_reduced(rgb)))
+        enlarged += (octaves(each) for tile in tiles for each in _tiles(_enlarged(tile)))
+        if len(true) >= MOST_TILES:
+            break
+    if not true:
+        return Yardstick()
+    low, usual, high = np.quantile(_sizes(true), (OUTER_SHARE, 0.5, 1 - OUTER_SHARE))
+    smallest = min(usual - ROOM_BELOW, low - OUTER_MARGIN)
+    largest = max(usual + ROOM_ABOVE, high + OUTER_MARGIN)
+    return Yardstick(
+        slides=len(slides),
+        usual=usual,
+        smallest=smallest,
+        largest=largest,
+        caught_reduced=sum(size < smallest for size in _sizes(reduced)) / max(len(reduced), 1),
+        caught_enlarged=sum(size > largest for size in _sizes(enlarged)) / max(len(enlarged), 1),
+        evenness=float(np.quantile([evenness(tile) for tile in true], 0.9)),
+    )
+
+
+def _slide_by_slide(references: Sequence[Reference]) -> Iterator[Reference]:
+    """One of each slide, then a second of each, and so on, in an order that their names shuffle."""
+    slides: dict[str, list[Reference]] = {}
+    for reference in sorted(references, key=lambda each: (zlib.crc32(each.name.encode()), each.name)):
+        slides.setdefault(_slide(reference), []).append(reference)
+    return filter(None, chain.from_iterable(zip_longest(*slides.values())))
+
+
+def _slide(reference: Reference) -> str:
+    return reference.slide or reference.name
+
+
+def _tiles(rgb: Rgb) -> list[Rgb]:
+    return cut_tiles(rgb, textured_cells(rgb), TILES_PER_REFERENCE)
+
+
+def _sizes(tiles: Sequence[Sequence[Octave]]) -> list[float]:
+    return [structure_size(tile) for tile in tiles]
+
+
+def _reduced(rgb: Rgb) -> Rgb:
+    return mirrored(_resized(rgb, 1 / WRONG_BY))
+
+
+def _enlarged(tile: Rgb) -> Rgb:
+    return _resized(tile[: TILE_PX // WRONG_BY, : TILE_PX // WRONG_BY], WRONG_BY)
+
+
+def _resized(rgb: Rgb, factor: float) -> Rgb:
+    # Pillow resamples in integers, so the CPU cannot change a pixel.
+    width, height = (round(side * factor) for side in rgb.shape[1::-1])
+    return np.asarray(Image.fromarray(rgb).resize((width, height), Image.Resampling.LANCZOS))
