@@ -27,20 +27,22 @@ def grey(rgb: Rgb) -> Plane:
 
 
 def unmeasurable(rgb: Rgb) -> Missing | None:
-    """Why a tiny, blank or greyscale image has no values, or None for any other image."""
+    """Why a tiny or blank image has no values, or None for any other image."""
     height, width = rgb.shape[:2]
     if min(height, width) < MIN_SIDE_PX:
         return Missing(f"the image is {width}×{height} px, and each side needs {MIN_SIDE_PX}")
     if cv2.meanStdDev(rgb)[1].max() < MIN_SPREAD:
         return Missing("the image is blank")
-    step = max(1, min(height, width) // SAMPLED_SIDE_PX)
-    # Nearly every image shows its colour in a sample, which spares a pass over all the pixels.
-    if _is_grey(rgb[::step, ::step]) and _is_grey(rgb):
-        return Missing("the image is greyscale, so it shows no stain")
     return None
 
 
-def _is_grey(rgb: Rgb) -> bool:
+def is_greyscale(rgb: Rgb) -> bool:
+    step = max(1, min(rgb.shape[:2]) // SAMPLED_SIDE_PX)
+    # Nearly every image shows its colour in a sample, which spares a pass over all the pixels.
+    return _channels_agree(rgb[::step, ::step]) and _channels_agree(rgb)
+
+
+def _channels_agree(rgb: Rgb) -> bool:
     red, green, blue = cv2.split(rgb)
     return max(cv2.norm(red, green, cv2.NORM_INF), cv2.norm(blue, green, cv2.NORM_INF)) <= MIN_CHROMA
 

@@ -60,9 +60,8 @@ def test_the_declarations_load_no_numpy():
         (photographed(np.full((300, 300, 3), 240, np.uint8)), "blank"),
         (glands()[0][:1, :1], "1×1"),
         (glands()[0][:8], "420×8"),
-        (np.repeat(glands()[0][..., 1:2], 3, axis=2), "greyscale"),
     ],
-    ids=["white", "pink", "glass", "pixel", "sliver", "grey"],
+    ids=["white", "pink", "glass", "pixel", "sliver"],
 )
 def test_an_unusable_image_has_a_reason_for_every_metric(part, rgb, reason):
     values = measure(part, rgb, label_map=np.ones(rgb.shape[:2], np.uint8))

@@ -97,6 +97,15 @@ def test_too_few_fields_are_refused_with_the_minimum():
         envelope.fit(fields(MIN_TRAINING_FIELDS - 1), [])
 
 
+def test_references_of_another_stain_give_no_distance_and_no_error(fit):
+    other = dict.fromkeys(NAMES)
+    unfitted = envelope.fit([other] * 5 + fields(1), [other])
+    assert "H&E, which the category's training references lack" in distance(unfitted, fields(1)[0]).reason
+    assert "H&E, which the image lacks" in distance(fit, other).reason
+    with pytest.raises(BadInput, match="3 of 4 do"):
+        envelope.fit([other, *fields(3)], [])
+
+
 @pytest.mark.parametrize("damage", [{"covariance": [[0.0]]}, {"centre": "x"}, {"residual_variance": 0}])
 def test_a_damaged_fit_is_bad_input(fit, damage):
     with pytest.raises(BadInput, match="damaged"):

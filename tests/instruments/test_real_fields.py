@@ -65,7 +65,7 @@ def test_the_envelope_puts_spoiled_fields_further_out_than_the_real_one():
     distances = {
         kind: envelope.apply(fit, measure(it, 0.194))[0]["envelope_d"] for kind, it in versions.items()
     }
-    assert "missing" in distances.pop("blank").reason
+    assert "the image lacks" in distances.pop("blank").reason
     assert min(distances, key=distances.get) == "real"
 
 

@@ -26,7 +26,7 @@ class EnvelopeParameters(Parameters):
 
 ENVELOPE = FittedPart(
     name="envelope",
-    version=1,
+    version=2,
     summary="A robust distance from the tissue features of the category's training references, of which it "
     f"needs at least {MIN_TRAINING_FIELDS}.",
     implementation="sgh_build.instruments.envelope.distance:Envelope",

@@ -9,10 +9,13 @@ from pydantic import JsonValue
 from sgh_build.errors import BadInput
 from sgh_build.instruments.envelope import ENVELOPE, FEATURES, MIN_TRAINING_FIELDS, EnvelopeParameters
 from sgh_build.instruments.envelope.stored import Shape, StoredFit
+from sgh_build.instruments.pixels import all_missing
 from sgh_build.parts.interfaces import Details, Features, Missing, Values
 
 DISTANCE, PERCENTILE = ENVELOPE.metrics
 TOP_FEATURES = 3
+UNFITTED: Details = {"train_fields": 0}
+"""The fit of a category whose references mostly have no tissue features. No image then has a distance."""
 
 
 class Envelope:
@@ -24,10 +27,13 @@ class Envelope:
         from sgh_build.instruments.envelope.fitting import fit_shape
 
         usable = sorted(filter(_measurable, train), key=_values)
+        if len(usable) < MIN_TRAINING_FIELDS <= len(train) and 2 * len(usable) <= len(train):
+            # More references of this kind, such as of another stain, would not help.
+            return UNFITTED
         if len(usable) < MIN_TRAINING_FIELDS:
             raise BadInput(
-                f"the envelope needs at least {MIN_TRAINING_FIELDS} training references that show tissue, "
-                f"and {len(usable)} of {len(train)} do. Add references with split 'train', or take "
+                f"the envelope needs at least {MIN_TRAINING_FIELDS} training references that show H&E "
+                f"tissue, and {len(usable)} of {len(train)} do. Add references with split 'train', or take "
                 f"{DISTANCE.name} and {PERCENTILE.name} out of the rule."
             )
         shape = fit_shape(usable, self._parameters)
@@ -44,9 +50,9 @@ class Envelope:
         ).model_dump(mode="json")
 
     def apply(self, fit: Details, features: Features) -> tuple[Values, Details]:
-        if not _measurable(features):
-            missing = Missing("most of the image's tissue features are missing")
-            return {DISTANCE.name: missing, PERCENTILE.name: missing}, {}
+        if fit == UNFITTED or not _measurable(features):
+            lacking = "the category's training references lack" if fit == UNFITTED else "the image lacks"
+            return all_missing(ENVELOPE, Missing(f"it needs the tissue features of H&E, which {lacking}")), {}
         try:
             stored = StoredFit.model_validate(fit)
             distance = stored.distance(features)

@@ -11,7 +11,7 @@ def _overlap(name: str, definition: str) -> Metric:
 
 LUMEN_LAYOUT = InstrumentPart(
     name="lumen-layout",
-    version=1,
+    version=2,
     summary="The overlap of the found lumina with the label map's, beside what a perfect drawing scores.",
     implementation="sgh_build.instruments.layout.measure:LumenLayout",
     needs_label_map=True,

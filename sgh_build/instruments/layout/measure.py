@@ -5,6 +5,7 @@ import numpy as np
 from sgh_build.instruments.layout import LUMEN_LAYOUT
 from sgh_build.instruments.pixels import all_missing
 from sgh_build.instruments.segmentation import segment, unsegmentable
+from sgh_build.instruments.staining import other_stain
 from sgh_build.parts.declaration import Parameters
 from sgh_build.parts.interfaces import LabelMap, Missing, Rgb, Tissue, Values
 
@@ -26,7 +27,7 @@ class LumenLayout:
     def measure(self, rgb: Rgb, label_map: LabelMap | None = None) -> Values:
         if label_map is None:
             return all_missing(LUMEN_LAYOUT, Missing("the image has no label map"))
-        if missing := unsegmentable(rgb, self._um_per_px) or _unusable(label_map, rgb):
+        if missing := unsegmentable(rgb, self._um_per_px) or other_stain(rgb) or _unusable(label_map, rgb):
             return all_missing(LUMEN_LAYOUT, missing)
         drawing = np.array([FLAT_COLOURS[kind] for kind in Tissue], np.uint8).take(label_map, axis=0)
         return {"layout_iou": self._iou(rgb, label_map), "layout_iou_ceiling": self._iou(drawing, label_map)}

@@ -21,7 +21,7 @@ def _persistence(name: str, definition: str) -> Metric:
 
 LIGHT = InstrumentPart(
     name="light",
-    version=1,
+    version=2,
     summary="How much of an image is bright, and how far its colours persist. Needs no segmentation.",
     implementation="sgh_build.instruments.light.measure:Light",
     parameters=LightParameters,

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sgh_build.instruments.light import LAGS, LIGHT, LightParameters
-from sgh_build.instruments.pixels import all_missing, unmeasurable
+from sgh_build.instruments.pixels import all_missing, is_greyscale, unmeasurable
 from sgh_build.parts.interfaces import LabelMap, Missing, Rgb, Values
 
 _LEVELS = np.arange(256) / 255
@@ -35,7 +35,8 @@ class Light:
             highlights += int(np.count_nonzero(cv2.transform(linear, XYZ[1:2]) >= HIGHLIGHT_LUMINANCE))
             strips.append(cv2.resize(linear, (columns, len(linear)), interpolation=cv2.INTER_AREA))
         grid = cv2.resize(np.vstack(strips), (columns, rows), interpolation=cv2.INTER_AREA)
-        u, v = _persistences(grid @ CONES.T)
+        colourless = Missing("it needs colour, and the image is greyscale")
+        u, v = (colourless, colourless) if is_greyscale(rgb) else _persistences(grid @ CONES.T)
         return {"highlight_mass": highlights / rgb[..., 0].size, "persistence_u": u, "persistence_v": v}
 
 

@@ -20,7 +20,7 @@ def _ratio(name: str, definition: str) -> Metric:
 
 SEAMS = InstrumentPart(
     name="seams",
-    version=1,
+    version=2,
     summary="How much more the image jumps at window borders than beside them. 1 is no seam.",
     implementation="sgh_build.instruments.seams.measure:Seams",
     parameters=SeamParameters,

@@ -6,7 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from sgh_build.instruments.pixels import unmeasurable
+from sgh_build.instruments.pixels import is_greyscale, unmeasurable
 from sgh_build.instruments.segmentation import outlines
 from sgh_build.instruments.segmentation.compartments import compartments
 from sgh_build.instruments.segmentation.epithelium import find_epithelium
@@ -85,7 +85,7 @@ class Segmentation:
 
 
 def unsegmentable(rgb: Rgb, um_per_px: float) -> Missing | None:
-    """Why a field has no tissue features, or None if it has."""
+    """Why a field cannot be segmented, or None if it can."""
     height_um, width_um = (side * um_per_px for side in rgb.shape[:2])
     if um_per_px > COARSEST_UM_PER_PX:
         return Missing(f"nuclei cannot be seen at {um_per_px:g} µm/px; the limit is {COARSEST_UM_PER_PX:g}")
@@ -93,6 +93,8 @@ def unsegmentable(rgb: Rgb, um_per_px: float) -> Missing | None:
         return Missing(f"the field covers {area_mm2:.1f} mm²; cut it into fields of at most {MAX_AREA_MM2:g}")
     if missing := unmeasurable(rgb):
         return missing
+    if is_greyscale(rgb):
+        return Missing("it needs H&E, and the image is greyscale")
     if min(height_um, width_um) < MIN_SIDE_UM:
         return Missing(f"the field is {width_um:.3g}×{height_um:.3g} µm, and each side needs {MIN_SIDE_UM:g}")
     return None

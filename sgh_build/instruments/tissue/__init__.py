@@ -145,7 +145,7 @@ COMPOSITION = _family(
 
 TISSUE = InstrumentPart(
     name="tissue",
-    version=1,
+    version=2,
     summary="Nuclei, glands, stroma, stain, texture and composition, from one segmentation of the field.",
     implementation="sgh_build.instruments.tissue.measure:TissueFeatures",
     metrics=NUCLEI + GLANDS + STROMA + STAIN + TEXTURE + COMPOSITION,

@@ -8,13 +8,12 @@ from sgh_build.instruments.pixels import NOISE_STEP, Plane, grey
 from sgh_build.instruments.segmentation import Segmentation
 from sgh_build.instruments.segmentation.stains import Floats, darkest_level
 from sgh_build.instruments.segmentation.view import MAP_UM, VIEW_UM, resampled
+from sgh_build.instruments.staining import EOSIN, HAEMATOXYLIN
 from sgh_build.instruments.tissue import BANDS_UM, CHANNELS
 from sgh_build.instruments.tissue.summaries import too_few, too_little, unless
 from sgh_build.parts.interfaces import Rgb, Values
 
-# Ruifrok and Johnston (2001): the red, green and blue densities of haematoxylin and of eosin.
-_STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]])
-_BASIS = np.vstack([_STAINS, np.cross(*_STAINS)])
+_BASIS = np.array([HAEMATOXYLIN, EOSIN, np.cross(HAEMATOXYLIN, EOSIN)])
 UNMIX = np.linalg.inv(_BASIS / np.linalg.norm(_BASIS, axis=1, keepdims=True))
 DENSITY = -np.log10(np.maximum(np.arange(256), 1) / 255)
 

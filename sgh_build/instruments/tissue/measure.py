@@ -2,6 +2,7 @@
 
 from sgh_build.instruments.pixels import all_missing
 from sgh_build.instruments.segmentation import segment, unsegmentable
+from sgh_build.instruments.staining import other_stain
 from sgh_build.instruments.tissue import TISSUE
 from sgh_build.instruments.tissue.appearance import stain_features, texture_features
 from sgh_build.instruments.tissue.glands import composition_features, gland_features
@@ -16,7 +17,7 @@ class TissueFeatures:
         self._um_per_px = um_per_px
 
     def measure(self, rgb: Rgb, label_map: LabelMap | None = None) -> Values:
-        if missing := unsegmentable(rgb, self._um_per_px):
+        if missing := unsegmentable(rgb, self._um_per_px) or other_stain(rgb):
             return all_missing(TISSUE, missing)
         field = segment(rgb, self._um_per_px)
         values = {

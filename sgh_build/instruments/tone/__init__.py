@@ -6,7 +6,7 @@ PALE_LEVEL = 200
 
 TONE = InstrumentPart(
     name="tone",
-    version=1,
+    version=2,
     summary="How pale and how sharp an image is. Needs no segmentation.",
     implementation="sgh_build.instruments.tone.measure:Tone",
     metrics=(
