@@ -24,10 +24,11 @@ from sgh_build.manifest.model import Manifest
 from sgh_build.options import Options
 from sgh_build.output import PATIENTS
 from sgh_build.parts.interfaces import Rgb
+from sgh_build.review.checks import is_copy
 from sgh_build.review.folder import PAGE, new_folder
 from sgh_build.review.html import BLIND_SCRIPTS, page_html
 from sgh_build.review.model import AnyPage
-from sgh_build.review.sources import Sources, is_copy, open_sources
+from sgh_build.review.sources import Sources, open_sources
 from sgh_build.values import Model
 
 CROP_PX = 1024

@@ -12,9 +12,11 @@ from sgh_build.gates.findings import image_cautions, image_evidence, screen_summ
 from sgh_build.output import Folder
 from sgh_build.parts.declaration import ScreenPart
 from sgh_build.parts.interfaces import Rgb, Tissue
+from sgh_build.records.checks import UNLIKE_TISSUE
 from sgh_build.records.provenance import Provenance
 from sgh_build.records.results import MatchRecord, ScreenRecord
 from sgh_build.report.pictures import fitted, side_by_side
+from sgh_build.review.checks import checks_of
 from sgh_build.review.model import Companion, ExaminedFinal, Final, Likeness, Overlay, Screen
 from sgh_build.review.sources import Sources
 from sgh_build.review.values import values_of
@@ -61,10 +63,8 @@ class Gallery:
             overlays=[Overlay(name=it.name, marks=it.marks) for it in final.overlays],
             companions=list(self._companions(final)) if is_compared else [],
             cautions=list(image_cautions(final)),
-            screens=[
-                self._screen(name, record, rgb, LIKENESSES_SHOWN if is_compared else 0)
-                for name, record in final.screens.items()
-            ],
+            checks=list(checks_of(final)),
+            screens=list(self._screens(final, rgb, LIKENESSES_SHOWN if is_compared else 0)),
             values=list(values_of(final, sources.study.origins.metrics, limits, self.heldout)),
             record=list(image_evidence(final)),
         )
@@ -98,18 +98,23 @@ class Gallery:
             self._real[reference] = self._add(self.sources.real(reference))
         return Companion(title=title, picture=self._real[reference])
 
-    def _screen(self, name: str, record: ScreenRecord, rgb: Rgb, places: int) -> Screen:
-        part = next((it for it in catalog.parts(ScreenPart) if it.name == name), None)
-        found = sorted(record.matches, key=lambda match: (not match.fails, -match.score))
-        closest = [*((it, _verdict(it)) for it in found), *((it, "Not a match") for it in record.nearest)]
-        return Screen(
-            name=name,
-            purpose=part.summary if part else "",
-            summary=screen_summary(record),
-            covers=part.covers if part else "",
-            cannot_show=part.cannot_show if part else "",
-            likenesses=[self._likeness(match, verdict, rgb) for match, verdict in closest[:places]],
-        )
+    def _screens(self, final: Provenance, rgb: Rgb, places: int) -> Iterator[Screen]:
+        """Those that search the real fields, each with its closest `places`."""
+        parts = {part.name: part for part in catalog.parts(ScreenPart)}
+        for name, record in final.screens.items():
+            part = parts.get(name)
+            if part and part.check == UNLIKE_TISSUE:
+                continue
+            yield Screen(
+                name=name,
+                purpose=part.summary if part else "",
+                summary=screen_summary(record),
+                covers=part.covers if part and not record.unmeasurable else "",
+                cannot_show=part.cannot_show if part else "",
+                likenesses=[
+                    self._likeness(match, verdict, rgb) for match, verdict in _closest(record)[:places]
+                ],
+            )
 
     def _likeness(self, match: MatchRecord, verdict: str, rgb: Rgb) -> Likeness:
         real = self.sources.real(match.reference)
@@ -124,6 +129,13 @@ class Gallery:
 
     def _add(self, rgb: Rgb) -> str:
         return self.folder.add_picture(encode_png(rgb, None))
+
+
+def _closest(record: ScreenRecord) -> list[tuple[MatchRecord, str]]:
+    """Each place with its verdict. A screen that could not have found a match clears none."""
+    found = sorted(record.matches, key=lambda match: (not match.fails, -match.score))
+    unmatched = "Not measurable" if record.unmeasurable else "Not a match"
+    return [*((it, _verdict(it)) for it in found), *((it, unmatched) for it in record.nearest)]
 
 
 def _verdict(match: MatchRecord) -> str:

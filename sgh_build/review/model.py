@@ -6,7 +6,8 @@ from sgh_build.gates.claim import Asked
 from sgh_build.gates.drafting import Template
 from sgh_build.gates.gate import Gate
 from sgh_build.gates.report import ItemState
-from sgh_build.gates.statement import SIGNER_NAME
+from sgh_build.gates.statement import SIGNER_NAME, Statement
+from sgh_build.records.checks import CheckResult
 from sgh_build.records.results import Box
 from sgh_build.values import Model, Number, Sha256
 
@@ -66,6 +67,10 @@ class Likeness(Model):
     picture: str
 
 
+class Check(CheckResult):
+    looks_for: str
+
+
 class Screen(Model):
     name: str
     purpose: str
@@ -111,6 +116,7 @@ class ExaminedFinal(Final):
     overlays: list[Overlay]
     companions: list[Companion]
     cautions: list[str]
+    checks: list[Check]
     screens: list[Screen]
     values: list[Value]
     record: list[str]

@@ -19,7 +19,7 @@ from sgh_build.parts.interfaces import LabelMap, Rgb
 from sgh_build.pipeline.bench import Bench
 from sgh_build.pipeline.caching import caching_driver
 from sgh_build.pipeline.opening import Shelf
-from sgh_build.project import Project
+from sgh_build.project import REAL, Project
 from sgh_build.records.lock import Lock
 from sgh_build.records.provenance import Provenance
 from sgh_build.records.results import Made
@@ -36,6 +36,11 @@ class Sources:
     def built(self, name: str) -> bytes:
         """A file of the build folder."""
         project = self.study.project
+        if name.startswith(REAL) and not (project.build / name).exists():
+            raise BadInput(
+                f"{project.name_of(name)}: it holds real tissue, so git leaves it out, and it is not here. "
+                f"Build again where the references are: sgh-build build {project.manifest}"
+            )
         data = read_bytes(project.build / name, limit=MAX_BYTES)
         if digest_bytes(data) != self.lock.outputs.get(name):
             raise _changed(project.name_of(name))
@@ -95,11 +100,6 @@ def open_sources(manifest: Path, options: Options) -> Iterator[Sources]:
         ]:
             raise _changed(*changed)
         yield Sources(study, lock, shelf)
-
-
-def is_copy(final: Provenance) -> bool:
-    """Whether it holds a real field's pixels."""
-    return any(match.is_copy for screen in final.screens.values() for match in screen.matches)
 
 
 def _changed(*names: str) -> CheckFailed:

@@ -11,6 +11,7 @@ from sgh_build.records.provenance import Provenance, Reading
 from sgh_build.report.caveats import LOWER_IS_NO_FLAW
 from sgh_build.review.model import Bound, Value
 from sgh_build.rule.limits import Limit
+from sgh_build.screens.checks import FAILED_CHECKS
 from sgh_build.values import counted, show
 
 # The metrics' own definitions are exact, but are written for engineers.
@@ -32,7 +33,8 @@ def values_of(
 ) -> Iterator[Value]:
     """The metrics that the rule names, then those that are measured for signers."""
     for name in dict.fromkeys([*named, *EVIDENCE]):
-        if name in final.values:
+        # A count of failures would hide what is allowed or not measurable. The checks are shown one by one.
+        if name in final.values and name != FAILED_CHECKS:
             cells = zip(heldout.rows, heldout.numbers(name), strict=True) if name in heldout.columns else ()
             real = sorted(it for row, it in cells if it is not None and row["category"] == final.category)
             yield _value(name, final.values[name], real, [it for it in limits if it.metric == name])
@@ -45,7 +47,7 @@ def _value(name: str, reading: Reading, real: Sequence[Decimal], limits: Sequenc
         title=title,
         definition=definition,
         value=reading.value,
-        shown=show(reading.value),
+        shown="not measurable" if reading.missing else show(reading.value),
         is_declared=is_declared,
         real=list(real),
         bounds=[Bound(words=bound_in_words(it), value=it.value) for it in limits],
@@ -70,7 +72,7 @@ def _described(name: str, is_declared: bool) -> tuple[str, str]:
 
 def _verdict(reading: Reading, real: Sequence[Decimal]) -> str:
     if reading.value is None:
-        return f"No value: {reading.missing or 'its cell is blank'}"
+        return f"It has no value, since {reading.missing or 'its cell is blank'}."
     if not real:
         return "There is no real value to compare with."
     if len(real) == 1:

@@ -14,13 +14,14 @@ from sgh_build.options import Options
 from sgh_build.output import PATIENTS
 from sgh_build.package.identifiers import refuse_leaks
 from sgh_build.records.lock import Lock
+from sgh_build.review.checks import is_copy
 from sgh_build.review.finals import Gallery
 from sgh_build.review.folder import PAGE, new_folder
 from sgh_build.review.html import REVIEW_SCRIPTS, page_html
 from sgh_build.review.keys import barred_keys, listed_keys
 from sgh_build.review.model import Final, Page, PageGate, Question
 from sgh_build.review.questions import gates_on_page, package_on_page, questions_on_page
-from sgh_build.review.sources import Sources, is_copy, open_sources
+from sgh_build.review.sources import Sources, open_sources
 from sgh_build.values import Model
 
 MAX_FINALS = 500

@@ -21,6 +21,29 @@ function valueRow(value) {
   );
 }
 
+const OUTCOMES = {
+  passed: ["good", "None found"],
+  failed: ["bad", "Found"],
+  allowed: ["caution", "Found, and allowed"],
+  "not measurable": ["caution", "Not measurable"],
+};
+
+function checkRow({ looks_for, outcome, evidence, reason }) {
+  const [tone, words] = OUTCOMES[outcome];
+  return html(
+    "div",
+    { class: "check" },
+    html("b", {}, looks_for),
+    html(
+      "div",
+      {},
+      html("span", { class: `tag ${tone}` }, words),
+      evidence && html("p", { class: "quiet" }, `${evidence[0].toUpperCase()}${evidence.slice(1)}.`),
+      reason && html("p", { class: "quiet" }, `The author's reason: ${reason}`),
+    ),
+  );
+}
+
 function likenessFigure(likeness, stage) {
   const [, , width, height] = likeness.box.map((pixels) => Math.round(pixels * page.um_per_px));
   return html(
@@ -70,6 +93,13 @@ function evidenceOf(final, stage) {
   return html(
     "div",
     { class: "evidence" },
+    final.checks.length > 0 &&
+      html(
+        "section",
+        { class: "card" },
+        html("h2", {}, "What programs looked for"),
+        final.checks.map(checkRow),
+      ),
     html(
       "section",
       { class: "card" },

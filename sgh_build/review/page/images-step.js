@@ -98,7 +98,7 @@ function imagesStep(answers, slot, nextStep) {
     onchange: drawProgress,
     rest: () => stage.main.focus(),
   });
-  const failures = final.screens.filter((screen) => screen.likenesses.some((it) => it.fails));
+  const fails = final.checks.some(({ outcome }) => outcome === "failed");
   // Nobody can answer for a picture that they have not been shown.
   questions.disabled = true;
   drawProgress();
@@ -126,9 +126,7 @@ function imagesStep(answers, slot, nextStep) {
       html(
         "aside",
         { "aria-label": "Questions" },
-        failures.map(({ name }) =>
-          notice("bad", `This image fails the ${name} screen. See the closest real tissue, below it.`),
-        ),
+        fails && notice("bad", "This image fails an automatic check, and cannot be released as it is."),
         final.cautions.map((caution) => notice("caution", caution)),
         questions,
         html("div", { class: "tally" }, tally, back, onward),

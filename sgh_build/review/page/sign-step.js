@@ -2,7 +2,11 @@
 
 function linkTo(question) {
   const { slot } = question.standing;
-  return html("a", { href: slot ? `#images/${slot}` : "#package" }, slot ? `Image ${slot}` : "The package");
+  return html(
+    "a",
+    { href: slot ? `#images/${slot}` : "#package" },
+    slot ? `Image\u00a0${slot}` : "The package",
+  );
 }
 
 function answerTable(answers, questions) {
