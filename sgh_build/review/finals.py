@@ -1,6 +1,6 @@
 """One final as the page shows it, with the pictures that go beside it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,7 +17,7 @@ from sgh_build.records.provenance import Provenance
 from sgh_build.records.results import MatchRecord, ScreenRecord
 from sgh_build.report.pictures import fitted, side_by_side
 from sgh_build.review.checks import checks_of
-from sgh_build.review.model import Companion, ExaminedFinal, Final, Likeness, Overlay, Screen
+from sgh_build.review.model import Companion, ExaminedFinal, Final, Likeness, Overlay, Question, Screen
 from sgh_build.review.sources import Sources
 from sgh_build.review.values import values_of
 
@@ -51,8 +51,9 @@ class Gallery:
     def alone(self, final: Provenance) -> Final:
         return self._shipped(final, self.sources.final(final))
 
-    def with_evidence(self, final: Provenance, *, is_compared: bool) -> ExaminedFinal:
-        """Unless `is_compared`, with no picture of a real field or made from one."""
+    def with_evidence(self, final: Provenance, questions: Sequence[Question]) -> ExaminedFinal:
+        """With no picture of a real field, or made from one, unless one of its `questions` is open."""
+        is_compared = any(question.is_open for question in questions)
         sources, rgb = self.sources, self.sources.final(final)
         limits = sources.lock.selection.limits_of(final.category)
         original = sources.built(final.overlays[0].original) if final.overlays else None
@@ -61,7 +62,9 @@ class Gallery:
             is_compared=is_compared,
             original=self.folder.add_picture(original) if original else None,
             overlays=[Overlay(name=it.name, marks=it.marks) for it in final.overlays],
-            companions=list(self._companions(final)) if is_compared else [],
+            companions=[*self._rejected_twins(final, questions), *self._companions(final)]
+            if is_compared
+            else [],
             cautions=list(image_cautions(final)),
             checks=list(checks_of(final)),
             screens=list(self._screens(final, rgb, LIKENESSES_SHOWN if is_compared else 0)),
@@ -76,6 +79,22 @@ class Gallery:
             picture=self.folder.add_picture(self.sources.built(final.image.file)),
             thumbnail=self._add(fitted(rgb, _THUMBNAIL_PX)),
         )
+
+    def _rejected_twins(self, final: Provenance, questions: Sequence[Question]) -> Iterator[Companion]:
+        rejecters = {
+            rejection.pixels: rejection.signer.name
+            for question in questions
+            for rejection in question.standing.rejections
+            if rejection.pixels and rejection.reach == "twin"
+        }
+        for pixels, name in rejecters.items():
+            rgb = self.sources.rejected(pixels)
+            yield Companion(
+                title=f"Rejected earlier by {name}",
+                picture=self._add(rgb),
+                is_aligned=rgb.shape[:2] == (final.image.height, final.image.width),
+                is_rejected=True,
+            )
 
     def _companions(self, final: Provenance) -> Iterator[Companion]:
         heldout = self.sources.heldout(final.category)[:HELDOUT_SHOWN]

@@ -14,8 +14,9 @@ _HERE = Path(__file__).parent
 _SHARED = ("dom", "storage", "places", "shortcuts", "viewer")
 REVIEW_SCRIPTS = (
     *_SHARED,
-    *("ssh", "keyring", "signers", "answers", "reply", "question", "stage", "plot", "evidence"),
-    *("start-step", "images-step", "package-step", "key-form", "sign-step", "review"),
+    *("ssh", "keyring", "signers", "statement", "signed", "answers", "answer-file"),
+    *("reply", "question", "stage", "plot", "evidence"),
+    *("start-step", "images-step", "package-step", "key-form", "send-section", "sign-step", "review"),
 )
 BLIND_SCRIPTS = (*_SHARED, "blind")
 

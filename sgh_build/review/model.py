@@ -2,11 +2,9 @@
 
 from pydantic import Field
 
-from sgh_build.gates.claim import Asked
-from sgh_build.gates.drafting import Template
 from sgh_build.gates.gate import Gate
-from sgh_build.gates.report import ItemState
-from sgh_build.gates.statement import SIGNER_NAME, Statement
+from sgh_build.gates.offers import Offer, Person
+from sgh_build.gates.statement import SIGNER_NAME
 from sgh_build.records.checks import CheckResult
 from sgh_build.records.results import Box
 from sgh_build.values import Model, Number, Sha256
@@ -18,23 +16,8 @@ class PageGate(Gate):
     waits_for: list[str] = Field(description="Why it cannot be signed on this page. Empty if it can.")
 
 
-class ListedKey(Model):
-    """A key on the author's list, under one name."""
-
-    name: str
-    fingerprint: str
-    gates: list[str] = Field(description="Those of the page that it is listed for.")
-
-
-class Question(Model):
-    """One gate for one image, or for the package."""
-
-    id: Sha256 = Field(description="Of what is asked. Answers are kept under it, and so outlive a swap.")
-    gate: str
-    standing: ItemState
-    asked: Asked
-    template: Template
-    evidence: list[str]
+class Question(Offer):
+    """One gate for one image, or for the package. Its evidence leaves out what the image's gates share."""
 
     @property
     def is_open(self) -> bool:
@@ -49,6 +32,7 @@ class Companion(Model):
     is_aligned: bool = Field(
         False, description="Whether its places are the final's, so that both pan as one."
     )
+    is_rejected: bool = Field(False, description="Whether it is a rejected twin, which the signer must see.")
 
 
 class Overlay(Model):
@@ -140,8 +124,8 @@ class Page(AnyPage):
     id: Sha256 = Field(description="Of its questions and what is on record. A choice of gates holds for it.")
     faults: list[str]
     gates: list[PageGate]
-    keys: list[ListedKey]
-    barred_keys: dict[str, str] = Field(description="By fingerprint, why a key cannot sign.")
+    people: list[Person]
+    revoked: list[str] = Field(description="The fingerprints of revoked keys, whether listed or not.")
     slots: int = Field(description="How many finals the build has.")
     questions: list[Question]
     finals: list[ExaminedFinal | Final]

@@ -1,13 +1,11 @@
-"""The gates and questions of a page, from the same requests and drafts that `sign` uses."""
+"""The gates and questions of a page, from the same offers that `sign` uses."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 
-from sgh_build.files.digests import digest_json
 from sgh_build.gates.findings import image_evidence
 from sgh_build.gates.gate import AUTHORITY, namespace
 from sgh_build.gates.ledger import Ledger
-from sgh_build.gates.offers import offers
+from sgh_build.gates.offers import Offer
 from sgh_build.gates.record import on_record
 from sgh_build.gates.report import GateReport
 from sgh_build.gates.signing import before_release
@@ -31,20 +29,14 @@ def gates_on_page(report: GateReport, ledger: Ledger, chosen: Sequence[str]) -> 
     ]
 
 
-def questions_on_page(lock: Lock, ledger: Ledger, gates: Sequence[PageGate]) -> Iterator[Question]:
+def questions_on_page(lock: Lock, offered: Sequence[Offer], gates: Sequence[PageGate]) -> Iterator[Question]:
     ready = {gate.name for gate in gates if not gate.waits_for}
     # What every gate of an image shares is shown once, with the image.
     shared = {final.slot: set(image_evidence(final)) for final in lock.finals}
-    for offer in offers(lock, ledger, datetime.now(UTC)):
+    for offer in offered:
         if offer.gate in ready:
-            yield Question(
-                id=digest_json([offer.id, offer.round]) if offer.gate == AUTHORITY else offer.id,
-                gate=offer.gate,
-                standing=offer.standing,
-                asked=offer.asked,
-                template=offer.template,
-                evidence=[it for it in offer.evidence if it not in shared.get(offer.slot or 0, ())],
-            )
+            evidence = [line for line in offer.evidence if line not in shared.get(offer.slot or 0, ())]
+            yield Question(**dict(offer) | {"evidence": evidence})
 
 
 def package_on_page(lock: Lock, report: GateReport, ledger: Ledger) -> Package:

@@ -12,6 +12,7 @@ from sgh_build.files.images import decode_image, pixel_digest, read_label_map
 from sgh_build.files.images.decoding import MAX_BYTES
 from sgh_build.files.reading import read_bytes
 from sgh_build.files.tables import Table, read_table
+from sgh_build.gates.twins import read_pixels, rejected_image
 from sgh_build.manifest.pool import heldout_references
 from sgh_build.manifest.study import Study, load_study
 from sgh_build.options import Options
@@ -50,6 +51,17 @@ class Sources:
         rgb = decode_image(self.built(final.image.file), final.image.file).rgb
         if pixel_digest(rgb) != final.image.pixel_sha256:
             raise _changed(self.study.project.name_of(final.image.file))
+        return rgb
+
+    def rejected(self, pixels: str) -> Rgb:
+        """A rejected image, by its pixel digest. It may be a patient's."""
+        project = self.study.project
+        path = rejected_image(project, self.lock, pixels)
+        if path is None or (rgb := read_pixels(path, pixels)) is None:
+            raise CheckFailed(
+                f"A final is a twin of the rejected image {pixels[:12]}, which is damaged or not here, so it "
+                f"cannot be shown beside it. Restore {project.private}, or swap the final out."
+            )
         return rgb
 
     def real(self, reference: str) -> Rgb:

@@ -1,12 +1,12 @@
 """`review`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 from sgh_build.errors import BadInput, CheckFailed, Problems
 from sgh_build.files.digests import digest_json
-from sgh_build.gates.gate import gates_of
+from sgh_build.gates.offers import offers, people
 from sgh_build.gates.review import ledger_for
 from sgh_build.gates.state import judge
 from sgh_build.manifest.load import unknown
@@ -18,7 +18,6 @@ from sgh_build.review.checks import is_copy
 from sgh_build.review.finals import Gallery
 from sgh_build.review.folder import PAGE, new_folder
 from sgh_build.review.html import REVIEW_SCRIPTS, page_html
-from sgh_build.review.keys import barred_keys, listed_keys
 from sgh_build.review.model import Final, Page, PageGate, Question
 from sgh_build.review.questions import gates_on_page, package_on_page, questions_on_page
 from sgh_build.review.sources import Sources, open_sources
@@ -51,57 +50,65 @@ def write_review(
     options, now = options or Options(), datetime.now(UTC)
     with open_sources(Path(manifest), options) as sources:
         project, lock = sources.study.project, sources.lock
-        known = gates_of(lock.manifest)
-        Problems(unknown("gate", gate, known) for gate in gates if gate not in known).raise_any()
         if len(lock.finals) > MAX_FINALS:
             raise BadInput(f"A review page holds up to {MAX_FINALS} images. Use `sgh-build sign` for more.")
         ledger = ledger_for(project, lock, now)
         report = judge(lock.manifest, lock, ledger, now)
-        shown = [_unless_leaking(it, sources) for it in gates_on_page(report, ledger, gates or list(known))]
-        questions = _sendable(list(questions_on_page(lock, ledger, shown)), lock)
-        asked = {it.standing.slot for it in questions}
-        compared = {it.standing.slot for it in questions if it.is_open} - {None}
-        warning = PATIENTS if compared else _UNRELEASED
+        known = [state.gate.name for state in report.gates]
+        Problems(unknown("gate", gate, known) for gate in gates if gate not in known).raise_any()
+        shown = [_unless_leaking(gate, sources) for gate in gates_on_page(report, ledger, gates or known)]
+        questions = _sendable(list(questions_on_page(lock, offers(lock, ledger, now), shown)), lock)
+        holds_tissue = any(question.is_open and question.slot for question in questions)
+        asks_of_package = any(question.slot is None for question in questions)
+        warning = PATIENTS if holds_tissue else _UNRELEASED
+        on_record = sorted(ledger.present)
         with new_folder(project, Path(output), warning) as folder:
-            gallery, finals = Gallery(sources, folder, sources.heldout_values()), list[Final]()
-            for done, final in enumerate(lock.finals, start=1):
-                if final.slot in asked:
-                    finals.append(gallery.with_evidence(final, is_compared=final.slot in compared))
-                elif None in asked:
-                    finals.append(gallery.alone(final))
-                if options.progress:
-                    options.progress("Writing pictures", done, len(lock.finals))
-            on_record = sorted(it.digest for it in ledger.statements)
+            gallery = Gallery(sources, folder, sources.heldout_values())
             page = Page(
                 project=lock.manifest.name,
-                id=digest_json([[it.id for it in questions], on_record]),
+                id=digest_json([[question.id for question in questions], on_record]),
                 um_per_px=lock.manifest.canvas.um_per_px,
                 # They name real fields.
-                faults=lock.faults if compared else [],
+                faults=lock.faults if holds_tissue else [],
                 gates=shown,
-                keys=list(listed_keys(ledger.signers, shown)),
-                barred_keys=barred_keys(ledger.signers, now),
+                people=people(lock, ledger, now),
+                revoked=sorted(ledger.signers.revoked),
                 slots=len(lock.finals),
                 questions=questions,
-                finals=finals,
-                package=package_on_page(lock, report, ledger) if None in asked else None,
+                finals=list(_finals(gallery, questions, options)),
+                package=package_on_page(lock, report, ledger) if asks_of_package else None,
                 on_record=on_record,
             )
             folder.add(PAGE, page_html(f"Review: {page.project}", page, REVIEW_SCRIPTS, warning))
     return Review(
         page=str(Path(output, PAGE)),
-        images=len(finals),
-        open_questions=sum(it.is_open for it in questions),
+        images=len(page.finals),
+        open_questions=sum(question.is_open for question in questions),
         not_ready={gate.name: gate.waits_for for gate in shown if gate.waits_for},
         warning=warning,
     )
 
 
+def _finals(gallery: Gallery, questions: Sequence[Question], options: Options) -> Iterator[Final]:
+    """Those that are asked about, by themselves or as part of the package."""
+    by_slot: dict[int | None, list[Question]] = {}
+    for question in questions:
+        by_slot.setdefault(question.slot, []).append(question)
+    finals = gallery.sources.lock.finals
+    for done, final in enumerate(finals, start=1):
+        if final.slot in by_slot:
+            yield gallery.with_evidence(final, by_slot[final.slot])
+        elif None in by_slot:
+            yield gallery.alone(final)
+        if options.progress:
+            options.progress("Writing pictures", done, len(finals))
+
+
 def _sendable(questions: Sequence[Question], lock: Lock) -> list[Question]:
     """A final that failed as a copy is real tissue itself, so it is sent only for an open question."""
     copies = {final.slot for final in lock.finals if is_copy(final)}
-    unneeded = copies - {it.standing.slot for it in questions if it.is_open}
-    return [it for it in questions if it.standing.slot not in unneeded]
+    unneeded = copies - {question.slot for question in questions if question.is_open}
+    return [question for question in questions if question.slot not in unneeded]
 
 
 def _unless_leaking(gate: PageGate, sources: Sources) -> PageGate:

@@ -1,9 +1,14 @@
 """A signer at the review page, with a throwaway key."""
 
+import base64
+import hashlib
+import io
 import json
 import re
 
-from tests.projects import run
+import numpy as np
+
+from tests.projects import load, run
 
 NAME = "throwaway@example.test"
 PASSPHRASE = "four throwaway test words"
@@ -33,6 +38,12 @@ def states(manifest, gate="clinical-review"):
     return [item["state"] for item in found["items"]]
 
 
+def _is_refusal(message):
+    """Whether the page's policy refused something, other than the empty style that a screenshot adds."""
+    empty_style = base64.b64encode(hashlib.sha256(b"body {}").digest()).decode()
+    return bool(re.search("Content.Security", message)) and empty_style not in message
+
+
 class Signer:
     def __init__(self, browser, files, width=1366, height=768):
         size = {"width": width, "height": height}
@@ -44,7 +55,7 @@ class Signer:
         self.page.set_default_timeout(30_000)
         self.page.on("pageerror", lambda error: self.troubles.append(error.stack))
         self.page.on("dialog", lambda dialog: (self.troubles.append(dialog.message), dialog.dismiss()))
-        self.page.on("console", lambda it: "Content Security" in it.text and self.troubles.append(it.text))
+        self.page.on("console", lambda it: _is_refusal(it.text) and self.troubles.append(it.text))
         self.page.on(
             "request", lambda it: it.url.startswith(("file:", "blob:")) or self.troubles.append(it.url)
         )
@@ -97,6 +108,20 @@ class Signer:
     def ticked(self):
         """On Start, whether each gate on offer is ticked."""
         return {it.get_attribute("value"): it.is_checked() for it in self.page.locator("[name=gate]").all()}
+
+    def wait_for_zoom(self, label):
+        for pane in self.page.locator(".pane").all():
+            pane.locator(f".zoom-label:text-is('{label}')").wait_for()
+
+    def screen(self, pane=0):
+        return load(io.BytesIO(self.page.locator(".glass").nth(pane).screenshot()))[..., :3]
+
+    def sees(self, picture, pane=0):
+        """Whether a pane shows the middle of a picture, pixel for pixel."""
+        screen, middle = self.screen(pane), picture[32:-32, 32:-32]
+        height, width = middle.shape[:2]
+        corners = np.argwhere((screen == middle[0, 0]).all(axis=2))
+        return any(np.array_equal(screen[y : y + height, x : x + width], middle) for y, x in corners)
 
     def go(self, step):
         self.page.click(f"#steps a:text-is('{step}')")

@@ -1,6 +1,7 @@
 """What `review` writes, and what it refuses to."""
 
 import hashlib
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -151,6 +152,25 @@ def test_a_final_that_failed_as_a_copy_is_sent_only_as_real_tissue_for_an_open_q
 
     blind = run("review", manifest, "-o", tmp_path / "blind", "--blind")
     assert (blind.code, "slot 1" in blind.err) == (1, True)
+
+
+def test_a_clone_without_the_folder_of_real_pixels_is_told_to_build_again(manifest, tmp_path):
+    plant_copy(manifest)
+    shutil.rmtree(manifest.parent / "build/study/real")
+    done = run("review", manifest, "-o", tmp_path / "page")
+    assert (done.code, "git leaves it out" in done.err, "sgh-build build" in done.err) == (2, True, True)
+    assert not (tmp_path / "page").exists()
+
+
+def test_a_known_copy_is_real_tissue_although_its_reference_has_left_the_list(manifest, tmp_path):
+    key, references = make_key(tmp_path / "keys"), (manifest.parent / "references.csv").read_bytes()
+    add_signer(manifest, key)
+    sign_gates(manifest, key, ["clinical-review"])
+    plant_copy(manifest)
+    (manifest.parent / "references.csv").write_bytes(references)
+    assert run("build", manifest).code == 1
+    finals = page_data(write_page(manifest, "--gate", "clinical-review"))["finals"]
+    assert [final["slot"] for final in finals] == [2, 3, 4]
 
 
 def test_the_package_step_shows_each_slot_that_it_speaks_of(manifest, signer):

@@ -1,6 +1,5 @@
-"""What the page shows, in Chromium."""
+"""What the page shows."""
 
-import io
 import re
 import shutil
 
@@ -8,42 +7,27 @@ import numpy as np
 import pytest
 
 from tests.projects import edit_manifest, load, read_table, run, save, write_table
+from tests.review.browsers import in_each_browser
 from tests.review.browsing import page_data, write_page
 
 
-def seen(signer, pane=0):
-    return load(io.BytesIO(signer.page.locator(".glass").nth(pane).screenshot()))[..., :3]
-
-
-def holds(screen, picture):
-    """Whether the screen shows the middle of a picture, pixel for pixel."""
-    middle = picture[32:-32, 32:-32]
-    height, width = middle.shape[:2]
-    corners = np.argwhere((screen == middle[0, 0]).all(axis=2))
-    return any(np.array_equal(screen[y : y + height, x : x + width], middle) for y, x in corners)
-
-
-def wait_for_zoom(signer, label):
-    for pane in signer.page.locator(".pane").all():
-        pane.locator(f".zoom-label:text-is('{label}')").wait_for()
-
-
+@in_each_browser
 def test_one_to_one_shows_the_very_pixels_beside_a_heldout_field_with_a_true_scale_bar(manifest, signer):
     signer.begin(write_page(manifest))
     signer.press("n", "n", "z")
-    wait_for_zoom(signer, "1:1")
-    assert holds(seen(signer), load(manifest.parent / "made/inflamed-0.png"))
-    assert holds(seen(signer, 1), load(manifest.parent / "real/inflamed-2.png"))
+    signer.wait_for_zoom("1:1")
+    assert signer.sees(load(manifest.parent / "made/inflamed-0.png"))
+    assert signer.sees(load(manifest.parent / "real/inflamed-2.png"), pane=1)
 
     signer.press("+")
-    wait_for_zoom(signer, "150%")
+    signer.wait_for_zoom("150%")
     bar = signer.page.locator(".scale-bar").first
     micrometres = float(re.fullmatch(r"(\S+) µm", bar.inner_text())[1])
     assert bar.bounding_box()["width"] == pytest.approx(micrometres / 0.5 * 1.5, abs=0.5)
 
     signer.page.locator(".glass").nth(1).hover()
     signer.page.mouse.wheel(0, -100)
-    wait_for_zoom(signer, "180%")
+    signer.wait_for_zoom("180%")
 
 
 def test_organisms_are_marked_and_hidden(manifest, signer):
@@ -61,14 +45,14 @@ def test_organisms_are_marked_and_hidden(manifest, signer):
     drawn = load(manifest.parent / "build/study/images/slot-01.png")
     signer.begin(write_page(manifest))
     signer.press("z")
-    wait_for_zoom(signer, "1:1")
-    assert holds(seen(signer), drawn)
-    assert not holds(seen(signer), picture)
+    signer.wait_for_zoom("1:1")
+    assert signer.sees(drawn)
+    assert not signer.sees(picture)
     signer.press("h")
     assert "without the drawn organisms" in signer.text
-    assert holds(seen(signer), picture)
+    assert signer.sees(picture)
     signer.press("m")
-    assert (seen(signer) == (0, 135, 90)).all(axis=2).any()
+    assert (signer.screen() == (0, 135, 90)).all(axis=2).any()
 
 
 def test_the_whole_image_stays_fitted_when_the_real_field_is_put_away(manifest, signer):
@@ -95,6 +79,34 @@ def test_a_copy_is_shown_the_same_way_up_as_its_source(manifest, signer):
     signer.open(folder)
     assert "holds pixels copied from real/calm-0.png" in signer.text
     assert signer.page.is_disabled("[value=submission-rights]")
+
+
+def test_signers_see_what_is_allowed_what_is_assumed_and_what_no_screen_could_tell(manifest, signer):
+    save(manifest.parent / "made/calm-1.png", np.fliplr(load(manifest.parent / "made/calm-0.png")).copy())
+
+    def allow_twins(data):
+        data["allow"] = {"twins": {"reason": "A mirrored pair is wanted."}}
+        data["selection"]["filters"]["safe"] = {"metric": "failed_checks", "max": 0}
+        del data["selection"]["constraints"]
+
+    edit_manifest(manifest, allow_twins)
+    assert run("build", manifest).code == 0
+    signer.begin(write_page(manifest), ["clinical-review", "submission-rights"])
+    assert "burnt-in text" in signer.page.inner_text("aside")
+    assert "fails an automatic check" not in signer.text
+    assert "Not measurable" in signer.page.inner_text(".check:has-text('arrangement')")
+    assert "Found, and allowed" in signer.page.inner_text(".check:has-text('The same tissue')")
+    assert "Failed checks" not in signer.text
+    layout = signer.page.inner_text(".screen:has-text('Layout screen')")
+    assert "Not measurable" in layout
+    assert not re.search(r"\b0%|0 matches|Not a match|With no match", layout)
+
+    on_image = signer.page.inner_text("aside")
+    signer.go("Package")
+    for told in (on_image, signer.text):
+        assert "A mirrored pair is wanted." in told
+        assert "It was assumed to be 0.5 µm/px" in told
+        assert "nothing rules out a redrawn patient" in told
 
 
 def test_a_picture_that_is_missing_cannot_be_approved(manifest, signer):

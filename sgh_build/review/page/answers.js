@@ -1,80 +1,88 @@
-// One signer's answers: those not yet signed, those signed in this browser, and those on record.
+// One signer's answers: which questions are theirs, what they have answered, and their key.
 //
-// Each is kept under the digest of what was asked. So it holds on a later page of the same project
+// Each answer is kept under the digest of what was asked. So it holds on a later page of the same project
 // for as long as the pixels, the label and the findings do.
-
-const ANSWERS_FORMAT = "sgh-build/answers/1";
 
 function gateOf(question) {
   return page.gates.find((gate) => gate.name === question.gate);
 }
 
-function questionsOf(gate) {
-  return page.questions.filter((question) => question.gate === gate.name);
+function namesOf(gates) {
+  return gates.map(({ name }) => name);
 }
 
 class Answers {
-  /** Why the key in this browser cannot sign here. `checkKey` finds it out. */
+  /** Why the key in this browser cannot sign here. `open` finds it out. */
   keyObjection = null;
+  #store;
 
   /** A spelling that the author or this browser knows is kept to, whatever its capitals. */
   constructor(typed) {
-    this.name = typed;
-    const listed = keysListedFor(typed);
-    if (!listed.some(({ name }) => name === typed)) this.name = listed[0]?.name ?? this.#get("name", typed);
+    this.#store = storeAt([page.project, typed.toLowerCase()]);
+    this.person = personNamed(typed);
+    this.name = this.person?.name ?? this.#store.get("name", typed);
+    this.signed = new SignedHere(this.#store, this.name);
   }
 
-  // Storage is read each time, since the page may be open in two tabs.
-  #get(what, otherwise) {
-    return recall([page.project, this.name.toLowerCase(), what], otherwise);
-  }
-
-  #set(what, value) {
-    remember([page.project, this.name.toLowerCase(), what], value);
+  /** Call it before they begin, to bring what this browser holds in line with what the page knows. */
+  async open() {
+    this.#store.set("name", this.name);
+    this.signed.carry(this.person?.carried ?? []);
+    this.keyObjection = this.#storedKey && (await objectionTo(this.#storedKey, this.name));
+    // One key serves every project, so it may have been changed on the page of another.
+    const isByOtherKey = ({ publicKey }) => publicKey && publicKey !== this.#storedKey?.public_key;
+    if (this.keyObjection || this.signed.entries.some(isByOtherKey)) this.#unsign();
   }
 
   isMine({ name }) {
     return isSameName(name, this.name);
   }
 
+  // Which questions are theirs
+
   get offeredGates() {
     return gatesOfferedTo(this.name);
   }
 
+  /** A gate that the manifest has dropped is asked only where they can lift a rejection. */
+  questionsAt(gate) {
+    const own = page.questions.filter((question) => question.gate === gate.name);
+    return gate.dropped ? own.filter((question) => this.liftable(question).length > 0) : own;
+  }
+
   /** Whether, by what is on record, a gate has nothing left to ask of them. */
   hasFinished(gate) {
-    return questionsOf(gate).every((it) => it.standing.state === "signed" || this.#approvedOnRecord(it));
+    return this.questionsAt(gate).every((it) => it.standing.state === "signed" || this.#approvedOnRecord(it));
   }
 
   /** Those that they chose on this page. Until then, the unfinished ones that seem to be theirs. */
   get gates() {
     const ready = this.offeredGates.filter((gate) => gate.waits_for.length === 0);
-    const chosen = ready.filter((gate) => this.#get("gates", []).includes(gate.name));
-    if (this.#get("page", null) === page.id) return chosen;
-    const isListed = keysListedFor(this.name).length > 0;
-    const guesses = isListed ? [ready] : [chosen, ready.filter((it) => it.signed_for === "image"), ready];
+    const chosen = ready.filter((gate) => this.#store.get("gates", []).includes(gate.name));
+    if (this.#store.get("page", null) === page.id) return chosen;
+    const guesses = this.person ? [ready] : [chosen, ready.filter((it) => it.signed_for === "image"), ready];
     const unfinished = guesses.map((gates) => gates.filter((gate) => !this.hasFinished(gate)));
-    return unfinished.find((gates) => gates.length > 0) ?? [];
+    const guess = unfinished.find((gates) => gates.length > 0) ?? [];
+    return guess.filter((gate, place) => !guess.slice(0, place).some((it) => needOtherPeople(it, gate)));
   }
 
   chooseGates(names) {
-    this.#set("gates", names);
-    this.#set("page", page.id);
-    this.#set(
-      "withdrawn",
-      this.#get("withdrawn", []).filter((name) => !names.includes(name)),
-    );
+    this.#store.set("gates", names);
+    this.#store.set("page", page.id);
+    this.signed.withdrawn = this.signed.withdrawn.filter((name) => !names.includes(name));
   }
 
-  /** Leaves a gate's signed answers out of later files, until they choose that gate again. */
+  /** Leaves a gate's answers out of later files, until they choose that gate again. */
   withdraw(gate) {
-    this.chooseGates(this.gates.map(({ name }) => name).filter((name) => name !== gate));
-    this.#set("withdrawn", [...this.#get("withdrawn", []), gate]);
+    this.chooseGates(namesOf(this.gates).filter((name) => name !== gate));
+    this.signed.withdrawn = [...this.signed.withdrawn, gate];
   }
 
   get questions() {
-    return this.gates.flatMap(questionsOf);
+    return this.gates.flatMap((gate) => this.questionsAt(gate));
   }
+
+  // Their key and their name
 
   get #storedKey() {
     return recall(["key", this.name.toLowerCase()], null);
@@ -82,11 +90,6 @@ class Answers {
 
   get key() {
     return this.keyObjection ? null : this.#storedKey;
-  }
-
-  async checkKey() {
-    this.keyObjection = this.#storedKey && (await objectionTo(this.#storedKey, this.name));
-    if (this.keyObjection) this.#unsign();
   }
 
   useKey(key) {
@@ -97,48 +100,47 @@ class Answers {
 
   /** What was signed here, and is not on record yet, goes back to being answers to sign. */
   #unsign() {
-    const reopened = this.#signed.map(({ id, decision, note }) => [id, { decision, note }]);
-    this.#set("drafts", { ...Object.fromEntries(reopened), ...this.#get("drafts", {}) });
-    this.#set("signed", []);
+    const reopened = this.signed
+      .retire()
+      .map(({ id, decision, note, round }) => [id, { decision, note, round }]);
+    this.#drafts = { ...Object.fromEntries(reopened), ...this.#drafts };
   }
 
   /** How many questions of this page they have answered or made a note on, beside what is on record. */
   get countKept() {
-    const ids = new Set([...Object.keys(this.#get("drafts", {})), ...this.#signed.map(({ id }) => id)]);
+    const ids = new Set([...Object.keys(this.#drafts), ...this.signed.entries.map(({ id }) => id)]);
     return page.questions.filter(({ id }) => ids.has(id)).length;
   }
 
-  /** Takes over what the same person did under a wrong name. A statement names its signer, so it is signed anew. */
+  /** Takes over what they did under a wrong name. A statement names its signer, so it is signed again. */
   async takeOver(other) {
     const { key, gates } = other;
     other.#unsign();
-    this.#set("drafts", { ...this.#get("drafts", {}), ...other.#get("drafts", {}) });
-    other.#set("drafts", {});
-    this.chooseGates(gates.map(({ name }) => name));
+    this.#drafts = { ...this.#drafts, ...other.#drafts };
+    other.#drafts = {};
+    this.chooseGates(namesOf(gates));
     if (key && !this.#storedKey && !(await objectionTo(key, this.name))) this.useKey(key);
   }
 
-  /** Signed here, and not on record when this page was made. */
-  get #signed() {
-    const onRecord = new Set(page.on_record);
-    return this.#get("signed", []).filter(({ digest }) => !onRecord.has(digest));
+  // What they have answered, and not yet signed
+
+  get #drafts() {
+    return this.#store.get("drafts", {});
   }
 
-  /** Those of them that this page asks of them. The project would refuse any other. */
-  get toSend() {
-    const gates = this.offeredGates.filter(({ name }) => !this.#get("withdrawn", []).includes(name));
-    const ids = new Set(gates.flatMap(questionsOf).map(({ id }) => id));
-    return this.#signed.filter(({ id }) => ids.has(id));
+  set #drafts(drafts) {
+    this.#store.set("drafts", drafts);
   }
 
   draft(question) {
-    return this.#get("drafts", {})[question.id] ?? { decision: null, note: "" };
+    const draft = this.#drafts[question.id] ?? { decision: null, note: "" };
+    return isOvertaken(draft, question) ? { ...draft, decision: null } : draft;
   }
 
   #setDraft(question, draft) {
-    const drafts = { ...this.#get("drafts", {}), [question.id]: draft };
+    const drafts = { ...this.#drafts, [question.id]: { ...draft, round: question.round } };
     if (!draft.decision && !draft.note && !draft.reason) delete drafts[question.id];
-    this.#set("drafts", drafts);
+    this.#drafts = drafts;
   }
 
   setNote(question, note) {
@@ -147,23 +149,46 @@ class Answers {
 
   /** A rejection's reason goes with it, and comes back if they reject again. */
   decide(question, decision) {
-    const draft = this.draft(question);
-    if (decision === "reject")
-      this.#setDraft(question, { decision, note: draft.note || (draft.reason ?? "") });
-    else if (draft.decision === "reject")
-      this.#setDraft(question, { decision, note: "", reason: draft.note });
-    else this.#setDraft(question, { ...draft, decision });
+    const { decision: before, note, reason = "" } = this.draft(question);
+    if (decision === "reject") this.#setDraft(question, { decision, note: note || reason });
+    else if (before === "reject") this.#setDraft(question, { decision, note: "", reason: note });
+    else this.#setDraft(question, { decision, note, reason });
   }
 
-  /** A rejection on record is put to them again, since it is theirs to lift. */
-  #approvedOnRecord({ standing }) {
-    const signedAny = (signatures) => signatures.some(({ signer }) => this.isMine(signer));
-    return signedAny(standing.approvals) && !signedAny(standing.rejections);
+  /** Turns drafts into what `SignedHere` keeps. */
+  markSigned(entries) {
+    const drafts = this.#drafts;
+    for (const { id } of entries) delete drafts[id];
+    this.signed.add(entries);
+    this.#drafts = drafts;
+  }
+
+  get unsigned() {
+    return this.questions.filter((question) => this.draft(question).decision);
+  }
+
+  /** The questions that they left open with a note. */
+  get noted() {
+    const drafts = this.#drafts;
+    const hasNote = (question) => drafts[question.id]?.note.trim() && !this.draft(question).decision;
+    return this.offeredGates.flatMap((gate) => this.questionsAt(gate)).filter(hasNote);
+  }
+
+  // Where a question stands for them
+
+  /** The rejections on record that their approval would lift, or help to. */
+  liftable({ standing }) {
+    return standing.rejections.filter(({ may_lift }) => may_lift.some((name) => this.isMine({ name })));
+  }
+
+  /** A rejection that they can lift is put to them again. */
+  #approvedOnRecord(question) {
+    const hasApproved = question.standing.approvals.some(({ signer }) => this.isMine(signer));
+    return hasApproved && this.liftable(question).length === 0;
   }
 
   signedDecision(question) {
-    const here = this.#signed.findLast(({ id }) => id === question.id);
-    return here?.decision ?? (this.#approvedOnRecord(question) ? "approve" : null);
+    return this.signed.decisionOn(question) ?? (this.#approvedOnRecord(question) ? "approve" : null);
   }
 
   /** Whether it needs no more of them: they signed it, or enough others have. */
@@ -181,77 +206,5 @@ class Answers {
   lacksReason(question) {
     const { decision, note } = this.draft(question);
     return decision === "reject" && !note.trim();
-  }
-
-  get unsigned() {
-    return this.questions.filter((question) => this.draft(question).decision);
-  }
-
-  async #statement(question, signedHere) {
-    const { decision, note } = this.draft(question);
-    const { template } = question;
-    const follows = signedHere.filter(({ id }) => id === question.id || gateOf(question).is_last);
-    const rejections = [
-      ...question.standing.rejections.filter(({ signer }) => this.isMine(signer)),
-      ...follows.filter((earlier) => earlier.id === question.id && earlier.decision === "reject"),
-    ];
-    const salt = crypto.getRandomValues(new Uint8Array(32));
-    const annex = asJson({
-      ...template.annex,
-      salt: [...salt].map((byte) => byte.toString(16).padStart(2, "0")).join(""),
-      note: note.trim().toWellFormed(),
-      after: [...template.annex.after, ...follows.map(({ digest }) => digest)].sort(),
-      lifts: decision === "approve" ? rejections.map(({ digest }) => digest).sort() : [],
-    });
-    const statement = asJson({
-      ...template.statement,
-      predicate: {
-        ...template.statement.predicate,
-        decision,
-        signer: this.name,
-        signed_at: new Date().toISOString().replace(/\.\d+/, ""),
-        annex: await sha256(annex),
-      },
-    });
-    return { statement, annex };
-  }
-
-  async sign(questions, privateKey) {
-    const [earlier, added, drafts] = [this.toSend, [], this.#get("drafts", {})];
-    for (const question of questions) {
-      const { statement, annex } = await this.#statement(question, [...earlier, ...added]);
-      const signature = await sshSignature(
-        privateKey,
-        this.key.public_key,
-        gateOf(question).namespace,
-        statement,
-      );
-      added.push({
-        id: question.id,
-        ...this.draft(question),
-        digest: await sha256(statement),
-        statement,
-        annex,
-        signature,
-      });
-      delete drafts[question.id];
-    }
-    this.#set("signed", [...this.#signed, ...added]);
-    this.#set("drafts", drafts);
-    this.#set("name", this.name);
-  }
-
-  /** It repeats what earlier files held, so it does not matter whether those arrived. */
-  signedFile() {
-    const statements = this.toSend.map(({ statement, annex, signature }) => ({ statement, annex, signature }));
-    return { schema: ANSWERS_FORMAT, public_key: this.key.public_key, statements };
-  }
-
-  /** For `sgh-build sign --from`. */
-  async unsignedFile() {
-    const statements = await Promise.all(
-      this.unsigned.map(async (question) => ({ ...(await this.#statement(question, [])), signature: null })),
-    );
-    return { schema: ANSWERS_FORMAT, public_key: null, statements };
   }
 }

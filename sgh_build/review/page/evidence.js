@@ -66,7 +66,9 @@ function likenessFigure(likeness, stage) {
 }
 
 function screenSection(screen, stage) {
-  return [
+  return html(
+    "div",
+    { class: "screen" },
     html("h3", {}, `${titleOf(screen.name)} screen`),
     html("p", { class: "quiet" }, screen.purpose),
     html("p", {}, screen.summary),
@@ -81,7 +83,7 @@ function screenSection(screen, stage) {
       { class: "likenesses" },
       screen.likenesses.map((likeness) => likenessFigure(likeness, stage)),
     ),
-  ];
+  );
 }
 
 function evidenceOf(final, stage) {

@@ -44,8 +44,7 @@ function keyFileForm(answers, done) {
     put(waysOut);
     const key = await readKeyFile(values.get("file"));
     const objection = await objectionTo(key, answers.name);
-    const { fingerprint } = await fingerprintOf(key.public_key);
-    const isListed = keysListedFor(answers.name).some((it) => it.fingerprint === fingerprint);
+    const isListed = (await standingOfKey(key)).owners.length > 0;
     const madeFor = !isListed && key.name && !isSameName(key.name, answers.name) ? key.name : null;
     if (!objection && !madeFor) return use(key);
     const owner = objection ? objection.owner : madeFor;
@@ -96,7 +95,7 @@ function firstKeySection(answers, done) {
     "section",
     { class: "card" },
     answers.keyObjection && notice("bad", `The key in this browser ${answers.keyObjection.why}`),
-    (hasUsableKey(answers.name) ? bringKeyFirst : makeKeyFirst)(answers, done),
+    (hasValidKey(answers.name) ? bringKeyFirst : makeKeyFirst)(answers, done),
   );
 }
 

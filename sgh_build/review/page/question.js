@@ -31,16 +31,44 @@ function ownEvidenceOf({ evidence, standing }) {
   return evidence.length > 0 && html("div", { class: "more" }, bullets(evidence.slice(0, lines)), rest);
 }
 
+const WHAT_WAS_REJECTED = {
+  same: "this earlier",
+  twin: "an image that is nearly the same, and is shown beside it",
+  uncompared: "an image that may be nearly the same, and is no longer at hand",
+};
+
+function nameFor(signer, answers) {
+  return answers.isMine(signer) ? "You" : signer.name;
+}
+
+function rejectionNotice(rejection, question, answers) {
+  const { signer, reach, note, may_lift } = rejection;
+  const wayOut = answers.isMine(signer)
+    ? "If you approve, you lift your rejection."
+    : answers.liftable(question).includes(rejection)
+      ? "They can no longer sign. If you and one other signer approve, you overrule them."
+      : `Your approval does not lift that. It is for ${may_lift.join(" or ")} to do.`;
+  const what = `${nameFor(signer, answers)} rejected ${WHAT_WAS_REJECTED[reach]}: ${note}`;
+  return notice("bad", html("p", {}, what), html("b", {}, wayOut));
+}
+
 function historyOf(question, answers) {
-  const { approvals, rejections, state, why } = question.standing;
-  const who = ({ signer }) => (answers.isMine(signer) ? "You" : signer.name);
+  const { approvals, rejections, notes, state, why } = question.standing;
   const signed = answers.signedDecision(question);
   const others = approvals.filter(({ signer }) => !answers.isMine(signer));
   return [
-    rejections.map((it) => notice("bad", `${who(it)} rejected this earlier: ${it.note}`)),
+    rejections.map((rejection) => rejectionNotice(rejection, question, answers)),
+    answers.signed.wasOvertaken(question) &&
+      notice(
+        "caution",
+        "You approved this before other answers came in. Please answer again, with those in view.",
+      ),
+    notes.map(({ signer, note }) =>
+      html("p", { class: "quiet" }, `${nameFor({ name: signer }, answers)} left this open: ${note}`),
+    ),
     state === "stale" && notice("caution", `Asked again, because ${why}`),
     others.map((it) =>
-      html("p", { class: "quiet" }, `${who(it)} approved this${it.note ? `: ${it.note}` : "."}`),
+      html("p", { class: "quiet" }, `${it.signer.name} approved this${it.note ? `: ${it.note}` : "."}`),
     ),
     signed &&
       html(

@@ -11,7 +11,7 @@ async function signIn(name, { correcting, key } = {}) {
   const answers = new Answers(name);
   if (correcting) await answers.takeOver(correcting);
   if (key) answers.useKey(key);
-  await answers.checkKey();
+  await answers.open();
   remember([page.project, "signer"], name);
   currentAnswers = answers;
 }

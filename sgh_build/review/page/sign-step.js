@@ -61,10 +61,6 @@ function placesOf(questions) {
     .map((question, index) => [index > 0 && ", ", linkTo(question)]);
 }
 
-function saveSigned(answers) {
-  return download(`signed answers ${page.project} ${answers.name}`, answers.signedFile());
-}
-
 function signingSection(answers, questions, done) {
   const words = `sign ${counted(questions.length, "answer")}`;
   const drafts = () => JSON.stringify(questions.map((question) => answers.draft(question)));
@@ -75,8 +71,8 @@ function signingSection(answers, questions, done) {
     const privateKey = await unlockKey(answers.key, values.get("passphrase"));
     if (drafts() !== shown)
       throw new Error("Your answers were changed in another tab. Reload this page, and read them over.");
-    await answers.sign(questions, privateKey);
-    done(`Signed. The file ${saveSigned(answers)} is in your Downloads.`);
+    await signAnswers(questions, answers, privateKey);
+    done(`Signed. The file ${saveFile(answers)} is in your Downloads.`);
   }
   return html(
     "section",
@@ -104,7 +100,7 @@ function signingSection(answers, questions, done) {
 function ownKeySection(answers, done) {
   const save = async () =>
     done(
-      `Saved ${download(`unsigned answers ${page.project} ${answers.name}`, await answers.unsignedFile())}. Nothing is signed yet.`,
+      `Saved ${download(`unsigned answers ${page.project} ${answers.name}`, await unsignedFile(answers))}. Nothing is signed yet.`,
     );
   return folded(
     "I have my own SSH key, and a copy of the project",
@@ -119,44 +115,29 @@ function ownKeySection(answers, done) {
   );
 }
 
-function withdrawal(answers, done) {
-  const sent = new Set(answers.toSend.map(({ id }) => id));
-  const gates = page.gates.filter((gate) => questionsOf(gate).some(({ id }) => sent.has(id)));
-  function withdraw({ name }) {
-    answers.withdraw(name);
-    const saved = answers.toSend.length > 0 ? ` Send the new file, ${saveSigned(answers)}.` : "";
-    done(`Your answers for ${titleOf(name).toLowerCase()} are left out from now on.${saved}`);
-  }
-  return folded(
-    "The author says that some of these questions were not mine to answer",
-    html("p", {}, "Leave them out, and a new file is saved. What the author has already recorded stays."),
-    html(
-      "div",
-      { class: "tools" },
-      gates.map((gate) => keyed(`Leave out: ${titleOf(gate.name)}`, null, () => withdraw(gate))),
-    ),
-  );
-}
-
-function sendingSection(answers, done) {
+function noteList(answers) {
+  const line = (it) => [linkTo(it), `, ${titleOf(it.gate).toLowerCase()}: ${noteOf(it, answers)}`];
   return html(
     "section",
     { class: "card" },
-    html("h2", {}, "Send one file to the author"),
-    html(
-      "p",
-      {},
-      "Attach the newest file whose name begins with ",
-      html("b", {}, "signed-answers"),
-      ` to an e-mail. It holds ${counted(answers.toSend.length, "signed answer")}, and no image or secret.`,
-    ),
-    html(
-      "button",
-      { type: "button", onclick: () => done(`The file ${saveSigned(answers)} is in your Downloads.`) },
-      "Save the file again",
-    ),
-    withdrawal(answers, done),
+    html("h2", {}, "Your notes on questions that you left open"),
+    html("p", { class: "quiet" }, "They go to the author in the same file. They are not signed."),
+    bullets(answers.noted.map(line)),
   );
+}
+
+function liftingNotice(answers, questions) {
+  const lines = questions
+    .filter((question) => answers.draft(question).decision === "approve")
+    .flatMap((question) =>
+      answers
+        .liftable(question)
+        .map(({ signer, note }) => [
+          linkTo(question),
+          `, rejected by ${answers.isMine(signer) ? "you" : signer.name}: ${note}`,
+        ]),
+    );
+  return lines.length > 0 && notice("caution", "You are approving what was rejected before:", bullets(lines));
 }
 
 /** `news` tells what the signer's last action did. */
@@ -166,14 +147,14 @@ function signStep(answers, news) {
   const unanswered = answers.questions.filter((question) => answers.isUnanswered(question));
   const unexplained = unsigned.filter((question) => answers.lacksReason(question));
   const canSign = unsigned.length > 0 && unexplained.length === 0;
-  const isSigned = unsigned.length === 0 && answers.toSend.length > 0;
+  const isDone = unsigned.length === 0 && hasFileToSend(answers);
   return html(
     "div",
     { class: "sheet" },
     html(
       "h1",
       {},
-      isSigned
+      isDone
         ? "Thank you. One step is left"
         : unsigned.length > 0
           ? "Read over and sign"
@@ -190,8 +171,10 @@ function signStep(answers, news) {
       ),
     canSign && !answers.key && firstKeySection(answers, done),
     unsigned.length > 0 && answerTable(answers, unsigned),
+    liftingNotice(answers, unsigned),
+    answers.noted.length > 0 && noteList(answers),
     canSign && [answers.key && signingSection(answers, unsigned, done), ownKeySection(answers, done)],
-    isSigned && sendingSection(answers, done),
+    isDone && sendSection(answers, done),
     answers.key && checkNumberSection(answers),
   );
 }

@@ -1,33 +1,45 @@
 // What the author's list says of a name or a key, as it stood when this page was written.
 
+const WHY_BARRED = { revoked: "was cancelled by the author", expired: "has expired" };
+
 /** The list tells capitals apart, and people do not. */
 function isSameName(one, other) {
   return one.toLowerCase() === other.toLowerCase();
 }
 
-/** Those that can sign, or else those that once could. */
-function keysListedFor(name) {
-  const own = page.keys.filter((key) => isSameName(key.name, name));
-  const usable = own.filter((key) => !page.barred_keys[key.fingerprint]);
-  return usable.length > 0 ? usable : own;
+/** Undefined for someone whom the author has not listed yet. */
+function personNamed(name) {
+  return page.people.find((it) => it.name === name) ?? page.people.find((it) => isSameName(it.name, name));
 }
 
-function hasUsableKey(name) {
-  return keysListedFor(name).some((key) => !page.barred_keys[key.fingerprint]);
+function hasValidKey(name) {
+  return !!personNamed(name)?.keys.some((key) => key.state === "valid");
 }
 
-/** Someone whom the author has not listed yet may answer any. */
+/** Someone who is not listed yet may answer any that the manifest has. */
 function gatesOfferedTo(name) {
-  const keys = keysListedFor(name);
-  return page.gates.filter((gate) => keys.length === 0 || keys.some((key) => key.gates.includes(gate.name)));
+  const person = personNamed(name);
+  return page.gates.filter((gate) => (person ? person.gates.includes(gate.name) : !gate.dropped));
+}
+
+/** Whether one person must not approve both gates. */
+function needOtherPeople(one, other) {
+  return one.different_from.includes(other.name) || other.different_from.includes(one.name);
+}
+
+/** Resolves to the names that a key is listed for, and to why it cannot sign under any, if it cannot. */
+async function standingOfKey(key) {
+  const { fingerprint } = await fingerprintOf(key.public_key);
+  const listed = (person) => person.keys.find((it) => it.fingerprint === fingerprint);
+  const owners = page.people.filter(listed);
+  const state = page.revoked.includes(fingerprint) ? "revoked" : owners.map(listed)[0]?.state;
+  return { owners: owners.map(({ name }) => name), barred: WHY_BARRED[state] };
 }
 
 /** Resolves to why an import would refuse this key under this name, with its `owner` if that is why. */
 async function objectionTo(key, name) {
-  const { fingerprint } = await fingerprintOf(key.public_key);
-  const barred = page.barred_keys[fingerprint];
+  const { owners, barred } = await standingOfKey(key);
   if (barred) return { why: `${barred}, and cannot sign.` };
-  const owners = page.keys.filter((it) => it.fingerprint === fingerprint).map((it) => it.name);
   if (owners.length === 0 || owners.some((owner) => isSameName(owner, name))) return null;
   return { why: `is known to the author as the key of ${owners[0]}, not of ${name}.`, owner: owners[0] };
 }

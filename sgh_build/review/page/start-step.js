@@ -10,7 +10,9 @@ function gateChoice(gate, answers, checked) {
   const about = gate.signed_for === "image" ? "each image" : "the package";
   const state = answers.hasFinished(gate)
     ? "Already signed. Tick it only to change an answer."
-    : `Who answers: ${gate.who}`;
+    : gate.dropped
+      ? "The author has dropped this question. Its rejection blocks the release until it is lifted here."
+      : `Who answers: ${gate.who}`;
   return choice(
     { type: "checkbox", name: "gate", value: gate.name, disabled: !isReady, checked },
     html("span", { class: "eyebrow" }, `${titleOf(gate.name)}, for ${about}`),
@@ -33,7 +35,8 @@ function gateChoices(answers, ticked) {
         { class: "choices" },
         offered.map((gate) => gateChoice(gate, answers, ticked.includes(gate.name))),
       ),
-    offered.length < page.gates.length &&
+    answers.person &&
+      offered.length < page.gates.length &&
       notice(
         offered.length > 0 ? "plain" : "caution",
         `${whose} To answer another, ask them to list you for it, and to send a new page.`,
@@ -74,6 +77,12 @@ function startForm(earlier, begin) {
 
   function start(values) {
     if (!values.has("gate")) throw new Error("No question is ticked.");
+    const own = page.gates.filter((gate) => values.getAll("gate").includes(gate.name));
+    const apart = own.filter((gate) => own.some((other) => needOtherPeople(gate, other)));
+    if (apart.length > 0) {
+      const titles = apart.map(({ name }) => titleOf(name)).join(" and ");
+      throw new Error(`${titles} must be answered by different people. Tick only yours.`);
+    }
     return begin(values.get("name"), values.getAll("gate"), values.get("person") === "same" && earlier);
   }
 

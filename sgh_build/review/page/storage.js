@@ -28,3 +28,11 @@ function remember(path, value) {
     );
   }
 }
+
+/** The values below one path. They are read each time, since the page may be open in two tabs. */
+function storeAt(path) {
+  return {
+    get: (name, otherwise) => recall([...path, name], otherwise),
+    set: (name, value) => remember([...path, name], value),
+  };
+}

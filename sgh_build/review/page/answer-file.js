@@ -1,0 +1,60 @@
+// Signing a signer's answers, and the one file that goes back to the author.
+
+const ANSWERS_FORMAT = "sgh-build/answers/1";
+
+function noteOf(question, answers) {
+  return answers.draft(question).note.trim().toWellFormed();
+}
+
+/** `earlier` is what goes into the same file before it. */
+function statementOn(question, answers, earlier) {
+  const { decision } = answers.draft(question);
+  // A rejection at another gate is not followed, lest one that they are not listed for hold this one up.
+  const isFollowed = (entry) =>
+    gateOf(question).is_last ||
+    entry.id === question.id ||
+    (entry.decision === "reject" && gateNameIn(entry) === question.gate);
+  const lifted = [...answers.liftable(question), ...answers.signed.rejectionsOf(question)];
+  return fillTemplate(question.template, {
+    decision,
+    note: noteOf(question, answers),
+    signer: answers.name,
+    after: [...(answers.person?.rejections ?? []), ...earlier.filter(isFollowed).map(({ digest }) => digest)],
+    lifts: decision === "approve" ? lifted.map(({ digest }) => digest) : [],
+  });
+}
+
+async function signAnswers(questions, answers, privateKey) {
+  const [earlier, added, publicKey] = [answers.signed.toSend, [], answers.key.public_key];
+  for (const question of questions) {
+    const { decision, note } = answers.draft(question);
+    const { statement, annex } = await statementOn(question, answers, [...earlier, ...added]);
+    const { namespace } = gateOf(question);
+    const signature = await sshSignature(privateKey, publicKey, namespace, statement);
+    const [{ id, round }, digest] = [question, await sha256(statement)];
+    added.push({ id, round, decision, note, digest, statement, annex, signature, publicKey });
+  }
+  answers.markSigned(added);
+}
+
+function answerFile(answers, publicKey, entries) {
+  return {
+    schema: ANSWERS_FORMAT,
+    public_key: publicKey,
+    statements: entries.map(fileEntry),
+    carried: answers.signed.carried.map(fileEntry),
+    notes: answers.noted.map((it) => ({ question: it.id, signer: answers.name, note: noteOf(it, answers) })),
+  };
+}
+
+/** It repeats what earlier files held, so it does not matter whether those arrived. */
+function signedFile(answers) {
+  const { toSend } = answers.signed;
+  return answerFile(answers, toSend.length > 0 ? answers.key.public_key : null, toSend);
+}
+
+/** For `sgh-build sign --from`. */
+async function unsignedFile(answers) {
+  const statements = await Promise.all(answers.unsigned.map((it) => statementOn(it, answers, [])));
+  return answerFile(answers, null, statements);
+}

@@ -1,0 +1,71 @@
+// Saving the file that goes back, and telling the signer to send it.
+
+/** Says which answers and notes a file holds, to know whether the newest download is still whole. */
+function contentsOf(answers) {
+  const notes = answers.noted.map((question) => [question.id, noteOf(question, answers)]);
+  return JSON.stringify([answers.signed.toSend.at(-1)?.digest, answers.signed.toSend.length, notes]);
+}
+
+function savedPath(answers) {
+  return [page.project, answers.name.toLowerCase(), "saved"];
+}
+
+function fileKind(answers) {
+  return answers.signed.toSend.length > 0 ? "signed-answers" : "notes";
+}
+
+/** Returns the file's name. */
+function saveFile(answers) {
+  remember(savedPath(answers), contentsOf(answers));
+  return download(`${fileKind(answers)} ${page.project} ${answers.name}`, signedFile(answers));
+}
+
+function hasFileToSend(answers) {
+  return answers.signed.toSend.length + answers.noted.length > 0;
+}
+
+function withdrawal(answers, done) {
+  const gates = [...new Set(answers.signed.toSend.map(gateNameIn))];
+  function withdraw(gate) {
+    answers.withdraw(gate);
+    const saved = hasFileToSend(answers) ? ` Send the new file, ${saveFile(answers)}.` : "";
+    done(`Your answers for ${titleOf(gate).toLowerCase()} are left out from now on.${saved}`);
+  }
+  return (
+    gates.length > 0 &&
+    folded(
+      "Some of these questions were not mine to answer",
+      html("p", {}, "Leave them out, and a new file is saved. What the author has already recorded stays."),
+      html(
+        "div",
+        { class: "tools" },
+        gates.map((gate) => keyed(`Leave out: ${titleOf(gate)}`, null, () => withdraw(gate))),
+      ),
+    )
+  );
+}
+
+function sendSection(answers, done) {
+  const counts = [
+    [answers.signed.toSend.length, "signed answer"],
+    [answers.noted.length, "note"],
+  ];
+  const held = counts.filter(([count]) => count > 0).map(([count, what]) => counted(count, what));
+  const isSaved = recall(savedPath(answers), null) === contentsOf(answers);
+  const save = () => done(`The file ${saveFile(answers)} is in your Downloads.`);
+  return html(
+    "section",
+    { class: "card" },
+    html("h2", {}, "Send one file to the author"),
+    html(
+      "p",
+      {},
+      isSaved ? "Attach" : "Save the file. Then attach",
+      " the newest file whose name begins with ",
+      html("b", {}, fileKind(answers)),
+      ` to an e-mail. It holds ${held.join(" and ")}, and no image or secret.`,
+    ),
+    keyed(isSaved ? "Save the file again" : "Save the file", null, save, { class: !isSaved && "primary" }),
+    withdrawal(answers, done),
+  );
+}

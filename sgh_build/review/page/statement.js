@@ -1,0 +1,52 @@
+// The bytes that are signed. `gates.drafting.fill` writes the same ones for `sgh-build sign`.
+
+const SALT_BYTES = 32;
+
+function sortedOnce(digests) {
+  return [...new Set(digests)].sort();
+}
+
+/** Resolves to the texts of a statement, and of the annex that holds all that is private. */
+async function fillTemplate(template, { decision, note, signer, after, lifts }) {
+  const annex = asJson({
+    ...template.annex,
+    salt: toHex(crypto.getRandomValues(new Uint8Array(SALT_BYTES))),
+    note,
+    after: sortedOnce([...template.annex.after, ...after]),
+    lifts: sortedOnce(lifts),
+  });
+  const statement = asJson({
+    ...template.statement,
+    predicate: {
+      ...template.statement.predicate,
+      decision,
+      signer,
+      signed_at: new Date().toISOString().replace(/\.\d+/, ""),
+      annex: await sha256(annex),
+    },
+  });
+  return { statement, annex };
+}
+
+function gateNameIn({ statement }) {
+  return JSON.parse(statement).predicate.asked.gate;
+}
+
+/** The digests of the statements that one follows. The first version has no annex. */
+function followedBy({ statement, annex }) {
+  return annex ? JSON.parse(annex).after : JSON.parse(statement).predicate.after;
+}
+
+/** `wanted` and whatever they follow, among `all` and in its order. An import needs each after those. */
+function withFollowed(wanted, all) {
+  const needed = new Set(wanted.map(({ digest }) => digest));
+  for (const entry of all.toReversed()) {
+    if (needed.has(entry.digest)) followedBy(entry).forEach((digest) => needed.add(digest));
+  }
+  return all.filter(({ digest }) => needed.has(digest));
+}
+
+/** As an answer file holds it. */
+function fileEntry({ statement, annex = null, signature = null }) {
+  return { statement, annex, signature };
+}
