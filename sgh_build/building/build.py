@@ -11,6 +11,7 @@ from sgh_build.files.atomic import discard_leftovers
 from sgh_build.gates import GateReport, write_pending
 from sgh_build.gates.gate import gates_of
 from sgh_build.gates.keeping import keep_before_building
+from sgh_build.gates.pending import keep_edited_page
 from sgh_build.history.manifests import history_of
 from sgh_build.manifest.study import Study, load_study
 from sgh_build.options import Options
@@ -58,8 +59,9 @@ def build(manifest: Path | str, options: Options | None = None) -> Built:
         note_use(project, driver, changed=published.changed)
         for file in (project.settled_lock, project.pending_gates):
             discard_leftovers(file)
+        set_aside = published.set_aside + keep_edited_page(project)
         gates = write_pending(project, study.manifest, contents.lock)
-        return Built(study, contents.lock, gates, published.changed, published.set_aside)
+        return Built(study, contents.lock, gates, published.changed, set_aside)
 
 
 def _contents(study: Study, driver: Driver) -> Contents:

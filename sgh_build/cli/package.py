@@ -31,5 +31,7 @@ def package(manifest: Path, output: Path, as_json: bool, options: Options) -> No
     if written.protocol:
         say(f"Its protocol: {written.protocol}")
     say(f"SHA-256: {written.sha256}")
+    if written.set_aside:
+        say(f"Another package had this name. It is now {written.set_aside}.")
     say(f"Keep {written.name_map} to yourself. It says which image is which.")
     say(f"Anyone can check the package with: {command_line('verify', output)}")

@@ -3,9 +3,12 @@
 import shlex
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from pathlib import Path
 
 from sgh_build.files import markdown
+from sgh_build.files.aside import set_aside
 from sgh_build.files.atomic import write_atomic
+from sgh_build.files.digests import digest_bytes
 from sgh_build.gates.binding import signers_needed
 from sgh_build.gates.keeping import keep_rejections
 from sgh_build.gates.report import GateReport, GateState
@@ -15,6 +18,8 @@ from sgh_build.manifest.model import Manifest
 from sgh_build.project import Project
 from sgh_build.records.lock import Lock
 from sgh_build.values import counted
+
+_SEAL = b"\n<!-- generated: "
 
 
 def write_pending(project: Project, manifest: Manifest, lock: Lock | None) -> GateReport:
@@ -26,10 +31,30 @@ def write_pending(project: Project, manifest: Manifest, lock: Lock | None) -> Ga
     ledger = ledger_for(project, lock, now) if lock else read_ledger(project, manifest.name, None, now)
     keep_rejections(project, lock, ledger)
     report = judge(manifest, lock, ledger, now)
-    path, text = project.pending_gates, pending_text(report, manifest, project.manifest.name).encode()
-    if not path.is_file() or path.read_bytes() != text:
-        write_atomic(path, text)
+    text = pending_text(report, manifest, project.manifest.name).encode()
+    if _page(project) != _sealed(text):
+        keep_edited_page(project)
+        write_atomic(project.pending_gates, _sealed(text))
     return report
+
+
+def keep_edited_page(project: Project) -> list[Path]:
+    """Set the page aside if it is not as it was written. Returns the copy's path, or an empty list."""
+    page = _page(project)
+    if page in (b"", _sealed(page.rpartition(_SEAL)[0])):
+        return []
+    return [set_aside(project, project.pending_gates, project.pending_gates.name)]
+
+
+def _page(project: Project) -> bytes:
+    """Without the carriage returns that git may have added."""
+    path = project.pending_gates
+    return path.read_bytes().replace(b"\r\n", b"\n") if path.is_file() else b""
+
+
+def _sealed(text: bytes) -> bytes:
+    """With a last line by which an edit can be told from a page that is only out of date."""
+    return text + _SEAL + digest_bytes(text)[:12].encode() + b" -->\n"
 
 
 def pending_text(report: GateReport, manifest: Manifest, manifest_file: str) -> str:

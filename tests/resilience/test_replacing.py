@@ -149,3 +149,12 @@ def test_an_ordinary_rebuild_sets_nothing_aside(built, has_lock):
     edit_manifest(built, lambda data: data.update(swaps=[swap]))
     # Only the lock can vouch for `real/`, which the sums leave out.
     assert [copy for copy in sgh_build.build(built).set_aside if has_lock or "real" not in copy.parts] == []
+
+
+def test_notes_on_the_page_of_pending_gates_are_set_aside(built):
+    page = Project(built).pending_gates
+    written = page.read_bytes()
+    for notes in (written + b"Ask on Monday.\n", written.replace(b"open", b"asked", 1), b"My own list."):
+        page.write_bytes(notes)
+        assert [copy.read_bytes() for copy in sgh_build.build(built).set_aside] == [notes]
+        assert page.read_bytes() == written
