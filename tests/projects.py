@@ -16,6 +16,7 @@ from sgh_build.cli import main
 
 SGH = Path(__file__).resolve().parents[1] / "manifests" / "sgh-2026"
 SIDE = 256
+NO_REFERENCES = {"unscreened-references": {"reason": "No real tissue went into these images."}}
 CATEGORIES = ("calm", "inflamed")
 
 

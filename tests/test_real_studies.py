@@ -62,6 +62,7 @@ def test_pixcell_against_its_real_fields(real, tmp_path):
                 "constraints": {"varied": {"pairwise": "ssim", "below": 0.75}},
                 "rank": [{"by": "priority", "order": "ascending"}, {"by": "detail", "order": "descending"}],
             },
+            "allow": {"inherited-layout": {"reason": "The authors published the real fields too."}},
             "sources": {
                 "samples": {
                     "licence": "unknown",

@@ -36,8 +36,10 @@ def build(manifest: Path, dry_run: bool, as_json: bool, options: Options) -> Non
         _print_plan(manifest, as_json, options)
         return
     from sgh_build.building.build import build as run_build
+    from sgh_build.package.identifiers import leak_warnings
 
     built = run_build(manifest, options)
+    leaks = leak_warnings(built.study.project, built.lock)
     if as_json:
         selection = built.lock.selection.model_dump(mode="json", include={"finals", "excluded", "rests_on"})
         print_json(
@@ -46,13 +48,16 @@ def build(manifest: Path, dry_run: bool, as_json: bool, options: Options) -> Non
                 "changed": built.changed,
                 "faults": built.lock.faults,
                 **selection,
+                "leaks": leaks,
                 "set_aside": [str(path) for path in built.set_aside],
                 "checks": built.checks.model_dump(mode="json"),
             }
         )
     else:
         print_built(built)
-        if not built.lock.faults:
+        for leak in leaks:
+            say(leak, "bold red")
+        if not (built.lock.faults or leaks):
             say(f"Next: {command_line('verify', manifest)}, then {command_line('gates', manifest)}")
     if built.lock.faults:
         raise CheckFailed(

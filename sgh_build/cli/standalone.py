@@ -64,7 +64,7 @@ def measure(
     elif read:
         _print_measurements(read, metrics)
         if overlay:
-            say(f"\nWhat was counted is drawn in {overlay}.")
+            say(f"\nWhat was counted is drawn in this folder: {overlay}")
     if problems := [f"{it.file}: {it.problem}" for it in found if it.problem]:
         raise BadInput(*problems)
 

@@ -9,6 +9,7 @@ from sgh_build.history.log import Decision, decisions
 from sgh_build.records.account import Account, Band
 from sgh_build.records.checks import (
     LOOKED_FOR,
+    TWINS,
     UNSCREENED_REFERENCES,
     Caveat,
     CheckName,
@@ -72,6 +73,8 @@ def _allowed(account: Account) -> Found:
 
 def _not_measurable(account: Account) -> Found:
     for check, results in _with_outcome(account, "not measurable").items():
+        if check != TWINS and len(account.references.without_file) == account.references.total:
+            continue  # The first limit says that nothing was compared.
         by_reason: dict[str, list[int]] = {}
         for slot, result in results.items():
             by_reason.setdefault(result.evidence, []).append(slot)

@@ -118,7 +118,7 @@ class Forger:
         study = load_study(self.manifest)
         outputs = {name: sha256(data) for name, data in snapshot(self.build).items() if name != "SHA256SUMS"}
         (self.build / "SHA256SUMS").write_text(
-            "".join(f"{digest}  {name}\n" for name, digest in outputs.items())
+            "".join(f"{digest}  {name}\n" for name, digest in outputs.items() if not name.startswith("real/"))
         )
 
         def update(lock):

@@ -55,11 +55,11 @@ def test_finals_are_the_chosen_pixels_with_their_scale(built_once):
             assert np.array_equal(image, load(built_once.parent / f"made/{row['id']}.png"))
 
 
-def test_sha256sum_accepts_the_sums_and_they_list_everything(built_once):
+def test_sha256sum_accepts_the_sums_and_they_list_all_that_git_stages(built_once):
     checked = subprocess.run(
         ["sha256sum", "-c", "SHA256SUMS"], cwd=folder(built_once), capture_output=True, check=True
     )
-    assert len(checked.stdout.splitlines()) == len(snapshot(folder(built_once))) - 1
+    assert len(checked.stdout.splitlines()) == len(snapshot(folder(built_once), skip=("real",))) - 1
 
 
 def test_provenance_says_where_a_final_came_from(built_once):
@@ -73,6 +73,7 @@ def test_provenance_says_where_a_final_came_from(built_once):
         "windows": 8,
         "regions": 8,
         "layout": 8,
+        "plausibility": 8,
     }
 
 
@@ -166,7 +167,7 @@ def test_a_copied_final_fails_the_build_whatever_was_declared(built):
     )
     result = run("build", built)
     assert result.code == 1
-    assert "(calm-0) holds pixels copied from real/inflamed-0.png" in result.err
+    assert "(calm-0) fails `copy`: it holds pixels copied from real/inflamed-0.png" in result.err
     assert provenance(built, 1)["values"]["copied_regions"] == {
         "value": 0,
         "origin": "declared",
@@ -274,7 +275,8 @@ def test_a_reference_too_flat_to_screen_still_fails_as_a_final(built):
     edit_manifest(built, lambda it: it.update(selection={}))
     result = run("build", built)
     assert (result.code, "is the reference real/calm-0.png, pixel for pixel" in result.err) == (1, True)
-    assert "regions (could not search)" in result.out
+    assert provenance(built, 1)["screens"]["regions"]["measured"]["values"] == {"copied_regions": None}
+    assert provenance(built, 1)["image"]["file"] == "real/images/slot-01.png"
 
 
 def test_declared_digests_cannot_hide_two_identical_finals(built):

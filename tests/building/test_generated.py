@@ -8,7 +8,17 @@ import pytest
 
 import sgh_build
 from tests.generators.tiny_models import UM_PER_PX, cartoon_fields, write_tiny_models
-from tests.projects import SGH, edit_manifest, read_table, run, save, snapshot, write_table, write_yaml
+from tests.projects import (
+    NO_REFERENCES,
+    SGH,
+    edit_manifest,
+    read_table,
+    run,
+    save,
+    snapshot,
+    write_table,
+    write_yaml,
+)
 
 PAINTER = """
 import os, sys
@@ -42,7 +52,11 @@ def generated(manifest, *flags):
 def painted(tmp_path):
     (tmp_path / "painter.py").write_text(PAINTER)
     parameters = {"run": [sys.executable, "painter.py", "{output}", "{seed}"]}
-    return study(tmp_path, {"kind": "command", "parameters": parameters, "grid": {"seed": [1, 2, 3]}})
+    return study(
+        tmp_path,
+        {"kind": "command", "parameters": parameters, "grid": {"seed": [1, 2, 3]}},
+        allow=NO_REFERENCES | {"unlike-tissue": {"reason": "The program paints noise."}},
+    )
 
 
 def calls(manifest):

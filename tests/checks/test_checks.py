@@ -78,6 +78,7 @@ def test_allow_lifts_a_check_for_its_arms_only_and_everyone_is_told(flawed):
     allow(flawed, unlike_tissue={"arms": ["other"], "reason": "A blank is the control."})
     assert "b-blank" in kept_out(built(flawed))
 
+    edit_manifest(flawed, lambda data: data["arms"].pop("other"))
     allow(flawed, unlike_tissue={"reason": "A blank is the control."})
     result = built(flawed)
     assert (stems(result["finals"])[0], outcomes(result, "unlike-tissue")[0]) == ("b-blank", "allowed")
@@ -152,7 +153,8 @@ def test_what_was_kept_out_is_shown_beside_its_reference(flawed):
     for page in (build / "SELECTION.md", build / "screens/RESULTS.md", evaluation / "index.md"):
         assert "of tissue/real-1.png" in page.read_text().replace("\\", "")
     account = json.loads((build / "SELECTION.json").read_text())
-    for path in (Path(picture), build / account["kept_out"][0]["picture"], *evaluation.glob("images/*.png")):
+    [evaluated] = [path for path in evaluation.glob("images/*.png") if "sheet" not in path.name]
+    for path in (Path(picture), build / account["kept_out"][0]["picture"], evaluated):
         both = load(path)
         left, right = both[:, : len(both)], both[:, -len(both) :]
         assert np.corrcoef(left[..., 1].ravel(), right[..., 1].ravel())[0, 1] > 0.5

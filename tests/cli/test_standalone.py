@@ -45,7 +45,7 @@ def test_measure_names_a_broken_file_and_still_measures_the_rest(images):
     assert result.code == 2
     assert "1.png: this file is empty" in result.err
     assert [list(it) for it in result.json] == [["file", "detail", "missing"]] * 2
-    assert sorted(path.name for path in (images / "seen").iterdir()) == ["0.overlay.png", "2.overlay.png"]
+    assert sorted(path.name for path in (images / "seen").glob("*.png")) == ["0.overlay.png", "2.overlay.png"]
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def test_init_gives_a_project_that_builds_and_keeps_a_copy_out(folders):
     outcomes = {
         row["id"]: row["outcome"] for row in read_table(folders / "study/build/study/selection/pool.csv")
     }
-    assert outcomes["no/copy.png"] == "fails: no-copies"
+    assert outcomes["no/copy.png"] == "fails: safe"
     assert list(outcomes.values()).count("final") == 4
 
 
@@ -80,4 +80,4 @@ def test_the_demo_builds_verifies_and_stops_at_the_gates(tmp_path):
     assert not list(tmp_path.rglob("*.zip")) + list(tmp_path.rglob("*.sig"))
     pool = {row["id"]: row for row in read_table(tmp_path / "build/study/selection/pool.csv")}
     assert [name for name, row in pool.items() if row["copied_regions"] != "0"] == ["smuggled.copy"]
-    assert "no-copies" in pool["smuggled.copy"]["outcome"]
+    assert "safe" in pool["smuggled.copy"]["outcome"]

@@ -10,11 +10,21 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from sgh_build.manifest.model import PackageBlock
+from sgh_build.records.checks import CheckResult
 from sgh_build.release.anonymity import Kind, leaks
 from sgh_build.release.contents import contents_of
 from sgh_build.release.order import neutral_order
 from sgh_build.release.shipment import finals_by_name, shipment_of
-from tests.gates.locks import DRAWN, final, lock_of
+from tests.gates.locks import DRAWN, lock_of
+from tests.gates.locks import final as unchecked_final
+
+
+def final(slot, **facts):
+    """With a traced layout allowed."""
+    allowed = CheckResult(outcome="allowed", evidence="it traces to real-7.png", reason="Public scans.")
+    result = allowed if "layout" in facts else CheckResult(outcome="passed")
+    return unchecked_final(slot, **facts).model_copy(update={"checks": {"inherited-layout": result}})
+
 
 FINALS = [final(1, drawn="3 rods", layout="0.42", traced=["real-7.png"]), final(2), final(3, category="well")]
 BAG = {"date": "2027-03-01", "licence": "CC-BY-4.0"}
@@ -64,7 +74,8 @@ def test_labels_and_disclosures_go_with_the_right_images():
     names = {it.slot: name for name, it in finals_by_name(lock_of(*FINALS)).items()}
     shipped = texts()
     assert f"{names[3]},Label of well,8,6,0.5\n" in shipped["metadata.csv"]
-    assert f"{DRAWN}\nThis applies to:\n  {names[1]}\n\n" in shipped["DISCLOSURE.txt"]
+    assert f"{DRAWN}\nThis applies to:\n  {names[1]}\n" in shipped["DISCLOSURE.txt"]
+    assert shipped["DISCLOSURE.txt"].count("images/") == 2
     assert f"{names[1]}: 42%" in shipped["DISCLOSURE.txt"]
     assert "synthetic" in shipped["DISCLOSURE.txt"]
     assert "not diagnoses" in shipped["DISCLOSURE.txt"]

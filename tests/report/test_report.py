@@ -11,6 +11,7 @@ from scipy import ndimage
 from sgh_build.pipeline.images import ImageFile
 from sgh_build.rule.result import Selection
 from tests.projects import (
+    NO_REFERENCES,
     copy_of,
     edit_manifest,
     load,
@@ -67,7 +68,9 @@ def declared_project(root, pool, **keys):
     """Only the first row has a file."""
     save(root / "first.png", texture(1, 64, 64))
     pool[0]["file"] = "first.png"
-    return tables_project(root, pool, selection={"rank": [{"by": "v", "order": "ascending"}]}, **keys)
+    return tables_project(
+        root, pool, selection={"rank": [{"by": "v", "order": "ascending"}]}, allow=NO_REFERENCES, **keys
+    )
 
 
 def test_the_account_keeps_all_that_select_gives(built_once):
@@ -102,7 +105,7 @@ def test_a_band_is_the_range_of_the_heldout_fields(built_once):
 
 
 def test_a_plain_build_raises_no_false_limit(built_once):
-    assert caveats(built_once).keys() <= {"few-heldout", "unlike-real", "unscreenable"}
+    assert caveats(built_once).keys() <= {"few-heldout", "unlike-real", "not-measurable", "assumed-scale"}
     assert "No automatic check failed" in page(built_once).text
 
 
@@ -121,7 +124,7 @@ def test_faults_come_first(eventful):
     for name in ("SELECTION", "screens/RESULTS"):
         opening = " ".join(page(eventful, name).words[:70])
         assert "cannot be packaged" in opening
-        assert "Slot 1 (calm-0) holds pixels copied from real/calm-2.png" in opening
+        assert "Slot 1 (calm-0) fails `copy`: it holds pixels copied from real/calm-2.png" in opening
         assert "holds crops of the real reference fields" in page(eventful, name).text
 
 
@@ -253,8 +256,8 @@ def test_a_flat_final_is_not_screenable_and_a_wide_one_is_shrunk(tmp_path):
         references=[{"file": "real.png"}],
         canvas={"width": 1100, "height": 800, "um_per_px": 0.5},
     )
-    assert "windows on slot 1" in caveats(build(manifest))["unscreenable"]
-    assert "Could not screen slot 1" in page(manifest, "screens/RESULTS").text
+    assert "in slot 1" in caveats(build(manifest, code=1))["not-measurable"]
+    assert "Not measurable in slot 1" in page(manifest, "screens/RESULTS").text
     assert load(folder(manifest) / "doc/slot-01.png").shape == (745, 1024, 3)
     assert np.array_equal(load(folder(manifest) / "doc/slot-01.crop.png"), flat[16:784, 166:934])
 
@@ -273,8 +276,9 @@ def test_twins_an_envelope_and_an_overlay_made_elsewhere_are_told(tmp_path):
         categories={"x": 2},
         canvas={"width": 256, "height": 256, "um_per_px": 0.5},
         selection={"rank": [{"by": "envelope_d", "order": "ascending"}]},
+        allow={"twins": {"reason": "Both views are wanted."}},
     )
-    assert {"alike", "drawn"} <= caveats(build(manifest)).keys()
+    assert {"alike", "drawn", "allowed"} <= caveats(build(manifest)).keys()
     record = json.loads((folder(manifest) / "provenance/slot-01.json").read_bytes())
     rows = page(manifest).rows
     _, _, percentile, features = rows[[row[-1] for row in rows].index("features that add most to it") + 1]
