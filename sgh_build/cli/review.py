@@ -69,11 +69,13 @@ def _page(manifest: Path, output: Path, gates: tuple[str, ...], as_json: bool, o
             f"{gate} cannot be signed on this page: {first}"
             + (f" (And {len(others)} more.)" if others else "")
         )
+    if not written.images:
+        say("It asks nothing yet, so there is nothing to send.")
+        return
     say(written.warning, "bold")
-    if written.open_questions:
-        _say_how_to_send(manifest)
-    else:
+    if not written.open_questions:
         say("No question on it is open. Send it only to a signer who wants to change an answer.")
+    _say_how_to_send(manifest)
 
 
 def _blind(manifest: Path, output: Path, answers: dict[str, str], as_json: bool, options: Options) -> None:

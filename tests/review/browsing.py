@@ -14,6 +14,9 @@ NAME = "throwaway@example.test"
 PASSPHRASE = "four throwaway test words"
 IMAGE_GATES = ("clinical-review", "disease-truth", "target-scale-fidelity", "manual-layout-retention")
 
+_SCREENSHOT_STYLE = base64.b64encode(hashlib.sha256(b"body {}").digest()).decode()
+"""Playwright adds this style for a screenshot in Firefox, and the page's policy refuses it by its digest."""
+
 
 def write_page(manifest, *options, name="page"):
     folder = manifest.parent.parent / name
@@ -38,12 +41,6 @@ def states(manifest, gate="clinical-review"):
     return [item["state"] for item in found["items"]]
 
 
-def _is_refusal(message):
-    """Whether the page's policy refused something, other than the empty style that a screenshot adds."""
-    empty_style = base64.b64encode(hashlib.sha256(b"body {}").digest()).decode()
-    return bool(re.search("Content.Security", message)) and empty_style not in message
-
-
 class Signer:
     def __init__(self, browser, files, width=1366, height=768):
         size = {"width": width, "height": height}
@@ -53,9 +50,9 @@ class Signer:
         # Firefox saves them there itself, and Playwright tells of none.
         self.page.on("download", lambda it: it.save_as(self.downloads / it.suggested_filename))
         self.page.set_default_timeout(30_000)
-        self.page.on("pageerror", lambda error: self.troubles.append(error.stack))
+        self.page.on("pageerror", lambda it: _SCREENSHOT_STYLE in it.stack or self.troubles.append(it.stack))
         self.page.on("dialog", lambda dialog: (self.troubles.append(dialog.message), dialog.dismiss()))
-        self.page.on("console", lambda it: _is_refusal(it.text) and self.troubles.append(it.text))
+        self.page.on("console", lambda it: "Content Security" in it.text and self.troubles.append(it.text))
         self.page.on(
             "request", lambda it: it.url.startswith(("file:", "blob:")) or self.troubles.append(it.url)
         )

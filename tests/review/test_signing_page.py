@@ -27,7 +27,7 @@ def test_a_browser_alone_takes_a_build_to_a_package(manifest, signer, tmp_path):
     signer.approve(4, images=4)
     assert "Seeded test patterns." in signer.text
     signer.approve(images=1)
-    signer.make_key()
+    key_file = signer.make_key()
     file = signer.sign(17)
 
     refused = run("gates", "import", manifest, file)
@@ -40,9 +40,11 @@ def test_a_browser_alone_takes_a_build_to_a_package(manifest, signer, tmp_path):
     assert run("gates", "import", manifest, file, "--json").json["approvals"] == 17
     assert run("gates", manifest).code == 3
 
-    signer.begin(write_page(manifest), ["package-authority"])
+    signer.begin(write_page(manifest, name="last"))
     assert f"clinical-review was approved by {NAME}" in signer.text
     signer.approve(images=1)
+    if "bring your signing key" in signer.text:  # Firefox keeps a storage for each folder
+        signer.use_key(key_file)
     assert run("gates", "import", manifest, signer.sign(1)).code == 0
     assert run("gates", manifest).code == 0
 

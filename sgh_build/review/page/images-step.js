@@ -50,6 +50,16 @@ function settledNotice(settled) {
   );
 }
 
+/** Those that every image has are folded away after the first answer, so that an image's own stand out. */
+function cautionsOf(final, answers) {
+  const others = page.finals.filter((other) => other !== final && other.cautions);
+  const isShared = (words) => others.length > 0 && others.every(({ cautions }) => cautions.includes(words));
+  const [shared, own] = [true, false].map((kind) => final.cautions.filter((it) => isShared(it) === kind));
+  const fold = folded(`${counted(shared.length, "caution")} for every image`, bullets(shared));
+  fold.open = answers.unsigned.length === 0;
+  return [own.map((words) => notice("caution", words)), shared.length > 0 && notice("caution", fold)];
+}
+
 function imagesStep(answers, slot, nextStep) {
   const waiting = waitingFinals(answers);
   const asked = page.finals.filter((final) => questionsAbout(final, answers).length > 0);
@@ -127,7 +137,7 @@ function imagesStep(answers, slot, nextStep) {
         "aside",
         { "aria-label": "Questions" },
         fails && notice("bad", "This image fails an automatic check, and cannot be released as it is."),
-        final.cautions.map((caution) => notice("caution", caution)),
+        cautionsOf(final, answers),
         questions,
         html("div", { class: "tally" }, tally, back, onward),
       ),
