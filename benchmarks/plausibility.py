@@ -21,6 +21,7 @@ from sgh_build.parts.declaration import Parameters
 from sgh_build.parts.interfaces import Missing, Reference, Subject
 from sgh_build.screens.plausibility import PLAUSIBILITY
 from sgh_build.screens.plausibility.octaves import octaves
+from sgh_build.screens.plausibility.screen import LEAST_CAUGHT
 from sgh_build.screens.plausibility.size import structure_size
 from sgh_build.screens.plausibility.tiles import LEAST_TEXTURED, textured_cells
 from sgh_build.screens.plausibility.yardstick import LEAST_SIDE_PX, make_yardstick
@@ -109,7 +110,7 @@ def scales(half):
         ("MoNuSeg, 0.25", *scale_row(half, "monuseg", fine, 0.25)),
         ("OCELOT, 0.5", *scale_row(half, FIELDS, coarse, 0.5)),
         ("OCELOT tiles, 0.5", *scale_row(half, FIELDS, coarse, 0.5, tiled=True)),
-        ("wide views, 0.778", *scale_row(half, WIDE, coarse, WIDE_UM)),
+        ("OCELOT, 0.778", *scale_row(half, FIELDS, coarse, WIDE_UM)),
     ]
     for name, change in (
         ("greyscale", truth.greyscale),
@@ -211,18 +212,24 @@ def how_little(half, draws=40):
         ]
 
     for slides, side in ((1, 256), (2, 256), (3, 256), (4, 256), (6, 256), (6, 192), (6, 128)):
-        shares = [
+        judging = [
+            (own, yardstick)
+            for own, yardstick in yardsticks(slides)
+            if min(yardstick.caught_reduced, yardstick.caught_enlarged) >= LEAST_CAUGHT
+        ]
+        failed = (
             [
-                np.mean([not yardstick.admits(size) for who, size in sizes(factor, side) if who not in own])
-                for own, yardstick in yardsticks(slides)
+                not yardstick.admits(size)
+                for own, yardstick in judging
+                for patient, size in sizes(factor, side)
+                if patient not in own
             ]
             for factor in FACTORS.values()
-        ]
-        worst = max(shares[0]), min(shares[1]), min(shares[2])
-        rows.append(
-            (slides, side, *(f"{np.mean(a):.1%} ({b:.0%})" for a, b in zip(shares, worst, strict=True)))
         )
-    print_table(["slides, one tile each", "px", *(f"{name}: mean (worst draw)" for name in FACTORS)], rows)
+        rows.append(
+            (slides, side, f"{len(judging)} of {draws}", *(f"{np.mean(each):.1%}" for each in failed))
+        )
+    print_table(["slides, one tile each", "px", "draws that give a value", *FACTORS], rows)
 
 
 def speed():

@@ -18,7 +18,7 @@ from sgh_build.screens.plausibility.yardstick import LEAST_SIDE_PX, WRONG_BY, Ya
 TILES_PER_IMAGE = 16
 SPECKS = 0.01
 LEAST_SLIDES = 3
-"""Two ill-chosen ones can let a quarter of the wrong scales pass."""
+"""With fewer, one odd slide moves the median, and over 1% of true scales fail."""
 LEAST_CAUGHT = 0.8
 
 

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
+from statistics import median
 
 import numpy as np
 from PIL import Image
@@ -25,8 +26,8 @@ MOST_TILES = 256
 MOST_REFERENCES = 512
 ROOM_BELOW, ROOM_ABOVE = 1.2, 1.35
 """No line is nearer to the references' median than so many doublings. Soft focus reads as larger."""
-OUTER_SHARE, OUTER_MARGIN = 0.05, 0.55
-"""Nor is it within this many doublings of the outermost references, which may have a scale of their own."""
+OUTER_SHARE, OUTER_ROOM = 0.05, 1.3
+"""Nor is it nearer than so many times the outermost references, which may have a scale of their own."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,30 +53,34 @@ def make_yardstick(references: Sequence[Reference]) -> Yardstick:
     """From a sample of the references that are large enough and not blank. It has no slides if none is."""
     slides: set[str] = set()
     true: list[list[Octave]] = []
-    reduced: list[list[Octave]] = []
-    enlarged: list[list[Octave]] = []
+    reduced: list[float] = []
+    enlarged: list[float] = []
     for reference in islice(_slide_by_slide(references), MOST_REFERENCES):
         rgb = reference.pixels()
         if min(rgb.shape[:2]) < LEAST_SIDE_PX or not (tiles := _tiles(rgb)):
             continue
         slides.add(_slide(reference))
         true += map(octaves, tiles)
-        reduced += map(octaves, _tiles(_reduced(rgb)))
-        enlarged += (octaves(each) for tile in tiles for each in _tiles(_enlarged(tile)))
+        reduced += _sizes(_reduced(rgb))
+        enlarged += (size for tile in tiles for size in _sizes(_enlarged(tile)))
         if len(true) >= MOST_TILES:
             break
     if not true:
         return Yardstick()
-    low, usual, high = np.quantile(_sizes(true), (OUTER_SHARE, 0.5, 1 - OUTER_SHARE))
-    smallest = min(usual - ROOM_BELOW, low - OUTER_MARGIN)
-    largest = max(usual + ROOM_ABOVE, high + OUTER_MARGIN)
+    sizes = [structure_size(tile) for tile in true]
+    low, usual, high = np.quantile(sizes, (OUTER_SHARE, 0.5, 1 - OUTER_SHARE))
+    smallest = usual - max(ROOM_BELOW, OUTER_ROOM * (usual - low))
+    largest = usual + max(ROOM_ABOVE, OUTER_ROOM * (high - usual))
+    # A reduced reference may fill only a part of a tile, and then scatters more than a whole image would.
+    # So the true sizes, moved as far as reducing moved the median, are a second trial.
+    moved = [size - usual + median(reduced) for size in sizes] if reduced else []
     return Yardstick(
         slides=len(slides),
         usual=usual,
         smallest=smallest,
         largest=largest,
-        caught_reduced=sum(size < smallest for size in _sizes(reduced)) / max(len(reduced), 1),
-        caught_enlarged=sum(size > largest for size in _sizes(enlarged)) / max(len(enlarged), 1),
+        caught_reduced=max(_share([size < smallest for size in trial]) for trial in (reduced, moved)),
+        caught_enlarged=_share([size > largest for size in enlarged]),
         evenness=float(np.quantile([evenness(tile) for tile in true], 0.9)),
     )
 
@@ -96,8 +101,12 @@ def _tiles(rgb: Rgb) -> list[Rgb]:
     return cut_tiles(rgb, textured_cells(rgb), TILES_PER_REFERENCE)
 
 
-def _sizes(tiles: Sequence[Sequence[Octave]]) -> list[float]:
-    return [structure_size(tile) for tile in tiles]
+def _sizes(rgb: Rgb) -> list[float]:
+    return [structure_size(octaves(tile)) for tile in _tiles(rgb)]
+
+
+def _share(outcomes: Sequence[bool]) -> float:
+    return sum(outcomes) / max(len(outcomes), 1)
 
 
 def _reduced(rgb: Rgb) -> Rgb:
