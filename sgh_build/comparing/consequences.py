@@ -3,6 +3,7 @@
 from sgh_build.comparing.result import FileChanges, GateChange
 from sgh_build.comparing.side import Holder, Side
 from sgh_build.gates.gate import AUTHORITY, LAYOUT, Gate, gates_of
+from sgh_build.gates.report import ItemState
 from sgh_build.records.folder import image_name
 
 
@@ -40,6 +41,9 @@ def gate_changes(before: Side, after: Side) -> list[GateChange]:
         if gate.name == AUTHORITY and any(change.sign_again for change in changes):
             kept = []
         lapsed = [slot for slot, question in was.items() if question not in now.values() or not kept]
+        signed = [was.get(item.slot) for item in _items(before, gate) if item.approvals]
+        signed += [now.get(item.slot) for item in _items(after, gate) if item.approvals]
+        holding = [slot for slot in kept if now[slot] in signed]
         per_image = gate.signed_for == "image"
         again = [slot for slot in now if slot and slot not in kept] if per_image else not kept
         changes.append(
@@ -47,6 +51,7 @@ def gate_changes(before: Side, after: Side) -> list[GateChange]:
                 gate=gate.name,
                 signed_for=gate.signed_for,
                 survives=[slot for slot in kept if slot] if per_image else bool(kept),
+                still_holds=[slot for slot in holding if slot] if per_image else bool(holding),
                 sign_again=again,
                 who=(_signers(before, gate, lapsed) or [gate.who]) if again else [],
             )
@@ -73,7 +78,14 @@ def _questions(side: Side, gate: Gate, exact: bool) -> dict[int | None, object]:
     }
     if gate.signed_for == "image":
         return images
-    return {None: (sorted(images.values(), key=repr), searched, manifest.sources, manifest.package)}
+    shipped = sorted(images.values(), key=repr), searched, manifest.sources, manifest.package, manifest.allow
+    if gate.name != AUTHORITY:
+        return {None: shipped}
+    basis = {
+        final.id: (sorted(final.donors), manifest.relaxations.get(final.relaxation or ""))
+        for final in side.finals.values()
+    }
+    return {None: (shipped, basis, manifest.swaps, manifest.gates)}
 
 
 def _pixels(side: Side, final: Holder) -> object:
@@ -90,7 +102,11 @@ def _pixels(side: Side, final: Holder) -> object:
     return source, manifest.canvas, overlays
 
 
+def _items(side: Side, gate: Gate) -> list[ItemState]:
+    states = side.gates.gates if side.gates else []
+    return [item for state in states if state.gate.name == gate.name for item in state.items]
+
+
 def _signers(side: Side, gate: Gate, slots: list[int | None]) -> list[str]:
-    states = (state for state in (side.gates.gates if side.gates else ()) if state.gate.name == gate.name)
-    items = (item for state in states for item in state.items if item.slot in slots)
+    items = (item for item in _items(side, gate) if item.slot in slots)
     return sorted({signature.signer.name for item in items for signature in item.approvals})

@@ -63,6 +63,7 @@ def _side(path: Path, fetch: Fetch, options: Options) -> Side:
             pick.slot: Holder(
                 **pick.model_dump(),
                 arm=study.candidates[pick.id].arm,
+                donors=study.candidates[pick.id].donors,
                 provenance=str(entries[pick.id].values["provenance"]),
                 values={name: entries[pick.id].number(name) for name in study.origins.metrics},
             )
@@ -97,6 +98,7 @@ def _of_lock(path: Path, lock: Lock) -> Side:
                 arm=it.arm,
                 pixel_sha256=it.image.pixel_sha256,
                 provenance=it.provenance,
+                donors=() if it.recipe else tuple(it.donors),
                 relaxation=it.relaxation.concession.relaxation if it.relaxation else None,
                 values={name: it.values[name].value for name in named if name in it.values},
             )

@@ -52,8 +52,9 @@ class GateChange(Model):
     gate: str
     signed_for: Literal["image", "package"]
     survives: list[int] | bool = Field(
-        description="The slots whose signatures still hold, or if the package's do."
+        description="The slots whose signatures would carry over, or if the package's would."
     )
+    still_holds: list[int] | bool = Field(description="Those of them that are known to have a signature.")
     sign_again: list[int] | bool
     who: list[str] = Field(description="Those who signed what changed, or else who should.")
 

@@ -1,7 +1,7 @@
 """A diff as titled tables and sentences, for a terminal or for Markdown."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from sgh_build.comparing.result import Diff, GateChange, SlotChange
@@ -109,9 +109,7 @@ def _consequences(diff: Diff) -> Iterator[Section]:
     ]
     foreseen = [] if files.exact else ["Foreseen from the inputs. Build both for the exact list."]
     yield Section("Files", lines=[*lines, *foreseen])
-    yield Section(
-        "Signatures", ["gate", "still hold", "sign again", "who"], [_gate(it) for it in diff.signatures]
-    )
+    yield _signatures(diff.signatures)
 
 
 def _checks(diff: Diff) -> Iterator[Section]:
@@ -137,11 +135,21 @@ def _checks(diff: Diff) -> Iterator[Section]:
         yield Section("Limits", lines=[f"{limit.title}. {limit.text}" for limit in report.limits])
 
 
-def _gate(change: GateChange) -> list[str]:
+def _signatures(changes: Sequence[GateChange]) -> Section:
     def which(slots: list[int] | bool) -> str:
         return "–" if not slots else "the package" if slots is True else _listed(slots)
 
-    return [change.gate, which(change.survives), which(change.sign_again), ", ".join(change.who)]
+    def table(kept: Callable[[GateChange], list[int] | bool]) -> list[list[str]]:
+        return [[it.gate, which(kept(it)), which(it.sign_again), ", ".join(it.who)] for it in changes]
+
+    if any(change.still_holds for change in changes):
+        return Section(
+            "Signatures", ["gate", "still hold", "sign again", "who"], table(lambda it: it.still_holds)
+        )
+    headers = ["gate", "asked as before", "asked anew", "who"]
+    return Section(
+        "Signatures", headers, table(lambda it: it.survives), ["No signature is known to carry over."]
+    )
 
 
 def _listed(slots: Sequence[int]) -> str:

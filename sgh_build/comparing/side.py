@@ -23,6 +23,8 @@ class Holder:
     arm: str
     provenance: str
     relaxation: str | None
+    donors: tuple[str, ...]
+    """Those that its row declares. A generator's are known only once it has run."""
     values: Mapping[str, Decimal | None]
     """Those that the rule names."""
     pixel_sha256: str | None = None

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from sgh_build import build
 from sgh_build.gates import package_digests, review_gates
 from sgh_build.project import Project
 from sgh_build.records.storage import read_lock
@@ -30,6 +31,12 @@ def test_its_package_is_the_one_that_was_signed(project):
         held = {name: sha256(package.read(name)).hexdigest() for name in package.namelist()}
     assert package_digests(project, read_lock(project)) == held
     assert report_of(project).all_signed
+
+
+def test_its_image_signatures_outlast_a_new_build_and_the_package_is_signed_again(project):
+    built = build(project.manifest)
+    assert [gate.state for gate in built.gates.gates] == ["signed"] * 4 + ["stale"] * 2
+    assert not built.gates.faults
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,9 @@ def test_each_image_has_four_questions_and_the_package_two():
         (lock_of(package={"names": "{n}.png"}), {RIGHTS, AUTHORITY}),
         (lock_of(sources={"scans": {"licence": "unknown"}}), {RIGHTS}),
         (lock_of(gates={CLINICAL: {"signers": 2}}), {AUTHORITY}),
+        (lock_of(gates={RIGHTS: {"different_from": [CLINICAL]}}), {AUTHORITY}),
+        (lock_of(final(1, donors=["a.png"])), {AUTHORITY}),
+        (lock_of(allow={"twins": {"reason": "Serial sections."}}), {AUTHORITY}),
     ],
 )
 def test_a_change_reopens_only_the_gates_that_bind_it(after, gates):
@@ -68,6 +71,13 @@ def test_a_drawn_layout_that_traces_to_a_real_field_is_pointed_out():
     assert "declared to be drawn" in findings["warning"]
     admitted = traced.model_copy(update={"provenance": "single-donor"})
     assert "warning" not in request(lock_of(admitted), LAYOUT).claim.asked.findings
+
+
+def test_a_search_that_could_not_have_found_a_layout_is_not_shown_as_none():
+    searched = final(1, layout=None)
+    searched.screens["layout"].measured.details["places"] = 900
+    findings = request(lock_of(searched), LAYOUT).claim.asked.findings
+    assert findings["layout traced to real fields"] == "not measurable"
 
 
 def test_an_unmeasured_layout_is_not_shown_as_none():
@@ -129,9 +139,10 @@ def test_a_gate_of_ones_own_comes_before_the_release():
 
 def test_every_slip_in_the_gates_is_named_at_once():
     slips = {CLINICAL: {"question": "Fine?"}, "clinical-reveiw": {"signers": 2}, "../up": {"question": "?"}}
+    slips[RIGHTS] = {"different_from": [RIGHTS, "nothing"]}
     with pytest.raises(BadInput) as refusal:
         gates_of(manifest_of(gates=slips))
-    assert len(refusal.value.problems) == 3
+    assert len(refusal.value.problems) == 5
     assert "Did you mean 'clinical-review'?" in str(refusal.value)
 
 

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -91,6 +92,79 @@ def test_a_threshold_takes_different_people():
     record = Record().sign(lock, CLINICAL).sign(lock, CLINICAL)
     assert record.report(lock).gates[0].unsigned == ["open for slot 1: 1 of 2 signers approved."]
     assert record.sign(lock, CLINICAL, who="bob").states(lock)[CLINICAL] == "signed"
+
+
+def test_every_verdict_counts_people_not_keys():
+    record = Record().sign(ONE, *SIX[:2]).new_key("ana").sign(ONE, *SIX[2:5])
+    assert record.report(ONE).summary.endswith("; signed by 1 person")
+    assert record.sign(ONE, AUTHORITY, who="bob").report(ONE).summary.endswith("; signed by 2 people")
+
+
+def test_a_manifest_can_demand_someone_else_for_a_gate():
+    lock = lock_of(gates={AUTHORITY: {"different_from": [CLINICAL]}})
+    record = Record().sign(lock).new_key("ana").sign(lock, AUTHORITY)
+    assert record.report(lock).gates[-1].unsigned == [
+        "stale: ana also approved clinical-review, and this gate takes someone else."
+    ]
+    assert record.sign(lock, AUTHORITY, who="bob").report(lock).all_signed
+    assert record.states(ONE)[AUTHORITY] == "stale"
+
+
+def test_two_others_lift_a_rejection_only_once_its_signer_is_gone_and_they_know_it():
+    record = Record().sign(ONE, CLINICAL, decision="reject").sign(ONE, who="bob").sign(ONE, who="cy")
+    assert record.states(ONE)[CLINICAL] == "rejected"
+    assert record.revoke("ana").states(ONE)[CLINICAL] == "rejected"
+    record.sign(ONE, who="bob").new_key("bob").sign(ONE, who="bob")
+    assert record.states(ONE)[CLINICAL] == "rejected"
+    report = record.sign(ONE, who="cy").report(ONE)
+    assert report.all_signed
+    assert report.summary.endswith("; a rejection by ana at clinical-review was lifted by bob and cy")
+    assert record.new_key("ana").states(ONE)[CLINICAL] == "rejected"
+
+
+def test_a_new_key_under_the_same_name_lifts_a_rejection():
+    record = Record().sign(ONE, CLINICAL, decision="reject").revoke("ana").new_key("ana")
+    assert record.sign(ONE).report(ONE).all_signed
+
+
+def test_a_rejected_label_does_not_come_back_with_a_full_stop():
+    other, again = (lock_of(final(1, label=label)) for label in ("Reworded", "Label of sick."))
+    record = Record().sign(ONE, DISEASE, decision="reject").sign(other, DISEASE)
+    assert record.sign(again, DISEASE, who="bob").states(again)[DISEASE] == "rejected"
+
+
+def test_a_rejection_that_was_taken_back_blocks_no_twin():
+    twin = lock_of(final(1, "twin"))
+    record = Record(twins={frozenset(lock.finals[0].image.pixel_sha256 for lock in (ONE, twin))})
+    record.sign(ONE, CLINICAL, decision="reject").sign(twin, CLINICAL, who="bob")
+    assert record.states(twin)[CLINICAL] == "rejected"
+    assert record.sign(ONE, CLINICAL).states(twin)[CLINICAL] == "signed"
+
+
+def test_an_image_that_cannot_be_compared_goes_to_whoever_rejected():
+    swapped = lock_of(final(1, "incoming"))
+    record = Record(lost={ONE.finals[0].image.pixel_sha256}).sign(ONE, CLINICAL, decision="reject")
+    assert record.sign(swapped, who="bob").states(swapped)[CLINICAL] == "rejected"
+    assert record.sign(swapped).report(swapped).all_signed
+
+
+@pytest.mark.parametrize("before", ["image", "package"])
+@pytest.mark.parametrize("after", ["image", "package", None])
+def test_a_rejection_outlasts_any_change_to_its_gate(before, after):
+    asked, changed = (
+        lock_of(gates={"ethics": {"question": question, "signed_for": kind}} if kind else {})
+        for question, kind in (("Covered?", before), ("Fine?", after))
+    )
+    record = Record().sign(asked, "ethics", decision="reject").sign(changed, *SIX, "ethics", who="bob")
+    assert record.states(changed)["ethics"] == "rejected"
+    assert record.sign(changed, *SIX, "ethics").report(changed).all_signed
+
+
+def test_a_packages_rejection_blocks_another_project_only_if_that_ships_one_of_its_images():
+    copied, unrelated = lock_of(final(1), final(2), name="copy"), lock_of(final(3), name="other")
+    record = Record().sign(ONE, RIGHTS, decision="reject")
+    assert record.sign(copied, who="bob").states(copied)[RIGHTS] == "rejected"
+    assert record.sign(unrelated, who="bob").report(unrelated).all_signed
 
 
 def test_the_release_has_to_be_last():

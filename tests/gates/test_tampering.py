@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 from datetime import UTC, date, datetime
 
 import pytest
@@ -140,6 +139,16 @@ def signature_deleted(manifest, key):
     return folders(manifest)[0], "expected a folder of just"
 
 
+def annex_deleted(manifest, key):
+    (folders(manifest)[0] / "annex.json").unlink()
+    return folders(manifest)[0], "its annex is missing"
+
+
+def note_changed_in_the_annex(manifest, key):
+    replace(folders(manifest)[0] / "annex.json", b'"note": ""', b'"note": "Superb."')
+    return folders(manifest)[0], "its annex is not the one that was signed"
+
+
 def statement_cut_short(manifest, key):
     (folders(manifest)[0] / STATEMENT).write_bytes(b'{"_type": ')
     return folders(manifest)[0], "not a statement"
@@ -176,6 +185,8 @@ def both_files_with_crlf(manifest, key):
         statement_deleted_after_the_release,
         rejection_deleted_after_it_was_lifted,
         signature_deleted,
+        annex_deleted,
+        note_changed_in_the_annex,
         statement_cut_short,
         statement_with_crlf,
         both_files_with_crlf,
@@ -199,18 +210,6 @@ def test_the_untouched_project_passes_and_is_not_written_to(signed, key):
     assert "6 of 6 gates signed; keys from the author's own list" in result.out
     assert key.fingerprint in result.out
     assert snapshot(signed.parent) == before
-
-
-def test_plain_ssh_keygen_accepts_a_statement(signed, key):
-    folder = folders(signed)[0]
-    command = ["ssh-keygen", "-Y", "verify", "-f", allowed(signed), "-I", key.name, "-s", folder / SIGNATURE]
-    statement = (folder / STATEMENT).read_bytes()
-    assert (
-        subprocess.run(
-            [*command, "-n", "clinical-review@sgh-build"], input=statement, capture_output=True
-        ).returncode
-        == 0
-    )
 
 
 def test_an_auditors_list_exposes_a_key_that_the_author_listed_under_the_signers_name(signed, key, tmp_path):

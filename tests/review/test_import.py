@@ -3,17 +3,22 @@
 import hashlib
 import json
 import re
-from datetime import date
+import shutil
+from datetime import UTC, date, datetime
+from pathlib import Path
 
 import pytest
 import yaml
 
 from sgh_build.files.digests import digest_bytes
 from sgh_build.gates import keys, store
-from sgh_build.gates.gate import EXCEPTION
+from sgh_build.gates.gate import AUTHORITY, EXCEPTION, SIX
+from sgh_build.gates.offers import offers, people
+from sgh_build.gates.review import ledger_for
 from sgh_build.gates.statement import Draft
 from sgh_build.project import Project
 from sgh_build.records.storage import read_lock
+from tests.gates.test_older import RELEASED
 from tests.projects import edit_manifest, run, snapshot
 from tests.review.browsing import page_data, states, write_page
 from tests.signing import (
@@ -23,6 +28,7 @@ from tests.signing import (
     entry_of,
     make_key,
     run_at_terminal,
+    sign_at_terminal,
     sign_gates,
     signed_by,
     write_answers,
@@ -175,6 +181,141 @@ def test_sign_from_refuses_answers_for_other_pixels(manifest, key):
     code, shown = run_at_terminal(["sign", manifest, "--from", file, "--key", key.private], {})
     assert (code, "Nothing was signed" in shown) == (1, True)
     assert states(manifest) == ["open"] * 4
+
+
+def entries(manifest, key, gates, **answer):
+    return [entry_of(key, drafted, gate) for gate, drafted in drafts_of(manifest, key, gates, **answer)]
+
+
+def imported(manifest, key, statements, **more):
+    file = write_answers(manifest.parent.parent / "answers.json", key, statements, **more)
+    return run("gates", "import", manifest, file)
+
+
+def page_of(manifest):
+    """What a review page would be told of the questions, and of the first signer."""
+    project, now = Project(manifest), datetime.now(UTC)
+    lock = read_lock(project)
+    ledger = ledger_for(project, lock, now)
+    return offers(lock, ledger, now), people(lock, ledger, now)[0]
+
+
+def test_an_approval_that_does_not_lift_a_rejection_is_told_what_would(manifest, key, tmp_path):
+    spare, bob = make_key(tmp_path / "keys", key.name), make_key(tmp_path / "keys", "bob")
+    for other in (spare, bob):
+        add_signer(manifest, other, [GATE])
+    from_the_old_page, old_round = entries(manifest, spare, [GATE], slots=[1]), page_of(manifest)[0][0].round
+    assert (
+        imported(manifest, key, entries(manifest, key, [GATE], slots=[1], decision="reject", note="No.")).code
+        == 0
+    )
+    assert "on a page that did not show the rejection" in imported(manifest, spare, from_the_old_page).out
+    assert f"Only {key.name} can lift it" in imported(manifest, bob, entries(manifest, bob, [GATE])).out
+    offer = page_of(manifest)[0][0]
+    assert (offer.round != old_round, offer.standing.rejections[0].may_lift) == (True, [key.name])
+    assert "Not enough" not in imported(manifest, spare, entries(manifest, spare, [GATE], slots=[1])).out
+    assert states(manifest) == ["signed"] * 4
+
+
+def test_a_release_that_a_late_statement_overtook_is_said_not_to_count(manifest, key, tmp_path):
+    add_signer(manifest, key)
+    sign_gates(manifest, key, SIX[:5])
+    release, old_round = entries(manifest, key, [AUTHORITY]), page_of(manifest)[0][-1].round
+    assert "6 of 6" in imported(manifest, key, release).out
+    add_signer(manifest, bob := make_key(tmp_path / "keys", "bob"), [GATE])
+    late = imported(manifest, bob, entries(manifest, bob, [GATE], slots=[1]))
+    assert "package-authority is stale: other statements were added" in late.out
+    assert "It must be signed again" in imported(manifest, key, release).out
+    offer = page_of(manifest)[0][-1]
+    assert (offer.round != old_round, offer.standing.approvals) == (True, [])
+
+
+def test_a_listed_signers_answers_for_other_gates_hold_up_nothing(manifest, key):
+    statements = [
+        *entries(manifest, key, [GATE]),
+        *entries(manifest, key, ["disease-truth"], slots=[2], decision="reject", note="Too calm."),
+    ]
+    for _ in range(2):
+        result = imported(manifest, key, statements)
+        assert result.code == 0
+        assert "to sign disease-truth" in result.out
+        assert "not on record: disease-truth for slot 2: Too calm." in result.out
+    assert states(manifest) == ["signed"] * 4
+    assert page_of(manifest)[1].gates == [GATE]
+
+
+def test_sign_from_passes_over_gates_that_the_key_is_not_listed_for(manifest, key, tmp_path):
+    statements = entries(manifest, key, [GATE, "disease-truth"], slots=[1])
+    note = {"question": page_of(manifest)[0][1].id, "signer": key.name, "note": "Too dark to judge."}
+    file = write_answers(tmp_path / "answers.json", None, statements, notes=[note])
+    code, shown = run_at_terminal(["sign", manifest, "--from", file, "--key", key.private], {"To sign": GATE})
+    assert (code, "answers for disease-truth are left out" in shown) == (0, True), shown
+    assert states(manifest) == ["signed", "open", "open", "open"]
+    assert "Too dark to judge." in run("gates", manifest).out
+
+
+def test_a_note_on_an_open_question_reaches_the_author_until_it_is_signed(manifest, key):
+    text = "Cannot judge: send a lower power view \x1b[2J"
+    note = {"question": page_of(manifest)[0][1].id, "signer": "unlisted@example.test", "note": text}
+    result = imported(manifest, None, [], notes=[note])
+    assert (result.code, f"left {GATE} for slot 2 open: Cannot judge" in result.out) == (0, True)
+    told = run("gates", manifest).out
+    assert ("for slot 2: Cannot judge" in told, "\x1b" in told) == (True, False)
+    assert "Cannot judge" in (manifest.parent / "PENDING_HUMAN_GATES.md").read_text()
+    sign_gates(manifest, key, [GATE], slots=[2])
+    assert "Cannot judge" not in run("gates", manifest).out
+
+
+def test_a_note_on_what_is_skipped_at_a_terminal_reaches_the_author(manifest, key):
+    options = ("--slot", 3, "--skip-note", "Send a lower power view.")
+    assert sign_at_terminal(manifest, GATE, key, *options, decision="skip")[0] == 0
+    assert "for slot 3: Send a lower power view." in run("gates", manifest).out
+
+
+def test_a_later_file_puts_back_a_rejection_that_has_gone_even_if_its_key_is_revoked(manifest, key, tmp_path):
+    sign_gates(manifest, key, [GATE], slots=[1])
+    sign_gates(manifest, key, [GATE], slots=[1], decision="reject", note="A seam.")
+    assert run("gates", "revoke", manifest, key.name).code == 0
+    add_signer(manifest, fresh := make_key(tmp_path / "keys", key.name), [GATE])
+    later, person = entries(manifest, fresh, [GATE], slots=[2]), page_of(manifest)[1]
+    assert [known.state for known in person.keys] == ["revoked", "valid"]
+    for folder in ("gates/signed", "private"):
+        shutil.rmtree(manifest.parent / folder)
+    assert "not on record" in imported(manifest, fresh, later).err
+    carried = [entry.model_dump() for entry in person.carried]
+    assert "Put back 2 statements" in imported(manifest, fresh, later, carried=carried).out
+    assert states(manifest) == ["rejected", "signed", "open", "open"]
+
+
+def test_a_revoked_key_cannot_pass_a_new_rejection_off_as_a_carried_one(manifest, key):
+    assert run("gates", "revoke", manifest, key.name).code == 0
+    rejection = entries(manifest, key, [GATE], slots=[1], decision="reject", note="No.")
+    imported(manifest, key, [], carried=rejection)
+    assert states(manifest) == ["open"] * 4
+
+
+def test_a_rejection_is_recorded_though_its_image_has_changed_and_its_file_is_refused(manifest, key):
+    statements = [
+        *entries(manifest, key, [GATE], slots=[1], decision="reject", note="A seam."),
+        *entries(manifest, key, [GATE], slots=[3]),
+    ]
+    rebuild(manifest, lambda data: (swap_slot_1(data), data["categories"]["inflamed"].update(label="Other")))
+    result = imported(manifest, key, statements)
+    assert (result.code, "Nothing was recorded but 1 rejection." in result.err) == (1, True)
+    rebuild(manifest, lambda data: data.pop("swaps"))
+    assert states(manifest) == ["rejected", "open", "open", "open"]
+
+
+def test_the_statements_of_a_page_of_the_first_release_are_still_imported(tmp_path):
+    manifest = shutil.copytree(RELEASED, tmp_path / "project") / "study.yaml"
+    gone = shutil.move(manifest.parent / "gates/signed" / GATE, tmp_path)
+    statements = [
+        {"statement": file.read_text(), "signature": file.with_suffix(".json.sig").read_text()}
+        for file in Path(gone).glob("*/statement.json")
+    ]
+    public = " ".join((manifest.parent / "gates/allowed_signers").read_text().split()[2:])
+    assert imported(manifest, None, statements, public_key=public).code == 0
+    assert run("gates", manifest).code == 0
 
 
 def test_whoever_signs_for_the_package_is_told_of_a_protocols_exception(manifest, key):
