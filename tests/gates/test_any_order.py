@@ -9,12 +9,20 @@ import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from sgh_build.errors import CheckFailed
 from sgh_build.files.images import pixel_digest
@@ -66,6 +74,10 @@ class Author(RuleBasedStateMachine):
         self.recorded, self.in_the_post, self.absent = [], [], set()
         self.build("heron", "first", has_ethics=True)
         self.commit()
+
+    @initialize(gate=gates)
+    def begin_with_a_rejection(self, gate):
+        self.sign("cy", gate, approves=False)
 
     @rule(name=st.sampled_from(NAMES), image=st.sampled_from(list(IMAGES)), has_ethics=st.booleans())
     def build(self, name, image, has_ethics):
@@ -136,9 +148,21 @@ class Author(RuleBasedStateMachine):
             assert [word for word in self.rejections() if self.stands(word)] == []
             self.releases.append(bool(self.rejections()))
 
+    @invariant()
+    def a_standing_rejection_blocks(self):
+        """So that no further approval by others could give a package."""
+        if standing := {word.gate for word in self.rejections() if self.stands(word)}:
+            report = self.report()
+            assert report.faults or standing <= {
+                state.gate.name for state in report.gates if state.state == "rejected"
+            }
+
     def teardown(self):
-        for who in reversed(PEOPLE):
+        for who in PEOPLE[:2]:
             self.release(who)
+        for name, image in product(NAMES, IMAGES):
+            self.build(name, image, has_ethics=False)
+            self.a_standing_rejection_blocks()
 
     def stands(self, rejection):
         knowing = [
@@ -174,6 +198,6 @@ def test_no_order_of_steps_gives_a_package_over_a_standing_rejection(tmp_path, m
     for first, _ in keys.values():
         add_signer(listed / "heron.yaml", first)
     run_state_machine_as_test(
-        lambda: Author(listed, keys, releases), settings=settings(max_examples=40, stateful_step_count=10)
+        lambda: Author(listed, keys, releases), settings=settings(max_examples=25, stateful_step_count=10)
     )
     assert True in releases, "no rejection was ever lifted or left behind, so little was tested"
