@@ -5,8 +5,9 @@ orientations, and each is given the line that flags 1% of the unrelated fields.
 """
 
 import time
+from dataclasses import replace
 from functools import cache, partial
-from itertools import chain, cycle
+from itertools import chain, cycle, product
 
 import cv2
 import imagehash
@@ -16,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import real
 from sgh_build.generators.cartoon.draw import draw_cartoon
-from sgh_build.parts.interfaces import Reference, Subject
+from sgh_build.parts.interfaces import Missing, Reference, Subject
 from sgh_build.screens.layout import LAYOUT, LayoutParameters
 
 SCREEN = LAYOUT.create(LayoutParameters(), 0.25)
@@ -33,13 +34,13 @@ def scaled(image, factor):
     return cv2.resize(image, None, fx=factor, fy=factor, interpolation=method)
 
 
-def described(named_images):
-    return [Reference(name, "", None, SCREEN.describe(image)) for name, image in named_images]
+def described(named_images, screen=SCREEN):
+    return [Reference(name, "", None, screen.describe(image)) for name, image in named_images]
 
 
-def screened(images, references):
+def screened(images, references, screen=SCREEN):
     subjects = [Subject(partial(np.asarray, image)) for image in images]
-    return SCREEN.search(subjects, references, SCREEN.prepare(references))
+    return screen.search(subjects, references, screen.prepare(references))
 
 
 def pairs(width):
@@ -79,7 +80,7 @@ def best(result):
 
 
 def shares(results):
-    values = [result.values["layout_inheritance"] for result in results]
+    values = [result.values["layout_inheritance"] for result in results if result.matches]
     return f"{np.median(values):.2f} ({min(values):.2f} to {max(values):.2f})" if values else ""
 
 
@@ -117,6 +118,94 @@ def redrawn_rows():
         rescaled = described((name, scaled(image, factor)) for name, image in zip(names, donors, strict=True))
         images = [scaled(image, factor) for image in outputs]
         yield traced_row(f"1024 px, output and donor resized by {factor}", images, names, others + rescaled)
+    yield traced_row("1024 px, recoloured", map(recoloured, outputs), names, others + own)
+
+
+def recoloured(image):
+    return (255 * (np.arange(256)[:, None] / 255) ** (0.6, 0.8, 1.2)).astype(np.uint8)[image, range(3)]
+
+
+def cropped(image, corner, shape):
+    (y, x), (height, width) = corner, shape
+    return image[y : y + height, x : x + width]
+
+
+def crop_rows():
+    """512-px crops of the 15 smaller outputs. The other references are whole, or cropped like the donors."""
+    names, donors, outputs = zip(*pairs(1024), strict=True)
+    every = [*zip(names, donors, strict=True), *((name, image) for name, _, image in fields())]
+    whole, shape = described(every), (512, 512)
+    for corner in ((0, 0), (256, 256), (488, 488), (43, 470), (465, 110)):
+        crops = [cropped(output, corner, shape) for output in outputs]
+        alike = described((name, cropped(image, corner, shape)) for name, image in every)
+        yield crop_row(f"at {corner}", names, screened(crops, whole), screened(crops, alike))
+    for label, change in (("turned", partial(turned, turn=5)), ("recoloured", recoloured)):
+        changed = [change(crop) for crop in crops]
+        yield crop_row(f"the last, {label}", names, screened(changed, whole), screened(changed, alike))
+
+
+def crop_row(label, names, *trials):
+    row, wrong = [label], 0
+    for results in trials:
+        traced = [name in result.details["references"] for name, result in zip(names, results, strict=True)]
+        row.append(f"{count(traced)} ({count(traced[1::2])})")
+        wrong += sum(len(result.details["references"]) for result in results) - sum(traced)
+    return [*row, wrong]
+
+
+def outcomes(results, donors):
+    """How many were traced to their donor, got no value, and got a value that leaves their donor out."""
+    traced = sum(donor in result.details["references"] for result, donor in zip(results, donors, strict=True))
+    missing = sum(isinstance(result.values["layout_inheritance"], Missing) for result in results)
+    return f"{traced} / {missing} / {len(results) - traced - missing}"
+
+
+def size_rows(cell_px, shapes):
+    """Two crops of each smaller output, and five of each larger one, at random places."""
+    screen = LAYOUT.create(LayoutParameters(cell_px=cell_px), 0.25)
+    small, large = pairs(1024), pairs(4096)
+    others = [(name, image) for name, _, image in fields()]
+    whole = described([*others, *((name, donor) for name, donor, _ in small + large)], screen)
+    prepared, rng = screen.prepare(whole), np.random.default_rng(3)
+    for shape in shapes:
+        names, donors, outputs = [], [], []
+        for name, donor, output in small * 2 + large * 5:
+            corner = rng.integers(np.subtract(donor.shape[:2], shape), endpoint=True)
+            names.append(name)
+            donors.append(cropped(donor, corner, shape))
+            outputs.append(cropped(output, corner, shape))
+        in_whole = screen.search([Subject(partial(np.asarray, each)) for each in outputs], whole, prepared)
+        numbers = [str(number) for number in range(len(donors))]
+        alike = described(zip(numbers, donors, strict=True), screen)
+        alike = [replace(each, slide=name) for each, name in zip(alike, names, strict=True)]
+        alike += described(((name, cropped(image, (0, 0), shape)) for name, image in others), screen)
+        in_alike = screened(outputs, alike, screen)
+        yield [cell_px, f"{shape[1]}×{shape[0]}", outcomes(in_whole, names), outcomes(in_alike, numbers)]
+
+
+def sizes():
+    squares = [(side, side) for side in (256, 320, 384, 448, 512, 768, 1024)]
+    yield from size_rows(32, [*squares, (384, 512), (256, 1024), (320, 1024), (512, 768)])
+    yield from size_rows(16, [(256, 256), (512, 512), (768, 768)])
+    yield from size_rows(64, [(512, 512), (768, 768), (1024, 1024)])
+
+
+def scale_rows():
+    """The 1024-px outputs against donors of another size. The pipeline also gives a reference as stored."""
+    names, donors, outputs = zip(*pairs(1024), strict=True)
+    others = described((name, image) for name, _, image in fields())
+
+    def resized(factor):
+        return described((name, scaled(donor, factor)) for name, donor in zip(names, donors, strict=True))
+
+    for factor in (0.5, 0.7, 0.8, 0.9, 1.1, 1.25, 1.4, 2):
+        yield [f"donor resized by {factor}", outcomes(screened(outputs, others + resized(factor)), names)]
+    for factor in (0.5, 0.388):
+        both = others + resized(factor) + [replace(each, to_canvas=factor) for each in resized(1)]
+        label = f"donor stored at {factor / 2} µm/px on a 0.5 canvas; output of"
+        yield [f"{label} the stored size", outcomes(screened(outputs, both), names)]
+        smaller = [scaled(output, factor) for output in outputs]
+        yield [f"{label} the canvas's scale", outcomes(screened(smaller, both), names)]
 
 
 def tiled(images, rng):
@@ -151,12 +240,19 @@ def mosaic_rows():
         donors = [{name} for name, _, _ in small]
         yield mosaic_row(f"one {side}-px piece in unrelated tissue", side**2 / (4096 * 2048), results, donors)
 
+    canvases = [tiled(backgrounds, rng) for _ in large * 4]
+    for canvas, (_, _, output) in zip(canvases, large * 4, strict=True):
+        piece = cropped(output, rng.integers(3072, size=2), (1024, 1024))
+        cropped(canvas, rng.integers((1024, 3072)), (1024, 1024))[:] = turned(piece, rng.integers(8))
+    results, donors = screened(canvases, unrelated), [{name} for name, _, _ in large * 4]
+    yield mosaic_row("one 1024-px piece of a 4096-px output", 1 / 8, results, donors)
+
 
 def mosaic_row(label, true_share, results, donors):
     found = [(set(result.details["references"]), own) for result, own in zip(results, donors, strict=True)]
     named = count(donor in traced for traced, own in found for donor in own)
     wrong = sum(len(traced - own) for traced, own in found)
-    return [label, named, wrong, f"{true_share:.3f}", shares([each for each in results if each.matches])]
+    return [label, named, wrong, f"{true_share:.3f}", shares(results)]
 
 
 def halves(um_per_px=None):
@@ -170,8 +266,9 @@ def halves(um_per_px=None):
 
 
 def alarm_row(label, results):
-    margins = [best(result).score - result.details["line"] for result in results if result.screened_share]
-    line = np.median([result.details["line"] for result in results if result.screened_share])
+    results = [result for result in results if result.details["places"]]
+    margins = [best(result).score - result.details["line"] for result in results]
+    line = np.median([result.details["line"] for result in results])
     spread = max(result.details.get("spread", 0) for result in results)
     return [label, count(margin >= 0 for margin in margins), f"{line:.2f}", spread, f"{max(margins):+.2f}"]
 
@@ -184,6 +281,14 @@ def alarm_rows():
         yield alarm_row(f"fields at {label}, against the other patients' half", results)
         results = [result for images, references in sides for result in screened(images, references[5:6])]
         yield alarm_row(f"fields at {label}, against one field", results)
+    for side in (512, 256):
+        groups = [
+            [(name, cropped(image, (244, 244), (side, side))) for name, image in half] for half in halves()
+        ]
+        sides = [([image for _, image in own], described(other)) for own, other in (groups, groups[::-1])]
+        results = [result for images, references in sides for result in screened(images, references)]
+        yield alarm_row(f"{side}-px crops, against the other patients' crops", results)
+    yield same_slide_row()
     large = described((name, donor) for name, donor, _ in pairs(4096))
     yield alarm_row("fields against three of 4096×4096", screened([image for *_, image in fields()], large))
     results = [
@@ -194,6 +299,23 @@ def alarm_rows():
         )
     ]
     yield alarm_row("those three, their halves and their redrawings, against the other two", results)
+
+
+def same_slide_row():
+    """The upper tiles of the three large fields look like the lower ones, yet show other tissue."""
+
+    def tiles(tops):
+        corners = list(product(tops, range(0, 4096, 512)))
+        return [
+            (name, cropped(donor, corner, (512, 512))) for name, donor, _ in pairs(4096) for corner in corners
+        ]
+
+    references = [
+        Reference(str(number), slide, None, SCREEN.describe(tile))
+        for number, (slide, tile) in enumerate(tiles((2560, 3072, 3584)))
+    ]
+    results = screened([tile for _, tile in tiles((0, 512, 1024, 1536))], references)
+    return alarm_row("512-px tiles, against other tiles of the same three fields", results)
 
 
 def cartoon_row():
@@ -218,6 +340,26 @@ def full_size():
     canvases, start = [tiled(own, rng) for _ in range(10)], time.process_time()
     results = screened(canvases, references)
     return alarm_row("tiled 4096×2048 canvases against 118", results), describing, time.process_time() - start
+
+
+def small_tiles():
+    """CPU time for 100 tiles of 256 px against 2,500, in the pipeline's batches of 16."""
+    corners = list(product(range(0, 745, 124), repeat=2))
+    own, other = (
+        [cropped(image, corner, (256, 256)) for corner in corners for _, image in half] for half in halves()
+    )
+    start = time.process_time()
+    references = described((str(number), tile) for number, tile in enumerate(other[:2500]))
+    prepared, subjects = (
+        SCREEN.prepare(references),
+        [Subject(partial(np.asarray, tile)) for tile in own[::30][:100]],
+    )
+    results = [
+        result
+        for first in range(0, 100, 16)
+        for result in SCREEN.search(subjects[first : first + 16], references, prepared)
+    ]
+    return alarm_row("256-px tiles against 2,500", results), time.process_time() - start
 
 
 def perceptual_hash(image):
@@ -255,24 +397,42 @@ def peer_row(label, vector):
 def main():
     cv2.setNumThreads(1)
     threadpool_limits(1)
-    header = ["outputs", "donor first", "donor traced", "another traced", "share: median (range)"]
+    header = [
+        "outputs",
+        "donor first",
+        "donor traced",
+        "another traced",
+        "share where traced: median (range)",
+    ]
     table("Redrawn fields", header, redrawn_rows())
+    header = [
+        "512-px crops",
+        "traced in whole donors (held out)",
+        "in donors cropped alike",
+        "wrongly traced",
+    ]
+    table("Crops", header, crop_rows())
+    outcome = "traced / no value / missed"
+    table("Sizes", ["`cell_px`", "crop", f"whole donors: {outcome}", "donors cropped alike"], sizes())
+    table("Other scales", ["1024-px outputs", outcome], scale_rows())
     header = ["peer, 1024-px outputs", "donor first", "flagged", "cropped: donor first", "cropped: flagged"]
     peers = [peer_row("imagehash pHash", perceptual_hash), peer_row("coarse Lab correlation", coarse_colour)]
     table("Peers", header, peers)
     header = ["4096×2048 canvas", "donors traced", "wrongly traced", "true share", "share, where traced"]
     table("Mosaics", header, mosaic_rows())
     alarms, describing, searching = full_size()
+    tile_alarms, tile_seconds = small_tiles()
     table(
         "Unrelated tissue",
         ["trial", "flagged", "line", "spread", "best score − line"],
-        [*alarm_rows(), alarms, cartoon_row()],
+        [*alarm_rows(), alarms, tile_alarms, cartoon_row()],
     )
     rows = [
-        ["describing 118 references", f"{describing:.1f}"],
-        ["calibrating, and searching 10 canvases", f"{searching:.1f}"],
+        ["describing 118 references of 4096×2048", f"{describing:.1f}"],
+        ["calibrating, and searching 10 such canvases", f"{searching:.1f}"],
+        ["all steps for 100 tiles of 256 px against 2,500", f"{tile_seconds:.1f}"],
     ]
-    table("Time, at 4096×2048", ["step", "CPU seconds"], rows)
+    table("Time", ["step", "CPU seconds"], rows)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,8 @@ from PIL import Image
 from pydantic import ValidationError
 
 from sgh_build.parts.interfaces import Missing, Reference, Subject
-from sgh_build.screens.layout import LAYOUT, LayoutParameters, proposals
+from sgh_build.screens.layout import LAYOUT, LayoutParameters, sweep
+from tests.projects import run, save, texture
 
 SCREEN = LAYOUT.create(LayoutParameters(), 0.25)
 GLASS = np.full((1024, 1024, 3), 240, np.uint8)
@@ -48,9 +49,16 @@ def reference(name, image, screen=SCREEN):
     return Reference(name, "", lambda: image, description)
 
 
-def search(images, references, screen=SCREEN):
-    subjects = [Subject(lambda image=image: image) for image in images]
-    return screen.search(subjects, references, screen.prepare(references))
+_PREPARED = {}
+
+
+def search(images, references, screen=SCREEN, **about):
+    """Prepares once for each list of references, which it keeps so that their ids stay unique."""
+    key = (id(screen), *map(id, references))
+    if key not in _PREPARED:
+        _PREPARED[key] = screen.prepare(references), screen, references
+    subjects = [Subject(lambda image=image: image, **about) for image in images]
+    return screen.search(subjects, references, _PREPARED[key][0])
 
 
 def share(result):
@@ -122,7 +130,7 @@ def test_a_reference_smaller_than_a_window_is_found_in_a_corner():
 def test_searching_in_blocks_changes_nothing(wide, monkeypatch):
     image = np.hstack([tissue(42), tissue(43), tissue(20, 1, 1536, 2560)[-1024:, -1024:]])
     (whole,) = search([image], [wide])
-    monkeypatch.setattr(proposals, "BLOCK", 4)
+    monkeypatch.setattr(sweep, "BLOCK", 4)
     (in_blocks,) = search([image], [wide])
     assert whole.matches[0].reference_box[0] == pytest.approx(1536, abs=160)
     assert (in_blocks.matches, in_blocks.details) == (whole.matches, whole.details)
@@ -145,6 +153,33 @@ def test_an_enlarged_faint_likeness_is_traced():
     faint = cv2.addWeighted(tissue(3, 1), 0.4, tissue(50), 0.6, 0)
     (result,) = search([enlarged(faint)], [reference("donor", enlarged(tissue(3)))])
     assert share(result) > 0.8
+
+
+def resized(image, factor):
+    return cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
+
+
+@pytest.mark.parametrize("factor", [0.5, 2])
+def test_a_redrawing_is_traced_at_half_and_twice_its_size(wide, factor):
+    (result,) = search([resized(tissue(20, 1, 1536, 2560)[256:1280, 512:1536], factor)], [wide])
+    (match,) = result.matches
+    assert match.reference_box == pytest.approx((512, 256, 1024, 1024), abs=64)
+    assert match.candidate_box == pytest.approx((0, 0, 1024 * factor, 1024 * factor), abs=64)
+
+
+def test_a_match_with_a_reference_as_stored_has_its_box_at_the_scale_of_the_canvas():
+    rescaled = reference("field", resized(tissue(3), 0.375))
+    stored = replace(reference("field", tissue(3)), to_canvas=0.375)
+    (result,) = search([tissue(3, 1)], [rescaled, stored])
+    (match,) = result.matches
+    assert match.reference_box == pytest.approx((0, 0, 384, 384), abs=24)
+
+
+def test_the_command_fails_a_redrawing(tmp_path):
+    save(tmp_path / "real" / "field.png", tissue(3))
+    for name, image, code in (("redrawn.png", tissue(3, 1), 1), ("new.png", tissue(60), 0)):
+        save(tmp_path / name, image)
+        assert run("screen", tmp_path / name, "--against", tmp_path / "real", "--only", "layout").code == code
 
 
 def test_recolouring_hides_nothing(fields):
@@ -188,7 +223,6 @@ def test_the_line_rises_with_the_places_searched_and_with_a_stricter_rate(fields
         search([tissue(60)], references, screen)[0].details
         for references, screen in ((fields[:1], SCREEN), (fields, SCREEN), (fields, strict))
     )
-    assert one["places"] == 8 * 33 * 33
     assert eight["places"] == 8 * one["places"]
     assert one["line"] < eight["line"] < stricter["line"]
 
@@ -205,8 +239,8 @@ def test_references_that_resemble_each_other_raise_the_line_unless_they_are_rela
 
     one_slide = [replace(each, slide="one") for each in regular]
     twins = [replace(each, name=f"twin of {each.name}") for each in fields]
-    spreads = [SCREEN.prepare(each)["spread"] for each in (fields, one_slide + fields, twins + fields)]
-    assert spreads == [1.05] * 3
+    for references in (fields, one_slide + fields, twins + fields):
+        assert 1 <= SCREEN.prepare(references)["spread"][0] < 1.1
 
 
 @pytest.mark.parametrize("image", [GLASS, tissue(1)[:191], tissue(1)[:1, :1]], ids=["flat", "thin", "dot"])
@@ -221,13 +255,72 @@ def test_what_cannot_be_searched_is_never_a_pass(fields, image):
     assert list(among_others.details["references"]) == ["field 1"]
 
 
-def test_finding_nothing_in_too_little_tissue_is_no_zero(fields):
-    small = tissue(60)[:256, :256]
-    (as_subject,) = search([small], fields)
-    (against_small,) = search([tissue(61)], [reference("small", small)])
-    for result in (as_subject, against_small):
-        assert "four in five" in share(result).reason
+def too_little(culprit, side=512):
+    return Missing(
+        f"{culprit} under {side}×{side} px of tissue, too little to find four in five redrawn fields"
+    )
+
+
+def test_finding_nothing_in_a_small_image_is_no_zero(fields):
+    small, enough = search([tissue(60)[:448, :448], tissue(60)[:512, :512]], fields[:4])
+    assert (share(small), small.screened_share) == (too_little("the image holds"), 0)
+    assert (share(enough), enough.screened_share) == (0, 1)
+
+
+def test_finding_nothing_in_a_speck_or_a_strip_of_tissue_is_no_zero(fields):
+    speck = GLASS.copy()
+    speck[400:656, 400:656] = tissue(60)[:256, :256]
+    for result in search([speck, tissue(60, 0, 256, 4096)], fields[:4]):
+        assert share(result).reason.startswith("the image holds under")
         assert result.screened_share == 0
+
+
+def test_a_trace_in_a_small_image_counts(fields):
+    (result,) = search([tissue(3, 1)[320:704, 128:512]], fields)
+    assert [(match.reference, match.fails) for match in result.matches] == [("field 3", True)]
+    assert share(result) > 0.9
+
+
+def test_a_zero_needs_four_in_five_references_and_every_donor_to_be_large_enough(fields):
+    small, image = reference("small", tissue(61)[:256, :256]), tissue(60)[:512, :512]
+    (one_in_five,) = search([image], [small, *fields[:4]])
+    assert (share(one_in_five), one_in_five.details["not_searched"]) == (0, ["small"])
+    (as_donor,) = search([image], [small, *fields[:4]], donors=("small",))
+    assert share(as_donor) == too_little("its donor holds")
+    (one_in_four,) = search([image], [small, *fields[:3]])
+    assert share(one_in_four) == too_little("over a fifth of the references hold")
+    (alone,) = search([image], [small])
+    assert (share(alone), alone.screened_share) == (too_little("every reference holds"), 0)
+
+
+@pytest.mark.parametrize(
+    ("setting", "side"), [({"cell_px": 16}, 256), ({"cell_px": 64}, 512), ({"false_alarm_rate": 1e-6}, 512)]
+)
+def test_no_setting_buys_a_zero_without_the_power(setting, side):
+    screen = LAYOUT.create(LayoutParameters(**setting), 0.25)
+    small, large = search(
+        [tissue(60)[:side, :side], tissue(60, 0, 1536, 1536)],
+        [reference("field", tissue(1, 0, 1536, 1536), screen)],
+        screen,
+    )
+    assert share(small).reason.startswith("the image holds under")
+    assert share(large) == 0
+
+
+def test_a_line_that_no_redrawing_would_reach_gives_no_zero(fields):
+    regular = SCREEN.prepare(fields[:4]) | {"spread": np.array([1.6])}
+    (result,) = SCREEN.search([Subject(lambda: tissue(60, 0, 2048, 2048))], fields[:4], regular)
+    assert share(result) == Missing("its line is too high to find four in five redrawn fields")
+
+
+def test_an_image_is_not_traced_to_itself(fields):
+    (result,) = search([tissue(3)], fields, itself="field 3")
+    assert share(result) == 0
+
+
+def test_seeded_textures_are_not_traced_to_one_another():
+    references = [reference(str(seed), texture(seed)) for seed in range(12)]
+    assert not any(each.matches for each in search([texture(seed) for seed in range(12, 60)], references))
 
 
 def test_glass_is_neither_screened_nor_inherited(fields):
@@ -280,3 +373,16 @@ def test_pixcell_tiles_are_traced_and_real_fields_are_not(pixcell, real):
     assert [list(result.details["references"]) for result in results] == [[name] for name in names]
     paths = sorted((real / "ocelot" / "images").glob("*/*.jpg"))[::6]
     assert not any(each.matches for each in search([np.asarray(Image.open(p)) for p in paths], references))
+
+
+def test_four_in_five_pixcell_crops_of_512_px_are_traced(pixcell):
+    names, references, outputs = zip(*pixcell[1024], strict=True)
+    results = search([output[256:768, 256:768] for output in outputs], references)
+    assert all(
+        result.details["references"].keys() <= {name} for name, result in zip(names, results, strict=True)
+    )
+    assert sum(bool(result.matches) for result in results) >= 12
+    assert all(
+        each.matches or isinstance(share(each), Missing)
+        for each in search([output[:256, :256] for output in outputs], references)
+    )

@@ -1,7 +1,8 @@
 """The `layout` screen: a real field's arrangement, redrawn with new pixels.
 
-`cells` reduces an image to coarse maps, `proposals` finds where each window of it fits best, `agreement`
-weighs a fit against chance, `line` says what is enough, and `tracing` outlines what a fit explains.
+`features` and `grids` reduce an image to coarse maps. `sweep` and `shortlist` propose places where it fits a
+reference, `agreement` weighs a fit against chance, `line` says what is enough, `fits` outlines what a fit
+explains, and `power` says whether finding nothing means anything.
 """
 
 from pydantic import Field
@@ -28,28 +29,31 @@ class LayoutParameters(Parameters):
 
 LAYOUT = ScreenPart(
     name="layout",
-    version=2,
+    version=3,
     check="inherited-layout",
     summary="Finds a real field's arrangement, redrawn with new pixels.",
     implementation="sgh_build.screens.layout.screen:LayoutScreen",
+    also_as_stored=True,
     parameters=LayoutParameters,
     metrics=(
         Metric(
             name="layout_inheritance",
             family="layout",
             unit="share",
-            definition="The share of the canvas whose arrangement traces to a reference.",
+            definition="The share of the canvas whose arrangement traces to a reference. There is no value "
+            "where nothing was found in too little tissue.",
             decimals=3,
             tolerance=0.02,
         ),
     ),
     covers=(
-        "The arrangement of colour, texture and grain, over the whole image and in overlapping windows, "
-        "against every place in every reference, in all eight flips and quarter turns."
+        "The arrangement of colour, texture and grain, against every place in every reference, in all eight "
+        "flips and quarter turns, at the reference's size and at half and twice that. Where it could not "
+        "have found four in five redrawn fields, and found none, it gives no value."
     ),
     cannot_show=(
-        "An arrangement that was rescaled, warped or turned by another angle, one kept only in pieces much "
-        "smaller than a window, or one taken from a field that is not among the references. Evenly "
-        "textured tissue has little arrangement to find."
+        "An arrangement that was rescaled by another factor, warped or turned by another angle, one kept "
+        "only in small pieces of a larger image, or one taken from a field that is not among the references. "
+        "Near 512 px it misses about one redrawn field in six, and more if they were also recoloured."
     ),
 )

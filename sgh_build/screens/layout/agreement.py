@@ -1,62 +1,89 @@
 """How well two grids of cells agree, and how well they might by chance."""
 
+from collections.abc import Sequence
 from typing import cast
 
-import cv2
 import numpy as np
 from scipy import fft
 
 from sgh_build.screens.layout.cells import Cells, Maps
 from sgh_build.screens.layout.seams import without_seams
+from sgh_build.screens.layout.smoothing import blur
+from sgh_build.screens.layout.whitening import (
+    Matrix,
+    covariance,
+    deviation_and_correlation,
+    inverse_root,
+    mixed,
+)
 
-FINE, BROAD = 1.2, 6.0
+FINE, BROAD = 1.3, 16.0
 """The Gaussians, in cells, whose difference keeps what a generator inherits. It invents anything finer, and
 anything broader is common to unrelated fields."""
 CONTRAST_REACH = 4.0
 """In cells. Evening out the contrast over this distance keeps one bold edge from deciding a match."""
 CONTRAST_FLOOR = 0.1
 """The share of the mean energy below which a quiet area is raised no further."""
-SHRINKAGE = 0.02
-"""Added to the features' correlation matrix, so that their small differences are not blown up."""
-LEAST_DEVIATION = 1e-3
-"""Keeps the rounding errors of a constant feature, such as the hue of a grey image, from counting."""
+CLEAR = 0.5
+"""The variance in the band, against that from cell to cell, above which a mix of features counts in full."""
+GRAIN_WEIGHT = 0.7
+"""Against colour and texture. Unrelated fields share their grain more often."""
 TINY = 1e-12
 
 
-def blur(maps: Maps, sigma: float) -> Maps:
-    """Smooth along the rows and columns of an array with any further axes."""
-    flat = np.ascontiguousarray(maps).reshape(*maps.shape[:2], -1)
-    return cast(Maps, cv2.GaussianBlur(flat, (0, 0), sigma, borderType=cv2.BORDER_REFLECT)).reshape(
-        maps.shape
+def arrangements(*images: Cells) -> list[Maps]:
+    """For each: rows × columns × channels of band-passed features of even contrast, and zero where flat.
+
+    Each image's features are standardised, which removes any recolouring. Then all are mixed in one way, so
+    that their channels can be compared. The grain's cosines and sines come last.
+    """
+    levels, grain = zip(*map(_banded, images), strict=True)
+    # The grain's cosines and sines share one mixing, which then holds in every orientation.
+    mixed = zip(_mixed(levels), _mixed(grain), strict=True)
+    return [
+        _evened(np.dstack([own, GRAIN_WEIGHT * turning.reshape(*own.shape[:2], -1)]))
+        for own, turning in mixed
+    ]
+
+
+class _Band:
+    """Features on the last axis: their part in the band, in units of their noise from cell to cell."""
+
+    def __init__(self, band: Maps, noise: Maps) -> None:
+        deviation, self.noise = deviation_and_correlation(noise)
+        self.maps = band / deviation
+
+
+def _banded(cells: Cells) -> tuple[_Band, _Band]:
+    """The levels, and the grain."""
+    screenable, count = cells.screenable, cells.levels.shape[-1]
+    features = without_seams(np.dstack([cells.levels, cells.grain.reshape(*cells.shape, -1)]), screenable)
+    smooth = blur(features, FINE)
+    parts = [each * screenable[..., None] for each in (smooth - blur(features, BROAD), features - smooth)]
+    return (
+        _Band(*(each[..., :count] for each in parts)),
+        _Band(*(each[..., count:].reshape(cells.grain.shape) for each in parts)),
     )
 
 
-def arrangement(cells: Cells) -> Maps:
-    """Rows × columns × channels of band-passed, decorrelated features of even contrast, and zero where flat.
+def _mixed(bands: Sequence[_Band]) -> list[Maps]:
+    """Mix the features, so that all patterns that stand clear of the noise count alike, and others little.
 
-    Each feature is standardised, which removes any recolouring. The grain's sines come last.
+    These are maximum autocorrelation factors.
     """
-    screenable, count = cells.screenable, cells.levels.shape[-1]
-    features = np.dstack([cells.levels, cells.grain.reshape(*cells.shape, -1)])
-    if not screenable.any():
-        return np.zeros_like(features)
-    features = without_seams(features, screenable)
-    band = (blur(features, FINE) - blur(features, BROAD)) * screenable[..., None]
-    # The grain's cosines and sines share one whitening, which then holds in every orientation.
-    groups = band[:, :, None, :count], band[..., count:].reshape(cells.grain.shape)
-    return np.dstack([_whitened(group).reshape(*cells.shape, -1) for group in groups])
+    first = inverse_root(np.mean([band.noise for band in bands], axis=0))
+    signal = np.mean([covariance(band.maps) for band in bands], axis=0)
+    both = first @ inverse_root(first @ signal @ first, CLEAR)
+    return [mixed(band.maps, both) for band in bands]
 
 
-def _whitened(band: Maps) -> Maps:
-    samples = band.reshape(-1, band.shape[-1])
-    covariance = (samples.T @ samples).astype(np.float64) / len(samples)
-    deviation = np.sqrt(np.diag(covariance) + LEAST_DEVIATION**2)
-    values, vectors = np.linalg.eigh(covariance / np.outer(deviation, deviation))
-    # Symmetric whitening keeps each channel nearest to its feature, so that two images stay comparable.
-    mixing = (vectors / np.sqrt(values + SHRINKAGE)) @ vectors.T / deviation[:, None]
-    white = (samples @ mixing.astype(np.float32)).reshape(band.shape)
-    contrast = blur(np.square(white).mean(axis=(2, 3), keepdims=True), CONTRAST_REACH)
-    return cast(Maps, white / np.sqrt(contrast + CONTRAST_FLOOR * contrast.mean() + TINY))
+def _evened(maps: Maps) -> Maps:
+    contrast = blur(_energy(maps)[..., None] / maps.shape[-1], CONTRAST_REACH)
+    return cast(Maps, maps / np.sqrt(contrast + CONTRAST_FLOOR * contrast.mean() + TINY))
+
+
+def _energy(maps: Maps) -> Maps:
+    return cast(Maps, np.einsum("yxc,yxc->yx", maps, maps))
 
 
 def score(first: Maps, second: Maps) -> float:
@@ -65,19 +92,26 @@ def score(first: Maps, second: Maps) -> float:
     Chance does better where both vary in the same channels, at the same wavelengths or in the same cells,
     as stripes, lattices and tissue borders do. Each of the three overlaps multiplies the variance.
     """
-    energies = [np.square(maps).sum(axis=-1) for maps in (first, second)]
-    in_cells = float(np.vdot(*energies))
+    in_cells = _in_cells(first, second)
     if in_cells < TINY:
         return 0.0
     in_channels = float(np.vdot(_channel_shares(first), _channel_shares(second)))
-    in_wavelengths = float(np.vdot(_spectrum(first), _spectrum(second))) * energies[0].size
+    in_wavelengths = float(np.vdot(_spectrum(first), _spectrum(second))) * len(first) * len(first[0])
     return float(np.vdot(first, second)) / float(np.sqrt(in_cells * in_channels * in_wavelengths))
 
 
-def _channel_shares(maps: Maps) -> Maps:
-    samples = maps.reshape(-1, maps.shape[-1])
-    covariance = samples.T @ samples
-    return cast(Maps, covariance / np.trace(covariance))
+def rough_score(first: Maps, second: Maps) -> float:
+    """A quick stand-in for `score`, good for ranking places of any size."""
+    return float(np.vdot(first, second)) / float(np.sqrt(_in_cells(first, second) + TINY))
+
+
+def _in_cells(first: Maps, second: Maps) -> float:
+    return float(np.vdot(_energy(first), _energy(second)))
+
+
+def _channel_shares(maps: Maps) -> Matrix:
+    together = covariance(maps)
+    return cast(Matrix, together / np.trace(together))
 
 
 def _spectrum(maps: Maps) -> Maps:

@@ -1,14 +1,13 @@
-"""An image as a grid of cells, each described by its colour, texture and grain."""
+"""An image as rows and columns of described cells, and its eight orientations."""
 
 from dataclasses import dataclass
 from itertools import product
-from typing import TypeAlias, TypeVar, cast
+from math import ceil
+from typing import TypeAlias, TypeVar
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-
-from sgh_build.parts.interfaces import Rgb
 
 _T = TypeVar("_T", bound=np.generic)
 
@@ -16,15 +15,8 @@ Maps: TypeAlias = NDArray[np.float32]
 Mask: TypeAlias = NDArray[np.bool_]
 Region: TypeAlias = tuple[slice, slice]
 """Rows and columns of cells."""
-
-SAMPLES_PER_CELL = 16
-"""A cell's side at the finest level that is read."""
-MIN_CELLS = 6
-"""The shortest side that holds an arrangement."""
-FLAT_GRADIENT = 0.5
-"""Grey levels per sample. Bare glass stays under it, JPEG noise included."""
-NOISE = 0.3
-"""Grey levels per sample, added to a gradient so that its logarithm ignores the noise on glass."""
+Cell: TypeAlias = tuple[int, int]
+"""A row and a column, or a count of each."""
 
 
 @dataclass(frozen=True)
@@ -36,12 +28,8 @@ class Cells:
     textured: Mask
 
     @property
-    def shape(self) -> tuple[int, int]:
+    def shape(self) -> Cell:
         return self.textured.shape[0], self.textured.shape[1]
-
-    @property
-    def usable(self) -> bool:
-        return min(self.shape) >= MIN_CELLS and bool(self.textured.any())
 
     @property
     def screenable(self) -> Mask:
@@ -55,18 +43,6 @@ class Cells:
         """The few features that carry most of an arrangement."""
         return Cells(self.levels[..., :5], self.grain[..., :1], self.textured)
 
-    def pooled(self, step: int) -> "Cells":
-        """With cells `step` times as large."""
-        if step == 1:
-            return self
-        rows, columns = (side // step for side in self.shape)
-        whole = self[: rows * step, : columns * step]
-        levels, grain, textured = (
-            maps.reshape(rows, step, columns, step, *maps.shape[2:]).mean(axis=(1, 3))
-            for maps in (whole.levels, whole.grain, whole.textured)
-        )
-        return Cells(levels, grain, textured > 0)
-
 
 @dataclass(frozen=True, order=True)
 class View:
@@ -77,9 +53,20 @@ class View:
     flips_columns: bool
 
     def of(self, cells: Cells) -> Cells:
-        # Transposing swaps horizontal and vertical edges; a mirror swaps the two diagonals.
-        signs = np.array([[(-1) ** self.transposed], [(-1) ** (self.flips_rows + self.flips_columns)]], "f4")
-        return Cells(self._apply(cells.levels), self._apply(cells.grain) * signs, self._apply(cells.textured))
+        grain = self._apply(cells.grain) * self._grain_signs[:, None]
+        return Cells(self._apply(cells.levels), grain, self._apply(cells.textured))
+
+    def of_sketch(self, sketch: Maps) -> Maps:
+        """Turn rows × columns × channels, of which the last two are the grain's cosine and sine."""
+        turned = self._apply(sketch).copy()
+        turned[..., -2:] *= self._grain_signs
+        return turned
+
+    def corner(self, corner: Cell, size: Cell, shape: Cell) -> Cell:
+        """The first cell, in the view, of a rectangle of an image that has `shape`."""
+        order = -1 if self.transposed else 1
+        (y, x), (height, width), (rows, columns) = corner[::order], size[::order], shape[::order]
+        return rows - height - y if self.flips_rows else y, columns - width - x if self.flips_columns else x
 
     def undo(self, mask: Mask) -> Mask:
         return self._flip(mask).T if self.transposed else self._flip(mask)
@@ -92,6 +79,11 @@ class View:
         turned += [np.fliplr(mask) for mask in turned]
         return next(turn for turn, mask in enumerate(turned) if np.array_equal(mask, self.undo(probe)))
 
+    @property
+    def _grain_signs(self) -> Maps:
+        # Transposing swaps horizontal and vertical edges; a mirror swaps the two diagonals.
+        return np.array([(-1) ** self.transposed, (-1) ** (self.flips_rows + self.flips_columns)], np.float32)
+
     def _apply(self, array: NDArray[_T]) -> NDArray[_T]:
         return self._flip(array.swapaxes(0, 1) if self.transposed else array)
 
@@ -102,45 +94,22 @@ class View:
 VIEWS = tuple(View(*flags) for flags in product((False, True), repeat=3))
 
 
-def describe(rgb: Rgb, cell_px: int) -> Cells:
-    """Describe the whole cells, counted from the top left. An image too small to screen has none."""
-    rows, columns = rgb.shape[0] // cell_px, rgb.shape[1] // cell_px
-    if min(rows, columns) < MIN_CELLS:
-        return Cells(np.zeros((0, 0, 0), "f4"), np.zeros((0, 0, 2, 0), "f4"), np.zeros((0, 0), bool))
-
-    def sampled(image: Rgb | Maps, per_cell: int = 1) -> Maps:
-        size = (columns * per_cell, rows * per_cell)
-        return cast(Maps, cv2.resize(image, size, interpolation=cv2.INTER_AREA))
-
-    lab = cv2.cvtColor(
-        sampled(rgb[: rows * cell_px, : columns * cell_px], SAMPLES_PER_CELL), cv2.COLOR_RGB2Lab
-    )
-    fine, red, blue = (channel.astype(np.float32) for channel in cv2.split(lab))
-    middle, coarse = sampled(fine, SAMPLES_PER_CELL // 2), sampled(fine, SAMPLES_PER_CELL // 4)
-    fine_edges, middle_edges, coarse_edges = _Edges(fine), _Edges(middle), _Edges(coarse)
-    edges = (fine_edges, coarse_edges, middle_edges, _Edges(red), _Edges(blue))
-    strengths = [sampled(each.strength) for each in edges]
-    levels = [  # the essentials come first
-        *(sampled(channel) for channel in (coarse, red, blue)),
-        *(np.log(strength + NOISE) for strength in strengths),
-        *(sampled(_lighter_than_surroundings(lightness)) for lightness in (fine, coarse)),
-    ]
-    grain = [np.dstack([sampled(part) for part in each.grain()]) for each in (fine_edges, coarse_edges)]
-    return Cells(np.dstack(levels), np.stack(grain, axis=-1), strengths[0] > FLAT_GRADIENT)
+def starts(length: int, side: int, stride: int) -> list[int]:
+    """Where squares begin that cover a length, at most `stride` apart. A longer square is centred on it."""
+    if length <= side:
+        return [(length - side) // 2]
+    count = ceil((length - side) / stride) + 1
+    return [round(start) for start in np.linspace(0, length - side, count).tolist()]
 
 
-class _Edges:
-    def __init__(self, image: Maps) -> None:
-        self.across = cast(Maps, cv2.Scharr(image, -1, 1, 0, scale=1 / 32))
-        self.down = cast(Maps, cv2.Scharr(image, -1, 0, 1, scale=1 / 32))
-        self.strength = cast(Maps, cv2.magnitude(self.across, self.down))
-
-    def grain(self) -> tuple[Maps, Maps]:
-        """Every edge above one grey level per sample has an equal vote, so that staining does not matter."""
-        weight = 1 / (self.strength**2 + 1)
-        return (self.across**2 - self.down**2) * weight, 2 * self.across * self.down * weight
+def within(corner: Cell, side: int) -> Region:
+    """The cells of a square, which may hang over the edges."""
+    y, x = corner
+    return slice(max(y, 0), max(y + side, 0)), slice(max(x, 0), max(x + side, 0))
 
 
-def _lighter_than_surroundings(lightness: Maps) -> Maps:
-    """A soft sign, whose mean tells dark specks on a light ground from light gaps in a dark one."""
-    return cast(Maps, np.tanh((lightness - cv2.GaussianBlur(lightness, (0, 0), 1.5)) / 2))
+def square(maps: Maps, corner: Cell, side: int) -> Maps:
+    """Cut a square from rows × columns × channels, with zeros where it hangs over the edges."""
+    held, cut = maps[within(corner, side)], np.zeros((side, side, maps.shape[-1]), np.float32)
+    cut[max(-corner[0], 0) :, max(-corner[1], 0) :][: held.shape[0], : held.shape[1]] = held
+    return cut

@@ -1,21 +1,35 @@
 """The `layout` screen's search and its report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from pydantic import JsonValue
 from scipy import ndimage
 
-from sgh_build.parts.interfaces import Arrays, Box, Match, Missing, Reference, Rgb, Screen, Screened, Subject
+from sgh_build.parts.interfaces import (
+    Arrays,
+    Box,
+    Details,
+    Match,
+    Missing,
+    Reference,
+    Rgb,
+    Screen,
+    Screened,
+    Subject,
+)
 from sgh_build.screens.layout import LayoutParameters
-from sgh_build.screens.layout.cells import MIN_CELLS, Cells, Mask, Region, describe
+from sgh_build.screens.layout.cells import Cell, Mask, Region
+from sgh_build.screens.layout.fits import Fit
+from sgh_build.screens.layout.grids import MIN_CELLS, Grid, grids, restored, stored
 from sgh_build.screens.layout.line import line, spread_among
-from sgh_build.screens.layout.passes import Pass, run_pass
-from sgh_build.screens.layout.tracing import Fit
+from sgh_build.screens.layout.power import USUAL_RANK, Power, tissue, tissue_by_name
+from sgh_build.screens.layout.search import Searched, search
+from sgh_build.screens.layout.shortlist import build_index, places_at
 
 NEAREST = 3
-ENOUGH_CELLS = 24 * 24
-"""With less tissue than this, the screen finds fewer than four in five redrawings."""
 KNOWN = 0.5
 """A window or outline repeats a finding when this share of it is already traced to the same reference."""
 
@@ -26,94 +40,108 @@ class LayoutScreen(Screen):
         self._false_alarm_rate = parameters.false_alarm_rate
 
     def describe(self, rgb: Rgb) -> Arrays:
-        return dict(vars(describe(rgb, self._cell_px)))
+        return stored(grids(rgb, self._cell_px))
 
     def prepare(self, references: Sequence[Reference]) -> Arrays:
-        return {"spread": np.array([spread_among(references)])}
+        described = restored(references)
+        if not described:
+            return {}
+        index = build_index(described)
+        return {**index, "spread": np.array([spread_among(described, index)])}
 
     def search(
         self, subjects: Sequence[Subject], references: Sequence[Reference], prepared: Arrays
     ) -> list[Screened]:
-        described = {each.name: Cells(**each.description) for each in references}
-        skipped = sorted(name for name, cells in described.items() if not _large_enough(cells))
-        images = [describe(subject.pixels(), self._cell_px) for subject in subjects]
-        # Cells of twice the size find a likeness that is too broad or too faint for any one small window.
-        fine, broad = (run_pass(images, described, step) for step in (1, 2))
-        spread = float(prepared["spread"][0])
+        described = restored(references)
+        images = [grids(subject.pixels(), self._cell_px) for subject in subjects]
+        allowed = [np.array([each.reference.name != own.itself for each in described]) for own in subjects]
+        results = search(images, allowed, described, prepared)
+        held = tissue_by_name(references, described, self._cell_px)
         return [
-            self._report(image, passes, skipped, len(skipped) < len(described), spread)
-            for image, *passes in zip(images, fine, broad, strict=True)
+            self._report(subject, image, searched, held, float(prepared["spread"][0]))
+            if searched.places
+            else self._unsearched(image, held)
+            for subject, image, searched in zip(subjects, images, results, strict=True)
         ]
 
+    def _unsearched(self, image: Sequence[Grid], held: Mapping[str, float]) -> Screened:
+        culprit = "every reference" if image else "the image"
+        reason = f"{culprit} is flat or has a side under {MIN_CELLS * self._cell_px} px"
+        empty: list[JsonValue] = [name for name, amount in held.items() if not amount]
+        details: Details = {"references": {}, "places": 0, "not_searched": empty}
+        return Screened({"layout_inheritance": Missing(reason)}, (), 0.0, details=details)
+
     def _report(
-        self, image: Cells, passes: Sequence[Pass], skipped: Sequence[str], findable: bool, spread: float
+        self,
+        subject: Subject,
+        image: Sequence[Grid],
+        searched: Searched,
+        held: Mapping[str, float],
+        spread: float,
     ) -> Screened:
-        places = sum(each.places for each in passes)
-        details: dict[str, JsonValue] = {"references": {}, "places": places, "not_searched": list(skipped)}
-        if not places:
-            culprit = "every reference" if image.usable else "the image"
-            reason = f"{culprit} is flat or has a side under {MIN_CELLS * self._cell_px} px"
-            return Screened({"layout_inheritance": Missing(reason)}, (), 0.0, details=details)
-        least = line(places, self._false_alarm_rate, spread)
-        fits = [(fit, each.step) for each in passes for fit in each.fits]
-        matches, traced = self._trace([each for each in fits if each[0].score >= least], image.shape)
-        screenable = image.screenable
-        details |= {"line": least, "spread": spread}
-        details["references"] = {name: _share(mask & screenable) for name, mask in traced.items()}
-        value: float | Missing = _share(np.any([*traced.values()], axis=0) & screenable)
-        if not matches and not (findable and _large_enough(image)):
-            culprit = "the references hold" if _large_enough(image) else "the image holds"
-            value = Missing(f"{culprit} too little tissue for the screen to find four in five redrawn fields")
+        line_for = partial(line, false_alarm_rate=self._false_alarm_rate, spread=spread)
+        least, screenable = line_for(searched.places), image[0].cells.screenable
+        # A place on the shortlist has a lower line. It is credited the difference, so one line serves all.
+        fits = [
+            replace(fit, score=round(fit.score + least - line_for(fit.places), 2)) for fit in searched.fits
+        ]
+        fits.sort(key=lambda fit: -fit.score)
+        matches, traced = self._trace([fit for fit in fits if fit.score >= least], image[0].cells.shape)
+        power = Power(line_for(searched.squares * places_at(USUAL_RANK)), self._cell_px)
+        doubt = "" if matches else power.doubt(tissue(image, self._cell_px), held, subject.donors)
+        inherited = _share(np.any([*traced.values()], axis=0) & screenable)
         return Screened(
-            values={"layout_inheritance": value},
+            values={"layout_inheritance": Missing(doubt) if doubt else inherited},
             matches=tuple(sorted(matches, key=lambda match: -match.score)),
-            screened_share=0.0 if isinstance(value, Missing) else _share(screenable),
-            nearest=self._nearest([each for each in fits if each[0].reference not in traced]),
-            details=details,
+            screened_share=0.0 if doubt else _share(screenable),
+            nearest=self._nearest([fit for fit in fits if fit.reference not in traced]),
+            details={
+                "references": {name: _share(mask & screenable) for name, mask in traced.items()},
+                "places": searched.places,
+                "not_searched": [name for name in power.too_small(held) if name not in traced],
+                "line": least,
+                "spread": spread,
+            },
         )
 
-    def _trace(
-        self, fits: Sequence[tuple[Fit, int]], shape: tuple[int, int]
-    ) -> tuple[list[Match], dict[str, Mask]]:
-        """The findings, and the cells that trace to each reference. The fine pass, first, outlines best."""
+    def _trace(self, fits: Sequence[Fit], shape: Cell) -> tuple[list[Match], dict[str, Mask]]:
+        """The findings, and the cells that trace to each reference."""
         matches = []
         traced: dict[str, Mask] = {}
-        for fit, step in fits:
+        for fit in sorted(fits, key=lambda fit: fit.laid.image.step):  # the finest cells outline best
             known = traced.setdefault(fit.reference, np.zeros(shape, bool))
-            if known[_on_image(fit, fit.cover(), step, shape)].mean() < KNOWN:
+            if known[_on_image(fit, fit.cover(), shape)].mean() < KNOWN:
                 outline = fit.outline()
-                cells = _on_image(fit, outline, step, shape)
+                cells = _on_image(fit, outline, shape)
                 if known[cells].mean() < KNOWN:
-                    matches.append(self._match(fit, outline, step, fails=True))
+                    matches.append(self._match(fit, outline, fails=True))
                     known |= cells
         return matches, traced
 
-    def _nearest(self, fits: Sequence[tuple[Fit, int]]) -> tuple[Match, ...]:
-        best: dict[str, tuple[Fit, int]] = {}
-        for fit, step in sorted(fits, key=lambda each: -each[0].score):
-            best.setdefault(fit.reference, (fit, step))
-        return tuple(
-            self._match(fit, fit.cover(), step, fails=False) for fit, step in list(best.values())[:NEAREST]
-        )
+    def _nearest(self, fits: Sequence[Fit]) -> tuple[Match, ...]:
+        best: dict[str, Fit] = {}
+        for fit in fits:
+            best.setdefault(fit.reference, fit)
+        return tuple(self._match(fit, fit.cover(), fails=False) for fit in list(best.values())[:NEAREST])
 
-    def _match(self, fit: Fit, mask: Mask, step: int, *, fails: bool) -> Match:
+    def _match(self, fit: Fit, mask: Mask, *, fails: bool) -> Match:
+        laid = fit.laid
         return Match(
             reference=fit.reference,
             score=fit.score,
-            candidate_box=_box(_bounds(fit.laid.view.undo(mask)), step * self._cell_px),
-            reference_box=_box(fit.laid.beneath(_bounds(mask)), step * self._cell_px),
+            candidate_box=_box(_bounds(laid.view.undo(mask)), laid.image.step * self._cell_px),
+            reference_box=_box(
+                laid.beneath(_bounds(mask)), laid.on.step * self._cell_px * laid.on.reference.to_canvas
+            ),
             copy=False,
             fails=fails,
-            turn=fit.laid.view.turn,
+            turn=laid.view.turn,
         )
 
 
-def _large_enough(cells: Cells) -> bool:
-    return cells.usable and int(cells.screenable.sum()) >= ENOUGH_CELLS
-
-
-def _on_image(fit: Fit, mask: Mask, step: int, shape: tuple[int, int]) -> Mask:
+def _on_image(fit: Fit, mask: Mask, shape: Cell) -> Mask:
     """Bring a mask of a fit's view to the image's orientation and finest cells."""
+    step = fit.laid.image.step
     fine = fit.laid.view.undo(mask).repeat(step, axis=0).repeat(step, axis=1)
     return np.pad(fine, [(0, side - held) for side, held in zip(shape, fine.shape, strict=True)], mode="edge")
 
@@ -123,8 +151,8 @@ def _bounds(mask: Mask) -> Region:
     return region
 
 
-def _box(region: Region, cell_px: int) -> Box:
-    (top, bottom), (left, right) = ((part.start * cell_px, part.stop * cell_px) for part in region)
+def _box(region: Region, cell_px: float) -> Box:
+    (top, bottom), (left, right) = ((int(part.start * cell_px), int(part.stop * cell_px)) for part in region)
     return left, top, right - left, bottom - top
 
 

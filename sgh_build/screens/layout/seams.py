@@ -9,28 +9,38 @@ import numpy as np
 from scipy import fft, ndimage
 
 from sgh_build.screens.layout.cells import Maps, Mask
+from sgh_build.screens.layout.smoothing import blur_along
+from sgh_build.screens.layout.whitening import deviation_and_correlation, inverse_root, mixed
 
-ALONG = 4.0
+ALONG = 8.0
 """The Gaussian, in cells, over which a step must persist along a row or column."""
-BOLD = 2.5
-"""How many times higher than the median step in tissue it must be."""
+BOLD = 1.8
+"""How many times higher than the median step it must be: in all the tissue, and beside it."""
+BESIDE = 11
+"""The rows or columns that count as beside it. Boldly patterned tissue has high steps in all of them."""
 
 
 def without_seams(maps: Maps, tissue: Mask) -> Maps:
     """Subtract the bold steps from rows × columns × features."""
-    steps = [
-        ndimage.gaussian_filter1d(
-            np.diff(maps, axis=axis, append=maps.take([-1], axis)), ALONG, axis=1 - axis
-        )
-        for axis in (0, 1)
-    ]
-    usual = np.abs(steps).mean(axis=(0, 1, 2)) + np.float32(1e-6)
-    heights = np.square(steps / usual).mean(axis=-1)
-    limit = BOLD**2 * np.median(heights[:, tissue]) + np.float32(1e-6)
-    # Nothing is taken from a step up to the limit, and nearly all from one of twice that.
-    excess = steps * (1 - np.square(limit / np.maximum(heights, limit)))[..., None]
-    divergence = sum(np.diff(excess[axis], axis=axis, prepend=np.float32(0)) for axis in (0, 1))
-    return maps - _integrated(cast(Maps, divergence))
+    if not tissue.any():
+        return maps
+    steps = np.stack([np.diff(maps, axis=axis, append=maps.take([-1], axis)) for axis in (0, 1)])
+    deviation, correlation = deviation_and_correlation(steps)
+    white = mixed(steps, inverse_root(correlation) / deviation[:, None])
+    heights = np.stack([np.square(blur_along(white[axis], ALONG, 1 - axis)).mean(axis=-1) for axis in (0, 1)])
+    usual = np.median(heights[:, tissue]) + np.float32(1e-6)
+    if heights.max() <= BOLD**2 * usual:
+        return maps
+    divergence = np.zeros_like(maps)
+    for axis in (0, 1):
+        beside = ndimage.median_filter(heights[axis], BESIDE, axes=[axis])
+        limit = BOLD**2 * np.maximum(usual, beside)
+        # A seam is an edge too, so it also marks the cells on either side.
+        height = ndimage.maximum_filter1d(heights[axis], 3, axis)
+        # Nothing is taken from a step up to the limit, and nearly all from one of twice that.
+        excess = steps[axis] * (1 - np.square(limit / np.maximum(height, limit)))[..., None]
+        divergence += np.diff(excess, axis=axis, prepend=np.float32(0))
+    return maps - _integrated(divergence)
 
 
 def _integrated(divergence: Maps) -> Maps:

@@ -1,0 +1,81 @@
+"""Whether a search could have found four in five redrawn fields. Only then does finding none mean anything.
+
+The constants come from the table of sizes in `benchmarks.layout`.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from math import ceil, sqrt
+
+import cv2
+import numpy as np
+
+from sgh_build.parts.interfaces import Reference
+from sgh_build.screens.layout.grids import Grid, ReferenceGrid
+from sgh_build.screens.layout.sweep import WINDOW
+
+TELLING_PX = 32
+"""A generator keeps nothing much finer, so a smaller cell counts only for its share of one of this side."""
+USUAL_RANK = 3
+"""Where a donor stands on the shortlist."""
+ENOUGH, AT_LINE = 245, 4.94
+"""With this many cells of tissue, four in five redrawings reach this line."""
+GROWTH = 2.35
+"""The tissue that is needed grows as this power of the line."""
+
+
+@dataclass(frozen=True)
+class Power:
+    """What one image's search can find."""
+
+    line: float
+    """The line for a place of the usual rank on the shortlist."""
+    cell_px: int
+
+    @property
+    def needed(self) -> float:
+        """The cells of tissue that both the image and its donor must hold."""
+        return float(ENOUGH * (self.line / AT_LINE) ** GROWTH)
+
+    def too_small(self, references: Mapping[str, float]) -> list[str]:
+        return [name for name, held in references.items() if held < self.needed]
+
+    def doubt(self, held: float, references: Mapping[str, float], donors: Collection[str]) -> str:
+        """Why finding nothing says nothing, as a clause. It is empty where the search had the power."""
+        if self.needed > WINDOW**2:
+            return "its line is too high to find four in five redrawn fields"
+        too_small = self.too_small(references)
+        if held < self.needed:
+            culprit = "the image holds"
+        elif any(donor in too_small for donor in donors):
+            culprit = "its donor holds"
+        elif len(too_small) == len(references):
+            culprit = "every reference holds"
+        elif 5 * len(too_small) > len(references):
+            culprit = "over a fifth of the references hold"
+        else:
+            return ""
+        side = ceil(sqrt(self.needed)) * max(self.cell_px, TELLING_PX)
+        return f"{culprit} under {side}×{side} px of tissue, too little to find four in five redrawn fields"
+
+
+def tissue(grids: Iterable[Grid], cell_px: int) -> float:
+    """The most cells of tissue that one window of an image holds."""
+    return max((_fullest(grid) * min(1, grid.step * cell_px / TELLING_PX) ** 2 for grid in grids), default=0)
+
+
+def tissue_by_name(
+    references: Sequence[Reference], grids: Sequence[ReferenceGrid], cell_px: int
+) -> dict[str, float]:
+    """The same for each reference, at the canvas's scale."""
+    own: dict[str, list[Grid]] = {reference.name: [] for reference in references}
+    for grid in grids:
+        if grid.reference.to_canvas == 1:
+            own[grid.reference.name].append(grid)
+    return {name: tissue(own[name], cell_px) for name in sorted(own)}
+
+
+def _fullest(grid: Grid) -> float:
+    screenable = grid.cells.screenable.astype(np.float32)
+    sums = cv2.boxFilter(screenable, -1, (WINDOW, WINDOW), normalize=False, borderType=cv2.BORDER_CONSTANT)
+    return float(sums.max())
