@@ -8,6 +8,7 @@ from sgh_build.records.lock import Lock
 from sgh_build.records.provenance import Provenance
 from sgh_build.records.results import ScreenRecord
 from sgh_build.rule.limits import Limit
+from sgh_build.screens.plausibility import PLAUSIBILITY
 from sgh_build.values import counted, percent, show, slots
 
 _VALUES_SHOWN = 8
@@ -22,13 +23,14 @@ def image_evidence(final: Provenance) -> Iterator[str]:
         rest = f", and {more} more in its provenance" if more > 0 else ""
         yield f"Measured: {', '.join(measured[:_VALUES_SHOWN])}{rest}."
     for name, screen in final.screens.items():
-        yield f"Screen {name}: {screen_summary(screen)}"
+        if name != PLAUSIBILITY.name:  # It searches nothing, and the cautions tell of all but its pass.
+            yield f"Screen {name}: {screen_summary(screen)}"
     yield from image_cautions(final)
 
 
 def screen_summary(screen: ScreenRecord) -> str:
     if screen.failure:
-        return f"{screen.failure[0].upper()}{screen.failure[1:]}."
+        return f"It fails, since {screen.failure}."
     if not screen.matches and all(value is None for value in screen.measured.values.values()):
         return f"Not measurable, since {screen.unmeasurable}."
     return (
@@ -61,7 +63,7 @@ def _not_passed(final: Provenance) -> Iterator[tuple[CheckName, CheckResult]]:
 def _check_caution(check: CheckName, result: CheckResult, images: str) -> str:
     if result.outcome == "not measurable":
         return f"Not measurable: nothing rules out {LOOKED_FOR[check]} in {images}, since {result.evidence}."
-    failure = f"The check `{check}` fails for {images}: {result.evidence}."
+    failure = f"An automatic check fails {images}, since {result.evidence}."
     return f"{failure} The author allows that, because: {result.reason}" if result.reason else failure
 
 

@@ -172,7 +172,7 @@ class Screening(Model):
     cannot_show: str
     notes: list[str] = Field(description="What the screen says of its line and calibration.")
     not_searched: list[str] = Field(description="References that are too flat or too small for it.")
-    least_share: Number
+    least_share: Number | None = Field(description="Among the finals for which it gives a value.")
     findings: int
     with_findings: list[int] = Field(description="Slots.")
     failed: list[int] = Field(description="Slots.")

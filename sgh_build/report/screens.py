@@ -45,7 +45,7 @@ def screenings(outcome: Outcome, album: Album) -> Iterator[Screening]:
             not_searched=sorted(
                 {name for it in details for name in detail(it, "not_searched", list[str]) or ()}
             ),
-            least_share=min(it.share for it in finals),
+            least_share=min((final.share for final in finals if not _lacks_value(part, final)), default=None),
             findings=sum(len(it.findings) for it in finals),
             with_findings=[it.slot for it in finals if it.findings],
             failed=[it.slot for it in finals if it.failing or it.failure],

@@ -25,6 +25,7 @@ def rich_project(folder):
             "categories": ["gastritis"],
         }
         it["arms"]["drawn"] = {"provenance": "procedural-layout", "generator": generator}
+        it["allow"] = {"unlike-tissue": {"arms": ["drawn"], "reason": "The references are only textures."}}
         it["overlays"] = {"organisms": {"categories": ["gastritis"], "parameters": {"min_lumen_um2": 100}}}
         it["selection"]["filters"]["pale"]["categories"] = ["calm", "inflamed"]
         it["selection"]["filters"]["scored"] = {"metric": "score", "min": 3, "categories": ["calm"]}

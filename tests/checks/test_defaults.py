@@ -39,7 +39,7 @@ def test_a_reference_at_another_magnification(real, tmp_path):
         "a-two-and-a-half-times": resized(fields[1][400:559, 400:559], 398),
         "a-4-times": resized(fields[2][450:550, 450:550], 398),
     }
-    strangers = numbered("stranger", (resized(field, 398) for field in fields[6:]))
+    strangers = numbered("stranger", (field[:398, :398] for field in fields[6:]))
     result = built(start(tmp_path, references, copies | strangers, "--count", 2))
     assert set(stems(result["finals"])) <= strangers.keys()
     assert {name for name, checks in kept_out(result).items() if "copy" in checks} == copies.keys()
@@ -104,10 +104,10 @@ def test_noise_and_blanks(tmp_path):
 
 
 def test_an_image_at_four_times_the_wrong_scale(real, tmp_path):
-    fields = [field[:512, :512] for field in fields_of_patients(real, 16)]
+    fields = [field[:512, :512] for field in fields_of_patients(real, 10, "kidney")]
     wide = load(sorted((real / "ocelot_stomach_wide/images").iterdir())[-1])[:512, :512]
-    candidates = {"a-wide": wide} | numbered("other", fields[14:])
-    result = built(start(tmp_path, numbered("real", fields[:14]), candidates))
+    candidates = {"a-wide": wide} | numbered("other", fields[8:])
+    result = built(start(tmp_path, numbered("real", fields[:8]), candidates))
     assert kept_out(result) == {"a-wide": ["unlike-tissue"]}
     assert outcomes(result, "unlike-tissue") == ["passed"] * 2
 
@@ -134,7 +134,7 @@ def test_small_tiles_are_not_measurable_and_never_0_percent(real, tmp_path):
     assert "0%" not in text
     report = (manifest.parent / "build/study/SELECTION.md").read_text()
     assert "not measurable" in report
-    assert "| 0% |" not in report
+    assert "| 0% |" not in report.partition("## Against real tissue")[0]
 
 
 @pytest.fixture

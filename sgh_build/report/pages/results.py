@@ -88,7 +88,7 @@ def _screen(screen: Screening, definitions: Mapping[str, str]) -> Iterator[Block
     rows: list[list[Cell]] = [
         [
             it.slot,
-            percent(it.share),
+            None if it.slot in screen.unscreened else percent(it.share),
             *(_value(it, name, screen) for name in metrics),
             Alarm(it.failure or f"{len(it.findings):,}") if it.failing or it.failure else len(it.findings),
             f"{line:g}" if (line := detail(it.measured.details, "line", float)) else "",
