@@ -10,7 +10,9 @@ from benchmarks import plausibility_truth as truth
 from benchmarks.real import pixels
 from sgh_build.instruments import LIGHT, LUMEN_LAYOUT, SEAMS, TISSUE, TONE
 from sgh_build.instruments.staining import other_stain
+from tests.checks.newcomer import built, start
 from tests.instruments.phantoms import glands, measure, scattered
+from tests.projects import run, texture
 
 RGB, LABELS = glands()
 OTHERS = {
@@ -57,3 +59,17 @@ def test_h_and_e_without_glass_or_with_a_black_border_is_h_and_e():
 def test_real_h_and_e_is_recognised(real, change):
     rows = [row for dataset in ("ocelot", "ebhi_seg") for row in truth.half(dataset, "tune")[::5]]
     assert [row["file"] for row in rows if other_stain(change(pixels(row["path"])[:512, :512]))] == []
+
+
+@pytest.mark.parametrize(
+    "change", [truth.greyscale, partial(truth.restained, stain="nuclear DAB")], ids=["grey", "DAB"]
+)
+def test_a_study_that_init_ranks_by_the_envelope_builds_and_verifies(change, tmp_path):
+    references, candidates = (
+        {f"{name}-{seed}": change(texture(seed)) for seed in seeds}
+        for name, seeds in (("real", range(6)), ("made", (10, 11)))
+    )
+    manifest = start(tmp_path, references, candidates, "--count", 2)
+    assert "\n    - {by: envelope_d" in manifest.read_text()
+    assert len(built(manifest)["finals"]) == 2
+    assert run("verify", manifest).code == 0
