@@ -22,7 +22,10 @@ def preview_checks(choice: Choice) -> CheckReport:
     from sgh_build.report.album import Album
 
     if decision.selection.faults:
-        return CheckReport(kept_out=kept_out(decision), not_checked="the rule is not filled.")
+        return CheckReport(
+            kept_out=kept_out(decision),
+            not_checked=" ".join(["the rule is not filled.", *decision.measurements.why_missing()]),
+        )
     history = None
     with suppress(CheckFailed):  # A frozen rule may be tried with a change, which only a build refuses.
         history = history_of(choice.study)

@@ -79,6 +79,8 @@ def decide(bench: Bench, *, shipping: bool) -> Decision:
                 break
         except _PoolChanged:
             continue
+        except BadInput as error:
+            raise BadInput(*error.problems, *measurements.why_missing()) from error
 
     def exact_pair(metric: str, first: str, second: str) -> Decimal | None:
         if metric == SHARED_REGIONS and metric in study.origins.measured_pairs:

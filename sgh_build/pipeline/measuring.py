@@ -1,5 +1,6 @@
 """Getting metrics for images, from whichever instruments, fits and screens give them."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -16,6 +17,7 @@ from sgh_build.pipeline.step import About, content_key
 from sgh_build.records.checks import failed
 from sgh_build.records.results import Fitted, Measured
 from sgh_build.screens.checks import CHECKS, FAILED_CHECKS
+from sgh_build.values import counted
 
 Request = tuple[Sample, Iterable[str]]
 """An image, and the metrics that are wanted of it."""
@@ -54,6 +56,21 @@ class Measurements:
     def values(self, sample: Sample) -> dict[str, Decimal | None]:
         return {name: value for result in self.of(sample).values() for name, value in result.values.items()}
 
+    def why_missing(self) -> list[str]:
+        """A sentence for each reason why images lack a value that the rule names."""
+        named = self.shelf.bench.study.origins.measured
+        reasons = Counter(
+            (metric, reason)
+            for results in self.results.values()
+            for result in results.values()
+            for metric, reason in result.missing.items()
+            if metric in named
+        )
+        return [
+            f"There is no {metric} for {counted(count, 'image')}: {reason.rstrip('.')}."
+            for (metric, reason), count in sorted(reasons.items())
+        ]
+
     def take(self, requests: Sequence[Request], title: str = "Measuring") -> None:
         """Measure what is asked for, with all that the same instruments give."""
         bench = self.shelf.bench
@@ -79,10 +96,10 @@ class Measurements:
 
     def recount_failed_checks(self, samples: Iterable[Sample]) -> bool:
         """Add the screens that are too slow for a whole pool, and return whether a count has changed."""
-        counted = [sample for sample in samples if CHECKS.name in self.of(sample)]
-        before = [self.of(sample)[CHECKS.name] for sample in counted]
-        self._count_failed_checks(counted, every_screen=True)
-        return before != [self.of(sample)[CHECKS.name] for sample in counted]
+        checked = [sample for sample in samples if CHECKS.name in self.of(sample)]
+        before = [self.of(sample)[CHECKS.name] for sample in checked]
+        self._count_failed_checks(checked, every_screen=True)
+        return before != [self.of(sample)[CHECKS.name] for sample in checked]
 
     def compare(self, metric: str, pairs: Sequence[tuple[Sample, Sample]]) -> list[Decimal | None]:
         """A pairwise metric. The order within a pair does not count."""

@@ -35,7 +35,12 @@ def run_stages(bench: Bench, history: History | None = None) -> Outcome:
     decision = decide(bench, shipping=True)
     if decision.selection.faults:
         excluded = [f"{name} was excluded: {why}" for name, why in decision.selection.excluded.items()]
-        raise CheckFailed(*decision.selection.faults, *excluded, *why_too_few(decision))
+        raise CheckFailed(
+            *decision.selection.faults,
+            *excluded,
+            *decision.measurements.why_missing(),
+            *why_too_few(decision),
+        )
     return outcome_of(decision, history)
 
 

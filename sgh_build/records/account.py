@@ -201,6 +201,7 @@ class Account(Selection):
     categories: dict[str, Category]
     declared: list[str] = Field(description="Metrics that were read from tables, and never measured.")
     measured: list[str]
+    missing: list[str] = Field([], description="Why images lack a value that the rule names.")
     metrics: list[str] = Field(description="The numbers of one image that the rule names.")
     definitions: dict[str, str] = Field(description="Of the measured metrics that the reports state.")
     candidates: int = Field(description="In the pool, which the excluded never entered.")

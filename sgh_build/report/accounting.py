@@ -42,6 +42,7 @@ def account_of(outcome: Outcome, album: Album) -> Account:
         categories=manifest.categories,
         declared=list(origins.unmeasured),
         measured=[*origins.measured, *origins.measured_pairs],
+        missing=decision.measurements.why_missing(),
         metrics=list(origins.metrics),
         definitions=dict(_definitions(study)),
         candidates=len(decision.pool.candidates),

@@ -34,7 +34,7 @@ _UNLIKELY = Fraction(1, 20)
 def caveats(account: Account) -> Iterator[Caveat]:
     for find in (
         *(_unscreened, _inherited, _allowed, _not_measurable, _assumed_scale),
-        *(_drawn, _declared, _relaxed, _by_hand, _amended),
+        *(_drawn, _declared, _missing, _relaxed, _by_hand, _amended),
         *(_unlike_real, _alike, _heldout_donors, _few_fields, _rights),
     ):
         for topic, title, text in find(account):
@@ -132,6 +132,12 @@ def _declared(account: Account) -> Found:
             f"These come from the author's tables, and no audit can check them: {listed(account.declared)}."
         )
         yield "declared", "Values that are only declared", text
+
+
+def _missing(account: Account) -> Found:
+    if account.missing:
+        text = f"{' '.join(account.missing)} Such an image passes no filter on it, and ranks last."
+        yield "missing", "Values that the rule names are missing", text
 
 
 def _relaxed(account: Account) -> Found:

@@ -239,3 +239,18 @@ def test_init_refuses_candidates_among_the_references(tmp_path):
     folders = ("--references", tmp_path / "all", "--candidates", tmp_path / "all/made")
     result = run("init", tmp_path / "study", *folders, "--um-per-px", 0.5)
     assert (result.code, "counts as real tissue" in result.err) == (2, True)
+
+
+def test_greyscale_builds_and_a_metric_that_needs_h_and_e_says_so(tmp_path):
+    references, candidates = (
+        {name: pixels[..., 1] for name, pixels in images.items()}
+        for images in (textures("real", range(8)), textures("good", [11, 12]))
+    )
+    manifest = start(tmp_path, references, candidates)
+    result = run("build", manifest)
+    assert (result.code, "There is no envelope_d" in result.out, "H&E" in result.out) == (0, True, True)
+    for bound, code in ((100, 1), ({"heldout": "min"}, 2)):
+        filters = {"dense": {"metric": "nuclei_per_mm2", "min": bound}}
+        edit_manifest(manifest, lambda data, filters=filters: data.update(selection={"filters": filters}))
+        result = run("build", manifest)
+        assert (result.code, "H&E" in result.err) == (code, True)
