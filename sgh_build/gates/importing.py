@@ -16,7 +16,7 @@ from sgh_build.gates.blind_files import record_score
 from sgh_build.gates.checking import check_statement
 from sgh_build.gates.gate import EXCEPTION, NAME
 from sgh_build.gates.keeping import keep_rejections
-from sgh_build.gates.ledger import Ledger
+from sgh_build.gates.ledger import Checked, Ledger, all_followed
 from sgh_build.gates.report import Fault, Note
 from sgh_build.gates.requests import Request
 from sgh_build.gates.returned import Returned, statements_of
@@ -116,21 +116,19 @@ def _sort(
     key = parse_key(answers.public_key).fingerprint if answers.public_key else ""
     # A rejection blocks its pixels whatever else has changed, so no change to the build keeps it out.
     timeless, sorting = _with_rejections(new), _Sorting()
-    followed = {digest for statement in returned for digest in statement.answer.after}
-    followed |= {digest for checked in ledger.statements for digest in checked.answer.after}
-    for digest, statement in new.items():
+    for statement in (statement for digest, statement in new.items() if digest in own):
         answer = statement.answer
         doubt = ledger.signers.doubt(answer.signer, key, answer.gate, now)
-        if digest not in own:
-            # What was on record once goes back, whatever has become of its key since.
-            if not _flaw(statement, ledger.signers, now, any_key=digest in followed):
-                sorting.sound[digest] = statement
-        elif statement.request and doubt and doubt.kind == "unlisted":
+        outdated = None if statement.digest in timeless else statement.outdated
+        if statement.request and doubt and doubt.kind == "unlisted":
             sorting.unlisted.append(statement)
-        elif why := (digest not in timeless and statement.outdated) or _flaw(statement, ledger.signers, now):
-            sorting.refusals.append(f"{statement.place}: {why}")
+        elif why := outdated or _flaw(statement, ledger.signers, now):
+            note = f" It is a rejection, with the note: {answer.note}" if answer.decision == "reject" else ""
+            sorting.refusals.append(f"{statement.place}: {why}{note}")
         else:
-            sorting.sound[digest] = statement
+            sorting.sound[statement.digest] = statement
+    carried = {digest: statement for digest, statement in new.items() if digest not in own}
+    sorting.sound |= _restorable(carried, sorting.sound.values(), ledger, now)
     while stranded := list(_stranded(sorting.sound, own, ledger)):
         for statement, missing in stranded:
             del sorting.sound[statement.digest]
@@ -141,23 +139,38 @@ def _sort(
     return sorting
 
 
+def _restorable(
+    carried: Mapping[str, Returned], sound: Iterable[Returned], ledger: Ledger, now: datetime
+) -> dict[str, Returned]:
+    """Rejections by valid keys, and whatever a true statement shows to have been on record.
+
+    The second kind goes back even if its key has been revoked since.
+    """
+    rejections = {
+        digest: statement
+        for digest, statement in carried.items()
+        if statement.answer.decision == "reject" and not _flaw(statement, ledger.signers, now)
+    }
+    witnesses: list[Returned | Checked] = [*sound, *rejections.values(), *ledger.statements]
+    return rejections | {
+        digest: statement
+        for digest, statement in all_followed((witness.answer for witness in witnesses), carried).items()
+        if not _flaw(statement, ledger.signers, now, any_key=True)
+    }
+
+
 def _stranded(sound: Mapping[str, Returned], own: set[str], ledger: Ledger) -> Iterator[tuple[Returned, str]]:
     """The file's approvals that follow a statement which is nowhere, each with that one's digest."""
     for digest, statement in sound.items():
-        missing = statement.answer.after - ledger.present - sound.keys()
+        missing = [earlier for earlier in statement.answer.after - ledger.present if earlier not in sound]
         if missing and digest in own and statement.answer.decision == "approve":
             yield statement, min(missing)
 
 
 def _with_rejections(statements: Mapping[str, Returned]) -> dict[str, Returned]:
     """The rejections among some statements, and all that they follow there."""
-    found = {digest: it for digest, it in statements.items() if it.answer.decision == "reject"}
-    while (
-        more := {digest for it in found.values() for digest in it.answer.after & statements.keys()}
-        - found.keys()
-    ):
-        found |= {digest: statements[digest] for digest in more}
-    return found
+    rejections = {digest: one for digest, one in statements.items() if one.answer.decision == "reject"}
+    return rejections | all_followed((rejection.answer for rejection in rejections.values()), statements)
 
 
 def _flaw(statement: Returned, signers: Signers, now: datetime, *, any_key: bool = False) -> str | None:

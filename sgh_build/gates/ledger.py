@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Protocol, TypeVar
 
 from sgh_build.gates.blind import BlindScore
 from sgh_build.gates.claim import Claim
@@ -69,11 +69,25 @@ class Ledger:
 
     def with_earlier(self, statements: Iterable[Checked]) -> list[Checked]:
         """Some statements and all that they follow: what it takes to put them back on record."""
-        found = {checked.digest: checked for checked in statements}
-        waiting = list(found.values())
-        while waiting:
-            for digest in sorted(waiting.pop().answer.after - found.keys()):
-                if earlier := self.folder.get(digest):
-                    found[digest] = earlier
-                    waiting.append(earlier)
-        return list(found.values())
+        own = {checked.digest: checked for checked in statements}
+        return list((own | all_followed((checked.answer for checked in own.values()), self.folder)).values())
+
+
+class _HasAnswer(Protocol):
+    @property
+    def answer(self) -> Answer: ...
+
+
+T = TypeVar("T", bound=_HasAnswer)
+
+
+def all_followed(answers: Iterable[Answer], among: Mapping[str, T]) -> dict[str, T]:
+    """Of some statements by digest, those that the answers follow, directly or through one another."""
+    found: dict[str, T] = {}
+    waiting = list(answers)
+    while waiting:
+        for digest in sorted(waiting.pop().after):
+            if digest in among and digest not in found:
+                found[digest] = among[digest]
+                waiting.append(among[digest].answer)
+    return found

@@ -92,6 +92,12 @@ class Block:
 
     @property
     def way_out(self) -> str:
+        copying = (
+            "Copy private/rejections from where the rejection was recorded, to have the images compared. "
+        )
+        return (copying if self.reach == "uncompared" else "") + self._who_lifts()
+
+    def _who_lifts(self) -> str:
         name = self.rejection.signer.name
         if not self.is_orphaned:
             return (

@@ -127,7 +127,9 @@ def _places(project: Project, lock: Lock, pixels: str) -> Iterator[Path]:
         for label, step in lock.steps.items()
         if isinstance(step, Inspected) and step.pixel_sha256 == pixels
     }
-    if read:
+    if not read:
+        return
+    with suppress(BadInput):  # `diff` judges a lock that may have no manifest beside it.
         study = load_study(project.manifest)
         for row in study.candidates.values():
             for role, file in (("pixels", row.file), ("overlaid", row.overlaid)):

@@ -290,7 +290,13 @@ def test_a_later_file_puts_back_a_rejection_that_has_gone_even_if_its_key_is_rev
 def test_a_revoked_key_cannot_pass_a_new_rejection_off_as_a_carried_one(manifest, key):
     assert run("gates", "revoke", manifest, key.name).code == 0
     rejection = entries(manifest, key, [GATE], slots=[1], decision="reject", note="No.")
-    imported(manifest, key, [], carried=rejection)
+    [(_, drafted)] = drafts_of(manifest, key, [GATE], slots=[2], decision="reject", note="No.")
+    follows = f'"after": ["{digest_bytes(rejection[0]["statement"].encode())}"]'.encode()
+    annex = drafted.annex.replace(b'"after": []', follows)
+    statement = drafted.statement.replace(digest_bytes(drafted.annex).encode(), digest_bytes(annex).encode())
+    witness = entry_of(key, Draft(statement, annex), GATE)
+    assert "with the note: No." in imported(manifest, key, [witness], carried=rejection).err
+    assert imported(manifest, key, [], carried=[witness, *rejection]).code == 0
     assert states(manifest) == ["open"] * 4
 
 
