@@ -201,7 +201,10 @@ def _sit(
     answered = {reply.request.claim.digest for reply in replies}
     skipped = [standing.request for standing in sitting.asked if standing.claim.digest not in answered]
     if skip_note:
-        notes = [Note(question=it.claim.digest, signer=sitting.signer.name, note=skip_note) for it in skipped]
+        notes = [
+            Note(question=request.claim.digest, signer=sitting.signer.name, note=skip_note)
+            for request in skipped
+        ]
         print_list("Notes for the author", record_notes(project, notes, skipped))
     if not replies:
         say("Nothing was signed.")
@@ -234,7 +237,7 @@ def _print_report(report: "GateReport", manifest: Path) -> None:
         ["gate", "state", "signed", "by"],
         [
             [
-                it.gate.name,
+                it.gate.name + (" (not in the manifest)" if it.gate.dropped else ""),
                 it.state,
                 f"{sum(item.state == 'signed' for item in it.items)} of {len(it.items)}" if it.items else "",
                 ", ".join(signer.name for signer in it.approvers),
@@ -246,11 +249,11 @@ def _print_report(report: "GateReport", manifest: Path) -> None:
     unsigned = [line for it in report.gates for line in (it.refusals if report.built else it.obstacles)]
     print_list("Still to do", unsigned)
     print_list(
-        "To lift a rejection", list(dict.fromkeys(line for it in report.gates for line in it.ways_out))
+        "To lift a rejection", list(dict.fromkeys(line for state in report.gates for line in state.ways_out))
     )
     print_list(
         "Notes from signers, unsigned",
-        [f"{it.gate.name}: {line}" for it in report.gates for line in it.notes],
+        [f"{state.gate.name}: {line}" for state in report.gates for line in state.notes],
     )
     print_list("Evidence for clinical-review", [line for it in report.gates for line in it.evidence])
     print_list("Keys", [f"{signer.name}  {signer.fingerprint}" for signer in report.signers])

@@ -140,15 +140,20 @@ def _signatures(changes: Sequence[GateChange]) -> Section:
         return "–" if not slots else "the package" if slots is True else _listed(slots)
 
     def table(kept: Callable[[GateChange], list[int] | bool]) -> list[list[str]]:
-        return [[it.gate, which(kept(it)), which(it.sign_again), ", ".join(it.who)] for it in changes]
+        return [
+            [change.gate, which(kept(change)), which(change.sign_again), ", ".join(change.who)]
+            for change in changes
+        ]
 
     if any(change.still_holds for change in changes):
         return Section(
-            "Signatures", ["gate", "still hold", "sign again", "who"], table(lambda it: it.still_holds)
+            "Signatures",
+            ["gate", "still hold", "sign again", "who"],
+            table(lambda change: change.still_holds),
         )
     headers = ["gate", "asked as before", "asked anew", "who"]
     return Section(
-        "Signatures", headers, table(lambda it: it.survives), ["No signature is known to carry over."]
+        "Signatures", headers, table(lambda change: change.survives), ["No signature is known to carry over."]
     )
 
 

@@ -26,18 +26,22 @@ def is_public(topic: str) -> bool:
 
 def image_findings(gate: str, final: Provenance) -> dict[str, str]:
     if gate == DISEASE:
-        return {f"overlay {it.name}": it.summary for it in final.overlays} or {"overlays": "none"}
+        return {f"overlay {overlay.name}": overlay.summary for overlay in final.overlays} or {
+            "overlays": "none"
+        }
     return _layout_findings(final) if gate == LAYOUT else {}
 
 
 def package_findings(gate: str, lock: Lock, gates: Mapping[str, Gate]) -> dict[str, str]:
     if gate == RIGHTS:
-        sources = sorted(lock.manifest.sources.items(), key=lambda it: not licence_concern(it[1].licence))
+        sources = sorted(
+            lock.manifest.sources.items(), key=lambda entry: not licence_concern(entry[1].licence)
+        )
         return {f"source {name}": _source(source) for name, source in sources}
     if gate != AUTHORITY:
         return {}
     # With the gates bound, none can be dropped or given fewer signers after the release.
-    findings = {_GATE + it.name: signers_needed(it) for it in gates.values()}
+    findings = {_GATE + each.name: signers_needed(each) for each in gates.values()}
     if not lock.is_outdated:
         findings |= dict(_basis(lock))
     if history := lock.history:

@@ -24,9 +24,13 @@ def rejected_slots(report: GateReport) -> dict[int, str]:
     for state in report.gates:
         for item in state.items:
             # No swap helps against lost pixels, since its image could not be compared with them either.
-            rejections = [it for it in item.rejections if it.pixels and it.reach != "uncompared"]
+            rejections = [
+                rejection
+                for rejection in item.rejections
+                if rejection.pixels and rejection.reach != "uncompared"
+            ]
             if item.slot and rejections:
-                notes = "; ".join(" ".join(it.note.split()) for it in rejections)
+                notes = "; ".join(" ".join(rejection.note.split()) for rejection in rejections)
                 reasons.setdefault(item.slot, []).append(f"Rejected at {state.gate.name}: {notes}")
     return {slot: " ".join(reasons[slot]) for slot in sorted(reasons)}
 

@@ -81,7 +81,11 @@ def open_sitting(project: Project, lock: Lock, gate: str, key: Path, slots: Sequ
     if mend := obstacles(gates[gate], lock.manifest, lock) or waiting:
         raise CheckFailed(f"{gate} cannot be signed yet.", *mend)
     person = ledger.signers.person(signer.fingerprint)
-    own = [it for it in standings(lock, ledger, now) if it.request.gate.name == gate and it.is_asked]
+    own = [
+        standing
+        for standing in standings(lock, ledger, now)
+        if standing.request.gate.name == gate and standing.is_asked
+    ]
     if not any(standing.is_open_to(person) for standing in own):
         others = " or ".join(gates[gate].different_from)
         why = (
