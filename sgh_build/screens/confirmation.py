@@ -44,7 +44,7 @@ FULL_EVIDENCE = LINES[1][0]
 PATCH_CELLS = 16
 """The side of the smallest patch that `regions` is meant to find."""
 LEAST_SIDE = 72
-"""A narrower image, in pixels, holds so few landmarks that over one copy in five is missed."""
+"""A narrower image, in pixels, holds few landmarks. Between 64 and 56 px, the misses pass one in five."""
 
 
 @dataclass(frozen=True)
