@@ -97,12 +97,14 @@ class _Prepare(ToolStep[ArrayFiles, Learner]):
 
 def learn(driver: Driver, lessons: Sequence[tuple[Tool[Learner], Library]]) -> list[Learned]:
     """Describe every reference, once for all the parts, and then let each part prepare."""
+    kinds = {image.about.kind for _, library in lessons for image in library.references[:1]}
+    what = "references" if "reference" in kinds else "images"
     describing = [
         _Describe(about=view.sample.about, tool=tool, reference=view.sample)
         for tool, library in lessons
         for view in _views(library, tool.part)
     ]
-    descriptions = iter(succeeded(driver.compute("Describing references", describing)))
+    descriptions = iter(succeeded(driver.compute(f"Describing {what}", describing)))
     preparing = [
         _Prepare(
             about=About("part", tool.part.name),
@@ -112,5 +114,5 @@ def learn(driver: Driver, lessons: Sequence[tuple[Tool[Learner], Library]]) -> l
         )
         for tool, library in lessons
     ]
-    prepared = succeeded(driver.compute("Indexing references", preparing))
+    prepared = succeeded(driver.compute(f"Indexing {what}", preparing))
     return [Learned(step.described.references, it) for step, it in zip(preparing, prepared, strict=True)]
