@@ -82,8 +82,27 @@ def test_own_source_is_the_share_of_tiles_nearest_to_a_donor(screen, fields):
 
 
 @pytest.mark.parametrize("shape", [(72, 200), (40, 104), (136, 64)])
-def test_tiles_reach_every_border(screen, fields, shape):
-    assert screened(screen, texture(9, *shape), fields).screened_share == 1
+def test_tiles_reach_every_border(screen, shape):
+    against = references(screen, {"alike": texture(1, *shape)})
+    assert screened(screen, texture(9, *shape), against).screened_share == 1
+
+
+def test_tiles_of_another_size_give_no_margin_unless_one_fails(screen, fields):
+    crop = texture(2)[:32, :32]
+    small = references(screen, {"small": crop})
+    for image, against, skipped in ((crop, fields, ["a", "b", "glass"]), (texture(2), small, ["small"])):
+        result = screened(screen, image, against)
+        assert "set `tile_px`" in result.values["copy_margin"].reason
+        assert (result.screened_share, result.details["not_searched"]) == (0, skipped)
+    assert screened(screen, crop, fields + small).values["copy_margin"] == -0.001
+
+
+def test_a_few_references_of_another_size_leave_the_margin_unless_one_is_the_donor(screen):
+    against = references(
+        screen, {"small": texture(5, 32, 32)} | {str(seed): texture(seed) for seed in range(4)}
+    )
+    assert screened(screen, texture(9), against).values["copy_margin"] > 0
+    assert isinstance(screened(screen, texture(9), against, ["small"]).values["copy_margin"], Missing)
 
 
 def test_nothing_to_compare_is_never_a_pass(screen, fields):

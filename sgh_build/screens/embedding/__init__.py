@@ -45,7 +45,7 @@ class EmbeddingParameters(ModelRef):
 
 EMBEDDING = ScreenPart(
     name="embedding",
-    version=1,
+    version=2,
     summary="Finds tiles that a pretrained encoder can hardly tell from a real one.",
     implementation="sgh_build.screens.embedding.screen:EmbeddingScreen",
     parameters=EmbeddingParameters,
@@ -68,7 +68,10 @@ EMBEDDING = ScreenPart(
             tolerance=0.125,  # one tile of eight, whose two nearest references all but tie
         ),
     ),
-    covers="Every tile of the image against every reference's tiles, as a pretrained encoder sees them.",
+    covers=(
+        "Every tile of the image against every reference's tiles, as a pretrained encoder sees them. Where "
+        "the two differ in size, and nothing was found, it gives no margin."
+    ),
     cannot_show=(
         "A copy that fills only part of a tile, straddles the tiles or was turned may stay under the line. "
         "A high cosine shows likeness, not copied pixels."

@@ -76,16 +76,25 @@ class EmbeddingScreen(Screen):
         tiles = [_nearest(box, vector, library, line) for box, vector in zip(boxes, vectors, strict=True)]
         ranked = sorted(tiles, key=lambda tile: -tile.score)
         own = sum(tile.reference in subject.donors for tile in tiles) / len(tiles)
+        side = boxes[0][2]
+        unlike = library.unlike(side)
+        margin: float | Missing = round(line - ranked[0].score, 4)
+        if not ranked[0].fails and (5 * len(unlike) > library.count or set(unlike) & set(subject.donors)):
+            margin = Missing(
+                f"its tiles have {side} px, and those of {len(unlike)} of the references another size: "
+                "set `tile_px` to the shortest side among the images and references"
+            )
         return Screened(
             values={
-                "copy_margin": round(line - ranked[0].score, 4),
+                "copy_margin": margin,
                 "own_source": own if subject.donors else Missing("the image names no donors"),
             },
             matches=tuple(tile for tile in ranked if tile.fails),
-            screened_share=round(covered_share(rgb, boxes), 3),
+            screened_share=0.0 if isinstance(margin, Missing) else round(covered_share(rgb, boxes), 3),
             nearest=tuple(tile for tile in ranked if not tile.fails)[:NEAREST],
             details={
                 **details,
+                "not_searched": [*sorted(unlike + library.empty)],
                 "tiles": [
                     {"box": list(tile.candidate_box), "reference": tile.reference, "cosine": tile.score}
                     for tile in tiles
