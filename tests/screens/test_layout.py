@@ -255,23 +255,31 @@ def test_what_cannot_be_searched_is_never_a_pass(fields, image):
     assert list(among_others.details["references"]) == ["field 1"]
 
 
-def too_little(culprit, side=512):
+def too_little(culprit):
     return Missing(
-        f"{culprit} under {side}×{side} px of tissue, too little to find four in five redrawn fields"
+        f"{culprit} too little tissue to find four in five redrawn fields, "
+        "which takes at least 512×512 px in one piece"
     )
 
 
-def test_finding_nothing_in_a_small_image_is_no_zero(fields):
-    small, enough = search([tissue(60)[:448, :448], tissue(60)[:512, :512]], fields[:4])
+@pytest.fixture(scope="module")
+def tiles():
+    return [reference(f"tile {layout}", tissue(layout)[:512, :512]) for layout in range(4)]
+
+
+def test_finding_nothing_in_a_small_image_is_no_zero(tiles, fields):
+    small, enough = search([tissue(60)[:448, :448], tissue(60)[:512, :512]], tiles)
     assert (share(small), small.screened_share) == (too_little("the image holds"), 0)
     assert (share(enough), enough.screened_share) == (0, 1)
+    small, enough = search([tissue(60)[:512, :512], tissue(60)[:768, :768]], fields[:4])
+    assert (type(share(small)), share(enough)) == (Missing, 0)
 
 
 def test_finding_nothing_in_a_speck_or_a_strip_of_tissue_is_no_zero(fields):
     speck = GLASS.copy()
     speck[400:656, 400:656] = tissue(60)[:256, :256]
     for result in search([speck, tissue(60, 0, 256, 4096)], fields[:4]):
-        assert share(result).reason.startswith("the image holds under")
+        assert share(result).reason.startswith("the image holds too little")
         assert result.screened_share == 0
 
 
@@ -281,13 +289,13 @@ def test_a_trace_in_a_small_image_counts(fields):
     assert share(result) > 0.9
 
 
-def test_a_zero_needs_four_in_five_references_and_every_donor_to_be_large_enough(fields):
+def test_a_zero_needs_four_in_five_references_and_every_donor_to_be_large_enough(tiles):
     small, image = reference("small", tissue(61)[:256, :256]), tissue(60)[:512, :512]
-    (one_in_five,) = search([image], [small, *fields[:4]])
+    (one_in_five,) = search([image], [small, *tiles])
     assert (share(one_in_five), one_in_five.details["not_searched"]) == (0, ["small"])
-    (as_donor,) = search([image], [small, *fields[:4]], donors=("small",))
+    (as_donor,) = search([image], [small, *tiles], donors=("small",))
     assert share(as_donor) == too_little("its donor holds")
-    (one_in_four,) = search([image], [small, *fields[:3]])
+    (one_in_four,) = search([image], [small, *tiles[:3]])
     assert share(one_in_four) == too_little("over a fifth of the references hold")
     (alone,) = search([image], [small])
     assert (share(alone), alone.screened_share) == (too_little("every reference holds"), 0)
@@ -303,12 +311,12 @@ def test_no_setting_buys_a_zero_without_the_power(setting, side):
         [reference("field", tissue(1, 0, 1536, 1536), screen)],
         screen,
     )
-    assert share(small).reason.startswith("the image holds under")
+    assert share(small).reason.startswith("the image holds too little")
     assert share(large) == 0
 
 
 def test_a_line_that_no_redrawing_would_reach_gives_no_zero(fields):
-    regular = SCREEN.prepare(fields[:4]) | {"spread": np.array([1.6])}
+    regular = SCREEN.prepare(fields[:4]) | {"spread": np.array([2.0])}
     (result,) = SCREEN.search([Subject(lambda: tissue(60, 0, 2048, 2048))], fields[:4], regular)
     assert share(result) == Missing("its line is too high to find four in five redrawn fields")
 
@@ -386,3 +394,9 @@ def test_four_in_five_pixcell_crops_of_512_px_are_traced(pixcell):
         each.matches or isinstance(share(each), Missing)
         for each in search([output[:256, :256] for output in outputs], references)
     )
+
+
+def test_two_breast_fields_with_like_borders_of_fat_are_not_traced(pixcell):
+    (_, _, output), (_, other, _), _ = pixcell[4096]
+    (result,) = search([output], [other])
+    assert share(result) == 0

@@ -29,7 +29,7 @@ class LayoutParameters(Parameters):
 
 LAYOUT = ScreenPart(
     name="layout",
-    version=3,
+    version=4,
     check="inherited-layout",
     summary="Finds a real field's arrangement, redrawn with new pixels.",
     implementation="sgh_build.screens.layout.screen:LayoutScreen",
@@ -54,6 +54,6 @@ LAYOUT = ScreenPart(
     cannot_show=(
         "An arrangement that was rescaled by another factor, warped or turned by another angle, one kept "
         "only in small pieces of a larger image, or one taken from a field that is not among the references. "
-        "Near 512 px it misses about one redrawn field in six, and more if they were also recoloured."
+        "Near 512 px it misses about one redrawn field in six, and most that were also recoloured."
     ),
 )

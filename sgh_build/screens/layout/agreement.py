@@ -39,10 +39,9 @@ def arrangements(*images: Cells) -> list[Maps]:
     """
     levels, grain = zip(*map(_banded, images), strict=True)
     # The grain's cosines and sines share one mixing, which then holds in every orientation.
-    mixed = zip(_mixed(levels), _mixed(grain), strict=True)
+    both = zip(_mixed(levels), _mixed(grain), strict=True)
     return [
-        _evened(np.dstack([own, GRAIN_WEIGHT * turning.reshape(*own.shape[:2], -1)]))
-        for own, turning in mixed
+        _evened(np.dstack([own, GRAIN_WEIGHT * turning.reshape(*own.shape[:2], -1)])) for own, turning in both
     ]
 
 

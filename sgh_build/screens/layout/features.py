@@ -34,7 +34,7 @@ def describe(rgb: Rgb, cell_px: int) -> Cells:
     middle = [_Texture(sampled(channel, SAMPLES_PER_CELL // 2)) for channel in lab]
     coarse = [_Texture(sampled(each.image, SAMPLES_PER_CELL // 4)) for each in middle]
     strengths = [sampled(each.strength) for each in (fine, *coarse, *middle)]
-    levels = [  # the essentials come first
+    levels = [  # `Cells.essentials` and `without_stain` rely on this order
         *(sampled(each.image) for each in coarse),
         *(np.log(strength + NOISE) for strength in strengths),
         *(sampled(each.lighter_than_surroundings()) for each in (fine, middle[0], coarse[0])),
@@ -43,6 +43,12 @@ def describe(rgb: Rgb, cell_px: int) -> Cells:
     ]
     grain = [np.dstack([sampled(part) for part in each.grain]) for each in (fine, middle[0], coarse[0])]
     return Cells(np.dstack(levels), np.stack(grain, axis=-1), strengths[0] > FLAT_GRADIENT)
+
+
+def without_stain(levels: Maps) -> Maps:
+    """From rows of levels, what recolouring leaves: the balance of fine and coarse edges, and the shapes."""
+    strengths, shapes = levels[:, [3, 4, 7]], levels[:, 10:19]
+    return np.hstack([strengths - strengths.mean(axis=1, keepdims=True), shapes])
 
 
 class _Texture:

@@ -15,11 +15,16 @@ from sgh_build.screens.layout.grids import Grid, ReferenceGrid
 from sgh_build.screens.layout.sweep import WINDOW
 
 TELLING_PX = 32
-"""A generator keeps nothing much finer, so a smaller cell counts only for its share of one of this side."""
+"""Tissue is counted in cells of this side. A generator keeps nothing much finer, so a smaller cell counts for
+its share of one."""
+MOST_WORTH = 2
+"""What a larger cell counts for, at most."""
 USUAL_RANK = 3
 """Where a donor stands on the shortlist."""
-ENOUGH, AT_LINE = 245, 4.94
-"""With this many cells of tissue, four in five redrawings reach this line."""
+AT_LINE = 4.94
+ENOUGH, ENOUGH_AMONG_TILES = 325, 245
+"""With this much tissue, four in five redrawings reach that line. It takes less where the image and the
+references are one patch each, since no patch then has neighbours to crowd it from the shortlist."""
 GROWTH = 2.35
 """The tissue that is needed grows as this power of the line."""
 
@@ -30,19 +35,19 @@ class Power:
 
     line: float
     """The line for a place of the usual rank on the shortlist."""
-    cell_px: int
+    among_tiles: bool
 
     @property
     def needed(self) -> float:
         """The cells of tissue that both the image and its donor must hold."""
-        return float(ENOUGH * (self.line / AT_LINE) ** GROWTH)
+        return float((ENOUGH_AMONG_TILES if self.among_tiles else ENOUGH) * (self.line / AT_LINE) ** GROWTH)
 
     def too_small(self, references: Mapping[str, float]) -> list[str]:
         return [name for name, held in references.items() if held < self.needed]
 
     def doubt(self, held: float, references: Mapping[str, float], donors: Collection[str]) -> str:
         """Why finding nothing says nothing, as a clause. It is empty where the search had the power."""
-        if self.needed > WINDOW**2:
+        if self.needed > MOST_WORTH * WINDOW**2:
             return "its line is too high to find four in five redrawn fields"
         too_small = self.too_small(references)
         if held < self.needed:
@@ -55,13 +60,17 @@ class Power:
             culprit = "over a fifth of the references hold"
         else:
             return ""
-        side = ceil(sqrt(self.needed)) * max(self.cell_px, TELLING_PX)
-        return f"{culprit} under {side}×{side} px of tissue, too little to find four in five redrawn fields"
+        side = ceil(sqrt(self.needed)) * TELLING_PX
+        return (
+            f"{culprit} too little tissue to find four in five redrawn fields, "
+            f"which takes at least {side}×{side} px in one piece"
+        )
 
 
 def tissue(grids: Iterable[Grid], cell_px: int) -> float:
     """The most cells of tissue that one window of an image holds."""
-    return max((_fullest(grid) * min(1, grid.step * cell_px / TELLING_PX) ** 2 for grid in grids), default=0)
+    worths = ((grid, min(MOST_WORTH, (grid.step * cell_px / TELLING_PX) ** 2)) for grid in grids)
+    return max((_fullest(grid) * worth for grid, worth in worths), default=0)
 
 
 def tissue_by_name(

@@ -27,7 +27,7 @@ from sgh_build.screens.layout.grids import MIN_CELLS, Grid, grids, restored, sto
 from sgh_build.screens.layout.line import line, spread_among
 from sgh_build.screens.layout.power import USUAL_RANK, Power, tissue, tissue_by_name
 from sgh_build.screens.layout.search import Searched, search
-from sgh_build.screens.layout.shortlist import build_index, places_at
+from sgh_build.screens.layout.shortlist import STAINED, build_index
 
 NEAREST = 3
 KNOWN = 0.5
@@ -58,7 +58,7 @@ class LayoutScreen(Screen):
         results = search(images, allowed, described, prepared)
         held = tissue_by_name(references, described, self._cell_px)
         return [
-            self._report(subject, image, searched, held, float(prepared["spread"][0]))
+            self._report(subject, image, searched, held, prepared)
             if searched.places
             else self._unsearched(image, held)
             for subject, image, searched in zip(subjects, images, results, strict=True)
@@ -77,8 +77,9 @@ class LayoutScreen(Screen):
         image: Sequence[Grid],
         searched: Searched,
         held: Mapping[str, float],
-        spread: float,
+        prepared: Arrays,
     ) -> Screened:
+        spread = float(prepared["spread"][0])
         line_for = partial(line, false_alarm_rate=self._false_alarm_rate, spread=spread)
         least, screenable = line_for(searched.places), image[0].cells.screenable
         # A place on the shortlist has a lower line. It is credited the difference, so one line serves all.
@@ -87,7 +88,8 @@ class LayoutScreen(Screen):
         ]
         fits.sort(key=lambda fit: -fit.score)
         matches, traced = self._trace([fit for fit in fits if fit.score >= least], image[0].cells.shape)
-        power = Power(line_for(searched.squares * places_at(USUAL_RANK)), self._cell_px)
+        among_tiles = searched.squares == 1 and len(prepared["numbers"]) < 2 * len(held)
+        power = Power(line_for(searched.squares * STAINED.places_at(USUAL_RANK)), among_tiles)
         doubt = "" if matches else power.doubt(tissue(image, self._cell_px), held, subject.donors)
         inherited = _share(np.any([*traced.values()], axis=0) & screenable)
         return Screened(

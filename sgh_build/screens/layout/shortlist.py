@@ -5,10 +5,11 @@ arrangement, but it says where to search, and a search of few places needs only 
 on a patch's rank by look, and not on how many references there are.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
-from math import dist
+from math import dist, log
+from typing import Any
 
 import cv2
 import faiss
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 
 from sgh_build.parts.interfaces import Arrays
 from sgh_build.screens.layout.cells import VIEWS, Cell, Cells, Maps, Mask, square, starts
+from sgh_build.screens.layout.features import without_stain
 from sgh_build.screens.layout.fits import Laid, Proposal, best_nearby, most_promising
 from sgh_build.screens.layout.grids import Grid, ReferenceGrid
 
@@ -30,9 +32,33 @@ LEAST_DEVIATION = 0.01
 """Keeps a feature in which the references do not differ from deciding the look."""
 FEWEST_RANKS, PAIRS = 3, 48
 """Look-alikes that are tried for each patch, and for all of a grid's patches together, at least."""
-FEWEST_PROPOSED, PATCHES_PER_PROPOSAL = 8, 12
+FEWEST_PROPOSED, PATCHES_PER_PROPOSAL = 10, 12
 """How many places are scored."""
 LEADS_PER_PROPOSAL = 3
+FREEDOM = 50
+"""About how many independent numbers a patch of a sketch holds."""
+
+
+@dataclass(frozen=True)
+class Look:
+    """A way to rank patches by their mean levels."""
+
+    name: str
+    of: Callable[[Maps], Maps]
+    share: float
+    """Its share of the false-alarm rate."""
+
+    def places_at(self, rank: int) -> float:
+        """How many places one place stands for, on a patch's look-alike of this rank, counted from 1.
+
+        The ranks' parts add up to the look's share, however many ranks there are.
+        """
+        part = self.share * float(rank**-0.5 - (rank + 1) ** -0.5)
+        return len(VIEWS) * (2 * REACH + 1) ** 2 / part
+
+
+STAINED, UNSTAINED = LOOKS = Look("stained", np.asarray, 1 / 2), Look("unstained", without_stain, 1 / 4)
+"""The first finds a donor best. The second finds one that was also recoloured."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +66,8 @@ class Patches:
     """Those that hold tissue."""
 
     corners: NDArray[np.int32]
-    looks: Maps
+    levels: Maps
+    """The mean of each."""
 
 
 def patches(cells: Cells) -> Patches:
@@ -54,24 +81,17 @@ def patches(cells: Cells) -> Patches:
 
 
 def build_index(references: Sequence[ReferenceGrid]) -> Arrays:
-    """Every patch of the references: the number of its grid, its corner, and its standardised look."""
+    """Every patch of the references: the number of its grid, its corner, and its standardised looks."""
     found = [patches(reference.cells) for reference in references]
-    looks = np.concatenate([each.looks for each in found])
-    mean, deviation = looks.mean(axis=0), looks.std(axis=0) + np.float32(LEAST_DEVIATION)
-    return {
+    index: dict[str, NDArray[Any]] = {
         "numbers": np.repeat(np.arange(len(found), dtype=np.int32), [len(each.corners) for each in found]),
         "corners": np.concatenate([each.corners for each in found]),
-        "looks": (looks - mean) / deviation,
-        "standard": np.stack([mean, deviation]),
     }
-
-
-def places_at(rank: int) -> float:
-    """How many places one place stands for, on a patch's look-alike of this rank, counted from 1.
-
-    The ranks' shares of the false-alarm rate add up to one, however many ranks there are.
-    """
-    return len(VIEWS) * (2 * REACH + 1) ** 2 / float(rank**-0.5 - (rank + 1) ** -0.5)
+    for look in LOOKS:
+        looks = look.of(np.concatenate([each.levels for each in found]))
+        mean, deviation = looks.mean(axis=0), looks.std(axis=0) + np.float32(LEAST_DEVIATION)
+        index |= {look.name: (looks - mean) / deviation, f"{look.name}-standard": np.stack([mean, deviation])}
+    return index
 
 
 @dataclass(frozen=True)
@@ -83,6 +103,11 @@ class _Lead:
     corner: Cell
     """In the view."""
     places: float
+
+    @property
+    def promise(self) -> float:
+        """Roughly the logarithm of the odds against chance."""
+        return FREEDOM * self.cosine * abs(self.cosine) / 2 - log(self.places)
 
     def repeats(self, other: "_Lead") -> bool:
         """Whether the patches overlap, and the image lies in nearly the same way."""
@@ -113,7 +138,7 @@ class Shortlist:
         """The most promising places. `squares` is how many share the false-alarm rate."""
         count = FEWEST_PROPOSED + len(self._patches.corners) // PATCHES_PER_PROPOSAL
         distinct: list[_Lead] = []
-        for lead in sorted(self._leads(references, index, squares), key=lambda lead: -lead.cosine):
+        for lead in sorted(self._leads(references, index, squares), key=lambda lead: -lead.promise):
             if len(distinct) < LEADS_PER_PROPOSAL * count and not any(map(lead.repeats, distinct)):
                 distinct.append(lead)
         return most_promising(
@@ -122,23 +147,30 @@ class Shortlist:
 
     def _leads(self, references: Sequence[ReferenceGrid], index: Arrays, squares: float) -> Iterator[_Lead]:
         numbers, corners = np.asarray(index["numbers"]), np.asarray(index["corners"])
-        for corner, alike in zip(self._patches.corners.tolist(), self._look_alikes(index), strict=True):
+        every = self._look_alikes(index)
+        for corner, alike in zip(self._patches.corners.tolist(), every, strict=True):
             patch = square(self._image.sketch, corner, PATCH)
             views = np.stack([view.of_sketch(patch) for view in VIEWS])
-            for rank, other in enumerate(alike, 1):
+            for other, places in alike.items():
                 reference = references[numbers[other]]
                 cosine, view, (row, column) = best_nearby(
                     views, reference.sketch, corners[other].tolist(), REACH
                 )
                 y, x = VIEWS[view].corner(corner, (PATCH, PATCH), self._image.cells.shape)
                 laid = Laid(self._image, VIEWS[view], reference, (row - y, column - x))
-                yield _Lead(cosine, laid, (y, x), squares * places_at(rank))
+                yield _Lead(cosine, laid, (y, x), squares * places)
 
-    def _look_alikes(self, index: Arrays) -> NDArray[np.intp]:
-        """Patches × ranks: rows of the index."""
-        mean, deviation = index["standard"]
+    def _look_alikes(self, index: Arrays) -> list[dict[int, float]]:
+        """For each patch: rows of the index, each with the places that one on it stands for."""
         rows = np.flatnonzero(self._allowed[index["numbers"]])
         ranks = min(len(rows), max(FEWEST_RANKS, PAIRS // len(self._patches.corners)))
+        every: list[dict[int, float]] = [{} for _ in self._patches.corners]
         faiss.omp_set_num_threads(1)
-        _, found = faiss.knn((self._patches.looks - mean) / deviation, index["looks"][rows], ranks)
-        return rows[found]
+        for look in LOOKS:
+            mean, deviation = index[f"{look.name}-standard"]
+            asked = (look.of(self._patches.levels) - mean) / deviation
+            _, found = faiss.knn(asked, index[look.name][rows], ranks)
+            for alike, ranked in zip(every, rows[found].tolist(), strict=True):
+                for rank, row in enumerate(ranked, 1):
+                    alike[row] = min(look.places_at(rank), alike.get(row, np.inf))
+        return every
