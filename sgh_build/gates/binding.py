@@ -13,6 +13,7 @@ from sgh_build.records.history import head_topic
 from sgh_build.records.lock import Lock
 from sgh_build.records.provenance import Provenance
 from sgh_build.records.results import Inspected
+from sgh_build.release.contents import layout_percent
 from sgh_build.values import counted
 
 _GATE, _CHECKS_ALLOWED = "gate ", "checks allowed"
@@ -24,12 +25,12 @@ def is_public(topic: str) -> bool:
     return topic.startswith(_GATE) or topic == _CHECKS_ALLOWED
 
 
-def image_findings(gate: str, final: Provenance) -> dict[str, str]:
+def image_findings(gate: str, lock: Lock, final: Provenance) -> dict[str, str]:
     if gate == DISEASE:
         return {f"overlay {overlay.name}": overlay.summary for overlay in final.overlays} or {
             "overlays": "none"
         }
-    return _layout_findings(final) if gate == LAYOUT else {}
+    return _layout_findings(lock, final) if gate == LAYOUT else {}
 
 
 def package_findings(gate: str, lock: Lock, gates: Mapping[str, Gate]) -> dict[str, str]:
@@ -90,13 +91,15 @@ def _with_digest(summary: str, facts: object) -> str:
     return f"{summary} (digest {digest_json(facts)[:_DIGEST_DIGITS]})"
 
 
-def _layout_findings(final: Provenance) -> dict[str, str]:
+def _layout_findings(lock: Lock, final: Provenance) -> dict[str, str]:
     screen = final.screens.get("layout")
     unknown = "not measurable" if screen and screen.measured.details.get("places") else "not measured"
     share = screen.measured.values.get("layout_inheritance") if screen else None
+    # The first release rounded a small trace down to 0%, and its builds were signed so.
+    percent = round(share * 100) if lock.is_outdated and share else layout_percent(final)
     findings = {
         "declared class": final.provenance,
-        "layout traced to real fields": unknown if share is None else f"{round(share * 100)}%",
+        "layout traced to real fields": unknown if percent is None else f"{percent}%",
     }
     traced = screen.measured.details.get("references") if screen and share is not None else None
     if isinstance(traced, dict) and traced:

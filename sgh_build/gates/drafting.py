@@ -35,7 +35,6 @@ def template_of(
             findings={topic: text for topic, text in asked.findings.items() if is_public(topic)},
         ),
         decision="reject",
-        reservation="",
         signer="nobody",
         signed_at=datetime.fromtimestamp(0, UTC),
         rests_on=sorted(rests_on),

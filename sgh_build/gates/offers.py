@@ -1,6 +1,6 @@
 """What is put before signers: each question with its statement to fill in, and who may answer."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -42,7 +42,7 @@ class Person(Model):
 
     name: str
     keys: list[Key]
-    gates: list[str] = Field(description="Those that they are listed for, and not barred from.")
+    gates: list[str] = Field(description="Those of the page that they are listed for, and not barred from.")
     rejections: list[Sha256] = Field(description="Theirs on record. Every statement of theirs lists them.")
     carried: list[Entry] = Field(description="What it takes to put those back on record.")
 
@@ -87,8 +87,8 @@ def template_for(standing: Standing, lock: Lock, ledger: Ledger) -> Template:
     )
 
 
-def people(lock: Lock, ledger: Ledger, now: datetime) -> list[Person]:
-    """Everyone whom the list of signers names."""
+def people(lock: Lock, ledger: Ledger, now: datetime, on_page: Collection[str]) -> list[Person]:
+    """Everyone whom the list of signers names, for a page that asks the gates `on_page`."""
     asked = [standing for standing in standings(lock, ledger, now) if standing.is_asked]
     by_name: dict[str, list[Listed]] = {}
     for listed in ledger.signers.listed:
@@ -97,13 +97,17 @@ def people(lock: Lock, ledger: Ledger, now: datetime) -> list[Person]:
     found = []
     for name, lines in by_name.items():
         person = ledger.signers.person(lines[0].key.fingerprint)
-        rejections = ledger.rejections_by(person)
-        gates = dict.fromkeys(standing.request.gate.name for standing in asked if standing.is_open_to(person))
+        open_to = dict.fromkeys(
+            standing.request.gate.name for standing in asked if standing.is_open_to(person)
+        )
+        gates = [gate for gate in open_to if gate in on_page and any(line.may_sign(gate) for line in lines)]
+        # An annex can name real fields, so it travels only on a page that its signer can answer on.
+        rejections = ledger.rejections_by(person) if gates else []
         found.append(
             Person(
                 name=name,
                 keys=_keys(lines, ledger.signers, now),
-                gates=[gate for gate in gates if any(line.may_sign(gate) for line in lines)],
+                gates=gates,
                 rejections=sorted(rejection.digest for rejection in rejections),
                 carried=[Entry.of(checked.signed) for checked in ledger.with_earlier(rejections)],
             )

@@ -28,7 +28,7 @@ def write_pending(project: Project, manifest: Manifest, lock: Lock | None) -> Ga
     Any rejection that this working copy has not seen before is kept, with its pixels.
     """
     now = datetime.now(UTC)
-    ledger = ledger_for(project, lock, now) if lock else read_ledger(project, manifest.name, None, now)
+    ledger = ledger_for(project, lock, now) if lock else read_ledger(project, manifest, None, now)
     keep_rejections(project, lock, ledger)
     report = judge(manifest, lock, ledger, now)
     text = pending_text(report, manifest, project.manifest.name).encode()

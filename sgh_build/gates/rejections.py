@@ -3,7 +3,7 @@
 - It blocks its gate, whether or not the manifest still has that gate, and whatever becomes of its key.
 - An image's rejection follows the pixels and their twins through every manifest in the folder. An image that
   could not be compared counts as a twin, until the same person has approved it.
-- A package's rejection blocks its project, and any other that ships one of the same images.
+- A package's rejection blocks its project, and any other that shares an image, a table or an arm with it.
 - It is lifted by an approval that names it: the same person's, or once they have no valid key, those of two
   others. Clocks decide nothing.
 """
@@ -104,7 +104,7 @@ class Block:
                 f"Only {name} can lift it, by approving with `sign` or on a review page that shows the "
                 "rejection. If they are gone, revoke their keys. Two others can then lift it together."
             )
-        so_far = "".join(f" {other} has." for other in {approval.signer.name for approval in self.lifting})
+        so_far = f" {self.lifting[0].signer.name} has." if self.lifting else ""
         return (
             f"{name} has no valid key. It is lifted if they approve with a new key under that name, or if "
             f"two others who are listed for this gate approve with the rejection in view.{so_far}"
@@ -149,9 +149,9 @@ class Rejections:
         """How it bears on one image, or with no `pixels` on the package."""
         rejected, finals = rejection.answer.claim, self.lock.finals
         if rejected.pixels is None:
-            is_own = rejected.asked.project == self.lock.manifest.name
+            is_related = rejected.asked.project in (self.lock.manifest.name, *self.ledger.related)
             shares = not set(rejected.files.values()).isdisjoint(final.image.file_sha256 for final in finals)
-            return "same" if is_own or shares else None
+            return "same" if is_related or shares else None
         images = [pixels] if pixels else [final.image.pixel_sha256 for final in finals]
         found = {self._kinship(rejected.pixels, image) for image in images}
         return next((reach for reach in _NEAREST_FIRST if reach in found), None)
@@ -196,6 +196,7 @@ def _covers(approval: Checked, rejection: Checked, claim: Claim) -> bool:
     # Every swap changes a package, so its rejection stays lifted unless the very same package comes back.
     return (
         rejected.pixels is None
-        and not rejection.answers(claim)
-        and (approval.answer.gate, approval.answer.project) == (claim.asked.gate, claim.asked.project)
+        and (rejected.subject, rejected.asked.findings) != (claim.subject, claim.asked.findings)
+        and approval.answer.gate == claim.asked.gate
+        and approval.answer.project in (claim.asked.project, rejected.asked.project)
     )

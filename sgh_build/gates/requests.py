@@ -76,7 +76,7 @@ def blind_evidence(gate: Gate, lock: Lock | None, blind: Sequence[BlindScore]) -
 
 
 def _image_request(gate: Gate, lock: Lock, final: Provenance, more_evidence: list[str]) -> Request:
-    pixels, findings = {PIXELS: final.image.pixel_sha256}, image_findings(gate.name, final)
+    pixels, findings = {PIXELS: final.image.pixel_sha256}, image_findings(gate.name, lock, final)
     claim = _claim(gate, lock.manifest, pixels, final.label, findings)
     return Request(gate=gate, slot=final.slot, claim=claim, evidence=[*image_evidence(final), *more_evidence])
 

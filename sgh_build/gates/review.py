@@ -42,9 +42,9 @@ def review_gates(
     the finals are compared anew with every rejected image.
     """
     now = datetime.now(UTC)
-    ledger = read_ledger(project, manifest.name, signers, now if at == "now" else None)
+    ledger = read_ledger(project, manifest, signers, now if at == "now" else None)
     if lock:
-        ledger = _with_twins(project, lock, ledger, trust_record=at == "recorded", recompare=recompare)
+        ledger = _with_twins(project, lock, ledger, recompare=recompare)
     return judge(manifest, lock, ledger, now)
 
 
@@ -54,21 +54,20 @@ def package_digests(project: Project, lock: Lock, signers: Path | None = None) -
     For a lock of an earlier release they are those that were signed, by the project's list of keys or an
     auditor's `signers`. Empty if nothing was, or if the build fails its checks.
     """
-    statements = (
-        read_ledger(project, lock.manifest.name, signers, None).statements if lock.is_outdated else []
-    )
+    statements = read_ledger(project, lock.manifest, signers, None).statements if lock.is_outdated else []
     return shipped_digests(lock, (checked.answer for checked in statements))
 
 
 def ledger_for(project: Project, lock: Lock, now: datetime) -> Ledger:
     """All that decides what can be signed and released for a build, by the project's own list of keys."""
-    ledger = read_ledger(project, lock.manifest.name, None, now)
-    return _with_twins(project, lock, ledger, trust_record=False, recompare=False)
+    return _with_twins(project, lock, read_ledger(project, lock.manifest, None, now), recompare=False)
 
 
-def read_ledger(project: Project, name: str, auditors_list: Path | None, time: datetime | None) -> Ledger:
-    """The statements that bear on the project of this name. It knows no twins yet."""
-    signers = store.read_signers(project, auditors_list)
+def read_ledger(
+    project: Project, manifest: Manifest, auditors_list: Path | None, time: datetime | None
+) -> Ledger:
+    """The statements that bear on a manifest's project. It knows no twins yet."""
+    name, signers = manifest.name, store.read_signers(project, auditors_list)
     folders = store.statement_folders(project.gates)
     with ThreadPoolExecutor() as pool:
         read = list(pool.map(lambda folder: read_statement(project, folder, signers, time), folders))
@@ -81,7 +80,8 @@ def read_ledger(project: Project, name: str, auditors_list: Path | None, time: d
         if checked.answer.project != name and checked.answer.gate != EXCEPTION
     }
     rejections = {digest for digest, checked in sound.items() if not checked.approves}
-    neighbours = _projects_in(project.folder) if foreign else set()
+    neighbours = _manifests_in(project.folder) if foreign else []
+    names = {other.name for other in neighbours}
     present = frozenset(digest for digest, _ in read)
     return Ledger(
         signers=signers,
@@ -93,15 +93,13 @@ def read_ledger(project: Project, name: str, auditors_list: Path | None, time: d
         ],
         faults=[
             *(result for _, result in read if isinstance(result, Fault)),
-            *(
-                _moved(checked, name)
-                for checked in foreign.values()
-                if checked.answer.project not in neighbours
-            ),
+            *(_moved(checked, name) for checked in foreign.values() if checked.answer.project not in names),
             *lost_rejections(project, present),
         ],
         folder=sound,
         present=present,
+        related=frozenset(other.name for other in neighbours if _drawn_on(other) & _drawn_on(manifest))
+        - {name},
         blind=read_scores(project, name),
         notes=store.read_notes(project),
     )
@@ -120,11 +118,9 @@ def read_statement(
     return signed.draft.digest, check_statement(signed, gate=gate, path=path, signers=signers, time=time)
 
 
-def _with_twins(
-    project: Project, lock: Lock, ledger: Ledger, *, trust_record: bool, recompare: bool
-) -> Ledger:
+def _with_twins(project: Project, lock: Lock, ledger: Ledger, *, recompare: bool) -> Ledger:
     rejected = [] if lock.is_outdated else rejected_pixels(checked.answer for checked in ledger.rejections)
-    twins, faults = find_twins(project, lock, rejected, trust_record=trust_record, recompare=recompare)
+    twins, faults = find_twins(project, lock, rejected, recompare=recompare)
     return replace(ledger, twins=twins, faults=[*ledger.faults, *faults])
 
 
@@ -136,11 +132,16 @@ def _moved(checked: Checked, name: str) -> Fault:
     return Fault(path=checked.path, problem=problem)
 
 
-def _projects_in(folder: Path) -> set[str]:
-    """The names of the manifests in a folder, which all keep their statements in one `gates/`."""
-    names = set()
+def _manifests_in(folder: Path) -> list[Manifest]:
+    """They all keep their statements in one `gates/`."""
+    manifests = []
     for path in children(folder):
         if path.suffix in (".yaml", ".yml"):
             with suppress(BadInput):
-                names.add(read_manifest(path).manifest.name)
-    return names
+                manifests.append(read_manifest(path).manifest)
+    return manifests
+
+
+def _drawn_on(manifest: Manifest) -> set[str]:
+    """The names of its tables and arms, which a copy under another name still has."""
+    return {*filter(None, [manifest.references]), *manifest.candidates, *manifest.arms}

@@ -34,7 +34,6 @@ class Predicate(Model):
 
     asked: Posed = Field(description="The annex has the other findings, and a label that does not ship.")
     decision: Decision
-    reservation: str = Field(description="A remark that is meant for the package's recipient.")
     signer: SignerName
     signed_at: SignedAt
     rests_on: list[Sha256] = Field(description="For `package-authority`, the approvals of the other gates.")

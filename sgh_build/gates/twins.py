@@ -1,7 +1,7 @@
 """The pixels of rejected images, and which finals are their twins.
 
 An image may have been rejected as a copy of a patient's, so its pixels are kept in `private/`, out of git.
-The verdicts are kept in `gates/twins/`, so that each pair is compared once and a clone can be audited.
+The verdicts are kept in `gates/twins/`, so that each pair is compared once and a clone needs no pixels.
 No imaging library is loaded while every verdict is on record.
 """
 
@@ -45,19 +45,19 @@ def rejected_image(project: Project, lock: Lock, pixels: str) -> Path | None:
 
 
 def find_twins(
-    project: Project, lock: Lock, rejected: Iterable[str], *, trust_record: bool, recompare: bool
+    project: Project, lock: Lock, rejected: Iterable[str], *, recompare: bool
 ) -> tuple[dict[str, dict[str, bool]], list[Fault]]:
     """For each rejected image, whether each final is its twin, as far as that can be known.
 
-    Verdicts on record are used where the rejected pixels are here to bear them out, and elsewhere only with
-    `trust_record`. With `recompare` they are worked out again, and one that hid a twin is a fault.
+    Without the rejected pixels, only the verdicts on record are. With them and `recompare`, those are worked
+    out again, and one that hid a twin is a fault.
     """
     found, faults = {}, []
     for pixels in rejected:
         path, source = _record_path(project, pixels), rejected_image(project, lock, pixels)
         record = read_record(Twins, path) if path.exists() else Twins(screen=REGIONS.version, is_twin={})
         if source is None:
-            found[pixels] = record.is_twin if trust_record else {}
+            found[pixels] = record.is_twin
             continue
         known = record.is_twin if record.screen == REGIONS.version else {}
         wanted = {final.image.pixel_sha256 for final in lock.finals} - {pixels, *(() if recompare else known)}
@@ -73,7 +73,7 @@ def save_twins(project: Project, twins: Mapping[str, Mapping[str, bool]]) -> Non
     for pixels, verdicts in twins.items():
         path = _record_path(project, pixels)
         data = record_bytes(Twins(screen=REGIONS.version, is_twin=dict(sorted(verdicts.items()))))
-        if verdicts and not (path.is_file() and path.read_bytes() == data):
+        if verdicts and is_kept(project, pixels) and not (path.is_file() and path.read_bytes() == data):
             write_atomic(path, data)
 
 

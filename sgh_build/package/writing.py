@@ -11,7 +11,7 @@ from sgh_build.files.aside import set_aside
 from sgh_build.files.atomic import atomic_file, discard_leftovers
 from sgh_build.files.digests import digest_file
 from sgh_build.files.names import locate
-from sgh_build.gates import review_gates
+from sgh_build.gates import review_gates, write_pending
 from sgh_build.options import Options
 from sgh_build.package.archive import open_zip, write_zip
 from sgh_build.package.files import ShippedFiles
@@ -92,6 +92,8 @@ def _require_signed(project: Project, lock: Lock) -> str:
     report = review_gates(project, lock.manifest, lock, at="now")
     if report.all_signed:
         return report.summary
+    if any(gate.state == "rejected" for gate in report.gates):
+        write_pending(project, lock.manifest, lock)  # It keeps a rejection that is first seen here.
     raise GatesOpen(
         f"No package was written: {report.summary}.",
         *(line for gate in report.gates for line in gate.refusals),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sgh_build.errors import BadInput, CheckFailed, Problems
 from sgh_build.files.digests import digest_json
+from sgh_build.gates.keeping import keep_rejections
 from sgh_build.gates.offers import offers, people
 from sgh_build.gates.review import ledger_for
 from sgh_build.gates.state import judge
@@ -53,6 +54,7 @@ def write_review(
         if len(lock.finals) > MAX_FINALS:
             raise BadInput(f"A review page holds up to {MAX_FINALS} images. Use `sgh-build sign` for more.")
         ledger = ledger_for(project, lock, now)
+        keep_rejections(project, lock, ledger)
         report = judge(lock.manifest, lock, ledger, now)
         known = [state.gate.name for state in report.gates]
         Problems(unknown("gate", gate, known) for gate in gates if gate not in known).raise_any()
@@ -71,7 +73,7 @@ def write_review(
                 # They name real fields.
                 faults=lock.faults if holds_tissue else [],
                 gates=shown,
-                people=people(lock, ledger, now),
+                people=people(lock, ledger, now, [gate.name for gate in shown]),
                 revoked=sorted(ledger.signers.revoked),
                 slots=len(lock.finals),
                 questions=questions,

@@ -52,17 +52,15 @@ class Word:
     who: str
     gate: str
     approves: bool
-    name: str
     image: str
     shown: list
     """The rejections that were on record when they answered."""
     absent: set
     """The people who had no valid key then."""
 
-    def reaches(self, name, image):
-        if self.gate == CLINICAL:
-            return TISSUE[self.image] == TISSUE[image]
-        return self.name == name or self.image == image
+    def reaches(self, image):
+        """Both names are those of one study, so a package's rejection reaches every build."""
+        return self.gate != CLINICAL or TISSUE[self.image] == TISSUE[image]
 
 
 class Author(RuleBasedStateMachine):
@@ -82,7 +80,7 @@ class Author(RuleBasedStateMachine):
     @rule(name=st.sampled_from(NAMES), image=st.sampled_from(list(IMAGES)), has_ethics=st.booleans())
     def build(self, name, image, has_ethics):
         """A swap, a new name, or a gate that is added or dropped."""
-        self.name, self.image, self.project = name, image, Project(self.folder / f"{name}.yaml")
+        self.image, self.project = image, Project(self.folder / f"{name}.yaml")
         one = final(1, image)
         shipped = one.image.model_copy(update={"pixel_sha256": pixel_digest(IMAGES[image])})
         lock = lock_of(
@@ -172,13 +170,13 @@ class Author(RuleBasedStateMachine):
         ]
         others = {word.who for word in knowing if rejection.who in word.absent & self.absent}
         is_lifted = any(word.who == rejection.who for word in knowing) or len(others) >= 2
-        return rejection.reaches(self.name, self.image) and not is_lifted
+        return rejection.reaches(self.image) and not is_lifted
 
     def rejections(self):
         return [word for word in self.recorded if not word.approves]
 
     def word(self, who, gate, approves):
-        return Word(who, gate, approves, self.name, self.image, self.rejections(), set(self.absent))
+        return Word(who, gate, approves, self.image, self.rejections(), set(self.absent))
 
     def key(self, who):
         return self.keys[who][0]

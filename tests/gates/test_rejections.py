@@ -48,10 +48,18 @@ def reject_slot_1(manifest, key):
     return folder
 
 
-def change_one_pixel(manifest):
-    pixels = load(file := manifest.parent / "made/calm-0.png")
-    pixels[5, 5, 0] ^= 1
-    save(file, pixels)
+def change_one_pixel(manifest, files="calm-0.png", row=5):
+    for file in manifest.parent.glob(f"made/{files}"):
+        pixels = load(file)
+        pixels[row, 5, 0] ^= 1
+        save(file, pixels)
+    build(manifest)
+
+
+def delete_candidate(manifest):
+    table = manifest.with_name("candidates.csv")
+    write_table(table, [row for row in read_table(table) if row["id"] != "calm-0"])
+    (manifest.parent / "made/calm-0.png").unlink()
     build(manifest)
 
 
@@ -122,6 +130,18 @@ def test_a_rejection_follows_its_pixels_into_a_manifest_of_another_name(built, l
     assert run("gates", copied).code == 0
 
 
+def test_a_packages_rejection_is_not_left_behind_with_a_new_name_and_changed_images(built, listed):
+    ana = listed(built, "ana")
+    sign_gates(built, ana, [RIGHTS], decision="reject", note="No licence.")
+    copied = write_yaml(built.with_name("copy.yaml"), {"extends": "study.yaml", "name": "copy"})
+    change_one_pixel(copied, "*.png")
+    sign_gates(copied, listed(copied, "bob"))
+    refused = package(copied)
+    assert (refused.code, "ana wrote: No licence." in refused.err) == (3, True)
+    sign_gates(copied, ana, [RIGHTS, AUTHORITY])
+    assert run("gates", copied).code == 0
+
+
 def test_a_twin_goes_back_to_whoever_rejected_and_is_shown_beside_the_rejected_image(built, listed):
     ana, rejected = listed(built, "ana"), load(built.parent / "made/calm-0.png")
     reject_slot_1(built, ana)
@@ -145,7 +165,7 @@ def test_a_rejection_that_came_through_git_has_its_pixels_kept_before_a_build_re
     assert [[it["reach"] for it in item["rejections"]] for item in items(clone)] == [["twin"], [], [], []]
 
 
-def test_a_clone_without_the_rejected_pixels_takes_no_verdict_on_trust_but_can_be_audited(built, listed):
+def test_a_verdict_that_hides_a_twin_is_a_fault(built, listed):
     reject_slot_1(built, listed(built, "ana"))
     change_one_pixel(built)
     [record] = built.parent.glob("gates/twins/*.json")
@@ -153,17 +173,28 @@ def test_a_clone_without_the_rejected_pixels_takes_no_verdict_on_trust_but_can_b
     sign_gates(built, listed(built, "bob"))
     forged = package(built)
     assert (forged.code, "do not bear out these verdicts" in forged.err) == (1, True)
-    clone = clone_of(built)
-    refused = package(clone)
-    assert (refused.code, "pixels are not in this copy" in refused.err) == (3, True)
-    assert run("verify", clone, "--quick").code == 0
 
 
-def test_a_clone_releases_after_an_honest_swap(built, listed):
+def test_a_clone_without_the_rejected_pixels_ships_neither_a_twin_nor_an_image_that_was_never_compared(
+    built, listed
+):
     reject_slot_1(built, listed(built, "ana"))
-    rebuild(built, swaps=[SWAP])
-    sign_gates(built, listed(built, "bob"))
-    result = package(clone_of(built))
+    change_one_pixel(built)
+    bob, clone = listed(built, "bob"), clone_of(built)
+    assert [[it["reach"] for it in item["rejections"]] for item in items(clone)] == [["twin"], [], [], []]
+    change_one_pixel(clone, row=6)
+    sign_gates(clone, bob)
+    refused = package(clone)
+    assert (refused.code, "for slot 1: it may be a twin" in refused.err) == (3, True)
+
+
+@pytest.mark.parametrize("removal", [lambda manifest: rebuild(manifest, swaps=[SWAP]), delete_candidate])
+def test_a_clone_signs_and_releases_once_the_rejected_image_is_replaced(built, listed, removal):
+    reject_slot_1(built, listed(built, "ana"))
+    removal(built)
+    bob, clone = listed(built, "bob"), clone_of(built)
+    sign_gates(clone, bob)
+    result = package(clone)
     assert result.code == 0, result.text
 
 
@@ -188,6 +219,18 @@ def test_a_working_copy_notices_that_git_has_stashed_a_rejection(signed, key):
         signed.parent / "private/rejections/signed", signed.parent / "gates/signed", dirs_exist_ok=True
     )
     assert (run("gates", signed).code, items(signed)[0]["state"]) == (3, "rejected")
+
+
+@pytest.mark.parametrize(("command", "output"), [("package", "out.zip"), ("review", "page")])
+def test_a_rejection_that_came_through_git_is_remembered_by_the_command_that_told_of_it(
+    signed, key, tmp_path, command, output
+):
+    folder = reject_slot_1(signed, key)
+    shutil.rmtree(signed.parent / "private")
+    run(command, signed, "-o", tmp_path / output)
+    shutil.rmtree(folder)
+    result = run("gates", signed)
+    assert (result.code, f"this rejection by {key.name} is gone" in result.text) == (1, True)
 
 
 def test_a_signers_later_statements_show_in_any_copy_that_their_rejection_is_gone(built, listed):

@@ -73,6 +73,15 @@ def test_a_drawn_layout_that_traces_to_a_real_field_is_pointed_out():
     assert "warning" not in request(lock_of(admitted), LAYOUT).claim.asked.findings
 
 
+def test_a_small_trace_is_not_signed_as_none_unless_the_first_release_built_it():
+    lock = lock_of(final(1, layout="0.004", traced=["a.png"]))
+    older = lock.model_copy(update={"format": "sgh-build/lock/1"})
+    shares = [
+        request(each, LAYOUT).claim.asked.findings["layout traced to real fields"] for each in (lock, older)
+    ]
+    assert shares == ["1%", "0%"]
+
+
 def test_a_search_that_could_not_have_found_a_layout_is_not_shown_as_none():
     searched = final(1, layout=None)
     searched.screens["layout"].measured.details["places"] = 900

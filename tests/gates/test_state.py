@@ -160,11 +160,18 @@ def test_a_rejection_outlasts_any_change_to_its_gate(before, after):
     assert record.sign(changed, *SIX, "ethics").report(changed).all_signed
 
 
-def test_a_packages_rejection_blocks_another_project_only_if_that_ships_one_of_its_images():
+def test_a_packages_rejection_blocks_an_unrelated_project_only_if_that_ships_one_of_its_images():
     copied, unrelated = lock_of(final(1), final(2), name="copy"), lock_of(final(3), name="other")
     record = Record().sign(ONE, RIGHTS, decision="reject")
     assert record.sign(copied, who="bob").states(copied)[RIGHTS] == "rejected"
     assert record.sign(unrelated, who="bob").report(unrelated).all_signed
+
+
+def test_a_packages_rejection_that_was_lifted_blocks_a_copy_only_if_that_is_the_rejected_package():
+    mended = lock_of(final(1), final(2))
+    record = Record().sign(ONE, RIGHTS, decision="reject").sign(mended, RIGHTS)
+    copies = (lock_of(*lock.finals, name="copy") for lock in (mended, ONE))
+    assert [record.sign(lock, who="bob").states(lock)[RIGHTS] for lock in copies] == ["signed", "rejected"]
 
 
 def test_the_release_has_to_be_last():

@@ -111,6 +111,14 @@ def test_a_rights_holder_is_sent_no_real_tissue(manifest, signer):
     assert "patients" not in signer.text + (folder / "READ ME FIRST.txt").read_text()
 
 
+def test_a_rights_holder_is_not_sent_the_pathologists_rejections(manifest, tmp_path):
+    key = make_key(tmp_path / "keys")
+    add_signer(manifest, key, IMAGE_GATES)
+    sign_gates(manifest, key, IMAGE_GATES[3:], slots=[1], decision="reject", note="Too close.")
+    pages = (page_data(write_page(manifest, *options)) for options in ([], ["--gate", "submission-rights"]))
+    assert ["traced to real fields" in str(data) for data in pages] == [True, False]
+
+
 def test_with_only_the_rights_open_a_page_holds_no_real_tissue_and_ticks_no_finished_gate(
     manifest, signer, tmp_path
 ):

@@ -120,10 +120,7 @@ def test_a_new_label_does_not_keep_out_a_rejection_that_took_an_approval_back(ma
 @pytest.mark.parametrize(
     ("spoil", "said"),
     [
-        (
-            {"after": lambda text: text.replace('"reservation": ""', '"reservation": "None."')},
-            "bad signature",
-        ),
+        ({"after": lambda text: text.replace('"approve"', '"reject"')}, "bad signature"),
         ({"before": lambda text: text.replace('"trial"', '"other"')}, "project 'other'"),
         ({"before": lambda text: text.replace(f'"{GATE}"', '"../elsewhere"')}, "asks no such thing"),
         ({"before": lambda text: text.replace('"after": []', f'"after": ["{"0" * 64}"]')}, "not on record"),
@@ -197,7 +194,7 @@ def page_of(manifest):
     project, now = Project(manifest), datetime.now(UTC)
     lock = read_lock(project)
     ledger = ledger_for(project, lock, now)
-    return offers(lock, ledger, now), people(lock, ledger, now)[0]
+    return offers(lock, ledger, now), people(lock, ledger, now, [GATE])[0]
 
 
 def test_an_approval_that_does_not_lift_a_rejection_is_told_what_would(manifest, key, tmp_path):
