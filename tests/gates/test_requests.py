@@ -38,7 +38,7 @@ def test_each_image_has_four_questions_and_the_package_two():
     ("after", "gates"),
     [
         (lock_of(final(7, "candidate-1", arm="other", notes="new")), set()),
-        (lock_of(final(1, layout="0.004")), {RIGHTS, AUTHORITY}),
+        (lock_of(final(1, layout="0.004")), {LAYOUT, RIGHTS, AUTHORITY}),
         (lock_of(final(1, "other pixels")), set(SIX)),
         (lock_of(final(1, label="Other")), set(SIX)),
         (lock_of(name="other"), set(SIX)),
@@ -56,6 +56,10 @@ def test_each_image_has_four_questions_and_the_package_two():
 )
 def test_a_change_reopens_only_the_gates_that_bind_it(after, gates):
     assert changed(lock_of(), after) == gates
+
+
+def test_a_layout_share_is_bound_in_whole_percent():
+    assert LAYOUT not in changed(*(lock_of(final(1, layout=share)) for share in ("0.31", "0.314")))
 
 
 def test_another_encoding_leaves_the_image_signatures_valid():

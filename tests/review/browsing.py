@@ -13,6 +13,8 @@ from tests.projects import load, run
 NAME = "throwaway@example.test"
 PASSPHRASE = "four throwaway test words"
 IMAGE_GATES = ("clinical-review", "disease-truth", "target-scale-fidelity", "manual-layout-retention")
+APPROVE, REJECT = "Control+Enter", "Control+Shift+Enter"
+NEXT, BACK, ABOVE = "Shift+ArrowRight", "Shift+ArrowLeft", "Shift+ArrowUp"
 
 _SCREENSHOT_STYLE = base64.b64encode(hashlib.sha256(b"body {}").digest()).decode()
 """Playwright adds this style for a screenshot in Firefox, and the page's policy refuses it by its digest."""
@@ -84,10 +86,10 @@ class Signer:
     def approve(self, questions=1, images=0):
         """So many questions here, or at each of so many images, going on after each."""
         for _ in range(images or 1):
-            self.press(*["a", "Enter"] * questions, *["n"] if images else [])
+            self.press(*[APPROVE] * questions, *[NEXT] if images else [])
 
     def reject(self, note):
-        self.press("r", "Enter")
+        self.press(REJECT)
         self.page.keyboard.insert_text(note)
         self.press("Escape")
 

@@ -1,17 +1,23 @@
 """Only a deliberate act answers a question, or changes an answer."""
 
-import random
+from itertools import cycle
 
 from tests.review.browsers import in_each_browser
-from tests.review.browsing import write_page
+from tests.review.browsing import APPROVE, BACK, NEXT, REJECT, write_page
 
-WORDS = "a an also artefact are area rare rather scar seam nuclei pale was Also Are Rather Nuclei"
+TYPED = ("a\n", "r\n", " rare", "scar\nnuclei", "rNuclei", "no", "pale", "s t", "fs\n", "jk", "Was")
+
+
+def stop_clock(page, seconds=0):
+    """Gives every key this time, so that a slow machine makes no pause in a word."""
+    script = "value => Reflect.defineProperty(KeyboardEvent.prototype, 'timeStamp', {value, writable: true})"
+    page.evaluate(script, seconds * 1000)
 
 
 @in_each_browser
 def test_a_note_takes_every_line_that_is_typed(manifest, signer):
     signer.begin(write_page(manifest))
-    signer.press("r")
+    signer.press(REJECT)
     signer.page.keyboard.type("Nuclei repeat.\nAlso a seam at the top")
     assert signer.decisions == ["reject", None, None, None]
     assert signer.notes == ["Nuclei repeat.\nAlso a seam at the top", "", "", ""]
@@ -22,22 +28,40 @@ def test_a_note_takes_every_line_that_is_typed(manifest, signer):
     signer.page.locator(".reply .approve").nth(1).click()
     signer.page.keyboard.type("A little pale")
     signer.press("Escape")
-    signer.page.keyboard.type("rather a rare artefact")
+    signer.page.keyboard.type(", rather a rare artefact")
     assert signer.decisions == ["reject", "approve", None, None]
-    assert signer.notes[1:] == ["A little pale", "rather a rare artefact", ""]
+    assert signer.notes[1:] == ["A little pale, rather a rare artefact", "", ""]
     assert signer.notes[0].endswith("at the top, and a fold")
 
 
-def test_no_sentence_answers_wherever_the_cursor_is(manifest, signer):
-    page, chance = signer.page, random.Random(0)
+@in_each_browser
+def test_typing_neither_answers_nor_moves_and_all_of_it_lands_in_the_note(manifest, signer):
+    page = signer.page
     signer.begin(write_page(manifest))
-    for place in (".openseadragon-canvas", "h1", ".reply .approve", ".reply .reject", "textarea", "summary"):
-        for _ in range(3):
-            page.wait_for_selector("fieldset.questions:not([disabled])")
-            page.locator(place).first.focus()
-            page.keyboard.type(chance.choice(["", " "]) + " ".join(chance.sample(WORDS.split(), 3)) + "\n")
-    signer.go("Sign")
-    assert "16 questions without an answer" in signer.text
+    signer.press("Escape")
+    stop_clock(page)
+    note = page.locator("textarea").first
+    places = cycle([".openseadragon-canvas", "h1", ".reply .approve", ".reply .reject", "aside summary"])
+    for text, place in zip(TYPED, places, strict=False):
+        note.fill("")
+        page.locator(place).first.focus()
+        page.keyboard.type(text)
+        assert (signer.decisions, signer.notes) == ([None] * 4, [text, "", "", ""]), place
+    assert "Image 1 of 4" in signer.text
+
+
+def test_a_key_for_the_view_stays_out_of_the_note_and_no_key_answers_from_inside_one(manifest, signer):
+    signer.begin(write_page(manifest))
+    signer.press("z", "h", APPROVE, "Enter", "x", APPROVE, REJECT, NEXT)
+    assert (signer.decisions, signer.notes) == (["approve", None, None, None], ["", "x", "", ""])
+    stop_clock(signer.page)
+    signer.press("Escape", "z")
+    stop_clock(signer.page, seconds=2)
+    signer.press("y", "Escape")
+    assert signer.notes[1] == "xy"
+    signer.page.locator(".reply .approve").nth(3).focus()
+    signer.press("Enter")
+    assert signer.decisions == ["approve", None, None, "approve"]
 
 
 def test_a_double_click_on_next_skips_no_image(manifest, signer):
@@ -53,7 +77,7 @@ def test_an_answer_is_taken_back_only_by_asking_for_that(manifest, signer):
     signer.begin(write_page(manifest), ["clinical-review", "disease-truth"])
     signer.reject("A seam")
     signer.approve(3)
-    signer.press("n", "p")
+    signer.press(NEXT, BACK)
     signer.approve(2)
     signer.page.locator(".reply .approve").nth(1).click()
     assert (signer.decisions, signer.notes) == (["reject", "approve"], ["A seam", ""])

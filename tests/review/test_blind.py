@@ -14,7 +14,7 @@ from sgh_build.gates.blind import BlindAnswers, BlindKey, score
 from sgh_build.review.blind import crop_of
 from tests.projects import edit_manifest, load, read_table, run, save, snapshot, texture, write_table
 from tests.review.browsers import in_each_browser
-from tests.review.browsing import NAME, page_data, write_page
+from tests.review.browsing import NAME, NEXT, page_data, write_page
 
 
 def truths_by_eye(manifest, folder):
@@ -74,7 +74,7 @@ def test_a_reading_in_the_browser_becomes_evidence_for_the_clinical_gate_alone(m
     signer.begin(folder)
     for place, (origin, category, number) in enumerate(truths_by_eye(manifest, folder)):
         is_fooled = (category, number) == ("calm", "1")
-        signer.press("r" if origin == "real" or is_fooled else "s", "1", "n")
+        signer.press("r" if origin == "real" or is_fooled else "s", "1", NEXT)
         if place == 3:
             signer.begin(folder)
     done = run("gates", "import", manifest, signer.save("Save my answers"))
@@ -115,7 +115,7 @@ def test_a_crop_is_as_pale_as_its_field_but_is_not_empty_glass():
 @in_each_browser
 def test_the_browsers_back_button_goes_to_the_field_before(manifest, signer):
     signer.begin(write_page(manifest, "--blind"))
-    signer.press(*"r1ns2n")
+    signer.press("r", "1", NEXT, "s", "2", NEXT)
     signer.page.evaluate("history.back()")
     signer.page.wait_for_selector("text=Field 2 of 8")
     assert signer.page.locator("[aria-pressed=true]").count() == 2

@@ -8,7 +8,7 @@ import pytest
 
 from tests.projects import edit_manifest, load, run, save
 from tests.review.browsers import in_each_browser
-from tests.review.browsing import NAME, list_key, states, write_page
+from tests.review.browsing import NAME, NEXT, list_key, states, write_page
 from tests.signing import add_signer, make_key, sign_gates
 
 CLINICAL = ["clinical-review"]
@@ -120,7 +120,7 @@ def test_a_later_file_puts_back_a_rejection_that_was_removed(
     assert states(manifest)[0] == "open"
     if lost_before_the_page:
         elsewhere.begin(write_page(manifest))
-    elsewhere.press("n")
+    elsewhere.press(NEXT)
     elsewhere.approve()
     elsewhere.go("Sign")
     elsewhere.use_key(key_file)
@@ -137,7 +137,7 @@ def test_a_rejection_is_sent_although_the_page_no_longer_asks_its_question(manif
     edit_manifest(manifest, lambda data: data["categories"]["calm"].update(label="Quiet tissue"))
     assert run("build", manifest).code == 0
     signer.begin(write_page(manifest))
-    signer.press("n")
+    signer.press(NEXT)
     signer.approve()
     signer.go("Sign")
     assert run("gates", "import", manifest, signer.sign(1)).code == 0

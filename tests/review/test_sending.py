@@ -3,7 +3,7 @@
 import json
 
 from tests.projects import edit_manifest, run
-from tests.review.browsing import IMAGE_GATES, NAME, list_key, states, write_page
+from tests.review.browsing import IMAGE_GATES, NAME, NEXT, list_key, states, write_page
 from tests.signing import add_signer, make_key, sign_gates
 
 CLINICAL, DISEASE = IMAGE_GATES[:2]
@@ -72,7 +72,7 @@ def test_one_person_cannot_tick_gates_that_need_different_people(manifest, signe
 
 def test_a_note_on_an_open_question_reaches_the_author_with_or_without_a_key(manifest, signer):
     signer.begin(write_page(manifest), [CLINICAL])
-    signer.press("w")
+    signer.press("Enter")
     signer.page.keyboard.type(NOTE)
     signer.go("Sign")
     done = run("gates", "import", manifest, signer.save("Save the file"))
@@ -80,7 +80,7 @@ def test_a_note_on_an_open_question_reaches_the_author_with_or_without_a_key(man
     assert f"{NAME} left it open for slot 1: {NOTE}" in " ".join(run("gates", manifest).out.split())
 
     signer.go("Images")
-    signer.press("n")
+    signer.press(NEXT)
     signer.approve(images=1)
     signer.go("Sign")
     signer.make_key()

@@ -14,7 +14,7 @@ from sgh_build.project import Project
 from sgh_build.records.storage import read_lock
 from tests.projects import edit_manifest, run, snapshot
 from tests.review.browsers import in_each_browser
-from tests.review.browsing import IMAGE_GATES, NAME, PASSPHRASE, list_key, states, write_page
+from tests.review.browsing import ABOVE, IMAGE_GATES, NAME, NEXT, PASSPHRASE, list_key, states, write_page
 from tests.signing import add_signer, make_key, run_at_terminal
 
 CLINICAL = ["clinical-review"]
@@ -67,7 +67,7 @@ def test_a_rejection_leads_to_a_swap_and_only_the_new_image_is_asked_about(manif
     signer.begin(write_page(manifest), CLINICAL)
     signer.approve(images=1)
     signer.reject("Nuclei repeat")
-    signer.press("n")
+    signer.press(NEXT)
     signer.approve(images=2)
     signer.make_key()
     first = signer.sign(4)
@@ -115,7 +115,7 @@ def test_nothing_is_signed_without_a_name_a_reason_the_typed_words_and_the_passp
     assert page.locator("form").count() == 0
 
     page.click(".notice.bad a")
-    signer.press("w", "x", "Escape")
+    signer.press("Enter", "x", "Escape")
     signer.go("Sign")
     key_file = signer.make_key()
     for confirmation, passphrase, said in [
@@ -141,7 +141,7 @@ def test_a_change_of_mind_counts_whatever_the_computer_the_capitals_or_the_files
 ):
     signer.begin(write_page(manifest), CLINICAL)
     signer.reject("Too soft")
-    signer.press("n")
+    signer.press(NEXT)
     signer.reject("Too pale")
     signer.go("Sign")
     key_file = signer.make_key()
@@ -149,7 +149,7 @@ def test_a_change_of_mind_counts_whatever_the_computer_the_capitals_or_the_files
     signer.begin(manifest.parent.parent / "page", CLINICAL, name=NAME.upper())
     signer.page.evaluate("location.hash = 'images/1'")
     signer.page.wait_for_selector("text=Image 1 of 4")
-    signer.press("k")
+    signer.press(ABOVE)
     signer.approve()
     signer.go("Sign")
     sent = signer.sign(1)

@@ -8,13 +8,13 @@ import pytest
 
 from tests.projects import edit_manifest, load, read_table, run, save, write_table
 from tests.review.browsers import in_each_browser
-from tests.review.browsing import page_data, write_page
+from tests.review.browsing import APPROVE, NEXT, page_data, write_page
 
 
 @in_each_browser
 def test_one_to_one_shows_the_very_pixels_beside_a_heldout_field_with_a_true_scale_bar(manifest, signer):
     signer.begin(write_page(manifest))
-    signer.press("n", "n", "z")
+    signer.press(NEXT, NEXT, "z")
     signer.wait_for_zoom("1:1")
     assert signer.sees(load(manifest.parent / "made/inflamed-0.png"))
     assert signer.sees(load(manifest.parent / "real/inflamed-2.png"), pane=1)
@@ -114,8 +114,7 @@ def test_a_picture_that_is_missing_cannot_be_approved(manifest, signer):
     shutil.rmtree(folder / "images")
     signer.begin(folder)
     signer.page.wait_for_selector("text=Unzip the whole folder")
-    signer.page.keyboard.press("a")
-    signer.page.keyboard.press("Enter")
+    signer.page.keyboard.press(APPROVE)
     assert "0 of 4 answered" in signer.text
 
 

@@ -103,7 +103,9 @@ function pickOne(index, topic, question, options, onchange) {
 async function showCrop(index) {
   const isLast = index === page.pictures.length - 1;
   const pane = new Pane(null);
-  const onward = keyed(isLast ? "Finish" : "Next field", "n", () => goTo(index + 1), { class: "primary" });
+  const onward = keyed(isLast ? "Finish" : "Next field", KEYS.next, () => goTo(index + 1), {
+    class: "primary",
+  });
   const refresh = () => (onward.disabled = !isComplete(guesses()[index]));
   const categories = page.categories.map((label, place) => [
     place,
@@ -128,7 +130,7 @@ async function showCrop(index) {
         html(
           "div",
           { class: "tools" },
-          keyed("Back", "p", () => goTo(index - 1), { disabled: index === 0 }),
+          keyed("Back", KEYS.back, () => goTo(index - 1), { disabled: index === 0 }),
           onward,
         ),
       ),
@@ -171,7 +173,7 @@ function showEnd() {
       html(
         "div",
         { class: "tools" },
-        keyed("Back", "p", () => goTo(page.pictures.length - 1)),
+        keyed("Back", KEYS.back, () => goTo(page.pictures.length - 1)),
         keyed("Save my answers", null, save, { class: "primary" }),
       ),
       news,

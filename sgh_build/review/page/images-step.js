@@ -70,7 +70,7 @@ function imagesStep(answers, slot, nextStep) {
     finals.find((it) => progressOf(it, answers) === "open") ??
     finals[0];
   if (!final) {
-    const onward = keyed("Continue", "n", () => go(nextStep), { class: "primary" });
+    const onward = keyed("Continue", KEYS.next, () => go(nextStep), { class: "primary" });
     return {
       element: html(
         "div",
@@ -83,10 +83,10 @@ function imagesStep(answers, slot, nextStep) {
   }
 
   const [previous, next] = [-1, 1].map((by) => finals[finals.indexOf(final) + by]);
-  const back = keyed("Back", "p", () => go(`images/${previous.slot}`), { disabled: !previous });
+  const back = keyed("Back", KEYS.back, () => go(`images/${previous.slot}`), { disabled: !previous });
   const onward = keyed(
     next ? "Next image" : "Continue",
-    "n",
+    KEYS.next,
     () => go(next ? `images/${next.slot}` : nextStep),
     {
       class: "primary",

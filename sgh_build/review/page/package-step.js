@@ -50,6 +50,6 @@ function packageStep(answers) {
     Object.entries(texts).map(shippedText),
     record.length > 0 && [html("h2", {}, "Signed so far"), bullets(record)],
     list,
-    keyed("Continue", "n", () => go("sign"), { class: "primary" }),
+    keyed("Continue", KEYS.next, () => go("sign"), { class: "primary" }),
   );
 }

@@ -113,7 +113,7 @@ function questionList(questions, answers, { onchange, rest }) {
     select(index, latest);
     cards[index]?.scrollIntoView({ block: "nearest" });
     // Someone who moves by Tab keeps their place.
-    if (!document.activeElement.matches(".reply > button:focus-visible:not([data-letter])")) rest();
+    if (!document.activeElement.matches(".reply > button:focus-visible")) rest();
   }
 
   /** With none left, none is current, so that one key too many changes no answer. */
@@ -134,9 +134,9 @@ function questionList(questions, answers, { onchange, rest }) {
   const moves = html(
     "div",
     { class: "tools key-only" },
-    html("span", { class: "quiet" }, "A or R, then Enter, answers the outlined question."),
-    keyed("Up", "k", step(-1)),
-    keyed("Down", "j", step(1)),
+    html("span", { class: "quiet" }, "Keys go to the outlined question."),
+    keyed("Up", KEYS.above, step(-1)),
+    keyed("Down", KEYS.below, step(1)),
   );
   return html("fieldset", { class: "questions" }, cards, moves);
 }

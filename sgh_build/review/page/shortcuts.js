@@ -1,15 +1,42 @@
 // A key works the control that shows it, so nothing can be done by key that cannot be seen.
+//
+// No key that writes text answers a question or leaves an image: those take keys that typing never makes.
+// Text that is typed outside a note goes into one.
 
+const KEYS = {
+  approve: "Control+Enter",
+  reject: "Control+Shift+Enter",
+  note: "Enter",
+  above: "Shift+ArrowUp",
+  below: "Shift+ArrowDown",
+  back: "Shift+ArrowLeft",
+  next: "Shift+ArrowRight",
+};
 const KEY_ALIASES = { "=": "+", _: "-" };
-/** Keys that only some images have a control for. Where there is none they do nothing, and begin no note. */
-const OCCASIONAL_KEYS = "arwhmgtc";
+const KEY_SIGNS = {
+  "Control+": "Ctrl ",
+  "Shift+": "⇧",
+  Enter: "↵",
+  ArrowUp: "↑",
+  ArrowDown: "↓",
+  ArrowLeft: "←",
+  ArrowRight: "→",
+};
+/** They change only the view. Where an image has no control for one, it does nothing. */
+const VIEW_KEYS = [..."fzsctmhg+-"];
+/** A key that comes sooner than this after another goes on with the same word. */
+const WORD_PAUSE_MS = 1000;
+
+/** The view's keys that were pressed last, in case they turn out to have begun a word. */
+let begun = { text: "", at: 0 };
 
 function keyed(label, key, onclick, attributes = {}) {
+  const signs = key?.replace(/\w+\+?/g, (name) => KEY_SIGNS[name] ?? name.toUpperCase());
   return html(
     "button",
     { type: "button", "aria-keyshortcuts": key, onclick, ...attributes },
     label,
-    key && html("kbd", { "aria-hidden": "true" }, key.toUpperCase()),
+    key && html("kbd", { "aria-hidden": "true" }, signs),
   );
 }
 
@@ -33,11 +60,11 @@ function isTyped({ key, ctrlKey, metaKey }) {
   return ([...key].length === 1 || key === "Dead") && !ctrlKey && !metaKey;
 }
 
-/** Caps Lock makes none, so that it leaves the keys working. */
-function isCapital(event) {
-  return event.getModifierState("CapsLock")
-    ? event.shiftKey && /^\p{L}$/u.test(event.key)
-    : /^\p{Lu}$/u.test(event.key);
+/** As `aria-keyshortcuts` writes it. ⌘ stands for Control, and Caps Lock makes no capital. */
+function nameOfKey(event) {
+  const { key, shiftKey, ctrlKey, metaKey } = event;
+  if (isTyped(event)) return KEY_ALIASES[key] ?? (shiftKey ? key.toUpperCase() : key.toLowerCase());
+  return [(ctrlKey || metaKey) && "Control", shiftKey && "Shift", key].filter(Boolean).join("+");
 }
 
 /** Called while a key goes down, it also makes the browser type that key there. */
@@ -46,30 +73,42 @@ function writeIn(note) {
   note.setSelectionRange(note.value.length, note.value.length);
 }
 
-function controlFor(event) {
-  if (isCapital(event)) return undefined;
-  const key = KEY_ALIASES[event.key] ?? event.key.toLowerCase();
+function controlFor(key) {
   return [...document.querySelectorAll("[aria-keyshortcuts]")].find(
-    (it) => it.getAttribute("aria-keyshortcuts") === key && !it.closest(".question:not(.current)"),
+    (control) =>
+      control.getAttribute("aria-keyshortcuts") === key && !control.closest(".question:not(.current)"),
   );
 }
 
-document.addEventListener("keydown", (event) => {
-  // A key that is held down must not skip one image after another.
-  if (event.repeat || event.altKey || event.target.matches("input, textarea")) return;
-  if (!isTyped(event) || event.key === " ") return;
-  const control = controlFor(event);
-  if (!control) {
-    // Someone has begun to write without a click on the note.
-    const note = document.querySelector(".question.latest textarea");
-    if (note && (isCapital(event) || !OCCASIONAL_KEYS.includes(event.key.toLowerCase()))) writeIn(note);
-    return;
-  }
-  event.preventDefault();
+function work(control) {
   control.closest(".question")?.scrollIntoView({ block: "nearest" });
   if (control.matches("textarea")) writeIn(control);
-  else if (control.matches(".reply button:enabled")) {
-    control.focus();
-    control.dataset.letter = event.key;
-  } else control.click();
+  else control.click();
+}
+
+/** Whether a key is text, from someone who began to write without a click on the note. */
+function isWriting(event, key, word) {
+  // Alone, these two work the button or link that has the focus. But a space must not answer.
+  if (key === " " || key === "Enter") return !!word || (key === " " && !!event.target.closest(".reply"));
+  return isTyped(event) && !VIEW_KEYS.includes(key);
+}
+
+document.addEventListener("keydown", (event) => {
+  if (event.altKey || event.key === "Shift" || event.target.matches("input, textarea")) return;
+  const key = nameOfKey(event);
+  const word = event.timeStamp - begun.at < WORD_PAUSE_MS ? begun.text : "";
+  const note = document.querySelector(".question.latest textarea:enabled");
+  begun = { text: "", at: event.timeStamp };
+  if (note && isWriting(event, key, word)) {
+    note.value += word;
+    return writeIn(note);
+  }
+  if (VIEW_KEYS.includes(key)) begun.text = word + event.key;
+  const control = controlFor(key);
+  if (!control || (key === "Enter" && event.target.matches("a, button, summary"))) return;
+  event.preventDefault();
+  // A key that is held down must not answer one question after another.
+  if (!event.repeat) work(control);
 });
+
+document.addEventListener("pointerdown", () => (begun.text = ""), { capture: true });

@@ -145,7 +145,7 @@ class Pane {
   }
 
   #panByKey(event) {
-    if (!(event.key in PAN_KEYS)) return;
+    if (event.shiftKey || !(event.key in PAN_KEYS)) return;
     event.preventDefault();
     const step = new OpenSeadragon.Point(...PAN_KEYS[event.key]);
     this.viewport.panBy(step.times(this.viewport.getBounds().width * PAN_SHARE));
