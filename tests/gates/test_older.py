@@ -9,9 +9,12 @@ from pathlib import Path
 import pytest
 
 from sgh_build import build
-from sgh_build.gates import package_digests, review_gates
+from sgh_build.gates import package_digests, review_gates, store
+from sgh_build.gates.gate import CLINICAL
+from sgh_build.gates.statement import Draft
 from sgh_build.project import Project
 from sgh_build.records.storage import read_lock
+from tests.signing import add_signer, make_key, signed_by
 
 RELEASED = Path(__file__).parents[1] / "released" / "0.1.0"
 
@@ -37,6 +40,27 @@ def test_its_image_signatures_outlast_a_new_build_and_the_package_is_signed_agai
     built = build(project.manifest)
     assert [gate.state for gate in built.gates.gates] == ["signed"] * 4 + ["stale"] * 2
     assert not built.gates.faults
+
+
+def answer_as_it_did(project, key, decision, after=()):
+    """Answers one of its clinical questions anew, in a statement of the first version. Returns the digest."""
+    files = RELEASED.glob(f"gates/signed/{CLINICAL}/*/statement.json")
+    statement = json.loads(min(files).read_text())
+    statement["predicate"] |= {"decision": decision, "note": "A seam.", "signer": key.name, "after": after}
+    drafted = Draft(json.dumps(statement).encode(), None)
+    store.add_statement(project, CLINICAL, signed_by(key, drafted, CLINICAL))
+    return drafted.digest
+
+
+def test_its_rejection_outlasts_a_new_build_and_its_later_approval_still_lifts_it(project, tmp_path):
+    key = make_key(tmp_path / "keys", "ana")
+    add_signer(project.manifest, key)
+    rejection = answer_as_it_did(project, key, "reject")
+    assert report_of(project).gates[0].state == "rejected"
+    clinical = build(project.manifest).gates.gates[0]
+    assert sorted(item.state for item in clinical.items) == ["rejected", "signed"]
+    answer_as_it_did(project, key, "approve", [rejection])
+    assert report_of(project).gates[0].state == "signed"
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,7 @@ def test_a_generated_final_is_shown_beside_the_label_map_of_its_own_candidate(ma
         data["arms"] = {"sketch": {"provenance": "procedural-layout", "generator": cartoons}}
         data["sources"]["textures"]["arms"] = ["sketch"]
         data |= {"candidates": [], "selection": {}}
+        data["allow"] = {check: {"reason": "They are cartoons."} for check in ("unlike-tissue", "twins")}
 
     edit_manifest(manifest, generate)
     assert run("build", manifest).code == 0
