@@ -7,9 +7,10 @@ from sgh_build.gates.report import Fault
 from sgh_build.history.manifests import history_faults
 from sgh_build.manifest.meaning import meaning
 from sgh_build.manifest.study import Study, load_study
-from sgh_build.pipeline.known_copies import read_known_copies
+from sgh_build.pipeline.coverage import unscreened_references
+from sgh_build.pipeline.known_copies import inherited_copies, read_known_copies
 from sgh_build.project import Project
-from sgh_build.records.checks import COPY, failed
+from sgh_build.records.checks import COPY, UNSCREENED_REFERENCES, failed
 from sgh_build.records.differences import differences
 from sgh_build.records.lock import Lock
 from sgh_build.records.storage import read_lock
@@ -26,6 +27,7 @@ def current_lock(project: Project) -> Lock | None:
 def changes_since(lock: Lock, study: Study) -> Iterator[Fault]:
     yield from history_faults(study, lock.history)
     yield from _known_copy_faults(lock, study)
+    yield from new_real_tissue(lock, study)
     for difference in differences(meaning(lock.manifest), meaning(study.manifest)):
         problem = f"not what was built: {difference.tell('in the lock', 'here')}."
         yield Fault(path=study.project.manifest.name, problem=problem)
@@ -36,10 +38,20 @@ def changes_since(lock: Lock, study: Study) -> Iterator[Fault]:
             )
 
 
+def new_real_tissue(lock: Lock, study: Study) -> Iterator[Fault]:
+    """A fault if files have come among the references that the build did not know of."""
+    if lock.is_outdated or not lock.finals:
+        return
+    recorded = lock.finals[0].checks.get(UNSCREENED_REFERENCES)
+    if (now := unscreened_references(study)) and now != (recorded and recorded.evidence):
+        problem = f"not what was built: {now}. Give each its row, and build again."
+        yield Fault(path=study.manifest.references or study.project.manifest.name, problem=problem)
+
+
 def _known_copy_faults(lock: Lock, study: Study) -> Iterator[Fault]:
     name = study.project.known_copies.name
     try:
-        known = read_known_copies(study.path(name))
+        known = inherited_copies(study) | read_known_copies(study.path(name))
     except BadInput as error:
         yield Fault(path=name, problem=error.problems[0].rpartition(": ")[2])
         return

@@ -14,14 +14,15 @@ from sgh_build.parts.declaration import GeneratorPart, Part
 from sgh_build.pipeline.bench import Identify
 from sgh_build.pipeline.driver import Driver, Work, attempt, succeeded
 from sgh_build.pipeline.images import ImageFile
-from sgh_build.pipeline.instrument_steps import ApplyFit
+from sgh_build.pipeline.instrument_steps import ApplyFit, Compare, Measure
+from sgh_build.pipeline.screening import Search
 from sgh_build.pipeline.step import Step, content_key
 from sgh_build.pipeline.store import Store
+from sgh_build.pipeline.twins import SearchTwins
 from sgh_build.pipeline.versions import versions
 from sgh_build.pipeline.workers import Workers
 from sgh_build.project import Project
 from sgh_build.records.differences import differences
-from sgh_build.records.folder import generated_file
 from sgh_build.records.lock import Lock
 from sgh_build.records.results import Fitted, Made, Measured, PartRecord, Result, ScreenRecord, Stored
 from sgh_build.report import REPORT
@@ -49,13 +50,12 @@ class AuditDriver(Driver):
         self._lock_name, self._lock, self._hashed = project.settled_lock.name, lock, hashed
         self._depth, self._options, self._findings = depth, options, findings
         self._in_question = {pick.id for pick in lock.selection.finals} | lock.selection.excluded.keys()
-        self._outputs = {digest: name for name, digest in lock.outputs.items()}
-        self._left_out = {
-            candidate.id
-            for candidate in lock.kept_out
-            if hashed.is_left_out(name := generated_file(candidate.id, is_copy=True)) and name in lock.outputs
+        self._outputs = {
+            digest: name for name, digest in lock.outputs.items() if not hashed.is_left_out(name)
         }
-        """Generated copies, whose files a clone lacks. They lose whatever their values are."""
+        generated = (step.image.file_sha256 for step in lock.steps.values() if isinstance(step, Made))
+        self._left_out = set(lock.outputs.values()).intersection(generated) - self._outputs.keys()
+        """The digests of generated images that may be real, whose files a clone lacks."""
         self._refits: dict[str, Fitted] = {}
         self.unavailable: set[str] = set()
         """Parts that cannot run here as they ran for the build."""
@@ -92,11 +92,7 @@ class AuditDriver(Driver):
             return True
         if step.about.kind == "picture" and self._hashed.is_left_out(step.about.name):
             return False
-        if (
-            step.about.kind == "candidate"
-            and step.about.name in self._left_out
-            and not isinstance(stored, Made)
-        ):
+        if self._left_out and any(image.sha256 in self._left_out for image in _candidates_read(step)):
             return False
         if isinstance(step, Identify) and isinstance(stored, PartRecord):
             return stored.version == step.part.version and self._may_run(step.part)
@@ -178,6 +174,19 @@ class AuditDriver(Driver):
 
     def _fault(self, step: Step[Any], problem: str) -> None:
         self._findings.fault(step.about.file or self._lock_name, f"{step.label}: {problem}.")
+
+
+def _candidates_read(step: Step[Any]) -> list[ImageFile]:
+    match step:
+        case SearchTwins():
+            return [sample.image for sample in step.library.references]
+        case Search():
+            return [step.subject.image]
+        case Measure():
+            return [step.image]
+        case Compare():
+            return [step.first, step.second]
+    return []
 
 
 class SecondOpinion(Driver):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sgh_build.audit.blind_spots import blind_spots
-from sgh_build.audit.current import changes_since
+from sgh_build.audit.current import changes_since, new_real_tissue
 from sgh_build.audit.integrity import check_integrity
 from sgh_build.audit.result import Audit, Depth, Findings
 from sgh_build.audit.tally import tally
@@ -46,7 +46,8 @@ def verify_project(
                 "An earlier release made this build, so only its sums, schemas and signatures were checked. "
                 "Build again, or audit it with that release."
             )
-        elif depth != "quick":
+        # With other references, nearly every line of every report would differ, and hide the one cause.
+        elif depth != "quick" and not any(new_real_tissue(lock, study)):
             from sgh_build.audit.retrace import retrace  # The quick depth loads no imaging library.
 
             retrace(study, lock, hashed, depth, options, findings)

@@ -66,7 +66,7 @@ def build(manifest: Path | str, options: Options | None = None) -> Built:
 
 def _contents(study: Study, driver: Driver) -> Contents:
     """A run that finds new copies is repeated from the cache, since every later one will know of them."""
-    history, known = history_of(study), KnownCopies.of(study.project)
+    history, known = history_of(study), KnownCopies.of(study)
     while True:
         known_before = len(known.references)
         contents = contents_of(Bench(study, driver, known), history)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from sgh_build.cli.common import heading, print_table, say
-from sgh_build.records.check_report import CheckReport
+from sgh_build.cli.common import fits_terminal, heading, print_table, say
+from sgh_build.records.check_report import CheckReport, FinalChecks
 from sgh_build.records.checks import IMAGE_CHECKS, KeptOut, in_words
 from sgh_build.values import counted
 
@@ -14,20 +14,7 @@ _KEPT_OUT_SHOWN = 10
 def print_checks(report: CheckReport, *, title: str = "Checks", with_failures: bool = True) -> None:
     """`with_failures` is off for a command that ends by listing them itself."""
     heading(title)
-    if report.finals:
-        print_table(
-            ["slot", "category", "candidate", *IMAGE_CHECKS],
-            [
-                [
-                    final.slot,
-                    final.category,
-                    final.id,
-                    *(in_words(name, final.checks) for name in IMAGE_CHECKS),
-                ]
-                for final in report.gravest(_FINALS_SHOWN)
-            ],
-            optional=[1],
-        )
+    _print_finals(report.gravest(_FINALS_SHOWN))
     for remark in report.remarks(_FINALS_SHOWN):
         say(remark)
     for line in (*report.failures, *report.remedies) if with_failures else ():
@@ -37,6 +24,26 @@ def print_checks(report: CheckReport, *, title: str = "Checks", with_failures: b
         heading("Limits")
         for limit in report.limits:
             say(f"- {limit.title}. {limit.text}")
+
+
+def _print_finals(finals: Sequence[FinalChecks]) -> None:
+    if not finals:
+        return
+    words = [[in_words(name, final.checks) for name in IMAGE_CHECKS] for final in finals]
+    columns = [["slot"], [final.id for final in finals], *zip(IMAGE_CHECKS, *words, strict=True)]
+    if fits_terminal(columns):
+        rows = [
+            [final.slot, final.category, final.id, *own] for final, own in zip(finals, words, strict=True)
+        ]
+        print_table(["slot", "category", "candidate", *IMAGE_CHECKS], rows, optional=[1])
+        return
+    print_table(
+        ["slot", "candidate", "checks"],
+        [
+            [final.slot, final.id, "; ".join(map(": ".join, zip(IMAGE_CHECKS, own, strict=True)))]
+            for final, own in zip(finals, words, strict=True)
+        ],
+    )
 
 
 def _print_kept_out(candidates: Sequence[KeptOut]) -> None:

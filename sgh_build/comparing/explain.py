@@ -42,6 +42,7 @@ def explain_candidate(
         raise BadInput(f"{manifest}: {unknown('candidate', candidate, study.candidates)}")
     with choose(study, options or Options()) as choice:
         explanation = explain(study.manifest.rule, choice.pool, choice.selection, candidate)
+        choice.would_fail(candidate)  # So that the checks know all of it, whatever the rule measured.
         checks = preview_checks(choice)
         kept_out = next((_pictured(choice, each) for each in checks.kept_out if each.id == candidate), None)
     origins = {
@@ -55,7 +56,14 @@ def explain_slot(
 ) -> SlotReport:
     """The next admissible candidates for a slot, each with its cost and its swap."""
     with choose(load_study(Path(manifest)), options or Options()) as choice:
-        found = alternatives(choice.study.manifest.rule, choice.pool, choice.selection, slot, most=most)
+        found = alternatives(
+            choice.study.manifest.rule,
+            choice.pool,
+            choice.selection,
+            slot,
+            most=most,
+            would_fail=choice.would_fail,
+        )
         return SlotReport(**dict(found), checks=preview_checks(choice))
 
 

@@ -46,7 +46,7 @@ def evaluate(
             sweep = declared_sweep(study)
         else:
             driver = stack.enter_context(caching_driver(project.cache, options or Options(), project))
-            sweep = gather(shelf := Shelf(Bench(study, driver, KnownCopies.of(project))))
+            sweep = gather(shelf := Shelf(Bench(study, driver, KnownCopies.of(study))))
         sweep.left_out[:0] = listed.left_out
         sweep.notes += listed.notes
         with threadpool_limits(1):  # The matrices are small, and more threads would change the rounding.

@@ -76,7 +76,9 @@ def frozen_meaning(study: Study) -> Meaning:
     """Keys at their default are left out, so that a release that adds one breaks no freeze."""
     manifest, order = study.manifest, meaning(study.manifest)["order"]
     stated = manifest.model_dump(
-        mode="json", include={"canvas", "relaxations", "allow", "protocol"}, exclude_defaults=True
+        mode="json",
+        include={"canvas", "relaxations", "allow", "reference_folders", "protocol"},
+        exclude_defaults=True,
     )
     screens = [setup.part.name for setup in study.setups.screens]
     return {

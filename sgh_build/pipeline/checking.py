@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from sgh_build.parts.declaration import ScreenPart
+from sgh_build.pipeline.coverage import unscreened_references
 from sgh_build.pipeline.opening import Shelf
 from sgh_build.pipeline.preparing import Library
 from sgh_build.pipeline.sample import Sample
 from sgh_build.pipeline.screening import screen
 from sgh_build.pipeline.step import About
 from sgh_build.pipeline.verdicts import Screenings, screen_verdicts
-from sgh_build.records.checks import COPY, CheckName, Checks, failed
+from sgh_build.records.checks import COPY, UNSCREENED_REFERENCES, CheckName, Checks, failed
 from sgh_build.records.results import ScreenRecord
 
 
@@ -49,6 +50,17 @@ class Checker:
     def is_copy(self, image: Sample) -> bool:
         return COPY in failed(self.checks(image))
 
+    def may_be_real(self, image: Sample) -> bool:
+        """Whether it is a copy, or could be one of real tissue that was not searched."""
+        study = self.shelf.bench.study
+        is_excused = study.manifest.reason_to_allow(UNSCREENED_REFERENCES, study.candidates[image.id].arm)
+        return self.is_copy(image) or (bool(self.unscreened) and not is_excused)
+
+    @cached_property
+    def unscreened(self) -> str:
+        """The evidence for the `unscreened-references` check."""
+        return unscreened_references(self.shelf.bench.study)
+
     def _by_digest(self, image: Sample) -> Iterable[tuple[CheckName, str]]:
         bench = self.shelf.bench
         if self._screenings and (same := self._references_by_digest.get(image.pixel_sha256)):
@@ -61,7 +73,7 @@ class Checker:
 
     @cached_property
     def _library(self) -> Library:
-        return self.shelf.library(self.shelf.bench.study.references.values())
+        return self.shelf.screening_library()
 
     @cached_property
     def _references_by_digest(self) -> dict[str, str]:

@@ -1,11 +1,12 @@
 """The rule's result for a study, without loading an imaging library where the tables settle it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sgh_build.errors import BadInput, CannotRun
 from sgh_build.manifest.pool import declared_pool
 from sgh_build.manifest.study import Study, load_study
 from sgh_build.options import Options
@@ -24,6 +25,12 @@ class Choice:
     selection: Selection
     decision: "Decision | None" = None
     """None where the tables settled it, and no image was opened."""
+
+    def would_fail(self, name: str, beside: Iterable[str] = ()) -> bool:
+        """As `Decision.would_fail`. Where the screens cannot run here, the build will tell."""
+        with suppress(BadInput, CannotRun):
+            return self.decision is not None and self.decision.would_fail(name, beside)
+        return False
 
 
 @contextmanager
@@ -44,7 +51,7 @@ def choose(study: Study, options: Options) -> Iterator[Choice]:
     from sgh_build.pipeline.known_copies import KnownCopies
 
     with caching_driver(study.project.cache, options, study.project) as driver:
-        decision = decide(Bench(study, driver, KnownCopies.of(study.project)), shipping=False)
+        decision = decide(Bench(study, driver, KnownCopies.of(study)), shipping=False)
         yield Choice(study, decision.pool, decision.selection, decision)
 
 

@@ -1,11 +1,13 @@
-"""Whether the screens have seen all the real tissue that a study knows of."""
+"""Whether the references' table holds all the real tissue that a study knows of."""
 
+import posixpath
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from sgh_build.files.images.finding import images_below
-from sgh_build.files.names import nfc
+from sgh_build.files.finding import images_below
+from sgh_build.files.image_formats import ARCHIVE_SUFFIXES, COMMON_SUFFIXES, looks_like_image
+from sgh_build.files.names import children, locate, nfc
 from sgh_build.manifest.study import Study
 from sgh_build.values import counted, listed
 
@@ -13,8 +15,41 @@ _NAMED = 200
 
 
 def unscreened_references(study: Study) -> str:
-    """The evidence for the `unscreened-references` check, or nothing if every reference is screened."""
+    """The evidence for the `unscreened-references` check, or nothing if it passes."""
     return "; ".join(_gaps(study))
+
+
+def unlisted_files(study: Study) -> list[str]:
+    """The images, slides and archives among the references that no table lists, relative to the manifest."""
+    root = study.project.folder
+
+    @cache
+    def resolve_folder(folder: Path) -> Path:
+        return folder.resolve()
+
+    def place(name: str) -> tuple[Path, str]:
+        folder, file = posixpath.split(name)
+        return resolve_folder(locate(root, folder)), nfc(file)
+
+    found = sorted({nfc(name) for name in _files_among_references(study)})
+    known = {place(name) for name in study.image_files()} if found else set()
+    return [name for name in found if place(name) not in known]
+
+
+def _files_among_references(study: Study) -> Iterator[str]:
+    root = study.project.folder
+    for name in study.manifest.reference_folders:
+        folder = locate(root, name)
+        for path in images_below(folder, also=ARCHIVE_SUFFIXES):
+            yield posixpath.join(name, path.relative_to(folder).as_posix())
+    if study.manifest.reference_folders:
+        return
+    # A table may list part of a folder on purpose. But whatever wrote it may have missed the rarer formats.
+    for name in {posixpath.dirname(row.file) for row in study.references.values() if row.file}:
+        folder = locate(root, name)
+        for path in children(folder) if folder.is_dir() else ():
+            if path.suffix.lower() not in COMMON_SUFFIXES and looks_like_image(path):
+                yield posixpath.join(name, path.name)
 
 
 def _gaps(study: Study) -> Iterator[str]:
@@ -25,23 +60,8 @@ def _gaps(study: Study) -> Iterator[str]:
     elif without_file:
         yield f"no file is named for {counted(len(without_file), 'reference')} ({listed(without_file)})"
     for folder in study.manifest.reference_folders:
-        if not study.path(folder).is_dir():
+        if not locate(study.project.folder, folder).is_dir():
             yield f"the references' folder {folder} is not there"
-        elif unlisted := _unlisted(study, folder):
-            yield (
-                f"{folder} holds {counted(len(unlisted), 'image or slide', 'images or slides')} that the "
-                f"references' table does not list ({listed(unlisted, most=_NAMED)})"
-            )
-
-
-def _unlisted(study: Study, folder: str) -> list[str]:
-    @cache
-    def resolve_folder(parent: Path) -> Path:
-        return parent.resolve()
-
-    def place(path: Path) -> Path:
-        return resolve_folder(path.parent) / path.name
-
-    known = {place(study.path(name)) for name in study.image_files()}
-    root = study.path(folder)
-    return [nfc(path.relative_to(root).as_posix()) for path in images_below(root) if place(path) not in known]
+    if unlisted := unlisted_files(study):
+        files = f"{counted(len(unlisted), 'file')} that may hold real tissue"
+        yield f"the references' table lacks {files} ({listed(unlisted, most=_NAMED)})"

@@ -18,6 +18,7 @@ from sgh_build.pipeline.measuring import Measurements, instruments_for
 from sgh_build.pipeline.opening import Shelf
 from sgh_build.pipeline.sample import Sample
 from sgh_build.pipeline.twins import Twins
+from sgh_build.records.checks import TWINS, failed
 from sgh_build.rule.pool import Entry, Pool, Value
 from sgh_build.rule.result import Pick, Selection
 from sgh_build.rule.select import apply_rule
@@ -43,6 +44,25 @@ class Decision:
     @property
     def study(self) -> Study:
         return self.shelf.bench.study
+
+    def would_fail(self, name: str, beside: Iterable[str] = ()) -> bool:
+        """Whether a candidate would fail a check as a final, also as a twin of those `beside` it.
+
+        It gets every screen. One whose file is not at hand cannot be judged, and does not fail.
+        """
+        row, shelf = self.study.candidates[name], self.shelf
+        shelf.open([row] if row.file and self.study.path(row.file).exists() else [])
+        if name not in shelf.candidates:
+            return False
+        sample, checker = shelf.candidates[name], self.measurements.checker
+        checker.screen([(sample, setup.part) for setup in self.study.setups.screens])
+        if failed(checker.checks(sample)):
+            return True
+        others = [other for other in beside if other in shelf.candidates]
+        if self.study.manifest.reason_to_allow(TWINS, row.arm) or not others:
+            return False
+        self.twins.search(shelf.candidates[each] for each in (*others, name))
+        return any(self.twins.shared_regions(name, other) for other in others)
 
 
 class _PoolChanged(CheckFailed):

@@ -7,7 +7,6 @@ from sgh_build.errors import BadInput
 from sgh_build.manifest.pool import heldout_references
 from sgh_build.parts.declaration import OverlayPart
 from sgh_build.pipeline.bench import Bench
-from sgh_build.pipeline.coverage import unscreened_references
 from sgh_build.pipeline.deciding import Decision
 from sgh_build.pipeline.image_steps import Draw, Encode
 from sgh_build.pipeline.measuring import instruments_for
@@ -19,6 +18,7 @@ from sgh_build.records.folder import image_name
 from sgh_build.records.results import Drawn, ScreenRecord, Stored
 from sgh_build.rule.result import Pick
 from sgh_build.screens.regions import REGIONS
+from sgh_build.screens.windows import WINDOWS
 from sgh_build.values import listed
 
 EVIDENCE = ("pale_fraction", "detail", "seam_ratio", "nuclei_per_mm2", "ring_fraction")
@@ -37,8 +37,9 @@ class Final:
     checks: Checks = field(default_factory=dict)
 
     @property
-    def is_copy(self) -> bool:
-        return COPY in failed(self.checks)
+    def may_be_real(self) -> bool:
+        """Whether it is a copy, or could be one of real tissue that was not searched."""
+        return bool(failed(self.checks).keys() & {COPY, UNSCREENED_REFERENCES})
 
     def sample(self, bench: Bench) -> Sample:
         """The pixels that ship."""
@@ -58,7 +59,8 @@ class Final:
                     "Swap it out."
                 )
         for check, evidence in failed(self.checks).items():
-            yield f"{'The build' if check == UNSCREENED_REFERENCES else name} fails `{check}`: {evidence}."
+            subject = "The build" if check == UNSCREENED_REFERENCES else name
+            yield f"{subject} fails the check '{check}': {evidence}."
 
 
 def finish(decision: Decision) -> list[Final]:
@@ -87,7 +89,7 @@ def _screen(decision: Decision, finals: Sequence[Final]) -> None:
     # The build folder also holds these, and must keep a copy among them out of git.
     originals = [final.source for final in finals if final.source.overlaid]
     generated = [sample for sample in decision.shelf.candidates.values() if _may_copy(bench, sample)]
-    checker.screen([(sample, REGIONS) for sample in (*originals, *generated)])
+    checker.screen([(sample, part) for sample in (*originals, *generated) for part in (REGIONS, WINDOWS)])
 
 
 def _may_copy(bench: Bench, sample: Sample) -> bool:
@@ -100,14 +102,13 @@ def _check(decision: Decision, finals: Sequence[Final]) -> None:
     study, twins, checker = decision.study, decision.twins, decision.measurements.checker
     twins.search(final.source for final in finals)
     slots = {final.pick.id: final.pick.slot for final in finals}
-    unscreened = unscreened_references(study)
     for final in finals:
         name, arm = final.pick.id, study.candidates[final.pick.id].arm
         others = sorted((slots[other], other) for other in twins.found.get(name, ()) if other in slots)
         named = listed(f"slot {slot} ({other})" for slot, other in others)
         final.checks = checker.checks(final.sample(decision.shelf.bench))
         # An overlay changes the pixels, and must not hide what they were drawn on.
-        if not final.is_copy and checker.is_copy(final.source):
+        if COPY not in failed(final.checks) and checker.is_copy(final.source):
             final.checks[COPY] = checker.checks(final.source)[COPY]
         final.checks[TWINS] = verdict(
             TWINS,
@@ -117,7 +118,7 @@ def _check(decision: Decision, finals: Sequence[Final]) -> None:
             unmeasurable=twins.unmeasurable.get(name, ""),
         )
         final.checks[UNSCREENED_REFERENCES] = verdict(
-            UNSCREENED_REFERENCES, study.manifest, arm, evidence=unscreened
+            UNSCREENED_REFERENCES, study.manifest, arm, evidence=checker.unscreened
         )
 
 

@@ -10,6 +10,7 @@ from typing import Self
 
 from sgh_build.errors import BadInput, Problems
 from sgh_build.files.reading import MIB, decode_text, read_bytes
+from sgh_build.manifest.study import Study
 from sgh_build.project import Project
 from sgh_build.records.storage import read_lock
 
@@ -29,9 +30,11 @@ class KnownCopies:
     """Where further copies are written down. An audit has none."""
 
     @classmethod
-    def of(cls, project: Project) -> Self:
-        """Read the project's list, and put back whatever its last build knew and the list has lost."""
+    def of(cls, study: Study) -> Self:
+        """Read the project's list, and add what its last build and the manifests that it extends know."""
+        project = study.project
         known = cls(read_known_copies(project.known_copies), project.known_copies)
+        known.add(inherited_copies(study))
         with suppress(BadInput):
             recorded = read_lock(project).known_copies
             known.add(recorded)
@@ -46,6 +49,12 @@ class KnownCopies:
         if new and self.file:
             _append(self.file, "".join(f"{digest}  {reference}\n" for digest, reference in new.items()))
         self.references |= new
+
+
+def inherited_copies(study: Study) -> dict[str, str]:
+    """Those on the lists beside the manifests that a study extends, which may lie in other folders."""
+    lists = dict.fromkeys(Project(manifest).known_copies for manifest in study.extended)
+    return {digest: source for path in lists for digest, source in read_known_copies(path).items()}
 
 
 def read_known_copies(path: Path) -> dict[str, str]:

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from sgh_build.errors import BadInput, Problems
+from sgh_build.files.images.decoding import file_problem
 from sgh_build.manifest import rows
 from sgh_build.parts.declaration import InstrumentPart
 from sgh_build.pipeline.bench import Bench
+from sgh_build.pipeline.coverage import unlisted_files
 from sgh_build.pipeline.generating import Generate, generate
 from sgh_build.pipeline.images import ImageFile
 from sgh_build.pipeline.instrument_steps import Inspect, Measure
@@ -46,6 +48,27 @@ class Shelf:
         chosen = [row for row in wanted if row.file]
         self._open_references([row for row in chosen if row.id not in self.references], foreseen)
         return Library(tuple(self.references[row.id] for row in chosen))
+
+    def screening_library(self) -> Library:
+        """Every reference, and every readable image that lies among them without a row.
+
+        The latter fail a check. They are searched all the same, since allowing that must not allow a copy.
+        """
+        study = self.bench.study
+        with_rows = self.library(study.references.values()).references
+        names = [name for name in unlisted_files(study) if not file_problem(study.path(name))]
+        steps = [
+            Inspect(about=About("reference", name, name), image=image)
+            for name, image in self.bench.files(names).items()
+            if image and name not in study.references
+        ]
+        without_rows = [
+            _sample(step.about, "", step.image, found)
+            for step, found in zip(steps, self.bench.driver.resolve("Reading references", steps), strict=True)
+            if isinstance(found, Inspected)
+        ]
+        self.references |= {sample.id: sample for sample in without_rows}
+        return Library((*with_rows, *without_rows))
 
     def training_library(self, category: str) -> Library:
         references = self.bench.study.references.values()

@@ -20,7 +20,7 @@ from sgh_build.rule.pool import Entry
 
 
 def generated_name(decision: Decision, sample: Sample) -> str:
-    return generated_file(sample.id, is_copy=decision.measurements.checker.is_copy(sample))
+    return generated_file(sample.id, may_be_real=decision.measurements.checker.may_be_real(sample))
 
 
 def readings(decision: Decision, entry: Entry, sample: Sample | None) -> dict[str, Reading]:
@@ -52,7 +52,7 @@ def provenance_of(decision: Decision, final: Final, entry: Entry) -> Provenance:
         fields=row.fields,
         notes=row.cells.get("notes", ""),
         image=FinalImage(
-            file=kept_from_git(image_name(pick.slot), final.is_copy),
+            file=kept_from_git(image_name(pick.slot), final.may_be_real),
             file_sha256=final.shipped.file_sha256,
             pixel_sha256=final.shipped.pixel_sha256,
             **manifest.canvas.model_dump(),
@@ -82,7 +82,7 @@ def provenance_of(decision: Decision, final: Final, entry: Entry) -> Provenance:
 
 
 def _overlays(final: Final) -> Iterator[OverlayRecord]:
-    original = kept_from_git(f"overlay/slot-{final.pick.slot:02}.original.png", final.is_copy)
+    original = kept_from_git(f"overlay/slot-{final.pick.slot:02}.original.png", final.may_be_real)
     if final.source.overlaid:
         yield OverlayRecord(
             name="overlaid",

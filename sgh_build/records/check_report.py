@@ -98,14 +98,20 @@ def _remedies(manifest: Manifest, finals: Sequence[Provenance]) -> Iterator[str]
     if failing.keys() - {TWINS, UNSCREENED_REFERENCES}:
         has_filter = any(check.metric == FAILED_CHECKS for check in manifest.selection.filters.values())
         line = f"  safe: {{metric: {FAILED_CHECKS}, max: 0}}"
-        yield _by_rule("filters", line, has_filter)
+        first = min(failing[name][0].slot for name in failing.keys() - {TWINS, UNSCREENED_REFERENCES})
+        yield _by_rule("filters", line, has_filter, first)
     if TWINS in failing:
         has_constraint = any(
             (constraint.pairwise, constraint.scope) == (SHARED_REGIONS, "package")
             for constraint in manifest.selection.constraints.values()
         )
         line = f"  twins: {{pairwise: {SHARED_REGIONS}, max: 0, scope: package}}"
-        yield _by_rule("constraints", line, has_constraint)
+        yield _by_rule("constraints", line, has_constraint, failing[TWINS][-1].slot)
+    if UNSCREENED_REFERENCES in failing:
+        yield (
+            "Give all real tissue a row with its file in the references' table. Unpack archives, convert "
+            "other formats to PNG, and cut fields from slides with `sgh-build references extract`."
+        )
     # A copy also fails other checks, and allowing those would not let it pass.
     allowable = {
         name: sorted({final.arm for final in failers if COPY not in failed(final.checks)})
@@ -118,12 +124,13 @@ def _remedies(manifest: Manifest, finals: Sequence[Provenance]) -> Iterator[str]
     ]
     if lines:
         advice = (
-            "To release them as they are, say why under `allow`. The signers and the package will tell of it:"
+            "Only if they may be released as they are, say why under `allow`. "
+            "The signers and the package will tell of it:"
         )
         yield "\n".join([advice, *lines])
 
 
-def _by_rule(section: str, line: str, is_there: bool) -> str:
+def _by_rule(section: str, line: str, is_there: bool, slot: int) -> str:
     if is_there:
-        return "Swap each such final out: `sgh-build explain MANIFEST --slot N` writes the swap to paste."
+        return f"Swap each such final out. `sgh-build explain`, with `--slot {slot}`, writes a swap to paste."
     return f"To keep such images out, add this under `selection.{section}`:\n{line}"

@@ -71,7 +71,7 @@ class KeptOut(Model):
     def why(self) -> str:
         """That a copy also has its source's layout goes without saying."""
         told = {COPY: self.failed[COPY]} if COPY in self.failed else self.failed
-        return " ".join(f"It fails `{name}`: {evidence}." for name, evidence in told.items())
+        return " ".join(f"It fails the check '{name}': {evidence}." for name, evidence in told.items())
 
 
 class Caveat(Model):

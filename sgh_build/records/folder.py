@@ -20,13 +20,13 @@ def image_name(slot: int) -> str:
     return f"images/slot-{slot:02}.png"
 
 
-def generated_file(candidate: str, *, is_copy: bool) -> str:
-    return kept_from_git(f"candidates/{portable_name(candidate)}.png", is_copy)
+def generated_file(candidate: str, *, may_be_real: bool) -> str:
+    return kept_from_git(f"candidates/{portable_name(candidate)}.png", may_be_real)
 
 
-def kept_from_git(name: str, is_copy: bool) -> str:
-    """Where a picture goes. A copy gets another path, since git stages a tracked file, ignored or not."""
-    return REAL + name if is_copy else name
+def kept_from_git(name: str, may_be_real: bool) -> str:
+    """Where a picture goes. It needs another path, since git stages a tracked file, ignored or not."""
+    return REAL + name if may_be_real else name
 
 
 def record_model(name: str) -> type[Model] | None:

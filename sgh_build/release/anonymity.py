@@ -68,6 +68,7 @@ _TELLTALES = {
     ),
     "an e-mail address": (re.compile(r"[\w.+-]@[\w-]+\.\w"), ("name", "label")),
     "a time": (re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d"), ("name",)),
+    "a number like a record's": (re.compile(r"\d{5,}|[^\W\d_]\d{4}"), ("label",)),
     "a date": (re.compile(rf"(?<!\d)({'|'.join(_DATES)})(?!\d)", re.IGNORECASE), ("label",)),
 }
 _URL = re.compile(r"\b(https?://|ftp://|www\.)\S+")

@@ -66,6 +66,7 @@ class Contents(Model):
         description="The measured shares, sorted, and so tied to no image."
     )
     checks: dict[CheckName, CheckTally] = Field({}, description="Empty in version 1.")
+    assumes_scales: bool = Field(False, description="Whether any real field's scale was only assumed.")
     credits: list[Credit]
     bag: Bag | None
 
@@ -102,6 +103,7 @@ def contents_of(lock: Lock) -> Contents:
         overlays=overlays,
         layout_percents=sorted(share for final in finals if (share := layout_percent(final)) is not None),
         checks={check: _tally(check, finals) for check in (finals[0].checks if finals else ())},
+        assumes_scales=any(final.assumed_scales for final in finals),
         credits=[Credit(attribution=text, licence=licence) for text, licence in sorted(credits)],
         bag=manifest.package.bag,
     )

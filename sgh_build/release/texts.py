@@ -30,6 +30,7 @@ _SCOPE = (
     "The images were compared only with real fields that their makers listed. If a pretrained model helped "
     "to make them, its own training data were not searched. No search reads text that is burnt into an image."
 )
+_ASSUMED = " Some real fields' scale was not on record, and was assumed to be that of the images."
 
 
 class _Wording(NamedTuple):
@@ -60,7 +61,7 @@ _CHECKS: dict[CheckName, _Wording] = {
     UNLIKE_TISSUE: _Wording(
         "Blanks, noise and scale",
         "Neither a blank, nor noise, nor a scale far from that of {fields} was found in {images}.",
-        "Neither a blank nor noise was found in {images} whose scale was not measurable.",
+        "The scale was not measurable for {images}. None of these was found to be blank or noise.",
         "A blank, noise, or a scale far from that of the real fields was found in {images}.",
     ),
     TWINS: _Wording(
@@ -88,7 +89,13 @@ def metadata(contents: Contents) -> bytes:
 
 
 def disclosure(contents: Contents) -> bytes:
-    return _paragraphs("Disclosure", SYNTHETIC, _SCOPE, *_checks(contents), *_overlays(contents))
+    return _paragraphs(
+        "Disclosure",
+        SYNTHETIC,
+        _SCOPE + _ASSUMED * contents.assumes_scales,
+        *_checks(contents),
+        *_overlays(contents),
+    )
 
 
 def attribution(contents: Contents) -> bytes:

@@ -94,7 +94,7 @@ def _shipped(outcome: Outcome, pool: RankedPool, heldout: Set[str], album: Album
     stated = (*outcome.decision.study.origins.metrics, *_BESIDE_THE_RULE)
     for final, record in zip(outcome.finals, outcome.provenance, strict=True):
         sample = final.sample(outcome.bench)
-        stem = kept_from_git(f"doc/slot-{record.slot:02}", final.is_copy)
+        stem = kept_from_git(f"doc/slot-{record.slot:02}", final.may_be_real)
         yield Shipped(
             **record.model_dump(include={"slot", "id", "category", "arm", "provenance", "donors", "checks"}),
             rank=pool.ranks[record.id],

@@ -17,6 +17,7 @@ from sgh_build.records.checks import (
     CheckResult,
 )
 from sgh_build.report.variety import FAR_MORE_ALIKE
+from sgh_build.screens.regions import REGIONS
 from sgh_build.values import counted, listed, percent, show, slots
 
 FEW_FIELDS = 19
@@ -33,7 +34,7 @@ _UNLIKELY = Fraction(1, 20)
 
 def caveats(account: Account) -> Iterator[Caveat]:
     for find in (
-        *(_unscreened, _inherited, _allowed, _not_measurable, _assumed_scale),
+        *(_unscreened, _too_plain, _inherited, _allowed, _not_measurable, _assumed_scale),
         *(_drawn, _declared, _missing, _relaxed, _by_hand, _amended),
         *(_unlike_real, _alike, _heldout_donors, _few_fields, _rights),
     ):
@@ -60,6 +61,15 @@ def _unscreened(account: Account) -> Found:
         yield "without-file", "Some real fields were not searched", f"{text}; a copy of one would go unseen."
 
 
+def _too_plain(account: Account) -> Found:
+    skipped = next(
+        (screen.not_searched for screen in account.screens if screen.part.name == REGIONS.name), []
+    )
+    if skipped:
+        text = f"A copy of these would go unseen, since they are too small or too flat: {listed(skipped)}."
+        yield "not-searched", f"{counted(len(skipped), 'reference')} could not be searched", text
+
+
 def _allowed(account: Account) -> Found:
     for check, results in _with_outcome(account, "allowed").items():
         first = next(iter(results.values()))
@@ -68,7 +78,7 @@ def _allowed(account: Account) -> Found:
             if check == UNSCREENED_REFERENCES
             else f"It would fail {slots(list(results))}."
         )
-        yield "allowed", f"The manifest allows `{check}`", f"{what} The reason given: {first.reason}"
+        yield "allowed", f"The manifest allows '{check}'", f"{what} The reason given: {first.reason}"
 
 
 def _not_measurable(account: Account) -> Found:
@@ -81,7 +91,7 @@ def _not_measurable(account: Account) -> Found:
         where = "; ".join(f"{slots(numbers)}, since {reason}" for reason, numbers in by_reason.items())
         yield (
             "not-measurable",
-            f"`{check}` is not measurable",
+            f"The check '{check}' is not measurable",
             f"Nothing rules out {LOOKED_FOR[check]} in {where}.",
         )
 
@@ -103,7 +113,7 @@ def _assumed_scale(account: Account) -> Found:
             "The references' scale is assumed",
             f"No scale is stated for {count:,} of {counted(account.references.total, 'reference')}, so "
             f"{account.canvas.um_per_px:g} µm/px was taken. If that is wrong, so is every comparison with "
-            "real tissue but the search for copies. State it in their table, under `um_per_px`.",
+            "real tissue but the search for copies. State it in their table, under um_per_px.",
         )
 
 

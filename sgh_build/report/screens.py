@@ -46,7 +46,7 @@ def screenings(outcome: Outcome, album: Album) -> Iterator[Screening]:
                 {name for it in details for name in detail(it, "not_searched", list[str]) or ()}
             ),
             least_share=min((final.share for final in finals if not _lacks_value(part, final)), default=None),
-            findings=sum(len(it.findings) for it in finals),
+            findings=sum(len(final.findings) for final in finals),
             with_findings=[it.slot for it in finals if it.findings],
             failed=[it.slot for it in finals if it.failing or it.failure],
             unscreened=[it.slot for it in finals if _lacks_value(part, it)],

@@ -1,8 +1,9 @@
 """What could take a slot, and at what cost."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import count
+from typing import TypeAlias
 
 from pydantic import Field
 
@@ -15,6 +16,9 @@ from sgh_build.rule.pool import Entry, Pool
 from sgh_build.rule.result import Pick, Selection
 from sgh_build.rule.walk import Judge
 from sgh_build.values import EXACT, Model, Number
+
+WouldFail: TypeAlias = Callable[[str, Iterable[str]], bool]
+"""Whether a candidate would fail a check as a final beside some others. All are given by id."""
 
 
 class Change(Model):
@@ -47,9 +51,16 @@ class Alternatives(Model):
 
 
 def alternatives(
-    rule: Rule, pool: Pool, selection: Selection, slot: int, *, most: int = 5, reason: str = REASON_WANTED
+    rule: Rule,
+    pool: Pool,
+    selection: Selection,
+    slot: int,
+    *,
+    most: int = 5,
+    reason: str = REASON_WANTED,
+    would_fail: WouldFail = lambda name, beside: False,
 ) -> Alternatives:
-    """The best swaps for a slot. A candidate that was swapped out before is not offered again."""
+    """The best swaps for a slot. None would fail a check, or was swapped out before."""
     holder = next((pick for pick in selection.finals if pick.slot == slot), None)
     if holder is None:
         raise BadInput(f"No final holds slot {slot}. The slots are 1 to {sum(rule.counts.values())}.")
@@ -66,7 +77,9 @@ def alternatives(
         if outside and outside.filter in rule.firm:
             continue
         try:
-            if judge.block(entry, others) is None:
+            if judge.block(entry, others) is None and not would_fail(
+                entry.id, (final.id for final in others)
+            ):
                 found.append(_alternative(rule, holder, entries[holder.id], entry, outside, limits, reason))
         except BadInput:
             undecided.append(entry.id)

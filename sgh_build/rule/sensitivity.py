@@ -59,6 +59,7 @@ def sensitivity(rule: Rule, pool: Pool, selection: Selection) -> Sensitivity:
         bounds=[
             BoundSensitivity(limit=limit, tighter=trials.margin(limit, -1), looser=trials.margin(limit, 1))
             for limit in selection.limits
+            if limit.filter not in rule.firm
         ],
         single_fields=list(trials.without_each_field()),
     )

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sgh_build.errors import BadInput
-from sgh_build.files.images import find_images
-from sgh_build.files.images.formats import SLIDE_SUFFIXES
+from sgh_build.files.finding import find_images
+from sgh_build.files.image_formats import SLIDE_SUFFIXES
 from sgh_build.files.names import locate, nfc, relative_path
 from sgh_build.files.spelling import nearest
 from sgh_build.files.tables import read_table

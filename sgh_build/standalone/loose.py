@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sgh_build.errors import BadInput
-from sgh_build.files.images import find_images
+from sgh_build.files.finding import find_images
 from sgh_build.files.images.decoding import file_problem
 from sgh_build.manifest.model import LARGEST_UM_PER_PX, SMALLEST_UM_PER_PX
 from sgh_build.options import Options

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sgh_build.errors import BadInput, Problems
+from sgh_build.files.image_formats import COMMON_SUFFIXES
 from sgh_build.files.names import nfc, relative_path
 from sgh_build.files.tables import read_table, table_bytes
 from sgh_build.instruments.envelope import MIN_TRAINING_FIELDS
@@ -22,7 +23,6 @@ from sgh_build.starting.scaffold import MANIFEST, refuse_to_replace, write_proje
 from sgh_build.values import counted
 
 _FINALS_WANTED = 10
-_FIELD_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".webp", ".bmp")
 _ONE_ARM = "generated"
 # A smaller field holds too few nuclei and glands for their features to mean much.
 _SMALLEST_FIELD_UM = 100
@@ -81,7 +81,7 @@ def init_project(
     Problems(
         f"{name}: {why} Every reference must be screened against."
         for name, why in unusable.items()
-        if not real or name.lower().endswith(_FIELD_SUFFIXES)
+        if not real or name.lower().endswith(COMMON_SUFFIXES)
     ).raise_any()
     if not made:
         raise BadInput(*(f"{name}: {why}" for name, why in unreadable.items()))

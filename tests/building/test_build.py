@@ -167,7 +167,7 @@ def test_a_copied_final_fails_the_build_whatever_was_declared(built):
     )
     result = run("build", built)
     assert result.code == 1
-    assert "(calm-0) fails `copy`: it holds pixels copied from real/inflamed-0.png" in result.err
+    assert "(calm-0) fails the check 'copy': it holds pixels copied from real/inflamed-0.png" in result.err
     assert provenance(built, 1)["values"]["copied_regions"] == {
         "value": 0,
         "origin": "declared",

@@ -1,6 +1,7 @@
 """A project as a newcomer makes it: two folders of images, `init` with its defaults, and no edits."""
 
 import subprocess
+import sys
 import zipfile
 
 import cv2
@@ -112,6 +113,16 @@ def commit_all(folder):
     return {
         name: load(folder / name) for name in git(folder, "ls-files").splitlines() if name.endswith(".png")
     }
+
+
+def verify_clone(project, *flags):
+    """Audit a git clone in a process of its own, which has decoded none of the images yet."""
+    clone = project.with_name("clone")
+    if not clone.exists():
+        git(project.parent, "clone", "--quiet", project, clone)
+    command = [sys.executable, "-m", "sgh_build", "verify", clone / "study.yaml", *flags]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
 
 
 def shows(picture, field):

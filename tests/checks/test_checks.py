@@ -16,7 +16,6 @@ from tests.checks.newcomer import (
     built,
     commit_all,
     disclosure,
-    git,
     kept_out,
     outcomes,
     packaged,
@@ -24,6 +23,7 @@ from tests.checks.newcomer import (
     start,
     stems,
     textures,
+    verify_clone,
     without_rule,
 )
 from tests.projects import copy_of, edit_manifest, load, run, save, snapshot, tables_project, texture
@@ -56,15 +56,15 @@ def test_without_a_rule_each_failure_is_named_and_its_remedy_works(flawed):
     result = run("build", without_rule(flawed))
     assert result.code == 1
     for line in (
-        "Slot 1 (tissue/a-copy.png) fails `copy`: it holds pixels copied from tissue/real-1.png",
-        "Slot 2 (tissue/b-blank.png) fails `unlike-tissue`",
-        "Slot 3 (tissue/c-1.png) fails `twins`: it shows the same tissue as slot 4 (tissue/c-2.png)",
+        "Slot 1 (tissue/a-copy.png) fails the check 'copy': it holds pixels copied from tissue/real-1.png",
+        "Slot 2 (tissue/b-blank.png) fails the check 'unlike-tissue'",
+        "Slot 3 (tissue/c-1.png) fails the check 'twins': it shows the same tissue as slot 4",
     ):
         assert line in result.err
     assert run("verify", flawed).code == run("verify", flawed, "--quick").code == 1
     assert run("package", flawed, "-o", flawed.with_name("out.zip")).code == 1
     selected = run("select", flawed)
-    assert (selected.code, "fails `copy`" in selected.out) == (0, True)
+    assert (selected.code, "fails the check 'copy'" in selected.out) == (0, True)
 
     pasted = [yaml.safe_load(text.partition("\n")[2]) for text in built(flawed, code=1)["checks"]["remedies"]]
     edit_manifest(
@@ -118,7 +118,7 @@ def test_a_faulty_allowance_is_refused(tmp_path, block, said):
 def test_a_study_without_references_fails_until_that_is_allowed(flawed):
     edit_manifest(flawed, lambda data: [data.pop(key) for key in ("references", "reference_folders")])
     result = run("build", flawed)
-    assert (result.code, result.err.count("fails `unscreened-references`")) == (1, 1)
+    assert (result.code, result.err.count("fails the check 'unscreened-references'")) == (1, 1)
     allow(flawed, unscreened_references={"reason": "No real tissue went into them."})
     result = built(flawed)
     assert set(outcomes(result, "copy")) == {"not measurable"}
@@ -137,7 +137,9 @@ def test_the_disclosure_claims_what_was_searched(flawed):
 
 def test_an_image_added_to_the_references_folder_fails_by_name(flawed, tmp_path):
     save(tmp_path / "real/tissue/late.png", texture(4))
-    assert run("verify", flawed).code == 1
+    for depth in ([], ["--quick"]):
+        [fault] = run("verify", flawed, "--json", *depth).json["faults"]
+        assert "tissue/late.png" in fault["problem"]
     result = run("build", flawed)
     assert (result.code, "tissue/late.png" in result.err) == (1, True)
 
@@ -163,11 +165,21 @@ def test_what_was_kept_out_is_shown_beside_its_reference(flawed):
 def test_no_swap_that_is_offered_fails_a_check(flawed):
     offered = run("explain", flawed, "--slot", 2, "--json").json["alternatives"]
     assert stems(offered) == ["good-7"]
+    assert "failed_checks" not in run("select", flawed, "--sensitivity").out.partition("Sensitivity")[2]
     for name, why in (("a-copy", "Choose another candidate"), ("c-2", "stopped by 'twins'")):
         swap = {"slot": 2, "out": "tissue/good-4.png", "in": f"tissue/{name}.png", "reason": "Sharper."}
         edit_manifest(flawed, lambda data, swap=swap: data.update(swaps=[swap]))
         result = run("build", flawed)
         assert (result.code, why in result.err, "relax" in result.err) == (1, True, False)
+
+
+def test_nor_is_one_offered_by_a_rule_that_checks_nothing(flawed):
+    edit_manifest(flawed, lambda data: data.update(selection={"rank": [{"by": "id", "order": "descending"}]}))
+    edit_manifest(flawed, lambda data: data["categories"]["tissue"].update(count=5))
+    flawed.with_name("KNOWN_COPIES.txt").unlink()
+    flawed.with_suffix(".lock.json").unlink()
+    assert run("explain", flawed, "--slot", 1, "--json").json["alternatives"] == []
+    assert stems(run("explain", flawed, "--slot", 5, "--json").json["alternatives"]) == ["c-1"]
 
 
 def test_swapping_a_twin_out_moves_no_other_slot(flawed):
@@ -244,22 +256,41 @@ shutil.copy("../real/tissue/real-1.png" if sys.argv[2] == "1" else "../made/tiss
 """
 
 
-def test_a_generated_copy_stays_out_of_git_though_no_rule_looks_at_it(flawed, tmp_path):
-    flawed.with_name("copier.py").write_text(COPIER)
+def add_copier(manifest):
+    """An arm whose first image is a reference, and whose second is a good candidate."""
+    manifest.with_name("copier.py").write_text(COPIER)
     parameters = {"run": [sys.executable, "copier.py", "{output}", "{seed}"]}
     arm = {
         "provenance": "bag",
         "generator": {"kind": "command", "parameters": parameters, "grid": {"seed": [1, 2]}},
     }
+    edit_manifest(manifest, lambda data: data["arms"].update(program=arm))
+
+
+def test_a_generated_copy_stays_out_of_git_though_no_rule_looks_at_it(flawed):
+    add_copier(flawed)
     rank = [{"by": "id", "order": ["tissue/good-4.png"]}]
     edit_manifest(flawed, lambda data: data.update(selection={"rank": rank}))
-    edit_manifest(flawed, lambda data: data["arms"].update(program=arm))
     edit_manifest(flawed, lambda data: data["categories"]["tissue"].update(count=1))
     built(flawed, "--allow-commands")
     staged = commit_all(flawed.parent)
     assert "build/study/candidates/program.tissue_s2.png" in staged
     assert not any(shows(picture, texture(1)) for picture in staged.values())
-    git(tmp_path, "clone", "--quiet", flawed.parent, "clone")
-    for depth in ([], ["--full"]):
-        result = run("verify", tmp_path / "clone/study.yaml", *depth)
-        assert result.code == 0, result.text
+    verify_clone(flawed.parent, "--full")
+
+
+def test_a_clone_verifies_with_a_generated_final_and_a_generated_copy_swapped_out(flawed):
+    add_copier(flawed)
+    swap = {"slot": 1, "out": "program.tissue_s1", "in": "program.tissue_s2", "reason": "It is a copy."}
+    rule = {
+        "constraints": {
+            "twins": {"pairwise": "shared_regions", "max": 0},
+            "varied": {"pairwise": "ssim", "below": 0.9},
+        },
+        "rank": [{"by": "id", "order": ["program.tissue_s1", "tissue/good-4.png"]}],
+    }
+    edit_manifest(flawed, lambda data: data.update(selection=rule, swaps=[swap]))
+    edit_manifest(flawed, lambda data: data["categories"]["tissue"].update(count=2))
+    built(flawed, "--allow-commands")
+    commit_all(flawed.parent)
+    verify_clone(flawed.parent)

@@ -11,7 +11,6 @@ from tests.checks.newcomer import (
     disclosure,
     edit_references,
     fields_of_patients,
-    git,
     init,
     kept_out,
     outcomes,
@@ -21,6 +20,7 @@ from tests.checks.newcomer import (
     start,
     stems,
     textures,
+    verify_clone,
     warped,
     without_rule,
 )
@@ -158,7 +158,7 @@ def test_a_known_copy_stays_one_without_its_reference(smuggling, tmp_path, chang
     edit_references(smuggling, change)
     failed = run("build", smuggling)
     assert failed.code == 1
-    assert "fails `unscreened-references`" in failed.err
+    assert "fails the check 'unscreened-references'" in failed.err
     assert "tissue/real-1.png" in failed.err
 
     edit_references(smuggling, lambda rows: [row for row in rows if row["file"]])
@@ -183,7 +183,7 @@ def test_a_slide_among_the_references_fails_by_name(tmp_path):
     (tmp_path / "real/tissue/donor.ndpi").write_bytes(b"II*\0" + bytes(100))
     result = run("build", start(tmp_path, textures("real", [2]), textures("good", [3])))
     assert result.code == 1
-    assert "`unscreened-references`" in result.err
+    assert "'unscreened-references'" in result.err
     assert "tissue/donor.ndpi" in result.err
 
 
@@ -203,9 +203,7 @@ def test_git_stages_no_real_pixel_and_a_clone_verifies(smuggling, tmp_path):
         return [name for name, picture in staged.items() if any(shows(picture, field) for field in fields)]
 
     assert staged_and_real() == []
-    git(tmp_path, "clone", "--quiet", project, "clone")
-    for depth in ([], ["--quick"], ["--full"]):
-        assert run("verify", tmp_path / "clone/study.yaml", *depth).code == 0
+    verify_clone(project, "--full")
 
     # The copy now takes a slot whose file git already tracks.
     built(without_rule(smuggling), code=1)
@@ -254,3 +252,46 @@ def test_greyscale_builds_and_a_metric_that_needs_h_and_e_says_so(tmp_path):
         edit_manifest(manifest, lambda data, filters=filters: data.update(selection={"filters": filters}))
         result = run("build", manifest)
         assert (result.code, "H&E" in result.err) == (code, True)
+
+
+@pytest.mark.parametrize("name", ["S24-018832", "MRN0048213", "H2417"])
+def test_a_record_number_does_not_ship_as_the_label(tmp_path, name):
+    manifest = start(tmp_path, textures("real", [1]), textures("good", [2]), category=name)
+    assert "a number like a record's" in run("build", manifest).out
+    assert run("package", manifest, "-o", tmp_path / "out.zip").code == 1
+
+
+def test_allowing_an_unlisted_reference_allows_no_copy_of_it(smuggling):
+    edit_references(smuggling, delete_row)
+    allowed = {"unscreened-references": {"reason": "One field is not listed."}}
+    edit_manifest(smuggling, lambda data: data.update(allow=allowed))
+    assert "copy" in kept_out(built(smuggling))["a-copy"]
+    assert run("verify", smuggling).code == 0
+    assert run("review", smuggling, "-o", smuggling.with_name("review")).code == 0
+
+
+@pytest.mark.parametrize("file", ["donor.gif", "fields.zip"])
+def test_a_final_stays_out_of_git_while_real_tissue_cannot_be_read(smuggling, tmp_path, file):
+    save(tmp_path / "real" / file, texture(3), format="GIF" if file.endswith("gif") else "PNG")
+    result = run("build", smuggling)
+    assert (result.code, f"../real/{file}" in result.err) == (1, True)
+    assert result.err.index("Give all real tissue a row") < result.err.index("under `allow`")
+    assert commit_all(smuggling.parent) == {}
+
+
+def test_a_rare_format_is_noticed_without_reference_folders(smuggling, tmp_path):
+    edit_manifest(smuggling, lambda data: data.pop("reference_folders"))
+    save(tmp_path / "real/tissue/left-out-on-purpose.png", texture(8))
+    built(smuggling)
+    save(tmp_path / "real/tissue/donor.jfif", texture(3), format="JPEG")
+    result = run("build", smuggling)
+    assert (result.code, "donor.jfif" in result.err) == (1, True)
+
+
+def test_a_known_copy_stays_one_in_a_manifest_of_another_folder(smuggling, tmp_path):
+    built(smuggling)
+    edit_references(smuggling, delete_row)
+    (tmp_path / "real/tissue/real-1.png").unlink()
+    (tmp_path / "second").mkdir()
+    (tmp_path / "second/study.yaml").write_text("extends: ../study/study.yaml\n")
+    assert kept_out(built(tmp_path / "second/study.yaml")) == {"a-copy": ["copy"]}

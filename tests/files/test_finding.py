@@ -7,7 +7,8 @@ import pytest
 import tifffile
 from PIL import Image
 
-from sgh_build.files.images import find_images, images_below, read_image
+from sgh_build.files.finding import find_images, images_below
+from sgh_build.files.images import read_image
 from tests.files.support import refusal
 
 RGB = np.random.default_rng(0).integers(0, 256, (64, 96, 3), np.uint8)

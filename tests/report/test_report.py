@@ -124,7 +124,9 @@ def test_faults_come_first(eventful):
     for name in ("SELECTION", "screens/RESULTS"):
         opening = " ".join(page(eventful, name).words[:70])
         assert "cannot be packaged" in opening
-        assert "Slot 1 (calm-0) fails `copy`: it holds pixels copied from real/calm-2.png" in opening
+        assert (
+            "Slot 1 (calm-0) fails the check 'copy': it holds pixels copied from real/calm-2.png" in opening
+        )
         assert "holds crops of the real reference fields" in page(eventful, name).text
 
 

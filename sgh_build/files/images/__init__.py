@@ -1,7 +1,6 @@
 """Images: any usual file in, 8-bit RGB arrays inside, one canonical PNG out."""
 
 from sgh_build.files.images.decoding import COLOUR_POLICY, Image, decode_image, read_image, read_label_map
-from sgh_build.files.images.finding import find_images, images_below
 from sgh_build.files.images.pixels import MAX_PIXELS, pixel_digest, rescale
 from sgh_build.files.images.png import encode_png, png_chunks
 
@@ -11,8 +10,6 @@ __all__ = [
     "Image",
     "decode_image",
     "encode_png",
-    "find_images",
-    "images_below",
     "pixel_digest",
     "png_chunks",
     "read_image",

@@ -24,8 +24,8 @@ from PIL.TiffImagePlugin import TiffImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
 from sgh_build.errors import BadInput
+from sgh_build.files.image_formats import FOLDER_SUFFIXES, RAW_SUFFIXES, SLIDE_SUFFIXES, suffix_of
 from sgh_build.files.images import png
-from sgh_build.files.images.formats import FOLDER_SUFFIXES, RAW_SUFFIXES, SLIDE_SUFFIXES, suffix_of
 from sgh_build.files.images.pixels import MAX_PIXELS, Pixels, check_pixel_count, on_white
 from sgh_build.files.images.stated_scale import stated_scale
 from sgh_build.files.reading import MIB, open_file, read_bytes

@@ -57,7 +57,13 @@ def screens_in_brief(account: Account) -> Iterator[Block]:
     if real.without_file:
         yield Paragraph((Alarm("Not searched, for want of a file:"), f"{listed(real.without_file)}."))
     rows: list[list[Cell]] = [
-        [it.part.name, it.summary, percent(it.least_share), it.findings, _verdict(it, account)]
+        [
+            it.part.name,
+            it.summary,
+            percent(it.least_share),
+            it.findings + sum(bool(final.failure) for final in it.finals),
+            _verdict(it, account),
+        ]
         for it in account.screens
     ]
     yield from table(

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from sgh_build.errors import BadInput
-from sgh_build.files.images.formats import FOLDER_SUFFIXES, looks_like_image, suffix_of
+from sgh_build.files.image_formats import FOLDER_SUFFIXES, looks_like_image, suffix_of
 from sgh_build.files.names import children
 
 # What programs keep for themselves, in lower case: copies, thumbnails and deleted files.
@@ -42,17 +42,18 @@ def find_images(
     return list(dict.fromkeys(found))
 
 
-def images_below(folder: Path, *, hidden: bool = True) -> list[Path]:
+def images_below(folder: Path, *, hidden: bool = True, also: tuple[str, ...] = ()) -> list[Path]:
     """Whatever below a folder looks like an image or a slide, readable or not, by sorted name.
 
     It is empty if there is none, or no such folder. Clutter and what programs keep for themselves (`.git`,
     `.sgh-cache`, a trash folder) are passed over. Other hidden files and folders count unless `hidden` is
     false: a hidden reference is still a patient's tissue, while a hidden candidate was put away on purpose.
+    Files with the endings in `also` count too.
     """
-    return list(_below(folder, hidden, set())) if folder.is_dir() else []
+    return list(_below(folder, hidden, also, set())) if folder.is_dir() else []
 
 
-def _below(folder: Path, hidden: bool, above: set[Path]) -> Iterator[Path]:
+def _below(folder: Path, hidden: bool, also: tuple[str, ...], above: set[Path]) -> Iterator[Path]:
     if (real := folder.resolve()) in above:
         return  # a link back to a folder that is being listed
     for path in children(folder):
@@ -60,8 +61,8 @@ def _below(folder: Path, hidden: bool, above: set[Path]) -> Iterator[Path]:
         if name in _TOOLS_OWN or name.startswith(_TOOLS_PREFIXES if hidden else "."):
             continue
         if _is_folder(path):
-            yield from _below(path, hidden, above | {real})
-        elif looks_like_image(path):
+            yield from _below(path, hidden, also, above | {real})
+        elif name.endswith(also) or looks_like_image(path):
             yield path
 
 

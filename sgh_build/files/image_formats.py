@@ -2,8 +2,8 @@
 
 from pathlib import Path, PurePath
 
-import imagecodecs
-
+COMMON_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".webp", ".bmp")
+ARCHIVE_SUFFIXES = (".7z", ".rar", ".tar", ".tar.bz2", ".tar.gz", ".tar.xz", ".tar.zst", ".tgz", ".zip")
 SLIDE_SUFFIXES = frozenset({
     ".avs", ".bif", ".czi", ".i2syntax", ".ims", ".isyntax", ".kfb", ".mds", ".mdsx", ".mrxs", ".ndpi",
     ".ndpis", ".qptiff", ".scn", ".sdpc", ".svs", ".svslide", ".tmap", ".vms", ".vmu", ".vsi",
@@ -52,7 +52,9 @@ def looks_like_image(path: Path) -> bool:
     except OSError:
         return True
     # Text has no null byte, and may start like a BMP: "BMI,age".
-    return b"\0" in head and (
-        any(getattr(imagecodecs, f"{codec}_check")(head) for codec in _CODECS)
-        or any(head.startswith(mark, offset) for offset, mark in _MARKS)
-    )
+    if b"\0" not in head:
+        return False
+    import imagecodecs  # Late, since the quick audit lists folders and seldom gets here.
+
+    is_known = any(getattr(imagecodecs, f"{codec}_check")(head) for codec in _CODECS)
+    return is_known or any(head.startswith(mark, offset) for offset, mark in _MARKS)
