@@ -106,7 +106,7 @@ def open_sources(manifest: Path, options: Options) -> Iterator[Sources]:
     study = load_study(manifest)
     with caching_driver(project.cache, options, project) as driver:
         shelf = Shelf(Bench(study, driver))
-        shelf.library(study.references.values())
+        shelf.screening_library()
         if changed := [
             it for it, digest in shelf.bench.input_files.items() if lock.inputs.files.get(it) != digest
         ]:
