@@ -73,9 +73,11 @@ class Author(RuleBasedStateMachine):
         self.build("heron", "first", has_ethics=True)
         self.commit()
 
-    @initialize(gate=gates)
-    def begin_with_a_rejection(self, gate):
+    @initialize(gate=gates, then_leaves=st.booleans())
+    def begin_with_a_rejection(self, gate, then_leaves):
         self.sign("cy", gate, approves=False)
+        if then_leaves:
+            self.revoke_or_list_anew("cy")
 
     @rule(name=st.sampled_from(NAMES), image=st.sampled_from(list(IMAGES)), has_ethics=st.booleans())
     def build(self, name, image, has_ethics):
