@@ -56,7 +56,7 @@ class Ledger:
     present: frozenset[str]
     """The digest of every statement's file, sound or not."""
     related: frozenset[str] = frozenset()
-    """The other projects in the folder that share a table or an arm with this one."""
+    """The projects in the folder that share a table or an arm with this one."""
     blind: Sequence[BlindScore] = ()
     notes: Sequence[Note] = ()
     twins: Mapping[str, Mapping[str, bool]] = field(default_factory=dict)

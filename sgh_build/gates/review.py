@@ -98,8 +98,7 @@ def read_ledger(
         ],
         folder=sound,
         present=present,
-        related=frozenset(other.name for other in neighbours if _drawn_on(other) & _drawn_on(manifest))
-        - {name},
+        related=frozenset(other.name for other in neighbours if _drawn_on(other) & _drawn_on(manifest)),
         blind=read_scores(project, name),
         notes=store.read_notes(project),
     )
