@@ -91,4 +91,4 @@ def _replacements(manifest: Path, reasons: dict[int, str]) -> "Replacements":
     from sgh_build.pipeline.choosing import choose
 
     with choose(load_study(manifest), Options()) as choice:
-        return replacements(choice.study.manifest.rule, choice.pool, reasons)
+        return replacements(choice.study.manifest.rule, choice.pool, reasons, choice.would_fail)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from sgh_build.gates.report import GateReport
-from sgh_build.rule.alternatives import alternatives, smallest_relaxation
+from sgh_build.rule.alternatives import WouldFail, alternatives, smallest_relaxation
 from sgh_build.rule.model import Relaxation, Rule, Swap
 from sgh_build.rule.pool import Pool
 from sgh_build.rule.select import apply_rule
@@ -35,14 +35,14 @@ def rejected_slots(report: GateReport) -> dict[int, str]:
     return {slot: " ".join(reasons[slot]) for slot in sorted(reasons)}
 
 
-def replacements(rule: Rule, pool: Pool, reasons: dict[int, str]) -> Replacements:
+def replacements(rule: Rule, pool: Pool, reasons: dict[int, str], would_fail: WouldFail) -> Replacements:
     """The best swap for each slot, given those before it, so that all can be made together."""
     found = Replacements([], {}, [])
     for slot, reason in reasons.items():
         so_far = replace(
             rule, swaps=[*rule.swaps, *found.swaps], relaxations={**rule.relaxations, **found.relaxations}
         )
-        offered = alternatives(so_far, pool, apply_rule(so_far, pool), slot, most=1)
+        offered = alternatives(so_far, pool, apply_rule(so_far, pool), slot, most=1, would_fail=would_fail)
         if not offered.alternatives:
             found.unfilled.append(slot)
             continue

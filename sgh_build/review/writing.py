@@ -14,6 +14,7 @@ from sgh_build.manifest.load import unknown
 from sgh_build.options import Options
 from sgh_build.output import PATIENTS
 from sgh_build.package.identifiers import refuse_leaks
+from sgh_build.project import REAL
 from sgh_build.records.lock import Lock
 from sgh_build.review.checks import is_copy
 from sgh_build.review.finals import Gallery
@@ -107,8 +108,8 @@ def _finals(gallery: Gallery, questions: Sequence[Question], options: Options) -
 
 
 def _sendable(questions: Sequence[Question], lock: Lock) -> list[Question]:
-    """A final that failed as a copy is real tissue itself, so it is sent only for an open question."""
-    copies = {final.slot for final in lock.finals if is_copy(final)}
+    """A final that is a copy, or may be one, counts as real tissue, so it is sent only for an open question."""
+    copies = {final.slot for final in lock.finals if is_copy(final) or final.image.file.startswith(REAL)}
     unneeded = copies - {question.slot for question in questions if question.is_open}
     return [question for question in questions if question.slot not in unneeded]
 
