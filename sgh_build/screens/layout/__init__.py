@@ -29,7 +29,7 @@ class LayoutParameters(Parameters):
 
 LAYOUT = ScreenPart(
     name="layout",
-    version=4,
+    version=5,
     check="inherited-layout",
     summary="Finds a real field's arrangement, redrawn with new pixels.",
     implementation="sgh_build.screens.layout.screen:LayoutScreen",

@@ -94,7 +94,7 @@ class LayoutScreen(Screen):
         inherited = _share(np.any([*traced.values()], axis=0) & screenable)
         return Screened(
             values={"layout_inheritance": Missing(doubt) if doubt else inherited},
-            matches=tuple(sorted(matches, key=lambda match: -match.score)),
+            matches=tuple(matches),
             screened_share=0.0 if doubt else _share(screenable),
             nearest=self._nearest([fit for fit in fits if fit.reference not in traced]),
             details={
@@ -107,10 +107,10 @@ class LayoutScreen(Screen):
         )
 
     def _trace(self, fits: Sequence[Fit], shape: Cell) -> tuple[list[Match], dict[str, Mask]]:
-        """The findings, and the cells that trace to each reference."""
+        """The findings, and the cells that trace to each reference. The best fit must come first."""
         matches = []
         traced: dict[str, Mask] = {}
-        for fit in sorted(fits, key=lambda fit: fit.laid.image.step):  # the finest cells outline best
+        for fit in fits:
             known = traced.setdefault(fit.reference, np.zeros(shape, bool))
             if known[_on_image(fit, fit.cover(), shape)].mean() < KNOWN:
                 outline = fit.outline()
