@@ -207,7 +207,7 @@ def _print_screened(report: "ScreenReport") -> None:
         if len(report.matches) > len(worst):
             say(f"… and {len(report.matches) - len(worst):,} more, which --json lists.")
     for name in report.unscreenable:
-        say(f"{name} is too flat or too small to be screened.")
+        say(f"No screen gives a value for {name}.")
     unmeasured: dict[tuple[str, str], int] = Counter()
     for name, results in report.results.items():
         for screen_name, record in results.items():

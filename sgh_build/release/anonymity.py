@@ -56,6 +56,8 @@ _DATES = (
     rf"(?<![a-z]){_MONTH}[-_./, ]*(\d\d?(st|nd|rd|th)?[-_./, ]+)?{_YEAR}",  # March 14, 2026
     rf"(\d\d?|{_YEAR}){_GAP}?{_MONTH}{_GAP}?(19|20)?\d\d",  # 14Mar26, 2026 Mar 14
 )
+# A SNOMED code names a diagnosis.
+_RECORD_NUMBER = re.compile(r"(?<!SNOMED )(?<!SNOMED CT )(?<!\d)\d{5,}|[^\W\d_]\d{4}", re.IGNORECASE)
 # Each shape, with the uses in which it is a leak. Credit may give a date, and an address to write to.
 _TELLTALES = {
     "a path": (
@@ -68,7 +70,7 @@ _TELLTALES = {
     ),
     "an e-mail address": (re.compile(r"[\w.+-]@[\w-]+\.\w"), ("name", "label")),
     "a time": (re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d"), ("name",)),
-    "a number like a record's": (re.compile(r"\d{5,}|[^\W\d_]\d{4}"), ("label",)),
+    "a number like a record's": (_RECORD_NUMBER, ("label",)),
     "a date": (re.compile(rf"(?<!\d)({'|'.join(_DATES)})(?!\d)", re.IGNORECASE), ("label",)),
 }
 _URL = re.compile(r"\b(https?://|ftp://|www\.)\S+")

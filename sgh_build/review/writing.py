@@ -108,7 +108,7 @@ def _finals(gallery: Gallery, questions: Sequence[Question], options: Options) -
 
 
 def _sendable(questions: Sequence[Question], lock: Lock) -> list[Question]:
-    """A final that is a copy, or may be one, counts as real tissue, so it is sent only for an open question."""
+    """A final that is or may be a copy counts as real tissue, and is sent only for an open question."""
     copies = {final.slot for final in lock.finals if is_copy(final) or final.image.file.startswith(REAL)}
     unneeded = copies - {question.slot for question in questions if question.is_open}
     return [question for question in questions if question.slot not in unneeded]

@@ -36,7 +36,7 @@ class ScreenReport(Model):
 
     passed: bool = Field(description="False if an image fails a screen, or could not be screened at all.")
     matches: list[Finding] = Field(description="Hits at or over a screen's line.")
-    unscreenable: list[str] = Field(description="Images too flat or too small for any screen.")
+    unscreenable: list[str] = Field(description="Images for which no screen gives a value.")
     unreadable: dict[str, str]
     references: int
     um_per_px: float

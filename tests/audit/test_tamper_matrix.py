@@ -86,7 +86,7 @@ def behind_a_staged_copy(f):
 
 def invent_a_source(f):
     def change(screen):
-        screen["measured"]["values"]["layout_inheritance"] += 0.001
+        screen["measured"]["values"]["layout_inheritance"] = 0.001
         screen["measured"]["details"]["references"] = {"invented.png": 0.001}
 
     in_step("final calm-0: layout", change)(f)
@@ -167,7 +167,7 @@ CARELESS = {
 }
 
 RESEALED = {
-    "a traced reference, with its share nudged": (invent_a_source, FINAL, "invented.png"),
+    "a traced reference, with a tiny share": (invent_a_source, FINAL, "invented.png"),
     "one pixel": (lambda f: f.repaint(FINAL), FINAL, "pixels are not those on record"),
     "one pixel, with both digests": (
         lambda f: f.repaint(FINAL, cover=True),
@@ -280,7 +280,7 @@ RESEALED = {
     ),
     "an extra file": (lambda f: append(f.build / "APPROVED.txt", "yes"), "APPROVED.txt", "extra"),
     "the provenance deleted": (lambda f: shutil.rmtree(f.build / "provenance"), "slot-04.json", "missing"),
-    "a failed screen unlisted": (hide_a_copy, "study.lock.json", "copied from real/calm-0.png"),
+    "a failed screen unlisted": (hide_a_copy, "study.lock.json", "Slot 1 (calm-0) fails the check 'copy'"),
     "a copy's matches erased": (hide_a_match, FINAL, "a copy of real/calm-0.png that is not on record"),
     "a step's record removed": (
         lambda f: f.edit_lock(lambda it: it["steps"].pop("final calm-0: regions")),

@@ -135,4 +135,4 @@ def test_a_folders_name_as_the_label_is_refused_before_gates_are_spoken_of(tmp_p
     assert (result.code, len(warnings)) == (1, 4)
     for leak in ("'heron', a private word", "'TCGA-CG-4460', a patient's id", "a date"):
         assert f"`categories.{category}.label` holds {leak}" in " ".join(result.err.split())
-    assert "open" not in result.err
+    assert "gates signed" not in result.err

@@ -209,7 +209,7 @@ def test_an_audit_finds_a_picture_of_something_else(built):
 def test_blurred_finals_fall_short_of_real_tissue(built):
     for path in (built.parent / "made").glob("calm-*.png"):
         save(path, ndimage.gaussian_filter(load(path), (1.5, 1.5, 0)))
-    assert "detail is lower in calm (slots 1 and 2)" in caveats(build(built))["unlike-real"]
+    assert "detail is lower in calm (slots 1 and 2)" in caveats(build(built, code=1))["unlike-real"]
 
 
 def test_what_was_decided_after_a_build_is_marked(built):

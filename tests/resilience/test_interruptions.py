@@ -62,7 +62,8 @@ def check_build_survives(swapping, trial, stops):
     assert code == 0
     old, new, finished = the_build(swapping), the_build(whole), snapshot(whole.parent)
     outcomes = []
-    for settings in stops(changes):
+    # The last three save the files' digests, which a run does only if they are a few seconds old.
+    for settings in stops(changes - 3):
         manifest = trial(swapping)
         code, _, shown = run_victim(["build", manifest], manifest.parent, **settings)
         assert "Traceback" not in shown

@@ -17,10 +17,11 @@ _CONTEXT.set_forkserver_preload(
         __name__,
         "sgh_build.building.build",
         "sgh_build.audit.retrace",
+        "sgh_build.cli.checks_view",
         "sgh_build.package.writing",
         "sgh_build.protocol.freezing",
     ]
-    + [f"sgh_build.screens.{name}.screen" for name in ("windows", "regions", "layout")]
+    + [f"sgh_build.screens.{name}.screen" for name in ("windows", "regions", "layout", "plausibility")]
 )
 
 
