@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from decimal import Context, Decimal
+from itertools import groupby
 from typing import Annotated, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
@@ -63,8 +64,12 @@ def listed(items: Iterable[object], *, most: int = 8) -> str:
 
 
 def slots(numbers: Sequence[int]) -> str:
-    """`slot 1`, `slots 1 and 4`."""
-    return f"slot{'s' if len(numbers) > 1 else ''} {listed(numbers)}"
+    """`slot 1`, `slots 1 and 4`, `slots 1 to 10 and 12`."""
+    parts: list[object] = []
+    for _, group in groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0]):
+        run = [number for _, number in group]
+        parts += [f"{run[0]} to {run[-1]}"] if len(run) > 3 else run
+    return f"slot{'s' if len(numbers) > 1 else ''} {listed(parts)}"
 
 
 def percent(share: Decimal | float | None) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sgh_build.cli.common import fits_terminal, heading, print_table, say
 from sgh_build.records.check_report import CheckReport, FinalChecks
 from sgh_build.records.checks import IMAGE_CHECKS, KeptOut, in_words
-from sgh_build.values import counted
+from sgh_build.values import counted, slots
 
 _FINALS_SHOWN = 40
 _KEPT_OUT_SHOWN = 10
@@ -38,12 +38,16 @@ def _print_finals(finals: Sequence[FinalChecks]) -> None:
         print_table(["slot", "category", "candidate", *IMAGE_CHECKS], rows, optional=[1])
         return
     print_table(
-        ["slot", "candidate", "checks"],
-        [
-            [final.slot, final.id, "; ".join(map(": ".join, zip(IMAGE_CHECKS, own, strict=True)))]
-            for final, own in zip(finals, words, strict=True)
-        ],
+        ["slot", "category", "candidate"],
+        [[final.slot, final.category, final.id] for final in finals],
+        optional=[1],
     )
+    alike: dict[str, list[int]] = {}
+    for final, own in zip(finals, words, strict=True):
+        outcomes = "".join(f"\n  {name}: {outcome}" for name, outcome in zip(IMAGE_CHECKS, own, strict=True))
+        alike.setdefault(outcomes, []).append(final.slot)
+    for outcomes, numbers in alike.items():
+        say(f"{slots(numbers).capitalize()}{outcomes}")
 
 
 def _print_kept_out(candidates: Sequence[KeptOut]) -> None:

@@ -294,3 +294,8 @@ def test_a_clone_verifies_with_a_generated_final_and_a_generated_copy_swapped_ou
     built(flawed, "--allow-commands")
     commit_all(flawed.parent)
     verify_clone(flawed.parent)
+
+
+def test_a_narrow_terminal_gets_the_outcomes_by_slot(flawed, monkeypatch):
+    monkeypatch.setattr("sgh_build.cli.checks_view.fits_terminal", lambda columns: False)
+    assert "Slots 1 to 4\n  copy: none found\n  inherited-layout: not measurable" in run("build", flawed).out
