@@ -7,7 +7,7 @@ from sgh_build.gates.report import Fault
 from sgh_build.history.manifests import history_faults
 from sgh_build.manifest.meaning import meaning
 from sgh_build.manifest.study import Study, load_study
-from sgh_build.pipeline.coverage import unscreened_references
+from sgh_build.pipeline.coverage import unlisted_files, unscreened_references
 from sgh_build.pipeline.known_copies import inherited_copies, read_known_copies
 from sgh_build.project import Project
 from sgh_build.records.checks import COPY, UNSCREENED_REFERENCES, failed
@@ -40,10 +40,10 @@ def changes_since(lock: Lock, study: Study) -> Iterator[Fault]:
 
 def new_real_tissue(lock: Lock, study: Study) -> Iterator[Fault]:
     """A fault if files have come among the references that the build did not know of."""
-    if lock.is_outdated or not lock.finals:
+    if lock.is_outdated or not lock.finals or not unlisted_files(study):
         return
     recorded = lock.finals[0].checks.get(UNSCREENED_REFERENCES)
-    if (now := unscreened_references(study)) and now != (recorded and recorded.evidence):
+    if (now := unscreened_references(study)) != (recorded and recorded.evidence):
         problem = f"not what was built: {now}. Give each its row, and build again."
         yield Fault(path=study.manifest.references or study.project.manifest.name, problem=problem)
 

@@ -11,6 +11,7 @@ from sgh_build.files.digests import digest_bytes, readable_digests
 from sgh_build.files.reading import read_bytes
 from sgh_build.files.sums import MAX_BYTES, compare_digests, list_files, parse_sums
 from sgh_build.manifest.study import Study
+from sgh_build.pipeline.coverage import unlisted_files
 from sgh_build.project import REAL, SUMS, Project
 from sgh_build.records.folder import record_model
 from sgh_build.records.lock import Lock
@@ -65,7 +66,8 @@ def check_integrity(
 
 def _named_inputs(study: Study) -> dict[str, str]:
     """Each input image, with the label of the step that decoded it."""
-    named = {row.file: f"reference {row.id}: pixels" for row in study.references.values()}
+    named = {name: f"reference {name}: pixels" for name in unlisted_files(study)}
+    named |= {row.file: f"reference {row.id}: pixels" for row in study.references.values()}
     for row in study.candidates.values():
         named |= {
             row.label_map: "",

@@ -18,6 +18,7 @@ from sgh_build.manifest.origins import uses
 from sgh_build.manifest.study import Study, load_study
 from sgh_build.options import Options
 from sgh_build.pipeline.choosing import choose
+from sgh_build.pipeline.coverage import unlisted_files
 from sgh_build.project import Project
 from sgh_build.records.check_report import CheckReport
 from sgh_build.records.lock import Inputs, Lock
@@ -47,7 +48,7 @@ def _side(path: Path, fetch: Fetch, options: Options) -> Side:
     if path.name.lower().endswith(".lock.json"):
         return _of_lock(path, read_record(Lock, fetch(path)))
     study = load_study(path, fetch)
-    names = sorted(study.image_files())
+    names = sorted({*study.image_files(), *unlisted_files(study)})
     files = dict(zip(names, readable_digests(map(study.path, names), options.jobs), strict=True))
     if lock := _current_lock(study, files):
         return replace(_of_lock(path, lock), tables=study.tables)

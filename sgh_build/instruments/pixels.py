@@ -26,6 +26,11 @@ def grey(rgb: Rgb) -> Plane:
     return np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))
 
 
+def magnitude(x: NDArray[np.float32], y: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Not `cv2.magnitude`, whose last bits differ from one call to the next."""
+    return np.sqrt(x * x + y * y)
+
+
 def unmeasurable(rgb: Rgb) -> Missing | None:
     """Why a tiny or blank image has no values, or None for any other image."""
     height, width = rgb.shape[:2]

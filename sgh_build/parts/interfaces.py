@@ -71,6 +71,11 @@ class Reference:
     rescaled reference twice, under one name.
     """
 
+    @property
+    def group(self) -> str:
+        """What related fields share: their slide. One whose slide is unknown stands alone."""
+        return f"slide {self.slide}" if self.slide else f"field {self.name}"
+
 
 class Instrument(Protocol):
     def measure(self, rgb: Rgb, label_map: LabelMap | None = None) -> Values: ...

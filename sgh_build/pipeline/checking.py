@@ -12,7 +12,7 @@ from sgh_build.pipeline.sample import Sample
 from sgh_build.pipeline.screening import screen
 from sgh_build.pipeline.step import About
 from sgh_build.pipeline.verdicts import Screenings, screen_verdicts
-from sgh_build.records.checks import COPY, UNSCREENED_REFERENCES, CheckName, Checks, failed
+from sgh_build.records.checks import COPY, UNLIKE_TISSUE, UNSCREENED_REFERENCES, CheckName, Checks, failed
 from sgh_build.records.results import ScreenRecord
 
 
@@ -28,7 +28,15 @@ class Checker:
         if not requests:
             return []
         bench = self.shelf.bench
-        records = screen(bench.driver, [(image, bench.tool(part)) for image, part in requests], self._library)
+        # Unlisted files may be masks or thumbnails, which must not set the measure of real tissue.
+        with_rows = self.shelf.library(bench.study.references.values())
+        records = screen(
+            bench.driver,
+            [
+                (image, bench.tool(part), with_rows if part.check == UNLIKE_TISSUE else self._library)
+                for image, part in requests
+            ],
+        )
         copies: dict[str, str] = {}
         for (image, part), record in zip(requests, records, strict=True):
             self._screenings.setdefault(image.about, {})[part.name] = part, record
@@ -63,7 +71,8 @@ class Checker:
 
     def _by_digest(self, image: Sample) -> Iterable[tuple[CheckName, str]]:
         bench = self.shelf.bench
-        if self._screenings and (same := self._references_by_digest.get(image.pixel_sha256)):
+        # An image that no screen has seen is not held against the references, which may not be open.
+        if image.about in self._screenings and (same := self._references_by_digest.get(image.pixel_sha256)):
             yield COPY, f"it is the reference {same}, pixel for pixel"
         elif source := bench.known_copies.references.get(image.pixel_sha256):
             yield (

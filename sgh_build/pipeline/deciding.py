@@ -53,14 +53,21 @@ class Decision:
         row, shelf = self.study.candidates[name], self.shelf
         shelf.open([row] if row.file and self.study.path(row.file).exists() else [])
         if name not in shelf.candidates:
-            return False
+            return name in shelf.excluded
         sample, checker = shelf.candidates[name], self.measurements.checker
-        checker.screen([(sample, setup.part) for setup in self.study.setups.screens])
-        if failed(checker.checks(sample)):
+        images = [sample, sample.overlaid] if sample.overlaid else [sample]
+        checker.screen([(image, setup.part) for image in images for setup in self.study.setups.screens])
+        if any(failed(checker.checks(image)) for image in images):
             return True
-        others = [other for other in beside if other in shelf.candidates]
-        if self.study.manifest.reason_to_allow(TWINS, row.arm) or not others:
-            return False
+
+        def may_have_twins(candidate: str) -> bool:
+            return bool(self.study.manifest.reason_to_allow(TWINS, self.study.candidates[candidate].arm))
+
+        others = [
+            other
+            for other in beside
+            if other in shelf.candidates and not (may_have_twins(name) and may_have_twins(other))
+        ]
         self.twins.search(shelf.candidates[each] for each in (*others, name))
         return any(self.twins.shared_regions(name, other) for other in others)
 

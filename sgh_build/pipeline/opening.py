@@ -63,7 +63,7 @@ class Shelf:
             if image and name not in study.references
         ]
         without_rows = [
-            _sample(step.about, "", step.image, found)
+            _sample(step.about, "", self._on_canvas(step.image, found.um_per_px), found)
             for step, found in zip(steps, self.bench.driver.resolve("Reading references", steps), strict=True)
             if isinstance(found, Inspected)
         ]
@@ -80,15 +80,19 @@ class Shelf:
         self._generate([row for row in new if row.generator])
         self._read([row for row in new if row.file], foreseen)
 
+    def _on_canvas(self, image: ImageFile, um_per_px: float | None) -> ImageFile:
+        canvas = self.bench.study.manifest.canvas
+        if um_per_px is None or canvas.has_scale(um_per_px):
+            return image
+        return replace(image, rescaling=(um_per_px, canvas.um_per_px))
+
     def _open_references(self, new: Sequence[rows.Reference], foreseen: Foreseen) -> None:
         canvas, files = self.bench.study.manifest.canvas, self.bench.files(row.file for row in new)
         images = {}
         steps: list[Step[Model]] = []
         for row in new:
             if image := files[row.file]:
-                if row.um_per_px is not None and not canvas.has_scale(row.um_per_px):
-                    image = replace(image, rescaling=(row.um_per_px, canvas.um_per_px))
-                images[row.id] = image
+                images[row.id] = image = self._on_canvas(image, row.um_per_px)
                 steps += self._steps(
                     About("reference", row.id, row.file), image, None, foreseen(row.category)
                 )

@@ -16,7 +16,7 @@ Learner = ScreenPart | GeneratorPart
 
 @dataclass(frozen=True)
 class Library:
-    """Some references, in order of id."""
+    """Some references, in an order that is the same in every build."""
 
     references: tuple[Sample, ...]
 

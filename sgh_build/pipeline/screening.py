@@ -46,10 +46,11 @@ class Search(ToolStep[ScreenRecord, ScreenPart]):
 
 
 def screen(
-    driver: Driver, requests: Sequence[tuple[Sample, Tool[ScreenPart]]], library: Library
+    driver: Driver, requests: Sequence[tuple[Sample, Tool[ScreenPart], Library]]
 ) -> list[ScreenRecord]:
     steps = [
-        Search(about=sample.about, tool=tool, subject=sample, library=library) for sample, tool in requests
+        Search(about=sample.about, tool=tool, subject=sample, library=library)
+        for sample, tool, library in requests
     ]
     return driver.resolve("Screening", steps, search)
 

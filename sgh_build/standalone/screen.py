@@ -88,10 +88,10 @@ def screen(
         library = Library(
             tuple(_sample(it, against_um_per_px or it.seen.um_per_px, scale) for it in references)
         )
-        requests = [(_sample(it, None, scale), tool) for it in subjects for tool in tools]
-        records = screening.screen(driver, requests, library)
+        requests = [(_sample(it, None, scale), tool, library) for it in subjects for tool in tools]
+        records = screening.screen(driver, requests)
     results: dict[str, dict[str, ScreenRecord]] = {it.name: {} for it in subjects}
-    for (sample, tool), record in zip(requests, records, strict=True):
+    for (sample, tool, _), record in zip(requests, records, strict=True):
         results[sample.id][tool.part.name] = record
     matches = [
         Finding.model_validate(match.model_dump() | {"candidate": name, "screen": screen_name})

@@ -268,6 +268,21 @@ def test_allowing_an_unlisted_reference_allows_no_copy_of_it(smuggling):
     assert "copy" in kept_out(built(smuggling))["a-copy"]
     assert run("verify", smuggling).code == 0
     assert run("review", smuggling, "-o", smuggling.with_name("review")).code == 0
+    save(smuggling.parent.with_name("real") / "tissue/real-1.png", texture(9))
+    assert run("verify", smuggling, "--quick").code == 1
+
+
+def test_the_gates_know_their_build_where_the_real_tissue_is_absent(smuggling, tmp_path):
+    built(smuggling)
+    shutil.rmtree(tmp_path / "real")
+    assert run("gates", smuggling, "--json").json["built"] is True
+
+
+def test_copies_are_not_measurable_against_mostly_tiny_references(tmp_path):
+    references = textures("tiny", [1, 2, 3], side=64) | textures("real", [4])
+    result = built(start(tmp_path, references, textures("good", [5])))
+    assert outcomes(result, "copy") == ["not measurable"]
+    assert "not-searched" in [limit["topic"] for limit in result["checks"]["limits"]]
 
 
 @pytest.mark.parametrize("file", ["donor.gif", "fields.zip"])

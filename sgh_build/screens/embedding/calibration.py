@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from sgh_build.errors import BadInput
-from sgh_build.parts.interfaces import Arrays, Reference, Rgb
+from sgh_build.parts.interfaces import Arrays, Rgb
 from sgh_build.screens.embedding.library import Library
 from sgh_build.screens.embedding.tiles import crop
 
@@ -57,7 +57,7 @@ class Calibration:
 
 def calibrate(library: Library, embed: Callable[[Sequence[Rgb]], NDArray[np.float32]]) -> Calibration:
     """Put the line midway between the two groups. Where they overlap, it still catches every copy."""
-    _, slides = np.unique([_slide(reference) for reference in library.owners], return_inverse=True)
+    _, slides = np.unique([reference.group for reference in library.owners], return_inverse=True)
     count = len(set(slides))
     if count < 2:
         raise BadInput(
@@ -82,10 +82,6 @@ def calibrate(library: Library, embed: Callable[[Sequence[Rgb]], NDArray[np.floa
         copies=len(copies),
         copies_lowest=lowest,
     )
-
-
-def _slide(reference: Reference) -> str:
-    return f"slide {reference.slide}" if reference.slide else f"field {reference.name}"
 
 
 def _copy_cosines(library: Library, embed: Callable[[Sequence[Rgb]], NDArray[np.float32]]) -> list[float]:

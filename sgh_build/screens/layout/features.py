@@ -7,6 +7,7 @@ from typing import cast
 import cv2
 import numpy as np
 
+from sgh_build.instruments.pixels import magnitude
 from sgh_build.parts.interfaces import Rgb
 from sgh_build.screens.layout.cells import Cells, Maps
 
@@ -58,7 +59,7 @@ class _Texture:
         self.image = image
         self.across = cast(Maps, cv2.Scharr(image, -1, 1, 0, scale=1 / 32))
         self.down = cast(Maps, cv2.Scharr(image, -1, 0, 1, scale=1 / 32))
-        self.strength = cast(Maps, cv2.magnitude(self.across, self.down))
+        self.strength = magnitude(self.across, self.down)
 
     @cached_property
     def grain(self) -> tuple[Maps, Maps]:
@@ -77,7 +78,7 @@ class _Texture:
         )
         curvature = across**2 + down**2 + 2 * diagonal**2 + 2
         roundness = (across * down - diagonal**2) / curvature
-        parallel = cast(Maps, cv2.magnitude(_surroundings(self.grain[0]), _surroundings(self.grain[1])))
+        parallel = magnitude(_surroundings(self.grain[0]), _surroundings(self.grain[1]))
         return parallel, roundness, roundness * (across + down) / np.sqrt(curvature)
 
     def beside(self, other: "_Texture") -> Maps:

@@ -78,15 +78,34 @@ def stored(grids: Sequence[Grid]) -> Arrays:
     }
 
 
-def restored(references: Sequence[Reference]) -> list[ReferenceGrid]:
-    """The grids of the references, in an order that does not depend on theirs."""
-    found = []
-    for reference in sorted(references, key=lambda each: (each.name, each.to_canvas)):
-        for step in sorted(reference.description):
-            maps = np.asarray(reference.description[step])
-            levels, grain, sketch, textured = np.split(
-                maps, np.cumsum([LEVELS, 2 * GRAINS, SKETCHED]), axis=-1
-            )
-            cells = Cells(levels, grain.reshape(*maps.shape[:2], 2, GRAINS), textured[..., 0] > 0)
-            found.append(ReferenceGrid(int(step), cells, sketch, reference))
+def packed(references: Sequence[Reference]) -> Arrays:
+    """All the references' grids in one array, which every worker then maps from one file."""
+    grids = [
+        (number, int(step), np.array(reference.description[step]))
+        for number, reference in enumerate(_in_order(references))
+        for step in sorted(reference.description)
+    ]
+    if not grids:
+        return {}
+    return {
+        "cells": np.concatenate([maps.reshape(-1, maps.shape[-1]) for _, _, maps in grids]),
+        "grids": np.array([(number, step, *maps.shape[:2]) for number, step, maps in grids]),
+    }
+
+
+def restored(references: Sequence[Reference], arrays: Arrays) -> list[ReferenceGrid]:
+    """The grids of the references, as views of what `packed` made."""
+    if not arrays:
+        return []
+    in_order, every_cell, start, found = _in_order(references), arrays["cells"], 0, []
+    for number, step, rows, columns in arrays["grids"].tolist():
+        maps = every_cell[start : (start := start + rows * columns)].reshape(rows, columns, -1)
+        levels, grain, sketch, textured = np.split(maps, np.cumsum([LEVELS, 2 * GRAINS, SKETCHED]), axis=-1)
+        cells = Cells(levels, grain.reshape(rows, columns, 2, GRAINS), textured[..., 0] > 0)
+        found.append(ReferenceGrid(step, cells, sketch, in_order[number]))
     return found
+
+
+def _in_order(references: Sequence[Reference]) -> list[Reference]:
+    """So that no result depends on the order in which they are given."""
+    return sorted(references, key=lambda reference: (reference.name, reference.to_canvas))

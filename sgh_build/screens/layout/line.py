@@ -10,7 +10,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from sgh_build.parts.interfaces import Arrays, Reference
+from sgh_build.parts.interfaces import Arrays
 from sgh_build.screens.layout.grids import ReferenceGrid, sketched
 from sgh_build.screens.layout.search import search
 from sgh_build.screens.layout.sweep import WINDOW
@@ -36,8 +36,8 @@ def spread_among(references: Sequence[ReferenceGrid], index: Arrays) -> float:
         return 1.0
     probes = list(dict.fromkeys(probes[number * len(probes) // PROBES] for number in range(PROBES)))
     windows = [[sketched(1, probe.cells[:WINDOW, :WINDOW])] for probe in probes]
-    slides = np.array([_slide(each.reference) for each in references])
-    results = search(windows, [slides != _slide(probe.reference) for probe in probes], references, index)
+    slides = np.array([each.reference.group for each in references])
+    results = search(windows, [slides != probe.reference.group for probe in probes], references, index)
     ratios = [
         max(fit.score / line(fit.places, PROBE_RATE) for fit in each.fits) for each in results if each.fits
     ]
@@ -45,7 +45,3 @@ def spread_among(references: Sequence[ReferenceGrid], index: Arrays) -> float:
     if len(unrelated) < FEWEST_PROBES:
         return 1.0
     return round(float(np.clip(HEADROOM * np.quantile(unrelated, 0.75), 1, WIDEST_SPREAD)), 2)
-
-
-def _slide(reference: Reference) -> str:
-    return f"slide {reference.slide}" if reference.slide else f"field {reference.name}"

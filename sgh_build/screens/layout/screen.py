@@ -23,7 +23,7 @@ from sgh_build.parts.interfaces import (
 from sgh_build.screens.layout import LayoutParameters
 from sgh_build.screens.layout.cells import Cell, Mask, Region
 from sgh_build.screens.layout.fits import Fit
-from sgh_build.screens.layout.grids import MIN_CELLS, Grid, grids, restored, stored
+from sgh_build.screens.layout.grids import MIN_CELLS, Grid, grids, packed, restored, stored
 from sgh_build.screens.layout.line import line, spread_among
 from sgh_build.screens.layout.power import USUAL_RANK, Power, tissue, tissue_by_name
 from sgh_build.screens.layout.search import Searched, search
@@ -43,16 +43,17 @@ class LayoutScreen(Screen):
         return stored(grids(rgb, self._cell_px))
 
     def prepare(self, references: Sequence[Reference]) -> Arrays:
-        described = restored(references)
+        arrays = packed(references)
+        described = restored(references, arrays)
         if not described:
             return {}
         index = build_index(described)
-        return {**index, "spread": np.array([spread_among(described, index)])}
+        return {**arrays, **index, "spread": np.array([spread_among(described, index)])}
 
     def search(
         self, subjects: Sequence[Subject], references: Sequence[Reference], prepared: Arrays
     ) -> list[Screened]:
-        described = restored(references)
+        described = restored(references, prepared)
         images = [grids(subject.pixels(), self._cell_px) for subject in subjects]
         allowed = [np.array([each.reference.name != own.itself for each in described]) for own in subjects]
         results = search(images, allowed, described, prepared)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from sgh_build.instruments.pixels import grey
+from sgh_build.instruments.pixels import grey, magnitude
 from sgh_build.parts.interfaces import Rgb
 
 OCTAVES = 5
@@ -44,18 +44,13 @@ def _octave(plane: NDArray[np.float32]) -> Octave:
     x, y, xx, yy, xy = (
         cv2.Sobel(plane, cv2.CV_32F, *order, scale=0.25) for order in ((1, 0), (0, 1), (2, 0), (0, 2), (1, 1))
     )
-    total, difference = xx + yy, _length(xx - yy, 2 * xy)
+    total, difference = xx + yy, magnitude(xx - yy, 2 * xy)
     return Octave(
-        edges=_strength(_length(x, y)),
+        edges=_strength(magnitude(x, y)),
         lines=_strength(difference),
         dark_spots=_strength(np.maximum(total - difference, 0)),
         pale_spots=_strength(np.maximum(-total - difference, 0)),
     )
-
-
-def _length(x: NDArray[Any], y: NDArray[Any]) -> NDArray[Any]:
-    # Not `cv2.magnitude` and `cv2.norm`, with which the last bits differ from one call to the next.
-    return np.asarray(np.sqrt(x * x + y * y))
 
 
 def _strength(plane: NDArray[Any]) -> Strength:

@@ -59,7 +59,7 @@ def make_yardstick(references: Sequence[Reference]) -> Yardstick:
         rgb = reference.pixels()
         if min(rgb.shape[:2]) < LEAST_SIDE_PX or not (tiles := _tiles(rgb)):
             continue
-        slides.add(_slide(reference))
+        slides.add(reference.group)
         true += map(octaves, tiles)
         reduced += _sizes(_reduced(rgb))
         enlarged += (size for tile in tiles for size in _sizes(_enlarged(tile)))
@@ -89,12 +89,8 @@ def _slide_by_slide(references: Sequence[Reference]) -> Iterator[Reference]:
     """One of each slide, then a second of each, and so on, in an order that their names shuffle."""
     slides: dict[str, list[Reference]] = {}
     for reference in sorted(references, key=lambda each: (zlib.crc32(each.name.encode()), each.name)):
-        slides.setdefault(_slide(reference), []).append(reference)
+        slides.setdefault(reference.group, []).append(reference)
     return filter(None, chain.from_iterable(zip_longest(*slides.values())))
-
-
-def _slide(reference: Reference) -> str:
-    return reference.slide or reference.name
 
 
 def _tiles(rgb: Rgb) -> list[Rgb]:

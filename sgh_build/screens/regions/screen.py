@@ -32,12 +32,18 @@ class RegionScreen(Screen):
     def describe(self, rgb: Rgb) -> Arrays:
         grey = to_grey(rgb)
         landmarks = find_landmarks(grey, REFERENCE_LEVELS, lambda _level, _pixels: REFERENCE_SPACING)
-        return vars(landmarks) | {"searchable": np.array(detailed_share(grey) > 0)}
+        return vars(landmarks) | {
+            "searchable": np.array(detailed_share(grey) > 0),
+            "large_enough": np.array(min(grey.shape) >= LEAST_SIDE),
+        }
 
     def prepare(self, references: Sequence[Reference]) -> Arrays:
         descriptions = [reference.description for reference in references]
-        searchable = np.array([description["searchable"] for description in descriptions], np.bool_)
-        return {"searchable": searchable, **build_index(descriptions)}
+        flags = {
+            flag: np.array([description[flag] for description in descriptions], np.bool_)
+            for flag in ("searchable", "large_enough")
+        }
+        return {**flags, **build_index(descriptions)}
 
     def search(
         self, subjects: Sequence[Subject], references: Sequence[Reference], prepared: Arrays
@@ -55,10 +61,24 @@ class RegionScreen(Screen):
             for grey, own, matches in zip(greys, leads, followed, strict=True):
                 pair = Pair(grey, pixels, reference.name, reference.to_canvas)
                 matches += _follow_all([lead for lead in own if lead.reference == number], pair)
-        searched = {references[number].name for number in np.flatnonzero(prepared["searchable"]).tolist()}
+        searched, large_enough = (
+            {references[number].name for number in np.flatnonzero(prepared[flag]).tolist()}
+            for flag in ("searchable", "large_enough")
+        )
         skipped = sorted(numbers.keys() - searched)
+
+        def lacking(subject: Subject) -> str | None:
+            if searched <= {subject.itself}:
+                return "no reference is large and detailed enough to search"
+            # Flat references hold no tissue to copy, but small ones do.
+            if 5 * len(large_enough) < 4 * len(numbers):
+                return (
+                    f"over a fifth of the references have a side under {LEAST_SIDE} px, too small to search"
+                )
+            return None
+
         return [
-            _screened(grey, matches, skipped, any_searched=any(name != subject.itself for name in searched))
+            _screened(grey, matches, skipped, lacking(subject))
             for subject, grey, matches in zip(subjects, greys, followed, strict=True)
         ]
 
@@ -87,16 +107,14 @@ def _follow_all(leads: Sequence[Lead], pair: Pair) -> list[Match]:
     return matches
 
 
-def _screened(
-    grey: Grey, followed: Sequence[Match], skipped: Sequence[str], *, any_searched: bool
-) -> Screened:
+def _screened(grey: Grey, followed: Sequence[Match], skipped: Sequence[str], lacking: str | None) -> Screened:
     copies = sorted((m for m in followed if m.copy), key=lambda m: (-area(m.candidate_box), -m.score))
     regions = list(_apart(copies))
     names = sorted({match.reference for match in copies})
     matches = [match for name in names for match in _apart(m for m in copies if m.reference == name)]
     others = sorted((m for m in followed if not m.copy and m.score > 0), key=lambda match: -match.score)
     share = detailed_share(grey)
-    obstacle = _obstacle(grey, share, any_searched=any_searched)
+    obstacle = _obstacle(grey, share) or lacking
     return Screened(
         values={"copied_regions": Missing(obstacle) if obstacle and not regions else len(regions)},
         matches=tuple(sorted(matches, key=lambda match: -area(match.candidate_box))),
@@ -106,13 +124,11 @@ def _screened(
     )
 
 
-def _obstacle(grey: Grey, share: float, *, any_searched: bool) -> str | None:
+def _obstacle(grey: Grey, share: float) -> str | None:
     """Why finding nothing would mean nothing."""
     if min(grey.shape) < LEAST_SIDE:
         return f"it is too small to search, with a side under {LEAST_SIDE} px"
-    if not share:
-        return "it has too little detail to search"
-    return None if any_searched else "no reference is large and detailed enough to search"
+    return None if share else "it has too little detail to search"
 
 
 def _apart(matches: Iterable[Match], taken: Iterable[Match] = ()) -> Iterator[Match]:
