@@ -1,6 +1,6 @@
 """What every instrument first asks of an image."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import cv2
 import numpy as np
@@ -26,9 +26,9 @@ def grey(rgb: Rgb) -> Plane:
     return np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))
 
 
-def magnitude(x: NDArray[np.float32], y: NDArray[np.float32]) -> NDArray[np.float32]:
+def magnitude(x: NDArray[Any], y: NDArray[Any]) -> NDArray[Any]:
     """Not `cv2.magnitude`, whose last bits differ from one call to the next."""
-    return np.sqrt(x * x + y * y)
+    return np.asarray(np.sqrt(x * x + y * y))
 
 
 def unmeasurable(rgb: Rgb) -> Missing | None:

@@ -279,7 +279,7 @@ def test_the_gates_know_their_build_where_the_real_tissue_is_absent(smuggling, t
 
 
 def test_copies_are_not_measurable_against_mostly_tiny_references(tmp_path):
-    references = textures("tiny", [1, 2, 3], side=64) | textures("real", [4])
+    references = textures("tiny", range(10, 16), side=64) | textures("real", [4])
     result = built(start(tmp_path, references, textures("good", [5])))
     assert outcomes(result, "copy") == ["not measurable"]
     assert "not-searched" in [limit["topic"] for limit in result["checks"]["limits"]]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sgh_build.parts.declaration import Parameters
 from sgh_build.parts.interfaces import Arrays, Box, Match, Missing, Reference, Rgb, Screen, Screened, Subject
@@ -23,6 +24,8 @@ LANDMARKS_PER_OTHER_LEVEL = 1024
 WIDEST_SPACING = 20
 """A rescaled copy is a large one, so a thin sample of its landmarks finds it."""
 NEAREST = 3
+MOST_TOO_SMALL = 0.2
+"""With more of the real tissue out of reach, four in five copies could not be found."""
 
 
 class RegionScreen(Screen):
@@ -34,16 +37,16 @@ class RegionScreen(Screen):
         landmarks = find_landmarks(grey, REFERENCE_LEVELS, lambda _level, _pixels: REFERENCE_SPACING)
         return vars(landmarks) | {
             "searchable": np.array(detailed_share(grey) > 0),
-            "large_enough": np.array(min(grey.shape) >= LEAST_SIDE),
+            "shape": np.array(grey.shape),
         }
 
     def prepare(self, references: Sequence[Reference]) -> Arrays:
         descriptions = [reference.description for reference in references]
-        flags = {
-            flag: np.array([description[flag] for description in descriptions], np.bool_)
-            for flag in ("searchable", "large_enough")
+        kept = {
+            key: np.array([description[key] for description in descriptions])
+            for key in ("searchable", "shape")
         }
-        return {**flags, **build_index(descriptions)}
+        return {**kept, **build_index(descriptions)}
 
     def search(
         self, subjects: Sequence[Subject], references: Sequence[Reference], prepared: Arrays
@@ -61,26 +64,27 @@ class RegionScreen(Screen):
             for grey, own, matches in zip(greys, leads, followed, strict=True):
                 pair = Pair(grey, pixels, reference.name, reference.to_canvas)
                 matches += _follow_all([lead for lead in own if lead.reference == number], pair)
-        searched, large_enough = (
-            {references[number].name for number in np.flatnonzero(prepared[flag]).tolist()}
-            for flag in ("searchable", "large_enough")
-        )
+        searched = {references[number].name for number in np.flatnonzero(prepared["searchable"]).tolist()}
+        too_small = _share_too_small(prepared["shape"].reshape(-1, 2))
         skipped = sorted(numbers.keys() - searched)
 
         def lacking(subject: Subject) -> str | None:
             if searched <= {subject.itself}:
                 return "no reference is large and detailed enough to search"
-            # Flat references hold no tissue to copy, but small ones do.
-            if 5 * len(large_enough) < 4 * len(numbers):
-                return (
-                    f"over a fifth of the references have a side under {LEAST_SIDE} px, too small to search"
-                )
+            if too_small > MOST_TOO_SMALL:
+                return f"over a fifth of the references' area is in images with a side under {LEAST_SIDE} px"
             return None
 
         return [
             _screened(grey, matches, skipped, lacking(subject))
             for subject, grey, matches in zip(subjects, greys, followed, strict=True)
         ]
+
+
+def _share_too_small(shapes: NDArray[np.int64]) -> float:
+    """Of the references' area. Flat references are not searched either, but hold no tissue to copy."""
+    areas = shapes.prod(axis=1)
+    return float(areas[shapes.min(axis=1) < LEAST_SIDE].sum() / max(areas.sum(), 1))
 
 
 def _leads(greys: Sequence[Grey], themselves: Sequence[list[int]], prepared: Arrays) -> list[list[Lead]]:
