@@ -99,10 +99,10 @@ def first_runs(folder):
             ["protocol", shutil.copytree(MANIFESTS / example, folder / example) / file],
             1,
         )
-    fields = real.REAL / "ocelot" / "images"
+    fields, others = (real.REAL / name / "images" for name in ("ocelot", "ocelot_stomach_wide"))
     yield (
-        "init, 87 fields",
-        ["init", folder / "new", "--references", fields, "--candidates", fields, "--um-per-px", 0.194],
+        "init, 114 images",
+        ["init", folder / "new", "--references", fields, "--candidates", others, "--um-per-px", 0.194],
         0,
     )
     slide, size = (
