@@ -11,6 +11,7 @@ from pathlib import Path
 import sgh_build
 from benchmarks import real
 from benchmarks.timing import median_seconds, print_table, sgh
+from tests.signing import sign_everything
 
 MANIFESTS = Path(__file__).resolve().parents[1] / "manifests"
 SGH = MANIFESTS / "sgh-2026"
@@ -114,9 +115,11 @@ def first_runs(folder):
         ["references", "extract", slide, "-o", folder / "cut", "--category", "skin", "--count", 8, *size],
         0,
     )
-    signed = shutil.copytree(MANIFESTS.parent / "tests/released" / sgh_build.__version__, folder / "signed")
+    signed = shutil.copytree(MANIFESTS.parent / "tests/released/0.1.0", folder / "signed")
+    sgh_build.build(signed / "study.yaml")
+    sign_everything(signed / "study.yaml", folder / "throwaway-keys")
     yield "package, two small finals", ["package", signed / "study.yaml", "-o", folder / "out.zip"], 0
-    yield "cache, 87 fields", ["cache", folder / "new" / "study.yaml"], 0
+    yield "cache, 114 images", ["cache", folder / "new" / "study.yaml"], 0
 
 
 def warm_seconds(call):

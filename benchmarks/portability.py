@@ -41,7 +41,10 @@ def real_study(folder):
             link = folder / row["kind"] / "mixed" / row["path"].name
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(row["path"])
-    return sgh_build.init_project(folder, folder / "real", folder / "synthetic", 0.5, count=4).manifest
+    manifest = sgh_build.init_project(folder, folder / "real", folder / "synthetic", 0.5, count=4).manifest
+    with manifest.open("a") as file:
+        file.write("allow: {inherited-layout: {reason: Every output redraws its field.}}\n")
+    return manifest
 
 
 def verdict(python, manifest, jobs, variables):
