@@ -6,12 +6,14 @@ from functools import partial
 from itertools import islice, zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from sgh_build.audit.driver import AuditDriver, SecondOpinion
 from sgh_build.audit.integrity import Hashed, how_changed, pixel_digests
 from sgh_build.audit.result import Depth, Findings
 from sgh_build.building.contents import Contents, contents_of
 from sgh_build.errors import BadInput
+from sgh_build.files.digests import digest_bytes
 from sgh_build.files.images import png_chunks
 from sgh_build.files.images.png import scale_chunk
 from sgh_build.manifest.study import Study
@@ -19,15 +21,20 @@ from sgh_build.options import Options
 from sgh_build.pipeline.bench import Bench
 from sgh_build.pipeline.deciding import decide
 from sgh_build.pipeline.known_copies import KnownCopies
+from sgh_build.pipeline.outcome import Files
 from sgh_build.pipeline.store import Store
 from sgh_build.pipeline.workers import Workers, start_workers
+from sgh_build.records.account import Account
 from sgh_build.records.differences import differences, quote
 from sgh_build.records.lock import Lock
 from sgh_build.records.results import Stored
-from sgh_build.report import REPORT
+from sgh_build.records.storage import read_record
+from sgh_build.report import REPORT, WORDING, is_page
+from sgh_build.report.pages.common import ACCOUNT
 from sgh_build.values import counted
 
 _DIFFERENCES_SHOWN = 8
+_MISSING = "missing: a build of this study makes it."
 
 
 def retrace(
@@ -49,46 +56,91 @@ def retrace(
             findings=findings,
         )
         contents = contents_of(Bench(study, driver, KnownCopies(dict(lock.known_copies))), lock.history)
-        with_reports = REPORT.name not in driver.unavailable
-        _compare_locks(study, lock, contents.lock, with_reports, findings)
-        _compare_files(study, contents, hashed, with_reports, findings)
+        _compare_data(study, lock, contents, hashed, findings)
+        if REPORT.name not in driver.unavailable:
+            _compare_reports(study, lock, contents, hashed, findings)
         _check_images(study, contents, hashed, depth, workers, findings)
         if driver.near_misses:
             _check_choice_is_robust(study, lock, driver, findings)
 
 
-def _compare_locks(study: Study, stored: Lock, fresh: Lock, with_reports: bool, findings: Findings) -> None:
-    name = study.project.settled_lock.name
-    of_reports = ("kept_out", "limits") if with_reports else ()
-    for part in ("selection", "finals", "faults", "known_copies", "inputs", *of_reports):
-        one, other = (lock.model_dump(mode="json", include={part}) for lock in (stored, fresh))
-        for difference in islice(differences(one, other), _DIFFERENCES_SHOWN):
-            findings.fault(name, f"{difference.tell('on record', 'when the build is retraced')}.")
-    if with_reports:
-        for label in sorted(stored.steps.keys() - fresh.steps.keys()):
-            findings.fault(name, f"it records a step that this study does not have: {label}.")
-        for file in sorted(stored.outputs.keys() - fresh.outputs.keys()):
+def _compare_data(study: Study, lock: Lock, contents: Contents, hashed: Hashed, findings: Findings) -> None:
+    for part in ("selection", "finals", "faults", "known_copies", "inputs"):
+        _compare_lock_part(study, lock, contents.lock, {part: True}, findings)
+    _compare_files(study, contents.data, hashed, findings)
+
+
+def _compare_reports(
+    study: Study, lock: Lock, contents: Contents, hashed: Hashed, findings: Findings
+) -> None:
+    """Compare the report's data, and its pages too if this release words them as the build's did."""
+    _compare_lock_part(study, lock, contents.lock, {"kept_out": True}, findings)
+    for label in sorted(lock.steps.keys() - contents.lock.steps.keys()):
+        findings.fault(
+            study.project.settled_lock.name, f"it records a step that this study does not have: {label}."
+        )
+    extra = lock.outputs.keys() - contents.lock.outputs.keys()
+    if lock.wording == WORDING:
+        _compare_lock_part(study, lock, contents.lock, {"limits": True}, findings)
+        _compare_files(study, contents.reports, hashed, findings)
+    else:
+        _compare_lock_part(study, lock, contents.lock, {"limits": {"__all__": {"topic"}}}, findings)
+        _compare_without_wording(study, contents, hashed, findings)
+        extra = {name for name in extra if not is_page(name)}
+        if lock.wording < WORDING:
+            findings.notes.append(
+                "An earlier release worded the report's pages, so they were only held to their sums. "
+                f"Their figures were checked in {ACCOUNT}. Build again for pages that are checked too."
+            )
+        else:
+            findings.unchecked.append("A later release worded the report's pages. Audit with that release.")
+    for name in sorted(extra):
+        findings.fault(
+            study.project.name_of(name), "extra: it is listed, but no build of this study makes it."
+        )
+
+
+def _compare_without_wording(study: Study, contents: Contents, hashed: Hashed, findings: Findings) -> None:
+    pictures: Files = {name: file for name, file in contents.reports.items() if isinstance(file, Stored)}
+    _compare_files(study, pictures, hashed, findings)
+    path = study.project.name_of(ACCOUNT)
+    if hashed.digest(ACCOUNT) is None:
+        findings.fault(path, _MISSING)
+        return
+    findings.rewritten.add(ACCOUNT)
+    with findings.from_errors(path):
+        stored = read_record(Account, hashed.build[ACCOUNT])
+        found = differences(stored.without_wording(), contents.account.without_wording())
+        for difference in islice(found, _DIFFERENCES_SHOWN):
             findings.fault(
-                study.project.name_of(file), "extra: it is listed, but no build of this study makes it."
+                path, f"it does not follow from the data: {difference.tell('here', 'by the data')}."
             )
 
 
-def _compare_files(
-    study: Study, contents: Contents, hashed: Hashed, with_reports: bool, findings: Findings
+def _compare_lock_part(
+    study: Study, stored: Lock, fresh: Lock, include: dict[str, Any], findings: Findings
 ) -> None:
-    for name, content in (contents.files if with_reports else contents.data).items():
+    one, other = (lock.model_dump(mode="json", include=include) for lock in (stored, fresh))
+    for difference in islice(differences(one, other), _DIFFERENCES_SHOWN):
+        findings.fault(
+            study.project.settled_lock.name, f"{difference.tell('on record', 'when the build is retraced')}."
+        )
+
+
+def _compare_files(study: Study, files: Files, hashed: Hashed, findings: Findings) -> None:
+    for name, content in files.items():
         path, digest = study.project.name_of(name), hashed.digest(name)
         if hashed.is_left_out(name):
             continue
         if digest is None:
-            findings.fault(path, "missing: a build of this study makes it.")
+            findings.fault(path, _MISSING)
         elif isinstance(content, Stored):
             if digest != content.file_sha256:
                 how = how_changed(hashed.build[name], content.file_sha256, content.pixel_sha256)
                 findings.fault(path, f"it is not the file that the lock's steps made for this place.{how}")
         else:
             findings.rewritten.add(name)
-            if digest != contents.lock.outputs[name]:
+            if digest != digest_bytes(content):
                 for problem in _text_differences(name, hashed.build[name].read_bytes(), content):
                     findings.fault(path, f"it does not follow from the data: {problem}.")
 

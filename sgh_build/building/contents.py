@@ -10,12 +10,12 @@ from sgh_build.pipeline.outcome import Files, Outcome, run_stages
 from sgh_build.pipeline.provenance import generated_name
 from sgh_build.pipeline.versions import versions
 from sgh_build.project import REAL
-from sgh_build.records.account import Fits
+from sgh_build.records.account import Account, Fits
 from sgh_build.records.history import History
 from sgh_build.records.lock import Inputs, Lock
 from sgh_build.records.results import Stored
 from sgh_build.records.storage import record_bytes
-from sgh_build.report import REPORT
+from sgh_build.report import REPORT, WORDING
 from sgh_build.report.files import report_files
 
 
@@ -24,6 +24,7 @@ class Contents:
     lock: Lock
     data: Files
     """Images, provenance and tables."""
+    account: Account
     reports: Files
 
     @property
@@ -40,6 +41,7 @@ def contents_of(bench: Bench, history: History | None) -> Contents:
         data = {f"{REAL}.gitignore": b"*\n"} | data
     lock = Lock(
         versions=versions(models=any(tool.part.extra for tool in bench.tools.values())),
+        wording=WORDING,
         manifest=bench.study.manifest,
         history=history,
         inputs=Inputs(tables=bench.study.table_digests, files=dict(sorted(bench.input_files.items()))),
@@ -55,7 +57,7 @@ def contents_of(bench: Bench, history: History | None) -> Contents:
         },
         steps=dict(sorted(bench.driver.results.items())),
     )
-    return Contents(lock, data, reports)
+    return Contents(lock, data, account, reports)
 
 
 def _known_copies(outcome: Outcome) -> dict[str, str]:

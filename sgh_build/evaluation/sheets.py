@@ -57,6 +57,7 @@ class _Compose(Step[Stored]):
     lines: Sequence[_Line]
     cell: tuple[int, int]
 
+    kind = "sheet"
     gives = (Stored,)
 
     @property

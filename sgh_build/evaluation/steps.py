@@ -26,6 +26,7 @@ class Thumbnail(Step[Measured]):
 
     image: ImageFile
 
+    kind = "thumbnail"
     gives = (Measured,)
 
     @property
@@ -54,6 +55,7 @@ class Trace(ToolStep[Stored, InstrumentPart]):
 
     image: ImageFile
 
+    kind = "trace"
     gives = (Stored,)
 
     def inputs(self) -> object:
@@ -75,6 +77,7 @@ class Overlap(ToolStep[Measured, InstrumentPart]):
     turned: bool
     repainted: bool
 
+    kind = "overlap"
     gives = (Measured,)
 
     @property

@@ -23,6 +23,7 @@ class Identify(Step[PartRecord]):
 
     setups: Sequence[Setup[Part]]
 
+    kind = "identify"
     gives = (PartRecord,)
     cacheable = False  # A model's files can change under the same name.
 

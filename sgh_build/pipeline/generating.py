@@ -21,6 +21,7 @@ class Generate(ToolStep[Made, GeneratorPart]):
     """The category's training references. Held-out ones never get here."""
     learned: Learned | None = None
 
+    kind = "Generate"  # Released locks hold recipes that were keyed with this spelling.
     gives = (Made,)
 
     def inputs(self) -> object:

@@ -17,6 +17,7 @@ class Encode(Step[Stored]):
     um_per_px: float
     role: str = "png"
 
+    kind = "encode"
     gives = (Stored,)
 
     @property
@@ -34,6 +35,7 @@ class Encode(Step[Stored]):
 class Draw(ToolStep[Drawn, OverlayPart]):
     source: Sample
 
+    kind = "draw"
     gives = (Drawn,)
 
     def inputs(self) -> object:

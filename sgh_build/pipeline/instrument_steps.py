@@ -46,6 +46,7 @@ class Inspect(Step[Inspected | Unreadable]):
     image: ImageFile
     role: str = "pixels"
 
+    kind = "inspect"
     gives = (Inspected, Unreadable)
 
     @property
@@ -79,6 +80,7 @@ class Measure(ToolStep[Measured, InstrumentPart]):
     image: ImageFile
     label_map: ImageFile | None = None
 
+    kind = "measure"
     gives = (Measured,)
 
     @property
@@ -102,6 +104,7 @@ class Compare(ToolStep[Measured, PairwisePart]):
     first: ImageFile
     second: ImageFile
 
+    kind = "compare"
     gives = (Measured,)
 
     def inputs(self) -> object:
@@ -117,6 +120,7 @@ class Fit(ToolStep[Fitted, FittedPart]):
     train: Sequence[Features]
     heldout: Sequence[Features]
 
+    kind = "fit"
     gives = (Fitted,)
 
     def inputs(self) -> object:
@@ -136,6 +140,7 @@ class ApplyFit(ToolStep[Measured, FittedPart]):
     """The digest of `fitted`, which many steps share."""
     features: Features
 
+    kind = "apply-fit"
     gives = (Measured,)
 
     @property

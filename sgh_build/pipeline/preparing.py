@@ -69,6 +69,8 @@ def _start(tool: Tool[Learner]) -> Prepares:
 class _Describe(ToolStep[ArrayFiles, Learner]):
     reference: Sample
 
+    kind = "describe"
+
     def inputs(self) -> object:
         return [self.reference.pixel_sha256, self.reference.image.rescaling]
 
@@ -87,6 +89,8 @@ class _Describe(ToolStep[ArrayFiles, Learner]):
 class _Prepare(ToolStep[ArrayFiles, Learner]):
     library: Library
     described: Learned
+
+    kind = "prepare"
 
     def inputs(self) -> object:
         return self.library.key

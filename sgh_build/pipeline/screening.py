@@ -33,6 +33,7 @@ class Search(ToolStep[ScreenRecord, ScreenPart]):
     itself: str = ""
     """The subject's id, where the library holds it."""
 
+    kind = "search"
     gives = (ScreenRecord,)
 
     def inputs(self) -> object:

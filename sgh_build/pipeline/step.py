@@ -78,8 +78,10 @@ def _limit_threads(*thread_and_imports: int) -> None:
 class Step(Generic[R_co]):
     about: About
 
+    kind: ClassVar[str]
+    """Tells the keys of different steps apart. Keys are stored, so it stays when the class is renamed."""
     gives: ClassVar[tuple[type[Model], ...]]
-    """The kinds of result that it can have."""
+    """The types of result that it can have."""
     cacheable: ClassVar[bool] = True
 
     @property
@@ -109,7 +111,7 @@ class Step(Generic[R_co]):
 
     @cached_property
     def key(self) -> str:
-        return content_key(type(self).__name__, self.uses and self.uses.content, self.inputs())
+        return content_key(self.kind, self.uses and self.uses.content, self.inputs())
 
 
 @dataclass(frozen=True, kw_only=True)

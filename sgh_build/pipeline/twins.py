@@ -15,6 +15,8 @@ from sgh_build.screens.regions import REGIONS
 class SearchTwins(Search):
     """One candidate among some others. It may be searched among several sets in one build."""
 
+    kind = "search-twins"
+
     @property
     def action(self) -> str:
         return f"twins among {self.library.key[:12]}"

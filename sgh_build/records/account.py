@@ -224,6 +224,18 @@ class Account(Selection):
     history: History | None
     by_hand: list[str] = Field(description="The rejects and swaps, as a history notes them.")
 
+    def without_wording(self) -> dict[str, JsonValue]:
+        """Return its JSON without the sentences that a later release may put otherwise."""
+        return self.model_dump(
+            mode="json",
+            exclude={
+                "caveats": {"__all__": {"title", "text"}},
+                "definitions": True,
+                "screens": {"__all__": {"summary", "covers", "cannot_show"}},
+                "sources": {"__all__": {"concern"}},
+            },
+        )
+
 
 class Fits(Model):
     """The fitted state that recorded values come from."""

@@ -29,6 +29,7 @@ class Lock(Model):
 
     format: Literal["sgh-build/lock/1", "sgh-build/lock/2"] = Field(_FORMAT, alias="schema")
     versions: dict[str, str] = Field(description="Of sgh-build and the libraries that it ran on.")
+    wording: int = Field(1, ge=1, description="The version of the report's pages, apart from their data.")
     manifest: Manifest = Field(description="As it reads after `extends`.")
     history: History | None = Field(None, description="Null if neither it nor its protocol is frozen.")
     inputs: Inputs

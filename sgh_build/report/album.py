@@ -36,6 +36,8 @@ class PictureStep(ToolStep[Stored, Part]):
 
 @dataclass(frozen=True, kw_only=True)
 class Overview(PictureStep):
+    kind = "overview"
+
     def inputs(self) -> object:
         return _pixels_key(self.source)
 
@@ -46,6 +48,8 @@ class Overview(PictureStep):
 @dataclass(frozen=True, kw_only=True)
 class Crop(PictureStep):
     side: int
+
+    kind = "crop"
 
     def inputs(self) -> object:
         return [_pixels_key(self.source), self.side]
@@ -58,6 +62,8 @@ class Crop(PictureStep):
 class SideBySide(PictureStep):
     reference: Sample
     match: MatchRecord
+
+    kind = "side-by-side"
 
     def inputs(self) -> object:
         places = [self.match.candidate_box, self.match.reference_box, self.match.turn]
