@@ -7,9 +7,9 @@ import numpy as np
 from lifelines import datasets
 from lifelines.utils import concordance_index
 
+from sgh_build.base.statistics import draws
+from sgh_build.base.values import Bootstrap
 from sgh_build.protocol.concordance import Patient, bootstrap_counts, bootstrap_interval, harrell_c
-from sgh_build.protocol.model import Bootstrap
-from sgh_build.protocol.resampling import draws
 
 DATA = {
     "GBSG2, positive nodes": lambda: datasets.load_gbsg2()[["pnodes", "time", "cens"]],

@@ -20,16 +20,16 @@ import torch
 from PIL import Image
 from safetensors.torch import save_file
 
+from sgh_build.generators import DIFFUSION, DiffusionParameters, diffusion
 from sgh_build.generators.cartoon.draw import draw_cartoon
-from sgh_build.generators.diffusion import DIFFUSION, DiffusionParameters, library, likeness
-from sgh_build.generators.diffusion.autoencoder import to_pixels
-from sgh_build.generators.diffusion.generator import chance_for
+from sgh_build.generators.diffusion import chance_for
+from sgh_build.generators.diffusion import tokens as library
 from sgh_build.generators.diffusion.geometry import origins, turned, windows_of
-from sgh_build.generators.diffusion.models import Models
-from sgh_build.generators.diffusion.painter import Layout, paint
-from sgh_build.generators.diffusion.pixcell import WEIGHTS, PixCell
+from sgh_build.generators.diffusion.loading import Models
+from sgh_build.generators.diffusion.networks import DENOISER_WEIGHTS, PixCell, to_pixels
+from sgh_build.generators.diffusion.painting import LayoutGuide, paint
 from sgh_build.generators.diffusion.training import TrainingSettings, train_adapter
-from sgh_build.instruments.seams import SEAMS, SeamParameters
+from sgh_build.instruments import SEAMS, SeamParameters
 from sgh_build.parts.interfaces import Reference, Tissue
 from tests.generators import tiny_models
 from tests.generators.tiny_models import STRIDE, WINDOW
@@ -104,7 +104,7 @@ def train_denoiser(pictures, models, folder):
         return (denoiser(noisy, timesteps, given) - noise).square().mean()
 
     fit(denoiser, DENOISER_STEPS, 3e-3, loss)
-    save_file(denoiser.checkpoint(), folder / WEIGHTS)
+    save_file(denoiser.checkpoint(), folder / DENOISER_WEIGHTS)
 
 
 def trained(folder):
@@ -200,8 +200,8 @@ def layouts(named, folder, judged):
         tokens, quarter = tokens_of(models, donor), np.ascontiguousarray(turned(upright, 1))
         given = {
             "no adapter": None,
-            "adapter, upright map": Layout(upright, network),
-            "adapter, turned map": Layout(quarter, network),
+            "adapter, upright map": LayoutGuide(upright, network),
+            "adapter, turned map": LayoutGuide(quarter, network),
         }
         pictures = [
             paint(models, upright.shape, tokens, chance_for(number), None, one) for one in given.values()
@@ -238,12 +238,12 @@ def regeneration(named, folder, references):
         for name, change in changes.items():
             changed = DIFFUSION.create(parameters.model_copy(update=change), UM_PER_PX)
             remade = changed.generate("another" if name == OTHER_NOISE else "one", *work).rgb
-            results[name].append(likeness.differences(recorded, remade))
+            results[name].append(diffusion.differences(recorded, remade))
             same[name] += generator.same_image(recorded, remade)
     rows = summaries(results, decimals=3)
     for name, cells in rows.items():
         cells.append(f"{same[name]} of {len(results[name])}")
-    limits = f"whole (limit {likeness.WHOLE_LIMIT})", f"worst tile (limit {likeness.TILE_LIMIT})"
+    limits = f"whole (limit {diffusion.WHOLE_LIMIT})", f"worst tile (limit {diffusion.TILE_LIMIT})"
     table("Regeneration: RMS difference over contrast", ["remade with", *limits, "the same image"], rows)
 
 

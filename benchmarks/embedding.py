@@ -13,7 +13,7 @@ from PIL import Image
 
 from benchmarks.layout import count, fields, halves, pairs, perceptual_hash, table
 from sgh_build.parts.interfaces import Reference, Subject
-from sgh_build.screens.embedding import EMBEDDING, EmbeddingParameters
+from sgh_build.screens import EMBEDDING, EmbeddingParameters
 
 
 def compressed(image, quality):

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-from sgh_build.evaluation.intervals import median_difference
-from sgh_build.evaluation.realism import realism
-from tests.evaluation.rows import featured
-from tests.evaluation.sweeps import write_images, write_records, write_references
+from sgh_build.commands.evaluate.comparisons import median_difference
+from sgh_build.commands.evaluate.realism import realism
+from tests.commands.evaluate.rows import featured
+from tests.commands.evaluate.sweeps import write_images, write_records, write_references
 
 ARMS = ("faithful", "blurred", "copying", "stuck", "straying")
 CATEGORIES = ("normal_antrum",)

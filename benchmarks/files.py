@@ -10,8 +10,10 @@ import numpy as np
 from PIL import Image
 
 from benchmarks import real
-from sgh_build.files.images import decode_image, encode_png
-from sgh_build.files.tables import read_table, table_bytes
+from sgh_build.base.files.images import decode_image
+from sgh_build.base.files.png import encode_png
+from sgh_build.base.files.table_formats import table_bytes
+from sgh_build.base.files.tables import read_table
 
 ROWS = 100_000
 

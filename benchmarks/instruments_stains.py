@@ -13,7 +13,7 @@ from benchmarks import plausibility_truth as truth
 from benchmarks.plausibility import tiles
 from benchmarks.real import pixels
 from benchmarks.timing import print_table
-from sgh_build.instruments.staining import other_stain
+from sgh_build.instruments.pixels import other_stain
 
 DATASETS = ("ocelot", "ocelot_stomach_wide", "monuseg", "ebhi_seg", "pixcell_pairs")
 

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import real
 from sgh_build.generators.cartoon.draw import draw_cartoon
 from sgh_build.parts.interfaces import Missing, Reference, Subject
-from sgh_build.screens.layout import LAYOUT, LayoutParameters
+from sgh_build.screens import LAYOUT, LayoutParameters
 
 SCREEN = LAYOUT.create(LayoutParameters(), 0.25)
 pixels = cache(real.pixels)

@@ -15,16 +15,20 @@ import numpy as np
 from benchmarks import plausibility_truth as truth
 from benchmarks.real import canvas, index, pixels
 from benchmarks.timing import print_table
-from sgh_build.files.images.pixels import rescale
+from sgh_build.base.files.png import rescale
 from sgh_build.generators.cartoon.draw import draw_cartoon
 from sgh_build.parts.declaration import Parameters
 from sgh_build.parts.interfaces import Missing, Reference, Subject
-from sgh_build.screens.plausibility import PLAUSIBILITY
-from sgh_build.screens.plausibility.octaves import octaves
-from sgh_build.screens.plausibility.screen import LEAST_CAUGHT
-from sgh_build.screens.plausibility.size import structure_size
-from sgh_build.screens.plausibility.tiles import LEAST_TEXTURED, textured_cells
-from sgh_build.screens.plausibility.yardstick import LEAST_SIDE_PX, make_yardstick
+from sgh_build.screens import PLAUSIBILITY
+from sgh_build.screens.plausibility import (
+    LEAST_CAUGHT,
+    LEAST_SIDE_PX,
+    LEAST_TEXTURED,
+    make_yardstick,
+    octaves,
+    structure_size,
+    textured_cells,
+)
 
 SCREEN = PLAUSIBILITY.create(Parameters(), 0.5)
 FIELDS, WIDE, PIXCELL = "ocelot", "ocelot_stomach_wide", "pixcell_pairs"

@@ -9,7 +9,7 @@ from PIL import Image
 from skimage.color import rgb_from_bro, rgb_from_hed
 
 from benchmarks.real import index
-from sgh_build.files.images.pixels import resize
+from sgh_build.base.files.png import resize
 
 PINK = np.array([215, 150, 190])
 HAEMATOXYLIN, EOSIN, DAB = rgb_from_hed

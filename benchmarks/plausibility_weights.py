@@ -2,7 +2,7 @@
 
 A small perceptron learns a tile's magnification from its profile. Every third tile counts once more, blurred,
 sharpened, grainy or compressed, so that the weights lean on structure and not on sharpness. The last line
-printed is `screens/plausibility/weights.json`.
+printed is `screens/plausibility_weights.json`.
 """
 
 import json
@@ -14,10 +14,8 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.plausibility_truth import as_bytes, compressed, half
 from benchmarks.real import pixels
-from sgh_build.files.images.pixels import resize
-from sgh_build.screens.plausibility.octaves import octaves
-from sgh_build.screens.plausibility.size import profile
-from sgh_build.screens.plausibility.tiles import TILE_PX, mirrored, textured_cells
+from sgh_build.base.files.png import resize
+from sgh_build.screens.plausibility import TILE_PX, mirrored, octaves, profile, textured_cells
 
 DATASETS = ("ocelot", "ocelot_stomach_wide", "monuseg", "pixcell_pairs")
 SCALES_UM = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2, 4)

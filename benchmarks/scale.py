@@ -18,7 +18,7 @@ import yaml
 
 from benchmarks import real
 from benchmarks.timing import median_seconds, print_table, sgh, timed
-from sgh_build.files.images import encode_png
+from sgh_build.base.files.png import encode_png
 
 CATEGORIES = {"a": 3, "b": 2, "c": 2, "d": 3}
 HELDOUT_SHARE = 22 / 118

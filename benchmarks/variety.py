@@ -5,10 +5,10 @@ import random
 import numpy as np
 
 from benchmarks import real
-from sgh_build.files import markdown
-from sgh_build.instruments.tissue import TISSUE
-from sgh_build.pipeline.instrument_steps import recorded
-from sgh_build.report.variety import FAR_MORE_ALIKE, variety
+from sgh_build.base import text
+from sgh_build.instruments import TISSUE
+from sgh_build.pipeline.steps.measure import recorded
+from sgh_build.report.limits import FAR_MORE_ALIKE, variety
 
 SIDE = 896
 DRAWS = 500
@@ -35,7 +35,7 @@ def warnings(fields, finals, heldout):
 def main():
     fields = [views(row) for row in real.index("ocelot") if row["category"] == "stomach"]
     rows = [[*sizes, *warnings(fields, *sizes)] for sizes in ((2, 3), (2, 6), (3, 6), (3, 12))]
-    print(markdown.table(["finals", "held out", "warned: different fields", "warned: views of one"], rows))
+    print(text.table(["finals", "held out", "warned: different fields", "warned: views of one"], rows))
 
 
 if __name__ == "__main__":

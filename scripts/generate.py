@@ -9,53 +9,53 @@ from click.testing import CliRunner
 
 from scripts import reference
 from sgh_build.cli import main as cli
-from sgh_build.schemas import manifest_schema, schema_of
+from sgh_build.study.schemas import manifest_schema, schema_of
 
 ROOT = Path(__file__).resolve().parents[1]
 
 WRITTEN = {
-    "lock": "records.lock:Lock",
-    "provenance": "records.provenance:Provenance",
-    "overlay": "records.provenance:OverlayRecord",
+    "lock": "study.records.lock:Lock",
+    "provenance": "study.records.provenance:Provenance",
+    "overlay": "study.records.provenance:OverlayRecord",
     "organisms": "overlays.organisms:OrganismSidecar",
-    "selection": "records.account:Account",
-    "fits": "records.account:Fits",
-    "history": "records.history:Chain",
+    "selection": "study.records.report_data:ReportData",
+    "fits": "study.records.report_data:Fits",
+    "history": "study.records.history:Chain",
     "statement": "gates.statement:Statement",
     "annex": "gates.statement:Annex",
-    "twins": "gates.twins:Twins",
-    "note": "gates.report:Note",
-    "package": "release.contents:Contents",
-    "crate": "release.bag:Crate",
-    "blind-key": "gates.blind:BlindKey",
-    "blind-score": "gates.blind:BlindScore",
-    "adapter": "generators.diffusion.adapter:AdapterRecord",
-    "names": "package.names:NameMap",
+    "twins": "gates.rejected_images:TwinVerdicts",
+    "note": "gates.result:Note",
+    "package": "study.shipping:PackageContents",
+    "crate": "study.shipping.files:Crate",
+    "blind-key": "gates.blind_test:BlindKey",
+    "blind-score": "gates.blind_test:BlindScore",
+    "adapter": "generators.diffusion.networks:AdapterRecord",
+    "names": "package.writing:NameMap",
 }
 PRINTED = {
-    "select": "rule.result:Selection",
-    "explain": "comparing.explain:CandidateReport",
-    "explain-slot": "comparing.explain:SlotReport",
-    "build-dry-run": "building.plan:Plan",
-    "diff": "comparing.result:Diff",
-    "verify": "audit.result:Audit",
+    "select": "study.rule.result:Selection",
+    "explain": "commands.explain:CandidateReport",
+    "explain-slot": "commands.explain:SlotReport",
+    "build-dry-run": "commands.build.dry_run:BuildPlan",
+    "diff": "commands.diff.result:Diff",
+    "verify": "commands.verify.result:Audit",
     "verify-package": "package.check:PackageCheck",
-    "gates": "gates.report:GateReport",
-    "package": "package.writing:Packaged",
+    "gates": "gates.result:GateReport",
+    "package": "package.writing:PackageResult",
     "protocol": "protocol.result:ProtocolResult",
     "freeze": "protocol.freezing:DecisionLog",
-    "cache": "building.cache:CacheReport",
-    "review": "review.writing:Review",
+    "cache": "commands.cache:CacheReport",
+    "review": "review.writing:ReviewResult",
     "review-blind": "review.blind:BlindTest",
-    "gates-import": "gates.importing:Imported",
-    "evaluate": "evaluation.result:Evaluation",
-    "screen": "standalone.screen:ScreenReport",
+    "gates-import": "gates.importing:ImportResult",
+    "evaluate": "commands.evaluate.result:Evaluation",
+    "screen": "commands.screen:ScreenReport",
 }
 READ = {
-    "protocol": "protocol.model:Protocol",
-    "layer": "protocol.fitted:Layer",
-    "answers": "gates.answer_file:Answers",
-    "blind-answers": "gates.blind:BlindAnswers",
+    "protocol": "protocol:Protocol",
+    "layer": "protocol.cohort:LogisticLayer",
+    "answers": "gates.answer_file:AnswerFile",
+    "blind-answers": "gates.blind_test:BlindAnswers",
 }
 
 

@@ -6,11 +6,11 @@ import json
 import click
 
 import sgh_build
-from sgh_build import catalog
 from sgh_build.cli import main as cli
-from sgh_build.manifest.model import Manifest
 from sgh_build.parts.declaration import GeneratorPart, OverlayPart, ScreenPart
-from sgh_build.protocol.model import Protocol
+from sgh_build.protocol import Protocol
+from sgh_build.study import catalog
+from sgh_build.study.manifest import Manifest
 
 NOTICE = "<!-- Generated from the code by `make generated`. -->"
 

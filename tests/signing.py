@@ -11,15 +11,15 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from sgh_build.gates import keys, store, write_pending
-from sgh_build.gates.gate import AUTHORITY, gates_of, namespace
-from sgh_build.gates.review import ledger_for
+from sgh_build.base.project import Project
+from sgh_build.gates import key_changes, store, write_pending
+from sgh_build.gates.definition import AUTHORITY, gates_of, namespace
 from sgh_build.gates.signing import Reply, draft_reply
-from sgh_build.gates.standing import standings
-from sgh_build.gates.statement import Signed
-from sgh_build.manifest.load import read_manifest
-from sgh_build.project import Project
-from sgh_build.records.storage import read_lock
+from sgh_build.gates.state import standings
+from sgh_build.gates.statement import SignedDraft
+from sgh_build.gates.verification import ledger_for
+from sgh_build.study.manifest.reading import read_manifest
+from sgh_build.study.records.lock import read_lock
 
 SGH_BUILD = [sys.executable, "-c", "from sgh_build.cli import main; main(prog_name='sgh-build')"]
 PATIENCE_S = 120
@@ -36,7 +36,7 @@ class Key:
 
     @property
     def fingerprint(self):
-        return keys.read_public_key(self.public).fingerprint
+        return key_changes.read_public_key(self.public).fingerprint
 
 
 def make_key(folder, name="throwaway@example.test", *, passphrase="", kind="ed25519"):
@@ -51,9 +51,11 @@ def make_key(folder, name="throwaway@example.test", *, passphrase="", kind="ed25
 def add_signer(manifest_path, key, gates=None, until=None):
     """List a key for some gates, by default for all."""
     manifest = read_manifest(manifest_path).manifest
-    public = keys.read_public_key(key.public)
+    public = key_changes.read_public_key(key.public)
     chosen = gates or list(gates_of(manifest))
-    keys.add_signer(Project(manifest_path), manifest, name=key.name, key=public, gates=chosen, until=until)
+    key_changes.add_signer(
+        Project(manifest_path), manifest, name=key.name, key=public, gates=chosen, until=until
+    )
 
 
 def raw_signature(data, key, gate):
@@ -62,7 +64,7 @@ def raw_signature(data, key, gate):
 
 
 def signed_by(key, drafted, gate):
-    return Signed(drafted, raw_signature(drafted.statement, key, gate))
+    return SignedDraft(drafted, raw_signature(drafted.statement, key, gate))
 
 
 def drafts_of(manifest_path, key, gates, *, slots=None, decision="approve", note="", time=None):

@@ -9,7 +9,7 @@ from collections import Counter
 import numpy as np
 from PIL import Image
 
-from sgh_build.gates.gate import SIX
+from sgh_build.gates.definition import SIX
 from tests.projects import load, read_table, run, save, write_table, write_yaml
 from tests.signing import make_key, sign_at_terminal
 

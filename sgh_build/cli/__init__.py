@@ -7,56 +7,56 @@ from typing import Any, NamedTuple
 
 import click
 
+from sgh_build.base.errors import BadInput, SghError
+from sgh_build.base.version import __version__
 from sgh_build.cli.common import print_refusal
-from sgh_build.errors import BadInput, SghError
-from sgh_build.version import __version__
 
 _INTERRUPTED = 130
 # Imports and tables make many objects and no garbage, so Python's usual 700 wastes a fifth of the time.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
-class _Entry(NamedTuple):
+class _Command(NamedTuple):
     module: str
     summary: str
 
 
 COMMANDS = {
     "Start": {
-        "demo": _Entry("starting", "Make and build a small project from nothing."),
-        "init": _Entry("starting", "Write a manifest and tables from folders of images."),
-        "references": _Entry("references", "Cut reference fields from whole slides."),
+        "demo": _Command("init", "Make and build a small project from nothing."),
+        "init": _Command("init", "Write a manifest and tables from folders of images."),
+        "references": _Command("init", "Cut reference fields from whole slides."),
     },
     "Choose and build": {
-        "select": _Entry("select", "Apply the rule and show the finals."),
-        "explain": _Entry("explain", "Say why a candidate is in or out, or what could take a slot."),
-        "build": _Entry("build", "Make or reuse everything, and write the lock and build/."),
-        "diff": _Entry("diff", "Compare two manifests or locks, and say what follows."),
+        "select": _Command("select", "Apply the rule and show the finals."),
+        "explain": _Command("select", "Say why a candidate is in or out, or what could take a slot."),
+        "build": _Command("build", "Make or reuse everything, and write the lock and build/."),
+        "diff": _Command("select", "Compare two manifests or locks, and say what follows."),
     },
     "Audit and release": {
-        "verify": _Entry("verify", "Audit a build or a package."),
-        "review": _Entry("review", "Write the page that a signer opens in a browser."),
-        "gates": _Entry("gates", "Show who must still sign, and manage signers."),
-        "sign": _Entry("gates", "Approve or reject, at a terminal."),
-        "package": _Entry("package", "Write the anonymised package, once every gate is signed."),
+        "verify": _Command("verify", "Audit a build or a package."),
+        "review": _Command("review", "Write the page that a signer opens in a browser."),
+        "gates": _Command("gates", "Show who must still sign, and manage signers."),
+        "sign": _Command("gates", "Approve or reject, at a terminal."),
+        "package": _Command("package", "Write the anonymised package, once every gate is signed."),
     },
     "Decide beforehand": {
-        "freeze": _Entry("history", "Fix the rule before the results are seen."),
-        "amend": _Entry("history", "Put a change to a frozen rule on record."),
-        "protocol": _Entry("protocol", "Run a protocol's evidence gates and sealed outcomes."),
+        "freeze": _Command("protocol", "Fix the rule before the results are seen."),
+        "amend": _Command("protocol", "Put a change to a frozen rule on record."),
+        "protocol": _Command("protocol", "Run a protocol's evidence gates and sealed outcomes."),
     },
     "Tools": {
-        "measure": _Entry("standalone", "Measure any images."),
-        "screen": _Entry("standalone", "Screen any images against real ones."),
-        "evaluate": _Entry("evaluate", "Compare the arms of a sweep."),
-        "train-adapter": _Entry("adapter", "Train the adapter that makes diffusion follow a label map."),
-        "cache": _Entry("cache", "Show or trim a project's cache."),
+        "measure": _Command("measure", "Measure any images."),
+        "screen": _Command("measure", "Screen any images against real ones."),
+        "evaluate": _Command("evaluate", "Compare the arms of a sweep."),
+        "train-adapter": _Command("build", "Train the adapter that makes diffusion follow a label map."),
+        "cache": _Command("build", "Show or trim a project's cache."),
     },
 }
 _ENTRIES = {name: entry for section in COMMANDS.values() for name, entry in section.items()}
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
     """Loads only the command that runs, and turns expected failures into messages and exit codes."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -100,7 +100,7 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
 )
 @click.version_option(__version__, prog_name="sgh-build")
 def main() -> None:

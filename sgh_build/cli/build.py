@@ -1,10 +1,13 @@
-"""`build`."""
+"""`build`, `cache` and `train-adapter`."""
 
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import click
 
+from sgh_build.base.errors import CheckFailed
+from sgh_build.base.options import Options
 from sgh_build.cli.common import (
     command_line,
     heading,
@@ -15,11 +18,9 @@ from sgh_build.cli.common import (
     say,
     with_options,
 )
-from sgh_build.errors import CheckFailed
-from sgh_build.options import Options
 
 if TYPE_CHECKING:
-    from sgh_build.building.build import Built
+    from sgh_build.commands.build import BuildResult
 
 
 @click.command()
@@ -35,7 +36,7 @@ def build(manifest: Path, dry_run: bool, as_json: bool, options: Options) -> Non
     if dry_run:
         _print_plan(manifest, as_json, options)
         return
-    from sgh_build.building.build import build as run_build
+    from sgh_build.commands.build import build as run_build
     from sgh_build.package.identifiers import leak_warnings
 
     built = run_build(manifest, options)
@@ -68,7 +69,7 @@ def build(manifest: Path, dry_run: bool, as_json: bool, options: Options) -> Non
 
 
 def _print_plan(manifest: Path, as_json: bool, options: Options) -> None:
-    from sgh_build.building.plan import plan_build
+    from sgh_build.commands.build.dry_run import plan_build
 
     plan = plan_build(manifest, options)
     if as_json:
@@ -81,9 +82,8 @@ def _print_plan(manifest: Path, as_json: bool, options: Options) -> None:
         say(f"- {problem}")
 
 
-def print_built(built: "Built") -> None:
-    from sgh_build.cli.checks_view import print_checks
-    from sgh_build.cli.selection_view import print_excluded, print_rests_on
+def print_built(built: "BuildResult") -> None:
+    from sgh_build.cli.views import print_checks, print_excluded, print_rests_on
 
     project = built.study.project
     print_checks(built.checks, title="Finals, and their checks", with_failures=False)
@@ -95,3 +95,66 @@ def print_built(built: "Built") -> None:
         for path in built.set_aside:
             say(f"  {path}")
     say(built.gates.summary)
+
+
+@click.command()
+@manifest_argument
+@click.option("--trim", "remove", flag_value="unused", help="Delete what no manifest's last build drew on.")
+@click.option("--clear", "remove", flag_value="all", help="Delete all that can be made again.")
+@json_option
+def cache(manifest: Path, remove: Literal["unused", "all"] | None, as_json: bool) -> None:
+    """Show the size of the cache in a manifest's folder, or trim it."""
+    from rich.filesize import decimal
+
+    from sgh_build.commands.cache import trim_cache
+
+    report = trim_cache(manifest, remove=remove)
+    if as_json:
+        print_json(report)
+        return
+    freed = (
+        f" Freed {decimal(report.freed)}."
+        if remove
+        else " --trim deletes the unused."
+        if report.unused
+        else ""
+    )
+    say(f"{report.folder}: {decimal(report.in_use)} in use, {decimal(report.unused)} unused.{freed}")
+    if report.kept:
+        say(
+            f"{decimal(report.kept)} more are images of a model or a command that no build uses now. They "
+            "may never come out the same again, so they are kept until you delete the folder yourself."
+        )
+
+
+@click.command("train-adapter")
+@manifest_argument
+@click.option(
+    "--steps", type=click.IntRange(1), default=20_000, show_default=True, help="Train until this step."
+)
+@click.option("--arm", help="Whose adapter, if the arms name several.")
+@click.option("--batch", type=click.IntRange(1), help="Windows in a step.")
+@click.option("--learning-rate", type=click.FloatRange(0, 1, min_open=True), help="AdamW's rate.")
+@click.option("--seed", type=int, help="Decides the first weights, the examples and the noise.")
+@json_option
+@with_options
+def train_adapter(
+    manifest: Path, steps: int, arm: str | None, as_json: bool, options: Options, **settings: float | None
+) -> None:
+    """Train the adapter that makes a diffusion arm follow its label map, on the training references.
+
+    It goes into the folder that the arm names, and a second run goes on from the last checkpoint.
+    """
+    from sgh_build.base.text import counted
+    from sgh_build.commands.train_adapter import train_adapter as train
+
+    given = {name: value for name, value in settings.items() if value is not None}
+    folder, trained = train(manifest, steps, options, arm=arm, **given)
+    if as_json:
+        print_json({"folder": folder.as_posix(), **asdict(trained)})
+        return
+    resumed = f", from step {trained.resumed_from:,}" if trained.resumed_from else ""
+    say(f"{folder} holds {counted(trained.steps, 'step')} on {counted(trained.fields, 'field')}{resumed}.")
+    say(f"To pin it, set its `sha256` to {trained.sha256}")
+    if trained.too_small:
+        say(f"Smaller than a window, and left out: {', '.join(trained.too_small)}")

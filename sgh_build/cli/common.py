@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sgh_build.errors import SghError
-from sgh_build.options import Options, Progress, usable_cores
+from sgh_build.base.errors import SghError
+from sgh_build.base.options import Options, Progress, usable_cores
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -67,9 +67,9 @@ def progress_bar() -> Iterator[Progress | None]:
     if not sys.stderr.isatty():
         yield None
         return
-    from sgh_build.cli.progress import Bar
+    from sgh_build.cli.progress import ProgressBar
 
-    bar = Bar()
+    bar = ProgressBar()
     try:
         yield bar.show
     finally:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from sgh_build.base.errors import CannotRun
+from sgh_build.base.options import Options
 from sgh_build.cli.common import (
     heading,
     json_option,
@@ -14,11 +16,9 @@ from sgh_build.cli.common import (
     say,
     with_options,
 )
-from sgh_build.errors import CannotRun
-from sgh_build.options import Options
 
 if TYPE_CHECKING:
-    from sgh_build.evaluation.result import Evaluation
+    from sgh_build.commands.evaluate.result import Evaluation
 
 _SHOWN = 20
 
@@ -62,7 +62,7 @@ def evaluate(
     """
     if no_report and output:
         raise click.UsageError("--no-report writes no folder. Leave out --output.")
-    from sgh_build.evaluation import run
+    from sgh_build.commands import evaluate as run
 
     found = run.evaluate(
         manifest, options, records=records, baseline=baseline, output=output, report=not no_report
@@ -76,7 +76,7 @@ def evaluate(
 
 
 def _show(found: "Evaluation") -> None:
-    from sgh_build.evaluation.glance import glance, verdict
+    from sgh_build.commands.evaluate.summary import glance, verdict
     from sgh_build.report.document import Alarm, Strong
 
     headline, reasons = verdict(found)

@@ -7,29 +7,110 @@ from typing import TYPE_CHECKING
 
 import click
 
+from sgh_build.base.errors import BadInput, CheckFailed, GatesOpen, SghError
+from sgh_build.base.options import Options
+from sgh_build.base.project import Project
 from sgh_build.cli.common import (
     command_line,
+    heading,
     json_option,
     manifest_argument,
     print_json,
     print_table,
     say,
 )
-from sgh_build.cli.interview import interview, print_list
-from sgh_build.cli.returned import import_answers, print_swaps
-from sgh_build.errors import BadInput, CheckFailed, GatesOpen
-from sgh_build.project import Project
+from sgh_build.cli.prompts import interview, print_list
 
 if TYPE_CHECKING:
-    from sgh_build.gates.report import GateReport
+    from sgh_build.gates.rejections import Replacements
+    from sgh_build.gates.result import GateReport
     from sgh_build.gates.signing import Reply
-    from sgh_build.manifest.model import Manifest
-    from sgh_build.records.lock import Lock
+    from sgh_build.study.manifest import Manifest
+    from sgh_build.study.records.lock import Lock
+
+
+@click.command("import")
+@manifest_argument
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--partial", is_flag=True, help="Record the answers that would count, and pass over the rest.")
+@json_option
+def import_answers(manifest: Path, file: Path, partial: bool, as_json: bool) -> None:
+    """Record the file that a signer sent back from the review page, or from a blind test.
+
+    If it answers for other pixels, or its key is not listed, no approval is recorded and the exit code is 1.
+    """
+    from sgh_build.base.text import counted
+    from sgh_build.commands.verify.integrity import current_lock
+    from sgh_build.gates import write_pending
+    from sgh_build.gates.importing import ImportResult, import_file
+
+    project = Project(manifest)
+    lock = current_lock(project)
+    if lock is None:
+        raise BadInput(f"There is no current build to answer for. Run: {command_line('build', manifest)}")
+    result = import_file(project, lock, file, partial=partial)
+    report = write_pending(project, lock.manifest, lock)
+    if as_json:
+        print_json(result)
+    elif isinstance(result, ImportResult):
+        print_list("Left out", result.left_out)
+        print_list("Notes from the signer, unsigned", result.notes)
+        print_list("Not enough yet", result.falls_short)
+        if result.restored:
+            say(f"Put back {counted(result.restored, 'statement')} that had gone from {project.gates}.")
+        known = f", beside {result.already_recorded} already on record" if result.already_recorded else ""
+        new = f"{counted(result.approvals, 'approval')} and {counted(result.rejections, 'rejection')}"
+        say(f"Recorded {new}{known}.")
+        say(f"{report.summary}.", "bold")
+        if (release := report.gates[-1]).state == "stale":
+            say("\n".join(release.refusals))
+        print_swaps(report, manifest)
+    else:
+        say("\n".join(result.summary))
+        say("Those who sign clinical-review are shown this, by `sign` and on any new review page.")
+
+
+def print_swaps(report: "GateReport", manifest: Path) -> None:
+    from sgh_build.gates.rejections import rejected_slots
+    from sgh_build.study.rule import flow_mapping, yaml_scalar
+
+    if not (reasons := rejected_slots(report)):
+        return
+    try:
+        found = _replacements(manifest, reasons)
+    except SghError as error:  # the state of the gates stands without it
+        say(f"No swap could be worked out: {error.problems[0]}")
+        return
+    if found.swaps:
+        heading(f"To replace what was rejected, add this to {manifest} and build again")
+        if found.relaxations:
+            say("relaxations:")
+        for name, relaxation in found.relaxations.items():
+            say(f"  {yaml_scalar(name)}: {flow_mapping(**relaxation.model_dump(exclude_defaults=True))}")
+        say("swaps:")
+        for swap in found.swaps:
+            say(f"  - {flow_mapping(**swap.model_dump())}")
+        explaining = command_line("explain", manifest, "--slot", found.swaps[0].slot)
+        say(f"\nFor a swap's cost, and other choices: {explaining}")
+    for slot in found.unfilled:
+        say(
+            f"No candidate can take slot {slot}, even with one bound relaxed. Add candidates of its category."
+        )
+
+
+def _replacements(manifest: Path, reasons: dict[int, str]) -> "Replacements":
+    from sgh_build.commands.select import choose
+    from sgh_build.gates.rejections import replacements
+    from sgh_build.study.loading import load_study
+
+    with choose(load_study(manifest), Options()) as choice:
+        return replacements(choice.study.manifest.rule, choice.pool, reasons, choice.would_fail)
+
 
 _PATH = click.Path(path_type=Path)
 
 
-class ShowsByDefault(click.Group):
+class DefaultCommandGroup(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         is_bare = (
             args and args[0] not in (*self.commands, *ctx.help_option_names) and not ctx.resilient_parsing
@@ -37,7 +118,7 @@ class ShowsByDefault(click.Group):
         return super().parse_args(ctx, ["show", *args] if is_bare else args)
 
 
-@click.group(cls=ShowsByDefault, subcommand_metavar="MANIFEST | COMMAND [ARGS]...")
+@click.group(cls=DefaultCommandGroup, subcommand_metavar="MANIFEST | COMMAND [ARGS]...")
 def gates() -> None:
     """Show who must still sign, and manage signers. `gates MANIFEST` is short for `gates show MANIFEST`."""
 
@@ -54,7 +135,7 @@ def show(manifest: Path, signers: Path | None, markdown: bool, as_json: bool) ->
     PENDING_HUMAN_GATES.md up to date.
     """
     from sgh_build.gates import review_gates
-    from sgh_build.gates.pending import pending_text
+    from sgh_build.gates.pending_file import pending_text
 
     project, stated, lock = _open(manifest)
     if signers or markdown or as_json:
@@ -83,11 +164,11 @@ def show(manifest: Path, signers: Path | None, markdown: bool, as_json: bool) ->
 )
 def add_signer(manifest: Path, name: str, key: Path, chosen: tuple[str, ...], until: datetime | None) -> None:
     """List a public key, and the gates that it may sign."""
-    from sgh_build.gates import keys, write_pending
+    from sgh_build.gates import key_changes, write_pending
 
     project, stated, lock = _open(manifest)
-    public = keys.read_public_key(key)
-    signer = keys.add_signer(
+    public = key_changes.read_public_key(key)
+    signer = key_changes.add_signer(
         project, stated, name=name, key=public, gates=chosen, until=until and until.date()
     )
     say(f"{signer.name} may sign {', '.join(dict.fromkeys(chosen))}.")
@@ -104,10 +185,10 @@ def revoke(manifest: Path, who: str) -> None:
 
     WHO is a key's fingerprint, or a signer's name for all of their keys.
     """
-    from sgh_build.gates import keys, write_pending
+    from sgh_build.gates import key_changes, write_pending
 
     project, stated, lock = _open(manifest)
-    for signer in keys.revoke(project, who):
+    for signer in key_changes.revoke(project, who):
         say(f"Revoked the key {signer.fingerprint} of {signer.name}.")
     say(f"{write_pending(project, stated, lock).summary}.")
 
@@ -136,14 +217,14 @@ def sign(
     shown that file's answers, for GATE or else for each gate in turn. Nothing is signed until you type the
     gate's name.
     """
-    from sgh_build.gates import keygen
-    from sgh_build.gates.report import MAX_NOTE
+    from sgh_build.gates import ssh
+    from sgh_build.gates.result import MAX_NOTE
 
     if not (gate or answers):
         raise click.UsageError("Name a GATE, or a file of answers with --from.")
     if skip_note is not None and not 0 < len(skip_note.strip()) <= MAX_NOTE:
         raise click.UsageError(f"--skip-note takes 1 to {MAX_NOTE:,} characters.")
-    keygen.require_terminal()
+    ssh.require_terminal()
     project, _, lock = _open(manifest)
     if lock is None:
         raise BadInput(f"There is no current build to sign for. Run: {command_line('build', manifest)}")
@@ -156,21 +237,20 @@ def sign(
 def _sign_file(
     project: Project, lock: "Lock", path: Path, gate: str | None, key: Path, slots: Sequence[int]
 ) -> None:
-    from sgh_build.gates import keygen
-    from sgh_build.gates.answer_file import Answers, read_answer_file
-    from sgh_build.gates.importing import record_notes
-    from sgh_build.gates.returned import replies_in
-    from sgh_build.gates.review import ledger_for
-    from sgh_build.gates.standing import standings
+    from sgh_build.gates import ssh
+    from sgh_build.gates.answer_file import AnswerFile, read_answer_file
+    from sgh_build.gates.importing import record_notes, replies_in
+    from sgh_build.gates.state import standings
+    from sgh_build.gates.verification import ledger_for
 
     answers, now = read_answer_file(path), datetime.now(UTC)
-    if not isinstance(answers, Answers):
+    if not isinstance(answers, AnswerFile):
         raise BadInput(f"{path}: a blind test is not signed. Pass it to `gates import`.")
     ledger = ledger_for(project, lock, now)
     requests = [standing.request for standing in standings(lock, ledger, now) if standing.is_asked]
     given = replies_in(answers, path, requests, lock.manifest.name, gate, slots)
     print_list("Notes for the author", record_notes(project, answers.notes, requests))
-    fingerprint = keygen.fingerprint_of(key)
+    fingerprint = ssh.fingerprint_of(key)
     lines = [line for line in ledger.signers.listed if line.key.fingerprint == fingerprint]
     listed = [name for name in given if any(line.may_sign(name) for line in lines)]
     for name, replies in given.items():
@@ -191,7 +271,7 @@ def _sit(
 ) -> None:
     from sgh_build.gates import signing, write_pending
     from sgh_build.gates.importing import record_notes
-    from sgh_build.gates.report import Note
+    from sgh_build.gates.result import Note
 
     sitting = signing.open_sitting(project, lock, gate, key, slots)
     if not sitting.asked:
@@ -225,8 +305,8 @@ def _refreshed(project: Project, manifest: "Manifest", lock: "Lock | None") -> "
 
 
 def _open(manifest: Path) -> tuple[Project, "Manifest", "Lock | None"]:
-    from sgh_build.audit.current import current_lock
-    from sgh_build.manifest.load import read_manifest
+    from sgh_build.commands.verify.integrity import current_lock
+    from sgh_build.study.manifest.reading import read_manifest
 
     project = Project(manifest)
     return project, read_manifest(manifest).manifest, current_lock(project)
@@ -266,7 +346,7 @@ def _print_report(report: "GateReport", manifest: Path) -> None:
 
 
 def _next_steps(report: "GateReport", manifest: Path) -> Iterator[str]:
-    from sgh_build.gates.gate import AUTHORITY
+    from sgh_build.gates.definition import AUTHORITY
 
     waiting = [state for state in report.gates if state.state != "signed"]
     ready = [

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from sgh_build.base.options import Options
 from sgh_build.cli.common import command_line, json_option, manifest_argument, print_json, say, with_options
-from sgh_build.options import Options
 
 
 @click.command()
@@ -18,9 +18,9 @@ def package(manifest: Path, output: Path, as_json: bool, options: Options) -> No
 
     The build is audited first. While any gate is open, stale or rejected, this exits 3 and writes nothing.
     """
-    from sgh_build.cli.checks_view import print_checks
+    from sgh_build.base.text import counted
+    from sgh_build.cli.views import print_checks
     from sgh_build.package.writing import write_package
-    from sgh_build.values import counted
 
     written = write_package(manifest, output, options=options)
     if as_json:

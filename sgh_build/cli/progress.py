@@ -14,7 +14,7 @@ from rich.progress import (
 _RATE_WINDOW_SECONDS = 24 * 3600
 
 
-class Bar:
+class ProgressBar:
     """Shows the stage under way, and leaves nothing behind."""
 
     def __init__(self) -> None:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from sgh_build.base.options import Options
 from sgh_build.cli.common import command_line, json_option, manifest_argument, print_json, say, with_options
-from sgh_build.options import Options
 
 
 @click.command()
@@ -55,8 +55,8 @@ def review(
 
 
 def _page(manifest: Path, output: Path, gates: tuple[str, ...], as_json: bool, options: Options) -> None:
+    from sgh_build.base.text import counted
     from sgh_build.review.writing import write_review
-    from sgh_build.values import counted
 
     written = write_review(manifest, output, options, gates=gates)
     if as_json:

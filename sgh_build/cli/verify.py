@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import click
 
+from sgh_build.base.options import Options
 from sgh_build.cli.common import heading, json_option, print_json, print_table, say, with_options
-from sgh_build.options import Options
 
 if TYPE_CHECKING:
-    from sgh_build.audit.result import Audit, Depth
-    from sgh_build.gates.report import Fault, GateReport
+    from sgh_build.commands.verify.result import Audit, Depth
+    from sgh_build.gates.result import Fault, GateReport
     from sgh_build.package.check import PackageCheck
-    from sgh_build.records.check_report import CheckReport
+    from sgh_build.study.records.check_report import CheckReport
 
 _FILE = click.Path(path_type=Path)
 
@@ -60,7 +60,7 @@ def verify(
         raise click.UsageError(
             "--project goes with a package: sgh-build verify PACKAGE.zip --project MANIFEST"
         )
-    from sgh_build.audit.verify import verify_project
+    from sgh_build.commands.verify import verify_project
 
     audit = verify_project(target, depth=depth, signers=signers, options=options)
     if as_json:
@@ -102,7 +102,7 @@ def _print_outcome(
     unchecked: Sequence[str],
     faults: "Sequence[Fault]",
 ) -> None:
-    from sgh_build.cli.checks_view import print_checks
+    from sgh_build.cli.views import print_checks
 
     if checks:
         print_checks(checks, title="Checks on the finals", with_failures=False)

@@ -5,9 +5,9 @@
 `offers` says what a review page asks, and `importing` files what a person signed there.
 """
 
-from sgh_build.gates.pending import write_pending
-from sgh_build.gates.report import GateReport
+from sgh_build.gates.pending_file import write_pending
 from sgh_build.gates.requests import Request, requests_of
-from sgh_build.gates.review import package_digests, review_gates
+from sgh_build.gates.result import GateReport
+from sgh_build.gates.verification import package_digests, review_gates
 
 __all__ = ["GateReport", "Request", "package_digests", "requests_of", "review_gates", "write_pending"]

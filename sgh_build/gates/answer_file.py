@@ -6,13 +6,13 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from sgh_build.errors import BadInput
-from sgh_build.files.reading import MIB, read_bytes
-from sgh_build.gates.blind import BlindAnswers
-from sgh_build.gates.report import Note
-from sgh_build.gates.statement import Draft, Signed
-from sgh_build.records.storage import parse_record
-from sgh_build.values import Model
+from sgh_build.base.errors import BadInput
+from sgh_build.base.files.reading import MIB, read_bytes
+from sgh_build.base.values import Model
+from sgh_build.gates.blind_test import BlindAnswers
+from sgh_build.gates.result import Note
+from sgh_build.gates.statement import Draft, SignedDraft
+from sgh_build.study.records.lock import parse_record
 
 MAX_BYTES = 32 * MIB
 MAX_STATEMENTS = 10_000
@@ -20,7 +20,7 @@ MAX_STATEMENTS = 10_000
 _ED25519_KEY = r"^ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI[A-Za-z0-9+/]{43}$"
 
 
-class Entry(Model):
+class AnswerEntry(Model):
     """The files of one statement, as text. Their UTF-8 bytes are what is signed."""
 
     statement: str
@@ -28,7 +28,7 @@ class Entry(Model):
     signature: str | None
 
     @classmethod
-    def of(cls, signed: Signed) -> Self:
+    def of(cls, signed: SignedDraft) -> Self:
         annex = signed.draft.annex
         return cls(
             statement=signed.draft.statement.decode(),
@@ -37,20 +37,20 @@ class Entry(Model):
         )
 
     @property
-    def signed(self) -> Signed:
+    def signed(self) -> SignedDraft:
         annex = None if self.annex is None else self.annex.encode()
-        return Signed(Draft(self.statement.encode(), annex), (self.signature or "").encode())
+        return SignedDraft(Draft(self.statement.encode(), annex), (self.signature or "").encode())
 
 
-class Answers(Model):
+class AnswerFile(Model):
     """A signer's answers. Without a key and signatures, they are for `sign --from`."""
 
     format: Literal["sgh-build/answers/1"] = Field(alias="schema")
     public_key: str | None = Field(
         pattern=_ED25519_KEY, description="Only a claim, until the author lists it."
     )
-    statements: list[Entry] = Field(max_length=MAX_STATEMENTS)
-    carried: list[Entry] = Field(
+    statements: list[AnswerEntry] = Field(max_length=MAX_STATEMENTS)
+    carried: list[AnswerEntry] = Field(
         [],
         max_length=MAX_STATEMENTS,
         description="The signer's rejections that were on record, and what those follow. "
@@ -65,7 +65,7 @@ class Answers(Model):
         return self
 
 
-def read_answer_file(path: Path) -> Answers | BlindAnswers:
+def read_answer_file(path: Path) -> AnswerFile | BlindAnswers:
     data = read_bytes(path, limit=MAX_BYTES)
     try:
         schema = json.loads(data)["schema"]
@@ -77,7 +77,7 @@ def read_answer_file(path: Path) -> Answers | BlindAnswers:
             "to make a new key, sign again and send the file whose name begins with signed-answers."
         )
     if schema == "sgh-build/answers/1":
-        return parse_record(Answers, data, str(path))
+        return parse_record(AnswerFile, data, str(path))
     if schema == "sgh-build/blind-answers/1":
         return parse_record(BlindAnswers, data, str(path))
     raise BadInput(

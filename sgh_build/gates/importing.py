@@ -8,27 +8,112 @@ from pathlib import Path
 
 from pydantic import Field
 
-from sgh_build.errors import BadInput, CheckFailed
+from sgh_build.base.errors import BadInput, CheckFailed
+from sgh_build.base.project import Project
+from sgh_build.base.text import counted
+from sgh_build.base.values import Model
 from sgh_build.gates import store
-from sgh_build.gates.answer_file import Answers, read_answer_file
-from sgh_build.gates.blind import BlindAnswers, BlindScore
-from sgh_build.gates.blind_files import record_score
-from sgh_build.gates.checking import check_statement
-from sgh_build.gates.gate import EXCEPTION, NAME
-from sgh_build.gates.keeping import keep_rejections
-from sgh_build.gates.ledger import Checked, Ledger, all_followed
-from sgh_build.gates.report import Fault, Note
+from sgh_build.gates.answer_file import AnswerFile, read_answer_file
+from sgh_build.gates.blind_test import BlindAnswers, BlindScore
+from sgh_build.gates.definition import EXCEPTION, NAME
+from sgh_build.gates.ledger import CheckedStatement, Ledger, all_followed
+from sgh_build.gates.rejected_images import keep_rejections
 from sgh_build.gates.requests import Request
-from sgh_build.gates.returned import Returned, statements_of
-from sgh_build.gates.review import ledger_for
+from sgh_build.gates.result import Fault, Note
 from sgh_build.gates.signers import PublicKey, Signers, parse_key
-from sgh_build.gates.standing import shortfalls, standings
-from sgh_build.project import Project
-from sgh_build.records.lock import Lock
-from sgh_build.values import Model, counted
+from sgh_build.gates.signing import Reply
+from sgh_build.gates.state import shortfalls, standings
+from sgh_build.gates.statement import Answer, SignedDraft, read_answer
+from sgh_build.gates.store import record_score
+from sgh_build.gates.verification import check_statement, ledger_for
+from sgh_build.study.records.lock import Lock
 
 
-class Imported(Model):
+@dataclass(frozen=True)
+class ReturnedStatement:
+    """One statement of a file, and the present request on its gate and pixels, if there is one."""
+
+    signed: SignedDraft
+    answer: Answer
+    request: Request | None
+
+    @property
+    def digest(self) -> str:
+        return self.signed.draft.digest
+
+    @property
+    def place(self) -> str:
+        if self.request:
+            return self.request.place
+        pixels = self.answer.claim.pixels
+        return f"{self.answer.gate} for {f'the pixels {pixels[:12]}' if pixels else 'the package'}"
+
+    @property
+    def outdated(self) -> str | None:
+        """Why it answers nothing that the build now asks."""
+        if self.request is None:
+            return "the present build asks no such thing. Was the image swapped or made again since?"
+        if self.request.claim.digest != self.answer.claim.digest:
+            return "its label, findings or files have changed since the page was made."
+        return None
+
+
+def statements_of(
+    answers: AnswerFile, requests: Sequence[Request], project: str, path: Path
+) -> Iterator[ReturnedStatement]:
+    """The file's own statements, then those that it carries, which may be of any project in the folder."""
+    by_claim = {request.claim.digest: request for request in requests}
+    by_matter = {request.claim.matter: request for request in requests}
+    for number, entry in enumerate([*answers.statements, *answers.carried], start=1):
+        signed = entry.signed
+        try:
+            answer = read_answer(signed.draft)
+        except BadInput as error:
+            raise BadInput(
+                *(f"{path}, statement {number}: {problem}" for problem in error.problems)
+            ) from error
+        if answer.project != project and number <= len(answers.statements):
+            raise CheckFailed(
+                f"{path}: these answers are for the project '{answer.project}', not '{project}'."
+            )
+        yield ReturnedStatement(
+            signed, answer, by_claim.get(answer.claim.digest) or by_matter.get(answer.claim.matter)
+        )
+
+
+def replies_in(
+    answers: AnswerFile,
+    path: Path,
+    requests: Sequence[Request],
+    project: str,
+    gate: str | None,
+    slots: Sequence[int],
+) -> dict[str, list[Reply]]:
+    """A file's answers by gate, in the order of signing, for someone with a key of their own.
+
+    `gate` and `slots` narrow them. The last answer to each question counts.
+    """
+    chosen = [
+        returned
+        for returned in statements_of(answers.model_copy(update={"carried": []}), requests, project, path)
+        if gate in (None, returned.answer.gate)
+        and (not slots or (returned.request and returned.request.slot in slots))
+    ]
+    if answers.statements and not chosen:
+        raise BadInput(
+            f"{path}: it holds no answer for that gate and those slots. Leave them out, to sign all."
+        )
+    if outdated := [f"{path}: {it.place}: {it.outdated}" for it in chosen if it.outdated]:
+        raise CheckFailed(*outdated, "Nothing was signed. Save your answers again from a new review page.")
+    latest = {returned.answer.claim.digest: returned.answer for returned in chosen}
+    replies: dict[str, list[Reply]] = {}
+    for request in requests:
+        if answer := latest.get(request.claim.digest):
+            replies.setdefault(request.gate.name, []).append(Reply(request, answer.decision, answer.note))
+    return replies
+
+
+class ImportResult(Model):
     """What `gates import --json` prints for signed answers."""
 
     approvals: int
@@ -42,7 +127,9 @@ class Imported(Model):
     notes: list[str] = Field(description="What the signer wrote on questions that they left open.")
 
 
-def import_file(project: Project, lock: Lock, path: Path, *, partial: bool = False) -> Imported | BlindScore:
+def import_file(
+    project: Project, lock: Lock, path: Path, *, partial: bool = False
+) -> ImportResult | BlindScore:
     """Record the file that a review page or a blind test saved.
 
     If any statement would not count, `CheckFailed` says why and only sound rejections are recorded. With
@@ -77,7 +164,7 @@ def import_file(project: Project, lock: Lock, path: Path, *, partial: bool = Fal
     rejections = sum(filed[digest].answer.decision == "reject" for digest in own & filed.keys())
     if is_refused:
         raise CheckFailed(*left_out, *notes, _refusal(len(sorting.sound) - len(filed), rejections))
-    return Imported(
+    return ImportResult(
         approvals=len(own & filed.keys()) - rejections,
         rejections=rejections,
         already_recorded=len(own & ledger.present),
@@ -104,13 +191,13 @@ def record_notes(project: Project, notes: Sequence[Note], requests: Sequence[Req
 class _Sorting:
     """The statements of a file that are not on record."""
 
-    sound: dict[str, Returned] = field(default_factory=dict)
-    unlisted: list[Returned] = field(default_factory=list)
+    sound: dict[str, ReturnedStatement] = field(default_factory=dict)
+    unlisted: list[ReturnedStatement] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
 
 
 def _sort(
-    returned: Sequence[Returned], own: set[str], answers: Answers, ledger: Ledger, now: datetime
+    returned: Sequence[ReturnedStatement], own: set[str], answers: AnswerFile, ledger: Ledger, now: datetime
 ) -> _Sorting:
     new = {statement.digest: statement for statement in returned if statement.digest not in ledger.present}
     key = parse_key(answers.public_key).fingerprint if answers.public_key else ""
@@ -140,8 +227,11 @@ def _sort(
 
 
 def _restorable(
-    carried: Mapping[str, Returned], sound: Iterable[Returned], ledger: Ledger, now: datetime
-) -> dict[str, Returned]:
+    carried: Mapping[str, ReturnedStatement],
+    sound: Iterable[ReturnedStatement],
+    ledger: Ledger,
+    now: datetime,
+) -> dict[str, ReturnedStatement]:
     """Rejections by valid keys, and whatever a true statement shows to have been on record.
 
     The second kind goes back even if its key has been revoked since.
@@ -151,7 +241,7 @@ def _restorable(
         for digest, statement in carried.items()
         if statement.answer.decision == "reject" and not _flaw(statement, ledger.signers, now)
     }
-    witnesses: list[Returned | Checked] = [*sound, *rejections.values(), *ledger.statements]
+    witnesses: list[ReturnedStatement | CheckedStatement] = [*sound, *rejections.values(), *ledger.statements]
     return rejections | {
         digest: statement
         for digest, statement in all_followed((witness.answer for witness in witnesses), carried).items()
@@ -159,7 +249,9 @@ def _restorable(
     }
 
 
-def _stranded(sound: Mapping[str, Returned], own: set[str], ledger: Ledger) -> Iterator[tuple[Returned, str]]:
+def _stranded(
+    sound: Mapping[str, ReturnedStatement], own: set[str], ledger: Ledger
+) -> Iterator[tuple[ReturnedStatement, str]]:
     """The file's approvals that follow a statement which is nowhere, each with that one's digest."""
     for digest, statement in sound.items():
         missing = [earlier for earlier in statement.answer.after - ledger.present if earlier not in sound]
@@ -167,13 +259,15 @@ def _stranded(sound: Mapping[str, Returned], own: set[str], ledger: Ledger) -> I
             yield statement, min(missing)
 
 
-def _with_rejections(statements: Mapping[str, Returned]) -> dict[str, Returned]:
+def _with_rejections(statements: Mapping[str, ReturnedStatement]) -> dict[str, ReturnedStatement]:
     """The rejections among some statements, and all that they follow there."""
     rejections = {digest: one for digest, one in statements.items() if one.answer.decision == "reject"}
     return rejections | all_followed((rejection.answer for rejection in rejections.values()), statements)
 
 
-def _flaw(statement: Returned, signers: Signers, now: datetime, *, any_key: bool = False) -> str | None:
+def _flaw(
+    statement: ReturnedStatement, signers: Signers, now: datetime, *, any_key: bool = False
+) -> str | None:
     """Why it must not be filed. With `any_key`, its key may have been revoked or may have expired."""
     gate = statement.answer.gate
     if not (NAME.fullmatch(gate) or gate == EXCEPTION):
@@ -194,7 +288,7 @@ def _refusal(held_back: int, rejections: int) -> str:
 
 
 def _how_to_list(
-    unlisted: Sequence[Returned], answers: Answers, signers: Signers, project: Project, path: Path
+    unlisted: Sequence[ReturnedStatement], answers: AnswerFile, signers: Signers, project: Project, path: Path
 ) -> Iterator[str]:
     if not (unlisted and answers.public_key):
         return

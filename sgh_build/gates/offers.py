@@ -1,22 +1,101 @@
 """What is put before signers: each question with its statement to fill in, and who may answer."""
 
-from collections.abc import Collection, Sequence
-from datetime import datetime
+import secrets
+from collections.abc import Collection, Iterable, Sequence
+from datetime import UTC, datetime
 from typing import Literal
 
 from pydantic import Field
 
-from sgh_build.files.digests import digest_json
-from sgh_build.gates.answer_file import Entry
-from sgh_build.gates.claim import Asked
-from sgh_build.gates.drafting import Template, template_of
-from sgh_build.gates.gate import AUTHORITY
+from sgh_build.base.files.checksums import digest_bytes, digest_json
+from sgh_build.base.values import Model, Sha256
+from sgh_build.gates.answer_file import AnswerEntry
+from sgh_build.gates.definition import AUTHORITY
+from sgh_build.gates.evidence import is_public
 from sgh_build.gates.ledger import Ledger
-from sgh_build.gates.report import ItemState
-from sgh_build.gates.signers import Listed, Signers
-from sgh_build.gates.standing import Standing, standings
-from sgh_build.records.lock import Lock
-from sgh_build.values import Model, Sha256
+from sgh_build.gates.result import ItemState
+from sgh_build.gates.signers import AllowedSigner, Signers
+from sgh_build.gates.state import RequestState, standings
+from sgh_build.gates.statement import (
+    Annex,
+    Claim,
+    ClaimTerms,
+    Decision,
+    Draft,
+    PosedQuestion,
+    Predicate,
+    Statement,
+)
+from sgh_build.study.records.lock import Lock, record_bytes
+
+_NO_DIGEST = "0" * 64
+
+
+class StatementTemplate(Model):
+    """A statement and its annex, with placeholders for all that `fill` is given."""
+
+    statement: Statement
+    annex: Annex
+
+
+def template_of(
+    claim: Claim, *, shows_label: bool = False, after: Iterable[str] = (), rests_on: Iterable[str] = ()
+) -> StatementTemplate:
+    """Split a claim into what anyone may read and what stays in the project."""
+    asked = claim.asked
+    predicate = Predicate(
+        asked=PosedQuestion(
+            gate=asked.gate,
+            question=asked.question,
+            label=asked.label if shows_label else None,
+            um_per_px=asked.um_per_px,
+            findings={topic: text for topic, text in asked.findings.items() if is_public(topic)},
+        ),
+        decision="reject",
+        signer="nobody",
+        signed_at=datetime.fromtimestamp(0, UTC),
+        rests_on=sorted(rests_on),
+        annex=_NO_DIGEST,
+    )
+    annex = Annex(
+        salt=_NO_DIGEST,
+        project=asked.project,
+        label=None if shows_label else asked.label,
+        findings={topic: text for topic, text in asked.findings.items() if not is_public(topic)},
+        note="",
+        after=sorted(after),
+        lifts=[],
+    )
+    return StatementTemplate(statement=Statement(subject=claim.subject, predicate=predicate), annex=annex)
+
+
+def fill(
+    template: StatementTemplate,
+    *,
+    decision: Decision,
+    note: str,
+    signer: str,
+    time: datetime,
+    after: Iterable[str] = (),
+    lifts: Iterable[str] = (),
+    salt: str | None = None,
+) -> Draft:
+    """The bytes to be signed. `after` adds to the template's, and the salt is random unless it is given."""
+    private = {
+        "salt": salt or secrets.token_hex(32),
+        "note": note,
+        "after": sorted({*template.annex.after, *after}),
+        "lifts": sorted(set(lifts)),
+    }
+    annex = record_bytes(template.annex.model_copy(update=private))
+    public = {
+        "decision": decision,
+        "signer": signer,
+        "signed_at": time.replace(microsecond=0),
+        "annex": digest_bytes(annex),
+    }
+    predicate = template.statement.predicate.model_copy(update=public)
+    return Draft(record_bytes(template.statement.model_copy(update={"predicate": predicate})), annex)
 
 
 class Offer(Model):
@@ -26,25 +105,25 @@ class Offer(Model):
     round: Sha256 = Field(description="Changes when an approval that was signed earlier would fall short.")
     gate: str
     slot: int | None
-    asked: Asked
+    asked: ClaimTerms
     evidence: list[str]
     standing: ItemState
-    template: Template
+    template: StatementTemplate
 
 
-class Key(Model):
+class SignerKey(Model):
     fingerprint: str
     state: Literal["valid", "revoked", "expired"]
 
 
-class Person(Model):
+class ListedSigner(Model):
     """One name in the list of signers."""
 
     name: str
-    keys: list[Key]
+    keys: list[SignerKey]
     gates: list[str] = Field(description="Those of the page that they are listed for, and not barred from.")
     rejections: list[Sha256] = Field(description="Theirs on record. Every statement of theirs lists them.")
-    carried: list[Entry] = Field(description="What it takes to put those back on record.")
+    carried: list[AnswerEntry] = Field(description="What it takes to put those back on record.")
 
 
 def offers(lock: Lock, ledger: Ledger, now: datetime) -> list[Offer]:
@@ -67,7 +146,7 @@ def offers(lock: Lock, ledger: Ledger, now: datetime) -> list[Offer]:
     ]
 
 
-def template_for(standing: Standing, lock: Lock, ledger: Ledger) -> Template:
+def template_for(standing: RequestState, lock: Lock, ledger: Ledger) -> StatementTemplate:
     earlier = [*standing.statements, *(block.rejection for block in standing.blocks)]
     if standing.request.gate.name == AUTHORITY:
         earlier = list(ledger.statements)
@@ -87,10 +166,10 @@ def template_for(standing: Standing, lock: Lock, ledger: Ledger) -> Template:
     )
 
 
-def people(lock: Lock, ledger: Ledger, now: datetime, on_page: Collection[str]) -> list[Person]:
+def people(lock: Lock, ledger: Ledger, now: datetime, on_page: Collection[str]) -> list[ListedSigner]:
     """Everyone whom the list of signers names, for a page that asks the gates `on_page`."""
     asked = [standing for standing in standings(lock, ledger, now) if standing.is_asked]
-    by_name: dict[str, list[Listed]] = {}
+    by_name: dict[str, list[AllowedSigner]] = {}
     for listed in ledger.signers.listed:
         for name in listed.plain_names:
             by_name.setdefault(name, []).append(listed)
@@ -104,21 +183,21 @@ def people(lock: Lock, ledger: Ledger, now: datetime, on_page: Collection[str]) 
         # An annex can name real fields, so it travels only on a page that its signer can answer on.
         rejections = ledger.rejections_by(person) if gates else []
         found.append(
-            Person(
+            ListedSigner(
                 name=name,
                 keys=_keys(lines, ledger.signers, now),
                 gates=gates,
                 rejections=sorted(rejection.digest for rejection in rejections),
-                carried=[Entry.of(checked.signed) for checked in ledger.with_earlier(rejections)],
+                carried=[AnswerEntry.of(checked.signed) for checked in ledger.with_earlier(rejections)],
             )
         )
     return found
 
 
-def _keys(lines: Sequence[Listed], signers: Signers, now: datetime) -> list[Key]:
+def _keys(lines: Sequence[AllowedSigner], signers: Signers, now: datetime) -> list[SignerKey]:
     valid = {line.key.fingerprint for line in lines if line.is_valid(now)}
     return [
-        Key(
+        SignerKey(
             fingerprint=key,
             state="revoked" if key in signers.revoked else "valid" if key in valid else "expired",
         )

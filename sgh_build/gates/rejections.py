@@ -1,25 +1,30 @@
-"""How far a rejection reaches, and what lifts it.
-
-- It blocks its gate, whether or not the manifest still has that gate, and whatever becomes of its key.
-- An image's rejection follows the pixels and their twins through every manifest in the folder. An image that
-  could not be compared counts as a twin, until the same person has approved it.
-- A package's rejection blocks its project, and any other that shares an image, a table or an arm with it.
-- It is lifted by an approval that names it: the same person's, or once they have no valid key, those of two
-  others. Clocks decide nothing.
-"""
+"""How far a rejection reaches, what lifts it, and the swaps that would replace a rejected image."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
-from sgh_build.gates.claim import Claim
-from sgh_build.gates.gate import EXCEPTION, Gate, dropped_gate
-from sgh_build.gates.ledger import Checked, Ledger
-from sgh_build.gates.report import Reach, Rejection
+from sgh_build.gates.definition import EXCEPTION, Gate, dropped_gate
+from sgh_build.gates.ledger import CheckedStatement, Ledger
+from sgh_build.gates.result import GateReport, Reach, Rejection
 from sgh_build.gates.signers import Signers
-from sgh_build.records.lock import Lock
+from sgh_build.gates.statement import Claim
+from sgh_build.study.records.lock import Lock
+from sgh_build.study.rule import Relaxation, Rule, Swap
+from sgh_build.study.rule.explanation import WouldFail, alternatives, smallest_relaxation
+from sgh_build.study.rule.pool import Pool
+from sgh_build.study.rule.selection import apply_rule
+
+# JOINED: How far a rejection reaches, and what lifts it.
+#
+# - It blocks its gate, whether or not the manifest still has that gate, and whatever becomes of its key.
+# - An image's rejection follows the pixels and their twins through every manifest in the folder. An image that
+#   could not be compared counts as a twin, until the same person has approved it.
+# - A package's rejection blocks its project, and any other that shares an image, a table or an arm with it.
+# - It is lifted by an approval that names it: the same person's, or once they have no valid key, those of two
+#   others. Clocks decide nothing.
 
 LIFTED_TOGETHER_BY = 2
 
@@ -33,12 +38,12 @@ _TOLD: dict[Reach, str] = {
 
 
 @dataclass(frozen=True)
-class Block:
+class BlockingRejection:
     """A rejection that reaches one claim, whether it still stands or not."""
 
-    rejection: Checked
+    rejection: CheckedStatement
     reach: Reach
-    lifting: Sequence[Checked]
+    lifting: Sequence[CheckedStatement]
     """The valid approvals that lift it for this claim, or would with one more."""
     is_orphaned: bool
     """Whether its signer has no valid key left."""
@@ -62,7 +67,7 @@ class Block:
     def told(self) -> str:
         return _TOLD[self.reach].format(name=self.rejection.signer.name, note=self.rejection.answer.note)
 
-    def why_not_lifted(self, approval: Checked) -> str:
+    def why_not_lifted(self, approval: CheckedStatement) -> str:
         """For an approval of the claim that it still blocks."""
         name, rejecter = approval.signer.name, self.rejection.signer.name
         if self.is_open_to(approval.person) and approval not in self.lifting:
@@ -129,7 +134,7 @@ class Rejections:
                 gates[name] = dropped_gate(name, widest.asked.question, for_image=widest.pixels is not None)
         return list(gates.values())
 
-    def blocks(self, claim: Claim) -> Iterator[Block]:
+    def blocks(self, claim: Claim) -> Iterator[BlockingRejection]:
         for rejection in self._by_gate.get(claim.asked.gate, ()):
             reach = self._reach(rejection, claim.pixels)
             if reach == "uncompared" and (rejection.person, claim.digest) in self._approved:
@@ -143,9 +148,9 @@ class Rejections:
                     # A statement of the first version names every rejection before it, whatever is meant.
                     if approval.person == rejection.person or (is_orphaned and approval.answer.has_annex)
                 ]
-                yield Block(rejection, reach, lifting, is_orphaned)
+                yield BlockingRejection(rejection, reach, lifting, is_orphaned)
 
-    def _reach(self, rejection: Checked, pixels: str | None) -> Reach | None:
+    def _reach(self, rejection: CheckedStatement, pixels: str | None) -> Reach | None:
         """How it bears on one image, or with no `pixels` on the package."""
         rejected, finals = rejection.answer.claim, self.lock.finals
         if rejected.pixels is None:
@@ -164,15 +169,15 @@ class Rejections:
         return "uncompared" if is_twin is None else "twin" if is_twin else None
 
     @cached_property
-    def _by_gate(self) -> dict[str, list[Checked]]:
-        by_gate: dict[str, list[Checked]] = {}
+    def _by_gate(self) -> dict[str, list[CheckedStatement]]:
+        by_gate: dict[str, list[CheckedStatement]] = {}
         for rejection in self.ledger.rejections:
             if rejection.answer.gate != EXCEPTION:
                 by_gate.setdefault(rejection.answer.gate, []).append(rejection)
         return by_gate
 
     @cached_property
-    def _valid_approvals(self) -> list[Checked]:
+    def _valid_approvals(self) -> list[CheckedStatement]:
         return [checked for checked in self.ledger.statements if checked.approves and not checked.doubt]
 
     @cached_property
@@ -180,7 +185,7 @@ class Rejections:
         return {(approval.person, approval.answer.claim.digest) for approval in self._valid_approvals}
 
     @cached_property
-    def _naming(self) -> defaultdict[str, list[Checked]]:
+    def _naming(self) -> defaultdict[str, list[CheckedStatement]]:
         naming = defaultdict(list)
         for approval in self._valid_approvals:
             for digest in approval.answer.lifts:
@@ -188,7 +193,7 @@ class Rejections:
         return naming
 
 
-def _covers(approval: Checked, rejection: Checked, claim: Claim) -> bool:
+def _covers(approval: CheckedStatement, rejection: CheckedStatement, claim: Claim) -> bool:
     """Whether an approval that names a rejection lifts it for this claim."""
     rejected = rejection.answer.claim
     if approval.answers(claim) or approval.answers(rejected):
@@ -200,3 +205,55 @@ def _covers(approval: Checked, rejection: Checked, claim: Claim) -> bool:
         and approval.answer.gate == claim.asked.gate
         and approval.answer.project in (claim.asked.project, rejected.asked.project)
     )
+
+
+@dataclass(frozen=True)
+class Replacements:
+    swaps: list[Swap]
+    relaxations: dict[str, Relaxation]
+    """Those that the swaps need, and the manifest lacks."""
+    unfilled: list[int]
+    """The slots that no candidate can take."""
+
+
+def rejected_slots(report: GateReport) -> dict[int, str]:
+    """The signers' reasons, by slot."""
+    reasons: dict[int, list[str]] = {}
+    for state in report.gates:
+        for item in state.items:
+            # No swap helps against lost pixels, since its image could not be compared with them either.
+            rejections = [
+                rejection
+                for rejection in item.rejections
+                if rejection.pixels and rejection.reach != "uncompared"
+            ]
+            if item.slot and rejections:
+                notes = "; ".join(" ".join(rejection.note.split()) for rejection in rejections)
+                reasons.setdefault(item.slot, []).append(f"Rejected at {state.gate.name}: {notes}")
+    return {slot: " ".join(reasons[slot]) for slot in sorted(reasons)}
+
+
+def replacements(rule: Rule, pool: Pool, reasons: dict[int, str], would_fail: WouldFail) -> Replacements:
+    """The best swap for each slot, given those before it, so that all can be made together."""
+    found = Replacements([], {}, [])
+    for slot, reason in reasons.items():
+        so_far = replace(
+            rule, swaps=[*rule.swaps, *found.swaps], relaxations={**rule.relaxations, **found.relaxations}
+        )
+        offered = alternatives(so_far, pool, apply_rule(so_far, pool), slot, most=1, would_fail=would_fail)
+        if not offered.alternatives:
+            found.unfilled.append(slot)
+            continue
+        [best] = offered.alternatives
+        if best.is_new and best.relaxation and best.outside:
+            entry = next(it for it in pool.candidates if it.id == best.id)
+            found.relaxations[best.relaxation] = smallest_relaxation(entry, best.outside)
+        swap = {
+            "slot": slot,
+            "out": offered.holder.id,
+            "in": best.id,
+            "under": best.relaxation,
+            "reason": reason,
+        }
+        found.swaps.append(Swap.model_validate(swap))
+    return found

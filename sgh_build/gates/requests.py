@@ -1,21 +1,60 @@
 """The questions that a build puts to people."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from pydantic import Field
 
-from sgh_build.gates.binding import image_findings, package_findings
-from sgh_build.gates.blind import BlindScore, final_evidence, gate_evidence
-from sgh_build.gates.claim import PIXELS, Asked, Claim, Digest, Subject
-from sgh_build.gates.findings import image_evidence, package_evidence
-from sgh_build.gates.gate import CLINICAL, RIGHTS, Gate, gates_of, in_signing_order
-from sgh_build.gates.licences import without_source
-from sgh_build.gates.shipped import shipped_digests
-from sgh_build.gates.statement import Answer
-from sgh_build.manifest.model import Manifest
-from sgh_build.records.lock import Lock
-from sgh_build.records.provenance import Provenance
-from sgh_build.values import Model
+from sgh_build.base.values import Model
+from sgh_build.gates.blind_test import BlindScore, final_evidence, gate_evidence
+from sgh_build.gates.definition import AUTHORITY, CLINICAL, RIGHTS, Gate, gates_of, in_signing_order
+from sgh_build.gates.evidence import (
+    image_evidence,
+    image_findings,
+    package_evidence,
+    package_findings,
+    without_source,
+)
+from sgh_build.gates.statement import PIXELS, Answer, Claim, ClaimSubject, ClaimTerms, Digest
+from sgh_build.study.manifest import Manifest
+from sgh_build.study.records.lock import Lock
+from sgh_build.study.records.provenance import Provenance
+from sgh_build.study.shipping import contents_of, shipped_finals
+from sgh_build.study.shipping.files import PAYLOAD, shipment_of
+
+
+def shipped_digests(lock: Lock, signed: Iterable[Answer]) -> dict[str, str]:
+    """The digest of each file of a lock's package, by name. Empty if it has no package.
+
+    For an older lock they are those that were last signed for exactly its images.
+    """
+    if lock.faults or not lock.finals:
+        return {}
+    if not lock.is_outdated:
+        return shipment_of(contents_of(lock)).digests
+    images = _image_digests(lock)
+    fitting = [
+        answer
+        for answer in signed
+        if answer.project == lock.manifest.name
+        # A newer statement is of a newer build, whose lock cannot be passed off as an older one.
+        and not answer.has_annex
+        and {name: digest for name, digest in answer.claim.files.items() if name.endswith(".png")} == images
+    ]
+    return max(fitting, key=_lateness).claim.files if fitting else {}
+
+
+def _image_digests(lock: Lock) -> dict[str, str]:
+    package = lock.manifest.package
+    folder = PAYLOAD if package.bag else ""
+    return {
+        folder + package.names.format(n=number): final.image.file_sha256
+        for number, final in enumerate(shipped_finals(lock), start=1)
+    }
+
+
+def _lateness(answer: Answer) -> tuple[bool, int]:
+    """A release lists every statement before it, so the last one lists the most."""
+    return answer.gate == AUTHORITY, len(answer.after)
 
 
 class Request(Model):
@@ -85,8 +124,8 @@ def _claim(
     gate: Gate, manifest: Manifest, digests: dict[str, str], label: str | None, findings: dict[str, str]
 ) -> Claim:
     return Claim(
-        subject=[Subject(name=name, digest=Digest(sha256=digest)) for name, digest in digests.items()],
-        asked=Asked(
+        subject=[ClaimSubject(name=name, digest=Digest(sha256=digest)) for name, digest in digests.items()],
+        asked=ClaimTerms(
             project=manifest.name,
             gate=gate.name,
             question=gate.question,

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from sgh_build.files.images.pixels import resize
+from sgh_build.base.files.png import resize
 from sgh_build.parts.interfaces import Reference, Rgb, Subject
-from sgh_build.screens.confirmation import Grey, to_grey
-from sgh_build.screens.regions import REGIONS
+from sgh_build.screens import REGIONS
+from sgh_build.screens.copy_confirmation import Grey, to_grey
 
 _UNSEEN_LEVELS = 2
 """A mean difference, or a spread, of so few levels out of 255 cannot be seen."""

@@ -15,8 +15,8 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Literal
 
-from sgh_build.errors import BadInput
-from sgh_build.gates.gate import namespace
+from sgh_build.base.errors import BadInput
+from sgh_build.gates.definition import namespace
 from sgh_build.gates.statement import SIGNER_NAME
 
 _KEY = re.compile(r"(?P<kind>(?:ssh|ecdsa|sk)-\S+)\s+(?P<blob>[A-Za-z0-9+/]+=*)(?:\s.*)?")
@@ -48,7 +48,7 @@ class PublicKey:
 
 
 @dataclass(frozen=True)
-class Listed:
+class AllowedSigner:
     """One line of `allowed_signers`. Names and namespaces are lists of patterns."""
 
     names: str
@@ -70,7 +70,7 @@ class Listed:
 
 
 @dataclass(frozen=True)
-class Doubt:
+class SignatureDoubt:
     """Why a true signature does not count."""
 
     kind: Literal["unlisted", "revoked", "expired"]
@@ -79,7 +79,7 @@ class Doubt:
 
 @dataclass(frozen=True)
 class Signers:
-    listed: tuple[Listed, ...]
+    listed: tuple[AllowedSigner, ...]
     revoked: frozenset[str]
     """Fingerprints."""
 
@@ -88,7 +88,7 @@ class Signers:
         """The list as ssh-keygen is to read it, without its times."""
         return "".join(f'"{line.names}" namespaces="{line.namespaces}" {line.key}\n' for line in self.listed)
 
-    def valid_for(self, gate: str, time: datetime) -> list[Listed]:
+    def valid_for(self, gate: str, time: datetime) -> list[AllowedSigner]:
         """The lines whose keys can sign a gate at that time."""
         return [
             line
@@ -99,19 +99,21 @@ class Signers:
     def can_sign(self, person: str, gate: str, time: datetime) -> bool:
         return any(self.person(line.key.fingerprint) == person for line in self.valid_for(gate, time))
 
-    def doubt(self, name: str, fingerprint: str, gate: str, time: datetime) -> Doubt | None:
+    def doubt(self, name: str, fingerprint: str, gate: str, time: datetime) -> SignatureDoubt | None:
         key = f"the key {fingerprint} of {name}"
         own = [it for it in self.listed if it.key.fingerprint == fingerprint and _matches(name, it.names)]
         allowed = [it for it in own if it.may_sign(gate)]
         if not allowed:
-            return Doubt("unlisted", f"{key} is not listed " + (f"for {gate}" if own else "as a signer's"))
+            return SignatureDoubt(
+                "unlisted", f"{key} is not listed " + (f"for {gate}" if own else "as a signer's")
+            )
         if fingerprint in self.revoked:
-            return Doubt("revoked", f"{key} is revoked")
+            return SignatureDoubt("revoked", f"{key} is revoked")
         if any(it.is_valid(time) for it in allowed):
             return None
         if ended := [it.valid_before for it in allowed if it.valid_before and it.valid_before < time]:
-            return Doubt("expired", f"{key} expired on {max(ended):%Y-%m-%d}")
-        return Doubt("expired", f"{key} was not valid yet")
+            return SignatureDoubt("expired", f"{key} expired on {max(ended):%Y-%m-%d}")
+        return SignatureDoubt("expired", f"{key} was not valid yet")
 
     def other_owner(self, key: PublicKey, name: str) -> str | None:
         """Whom `key` is listed for, if that is not `name`."""
@@ -160,7 +162,7 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
     return ((number, line) for number, line in enumerate(stripped, start=1) if line and line[0] != "#")
 
 
-def _listed(line: str) -> Listed:
+def _listed(line: str) -> AllowedSigner:
     match = _ENTRY.fullmatch(line)
     if not match:
         raise ValueError("expected a name, any options, then a public key")
@@ -170,7 +172,7 @@ def _listed(line: str) -> Listed:
             'the options that can be used are namespaces="…", valid-after="…" and valid-before="…"'
         )
     options = {name.lower(): value for name, value in _OPTION.findall(written)}
-    return Listed(
+    return AllowedSigner(
         names=match["names"].strip('"'),
         key=parse_key(line[match.start("kind") :]),
         namespaces=options.get("namespaces", "*"),
@@ -195,7 +197,7 @@ def _matches(word: str, patterns: str) -> bool:
     return bool(hits) and not any(it.startswith("!") for it in hits)
 
 
-def _are_tied(first: Listed, second: Listed) -> bool:
+def _are_tied(first: AllowedSigner, second: AllowedSigner) -> bool:
     return first.key == second.key or any(
         _matches(name, other.names.casefold())
         for one, other in ((first, second), (second, first))

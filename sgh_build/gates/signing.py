@@ -5,25 +5,22 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from sgh_build.errors import BadInput, CheckFailed
-from sgh_build.gates import keygen, store
-from sgh_build.gates.checking import check_statement
-from sgh_build.gates.drafting import fill
-from sgh_build.gates.gate import AUTHORITY, Gate
+from sgh_build.base.errors import BadInput, CheckFailed
+from sgh_build.base.project import Project
+from sgh_build.base.text import counted
+from sgh_build.gates import ssh, store
+from sgh_build.gates.definition import AUTHORITY, Gate
 from sgh_build.gates.ledger import Ledger
-from sgh_build.gates.offers import template_for
-from sgh_build.gates.report import Fault, GateReport, Signer
+from sgh_build.gates.offers import fill, template_for
+from sgh_build.gates.rejected_images import read_pixels
 from sgh_build.gates.requests import Request, obstacles
-from sgh_build.gates.review import ledger_for
+from sgh_build.gates.result import Fault, GateReport, Signer
 from sgh_build.gates.signers import Signers
-from sgh_build.gates.standing import Standing, shortfalls, standings
-from sgh_build.gates.state import deletions, judge
-from sgh_build.gates.statement import Decision, Draft, Signed
-from sgh_build.gates.twins import read_pixels
-from sgh_build.manifest.load import unknown
-from sgh_build.project import Project
-from sgh_build.records.lock import Lock
-from sgh_build.values import counted
+from sgh_build.gates.state import RequestState, deletions, judge, shortfalls, standings
+from sgh_build.gates.statement import Decision, Draft, SignedDraft
+from sgh_build.gates.verification import check_statement, ledger_for
+from sgh_build.study.manifest.reading import unknown
+from sgh_build.study.records.lock import Lock
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ class Reply:
 
 
 @dataclass(frozen=True)
-class Sitting:
+class SigningSession:
     """One signer before one gate."""
 
     project: Project
@@ -43,13 +40,20 @@ class Sitting:
     key: Path
     signer: Signer
     person: str
-    asked: Sequence[Standing]
+    asked: Sequence[RequestState]
     ledger: Ledger
     report: GateReport
 
 
 def draft_reply(
-    reply: Reply, standing: Standing, lock: Lock, ledger: Ledger, *, signer: str, person: str, time: datetime
+    reply: Reply,
+    standing: RequestState,
+    lock: Lock,
+    ledger: Ledger,
+    *,
+    signer: str,
+    person: str,
+    time: datetime,
 ) -> Draft:
     """The bytes to be signed. An approval lifts every rejection that this person was shown and can lift."""
     lifted = standing.liftable_by(person) if reply.decision == "approve" else []
@@ -64,7 +68,9 @@ def draft_reply(
     )
 
 
-def open_sitting(project: Project, lock: Lock, gate: str, key: Path, slots: Sequence[int] = ()) -> Sitting:
+def open_sitting(
+    project: Project, lock: Lock, gate: str, key: Path, slots: Sequence[int] = ()
+) -> SigningSession:
     """Refuse whatever would make the signer's work count for nothing, before they start on it.
 
     Without `slots`, they are asked about the images that they have not approved as they now are.
@@ -96,15 +102,15 @@ def open_sitting(project: Project, lock: Lock, gate: str, key: Path, slots: Sequ
         raise CheckFailed(f"{gate} cannot be signed by {signer.name}: {why}.")
     asked = _chosen(own, slots) if slots else _unanswered(own, person)
     _check_pixels(project, lock, [standing.request for standing in asked])
-    return Sitting(project, lock, gates[gate], key, signer, person, asked, ledger, report)
+    return SigningSession(project, lock, gates[gate], key, signer, person, asked, ledger, report)
 
 
-def sign(sitting: Sitting, replies: Sequence[Reply]) -> list[str]:
+def sign(sitting: SigningSession, replies: Sequence[Reply]) -> list[str]:
     """Ask at the terminal for the gate's name, sign with the sitting's key, and file the statements.
 
     Returns what more is needed, wherever an approval closes nothing.
     """
-    keygen.require_terminal()
+    ssh.require_terminal()
     project, lock, gate, name = sitting.project, sitting.lock, sitting.gate.name, sitting.signer.name
     approvals = sum(reply.decision == "approve" for reply in replies)
     what = f"{counted(approvals, 'approval')} and {counted(len(replies) - approvals, 'rejection')}"
@@ -135,8 +141,8 @@ def file_signed(
     project: Project, gate: str, drafts: Sequence[Draft], key: Path, signers: Signers, now: datetime
 ) -> list[Path]:
     """Sign what a person has just confirmed, and file it only if every signature counts."""
-    signatures = keygen.sign([draft.statement for draft in drafts], gate, key)
-    statements = [Signed(draft, signature) for draft, signature in zip(drafts, signatures, strict=True)]
+    signatures = ssh.sign([draft.statement for draft in drafts], gate, key)
+    statements = [SignedDraft(draft, signature) for draft, signature in zip(drafts, signatures, strict=True)]
     for signed in statements:
         result = check_statement(signed, gate=gate, path="", signers=signers, time=now)
         if refusal := result if isinstance(result, Fault) else result.doubt:
@@ -156,7 +162,7 @@ def _check_pixels(project: Project, lock: Lock, requests: Sequence[Request]) -> 
 
 
 def identify(signers: Signers, gate: str, key: Path, now: datetime, *, how_to_list: str) -> Signer:
-    fingerprint = keygen.fingerprint_of(key)
+    fingerprint = ssh.fingerprint_of(key)
     names = [
         name for line in signers.listed if line.key.fingerprint == fingerprint for name in line.plain_names
     ]
@@ -174,7 +180,7 @@ def before_release(report: GateReport, ledger: Ledger) -> list[str]:
     return [*unsigned, *map(str, (*ledger.faults, *deletions(ledger)))]
 
 
-def _chosen(own: Sequence[Standing], slots: Sequence[int]) -> list[Standing]:
+def _chosen(own: Sequence[RequestState], slots: Sequence[int]) -> list[RequestState]:
     known = [standing.request.slot for standing in own]
     if None in known:
         raise BadInput("This gate is signed for the whole package. Leave out --slot.")
@@ -186,7 +192,7 @@ def _chosen(own: Sequence[Standing], slots: Sequence[int]) -> list[Standing]:
     return [it for it in own if it.request.slot in slots]
 
 
-def _unanswered(own: Sequence[Standing], person: str) -> list[Standing]:
+def _unanswered(own: Sequence[RequestState], person: str) -> list[RequestState]:
     return [
         standing
         for standing in own

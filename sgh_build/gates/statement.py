@@ -12,11 +12,68 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import AwareDatetime, Field, model_validator
 
-from sgh_build.errors import BadInput
-from sgh_build.files.digests import digest_bytes
-from sgh_build.gates.claim import Asked, Claim, Posed, Subject
-from sgh_build.records.storage import parse_record
-from sgh_build.values import Model, Sha256
+from sgh_build.base.errors import BadInput
+from sgh_build.base.files.checksums import digest_bytes, digest_json
+from sgh_build.base.values import Model, Sha256
+from sgh_build.study.records.lock import parse_record
+
+PIXELS = "pixels"
+"""The name of an image's subject. Its digest is of the decoded pixels, not of a file."""
+
+
+class Digest(Model):
+    sha256: Sha256
+
+
+class ClaimSubject(Model):
+    """An image's pixels, or one file of a package."""
+
+    name: str
+    digest: Digest
+
+
+class PosedQuestion(Model):
+    """A question, and what the signer was told with it."""
+
+    gate: str
+    question: str
+    label: str | None = Field(description="An image's label.")
+    um_per_px: float | None = Field(description="Null in a protocol's exception.")
+    findings: dict[str, str] = Field(description="What the signer was told, by topic.")
+
+
+class ClaimTerms(PosedQuestion):
+    """All that an answer holds for, beside its subject. If any of it changes, the answer is stale."""
+
+    project: str
+
+
+class Claim(Model):
+    """A question about some pixels or files."""
+
+    subject: list[ClaimSubject] = Field(min_length=1)
+    asked: ClaimTerms
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_json(self.model_dump(mode="json"))
+
+    @property
+    def pixels(self) -> str | None:
+        """The image's digest. None for a package."""
+        first = self.subject[0]
+        return first.digest.sha256 if first.name == PIXELS else None
+
+    @property
+    def files(self) -> dict[str, str]:
+        """The digest of each subject, by name."""
+        return {subject.name: subject.digest.sha256 for subject in self.subject}
+
+    @property
+    def matter(self) -> tuple[str, str | None]:
+        """The gate and the pixels, or the gate alone for a package."""
+        return self.asked.gate, self.pixels
+
 
 Decision: TypeAlias = Literal["approve", "reject"]
 
@@ -32,7 +89,9 @@ SignedAt: TypeAlias = Annotated[
 class Predicate(Model):
     """One person's decision, as far as anyone may read it."""
 
-    asked: Posed = Field(description="The annex has the other findings, and a label that does not ship.")
+    asked: PosedQuestion = Field(
+        description="The annex has the other findings, and a label that does not ship."
+    )
     decision: Decision
     signer: SignerName
     signed_at: SignedAt
@@ -43,7 +102,7 @@ class Predicate(Model):
 class FirstPredicate(Model):
     """One person's decision, in `urn:sgh-build:gate:1`."""
 
-    asked: Asked
+    asked: ClaimTerms
     decision: Decision
     note: str
     signer: SignerName
@@ -57,7 +116,7 @@ class Statement(Model):
     """A `statement.json`. The signature is over the file's exact bytes."""
 
     kind: Literal["https://in-toto.io/Statement/v1"] = Field("https://in-toto.io/Statement/v1", alias="_type")
-    subject: list[Subject] = Field(min_length=1)
+    subject: list[ClaimSubject] = Field(min_length=1)
     predicate_type: Literal["urn:sgh-build:gate:2", "urn:sgh-build:gate:1"] = Field(
         "urn:sgh-build:gate:2", alias="predicateType"
     )
@@ -99,7 +158,7 @@ class Draft:
 
 
 @dataclass(frozen=True)
-class Signed:
+class SignedDraft:
     draft: Draft
     signature: bytes
 
@@ -139,7 +198,7 @@ def read_answer(draft: Draft) -> Answer:
             "label": said.asked.label or annex.label,
             "findings": annex.findings | said.asked.findings,
         }
-        asked = Asked.model_validate(dict(said.asked) | private)
+        asked = ClaimTerms.model_validate(dict(said.asked) | private)
         note, after, lifts = annex.note, [*said.rests_on, *annex.after], annex.lifts
     return Answer(
         claim=Claim(subject=statement.subject, asked=asked),

@@ -13,17 +13,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from sgh_build.errors import BadInput
-from sgh_build.files.atomic import TEMPORARY_PREFIX, write_atomic
-from sgh_build.files.digests import digest_bytes
-from sgh_build.files.ignoring import keep_out_of_git
-from sgh_build.files.names import children
-from sgh_build.files.reading import MIB, decode_text, read_bytes
-from sgh_build.gates.report import Note
+from sgh_build.base.errors import BadInput, CheckFailed
+from sgh_build.base.files.checksums import digest_bytes
+from sgh_build.base.files.reading import MIB, children, decode_text, portable_name, read_bytes
+from sgh_build.base.files.writing import TEMPORARY_PREFIX, keep_out_of_git, write_atomic
+from sgh_build.base.project import Project
+from sgh_build.gates.blind_test import BlindAnswers, BlindKey, BlindScore, score
+from sgh_build.gates.result import Note
 from sgh_build.gates.signers import Signers, parse_signers
-from sgh_build.gates.statement import Answer, Draft, Signed, read_answer
-from sgh_build.project import Project
-from sgh_build.records.storage import read_record, record_bytes
+from sgh_build.gates.statement import Answer, Draft, SignedDraft, read_answer
+from sgh_build.study.records.lock import read_record, record_bytes
 
 ALLOWED = "allowed_signers"
 REVOKED = "revoked_keys"
@@ -64,13 +63,13 @@ def statement_folders(root: Path) -> Iterator[Path]:
         yield from (entry for entry in entries if not entry.name.startswith(TEMPORARY_PREFIX))
 
 
-def read_signed(folder: Path) -> Signed:
+def read_signed(folder: Path) -> SignedDraft:
     """The files of one statement. A folder that holds anything else raises `BadInput`."""
     names = {file.name for file in children(folder)} if folder.is_dir() else set()
     if names - {ANNEX} != {STATEMENT, SIGNATURE}:
         raise BadInput(f"expected a folder of just {STATEMENT}, {SIGNATURE} and {ANNEX}.")
     files = {name: read_bytes(folder / name, limit=MAX_STATEMENT_BYTES) for name in names}
-    return Signed(Draft(files[STATEMENT], files.get(ANNEX)), files[SIGNATURE])
+    return SignedDraft(Draft(files[STATEMENT], files.get(ANNEX)), files[SIGNATURE])
 
 
 def unchecked_answers(root: Path) -> Iterator[tuple[Path, str, Answer]]:
@@ -81,13 +80,13 @@ def unchecked_answers(root: Path) -> Iterator[tuple[Path, str, Answer]]:
             yield folder, draft.digest, read_answer(draft)
 
 
-def add_statement(project: Project, gate: str, signed: Signed) -> Path:
+def add_statement(project: Project, gate: str, signed: SignedDraft) -> Path:
     """File a statement that someone has signed. Whether it counts is decided each time that it is read."""
     _prepare(project)
     return _write_statement(project.gates, gate, signed)
 
 
-def keep_statement(project: Project, gate: str, signed: Signed) -> None:
+def keep_statement(project: Project, gate: str, signed: SignedDraft) -> None:
     keep_out_of_git(project.private)
     _write_statement(project.private / REJECTIONS, gate, signed)
 
@@ -113,7 +112,7 @@ def write_private(project: Project, name: str, data: bytes) -> Path:
     return project.private / name
 
 
-def _write_statement(root: Path, gate: str, signed: Signed) -> Path:
+def _write_statement(root: Path, gate: str, signed: SignedDraft) -> Path:
     folder = root / SIGNED / gate / signed.draft.digest[:16]
     if folder.exists():
         return folder
@@ -147,3 +146,42 @@ def _write_if_missing(path: Path, data: bytes) -> None:
 
 def _text_if_any(path: Path) -> str:
     return read_text(path) if path.exists() else ""
+
+
+def save_key(project: Project, key: BlindKey) -> Path:
+    return write_private(project, _key_name(key.test), record_bytes(key))
+
+
+def record_score(project: Project, name: str, answers: BlindAnswers, source: Path) -> BlindScore:
+    """Score a reader's answers. Their first attempt stands, since they may have heard the result since."""
+    key_file = project.private / _key_name(answers.test)
+    if not key_file.exists():
+        raise BadInput(
+            f"{source}: the key to this test, {key_file}, is not here. Import it where the test was made."
+        )
+    key = read_record(BlindKey, key_file)
+    if key.project != name:
+        raise BadInput(f"{source}: this test is of the project '{key.project}', not of '{name}'.")
+    if len(answers.guesses) != len(key.truths) or any(
+        it.category >= len(key.categories) for it in answers.guesses
+    ):
+        raise BadInput(f"{source}: these answers do not fit the test. Ask the reader to save them again.")
+    result = score(key, answers)
+    path = project.gates / "blind" / f"{key.test}.{portable_name(answers.reader.casefold())}.json"
+    if path.exists() and read_record(BlindScore, path) != result:
+        raise CheckFailed(
+            f"{source}: {answers.reader} has answered this test before, and that attempt stands. "
+            "For another, write a new test."
+        )
+    write_atomic(path, record_bytes(result))
+    return result
+
+
+def read_scores(project: Project, name: str) -> list[BlindScore]:
+    folder = project.gates / "blind"
+    files = [it for it in children(folder) if it.suffix == ".json"] if folder.exists() else []
+    return [result for it in files if (result := read_record(BlindScore, it)).project == name]
+
+
+def _key_name(test: str) -> str:
+    return f"blind-{test}.json"

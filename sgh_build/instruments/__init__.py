@@ -1,13 +1,349 @@
-"""Instruments: numbers from pixels. Each part is a sub-package, with metrics of like cost."""
+"""Instruments: numbers from pixels. They are declared here, and implemented in the modules beside."""
 
-from sgh_build.instruments.envelope import ENVELOPE
-from sgh_build.instruments.layout import LUMEN_LAYOUT
-from sgh_build.instruments.light import LIGHT
-from sgh_build.instruments.seams import SEAMS
-from sgh_build.instruments.similarity import SIMILARITY
-from sgh_build.instruments.tissue import TISSUE
-from sgh_build.instruments.tone import TONE
-from sgh_build.parts.declaration import FittedPart, InstrumentPart, PairwisePart
+from pydantic import Field
+
+from sgh_build.parts.declaration import FittedPart, InstrumentPart, Metric, PairwisePart, Parameters
+
+PALE_LEVEL = 200
+
+TONE = InstrumentPart(
+    name="tone",
+    version=2,
+    summary="How pale and how sharp an image is. Needs no segmentation.",
+    implementation="sgh_build.instruments.tone:Tone",
+    metrics=(
+        Metric(
+            name="pale_fraction",
+            family="composition",
+            unit="share",
+            definition=f"Pixels whose red, green and blue are all at least {PALE_LEVEL} of 255.",
+            decimals=4,
+            tolerance=0.0002,
+        ),
+        Metric(
+            name="detail",
+            family="texture",
+            unit="grey levels",
+            definition="Mean absolute four-neighbour Laplacian of the grey image, at its own pixel size.",
+            decimals=3,
+            tolerance=0.02,
+        ),
+    ),
+)
+
+
+class SeamParameters(Parameters):
+    period_px: int = Field(
+        default=256,
+        ge=32,
+        description="Window borders are looked for at each multiple of this. The default also covers "
+        "windows and strides of 512, 768 and 1024 px.",
+    )
+
+
+def _ratio(name: str, definition: str) -> Metric:
+    return Metric(name=name, family="seams", unit="ratio", definition=definition, decimals=3, tolerance=0.005)
+
+
+SEAMS = InstrumentPart(
+    name="seams",
+    version=2,
+    summary="How much more the image jumps at window borders than beside them. 1 is no seam.",
+    implementation="sgh_build.instruments.seams:Seams",
+    parameters=SeamParameters,
+    metrics=(
+        _ratio("seam_ratio", "The larger of `seam_ratio_x` and `seam_ratio_y`."),
+        _ratio(
+            "seam_ratio_x",
+            "Mean absolute grey step across a vertical window border, over that of the lines 8 and 16 px "
+            "to either side, at the worst border.",
+        ),
+        _ratio("seam_ratio_y", "As `seam_ratio_x`, across the horizontal borders."),
+        _ratio("seam_null", "The larger of `seam_null_x` and `seam_null_y`: `seam_ratio` by chance alone."),
+        _ratio("seam_null_x", "As `seam_ratio_x`, on as many lines half a period off the borders."),
+        _ratio("seam_null_y", "As `seam_ratio_y`, on as many lines half a period off the borders."),
+    ),
+)
+
+
+LAGS = (1, 2, 4, 8, 12, 16)
+
+
+class LightParameters(Parameters):
+    cell_um: float = Field(
+        default=4.0, gt=0, description="The side of a cell of the grid that colour is pooled on."
+    )
+
+
+def _persistence(name: str, definition: str) -> Metric:
+    return Metric(
+        name=name, family="light", unit="index, −1 to 1", definition=definition, decimals=4, tolerance=0.001
+    )
+
+
+LIGHT = InstrumentPart(
+    name="light",
+    version=2,
+    summary="How much of an image is bright, and how far its colours persist. Needs no segmentation.",
+    implementation="sgh_build.instruments.light:Light",
+    parameters=LightParameters,
+    metrics=(
+        Metric(
+            name="highlight_mass",
+            family="light",
+            unit="share",
+            definition="Pixels with a CIE lightness of at least 0.70 (L* ≥ 70).",
+            decimals=4,
+            tolerance=0.0005,
+        ),
+        _persistence(
+            "persistence_u",
+            "The cone signals M and L−M are pooled on a grid and standardised. This is the normalised lagged "
+            "product of their sum, averaged over 1, 2, 4, 8, 12 and 16 cells.",
+        ),
+        _persistence("persistence_v", "The same for their difference."),
+    ),
+)
+
+
+_Row = tuple[str, str, str]
+
+_PRECISION = {
+    # unit: decimals, tolerance
+    "share": (4, 0.002),
+    "ratio": (3, 0.01),
+    "index, −1 to 1": (3, 0.01),
+    "per mm²": (1, 5.0),
+    "µm": (2, 0.05),
+    "µm²": (1, 0.5),
+    "px": (0, 64.0),
+    "degrees": (1, 0.5),
+    "optical density": (4, 0.001),
+    "grey levels": (3, 0.02),
+    "bits": (3, 0.005),
+    "decibels": (2, 0.03),
+}
+
+
+def _family(family: str, *rows: _Row) -> tuple[Metric, ...]:
+    return tuple(
+        Metric(
+            name=name,
+            family=family,
+            unit=unit,
+            definition=definition,
+            decimals=_PRECISION[unit][0],
+            tolerance=_PRECISION[unit][1],
+        )
+        for name, unit, definition in rows
+    )
+
+
+NUCLEI = _family(
+    "nuclei",
+    ("nuclei_per_mm2", "per mm²", "Nuclei over the whole field. A doubtful one counts as a part of one."),
+    ("epithelial_nuclei_per_mm2", "per mm²", "Nuclei in the epithelium, over its area."),
+    ("nuclear_area", "µm²", "Median area of a nucleus."),
+    ("nuclear_area_p10", "µm²", "10th percentile of nuclear area."),
+    ("nuclear_area_p90", "µm²", "90th percentile of nuclear area."),
+    ("nuclear_area_cv", "ratio", "Standard deviation of nuclear area over its mean."),
+    ("nuclear_elongation", "ratio", "Median of a nucleus's long axis over its short one."),
+    ("nuclear_circularity", "ratio", "Median of 4π × area / perimeter²."),
+    ("spindle_nuclei_share", "share", "Nuclei whose outline is at least 1.7 times as long as wide."),
+    ("small_round_nuclei_share", "share", "Nuclei under 25 µm² and less than 1.4 times as long as wide."),
+    ("nuclear_edge", "ratio", "Mean fall in haematoxylin over 1 µm of outline; the darkest nuclei hold 1."),
+    ("nuclear_mottling", "ratio", "Mean standard deviation of haematoxylin in a nucleus, on that scale."),
+    ("nuclear_spacing", "µm", "Median distance from a nucleus to the nearest other."),
+    ("nuclear_spacing_cv", "ratio", "Standard deviation of that distance over its mean."),
+    ("nuclear_dispersion", "ratio", "Its mean over that of random points in the tissue (Clark and Evans)."),
+    (
+        "nuclear_neighbour_alignment",
+        "index, −1 to 1",
+        "Mean cosine of twice the angle between a nucleus and the nearest other, weighted by elongation.",
+    ),
+    (
+        "nuclear_wall_alignment",
+        "index, −1 to 1",
+        "The same between an epithelial nucleus and the nearby wall of a gland: 1 along it, −1 across it.",
+    ),
+)
+GLANDS = _family(
+    "glands",
+    ("ring_fraction", "share", "Closed gland rings that enclose a pale lumen. Missing with no rings."),
+    ("rings_per_mm2", "per mm²", "Closed gland rings. A doubtful one counts as a part of one."),
+    ("ring_diameter", "µm", "Mean diameter of a circle with the area that a ring encloses."),
+    ("ring_solidity", "ratio", "Mean of that area over its convex hull's."),
+    ("lumina_per_mm2", "per mm²", "Lumina: enclosed pale spaces of at least 100 µm²."),
+    ("lumen_diameter", "µm", "Median diameter of a circle with a lumen's area."),
+    ("lumen_width", "µm", "Four times the lumina's area over their perimeter: a round one's diameter."),
+    ("lumen_lining", "share", "Of the tissue within 3 µm of a lumen, the epithelium."),
+    ("largest_lumen_px", "px", "Area of the largest lumen, in the image's pixels. 0 with none."),
+    ("vacuoles_per_mm2", "per mm²", "Pale spaces in the epithelium that are smaller than a lumen."),
+    ("epithelium_thickness", "µm", "Twice the epithelium's area over its perimeter."),
+)
+STROMA = _family(
+    "stroma",
+    ("stromal_nuclei_per_mm2", "per mm²", "Nuclei in the stroma, over its area."),
+    ("stromal_nuclear_area", "µm²", "Median area of a stromal nucleus."),
+    ("stromal_nuclear_elongation", "ratio", "Median elongation of a stromal nucleus."),
+    ("fibre_coherence", "ratio", "Mean coherence of the stroma's structure tensor over 8 µm; 1 is parallel."),
+    ("fibre_alignment", "ratio", "Coherence of the structure tensor of all the stroma together."),
+    ("fibre_angle", "degrees", "Its fibres' direction, clockwise from horizontal. Turns with the image."),
+)
+CHANNELS = ("red", "green", "blue")
+STAIN = _family(
+    "stain",
+    ("haematoxylin_mean", "optical density", "Mean haematoxylin in the tissue (Ruifrok and Johnston)."),
+    ("haematoxylin_sd", "optical density", "Its standard deviation."),
+    ("eosin_mean", "optical density", "Mean eosin in the tissue."),
+    ("eosin_sd", "optical density", "Its standard deviation."),
+    ("residual_stain", "optical density", "Mean density in the tissue that is neither stain's colour."),
+    ("stain_correlation", "index, −1 to 1", "Correlation of haematoxylin with eosin in the tissue."),
+    ("nuclear_haematoxylin", "optical density", "Median haematoxylin at the centres of nuclei."),
+    ("tissue_red", "grey levels", "Mean red of the tissue."),
+    ("tissue_green", "grey levels", "Mean green of the tissue."),
+    ("tissue_blue", "grey levels", "Mean blue of the tissue."),
+    *(
+        (
+            f"peak_ink_{colour}",
+            "decibels",
+            f"How far the darkest 1% of the {colour} channel is from white; 0 is black.",
+        )
+        for colour in CHANNELS
+    ),
+    ("peak_saturation", "share", "99th percentile of the tissue's HSV saturation."),
+)
+BANDS_UM = (1, 2, 4, 8)
+TEXTURE = _family(
+    "texture",
+    ("laplacian_energy", "decibels", "Variance of the grey image's Laplacian at 0.5 µm/px, over its own."),
+    ("high_frequency_energy", "decibels", "The same at the image's own pixel size."),
+    *(
+        (
+            f"band_energy_{um}um",
+            "decibels",
+            f"Grey variance lost in pooling to {um} µm from half that, over all.",
+        )
+        for um in BANDS_UM
+    ),
+    ("contrast", "grey levels", "Standard deviation of the grey image at 0.5 µm/px."),
+    ("entropy", "bits", "Shannon entropy of its histogram."),
+    ("saturation_mean", "share", "Mean HSV saturation of the tissue."),
+    ("saturation_sd", "share", "Its standard deviation."),
+    (
+        "straight_edge_ratio",
+        "ratio",
+        "Grey step across a whole row or column over that of the lines 2 and 3 px to either side: the mean "
+        "of the four highest. Shows pasted tiles, wherever they meet.",
+    ),
+)
+COMPOSITION = _family(
+    "composition",
+    ("background_fraction", "share", "Pale space that is open to the field's edge and is no lumen."),
+    ("lumen_fraction", "share", "The field in lumina."),
+    ("epithelium_fraction", "share", "The field in epithelium, with its nuclei."),
+    ("stroma_fraction", "share", "The field in stroma, with its nuclei."),
+    ("vacuole_fraction", "share", "The field in vacuoles."),
+    ("nuclear_fraction", "share", "The summed area of the nuclei over the field's."),
+)
+
+TISSUE = InstrumentPart(
+    name="tissue",
+    version=2,
+    summary="Nuclei, glands, stroma, stain, texture and composition, from one segmentation of the field.",
+    implementation="sgh_build.instruments.tissue_features:TissueFeatures",
+    metrics=NUCLEI + GLANDS + STROMA + STAIN + TEXTURE + COMPOSITION,
+)
+
+
+def _overlap(name: str, definition: str) -> Metric:
+    return Metric(
+        name=name, family="layout", unit="share", definition=definition, decimals=3, tolerance=0.005
+    )
+
+
+LUMEN_LAYOUT = InstrumentPart(
+    name="lumen-layout",
+    version=2,
+    summary="The overlap of the found lumina with the label map's, beside what a perfect drawing scores.",
+    implementation="sgh_build.instruments.lumen_layout:LumenLayout",
+    needs_label_map=True,
+    metrics=(
+        _overlap("layout_iou", "Intersection over union of the found lumina and the label map's."),
+        _overlap("layout_iou_ceiling", "The same for a flat-coloured drawing of the label map itself."),
+    ),
+)
+
+
+MIN_TRAINING_FIELDS = 4
+MIN_COMPONENTS = 2
+"""In one dimension MinCovDet takes another path, which can end on a single field."""
+FEATURES = tuple(
+    metric for metric in TISSUE.metrics if metric.name not in ("largest_lumen_px", "fibre_angle")
+)
+"""The two left out depend on a field's size and on which way up it is."""
+
+
+class EnvelopeParameters(Parameters):
+    max_components: int = Field(
+        default=6,
+        ge=MIN_COMPONENTS,
+        le=30,
+        description="The most principal components to keep; one for every four fields.",
+    )
+    seed: int = Field(default=0, ge=0, lt=2**32, description="Seeds MinCovDet's random starts.")
+
+
+ENVELOPE = FittedPart(
+    name="envelope",
+    version=2,
+    summary="A robust distance from the tissue features of the category's training references, of which it "
+    f"needs at least {MIN_TRAINING_FIELDS}.",
+    implementation="sgh_build.instruments.envelope:Envelope",
+    parameters=EnvelopeParameters,
+    inputs=tuple(metric.name for metric in FEATURES),
+    metrics=(
+        Metric(
+            name="envelope_d",
+            family="envelope",
+            unit="standard deviations",
+            definition="Robust Mahalanobis distance from the category's training references, within their "
+            "principal components and outside them.",
+            decimals=2,
+            tolerance=0.05,
+        ),
+        Metric(
+            name="envelope_percentile",
+            family="envelope",
+            unit="percent",
+            definition="The category's held-out references whose `envelope_d` is at most this image's.",
+            decimals=1,
+            tolerance=0.1,
+        ),
+    ),
+)
+
+
+WIDTH_PX = 1024
+
+SIMILARITY = PairwisePart(
+    name="similarity",
+    version=1,
+    summary="Structural similarity of two images, to keep near twins out of one package.",
+    implementation="sgh_build.instruments.similarity:Similarity",
+    metrics=(
+        Metric(
+            name="ssim",
+            family="pairwise",
+            unit="index, −1 to 1",
+            definition="Mean SSIM (Wang et al. 2004) in 7×7 windows of the grey images, shrunk to "
+            f"{WIDTH_PX} px wide if they are wider.",
+            decimals=4,
+            tolerance=0.001,
+        ),
+    ),
+)
+
 
 INSTRUMENTS: tuple[InstrumentPart | FittedPart | PairwisePart, ...] = (
     TONE,

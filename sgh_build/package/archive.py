@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from sgh_build.errors import BadInput
-from sgh_build.files.reading import MIB, open_file
-from sgh_build.release.contents import MAX_IMAGES
+from sgh_build.base.errors import BadInput
+from sgh_build.base.files.reading import MIB, open_file
+from sgh_build.study.shipping import MAX_IMAGES
 
 NO_DATE = (1980, 1, 1, 0, 0, 0)
 """The earliest that a zip can state."""

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from sgh_build.catalog import BUILT_IN
-from sgh_build.errors import CheckFailed
+from sgh_build.base.errors import CheckFailed
+from sgh_build.base.project import Project
 from sgh_build.gates.store import read_signers
-from sgh_build.manifest.study import Study, load_study
-from sgh_build.project import Project
-from sgh_build.records.lock import Lock
-from sgh_build.release.anonymity import Kind, leaks
-from sgh_build.release.contents import MAX_IMAGES, contents_of
+from sgh_build.study.catalog import BUILT_IN
+from sgh_build.study.loading import Study, load_study
+from sgh_build.study.records.lock import Lock
+from sgh_build.study.shipping import MAX_IMAGES, contents_of
+from sgh_build.study.shipping.anonymity import IdentifierKind, leaks
 
 _PATIENT_COLUMN = re.compile(r"patient([ _.-]?id)?", re.IGNORECASE)
 # A TCGA slide's barcode starts with its patient's.
@@ -45,34 +45,34 @@ def project_leaks(project: Project, lock: Lock) -> list[str]:
     return _leaks(lock, _identifiers(project, lock))
 
 
-def _leaks(lock: Lock, identifiers: Iterable[tuple[str, Kind]]) -> list[str]:
+def _leaks(lock: Lock, identifiers: Iterable[tuple[str, IdentifierKind]]) -> list[str]:
     built_in = {part.name for part in BUILT_IN}
     overlays = (overlay for final in lock.finals for overlay in final.overlays)
     own_sentences = {it.disclosure for it in overlays if it.part is None or it.part.name in built_in}
     return list(leaks(contents_of(lock), identifiers, own_sentences, lock.manifest))
 
 
-def _identifiers(project: Project, lock: Lock) -> list[tuple[str, Kind]]:
+def _identifiers(project: Project, lock: Lock) -> list[tuple[str, IdentifierKind]]:
     """Each of the project's own identifiers, with what it is."""
     study = load_study(project.manifest)
     references = study.references.values()
     signers = [name for entry in read_signers(project).listed for name in entry.names.split(",")]
     kinds = {
-        Kind.CANDIDATE: [final.id for final in lock.finals],
-        Kind.REFERENCE: [reference.id for reference in references],
-        Kind.PATH: [*lock.inputs.files, *lock.inputs.tables],
-        Kind.SLIDE: _real_ids(reference.slide for reference in references),
-        Kind.PATIENT: _real_ids(_listed_patients(study)),
-        Kind.ARM: list(lock.manifest.arms),
-        Kind.ADDRESS: [name for name in signers if "@" in name and "*" not in name],
-        Kind.SIGNER: [name.partition("@")[0] for name in signers],
+        IdentifierKind.CANDIDATE: [final.id for final in lock.finals],
+        IdentifierKind.REFERENCE: [reference.id for reference in references],
+        IdentifierKind.PATH: [*lock.inputs.files, *lock.inputs.tables],
+        IdentifierKind.SLIDE: _real_ids(reference.slide for reference in references),
+        IdentifierKind.PATIENT: _real_ids(_listed_patients(study)),
+        IdentifierKind.ARM: list(lock.manifest.arms),
+        IdentifierKind.ADDRESS: [name for name in signers if "@" in name and "*" not in name],
+        IdentifierKind.SIGNER: [name.partition("@")[0] for name in signers],
     }
     identifiers = [(text, kind) for kind, texts in kinds.items() for text in texts]
     barcodes = {barcode for text, _ in identifiers for barcode in _TCGA_PATIENT.findall(text)}
     return [
         *identifiers,
-        *((barcode, Kind.PATIENT) for barcode in barcodes),
-        *((word, Kind.PRIVATE) for word in lock.manifest.package.private_words),
+        *((barcode, IdentifierKind.PATIENT) for barcode in barcodes),
+        *((word, IdentifierKind.PRIVATE) for word in lock.manifest.package.private_words),
     ]
 
 
@@ -86,9 +86,13 @@ def _real_ids(cells: Iterable[str]) -> list[str]:
     return [cell for cell in cells if cell.casefold() not in _NO_ID]
 
 
-def _this_computer(project: Project) -> list[tuple[str, Kind]]:
+def _this_computer(project: Project) -> list[tuple[str, IdentifierKind]]:
     host = socket.gethostname()
-    found = [(str(project.folder.resolve()), Kind.FOLDER), (host, Kind.HOST), (host.split(".")[0], Kind.HOST)]
+    found = [
+        (str(project.folder.resolve()), IdentifierKind.FOLDER),
+        (host, IdentifierKind.HOST),
+        (host.split(".")[0], IdentifierKind.HOST),
+    ]
     with suppress(KeyError, OSError, RuntimeError):  # a container's user may have no name and no home
-        found += [(getpass.getuser(), Kind.USER), (str(Path.home()), Kind.FOLDER)]
+        found += [(getpass.getuser(), IdentifierKind.USER), (str(Path.home()), IdentifierKind.FOLDER)]
     return found

@@ -1,32 +1,105 @@
 """From a sound, signed build to the zip."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
 
 from pydantic import Field
 
-from sgh_build.audit.result import Audit
-from sgh_build.audit.verify import verify_project
-from sgh_build.errors import BadInput, CannotRun, CheckFailed, GatesOpen
-from sgh_build.files.aside import set_aside
-from sgh_build.files.atomic import atomic_file, discard_leftovers
-from sgh_build.files.digests import digest_file
-from sgh_build.files.names import locate
+from sgh_build.base.errors import BadInput, CannotRun, CheckFailed, GatesOpen
+from sgh_build.base.files.checksums import digest_bytes, digest_file
+from sgh_build.base.files.reading import locate, read_bytes
+from sgh_build.base.files.writing import atomic_file, discard_leftovers, set_aside, write_atomic
+from sgh_build.base.options import Options
+from sgh_build.base.project import Project
+from sgh_build.base.values import Model, Sha256
+from sgh_build.commands.verify import verify_project
+from sgh_build.commands.verify.result import Audit
 from sgh_build.gates import review_gates, write_pending
-from sgh_build.options import Options
-from sgh_build.package.archive import open_zip, write_zip
-from sgh_build.package.files import ShippedFiles
+from sgh_build.gates.store import write_private
+from sgh_build.package.archive import MAX_ENTRY_BYTES, open_zip, write_zip
 from sgh_build.package.identifiers import refuse_leaks
-from sgh_build.package.names import has_name_map, write_name_map
-from sgh_build.project import Project
 from sgh_build.protocol.requirement import require_passed
-from sgh_build.records.check_report import CheckReport
-from sgh_build.records.lock import Lock
-from sgh_build.release.bag import PAYLOAD
-from sgh_build.release.shipment import CONTENTS
-from sgh_build.values import Model, Sha256
+from sgh_build.study.records.check_report import CheckReport
+from sgh_build.study.records.lock import Lock, record_bytes
+from sgh_build.study.shipping import contents_of
+from sgh_build.study.shipping.anonymity import image_problems
+from sgh_build.study.shipping.files import CONTENTS, PAYLOAD, finals_by_name, shipment_of
 
 
-class Packaged(Model):
+class ShippedFiles:
+    def __init__(self, project: Project, lock: Lock) -> None:
+        self._project, self._canvas = project, lock.manifest.canvas
+        self._finals = finals_by_name(lock)
+        self._texts = shipment_of(contents_of(lock)).texts
+        self.names = sorted([*self._finals, *self._texts])
+
+    def read(self, name: str) -> bytes:
+        if name in self._texts:
+            return self._texts[name]
+        image = self._finals[name].image
+        data = read_bytes(self._project.build / image.file, limit=MAX_ENTRY_BYTES)
+        is_recorded = digest_bytes(data) == image.file_sha256
+        problems = (
+            list(image_problems(data, self._canvas)) if is_recorded else ["it changed after the build."]
+        )
+        if problems:
+            raise CheckFailed(*(f"{self._project.name_of(image.file)}: {it} Build again." for it in problems))
+        return data
+
+
+@contextmanager
+def preview(project: Project, lock: Lock) -> Iterator[Path]:
+    """A folder with every file that will ship, for a signer to open. It lasts as long as the block."""
+    files = ShippedFiles(project, lock)
+    with TemporaryDirectory(prefix="sgh-preview-") as folder:
+        for name in files.names:
+            write_atomic(Path(folder, name), files.read(name))
+        yield Path(folder)
+
+
+_DIGITS = 12
+"""How much of a package's digest its map is named after."""
+
+
+class NamedFinal(Model):
+    """The final behind one neutral name."""
+
+    slot: int
+    id: str
+    category: str
+    label: str
+    pixel_sha256: Sha256
+
+
+class NameMap(Model):
+    """Undoes one package's anonymity."""
+
+    format: Literal["sgh-build/names/1"] = Field("sgh-build/names/1", alias="schema")
+    package_sha256: Sha256 = Field(description="Of the zip.")
+    names: dict[str, NamedFinal]
+
+
+def write_name_map(project: Project, lock: Lock, package_sha256: str) -> Path:
+    """Each package has a map of its own, so a later one never replaces that of one already sent."""
+    names = {
+        name: NamedFinal(
+            slot=it.slot, id=it.id, category=it.category, label=it.label, pixel_sha256=it.image.pixel_sha256
+        )
+        for name, it in finals_by_name(lock).items()
+    }
+    record = record_bytes(NameMap(package_sha256=package_sha256, names=names))
+    return write_private(project, f"{project.manifest.stem}.{package_sha256[:_DIGITS]}.json", record)
+
+
+def has_name_map(project: Project, package_sha256: str) -> bool:
+    """Whether a manifest of this folder wrote exactly that zip."""
+    return any(project.private.glob(f"*.{package_sha256[:_DIGITS]}.json"))
+
+
+class PackageResult(Model):
     """What `package --json` prints."""
 
     file: str
@@ -39,7 +112,7 @@ class Packaged(Model):
     checks: CheckReport
 
 
-def write_package(manifest: Path | str, output: Path | str, options: Options | None = None) -> Packaged:
+def write_package(manifest: Path | str, output: Path | str, options: Options | None = None) -> PackageResult:
     """Audit the build, and write its package if every gate is signed. A refusal writes nothing.
 
     Raises `CheckFailed` for a fault in the build or a signature, `GatesOpen` while people must still sign,
@@ -59,7 +132,7 @@ def write_package(manifest: Path | str, output: Path | str, options: Options | N
         earlier = _keep_earlier(project, output, digest)
         # Before the zip gets its name, so that no package is ever without its map.
         name_map = write_name_map(project, lock, digest)
-    return Packaged(
+    return PackageResult(
         file=str(output),
         sha256=digest,
         images=len(lock.finals),

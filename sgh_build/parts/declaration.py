@@ -2,11 +2,11 @@
 
 import pkgutil
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict
 
-from sgh_build.errors import CannotRun
+from sgh_build.base.errors import CannotRun
 
 if TYPE_CHECKING:
     from sgh_build.parts import interfaces
@@ -153,3 +153,23 @@ def missing_extra(feature: str, extra: str) -> CannotRun:
     return CannotRun(
         f"{feature} needs the '{extra}' extra. In a checkout of sgh-build, run: pip install '.[{extra}]'"
     )
+
+
+P = TypeVar("P", bound=Part)
+P_co = TypeVar("P_co", bound=Part, covariant=True)
+
+
+@dataclass(frozen=True)
+class Setup(Generic[P_co]):
+    part: P_co
+    parameters: Parameters
+    """As written, which is how they are recorded."""
+    local: Parameters
+    """With paths resolved, which is how the part gets them."""
+    um_per_px: float
+
+    @staticmethod
+    def of(part: P, um_per_px: float, parameters: Parameters | None = None) -> "Setup[P]":
+        """With no paths to resolve, and by default with the part's own parameters."""
+        parameters = parameters or part.parameters()
+        return Setup(part, parameters, parameters, um_per_px)

@@ -8,14 +8,14 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 
-from sgh_build.errors import SghError
+from sgh_build.base.errors import SghError
+from sgh_build.base.values import Model
+from sgh_build.pipeline.cache_store import ArrayFiles, Store
 from sgh_build.pipeline.images import ImageFile
-from sgh_build.pipeline.step import Step, content_key
-from sgh_build.pipeline.store import ArrayFiles, Store
-from sgh_build.pipeline.versions import versions
+from sgh_build.pipeline.library_versions import versions
+from sgh_build.pipeline.steps import Step, content_key
 from sgh_build.pipeline.workers import Workers
-from sgh_build.records.results import Result, Stored, stored_images
-from sgh_build.values import Model
+from sgh_build.study.records.step_results import Result, StoredImage, stored_images
 
 R = TypeVar("R", bound=Model)
 T = TypeVar("T")
@@ -109,7 +109,7 @@ class Driver(ABC):
             yield self.store.entry(self._entry(key))
             yield from map(self.store.file, _files_of(result))
 
-    def image(self, stored: Stored) -> ImageFile:
+    def image(self, stored: StoredImage) -> ImageFile:
         """Where to read a PNG that a step made."""
         return ImageFile(self.store.file(stored.file_sha256), stored.file_sha256)
 

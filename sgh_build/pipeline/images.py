@@ -1,16 +1,18 @@
-"""The one place where steps get pixels."""
+"""A study's images, and the one place where steps get their pixels."""
 
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass
 from pathlib import Path
 
-from sgh_build.errors import BadInput, CheckFailed
-from sgh_build.files.digests import digest_bytes
-from sgh_build.files.images import Image, decode_image, read_label_map, rescale
-from sgh_build.files.images.decoding import image_bytes
-from sgh_build.files.reading import MIB
+from sgh_build.base.errors import BadInput, CheckFailed
+from sgh_build.base.files.checksums import digest_bytes
+from sgh_build.base.files.images import DecodedImage, decode_image, image_bytes, read_label_map
+from sgh_build.base.files.png import rescale
+from sgh_build.base.files.reading import MIB
 from sgh_build.parts.interfaces import LabelMap, Rgb
+from sgh_build.pipeline.steps import About
+from sgh_build.study.records.step_results import GeneratedImage, PartRecord
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class ImageFile:
     def content(self) -> object:
         return [self.sha256, self.rescaling]
 
-    def decode(self) -> Image:
+    def decode(self) -> DecodedImage:
         image = _RECENT.get(self.sha256)
         if image is None:
             data = image_bytes(self.path)
@@ -55,17 +57,17 @@ class _RecentImages:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._images: OrderedDict[str, Image] = OrderedDict()
+        self._images: OrderedDict[str, DecodedImage] = OrderedDict()
         self._bytes = 0
         self._lock = threading.Lock()
 
-    def get(self, sha256: str) -> Image | None:
+    def get(self, sha256: str) -> DecodedImage | None:
         with self._lock:
             if sha256 in self._images:
                 self._images.move_to_end(sha256)
             return self._images.get(sha256)
 
-    def put(self, sha256: str, image: Image) -> None:
+    def put(self, sha256: str, image: DecodedImage) -> None:
         with self._lock:
             if self._images.setdefault(sha256, image) is image:
                 self._bytes += image.rgb.nbytes
@@ -74,3 +76,30 @@ class _RecentImages:
 
 
 _RECENT = _RecentImages(320 * MIB)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyImage:
+    """A reference, a candidate or a final."""
+
+    about: About
+    category: str
+    image: ImageFile
+    pixel_sha256: str
+    conversions: tuple[str, ...] = ()
+    slide: str = ""
+    label_map: ImageFile | None = None
+    donors: tuple[str, ...] = ()
+    overlaid: "StudyImage | None" = None
+    """A finished overlay that ships in its place."""
+    made: GeneratedImage | None = None
+    generator: PartRecord | None = None
+
+    @property
+    def id(self) -> str:
+        return self.about.name
+
+    @property
+    def content(self) -> object:
+        """What a result that depends on it as a reference is keyed by."""
+        return [self.id, self.slide, self.pixel_sha256, self.image.rescaling]

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
-from sgh_build.errors import CannotRun
-from sgh_build.options import Options, Progress
+from sgh_build.base.errors import CannotRun
+from sgh_build.base.options import Options, Progress
 from sgh_build.parts.declaration import missing_extra
 
 T = TypeVar("T")

@@ -1,25 +1,25 @@
-"""The table of a protocol's candidates: what each is, its parent, its risks and its advisory values."""
+"""A protocol's candidates, the slots that they fill, and the risks that the finals split or share."""
 
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from sgh_build.errors import Problems
-from sgh_build.files.digests import digest_file, digest_json
-from sgh_build.files.names import nfc
-from sgh_build.files.spelling import nearest
-from sgh_build.files.tables import Table
-from sgh_build.manifest.load import unknown
-from sgh_build.protocol.load import ProtocolFile, by_key, numbers
-from sgh_build.protocol.model import Protocol
-from sgh_build.protocol.result import Anomaly
-from sgh_build.rule.pool import Value, identity
-from sgh_build.values import EXACT
+from sgh_build.base.errors import Problems
+from sgh_build.base.files.checksums import digest_file, digest_json
+from sgh_build.base.files.reading import nfc
+from sgh_build.base.files.tables import InputTable
+from sgh_build.base.text import nearest
+from sgh_build.base.values import EXACT
+from sgh_build.protocol import Protocol, Slot
+from sgh_build.protocol.loading import ProtocolFile, by_key, numbers
+from sgh_build.protocol.result import STANDING, Anomaly, ProtocolFinal, Risk, Verdict
+from sgh_build.study.manifest.reading import unknown
+from sgh_build.study.rule.pool import PoolEntry, Value, identity, ranked
 
 
 @dataclass(frozen=True, kw_only=True)
-class Candidate:
+class ProtocolCandidate:
     id: str
     sha256: str
     """Of its row and its file. Advisory cells are left out, since they decide nothing."""
@@ -29,12 +29,12 @@ class Candidate:
     ranked_by: Mapping[str, Value] = field(default_factory=dict)
 
 
-def read_candidates(file: ProtocolFile) -> dict[str, Candidate]:
+def read_candidates(file: ProtocolFile) -> dict[str, ProtocolCandidate]:
     """Without a table, a candidate is no more than its name."""
     protocol, problems = file.protocol, Problems()
     if protocol.candidates is None:
         names = sorted({gate.candidate for gate in protocol.evidence.values()})
-        return {name: Candidate(id=name, sha256=digest_json({"id": name})) for name in names}
+        return {name: ProtocolCandidate(id=name, sha256=digest_json({"id": name})) for name in names}
     watched = [name for name, it in protocol.advisory.items() if it.drop]
     required = ["id", *(step.by for step in protocol.rank), *watched, *(["parent"] if watched else [])]
     required += ["risks"] if protocol.risks else []
@@ -49,7 +49,7 @@ def read_candidates(file: ProtocolFile) -> dict[str, Candidate]:
     for name, index in rows.items():
         row = table.rows[index]
         with problems.gathered():
-            candidates[name] = Candidate(
+            candidates[name] = ProtocolCandidate(
                 id=name,
                 sha256=_digest(file, protocol.candidates, row),
                 parent=nfc(row.get("parent", "")),
@@ -66,7 +66,7 @@ def read_candidates(file: ProtocolFile) -> dict[str, Candidate]:
     return candidates
 
 
-def anomalies(protocol: Protocol, candidates: Mapping[str, Candidate]) -> Iterator[Anomaly]:
+def anomalies(protocol: Protocol, candidates: Mapping[str, ProtocolCandidate]) -> Iterator[Anomaly]:
     for child in (it for it in candidates.values() if it.parent):
         for column, own in child.advisory.items():
             before, alarming = candidates[child.parent].advisory[column], protocol.advisory[column].drop
@@ -76,7 +76,7 @@ def anomalies(protocol: Protocol, candidates: Mapping[str, Candidate]) -> Iterat
                     yield Anomaly(candidate=child.id, parent=child.parent, column=column, drop=drop)
 
 
-def _sort_keys(table: Table, column: str, *, is_listed: bool) -> list[Value]:
+def _sort_keys(table: InputTable, column: str, *, is_listed: bool) -> list[Value]:
     cells: list[Value] = [row[column] for row in table.rows]
     is_text = is_listed or column == "id" or not any(isinstance(identity(it), Decimal) for it in cells)
     return cells if is_text else list(table.numbers(column))
@@ -89,8 +89,64 @@ def _digest(file: ProtocolFile, table: str, row: Mapping[str, str]) -> str:
     return digest_json(cells)
 
 
-def _slips(candidate: Candidate, protocol: Protocol, ids: Mapping[str, int]) -> Iterator[str]:
+def _slips(candidate: ProtocolCandidate, protocol: Protocol, ids: Mapping[str, int]) -> Iterator[str]:
     if candidate.parent and candidate.parent not in ids:
         yield f"in `parent`, {unknown('candidate', candidate.parent, ids)}"
     for risk in sorted(candidate.risks - protocol.risks.keys()):
         yield f"under the protocol's `risks`, {unknown('risk', risk, protocol.risks)}"
+
+
+def fill(
+    protocol: Protocol, candidates: Mapping[str, ProtocolCandidate], verdicts: Mapping[str, Verdict]
+) -> list[ProtocolFinal]:
+    """`verdicts` has every candidate that a gate judges. No other can stand."""
+    named = {slot.candidate for slot in protocol.finals}
+    standing = (it for it in candidates.values() if verdicts.get(it.id) in STANDING and it.id not in named)
+    free = [it.id for it in ranked((PoolEntry(it.id, "", it.ranked_by) for it in standing), protocol.rank)]
+    finals: list[ProtocolFinal] = []
+    for number, slot in enumerate(protocol.finals, start=1):
+        name = slot.candidate or next((it for it in free if slot.against not in candidates[it].risks), None)
+        free = [it for it in free if it != name]
+        hedged = finals[slot.hedge_of - 1].candidate if slot.hedge_of else None
+        finals.append(
+            ProtocolFinal(
+                slot=number,
+                candidate=name,
+                verdict=verdicts[name] if name else None,
+                hedge_of=hedged,
+                against=slot.against,
+                problem=_problem(slot, name, hedged, candidates, verdicts),
+            )
+        )
+    return finals
+
+
+def risks_of(
+    protocol: Protocol, finals: Sequence[ProtocolFinal], candidates: Mapping[str, ProtocolCandidate]
+) -> list[Risk]:
+    names = [final.candidate for final in finals if final.candidate]
+    return [
+        Risk(name=risk, means=means, carried_by=carriers, shared=carriers == names)
+        for risk, means in protocol.risks.items()
+        if (carriers := [name for name in names if risk in candidates[name].risks])
+    ]
+
+
+def _problem(
+    slot: Slot,
+    name: str | None,
+    hedged: str | None,
+    candidates: Mapping[str, ProtocolCandidate],
+    verdicts: Mapping[str, Verdict],
+) -> str:
+    if name is None:
+        return "no candidate is left that passes" + (
+            f" and is free of {slot.against}" if slot.against else ""
+        )
+    if verdicts[name] not in STANDING:
+        return f"{name} has {verdicts[name]}"
+    if slot.against in candidates[name].risks:
+        return f"{name} carries {slot.against} itself, so it is no hedge against it"
+    if hedged and slot.against not in candidates[hedged].risks:
+        return f"{hedged} does not carry {slot.against}, so there is nothing to hedge"
+    return ""

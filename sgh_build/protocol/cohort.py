@@ -1,20 +1,237 @@
 """Who will be analysed, and with what scores. All of it is settled without the outcomes."""
 
+import math
+import posixpath
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal, Self
 
-from sgh_build.errors import BadInput, Problems
-from sgh_build.files.digests import digest_json
-from sgh_build.files.tables import Table
-from sgh_build.protocol.fields import Field, Fields, read_fields
-from sgh_build.protocol.figures import mean
-from sgh_build.protocol.load import MAX_UNITS, ProtocolFile, by_key
-from sgh_build.protocol.model import Coverage, Sealed
-from sgh_build.protocol.result import Covered
-from sgh_build.values import counted
+from pydantic import Field, model_validator
+
+from sgh_build.base.errors import BadInput, Problems
+from sgh_build.base.files.checksums import digest_bytes, digest_files, digest_json
+from sgh_build.base.files.reading import MIB, nfc, read_bytes
+from sgh_build.base.files.tables import InputTable
+from sgh_build.base.text import counted, nearest
+from sgh_build.base.values import Model
+from sgh_build.parts.declaration import InstrumentPart, missing_extra
+from sgh_build.parts.models import ModelRef, PresetName
+from sgh_build.protocol import CoverageRule, Sealed
+from sgh_build.protocol.loading import MAX_UNITS, ProtocolFile, by_key
+from sgh_build.protocol.result import CoverageResult, mean
+from sgh_build.study import catalog
+from sgh_build.study.manifest.reading import unknown
+from sgh_build.study.records.lock import parse_record
+
+MAX_LAYER_BYTES = 4 * MIB
+_PLACES = 4  # so that the last digits of an embedding, which vary with the machine, seldom count
+
+
+class LogisticLayer(Model):
+    """The file of a fitted metric. Its value is the logistic function of `weights` · embedding + `bias`."""
+
+    format: Literal["sgh-build/layer/1"] = Field("sgh-build/layer/1", alias="schema")
+    encoder: ModelRef = Field(description="With its `sha256`. A folder is relative to this file.")
+    preset: PresetName | None = Field(None, description="What the encoder is, if it is a folder.")
+    unit_length: bool = Field(False, description="Whether an embedding is scaled to length 1 first.")
+    weights: list[float] = Field(min_length=1)
+    bias: float
+
+    @model_validator(mode="after")
+    def _is_pinned(self) -> Self:
+        if self.encoder.sha256 is None:
+            raise ValueError("the encoder needs its `sha256`, or it would not be frozen")
+        return self
+
+    def probability(self, embedding: Sequence[float]) -> Decimal:
+        if len(embedding) != len(self.weights):
+            raise ValueError(f"it has {len(embedding)} numbers, and the layer takes {len(self.weights)}")
+        length = (math.hypot(*embedding) or 1) if self.unit_length else 1
+        logit = math.fsum(w * x for w, x in zip(self.weights, embedding, strict=True)) / length + self.bias
+        if not math.isfinite(logit):
+            raise ValueError("its numbers are not all finite")
+        return round(Decimal((1 + math.tanh(logit / 2)) / 2), _PLACES)
+
+
+def read_layer(path: Path, sha256: str) -> LogisticLayer:
+    data = read_bytes(path, limit=MAX_LAYER_BYTES)
+    if (found := digest_bytes(data)) != sha256:
+        raise BadInput(not_pinned(path, found, sha256))
+    return parse_record(LogisticLayer, data, str(path))
+
+
+def not_pinned(path: Path, found: str, pinned: str) -> str:
+    return (
+        f"{path}: this is not the pinned file. Its SHA-256 is {found}, and the protocol says {pinned}. "
+        "Put back the one that was pinned."
+    )
+
+
+def embed(layer: LogisticLayer, folder: Path, images: Sequence[Path]) -> Iterator[list[float]]:
+    """Each whole image is resized to the encoder's input. `folder` is where the layer's file lies."""
+    from sgh_build.base.files.images import read_image
+
+    try:
+        from sgh_build.parts.encoders import BATCH, Encoder
+    except ModuleNotFoundError as error:
+        raise missing_extra("A fitted metric on fields without an `embedding`", "models") from error
+    local = folder / layer.encoder.model
+    ref = layer.encoder.model_copy(update={"model": str(local)}) if local.is_dir() else layer.encoder
+    encoder = Encoder(ref, preset=layer.preset)
+    for start in range(0, len(images), BATCH):
+        yield from encoder.embed([read_image(path).rgb for path in images[start : start + BATCH]]).tolist()
+
+
+@dataclass(frozen=True)
+class CohortField:
+    id: str
+    patient: str
+    table: InputTable
+    index: int
+    image: Path | None
+    image_sha256: str
+
+    @property
+    def cells(self) -> Mapping[str, str]:
+        return self.table.rows[self.index]
+
+    def basis(self, metric: str) -> str:
+        """What a metric's value follows from. Unlike a computed value, it is the same on every machine."""
+        return self.cells.get(metric, self.cells.get("embedding", "") + self.image_sha256)
+
+
+@dataclass(frozen=True)
+class CohortFields:
+    file: ProtocolFile
+    sealed: Sealed
+    tables: Mapping[str, InputTable]
+    rows: Sequence[CohortField]
+    layers: Mapping[str, LogisticLayer]
+    jobs: int
+
+    def check(self, metric: str) -> None:
+        """Refuse a metric that cannot be had, or that could come from two places."""
+        having = [table.name for table in self.tables.values() if metric in table.columns]
+        if having and (metric in self.layers or len(having) < len(self.tables)):
+            raise BadInput(
+                f"'{metric}' is a column of {having[0]}, and would be worked out for other fields or by "
+                "`fitted`. One bound must not judge values from two instruments: keep one source."
+            )
+        if not having and metric not in self.layers:
+            self._instrument(metric)
+
+    def values(self, metric: str) -> dict[str, Decimal | None]:
+        """By field."""
+        if metric in self.layers:
+            return self._fitted(metric)
+        if any(metric not in table.columns for table in self.tables.values()):
+            return self._measured(metric)
+        columns = {table.name: table.numbers(metric) for table in self.tables.values()}
+        return {it.id: columns[it.table.name][it.index] for it in self.rows}
+
+    def _fitted(self, metric: str) -> dict[str, Decimal | None]:
+        layer, problems = self.layers[metric], Problems()
+        unlisted = [it for it in self.rows if not it.cells.get("embedding")]
+        folder = self.file.locate(self.sealed.fitted[metric].file).parent
+        embedded = embed(layer, folder, _images(unlisted, f"{metric} needs an `embedding` or"))
+        values: dict[str, Decimal | None] = {}
+        for field in self.rows:
+            cell = field.cells.get("embedding")
+            try:
+                values[field.id] = layer.probability(_numbers(cell) if cell else next(embedded))
+            except (ValueError, OverflowError) as error:
+                where = field.table.where(field.index)
+                problems.append(f"{where}: this embedding does not suit {metric}: {error}. Correct it.")
+        problems.raise_any()
+        return values
+
+    def _measured(self, metric: str) -> dict[str, Decimal | None]:
+        from sgh_build.base.files.images import read_image
+        from sgh_build.parts.interfaces import Missing
+
+        part, places, um_per_px = self._instrument(metric)
+        instrument = part.create(part.parameters(), um_per_px)
+
+        def measure(path: Path) -> Decimal | None:
+            value = instrument.measure(read_image(path).rgb)[metric]
+            return None if isinstance(value, Missing) else round(Decimal(float(value)), places)
+
+        with ThreadPoolExecutor(self.jobs) as pool:
+            found = pool.map(measure, _images(self.rows, f"{metric} needs a column or"))
+            return {field.id: value for field, value in zip(self.rows, found, strict=True)}
+
+    def _instrument(self, metric: str) -> tuple[InstrumentPart, int, float]:
+        part, stated = catalog.find_metric(metric) or (None, None)
+        if not (stated and self.tables and isinstance(part, InstrumentPart)) or part.needs_label_map:
+            known = [*self.layers, *(column for table in self.tables.values() for column in table.columns)]
+            raise BadInput(
+                f"'{metric}' is no column, fitted metric or measurement of one image.{nearest(metric, known)}"
+            )
+        if self.sealed.um_per_px is None:
+            raise BadInput(
+                f"to measure {metric}, the fields' scale is needed. Add `um_per_px` under `sealed`."
+            )
+        return part, stated.decimals, self.sealed.um_per_px
+
+
+def read_fields(file: ProtocolFile, sealed: Sealed, patients: Mapping[str, int], jobs: int) -> CohortFields:
+    tables, layers, problems = {}, {}, Problems()
+    places: dict[str, tuple[str, int]] = {}
+    known = ["file", "embedding", *(it.metric for it in sealed.accept.values())]
+    for name in sealed.fields:
+        with problems.gathered():
+            table = tables[name] = file.table(name, ("field", "patient"), known)
+            for field, index in by_key(table, "field").items():
+                if (patient := nfc(table.rows[index]["patient"])) not in patients:
+                    problems.append(f"{table.where(index)}: {unknown('patient', patient, patients)}")
+                if (first := places.setdefault(field, (name, index))) != (name, index):
+                    problems.append(f"{table.where(index)}: '{field}' is in {first[0]} too. Keep one.")
+    for metric, pinned in sealed.fitted.items():
+        with problems.gathered():
+            layers[metric] = read_layer(file.locate(pinned.file), pinned.sha256)
+    problems.raise_any()
+    images = {
+        field: file.locate(posixpath.join(posixpath.dirname(name), cell))
+        for field, (name, index) in places.items()
+        if (cell := tables[name].rows[index].get("file"))
+    }
+    digests = dict(zip(images, digest_files(images.values(), jobs), strict=True))
+    rows = [
+        CohortField(
+            it, nfc(tables[name].rows[at]["patient"]), tables[name], at, images.get(it), digests.get(it, "")
+        )
+        for it, (name, at) in sorted(places.items())
+    ]
+    _refuse_repeats(rows)
+    return CohortFields(file, sealed, tables, rows, layers, jobs)
+
+
+def _refuse_repeats(fields: Sequence[CohortField]) -> None:
+    """One image under several names would count several times towards the coverage."""
+    firsts: dict[str, str] = {}
+    if repeats := [
+        f"{it.table.where(it.index)}: '{it.id}' is the same image as '{first}'. Keep one."
+        for it in fields
+        if it.image and (first := firsts.setdefault(it.image_sha256, it.id)) != it.id
+    ]:
+        raise BadInput(*repeats)
+
+
+def _images(fields: Sequence[CohortField], needs: str) -> list[Path]:
+    if bare := [it.table.where(it.index) for it in fields if it.image is None]:
+        raise BadInput(*(f"{where}: {needs} a `file`. Add one." for where in bare))
+    return [it.image for it in fields if it.image]
+
+
+def _numbers(cell: str) -> list[float]:
+    try:
+        return [float(word) for word in cell.split()]
+    except ValueError:
+        raise ValueError("it is not numbers with spaces between them") from None
 
 
 @dataclass(frozen=True)
@@ -22,16 +239,16 @@ class Enrolment:
     """A sealed study's tables, but for the outcomes."""
 
     sealed: Sealed
-    table: Table
+    table: InputTable
     patients: Mapping[str, int]
     """Each one's row, in order of name."""
-    fields: Fields
+    fields: CohortFields
 
 
 @dataclass(frozen=True)
 class Cohort:
     patients: Sequence[str]
-    coverage: Covered | None
+    coverage: CoverageResult | None
     scores: Mapping[str, Mapping[str, Decimal]]
     """By score, then by patient. Empty unless the coverage holds."""
     bases: Mapping[str, str]
@@ -58,7 +275,7 @@ def read_enrolment(file: ProtocolFile, sealed: Sealed, jobs: int) -> Enrolment:
 
 def cohort_of(enrolment: Enrolment) -> Cohort:
     sealed, values = enrolment.sealed, cache(enrolment.fields.values)
-    accepted: dict[str, list[Field]] = {patient: [] for patient in enrolment.patients}
+    accepted: dict[str, list[CohortField]] = {patient: [] for patient in enrolment.patients}
     for field in enrolment.fields.rows:
         if all(bounds.keeps(values(bounds.metric)[field.id]) for bounds in sealed.accept.values()):
             accepted[field.patient].append(field)
@@ -75,9 +292,9 @@ def cohort_of(enrolment: Enrolment) -> Cohort:
 
 
 def _coverage(
-    needed: Coverage, enrolment: Enrolment, accepted: Mapping[str, Sequence[Field]], covered: int
-) -> Covered:
-    return Covered(
+    needed: CoverageRule, enrolment: Enrolment, accepted: Mapping[str, Sequence[CohortField]], covered: int
+) -> CoverageResult:
+    return CoverageResult(
         fields=len(enrolment.fields.rows),
         accepted_fields=sum(map(len, accepted.values())),
         patients=len(accepted),
@@ -96,7 +313,7 @@ def _scores_named(sealed: Sealed) -> Iterator[tuple[str, str]]:
 def _score(
     name: str,
     enrolment: Enrolment,
-    covered: Mapping[str, Sequence[Field]],
+    covered: Mapping[str, Sequence[CohortField]],
     values: Callable[[str], Mapping[str, Decimal | None]],
 ) -> tuple[dict[str, Decimal], dict[str, Any]]:
     table, rows = enrolment.table, enrolment.patients

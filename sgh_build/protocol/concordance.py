@@ -18,8 +18,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from sgh_build.protocol.model import Bootstrap
-from sgh_build.protocol.resampling import draws, ends
+from sgh_build.base.statistics import draws, ends
+from sgh_build.base.values import Bootstrap
 
 Counts: TypeAlias = NDArray[np.uint16]
 """Enough for twice the most patients that a study may have."""

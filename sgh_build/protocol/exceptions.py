@@ -9,25 +9,27 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from sgh_build.files.digests import digest_json
+from sgh_build.base.files.checksums import digest_json
+from sgh_build.base.project import Project
 from sgh_build.gates import store
-from sgh_build.gates.claim import Digest, Subject
-from sgh_build.gates.gate import EXCEPTION
-from sgh_build.gates.ledger import Checked
-from sgh_build.gates.report import Fault
-from sgh_build.gates.review import read_statement
-from sgh_build.history.log import Decision
-from sgh_build.project import Project
-from sgh_build.protocol.candidates import Candidate
-from sgh_build.protocol.clauses import worst
+from sgh_build.gates.definition import EXCEPTION
+from sgh_build.gates.ledger import CheckedStatement
+from sgh_build.gates.result import Fault
+from sgh_build.gates.statement import ClaimSubject, Digest
+from sgh_build.gates.verification import read_statement
+from sgh_build.protocol.candidates import ProtocolCandidate
+from sgh_build.protocol.evidence_gates import worst
+from sgh_build.protocol.history.log import LogEntry
 from sgh_build.protocol.result import ClauseResult, GateResult
-from sgh_build.records.history import head_topic
+from sgh_build.study.records.history import head_topic
 
 GATE, CLAUSE = "evidence gate", "clause"
 """The findings that say what is excepted."""
 
 
-def subject_of(name: str, gates: Sequence[GateResult], candidates: Mapping[str, Candidate]) -> list[Subject]:
+def subject_of(
+    name: str, gates: Sequence[GateResult], candidates: Mapping[str, ProtocolCandidate]
+) -> list[ClaimSubject]:
     """The signer weighs one failure against all of the candidate's evidence, so all of it is bound."""
     evidence = {
         it.name: [it.evidence, candidates[it.comparator].sha256 if it.comparator in candidates else None]
@@ -35,20 +37,20 @@ def subject_of(name: str, gates: Sequence[GateResult], candidates: Mapping[str, 
         if it.candidate == name
     }
     return [
-        Subject(name=f"candidate {name}", digest=Digest(sha256=candidates[name].sha256)),
-        Subject(name="evidence", digest=Digest(sha256=digest_json(evidence))),
+        ClaimSubject(name=f"candidate {name}", digest=Digest(sha256=candidates[name].sha256)),
+        ClaimSubject(name="evidence", digest=Digest(sha256=digest_json(evidence))),
     ]
 
 
 def read_exceptions(
     project: Project, name: str, auditors_list: Path | None, time: datetime | None
-) -> tuple[list[Checked], list[Fault]]:
+) -> tuple[list[CheckedStatement], list[Fault]]:
     folders = [it for it in store.statement_folders(project.gates) if it.parent.name == EXCEPTION]
     if not folders:
         return [], []
     signers = store.read_signers(project, auditors_list)
     read = [read_statement(project, folder, signers, time)[1] for folder in folders]
-    sound = {it.digest: it for it in read if isinstance(it, Checked)}
+    sound = {it.digest: it for it in read if isinstance(it, CheckedStatement)}
     own = [it for it in sound.values() if it.answer.project == name]
     return own, [it for it in read if isinstance(it, Fault)]
 
@@ -57,14 +59,14 @@ def read_exceptions(
 class Exceptions:
     """Signed statements, held against the verdicts of the clauses alone."""
 
-    signed: Sequence[Checked]
+    signed: Sequence[CheckedStatement]
     gates: Sequence[GateResult]
-    candidates: Mapping[str, Candidate]
+    candidates: Mapping[str, ProtocolCandidate]
 
     def applied(self) -> list[GateResult]:
         return [self._applied(gate) for gate in self.gates]
 
-    def woven_into(self, log: Sequence[Decision]) -> list[Decision]:
+    def woven_into(self, log: Sequence[LogEntry]) -> list[LogEntry]:
         """The log, with each exception after the entry that was the chain's head when it was signed."""
         places = {it.sha256: place for place, it in enumerate(log) if it.sha256}
         told = [
@@ -81,7 +83,7 @@ class Exceptions:
         update = {"verdict": "failed, excepted", "exceptions": [it.signature for it in own]}
         return clause.model_copy(update=update) if own else clause
 
-    def _why_void(self, signed: Checked) -> str:
+    def _why_void(self, signed: CheckedStatement) -> str:
         gate_name, clause_name = _about(signed)
         gate = next((it for it in self.gates if it.name == gate_name), None)
         if signed.doubt:
@@ -98,10 +100,10 @@ class Exceptions:
         has_failed = any(it.name == clause_name and it.verdict == "failed" for it in gate.clauses)
         return "" if has_failed else "the clause has not failed"
 
-    def _told(self, signed: Checked) -> Decision:
+    def _told(self, signed: CheckedStatement) -> LogEntry:
         (gate, clause), void = _about(signed), self._why_void(signed)
         state = f"lapsed, since {void}" if void else "failed, excepted"
-        return Decision(
+        return LogEntry(
             kind="exception",
             title="Lapsed exception" if void else "Exception",
             reason=signed.answer.note,
@@ -109,9 +111,9 @@ class Exceptions:
         )
 
 
-def _about(signed: Checked) -> tuple[str, str]:
+def _about(signed: CheckedStatement) -> tuple[str, str]:
     return _findings(signed).get(GATE, ""), _findings(signed).get(CLAUSE, "")
 
 
-def _findings(signed: Checked) -> dict[str, str]:
+def _findings(signed: CheckedStatement) -> dict[str, str]:
     return signed.answer.claim.asked.findings

@@ -6,18 +6,16 @@ from typing import Literal
 
 from pydantic import Field
 
-from sgh_build.history.chain import head, told
-from sgh_build.history.log import Decision, decisions
-from sgh_build.history.manifests import freezable_manifest
-from sgh_build.history.recording import Freezable, record_amendment, record_freeze
-from sgh_build.history.store import history_path
-from sgh_build.manifest.study import load_study
-from sgh_build.options import Options
-from sgh_build.protocol.load import is_protocol
+from sgh_build.base.options import Options
+from sgh_build.base.values import Model, Sha256
+from sgh_build.protocol.evidence_gates import read_scores
+from sgh_build.protocol.history import Freezable, head, history_path, record_amendment, record_freeze, told
+from sgh_build.protocol.history.log import LogEntry, decisions
+from sgh_build.protocol.history.manifests import freezable_manifest
+from sgh_build.protocol.loading import is_protocol
 from sgh_build.protocol.plan import load_plan
 from sgh_build.protocol.run import run_protocol
-from sgh_build.protocol.scores import read_scores
-from sgh_build.values import Model, Sha256
+from sgh_build.study.loading import load_study
 
 
 class DecisionLog(Model):
@@ -30,8 +28,8 @@ class DecisionLog(Model):
     written: bool = Field(description="Whether this command added the last entry.")
     amendments_left: int | None = Field(description="Null if there is no limit.")
     unrecorded: list[str] = Field(description="How the file differs from what is frozen.")
-    log: list[Decision]
-    protocol: list[Decision] = Field(description="The log of the protocol that a manifest names.")
+    log: list[LogEntry]
+    protocol: list[LogEntry] = Field(description="The log of the protocol that a manifest names.")
 
 
 def freeze(path: Path | str, reason: str = "", options: Options | None = None) -> DecisionLog:
@@ -84,7 +82,7 @@ def _log(file: Freezable, *, written: bool) -> DecisionLog:
     )
 
 
-def _protocol_log(path: Path, options: Options | None) -> list[Decision]:
+def _protocol_log(path: Path, options: Options | None) -> list[LogEntry]:
     """Whether an exception still holds can be told only of a protocol that is as it was frozen."""
     file = _open(path, options)
     return decisions(file.entries) if file.unrecorded else run_protocol(path, options, record=False).log

@@ -4,33 +4,31 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from sgh_build.errors import Problems
-from sgh_build.files.digests import digest_json
-from sgh_build.history.chain import Meaning, only
-from sgh_build.history.recording import Freezable
-from sgh_build.history.store import chains_in
-from sgh_build.history.witnesses import locks_naming, statements, witnessed_chain
-from sgh_build.manifest.study import digest_cells
-from sgh_build.project import Project
+from sgh_build.base.errors import Problems
+from sgh_build.base.files.checksums import digest_json
+from sgh_build.base.project import Project
+from sgh_build.protocol import Protocol
 from sgh_build.protocol.cohort import Enrolment, read_enrolment
-from sgh_build.protocol.load import ProtocolFile, read_protocol
-from sgh_build.protocol.model import Protocol
-from sgh_build.protocol.scores import read_panels
-from sgh_build.records.history import Entry, Known
+from sgh_build.protocol.evidence_gates import read_panels
+from sgh_build.protocol.history import Freezable, Meaning, chains_in, only
+from sgh_build.protocol.history.manifests import locks_naming, statements, witnessed_chain
+from sgh_build.protocol.loading import ProtocolFile, read_protocol
+from sgh_build.study.loading import digest_cells
+from sgh_build.study.records.history import ChainEntry, KnownAtDecision
 
 OUTCOMES = "outcomes"
 """The key under which an opening records the table's digest."""
 
 
 @dataclass(frozen=True)
-class Plan:
+class ProtocolPlan:
     file: ProtocolFile
     panels: Mapping[str, Mapping[str, str]]
     enrolment: Enrolment | None
     record: Freezable
 
 
-def load_plan(path: Path, jobs: int) -> Plan:
+def load_plan(path: Path, jobs: int) -> ProtocolPlan:
     file, problems, enrolment = read_protocol(path), Problems(), None
     protocol = file.protocol
     with problems.gathered():
@@ -41,20 +39,20 @@ def load_plan(path: Path, jobs: int) -> Plan:
     locks = [lock for folder in path.resolve().parents for lock in locks_naming(path, folder)]
     chain = witnessed_chain(path, [*locks, *statements(Project(path), protocol.name)])
     entries = [*(chain.entries if chain else []), *_on_the_same_outcomes(path, protocol)]
-    known = Known(
+    known = KnownAtDecision(
         build_existed=bool(locks),
         result_seen=bool(only("result", entries)),
         outcomes_opened=bool(only("open", entries)),
     )
     record = Freezable(path=path, meaning=_meaning(protocol, panels, enrolment), chain=chain, known=known)
-    return Plan(file, panels, enrolment, record)
+    return ProtocolPlan(file, panels, enrolment, record)
 
 
-def opens(entry: Entry, sha256: str) -> bool:
+def opens(entry: ChainEntry, sha256: str) -> bool:
     return entry.action == "open" and entry.digests.get(OUTCOMES) == sha256
 
 
-def _on_the_same_outcomes(path: Path, protocol: Protocol) -> Iterator[Entry]:
+def _on_the_same_outcomes(path: Path, protocol: Protocol) -> Iterator[ChainEntry]:
     """A copy of a protocol under a new name neither seals a table again nor forgets a failed coverage."""
     if protocol.sealed is None:
         return

@@ -3,9 +3,9 @@
 from pathlib import Path
 from shlex import join
 
-from sgh_build.errors import CheckFailed
-from sgh_build.history.recording import require_unchanged
-from sgh_build.options import Options
+from sgh_build.base.errors import CheckFailed
+from sgh_build.base.options import Options
+from sgh_build.protocol.history import require_unchanged
 
 # Each function loads the rest of this package itself, so that a study without a protocol never pays for it.
 

@@ -1,12 +1,17 @@
-"""What a protocol found, as `protocol --json` prints it."""
+"""What a protocol found, as `protocol --json` prints it and as sentences."""
 
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from decimal import Decimal
+from fractions import Fraction
 from typing import Literal, TypeAlias
 
 from pydantic import Field
 
-from sgh_build.gates.report import Fault, Signature
-from sgh_build.history.log import Decision
-from sgh_build.values import Model, Number, Sha256
+from sgh_build.base.text import counted, show
+from sgh_build.base.values import EXACT, Model, Number, Sha256
+from sgh_build.gates.result import Fault, Signature
+from sgh_build.protocol import PANEL
+from sgh_build.protocol.history.log import LogEntry
 
 Verdict: TypeAlias = Literal["passed", "failed", "failed, excepted", "no scores yet"]
 STANDING: tuple[Verdict, ...] = ("passed", "failed, excepted")
@@ -39,7 +44,7 @@ class GateResult(Model):
     )
 
 
-class Final(Model):
+class ProtocolFinal(Model):
     """One slot."""
 
     slot: int
@@ -76,7 +81,7 @@ class CandidateResult(Model):
     advisory: dict[str, Number | None]
 
 
-class Covered(Model):
+class CoverageResult(Model):
     """The coverage. It is worked out without the outcomes."""
 
     fields: int
@@ -115,7 +120,7 @@ class StudyResult(Model):
     """A study of sealed outcomes. Unless `state` is `opened`, nothing here comes from an outcome."""
 
     state: Literal["sealed", "untested", "opened"]
-    coverage: Covered | None
+    coverage: CoverageResult | None
     analyses: list[AnalysisResult]
 
 
@@ -134,8 +139,91 @@ class ProtocolResult(Model):
     gates: list[GateResult]
     candidates: list[CandidateResult]
     anomalies: list[Anomaly]
-    finals: list[Final]
+    finals: list[ProtocolFinal]
     risks: list[Risk]
     study: StudyResult | None
     faults: list[Fault] = Field(description="Exceptions that are damaged, or by unlisted keys.")
-    log: list[Decision]
+    log: list[LogEntry]
+
+
+_DIGITS = 3
+_SMALLEST_SHOWN = 6  # decimal places, unless more are needed to tell a value from zero or from a bound
+
+
+def total(values: Iterable[Decimal]) -> Decimal:
+    result = Decimal(0)
+    for value in values:
+        result = EXACT.add(result, value)
+    return result
+
+
+def mean(values: list[Decimal]) -> Decimal:
+    return EXACT.divide(total(values), len(values))
+
+
+def decimal(value: Fraction) -> Decimal:
+    return EXACT.divide(value.numerator, value.denominator)
+
+
+def rounded(value: Decimal, judge: Callable[[Decimal], object] = bool) -> Decimal:
+    """Three digits, or as many more as it takes for `judge` to say the same of figure and value."""
+    first = max(0, min(_DIGITS - 1 - value.adjusted(), _SMALLEST_SHOWN))
+    for places in range(first, EXACT.prec // 2):
+        figure = value.quantize(Decimal(1).scaleb(-places), context=EXACT)
+        if judge(figure) == judge(value) and bool(figure) == bool(value):
+            return figure.normalize(EXACT) if figure else Decimal(0)
+    return value
+
+
+def signed(value: Decimal | None) -> str:
+    return f"+{show(value)}" if value and value > 0 else show(value)
+
+
+EXPLORATORY = " (exploratory)"
+
+
+def result_lines(gates: Sequence[GateResult], study: StudyResult | None) -> Iterator[str]:
+    yield from (gate_line(gate) for gate in gates if gate.verdict != "no scores yet")
+    if study and study.coverage:
+        yield f"Coverage: {coverage_text(study.coverage)}"
+    yield from map(analysis_line, study.analyses if study else ())
+
+
+def gate_line(gate: GateResult) -> str:
+    failed = [
+        f"{it.name} is {figure(it)}, and needs {it.bar}" for it in gate.clauses if it.verdict == "failed"
+    ]
+    label = gate.name + (EXPLORATORY if gate.exploratory else "")
+    line = f"{label}: {gate.candidate} against {gate.comparator}: {gate.verdict}"
+    return f"{line} ({'; '.join(failed)})" if failed else line
+
+
+def figure(clause: ClauseResult) -> str:
+    return show(clause.value) if clause.name == PANEL else signed(clause.value)
+
+
+def coverage_text(coverage: CoverageResult) -> str:
+    return (
+        f"{coverage.covered_patients:,} of {counted(coverage.patients, 'patient')} have at least "
+        f"{counted(coverage.fields_needed, 'accepted field')}, and it takes {coverage.patients_needed:,}"
+    )
+
+
+def analysis_line(analysis: AnalysisResult) -> str:
+    label = analysis.name + (EXPLORATORY if analysis.exploratory else "")
+    return f"{label}: {analysis.reading}, at C = {interval_text(analysis.result)}"
+
+
+def interval_text(found: Concordance) -> str:
+    return f"{show(found.c)} ({show(found.lower)} to {show(found.upper)})"
+
+
+def finals_text(finals: Sequence[ProtocolFinal], risks: Sequence[Risk]) -> str:
+    """As in `v93, with v92 as the hedge of v93, sharing 2 of 3 risks`."""
+    names = [
+        f"{it.candidate} as the hedge of {it.hedge_of}" if it.hedge_of else it.candidate
+        for it in finals
+        if it.candidate
+    ]
+    shared = f", sharing {sum(it.shared for it in risks)} of {counted(len(risks), 'risk')}"
+    return ", with ".join(names) + (shared if risks and len(names) > 1 else "")

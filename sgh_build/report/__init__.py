@@ -6,7 +6,7 @@ REPORT = Part(
     name="report",
     version=2,
     summary="Writes the reports and their pictures.",
-    implementation="sgh_build.report.files:report_files",
+    implementation="sgh_build.report.writing:report_files",
 )
 """The version of the report's data: the figures in `SELECTION.json`, and the pictures.
 

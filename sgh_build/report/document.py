@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import TypeAlias
 
-from sgh_build.report.wording import aligned
-from sgh_build.values import show
+from sgh_build.base.text import aligned, show
 
 ROWS_SHOWN = 60
 

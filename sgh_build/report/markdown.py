@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from sgh_build.files.markdown import text
+from sgh_build.base.text import text
 from sgh_build.report.document import (
     Block,
     Bullets,

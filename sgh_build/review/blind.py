@@ -15,21 +15,19 @@ from pathlib import Path
 import PIL.Image
 from pydantic import Field
 
-from sgh_build.errors import BadInput, CheckFailed, Problems
-from sgh_build.gates.blind import BlindKey, Truth
-from sgh_build.gates.blind_files import save_key
-from sgh_build.instruments.tone import PALE_LEVEL
-from sgh_build.manifest.load import unknown
-from sgh_build.manifest.model import Manifest
-from sgh_build.options import Options
-from sgh_build.output import PATIENTS
+from sgh_build.base.errors import BadInput, CheckFailed, Problems
+from sgh_build.base.files.writing import PATIENTS
+from sgh_build.base.options import Options
+from sgh_build.base.values import Model
+from sgh_build.gates.blind_test import BlindKey, BlindTruth
+from sgh_build.gates.store import save_key
+from sgh_build.instruments import PALE_LEVEL
 from sgh_build.parts.interfaces import Rgb
-from sgh_build.review.checks import is_copy
-from sgh_build.review.folder import PAGE, new_folder
-from sgh_build.review.html import BLIND_SCRIPTS, page_html
-from sgh_build.review.model import AnyPage
-from sgh_build.review.sources import Sources, open_sources
-from sgh_build.values import Model
+from sgh_build.review.html import BLIND_SCRIPTS, PAGE, new_folder, page_html
+from sgh_build.review.page_data import AnyPage, is_copy
+from sgh_build.review.pixels import PagePixels, open_sources
+from sgh_build.study.manifest import Manifest
+from sgh_build.study.manifest.reading import unknown
 
 CROP_PX = 1024
 _PLACES_TRIED = 10
@@ -62,7 +60,7 @@ class BlindTest(Model):
 
 @dataclass(frozen=True)
 class _Crop:
-    truth: Truth
+    truth: BlindTruth
     rgb: Rgb
 
 
@@ -126,7 +124,7 @@ def _offered(stated: Manifest, given: Mapping[str, str]) -> dict[str, str]:
     return offered
 
 
-def _refuse_copies(sources: Sources) -> None:
+def _refuse_copies(sources: PagePixels) -> None:
     if copies := [str(final.slot) for final in sources.lock.finals if is_copy(final)]:
         raise CheckFailed(
             f"A final that failed as a copy is real tissue, and would be scored as synthetic: slot "
@@ -134,7 +132,7 @@ def _refuse_copies(sources: Sources) -> None:
         )
 
 
-def _real_fields(sources: Sources) -> Iterator[tuple[str, str]]:
+def _real_fields(sources: PagePixels) -> Iterator[tuple[str, str]]:
     """Ids with their categories. No field is used twice, since two crops that overlap would stand out."""
     categories = sources.lock.manifest.categories
     if lacking := [name for name in categories if not sources.heldout(name)]:
@@ -147,13 +145,14 @@ def _real_fields(sources: Sources) -> Iterator[tuple[str, str]]:
         yield from ((it, name) for it in _CHANCE.sample(heldout, min(category.count, len(heldout))))
 
 
-def _crops(sources: Sources, fields: dict[str, str], width: int, height: int) -> Iterator[_Crop]:
+def _crops(sources: PagePixels, fields: dict[str, str], width: int, height: int) -> Iterator[_Crop]:
     for final in sources.lock.finals:
-        truth = Truth(origin="synthetic", category=final.category, source=final.image.pixel_sha256)
+        truth = BlindTruth(origin="synthetic", category=final.category, source=final.image.pixel_sha256)
         yield _Crop(truth, crop_of(sources.final(final), width, height))
     for name, category in fields.items():
         yield _Crop(
-            Truth(origin="real", category=category, source=name), crop_of(sources.real(name), width, height)
+            BlindTruth(origin="real", category=category, source=name),
+            crop_of(sources.real(name), width, height),
         )
 
 

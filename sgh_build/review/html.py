@@ -2,12 +2,15 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from sgh_build.review.model import AnyPage
+from sgh_build.base.files.writing import OutputFolder, output_folder
+from sgh_build.base.project import Project
+from sgh_build.review.page_data import AnyPage
 
 _HERE = Path(__file__).parent
 
@@ -55,3 +58,15 @@ def _text(name: str) -> str:
 
 def _hash(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+PAGE = "index.html"
+
+_HOW_TO_OPEN = f"Unzip this whole folder, then open {PAGE} in a web browser. It needs no internet."
+
+
+@contextmanager
+def new_folder(project: Project, output: Path, warning: str) -> Iterator[OutputFolder]:
+    with output_folder(project, output, "review") as folder:
+        folder.add("READ ME FIRST.txt", f"{_HOW_TO_OPEN}\n\n{warning}\n".encode())
+        yield folder

@@ -4,26 +4,63 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from sgh_build.errors import BadInput, CheckFailed, Problems
-from sgh_build.files.digests import digest_json
-from sgh_build.gates.keeping import keep_rejections
-from sgh_build.gates.offers import offers, people
-from sgh_build.gates.review import ledger_for
+from sgh_build.base.errors import BadInput, CheckFailed, Problems
+from sgh_build.base.files.checksums import digest_json
+from sgh_build.base.files.writing import PATIENTS
+from sgh_build.base.options import Options
+from sgh_build.base.project import REAL
+from sgh_build.base.values import Model
+from sgh_build.gates.definition import AUTHORITY, namespace
+from sgh_build.gates.evidence import image_evidence
+from sgh_build.gates.ledger import Ledger, on_record
+from sgh_build.gates.offers import Offer, offers, people
+from sgh_build.gates.rejected_images import keep_rejections
+from sgh_build.gates.result import GateReport
+from sgh_build.gates.signing import before_release
 from sgh_build.gates.state import judge
-from sgh_build.manifest.load import unknown
-from sgh_build.options import Options
-from sgh_build.output import PATIENTS
+from sgh_build.gates.verification import ledger_for
 from sgh_build.package.identifiers import refuse_leaks
-from sgh_build.project import REAL
-from sgh_build.records.lock import Lock
-from sgh_build.review.checks import is_copy
-from sgh_build.review.finals import Gallery
-from sgh_build.review.folder import PAGE, new_folder
-from sgh_build.review.html import REVIEW_SCRIPTS, page_html
-from sgh_build.review.model import Final, Page, PageGate, Question
-from sgh_build.review.questions import gates_on_page, package_on_page, questions_on_page
-from sgh_build.review.sources import Sources, open_sources
-from sgh_build.values import Model
+from sgh_build.review.finals import FinalPictures
+from sgh_build.review.html import PAGE, REVIEW_SCRIPTS, new_folder, page_html
+from sgh_build.review.page_data import PageFinal, PageGate, PagePackage, Question, ReviewPage, is_copy
+from sgh_build.review.pixels import PagePixels, open_sources
+from sgh_build.study.manifest.reading import unknown
+from sgh_build.study.records.lock import Lock
+from sgh_build.study.shipping import contents_of
+from sgh_build.study.shipping.files import finals_by_name, shipment_of
+
+
+def gates_on_page(report: GateReport, ledger: Ledger, chosen: Sequence[str]) -> list[PageGate]:
+    return [
+        PageGate(
+            **dict(state.gate),
+            namespace=namespace(state.gate.name),
+            is_last=state.gate.name == AUTHORITY,
+            waits_for=state.obstacles
+            or (before_release(report, ledger) if state.gate.name == AUTHORITY else []),
+        )
+        for state in report.gates
+        if state.gate.name in chosen
+    ]
+
+
+def questions_on_page(lock: Lock, offered: Sequence[Offer], gates: Sequence[PageGate]) -> Iterator[Question]:
+    ready = {gate.name for gate in gates if not gate.waits_for}
+    # What every gate of an image shares is shown once, with the image.
+    shared = {final.slot: set(image_evidence(final)) for final in lock.finals}
+    for offer in offered:
+        if offer.gate in ready:
+            evidence = [line for line in offer.evidence if line not in shared.get(offer.slot or 0, ())]
+            yield Question(**dict(offer) | {"evidence": evidence})
+
+
+def package_on_page(lock: Lock, report: GateReport, ledger: Ledger) -> PagePackage:
+    return PagePackage(
+        images={name: final.slot for name, final in finals_by_name(lock).items()},
+        texts={name: data.decode() for name, data in shipment_of(contents_of(lock)).texts.items()},
+        record=list(on_record(report, ledger)),
+    )
+
 
 MAX_FINALS = 500
 """Far more than anyone looks at in full, and about what a browser's storage holds the signatures of."""
@@ -31,7 +68,7 @@ MAX_FINALS = 500
 _UNRELEASED = "This folder holds images that have not been released. Do not publish it."
 
 
-class Review(Model):
+class ReviewResult(Model):
     """What `review --json` prints."""
 
     page: str
@@ -43,7 +80,7 @@ class Review(Model):
 
 def write_review(
     manifest: Path | str, output: Path | str, options: Options | None = None, *, gates: Sequence[str] = ()
-) -> Review:
+) -> ReviewResult:
     """Write the folder that a signer opens in a browser, for some gates or by default for all.
 
     The folder holds real tissue only for the images that have an open question. It replaces an earlier
@@ -66,8 +103,8 @@ def write_review(
         warning = PATIENTS if holds_tissue else _UNRELEASED
         on_record = sorted(ledger.present)
         with new_folder(project, Path(output), warning) as folder:
-            gallery = Gallery(sources, folder, sources.heldout_values())
-            page = Page(
+            gallery = FinalPictures(sources, folder, sources.heldout_values())
+            page = ReviewPage(
                 project=lock.manifest.name,
                 id=digest_json([[question.id for question in questions], on_record]),
                 um_per_px=lock.manifest.canvas.um_per_px,
@@ -83,7 +120,7 @@ def write_review(
                 on_record=on_record,
             )
             folder.add(PAGE, page_html(f"Review: {page.project}", page, REVIEW_SCRIPTS, warning))
-    return Review(
+    return ReviewResult(
         page=str(Path(output, PAGE)),
         images=len(page.finals),
         open_questions=sum(question.is_open for question in questions),
@@ -92,7 +129,7 @@ def write_review(
     )
 
 
-def _finals(gallery: Gallery, questions: Sequence[Question], options: Options) -> Iterator[Final]:
+def _finals(gallery: FinalPictures, questions: Sequence[Question], options: Options) -> Iterator[PageFinal]:
     """Those that are asked about, by themselves or as part of the package."""
     by_slot: dict[int | None, list[Question]] = {}
     for question in questions:
@@ -114,7 +151,7 @@ def _sendable(questions: Sequence[Question], lock: Lock) -> list[Question]:
     return [question for question in questions if question.slot not in unneeded]
 
 
-def _unless_leaking(gate: PageGate, sources: Sources) -> PageGate:
+def _unless_leaking(gate: PageGate, sources: PagePixels) -> PageGate:
     """Nobody is asked to sign for a package that would be refused."""
     if gate.signed_for == "package" and not gate.waits_for:
         try:

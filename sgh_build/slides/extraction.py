@@ -10,25 +10,23 @@ from typing import TypeVar
 
 import numpy as np
 
-from sgh_build.errors import BadInput
-from sgh_build.files.atomic import write_atomic
-from sgh_build.files.digests import digest_bytes, digest_file
-from sgh_build.files.ignoring import keep_out_of_git
-from sgh_build.files.images import encode_png, read_image
-from sgh_build.files.images.pixels import check_pixel_count
-from sgh_build.files.names import locate, nfc
-from sgh_build.files.spelling import nearest
-from sgh_build.files.tables import table_bytes
-from sgh_build.options import Progress, usable_cores
+from sgh_build.base.errors import BadInput
+from sgh_build.base.files.checksums import digest_bytes, digest_file
+from sgh_build.base.files.images import read_image
+from sgh_build.base.files.png import check_pixel_count, encode_png
+from sgh_build.base.files.reading import locate, nfc
+from sgh_build.base.files.table_formats import table_bytes
+from sgh_build.base.files.writing import keep_out_of_git, write_atomic
+from sgh_build.base.options import Progress, usable_cores
+from sgh_build.base.text import nearest
 from sgh_build.parts.declaration import missing_extra
 from sgh_build.slides.masks import Legend
-from sgh_build.slides.settings import Settings
-from sgh_build.slides.sources import Source, find_sources, naming_problems
+from sgh_build.slides.settings import ExtractionSettings
+from sgh_build.slides.sources import SlideSource, find_sources, naming_problems
 
 try:
-    from sgh_build.slides.fields import Field, choose_fields, shortfalls
-    from sgh_build.slides.slide import open_slide
-    from sgh_build.slides.survey import Survey, survey
+    from sgh_build.slides.fields import CutField, Survey, choose_fields, shortfalls, survey
+    from sgh_build.slides.reading import open_slide
 except ModuleNotFoundError as error:
     raise missing_extra("Reading whole slides", "slides") from error
 
@@ -49,7 +47,7 @@ class Extraction:
 def extract_references(
     paths: Iterable[Path],
     output: Path,
-    settings: Settings,
+    settings: ExtractionSettings,
     *,
     categories: Sequence[str] = (),
     masks: Path | None = None,
@@ -74,7 +72,7 @@ def extract_references(
     _check_categories(sources, wanted, legend)
     jobs = jobs or usable_cores()
 
-    def look(source: Source) -> Survey:
+    def look(source: SlideSource) -> Survey:
         own = [source.category] if source.category else wanted or (legend.categories if legend else [])
         return survey(source, own, legend, settings)
 
@@ -91,8 +89,8 @@ def extract_references(
 
 
 def _completed(
-    source: Source, wanted: list[str], masks: Path | None, legend: Legend | None, um_per_px: float | None
-) -> Source:
+    source: SlideSource, wanted: list[str], masks: Path | None, legend: Legend | None, um_per_px: float | None
+) -> SlideSource:
     """A source with the options filled in where its table said nothing."""
     mask = source.mask or (locate(masks, nfc(f"{source.path.stem}.png")) if masks else None)
     by_default = "" if legend else next(iter(wanted), source.folder or DEFAULT_CATEGORY)
@@ -104,7 +102,7 @@ def _completed(
     )
 
 
-def _check_categories(sources: list[Source], wanted: list[str], legend: Legend | None) -> None:
+def _check_categories(sources: list[SlideSource], wanted: list[str], legend: Legend | None) -> None:
     if legend is None:
         problems = naming_problems("category", sorted({source.category for source in sources}))
         if len(wanted) > 1:
@@ -138,9 +136,14 @@ def _refuse_copies(surveys: list[Survey]) -> None:
 
 
 def _write(
-    fields: list[Field], table: bytes, output: Path, settings: Settings, jobs: int, progress: Progress
+    fields: list[CutField],
+    table: bytes,
+    output: Path,
+    settings: ExtractionSettings,
+    jobs: int,
+    progress: Progress,
 ) -> None:
-    def cut(field: Field) -> None:
+    def cut(field: CutField) -> None:
         with open_slide(field.survey.source.path) as slide:
             rgb = slide.field(field.box, settings.width, settings.height)
         path = output / field.file

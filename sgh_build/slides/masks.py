@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from sgh_build.errors import BadInput
-from sgh_build.files.images import read_image
-from sgh_build.files.images.decoding import ALPHA_ON_WHITE
-from sgh_build.files.images.pixels import Pixels
-from sgh_build.files.spelling import nearest
-from sgh_build.files.validation import validate
-from sgh_build.files.yaml_text import read_yaml
+from sgh_build.base.errors import BadInput
+from sgh_build.base.files.images import ALPHA_ON_WHITE, read_image
+from sgh_build.base.files.png import Pixels
+from sgh_build.base.files.validation import validate
+from sgh_build.base.files.yaml import read_yaml
+from sgh_build.base.text import nearest
 from sgh_build.slides.sources import naming_problems
 
 _PRESETS = Path(__file__).with_name("presets")

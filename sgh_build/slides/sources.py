@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from sgh_build.errors import BadInput
-from sgh_build.files.finding import find_images
-from sgh_build.files.image_formats import SLIDE_SUFFIXES
-from sgh_build.files.names import locate, nfc, relative_path
-from sgh_build.files.spelling import nearest
-from sgh_build.files.tables import read_table
+from sgh_build.base.errors import BadInput
+from sgh_build.base.files.find_images import SLIDE_SUFFIXES, find_images
+from sgh_build.base.files.reading import locate, nfc, relative_path
+from sgh_build.base.files.tables import read_table
+from sgh_build.base.text import nearest
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 
@@ -19,7 +18,7 @@ _FILE_NAME = re.compile(r'(?![. ])[^\x00-\x1f\ud800-\udfff/\\:*?"<>|]{1,150}(?<!
 
 
 @dataclass(frozen=True, kw_only=True)
-class Source:
+class SlideSource:
     path: Path
     slide: str
     patient: str = ""
@@ -33,12 +32,12 @@ class Source:
     """Declared by the user. It replaces what the slide states."""
 
 
-def find_sources(paths: Iterable[Path]) -> list[Source]:
+def find_sources(paths: Iterable[Path]) -> list[SlideSource]:
     """The slides, sorted by name, so that the order in which they were given decides nothing."""
     found = (source for path in paths for source in _sources(path))
     sources = sorted(dict.fromkeys(found), key=lambda source: source.slide)
     problems = []
-    seen: dict[str, Source] = {}
+    seen: dict[str, SlideSource] = {}
     for source in sources:
         problems += naming_problems(str(source.path), filter(None, (source.slide, source.category)))
         if (first := seen.setdefault(source.slide.casefold(), source)) is not source:
@@ -60,16 +59,16 @@ def naming_problems(where: str, names: Iterable[str]) -> list[str]:
     ]
 
 
-def _sources(path: Path) -> Iterator[Source]:
+def _sources(path: Path) -> Iterator[SlideSource]:
     if path.suffix.lower() in TABLE_SUFFIXES:
         yield from _listed(path)
         return
     for slide in find_images([path], hidden=False, suffixes=SLIDE_SUFFIXES | {".tif", ".tiff"}):
         folders = slide.relative_to(path).parts[:-1]
-        yield Source(path=slide, slide=nfc(slide.stem), folder=nfc(folders[0]) if folders else "")
+        yield SlideSource(path=slide, slide=nfc(slide.stem), folder=nfc(folders[0]) if folders else "")
 
 
-def _listed(path: Path) -> Iterator[Source]:
+def _listed(path: Path) -> Iterator[SlideSource]:
     table = read_table(path, required=["file"], known=_OPTIONAL_COLUMNS)
     # Other columns are the user's own, but a mistyped 'mask' or 'patient' must not pass for one.
     absent = [column for column in _OPTIONAL_COLUMNS if column not in table.columns]
@@ -88,7 +87,7 @@ def _listed(path: Path) -> Iterator[Source]:
     scales = table.numbers("um_per_px") if "um_per_px" in table.columns else [None] * len(table.rows)
     for row, scale in zip(table.rows, scales, strict=True):
         slide = locate(path.parent, relative_path(row["file"]))
-        yield Source(
+        yield SlideSource(
             path=slide,
             slide=nfc(row.get("slide") or slide.stem),
             patient=nfc(row.get("patient", "")),

@@ -2,12 +2,12 @@
 
 from decimal import Decimal
 
-from sgh_build.files.digests import digest_bytes
-from sgh_build.manifest.model import Manifest
-from sgh_build.records.lock import Inputs, Lock
-from sgh_build.records.provenance import FinalImage, OverlayRecord, Provenance, SourceImage
-from sgh_build.records.results import Measured, ScreenRecord
-from sgh_build.rule.result import Selection
+from sgh_build.base.files.checksums import digest_bytes
+from sgh_build.study.manifest import Manifest
+from sgh_build.study.records.lock import Inputs, Lock
+from sgh_build.study.records.provenance import FinalImage, OverlayRecord, Provenance, SourceImage
+from sgh_build.study.records.step_results import MeasuredValues, ScreenRecord
+from sgh_build.study.rule.result import Selection
 
 CANVAS = {"width": 8, "height": 6, "um_per_px": 0.5}
 DRAWN = "Rods were drawn on it."
@@ -35,7 +35,7 @@ def final(slot, name=None, category="sick", *, label=None, layout="0", traced=()
         "file_sha256": digest_bytes(f"file {name}".encode()),
         "pixel_sha256": digest_bytes(name.encode()),
     }
-    measured = Measured(
+    measured = MeasuredValues(
         values={"layout_inheritance": layout and Decimal(layout)},
         details={"references": dict.fromkeys(traced, 0.5)},
     )

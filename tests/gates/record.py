@@ -3,14 +3,13 @@
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from sgh_build.gates.gate import AUTHORITY, SIX
-from sgh_build.gates.ledger import Checked, Ledger
-from sgh_build.gates.report import Signer
-from sgh_build.gates.signers import Listed, PublicKey, Signers
+from sgh_build.gates.definition import AUTHORITY, SIX
+from sgh_build.gates.ledger import CheckedStatement, Ledger
+from sgh_build.gates.result import Signer
+from sgh_build.gates.signers import AllowedSigner, PublicKey, Signers
 from sgh_build.gates.signing import Reply, draft_reply
-from sgh_build.gates.standing import standings
-from sgh_build.gates.state import judge
-from sgh_build.gates.statement import Signed, read_answer
+from sgh_build.gates.state import judge, standings
+from sgh_build.gates.statement import SignedDraft, read_answer
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
 NAMES = ("ana", "bob", "cy")
@@ -44,7 +43,9 @@ class Record:
                 reply = Reply(request, decision, "A note.")
                 drafted = draft_reply(reply, standing, lock, ledger, signer=who, person=person, time=time)
                 signed.append(
-                    Checked(drafted.digest, Signed(drafted, b""), read_answer(drafted), signer, person)
+                    CheckedStatement(
+                        drafted.digest, SignedDraft(drafted, b""), read_answer(drafted), signer, person
+                    )
                 )
         return signed
 
@@ -57,7 +58,7 @@ class Record:
         return self
 
     def ledger(self, lock):
-        listed = tuple(Listed(name, key) for name, keys in self.keys.items() for key in keys)
+        listed = tuple(AllowedSigner(name, key) for name, keys in self.keys.items() for key in keys)
         signers = Signers(listed, frozenset(self.revoked))
         statements = [
             replace(

@@ -24,14 +24,14 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from sgh_build.errors import CheckFailed
-from sgh_build.files.images import pixel_digest
-from sgh_build.gates import keygen, review_gates
-from sgh_build.gates.gate import SIX
+from sgh_build.base.errors import CheckFailed
+from sgh_build.base.files.png import pixel_digest
+from sgh_build.base.project import Project
+from sgh_build.gates import review_gates, ssh
+from sgh_build.gates.definition import SIX
 from sgh_build.gates.importing import import_file
-from sgh_build.gates.keeping import keep_before_building
-from sgh_build.project import Project
-from sgh_build.records.storage import record_bytes
+from sgh_build.gates.rejected_images import keep_before_building
+from sgh_build.study.records.lock import record_bytes
 from tests.gates.locks import final, lock_of, manifest_of
 from tests.projects import save, texture, write_yaml
 from tests.signing import add_signer, drafts_of, entry_of, make_key, sign_gates, write_answers
@@ -189,7 +189,7 @@ class Author(RuleBasedStateMachine):
 
 def test_no_order_of_steps_gives_a_package_over_a_standing_rejection(tmp_path, monkeypatch):
     # ssh-keygen's verdict depends on its arguments alone, and each step would ask for all of them again.
-    monkeypatch.setattr(keygen, "allowed_key", cache(keygen.allowed_key))
+    monkeypatch.setattr(ssh, "allowed_key", cache(ssh.allowed_key))
     listed, releases = tmp_path / "listed", []
     for name in NAMES:
         manifest = manifest_of(name=name, gates=OWN_GATE).model_dump(mode="json", exclude_unset=True)

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from sgh_build import build
-from sgh_build.errors import BadInput, CheckFailed
-from sgh_build.gates import keygen, signing, store
-from sgh_build.gates.gate import SIX
-from sgh_build.gates.statement import Draft, Signed
-from sgh_build.project import Project
-from sgh_build.records.storage import read_lock
+from sgh_build.base.errors import BadInput, CheckFailed
+from sgh_build.base.project import Project
+from sgh_build.gates import signing, ssh, store
+from sgh_build.gates.definition import SIX
+from sgh_build.gates.statement import Draft, SignedDraft
+from sgh_build.study.records.lock import read_lock
 from tests.projects import SGH, edit_manifest, load, run, save, snapshot
 from tests.signing import add_signer, make_key, run_at_terminal, sign_at_terminal, sign_gates
 
@@ -36,7 +36,7 @@ def pending(manifest):
 def test_a_person_approves_rejects_and_skips_at_a_terminal(built, tmp_path):
     key = make_key(tmp_path / "keys", "zoë.o'neil@lab.example", passphrase="a passphrase")
     added = run("gates", "add-signer", built, "--name", key.name, "--key", key.public, "--gate", CLINICAL)
-    assert keygen.fingerprint_of(key.private) in added.out
+    assert ssh.fingerprint_of(key.private) in added.out
     answers = {
         "approve, reject or skip": ["approve", "yes", "reject", "skip", "approve"],
         "Note": ["", "", "<b>Smeared</b> nuclei", "Fine"],
@@ -88,7 +88,7 @@ def test_neither_the_command_nor_the_library_signs_without_a_terminal(built, key
     with pytest.raises(BadInput, match="terminal"):
         signing.sign(opened, [signing.Reply(opened.asked[0].request, "approve")])
     with pytest.raises(BadInput, match="terminal"):
-        keygen.sign([b"{}"], CLINICAL, key.private)
+        ssh.sign([b"{}"], CLINICAL, key.private)
     assert not (built.parent / "gates/signed").exists()
 
 
@@ -181,7 +181,7 @@ def test_a_statement_is_never_filed_by_half(tmp_path, monkeypatch, failing):
     )
     monkeypatch.setattr(Path, "rename", full_disk)
     with pytest.raises(BadInput, match="No space left"):
-        store.add_statement(project, CLINICAL, Signed(Draft(b"statement", b"annex"), b"signature"))
+        store.add_statement(project, CLINICAL, SignedDraft(Draft(b"statement", b"annex"), b"signature"))
     assert list(snapshot(tmp_path)) == ["gates/.gitattributes", "gates/revoked_keys"]
 
 

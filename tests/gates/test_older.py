@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 from sgh_build import build
+from sgh_build.base.project import Project
 from sgh_build.gates import package_digests, review_gates, store
-from sgh_build.gates.gate import CLINICAL
+from sgh_build.gates.definition import CLINICAL
 from sgh_build.gates.statement import Draft
-from sgh_build.project import Project
-from sgh_build.records.storage import read_lock
+from sgh_build.study.records.lock import read_lock
 from tests.signing import add_signer, make_key, signed_by
 
 RELEASED = Path(__file__).parents[1] / "released" / "0.1.0"

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from sgh_build import build
-from sgh_build.gates.gate import SIX
-from tests.checks.newcomer import git
+from sgh_build.gates.definition import SIX
+from tests.pipeline.checks.newcomer import git
 from tests.projects import edit_manifest, load, read_table, run, save, snapshot, write_table, write_yaml
 from tests.signing import add_signer, make_key, sign_at_terminal, sign_gates
 

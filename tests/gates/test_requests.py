@@ -4,13 +4,13 @@ from decimal import Decimal
 
 import pytest
 
-from sgh_build.errors import BadInput
-from sgh_build.files.digests import digest_json
+from sgh_build.base.errors import BadInput
+from sgh_build.base.files.checksums import digest_json
 from sgh_build.gates import requests_of
-from sgh_build.gates.gate import SIX, gates_of
-from sgh_build.gates.licences import licence_concern, without_source
-from sgh_build.records.provenance import Reading
-from sgh_build.rule.model import Swap
+from sgh_build.gates.definition import SIX, gates_of
+from sgh_build.gates.evidence import licence_concern, without_source
+from sgh_build.study.records.provenance import MetricReading
+from sgh_build.study.rule import Swap
 from tests.gates.locks import CANVAS, final, lock_of, manifest_of
 
 CLINICAL, DISEASE, SCALE, LAYOUT, RIGHTS, AUTHORITY = SIX
@@ -100,9 +100,9 @@ def test_an_unmeasured_layout_is_not_shown_as_none():
 
 def test_the_signer_is_shown_what_is_only_declared_without_being_bound_to_it():
     values = {
-        "detail": Reading(value=Decimal("4.5"), origin="measured"),
-        **{f"feature_{n}": Reading(value=Decimal(n), origin="measured") for n in range(10)},
-        "envelope_d": Reading(value=Decimal("3.01"), origin="declared"),
+        "detail": MetricReading(value=Decimal("4.5"), origin="measured"),
+        **{f"feature_{n}": MetricReading(value=Decimal(n), origin="measured") for n in range(10)},
+        "envelope_d": MetricReading(value=Decimal("3.01"), origin="declared"),
     }
     swap = Swap.model_validate({"slot": 1, "out": "old", "in": "new", "reason": "No lumen."})
     lock = lock_of(final(1, values=values, swap=swap))

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sgh_build.gates.gate import SIX
+from sgh_build.gates.definition import SIX
 from tests.gates.locks import final, lock_of
 from tests.gates.record import NOW, Record
 

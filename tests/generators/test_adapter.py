@@ -8,12 +8,11 @@ import pytest
 import torch
 from filelock import FileLock
 
-from sgh_build.errors import BadInput, CannotRun, CheckFailed
-from sgh_build.generators.diffusion import DIFFUSION, DiffusionParameters
-from sgh_build.generators.diffusion.adapter import LayoutAdapter, to_layout
-from sgh_build.generators.diffusion.models import Models
-from sgh_build.generators.diffusion.painter import Layout, paint
-from sgh_build.generators.diffusion.pixcell import PixCell
+from sgh_build.base.errors import BadInput, CannotRun, CheckFailed
+from sgh_build.generators import DIFFUSION, DiffusionParameters
+from sgh_build.generators.diffusion.loading import Models
+from sgh_build.generators.diffusion.networks import LayoutAdapter, PixCell, to_layout
+from sgh_build.generators.diffusion.painting import LayoutGuide, paint
 from sgh_build.generators.diffusion.training import TrainingSettings, train_adapter
 from sgh_build.parts.interfaces import Reference, Tissue
 from tests.generators import tiny_models
@@ -72,9 +71,9 @@ def test_the_label_map_acts_only_once_trained_and_only_near_itself(tiny, unbroke
             models, stroma.shape, np.zeros((7, 16, 64), np.float32), np.random.RandomState(0), None, layout
         )
 
-    assert np.array_equal(painted(Layout(holed, LayoutAdapter(models.denoiser))), painted(None))
+    assert np.array_equal(painted(LayoutGuide(holed, LayoutAdapter(models.denoiser))), painted(None))
     trained, _ = models.adapter(UM_PER_PX)
-    changed = (painted(Layout(holed, trained)) != painted(Layout(stroma, trained))).any(axis=2)
+    changed = (painted(LayoutGuide(holed, trained)) != painted(LayoutGuide(stroma, trained))).any(axis=2)
     assert changed[:, :32].any()
     assert not changed[:, 96:].any()
 

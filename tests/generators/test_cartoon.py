@@ -14,8 +14,9 @@ from pydantic import ValidationError
 from scipy import ndimage
 
 from benchmarks.cartoon import nuclei_of, size_and_density
-from sgh_build.errors import BadInput
-from sgh_build.generators.cartoon import CARTOON, CartoonParameters, exact
+from sgh_build.base.errors import BadInput
+from sgh_build.generators import CARTOON, CartoonParameters
+from sgh_build.generators.cartoon import portable_maths
 from sgh_build.generators.cartoon.block import CUTS
 from sgh_build.generators.cartoon.draw import draw_cartoon
 from sgh_build.generators.cartoon.presets import PRESETS
@@ -228,10 +229,10 @@ def test_an_impossible_canvas_is_refused(side, um_per_px):
 def test_exact_trigonometry_is_close_to_numpys():
     turns = np.linspace(-0.499, 0.499, 999)
     sin, cos = np.sin(2 * np.pi * turns), np.cos(2 * np.pi * turns)
-    assert np.abs(exact.sine(turns + 3) - sin).max() < 0.002
-    assert np.abs(exact.angle(sin, cos) - turns).max() < 0.002
+    assert np.abs(portable_maths.sine(turns + 3) - sin).max() < 0.002
+    assert np.abs(portable_maths.angle(sin, cos) - turns).max() < 0.002
 
 
 def test_noise_has_no_tear_where_its_table_wraps():
     x = np.arange(-3, 3, 0.01, dtype=np.float32)
-    assert np.abs(np.diff(exact.Chance("a").noise(x, 0 * x, 0 * x, 99))).max() < 0.031
+    assert np.abs(np.diff(portable_maths.PlaceRandom("a").noise(x, 0 * x, 0 * x, 99))).max() < 0.031

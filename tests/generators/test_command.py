@@ -7,8 +7,8 @@ import sys
 import pytest
 from pydantic import ValidationError
 
-from sgh_build.errors import BadInput, CannotRun
-from sgh_build.generators.command import COMMAND, CommandParameters
+from sgh_build.base.errors import BadInput, CannotRun
+from sgh_build.generators import COMMAND, CommandParameters
 
 PAINT = """
 import json, sys
@@ -131,6 +131,6 @@ def test_a_bad_declaration_is_refused_before_any_run(parameters, problem):
 
 
 def test_declarations_import_nothing_heavy():
-    parts = "sgh_build.generators.command, sgh_build.generators.cartoon, sgh_build.overlays.organisms"
+    parts = "sgh_build.generators, sgh_build.generators, sgh_build.overlays.organisms"
     code = f"import sys, {parts}; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

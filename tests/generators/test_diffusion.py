@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from sgh_build.errors import BadInput
+from sgh_build.base.errors import BadInput
+from sgh_build.generators import DIFFUSION, DiffusionParameters
 from sgh_build.generators.cartoon.draw import draw_cartoon
-from sgh_build.generators.diffusion import DIFFUSION, DiffusionParameters
 from sgh_build.parts.interfaces import Reference
 from tests.generators.tiny_models import UM_PER_PX, cartoon_fields, generate, write_tiny_models
 
@@ -27,7 +27,7 @@ def tiny(tmp_path_factory):
 
 
 def test_the_declaration_loads_nothing_heavy():
-    code = "import sys, sgh_build.generators.diffusion; print({'numpy', 'torch'} & set(sys.modules))"
+    code = "import sys, sgh_build.generators; print({'numpy', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

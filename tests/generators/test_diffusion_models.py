@@ -11,13 +11,13 @@ import torch
 from diffusers import AutoencoderKL, DPMSolverMultistepScheduler
 from safetensors.torch import load_file, save_file
 
-from sgh_build.encoders import ModelRef
-from sgh_build.encoders.uni import Uni
-from sgh_build.errors import BadInput, CannotRun, CheckFailed
+from sgh_build.base.errors import BadInput, CannotRun, CheckFailed
+from sgh_build.generators import DIFFUSION, DiffusionParameters
 from sgh_build.generators.cartoon.draw import draw_cartoon
-from sgh_build.generators.diffusion import DIFFUSION, DiffusionParameters
-from sgh_build.generators.diffusion.models import Models
-from sgh_build.generators.diffusion.painter import paint
+from sgh_build.generators.diffusion.loading import Models
+from sgh_build.generators.diffusion.painting import paint
+from sgh_build.parts.encoders import Uni
+from sgh_build.parts.models import ModelRef
 from tests.generators import tiny_models
 from tests.generators.tiny_models import UM_PER_PX, cartoon_fields, generate
 

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from sgh_build.generators.diffusion import choice
+from sgh_build.generators.diffusion import tokens as choice
 from sgh_build.generators.diffusion.geometry import Geometry, origins
-from sgh_build.generators.diffusion.library import Library, gather, patch_maps, patch_tokens
+from sgh_build.generators.diffusion.tokens import TokenLibrary, gather, patch_maps, patch_tokens
 from sgh_build.parts.interfaces import Reference, Tissue
 
 SMALL = Geometry(latents=8, reduction=4, grid=4)
@@ -40,7 +40,7 @@ def library_of(fields):
         )
         for n, (rgb, labels) in enumerate(fields)
     ]
-    return Library.of(references, gather(references))
+    return TokenLibrary.of(references, gather(references))
 
 
 def turned_by_pillow(array, turn):

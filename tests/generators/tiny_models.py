@@ -12,8 +12,8 @@ import torch
 from diffusers import AutoencoderKL, DPMSolverMultistepScheduler, PixArtTransformer2DModel
 from safetensors.torch import save_file
 
+from sgh_build.generators import DIFFUSION, DiffusionParameters
 from sgh_build.generators.cartoon.draw import draw_cartoon
-from sgh_build.generators.diffusion import DIFFUSION, DiffusionParameters
 from sgh_build.parts.interfaces import Reference
 
 WINDOW, STRIDE, PATCH = 64, 32, 16

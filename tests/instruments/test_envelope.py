@@ -8,9 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sgh_build.errors import BadInput
-from sgh_build.instruments import ENVELOPE
-from sgh_build.instruments.envelope import MIN_TRAINING_FIELDS
+from sgh_build.base.errors import BadInput
+from sgh_build.instruments import ENVELOPE, MIN_TRAINING_FIELDS
 from sgh_build.parts.interfaces import Missing
 from tests.instruments.test_contract import python
 

@@ -9,9 +9,9 @@ from skimage.data import immunohistochemistry
 from benchmarks import plausibility_truth as truth
 from benchmarks.real import pixels
 from sgh_build.instruments import LIGHT, LUMEN_LAYOUT, SEAMS, TISSUE, TONE
-from sgh_build.instruments.staining import other_stain
-from tests.checks.newcomer import built, start
+from sgh_build.instruments.pixels import other_stain
 from tests.instruments.phantoms import glands, measure, scattered
+from tests.pipeline.checks.newcomer import built, start
 from tests.projects import run, texture
 
 RGB, LABELS = glands()

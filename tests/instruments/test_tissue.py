@@ -9,8 +9,8 @@ from skimage.measure import grid_points_in_poly
 
 from benchmarks.instruments import faded
 from sgh_build.instruments import LUMEN_LAYOUT, TISSUE
-from sgh_build.instruments.drawing import LINES, draw_segmentation
-from sgh_build.instruments.segmentation import outlines, segment
+from sgh_build.instruments.segmentation import nuclei, segment
+from sgh_build.instruments.segmentation.drawing import LINES, draw_segmentation
 from sgh_build.parts.interfaces import Tissue
 from tests.instruments import phantoms
 from tests.instruments.phantoms import UM_PER_PX, fibres, glands, measure, scattered
@@ -130,9 +130,9 @@ def test_the_drawing_outlines_each_nucleus_and_adds_a_legend():
 @settings(max_examples=50)
 @given(st.lists(st.floats(1, 12), min_size=16, max_size=16), st.floats(-5, 35), st.floats(-5, 25))
 def test_outlines_fill_the_pixels_that_scikit_image_does(radii, x, y):
-    polygons = outlines.corners(np.array([[x + 0.123, y + 0.371]]), np.array([radii]))
+    polygons = nuclei.corners(np.array([[x + 0.123, y + 0.371]]), np.array([radii]))
     expected = grid_points_in_poly((20, 30), polygons[0, :, ::-1])
-    assert np.array_equal(outlines.fill(polygons, (20, 30))[0], expected)
+    assert np.array_equal(nuclei.fill(polygons, (20, 30))[0], expected)
 
 
 def test_layout_overlap_falls_as_lumina_leave_the_map_and_the_ceiling_stays():

@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist, pdist
 
 from benchmarks import organisms as truth
 from benchmarks.real import index
-from sgh_build.errors import BadInput
+from sgh_build.base.errors import BadInput
 from sgh_build.generators.cartoon.draw import draw_cartoon
 from sgh_build.overlays.organisms import ORGANISM_CAPACITY, ORGANISMS, OrganismParameters, OrganismSidecar
 from sgh_build.parts.interfaces import Missing

@@ -3,8 +3,8 @@
 import pytest
 
 import sgh_build
+from sgh_build.base.project import Project
 from sgh_build.package.identifiers import leak_warnings
-from sgh_build.project import Project
 from tests.gates.locks import lock_of
 from tests.projects import edit_manifest, run, save, tables_project, texture, write_table
 

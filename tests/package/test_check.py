@@ -14,12 +14,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sgh_build.errors import BadInput
-from sgh_build.files.images import decode_image, encode_png
+from sgh_build.base.errors import BadInput
+from sgh_build.base.files.images import decode_image
+from sgh_build.base.files.png import encode_png
 from sgh_build.package.archive import write_zip
 from sgh_build.package.check import verify_package
-from sgh_build.release.contents import Contents
-from sgh_build.release.shipment import shipment_of
+from sgh_build.study.shipping import PackageContents
+from sgh_build.study.shipping.files import shipment_of
 from tests.projects import run
 
 FIRST, SECOND = "images/image_001.png", "images/image_002.png"
@@ -44,7 +45,7 @@ def made_consistent(files, change=lambda contents: None):
     ):
         image["sha256"] = hashlib.sha256(files[name]).hexdigest()
     change(contents)
-    return files | dict(shipment_of(Contents.model_validate(contents)).texts)
+    return files | dict(shipment_of(PackageContents.model_validate(contents)).texts)
 
 
 def with_chunk(png, kind, body):
@@ -191,7 +192,7 @@ def test_a_zip_bomb_is_never_unpacked(tmp_path, understated):
 def tiny(tmp_path_factory):
     """A package so small that most of its bytes are the zip's own."""
     png = encode_png(np.zeros((2, 2, 3), np.uint8), 0.5)
-    contents = Contents(
+    contents = PackageContents(
         canvas={"width": 2, "height": 2, "um_per_px": 0.5},
         names="{n}.png",
         columns={"file": "file"},
@@ -229,7 +230,7 @@ _JSON = st.recursive(
 )
 
 
-@given(st.sampled_from(["schema", *Contents.model_fields]), _JSON)
+@given(st.sampled_from(["schema", *PackageContents.model_fields]), _JSON)
 def test_no_other_contents_pass_or_give_a_traceback(tiny, key, value):
     files = files_of(tiny)
     files["contents.json"] = json.dumps(json.loads(files["contents.json"]) | {key: value}).encode()

@@ -9,12 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from sgh_build.manifest.model import PackageBlock
-from sgh_build.records.checks import CheckResult
-from sgh_build.release.anonymity import Kind, leaks
-from sgh_build.release.contents import contents_of
-from sgh_build.release.order import neutral_order
-from sgh_build.release.shipment import finals_by_name, shipment_of
+from sgh_build.study.manifest import PackageBlock
+from sgh_build.study.records.checks import CheckResult
+from sgh_build.study.shipping import contents_of, neutral_order
+from sgh_build.study.shipping.anonymity import IdentifierKind, leaks
+from sgh_build.study.shipping.files import finals_by_name, shipment_of
 from tests.gates.locks import DRAWN, lock_of
 from tests.gates.locks import final as unchecked_final
 
@@ -128,7 +127,7 @@ def test_names_and_columns_that_cannot_be_used(block):
 
 def found(identifier, own_sentences=(DRAWN,), **package):
     lock = lock_of(*FINALS, package=package)
-    return list(leaks(contents_of(lock), [(identifier, Kind.ARM)], own_sentences, lock.manifest))
+    return list(leaks(contents_of(lock), [(identifier, IdentifierKind.ARM)], own_sentences, lock.manifest))
 
 
 @pytest.mark.parametrize(

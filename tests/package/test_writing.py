@@ -15,7 +15,7 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 from sgh_build import build
-from sgh_build.gates.gate import SIX
+from sgh_build.gates.definition import SIX
 from sgh_build.package.archive import write_zip
 from sgh_build.package.writing import write_package
 from tests.projects import edit_manifest, load, read_table, run, save, snapshot

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from sgh_build.base.project import Project
 from sgh_build.gates import store
-from sgh_build.gates.gate import EXCEPTION
-from sgh_build.project import Project
-from sgh_build.protocol.excepting import draft, plea_for
+from sgh_build.gates.definition import EXCEPTION
+from sgh_build.protocol.exception_signing import draft, plea_for
 from tests.projects import run, write_table, write_yaml
 from tests.signing import make_key, signed_by
 

@@ -10,10 +10,11 @@ from lifelines import datasets
 from lifelines.utils import concordance_index
 from scipy.stats import chisquare
 
-from sgh_build.protocol import concordance, resampling
+from sgh_build.base import statistics
+from sgh_build.base.values import Bootstrap
+from sgh_build.protocol import concordance
 from sgh_build.protocol.concordance import Patient, bootstrap_counts, bootstrap_interval, harrell_c
-from sgh_build.protocol.load import MAX_UNITS
-from sgh_build.protocol.model import Bootstrap
+from sgh_build.protocol.loading import MAX_UNITS
 from tests.projects import write_table, write_yaml
 from tests.protocol.protocols import HEAD, analysis, frozen, resamples, result, sha256
 
@@ -77,7 +78,7 @@ def test_c_is_the_share_of_concordant_pairs_with_ties_at_half(rows):
 def test_draws_do_not_depend_on_the_size_of_a_batch(monkeypatch):
     patients = patients_of((it * 7 % 5, it % 9, it % 3) for it in range(30))
     whole = bootstrap_counts(patients, Bootstrap())
-    monkeypatch.setattr(resampling, "_CELLS_AT_ONCE", 30 * 333)
+    monkeypatch.setattr(statistics, "_CELLS_AT_ONCE", 30 * 333)
     monkeypatch.setattr(concordance, "_DRAWS_AT_ONCE", 700)
     assert (bootstrap_counts(patients, Bootstrap()) == whole).all()
 
@@ -88,7 +89,7 @@ def test_counts_do_not_overflow_at_the_largest_study():
 
 
 def test_draws_are_uniform():
-    drawn = np.concatenate([it.ravel() for it in resampling.draws(199, Bootstrap())])
+    drawn = np.concatenate([it.ravel() for it in statistics.draws(199, Bootstrap())])
     assert chisquare(np.bincount(drawn, minlength=199)).pvalue > 0.01
 
 

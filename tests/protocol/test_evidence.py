@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sgh_build.protocol.clauses import Scores, judge_gate
-from sgh_build.protocol.model import Bootstrap, EvidenceGate
+from sgh_build.base.values import Bootstrap
+from sgh_build.protocol import EvidenceGate
+from sgh_build.protocol.evidence_gates import Scores, judge_gate
 from tests.projects import edit_manifest, read_table, run, snapshot, write_table
 from tests.protocol.protocols import (
     clauses_of,

@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from sgh_build.errors import BadInput, CheckFailed
-from sgh_build.protocol.excepting import plea_for
+from sgh_build.base.errors import BadInput, CheckFailed
+from sgh_build.protocol.exception_signing import plea_for
 from sgh_build.protocol.run import run_protocol
 from tests.projects import edit_manifest, run, write_table
 from tests.protocol.protocols import (

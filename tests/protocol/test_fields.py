@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from sgh_build.protocol.fitted import Layer
+from sgh_build.protocol.cohort import LogisticLayer
 from tests.projects import edit_manifest, run, save, texture, write_table
 from tests.protocol.protocols import frozen, result, sealed_protocol, sha256
 
@@ -42,7 +42,7 @@ def test_a_layer_gives_the_probabilities_of_scikit_learn(tmp_path, unit_length):
     seen = embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True) if unit_length else embeddings
     fit = LogisticRegression().fit(seen[:20], np.arange(20) % 2)
     stated = {"weights": fit.coef_[0].tolist(), "bias": fit.intercept_[0], "unit_length": unit_length}
-    layer = Layer(encoder=ENCODER, **stated)
+    layer = LogisticLayer(encoder=ENCODER, **stated)
     assert [float(layer.probability(it)) for it in embeddings] == pytest.approx(
         fit.predict_proba(seen)[:, 1], abs=5e-5
     )
@@ -98,8 +98,8 @@ def test_a_layer_on_image_files_uses_the_pinned_encoder(tmp_path):
     transformers = pytest.importorskip("transformers")
     import torch
 
-    from sgh_build.encoders import ModelRef
-    from sgh_build.encoders.encoder import Encoder
+    from sgh_build.parts.encoders import Encoder
+    from sgh_build.parts.models import ModelRef
 
     torch.manual_seed(0)
     shape = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}

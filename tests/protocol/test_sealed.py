@@ -4,10 +4,9 @@ from decimal import Decimal
 
 import pytest
 
-from sgh_build.protocol import outcomes
-from sgh_build.protocol.model import Reading
-from sgh_build.protocol.reading import read
+from sgh_build.protocol import ReadingRule, sealed_outcomes
 from sgh_build.protocol.result import Concordance
+from sgh_build.protocol.unsealing import read
 from tests.projects import edit_manifest, read_table, run, snapshot, write_table
 from tests.protocol.protocols import analysis, frozen, gate, result, sealed_protocol, sha256, write_scores
 
@@ -65,7 +64,7 @@ def test_the_opening_is_on_record_before_the_table_is_parsed(tmp_path, monkeypat
     def stop(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(outcomes, "read_table", stop)
+    monkeypatch.setattr(sealed_outcomes, "read_table", stop)
     assert run("protocol", path).code == 130
     assert json.loads(path.with_suffix(".history.json").read_bytes())["entries"][-1]["action"] == "open"
     monkeypatch.undo()
@@ -144,7 +143,7 @@ def test_patients_without_an_outcome_are_counted(tmp_path, known):
 )
 def test_the_reading_rule_at_its_edges(c, lower, reading):
     control = Concordance(score="stage", c=Decimal("0.7"), lower=Decimal("0.6"), upper=1)
-    assert read(Concordance(score="it", c=c, lower=lower, upper=1), control, Reading())[0] == reading
+    assert read(Concordance(score="it", c=c, lower=lower, upper=1), control, ReadingRule())[0] == reading
 
 
 def test_what_is_added_after_opening_is_exploratory_and_cannot_rescue_the_study(tmp_path):

@@ -11,14 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from sgh_build.instruments.envelope import FEATURES
+from sgh_build.base.text import percent
+from sgh_build.instruments import FEATURES
 from sgh_build.report.document import Bullets, Document, Heading, Notice, Paragraph, table
 from sgh_build.report.html import as_html
+from sgh_build.report.limits import FAR_MORE_ALIKE, variety
 from sgh_build.report.markdown import as_markdown
 from sgh_build.report.pictures import side_by_side
 from sgh_build.report.plots import Bar, Panel, Strip, bar_plot, strip_plot
-from sgh_build.report.variety import FAR_MORE_ALIKE, variety
-from sgh_build.values import percent
 from tests.projects import texture
 from tests.report.reading import Page
 

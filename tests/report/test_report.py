@@ -9,7 +9,7 @@ import pytest
 from scipy import ndimage
 
 from sgh_build.pipeline.images import ImageFile
-from sgh_build.rule.result import Selection
+from sgh_build.study.rule.result import Selection
 from tests.projects import (
     NO_REFERENCES,
     copy_of,

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sgh_build.files.images import png_chunks
-from sgh_build.gates.blind import BlindAnswers, BlindKey, score
+from sgh_build.base.files.png import png_chunks
+from sgh_build.gates.blind_test import BlindAnswers, BlindKey, score
 from sgh_build.review.blind import crop_of
 from tests.projects import edit_manifest, load, read_table, run, save, snapshot, texture, write_table
 from tests.review.browsers import in_each_browser

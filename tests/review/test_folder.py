@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import sgh_build.review
-from sgh_build.files import tables
-from sgh_build.gates.findings import screen_summary
-from sgh_build.project import Project
-from sgh_build.records.storage import read_lock
-from sgh_build.review.values import values_of
+from sgh_build.base.files import tables
+from sgh_build.base.project import Project
+from sgh_build.gates.evidence import screen_summary
+from sgh_build.review.finals import values_of
+from sgh_build.study.records.lock import read_lock
 from tests.projects import edit_manifest, load, read_table, run, save, snapshot, texture, write_table
 from tests.review.browsing import IMAGE_GATES, page_data, write_page
 from tests.signing import add_signer, make_key, sign_gates

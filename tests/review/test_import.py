@@ -10,14 +10,14 @@ from pathlib import Path
 import pytest
 import yaml
 
-from sgh_build.files.digests import digest_bytes
-from sgh_build.gates import keys, store
-from sgh_build.gates.gate import AUTHORITY, EXCEPTION, SIX
+from sgh_build.base.files.checksums import digest_bytes
+from sgh_build.base.project import Project
+from sgh_build.gates import key_changes, store
+from sgh_build.gates.definition import AUTHORITY, EXCEPTION, SIX
 from sgh_build.gates.offers import offers, people
-from sgh_build.gates.review import ledger_for
 from sgh_build.gates.statement import Draft
-from sgh_build.project import Project
-from sgh_build.records.storage import read_lock
+from sgh_build.gates.verification import ledger_for
+from sgh_build.study.records.lock import read_lock
 from tests.gates.test_older import RELEASED
 from tests.projects import edit_manifest, run, snapshot
 from tests.review.browsing import page_data, states, write_page
@@ -323,11 +323,11 @@ def test_the_statements_of_a_page_of_the_first_release_are_still_imported(tmp_pa
 
 def test_whoever_signs_for_the_package_is_told_of_a_protocols_exception(manifest, key):
     project = Project(manifest)
-    keys.list_key(
+    key_changes.list_key(
         project,
         [EXCEPTION],
         name=key.name,
-        key=keys.read_public_key(key.public),
+        key=key_changes.read_public_key(key.public),
         gates=[EXCEPTION],
         until=None,
     )

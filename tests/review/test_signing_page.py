@@ -7,11 +7,10 @@ import subprocess
 import zipfile
 from datetime import UTC, datetime
 
-from sgh_build.gates.drafting import fill
-from sgh_build.gates.offers import offers
-from sgh_build.gates.review import ledger_for
-from sgh_build.project import Project
-from sgh_build.records.storage import read_lock
+from sgh_build.base.project import Project
+from sgh_build.gates.offers import fill, offers
+from sgh_build.gates.verification import ledger_for
+from sgh_build.study.records.lock import read_lock
 from tests.projects import edit_manifest, run, snapshot
 from tests.review.browsers import in_each_browser
 from tests.review.browsing import ABOVE, IMAGE_GATES, NAME, NEXT, PASSPHRASE, list_key, states, write_page

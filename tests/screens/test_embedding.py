@@ -7,13 +7,13 @@ import pytest
 from PIL import Image
 from pydantic import ValidationError
 
-from sgh_build.errors import BadInput, CannotRun
+from sgh_build.base.errors import BadInput, CannotRun
 from sgh_build.parts.interfaces import Missing, Reference, Subject
-from sgh_build.screens.embedding import EMBEDDING, EmbeddingParameters
+from sgh_build.screens import EMBEDDING, EmbeddingParameters
 
 pytest.importorskip("transformers")
 
-from tests.encoders.tiny import tiny_encoder
+from tests.parts.tiny import tiny_encoder
 
 GLASS = np.full((64, 64, 3), 240, np.uint8)
 
@@ -164,7 +164,7 @@ def test_the_model_is_reported_and_held_to_its_pin(folder, screen):
 def test_the_digest_needs_no_torch_but_screening_asks_for_it(folder, screen, monkeypatch):
     digest = screen.models()
     monkeypatch.setitem(sys.modules, "torch", None)
-    for module in ("sgh_build.encoders.encoder", "sgh_build.screens.embedding.screen"):
+    for module in ("sgh_build.parts.encoders", "sgh_build.screens.embedding"):
         monkeypatch.delitem(sys.modules, module, raising=False)
     fresh = create(model=folder)
     assert fresh.models() == digest

@@ -15,7 +15,8 @@ from PIL import Image
 from pydantic import ValidationError
 
 from sgh_build.parts.interfaces import Missing, Reference, Subject
-from sgh_build.screens.layout import LAYOUT, LayoutParameters, sweep
+from sgh_build.screens import LAYOUT, LayoutParameters
+from sgh_build.screens.layout import search as sweep
 from tests.projects import run, save, texture
 
 SCREEN = LAYOUT.create(LayoutParameters(), 0.25)
@@ -352,7 +353,7 @@ def test_bad_settings_are_refused(setting):
 
 
 def test_the_screen_needs_no_torch():
-    code = "import sys, sgh_build.screens.layout.screen; sys.exit('torch' in sys.modules)"
+    code = "import sys, sgh_build.screens.layout; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

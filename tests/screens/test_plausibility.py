@@ -11,7 +11,7 @@ from benchmarks.real import pixels
 from sgh_build.generators.cartoon.draw import draw_cartoon
 from sgh_build.parts.declaration import Parameters
 from sgh_build.parts.interfaces import Missing, Reference, Subject
-from sgh_build.screens.plausibility import PLAUSIBILITY
+from sgh_build.screens import PLAUSIBILITY
 from tests.projects import texture
 from tests.screens.copies import tissue
 

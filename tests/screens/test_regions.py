@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from benchmarks import planting
 from benchmarks.real import REAL, index, pixels
 from sgh_build.parts.interfaces import Missing, Reference
-from sgh_build.screens.regions import REGIONS
-from sgh_build.screens.windows import WINDOWS
+from sgh_build.screens import REGIONS, WINDOWS
 from tests import projects
 from tests.screens.copies import (
     among_themselves,

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from benchmarks.real import index, pixels
 from sgh_build.parts.interfaces import Missing
-from sgh_build.screens.windows import WINDOWS
-from sgh_build.screens.windows.sweep import sweep
+from sgh_build.screens import WINDOWS
+from sgh_build.screens.windows.loops import sweep
 from tests.screens.copies import (
     among_themselves,
     cut,
@@ -100,7 +100,7 @@ def test_the_bound_alone_lets_every_hit_through(case):
     def without_the_likeliest(windows, groups, tile, best, highest, *rest):
         sweep(windows, groups, tile, best, np.full_like(highest, 2**30), *rest)
 
-    with mock.patch("sgh_build.screens.windows.search.sweep", without_the_likeliest):
+    with mock.patch("sgh_build.screens.windows.sweep", without_the_likeliest):
         [result] = run(WINDOWS, [window], {"field": reference}, size=len(window), threshold=threshold)
     hits = [
         score for score in best_scores(window, reference, len(window), 256).values() if score >= threshold

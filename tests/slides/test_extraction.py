@@ -13,12 +13,12 @@ from PIL import Image, ImageCms
 
 pytest.importorskip("openslide")
 
-from sgh_build.cli.references import references
-from sgh_build.files.images import read_image
+from sgh_build.base.files.images import read_image
+from sgh_build.cli.init import references
 from sgh_build.slides.extraction import extract_references
 from sgh_build.slides.masks import read_legend
-from sgh_build.slides.settings import Settings
-from tests.files.support import refusal, staged
+from sgh_build.slides.settings import ExtractionSettings
+from tests.base.support import refusal, staged
 
 SMALL = {"width": 128, "height": 64}
 NORMAL, GASTRITIS, TUMOUR = (138, 43, 226), (0, 0, 255), (139, 0, 0)
@@ -51,7 +51,9 @@ def write_mask(path, mask):
 @pytest.fixture
 def extract(tmp_path):
     def extract(*paths, output="out", settings=(), **options):
-        return extract_references(paths, tmp_path / output, Settings(**SMALL | dict(settings)), **options)
+        return extract_references(
+            paths, tmp_path / output, ExtractionSettings(**SMALL | dict(settings)), **options
+        )
 
     return extract
 

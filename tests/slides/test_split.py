@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sgh_build.slides.split import split_by_slide
+from sgh_build.slides.settings import split_by_slide
 
 FIELDS = [(f"s{slide}", category) for slide in range(20) for category in "ab" for _ in range(3)]
 

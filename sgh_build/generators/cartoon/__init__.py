@@ -1,38 +1,35 @@
 """The `cartoon` generator: sections through a 3-D model of stomach lining."""
 
-from typing import Literal, TypeAlias
+from collections.abc import Sequence
 
-from pydantic import Field
-
-from sgh_build.parts.declaration import GeneratorPart, Parameters
-
-Cut: TypeAlias = Literal["across", "oblique", "along"]
-PresetName: TypeAlias = Literal["normal_body", "normal_antrum", "gastritis", "metaplasia", "mixed"]
-
-
-class CartoonParameters(Parameters):
-    """Which block of tissue to model, and how to cut it."""
-
-    seed: int = Field(default=0, description="With the preset, decides the block of tissue.")
-    cut: Cut = Field(default="oblique", description="How the section meets the glands.")
-    preset: PresetName | None = Field(
-        default=None,
-        description="The tissue for every category. Unset, `presets` or else the category's name decides.",
-    )
-    presets: dict[str, PresetName] = Field(
-        default_factory=dict, description="The tissue for each category that is not named after a preset."
-    )
-
-    @property
-    def uses_cartoon(self) -> bool:
-        """Generators that extend these parameters may do without one."""
-        return True
+from sgh_build.base.errors import BadInput
+from sgh_build.generators import CartoonParameters
+from sgh_build.generators.cartoon.draw import draw_cartoon
+from sgh_build.generators.cartoon.presets import PRESETS
+from sgh_build.parts.interfaces import Arrays, Details, Generated, Generator, Reference
 
 
-CARTOON = GeneratorPart(
-    name="cartoon",
-    version=1,
-    summary="A section through a 3-D model of stomach lining, with its exact label map.",
-    implementation="sgh_build.generators.cartoon.generator:Cartoon",
-    parameters=CartoonParameters,
-)
+class Cartoon(Generator):
+    def __init__(self, parameters: CartoonParameters, um_per_px: float) -> None:
+        self._parameters = parameters
+        self._um_per_px = um_per_px
+
+    def generate(
+        self, category: str, width: int, height: int, references: Sequence[Reference], prepared: Arrays
+    ) -> Generated:
+        preset = preset_for(category, self._parameters)
+        cut, seed = self._parameters.cut, self._parameters.seed
+        rgb, label_map = draw_cartoon(preset, cut, seed, width, height, self._um_per_px)
+        details: Details = {"preset": preset, "cut": cut, "seed": seed}
+        return Generated(rgb, label_map, provenance="procedural-layout", details=details)
+
+
+def preset_for(category: str, parameters: CartoonParameters) -> str:
+    """The preset that draws a category."""
+    preset = parameters.preset or parameters.presets.get(category) or category
+    if preset not in PRESETS:
+        raise BadInput(
+            f"The cartoon has no preset for the category '{category}'. Set `preset`, or add "
+            f"`presets: {{{category}: PRESET}}`, with one of: {', '.join(PRESETS)}."
+        )
+    return preset

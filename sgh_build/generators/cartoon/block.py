@@ -1,4 +1,4 @@
-"""The block of tissue, and the points at which a cut meets it. Lengths are in µm, and z is depth."""
+"""The block of tissue, the shape of its lining, and the points at which a cut meets it. Lengths are in µm."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -7,8 +7,24 @@ from typing import Self
 
 import numpy as np
 
-from sgh_build.generators.cartoon.exact import Chance, Floats, Keys, Vector, mix, ramp
-from sgh_build.generators.cartoon.presets import Preset
+from sgh_build.generators.cartoon.portable_maths import (
+    TURN,
+    Floats,
+    Keys,
+    PlaceRandom,
+    Vector,
+    ease,
+    key,
+    length,
+    mix,
+    neighbour,
+    quarter_angle,
+    ramp,
+    sine,
+    soft_minimum,
+    whole,
+)
+from sgh_build.generators.cartoon.presets import TissuePreset
 
 CUTS = {"across": (1.0, 0.0), "oblique": (0.6, 0.8), "along": (0.0, 1.0)}
 """The step in y and z for each step down the picture. All cuts hinge on one line, which runs along x."""
@@ -22,9 +38,9 @@ _KNOT_SPACING = 3.0
 
 
 @dataclass(frozen=True)
-class Block:
-    preset: Preset
-    chance: Chance
+class TissueBlock:
+    preset: TissuePreset
+    chance: PlaceRandom
 
 
 @dataclass(frozen=True)
@@ -61,10 +77,10 @@ class Points(PerPoint):
 
 
 @dataclass(frozen=True)
-class Section:
+class CutPlane:
     """A picture's plane in the block."""
 
-    block: Block
+    block: TissueBlock
     cut: str
     height: int
     um_per_px: float
@@ -118,7 +134,7 @@ def _interpolate(knots: Floats, pixels: Keys, step: int, axis: int) -> Floats:
     return np.asarray(knots.take(before, axis) + np.diff(knots, axis=axis).take(before, axis) * share)
 
 
-def _slow_fields(block: Block, place: Vector) -> list[Floats]:
+def _slow_fields(block: TissueBlock, place: Vector) -> list[Floats]:
     """The fields of `Points` from `straight_x` to `vein`."""
     chance = block.chance
     x, y, z = place
@@ -146,3 +162,136 @@ def _slow_fields(block: Block, place: Vector) -> list[Floats]:
         chance.blotches(shifted, 26, 12),
         chance.blotches(upright, 32, 13),
     ]
+
+
+# JOINED: The shape of the lining: a surface that dips into pits, each of which divides into four glands.
+#
+# One basement membrane bounds them all. A point is described by its height over that membrane, and by where
+# it stands on it: how far round its tube, and how far down.
+
+LIP = 11.0
+"""The radius with which the membrane turns from the surface into a pit."""
+LIP_ARC = LIP + 6.0
+"""The same at the level of the nuclei, where cells are spaced."""
+DIVISION = 110.0
+"""The depth over which a pit divides."""
+_FOLLICLE_SPACING = 620.0
+_ROW_PITCH = 0.866
+"""Of a hexagonal lattice, in spacings."""
+
+
+@dataclass(frozen=True)
+class Lining(PerPoint):
+    rise: Floats
+    """Height over the basement membrane. Negative in the stroma."""
+    cell_height: Floats
+    descent: Floats
+    """Distance down the membrane, equal to the depth along a tube's wall."""
+    off_x: Floats
+    """With its y: the offset from the tube's axis."""
+    off_y: Floats
+    pit: Keys
+    tube: Keys
+    to_seam: Floats
+    """Distance to where another tube's cells take over."""
+    follicle: Floats
+    """Distance outside the nearest lymphoid follicle."""
+
+
+def divided(preset: TissuePreset, depth: Floats) -> Floats:
+    """0 in a pit and 1 in a gland."""
+    return ease(ramp(depth, preset.pit_depth - DIVISION / 2, preset.pit_depth + DIVISION / 2))
+
+
+def narrowed(preset: TissuePreset, depth: Floats) -> Floats:
+    """0 where a tube has a pit's size and 1 where it has a gland's. It narrows before it divides."""
+    return ease(ramp(depth, preset.pit_depth - 0.9 * DIVISION, preset.pit_depth + DIVISION / 4))
+
+
+def cap_depth(preset: TissuePreset) -> float:
+    """Where a gland starts to close."""
+    return preset.thickness - 2 * preset.gland.radius
+
+
+def lining(block: TissueBlock, points: Points) -> Lining:
+    preset, chance = block.preset, block.chance
+    pit, off_x, off_y, room = _nearest_pit(block, points)
+    depth = points.straight_z * (1 + 0.09 * chance.at(pit, 16))
+    division, narrowing = divided(preset, depth), narrowed(preset, depth)
+
+    # The glands stand in the quadrants of a frame that turns with depth.
+    below_division = np.maximum(depth - (preset.pit_depth + DIVISION / 4), 0)
+    twist = chance.at(pit, 17) + below_division * np.copysign(preset.coiling / 1000, chance.at(pit, 18))
+    cos, sin = sine(twist + 0.25), sine(twist)
+    first, second = off_x * cos + off_y * sin, off_y * cos - off_x * sin
+    tube = key(pit, 100 + 100 * (first > 0), 1 + (second > 0))
+    apart = ramp(division, 0.7, 1)  # glands differ only once they have parted, or their walls would not meet
+    spread = division * (0.22 * preset.pit_spacing)
+    shift_first = np.copysign(spread * (1 + 0.16 * apart * chance.at(tube, 19)), first)
+    shift_second = np.copysign(spread * (1 + 0.16 * apart * chance.at(tube, 20)), second)
+    off_x = off_x - (shift_first * cos - shift_second * sin)
+    off_y = off_y - (shift_first * sin + shift_second * cos)
+
+    size = 1 + mix(0.13 * chance.at(pit, 21), 0.17 * chance.at(tube, 22), apart)
+    radius = mix(preset.pit.radius, preset.gland.radius, narrowing) * size
+    from_axis = length(off_x, off_y)
+    past_cap = np.maximum(depth - cap_depth(preset), 0)
+    to_quadrant = np.minimum(np.abs(first), np.abs(second))
+    from_sibling = to_quadrant + (1 - division) * preset.pit.radius
+    margin = mix(LIP, preset.gap / 2, ramp(depth, LIP, 5 * LIP))
+    follicle = _outside_follicle(block, points)
+    free = np.minimum(np.minimum(room - margin, from_sibling - preset.gap / 2), follicle)
+    wall = soft_minimum(radius - length(from_axis, past_cap), free, 11)
+
+    inward, upward = wall + LIP, LIP - depth
+    over_x, over_z = np.maximum(inward, 0), np.maximum(upward, 0)
+    rise = length(over_x, over_z) + np.minimum(np.maximum(inward, upward), 0) - LIP
+    round_lip = (TURN * LIP_ARC) * quarter_angle(over_z, over_x + 0.01) + (over_x - inward) * (upward > 0)
+    round_cap = (TURN * preset.gland.radius) * quarter_angle(past_cap, from_axis)
+    descent = depth.clip(LIP, cap_depth(preset)) - round_lip + round_cap
+    cell_height = mix(preset.pit.cell_height, preset.gland.cell_height, narrowing) * (
+        1 + 0.16 * points.mottle
+    )
+    to_seam = np.minimum(room, to_quadrant + ramp(division, 0.01, 0) * LIP)
+    return Lining(rise, cell_height, descent, off_x, off_y, pit, tube, to_seam, follicle)
+
+
+def _nearest_pit(block: TissueBlock, points: Points) -> tuple[Keys, Floats, Floats, Floats]:
+    """The pit, the offset from its axis, and about how far off its territory ends."""
+    spacing = block.preset.pit_spacing
+    u, v = points.straight_x * (1 / spacing), points.straight_y * (1 / spacing)
+    row = np.rint(v * (1 / _ROW_PITCH))
+    column = np.rint(u - 0.5 * row)
+    u, v = u - column - 0.5 * row, v - row * _ROW_PITCH
+    home = key(whole(column), whole(row))
+
+    pit, best_u, best_v = home.copy(), u.copy(), v.copy()
+    nearest, next_nearest = np.full_like(u, np.inf), np.full_like(u, np.inf)
+    for right, up in ((0, 0), (1, 0), (-1, 0), (0, 1), (0, -1), (-1, 1), (1, -1)):
+        site = neighbour(home, right, up)
+        off_u = u - (right + 0.5 * up) - 0.14 * block.chance.at(site, 14)
+        off_v = v - up * _ROW_PITCH - 0.12 * block.chance.at(site, 15)
+        squared = off_u * off_u + off_v * off_v
+        closer = squared < nearest
+        next_nearest = np.minimum(next_nearest, np.maximum(nearest, squared))
+        nearest = np.minimum(nearest, squared)
+        for kept, found in ((pit, site), (best_u, off_u), (best_v, off_v)):
+            np.copyto(kept, found, where=closer)
+    return pit, best_u * spacing, best_v * spacing, (next_nearest - nearest) * (spacing / 2)
+
+
+def _outside_follicle(block: TissueBlock, points: Points) -> Floats:
+    radius = block.preset.follicle_radius
+    if not radius:
+        return np.full_like(points.x, _FOLLICLE_SPACING)
+    # Each row of follicles runs along x, and one lies near the `along` cut, so that most sections meet some.
+    u, v = points.x * (1 / _FOLLICLE_SPACING) + block.chance.once(23), points.y * (2 / _FOLLICLE_SPACING)
+    row = np.rint(v)
+    u = u + 0.5 * row
+    column = np.rint(u)
+    site = key(whole(column), whole(row))
+    off_x: Floats = (u - column + 0.2 * block.chance.at(site, 24)) * _FOLLICLE_SPACING
+    off_y = (v - row) * (_FOLLICLE_SPACING / 2)
+    off_z = points.straight_z - (block.preset.thickness - 0.9 * radius)
+    size: Floats = radius * (0.85 + 0.2 * block.chance.at(site, 25) + 0.1 * points.mottle)
+    return length(length(off_x, off_y), off_z) - size

@@ -5,15 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from sgh_build.errors import BadInput
-from sgh_build.generators.cartoon.block import CUTS, Block, Section
-from sgh_build.generators.cartoon.epithelium import Rings, paint_epithelium
-from sgh_build.generators.cartoon.exact import Chance, Floats
-from sgh_build.generators.cartoon.lumen import paint_lumen
+from sgh_build.base.errors import BadInput
+from sgh_build.generators.cartoon.block import CUTS, CutPlane, TissueBlock, lining
+from sgh_build.generators.cartoon.epithelium import CellRings, paint_epithelium
+from sgh_build.generators.cartoon.portable_maths import Floats, PlaceRandom
 from sgh_build.generators.cartoon.presets import PRESETS
-from sgh_build.generators.cartoon.stain import Stained, colour
+from sgh_build.generators.cartoon.stain import Stained, colour, paint_lumen
 from sgh_build.generators.cartoon.stroma import paint_stroma
-from sgh_build.generators.cartoon.tubes import lining
 from sgh_build.parts.interfaces import LabelMap, Rgb
 
 _TILE = 192
@@ -38,8 +36,8 @@ def draw_cartoon(
     ((128, 256, 3), (128, 256))
     """
     _check(preset, cut, width, height, um_per_px)
-    block = Block(PRESETS[preset], Chance(f"{preset} {seed}"))
-    section, rings = Section(block, cut, height, float(um_per_px)), Rings.of(block.preset)
+    block = TissueBlock(PRESETS[preset], PlaceRandom(f"{preset} {seed}"))
+    section, rings = CutPlane(block, cut, height, float(um_per_px)), CellRings.of(block.preset)
     rgb, label_map = np.empty((height, width, 3), np.uint8), np.empty((height, width), np.uint8)
     for top, left in itertools.product(range(0, height, _TILE), range(0, width, _TILE)):
         bottom, right = min(top + _TILE, height), min(left + _TILE, width)
@@ -69,7 +67,7 @@ def _check(preset: str, cut: str, width: int, height: int, um_per_px: float) -> 
         raise BadInput(*problems)
 
 
-def _stain(section: Section, rings: Rings, rows: range, columns: range) -> Stained:
+def _stain(section: CutPlane, rings: CellRings, rows: range, columns: range) -> Stained:
     block, points = section.block, section.points(rows, columns)
     shape = lining(block, points)
     under, over = shape.rise < 0, shape.rise > shape.cell_height

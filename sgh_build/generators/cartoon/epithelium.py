@@ -4,8 +4,17 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from sgh_build.generators.cartoon.block import Block, Points
-from sgh_build.generators.cartoon.exact import (
+from sgh_build.generators.cartoon.block import (
+    DIVISION,
+    LIP,
+    LIP_ARC,
+    Lining,
+    Points,
+    TissueBlock,
+    cap_depth,
+    narrowed,
+)
+from sgh_build.generators.cartoon.portable_maths import (
     TURN,
     Floats,
     Keys,
@@ -20,9 +29,8 @@ from sgh_build.generators.cartoon.exact import (
     soft_minimum,
     whole,
 )
-from sgh_build.generators.cartoon.presets import CELL_KINDS, CellKind, Preset
+from sgh_build.generators.cartoon.presets import CELL_KINDS, CellKind, TissuePreset
 from sgh_build.generators.cartoon.stain import Stained
-from sgh_build.generators.cartoon.tubes import DIVISION, LIP, LIP_ARC, Lining, cap_depth, narrowed
 from sgh_build.parts.interfaces import Tissue
 
 _KIND = {name: number for number, name in enumerate(CELL_KINDS)}
@@ -39,7 +47,7 @@ _NAMES_APART = 100_003
 
 
 @dataclass(frozen=True)
-class Rings:
+class CellRings:
     """The rings of cells, from the surface down to the end of a gland. Every tube has the same."""
 
     descent: Floats
@@ -49,7 +57,7 @@ class Rings:
     """For each small step of descent, the ring just above it."""
 
     @classmethod
-    def of(cls, preset: Preset) -> "Rings":
+    def of(cls, preset: TissuePreset) -> "CellRings":
         steps = np.arange((preset.thickness - _FIRST_RING) * _STEPS_PER_UM) / _STEPS_PER_UM + _FIRST_RING
         narrowing = narrowed(preset, steps)
         width = mix(preset.pit.cell_width, preset.gland.cell_width, narrowing)
@@ -80,7 +88,9 @@ class _Cells:
     """The distance to the next cell, as a share of a cell's width."""
 
 
-def paint_epithelium(rings: Rings, block: Block, points: Points, lining: Lining, stained: Stained) -> None:
+def paint_epithelium(
+    rings: CellRings, block: TissueBlock, points: Points, lining: Lining, stained: Stained
+) -> None:
     intestinal = block.chance.at(lining.pit, 26) < 2 * block.preset.metaplasia - 1
     cells = _cells(block, rings, points, lining)
     kind = _kinds(block, rings.descent.take(cells.ring), cells, intestinal)
@@ -115,7 +125,7 @@ def paint_epithelium(rings: Rings, block: Block, points: Points, lining: Lining,
     stained.mark(below_apex < 0, Tissue.LUMEN)
 
 
-def _add_goblets(block: Block, points: Points, lining: Lining, stained: Stained) -> None:
+def _add_goblets(block: TissueBlock, points: Points, lining: Lining, stained: Stained) -> None:
     chance = block.chance
     owner = _owner(block.preset, lining, lining.descent)
     files = np.where(owner == lining.pit, *_GOBLET_FILES)
@@ -137,12 +147,12 @@ def _add_goblets(block: Block, points: Points, lining: Lining, stained: Stained)
     stained.mark(reach < 1, Tissue.VACUOLE)
 
 
-def _owner(preset: Preset, lining: Lining, descent: Floats) -> Keys:
+def _owner(preset: TissuePreset, lining: Lining, descent: Floats) -> Keys:
     """What a cell at this level belongs to: the pit, or one of its glands."""
     return np.where(descent < preset.pit_depth - DIVISION / 3, lining.pit, lining.tube)
 
 
-def _cells(block: Block, rings: Rings, points: Points, lining: Lining) -> _Cells:
+def _cells(block: TissueBlock, rings: CellRings, points: Points, lining: Lining) -> _Cells:
     """Give each point to the nearest of four cells: two in the ring above it, and two in the ring below."""
     chance = block.chance
     bearing = angle(lining.off_y, lining.off_x)
@@ -170,7 +180,7 @@ def _cells(block: Block, rings: Rings, points: Points, lining: Lining) -> _Cells
     return _Cells(name, own_ring, off_axis, np.minimum(next_nearest - nearest, 0.25 * lining.to_seam))
 
 
-def _kinds(block: Block, depth: Floats, cells: _Cells, intestinal: Mask) -> Keys:
+def _kinds(block: TissueBlock, depth: Floats, cells: _Cells, intestinal: Mask) -> Keys:
     """Zones follow each other down a tube, and their cells mingle where they meet."""
     preset = block.preset
     upper, lower = (_KIND[name] for name in preset.gland_cells)

@@ -47,7 +47,7 @@ class Tube:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Preset:
+class TissuePreset:
     """A tissue. Depths are from the basement membrane of the surface."""
 
     pit_spacing: float
@@ -72,7 +72,7 @@ class Preset:
     """The share of pits that are of intestinal type."""
 
 
-_BODY = Preset(
+_BODY = TissuePreset(
     pit_spacing=98,
     pit=Tube(radius=37, cell_height=27, cell_width=7.6),
     gland=Tube(radius=22, cell_height=15, cell_width=11.5),
@@ -83,7 +83,7 @@ _BODY = Preset(
     gland_cells=("parietal", "chief"),
     across_depth=215,
 )
-_ANTRUM = Preset(
+_ANTRUM = TissuePreset(
     pit_spacing=114,
     pit=Tube(radius=43, cell_height=30, cell_width=7.6),
     gland=Tube(radius=25.5, cell_height=16.5, cell_width=10),

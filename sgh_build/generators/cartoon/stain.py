@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sgh_build.generators.cartoon.block import Points
-from sgh_build.generators.cartoon.exact import Chance, Floats, Keys, Mask, mix, ramp, whole
+from sgh_build.generators.cartoon.block import Lining, Points, TissueBlock
+from sgh_build.generators.cartoon.portable_maths import Floats, Keys, Mask, PlaceRandom, mix, ramp, whole
 from sgh_build.parts.interfaces import LabelMap, Tissue
 
 _HAEMATOXYLIN = (0.86, 1.12, 0.52)
@@ -73,7 +73,7 @@ class Stained:
             part.mark(reach < 1, tissue)
 
 
-def colour(haematoxylin: Floats, eosin: Floats, chance: Chance) -> list[Floats]:
+def colour(haematoxylin: Floats, eosin: Floats, chance: PlaceRandom) -> list[Floats]:
     """Red, green and blue from 0 to 255. Each block is stained a little differently."""
     strengths = 1 + 0.10 * chance.once(90), 1 + 0.12 * chance.once(91)
     channels = []
@@ -82,3 +82,19 @@ def colour(haematoxylin: Floats, eosin: Floats, chance: Chance) -> list[Floats]:
         level += eosin * (per_eosin * strengths[1] * _LEVELS_PER_UNIT)
         channels.append(_TRANSMITTED.take(whole(level), mode="clip"))
     return channels
+
+
+_MUCUS_DEPTH = 55.0
+"""How far from the cells the mucus reaches."""
+
+
+def paint_lumen(block: TissueBlock, points: Points, lining: Lining, stained: Stained) -> None:
+    clearance = lining.rise - lining.cell_height
+    x, y, z = points.place
+    fold = block.chance.blotches((x * 0.4, y * 0.4, z), 7, 80) + 0.6 * points.mottle + 0.05 * points.clump
+    strand = ramp(np.abs(fold), 0.15, 0.02) * (0.9 + 0.7 * points.grain + 0.6 * points.clump)
+    amount = ramp(points.vein + 0.5 * points.patch, -0.2, 0.3)
+    amount *= ramp(clearance, _MUCUS_DEPTH, 0.4 * _MUCUS_DEPTH)
+    mucus = amount * (strand + 0.1 + 0.1 * points.grain) + 0.03 + 0.03 * points.grain
+    stained.fill(0.08 * mucus, 0.28 * mucus, Tissue.LUMEN)
+    stained.mark(points.straight_z < -block.preset.pit.cell_height, Tissue.BACKGROUND)

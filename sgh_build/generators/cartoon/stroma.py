@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sgh_build.generators.cartoon.block import Block, Points
-from sgh_build.generators.cartoon.exact import (
+from sgh_build.generators.cartoon.block import Lining, Points, TissueBlock
+from sgh_build.generators.cartoon.portable_maths import (
     TINY,
-    Chance,
     Floats,
     Keys,
+    PlaceRandom,
     Vector,
     askew,
     key,
@@ -19,7 +19,6 @@ from sgh_build.generators.cartoon.exact import (
     whole,
 )
 from sgh_build.generators.cartoon.stain import Stained
-from sgh_build.generators.cartoon.tubes import Lining
 from sgh_build.parts.interfaces import Tissue
 
 _MUSCLE = 55.0
@@ -41,7 +40,7 @@ class _Scattered:
         return length(length(self.offset[0], self.offset[1]), self.offset[2])
 
 
-def paint_stroma(block: Block, points: Points, lining: Lining, stained: Stained) -> None:
+def paint_stroma(block: TissueBlock, points: Points, lining: Lining, stained: Stained) -> None:
     thickness = block.preset.thickness
     base = ramp(points.straight_z + 8 * points.mottle, thickness - 4, thickness + 6)
     _add_fibres(block, points, lining, base, stained)
@@ -54,7 +53,7 @@ def paint_stroma(block: Block, points: Points, lining: Lining, stained: Stained)
     _add_lymphocytes(block, points, lining, sheet, squeeze, stained)
 
 
-def _add_fibres(block: Block, points: Points, lining: Lining, base: Floats, stained: Stained) -> None:
+def _add_fibres(block: TissueBlock, points: Points, lining: Lining, base: Floats, stained: Stained) -> None:
     """Collagen that wraps round the tubes and is loose between them, and that lies flat in the base."""
     in_base = base > 0.5
     layer = np.where(in_base, points.straight_z, lining.rise) + 6 * points.mottle + 0.7 * points.clump
@@ -71,7 +70,7 @@ def _add_fibres(block: Block, points: Points, lining: Lining, base: Floats, stai
     stained.cover(ramp(lining.rise, -1.3, -0.3) * (0.65 + 0.6 * points.clump), 0.18, 0.68)
 
 
-def _add_vessels(chance: Chance, points: Points, lining: Lining, stained: Stained) -> Floats:
+def _add_vessels(chance: PlaceRandom, points: Points, lining: Lining, stained: Stained) -> Floats:
     """Paint capillaries with red cells in them, and return how much of each point they take."""
     reach = length(points.mottle - 0.25, points.vein) * 7.5 + 0.15 * points.clump
     reach += ramp(lining.rise, -4, 0) + ramp(lining.follicle, 10, 0)
@@ -88,14 +87,14 @@ def _add_vessels(chance: Chance, points: Points, lining: Lining, stained: Staine
     return ramp(reach, 1.0, 0.85)
 
 
-def _sheet(block: Block, points: Points) -> Floats:
+def _sheet(block: TissueBlock, points: Points) -> Floats:
     """How crowded the inflammatory cells are: sparse anywhere, and in gastritis densest between the pits."""
     fading = mix(1.0, 0.65, ramp(points.straight_z, 150, 350))
     return 0.14 + block.preset.inflammation * (0.42 + 0.5 * points.patch) * fading
 
 
 def _add_plasma_cells(
-    chance: Chance, points: Points, sheet: Floats, squeeze: Floats, stained: Stained
+    chance: PlaceRandom, points: Points, sheet: Floats, squeeze: Floats, stained: Stained
 ) -> None:
     """Cells with the nucleus to one side of a violet body. A few have the red body of an eosinophil."""
     cells = _scatter(chance, points, 10.5, _PLASMA_CELL_RADIUS, 48)
@@ -109,7 +108,7 @@ def _add_plasma_cells(
 
 
 def _add_spindle_cells(
-    chance: Chance, points: Points, lining: Lining, base: Floats, squeeze: Floats, stained: Stained
+    chance: PlaceRandom, points: Points, lining: Lining, base: Floats, squeeze: Floats, stained: Stained
 ) -> None:
     """Fibroblasts and muscle cells, whose long nuclei follow the fibres."""
     cells = _scatter(chance, points, 12.5, 5.2, 56)
@@ -123,7 +122,7 @@ def _add_spindle_cells(
 
 
 def _add_lymphocytes(
-    block: Block, points: Points, lining: Lining, sheet: Floats, squeeze: Floats, stained: Stained
+    block: TissueBlock, points: Points, lining: Lining, sheet: Floats, squeeze: Floats, stained: Stained
 ) -> None:
     """Small dark nuclei. They pack a follicle, whose germinal centre is paler."""
     follicle = ramp(lining.follicle, 25, -6)
@@ -145,12 +144,12 @@ def _add_lymphocytes(
             part.add_nuclei(some, reach, chromatin, Tissue.STROMAL_NUCLEUS)
 
 
-def _absent(chance: Chance, cells: _Scattered, density: Floats) -> Floats:
+def _absent(chance: PlaceRandom, cells: _Scattered, density: Floats) -> Floats:
     """What to add to a reach, so that only this share of the boxes show their cell."""
     return 2 * ramp(0.5 + 0.5 * chance.at(cells.name, 75) - density, -0.03, 0.0)
 
 
-def _scatter(chance: Chance, points: Points, box: float, radius: float, stream: int) -> _Scattered:
+def _scatter(chance: PlaceRandom, points: Points, box: float, radius: float, stream: int) -> _Scattered:
     """One body to a box, wholly inside it. Rows of boxes bend and slide, so that no grid shows."""
     axes = askew((points.x + 3.5 * points.mottle, points.y, points.z + 4 * points.vein), 1 / box)
     within = list(axes)

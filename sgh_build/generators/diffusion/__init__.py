@@ -1,128 +1,152 @@
 """The `diffusion` generator: PixCell paints overlapping windows of one canvas from tokens of real fields."""
 
-from typing import Annotated, Literal, Self, TypeAlias
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from pydantic import Field, model_validator
+import numpy as np
+from numpy.typing import NDArray
 
-from sgh_build.encoders import Device, ModelRef
-from sgh_build.generators.cartoon import CARTOON, CartoonParameters
-from sgh_build.parts.declaration import GeneratorPart
+from sgh_build.base.errors import BadInput
+from sgh_build.generators import DiffusionParameters
+from sgh_build.generators.cartoon import Cartoon
+from sgh_build.generators.diffusion import tokens as choice
+from sgh_build.generators.diffusion.geometry import TURNS
+from sgh_build.generators.diffusion.loading import FROZEN_ROLES, Models, running_on
+from sgh_build.generators.diffusion.painting import LayoutGuide, paint, steps_of_passes
+from sgh_build.generators.diffusion.tokens import TokenLibrary, gather, patch_maps, patch_tokens
+from sgh_build.instruments.segmentation import segment
+from sgh_build.parts.interfaces import Arrays, Details, Generated, Generator, LabelMap, Reference, Rgb
 
-PIXCELL = "StonyBrook-CVLab/PixCell-1024"
-UNI = "MahmoodLab/UNI2-h"
-
-TokenSource: TypeAlias = Literal["single-donor", "mosaic", "bag", "procedural-layout"]
-Precision: TypeAlias = Literal["float32", "float16", "bfloat16"]
-
-_ONLY_FOR: dict[str, tuple[TokenSource, ...]] = {
-    "donor": ("single-donor", "procedural-layout"),
-    "prefer_inflamed": ("mosaic",),
-    "bag_per": ("bag",),
-    "adapter": ("procedural-layout",),
-    "adapter_scale": ("procedural-layout",),
-}
-"""The settings that other token sources would ignore."""
-
-
-class TokenEncoderRef(ModelRef):
-    """UNI2-h, or any image encoder that transformers' `AutoModel` loads."""
-
-    preset: Literal["uni2-h"] | None = Field(
-        default=None, description="Says that a folder holds UNI2-h. Its hub name is recognised without this."
-    )
-
-    @property
-    def is_uni(self) -> bool:
-        return self.preset is not None or self.model.lower() == UNI.lower()
+WHOLE_LIMIT = 0.25
+"""Over the whole image, in units of its contrast. Two unrelated images of equal contrast differ by √2."""
+TILE_LIMIT = 0.75
+"""In the worst tile. Rounding can tip one nucleus, but a replaced region must not hide in the mean."""
+TILE = 128
+_MIN_CONTRAST = 4.0
+"""In levels of 255, so that a blank image may still differ by a rounding."""
 
 
-class DiffusionParameters(CartoonParameters):
-    """Where the tokens come from, what the canvas starts as, and which models paint it."""
+def differences(recorded: Rgb, remade: Rgb) -> tuple[float, float]:
+    """The RMS difference over the image and in its worst tile, each over the recorded image's contrast.
 
-    seed: int = Field(default=0, description="Decides the noise, the cartoon, the donor and the bag.")
-    tokens: TokenSource = Field(default="mosaic", description="Where each window's tokens come from.")
-    donor: str | None = Field(
-        default=None,
-        description="The field that gives the tokens. Unset, consecutive seeds take the fields in turn.",
-    )
-    prefer_inflamed: float = Field(
-        default=0,
-        ge=0,
-        le=1,
-        description="The overlap that a mosaic gives up to take its most inflamed window over its least.",
-    )
-    bag_per: Literal["canvas", "window"] = Field(
-        default="canvas",
-        description="Whether a bag is drawn once, so that overlapping windows agree, or for each window.",
-    )
-    adapter: ModelRef | None = Field(
-        default=None, description="The folder that `train-adapter` wrote, for procedural-layout."
-    )
-    adapter_scale: float = Field(default=1, gt=0, le=4, description="Multiplies what the adapter adds.")
+    Contrast is the standard deviation about the mean colour. Tiles are equal, and about `TILE` px wide.
+    """
+    contrast = max(float(np.sqrt(recorded.var(axis=(0, 1), dtype=np.float64).mean())), _MIN_CONTRAST)
+    squared = np.square(recorded.astype(np.float32) - remade).mean(axis=2)
+    rows, columns = (max(1, round(length / TILE)) for length in squared.shape)
+    bands = np.array_split(squared, rows)
+    worst = max(tile.mean() for band in bands for tile in np.array_split(band, columns, axis=1))
+    return float(np.sqrt(squared.mean())) / contrast, float(np.sqrt(worst)) / contrast
 
-    repaints: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field(
-        default=(),
-        max_length=8,
-        description="The share of the steps that each pass over the cartoon runs. Empty starts from noise.",
-    )
-    steps: int = Field(default=20, ge=1, le=250, description="Solver steps from pure noise to an image.")
-    guidance: float = Field(
-        default=2, ge=1, le=20, description="g in unconditional + g × (conditional − unconditional)."
-    )
 
-    transformer: ModelRef = Field(
-        default=ModelRef(model=PIXCELL, subfolder="transformer"),
-        description="The denoiser, in PixCell's layout.",
-    )
-    scheduler: ModelRef = Field(
-        default=ModelRef(model=PIXCELL, subfolder="scheduler"), description="The denoiser's noise schedule."
-    )
-    vae: ModelRef = Field(
-        default=ModelRef(model="stabilityai/stable-diffusion-3.5-large", subfolder="vae"),
-        description="The autoencoder that the denoiser was trained with.",
-    )
-    encoder: TokenEncoderRef = Field(
-        default=TokenEncoderRef(model=UNI),
-        description="The token encoder that the denoiser was trained with.",
-    )
-    device: Device = Field(default="auto", description="Where the models run.")
-    precision: Precision = Field(
-        default="float32", description="The denoiser's arithmetic. The other models stay in float32."
-    )
-    windows_per_batch: int = Field(
-        default=4, ge=1, le=1024, description="Windows in one forward pass. Fewer need less memory."
-    )
+def alike(recorded: Rgb, remade: Rgb) -> bool:
+    if recorded.shape != remade.shape:
+        return False
+    whole, worst_tile = differences(recorded, remade)
+    return whole <= WHOLE_LIMIT and worst_tile <= TILE_LIMIT
 
-    @property
-    def uses_cartoon(self) -> bool:
-        return bool(self.repaints) or self.tokens in ("mosaic", "procedural-layout")
 
-    @model_validator(mode="after")
-    def _settings_suit_the_tokens(self) -> Self:
-        problems = [
-            f"`{name}` applies only where `tokens` is {' or '.join(sources)}, and here it is {self.tokens}."
-            for name, sources in _ONLY_FOR.items()
-            if self.tokens not in sources and getattr(self, name) != type(self).model_fields[name].default
-        ]
-        if self.tokens == "procedural-layout" and self.adapter is None:
-            problems.append(
-                "procedural-layout needs `adapter: {model: FOLDER}`, which `train-adapter` writes."
+def chance_for(*purpose: object) -> np.random.RandomState:
+    """A random stream of its own for each purpose. NumPy keeps `RandomState` the same in every release."""
+    digest = hashlib.sha256(repr(purpose).encode()).digest()
+    return np.random.RandomState(np.frombuffer(digest, "<u4"))
+
+
+class Diffusion(Generator):
+    def __init__(self, parameters: DiffusionParameters, um_per_px: float) -> None:
+        self._parameters = parameters
+        self._um_per_px = um_per_px
+        self._models = Models(parameters)
+        self._is_mosaic = parameters.tokens == "mosaic"
+
+    def models(self) -> Mapping[str, str]:
+        return self._models.digests((*FROZEN_ROLES, "adapter") if self._parameters.adapter else FROZEN_ROLES)
+
+    def preparation(self) -> Details:
+        return {"turns_and_maps": self._is_mosaic}
+
+    def describe(self, rgb: Rgb) -> Arrays:
+        patch = self._models.geometry.patch
+        with running_on(self._models.device):
+            tokens = patch_tokens(rgb, patch, TURNS if self._is_mosaic else 1, self._models.embed)
+        if not self._is_mosaic:
+            return {"tokens": tokens}
+        return {"tokens": tokens, "maps": patch_maps(segment(rgb, self._um_per_px).label_map(), patch)}
+
+    def prepare(self, references: Sequence[Reference]) -> Arrays:
+        self._require_tokens(references)
+        return gather(references)
+
+    def generate(
+        self, category: str, width: int, height: int, references: Sequence[Reference], prepared: Arrays
+    ) -> Generated:
+        self._require_tokens(references)  # a category without references is never prepared
+        parameters, geometry = self._parameters, self._models.geometry
+        shape = geometry.covering(height), geometry.covering(width)
+        start = label_map = layout = None
+        details: dict[str, Any] = {}
+        trained_on: tuple[str, ...] = ()
+        if parameters.uses_cartoon:
+            cartoon = Cartoon(parameters, self._um_per_px).generate(category, width, height, (), {})
+            assert cartoon.label_map is not None
+            label_map, details["cartoon"] = _extended(cartoon.label_map, shape), cartoon.details
+            start = _extended(cartoon.rgb, shape) if parameters.repaints else None
+            if parameters.adapter:
+                adapter, record = self._models.adapter(self._um_per_px)
+                layout = LayoutGuide(label_map, adapter)
+                details["adapter_steps"], trained_on = record.steps, tuple(record.fields)
+
+        library = TokenLibrary.of(references, prepared)
+        chosen = self._choose(library, category, width, height, label_map)
+        noise = chance_for("noise", category, parameters.seed)
+        rgb = paint(self._models, shape, chosen.tokens(library), noise, start, layout)
+
+        donors = chosen.tokens_by_donor(library)
+        details |= {
+            "tokens": parameters.tokens,
+            "tokens_by_donor": donors,
+            **chosen.details,
+            "start": "noise" if start is None else "cartoon",
+            "steps_of_passes": steps_of_passes(parameters.steps, parameters.repaints),
+            "painted": {"width": shape[1], "height": shape[0]},
+            "windows": {"count": len(chosen.patches), "side": geometry.window, "stride": geometry.stride},
+        }
+        return Generated(
+            rgb[:height, :width].copy(),
+            None if label_map is None else label_map[:height, :width].copy(),
+            donors=tuple(donors),
+            # A mosaic or a bag that drew on one field alone has not earned its name.
+            provenance="single-donor" if len(donors) == 1 and layout is None else parameters.tokens,
+            details=details,
+            trained_on=trained_on,
+        )
+
+    def same_image(self, recorded: Rgb, remade: Rgb) -> bool:
+        return alike(recorded, remade)
+
+    def _require_tokens(self, references: Sequence[Reference]) -> None:
+        if not any(reference.description["tokens"].size for reference in references):
+            patch = self._models.geometry.patch
+            raise BadInput(
+                f"Diffusion needs a training field of at least {patch}×{patch} px at the canvas's scale in "
+                "each category. Add references with `split` train, or narrow the arm's `categories`."
             )
-        if problems:
-            raise ValueError(" ".join(problems))
-        return self
+
+    def _choose(
+        self, library: TokenLibrary, category: str, width: int, height: int, label_map: LabelMap | None
+    ) -> choice.TokenChoice:
+        parameters, geometry = self._parameters, self._models.geometry
+        if parameters.tokens == "mosaic":
+            assert label_map is not None
+            return choice.mosaic(library, geometry, label_map, parameters.prefer_inflamed)
+        if parameters.tokens == "bag":
+            chance = chance_for("bag", category, parameters.seed)
+            return choice.bag(library, geometry, width, height, parameters.bag_per, chance)
+        return choice.single_donor(library, geometry, width, height, parameters.donor, parameters.seed)
 
 
-_REVISIONS = 0
-"""Changes to this generator's pixels. A change to the cartoon's alters them too, so its version is added."""
-
-DIFFUSION = GeneratorPart(
-    name="diffusion",
-    version=CARTOON.version + _REVISIONS,
-    summary="PixCell paints overlapping windows of one latent canvas from tokens of the training fields.",
-    implementation="sgh_build.generators.diffusion.generator:Diffusion",
-    parameters=DiffusionParameters,
-    extra="models",
-    needs="models",
-    reads_references=True,
-)
+def _extended(image: NDArray[np.uint8], shape: tuple[int, int]) -> NDArray[np.uint8]:
+    """Mirror an image past its right and bottom edges."""
+    margins = [(0, shape[0] - image.shape[0]), (0, shape[1] - image.shape[1]), (0, 0)]
+    return np.pad(image, margins[: image.ndim], mode="symmetric")

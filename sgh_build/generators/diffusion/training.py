@@ -17,22 +17,27 @@ from filelock import FileLock, Timeout
 from pydantic import Field
 from torch import Tensor
 
-from sgh_build.encoders import ModelRef
-from sgh_build.encoders.files import locate
-from sgh_build.errors import BadInput, CheckFailed
-from sgh_build.files.atomic import discard_leftovers, write_atomic
-from sgh_build.files.digests import digest_bytes
-from sgh_build.generators.diffusion import DiffusionParameters
-from sgh_build.generators.diffusion.adapter import WEIGHTS, AdapterRecord, LayoutAdapter, serialise, to_layout
-from sgh_build.generators.diffusion.autoencoder import to_pixels
-from sgh_build.generators.diffusion.generator import chance_for
+from sgh_build.base.errors import BadInput, CheckFailed
+from sgh_build.base.files.checksums import digest_bytes
+from sgh_build.base.files.writing import discard_leftovers, write_atomic
+from sgh_build.generators import DiffusionParameters
+from sgh_build.generators.diffusion import chance_for
 from sgh_build.generators.diffusion.geometry import TURNS, turned
-from sgh_build.generators.diffusion.hardware import arithmetic, running_on
-from sgh_build.generators.diffusion.library import Floats, by_name, window_tokens
-from sgh_build.generators.diffusion.models import FROZEN_ROLES, Models
+from sgh_build.generators.diffusion.loading import FROZEN_ROLES, Models, arithmetic, running_on
+from sgh_build.generators.diffusion.networks import (
+    ADAPTER_WEIGHTS,
+    AdapterRecord,
+    LayoutAdapter,
+    serialise,
+    to_layout,
+    to_pixels,
+)
+from sgh_build.generators.diffusion.tokens import Floats, by_name, window_tokens
 from sgh_build.instruments.segmentation import segment
 from sgh_build.parts.declaration import Parameters
 from sgh_build.parts.interfaces import LabelMap, Reference, Rgb
+from sgh_build.parts.model_files import locate
+from sgh_build.parts.models import ModelRef
 
 CHECKPOINT = "checkpoint.pt"
 _WARM_UP_STEPS = 50
@@ -49,7 +54,7 @@ class TrainingSettings(Parameters):
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainingResult:
     steps: int
     resumed_from: int
     """The steps that the folder's checkpoint already held."""
@@ -61,7 +66,7 @@ class Trained:
 
 
 @dataclass(frozen=True)
-class _Field:
+class _TrainingField:
     rgb: Rgb
     label_map: LabelMap
     tokens: Floats
@@ -76,7 +81,7 @@ def train_adapter(
     steps: int,
     progress: Callable[[int, float], None] = lambda step, loss: None,
     settings: TrainingSettings = TrainingSettings(),  # noqa: B008 (frozen)
-) -> Trained:
+) -> TrainingResult:
     """Bring the adapter in `folder` to `steps` steps in all, on training fields that are at `um_per_px`.
 
     `progress` is given the steps done and the last one's loss. Of `parameters`, only the frozen models,
@@ -105,8 +110,10 @@ def train_adapter(
         ) from error
     except OSError as error:
         raise BadInput(f"The adapter cannot be written to {folder}: {error.strerror}.") from error
-    digest = locate(ModelRef(model=str(folder)), (WEIGHTS,)).digest
-    return Trained(steps, resumed_from, len(usable), tuple(sorted(pictures.keys() - usable.keys())), digest)
+    digest = locate(ModelRef(model=str(folder)), (ADAPTER_WEIGHTS,)).digest
+    return TrainingResult(
+        steps, resumed_from, len(usable), tuple(sorted(pictures.keys() - usable.keys())), digest
+    )
 
 
 def _large_enough(pictures: dict[str, Rgb], window: int) -> dict[str, Rgb]:
@@ -141,14 +148,14 @@ class _Run:
             if step % self._settings.checkpoint_every == 0 or step == steps:
                 self._save(step)
             progress(step, loss)
-        write_atomic(self._folder / WEIGHTS, serialise(self._adapter, self._record))
+        write_atomic(self._folder / ADAPTER_WEIGHTS, serialise(self._adapter, self._record))
         return done
 
-    def _field(self, rgb: Rgb) -> _Field:
+    def _field(self, rgb: Rgb) -> _TrainingField:
         tokens = window_tokens(rgb, self._models.geometry, self._models.embed)
-        return _Field(rgb, segment(rgb, self._record.um_per_px).label_map(), tokens)
+        return _TrainingField(rgb, segment(rgb, self._record.um_per_px).label_map(), tokens)
 
-    def _step(self, step: int, fields: Sequence[_Field]) -> float:
+    def _step(self, step: int, fields: Sequence[_TrainingField]) -> float:
         chance, batch = chance_for("step", self._settings.seed, step), self._settings.batch
         examples = [self._example(fields[chance.randint(len(fields))], chance) for _ in range(batch)]
         self._optimiser.zero_grad()
@@ -169,7 +176,7 @@ class _Run:
         self._optimiser.step()
         return total
 
-    def _example(self, field: _Field, chance: np.random.RandomState) -> tuple[Tensor, ...]:
+    def _example(self, field: _TrainingField, chance: np.random.RandomState) -> tuple[Tensor, ...]:
         geometry = self._models.geometry
         top, left = (chance.randint(length - geometry.window + 1) for length in field.label_map.shape)
         window, turn = (
@@ -215,7 +222,7 @@ class _Run:
     def _restore(self) -> int:
         path, way_out = self._folder / CHECKPOINT, "To start again, name an empty folder."
         if not path.exists():
-            if (self._folder / WEIGHTS).exists():
+            if (self._folder / ADAPTER_WEIGHTS).exists():
                 raise BadInput(
                     f"{self._folder} holds an adapter, and no {CHECKPOINT} to go on from. {way_out}"
                 )

@@ -84,7 +84,7 @@ ORGANISMS = OverlayPart(
     name="organisms",
     version=1,
     summary="Draws clusters of faint curved rods in bright spaces, close to the tissue.",
-    implementation="sgh_build.overlays.organisms.overlay:Organisms",
+    implementation="sgh_build.overlays.organisms.drawing:Organisms",
     parameters=OrganismParameters,
     disclosure="The rod-shaped organisms were drawn onto the finished image by a program. "
     "They were neither observed nor made by the image's generator.",
@@ -94,7 +94,7 @@ ORGANISM_CAPACITY = InstrumentPart(
     name="organism_capacity",
     version=1,
     summary="Counts the rods that the `organisms` overlay has room for.",
-    implementation="sgh_build.overlays.organisms.overlay:OrganismCapacity",
+    implementation="sgh_build.overlays.organisms.drawing:OrganismCapacity",
     parameters=OrganismParameters,
     metrics=(
         Metric(

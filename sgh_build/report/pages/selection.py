@@ -1,40 +1,453 @@
 """`SELECTION`: the whole account, with what matters most first."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from sgh_build.history.chain import SHORT
-from sgh_build.records.account import Account
-from sgh_build.report.caveats import decision_logs
+from sgh_build.base.text import aligned, counted, listed, percent, show, slots
+from sgh_build.protocol.history import SHORT
+from sgh_build.report import pages
 from sgh_build.report.document import (
     Alarm,
     Block,
     Bullets,
     Cell,
     Document,
+    Gallery,
     Heading,
     Link,
     Notice,
     Paragraph,
+    Picture,
     Strong,
+    Words,
+    left_out,
     table,
 )
-from sgh_build.report.pages import checks, choice, evidence
-from sgh_build.report.pages.common import ACCOUNT, REPORT_PAGE, RESULTS_PAGE, failure, real_tissue_warning
-from sgh_build.report.pages.results import screens_in_brief
-from sgh_build.values import counted
+from sgh_build.report.limits import LEAST_FINALS, LEAST_HELDOUT, decision_logs
+from sgh_build.report.pages import (
+    ACCOUNT,
+    INDEX_PAGE,
+    REPORT_PAGE,
+    RESULTS_PAGE,
+    failure,
+    real_tissue_warning,
+    titled,
+)
+from sgh_build.report.pages.screens import screens_in_brief
+from sgh_build.report.plots import Bar, Panel, Strip, bar_plot, strip_plot
+from sgh_build.study.records.checks import failed
+from sgh_build.study.records.report_data import (
+    BestOfClass,
+    ClassComparison,
+    Feature,
+    FieldCount,
+    FinalSummary,
+    RankedCandidate,
+    RealRange,
+    ReportData,
+    SwapCost,
+)
+from sgh_build.study.rule import Constraint, RankStep
+from sgh_build.study.rule.bounds import SYMBOLS
+from sgh_build.study.rule.result import LadderStep
+
+FUNNEL = "selection/funnel.svg"
+FUNNEL_TITLE = "Candidates left after each filter"
+BANDS = "selection/bands.svg"
+BANDS_TITLE = "The finals against the held-out real fields"
+
+CATEGORIES_PLOTTED = 12
+_METRICS_PLOTTED = 16
 
 
-def selection_report(account: Account) -> Document:
+def figures(account: ReportData) -> dict[str, bytes]:
+    files = {FUNNEL: _funnel(account)}
+    if account.bands:
+        files[BANDS] = _bands(account)
+    return files
+
+
+def _funnel(account: ReportData) -> bytes:
+    panels = [
+        Panel(
+            name,
+            [
+                *(Bar(stage, count) for stage, count in account.funnel[name].items()),
+                Bar("finals", category.count, is_result=True),
+            ],
+        )
+        for name, category in list(account.categories.items())[:CATEGORIES_PLOTTED]
+    ]
+    return bar_plot(FUNNEL_TITLE, panels)
+
+
+def _bands(account: ReportData) -> bytes:
+    strips: dict[str, list[Strip]] = {}
+    for band in account.bands:
+        bounds = [it.value for it in account.limits_of(band.category) if it.metric == band.metric]
+        strip = Strip(band.category, band.real, list(band.finals.values()), bounds)
+        strips.setdefault(titled(account, band.metric), []).append(strip)
+    panels = [Panel(metric, rows[:CATEGORIES_PLOTTED]) for metric, rows in strips.items()]
+    return strip_plot(BANDS_TITLE, panels[:_METRICS_PLOTTED], own="finals")
+
+
+POOL = "selection/pool.csv"
+
+_CATEGORY_COLUMNS = 6
+_SWAPS_SHOWN = 20
+
+
+def pool(account: ReportData) -> Iterator[Block]:
+    yield Heading("Pool")
+    yield Paragraph(
+        (
+            "An arm is one way of making images, and its provenance class says what it takes from real "
+            "fields. Every candidate, with its values and what became of it, is in",
+            Link(f"{POOL}.", POOL),
+        )
+    )
+    categories = list(account.categories) if 1 < len(account.categories) <= _CATEGORY_COLUMNS else []
+    counts = [*categories, "candidates", "pass every filter", "finals"]
+    for names, tallies in ((["arm", "class"], account.by_arm), (["class"], account.by_class)):
+        rows: list[list[Cell]] = [
+            [
+                *[it.name, ", ".join(it.classes)][: len(names)],
+                *(it.by_category[name] for name in categories),
+                *(it.candidates, it.passing, it.finals),
+            ]
+            for it in tallies
+        ]
+        yield from table([*names, *counts], rows, rest_in=ACCOUNT)
+    if account.excluded:
+        yield Heading("Excluded", 3)
+        yield Paragraph(f"{counted(len(account.excluded), 'more candidate')} never entered the pool.")
+        yield from table(["candidate", "why"], list(account.excluded.items()), rest_in=POOL)
+
+
+def funnel(account: ReportData) -> Iterator[Block]:
+    yield Heading("Funnel")
+    if not account.limits:
+        yield Paragraph("The rule has no filters, so every candidate was eligible.")
+    yield Gallery([Picture(FUNNEL, FUNNEL_TITLE)])
+    rows: list[list[Cell]] = []
+    for category, stages in account.funnel.items():
+        for place, (stage, left) in enumerate(stages.items()):
+            limits = [it for it in account.limits_of(category) if it.filter == stage]
+            bounds = " and ".join(f"{SYMBOLS[it.bound]} {show(it.value)}" for it in limits)
+            keeps = f"{titled(account, limits[0].metric)} {bounds}" if limits else ""
+            origin = "; ".join(dict.fromkeys(it.origin for it in limits))
+            rows.append(["" if place else Strong(category), stage, keeps, origin, left])
+    yield from table(["category", "filter", "keeps", "bound from", "left"], rows, rest_in=ACCOUNT)
+
+
+def ladder(account: ReportData) -> Iterator[Block]:
+    yield Heading("The ladder walked")
+    order = ", then by ".join([*(_rank_step(account, it) for it in account.criteria.rank), "id"])
+    yield Paragraph(
+        f"Those that pass every filter are ranked by {order}, and taken in turn until the category is full."
+    )
+    if constraints := account.criteria.constraints:
+        yield Paragraph("A candidate is skipped if taking it would break a constraint:")
+        yield Bullets([(Strong(f"{name}:"), _constraint(account, it)) for name, it in constraints.items()])
+    taken = {pick.id: pick.slot for pick in account.before_swaps}
+    finals = {pick.id: pick.slot for pick in account.finals}
+    rows: list[list[Cell]] = [
+        [it.category, it.id, _step(it, taken, finals), _under(it)] for it in account.walk
+    ]
+    yield from table(["category", "candidate", "outcome", "relaxation"], rows, rest_in=ACCOUNT)
+    yield from _relaxations(account)
+
+
+def _rank_step(account: ReportData, step: RankStep) -> str:
+    if isinstance(step.order, list):
+        return f"{step.by} (in the order {listed(step.order)})"
+    return f"{'lowest' if step.order == 'ascending' else 'highest'} {titled(account, step.by)}"
+
+
+def _constraint(account: ReportData, it: Constraint) -> str:
+    scope = "in the package" if it.scope == "package" else "in a category"
+    if it.distinct:
+        return f"no two finals {scope} have the same {it.distinct}."
+    if it.pairwise:
+        bounds = " and ".join(f"{SYMBOLS[side]} {show(bound)}" for side, bound in it.bounds())
+        return f"any two finals {scope} have {titled(account, it.pairwise)} {bounds}."
+    where = " and ".join(f"{name} {' or '.join(values)}" for name, values in it.where.items())
+    return f"at most {counted(it.at_most or 0, 'final')} {scope} with {where}."
+
+
+def _step(rung: LadderStep, taken: dict[str, int], finals: dict[str, int]) -> Words:
+    if rung.by:
+        return f"{'rejected' if rung.by == 'reject' else f'skipped by {rung.by}'}: {rung.why}"
+    slot = taken[rung.id]
+    return Strong(f"taken for slot {slot}"), "" if finals.get(rung.id) == slot else "and later swapped out"
+
+
+def _under(rung: LadderStep) -> str:
+    return f"{rung.relaxation}, {show(rung.distance)} outside the bound" if rung.relaxation else ""
+
+
+def _relaxations(account: ReportData) -> Iterator[Block]:
+    rows: list[list[Cell]] = []
+    for name, it in account.relaxations.items():
+        reach = "until the category is full" if it.by is None else f"by {show(it.by)}"
+        resting = [made.slot for made in account.concessions if made.relaxation == name]
+        use = Strong(slots(resting)) if resting else "none"
+        rows.append([name, f"{it.bound} of {it.filter} in {it.category}, {reach}", use, it.reason])
+    if rows:
+        yield Heading("Relaxations", 3)
+        yield Paragraph("Each is tried in turn, only if its category is still short or a swap names it.")
+        yield from table(["relaxation", "moves", "finals that rest on it", "reason"], rows, rest_in=ACCOUNT)
+
+
+def by_hand(account: ReportData) -> Iterator[Block]:
+    yield Heading("Swaps and rejects")
+    if not account.swaps and not account.rejects:
+        yield Paragraph("None. The rule alone chose the finals.")
+    for cost in account.swaps[:_SWAPS_SHOWN]:
+        yield from _swap(account, cost)
+    yield from left_out(len(account.swaps), ACCOUNT, _SWAPS_SHOWN)
+    if account.rejects:
+        reached = {it.id for it in account.skipped}
+        rows: list[list[Cell]] = [
+            [it.candidate, it.reason, "yes" if it.candidate in reached else "no"] for it in account.rejects
+        ]
+        yield Heading("Rejects", 3)
+        yield from table(["candidate", "reason", "reached by the walk"], rows, rest_in=ACCOUNT)
+
+
+def _swap(account: ReportData, cost: SwapCost) -> Iterator[Block]:
+    swap, sides = cost.swap, (cost.outgoing, cost.incoming)
+    yield Heading(f"Swap in slot {swap.slot}", 3)
+    yield Paragraph((Strong("Reason:"), swap.reason))
+    rows: list[list[Cell]] = [
+        ["candidate", *(it.id for it in sides), ""],
+        ["class", *(it.provenance for it in sides), ""],
+        ["place in rank", *(it.rank for it in sides), f"{cost.incoming.rank - cost.outgoing.rank:+}"],
+        [
+            "filters failed",
+            *map(_failed, sides),
+            f"admitted under {swap.under}" if cost.incoming.fails else "",
+        ],
+    ]
+    for name, change in cost.changes.items():
+        values = [it.values[name] for it in sides]
+        shown = aligned([it for it in values if it is not None]) if change is not None else map(show, values)
+        rows.append([titled(account, name), *shown, "" if change is None else f"{change:+f}"])
+    yield from table(["", "out", "in", "cost"], rows, rest_in=ACCOUNT)
+
+
+def _failed(standing: RankedCandidate) -> str:
+    return listed(standing.fails) or "none"
+
+
+_FINALS_PICTURED = 24
+_METRIC_COLUMNS = 8
+
+
+def finals(account: ReportData) -> Iterator[Block]:
+    yield Heading("Finals")
+    is_wide = account.canvas.width > account.canvas.height
+    pictures = [_thumbnail(account, it) for it in account.shipped[:_FINALS_PICTURED]]
+    yield Gallery(pictures, columns=3 if is_wide else 4)
+    yield Paragraph((Link("The picture index", f"{INDEX_PAGE}.md"), "shows each one whole and at 1:1."))
+    rows: list[list[Cell]] = [
+        [
+            Link(str(it.slot), f"provenance/slot-{it.slot:02}.json"),
+            *(it.category, it.id, it.arm, it.provenance),
+            listed(it.donors) if len(it.donors) < 3 else counted(len(it.donors), "field"),
+            "not measurable" if it.layout_inheritance is None else percent(it.layout_inheritance),
+            _how_chosen(account, it),
+        ]
+        for it in account.shipped
+    ]
+    headers = ["slot", "category", "candidate", "arm", "class", "donors", "layout inherited", "chosen by"]
+    yield from table(headers, rows, rest_in=ACCOUNT)
+    if account.metrics:
+        yield Paragraph("The values that the rule saw. Those that it measured are from before any overlay.")
+    for start in range(0, len(account.metrics), _METRIC_COLUMNS):
+        yield from _values(account, account.shipped, account.metrics[start : start + _METRIC_COLUMNS])
+
+
+def _thumbnail(account: ReportData, final: FinalSummary) -> Picture:
+    alarm = Alarm(f"(fails {listed(failures)})") if (failures := failed(final.checks)) else ""
+    name, label = f"Slot {final.slot}", account.categories[final.category].label
+    return Picture(final.overview, name, (Strong(f"{name}:"), label, alarm))
+
+
+def _how_chosen(account: ReportData, final: FinalSummary) -> Words:
+    is_swapped = any(it.swap.slot == final.slot for it in account.swaps)
+    under = next((it.relaxation for it in account.concessions if it.slot == final.slot), None)
+    return Strong("a swap") if is_swapped else "the rule", Strong(f"under {under}") if under else ""
+
+
+def _values(account: ReportData, shipped: Sequence[FinalSummary], metrics: Sequence[str]) -> list[Block]:
+    rows: list[list[Cell]] = [[it.slot, it.category, *map(it.values.get, metrics)] for it in shipped]
+    return table(["slot", "category", *(titled(account, it) for it in metrics)], rows, rest_in=ACCOUNT)
+
+
+def against_real(account: ReportData) -> Iterator[Block]:
+    yield Heading("Against real tissue")
+    yield from _real_fields(account)
+    if account.bands:
+        yield Heading("Real bands", 3)
+        yield Paragraph("A band is the range of one metric over a category's held-out fields.")
+        yield Gallery([Picture(BANDS, BANDS_TITLE)])
+        headers = ["metric", "category", "fields", "band", "median", "finals", "outside the band"]
+        yield from table(headers, [_band(account, it) for it in account.bands], rest_in=ACCOUNT)
+    yield from _envelope(account)
+    yield from _beside(
+        account,
+        ("Seams", "seam_ratio", "seam_null"),
+        "seam_ratio is how much more the image jumps at a generator's window borders than beside them, where "
+        "1 is no seam. seam_null is the same reading away from any border, which is what chance alone gives.",
+    )
+    yield from _beside(
+        account,
+        ("Layout against the drawing", "layout_iou", "layout_iou_ceiling"),
+        "layout_iou is the overlap of the lumina that were found with those that the label map asked for. "
+        "Its ceiling is what the same instrument scores on a plain drawing of that map, which a final whose "
+        "lumina are easier to find can exceed.",
+    )
+
+
+def _real_fields(account: ReportData) -> Iterator[Block]:
+    real = account.references
+    yield Paragraph(
+        "Held-out fields are the yardstick. Variety is how much two finals differ in their tissue features, "
+        f"as a share of how much two held-out fields do. It takes {LEAST_FINALS} finals and {LEAST_HELDOUT} "
+        "held-out fields with files."
+    )
+    rows: list[list[Cell]] = [
+        [
+            it.category,
+            _fields(real.train[it.category]),
+            _fields(real.heldout[it.category]),
+            it.finals,
+            percent(it.ratio),
+        ]
+        for it in account.variety
+    ]
+    yield from table(["category", "training", "held out", "finals", "variety"], rows, rest_in=ACCOUNT)
+
+
+def _fields(found: FieldCount) -> str:
+    slides = "slides not named" if found.slides is None else counted(found.slides, "slide")
+    return f"{counted(found.fields, 'field')}, {slides}" if found.fields else "none"
+
+
+def _band(account: ReportData, band: RealRange) -> list[Cell]:
+    outside = [f"{slots(it)} {side}" for side, it in (("below", band.below), ("above", band.above)) if it]
+    low, middle, high, *own = aligned(
+        [band.real[0], band.median, band.real[-1], *sorted(band.finals.values())]
+    )
+    return [
+        *(titled(account, band.metric), band.category, len(band.real)),
+        *(_span(low, high), middle, _span(own[0], own[-1]) if own else None, "; ".join(outside)),
+    ]
+
+
+def _span(low: str, high: str) -> str:
+    return low if low == high else f"{low} to {high}"
+
+
+def _envelope(account: ReportData) -> Iterator[Block]:
+    rows: list[list[Cell]] = [
+        [
+            it.slot,
+            *map(it.values.get, ("envelope_d", "envelope_percentile")),
+            "; ".join(map(_feature, it.top_features)),
+        ]
+        for it in account.shipped
+        if it.top_features
+    ]
+    if rows:
+        yield Heading("Envelope", 3)
+        yield Paragraph(
+            "envelope_d is the distance from the category's training fields over all tissue features. The "
+            "percentile is the share of held-out fields that lie as close or closer, so 100 means at least "
+            "as unusual as all of them."
+        )
+        headers = ["slot", titled(account, "envelope_d"), "percentile", "features that add most to it"]
+        yield from table(headers, rows, rest_in=ACCOUNT)
+
+
+def _feature(it: Feature) -> str:
+    side = "missing" if it.score is None else "high" if it.score > 0 else "low"
+    return f"{it.feature} {side} ({percent(it.share)})"
+
+
+def _beside(account: ReportData, topic: tuple[str, str, str], meaning: str) -> Iterator[Block]:
+    """A metric beside the figure that it is to be read against."""
+    title, metric, yardstick = topic
+    if having := [it for it in account.shipped if it.values.get(metric) is not None]:
+        yield Heading(title, 3)
+        if metric in account.declared:
+            yield Paragraph(f"{metric} is only declared, so no measured {yardstick} can be set against it.")
+            yield from _values(account, having, [metric])
+        else:
+            yield Paragraph(meaning)
+            yield from _values(account, having, [metric, yardstick])
+
+
+def overlays(account: ReportData) -> Iterator[Block]:
+    drawn = [(final.slot, it) for final in account.shipped for it in final.overlays]
+    if drawn:
+        yield Heading("Overlays")
+        yield from map(Paragraph, dict.fromkeys(it.disclosure for _, it in drawn))
+        rows: list[list[Cell]] = [
+            [slot, it.name, it.summary, Link("original", it.original)] for slot, it in drawn
+        ]
+        yield from table(["slot", "overlay", "what was drawn", "without it"], rows, rest_in=ACCOUNT)
+
+
+def classes(account: ReportData) -> Iterator[Block]:
+    yield Heading("Classes beside real tissue")
+    yield Paragraph(
+        "The best candidate of each provenance class, final or not: the one that fails the fewest filters, "
+        "then the first in rank. Each picture is the middle of the image, at the canvas's scale and before "
+        "any overlay."
+    )
+    columns = 4 if any(len(it.best) == 3 for it in account.comparisons) else 3
+    for comparison in account.comparisons:
+        yield Heading(account.categories[comparison.category].label, 3)
+        if pictures := list(_compared(comparison)):
+            yield Gallery(pictures, columns)
+        if comparison.reference is None:
+            yield Paragraph("No real field of this category has a file.")
+        yield from (
+            Paragraph((*_best(it), "It has no usable file.")) for it in comparison.best if not it.crop
+        )
+    yield from left_out(len(account.categories), "selection/pool.csv", len(account.comparisons))
+
+
+def _compared(comparison: ClassComparison) -> Iterator[Picture]:
+    if comparison.reference_crop:
+        split = "held out" if comparison.reference_split == "heldout" else "training"
+        caption = Strong(f"Real, {split}:"), str(comparison.reference)
+        yield Picture(comparison.reference_crop, "A real field", caption)
+    yield from (Picture(it.crop, it.candidate.id, _best(it)) for it in comparison.best if it.crop)
+
+
+def _best(best: BestOfClass) -> tuple[Strong, str, Alarm | str]:
+    it = best.candidate
+    fate = f"slot {best.slot}" if best.slot else "turned down by hand" if best.turned_down else "not a final"
+    return (
+        Strong(f"{it.provenance}:"),
+        f"{it.id}, {fate}.",
+        Alarm(f"Fails {listed(it.fails)}.") if it.fails else "",
+    )
+
+
+def selection_report(account: ReportData) -> Document:
     sections = (
-        *(_opening, _limits, evidence.finals, checks.checks, checks.kept_out, _screens),
-        *(evidence.against_real, evidence.overlays, evidence.classes),
-        *(choice.pool, choice.funnel, choice.ladder, choice.by_hand, _history, _sources, _terms),
+        *(_opening, _limits, finals, pages.checks, pages.kept_out, _screens),
+        *(against_real, overlays, classes),
+        *(pool, funnel, ladder, by_hand, _history, _sources, _terms),
     )
     blocks = [block for section in sections for block in section(account)]
     return Document(REPORT_PAGE, f"{account.name}: selection report", blocks)
 
 
-def _opening(account: Account) -> Iterator[Block]:
+def _opening(account: ReportData) -> Iterator[Block]:
     canvas = account.canvas
     yield Paragraph(
         f"From a pool of {account.candidates} candidate{'' if account.candidates == 1 else 's'}, this "
@@ -54,13 +467,13 @@ def _opening(account: Account) -> Iterator[Block]:
     yield from real_tissue_warning(account)
 
 
-def _limits(account: Account) -> Iterator[Block]:
+def _limits(account: ReportData) -> Iterator[Block]:
     if account.caveats:
         yield Heading("Limits")
         yield Bullets([(Strong(f"{it.title}."), it.text) for it in account.caveats])
 
 
-def _screens(account: Account) -> Iterator[Block]:
+def _screens(account: ReportData) -> Iterator[Block]:
     yield Heading("Screens")
     yield from screens_in_brief(account)
     yield Paragraph(
@@ -72,7 +485,7 @@ def _screens(account: Account) -> Iterator[Block]:
     yield Bullets([(Strong(f"{it.part.name}:"), it.cannot_show, *it.notes) for it in account.screens])
 
 
-def _history(account: Account) -> Iterator[Block]:
+def _history(account: ReportData) -> Iterator[Block]:
     logs = decision_logs(account)
     if logs:
         yield Heading("Freeze and amendments")
@@ -95,7 +508,7 @@ def _history(account: Account) -> Iterator[Block]:
         yield Paragraph("A failed clause stays failed here. sgh-build protocol shows any signed exception.")
 
 
-def _sources(account: Account) -> Iterator[Block]:
+def _sources(account: ReportData) -> Iterator[Block]:
     yield Heading("Sources and licences")
     rows: list[list[Cell]] = [
         [
@@ -113,7 +526,7 @@ def _sources(account: Account) -> Iterator[Block]:
         yield Notice(Alarm("Sources are missing."), account.without_source, is_alarm=True)
 
 
-def _terms(account: Account) -> Iterator[Block]:
+def _terms(account: ReportData) -> Iterator[Block]:
     yield Heading("Metrics")
     declared = dict.fromkeys(
         account.declared, Strong("Only declared: read from a table, and never measured.")

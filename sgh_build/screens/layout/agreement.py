@@ -1,21 +1,104 @@
 """How well two grids of cells agree, and how well they might by chance."""
 
 from collections.abc import Sequence
-from typing import cast
+from functools import lru_cache
+from typing import TypeAlias, cast
 
 import numpy as np
-from scipy import fft
+from numpy.typing import NDArray
+from scipy import fft, ndimage
 
-from sgh_build.screens.layout.cells import Cells, Maps
-from sgh_build.screens.layout.seams import without_seams
-from sgh_build.screens.layout.smoothing import blur
-from sgh_build.screens.layout.whitening import (
-    Matrix,
-    covariance,
-    deviation_and_correlation,
-    inverse_root,
-    mixed,
-)
+from sgh_build.screens.layout.cells import Cells, Maps, Mask
+
+
+def blur(maps: Maps, sigma: float) -> Maps:
+    """Smooth along both axes of rows × columns × channels."""
+    return blur_along(blur_along(maps, sigma, 0), sigma, 1)
+
+
+def blur_along(maps: Maps, sigma: float, axis: int) -> Maps:
+    """Smooth down the columns (axis 0) or along the rows (axis 1)."""
+    stacked = maps if axis else maps.reshape(len(maps), -1)
+    return (_gaussian(maps.shape[axis], sigma) @ stacked).reshape(maps.shape)
+
+
+@lru_cache(256)
+def _gaussian(length: int, sigma: float) -> Maps:
+    return cast(Maps, ndimage.gaussian_filter1d(np.eye(length, dtype=np.float32), sigma, axis=0))
+
+
+Matrix: TypeAlias = NDArray[np.float64]
+
+LEAST_DEVIATION = 1e-3
+"""Keeps the rounding errors of a constant feature, such as the hue of a grey image, from counting."""
+SHRINKAGE = 0.1
+"""Added to a correlation matrix, so that small differences between like features are not blown up."""
+
+
+def covariance(maps: Maps) -> Matrix:
+    """About zero."""
+    samples = maps.reshape(-1, maps.shape[-1])
+    return (samples.T @ samples).astype(np.float64) / len(samples)
+
+
+def deviation_and_correlation(maps: Maps) -> tuple[Maps, Matrix]:
+    together = covariance(maps)
+    deviation = np.sqrt(np.diag(together) + LEAST_DEVIATION**2)
+    return deviation.astype(np.float32), together / np.outer(deviation, deviation)
+
+
+def inverse_root(matrix: Matrix, added: float = SHRINKAGE) -> Matrix:
+    """The symmetric one, which keeps each channel nearest to its feature."""
+    values, vectors = np.linalg.eigh(matrix)
+    return cast(Matrix, (vectors / np.sqrt(values + added)) @ vectors.T)
+
+
+def mixed(maps: Maps, mixing: Matrix) -> Maps:
+    return (maps.reshape(-1, len(mixing)) @ mixing.astype(np.float32)).reshape(maps.shape)
+
+
+# JOINED: Levels out long straight steps, such as the seams of a mosaic or of a stitched scan.
+#
+# Any two seams match, and a seam is so bold that it drowns the tissue on either side of it.
+
+ALONG = 8.0
+"""The Gaussian, in cells, over which a step must persist along a row or column."""
+BOLD = 1.8
+"""How many times higher than the median step it must be: in all the tissue, and beside it."""
+BESIDE = 11
+"""The rows or columns that count as beside it. Boldly patterned tissue has high steps in all of them."""
+
+
+def without_seams(maps: Maps, tissue: Mask) -> Maps:
+    """Subtract the bold steps from rows × columns × features."""
+    if not tissue.any():
+        return maps
+    steps = np.stack([np.diff(maps, axis=axis, append=maps.take([-1], axis)) for axis in (0, 1)])
+    deviation, correlation = deviation_and_correlation(steps)
+    white = mixed(steps, inverse_root(correlation) / deviation[:, None])
+    heights = np.stack([np.square(blur_along(white[axis], ALONG, 1 - axis)).mean(axis=-1) for axis in (0, 1)])
+    usual = np.median(heights[:, tissue]) + np.float32(1e-6)
+    if heights.max() <= BOLD**2 * usual:
+        return maps
+    divergence = np.zeros_like(maps)
+    for axis in (0, 1):
+        beside = ndimage.median_filter(heights[axis], BESIDE, axes=[axis])
+        limit = BOLD**2 * np.maximum(usual, beside)
+        # A seam is an edge too, so it also marks the cells on either side.
+        height = ndimage.maximum_filter1d(heights[axis], 3, axis)
+        # Nothing is taken from a step up to the limit, and nearly all from one of twice that.
+        excess = steps[axis] * (1 - np.square(limit / np.maximum(height, limit)))[..., None]
+        divergence += np.diff(excess, axis=axis, prepend=np.float32(0))
+    return maps - _integrated(divergence)
+
+
+def _integrated(divergence: Maps) -> Maps:
+    """The maps whose steps are nearest to those given: Poisson's equation, solved by cosine transform."""
+    down, across = (2 * np.cos(np.pi * np.arange(side) / side) - 2 for side in divergence.shape[:2])
+    laplacian = np.add.outer(down, across).astype(np.float32)
+    laplacian[0, 0] = np.inf  # the mean is free
+    return cast(Maps, fft.idctn(fft.dctn(divergence, axes=(0, 1)) / laplacian[..., None], axes=(0, 1)))
+
 
 FINE, BROAD = 1.3, 16.0
 """The Gaussians, in cells, whose difference keeps what a generator inherits. It invents anything finer, and

@@ -1,14 +1,16 @@
-"""An image at each size of cell that is searched, and how that is stored."""
+"""An image at each size of cell, and how well it fits where it is laid on a reference."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from heapq import nlargest
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
 
 from sgh_build.parts.interfaces import Arrays, Reference, Rgb
-from sgh_build.screens.layout.agreement import arrangements
-from sgh_build.screens.layout.cells import Cells, Maps, View
-from sgh_build.screens.layout.features import describe
+from sgh_build.screens.layout.agreement import TINY, arrangements, blur, rough_score, score
+from sgh_build.screens.layout.cells import Cell, CellOrientation, Cells, Maps, Mask, Region, describe, square
 
 MIN_CELLS = 6
 """The shortest side that holds an arrangement."""
@@ -30,9 +32,9 @@ class Grid:
     cells: Cells
     sketch: Maps
     """The arrangement of the cells' essentials, by which places are proposed."""
-    _views: dict[View, "Grid"] = field(default_factory=dict, init=False)
+    _views: dict[CellOrientation, "Grid"] = field(default_factory=dict, init=False)
 
-    def seen(self, view: View) -> "Grid":
+    def seen(self, view: CellOrientation) -> "Grid":
         if view not in self._views:
             self._views[view] = Grid(self.step, view.of(self.cells), view.of_sketch(self.sketch))
         return self._views[view]
@@ -109,3 +111,126 @@ def restored(references: Sequence[Reference], arrays: Arrays) -> list[ReferenceG
 def _in_order(references: Sequence[Reference]) -> list[Reference]:
     """So that no result depends on the order in which they are given."""
     return sorted(references, key=lambda reference: (reference.name, reference.to_canvas))
+
+
+QUIET = 0.1
+"""A floor for the deviation in a square of a sketch, so that a nearly empty one fits nothing."""
+OUTLINE_REACH = 5.0
+"""The Gaussian, in cells, over which local agreement is measured."""
+FAINTEST = 0.1
+"""The least local correlation that continues an outline."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A view of the image, laid on a reference with its first cell at `offset`."""
+
+    image: Grid
+    view: CellOrientation
+    on: ReferenceGrid
+    offset: Cell
+
+    @property
+    def seen(self) -> Grid:
+        return self.image.seen(self.view)
+
+    def overlap(self, corner: Cell = (0, 0), side: int | None = None) -> Region:
+        """The cells of the view, or of a square of it, that lie on the reference."""
+        rows, columns = (
+            slice(max(0, -offset, start), min(own, other - offset, start + (side or own)))
+            for offset, start, own, other in zip(
+                self.offset, corner, self.seen.cells.shape, self.on.cells.shape, strict=True
+            )
+        )
+        return rows, columns
+
+    def beneath(self, region: Region) -> Region:
+        """The reference's cells under a region of the view."""
+        (rows, columns), (down, across) = region, self.offset
+        return slice(rows.start + down, rows.stop + down), slice(
+            columns.start + across, columns.stop + across
+        )
+
+    def arrangements(self, region: Region) -> list[Maps]:
+        return arrangements(self.seen.cells[region], self.on.cells[self.beneath(region)])
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A place that is worth scoring."""
+
+    laid: Placement
+    region: Region
+    """In the view."""
+    places: float
+    """The place is given one part in this many of the false-alarm rate."""
+
+    def scored(self) -> "ScoredPlacement":
+        """Weigh it with all the features, and against its own odds."""
+        return ScoredPlacement(
+            self.laid, self.region, self.places, score(*self.laid.arrangements(self.region))
+        )
+
+
+@dataclass(frozen=True)
+class ScoredPlacement(Proposal):
+    score: float
+
+    @property
+    def reference(self) -> str:
+        return self.laid.on.reference.name
+
+    def cover(self) -> Mask:
+        mask = np.zeros(self.laid.seen.cells.shape, bool)
+        mask[self.region] = True
+        return mask
+
+    def outline(self) -> Mask:
+        """The cells of the view that agree with the reference, and are joined to the fit's best cell."""
+        whole, cover = self.laid.overlap(), self.cover()
+        local = np.zeros(cover.shape, np.float32)
+        local[whole] = _local_correlation(*self.laid.arrangements(whole))
+        seed = cover & (local == local[cover].max())
+        # Blurring spreads a likeness past its border, which lies where it has fallen to half.
+        level = float(np.median(local[_joined(local >= FAINTEST, seed) & cover]))
+        return _joined(ndimage.binary_fill_holes(local >= max(FAINTEST, level / 2)), seed)
+
+
+def most_promising(proposals: Iterable[Proposal], count: int) -> list[Proposal]:
+    """The best few by their sketches, of those that are large enough to score."""
+
+    def promise(proposal: Proposal) -> float:
+        laid, region = proposal.laid, proposal.region
+        return rough_score(laid.seen.sketch[region], laid.on.sketch[laid.beneath(region)])
+
+    large = (each for each in proposals if all(part.stop - part.start >= MIN_CELLS for part in each.region))
+    return nlargest(count, large, key=promise)
+
+
+def best_nearby(squares: Maps, sketch: Maps, corner: Cell, reach: int) -> tuple[float, int, Cell]:
+    """Try each of several squares on a sketch, up to `reach` cells from a corner.
+
+    Returns the highest cosine, the number of that square, and its corner.
+    """
+    side, (y, x) = squares.shape[1], corner
+    around = square(sketch, (y - reach, x - reach), side + 2 * reach)
+    beneath = sliding_window_view(around, squares.shape[1:]).reshape((2 * reach + 1) ** 2, -1)
+    flat = squares.reshape(len(squares), -1)
+    norms = [np.sqrt(np.einsum("ij,ij->i", each, each) + (QUIET * side) ** 2) for each in (flat, beneath)]
+    cosines = flat @ beneath.T / np.outer(*norms)
+    number, position = divmod(int(cosines.argmax()), len(beneath))
+    down, across = divmod(position, 2 * reach + 1)
+    return float(cosines[number, position]), number, (y + down - reach, x + across - reach)
+
+
+def _local_correlation(first: Maps, second: Maps) -> Maps:
+    both, one, other = (
+        blur((left * right).sum(axis=-1, keepdims=True), OUTLINE_REACH)[..., 0]
+        for left, right in ((first, second), (first, first), (second, second))
+    )
+    return (both / np.sqrt(one * other + TINY)).astype(np.float32)
+
+
+def _joined(mask: Mask, seed: Mask) -> Mask:
+    joined: Mask = ndimage.binary_propagation(seed, mask=mask | seed)
+    return joined

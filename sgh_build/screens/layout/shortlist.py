@@ -17,10 +17,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sgh_build.parts.interfaces import Arrays
-from sgh_build.screens.layout.cells import VIEWS, Cell, Cells, Maps, Mask, square, starts
-from sgh_build.screens.layout.features import without_stain
-from sgh_build.screens.layout.fits import Laid, Proposal, best_nearby, most_promising
-from sgh_build.screens.layout.grids import Grid, ReferenceGrid
+from sgh_build.screens.layout.cells import VIEWS, Cell, Cells, Maps, Mask, square, starts, without_stain
+from sgh_build.screens.layout.grids import (
+    Grid,
+    Placement,
+    Proposal,
+    ReferenceGrid,
+    best_nearby,
+    most_promising,
+)
 
 PATCH = 16
 """A patch's side in cells."""
@@ -40,7 +45,7 @@ FREEDOM = 50
 
 
 @dataclass(frozen=True)
-class Look:
+class PatchRanking:
     """A way to rank patches by their mean levels."""
 
     name: str
@@ -57,7 +62,10 @@ class Look:
         return len(VIEWS) * (2 * REACH + 1) ** 2 / part
 
 
-STAINED, UNSTAINED = LOOKS = Look("stained", np.asarray, 1 / 2), Look("unstained", without_stain, 1 / 4)
+STAINED, UNSTAINED = LOOKS = (
+    PatchRanking("stained", np.asarray, 1 / 2),
+    PatchRanking("unstained", without_stain, 1 / 4),
+)
 """The first finds a donor best. The second finds one that was also recoloured."""
 
 
@@ -95,11 +103,11 @@ def build_index(references: Sequence[ReferenceGrid]) -> Arrays:
 
 
 @dataclass(frozen=True)
-class _Lead:
+class _PatchLead:
     """A patch where it fits best on one look-alike."""
 
     cosine: float
-    laid: Laid
+    laid: Placement
     corner: Cell
     """In the view."""
     places: float
@@ -109,7 +117,7 @@ class _Lead:
         """Roughly the logarithm of the odds against chance."""
         return FREEDOM * self.cosine * abs(self.cosine) / 2 - log(self.places)
 
-    def repeats(self, other: "_Lead") -> bool:
+    def repeats(self, other: "_PatchLead") -> bool:
         """Whether the patches overlap, and the image lies in nearly the same way."""
         return (
             (self.laid.on, self.laid.view) == (other.laid.on, other.laid.view)
@@ -137,7 +145,7 @@ class Shortlist:
     def proposals(self, references: Sequence[ReferenceGrid], index: Arrays, squares: float) -> list[Proposal]:
         """The most promising places. `squares` is how many share the false-alarm rate."""
         count = FEWEST_PROPOSED + len(self._patches.corners) // PATCHES_PER_PROPOSAL
-        distinct: list[_Lead] = []
+        distinct: list[_PatchLead] = []
         for lead in sorted(self._leads(references, index, squares), key=lambda lead: -lead.promise):
             if len(distinct) < LEADS_PER_PROPOSAL * count and not any(map(lead.repeats, distinct)):
                 distinct.append(lead)
@@ -145,7 +153,9 @@ class Shortlist:
             (each for lead in distinct for each in most_promising(lead.squares(), 1)), count
         )
 
-    def _leads(self, references: Sequence[ReferenceGrid], index: Arrays, squares: float) -> Iterator[_Lead]:
+    def _leads(
+        self, references: Sequence[ReferenceGrid], index: Arrays, squares: float
+    ) -> Iterator[_PatchLead]:
         numbers, corners = np.asarray(index["numbers"]), np.asarray(index["corners"])
         every = self._look_alikes(index)
         for corner, alike in zip(self._patches.corners.tolist(), every, strict=True):
@@ -157,8 +167,8 @@ class Shortlist:
                     views, reference.sketch, corners[other].tolist(), REACH
                 )
                 y, x = VIEWS[view].corner(corner, (PATCH, PATCH), self._image.cells.shape)
-                laid = Laid(self._image, VIEWS[view], reference, (row - y, column - x))
-                yield _Lead(cosine, laid, (y, x), squares * places)
+                laid = Placement(self._image, VIEWS[view], reference, (row - y, column - x))
+                yield _PatchLead(cosine, laid, (y, x), squares * places)
 
     def _look_alikes(self, index: Arrays) -> list[dict[int, float]]:
         """For each patch: rows of the index, each with the places that one on it stands for."""

@@ -1,15 +1,20 @@
-"""The references' landmarks in one FAISS index, held as arrays."""
+"""The references' landmarks in one FAISS index, and the leads that it gives for an image."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
+import cv2
 import faiss
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 from sgh_build.parts.interfaces import Arrays
-from sgh_build.screens.regions.landmarks import CODE_LENGTH, SAMPLES, Landmarks, Points
+from sgh_build.screens.regions.landmarks import CODE_LENGTH, SAMPLES, Landmarks, Points, scale_of
 
 NEIGHBOURS = 4
 PROBES, FEWER_PROBES, MANY_LANDMARKS = 4, 2, 16_000
@@ -69,7 +74,7 @@ def build_index(descriptions: Sequence[Arrays]) -> Arrays:
     return {"index": faiss.serialize_index(index), "starts": starts, **columns}
 
 
-class Index:
+class LandmarkIndex:
     """What `build_index` made, ready to be asked."""
 
     def __init__(self, arrays: Arrays) -> None:
@@ -108,3 +113,137 @@ class Index:
             return None
         labels = np.concatenate([np.arange(*self._starts[number : number + 2]) for number in references])
         return faiss.IDSelectorNot(faiss.IDSelectorBatch(labels))
+
+
+Affine: TypeAlias = NDArray[np.float64]
+"""2 × 3: takes a pixel (x, y, 1) of the subject to the reference."""
+Rows: TypeAlias = NDArray[np.intp]
+
+LINK_REACH = 200
+"""How far apart two votes may be and still support each other, in their levels' pixels over both images."""
+LINKS_TRIED = 8
+SAME_PLACE = 6
+SLACK_PX, SLACK_SHARE = 3.0, 0.2
+"""How far a vote may be from where another puts it. One landmark's direction and scale are rough."""
+FIT_PX, FIT_DRIFT = 2.5, 0.5
+LOOSE_FIT_PX, LOOSE_DRIFT = 16, 0.3
+"""How far a landmark may be from the loose fit, and that fit from the rigid one."""
+SEVERAL = 4
+"""The votes that show a stretch. So many seldom support each other by chance."""
+STRONG = 5.0
+"""The weight from which a lead is strong."""
+WEAK_LEADS = 6
+"""Each may cost the decoding of a reference."""
+PIXELS_PER_LEAD, LEAD_LIMITS = 64**2, (64, 1000)
+"""Bounds the work on an image by its size. The JPEG blocks of empty glass give leads without end."""
+
+TURNS = np.array(
+    [
+        np.diag([-1 if turn >= 4 else 1, 1]) @ np.linalg.matrix_power([[0, 1], [-1, 0]], turn % 4)
+        for turn in range(8)
+    ]
+)
+"""What each `Match.turn` does to a step (x, y) in the reference."""
+SQUARE_ON = 0.3
+"""How far a transform's terms may be from those of a flip or quarter turn for that to be tried too."""
+SAME_ALIGNMENT_PX = 0.6
+
+
+@dataclass(frozen=True)
+class Lead:
+    """A place in the subject that may come from a reference."""
+
+    reference: int
+    points: NDArray[np.float32]
+    """The landmarks in the subject that fit the rigid alignments, as rows of x and y."""
+    transforms: tuple[Affine, ...]
+    """The rigid alignments to try."""
+    all_points: NDArray[np.float32]
+    """Every supporting landmark. A warp or a stretch takes many out of the rigid fit."""
+    loose: Affine
+    """The affine map that is nearest to them all."""
+
+
+def find_leads(votes: Votes, pixels: int) -> list[Lead]:
+    """The strong leads of an image of so many pixels and the best few weak ones, strongest first."""
+    if not len(votes.source):
+        return []
+    group = _groups(votes)
+    weights = np.bincount(group, _weight(votes.similarity))
+    most = int(np.clip(pixels // PIXELS_PER_LEAD, *LEAD_LIMITS))
+    wanted = min(most, np.count_nonzero(weights >= STRONG) + WEAK_LEADS)
+    best = np.argsort(-weights, kind="stable")[:wanted]
+    return [_lead(votes, np.flatnonzero(group == number)) for number in best]
+
+
+def nearest_turn(transform: Affine) -> int:
+    return int((TURNS * transform[:, :2].T).sum(axis=(1, 2)).argmax())
+
+
+def _weight(similarity: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Zero at the least similarity that votes, and rising as chance becomes less likely."""
+    return np.log((1.01 - LEAST_SIMILARITY) / (1.01 - similarity))
+
+
+def _groups(votes: Votes) -> Rows:
+    """Number the votes so that those which support each other, directly or in a chain, share a number."""
+    source, target = votes.source / scale_of(votes.source_level), votes.target / scale_of(votes.target_level)
+    kinds = votes.reference, votes.source_level, votes.target_level, votes.mirrored
+    family = np.ravel_multi_index([kind - np.intp(kind.min()) for kind in kinds], (2**31, 2**8, 2**8, 2))
+    places = np.column_stack([family * 2.0 * LINK_REACH, _xy(source), _xy(target)])
+    distances, others = KDTree(places).query(places, LINKS_TRIED + 1, distance_upper_bound=LINK_REACH)
+    near = np.isfinite(distances)
+    one, other = np.nonzero(near)[0], others[near]
+    step = source[other] - source[one]
+    step = np.where(votes.mirrored[one], step.conj(), step)
+    moved = target[other] - target[one]
+    miss = np.maximum(abs(moved - votes.rotation[one] * step), abs(moved - votes.rotation[other] * step))
+    linked = (abs(moved) >= SAME_PLACE) & (miss <= SLACK_PX + SLACK_SHARE * abs(moved))
+    links = coo_array((np.ones(linked.sum()), (one[linked], other[linked])), shape=(len(places),) * 2)
+    return np.asarray(connected_components(links, directed=False)[1], np.intp)
+
+
+def _lead(votes: Votes, rows: Rows) -> Lead:
+    source, target = all_source, all_target = _xy(votes.source[rows]), _xy(votes.target[rows])
+    flip = np.array([1, -1 if votes.mirrored[rows[0]] else 1], np.float32)
+    best = rows[votes.similarity[rows].argmax()]
+    source_scale, target_scale = scale_of(np.array([votes.source_level[best], votes.target_level[best]]))
+    factor = votes.rotation[best] * target_scale / source_scale
+    if len(rows) > 2:
+        fit, inliers = cv2.estimateAffinePartial2D(
+            source * flip, target, ransacReprojThreshold=FIT_PX * target_scale
+        )
+        # A fit that contradicts the landmarks' own directions and scales rests on coincident points.
+        if fit is not None and abs(complex(*fit[:, 0]) / factor - 1) < FIT_DRIFT:
+            factor = complex(*fit[:, 0])
+            source, target = source[inliers.ravel() > 0], target[inliers.ravel() > 0]
+    linear = np.array([[factor.real, -factor.imag], [factor.imag, factor.real]]) * flip
+    fitted = _through(linear, source, target)
+    transforms = [fitted]
+    square_on = TURNS[nearest_turn(fitted)].T
+    if np.abs(linear - square_on).max() <= SQUARE_ON:
+        exact = np.rint(_through(square_on, source, target))
+        apart = np.abs(source @ (exact - fitted)[:, :2].T + (exact - fitted)[:, 2]).max()
+        transforms = [exact] if apart <= SAME_ALIGNMENT_PX else [exact, fitted]
+    loose = fitted
+    if len(rows) >= SEVERAL:
+        loose = _loosened(fitted, all_source, all_target, LOOSE_FIT_PX * target_scale)
+    return Lead(int(votes.reference[best]), source, tuple(transforms), all_source, loose)
+
+
+def _loosened(
+    rigid: Affine, source: NDArray[np.float32], target: NDArray[np.float32], slack: float
+) -> Affine:
+    """The affine fit, unless it is far from the rigid one, as it is for points that lie on a line."""
+    fit, _ = cv2.estimateAffine2D(source, target, ransacReprojThreshold=slack)
+    if fit is None or np.linalg.norm((fit - rigid)[:, :2]) > LOOSE_DRIFT * np.linalg.norm(rigid[:, :2]):
+        return rigid
+    return np.asarray(fit, np.float64)
+
+
+def _through(linear: NDArray[np.float64], source: NDArray[np.float32], target: NDArray[np.float32]) -> Affine:
+    return np.column_stack([linear, np.median(target - source @ linear.T, axis=0)]).astype(np.float64)
+
+
+def _xy(points: Points) -> NDArray[np.float32]:
+    return np.column_stack([points.real, points.imag])

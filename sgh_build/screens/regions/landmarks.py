@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from sgh_build.screens.confirmation import Grey, Plane, blur
+from sgh_build.screens.copy_confirmation import Grey, Plane, blur
 
 OCTAVE = 4
 """Levels from one scale to twice that. A code survives the 9% by which a copy's scale can lie between two."""

@@ -1,48 +1,226 @@
-"""The published copy screen: windows of an image, each slid over every place in every reference."""
+"""The `windows` screen: windows of an image, each slid over every place in every reference."""
 
-from pydantic import Field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import cast
 
-from sgh_build.parts.declaration import Metric, Parameters, ScreenPart
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
 
-
-class WindowsParameters(Parameters):
-    size: int = Field(default=64, ge=8, le=256, description="The side of a window, in pixels.")
-    stride: int = Field(default=256, ge=8, description="The distance between windows, in pixels.")
-    threshold: float = Field(
-        default=0.92,
-        gt=0,
-        le=1,
-        description="The normalised cross-correlation from which a window is a hit. Lower is slower.",
-    )
-
-
-WINDOWS = ScreenPart(
-    name="windows",
-    version=2,
-    summary="Correlates a grid of small windows with every place in every reference.",
-    implementation="sgh_build.screens.windows.screen:WindowScreen",
-    parameters=WindowsParameters,
-    metrics=(
-        Metric(
-            name="ncc_max",
-            family="copy",
-            unit="correlation",
-            definition=(
-                "The highest normalised cross-correlation of any window with any place in any reference. "
-                "Exact from the threshold up, and a lower bound below it."
-            ),
-            decimals=4,
-            tolerance=1e-4,
-        ),
-    ),
-    covers=(
-        "No window on the grid is a copy of any place in any reference, in the same orientation and at the "
-        "same scale."
-    ),
-    cannot_show=(
-        "It does not see what lies between the windows, flat windows, or tissue that was turned, rescaled or "
-        "redrawn. A high correlation alone is no copy: one nucleus looks much like another."
-    ),
-    splits_by_reference=True,
-    exact_from=("ncc_max", "threshold"),
+from sgh_build.parts.interfaces import Arrays, Match, Missing, Reference, Screen, Screened, Subject
+from sgh_build.screens import WindowsParameters
+from sgh_build.screens.copy_confirmation import Grey, compare, to_grey
+from sgh_build.screens.windows.bound import (
+    LENGTH,
+    RIM,
+    Doubles,
+    Groups,
+    Integers,
+    Integrals,
+    Sketcher,
+    rim_terms,
 )
+from sgh_build.screens.windows.loops import (
+    RUN,
+    BestPlaces,
+    Scratch,
+    Tile,
+    Windows,
+    keep_best,
+    lay_out,
+    like_together,
+    sweep,
+)
+
+TILE = 505
+"""Places along each side of a tile, which has 128 × 128 grid points at the usual step."""
+PIXELS_PER_PLACE = 400
+"""Once exact scores have read this many pixels for each place in a tile, one FFT would have been cheaper."""
+MARGIN = 1e-4
+"""The bound is set this far below the threshold, so that a score that is recorded as reaching it is exact."""
+
+
+class WindowSearch:
+    """Windows × size × size grey levels, none of them constant, made ready for any number of references."""
+
+    def __init__(self, pixels: NDArray[np.uint8], threshold: float) -> None:
+        self._size = pixels.shape[1]
+        self._sketcher = Sketcher.for_windows(self._size)
+        sums, spreads = np.array([Integrals.of(w).boxes(self._size) for w in pixels]).reshape(-1, 2).T.copy()
+        crops, groups = self._sketcher.bound(pixels, threshold - MARGIN)
+        order = np.pad(like_together(groups.centres), (0, len(groups.centres) % 2), mode="edge")
+        self._groups = Groups(groups.members[order], lay_out(groups.centres, order, 1), groups.limits[order])
+        self._windows = Windows(pixels, sums, spreads, crops, threshold - MARGIN)
+
+    def best_places(self, reference: Grey) -> tuple[Doubles, Integers]:
+        """Each window's score and place (x, y). The reference must be at least as large as a window.
+
+        Below the threshold, the score is that of the best place that happened to be tried. Which are tried
+        depends only on the window, the reference and the threshold.
+        """
+        count = len(self._windows.pixels)
+        best = BestPlaces(np.full(count, -np.inf), np.zeros((count, 2), np.int32))
+        owners, first_crops, last_crops = self._groups.members.T
+        shares = (last_crops - first_crops) / self._sketcher.step**2
+        highest = np.full(len(owners), -1, np.int32)
+        for tile in self._tiles(reference):
+            allowance = (shares * PIXELS_PER_PLACE * tile.pixels.size / self._size**2).astype(np.int32)
+            sweep(self._windows, self._groups, tile, best, highest, allowance, Scratch.new())
+            self._score_every_place(np.unique(owners[allowance < 0]), tile, best)
+        return np.clip(best.scores, -1, 1), best.places[:, ::-1]
+
+    def _tiles(self, reference: Grey) -> Iterator[Tile]:
+        extent = TILE + self._size - 1
+        for top in range(0, reference.shape[0] - self._size + 1, TILE):
+            for left in range(0, reference.shape[1] - self._size + 1, TILE):
+                yield self._tile(reference[top : top + extent, left : left + extent].copy(), left, top)
+
+    def _tile(self, pixels: Grey, left: int, top: int) -> Tile:
+        integrals = Integrals.of(pixels)
+        grid, norms = self._sketcher.sketch(integrals)
+        rims, highest = self._sketcher.rims(integrals, norms)
+        grid[..., RIM] = rim_terms(highest, self._windows.threshold)
+        sketches = grid.reshape(-1, LENGTH)
+        order = like_together(sketches)
+        step, columns, runs = self._sketcher.step, grid.shape[1], lay_out(sketches, order, RUN)
+        return Tile(pixels, left, top, integrals, step, columns, sketches, rims, order, runs)
+
+    def _score_every_place(self, numbers: Integers, tile: Tile, best: BestPlaces) -> None:
+        """The plain search, for windows on which the bound is too weak in this tile."""
+        if not len(numbers):
+            return
+        sums, spreads = tile.integrals.boxes(self._size)
+        shape = [fft.next_fast_len(length, real=True) for length in tile.pixels.shape]
+        spectrum = fft.rfft2(tile.pixels, shape)
+        for number in numbers.tolist():
+            waves = spectrum * fft.rfft2(self._windows.pixels[number], shape).conj()
+            # The true sums of products are whole numbers, so rounding removes the FFT's error entirely.
+            products = np.rint(fft.irfft2(waves, shape)[: sums.shape[0], : sums.shape[1]])
+            covariances = self._size**2 * products - sums * self._windows.sums[number]
+            scores = covariances / np.sqrt(np.maximum(spreads, 1) * self._windows.spreads[number])
+            y, x = np.unravel_index(scores.argmax(), scores.shape)
+            keep_best(best, number, scores[y, x], tile.left + x, tile.top + y)
+
+
+FLAT = 2.0
+"""The standard deviation, in grey levels, below which a window's correlation means nothing."""
+SURROUNDINGS = 64
+"""How far around a hit the two images are compared to confirm it, in pixels."""
+PIXELS_AT_ONCE = 4096 * 64**2
+"""The windows searched in one pass over the references. It bounds the memory at any stride."""
+NEAREST = 3
+
+
+@dataclass(frozen=True)
+class Window:
+    subject: int
+    x: int
+    y: int
+
+
+class WindowScreen(Screen):
+    def __init__(self, parameters: WindowsParameters, um_per_px: float) -> None:
+        self._size = parameters.size
+        self._stride = parameters.stride
+        self._threshold = parameters.threshold
+
+    def search(
+        self, subjects: Sequence[Subject], references: Sequence[Reference], prepared: Arrays
+    ) -> list[Screened]:
+        greys = [to_grey(subject.pixels()) for subject in subjects]
+        grids = [self._grid(number, grey) for number, grey in enumerate(greys)]
+        usable = [[w for w in grid if self._cut(greys, w).std() >= FLAT] for grid in grids]
+        results = [self._unsearched(*each) for each in zip(greys, grids, usable, strict=True)]
+        windows = [window for own in usable for window in own]
+        at_once = PIXELS_AT_ONCE // max(self._size, 64) ** 2
+        for start in range(0, len(windows), at_once):
+            batch = windows[start : start + at_once]
+            search = WindowSearch(np.stack([self._cut(greys, w) for w in batch]), self._threshold)
+            for reference in references:
+                pixels = to_grey(reference.pixels())
+                if min(pixels.shape) < self._size or not np.ptp(pixels):
+                    for number in {window.subject for window in batch}:
+                        results[number] = _skipping(results[number], [reference.name])
+                    continue
+                found = self._matches(search, batch, greys, reference.name, pixels)
+                results = [
+                    self._with(result, () if reference.name == subject.itself else own)
+                    for subject, result, own in zip(subjects, results, found, strict=True)
+                ]
+        return [
+            replace(r, screened_share=0.0) if isinstance(r.values["ncc_max"], Missing) else r for r in results
+        ]
+
+    def merge(self, results: Sequence[Screened]) -> Screened:
+        first, *others = sorted(results, key=lambda result: -result.screened_share)
+        first = _skipping(first, (name for other in others for name in _skipped(other)))
+        return self._with(first, (match for other in others for match in (*other.matches, *other.nearest)))
+
+    def _grid(self, subject: int, grey: Grey) -> list[Window]:
+        rows, columns = (range(0, length - self._size + 1, self._stride) for length in grey.shape)
+        return [Window(subject, x, y) for y in rows for x in columns]
+
+    def _cut(self, greys: Sequence[Grey], window: Window) -> Grey:
+        return greys[window.subject][window.y : window.y + self._size, window.x : window.x + self._size]
+
+    def _unsearched(self, grey: Grey, grid: Sequence[Window], usable: Sequence[Window]) -> Screened:
+        """An image's result before any reference is searched."""
+        covered = np.zeros(grey.shape, np.bool_)
+        for window in usable:
+            covered[window.y : window.y + self._size, window.x : window.x + self._size] = True
+        if usable:
+            reason = "every reference is blank or smaller than a window"
+        elif grid:
+            reason = "every window is flat, so the image cannot be screened"
+        else:
+            reason = "the image is smaller than a window"
+        return Screened(
+            values={"ncc_max": Missing(reason)},
+            matches=(),
+            screened_share=round(float(covered.mean()), 4),
+            details={"windows": len(grid), "flat_windows": len(grid) - len(usable), "not_searched": []},
+        )
+
+    def _matches(
+        self, search: WindowSearch, windows: Sequence[Window], greys: Sequence[Grey], name: str, pixels: Grey
+    ) -> list[list[Match]]:
+        """For each subject, the best place found in one reference for each of its windows."""
+        found: list[list[Match]] = [[] for _ in greys]
+        scores, places = search.best_places(pixels)
+        for window, score, (x, y) in zip(windows, scores.tolist(), places.tolist(), strict=True):
+            copy = score >= self._threshold and self._is_copy(greys[window.subject], window, pixels, x, y)
+            boxes = (window.x, window.y, self._size, self._size), (x, y, self._size, self._size)
+            found[window.subject].append(Match(name, score, *boxes, copy=copy, fails=copy))
+        return found
+
+    def _is_copy(self, subject: Grey, window: Window, reference: Grey, x: int, y: int) -> bool:
+        left, top = min(SURROUNDINGS, window.x, x), min(SURROUNDINGS, window.y, y)
+        first, second = subject[window.y - top :, window.x - left :], reference[y - top :, x - left :]
+        height = min(top + self._size + SURROUNDINGS, first.shape[0], second.shape[0])
+        width = min(left + self._size + SURROUNDINGS, first.shape[1], second.shape[1])
+        return compare(first[:height, :width], second[:height, :width]).copy
+
+    def _with(self, result: Screened, more: Iterable[Match]) -> Screened:
+        """Add matches on either side of the threshold, in an order that no grouping changes."""
+        ranked = sorted(
+            [*result.matches, *result.nearest, *more],
+            key=lambda match: (-match.score, match.reference, match.candidate_box),
+        )
+        hits = sum(match.score >= self._threshold for match in ranked)
+        return Screened(
+            values={"ncc_max": ranked[0].score} if ranked else result.values,
+            matches=tuple(ranked[:hits]),
+            screened_share=result.screened_share,
+            nearest=tuple(ranked[hits : hits + NEAREST]),
+            details=result.details,
+        )
+
+
+def _skipped(result: Screened) -> list[str]:
+    return cast(list[str], result.details["not_searched"])
+
+
+def _skipping(result: Screened, names: Iterable[str]) -> Screened:
+    """Add to the references that a result lists as not searched."""
+    return replace(result, details={**result.details, "not_searched": [*sorted({*_skipped(result), *names})]})

@@ -1,1 +1,0 @@
-"""The audit: the bytes are those on record, the numbers come from the pixels, the choice from the rule."""

@@ -1,0 +1,1 @@
+"""What everything else builds on: errors, values, text, statistics and files."""

@@ -1,0 +1,162 @@
+"""SHA-256 of bytes, files and JSON values, and the SHA256SUMS files that list a folder."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from sgh_build.base.errors import BadInput
+from sgh_build.base.files.reading import (
+    MIB,
+    check_size,
+    children,
+    decode_text,
+    nfc,
+    open_file,
+    relative_path,
+)
+
+
+def digest_bytes(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def digest_file(path: Path) -> str:
+    with open_file(path) as handle:
+        return hashlib.file_digest(handle, "sha256").hexdigest()
+
+
+def digest_files(paths: Iterable[Path], jobs: int) -> list[str]:
+    """The digests in the order given. Every file that cannot be read is named."""
+    with ThreadPoolExecutor(jobs) as pool:
+        results = list(pool.map(_digest_or_refusal, paths))
+    if problems := [text for result in results if isinstance(result, BadInput) for text in result.problems]:
+        raise BadInput(*problems)
+    return [result for result in results if isinstance(result, str)]
+
+
+def readable_digests(paths: Iterable[Path], jobs: int) -> list[str | None]:
+    """The digests in the order given, with None for a file that cannot be read."""
+    with ThreadPoolExecutor(jobs) as pool:
+        return [result if isinstance(result, str) else None for result in pool.map(_digest_or_refusal, paths)]
+
+
+def _digest_or_refusal(path: Path) -> str | BadInput:
+    try:
+        return digest_file(path)
+    except BadInput as refusal:
+        return refusal
+
+
+def canonical_json(value: object) -> bytes:
+    """The one way that JSON is written, so that equal values give equal bytes and readable diffs."""
+    return (json.dumps(value, sort_keys=True, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
+
+
+def digest_json(value: object) -> str:
+    return digest_bytes(canonical_json(value))
+
+
+MAX_BYTES = 16 * MIB
+
+_LINE = re.compile(r"([0-9a-fA-F]{64}) [ *](.+)")
+_DRIVE = re.compile(r"[A-Za-z]:")
+_UNPORTABLE = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]")
+
+
+def name_problem(name: str) -> str | None:
+    """Why a POSIX name cannot stand for a file inside a folder on every system, or None if it can."""
+    parts = name.split("/")
+    if name.startswith("/") or ".." in parts or any(_DRIVE.match(part) for part in parts):
+        return "leads outside the folder"
+    if _UNPORTABLE.search(name):
+        return "holds a backslash, a control character or bytes that are not UTF-8"
+    if "" in parts or "." in parts:
+        return "does not name a file"
+    return None
+
+
+def sums_bytes(digests: Mapping[str, str]) -> bytes:
+    """Digests by name, as the sorted lines that `sha256sum -c` reads."""
+    if problems := [f"{name!r} {why}. Rename it." for name in digests if (why := name_problem(name))]:
+        raise BadInput(*problems)
+    return "".join(f"{digests[name]}  {name}\n" for name in sorted(digests)).encode()
+
+
+def parse_sums(data: bytes, name: str) -> dict[str, str]:
+    """Digests by NFC name. Every name that is returned stays inside the folder that it is joined to."""
+    check_size(len(data), name, limit=MAX_BYTES)
+    way_out = "Get an unaltered copy of this file."
+    digests: dict[str, str] = {}
+    problems = []
+    for number, line in enumerate(re.split(r"\r?\n", decode_text(data, name, way_out=way_out)), start=1):
+        if not line.strip():
+            continue
+        if not (match := _LINE.fullmatch(line)):
+            problem = "expected 64 hex digits, two spaces and a file name"
+        elif why := name_problem(entry := relative_path(match[2])):
+            problem = f"{entry!r} {why}"
+        elif entry in digests:
+            problem = f"{entry!r} is listed twice"
+        else:
+            digests[entry] = match[1].lower()
+            continue
+        problems.append(f"{name}:{number}: {problem}. {way_out}")
+    if problems:
+        raise BadInput(*problems)
+    return digests
+
+
+def list_files(folder: Path) -> dict[str, Path]:
+    """Every file below `folder` but clutter, by sorted NFC POSIX name."""
+    files: dict[str, Path] = {}
+    problems = []
+    for path in _leaves(folder):
+        name = nfc(path.relative_to(folder).as_posix())
+        if why := name_problem(name):
+            problems.append(f"{str(path)!r}: this name {why}. Rename it.")
+        elif why := _kind_problem(path, folder):
+            problems.append(f"{path}: {why}. Remove it, or put the file itself in its place.")
+        elif name in files:
+            problems.append(f"{path}: two files have this name, with accents stored differently. Rename one.")
+        else:
+            files[name] = path
+    if problems:
+        raise BadInput(*problems)
+    return dict(sorted(files.items()))
+
+
+def _leaves(folder: Path) -> Iterator[Path]:
+    pending = [folder]
+    while pending:
+        for path in children(pending.pop()):
+            if not path.is_symlink() and path.is_dir():
+                pending.append(path)
+            else:
+                yield path
+
+
+def _kind_problem(path: Path, folder: Path) -> str | None:
+    if path.is_symlink():
+        # `os.path`, because `Path` raises on a loop of links in some Python versions.
+        if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
+            return "this link leads outside the folder"
+        if not os.path.exists(path):  # noqa: PTH110
+            return "this link leads nowhere"
+    return None if path.is_file() else "this is not a regular file"
+
+
+def compare_digests(expected: Mapping[str, str], found: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Every changed, missing and extra file as (name, problem), sorted by name."""
+    faults = []
+    for name in sorted(expected.keys() | found.keys()):
+        if name not in found:
+            faults.append((name, "missing: it is listed, but not there"))
+        elif name not in expected:
+            faults.append((name, "extra: it is there, but not listed"))
+        elif expected[name] != found[name]:
+            faults.append((name, f"changed: expected SHA-256 {expected[name]}, found {found[name]}"))
+    return faults

@@ -1,0 +1,125 @@
+"""The canonical PNG, and the operations on pixels whose results are recorded."""
+
+import hashlib
+import struct
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import imagecodecs
+import numpy as np
+import PIL.Image
+from numpy.typing import NDArray
+
+from sgh_build.base.errors import BadInput
+
+Pixels = NDArray[np.uint8]
+
+MAX_PIXELS = 80_000_000
+"""240 MB as RGB, and nearly ten canvases of 4096×2048."""
+
+
+def check_pixel_count(width: int, height: int, subject: str, *, way_out: str) -> None:
+    if width * height > MAX_PIXELS:
+        raise BadInput(f"{subject} {width}×{height} pixels, over the limit of {MAX_PIXELS:,}. {way_out}")
+
+
+def pixel_digest(rgb: NDArray[Any]) -> str:
+    """SHA-256 of the shape as text (`2048x4096x3` and a line feed), then the samples row by row."""
+    digest = hashlib.sha256(("x".join(map(str, rgb.shape)) + "\n").encode())
+    digest.update(np.ascontiguousarray(rgb).data)
+    return digest.hexdigest()
+
+
+def rescale(rgb: Pixels, from_um_per_px: float, to_um_per_px: float) -> Pixels:
+    """The same tissue at another scale. Equal scales give back the array itself."""
+    factor = from_um_per_px / to_um_per_px
+    height, width = (max(1, round(side * factor)) for side in rgb.shape[:2])
+    check_pixel_count(
+        width,
+        height,
+        f"Taking an image from {from_um_per_px:g} to {to_um_per_px:g} µm/px would give",
+        way_out="Check its um_per_px, or cut it into smaller fields.",
+    )
+    return resize(rgb, width, height)
+
+
+def resize(rgb: Pixels, width: int, height: int) -> Pixels:
+    """Lanczos resampling with antialiasing. Pillow does it in integers, so the CPU cannot change a pixel."""
+    if rgb.shape[:2] == (height, width):
+        return rgb
+    return np.array(PIL.Image.fromarray(rgb).resize((width, height), PIL.Image.Resampling.LANCZOS))
+
+
+def on_white(with_alpha: Pixels) -> Pixels:
+    """Composite H×W×(C+1) with straight alpha onto white, the colour of a slide with nothing on it."""
+    colour, alpha = with_alpha[..., :-1], with_alpha[..., -1:]
+    if alpha.min() == 255:
+        return np.ascontiguousarray(colour)
+    ink = (255 - colour).astype(np.uint16) * alpha
+    return np.asarray(255 - (ink + 127) // 255, np.uint8)
+
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+
+_GREY, _RGB = 0, 2
+_FILTER_UP = 2
+_METRE = 1
+
+
+def encode_png(rgb: Pixels, um_per_px: float | None) -> bytes:
+    """H×W×3 or H×W uint8 as a PNG that holds the pixels, the scale if one is given, and nothing else."""
+    if rgb.dtype != np.uint8 or rgb.ndim < 2 or rgb.shape[2:] not in ((), (3,)) or not rgb.size:
+        raise ValueError(f"expected H×W×3 or H×W uint8, got {rgb.dtype} of shape {rgb.shape}")
+    height, width = rgb.shape[:2]
+    chunks = [(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, _GREY if rgb.ndim == 2 else _RGB, 0, 0, 0))]
+    if um_per_px is not None:
+        chunks.append((b"pHYs", scale_chunk(um_per_px)))
+    chunks += [(b"IDAT", _compressed(rgb.reshape(height, -1))), (b"IEND", b"")]
+    return b"".join([SIGNATURE, *(piece for kind, body in chunks for piece in _framed(kind, body))])
+
+
+def is_canonical_png(data: bytes, rgb: Pixels) -> bool:
+    """Whether `data` is what `encode_png` gives for these pixels, at any scale."""
+    return [chunk for chunk in png_chunks(data) if chunk[0] != "pHYs"] == png_chunks(encode_png(rgb, None))
+
+
+def scale_chunk(um_per_px: float) -> bytes:
+    """The content of the pHYs chunk that states a scale."""
+    per_metre = round(1e6 / um_per_px)
+    return struct.pack(">IIB", per_metre, per_metre, _METRE)
+
+
+def _compressed(rows: Pixels) -> bytes:
+    """One fixed filter and libdeflate's fastest level: a tenth of the usual time, for 7% more bytes."""
+    filtered = np.empty((len(rows), 1 + rows.shape[1]), np.uint8)
+    filtered[:, 0] = _FILTER_UP
+    filtered[0, 1:] = rows[0]
+    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+    return bytes(imagecodecs.deflate_encode(filtered.tobytes(), level=1))
+
+
+def _framed(kind: bytes, body: bytes) -> Iterator[bytes]:
+    yield struct.pack(">I4s", len(body), kind)
+    yield body
+    yield struct.pack(">I", zlib.crc32(body, zlib.crc32(kind)))
+
+
+def png_chunks(data: bytes, name: str = "the image") -> list[tuple[str, bytes]]:
+    """Each chunk's type and content. Damage is refused, and so are trailing bytes, which could hide data."""
+    if not data.startswith(SIGNATURE):
+        raise BadInput(f"{name}: this is not a PNG file. Get an unaltered copy.")
+    chunks: list[tuple[str, bytes]] = []
+    start = len(SIGNATURE)
+    while not chunks or chunks[-1][0] != "IEND":
+        end = start + 12 + int.from_bytes(data[start : start + 4])
+        if end > len(data):
+            raise BadInput(f"{name}: this PNG is cut short. Get a complete copy.")
+        kind, body = data[start + 4 : start + 8], data[start + 8 : end - 4]
+        if not kind.isalpha() or zlib.crc32(body, zlib.crc32(kind)) != int.from_bytes(data[end - 4 : end]):
+            raise BadInput(f"{name}: this PNG is damaged at byte {start:,}. Get an unaltered copy.")
+        chunks.append((kind.decode(), body))
+        start = end
+    if start < len(data):
+        raise BadInput(f"{name}: {len(data) - start:,} bytes follow the end of this PNG. Save it again.")
+    return chunks

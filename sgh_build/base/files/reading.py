@@ -1,0 +1,123 @@
+"""Reading a user's files, whichever system named and saved them."""
+
+import hashlib
+import os
+import re
+import stat
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedReader
+from pathlib import Path
+
+from sgh_build.base.errors import BadInput
+
+MIB = 2**20
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[BufferedReader]:
+    """Open a regular file. A pipe or a device is refused, since reading it might never end."""
+    if "\0" in str(path):
+        raise BadInput(f"{str(path)!r}: a path cannot hold a null character. Correct the path.")
+    try:
+        mode = path.stat().st_mode
+        if not stat.S_ISREG(mode):
+            kind = "a folder" if stat.S_ISDIR(mode) else "a pipe or a device"
+            raise BadInput(f"{path}: this is {kind}. Name a file.")
+        with path.open("rb") as handle:
+            yield handle
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise BadInput(f"{path}: no such file. Check the path and its spelling.") from error
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+def unreadable(path: Path, error: OSError) -> BadInput:
+    return BadInput(f"{path}: cannot be read ({error.strerror}). Check the path and its permissions.")
+
+
+def read_bytes(path: Path, *, limit: int) -> bytes:
+    """The whole file, or a refusal before any of it is read if it has more than `limit` bytes."""
+    with open_file(path) as handle:
+        check_size(path.stat().st_size, str(path), limit=limit)
+        return handle.read()
+
+
+def check_size(size: int, name: str, *, limit: int) -> None:
+    if size > limit:
+        raise BadInput(
+            f"{name}: {size:,} bytes is over the limit of {limit // MIB:,} MiB for this kind of file. "
+            "Check that it is the right file, or split it."
+        )
+
+
+def decode_text(data: bytes, name: str, *, way_out: str) -> str:
+    """UTF-8, with or without a byte-order mark. Other encodings can only be guessed, so they are refused."""
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BadInput(f"{name}:{line}: this is not UTF-8 text. {way_out}") from error
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise BadInput(f"{name}:{line}: this is not UTF-8 text (it holds null bytes). {way_out}")
+    return text
+
+
+_CLUTTER = frozenset({".ds_store", "__macosx", "thumbs.db"})
+
+
+def nfc(text: str) -> str:
+    """One spelling for accents: macOS stores `é` as two code points, and most other systems as one."""
+    return unicodedata.normalize("NFC", text)
+
+
+def relative_path(cell: str) -> str:
+    """A path from a table or a manifest in one spelling: `/` between names, NFC, no `./` or doubled `/`."""
+    path = nfc(cell).replace("\\", "/")
+    if "./" not in path and "//" not in path[1:]:
+        return path
+    root = path[: len(path) - len(path.lstrip("/"))][:2]
+    return root + "/".join(part for part in path.split("/") if part not in ("", "."))
+
+
+def portable_name(text: str) -> str:
+    """A file name for any text, which differs from every other's even where letter case is ignored."""
+    plain = re.sub(r"[^a-z0-9_.-]+|^[._-]", "_", text.lower())[:100]
+    return plain if plain == text else f"{plain}+{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+
+
+def locate(folder: Path, relative: str) -> Path:
+    """The file at `relative`, however the disk spells its accents. If there is none, where it would be."""
+    path = folder / relative
+    if relative.isascii() or os.path.lexists(path):
+        return path
+    found = folder
+    for part in Path(relative).parts:
+        found = _child(found, part)
+    return found
+
+
+def _child(folder: Path, name: str) -> Path:
+    for spelling in (name, unicodedata.normalize("NFD", name)):
+        if os.path.lexists(folder / spelling):
+            return folder / spelling
+    try:
+        return min(child for child in folder.iterdir() if nfc(child.name) == nfc(name))
+    except (OSError, ValueError):
+        return folder / name
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a name, or a POSIX path, is something that Finder or Explorer made unasked."""
+    return any(part.startswith("._") or part.lower() in _CLUTTER for part in name.split("/"))
+
+
+def children(folder: Path) -> Iterator[Path]:
+    """A folder's entries in the order of their NFC names, clutter aside."""
+    try:
+        entries = sorted(folder.iterdir(), key=lambda path: (nfc(path.name), path.name))
+    except OSError as error:
+        raise unreadable(folder, error) from error
+    return (entry for entry in entries if not is_clutter(entry.name))

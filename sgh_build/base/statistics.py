@@ -1,0 +1,31 @@
+"""Seeded bootstrap draws, and the ends of a percentile interval."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sgh_build.base.values import Bootstrap
+
+_CELLS_AT_ONCE = 2**14  # so that a batch stays in the processor's cache
+
+
+def draws(units: int, plan: Bootstrap) -> Iterator[NDArray[np.int64]]:
+    """Batches of rows, each row one resample as indices of units.
+
+    An index is the top half of the next word of PCG64, times `units`, over 2³². NumPy keeps that stream
+    fixed for good, and makes no such promise for `Generator.integers`.
+    """
+    words, batch = np.random.PCG64(plan.seed), max(1, _CELLS_AT_ONCE // units)
+    for done in range(0, plan.draws, batch):
+        drawn = (words.random_raw((min(batch, plan.draws - done), units)) >> np.uint64(32)).view(np.int64)
+        drawn *= units
+        drawn >>= 32
+        yield drawn
+
+
+def ends(count: int, plan: Bootstrap) -> tuple[int, int]:
+    """The places of the interval's ends among `count` sorted values. Nothing is interpolated."""
+    tail = (1 - plan.confidence) / 2
+    return math.ceil(tail * count) - 1, math.ceil((1 - tail) * count) - 1

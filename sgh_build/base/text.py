@@ -1,0 +1,83 @@
+"""Numbers, lists and names as people read them."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from itertools import groupby
+
+
+def show(value: Decimal | str | None) -> str:
+    """A value as people read it: no exponent, and a dash where it is missing."""
+    if value is None:
+        return "–"
+    return f"{value:f}" if isinstance(value, Decimal) else value
+
+
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    """`1 image`, `2 images`."""
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def listed(items: Iterable[object], *, most: int = 8) -> str:
+    """`a, b and c`, and past a few, `a, b and 40 more`."""
+    names = [str(item) for item in items]
+    if len(names) > most + 1:
+        names[most:] = [f"{len(names) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def slots(numbers: Sequence[int]) -> str:
+    """`slot 1`, `slots 1 and 4`, `slots 1 to 10 and 12`."""
+    parts: list[object] = []
+    for _, group in groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0]):
+        run = [number for _, number in group]
+        parts += [f"{run[0]} to {run[-1]}"] if len(run) > 3 else run
+    return f"slot{'s' if len(numbers) > 1 else ''} {listed(parts)}"
+
+
+def percent(share: Decimal | float | None) -> str:
+    """In whole percent. Neither some nor nearly all is rounded to none or all."""
+    if share is None:
+        return show(None)
+    text = f"{share:.0%}"
+    return text if share in (0, 1) else {"0%": "<1%", "100%": ">99%"}.get(text, text)
+
+
+_LONGEST_WORD = 200  # comparing is quadratic, and nothing longer is a slip of the hand
+
+
+def closest(word: str, known: Iterable[str]) -> str | None:
+    by_folded = {name.casefold(): name for name in sorted(known)}
+    matches = difflib.get_close_matches(word[:_LONGEST_WORD].casefold(), by_folded, n=1)
+    return by_folded[matches[0]] if matches else None
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """` Did you mean 'x'?` to append to a message, or nothing if no known word is close."""
+    match = closest(word, known)
+    return "" if match is None else f" Did you mean '{match}'?"
+
+
+# An underscore inside a word starts no emphasis, so metric names stay readable as plain text.
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$@#!]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/(?=/)|(?<=www)\.|^[-+=]")
+_LIST_NUMBER = re.compile(r"^(\d+)(?=[.)]( |$))")
+
+
+def text(words: object) -> str:
+    """On one line, with nothing read as Markdown, HTML or a link."""
+    line = _MARKUP.sub(lambda mark: "\\" + mark[0], " ".join(str(words).split()))
+    return _LIST_NUMBER.sub(r"\1\\", line)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    def line(cells: Iterable[object]) -> str:
+        return "| " + " | ".join("" if cell is None else text(cell) for cell in cells) + " |"
+
+    return "\n".join([line(headers), "|" + "---|" * len(headers), *map(line, rows)])
+
+
+def aligned(values: Sequence[Decimal]) -> list[str]:
+    """With zeros added until all have as many decimals. Nothing is rounded."""
+    decimals = max((len(show(it).partition(".")[2]) for it in values), default=0)
+    return [f"{it:.{decimals}f}" for it in values]

@@ -1,1 +1,0 @@
-"""What a build consists of, and putting it in place."""

@@ -1,0 +1,172 @@
+"""The files and the lock that a study gives. `build` writes these, and `verify` compares them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from sgh_build.base.files.checksums import digest_bytes
+from sgh_build.base.files.reading import portable_name
+from sgh_build.base.files.table_formats import table_bytes
+from sgh_build.base.project import REAL
+from sgh_build.pipeline.context import BuildContext
+from sgh_build.pipeline.library_versions import versions
+from sgh_build.pipeline.stages.finals import generated_name, readings
+from sgh_build.pipeline.stages.run import BuildOutcome, Files, run_stages
+from sgh_build.pipeline.stages.selection import SelectionOutcome
+from sgh_build.report import REPORT, WORDING
+from sgh_build.report.writing import report_files
+from sgh_build.study.records.history import History
+from sgh_build.study.records.lock import Inputs, Lock, record_bytes
+from sgh_build.study.records.provenance import Provenance
+from sgh_build.study.records.report_data import Fits, ReportData
+from sgh_build.study.records.step_results import StoredImage
+from sgh_build.study.rule.bounds import failed_limits
+from sgh_build.study.rule.pool import PoolEntry
+
+
+def metadata_table(finals: Sequence[Provenance]) -> bytes:
+    named = {"slot", "category", "label", "id", "arm", "provenance"}
+    return _table(
+        [{"file": it.image.file} | it.model_dump(include=named) | it.image.model_dump() for it in finals]
+    )
+
+
+def pool_table(decision: SelectionOutcome) -> bytes:
+    """Every candidate with its own columns, its values and what became of it."""
+    return _table(list(_pool_rows(decision)))
+
+
+def heldout_table(decision: SelectionOutcome) -> bytes:
+    """The real fields that bounds and bands come from."""
+    references, samples = decision.study.references, decision.shelf.references
+    return _table(
+        [
+            {"id": it.id, "category": it.category, "slide": references[it.id].slide}
+            | {name: reading.value for name, reading in readings(decision, it, samples.get(it.id)).items()}
+            for it in decision.pool.heldout
+        ],
+        ("id", "category", "slide"),
+    )
+
+
+def _pool_rows(decision: SelectionOutcome) -> Iterator[Mapping[str, object]]:
+    selection, entries = decision.selection, {entry.id: entry for entry in decision.pool.candidates}
+    slots = {pick.id: pick.slot for pick in selection.finals}
+    outcomes = (
+        {skip.id: f"skipped: {skip.by}" for skip in selection.skipped}
+        | {swap.out: "swapped out" for swap in decision.study.manifest.swaps}
+        | {name: f"excluded: {why}" for name, why in selection.excluded.items()}
+        | dict.fromkeys(slots, "final")
+    )
+    limits = {name: selection.limits_of(name) for name in selection.funnel}
+    for row in decision.study.candidates.values():
+        entry, sample = (
+            entries.get(row.id, PoolEntry(row.id, row.category, {})),
+            decision.shelf.candidates.get(row.id),
+        )
+        failed = dict.fromkeys(limit.filter for limit in failed_limits(entry, limits[row.category]))
+        own = {
+            "id": row.id,
+            "category": row.category,
+            "arm": row.arm,
+            "provenance": entry.values.get("provenance"),
+            "slot": slots.get(row.id),
+            "outcome": outcomes.get(row.id, f"fails: {', '.join(failed)}" if failed else "not needed"),
+            "file": generated_name(decision, sample) if sample and sample.made else row.file,
+            "pixel_sha256": sample and sample.pixel_sha256,
+            "donors": "|".join(sample.donors if sample else row.donors),
+        }
+        values = (
+            {name: it.value for name, it in readings(decision, entry, sample).items()}
+            if row.id in entries
+            else {}
+        )
+        # A user's column keeps its cells where its name is also one of ours.
+        fields = {
+            f"{name} (table)" if name in own or (name in values and name not in row.declared) else name: cell
+            for name, cell in row.fields.items()
+        }
+        yield own | fields | values
+
+
+def _table(rows: Sequence[Mapping[str, object]], first: Sequence[str] = ()) -> bytes:
+    return table_bytes(list(dict.fromkeys([*first, *(column for row in rows for column in row)])), rows)
+
+
+@dataclass(frozen=True)
+class BuildContents:
+    lock: Lock
+    data: Files
+    """Images, provenance and tables."""
+    account: ReportData
+    reports: Files
+
+    @property
+    def files(self) -> Files:
+        return self.data | self.reports
+
+
+def contents_of(bench: BuildContext, history: History | None) -> BuildContents:
+    outcome = run_stages(bench, history)
+    data = _images(outcome) | _records(outcome)
+    bench.tool(REPORT)
+    account, reports = report_files(outcome)
+    if any(name.startswith(REAL) for name in data | reports):
+        data = {f"{REAL}.gitignore": b"*\n"} | data
+    lock = Lock(
+        versions=versions(models=any(tool.part.extra for tool in bench.tools.values())),
+        wording=WORDING,
+        manifest=bench.study.manifest,
+        history=history,
+        inputs=Inputs(tables=bench.study.table_digests, files=dict(sorted(bench.input_files.items()))),
+        selection=outcome.decision.selection,
+        finals=outcome.provenance,
+        faults=outcome.faults,
+        kept_out=account.kept_out,
+        known_copies=_known_copies(outcome),
+        limits=account.caveats,
+        outputs={
+            name: content.file_sha256 if isinstance(content, StoredImage) else digest_bytes(content)
+            for name, content in sorted((data | reports).items())
+        },
+        steps=dict(sorted(bench.driver.results.items())),
+    )
+    return BuildContents(lock, data, account, reports)
+
+
+def _known_copies(outcome: BuildOutcome) -> dict[str, str]:
+    """Only this study's, so that what another manifest finds does not change this lock."""
+    candidates = (sample.pixel_sha256 for sample in outcome.decision.shelf.candidates.values())
+    digests = {*candidates, *(final.shipped.pixel_sha256 for final in outcome.finals)}
+    known = outcome.bench.known_copies.references
+    return {digest: known[digest] for digest in sorted(digests & known.keys())}
+
+
+def _images(outcome: BuildOutcome) -> Files:
+    files: Files = {}
+    for sample in outcome.decision.shelf.candidates.values():
+        if sample.made:
+            files[generated_name(outcome.decision, sample)] = sample.made.image
+            if sample.made.label_map:
+                files[f"label-maps/{portable_name(sample.id)}.png"] = sample.made.label_map
+    for final, record in zip(outcome.finals, outcome.provenance, strict=True):
+        files[record.image.file] = final.shipped
+        files |= {overlay.original: final.original for overlay in record.overlays}
+    return files
+
+
+def _records(outcome: BuildOutcome) -> Files:
+    files: Files = {
+        "metadata.csv": metadata_table(outcome.provenance),
+        "selection/pool.csv": pool_table(outcome.decision),
+        "selection/heldout.csv": heldout_table(outcome.decision),
+    }
+    for record in outcome.provenance:
+        files[f"provenance/slot-{record.slot:02}.json"] = record_bytes(record)
+        files |= {f"overlay/slot-{record.slot:02}.{it.name}.json": record_bytes(it) for it in record.overlays}
+    if fitted := sorted(outcome.decision.measurements.fits.items()):
+        fits = {
+            part: {category: it.fit for (own, category), it in fitted if own == part}
+            for (part, _), _ in fitted
+        }
+        files["selection/fits.json"] = record_bytes(Fits(fits=fits))
+    return files

@@ -1,0 +1,126 @@
+"""`build --dry-run`: the work that a manifest asks for, and what is missing for it."""
+
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+
+from pydantic import Field
+
+from sgh_build.base.errors import BadInput, Problems
+from sgh_build.base.options import Options
+from sgh_build.base.values import Model
+from sgh_build.generators import CartoonParameters, CommandParameters
+from sgh_build.generators.cartoon import preset_for
+from sgh_build.generators.command import Command
+from sgh_build.parts.declaration import PairwisePart, Part, Setup, missing_extra
+from sgh_build.parts.models import is_at_hand, models_in
+from sgh_build.study import catalog
+from sgh_build.study.loading import Study, load_study
+from sgh_build.study.manifest.reading import ManifestFile, read_manifest
+from sgh_build.study.manifest.setups import Setups, read_setups
+from sgh_build.study.manifest.tables import CandidateRow, generated_rows
+from sgh_build.study.manifest.value_origins import uses
+
+
+class PlannedTask(Model):
+    stage: str
+    what: str
+    images: int = Field(description="At most.")
+
+
+class BuildPlan(Model):
+    """What `build --dry-run --json` prints."""
+
+    work: list[PlannedTask] = Field(
+        description="For a build from nothing. Whatever is in the cache is not redone."
+    )
+    missing: list[str]
+
+
+def plan_build(manifest: Path | str, options: Options | None = None) -> BuildPlan:
+    """Nothing is made, written or downloaded."""
+    file, missing, study = read_manifest(Path(manifest)), Problems(), None
+    setups = read_setups(file)
+    with missing.gathered():
+        study = load_study(file.path)
+        missing += (
+            f"{name}: no such file." for name in sorted(study.image_files()) if not study.path(name).is_file()
+        )
+    named = dict.fromkeys(use.name for use in uses(file.manifest))
+    declared = (
+        (*study.origins.declared, *study.origins.declared_pairs, *study.origins.fields) if study else ()
+    )
+    parts = {
+        name: found[0] for name in named if name not in declared and (found := catalog.find_metric(name))
+    }
+    in_use = [
+        *setups.screens,
+        *map(setups.of, parts.values()),
+        *(it.setup for grid in setups.grids.values() for it in grid),
+    ]
+    missing += (problem for setup in in_use for problem in _missing_models(setup))
+    for arm, grid in setups.grids.items():
+        if grid[0].setup.part.needs == "commands" and not (options and options.allow_commands):
+            missing.append(f"Arm '{arm}' runs a program, which needs --allow-commands.")
+        for row in generated_rows(file, arm, grid):
+            missing += (f"Arm '{arm}': {problem}" for problem in _missing_to_generate(row, study))
+    return BuildPlan(work=list(_work(file, setups, study, parts)), missing=list(dict.fromkeys(missing)))
+
+
+def _work(
+    file: ManifestFile, setups: Setups, study: Study | None, parts: dict[str, Part]
+) -> Iterator[PlannedTask]:
+    manifest = file.manifest
+    generated = {arm: sum(1 for _ in generated_rows(file, arm, grid)) for arm, grid in setups.grids.items()}
+    for arm, count in generated.items():
+        yield PlannedTask(
+            stage="generate", what=f"{arm} ({setups.grids[arm][0].setup.part.name})", images=count
+        )
+    if study and (references := sum(bool(row.file) for row in study.references.values())):
+        yield PlannedTask(stage="read", what="references", images=references)
+    pool = len(study.candidates) if study else sum(generated.values())
+    for part in {it.name: it for it in parts.values() if not isinstance(it, PairwisePart)}.values():
+        metrics = ", ".join(name for name, own in parts.items() if own is part)
+        yield PlannedTask(stage="measure", what=f"{part.name} ({metrics})", images=pool)
+    for name, overlay in manifest.overlays.items():
+        yield PlannedTask(
+            stage="draw", what=name, images=sum(manifest.categories[it].count for it in overlay.categories)
+        )
+    for setup in setups.screens:
+        yield PlannedTask(
+            stage="screen finals", what=setup.part.name, images=sum(manifest.rule.counts.values())
+        )
+
+
+def _missing_to_generate(row: CandidateRow, study: Study | None) -> Iterator[str]:
+    """Without a study its references are unknown, and their table is reported instead."""
+    assert row.generator is not None
+    parameters = row.generator.local
+    if isinstance(parameters, CommandParameters):
+        yield from Command(parameters, row.generator.um_per_px).missing_inputs()
+    if isinstance(parameters, CartoonParameters) and parameters.uses_cartoon:
+        try:
+            preset_for(row.category, parameters)
+        except BadInput as refusal:
+            yield from refusal.problems
+    if study and row.generator.part.reads_references:
+        fields = (it for it in study.references.values() if it.file and it.split == "train")
+        if not any(it.category == row.category for it in fields):
+            yield f"'{row.category}' has no training field. Add references, or narrow the arm's `categories`."
+
+
+def _missing_models(setup: Setup[Part]) -> Iterator[str]:
+    refs = list(models_in(setup.local))
+    if refs and not all(map(find_spec, ("torch", "diffusers", "transformers"))):
+        yield str(missing_extra(setup.part.name, "models"))
+        return
+    for ref in refs:
+        if is_at_hand(ref):
+            continue
+        if ref is getattr(setup.local, "adapter", None):
+            way_out = "`train-adapter` writes it."
+        elif ref.model.startswith(".") or Path(ref.model).is_absolute():
+            way_out = "Put its files in that folder, or correct `model` and `subfolder`."
+        else:
+            way_out = "A build tries to download it from Hugging Face."
+        yield f"The model {ref.model} is not on this machine. {way_out}"

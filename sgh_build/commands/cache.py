@@ -1,0 +1,123 @@
+"""Showing and trimming a project's cache."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock, Timeout
+from pydantic import Field
+
+from sgh_build.base.errors import BadInput
+from sgh_build.base.files.writing import TEMPORARY_PREFIX, write_atomic
+from sgh_build.base.options import Progress
+from sgh_build.base.project import Project
+from sgh_build.base.values import Model
+from sgh_build.pipeline.cache_store import DIGESTS, FILES, RESULTS, UNREPEATABLE, Store
+from sgh_build.pipeline.driver import Driver
+
+_OWN_NAME = re.compile(rf"({UNREPEATABLE})?[0-9a-f]{{64}}|{DIGESTS}|{re.escape(TEMPORARY_PREFIX)}.*")
+
+
+class CacheReport(Model):
+    """What `cache --json` prints. Sizes are in bytes."""
+
+    folder: str
+    in_use: int = Field(description="What the last build of each manifest in the folder drew on.")
+    unused: int
+    kept: int = Field(description="Unused images of a model or a command, which are never deleted.")
+    freed: int
+
+
+@contextmanager
+def building_alone(project: Project, progress: Progress | None) -> Iterator[None]:
+    """A second build of one manifest waits, and then finds its work in the cache."""
+    lock = FileLock(project.cache / f"{project.manifest.stem}.busy")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        if progress:
+            progress("Waiting for another build", 0, 1)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def note_use(project: Project, driver: Driver, *, changed: bool) -> None:
+    """An unchanged build only adds to the note: it never opens the indexes that the next swap will want."""
+    note = project.cache / f"{project.manifest.name}.uses"
+    used = {path.relative_to(driver.store.folder).as_posix() for path in driver.stored_files()}
+    earlier = _noted(note)
+    if changed or not used <= earlier:
+        write_atomic(note, json.dumps(sorted(used if changed else used | earlier)).encode())
+
+
+def trim_cache(manifest: Path | str, *, remove: Literal["unused", "all"] | None = "unused") -> CacheReport:
+    """Delete the `unused` results of a project's cache, or `all`. With None, only measure it.
+
+    Only what can be made again is deleted: never an image of a model or a command, nor anyone else's file.
+    """
+    project = Project(Path(manifest))
+    if not project.manifest.is_file():
+        raise BadInput(f"{manifest}: no such file. Name a manifest of the project.")
+    cache = project.cache
+    with _no_build_running(cache) if remove else ExitStack():
+        notes = (note for note in cache.glob("*.uses") if (project.folder / note.stem).exists())
+        used = {name for note in notes for name in _noted(note)}
+        sizes = {"in_use": 0, "unused": 0, "kept": 0, "freed": 0}
+        for path, is_unrepeatable in _own_files(cache):
+            is_used = path.relative_to(cache).as_posix() in used
+            state = "in_use" if is_used else "kept" if is_unrepeatable else "unused"
+            size = path.lstat().st_size
+            if remove in ("all", state) and not is_unrepeatable:
+                path.unlink()
+                state = "freed"
+            sizes[state] += size
+    return CacheReport(folder=str(cache), **sizes)
+
+
+def _own_files(cache: Path) -> list[tuple[Path, bool]]:
+    """Each file that sgh-build stored, and whether it belongs to an image that cannot be made again.
+
+    A link may lead to anyone's folder, so behind one a name proves nothing. There, only an entry with a sound
+    seal counts, and the files that it names.
+    """
+    store = Store(cache)
+    entries, files = (
+        [path for path in cache.glob(f"{folder}/*") if path.is_file() and not path.is_symlink()]
+        for folder in (RESULTS, FILES)
+    )
+
+    def with_their_files(chosen: Iterable[Path]) -> set[Path]:
+        return {path for entry in chosen for path in (entry, *store.files_named(entry.name))}
+
+    unrepeatable = with_their_files(entry for entry in entries if entry.name.startswith(UNREPEATABLE))
+    own = [path for path in (*files, *entries) if _OWN_NAME.fullmatch(path.name)]
+    if any(folder.is_symlink() for folder in (cache, cache / RESULTS, cache / FILES)):
+        sealed = with_their_files(entry for entry in entries if store.read(entry.name) is not None)
+        own = [path for path in own if path in sealed or path.name.startswith(TEMPORARY_PREFIX)]
+    return [(path, path in unrepeatable) for path in own]
+
+
+def _noted(note: Path) -> set[str]:
+    try:
+        return set(json.loads(note.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return set()
+
+
+@contextmanager
+def _no_build_running(cache: Path) -> Iterator[None]:
+    with ExitStack() as held:
+        for path in cache.glob("*.busy"):
+            try:
+                held.enter_context(FileLock(path, blocking=False))
+            except Timeout as error:
+                raise BadInput(
+                    f"{cache}: a build is using this cache. Try again once it has finished."
+                ) from error
+        yield

@@ -1,0 +1,330 @@
+"""What differs between two sides, and what follows. Pure."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from sgh_build.base.differences import Absent, differences
+from sgh_build.base.files.tables import InputTable
+from sgh_build.base.text import counted
+from sgh_build.commands.diff.result import (
+    BeforeAfter,
+    Diff,
+    FileChanges,
+    GateChange,
+    InputChange,
+    KeyChange,
+    SlotChange,
+)
+from sgh_build.gates.definition import AUTHORITY, LAYOUT, Gate, gates_of
+from sgh_build.gates.requests import Request
+from sgh_build.gates.result import GateReport, ItemState
+from sgh_build.study.manifest import Manifest, meaning
+from sgh_build.study.records.build_folder import image_name
+from sgh_build.study.records.check_report import CheckReport
+from sgh_build.study.records.lock import Inputs
+from sgh_build.study.rule.bounds import Limit, failed_limits
+from sgh_build.study.rule.explanation import MetricChange
+from sgh_build.study.rule.pool import PoolEntry
+from sgh_build.study.rule.result import Concession, Selection
+
+
+@dataclass(frozen=True)
+class SlotHolder:
+    """A final."""
+
+    slot: int
+    id: str
+    category: str
+    arm: str
+    provenance: str
+    relaxation: str | None
+    donors: tuple[str, ...]
+    """Those that its row declares. A generator's are known only once it has run."""
+    values: Mapping[str, Decimal | None]
+    """Those that the rule names."""
+    pixel_sha256: str | None = None
+    """Of the image that ships, once it is built."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiffSide:
+    name: str
+    manifest: Manifest
+    selection: Selection
+    finals: Mapping[int, SlotHolder]
+    checks: CheckReport
+    inputs: Inputs
+    sources: Mapping[str, tuple[str, ...]]
+    """By the id of a final: the input files that it is made from."""
+    tables: Mapping[str, InputTable] = field(default_factory=dict)
+    """A lock holds only their digests."""
+    outputs: Mapping[str, str] | None = None
+    """Null unless there is a build."""
+    requests: list[Request] | None = None
+    gates: GateReport | None = None
+
+
+def file_changes(before: DiffSide, after: DiffSide) -> FileChanges:
+    exact = before.outputs is not None and after.outputs is not None
+    first, second = (
+        side.outputs or {}
+        if exact
+        else {image_name(it.slot): _pixels(side, it) for it in side.finals.values()}
+        for side in (before, after)
+    )
+    names = sorted(first.keys() | second.keys())
+    return FileChanges(
+        exact=exact,
+        identical=[name for name in names if first.get(name) == second.get(name)],
+        changed=[name for name in names if first.get(name) != second.get(name)],
+    )
+
+
+def same_pixels(before: DiffSide, old: SlotHolder, after: DiffSide, new: SlotHolder) -> bool:
+    if old.pixel_sha256 and new.pixel_sha256:
+        return old.pixel_sha256 == new.pixel_sha256 and before.manifest.canvas == after.manifest.canvas
+    return _pixels(before, old) == _pixels(after, new)
+
+
+def gate_changes(before: DiffSide, after: DiffSide) -> list[GateChange]:
+    exact = before.requests is not None and after.requests is not None
+    earlier = gates_of(before.manifest)
+    changes: list[GateChange] = []
+    for gate in gates_of(after.manifest).values():
+        was = _questions(before, earlier[gate.name], exact) if gate.name in earlier else {}
+        now = _questions(after, gate, exact)
+        kept = [slot for slot, question in now.items() if question in was.values()]
+        # Its statement lists every other, so it is given again whenever any is.
+        if gate.name == AUTHORITY and any(change.sign_again for change in changes):
+            kept = []
+        lapsed = [slot for slot, question in was.items() if question not in now.values() or not kept]
+        signed = [was.get(item.slot) for item in _items(before, gate) if item.approvals]
+        signed += [now.get(item.slot) for item in _items(after, gate) if item.approvals]
+        holding = [slot for slot in kept if now[slot] in signed]
+        per_image = gate.signed_for == "image"
+        again = [slot for slot in now if slot and slot not in kept] if per_image else not kept
+        changes.append(
+            GateChange(
+                gate=gate.name,
+                signed_for=gate.signed_for,
+                survives=[slot for slot in kept if slot] if per_image else bool(kept),
+                still_holds=[slot for slot in holding if slot] if per_image else bool(holding),
+                sign_again=again,
+                who=(_signers(before, gate, lapsed) or [gate.who]) if again else [],
+            )
+        )
+    return changes
+
+
+def _questions(side: DiffSide, gate: Gate, exact: bool) -> dict[int | None, object]:
+    """By slot, or under None for the package: a value that is equal where a signature carries over."""
+    if exact:
+        return {it.slot: it.claim.digest for it in side.requests or () if it.gate.name == gate.name}
+    manifest = side.manifest
+    # What a final is found to inherit depends on every reference, and on how they are searched.
+    searched = (side.inputs.tables.get(manifest.references or ""), manifest.screens.get("layout"))
+    images: dict[int | None, object] = {
+        it.slot: (
+            manifest.name,
+            gate.question,
+            _pixels(side, it),
+            manifest.categories[it.category].label,
+            (it.provenance, searched) if gate.name == LAYOUT else None,
+        )
+        for it in side.finals.values()
+    }
+    if gate.signed_for == "image":
+        return images
+    shipped = sorted(images.values(), key=repr), searched, manifest.sources, manifest.package, manifest.allow
+    if gate.name != AUTHORITY:
+        return {None: shipped}
+    basis = {
+        final.id: (sorted(final.donors), manifest.relaxations.get(final.relaxation or ""))
+        for final in side.finals.values()
+    }
+    return {None: (shipped, basis, manifest.swaps, manifest.gates)}
+
+
+def _pixels(side: DiffSide, final: SlotHolder) -> object:
+    """All that decides a final's pixels."""
+    manifest = side.manifest
+    generator = manifest.arms[final.arm].generator
+    files = [side.inputs.files.get(name) for name in side.sources[final.id]]
+    overlays = [
+        (name, it.parameters) for name, it in manifest.overlays.items() if final.category in it.categories
+    ]
+    source = (
+        files if files and all(files) else (final.id, generator and (generator.kind, generator.parameters))
+    )
+    return source, manifest.canvas, overlays
+
+
+def _items(side: DiffSide, gate: Gate) -> list[ItemState]:
+    states = side.gates.gates if side.gates else []
+    return [item for state in states if state.gate.name == gate.name for item in state.items]
+
+
+def _signers(side: DiffSide, gate: Gate, slots: list[int | None]) -> list[str]:
+    items = (item for item in _items(side, gate) if item.slot in slots)
+    return sorted({signature.signer.name for item in items for signature in item.approvals})
+
+
+_ROWS_NAMED = 3
+
+
+def compare(before: DiffSide, after: DiffSide) -> Diff:
+    manifest, inputs = list(_key_changes(before, after)), list(_input_changes(before, after))
+    slots, files = list(_slot_changes(before, after)), file_changes(before, after)
+    changed = {change.slot for change in slots}
+    mixes = [Counter(final.provenance for final in side.finals.values()) for side in (before, after)]
+    return Diff(
+        names=BeforeAfter[str](before=before.name, after=after.name),
+        same=not (manifest or inputs or slots or files.changed),
+        manifest=manifest,
+        bounds=list(_bound_changes(before, after)),
+        inputs=inputs,
+        slots=slots,
+        untouched=[slot for slot in after.finals if slot not in changed],
+        rests_on=BeforeAfter[list[Concession]](
+            before=before.selection.concessions, after=after.selection.concessions
+        ),
+        provenance_mix={
+            name: BeforeAfter[int](before=mixes[0][name], after=mixes[1][name])
+            for name in sorted(mixes[0] | mixes[1])
+        },
+        checks=BeforeAfter[CheckReport](before=before.checks, after=after.checks),
+        files=files,
+        signatures=gate_changes(before, after),
+        faults=BeforeAfter[list[str]](before=before.selection.faults, after=after.selection.faults),
+    )
+
+
+def _key_changes(before: DiffSide, after: DiffSide) -> Iterator[KeyChange]:
+    first, second = meaning(before.manifest), meaning(after.manifest)
+    orders = first.pop("order"), second.pop("order")
+    for it in differences(first, second):
+        yield KeyChange(key=it.place, before=_stated(it.first), after=_stated(it.second))
+    for name in orders[0]:
+        one, other = ([key for key in own[name] if key in rest[name]] for own, rest in (orders, orders[::-1]))
+        if one != other:
+            yield KeyChange(key=f"order of {name}", before=list(one), after=list(other))
+
+
+def _stated(value: object) -> object:
+    """Without the keys that were left unset."""
+    if isinstance(value, dict):
+        return {
+            key: _stated(inner) for key, inner in value.items() if inner is not None and inner is not False
+        }
+    return None if value is Absent else value
+
+
+def _bound_changes(before: DiffSide, after: DiffSide) -> Iterator[BeforeAfter[Limit | None]]:
+    first, second = (
+        {(it.category, it.filter, it.bound): it for it in side.selection.limits} for side in (before, after)
+    )
+    for place in first | second:
+        one, other = first.get(place), second.get(place)
+        if one is None or other is None or (one.metric, one.value) != (other.metric, other.value):
+            yield BeforeAfter[Limit | None](before=one, after=other)
+
+
+def _input_changes(before: DiffSide, after: DiffSide) -> Iterator[InputChange]:
+    for name in sorted(before.inputs.tables.keys() | after.inputs.tables.keys()):
+        one, other = before.inputs.tables.get(name), after.inputs.tables.get(name)
+        if one != other:
+            both = name in before.tables and name in after.tables
+            rows = _row_changes(before.tables[name], after.tables[name]) if both else "cells changed"
+            yield InputChange(
+                path=name, change="added" if one is None else "removed" if other is None else rows
+            )
+    # A build digests only the files that it reads, so one that a side lacks may be no change.
+    for name in sorted(before.inputs.files.keys() & after.inputs.files.keys()):
+        one, other = before.inputs.files[name], after.inputs.files[name]
+        if one != other:
+            yield InputChange(
+                path=name, change="added" if one is None else "removed" if other is None else "changed"
+            )
+
+
+def _row_changes(before: InputTable, after: InputTable) -> str:
+    def by_id(table: InputTable) -> Mapping[str, dict[str, str]]:
+        return {
+            row.get("id") or row.get("file") or f"{row.get('a')} and {row.get('b')}": row
+            for row in table.rows
+        }
+
+    first, second = by_id(before), by_id(after)
+    groups = {
+        "added": sorted(second.keys() - first.keys()),
+        "removed": sorted(first.keys() - second.keys()),
+        "changed": [
+            f"{name}: {', '.join(it.place for it in differences(first[name], second[name]))}"
+            for name in sorted(first.keys() & second.keys())
+            if first[name] != second[name]
+        ],
+    }
+    return "; ".join(
+        f"{counted(len(rows), 'row')} {what} "
+        f"({'; '.join(rows[:_ROWS_NAMED])}{'; …' if rows[_ROWS_NAMED:] else ''})"
+        for what, rows in groups.items()
+        if rows
+    )
+
+
+def _slot_changes(before: DiffSide, after: DiffSide) -> Iterator[SlotChange]:
+    picks = [{pick.slot: pick for pick in side.selection.finals} for side in (before, after)]
+    for slot in sorted(before.finals.keys() | after.finals.keys()):
+        old, new = before.finals.get(slot), after.finals.get(slot)
+        altered = _alteration(old, new, before, after) if old and new and old.id == new.id else None
+        if old and new and old.id == new.id and not altered:
+            continue
+        values = [holder.values if holder else {} for holder in (old, new)]
+        yield SlotChange(
+            slot=slot,
+            outgoing=picks[0].get(slot),
+            incoming=picks[1].get(slot),
+            provenance=BeforeAfter[str | None](before=old and old.provenance, after=new and new.provenance),
+            metrics={
+                name: MetricChange(before=values[0].get(name), after=values[1].get(name))
+                for name in {**values[0], **values[1]}
+            },
+            reason=altered or _reason(slot, old, new, before, after),
+        )
+
+
+def _alteration(old: SlotHolder, new: SlotHolder, before: DiffSide, after: DiffSide) -> str | None:
+    """How a final that keeps its slot is no longer what was signed."""
+    labels = [side.manifest.categories[it.category].label for side, it in ((before, old), (after, new))]
+    if not same_pixels(before, old, after, new):
+        return "The same candidate, with other pixels or another scale."
+    return f"Its label goes from '{labels[0]}' to '{labels[1]}'." if labels[0] != labels[1] else None
+
+
+def _reason(
+    slot: int, old: SlotHolder | None, new: SlotHolder | None, before: DiffSide, after: DiffSide
+) -> str:
+    if swaps := [it for it in after.manifest.swaps if it.slot == slot and it not in before.manifest.swaps]:
+        return " ".join(f"Swap: {swap.reason}" for swap in swaps)
+    if any(it.slot == slot and it not in after.manifest.swaps for it in before.manifest.swaps):
+        return "A swap was taken back."
+    if old is None or new is None:
+        return "The slot is new." if old is None else "The slot is gone, or could not be filled."
+    return _why_out(old, after) or f"{new.id} now ranks higher, or is newly admitted."
+
+
+def _why_out(old: SlotHolder, after: DiffSide) -> str | None:
+    if moved := next((it for it in after.finals.values() if it.id == old.id), None):
+        return f"{old.id} moved to slot {moved.slot}."
+    if old.id in after.selection.excluded:
+        return f"{old.id} is now excluded: {after.selection.excluded[old.id]}"
+    if kept_out := next((each for each in after.checks.kept_out if each.id == old.id), None):
+        return f"{old.id} is now kept out. {kept_out.why}"
+    if rung := next((rung for rung in after.selection.walk if rung.id == old.id and rung.by), None):
+        return f"{old.id} is now skipped by '{rung.by}': {rung.why}"
+    limits = [limit for limit in after.selection.limits_of(old.category) if limit.metric in old.values]
+    if failed := failed_limits(PoolEntry(old.id, old.category, old.values), limits):
+        return f"With its earlier values, {old.id} fails {' and '.join(map(str, failed))}."
+    return None

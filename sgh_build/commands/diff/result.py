@@ -1,0 +1,76 @@
+"""What `diff --json` prints."""
+
+from typing import Generic, Literal, TypeVar
+
+from pydantic import Field, JsonValue
+
+from sgh_build.base.values import Model
+from sgh_build.study.records.check_report import CheckReport
+from sgh_build.study.rule.bounds import Limit
+from sgh_build.study.rule.explanation import MetricChange
+from sgh_build.study.rule.result import Concession, Pick
+
+T = TypeVar("T")
+
+
+class BeforeAfter(Model, Generic[T]):
+    before: T
+    after: T
+
+
+class KeyChange(Model):
+    """A key of the manifest. Null stands for an absent one."""
+
+    key: str
+    before: JsonValue
+    after: JsonValue
+
+
+class InputChange(Model):
+    path: str
+    change: str
+
+
+class SlotChange(Model):
+    slot: int
+    outgoing: Pick | None
+    incoming: Pick | None
+    provenance: BeforeAfter[str | None]
+    metrics: dict[str, MetricChange]
+    reason: str
+
+
+class FileChanges(Model):
+    exact: bool = Field(description="True if both are built. Otherwise only the finals' images are foreseen.")
+    identical: list[str]
+    changed: list[str] = Field(description="Added and removed files too.")
+
+
+class GateChange(Model):
+    """Slots are those of the second side."""
+
+    gate: str
+    signed_for: Literal["image", "package"]
+    survives: list[int] | bool = Field(
+        description="The slots whose signatures would carry over, or if the package's would."
+    )
+    still_holds: list[int] | bool = Field(description="Those of them that are known to have a signature.")
+    sign_again: list[int] | bool
+    who: list[str] = Field(description="Those who signed what changed, or else who should.")
+
+
+class Diff(Model):
+    format: Literal["sgh-build/diff/1"] = Field("sgh-build/diff/1", alias="schema")
+    names: BeforeAfter[str]
+    same: bool = Field(description="Whether nothing differs in meaning.")
+    manifest: list[KeyChange]
+    bounds: list[BeforeAfter[Limit | None]]
+    inputs: list[InputChange]
+    slots: list[SlotChange]
+    untouched: list[int] = Field(description="Slots that keep their final.")
+    rests_on: BeforeAfter[list[Concession]]
+    provenance_mix: dict[str, BeforeAfter[int]]
+    checks: BeforeAfter[CheckReport]
+    files: FileChanges
+    signatures: list[GateChange]
+    faults: BeforeAfter[list[str]] = Field(description="Why a side's rule gives no result.")

@@ -1,0 +1,286 @@
+"""Comparing arms: paired differences with their intervals, layout, near-copies and the Pareto front."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from statistics import median
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sgh_build.base.statistics import draws, ends
+from sgh_build.base.values import Bootstrap
+from sgh_build.commands.evaluate.records import ImageFinder
+from sgh_build.commands.evaluate.result import (
+    BETTER,
+    SHARE_DECIMALS,
+    ArmComparison,
+    Estimate,
+    LayoutResult,
+    MapOverlap,
+    NearCopies,
+    SweepRow,
+    Values,
+    by_category,
+    column,
+    decimals,
+    grouped,
+    median_of,
+)
+
+Floats: TypeAlias = NDArray[np.float64]
+
+LEAST_UNITS = 5
+"""Even the whole range of four values misses their population's median one time in eight."""
+
+_PLAN = Bootstrap()
+
+
+@lru_cache(maxsize=64)
+def resamples(units: int, stream: int = 0) -> NDArray[np.int64]:
+    """Draws × units, each row a resample. Different streams are independent."""
+    return np.concatenate(list(draws(units, Bootstrap(seed=stream))))
+
+
+def estimate(value: float, resampled: Floats, units: int, decimals: int) -> Estimate:
+    low = high = None
+    if units >= LEAST_UNITS and len(resampled):
+        ordered = np.sort(resampled)
+        low, high = (round(float(ordered[end]), decimals) + 0.0 for end in ends(len(ordered), _PLAN))
+    return Estimate(value=round(value, decimals) + 0.0, low=low, high=high, units=units)
+
+
+def median_difference(
+    paired: Sequence[float],
+    unpaired: Sequence[tuple[Sequence[float], Sequence[float]]] = (),
+    *,
+    decimals: int,
+) -> Estimate:
+    """The median of paired differences, and of unpaired values less the median of their group.
+
+    `unpaired` holds some values with the group that they are set against. A group's median is itself
+    uncertain, so the groups are resampled too: without that, equal arms would often seem to differ.
+    """
+    differences = np.array([*paired, *(it - median(group) for own, group in unpaired for it in own)])
+    drawn = resamples(len(differences))
+    resampled = differences[drawn]
+    start = len(paired)
+    for stream, (own, group) in enumerate(unpaired, 1):
+        error = _medians(np.array(group)[resamples(len(group), stream)]) - median(group)
+        resampled -= error[:, None] * ((drawn >= start) & (drawn < start + len(own)))
+        start += len(own)
+    # Twenty images that all lean on the same two are no more sure than those two.
+    units = len(paired) + sum(min(len(own), len(group)) for own, group in unpaired)
+    return estimate(median(differences.tolist()), _medians(resampled), units, decimals)
+
+
+def _medians(rows: Floats) -> Floats:
+    """Sorting short rows is several times quicker than `np.median`."""
+    ordered, middle = np.sort(rows, axis=1), rows.shape[1] // 2
+    return np.asarray((ordered[:, middle] + ordered[:, ~middle]) / 2)
+
+
+BASELINE_NAMES = ("baseline", "base", "control")
+LEAST_IN_GROUP = 3
+"""With fewer images of a cut than this, the median is that of the whole category."""
+
+_Match: TypeAlias = tuple[list[SweepRow], Sequence[SweepRow]]
+"""Some images, and those that they are set against."""
+
+
+def drawing_names(row: SweepRow) -> dict[str, str]:
+    """What tells an image's cartoon, the surest first."""
+    seed = row.fields.get("seed")
+    names = {
+        "cartoon": row.fields.get("cartoon", ""),
+        "label_map": row.label_map,
+        "seed": f"{seed}\0{row.cut}" if seed else "",
+    }
+    return {kind: name for kind, name in names.items() if name}
+
+
+class SameDrawingIndex:
+    """Finds, among some images, those on the same cartoon as another."""
+
+    def __init__(self, rows: Sequence[SweepRow] = ()) -> None:
+        self._rows: dict[tuple[str, str, str], list[SweepRow]] = {}
+        for row in rows:
+            self.add(row)
+
+    def add(self, row: SweepRow) -> None:
+        for kind, name in drawing_names(row).items():
+            self._rows.setdefault((row.category, kind, name), []).append(row)
+
+    def same_as(self, row: SweepRow) -> list[SweepRow]:
+        """The surest name that both have decides: one seed with two label maps is two cartoons."""
+        names, found = drawing_names(row), []
+        for kind, name in names.items():
+            for other in self._rows.get((row.category, kind, name), ()):
+                if kind == next(it for it in drawing_names(other) if it in names):
+                    found.append(other)
+        return found
+
+
+def default_baseline(arms: Mapping[str, Sequence[SweepRow]]) -> str | None:
+    """An arm that is called so, or else the largest that has no parent."""
+
+    def claim(arm: str) -> tuple[bool, bool, int, str]:
+        has_parent = any("parent" in row.fields for row in arms[arm])
+        return arm.casefold() not in BASELINE_NAMES, has_parent, -len(arms[arm]), arm
+
+    return min(arms, key=claim, default=None)
+
+
+def against_parents(
+    arms: Mapping[str, Sequence[SweepRow]], metrics: Sequence[str], lacking: list[str]
+) -> Iterator[ArmComparison]:
+    """A `parent` names a record, or an arm. An image whose parent is gone is taken for its arm's usual."""
+    rows = {row.id: row for members in arms.values() for row in members}
+    if not any("parent" in row.fields for row in rows.values()):
+        return
+    finder = ImageFinder((row.id, row.file) for row in rows.values())
+    for arm, members in arms.items():
+        written = {row.id: row.fields["parent"] for row in members if "parent" in row.fields}
+        parents = {
+            child: rows[found]
+            for child, name in written.items()
+            if (found := finder.find(name)) and found != child
+        }
+        homes = {child: name for child, name in written.items() if name in arms and name != arm}
+        homes |= {child: parent.arm for child, parent in parents.items()}
+        if written and not homes:
+            lacking.append(f"None of the parents that arm {arm} names is among the usable records.")
+        for usual, _ in Counter(homes.values()).most_common(1):
+            children = [row for row in members if row.id in written]
+            for other, own in sorted(grouped(children, lambda row: homes.get(row.id, usual)).items()):  # noqa: B023
+                others = [row for row in arms[other] if other != arm or row.id not in written]
+                yield compare(own, others or arms[other], metrics, "parent", parents)
+
+
+def compare(
+    own: Sequence[SweepRow],
+    others: Sequence[SweepRow],
+    metrics: Sequence[str],
+    kind: Literal["baseline", "parent", "runner-up"],
+    parents: Mapping[str, SweepRow] | None = None,
+) -> ArmComparison:
+    """Each image against its parent, its cartoon's twin, or else the median of its category and cut."""
+    drawings, categories = SameDrawingIndex(others), by_category(others)
+    cuts = grouped(others, lambda row: (row.category, row.cut))
+    pairs: dict[tuple[str, ...], _Match] = {}
+    groups: dict[tuple[str, ...], _Match] = {}
+    for row in own:
+        twins = [parents[row.id]] if parents and row.id in parents else drawings.same_as(row)
+        group = cuts.get((row.category, row.cut), [])
+        group = group if len(group) >= LEAST_IN_GROUP else categories.get(row.category, [])
+        if counterparts := twins or group:
+            matches = pairs if twins else groups
+            matches.setdefault(tuple(it.id for it in counterparts), ([], counterparts))[0].append(row)
+    paired, by_median = (sum(len(rows) for rows, _ in it.values()) for it in (pairs, groups))
+    found = {metric: _difference(list(pairs.values()), list(groups.values()), metric) for metric in metrics}
+    return ArmComparison(
+        arm=own[0].arm,
+        against=others[0].arm,
+        kind=kind,
+        paired=paired,
+        by_median=by_median,
+        unmatched=len(own) - paired - by_median,
+        differences={metric: it for metric, it in found.items() if it},
+    )
+
+
+def _difference(pairs: Sequence[_Match], groups: Sequence[_Match], metric: str) -> Estimate | None:
+    """Images that share a counterpart are not independent, so together they give one difference."""
+
+    def values(matches: Sequence[_Match]) -> list[tuple[list[float], list[float]]]:
+        both = ((column(own, metric), column(others, metric)) for own, others in matches)
+        return [it for it in both if all(it)]
+
+    paired = [median(own) - median(others) for own, others in values(pairs)]
+    unpaired = values(groups)
+    return median_difference(paired, unpaired, decimals=decimals(metric)) if paired or unpaired else None
+
+
+LEAST_GAIN = 0.05
+"""A smaller gain over the turned map is no following, however sure."""
+
+_VERDICTS: dict[tuple[bool, bool], Literal["drawing", "donor", "both", "neither"]] = {
+    (True, True): "both",
+    (True, False): "drawing",
+    (False, True): "donor",
+    (False, False): "neither",
+}
+
+
+def following(rows: Sequence[SweepRow], metric: str) -> MapOverlap | None:
+    """The turned map has lumina of the same area and shapes, so it shows the overlap that chance gives."""
+    turned = f"{metric}_turned"
+    usable = [row for row in rows if metric in row.values and turned in row.values]
+    own, by_chance = median_of(usable, metric), median_of(usable, turned)
+    if own is None or by_chance is None:
+        return None
+    # Images of one map share its luck, so they count once.
+    maps = grouped(usable, lambda row: (row.donors[0] if metric == "donor_iou" else row.label_map) or row.id)
+    gains = [median(row.values[metric] - row.values[turned] for row in same) for same in maps.values()]
+    return MapOverlap(own=own, turned=by_chance, gain=median_difference(gains, decimals=SHARE_DECIMALS))
+
+
+def follows(found: MapOverlap | None) -> bool:
+    return found is not None and found.gain.side() > 0 and found.gain.value >= LEAST_GAIN
+
+
+def layout(rows: Sequence[SweepRow]) -> LayoutResult:
+    drawing, donor = following(rows, "layout_iou"), following(rows, "donor_iou")
+    inherited = column(rows, "layout_inheritance")
+    traced = sum(it > 0 for it in inherited) if inherited else None
+    found = follows(drawing), follows(donor) or 2 * (traced or 0) > len(rows)
+    is_tested = any(found) or (drawing is not None and drawing.gain.low is not None)
+    return LayoutResult(
+        drawing=drawing,
+        ceiling=median_of(rows, "layout_iou_ceiling"),
+        donor=donor,
+        traced=traced,
+        follows=_VERDICTS[found] if is_tested else None,
+    )
+
+
+NEAR_COPY_SSIM = 0.75
+"""The SGH programme's bound on two finals."""
+
+
+def nearest_neighbours(thumbnails: NDArray[np.uint8]) -> list[int]:
+    """For each of two or more rows of pixels, the other row that correlates best with it."""
+    # The sums are whole numbers below 2⁵³, so they are exact, and ties break alike on every machine.
+    pixels = thumbnails.astype(np.float64)
+    sums = pixels.sum(axis=1)
+    covariances = pixels.shape[1] * (pixels @ pixels.T) - np.outer(sums, sums)
+    scores = covariances / np.sqrt(np.maximum(covariances.diagonal(), 1))
+    np.fill_diagonal(scores, -np.inf)
+    return [int(it) for it in scores.argmax(axis=1)]
+
+
+def similarity(rows: Sequence[SweepRow]) -> NearCopies | None:
+    if (median := median_of(rows, "nearest_ssim")) is None:
+        return None
+    return NearCopies(
+        median=median,
+        highest=max(column(rows, "nearest_ssim")),
+        near_copies=[
+            row.id for row in rows if row.twin or row.values.get("nearest_ssim", 0) >= NEAR_COPY_SSIM
+        ],
+    )
+
+
+def costs(values: Values, axes: Sequence[str]) -> list[float]:
+    """Lower is better on each. A missing value is the worst: an image with no rings is far from real."""
+    return [-BETTER[axis] * values[axis] if axis in values else np.inf for axis in axes]
+
+
+def on_front(points: Sequence[Values], axes: Sequence[str]) -> list[bool]:
+    """Whether no other point is as good on every axis, and better on one."""
+    table = np.array([costs(point, axes) for point in points])
+    return [
+        bool(np.isfinite(own).any() and not ((table <= own).all(axis=1) & (table < own).any(axis=1)).any())
+        for own in table
+    ]

@@ -1,0 +1,148 @@
+"""`measure`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import partial
+from pathlib import Path
+
+from sgh_build.base.errors import BadInput, Problems
+from sgh_build.base.files.images import image_bytes, read_image
+from sgh_build.base.files.png import encode_png, is_canonical_png
+from sgh_build.base.files.reading import portable_name
+from sgh_build.base.files.writing import keep_out_of_git, write_atomic
+from sgh_build.base.options import Options
+from sgh_build.base.values import Model
+from sgh_build.commands.standalone_images import check_scale, locate_images, scratch_driver
+from sgh_build.parts.declaration import InstrumentPart, Setup
+from sgh_build.pipeline.context import identified
+from sgh_build.pipeline.driver import Driver
+from sgh_build.pipeline.images import ImageFile
+from sgh_build.pipeline.stages.measurements import instruments_for
+from sgh_build.pipeline.steps import About, Step
+from sgh_build.pipeline.steps.measure import Inspect, Measure
+from sgh_build.study import catalog
+from sgh_build.study.manifest.reading import unknown
+from sgh_build.study.records.step_results import MeasuredValues, UnreadableImage
+
+
+@dataclass
+class Measurement:
+    file: str
+    values: dict[str, Decimal | None] = field(default_factory=dict)
+    missing: dict[str, str] = field(default_factory=dict)
+    """Why each null value is missing."""
+    problem: str | None = None
+    """Why the file could not be read, in which case it has no values."""
+    overlay: Path | None = None
+
+
+def measure(
+    images: Sequence[Path | str],
+    um_per_px: float,
+    options: Options | None = None,
+    *,
+    metrics: Sequence[str] = (),
+    label_map: Path | None = None,
+    overlays: Path | None = None,
+) -> list[Measurement]:
+    """Measure files, or the images below folders. By default it gives every metric of one image.
+
+    With `overlays`, a picture of what was counted in each image goes into that folder. Git passes over them.
+    """
+    check_scale(um_per_px)
+    parts = _instruments(metrics, label_map is not None)
+    with scratch_driver(options) as driver:
+        files = locate_images(driver, images, hidden=False)
+        labels = _label_map(driver, label_map) if label_map else None
+        tools = [identified(driver, [Setup.of(part, um_per_px)]) for part in parts]
+        found = {
+            name: Measurement(name, problem=file if isinstance(file, str) else None)
+            for name, file in files.items()
+        }
+        located = {name: file for name, file in files.items() if isinstance(file, ImageFile)}
+        steps: list[Step[Model]] = []
+        for name, image in located.items():
+            about = About("candidate", name)
+            steps.append(Inspect(about=about, image=image))
+            steps += [Measure(about=about, tool=tool, image=image, label_map=labels) for tool in tools]
+        for step, result in zip(steps, driver.resolve("Measuring", steps), strict=True):
+            _add(found[step.about.name], result, metrics)
+        if overlays:
+            readable = {name: image for name, image in located.items() if not found[name].problem}
+            _draw_overlays(driver, readable, um_per_px, overlays, found)
+    return list(found.values())
+
+
+def _label_map(driver: Driver, path: Path) -> ImageFile:
+    name, file = next(iter(locate_images(driver, [path]).items()))
+    if isinstance(file, str):
+        raise BadInput(f"{name}: {file}")
+    return file
+
+
+def _instruments(metrics: Sequence[str], has_label_map: bool) -> list[InstrumentPart]:
+    parts = [part for part in catalog.parts(InstrumentPart) if has_label_map or not part.needs_label_map]
+    known = [metric.name for part in parts for metric in part.metrics]
+    problems = Problems()
+    for name in metrics:
+        if name not in known:
+            needs = f"'{name}' needs references, a second image or a label map. Use it in a manifest."
+            problems.append(needs if catalog.find_metric(name) else unknown("metric", name, known))
+    problems.raise_any()
+    return instruments_for(metrics) if metrics else parts
+
+
+def _add(measurement: Measurement, result: Model, wanted: Sequence[str]) -> None:
+    if isinstance(result, UnreadableImage):
+        measurement.problem = result.problem
+    elif isinstance(result, MeasuredValues) and not measurement.problem:
+        measurement.values |= {name: it for name, it in result.values.items() if not wanted or name in wanted}
+        measurement.missing |= {
+            name: why for name, why in result.missing.items() if name in measurement.values
+        }
+
+
+def _draw_overlays(
+    driver: Driver,
+    images: Mapping[str, ImageFile],
+    um_per_px: float,
+    folder: Path,
+    found: Mapping[str, Measurement],
+) -> None:
+    stems = [Path(name).stem for name in images]
+    unique = len({stem.casefold() for stem in stems}) == len(stems)
+    targets = [
+        folder / f"{stem if unique else portable_name(name)}.overlay.png"
+        for name, stem in zip(images, stems, strict=True)
+    ]
+    measured = {image.path.resolve() for image in images.values()}
+    Problems(
+        f"{target}: an overlay would replace this file. Move it, or choose another folder."
+        for target in targets
+        if target.resolve() in measured or (os.path.lexists(target) and not _is_earlier_overlay(target))
+    ).raise_any()
+    if targets:
+        keep_out_of_git(folder, [target.name for target in targets])
+    tasks = [partial(_overlay_png, image, um_per_px) for image in images.values()]
+    names = list(images)
+    for place, png in driver.workers.run("Drawing overlays", tasks):
+        write_atomic(targets[place], png)
+        found[names[place]].overlay = targets[place]
+
+
+def _is_earlier_overlay(path: Path) -> bool:
+    """No editor saves a PNG with the very bytes that sgh-build does."""
+    try:
+        return is_canonical_png(image_bytes(path), read_image(path).rgb)
+    except BadInput:
+        return False
+
+
+def _overlay_png(image: ImageFile, um_per_px: float) -> bytes:
+    from sgh_build.instruments.segmentation import segment
+    from sgh_build.instruments.segmentation.drawing import draw_segmentation
+
+    rgb = image.pixels()
+    return encode_png(draw_segmentation(rgb, segment(rgb, um_per_px)), um_per_px)

@@ -1,0 +1,92 @@
+"""The rule's result for a study, without loading an imaging library where the tables settle it."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sgh_build.base.errors import BadInput, CannotRun, CheckFailed
+from sgh_build.base.options import Options
+from sgh_build.study.loading import Study, declared_pool, load_study
+from sgh_build.study.records.check_report import CheckReport
+from sgh_build.study.rule.pool import Pool
+from sgh_build.study.rule.result import Selection
+from sgh_build.study.rule.selection import apply_rule
+
+if TYPE_CHECKING:
+    from sgh_build.pipeline.stages.selection import SelectionOutcome
+
+
+@dataclass(frozen=True)
+class SelectResult:
+    study: Study
+    pool: Pool
+    selection: Selection
+    decision: "SelectionOutcome | None" = None
+    """None where the tables settled it, and no image was opened."""
+
+    def would_fail(self, name: str, beside: Iterable[str] = ()) -> bool:
+        """As `SelectionOutcome.would_fail`. Where the screens cannot run here, the build will tell."""
+        with suppress(BadInput, CannotRun):
+            return self.decision is not None and self.decision.would_fail(name, beside)
+        return False
+
+
+@contextmanager
+def choose(study: Study, options: Options) -> Iterator[SelectResult]:
+    """Within the block, the pool can still measure further pairs."""
+    if not (study.origins.measured or study.origins.measured_pairs or study.setups.grids):
+        pool = declared_pool(study)
+        selection = apply_rule(study.manifest.rule, pool)
+        # A final's file that is at hand is opened as a build would open it, since it may be unusable.
+        files = [study.candidates[pick.id].file for pick in selection.finals]
+        if not any(file and study.path(file).exists() for file in files):
+            yield SelectResult(study, pool, selection)
+            return
+
+    from sgh_build.pipeline.caching_driver import caching_driver
+    from sgh_build.pipeline.checks.known_copies import KnownCopies
+    from sgh_build.pipeline.context import BuildContext
+    from sgh_build.pipeline.stages.selection import decide
+
+    with caching_driver(study.project.cache, options, study.project) as driver:
+        decision = decide(BuildContext(study, driver, KnownCopies.of(study)), shipping=False)
+        yield SelectResult(study, decision.pool, decision.selection, decision)
+
+
+def select(manifest: Path | str, options: Options | None = None) -> Selection:
+    """Apply a manifest's rule, measuring what it needs. The result's `faults` says if it is not filled."""
+    with choose(load_study(Path(manifest)), options or Options()) as choice:
+        return choice.selection
+
+
+def preview_checks(choice: SelectResult) -> CheckReport:
+    """Check a rule's finals as `build` does. The work goes into the cache, where a build finds it.
+
+    What keeps the finals from being checked is told in the result, and raises nothing.
+    """
+    decision = choice.decision
+    if decision is None:
+        return CheckReport(not_checked="the files of the finals are not at hand.")
+    from sgh_build.pipeline.stages.run import kept_out, outcome_of
+    from sgh_build.protocol.history.manifests import history_of
+    from sgh_build.report.data import account_of
+    from sgh_build.report.pictures import PictureSet
+
+    if decision.selection.faults:
+        return CheckReport(
+            kept_out=kept_out(decision),
+            not_checked=" ".join(["the rule is not filled.", *decision.measurements.why_missing()]),
+        )
+    history = None
+    with suppress(CheckFailed):  # A frozen rule may be tried with a change, which only a build refuses.
+        history = history_of(choice.study)
+    try:
+        outcome = outcome_of(decision, history)
+        limits = account_of(outcome, PictureSet(outcome.bench)).caveats
+    except (BadInput, CannotRun) as error:
+        return CheckReport(kept_out=kept_out(decision), not_checked=error.problems[0])
+    return CheckReport.of(
+        choice.study.manifest, outcome.provenance, outcome.faults, kept_out(decision), limits
+    )

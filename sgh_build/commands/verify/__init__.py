@@ -1,0 +1,190 @@
+"""`verify`: the bytes are those on record, the numbers come from the pixels, and the choice from the rule."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from sgh_build.base.options import Options
+from sgh_build.base.project import Project
+from sgh_build.commands.verify.integrity import changes_since, check_integrity, new_real_tissue
+from sgh_build.commands.verify.result import Audit, AuditFindings, Check, CheckedCounts, Depth
+from sgh_build.gates import review_gates
+from sgh_build.pipeline.library_versions import versions
+from sgh_build.protocol.requirement import protocol_notes
+from sgh_build.study.loading import Study, load_study
+from sgh_build.study.manifest.tables import CandidateRow, ReferenceRow
+from sgh_build.study.records.check_report import CheckReport
+from sgh_build.study.records.lock import Lock, read_lock
+from sgh_build.study.records.step_results import (
+    GeneratedImage,
+    ImageInfo,
+    MeasuredValues,
+    Result,
+    ScreenRecord,
+    StoredImage,
+    UnreadableImage,
+)
+
+
+def blind_spots(study: Study, lock: Lock) -> Iterator[str]:
+    for final in lock.finals:
+        if any(overlay.part is None for overlay in final.overlays):
+            yield (
+                f"Slot {final.slot} ships an image that was overlaid elsewhere. Its values are of the "
+                "original."
+            )
+    yield from _in_both_splits(study, lock)
+
+
+def _in_both_splits(study: Study, lock: Lock) -> Iterator[str]:
+    training: dict[str, str] = {}
+    for row in sorted(study.references.values(), key=lambda row: row.split != "train"):
+        if isinstance(seen := lock.steps.get(f"reference {row.id}: pixels"), ImageInfo):
+            if row.split == "train":
+                training[seen.pixel_sha256] = row.id
+            elif seen.pixel_sha256 in training:
+                yield (
+                    f"The held-out {row.id} has the same pixels as {training[seen.pixel_sha256]}, a "
+                    "training field."
+                )
+
+
+_KINDS = (
+    "finals",
+    "generated candidates",
+    "candidate files",
+    "reference files",
+    "overlays",
+    "values",
+    "fits",
+    "screen results",
+    "pictures",
+    "reports and tables",
+)
+
+
+def tally(study: Study | None, lock: Lock, findings: AuditFindings) -> dict[str, CheckedCounts]:
+    counts: dict[str, Counter[str]] = {kind: Counter() for kind in _KINDS}
+    for kind, check, count in (*_of_lock(lock, findings), *(_of_tables(study) if study else ())):
+        counts[kind][check] += count
+    return {kind: CheckedCounts(**found) for kind, found in counts.items() if found.total()}
+
+
+def _of_lock(lock: Lock, findings: AuditFindings) -> Iterator[tuple[str, Check, int]]:
+    def check(label: str, if_redone: Check = "recomputed") -> Check:
+        return if_redone if label in findings.redone else "hashed"
+
+    for final in lock.finals:
+        if final.recipe:
+            yield "finals", check(f"candidate {final.id}: {final.recipe.generator.name}", "regenerated"), 1
+        else:
+            yield "finals", check(f"final {final.id}: png"), 1
+    for label, result in lock.steps.items():
+        if kind := _kind(label, result):
+            count = len(result.values) if isinstance(result, MeasuredValues) else 1
+            yield (
+                kind,
+                check(label, "regenerated" if isinstance(result, GeneratedImage) else "recomputed"),
+                count,
+            )
+    for name in lock.outputs:
+        if not name.endswith(".png"):
+            yield "reports and tables", "recomputed" if name in findings.rewritten else "hashed", 1
+
+
+def _kind(label: str, result: Result) -> str | None:
+    about = label.partition(" ")[0]
+    match result:
+        case ImageInfo() | UnreadableImage():
+            return "reference files" if about == "reference" else "candidate files"
+        case StoredImage():
+            return "pictures" if about == "picture" else None
+        case MeasuredValues():
+            return "values"
+        case ScreenRecord():
+            return "screen results"
+    return {"made": "generated candidates", "drawn": "overlays", "fitted": "fits"}.get(result.kind)
+
+
+def _of_tables(study: Study) -> Iterator[tuple[str, Check, int]]:
+    rows: tuple[CandidateRow | ReferenceRow, ...] = (*study.candidates.values(), *study.references.values())
+    cells = sum(row.declared.get(name) is not None for row in rows for name in study.origins.declared)
+    yield "values", "declared", cells + len(study.pairs)
+    yield "reference files", "declared", sum(not row.file for row in study.references.values())
+
+
+def verify_project(
+    manifest: Path | str,
+    *,
+    depth: Depth = "default",
+    signers: Path | None = None,
+    options: Options | None = None,
+) -> Audit:
+    """Audit a build. It reads no cache and writes nothing into the project, and reports every fault at once.
+
+    `signers` is the auditor's own list of keys, trusted in place of the author's.
+    """
+    project, options, findings = Project(Path(manifest)), options or Options(), AuditFindings()
+    study, lock = _open(project, findings)
+    if project.staged_lock.exists():
+        waiting = (
+            f"an interrupted build waits here, and the visible one is not it. Run: sgh-build build {manifest}"
+        )
+        findings.fault(project.staging.relative_to(project.folder).as_posix(), waiting)
+    hashed = check_integrity(project, study, lock, options.jobs, findings)
+    gates = None
+    if study and lock:
+        findings.faults += changes_since(lock, study)
+        if depth != "quick" and lock.is_outdated:
+            findings.unchecked.append(
+                "An earlier release made this build, so only its sums, schemas and signatures were checked. "
+                "Build again, or audit it with that release."
+            )
+        # With other references, nearly every line of every report would differ, and hide the one cause.
+        elif depth != "quick" and not any(new_real_tissue(lock, study)):
+            from sgh_build.commands.verify.retrace import retrace  # The quick depth loads no imaging library.
+
+            retrace(study, lock, hashed, depth, options, findings)
+        findings.notes += blind_spots(study, lock)
+        if name := study.manifest.protocol:
+            with findings.from_errors(name):
+                findings.notes += protocol_notes(study.path(name), options, signers, quick=depth == "quick")
+        with findings.from_errors(project.gates.name):
+            gates = review_gates(
+                project, study.manifest, lock, signers=signers, at="recorded", recompare=depth != "quick"
+            )
+            findings.faults += gates.faults
+    if lock:
+        for fault in lock.faults:
+            findings.fault(project.settled_lock.name, fault)
+        if findings.faults or findings.unchecked:
+            findings.notes += _other_versions(lock)
+    return Audit(
+        depth=depth,
+        faults=list(dict.fromkeys(findings.faults)),
+        unchecked=list(dict.fromkeys(findings.unchecked)),
+        notes=findings.notes,
+        checked=tally(study, lock, findings) if lock else {},
+        checks=CheckReport.of_lock(lock) if lock else None,
+        gates=gates,
+        lock=lock,
+    )
+
+
+def _open(project: Project, findings: AuditFindings) -> tuple[Study | None, Lock | None]:
+    """Once there is a build to audit, a manifest or a lock that cannot be read is a fault among others."""
+    if not project.manifest.is_file() or not (project.lock.exists() or project.build.exists()):
+        return load_study(project.manifest), read_lock(project)
+    study = lock = None
+    with findings.from_errors(project.manifest.name):
+        study = load_study(project.manifest)
+    with findings.from_errors(project.settled_lock.name):
+        lock = read_lock(project)
+    return study, lock
+
+
+def _other_versions(lock: Lock) -> Iterator[str]:
+    here = versions(models=True)
+    for name, version in lock.versions.items():
+        if here.get(name) != version:
+            yield f"The build was made with {name} {version}, and this machine has {here.get(name, 'none')}."

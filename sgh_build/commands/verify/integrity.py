@@ -1,0 +1,220 @@
+"""The quick depth: every sum and schema, and whether the lock is still that of its manifest and tables."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from sgh_build.base.differences import differences
+from sgh_build.base.errors import BadInput
+from sgh_build.base.files.checksums import (
+    MAX_BYTES,
+    compare_digests,
+    digest_bytes,
+    list_files,
+    parse_sums,
+    readable_digests,
+)
+from sgh_build.base.files.reading import read_bytes
+from sgh_build.base.project import REAL, SUMS, Project
+from sgh_build.base.text import counted
+from sgh_build.commands.verify.result import AuditFindings
+from sgh_build.gates.result import Fault
+from sgh_build.pipeline.checks.known_copies import inherited_copies, read_known_copies
+from sgh_build.pipeline.checks.unlisted_references import unlisted_files, unscreened_references
+from sgh_build.protocol.history.manifests import history_faults
+from sgh_build.study.loading import Study, load_study
+from sgh_build.study.manifest import meaning
+from sgh_build.study.records.build_folder import record_model
+from sgh_build.study.records.checks import COPY, UNSCREENED_REFERENCES, failed
+from sgh_build.study.records.lock import MAX_RECORD_BYTES, Lock, read_lock, read_record
+from sgh_build.study.records.step_results import ImageInfo, stored_images
+
+
+@dataclass(frozen=True)
+class FileDigests:
+    """The files as they are now. Nothing about them is taken from a cache."""
+
+    build: Mapping[str, Path]
+    digests: dict[Path, str | None]
+    """By absolute path."""
+
+    def digest(self, name: str) -> str | None:
+        """Of a file of the build."""
+        return self.digests.get(self.build[name]) if name in self.build else None
+
+    def is_left_out(self, name: str) -> bool:
+        """Whether a file belongs to the folder of real pixels, and this is a copy without that folder."""
+        return name.startswith(REAL) and not self._has_real_folder
+
+    @cached_property
+    def _has_real_folder(self) -> bool:
+        return any(name.startswith(REAL) for name in self.build)
+
+
+def check_integrity(
+    project: Project, study: Study | None, lock: Lock | None, jobs: int, findings: AuditFindings
+) -> FileDigests:
+    build: dict[str, Path] = {}
+    with findings.from_errors(project.name_of("")):
+        build = list_files(project.build.absolute())
+    # The lock is not trusted to say which files may be opened.
+    named = _named_inputs(study) if study else {}
+    inputs = (
+        {name: study.path(name).absolute() for name in lock.inputs.files if name in named}
+        if study and lock
+        else {}
+    )
+    paths = [*build.values(), *inputs.values()]
+    hashed = FileDigests(build, dict(zip(paths, readable_digests(paths, jobs), strict=True)))
+    _check_outputs(project, lock, hashed, findings)
+    _check_schemas(project, build, findings)
+    if lock:
+        for name, path in inputs.items():
+            _check_input(name, path, hashed.digests[path], lock, named[name], findings)
+    return hashed
+
+
+def _named_inputs(study: Study) -> dict[str, str]:
+    """Each input image, with the label of the step that decoded it."""
+    named = {name: f"reference {name}: pixels" for name in unlisted_files(study)}
+    named |= {row.file: f"reference {row.id}: pixels" for row in study.references.values()}
+    for row in study.candidates.values():
+        named |= {
+            row.label_map: "",
+            row.file: f"candidate {row.id}: pixels",
+            row.overlaid: f"candidate {row.id}: overlaid",
+        }
+    return named
+
+
+def _check_outputs(project: Project, lock: Lock | None, hashed: FileDigests, findings: AuditFindings) -> None:
+    found = {name: digest for name in hashed.build if name != SUMS and (digest := hashed.digest(name))}
+    lists: dict[str, Mapping[str, str]] = {}
+    if lock:
+        lists["the lock"] = {
+            name: digest for name, digest in lock.outputs.items() if not hashed.is_left_out(name)
+        }
+        if absent := len(lock.outputs) - len(lists["the lock"]):
+            findings.notes.append(
+                f"{project.name_of(REAL)} is not here, as in any git clone, so its {counted(absent, 'file')} "
+                "with real pixels could not be compared. None of them ships."
+            )
+    with findings.from_errors(project.name_of(SUMS)):
+        lists[SUMS] = parse_sums(read_bytes(project.build / SUMS, limit=MAX_BYTES), str(project.build / SUMS))
+    disagreeing: dict[tuple[str, str], list[str]] = {}
+    for source, listed in lists.items():
+        # The sums leave out what git does, so that `sha256sum -c` passes in a clone.
+        own = {name: digest for name, digest in found.items() if source != SUMS or not name.startswith(REAL)}
+        for name, problem in compare_digests(listed, own):
+            disagreeing.setdefault((name, problem), []).append(source)
+    pixels = {
+        it.file_sha256: it.pixel_sha256
+        for step in (lock.steps.values() if lock else ())
+        for it in stored_images(step)
+    }
+    for (name, problem), sources in sorted(disagreeing.items()):
+        expected = lists[sources[0]].get(name)
+        how = (
+            how_changed(hashed.build[name], expected, pixels.get(expected))
+            if expected and name in found
+            else ""
+        )
+        findings.fault(project.name_of(name), f"{problem} (against {' and '.join(sources)}).{how}")
+
+
+def _check_input(
+    name: str, path: Path, digest: str | None, lock: Lock, label: str, findings: AuditFindings
+) -> None:
+    expected = lock.inputs.files[name]
+    if digest == expected:
+        return
+    if digest is None:
+        findings.fault(name, "missing: the build read this file, and it is not there or cannot be read.")
+    elif expected is None:
+        findings.fault(name, "new: this file was not there when the build was made.")
+    else:
+        seen = lock.steps.get(label)
+        how = how_changed(path, expected, seen.pixel_sha256 if isinstance(seen, ImageInfo) else None)
+        findings.fault(name, f"changed: expected SHA-256 {expected}, found {digest} (against the lock).{how}")
+
+
+def how_changed(path: Path, file_sha256: str, pixel_sha256: str | None) -> str:
+    try:
+        if pixel_sha256:
+            same = pixel_sha256 in pixel_digests(path)
+            return " It was re-encoded: the pixels are the same." if same else " The pixels differ."
+        converted = (
+            digest_bytes(read_bytes(path, limit=MAX_RECORD_BYTES).replace(b"\r\n", b"\n")) == file_sha256
+        )
+    except BadInput:
+        return " It can no longer be read."
+    return " Only its line ends differ: check it out again, with git's conversion off." if converted else ""
+
+
+def pixel_digests(path: Path) -> Iterable[str]:
+    """The digest of a file's pixels as a picture, and then as a label map."""
+    from sgh_build.base.files.images import read_image
+    from sgh_build.base.files.png import pixel_digest
+
+    rgb = read_image(path).rgb
+    yield pixel_digest(rgb)
+    if (rgb == rgb[..., :1]).all():
+        yield pixel_digest(rgb[..., 0])
+
+
+def _check_schemas(project: Project, build: Mapping[str, Path], findings: AuditFindings) -> None:
+    for name, path in build.items():
+        if model := record_model(name):
+            with findings.from_errors(project.name_of(name)):
+                read_record(model, path)
+
+
+def current_lock(project: Project) -> Lock | None:
+    """The project's lock, unless there is none or the manifest or a table has changed since."""
+    study = load_study(project.manifest)
+    lock = read_lock(project) if project.lock.exists() else None
+    return None if lock is None or any(changes_since(lock, study)) else lock
+
+
+def changes_since(lock: Lock, study: Study) -> Iterator[Fault]:
+    yield from history_faults(study, lock.history)
+    yield from _known_copy_faults(lock, study)
+    yield from new_real_tissue(lock, study)
+    for difference in differences(meaning(lock.manifest), meaning(study.manifest)):
+        problem = f"not what was built: {difference.tell('in the lock', 'here')}."
+        yield Fault(path=study.project.manifest.name, problem=problem)
+    for name in sorted(lock.inputs.tables.keys() | study.table_digests.keys()):
+        if lock.inputs.tables.get(name) != study.table_digests.get(name):
+            yield Fault(
+                path=name, problem="not what was built: its cells differ from those that the lock records."
+            )
+
+
+def new_real_tissue(lock: Lock, study: Study) -> Iterator[Fault]:
+    """A fault if files have come among the references that the build did not know of."""
+    if lock.is_outdated or not lock.finals or not unlisted_files(study):
+        return
+    recorded = lock.finals[0].checks.get(UNSCREENED_REFERENCES)
+    if (now := unscreened_references(study)) != (recorded and recorded.evidence):
+        problem = f"not what was built: {now}. Give each its row, and build again."
+        yield Fault(path=study.manifest.references or study.project.manifest.name, problem=problem)
+
+
+def _known_copy_faults(lock: Lock, study: Study) -> Iterator[Fault]:
+    name = study.project.known_copies.name
+    try:
+        known = inherited_copies(study) | read_known_copies(study.path(name))
+    except BadInput as error:
+        yield Fault(path=name, problem=error.problems[0].rpartition(": ")[2])
+        return
+    if lost := lock.known_copies.keys() - known.keys():
+        problem = f"it has lost {counted(len(lost), 'copy', 'copies')} that the build knew. Build again."
+        yield Fault(path=name, problem=problem)
+    for final in lock.finals:
+        digests = sorted({final.source.pixel_sha256, final.image.pixel_sha256} & known.keys())
+        if digests and COPY not in failed(final.checks):
+            problem = (
+                f"it lists slot {final.slot} ({final.id}) as a copy of {known[digests[0]]}. Build again."
+            )
+            yield Fault(path=name, problem=problem)

@@ -1,1 +1,0 @@
-"""Questions about a selection: why a candidate is in or out, and what differs between two."""

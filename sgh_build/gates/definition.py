@@ -1,0 +1,114 @@
+"""The six gates, and those that a manifest adds."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from sgh_build.base.errors import BadInput
+from sgh_build.base.files.yaml import read_yaml
+from sgh_build.base.text import nearest
+from sgh_build.base.values import Model
+from sgh_build.study.manifest import GateBlock, Manifest
+from sgh_build.study.manifest.reading import unknown
+
+CLINICAL = "clinical-review"
+DISEASE = "disease-truth"
+LAYOUT = "manual-layout-retention"
+RIGHTS = "submission-rights"
+AUTHORITY = "package-authority"
+SIX = (CLINICAL, DISEASE, "target-scale-fidelity", LAYOUT, RIGHTS, AUTHORITY)
+
+# A name is also a folder and a signature's namespace, on systems that ignore case too.
+NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+
+EXCEPTION = "protocol.exception"
+"""What a protocol's exceptions are filed and signed under. With its dot, no gate can have this name."""
+
+
+class Gate(Model):
+    """A question that only a person can answer."""
+
+    name: str
+    signed_for: Literal["image", "package"]
+    question: str
+    who: str
+    look_at: str
+    signers: int = Field(1, description="How many different people must approve.")
+    different_from: list[str] = Field([], description="The gates whose approvers cannot approve this one.")
+    dropped: bool = Field(False, description="Whether the manifest lacks it, and only a rejection keeps it.")
+
+
+def gates_of(manifest: Manifest) -> dict[str, Gate]:
+    """By name, in the order of signing: those for images, those for the package, then its release."""
+    known = list(dict.fromkeys([*SIX, *manifest.gates]))
+    if problems := [
+        f"gates.{name}: {slip}"
+        for name, block in manifest.gates.items()
+        for slip in _slips(name, block, known)
+    ]:
+        raise BadInput(*problems)
+    gates = {gate.name: gate for gate in _six()}
+    for name, block in manifest.gates.items():
+        stated = block.model_dump(exclude_none=True)
+        gates[name] = gates[name].model_copy(update=stated) if name in SIX else _own_gate(name, stated)
+    return {gate.name: gate for gate in in_signing_order(gates.values())}
+
+
+def in_signing_order(gates: Iterable[Gate]) -> list[Gate]:
+    return sorted(gates, key=lambda gate: (gate.name == AUTHORITY, gate.signed_for == "package"))
+
+
+def dropped_gate(name: str, question: str, *, for_image: bool) -> Gate:
+    """A rejected gate that the manifest no longer has. It needs approvals only to lift the rejection."""
+    return Gate(
+        name=name,
+        signed_for="image" if for_image else "package",
+        question=question,
+        who="Whoever rejected it. The manifest no longer has this gate, but their rejection stands.",
+        look_at="What the question names, and whether the reason for the rejection is gone.",
+        signers=0,
+        dropped=True,
+    )
+
+
+def namespace(gate: str) -> str:
+    """Keeps a signature for one gate from passing for another, or for anything outside sgh-build."""
+    return f"{gate}@sgh-build"
+
+
+@cache
+def _six() -> tuple[Gate, ...]:
+    # Links to the files in the top-level gates/. A link to the folder itself would be lost from an sdist.
+    folder = Path(__file__).with_name("definitions")
+    return tuple(Gate(name=name, **read_yaml(folder / f"{name}.yaml").data) for name in SIX)
+
+
+def _own_gate(name: str, stated: dict[str, object]) -> Gate:
+    unstated = {
+        "signed_for": "image",
+        "who": "A signer listed for it.",
+        "look_at": "What the question names.",
+    }
+    return Gate.model_validate({"name": name} | unstated | stated)
+
+
+def _slips(name: str, block: GateBlock, known: list[str]) -> Iterator[str]:
+    for other in block.different_from:
+        if other == name:
+            yield "`different_from` names this very gate. For more people, raise `signers`."
+        elif other not in known:
+            yield f"in `different_from`, {unknown('gate', other, known)}"
+    if name in SIX:
+        if block.model_dump(exclude_none=True).keys() - {"signers", "different_from"}:
+            yield (
+                "one of the six gates takes only `signers` and `different_from`. "
+                "Ask your own question under another name."
+            )
+    elif not NAME.fullmatch(name):
+        yield "a gate's name has up to 64 lower-case letters, digits, '-' and '_'. Rename it."
+    elif block.question is None:
+        yield f"a gate of your own needs a `question`.{nearest(name, SIX) or ' Add one.'}"

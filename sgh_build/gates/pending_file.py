@@ -1,0 +1,111 @@
+"""PENDING_HUMAN_GATES.md: who must still sign what. It holds no time and no absolute path."""
+
+import shlex
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from sgh_build.base import text as markdown
+from sgh_build.base.files.checksums import digest_bytes
+from sgh_build.base.files.writing import set_aside, write_atomic
+from sgh_build.base.project import Project
+from sgh_build.base.text import counted
+from sgh_build.gates.evidence import signers_needed
+from sgh_build.gates.rejected_images import keep_rejections
+from sgh_build.gates.result import GateReport, GateState
+from sgh_build.gates.state import judge
+from sgh_build.gates.verification import ledger_for, read_ledger
+from sgh_build.study.manifest import Manifest
+from sgh_build.study.records.lock import Lock
+
+_SEAL = b"\n<!-- generated: "
+
+
+def write_pending(project: Project, manifest: Manifest, lock: Lock | None) -> GateReport:
+    """Bring the project's PENDING_HUMAN_GATES.md up to date, and return the state that it shows.
+
+    Any rejection that this working copy has not seen before is kept, with its pixels.
+    """
+    now = datetime.now(UTC)
+    ledger = ledger_for(project, lock, now) if lock else read_ledger(project, manifest, None, now)
+    keep_rejections(project, lock, ledger)
+    report = judge(manifest, lock, ledger, now)
+    text = pending_text(report, manifest, project.manifest.name).encode()
+    if _page(project) != _sealed(text):
+        keep_edited_page(project)
+        write_atomic(project.pending_gates, _sealed(text))
+    return report
+
+
+def keep_edited_page(project: Project) -> list[Path]:
+    """Set the page aside if it is not as it was written. Returns the copy's path, or an empty list."""
+    page = _page(project)
+    if page in (b"", _sealed(page.rpartition(_SEAL)[0])):
+        return []
+    return [set_aside(project, project.pending_gates, project.pending_gates.name)]
+
+
+def _page(project: Project) -> bytes:
+    """Without the carriage returns that git may have added."""
+    path = project.pending_gates
+    return path.read_bytes().replace(b"\r\n", b"\n") if path.is_file() else b""
+
+
+def _sealed(text: bytes) -> bytes:
+    """With a last line by which an edit can be told from a page that is only out of date."""
+    return text + _SEAL + digest_bytes(text)[:12].encode() + b" -->\n"
+
+
+def pending_text(report: GateReport, manifest: Manifest, manifest_file: str) -> str:
+    """`manifest_file` is the manifest as the commands are to name it."""
+    file = shlex.quote(manifest_file)
+    images = counted(sum(category.count for category in manifest.categories.values()), "image")
+    blocks = [
+        f"# Pending human gates: {markdown.text(manifest.name)}",
+        f"{report.summary}. Only people sign gates, and no package is written until they all have.",
+        "This page is generated. For the present state, run:",
+        _command(f"gates {file}"),
+    ]
+    if not report.built:
+        blocks += [
+            "There is no current build, so nothing can be signed yet. First run:",
+            _command(f"build {file}"),
+        ]
+    rows = [
+        f"| `{it.gate.name}` | {images if it.gate.signed_for == 'image' else 'the package'} | {it.state} |"
+        for it in report.gates
+    ]
+    blocks.append("\n".join(["| gate | signed for | state |", "|---|---|---|", *rows]))
+    if report.faults:
+        blocks += ["## Faults", "\n".join(f"- {markdown.text(str(fault))}" for fault in report.faults)]
+    for gate in report.gates:
+        if gate.state != "signed":
+            blocks += _open_gate(gate, file)
+    if report.all_signed:
+        blocks += ["Nothing is pending. Write the package with:", _command(f"package {file} -o package.zip")]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _open_gate(state: GateState, file: str) -> Iterator[str]:
+    gate = state.gate
+    listed = ", ".join(dict.fromkeys(signer.name for signer in state.may_sign)) or "nobody yet"
+    yield f"## {gate.name}"
+    yield f"**{markdown.text(gate.question)}**"
+    facts = [
+        f"Who: {gate.who}",
+        f"Look at: {gate.look_at}",
+        *state.evidence,
+        f"Listed for it: {listed}."
+        if gate.dropped
+        else f"It takes {signers_needed(gate)}. Listed for it: {listed}.",
+        *(line[0].upper() + line[1:] for line in state.unsigned),
+        *state.ways_out,
+        *state.notes,
+    ]
+    yield "\n".join(f"- {markdown.text(fact)}" for fact in facts)
+    add = [] if state.may_sign else [f"gates add-signer {file} --name NAME --key KEY.pub --gate {gate.name}"]
+    yield _command(*add, f"sign {file} {gate.name} --key KEY")
+
+
+def _command(*commands: str) -> str:
+    return "\n".join(f"    sgh-build {command}".replace("\n", " ") for command in commands)

@@ -1,0 +1,134 @@
+"""The state of a project's gates, as `gates --json` prints it."""
+
+from datetime import datetime
+from typing import Literal, TypeAlias
+
+from pydantic import Field
+
+from sgh_build.base.values import Model, Sha256, Text
+from sgh_build.gates.definition import Gate
+from sgh_build.gates.statement import SignerName
+
+State: TypeAlias = Literal["signed", "open", "stale", "rejected"]
+Reach: TypeAlias = Literal["same", "twin", "uncompared"]
+
+MAX_NOTE = 2000
+
+
+class Fault(Model):
+    """Something wrong with one file."""
+
+    path: str
+    problem: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.problem}"
+
+
+class Signer(Model):
+    name: str
+    fingerprint: str
+
+
+class Signature(Model):
+    """A statement that counts."""
+
+    signer: Signer
+    note: str
+    signed_at: datetime
+    path: str
+
+
+class Rejection(Signature):
+    """A rejection that blocks."""
+
+    digest: Sha256 = Field(description="Of its statement. An approval must name it, to lift it.")
+    reach: Reach = Field(
+        description="Whether it is of these pixels or this package, of a twin, or of pixels that are lost."
+    )
+    pixels: Sha256 | None = Field(description="The rejected image. Null for a package.")
+    may_lift: list[str] = Field(description="Its signer, then any others, of whom it takes two.")
+    way_out: str
+
+
+class Note(Model):
+    """What a signer wrote on a question that they left open. It is not signed."""
+
+    question: Sha256 = Field(description="The digest of what was asked.")
+    signer: SignerName
+    note: Text = Field(max_length=MAX_NOTE)
+
+
+class ItemState(Model):
+    """One gate for one image, or for the package."""
+
+    slot: int | None = Field(description="Null for the package.")
+    state: State
+    why: str = Field(description="What keeps it from being signed. Empty once it is.")
+    approvals: list[Signature] = Field(description="Those that count.")
+    rejections: list[Rejection] = Field(description="Those that block.")
+    notes: list[Note] = Field(description="Those left in place of an answer, until it is signed.")
+
+
+class GateState(Model):
+    gate: Gate
+    state: State = Field(description="The worst among its items.")
+    items: list[ItemState] = Field(description="Empty while there is no current build to sign for.")
+    obstacles: list[str] = Field(description="What the author must mend before it can be signed.")
+    may_sign: list[Signer] = Field(description="Those whose keys are listed for it, and still valid.")
+    evidence: list[str] = Field(description="The results of blind tests, for the clinical gate.")
+
+    @property
+    def approvers(self) -> list[Signer]:
+        return list(dict.fromkeys(approval.signer for item in self.items for approval in item.approvals))
+
+    @property
+    def unsigned(self) -> list[str]:
+        """A line for each reason that it is not signed, with the slots that share the reason."""
+        slots: dict[tuple[State, str], list[str]] = {}
+        for item in self.items:
+            if item.state != "signed":
+                slots.setdefault((item.state, item.why), []).extend([str(item.slot)] if item.slot else [])
+        lines = [f"{state}{_for_slots(numbers)}: {why}" for (state, why), numbers in slots.items()]
+        mend = [f"open: {obstacle}" for obstacle in self.obstacles]
+        return [*lines, *mend] if self.items or mend else ["open: there is no current build to sign for."]
+
+    @property
+    def ways_out(self) -> list[str]:
+        """What lifts each rejection that blocks it."""
+        return list(dict.fromkeys(rejection.way_out for item in self.items for rejection in item.rejections))
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"{note.signer} left it open{_for_slots([str(item.slot)] if item.slot else [])}: {note.note}"
+            for item in self.items
+            for note in item.notes
+        ]
+
+    @property
+    def refusals(self) -> list[str]:
+        """The same lines, each naming the gate."""
+        return [f"{self.gate.name} is {line}" for line in self.unsigned]
+
+
+class GateReport(Model):
+    """Who has signed what, and what is still open."""
+
+    format: Literal["sgh-build/gates/1"] = Field("sgh-build/gates/1", alias="schema")
+    all_signed: bool = Field(description="Whether every gate is signed, with no fault.")
+    summary: str
+    keys_from: Literal["author", "auditor"] = Field(description="Whose list of keys was trusted.")
+    built: bool = Field(description="Whether there is a current build to sign for.")
+    gates: list[GateState]
+    signers: list[Signer] = Field(description="Everyone with a signature that counts.")
+    people: int = Field(description="How many different people have an approval that counts.")
+    lifted_by_others: list[str] = Field(
+        description="Rejections that two people lifted in their signer's place."
+    )
+    faults: list[Fault] = Field(description="Bad, moved, unlisted, revoked or expired signatures; deletions.")
+    set_aside: list[Fault] = Field(description="Approvals by revoked or expired keys that nothing rests on.")
+
+
+def _for_slots(numbers: list[str]) -> str:
+    return f" for slot{'s' if len(numbers) > 1 else ''} {', '.join(numbers)}" if numbers else ""

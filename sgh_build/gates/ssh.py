@@ -1,0 +1,127 @@
+"""Every call of `ssh-keygen`. Bytes travel in binary mode, and never through a shell."""
+
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from sgh_build.base.errors import BadInput, CannotRun
+from sgh_build.gates.definition import namespace
+
+NEEDED = (
+    "Signatures need ssh-keygen, from OpenSSH 8.7 or later. Install it with "
+    "`sudo apt install openssh-client`, `brew install openssh`, or on Windows "
+    "`Add-WindowsCapability -Online -Name OpenSSH.Client~~~~0.0.1.0`."
+)
+
+_FINGERPRINT = re.compile(r"SHA256:[A-Za-z0-9+/]{43}")
+
+# A true signature of the word below, under that word's namespace. Its key was thrown away.
+_PROBE = "probe"
+_PROBE_SIGNATURE = b"""\
+-----BEGIN SSH SIGNATURE-----
+U1NIU0lHAAAAAQAAADMAAAALc3NoLWVkMjU1MTkAAAAgIypLtJtqDbUcBE4tQER/zBZrvN
++wivIejNaqgWUnS9MAAAAPcHJvYmVAc2doLWJ1aWxkAAAAAAAAAAZzaGE1MTIAAABTAAAA
+C3NzaC1lZDI1NTE5AAAAQOv8w+80NWf0MEH1NdgK9GxHNVr5JrA8/6JYw4KXf3XvKBFRqq
+VvI+yB+GhZiSE0mad6yheC4aJmCEEW6Ljy8Qk=
+-----END SSH SIGNATURE-----
+"""
+
+
+def allowed_key(data: bytes, signature: bytes, gate: str, *, name: str, listed: str) -> str | None:
+    """The key's fingerprint, if the signature is true and the list allows it for this name and gate."""
+    with _scratch([signature, listed.encode()]) as (signature_file, list_file):
+        options = ["-s", str(signature_file), "-f", str(list_file), "-I", name]
+        return _verdict(_run(["-Y", "verify", "-n", namespace(gate), *options], data))
+
+
+def require_working() -> None:
+    """Raise `CannotRun` if ssh-keygen refuses a signature that is known to be true, and so any other."""
+    if not signing_key(_PROBE.encode(), _PROBE_SIGNATURE, _PROBE):
+        raise CannotRun(f"This ssh-keygen cannot check signatures: it refuses a true one. {NEEDED}")
+
+
+def signing_key(data: bytes, signature: bytes, gate: str) -> str | None:
+    """The fingerprint of whichever key made a true signature. It explains a refusal, and is no verdict."""
+    with _scratch([signature]) as (file,):
+        return _verdict(_run(["-Y", "check-novalidate", "-n", namespace(gate), "-s", str(file)], data))
+
+
+def fingerprint_of(key: Path) -> str:
+    """Of a public or a private key's file. It needs no passphrase."""
+    done = _run(["-l", "-E", "sha256", "-f", str(key.absolute())], b"")
+    found = _FINGERPRINT.search(done.stdout.decode(errors="replace"))
+    if done.returncode or not found:
+        require_working()
+        raise BadInput(
+            f"{key}: ssh-keygen cannot read this key ({_complaint(done)}). Name an SSH key's file."
+        )
+    return found[0]
+
+
+def is_whole(public_key: str) -> bool:
+    """Whether ssh-keygen can read this line of a `.pub` file."""
+    with _scratch([f"{public_key}\n".encode()]) as (file,):
+        try:
+            return bool(fingerprint_of(file))
+        except BadInput:
+            return False
+
+
+def from_rfc4716(text: str) -> str:
+    """The `.pub` line for a public key as PuTTYgen saves it. Empty if it is damaged."""
+    with _scratch([text.encode()]) as (file,):
+        return _run(["-i", "-f", str(file)], b"").stdout.decode(errors="replace")
+
+
+def require_terminal() -> None:
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        raise BadInput("Signing needs a person at a terminal. Run the command in one, without a pipe.")
+
+
+def sign(statements: Sequence[bytes], gate: str, key: Path) -> list[bytes]:
+    """One call signs them all, so that a passphrase is asked for once."""
+    require_terminal()
+    with _scratch(statements) as files:
+        options = ["-q", "-n", namespace(gate), "-f", str(key.absolute())]
+        if _run(["-Y", "sign", *options, *map(str, files)], None).returncode:
+            require_working()
+            raise BadInput(f"{key}: ssh-keygen did not sign, for the reason above. Nothing was recorded.")
+        return [file.with_suffix(".sig").read_bytes() for file in files]
+
+
+@contextmanager
+def _scratch(contents: Sequence[bytes]) -> Iterator[list[Path]]:
+    with tempfile.TemporaryDirectory(prefix="sgh-") as folder:
+        files = [Path(folder, str(number)) for number in range(len(contents))]
+        for file, data in zip(files, contents, strict=True):
+            file.write_bytes(data)
+        yield files
+
+
+def _run(arguments: Sequence[str], data: bytes | None) -> subprocess.CompletedProcess[bytes]:
+    """With no `data` it keeps the terminal, to ask for a passphrase or for a touch of a hardware key."""
+    command = ["ssh-keygen", *arguments]
+    try:
+        done = subprocess.run(command, input=data, capture_output=data is not None, check=False)
+    except FileNotFoundError as error:
+        raise CannotRun(NEEDED) from error
+    except OSError as error:
+        raise CannotRun(f"ssh-keygen cannot be started ({error.strerror}). {NEEDED}") from error
+    if done.returncode < 0:
+        raise CannotRun(f"ssh-keygen was ended by signal {-done.returncode}. Run the command again.")
+    return done
+
+
+def _verdict(done: subprocess.CompletedProcess[bytes]) -> str | None:
+    found: list[str] = _FINGERPRINT.findall(done.stdout.decode(errors="replace"))
+    # The signer's name is printed first and could look like a fingerprint, so the last one is the key's.
+    return found[-1] if found and not done.returncode else None
+
+
+def _complaint(done: subprocess.CompletedProcess[bytes]) -> str:
+    lines = (done.stderr or done.stdout).decode(errors="replace").strip().splitlines()
+    return lines[-1].rstrip(".") if lines else f"exit status {done.returncode}"

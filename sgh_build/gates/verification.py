@@ -1,0 +1,180 @@
+"""Checking a project's signatures, and judging its gates. Nothing is written."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+from sgh_build.base.errors import BadInput, CannotRun
+from sgh_build.base.files.reading import children
+from sgh_build.base.project import Project
+from sgh_build.gates import ssh, store
+from sgh_build.gates.definition import EXCEPTION
+from sgh_build.gates.ledger import CheckedStatement, Ledger
+from sgh_build.gates.rejected_images import find_twins, lost_rejections, rejected_pixels
+from sgh_build.gates.requests import shipped_digests
+from sgh_build.gates.result import Fault, GateReport, Signer
+from sgh_build.gates.signers import Signers
+from sgh_build.gates.state import judge
+from sgh_build.gates.statement import SignedDraft, read_answer
+from sgh_build.gates.store import read_scores
+from sgh_build.study.manifest import Manifest
+from sgh_build.study.manifest.reading import read_manifest
+from sgh_build.study.records.lock import Lock
+
+
+def check_statement(
+    signed: SignedDraft, *, gate: str, path: str, signers: Signers, time: datetime | None
+) -> CheckedStatement | Fault:
+    """`gate` is where it was filed, not what it says. With no `time`, the key is judged at its own."""
+    data, signature = signed.draft.statement, signed.signature
+    try:
+        answer = read_answer(signed.draft)
+    except BadInput as error:
+        return Fault(path=path, problem=error.problems[0])
+    if answer.gate != gate:
+        return Fault(path=path, problem=f"it is filed under {gate}, but is a statement for {answer.gate}.")
+    allowed = ssh.allowed_key(data, signature, gate, name=answer.signer, listed=signers.text)
+    fingerprint = allowed or ssh.signing_key(data, signature, gate)
+    if fingerprint is None:
+        ssh.require_working()
+        return Fault(path=path, problem=_why_bad(data, signature, gate))
+    doubt = signers.doubt(answer.signer, fingerprint, gate, time or answer.signed_at)
+    if doubt and doubt.kind == "unlisted":
+        return Fault(path=path, problem=f"{doubt.problem}.")
+    if not allowed:
+        raise CannotRun(f"ssh-keygen refuses a true signature by the listed key {fingerprint}. {ssh.NEEDED}")
+    signer = Signer(name=answer.signer, fingerprint=fingerprint)
+    return CheckedStatement(path, signed, answer, signer, signers.person(fingerprint), doubt)
+
+
+def _why_bad(data: bytes, signature: bytes, gate: str) -> str:
+    as_written = data.replace(b"\r\n", b"\n"), signature.replace(b"\r\n", b"\n")
+    if as_written != (data, signature) and ssh.signing_key(*as_written, gate):
+        return (
+            "bad signature: only the line endings differ, converted to CRLF. Convert the files of its folder "
+            "back to LF, and keep gates/.gitattributes so that git leaves them alone."
+        )
+    return "bad signature: the statement was altered, or the signature was made for another one."
+
+
+def review_gates(
+    project: Project,
+    manifest: Manifest,
+    lock: Lock | None,
+    *,
+    signers: Path | None = None,
+    at: Literal["now", "recorded"] = "now",
+    recompare: bool = False,
+) -> GateReport:
+    """Check every signature, and say where each gate stands for `lock`. With no lock, every gate is open.
+
+    `signers` is an auditor's own list, used in place of the project's. `at` is when a key must be valid:
+    now, to release a package, or at the time that its statement records, to audit one. With `recompare`,
+    the finals are compared anew with every rejected image.
+    """
+    now = datetime.now(UTC)
+    ledger = read_ledger(project, manifest, signers, now if at == "now" else None)
+    if lock:
+        ledger = _with_twins(project, lock, ledger, recompare=recompare)
+    return judge(manifest, lock, ledger, now)
+
+
+def package_digests(project: Project, lock: Lock, signers: Path | None = None) -> dict[str, str]:
+    """The digest that each file of the lock's package must have, by its name in the zip.
+
+    For a lock of an earlier release they are those that were signed, by the project's list of keys or an
+    auditor's `signers`. Empty if nothing was, or if the build fails its checks.
+    """
+    statements = read_ledger(project, lock.manifest, signers, None).statements if lock.is_outdated else []
+    return shipped_digests(lock, (checked.answer for checked in statements))
+
+
+def ledger_for(project: Project, lock: Lock, now: datetime) -> Ledger:
+    """All that decides what can be signed and released for a build, by the project's own list of keys."""
+    return _with_twins(project, lock, read_ledger(project, lock.manifest, None, now), recompare=False)
+
+
+def read_ledger(
+    project: Project, manifest: Manifest, auditors_list: Path | None, time: datetime | None
+) -> Ledger:
+    """The statements that bear on a manifest's project. It knows no twins yet."""
+    name, signers = manifest.name, store.read_signers(project, auditors_list)
+    folders = store.statement_folders(project.gates)
+    with ThreadPoolExecutor() as pool:
+        read = list(pool.map(lambda folder: read_statement(project, folder, signers, time), folders))
+    # A folder that was copied holds the same statement, which counts once.
+    sound = {result.digest: result for _, result in read if isinstance(result, CheckedStatement)}
+    # An exception is signed for a protocol and answers no gate, but the release lists it like the others.
+    foreign = {
+        digest: checked
+        for digest, checked in sound.items()
+        if checked.answer.project != name and checked.answer.gate != EXCEPTION
+    }
+    rejections = {digest for digest, checked in sound.items() if not checked.approves}
+    neighbours = _manifests_in(project.folder) if foreign else []
+    names = {other.name for other in neighbours}
+    present = frozenset(digest for digest, _ in read)
+    return Ledger(
+        signers=signers,
+        keys_from="auditor" if auditors_list else "author",
+        statements=[
+            checked
+            for digest, checked in sound.items()
+            if digest not in foreign or digest in rejections or checked.answer.lifts & rejections
+        ],
+        faults=[
+            *(result for _, result in read if isinstance(result, Fault)),
+            *(_moved(checked, name) for checked in foreign.values() if checked.answer.project not in names),
+            *lost_rejections(project, present),
+        ],
+        folder=sound,
+        present=present,
+        related=frozenset(other.name for other in neighbours if _drawn_on(other) & _drawn_on(manifest)),
+        blind=read_scores(project, name),
+        notes=store.read_notes(project),
+    )
+
+
+def read_statement(
+    project: Project, folder: Path, signers: Signers, time: datetime | None
+) -> tuple[str, CheckedStatement | Fault]:
+    """The statement's digest, or "" if its folder cannot be read, and what checking it gave."""
+    name = folder.relative_to(project.folder).as_posix()
+    try:
+        signed = store.read_signed(folder)
+    except BadInput as error:
+        return "", Fault(path=name, problem=str(error))
+    path, gate = f"{name}/{store.STATEMENT}", folder.parent.name
+    return signed.draft.digest, check_statement(signed, gate=gate, path=path, signers=signers, time=time)
+
+
+def _with_twins(project: Project, lock: Lock, ledger: Ledger, *, recompare: bool) -> Ledger:
+    rejected = [] if lock.is_outdated else rejected_pixels(checked.answer for checked in ledger.rejections)
+    twins, faults = find_twins(project, lock, rejected, recompare=recompare)
+    return replace(ledger, twins=twins, faults=[*ledger.faults, *faults])
+
+
+def _moved(checked: CheckedStatement, name: str) -> Fault:
+    problem = (
+        f"it was signed for the project '{checked.answer.project}', not for '{name}'. "
+        "If that was this project's name, keep a manifest of that name in this folder."
+    )
+    return Fault(path=checked.path, problem=problem)
+
+
+def _manifests_in(folder: Path) -> list[Manifest]:
+    """They all keep their statements in one `gates/`."""
+    manifests = []
+    for path in children(folder):
+        if path.suffix in (".yaml", ".yml"):
+            with suppress(BadInput):
+                manifests.append(read_manifest(path).manifest)
+    return manifests
+
+
+def _drawn_on(manifest: Manifest) -> set[str]:
+    """The names of its tables and arms, which a copy under another name still has."""
+    return {*filter(None, [manifest.references]), *manifest.candidates, *manifest.arms}

@@ -1,0 +1,251 @@
+"""The three networks: PixCell's denoiser, its autoencoder, and the adapter that follows a label map."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from diffusers.models.autoencoders.autoencoder_kl import AutoencoderKL
+from diffusers.models.transformers.pixart_transformer_2d import PixArtTransformer2DModel
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from sgh_build.base.errors import CannotRun
+from sgh_build.generators.diffusion.tokens import shares
+from sgh_build.parts.interfaces import LabelMap, Rgb, Tissue
+
+# JOINED: A checkpoint in PixCell's layout, run by diffusers' stock `PixArtTransformer2DModel`.
+#
+# PixCell (Yellapragada et al., arXiv:2506.05127) adds two tensors to that class: a table of positions, added to
+# the tokens, and the tokens that stand for no condition.
+
+DENOISER_WEIGHTS = "diffusion_pytorch_model.safetensors"
+POSITIONS = "y_pos_embed.y_pos_embed"
+UNCONDITIONAL = "caption_projection.uncond_embedding"
+_KEYS_NAMED = 5
+"""Enough to recognise what is wrong with a checkpoint, where another model's would list hundreds."""
+
+
+class PixCell(nn.Module):
+    """Predicts the noise in windows. It keeps no state between calls, so threads may share it."""
+
+    positions: Tensor
+    unconditional: Tensor
+
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        super().__init__()
+        stock = {key: value for key, value in config.items() if not key.startswith("_")}
+        tokens = stock.pop("caption_num_tokens", 1)
+        # Left unset, the stock class turns these on at PixCell's size, and PixCell has no weights for them.
+        stock["use_additional_conditions"] = False
+        self.network: Any = PixArtTransformer2DModel(**stock)
+        self.grid = math.isqrt(tokens)
+        self.latents: int = self.network.config.sample_size
+        self.channels: int = self.network.config.in_channels
+        self.token_width: int = self.network.config.caption_channels
+        if self.grid**2 != tokens or self.grid % 2 or self.latents % self.grid:
+            raise ValueError(
+                "windows that overlap by half need a square grid of tokens whose side is even and divides "
+                f"sample_size, but caption_num_tokens is {tokens} and sample_size is {self.latents}"
+            )
+        self.register_buffer("positions", torch.zeros(1, tokens, self.token_width))
+        self.register_buffer("unconditional", torch.zeros(tokens, self.token_width))
+        for index, block in enumerate(self.network.transformer_blocks):
+            block.register_forward_pre_hook(partial(_add_residual, index), with_kwargs=True)
+
+    def forward(
+        self, latents: Tensor, timesteps: Tensor, tokens: Tensor | None, residuals: Sequence[Tensor] = ()
+    ) -> Tensor:
+        """`tokens` is windows × grid² × width, or None for no condition. Residual i enters block i."""
+        if tokens is None:
+            tokens = self.unconditional.expand(len(latents), -1, -1)
+        output: Tensor = self.network(
+            latents,
+            encoder_hidden_states=tokens + self.positions,
+            timestep=timesteps,
+            cross_attention_kwargs={"residuals": residuals},
+        ).sample
+        return output[:, : self.channels].float()  # the rest is a variance, which the solver does not use
+
+    def checkpoint(self) -> dict[str, Tensor]:
+        """The weights under PixCell's keys. They share memory with the model."""
+        return {**self.network.state_dict(), POSITIONS: self.positions, UNCONDITIONAL: self.unconditional}
+
+
+def _add_residual(
+    index: int, block: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The stock model hands `cross_attention_kwargs` to each block, so residuals travel with their call."""
+    residuals = kwargs["cross_attention_kwargs"]["residuals"]
+    if index < len(residuals):
+        args = (args[0] + residuals[index], *args[1:])
+    return args, {**kwargs, "cross_attention_kwargs": None}
+
+
+def load_pixcell(folder: Path, name: str) -> PixCell:
+    """Load strictly: a tensor that is skipped or left random would give wrong images with no error."""
+    try:
+        model = PixCell(json.loads((folder / "config.json").read_bytes()))
+        weights = load_file(folder / DENOISER_WEIGHTS)
+    except (OSError, ValueError, TypeError, NotImplementedError, SafetensorError) as error:
+        raise CannotRun(
+            f"{name} cannot be used as `transformer`: {error}. Name a model in PixCell-1024's layout."
+        ) from error
+    expected = model.checkpoint()
+    faults = {
+        "lacks": expected.keys() - weights.keys(),
+        "has unknown": weights.keys() - expected.keys(),
+        "has wrongly shaped": {
+            k for k in expected.keys() & weights.keys() if expected[k].shape != weights[k].shape
+        },
+    }
+    if problems := [f"{name} {fault} weights: {_listed(keys)}." for fault, keys in faults.items() if keys]:
+        raise CannotRun(*problems, "Set `transformer` to a complete model in PixCell-1024's layout.")
+    for key, tensor in expected.items():
+        tensor.copy_(weights[key])
+    return model.eval().requires_grad_(False)
+
+
+def _listed(keys: set[str]) -> str:
+    more = len(keys) - _KEYS_NAMED
+    return ", ".join(sorted(keys)[:_KEYS_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+class Autoencoder(nn.Module):
+    """Both directions take and give windows × channels × height × width. Pixels run from −1 to 1."""
+
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+        self.channels: int = network.config.latent_channels
+        self.reduction: int = 2 ** (len(network.config.block_out_channels) - 1)
+        self._shift: float = network.config.shift_factor or 0
+        self._scale: float = network.config.scaling_factor
+
+    def encode(self, pixels: Tensor) -> Tensor:
+        encoded: Tensor = self.network.encode(pixels).latent_dist.mode()
+        return (encoded - self._shift) * self._scale
+
+    def decode(self, latents: Tensor) -> Tensor:
+        pixels: Tensor = self.network.decode(latents / self._scale + self._shift).sample
+        return pixels
+
+
+def load_autoencoder(folder: Path, name: str) -> Autoencoder:
+    way_out = "Set `vae` to a complete AutoencoderKL."
+    try:
+        network, report = AutoencoderKL.from_pretrained(
+            folder, use_safetensors=True, low_cpu_mem_usage=False, output_loading_info=True
+        )
+    except (OSError, ValueError, RuntimeError) as error:
+        raise CannotRun(f"diffusers cannot load {name}: {str(error).splitlines()[0]} {way_out}") from error
+    if report["missing_keys"]:  # diffusers fills a missing weight with random numbers
+        raise CannotRun(f"{name} lacks weights such as {min(report['missing_keys'])}. {way_out}")
+    return Autoencoder(network).eval().requires_grad_(False)
+
+
+def to_pixels(rgb: NDArray[np.uint8]) -> Tensor:
+    """One image or a stack of them, with the channels moved ahead of the rows."""
+    return torch.from_numpy(rgb.astype(np.float32) / 127.5 - 1).movedim(-1, -3).contiguous()
+
+
+def to_rgb(pixels: Tensor) -> Rgb:
+    levels = ((pixels + 1) * 127.5).round().clamp(0, 255)
+    return levels.to(torch.uint8).movedim(-3, -1).contiguous().cpu().numpy()
+
+
+# JOINED: A small network that makes the frozen denoiser follow a label map.
+#
+# Like T2I-Adapter (Mou et al., arXiv:2302.08453), it sees the map alone and adds to the hidden states.
+
+ADAPTER_WEIGHTS = "adapter.safetensors"
+CHANNELS = (
+    (Tissue.BACKGROUND,),
+    (Tissue.LUMEN,),
+    (Tissue.EPITHELIUM, Tissue.EPITHELIAL_NUCLEUS),
+    (Tissue.STROMA, Tissue.STROMAL_NUCLEUS),
+    (Tissue.VACUOLE,),
+)
+"""Nuclei count as the tissue around them: the denoiser places them better than a cartoon does."""
+_MIN_WIDTH = 32
+_RECORD = "sgh-build"
+
+
+class AdapterRecord(BaseModel):
+    """How an adapter was trained. It is stored in the header of the weights, so their digest covers it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    models: dict[str, str]
+    """The digest of each frozen model, by role."""
+    um_per_px: float
+    fields: dict[str, str]
+    """The digest of each training field's pixels, by name."""
+    settings: dict[str, float | int | str]
+    steps: int
+
+
+class LayoutAdapter(nn.Module):
+    """Turns layouts into a residual for each block in the first half of the denoiser."""
+
+    def __init__(self, denoiser: PixCell) -> None:
+        super().__init__()
+        hidden, config = denoiser.network.inner_dim, denoiser.network.config
+        width = max(hidden // 4, _MIN_WIDTH)
+        self.stem = nn.Sequential(
+            _convolution(len(CHANNELS), width),
+            nn.SiLU(),
+            nn.Conv2d(width, width, config.patch_size, stride=config.patch_size),
+        )
+        self.body = nn.ModuleList(
+            nn.Sequential(nn.SiLU(), _convolution(width, width), nn.SiLU(), _convolution(width, width))
+            for _ in range(2)
+        )
+        self.outputs = nn.ModuleList(nn.Linear(width, hidden) for _ in range((config.num_layers + 1) // 2))
+        for parameter in self.outputs.parameters():  # so that training starts from the denoiser as it is
+            nn.init.zeros_(parameter)
+
+    def forward(self, layouts: Tensor, scale: float = 1) -> list[Tensor]:
+        features = self.stem(layouts)
+        for block in self.body:
+            features = features + block(features)
+        sequence = features.flatten(2).transpose(1, 2)
+        return [output(sequence) * scale for output in self.outputs]
+
+
+def _convolution(inputs: int, outputs: int) -> nn.Conv2d:
+    # Zeros beyond the edge would mark the border of every window.
+    return nn.Conv2d(inputs, outputs, 3, padding=1, padding_mode="replicate")
+
+
+def to_layout(label_map: LabelMap, reduction: int) -> Tensor:
+    """5 × height × width in latent cells: the share of each cell in each of `CHANNELS`."""
+    height, width = (length // reduction for length in label_map.shape)
+    return torch.from_numpy(shares(label_map, CHANNELS, height, width)).permute(2, 0, 1)
+
+
+def serialise(adapter: LayoutAdapter, record: AdapterRecord) -> bytes:
+    return save(adapter.state_dict(), {_RECORD: record.model_dump_json()})
+
+
+def read_record(folder: Path, name: str) -> AdapterRecord:
+    try:
+        with safe_open(folder / ADAPTER_WEIGHTS, "pt") as file:
+            return AdapterRecord.model_validate_json((file.metadata() or {})[_RECORD])
+    except (SafetensorError, KeyError, ValueError) as error:
+        raise CannotRun(
+            f"{name}/{ADAPTER_WEIGHTS} is damaged, or is no adapter. Run `train-adapter`."
+        ) from error
+
+
+def load_adapter(folder: Path, denoiser: PixCell) -> LayoutAdapter:
+    adapter = LayoutAdapter(denoiser)
+    adapter.load_state_dict(load_file(folder / ADAPTER_WEIGHTS))
+    return adapter.eval().requires_grad_(False)

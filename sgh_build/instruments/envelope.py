@@ -1,0 +1,165 @@
+"""How far a field's features lie from those of its category's real fields."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, JsonValue, PositiveFloat
+
+from sgh_build.base.errors import BadInput
+from sgh_build.instruments import ENVELOPE, FEATURES, MIN_TRAINING_FIELDS, EnvelopeParameters
+from sgh_build.instruments.pixels import all_missing
+from sgh_build.parts.interfaces import Details, Features, Missing, Values
+
+Floats: TypeAlias = NDArray[np.float64]
+
+SOFT_SCORE = 3.0
+"""Beyond this a score grows only as its logarithm: real tissue has heavy tails in single features."""
+ABSENT_SCORE = 3.0
+"""What a feature adds, in standard deviations, when every training field has it and an image does not."""
+
+
+class FeatureScale(BaseModel):
+    """How one feature is brought to a standard score."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    name: str
+    knee: PositiveFloat | None
+    """If set, a value is first taken through asinh(value / knee), a logarithm well above the knee."""
+    median: float
+    spread: PositiveFloat
+    always_present: bool
+
+    def score(self, value: float | None) -> float:
+        """A missing value counts as the median."""
+        if value is None:
+            return 0.0
+        return SOFT_SCORE * bent((bent(value, self.knee) - self.median) / self.spread, SOFT_SCORE)
+
+
+class GaussianShape(BaseModel):
+    """A Gaussian over standard scores: a robust covariance within a few components, and a sphere outside."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    scales: list[FeatureScale]
+    mean: list[float]
+    components: list[list[float]]
+    centre: list[float]
+    covariance: list[list[float]]
+    residual_variance: PositiveFloat
+
+    def contributions(self, features: Features) -> Floats:
+        """Each feature's part of the squared distance."""
+        values = [features.get(scale.name) for scale in self.scales]
+        scores = np.array([scale.score(value) for scale, value in zip(self.scales, values, strict=True)])
+        components = np.array(self.components)
+        offset = scores - self.mean - self.centre @ components
+        within = components @ offset
+        outside = offset - within @ components
+        pull = np.linalg.solve(self.covariance, within) @ components + outside / self.residual_variance
+        absent = [
+            value is None and scale.always_present for scale, value in zip(self.scales, values, strict=True)
+        ]
+        return np.asarray(offset * pull + ABSENT_SCORE**2 * np.array(absent))
+
+    def distance(self, features: Features) -> float:
+        return float(np.sqrt(max(self.contributions(features).sum(), 0.0)))
+
+
+class StoredFit(GaussianShape):
+    heldout_distances: list[float]
+    threshold: float | None
+    """The highest of them."""
+    train_fields: int
+    heldout_fields: int
+    unmeasurable_fields: int
+    """References of either split that were left out, since they lack most features."""
+    seed: int
+    scikit_learn: str
+
+
+def bent(value: float, knee: float | None) -> float:
+    return value if knee is None else float(np.arcsinh(value / knee))
+
+
+DISTANCE, PERCENTILE = ENVELOPE.metrics
+TOP_FEATURES = 3
+UNFITTED: Details = {"train_fields": 0}
+"""The fit of a category whose references mostly have no tissue features. No image then has a distance."""
+
+
+class Envelope:
+    def __init__(self, parameters: EnvelopeParameters, um_per_px: float) -> None:
+        self._parameters = parameters
+
+    def fit(self, train: Sequence[Features], heldout: Sequence[Features]) -> Details:
+        # Imported here, so that applying a stored fit never loads scikit-learn.
+        from sgh_build.instruments.envelope_fit import fit_shape
+
+        usable = sorted(filter(_measurable, train), key=_values)
+        if len(usable) < MIN_TRAINING_FIELDS <= len(train) and 2 * len(usable) <= len(train):
+            # More references of this kind, such as of another stain, would not help.
+            return UNFITTED
+        if len(usable) < MIN_TRAINING_FIELDS:
+            raise BadInput(
+                f"the envelope needs at least {MIN_TRAINING_FIELDS} training references that show H&E "
+                f"tissue, and {len(usable)} of {len(train)} do. Add references with split 'train', or take "
+                f"{DISTANCE.name} and {PERCENTILE.name} out of the rule."
+            )
+        shape = fit_shape(usable, self._parameters)
+        distances = sorted(round(shape.distance(it), DISTANCE.decimals) for it in heldout if _measurable(it))
+        return StoredFit(
+            **dict(shape),
+            heldout_distances=distances,
+            threshold=max(distances, default=None),
+            train_fields=len(usable),
+            heldout_fields=len(distances),
+            unmeasurable_fields=len(train) + len(heldout) - len(usable) - len(distances),
+            seed=self._parameters.seed,
+            scikit_learn=version("scikit-learn"),
+        ).model_dump(mode="json")
+
+    def apply(self, fit: Details, features: Features) -> tuple[Values, Details]:
+        if fit == UNFITTED or not _measurable(features):
+            lacking = "the category's training references lack" if fit == UNFITTED else "the image lacks"
+            return all_missing(ENVELOPE, Missing(f"it needs the tissue features of H&E, which {lacking}")), {}
+        try:
+            stored = StoredFit.model_validate(fit)
+            distance = stored.distance(features)
+        except ValueError as error:
+            raise BadInput("the envelope's stored fit is damaged. Build again to refit it.") from error
+        recorded = round(distance, DISTANCE.decimals)
+        percentile: float | Missing = Missing("the category has no held-out references")
+        if stored.heldout_distances:
+            percentile = 100 * float(np.mean(np.array(stored.heldout_distances) <= recorded))
+        details = {
+            "top_features": _top_features(stored, features),
+            "train_fields": stored.train_fields,
+            "heldout_fields": stored.heldout_fields,
+        }
+        return {DISTANCE.name: distance, PERCENTILE.name: percentile}, details
+
+
+def _measurable(features: Features) -> bool:
+    return 2 * sum(features.get(metric.name) is not None for metric in FEATURES) >= len(FEATURES)
+
+
+def _values(features: Features) -> list[tuple[bool, float]]:
+    """A sort key, so that the order of the references' table never changes the fit."""
+    return [(features.get(it.name) is None, features.get(it.name) or 0.0) for it in FEATURES]
+
+
+def _top_features(shape: GaussianShape, features: Features) -> JsonValue:
+    contributions = shape.contributions(features)
+    shares = np.round(contributions / max(contributions.sum(), 1e-9), 3)
+    top: list[JsonValue] = []
+    for index in np.argsort(-shares, kind="stable")[:TOP_FEATURES]:
+        scale = shape.scales[index]
+        value = features.get(scale.name)
+        score = None if value is None else round(scale.score(value), 2)
+        top.append({"feature": scale.name, "share": float(shares[index]), "value": value, "score": score})
+    return top

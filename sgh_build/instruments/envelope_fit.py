@@ -1,0 +1,94 @@
+"""Fits the envelope's shape. There are fewer fields than features, so it reduces before it fits."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.covariance import MinCovDet
+
+from sgh_build.instruments import FEATURES, MIN_COMPONENTS, EnvelopeParameters
+from sgh_build.instruments.envelope import FeatureScale, Floats, GaussianShape, bent
+from sgh_build.parts.declaration import Metric
+from sgh_build.parts.interfaces import Features
+
+DECIMALS = 6
+SKEWED_UNITS = ("per mm²", "µm", "µm²", "share", "optical density")
+"""In these, one field may have ten times another's value, and hardly any has less than nothing."""
+MIN_RELATIVE_SPREAD = 0.02
+MIN_SPREAD_TOLERANCES = 5
+"""A feature that barely varies among few fields must not turn a rounding into a distance."""
+FIELDS_PER_COMPONENT = 4
+SUPPORT = 0.85
+JITTER = 1e-3
+"""MinCovDet fails on identical fields. This much seeded noise parts them and moves nothing else."""
+MIN_RESIDUAL_VARIANCE = 0.1
+FOLDS = 12
+
+
+def fit_shape(train: Sequence[Features], parameters: EnvelopeParameters) -> GaussianShape:
+    scales = _scales(train)
+    scores = np.array([[scale.score(row.get(scale.name)) for scale in scales] for row in train])
+    count = min(max(len(train) // FIELDS_PER_COMPONENT, MIN_COMPONENTS), parameters.max_components)
+    mean, components = _principal_components(scores, count)
+    residual_variance = max(_unseen_residual(scores, count) / (len(scales) - count), MIN_RESIDUAL_VARIANCE)
+
+    reduced = (scores - mean) @ components.T
+    reduced += np.random.RandomState(parameters.seed).normal(0, JITTER, reduced.shape)
+    robust = MinCovDet(support_fraction=SUPPORT, random_state=parameters.seed).fit(reduced)
+    # No component may be judged more strictly than the directions that were dropped as too slight.
+    variances, axes = np.linalg.eigh(robust.covariance_)
+    covariance = (axes * np.maximum(variances, residual_variance)) @ axes.T
+    return GaussianShape(
+        scales=scales,
+        mean=_rounded(mean),
+        components=_rounded(components),
+        centre=_rounded(robust.location_),
+        covariance=_rounded(covariance),
+        residual_variance=_rounded(residual_variance),
+    )
+
+
+def _scales(train: Sequence[Features]) -> list[FeatureScale]:
+    """Of each feature that at least half of the fields have."""
+    columns = ((it, [value for row in train if (value := row.get(it.name)) is not None]) for it in FEATURES)
+    return [_scale(metric, values, len(train)) for metric, values in columns if 2 * len(values) >= len(train)]
+
+
+def _scale(metric: Metric, values: Sequence[float], fields: int) -> FeatureScale:
+    typical = float(np.median(values))
+    least = max(MIN_RELATIVE_SPREAD * abs(typical), MIN_SPREAD_TOLERANCES * metric.tolerance)
+    knee = _rounded(max(np.mean(np.abs(values)) / 2, least)) if metric.unit in SKEWED_UNITS else None
+    column = np.array([bent(value, knee) for value in values])
+    median = np.median(column)
+    # The mean deviation is steadier than the median one in a handful of fields, and 0 only if all agree.
+    spread = np.sqrt(np.pi / 2) * np.abs(column - median).sum() / (len(column) - 1)
+    return FeatureScale(
+        name=metric.name,
+        knee=knee,
+        median=_rounded(median),
+        spread=_rounded(max(spread, bent(typical + least, knee) - bent(typical, knee))),
+        always_present=len(values) == fields,
+    )
+
+
+def _principal_components(scores: Floats, count: int) -> tuple[Floats, Floats]:
+    mean = scores.mean(axis=0)
+    components = np.linalg.svd(scores - mean, full_matrices=False)[2][:count]
+    # LAPACK may give either sign, so each component's largest entry is made positive.
+    largest = np.take_along_axis(components, np.abs(components).argmax(axis=1, keepdims=True), axis=1)
+    return mean, components * np.sign(largest)
+
+
+def _unseen_residual(scores: Floats, count: int) -> float:
+    """The median squared distance of a field from the components of the others. Its own would flatter it."""
+    residuals = []
+    for fold in range(min(FOLDS, len(scores))):
+        unseen = np.arange(len(scores)) % FOLDS == fold
+        mean, components = _principal_components(scores[~unseen], count)
+        offsets = scores[unseen] - mean
+        residuals.extend(((offsets - offsets @ components.T @ components) ** 2).sum(axis=1))
+    return float(np.median(residuals))
+
+
+def _rounded(values: Any) -> Any:
+    return (np.round(values, DECIMALS) + 0.0).tolist()

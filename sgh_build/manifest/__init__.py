@@ -1,1 +1,0 @@
-"""A manifest and its tables, checked where they enter and parsed into a `Study`."""

@@ -1,0 +1,96 @@
+"""Running the screens that the checks rest on, and keeping what they find."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from sgh_build.parts.declaration import ScreenPart
+from sgh_build.pipeline.checks import Screenings, screen_verdicts
+from sgh_build.pipeline.checks.unlisted_references import unscreened_references
+from sgh_build.pipeline.images import StudyImage
+from sgh_build.pipeline.stages.inputs import ImageSet
+from sgh_build.pipeline.steps import About
+from sgh_build.pipeline.steps.prepare import ReferenceLibrary
+from sgh_build.pipeline.steps.screen import screen
+from sgh_build.study.records.checks import (
+    COPY,
+    UNLIKE_TISSUE,
+    UNSCREENED_REFERENCES,
+    CheckName,
+    Checks,
+    failed,
+)
+from sgh_build.study.records.step_results import ScreenRecord
+
+
+@dataclass
+class Checker:
+    """Screens a study's candidates and finals against all of its references."""
+
+    shelf: ImageSet
+    _screenings: dict[About, dict[str, tuple[ScreenPart, ScreenRecord]]] = field(default_factory=dict)
+
+    def screen(self, requests: Sequence[tuple[StudyImage, ScreenPart]]) -> list[ScreenRecord]:
+        """Each confirmed copy is written down at once, since the command may end without a build."""
+        if not requests:
+            return []
+        bench = self.shelf.bench
+        # Unlisted files may be masks or thumbnails, which must not set the measure of real tissue.
+        with_rows = self.shelf.library(bench.study.references.values())
+        records = screen(
+            bench.driver,
+            [
+                (image, bench.tool(part), with_rows if part.check == UNLIKE_TISSUE else self._library)
+                for image, part in requests
+            ],
+        )
+        copies: dict[str, str] = {}
+        for (image, part), record in zip(requests, records, strict=True):
+            self._screenings.setdefault(image.about, {})[part.name] = part, record
+            same = self._references_by_digest.get(image.pixel_sha256)
+            if source := same or next((match.reference for match in record.matches if match.is_copy), None):
+                copies.setdefault(image.pixel_sha256, source)
+        bench.known_copies.add(copies)
+        return records
+
+    def screenings(self, image: StudyImage) -> Screenings:
+        return list(self._screenings.get(image.about, {}).values())
+
+    def checks(self, image: StudyImage) -> Checks:
+        """`copy`, `inherited-layout` and `unlike-tissue`, as far as the image has been screened."""
+        study = self.shelf.bench.study
+        arm = study.candidates[image.id].arm
+        return screen_verdicts(self.screenings(image), study.manifest, arm, dict(self._by_digest(image)))
+
+    def is_copy(self, image: StudyImage) -> bool:
+        return COPY in failed(self.checks(image))
+
+    def may_be_real(self, image: StudyImage) -> bool:
+        """Whether it is a copy, or could be one of real tissue that was not searched."""
+        study = self.shelf.bench.study
+        is_excused = study.manifest.reason_to_allow(UNSCREENED_REFERENCES, study.candidates[image.id].arm)
+        return self.is_copy(image) or (bool(self.unscreened) and not is_excused)
+
+    @cached_property
+    def unscreened(self) -> str:
+        """The evidence for the `unscreened-references` check."""
+        return unscreened_references(self.shelf.bench.study)
+
+    def _by_digest(self, image: StudyImage) -> Iterable[tuple[CheckName, str]]:
+        bench = self.shelf.bench
+        # An image that no screen has seen is not held against the references, which may not be open.
+        if image.about in self._screenings and (same := self._references_by_digest.get(image.pixel_sha256)):
+            yield COPY, f"it is the reference {same}, pixel for pixel"
+        elif source := bench.known_copies.references.get(image.pixel_sha256):
+            yield (
+                COPY,
+                f"it was confirmed as a copy of {source}, as {bench.study.project.known_copies.name} records",
+            )
+
+    @cached_property
+    def _library(self) -> ReferenceLibrary:
+        return self.shelf.screening_library()
+
+    @cached_property
+    def _references_by_digest(self) -> dict[str, str]:
+        return {reference.pixel_sha256: reference.id for reference in self._library.references}

@@ -1,0 +1,262 @@
+"""From chosen candidates to the files that ship: encoded, overlaid, measured, screened and checked."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from sgh_build.base.errors import BadInput
+from sgh_build.base.files.images import COLOUR_POLICY
+from sgh_build.base.text import listed
+from sgh_build.parts.declaration import OverlayPart
+from sgh_build.pipeline.checks import verdict
+from sgh_build.pipeline.context import BuildContext
+from sgh_build.pipeline.images import StudyImage
+from sgh_build.pipeline.stages.measurements import instruments_for
+from sgh_build.pipeline.stages.selection import SelectionOutcome
+from sgh_build.pipeline.steps import About, Tool
+from sgh_build.pipeline.steps.encode import Draw, Encode
+from sgh_build.screens import REGIONS, WINDOWS
+from sgh_build.study.loading import heldout_references
+from sgh_build.study.records.build_folder import generated_file, image_name, kept_from_git
+from sgh_build.study.records.checks import COPY, TWINS, UNSCREENED_REFERENCES, Checks, failed
+from sgh_build.study.records.provenance import (
+    FinalImage,
+    MetricReading,
+    OverlayRecord,
+    Provenance,
+    Recipe,
+    RelaxationUsed,
+    SourceImage,
+)
+from sgh_build.study.records.step_results import OverlaidImage, ScreenRecord, StoredImage
+from sgh_build.study.rule.pool import PoolEntry
+from sgh_build.study.rule.result import Pick
+
+EVIDENCE = ("pale_fraction", "detail", "seam_ratio", "nuclei_per_mm2", "ring_fraction")
+"""Measured on every final and held-out field, whatever the rule names, for signers to compare."""
+
+
+@dataclass
+class BuiltFinal:
+    pick: Pick
+    source: StudyImage
+    original: StoredImage
+    """Without overlays."""
+    shipped: StoredImage
+    drawn: list[tuple[Tool[OverlayPart], OverlaidImage]] = field(default_factory=list)
+    screens: dict[str, ScreenRecord] = field(default_factory=dict)
+    checks: Checks = field(default_factory=dict)
+
+    @property
+    def may_be_real(self) -> bool:
+        """Whether it is a copy, or could be one of real tissue that was not searched."""
+        return bool(failed(self.checks).keys() & {COPY, UNSCREENED_REFERENCES})
+
+    def sample(self, bench: BuildContext) -> StudyImage:
+        """The pixels that ship."""
+        return replace(
+            self.source,
+            about=_about(bench, self.pick),
+            image=bench.driver.image(self.shipped),
+            pixel_sha256=self.shipped.pixel_sha256,
+        )
+
+    def faults(self) -> Iterator[str]:
+        name = f"Slot {self.pick.slot} ({self.pick.id})"
+        for tool, drawn in self.drawn:
+            if not drawn.marks:
+                yield (
+                    f"{name} should carry {tool.part.name}, and none could be drawn: {drawn.summary} "
+                    "Swap it out."
+                )
+        for check, evidence in failed(self.checks).items():
+            subject = "The build" if check == UNSCREENED_REFERENCES else name
+            yield f"{subject} fails the check '{check}': {evidence}."
+
+
+def finish(decision: SelectionOutcome) -> list[BuiltFinal]:
+    bench, shelf = decision.shelf.bench, decision.shelf
+    picks = decision.selection.finals
+    if bare := [pick for pick in picks if pick.id not in shelf.candidates]:
+        raise BadInput(
+            "A build needs the files of the finals, and the tables name none for "
+            f"{', '.join(it.id for it in bare)}. "
+            "Add a `file` column. `select`, `diff` and `gates` run on the tables alone."
+        )
+    finals = list(_encoded(bench, [(pick, shelf.candidates[pick.id]) for pick in picks]))
+    _draw_overlays(bench, finals)
+    _measure_evidence(decision, finals)
+    _screen(decision, finals)
+    _check(decision, finals)
+    return finals
+
+
+def _screen(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
+    bench, checker = decision.shelf.bench, decision.measurements.checker
+    requests = [(final, setup.part) for final in finals for setup in bench.study.setups.screens]
+    records = checker.screen([(final.sample(bench), part) for final, part in requests])
+    for (final, part), record in zip(requests, records, strict=True):
+        final.screens[part.name] = record
+    # The build folder also holds these, and must keep a copy among them out of git.
+    originals = [final.source for final in finals if final.source.overlaid]
+    generated = [sample for sample in decision.shelf.candidates.values() if _may_copy(bench, sample)]
+    checker.screen([(sample, part) for sample in (*originals, *generated) for part in (REGIONS, WINDOWS)])
+
+
+def _may_copy(bench: BuildContext, sample: StudyImage) -> bool:
+    """Whether its generator can have seen real tissue: in references, a model or a program."""
+    generator = bench.study.candidates[sample.id].generator
+    return generator is not None and (generator.part.reads_references or generator.part.needs != "nothing")
+
+
+def _check(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
+    study, twins, checker = decision.study, decision.twins, decision.measurements.checker
+    twins.search(final.source for final in finals)
+    slots = {final.pick.id: final.pick.slot for final in finals}
+    for final in finals:
+        name, arm = final.pick.id, study.candidates[final.pick.id].arm
+        others = sorted((slots[other], other) for other in twins.found.get(name, ()) if other in slots)
+        named = listed(f"slot {slot} ({other})" for slot, other in others)
+        final.checks = checker.checks(final.sample(decision.shelf.bench))
+        # An overlay changes the pixels, and must not hide what they were drawn on.
+        if COPY not in failed(final.checks) and checker.is_copy(final.source):
+            final.checks[COPY] = checker.checks(final.source)[COPY]
+        final.checks[TWINS] = verdict(
+            TWINS,
+            study.manifest,
+            arm,
+            evidence=named and f"it shows the same tissue as {named}",
+            unmeasurable=twins.unmeasurable.get(name, ""),
+        )
+        final.checks[UNSCREENED_REFERENCES] = verdict(
+            UNSCREENED_REFERENCES, study.manifest, arm, evidence=checker.unscreened
+        )
+
+
+def _about(bench: BuildContext, pick: Pick) -> About:
+    return About("final", pick.id, bench.study.project.name_of(image_name(pick.slot)))
+
+
+def _encoded(bench: BuildContext, chosen: Sequence[tuple[Pick, StudyImage]]) -> Iterator[BuiltFinal]:
+    um_per_px = bench.study.manifest.canvas.um_per_px
+    steps = [
+        Encode(about=_about(bench, pick), source=source, um_per_px=um_per_px, role=role)
+        for pick, sample in chosen
+        for role, source in (("png", sample), ("overlaid png", sample.overlaid))
+        if source and not source.made
+    ]
+    results = bench.driver.resolve("Writing finals", steps)
+    stored = {(step.about.name, step.role): result for step, result in zip(steps, results, strict=True)}
+    for pick, sample in chosen:
+        original = sample.made.image if sample.made else stored[pick.id, "png"]
+        yield BuiltFinal(pick, sample, original, shipped=stored.get((pick.id, "overlaid png"), original))
+
+
+def _draw_overlays(bench: BuildContext, finals: Sequence[BuiltFinal]) -> None:
+    for setup in bench.study.setups.overlays:
+        categories = bench.study.manifest.overlays[setup.part.name].categories
+        carriers = [it for it in finals if it.pick.category in categories and not it.source.overlaid]
+        samples = [final.sample(bench) for final in carriers]
+        steps = [Draw(about=sample.about, tool=bench.tool(setup.part), source=sample) for sample in samples]
+        results = bench.driver.resolve(f"Drawing {setup.part.name}", steps)
+        for final, step, drawn in zip(carriers, steps, results, strict=True):
+            final.shipped = drawn.image
+            final.drawn.append((step.tool, drawn))
+
+
+def _measure_evidence(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
+    instruments = instruments_for(EVIDENCE)
+    heldout = decision.shelf.library(heldout_references(decision.study), lambda _: instruments)
+    requests = [(it, EVIDENCE) for it in heldout.references] + [
+        (it.source, (*EVIDENCE, "layout_iou") if it.source.label_map else EVIDENCE) for it in finals
+    ]
+    decision.measurements.take(requests, "Measuring finals")
+
+
+def generated_name(decision: SelectionOutcome, sample: StudyImage) -> str:
+    return generated_file(sample.id, may_be_real=decision.measurements.checker.may_be_real(sample))
+
+
+def readings(
+    decision: SelectionOutcome, entry: PoolEntry, sample: StudyImage | None
+) -> dict[str, MetricReading]:
+    """Every value of a candidate or a held-out field. A declared metric is never shown as measured too."""
+    origins = decision.study.origins
+    found = {name: MetricReading(value=entry.number(name), origin="declared") for name in origins.declared}
+    for part, result in decision.measurements.of(sample).items() if sample else ():
+        for name, value in result.values.items():
+            if name not in found and name not in origins.fields:
+                found[name] = MetricReading(
+                    value=value, origin="measured", instrument=part, missing=result.missing.get(name)
+                )
+    return {name: found[name] for name in origins.metrics if name in found} | found
+
+
+def provenance_of(decision: SelectionOutcome, final: BuiltFinal, entry: PoolEntry) -> Provenance:
+    manifest, pick, source = decision.study.manifest, final.pick, final.source
+    row = decision.study.candidates[pick.id]
+    concession = next((it for it in decision.selection.concessions if it.slot == pick.slot), None)
+    return Provenance(
+        slot=pick.slot,
+        category=pick.category,
+        label=manifest.categories[pick.category].label,
+        id=pick.id,
+        arm=row.arm,
+        provenance=str(entry.values["provenance"]),
+        donors=list(source.donors),
+        seeds={name: cell for name, cell in row.fields.items() if "seed" in name.casefold() and cell},
+        fields=row.fields,
+        notes=row.cells.get("notes", ""),
+        image=FinalImage(
+            file=kept_from_git(image_name(pick.slot), final.may_be_real),
+            file_sha256=final.shipped.file_sha256,
+            pixel_sha256=final.shipped.pixel_sha256,
+            **manifest.canvas.model_dump(),
+        ),
+        source=SourceImage(
+            file=generated_name(decision, source) if source.made else row.file,
+            file_sha256=source.made.image.file_sha256 if source.made else source.image.sha256,
+            pixel_sha256=source.pixel_sha256,
+            conversions=list(source.conversions),
+            colour_policy=COLOUR_POLICY,
+        ),
+        recipe=Recipe(
+            generator=source.generator, trained_on=source.made.trained_on, details=source.made.details
+        )
+        if source.made
+        else None,
+        values=readings(decision, entry, source),
+        details={part: it.details for part, it in decision.measurements.of(source).items() if it.details},
+        overlays=list(_overlays(final)),
+        screens=final.screens,
+        checks=final.checks,
+        assumed_scales=decision.shelf.assumed_scales,
+        swap=next((swap for swap in reversed(manifest.swaps) if swap.slot == pick.slot), None),
+        relaxation=concession
+        and RelaxationUsed(concession=concession, reason=manifest.relaxations[concession.relaxation].reason),
+    )
+
+
+def _overlays(final: BuiltFinal) -> Iterator[OverlayRecord]:
+    original = kept_from_git(f"overlay/slot-{final.pick.slot:02}.original.png", final.may_be_real)
+    if final.source.overlaid:
+        yield OverlayRecord(
+            name="overlaid",
+            part=None,
+            original=original,
+            summary="It carries an overlay that was made elsewhere. What was drawn is not on record.",
+            disclosure="Some images carry features that were drawn on them after they were generated.",
+            seed=None,
+            marks=[],
+            details={"file": final.source.overlaid.about.file},
+        )
+    for tool, drawn in final.drawn:
+        yield OverlayRecord(
+            name=tool.part.name,
+            part=tool.record,
+            original=original,
+            summary=drawn.summary,
+            disclosure=tool.part.disclosure,
+            seed=drawn.seed,
+            marks=drawn.marks,
+            details=drawn.details,
+        )

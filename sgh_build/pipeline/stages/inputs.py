@@ -1,0 +1,220 @@
+"""Opening references and candidates, and turning away those that cannot be used."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from sgh_build.base.errors import BadInput, Problems
+from sgh_build.base.files.images import file_problem
+from sgh_build.base.values import Model
+from sgh_build.parts.declaration import InstrumentPart
+from sgh_build.pipeline.checks.unlisted_references import unlisted_files
+from sgh_build.pipeline.context import BuildContext
+from sgh_build.pipeline.images import ImageFile, StudyImage
+from sgh_build.pipeline.steps import About, Step
+from sgh_build.pipeline.steps.generate import Generate, generate
+from sgh_build.pipeline.steps.measure import Inspect, Measure
+from sgh_build.pipeline.steps.prepare import ReferenceLibrary
+from sgh_build.study.manifest import tables
+from sgh_build.study.records.step_results import ImageInfo, UnreadableImage
+
+_ABSENT = UnreadableImage(problem="no such file, or it cannot be read. Check the path and its permissions.")
+
+Foreseen = Callable[[str], Iterable[InstrumentPart]]
+"""By category, the instruments that will be wanted. They run while the image is decoded anyway."""
+
+
+def measure_step(
+    bench: BuildContext, part: InstrumentPart, about: About, image: ImageFile, labels: ImageFile | None
+) -> Measure:
+    return Measure(
+        about=about, tool=bench.tool(part), image=image, label_map=labels if part.needs_label_map else None
+    )
+
+
+@dataclass
+class ImageSet:
+    """The images of a study that have been opened so far."""
+
+    bench: BuildContext
+    references: dict[str, StudyImage] = field(default_factory=dict)
+    candidates: dict[str, StudyImage] = field(default_factory=dict)
+    excluded: dict[str, str] = field(default_factory=dict)
+    assumed_scales: int = 0
+    """How many of the references state no scale, in their row or their file."""
+
+    def library(
+        self, wanted: Iterable[tables.ReferenceRow], foreseen: Foreseen = lambda _: ()
+    ) -> ReferenceLibrary:
+        """Those of some references that have a file. One that cannot be read is bad input."""
+        chosen = [row for row in wanted if row.file]
+        self._open_references([row for row in chosen if row.id not in self.references], foreseen)
+        return ReferenceLibrary(tuple(self.references[row.id] for row in chosen))
+
+    def screening_library(self) -> ReferenceLibrary:
+        """Every reference, and every readable image that lies among them without a row.
+
+        The latter fail a check. They are searched all the same, since allowing that must not allow a copy.
+        """
+        study = self.bench.study
+        with_rows = self.library(study.references.values()).references
+        names = [name for name in unlisted_files(study) if not file_problem(study.path(name))]
+        steps = [
+            Inspect(about=About("reference", name, name), image=image)
+            for name, image in self.bench.files(names).items()
+            if image and name not in study.references
+        ]
+        without_rows = [
+            _sample(step.about, "", self._on_canvas(step.image, found.um_per_px), found)
+            for step, found in zip(steps, self.bench.driver.resolve("Reading references", steps), strict=True)
+            if isinstance(found, ImageInfo)
+        ]
+        self.references |= {sample.id: sample for sample in without_rows}
+        return ReferenceLibrary((*with_rows, *without_rows))
+
+    def training_library(self, category: str) -> ReferenceLibrary:
+        references = self.bench.study.references.values()
+        return self.library(row for row in references if row.split == "train" and row.category == category)
+
+    def open(self, wanted: Iterable[tables.CandidateRow], foreseen: Foreseen = lambda _: ()) -> None:
+        """Generate or read some candidates. One that cannot be used is excluded, with the reason."""
+        new = [row for row in wanted if row.id not in self.candidates and row.id not in self.excluded]
+        self._generate([row for row in new if row.generator])
+        self._read([row for row in new if row.file], foreseen)
+
+    def _on_canvas(self, image: ImageFile, um_per_px: float | None) -> ImageFile:
+        canvas = self.bench.study.manifest.canvas
+        if um_per_px is None or canvas.has_scale(um_per_px):
+            return image
+        return replace(image, rescaling=(um_per_px, canvas.um_per_px))
+
+    def _open_references(self, new: Sequence[tables.ReferenceRow], foreseen: Foreseen) -> None:
+        canvas, files = self.bench.study.manifest.canvas, self.bench.files(row.file for row in new)
+        images = {}
+        steps: list[Step[Model]] = []
+        for row in new:
+            if image := files[row.file]:
+                images[row.id] = image = self._on_canvas(image, row.um_per_px)
+                steps += self._steps(
+                    About("reference", row.id, row.file), image, None, foreseen(row.category)
+                )
+        seen, problems = self._inspected("Reading references", steps), Problems()
+        for row in new:
+            found = seen.get((row.id, "pixels"), _ABSENT)
+            if isinstance(found, UnreadableImage):
+                problems.append(f"{row.file}: {found.problem} Every reference must be screened against.")
+            elif row.um_per_px is None and found.um_per_px and not canvas.has_scale(found.um_per_px):
+                problems.append(
+                    f"{row.file}: the file states {found.um_per_px:g} µm/px and the canvas is "
+                    f"{canvas.um_per_px:g}. Put the true scale in its row, under `um_per_px`."
+                )
+            else:
+                self.assumed_scales += row.um_per_px is None and found.um_per_px is None
+                about = About("reference", row.id, row.file)
+                self.references[row.id] = replace(
+                    _sample(about, row.category, images[row.id], found), slide=row.slide
+                )
+        problems.raise_any()
+
+    def _read(self, new: Sequence[tables.CandidateRow], foreseen: Foreseen) -> None:
+        files = self.bench.files(name for row in new for name in (row.file, row.label_map, row.overlaid))
+        steps: list[Step[Model]] = []
+        for row in new:
+            if image := files[row.file]:
+                about = About("candidate", row.id, row.file)
+                steps += self._steps(about, image, files.get(row.label_map), foreseen(row.category))
+            if overlaid := files.get(row.overlaid):
+                steps.append(
+                    Inspect(about=About("candidate", row.id, row.overlaid), image=overlaid, role="overlaid")
+                )
+        seen = self._inspected("Measuring candidates", steps)
+        for row in new:
+            names = {"pixels": row.file} | ({"overlaid": row.overlaid} if row.overlaid else {})
+            found = {role: seen.get((row.id, role), _ABSENT) for role in names}
+            faults = [f"{names[role]}: {why}" for role, it in found.items() if (why := self._unfit(row, it))]
+            if row.label_map and not files[row.label_map]:
+                faults.append(f"{row.label_map}: {_ABSENT.problem}")
+            if faults:
+                self.excluded[row.id] = " ".join(faults)
+                continue
+            samples = {
+                role: _sample(About("candidate", row.id, names[role]), row.category, image, it)
+                for role, it in found.items()
+                if isinstance(it, ImageInfo) and (image := files[names[role]])
+            }
+            self.candidates[row.id] = replace(
+                samples["pixels"],
+                label_map=files.get(row.label_map),
+                donors=row.donors,
+                overlaid=samples.get("overlaid"),
+            )
+
+    def _unfit(self, row: tables.CandidateRow, found: ImageInfo | UnreadableImage) -> str | None:
+        canvas = self.bench.study.manifest.canvas
+        if isinstance(found, UnreadableImage):
+            return found.problem
+        if (found.width, found.height) != (canvas.width, canvas.height):
+            return f"it is {found.width}×{found.height}, and the canvas is {canvas.width}×{canvas.height}."
+        if row.um_per_px is None and found.um_per_px and not canvas.has_scale(found.um_per_px):
+            return f"the file states {found.um_per_px:g} µm/px, and the canvas is {canvas.um_per_px:g}."
+        return None
+
+    def _generate(self, new: Sequence[tables.CandidateRow]) -> None:
+        bench, canvas = self.bench, self.bench.study.manifest.canvas
+        drawing_on = {row.category for row in new if row.generator and row.generator.part.reads_references}
+        libraries = {category: self.training_library(category) for category in sorted(drawing_on)}
+        steps = [
+            Generate(
+                about=About("candidate", row.id),
+                tool=bench.generator(row.arm, row.generator),
+                arm=row.arm,
+                category=row.category,
+                size=(canvas.width, canvas.height),
+                library=libraries[row.category]
+                if row.generator.part.reads_references
+                else ReferenceLibrary(()),
+            )
+            for row in new
+            if row.generator
+        ]
+        training = {row.id for row in bench.study.references.values() if row.split == "train"}
+        for step, made in zip(steps, bench.driver.resolve("Generating", steps, generate), strict=True):
+            if seen := sorted(set(made.trained_on) - training):
+                raise BadInput(
+                    f"Arm '{step.arm}' uses a model that was trained on {', '.join(seen)}, which the table "
+                    "no longer lists for training. Train it anew in an empty folder, or restore those rows."
+                )
+            self.candidates[step.about.name] = StudyImage(
+                about=step.about,
+                category=step.category,
+                image=bench.driver.image(made.image),
+                pixel_sha256=made.image.pixel_sha256,
+                label_map=bench.driver.image(made.label_map) if made.label_map else None,
+                donors=tuple(made.donors),
+                made=made,
+                generator=step.tool.record,
+            )
+
+    def _steps(
+        self, about: About, image: ImageFile, labels: ImageFile | None, parts: Iterable[InstrumentPart]
+    ) -> Iterator[Step[Model]]:
+        yield Inspect(about=about, image=image)
+        yield from (measure_step(self.bench, part, about, image, labels) for part in parts)
+
+    def _inspected(
+        self, title: str, steps: Sequence[Step[Model]]
+    ) -> Mapping[tuple[str, str], ImageInfo | UnreadableImage]:
+        return {
+            (step.about.name, step.action): result
+            for step, result in zip(steps, self.bench.driver.resolve(title, steps), strict=True)
+            if isinstance(result, ImageInfo | UnreadableImage)
+        }
+
+
+def _sample(about: About, category: str, image: ImageFile, found: ImageInfo) -> StudyImage:
+    return StudyImage(
+        about=about,
+        category=category,
+        image=image,
+        pixel_sha256=found.pixel_sha256,
+        conversions=tuple(found.conversions),
+    )

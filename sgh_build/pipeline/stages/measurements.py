@@ -1,0 +1,188 @@
+"""Getting metrics for images, from whichever instruments, fits and screens give them."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import cached_property
+
+from sgh_build.base.text import counted
+from sgh_build.parts.declaration import FittedPart, InstrumentPart, PairwisePart, Part, ScreenPart
+from sgh_build.parts.interfaces import Features
+from sgh_build.pipeline.checks.screening import Checker
+from sgh_build.pipeline.images import StudyImage
+from sgh_build.pipeline.stages.inputs import ImageSet, measure_step
+from sgh_build.pipeline.steps import About, content_key
+from sgh_build.pipeline.steps.measure import ApplyFit, Compare, Fit
+from sgh_build.screens import CHECKS, FAILED_CHECKS
+from sgh_build.study import catalog
+from sgh_build.study.records.checks import failed
+from sgh_build.study.records.step_results import FitRecord, MeasuredValues
+
+Request = tuple[StudyImage, Iterable[str]]
+"""An image, and the metrics that are wanted of it."""
+
+
+def parts_for(metrics: Iterable[str]) -> list[Part]:
+    return list(
+        {found[0].name: found[0] for name in metrics if (found := catalog.find_metric(name))}.values()
+    )
+
+
+def instruments_for(metrics: Iterable[str]) -> list[InstrumentPart]:
+    """Those that read pixels, for these metrics or for the fits that give them."""
+    parts = parts_for(metrics)
+    parts += parts_for(name for part in parts if isinstance(part, FittedPart) for name in part.inputs)
+    return list({part.name: part for part in parts if isinstance(part, InstrumentPart)}.values())
+
+
+@dataclass
+class Measurements:
+    """All that has been measured of a study's images."""
+
+    shelf: ImageSet
+    results: dict[About, dict[str, MeasuredValues]] = field(default_factory=dict)
+    """By image, then by part."""
+    fits: dict[tuple[str, str], FitRecord] = field(default_factory=dict)
+    """By part and category."""
+
+    @cached_property
+    def checker(self) -> Checker:
+        return Checker(self.shelf)
+
+    def of(self, sample: StudyImage) -> Mapping[str, MeasuredValues]:
+        return dict(sorted(self.results.get(sample.about, {}).items()))
+
+    def values(self, sample: StudyImage) -> dict[str, Decimal | None]:
+        return {name: value for result in self.of(sample).values() for name, value in result.values.items()}
+
+    def why_missing(self) -> list[str]:
+        """A sentence for each reason why images lack a value that the rule names."""
+        named = self.shelf.bench.study.origins.measured
+        reasons = Counter(
+            (metric, reason)
+            for results in self.results.values()
+            for result in results.values()
+            for metric, reason in result.missing.items()
+            if metric in named
+        )
+        return [
+            f"There is no {metric} for {counted(count, 'image')}: {reason.rstrip('.')}."
+            for (metric, reason), count in sorted(reasons.items())
+        ]
+
+    def take(self, requests: Sequence[Request], title: str = "Measuring") -> None:
+        """Measure what is asked for, with all that the same instruments give."""
+        bench = self.shelf.bench
+        parts = {
+            metrics: (parts_for(metrics), instruments_for(metrics))
+            for metrics in {tuple(it) for _, it in requests}
+        }
+        wanted = [(sample, *parts[tuple(metrics)]) for sample, metrics in requests]
+        steps = [
+            measure_step(bench, part, sample.about, sample.image, sample.label_map)
+            for sample, _, instruments in wanted
+            for part in instruments
+        ]
+        for step, result in zip(steps, bench.driver.resolve(title, steps), strict=True):
+            self._keep(step.about, step.tool.part, result)
+        self._apply_fits(
+            [(it, part) for it, asked, _ in wanted for part in asked if isinstance(part, FittedPart)]
+        )
+        self._screen(
+            [(it, part) for it, asked, _ in wanted for part in asked if isinstance(part, ScreenPart)]
+        )
+        self._count_failed_checks([sample for sample, asked, _ in wanted if CHECKS in asked])
+
+    def recount_failed_checks(self, samples: Iterable[StudyImage]) -> bool:
+        """Add the screens that are too slow for a whole pool, and return whether a count has changed."""
+        checked = [sample for sample in samples if CHECKS.name in self.of(sample)]
+        before = [self.of(sample)[CHECKS.name] for sample in checked]
+        self._count_failed_checks(checked, every_screen=True)
+        return before != [self.of(sample)[CHECKS.name] for sample in checked]
+
+    def compare(self, metric: str, pairs: Sequence[tuple[StudyImage, StudyImage]]) -> list[Decimal | None]:
+        """A pairwise metric. The order within a pair does not count."""
+        [part] = [part for part in parts_for([metric]) if isinstance(part, PairwisePart)]
+        bench = self.shelf.bench
+        steps = [
+            Compare(
+                about=About("pair", f"{first.about} and {second.about}", first.about.file),
+                tool=bench.tool(part),
+                first=first.image,
+                second=second.image,
+            )
+            for first, second in (sorted(pair, key=lambda sample: str(sample.about)) for pair in pairs)
+        ]
+        return [result.values.get(metric) for result in bench.driver.resolve("Comparing", steps)]
+
+    def _keep(self, about: About, part: Part, result: MeasuredValues) -> None:
+        self.results.setdefault(about, {})[part.name] = result
+
+    def _apply_fits(self, requests: Sequence[tuple[StudyImage, FittedPart]]) -> None:
+        bench = self.shelf.bench
+        needed = {(part.name, sample.category): part for sample, part in requests}
+        fitting = list(self._fit_steps({key: part for key, part in needed.items() if key not in self.fits}))
+        for fit, fitted in zip(fitting, bench.driver.resolve("Fitting", fitting), strict=True):
+            self.fits[fit.tool.part.name, fit.about.name] = fitted
+        keys = {key: content_key(self.fits[key].fit) for key in needed}
+        steps = [
+            ApplyFit(
+                about=sample.about,
+                tool=bench.tool(part),
+                fitted=self.fits[part.name, sample.category],
+                fitted_key=keys[part.name, sample.category],
+                features=self._features(sample, part),
+            )
+            for sample, part in requests
+        ]
+        for step, result in zip(steps, bench.driver.resolve("Applying fits", steps), strict=True):
+            self._keep(step.about, step.tool.part, result)
+
+    def _fit_steps(self, needed: Mapping[tuple[str, str], FittedPart]) -> Iterator[Fit]:
+        if not needed:
+            return
+        rows = self.shelf.bench.study.references
+        categories = {category for _, category in needed}
+        inputs = tuple(
+            name for part in {it.name: it for it in needed.values()}.values() for name in part.inputs
+        )
+        instruments = instruments_for(inputs)
+        fields = self.shelf.library(
+            (it for it in rows.values() if it.category in categories), lambda _: instruments
+        )
+        self.take([(reference, inputs) for reference in fields.references], "Measuring references")
+        for (_, category), part in needed.items():
+            own = [it for it in fields.references if it.category == category]
+            yield Fit(
+                about=About("category", category),
+                tool=self.shelf.bench.tool(part),
+                train=[self._features(it, part) for it in own if rows[it.id].split == "train"],
+                heldout=[self._features(it, part) for it in own if rows[it.id].split == "heldout"],
+            )
+
+    def _features(self, sample: StudyImage, part: FittedPart) -> Features:
+        values = self.values(sample)
+        return {name: None if (value := values.get(name)) is None else float(value) for name in part.inputs}
+
+    def _screen(self, requests: Sequence[tuple[StudyImage, ScreenPart]]) -> None:
+        for (sample, part), record in zip(requests, self.checker.screen(requests), strict=True):
+            self._keep(sample.about, part, record.measured)
+
+    def _count_failed_checks(self, samples: Sequence[StudyImage], *, every_screen: bool = False) -> None:
+        study = self.shelf.bench.study
+        screens = [setup.part for setup in study.setups.screens]
+        known = self.shelf.bench.known_copies.references
+        self._screen(
+            [
+                (sample, part)
+                for sample in samples
+                for part in screens
+                # A known copy gets every screen, so that the one which found it shows the place again.
+                if every_screen or part in catalog.DECIDING_SCREENS or sample.pixel_sha256 in known
+                if not study.manifest.reason_to_allow(part.check, study.candidates[sample.id].arm)
+            ]
+        )
+        for sample in samples:
+            count = Decimal(len(failed(self.checker.checks(sample))))
+            self._keep(sample.about, CHECKS, MeasuredValues(values={FAILED_CHECKS: count}))

@@ -1,0 +1,197 @@
+"""Measuring what the rule needs, and applying it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import cache
+from itertools import count
+
+from sgh_build.base.errors import BadInput, CheckFailed
+from sgh_build.base.text import listed
+from sgh_build.parts.declaration import InstrumentPart
+from sgh_build.pipeline.checks.twins import Twins
+from sgh_build.pipeline.context import BuildContext
+from sgh_build.pipeline.images import StudyImage
+from sgh_build.pipeline.stages.inputs import ImageSet
+from sgh_build.pipeline.stages.measurements import Measurements, instruments_for
+from sgh_build.screens import SHARED_REGIONS
+from sgh_build.study import catalog
+from sgh_build.study.loading import Study, declared_pair, declared_pool, heldout_references
+from sgh_build.study.manifest.tables import CandidateRow
+from sgh_build.study.manifest.value_origins import PIXEL_DIGEST, metrics_to_measure
+from sgh_build.study.records.checks import TWINS, failed
+from sgh_build.study.rule.pool import Pool, PoolEntry, Value
+from sgh_build.study.rule.result import Pick, Selection
+from sgh_build.study.rule.selection import apply_rule
+
+_KNOWN_CLASSES = ("single-donor", "mosaic", "bag", "procedural-layout")
+# Each round reruns the rule, so a pool that is mostly unusable is opened all at once instead.
+_ROUNDS_BEFORE_OPENING_ALL = 8
+
+
+@dataclass(frozen=True)
+class SelectionOutcome:
+    measurements: Measurements
+    twins: Twins
+    pool: Pool
+    selection: Selection
+
+    @property
+    def shelf(self) -> ImageSet:
+        return self.measurements.shelf
+
+    @property
+    def study(self) -> Study:
+        return self.shelf.bench.study
+
+    def would_fail(self, name: str, beside: Iterable[str] = ()) -> bool:
+        """Whether a candidate would fail a check as a final, also as a twin of those `beside` it.
+
+        It gets every screen. One whose file is not at hand cannot be judged, and does not fail.
+        """
+        row, shelf = self.study.candidates[name], self.shelf
+        shelf.open([row] if row.file and self.study.path(row.file).exists() else [])
+        if name not in shelf.candidates:
+            return name in shelf.excluded
+        sample, checker = shelf.candidates[name], self.measurements.checker
+        images = [sample, sample.overlaid] if sample.overlaid else [sample]
+        checker.screen([(image, setup.part) for image in images for setup in self.study.setups.screens])
+        if any(failed(checker.checks(image)) for image in images):
+            return True
+
+        def may_have_twins(candidate: str) -> bool:
+            return bool(self.study.manifest.reason_to_allow(TWINS, self.study.candidates[candidate].arm))
+
+        others = [
+            other
+            for other in beside
+            if other in shelf.candidates and not (may_have_twins(name) and may_have_twins(other))
+        ]
+        self.twins.search(shelf.candidates[each] for each in (*others, name))
+        return any(self.twins.shared_regions(name, other) for other in others)
+
+
+class _PoolChanged(CheckFailed):
+    """A candidate that the walk reached has turned out to be unusable."""
+
+
+def decide(bench: BuildContext, *, shipping: bool) -> SelectionOutcome:
+    """Apply the rule. Unless the finals are `shipping`, a file that nothing measures need not be there.
+
+    What is costly to find out is found out only of the candidates that the walk takes: whether their files
+    can be used, whether they are twins, and what the slow screens say. If that is news, the rule runs again.
+    """
+    study, measurements, twins = bench.study, Measurements(ImageSet(bench)), Twins(bench)
+    declared = declared_pool(study)
+    candidates = [study.candidates[entry.id] for entry in declared.candidates]
+    _measure_for_rule(measurements, candidates)
+    shelf = measurements.shelf
+
+    def at_hand(rows: Iterable[CandidateRow]) -> Iterable[CandidateRow]:
+        return (row for row in rows if shipping or (row.file and study.path(row.file).exists()))
+
+    for round_number in count():
+        if round_number == _ROUNDS_BEFORE_OPENING_ALL:
+            shelf.open(at_hand(candidates))
+        pool, excluded = _pool(measurements, twins, declared), len(shelf.excluded)
+        try:
+            selection = apply_rule(study.manifest.rule, pool)
+            shelf.open(at_hand(study.candidates[pick.id] for pick in selection.finals))
+            # Before the swaps too, since those name the slots that the walk gave.
+            if len(shelf.excluded) == excluded and not any(
+                _shows_news(measurements, twins, picks)
+                for picks in (selection.before_swaps, selection.finals)
+            ):
+                break
+        except _PoolChanged:
+            continue
+        except BadInput as error:
+            raise BadInput(*error.problems, *measurements.why_missing()) from error
+
+    def exact_pair(metric: str, first: str, second: str) -> Decimal | None:
+        if metric == SHARED_REGIONS and metric in study.origins.measured_pairs:
+            twins.search(_opened(shelf, metric, [*(pick.id for pick in selection.finals), first, second]))
+        return pool.pair(metric, first, second)
+
+    return SelectionOutcome(measurements, twins, replace(pool, pair=exact_pair), selection)
+
+
+def _shows_news(measurements: Measurements, twins: Twins, picks: Sequence[Pick]) -> bool:
+    shelf, names = measurements.shelf, [pick.id for pick in picks]
+    wants_twins = SHARED_REGIONS in shelf.bench.study.origins.measured_pairs
+    if wants_twins and twins.search(_opened(shelf, SHARED_REGIONS, names)):
+        return True
+    return measurements.recount_failed_checks(
+        shelf.candidates[name] for name in names if name in shelf.candidates
+    )
+
+
+def _opened(shelf: ImageSet, metric: str, names: Sequence[str]) -> list[StudyImage]:
+    """The candidates whose pairs the rule has reached."""
+    shelf.open(shelf.bench.study.candidates[name] for name in dict.fromkeys(names))
+    if any(name in shelf.excluded for name in names):
+        raise _PoolChanged(f"{metric} of {listed(names)} cannot be measured: an image is unusable.")
+    if any(name not in shelf.candidates for name in names):
+        raise BadInput(
+            f"The rule reaches {'the pair' if len(names) == 2 else 'the pairs of'} {listed(names)}, whose "
+            f"{metric} no `pairs` table holds and which cannot be measured without both files. Add the files "
+            "or the table."
+        )
+    return [shelf.candidates[name] for name in names]
+
+
+def _measure_for_rule(measurements: Measurements, candidates: list[CandidateRow]) -> None:
+    shelf = measurements.shelf
+    study = shelf.bench.study
+    metrics = {
+        name: metrics_to_measure(study.manifest, study.origins, name) for name in study.manifest.categories
+    }
+
+    @cache
+    def instruments(category: str) -> list[InstrumentPart]:
+        return instruments_for(metrics[category])
+
+    of_real = {
+        category: [name for name in names if not catalog.is_screened(name)]
+        for category, names in metrics.items()
+    }
+    heldout = shelf.library((row for row in heldout_references(study) if of_real[row.category]), instruments)
+    measurements.take([(it, of_real[it.category]) for it in heldout.references], "Measuring references")
+    shelf.open((row for row in candidates if row.generator or study.origins.measured), instruments)
+    measurements.take(
+        [(it, metrics[it.category]) for it in shelf.candidates.values()], "Measuring candidates"
+    )
+
+
+def _pool(measurements: Measurements, twins: Twins, declared: Pool) -> Pool:
+    shelf = measurements.shelf
+    study = shelf.bench.study
+
+    def measured(entry: PoolEntry, sample: StudyImage | None) -> PoolEntry:
+        if sample is None:
+            return entry
+        found: dict[str, Value] = {**measurements.values(sample), PIXEL_DIGEST: sample.pixel_sha256}
+        values = {**entry.values, **{name: found.get(name) for name in study.origins.measured}}
+        # A generator's own account of its method overrules the manifest's, but not a word of the user's own.
+        if sample.made and sample.made.provenance and values["provenance"] in _KNOWN_CLASSES:
+            values["provenance"] = sample.made.provenance
+        return replace(entry, values=values)
+
+    def pair(metric: str, first: str, second: str) -> Decimal | None:
+        if metric in study.origins.declared_pairs:
+            return declared_pair(study, metric, first, second)
+        if metric == SHARED_REGIONS:
+            return Decimal(twins.shared_regions(first, second))
+        one, other = _opened(shelf, metric, [first, second])
+        return measurements.compare(metric, [(one, other)])[0]
+
+    return Pool(
+        candidates=[
+            measured(it, shelf.candidates.get(it.id))
+            for it in declared.candidates
+            if it.id not in shelf.excluded
+        ],
+        heldout=[measured(it, shelf.references.get(it.id)) for it in declared.heldout],
+        pair=pair,
+        excluded={**declared.excluded, **shelf.excluded},
+    )

@@ -1,0 +1,132 @@
+"""What every step has: something that it is about, a key, and work to do."""
+
+import hashlib
+import json
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from importlib import import_module
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from sgh_build.base.values import Model
+from sgh_build.parts.declaration import Parameters, Part, Setup
+from sgh_build.pipeline.cache_store import Store
+from sgh_build.study.records.step_results import PartRecord
+
+R_co = TypeVar("R_co", bound=Model, covariant=True)
+P_co = TypeVar("P_co", bound=Part, covariant=True)
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class About:
+    """What a step concerns, for the lock and for messages."""
+
+    kind: Literal["part", "arm", "reference", "candidate", "category", "pair", "final", "picture"]
+    name: str
+    file: str = ""
+    """The file to point at, relative to the manifest."""
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+@dataclass(frozen=True)
+class Tool(Generic[P_co]):
+    """A part that is ready to run, with the record that its results are filed under."""
+
+    setup: Setup[P_co]
+    record: PartRecord
+
+    @property
+    def part(self) -> P_co:
+        return self.setup.part
+
+    @cached_property
+    def content(self) -> object:
+        return [self.record.model_dump(), self.setup.um_per_px]
+
+    def start(self, create: Callable[[Parameters, float], T]) -> T:
+        """Make the part's implementation with its own `create`, held to one core."""
+        implementation = create(self.setup.local, self.setup.um_per_px)
+        if self.part.extra == "models":
+            # A part may load torch late, and torch then sets each thread's limit anew from its own.
+            import_module("torch").set_num_threads(1)
+        _hold_to_one_core()
+        return implementation
+
+
+def _hold_to_one_core() -> None:
+    """Workers are the parallelism: libraries that add their own only contend, and change the rounding."""
+    _limit_threads(threading.get_native_id(), len(sys.modules))
+
+
+@lru_cache(maxsize=1024)
+def _limit_threads(*thread_and_imports: int) -> None:
+    # OpenMP's limit holds for one thread, and any import may load another library.
+    threadpool_limits(1)
+    if opencv := getattr(sys.modules.get("cv2"), "setNumThreads", None):
+        opencv(1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step(Generic[R_co]):
+    about: About
+
+    kind: ClassVar[str]
+    """Tells the keys of different steps apart. Keys are stored, so it stays when the class is renamed."""
+    gives: ClassVar[tuple[type[Model], ...]]
+    """The types of result that it can have."""
+    cacheable: ClassVar[bool] = True
+
+    @property
+    def action(self) -> str:
+        """What it does, as the lock and messages name it."""
+        raise NotImplementedError
+
+    def inputs(self) -> object:
+        """Everything that the result depends on, as JSON, and nothing else."""
+        raise NotImplementedError
+
+    def run(self, store: Store) -> R_co:
+        raise NotImplementedError
+
+    @property
+    def uses(self) -> Tool[Any] | None:
+        return None
+
+    @property
+    def group(self) -> str:
+        """Steps of one group run together, to share a decoding."""
+        return self.key
+
+    @property
+    def label(self) -> str:
+        return f"{self.about}: {self.action}"
+
+    @cached_property
+    def key(self) -> str:
+        return content_key(self.kind, self.uses and self.uses.content, self.inputs())
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolStep(Step[R_co], Generic[R_co, P_co]):
+    """A step that runs a part."""
+
+    tool: Tool[P_co]
+
+    @property
+    def action(self) -> str:
+        return self.tool.part.name
+
+    @property
+    def uses(self) -> Tool[P_co]:
+        return self.tool
+
+
+def content_key(*inputs: object) -> str:
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,162 @@
+"""The steps that decode an image or run an instrument."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from sgh_build.base.errors import BadInput
+from sgh_build.base.files.png import pixel_digest
+from sgh_build.parts.declaration import FittedPart, InstrumentPart, PairwisePart, Part
+from sgh_build.parts.interfaces import Details, Features, Missing, Values
+from sgh_build.pipeline.cache_store import Store
+from sgh_build.pipeline.images import ImageFile
+from sgh_build.pipeline.steps import Step, ToolStep
+from sgh_build.study.records.step_results import FitRecord, ImageInfo, MeasuredValues, UnreadableImage
+
+
+def recorded(part: Part, values: Values, details: Details | None = None) -> MeasuredValues:
+    """Round each value, for the only time."""
+    numbers: dict[str, Decimal | None] = {}
+    missing = {}
+    for metric in part.metrics:
+        value = values[metric.name]
+        if isinstance(value, Missing) or not math.isfinite(value):
+            numbers[metric.name] = None
+            missing[metric.name] = value.reason if isinstance(value, Missing) else "not a finite number"
+        else:
+            numbers[metric.name] = Decimal(f"{value:z.{metric.decimals}f}")
+    return MeasuredValues(values=numbers, missing=missing, details=dict(details or {}))
+
+
+def all_missing(part: Part, reason: str) -> MeasuredValues:
+    return recorded(part, {metric.name: Missing(reason) for metric in part.metrics})
+
+
+def _without_path(error: BadInput, *images: ImageFile | None) -> str:
+    """Results are shared by files of equal content, and the lock holds no absolute path."""
+    problem = str(error)
+    for image in filter(None, images):
+        problem = problem.replace(f"{image.path}: ", "")
+    return problem
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inspect(Step[ImageInfo | UnreadableImage]):
+    image: ImageFile
+    role: str = "pixels"
+
+    kind = "inspect"
+    gives = (ImageInfo, UnreadableImage)
+
+    @property
+    def action(self) -> str:
+        return self.role
+
+    @property
+    def group(self) -> str:
+        return self.image.sha256
+
+    def inputs(self) -> object:
+        return self.image.sha256
+
+    def run(self, store: Store) -> ImageInfo | UnreadableImage:
+        try:
+            image = self.image.decode()
+        except BadInput as error:
+            return UnreadableImage(problem=_without_path(error, self.image))
+        height, width = image.rgb.shape[:2]
+        return ImageInfo(
+            pixel_sha256=pixel_digest(image.rgb),
+            width=width,
+            height=height,
+            um_per_px=image.um_per_px,
+            conversions=list(image.conversions),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measure(ToolStep[MeasuredValues, InstrumentPart]):
+    image: ImageFile
+    label_map: ImageFile | None = None
+
+    kind = "measure"
+    gives = (MeasuredValues,)
+
+    @property
+    def group(self) -> str:
+        return self.image.sha256
+
+    def inputs(self) -> object:
+        return [self.image.content, self.label_map and self.label_map.content]
+
+    def run(self, store: Store) -> MeasuredValues:
+        part = self.tool.part
+        try:
+            rgb, labels = self.image.pixels(), self.label_map.labels() if self.label_map else None
+            return recorded(part, self.tool.start(part.create).measure(rgb, labels))
+        except BadInput as error:
+            return all_missing(part, _without_path(error, self.image, self.label_map))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compare(ToolStep[MeasuredValues, PairwisePart]):
+    first: ImageFile
+    second: ImageFile
+
+    kind = "compare"
+    gives = (MeasuredValues,)
+
+    def inputs(self) -> object:
+        return [self.first.content, self.second.content]
+
+    def run(self, store: Store) -> MeasuredValues:
+        instrument = self.tool.start(self.tool.part.create)
+        return recorded(self.tool.part, instrument.compare(self.first.pixels(), self.second.pixels()))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit(ToolStep[FitRecord, FittedPart]):
+    train: Sequence[Features]
+    heldout: Sequence[Features]
+
+    kind = "fit"
+    gives = (FitRecord,)
+
+    def inputs(self) -> object:
+        return [self.train, self.heldout]
+
+    def run(self, store: Store) -> FitRecord:
+        try:
+            return FitRecord(fit=dict(self.tool.start(self.tool.part.create).fit(self.train, self.heldout)))
+        except BadInput as error:
+            raise BadInput(*(f"Category '{self.about.name}': {it}" for it in error.problems)) from error
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApplyFit(ToolStep[MeasuredValues, FittedPart]):
+    fitted: FitRecord
+    fitted_key: str
+    """The digest of `fitted`, which many steps share."""
+    features: Features
+
+    kind = "apply-fit"
+    gives = (MeasuredValues,)
+
+    @property
+    def group(self) -> str:
+        return self.fitted_key
+
+    def inputs(self) -> object:
+        return [self.fitted_key, self.features]
+
+    def run(self, store: Store) -> MeasuredValues:
+        instrument = self.tool.start(self.tool.part.create)
+        try:
+            return recorded(self.tool.part, *instrument.apply(self.fitted.fit, self.features))
+        except (
+            LookupError,
+            TypeError,
+            ValueError,
+        ) as error:  # An audit reads the fit from an untrusted lock.
+            raise BadInput(f"The stored fit of {self.tool.part.name} is damaged. Build again.") from error

@@ -1,0 +1,141 @@
+"""Screening images against a library of references, in batches."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from sgh_build.base.errors import SghError
+from sgh_build.parts.declaration import ScreenPart
+from sgh_build.parts.interfaces import Match, Screened, Subject
+from sgh_build.pipeline.cache_store import ArrayFiles, Store
+from sgh_build.pipeline.driver import Driver, attempt
+from sgh_build.pipeline.images import StudyImage
+from sgh_build.pipeline.steps import Tool, ToolStep
+from sgh_build.pipeline.steps.measure import all_missing, recorded
+from sgh_build.pipeline.steps.prepare import PreparedLibrary, ReferenceLibrary, learn
+from sgh_build.study.records.step_results import MatchRecord, ScreenRecord
+
+T = TypeVar("T")
+
+_LARGEST_BATCH = 16
+_SHARES_FOR_EACH_WORKER = 2
+_SCORE_DECIMALS = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search(ToolStep[ScreenRecord, ScreenPart]):
+    """One screen on one image. It is carried out by `search`, together with others."""
+
+    subject: StudyImage
+    library: ReferenceLibrary
+    itself: str = ""
+    """The subject's id, where the library holds it."""
+
+    kind = "search"
+    gives = (ScreenRecord,)
+
+    def inputs(self) -> object:
+        return [
+            self.subject.pixel_sha256,
+            self.subject.image.rescaling,
+            self.subject.donors,
+            self.library.key,
+            self.itself,
+        ]
+
+
+def screen(
+    driver: Driver, requests: Sequence[tuple[StudyImage, Tool[ScreenPart], ReferenceLibrary]]
+) -> list[ScreenRecord]:
+    steps = [
+        Search(about=sample.about, tool=tool, subject=sample, library=library)
+        for sample, tool, library in requests
+    ]
+    return driver.resolve("Screening", steps, search)
+
+
+def search(
+    driver: Driver, title: str, steps: Sequence[Search]
+) -> Iterator[tuple[str, ScreenRecord | SghError]]:
+    by_screen: dict[str, list[Search]] = {}
+    for step in steps:
+        if step.library.references or not step.tool.part.needs_references:
+            by_screen.setdefault(step.tool.part.name, []).append(step)
+        else:
+            unscreened = all_missing(step.tool.part, "no reference has a file")
+            yield (
+                step.key,
+                ScreenRecord(measured=unscreened, references=0, screened_share=0, matches=[], nearest=[]),
+            )
+    lessons = [(group[0].tool, group[0].library) for group in by_screen.values()]
+    for (name, group), learned in zip(by_screen.items(), learn(driver, lessons), strict=True):
+        yield from _search_with(driver, f"{title}: {name}", group, learned)
+
+
+def _search_with(
+    driver: Driver, title: str, steps: Sequence[Search], learned: PreparedLibrary
+) -> Iterator[tuple[str, ScreenRecord | SghError]]:
+    tool, workers = steps[0].tool, driver.workers
+    if tool.part.splits_by_reference:
+        batches = _split(steps, math.ceil(len(steps) / _LARGEST_BATCH))
+        shares = _split(learned.references, workers.count * _SHARES_FOR_EACH_WORKER)
+    else:
+        batches = _split(steps, workers.count * math.ceil(len(steps) / _LARGEST_BATCH / workers.count))
+        shares = [learned.references]
+    tasks = [
+        partial(
+            attempt,
+            _search_batch,
+            tool,
+            [Subject(it.subject.image.pixels, it.subject.donors, it.itself) for it in batch],
+            PreparedLibrary(share, learned.prepared),
+            driver.store,
+        )
+        for batch in batches
+        for share in shares
+    ]
+    finished: dict[int, dict[int, list[Screened] | SghError]] = {}
+    for place, outcome in workers.run(title, tasks, models=tool.part.extra is not None):
+        batch, share = divmod(place, len(shares))
+        finished.setdefault(batch, {})[share] = outcome
+        if len(finished[batch]) == len(shares):
+            yield from _joined(batches[batch], [it for _, it in sorted(finished.pop(batch).items())])
+
+
+def _split(items: Sequence[T], count: int) -> list[Sequence[T]]:
+    count = min(count, len(items))
+    return [items[len(items) * part // count : len(items) * (part + 1) // count] for part in range(count)]
+
+
+def _search_batch(
+    tool: Tool[ScreenPart], subjects: Sequence[Subject], learned: PreparedLibrary, store: Store
+) -> list[Screened]:
+    prepared = store.arrays(learned.prepared or ArrayFiles())
+    return tool.start(tool.part.create).search(subjects, learned.open(store), prepared)
+
+
+def _joined(
+    steps: Sequence[Search], shares: Sequence[list[Screened] | SghError]
+) -> Iterator[tuple[str, ScreenRecord | SghError]]:
+    error = next((share for share in shares if isinstance(share, SghError)), None)
+    for place, step in enumerate(steps):
+        if error:
+            yield step.key, error
+            continue
+        results = [share[place] for share in shares if isinstance(share, list)]
+        result = step.tool.start(step.tool.part.create).merge(results) if len(results) > 1 else results[0]
+        record = ScreenRecord(
+            measured=recorded(step.tool.part, result.values, result.details),
+            references=len(step.library.references),
+            screened_share=round(result.screened_share, _SCORE_DECIMALS),
+            matches=[_match_record(match) for match in result.matches],
+            nearest=[_match_record(match) for match in result.nearest],
+            failure=result.failure,
+        )
+        yield step.key, record
+
+
+def _match_record(match: Match) -> MatchRecord:
+    return MatchRecord.model_validate(vars(match) | {"score": round(float(match.score), _SCORE_DECIMALS)})

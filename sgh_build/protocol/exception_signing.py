@@ -1,0 +1,99 @@
+"""A person's signing of an exception: what they are shown, then their typed confirmation and their key."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from shlex import join
+
+from sgh_build.base.errors import BadInput, CheckFailed
+from sgh_build.base.options import Options
+from sgh_build.base.project import Project
+from sgh_build.gates import ssh, store
+from sgh_build.gates.definition import EXCEPTION
+from sgh_build.gates.offers import fill, template_of
+from sgh_build.gates.result import Signer
+from sgh_build.gates.signing import file_signed, identify
+from sgh_build.gates.statement import Claim, ClaimTerms, Draft
+from sgh_build.protocol.exceptions import CLAUSE, GATE, subject_of
+from sgh_build.protocol.history import head
+from sgh_build.protocol.result import GateResult, figure
+from sgh_build.protocol.run import find
+from sgh_build.study.manifest.reading import unknown
+from sgh_build.study.records.history import head_topic
+from sgh_build.study.rule import placeholder_problem
+
+
+@dataclass(frozen=True)
+class ExceptionRequest:
+    """One failed clause, put to a person."""
+
+    project: Project
+    claim: Claim
+    gates: list[GateResult]
+    """All those of the candidate."""
+
+
+def plea_for(
+    path: Path, gate_name: str, clause_name: str, options: Options | None = None
+) -> ExceptionRequest:
+    found = find(path, options or Options(), record=False)
+    gates = {gate.name: gate for gate in found.gates}
+    if gate_name not in gates:
+        raise BadInput(f"{path}: {unknown('evidence gate', gate_name, gates)} Nothing else can be excepted.")
+    gate = gates[gate_name]
+    clauses = {clause.name: clause for clause in gate.clauses}
+    if gate.verdict != "failed":
+        raise BadInput(f"{path}: {gate_name} has {gate.verdict}, so there is nothing to except.")
+    if clause_name not in clauses or clauses[clause_name].verdict != "failed":
+        failed = [name for name, it in clauses.items() if it.verdict == "failed"]
+        raise BadInput(f"{path}: in {gate_name}, {unknown('failed clause', clause_name, failed)}")
+    last = head(found.plan.record.entries)
+    if last is None or not found.on_record:
+        command = join(["sgh-build", "protocol" if last else "freeze", str(path)])
+        raise CheckFailed(f"{path}: a failure must be on record before it is excepted. Run: {command}")
+    clause = clauses[clause_name]
+    asked = ClaimTerms(
+        project=found.plan.file.protocol.name,
+        gate=EXCEPTION,
+        question=f"May {gate.candidate} go on, though it fails this one clause?",
+        label=None,
+        um_per_px=None,
+        findings={
+            GATE: gate_name,
+            CLAUSE: clause_name,
+            "found": f"{clause.measures}: {figure(clause)} against {gate.comparator}",
+            "needs": clause.bar,
+            head_topic(): last,
+        },
+    )
+    claim = Claim(subject=subject_of(gate.candidate, found.gates, found.candidates), asked=asked)
+    return ExceptionRequest(
+        Project(path), claim, [it for it in found.gates if it.candidate == gate.candidate]
+    )
+
+
+def signer_of(plea: ExceptionRequest, key: Path) -> Signer:
+    listing = join(["sgh-build", "protocol", "add-signer", str(plea.project.manifest)])
+    how = f"{listing} --name NAME --key KEY.pub"
+    return identify(store.read_signers(plea.project), EXCEPTION, key, datetime.now(UTC), how_to_list=how)
+
+
+def draft(plea: ExceptionRequest, reason: str, *, signer: str, time: datetime) -> Draft:
+    """The bytes to be signed, whatever signs them."""
+    return fill(template_of(plea.claim), decision="approve", note=reason, signer=signer, time=time)
+
+
+def sign_exception(plea: ExceptionRequest, reason: str, signer: Signer, key: Path) -> Path:
+    """Ask at the terminal for the clause's name, sign with the key, and file the statement."""
+    ssh.require_terminal()
+    if not reason.strip():
+        raise BadInput("An exception needs a reason. Nothing was signed.")
+    if problem := placeholder_problem(reason):
+        raise BadInput(f"The exception's reason: {problem} Nothing was signed.")
+    clause = plea.claim.asked.findings[CLAUSE]
+    if input(f"To sign this exception as {signer.name}, type the clause's name: ").strip() != clause:
+        raise BadInput("That was not the clause's name. Nothing was signed.")
+    now = datetime.now(UTC)
+    drafts = [draft(plea, reason.strip(), signer=signer.name, time=now)]
+    [folder] = file_signed(plea.project, EXCEPTION, drafts, key, store.read_signers(plea.project), now)
+    return folder

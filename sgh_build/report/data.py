@@ -1,0 +1,383 @@
+"""From a build's outcome to the figures that its reports state. Nothing here looks at a pixel."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from decimal import Decimal
+from itertools import groupby, product
+
+from sgh_build.base.files.reading import portable_name
+from sgh_build.base.project import REAL
+from sgh_build.base.values import EXACT
+from sgh_build.gates.evidence import licence_concern, without_source
+from sgh_build.instruments import ENVELOPE
+from sgh_build.parts.declaration import ScreenPart
+from sgh_build.pipeline.images import StudyImage
+from sgh_build.pipeline.stages.finals import EVIDENCE, BuiltFinal, readings
+from sgh_build.pipeline.stages.inputs import ImageSet
+from sgh_build.pipeline.stages.run import BuildOutcome, compared_images, kept_out
+from sgh_build.pipeline.stages.selection import SelectionOutcome
+from sgh_build.protocol.history.manifests import by_hand
+from sgh_build.report.limits import caveats, variety
+from sgh_build.report.pictures import COMPARISON_PX, CROP_PX, PictureSet
+from sgh_build.study import catalog
+from sgh_build.study.catalog import DECIDING_SCREENS
+from sgh_build.study.loading import Study
+from sgh_build.study.manifest.tables import ReferenceRow
+from sgh_build.study.records.build_folder import kept_from_git
+from sgh_build.study.records.checks import KeptOut
+from sgh_build.study.records.provenance import MetricReading
+from sgh_build.study.records.report_data import (
+    BestOfClass,
+    CandidateCounts,
+    ClassComparison,
+    Feature,
+    FieldCount,
+    FinalScreening,
+    FinalSummary,
+    Licence,
+    OverlaySummary,
+    PicturedMatch,
+    RankedCandidate,
+    RealFields,
+    RealRange,
+    ReportData,
+    Screening,
+    SwapCost,
+    Variety,
+)
+from sgh_build.study.records.step_results import detail
+from sgh_build.study.rule.bounds import failed_limits, median
+from sgh_build.study.rule.pool import PoolEntry, ranked
+
+_CATEGORIES_COMPARED = 12
+_CLASSES_COMPARED = 5
+
+
+class PoolSummary:
+    def __init__(self, decision: SelectionOutcome) -> None:
+        self._decision = decision
+        manifest = decision.study.manifest
+        self._members: dict[str, list[PoolEntry]] = {name: [] for name in manifest.categories}
+        for entry in ranked(decision.pool.candidates, manifest.selection.rank):
+            self._members[entry.category].append(entry)
+        self._entries = {entry.id: entry for entry in decision.pool.candidates}
+        self._slots = {pick.id: pick.slot for pick in decision.selection.finals}
+        by_hand = {it.candidate for it in manifest.rejects} | {it.out for it in manifest.swaps}
+        self._turned_down = by_hand - self._slots.keys()
+        self.ranks: dict[str, int] = {}
+        self._fails: dict[str, list[str]] = {}
+        for category, members in self._members.items():
+            limits = decision.selection.limits_of(category)
+            for place, entry in enumerate(members, 1):
+                self.ranks[entry.id] = place
+                self._fails[entry.id] = list(dict.fromkeys(it.filter for it in failed_limits(entry, limits)))
+
+    def tallies(self, field: str) -> Iterator[CandidateCounts]:
+        for name, entries in _grouped(self._entries.values(), field):
+            categories = Counter(entry.category for entry in entries)
+            yield CandidateCounts(
+                name=name,
+                classes=sorted({str(entry.values["provenance"]) for entry in entries}),
+                candidates=len(entries),
+                by_category={category: categories[category] for category in self._members},
+                passing=sum(not self._fails[entry.id] for entry in entries),
+                finals=sum(entry.id in self._slots for entry in entries),
+            )
+
+    def swap_costs(self) -> Iterator[SwapCost]:
+        for swap in self._decision.study.manifest.swaps:
+            outgoing, incoming = self._standing(swap.out), self._standing(swap.incoming)
+            pairs = {name: (value, incoming.values[name]) for name, value in outgoing.values.items()}
+            changes = {
+                name: None if before is None or after is None else EXACT.subtract(after, before)
+                for name, (before, after) in pairs.items()
+            }
+            yield SwapCost(swap=swap, outgoing=outgoing, incoming=incoming, changes=changes)
+
+    def comparisons(self, album: PictureSet) -> Iterator[ClassComparison]:
+        for number, category in enumerate(list(self._members)[:_CATEGORIES_COMPARED], 1):
+            # A losing candidate may never have been screened, so its crop counts as real too.
+            stem, real = f"{REAL}classes/category-{number}", self._real_field(category)
+            classes = list(_grouped(self._members[category], "provenance"))[:_CLASSES_COMPARED]
+            yield ClassComparison(
+                category=category,
+                reference=real.id if real else None,
+                reference_split=self._decision.study.references[real.id].split if real else None,
+                reference_crop=album.crop(f"{stem}.real.png", real, COMPARISON_PX) if real else None,
+                best=[
+                    self._best(entries, album, f"{stem}.class-{place}.png")
+                    for place, (_, entries) in enumerate(classes, 1)
+                ],
+            )
+
+    def _best(self, in_rank_order: Iterable[PoolEntry], album: PictureSet, picture: str) -> BestOfClass:
+        best = min(in_rank_order, key=lambda it: (it.id in self._turned_down, len(self._fails[it.id])))
+        sample = self._opened(best.id)
+        return BestOfClass(
+            candidate=self._standing(best.id),
+            slot=self._slots.get(best.id),
+            turned_down=best.id in self._turned_down,
+            crop=album.crop(picture, sample, COMPARISON_PX) if sample else None,
+        )
+
+    def _opened(self, name: str) -> StudyImage | None:
+        shelf = self._decision.shelf
+        if name not in shelf.candidates:
+            # On a shelf of its own, since a file that the rule never needed must exclude nothing.
+            shelf = ImageSet(shelf.bench)
+            shelf.open([self._decision.study.candidates[name]])
+        return shelf.candidates.get(name)
+
+    def _real_field(self, category: str) -> StudyImage | None:
+        rows = [it for it in self._decision.study.references.values() if it.category == category and it.file]
+        first = min(rows, key=lambda row: row.split != "heldout", default=None)
+        return self._decision.shelf.references[first.id] if first else None
+
+    def _standing(self, name: str) -> RankedCandidate:
+        entry = self._entries[name]
+        return RankedCandidate(
+            id=name,
+            category=entry.category,
+            arm=str(entry.values["arm"]),
+            provenance=str(entry.values["provenance"]),
+            rank=self.ranks[name],
+            fails=self._fails[name],
+            values={metric: entry.number(metric) for metric in self._decision.study.origins.metrics},
+        )
+
+
+def _grouped(entries: Iterable[PoolEntry], field: str) -> Iterator[tuple[str, list[PoolEntry]]]:
+    """By a field's text. Each group keeps the order that it had."""
+
+    def text(entry: PoolEntry) -> str:
+        return str(entry.values[field])
+
+    return ((name, list(group)) for name, group in groupby(sorted(entries, key=text), key=text))
+
+
+Readings = Mapping[str, MetricReading]
+
+
+def real_fields(shelf: ImageSet) -> RealFields:
+    study = shelf.bench.study
+    rows = study.references.values()
+    train, heldout = (
+        {
+            category: _fields([it for it in rows if (it.category, it.split) == (category, split)])
+            for category in study.manifest.categories
+        }
+        for split in ("train", "heldout")
+    )
+    without_file = [it.id for it in rows if not it.file]
+    return RealFields(
+        total=len(rows),
+        train=train,
+        heldout=heldout,
+        without_file=without_file,
+        assumed_scales=shelf.assumed_scales,
+    )
+
+
+def _fields(rows: Sequence[ReferenceRow]) -> FieldCount:
+    slides = {row.slide.casefold() for row in rows}
+    return FieldCount(fields=len(rows), slides=None if "" in slides else len(slides))
+
+
+def bands(outcome: BuildOutcome) -> Iterator[RealRange]:
+    """For the metrics that the rule names, then those that are measured for signers."""
+    decision = outcome.decision
+    categories = decision.study.manifest.categories
+    heldout: dict[str, list[Readings]] = {category: [] for category in categories}
+    for it in decision.pool.heldout:
+        heldout[it.category].append(readings(decision, it, decision.shelf.references.get(it.id)))
+    for metric, category in product(dict.fromkeys([*decision.study.origins.metrics, *EVIDENCE]), categories):
+        real = sorted(_known(metric, dict(enumerate(heldout[category]))).values())
+        own = _known(metric, {it.slot: it.values for it in outcome.provenance if it.category == category})
+        if real:
+            yield RealRange(
+                category=category,
+                metric=metric,
+                real=real,
+                median=median(real),
+                finals=own,
+                below=[slot for slot, value in own.items() if value < real[0]],
+                above=[slot for slot, value in own.items() if value > real[-1]],
+            )
+
+
+def _known(metric: str, images: Mapping[int, Readings]) -> dict[int, Decimal]:
+    found = {key: it[metric].value for key, it in images.items() if metric in it}
+    return {key: value for key, value in found.items() if value is not None}
+
+
+def varieties(outcome: BuildOutcome) -> Iterator[Variety]:
+    decision = outcome.decision
+    opened, values = decision.shelf.references, decision.measurements.values
+    heldout = [opened[it.id] for it in decision.pool.heldout if it.id in opened]
+    for category in decision.study.manifest.categories:
+        yield variety(
+            category,
+            [values(it.source) for it in outcome.finals if it.pick.category == category],
+            [values(it) for it in heldout if it.category == category],
+        )
+
+
+FINDINGS_PICTURED = 16
+"""For one final and screen, so that a swap changes no other final's pictures."""
+KEPT_OUT_PICTURED = 60
+
+
+def pictured_kept_out(decision: SelectionOutcome, album: PictureSet) -> Iterator[KeptOut]:
+    for place, candidate in enumerate(kept_out(decision)):
+        images, picture = compared_images(decision, candidate), None
+        if images and candidate.match and place < KEPT_OUT_PICTURED:
+            name = f"{REAL}kept-out/{portable_name(candidate.id)}.png"
+            picture = album.side_by_side(name, *images, candidate.match)
+        yield candidate.model_copy(update={"picture": picture})
+
+
+def screenings(outcome: BuildOutcome, album: PictureSet) -> Iterator[Screening]:
+    for setup in outcome.decision.study.setups.screens:
+        part = setup.part
+        finals = [_searched(outcome, final, part.name, album) for final in outcome.finals]
+        details = [it.measured.details for it in finals]
+        yield Screening(
+            part=outcome.bench.tool(part).record,
+            check=part.check,
+            summary=part.summary,
+            covers=part.covers,
+            cannot_show=part.cannot_show,
+            notes=list(dict.fromkeys(note for it in details if (note := detail(it, "note", str)))),
+            not_searched=sorted(
+                {name for it in details for name in detail(it, "not_searched", list[str]) or ()}
+            ),
+            least_share=min((final.share for final in finals if not _lacks_value(part, final)), default=None),
+            findings=sum(len(final.findings) for final in finals),
+            with_findings=[it.slot for it in finals if it.findings],
+            failed=[it.slot for it in finals if it.failing or it.failure],
+            unscreened=[it.slot for it in finals if _lacks_value(part, it)],
+            finals=finals,
+        )
+
+
+def _lacks_value(part: ScreenPart, searched: FinalScreening) -> bool:
+    if searched.failing or searched.failure:
+        return False
+    return bool(searched.measured.missing) if part in DECIDING_SCREENS else not searched.share
+
+
+def _searched(outcome: BuildOutcome, final: BuiltFinal, screen: str, album: PictureSet) -> FinalScreening:
+    record, slot, shipped = final.screens[screen], final.pick.slot, final.sample(outcome.bench)
+    findings = []
+    for number, match in enumerate(sorted(record.matches, key=lambda it: (not it.fails, -it.score)), 1):
+        real = outcome.decision.shelf.references.get(match.reference)
+        name = f"{REAL}findings/slot-{slot:02}.{portable_name(screen)}-{number:02}.png"
+        picture = (
+            album.side_by_side(name, shipped, real, match) if real and number <= FINDINGS_PICTURED else None
+        )
+        findings.append(PicturedMatch(match=match, picture=picture))
+    return FinalScreening(
+        slot=slot,
+        references=record.references,
+        share=Decimal(str(record.screened_share)),
+        measured=record.measured,
+        findings=findings,
+        failing=sum(match.fails for match in record.matches),
+        failure=record.failure,
+        nearest=max(record.nearest, key=lambda it: it.score, default=None),
+    )
+
+
+_BESIDE_THE_RULE = (
+    *("envelope_d", "envelope_percentile"),
+    *("seam_ratio", "seam_null"),
+    *("layout_iou", "layout_iou_ceiling"),
+)
+"""Stated for every final that has them. Its provenance holds the rest."""
+
+
+def account_of(outcome: BuildOutcome, album: PictureSet) -> ReportData:
+    """The pictures that it names are asked of `album`."""
+    decision = outcome.decision
+    study, pool = decision.study, PoolSummary(decision)
+    manifest, origins = study.manifest, study.origins
+    heldout = {it.id for it in study.references.values() if it.split == "heldout"}
+    account = ReportData(
+        **dict(decision.selection),
+        name=manifest.name,
+        failed_checks=outcome.faults,
+        caveats=[],
+        canvas=manifest.canvas,
+        categories=manifest.categories,
+        declared=list(origins.unmeasured),
+        measured=[*origins.measured, *origins.measured_pairs],
+        missing=decision.measurements.why_missing(),
+        metrics=list(origins.metrics),
+        definitions=dict(_definitions(study)),
+        candidates=len(decision.pool.candidates),
+        by_arm=list(pool.tallies("arm")),
+        by_class=list(pool.tallies("provenance")),
+        with_heldout_donor=_count_with_donor_in(heldout, decision),
+        references=real_fields(decision.shelf),
+        bands=list(bands(outcome)),
+        variety=list(varieties(outcome)),
+        criteria=manifest.selection,
+        relaxations=manifest.relaxations,
+        rejects=manifest.rejects,
+        swaps=list(pool.swap_costs()),
+        shipped=list(_shipped(outcome, pool, heldout, album)),
+        comparisons=list(pool.comparisons(album)),
+        screens=list(screenings(outcome, album)),
+        kept_out=list(pictured_kept_out(decision, album)),
+        sources=[
+            Licence(name=name, source=source, concern=licence_concern(source.licence))
+            for name, source in manifest.sources.items()
+        ],
+        without_source=without_source(manifest),
+        history=outcome.history,
+        by_hand=list(by_hand(manifest)),
+    )
+    # Through JSON, so that the reports say what the file says, and 0.50 in a manifest reads as 0.5 does.
+    account = ReportData.model_validate_json(account.model_dump_json())
+    return account.model_copy(update={"caveats": list(caveats(account))})
+
+
+def _definitions(study: Study) -> Iterator[tuple[str, str]]:
+    origins = study.origins
+    screened = [metric.name for setup in study.setups.screens for metric in setup.part.metrics]
+    stated = {*origins.measured, *origins.measured_pairs, *EVIDENCE} - {*origins.declared}
+    for name in sorted({*stated, *screened}):
+        if found := catalog.find_metric(name):
+            yield name, found[1].definition.replace("`", "")
+
+
+def _count_with_donor_in(references: Set[str], decision: SelectionOutcome) -> int:
+    opened, rows = decision.shelf.candidates, decision.study.candidates
+    return sum(
+        not references.isdisjoint((opened.get(it.id) or rows[it.id]).donors)
+        for it in decision.pool.candidates
+    )
+
+
+def _shipped(
+    outcome: BuildOutcome, pool: PoolSummary, heldout: Set[str], album: PictureSet
+) -> Iterator[FinalSummary]:
+    stated = (*outcome.decision.study.origins.metrics, *_BESIDE_THE_RULE)
+    for final, record in zip(outcome.finals, outcome.provenance, strict=True):
+        sample = final.sample(outcome.bench)
+        stem = kept_from_git(f"doc/slot-{record.slot:02}", final.may_be_real)
+        yield FinalSummary(
+            **record.model_dump(include={"slot", "id", "category", "arm", "provenance", "donors", "checks"}),
+            rank=pool.ranks[record.id],
+            heldout_donors=[name for name in record.donors if name in heldout],
+            values={name: record.values[name].value for name in stated if name in record.values},
+            top_features=detail(record.details.get(ENVELOPE.name, {}), "top_features", list[Feature]) or [],
+            overlays=[
+                OverlaySummary(**it.model_dump(include=set(OverlaySummary.model_fields)))
+                for it in record.overlays
+            ],
+            layout_inheritance=record.screens["layout"].measured.values.get("layout_inheritance"),
+            file=record.image.file,
+            overview=album.overview(f"{stem}.png", sample),
+            crop=album.crop(f"{stem}.crop.png", sample, CROP_PX),
+        )

@@ -1,0 +1,175 @@
+"""`screens/RESULTS`: what each screen covered, what it found, and what it cannot show."""
+
+import json
+from collections.abc import Iterator, Mapping
+
+from sgh_build.base.text import counted, listed, percent, slots
+from sgh_build.report.document import (
+    Alarm,
+    Block,
+    Bullets,
+    Cell,
+    Document,
+    Gallery,
+    Heading,
+    Link,
+    Paragraph,
+    Picture,
+    Strong,
+    Words,
+    left_out,
+    table,
+)
+from sgh_build.report.pages import ACCOUNT, REPORT_PAGE, RESULTS_PAGE, failure, kept_out, real_tissue_warning
+from sgh_build.study.records.checks import COPY, failed
+from sgh_build.study.records.report_data import FinalScreening, ReportData, Screening
+from sgh_build.study.records.step_results import MatchRecord, detail
+
+_FINDINGS_SHOWN = 200
+
+
+def screen_results(account: ReportData) -> Document:
+    blocks = [
+        *failure(account),
+        *real_tissue_warning(account),
+        *screens_in_brief(account),
+        Paragraph(("The selection itself is told in", Link("the report.", f"{REPORT_PAGE}.md"))),
+        *kept_out(account),
+        *(block for screen in account.screens for block in _screen(screen, account.definitions)),
+    ]
+    return Document(RESULTS_PAGE, f"{account.name}: screens", blocks)
+
+
+def screens_in_brief(account: ReportData) -> Iterator[Block]:
+    real = account.references
+    searched = real.total - len(real.without_file)
+    if not searched:
+        yield Paragraph(
+            Alarm("No real field has a file, so nothing was searched and nothing rules out a copy.")
+        )
+        return
+    yield Paragraph(
+        f"The files that ship, with any overlay, were searched against {counted(searched, 'real field')}, "
+        "training and held-out alike. No screen sees a field that is not among them."
+    )
+    if real.without_file:
+        yield Paragraph((Alarm("Not searched, for want of a file:"), f"{listed(real.without_file)}."))
+    rows: list[list[Cell]] = [
+        [
+            it.part.name,
+            it.summary,
+            percent(it.least_share),
+            it.findings + sum(bool(final.failure) for final in it.finals),
+            _verdict(it, account),
+        ]
+        for it in account.screens
+    ]
+    yield from table(
+        ["screen", "purpose", "least share searched", "findings", "result for the finals"],
+        rows,
+        rest_in=ACCOUNT,
+    )
+
+
+def _verdict(screen: Screening, account: ReportData) -> Words:
+    harmless = [slot for slot in screen.with_findings if slot not in screen.failed]
+    failing = {final.slot for final in account.shipped if failed(final.checks).keys() & {screen.check}}
+    allowed = [slot for slot in screen.failed if slot not in failing]
+    parts = (
+        Alarm(f"Fails {slots(fails)}.") if (fails := sorted(failing & {*screen.failed})) else "",
+        Strong(f"Found in {slots(allowed)}, and allowed.") if allowed else "",
+        Strong(f"Not measurable in {slots(screen.unscreened)}.") if screen.unscreened else "",
+        f"Resemblance in {slots(harmless)}, with no confirmed copy." if harmless else "",
+    )
+    return parts if any(parts) else "Nothing found in the finals."
+
+
+def _screen(screen: Screening, definitions: Mapping[str, str]) -> Iterator[Block]:
+    yield Heading(f"The {screen.part.name} screen")
+    metrics = list(dict.fromkeys(name for it in screen.finals for name in it.measured.values))
+    defined = [(Strong(f"{name}:"), definitions[name]) for name in metrics if name in definitions]
+    yield Bullets([*_facts(screen), *defined])
+    rows: list[list[Cell]] = [
+        [
+            it.slot,
+            None if it.slot in screen.unscreened else percent(it.share),
+            *(_value(it, name, screen) for name in metrics),
+            Alarm(it.failure or f"{len(it.findings):,}") if it.failing or it.failure else len(it.findings),
+            f"{line:g}" if (line := detail(it.measured.details, "line", float)) else "",
+            f"{it.nearest.score:g} with {it.nearest.reference}" if it.nearest else None,
+            _unscreened(it, screen),
+        ]
+        for it in screen.finals
+    ]
+    headers = [
+        "slot",
+        "searched",
+        *metrics,
+        "findings",
+        "score that makes a finding",
+        "best score short of a finding",
+        "not measurable",
+    ]
+    yield from table(headers, rows, rest_in=ACCOUNT)
+    yield from _findings(screen)
+
+
+def _facts(screen: Screening) -> Iterator[Words]:
+    part = screen.part
+    yield Strong("A clean result covers:"), screen.covers
+    yield Strong("It cannot show:"), screen.cannot_show
+    settings = [
+        f"version {part.version}",
+        *(f"{name} {json.dumps(it, ensure_ascii=False)}" for name, it in part.parameters.items() if it),
+        *(f"{role} digest {digest}" for role, digest in part.models.items()),
+    ]
+    yield Strong("Settings:"), f"{', '.join(settings)}."
+    yield from ((Strong("Calibration:"), note) for note in screen.notes)
+    if screen.not_searched:
+        yield Strong("References too flat or small to search:"), f"{listed(screen.not_searched)}."
+
+
+def _value(searched: FinalScreening, metric: str, screen: Screening) -> Cell:
+    value = searched.measured.values.get(metric)
+    return "not measurable" if value is None and searched.slot in screen.unscreened else value
+
+
+def _unscreened(searched: FinalScreening, screen: Screening) -> Cell:
+    if searched.slot in screen.unscreened:
+        return Strong(next(iter(searched.measured.missing.values()), "it is flat"))
+    details = searched.measured.details
+    if (windows := detail(details, "windows", int)) is not None:
+        flat = detail(details, "flat_windows", int)
+        return f"{flat:,} of {counted(windows, 'window')}, being flat" if flat else "none"
+    return f"{percent(1 - searched.share)}, flat or empty" if searched.share < 1 else "none"
+
+
+def _findings(screen: Screening) -> Iterator[Block]:
+    finals = sorted((it for it in screen.finals if it.findings), key=lambda it: not it.failing)
+    pictures = [
+        Picture(
+            it.picture,
+            f"Slot {final.slot} beside {it.match.reference}",
+            _caption(final.slot, it.match, screen),
+        )
+        for final in finals
+        for it in final.findings
+        if it.picture
+    ][:_FINDINGS_SHOWN]
+    if pictures:
+        yield Heading("Findings", 3)
+        yield Paragraph(
+            "The final is on the left and the real field on the right, with any flip or quarter turn undone. "
+            "A small place is framed in green within its surroundings. Positions are at the canvas's scale."
+        )
+        yield Gallery(pictures, columns=2)
+    yield from left_out(screen.findings, ACCOUNT, len(pictures))
+
+
+def _caption(slot: int, match: MatchRecord, screen: Screening) -> Words:
+    if not match.fails:
+        return Strong(f"Slot {slot}: alike, but no confirmed copy."), match.places
+    what = (
+        "copied pixels" if match.is_copy else "too close" if screen.check == COPY else "an inherited layout"
+    )
+    return Alarm(f"Slot {slot}: {what}."), match.places

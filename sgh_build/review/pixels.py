@@ -1,0 +1,117 @@
+"""The pixels that a page shows, each checked against the lock as it is read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from sgh_build.base.errors import BadInput, CheckFailed
+from sgh_build.base.files.checksums import digest_bytes
+from sgh_build.base.files.images import MAX_BYTES, decode_image, read_label_map
+from sgh_build.base.files.png import pixel_digest
+from sgh_build.base.files.reading import read_bytes
+from sgh_build.base.files.tables import InputTable, read_table
+from sgh_build.base.options import Options
+from sgh_build.base.project import REAL, Project
+from sgh_build.commands.verify.integrity import current_lock
+from sgh_build.gates.rejected_images import read_pixels, rejected_image
+from sgh_build.parts.interfaces import LabelMap, Rgb
+from sgh_build.pipeline.caching_driver import caching_driver
+from sgh_build.pipeline.context import BuildContext
+from sgh_build.pipeline.stages.inputs import ImageSet
+from sgh_build.study.loading import Study, heldout_references, load_study
+from sgh_build.study.records.lock import Lock
+from sgh_build.study.records.provenance import Provenance
+from sgh_build.study.records.step_results import GeneratedImage
+
+_HELDOUT = "selection/heldout.csv"
+
+
+@dataclass(frozen=True)
+class PagePixels:
+    study: Study
+    lock: Lock
+    shelf: ImageSet
+
+    def built(self, name: str) -> bytes:
+        """A file of the build folder."""
+        project = self.study.project
+        if name.startswith(REAL) and not (project.build / name).exists():
+            raise BadInput(
+                f"{project.name_of(name)}: it holds real tissue, so git leaves it out, and it is not here. "
+                f"Build again where the references are: sgh-build build {project.manifest}"
+            )
+        data = read_bytes(project.build / name, limit=MAX_BYTES)
+        if digest_bytes(data) != self.lock.outputs.get(name):
+            raise _changed(project.name_of(name))
+        return data
+
+    def final(self, final: Provenance) -> Rgb:
+        rgb = decode_image(self.built(final.image.file), final.image.file).rgb
+        if pixel_digest(rgb) != final.image.pixel_sha256:
+            raise _changed(self.study.project.name_of(final.image.file))
+        return rgb
+
+    def rejected(self, pixels: str) -> Rgb:
+        """A rejected image, by its pixel digest. It may be a patient's."""
+        project = self.study.project
+        path = rejected_image(project, self.lock, pixels)
+        if path is None or (rgb := read_pixels(path, pixels)) is None:
+            raise CheckFailed(
+                f"A final is a twin of the rejected image {pixels[:12]}, which is damaged or not here, so it "
+                f"cannot be shown beside it. Restore {project.private}, or swap the final out."
+            )
+        return rgb
+
+    def real(self, reference: str) -> Rgb:
+        """At the canvas's scale."""
+        return self.shelf.references[reference].image.pixels()
+
+    def heldout(self, category: str) -> list[str]:
+        """The ids of those that have pixels."""
+        return [it.id for it in heldout_references(self.study) if it.category == category and it.file]
+
+    def heldout_values(self) -> InputTable:
+        self.built(_HELDOUT)
+        return read_table(self.study.project.build / _HELDOUT, required=("id", "category"))
+
+    def label_map(self, final: Provenance) -> LabelMap | None:
+        """The drawing that a final was made from."""
+        if name := self.study.candidates[final.id].label_map:
+            drawing = self.shelf.bench.files([name])[name]
+            if drawing is None or drawing.sha256 != self.lock.inputs.files.get(name):
+                raise _changed(name)
+            return drawing.labels()
+        for made in self.lock.steps.values():
+            if (
+                isinstance(made, GeneratedImage)
+                and made.label_map
+                and made.image.file_sha256 == final.source.file_sha256
+            ):
+                name = next(
+                    it for it, digest in self.lock.outputs.items() if digest == made.label_map.file_sha256
+                )
+                self.built(name)
+                return read_label_map(self.study.project.build / name)
+        return None
+
+
+@contextmanager
+def open_sources(manifest: Path, options: Options) -> Iterator[PagePixels]:
+    project = Project(manifest)
+    lock = current_lock(project)
+    if lock is None:
+        raise BadInput(f"There is no current build to review. Run: sgh-build build {manifest}")
+    study = load_study(manifest)
+    with caching_driver(project.cache, options, project) as driver:
+        shelf = ImageSet(BuildContext(study, driver))
+        shelf.screening_library()
+        if changed := [
+            it for it, digest in shelf.bench.input_files.items() if lock.inputs.files.get(it) != digest
+        ]:
+            raise _changed(*changed)
+        yield PagePixels(study, lock, shelf)
+
+
+def _changed(*names: str) -> CheckFailed:
+    return CheckFailed(*(f"{name}: it changed after the build. Build again." for name in names))

@@ -1,0 +1,294 @@
+"""The `embedding` screen: tiles that a pretrained encoder can hardly tell from a real one."""
+
+import io
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import cycle, groupby, product
+from math import floor
+from threading import Lock
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from sgh_build.base.errors import BadInput
+from sgh_build.parts.declaration import missing_extra
+from sgh_build.parts.interfaces import (
+    Arrays,
+    Box,
+    Details,
+    Match,
+    Missing,
+    Reference,
+    Rgb,
+    Screen,
+    Screened,
+    Subject,
+)
+from sgh_build.parts.model_files import locate
+from sgh_build.screens import EMBEDDING, EmbeddingParameters
+
+if TYPE_CHECKING:
+    from sgh_build.parts.encoders import Encoder
+
+PATCH = 16
+"""Flatness is judged in squares of this many pixels."""
+FLAT_DEVIATION = 2.0
+"""In grey levels. Bare glass varies less."""
+LEAST_TISSUE = 0.1
+"""A tile with a smaller share of textured patches looks like any other empty tile, whoever's it is."""
+
+
+def tile_boxes(rgb: Rgb, tile_px: int) -> list[Box]:
+    """A grid from the top left, whose last row and column are moved in to end at the border.
+
+    Tiles shrink to the shorter side of an image that is too small for them.
+    """
+    height, width = rgb.shape[:2]
+    side = min(tile_px, height, width)
+    if side < PATCH:
+        return []
+    tops, lefts = ([*range(0, length - side, side), length - side] for length in (height, width))
+    boxes = [(left, top, side, side) for top, left in product(tops, lefts)]
+    return [box for box in boxes if _textured_share(crop(rgb, box)) >= LEAST_TISSUE]
+
+
+def crop(rgb: Rgb, box: Box) -> Rgb:
+    x, y, width, height = box
+    return rgb[y : y + height, x : x + width]
+
+
+def covered_share(rgb: Rgb, boxes: Sequence[Box]) -> float:
+    covered = np.zeros(rgb.shape[:2], np.uint8)
+    for box in boxes:
+        crop(covered, box)[:] = 1
+    return float(covered.mean())
+
+
+def _textured_share(tile: Rgb) -> float:
+    count = len(tile) // PATCH
+    grey = cv2.cvtColor(tile[: count * PATCH, : count * PATCH], cv2.COLOR_RGB2GRAY)
+    deviations = grey.reshape(count, PATCH, count, PATCH).std(axis=(1, 3), dtype=np.float32)
+    return float(np.mean(deviations >= FLAT_DEVIATION))
+
+
+LIKE_SIDES = 0.9
+"""The least ratio of two tiles' sides at which the encoder sees them at much the same magnification."""
+
+
+class TileLibrary:
+    """`owners`, `boxes` and the unit `vectors` each have an entry for every tile."""
+
+    def __init__(self, references: Sequence[Reference]) -> None:
+        self.empty = [each.name for each in references if not len(each.description["boxes"])]
+        """The references that have no tile with tissue."""
+        self.count = len(references) - len(self.empty)
+        self.owners: list[Reference] = []
+        self.boxes: list[Box] = []
+        vectors: list[NDArray[np.float32]] = []
+        for reference in sorted(references, key=lambda reference: reference.name):
+            for x, y, width, height in reference.description["boxes"].tolist():
+                self.owners.append(reference)
+                self.boxes.append((x, y, width, height))
+            vectors.extend(reference.description["vectors"])
+        self.vectors = np.array(vectors, np.float64)
+
+    def unlike(self, side: int) -> list[str]:
+        """The references whose tiles have another side. Tiles are resized whole, so no copy would match."""
+        sides = {owner.name: box[2] for owner, box in zip(self.owners, self.boxes, strict=True)}
+        return [name for name, own in sides.items() if not LIKE_SIDES <= own / side <= 1 / LIKE_SIDES]
+
+
+COPIES = 24
+"""Recoloured copies to embed, spread evenly over the references' tiles."""
+STAIN_GAINS = ((1.15, 1.15, 1.15), (0.85, 0.85, 0.85), (1.15, 0.9, 1.0), (0.85, 1.1, 1.0))
+"""Factors on the red, green and blue optical densities: darker, paler, bluer and pinker."""
+JPEG_QUALITY = 75
+
+
+@dataclass(frozen=True)
+class Calibration:
+    line: float
+    slides: int
+    """A reference of unknown slide counts as a slide of its own."""
+    unrelated_tiles: int
+    unrelated_highest: float
+    """The highest cosine between tiles of different slides."""
+    unrelated_at_line: int
+    copies: int
+    copies_lowest: float
+
+    def arrays(self) -> Arrays:
+        return {name: np.array([value]) for name, value in asdict(self).items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "Calibration":
+        return cls(**{name: array.item() for name, array in arrays.items()})
+
+    def note(self) -> str:
+        note = (
+            f"Line {self.line:.3f}, derived: {self.copies} recoloured copies scored {self.copies_lowest:.4f} "
+            f"or more, and {self.unrelated_tiles} real tiles from {self.slides} slides at most "
+            f"{self.unrelated_highest:.4f} against other slides."
+        )
+        if self.unrelated_at_line:
+            note += (
+                f" {self.unrelated_at_line} of those tiles reach the line, so expect false alarms: check the "
+                "references' `slide`, or use an encoder trained on histology."
+            )
+        return note
+
+
+def calibrate(library: TileLibrary, embed: Callable[[Sequence[Rgb]], NDArray[np.float32]]) -> Calibration:
+    """Put the line midway between the two groups. Where they overlap, it still catches every copy."""
+    _, slides = np.unique([reference.group for reference in library.owners], return_inverse=True)
+    count = len(set(slides))
+    if count < 2:
+        raise BadInput(
+            "The embedding screen has no line for this encoder, and deriving one takes references with "
+            f"tissue from two slides or more; these come from {count}. Add references, or set `line`."
+        )
+    unrelated = np.concatenate(
+        [
+            (library.vectors[slides == slide] @ library.vectors[slides != slide].T).max(axis=1)
+            for slide in range(count)
+        ]
+    ).round(4)
+    copies = _copy_cosines(library, embed)
+    highest, lowest = float(unrelated.max()), round(min(copies), 4)
+    line = floor(round(1000 * min(lowest, (lowest + highest) / 2), 6)) / 1000
+    return Calibration(
+        line=line,
+        slides=count,
+        unrelated_tiles=len(unrelated),
+        unrelated_highest=highest,
+        unrelated_at_line=int(np.sum(unrelated >= line)),
+        copies=len(copies),
+        copies_lowest=lowest,
+    )
+
+
+def _copy_cosines(library: TileLibrary, embed: Callable[[Sequence[Rgb]], NDArray[np.float32]]) -> list[float]:
+    chosen = [index * len(library.boxes) // COPIES for index in range(COPIES)]
+    plan = dict.fromkeys(zip(chosen, cycle(STAIN_GAINS)))  # few tiles have fewer distinct copies
+    cosines = []
+    for _, group in groupby(plan, key=lambda copy: library.owners[copy[0]].name):
+        copies = list(group)
+        rgb = library.owners[copies[0][0]].pixels()
+        vectors = embed([_recoloured(crop(rgb, library.boxes[tile]), gains) for tile, gains in copies])
+        cosines += [
+            float(vector @ library.vectors[tile]) for vector, (tile, _) in zip(vectors, copies, strict=True)
+        ]
+    return cosines
+
+
+def _recoloured(tile: Rgb, gains: Sequence[float]) -> Rgb:
+    table = (255 * (np.arange(256)[:, None] / 255) ** np.array(gains)).round().astype(np.uint8)
+    encoded = io.BytesIO()
+    Image.fromarray(table[tile, range(3)]).save(encoded, "JPEG", quality=JPEG_QUALITY)
+    return np.asarray(Image.open(encoded))
+
+
+NEAREST = 3
+
+
+class EmbeddingScreen(Screen):
+    def __init__(self, parameters: EmbeddingParameters, um_per_px: float) -> None:
+        self._parameters = parameters
+        self._given_line = parameters.line or parameters.published_line()
+        self._loaded: Encoder | None = None
+        self._loading = Lock()
+
+    def models(self) -> Mapping[str, str]:
+        return {"encoder": locate(self._parameters).digest}
+
+    def describe(self, rgb: Rgb) -> Arrays:
+        boxes = tile_boxes(rgb, self._parameters.tile_px)
+        vectors = self._embed([crop(rgb, box) for box in boxes]) if boxes else np.zeros((0, 0), np.float32)
+        return {"boxes": np.array(boxes, np.int64), "vectors": vectors}
+
+    def prepare(self, references: Sequence[Reference]) -> Arrays:
+        return {} if self._given_line else calibrate(TileLibrary(references), self._embed).arrays()
+
+    def search(
+        self, subjects: Sequence[Subject], references: Sequence[Reference], prepared: Arrays
+    ) -> list[Screened]:
+        library = TileLibrary(references)
+        return [self._screen(subject, library, *self._line(prepared)) for subject in subjects]
+
+    def _line(self, prepared: Arrays) -> tuple[float, Details]:
+        """The line, and where it came from."""
+        if self._given_line:
+            origin = "set by `line`" if self._parameters.line else "published for this encoder"
+            return self._given_line, {"line": self._given_line, "note": f"Line {self._given_line}, {origin}."}
+        found = Calibration.from_arrays(prepared)
+        return found.line, {"line": found.line, "note": found.note(), "calibration": asdict(found)}
+
+    def _screen(self, subject: Subject, library: TileLibrary, line: float, details: Details) -> Screened:
+        rgb = subject.pixels()
+        boxes = tile_boxes(rgb, self._parameters.tile_px)
+        if not boxes or not library.boxes:
+            missing = Missing(f"{'no reference has a' if boxes else 'the image has no'} tile with tissue")
+            values = {metric.name: missing for metric in EMBEDDING.metrics}
+            return Screened(values, (), 0.0, details={**details, "tiles": []})
+        vectors = self._embed([crop(rgb, box) for box in boxes])
+        tiles = [_nearest(box, vector, library, line) for box, vector in zip(boxes, vectors, strict=True)]
+        ranked = sorted(tiles, key=lambda tile: -tile.score)
+        own = sum(tile.reference in subject.donors for tile in tiles) / len(tiles)
+        side = boxes[0][2]
+        unlike = library.unlike(side)
+        margin: float | Missing = round(line - ranked[0].score, 4)
+        if not ranked[0].fails and (5 * len(unlike) > library.count or set(unlike) & set(subject.donors)):
+            margin = Missing(
+                f"its tiles have {side} px, and those of {len(unlike)} of the references another size: "
+                "set `tile_px` to the shortest side among the images and references"
+            )
+        return Screened(
+            values={
+                "copy_margin": margin,
+                "own_source": own if subject.donors else Missing("the image names no donors"),
+            },
+            matches=tuple(tile for tile in ranked if tile.fails),
+            screened_share=0.0 if isinstance(margin, Missing) else round(covered_share(rgb, boxes), 3),
+            nearest=tuple(tile for tile in ranked if not tile.fails)[:NEAREST],
+            details={
+                **details,
+                "not_searched": [*sorted(unlike + library.empty)],
+                "tiles": [
+                    {"box": list(tile.candidate_box), "reference": tile.reference, "cosine": tile.score}
+                    for tile in tiles
+                ],
+            },
+        )
+
+    def _encoder(self) -> "Encoder":
+        """Imported and loaded on first use: that takes seconds, and a cached build needs only the digest."""
+        with self._loading:
+            if self._loaded is None:
+                try:
+                    from sgh_build.parts.encoders import Encoder
+                except ModuleNotFoundError as error:
+                    raise missing_extra(EMBEDDING.name, "models") from error
+                given = self._parameters
+                self._loaded = Encoder(given, preset=given.preset, device=given.device)
+            return self._loaded
+
+    def _embed(self, tiles: Sequence[Rgb]) -> NDArray[np.float32]:
+        encoder = self._encoder()
+        import torch
+
+        torch.set_num_threads(1)  # the pipeline gives each call one core, and sums then have one order
+        vectors = encoder.embed(tiles)
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        return vectors
+
+
+def _nearest(box: Box, vector: NDArray[np.float32], library: TileLibrary, line: float) -> Match:
+    cosines = (library.vectors @ vector).round(4)
+    best = int(cosines.argmax())
+    cosine = float(cosines[best])
+    return Match(
+        library.owners[best].name, cosine, box, library.boxes[best], copy=False, fails=cosine >= line
+    )

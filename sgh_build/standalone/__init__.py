@@ -1,1 +1,0 @@
-"""The instruments and screens on any files, without a manifest."""

@@ -1,1 +1,0 @@
-"""First projects: one from a user's folders of images, and one from nothing."""

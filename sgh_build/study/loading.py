@@ -1,0 +1,286 @@
+"""A manifest with its tables read and its grids spread out: all that is known before any pixel."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from pathlib import Path
+
+from sgh_build.base.errors import BadInput, Problems
+from sgh_build.base.files.checksums import digest_bytes
+from sgh_build.base.files.reading import locate, nfc
+from sgh_build.base.files.tables import InputTable, read_table
+from sgh_build.base.project import Project
+from sgh_build.base.text import counted
+from sgh_build.study.manifest import Manifest
+from sgh_build.study.manifest.reading import Fetch, ManifestFile, as_it_is, read_manifest, unknown
+from sgh_build.study.manifest.setups import Setups, read_setups
+from sgh_build.study.manifest.tables import (
+    CANDIDATE_COLUMNS,
+    REFERENCE_COLUMNS,
+    CandidateRow,
+    ReferenceRow,
+    candidate_rows,
+    generated_rows,
+    reference_rows,
+)
+from sgh_build.study.manifest.value_origins import ValueOrigins, advisory_uses, find_origins, uses
+from sgh_build.study.rule.pool import Pool, PoolEntry, Value
+
+_CANDIDATES_NEED = ("arm", "category", ("file", "id"))
+_REFERENCES_NEED = ("category", "split", ("file", "id"))
+
+
+@dataclass(frozen=True)
+class Study:
+    project: Project
+    manifest: Manifest
+    setups: Setups
+    origins: ValueOrigins
+    candidates: Mapping[str, CandidateRow]
+    """By id, in order of id."""
+    references: Mapping[str, ReferenceRow]
+    """By id, in order of id."""
+    pairs: Mapping[tuple[str, frozenset[str]], Decimal]
+    """Declared pairwise values, by metric and the two ids."""
+    tables: Mapping[str, InputTable]
+    extended: Sequence[Path] = ()
+    """The manifests that its own builds on, nearest first."""
+    fetch: Fetch = as_it_is
+
+    def path(self, name: str) -> Path:
+        """The file that the manifest or a table names."""
+        return self.fetch(locate(self.project.folder, name))
+
+    def image_files(self) -> set[str]:
+        """Every image that the tables name."""
+        of_candidates = (
+            name for it in self.candidates.values() for name in (it.file, it.label_map, it.overlaid)
+        )
+        return {*of_candidates, *(row.file for row in self.references.values())} - {""}
+
+    @cached_property
+    def table_digests(self) -> dict[str, str]:
+        """Of the cells alone: the order of rows and columns, and the way of saving, do not count."""
+        return {name: digest_cells(table) for name, table in sorted(self.tables.items())}
+
+
+def load_study(path: Path, fetch: Fetch = as_it_is) -> Study:
+    """Read and check a manifest and its tables. No image is opened."""
+    file = read_manifest(path, fetch)
+    manifest, problems = file.manifest, Problems()
+    tables = _read_tables(file, fetch, problems)
+    with problems.gathered():
+        setups = read_setups(file)
+    if manifest.protocol:
+        with problems.gathered():
+            problems += advisory_uses(file, fetch(locate(path.parent, manifest.protocol)))
+    problems.raise_any()
+
+    reference_table, pair_table = tables.get(manifest.references or ""), tables.get(manifest.pairs or "")
+    references = list(reference_rows(file, reference_table, problems)) if reference_table else []
+    listed = {
+        name: list(candidate_rows(file, name, tables[name], references, problems))
+        for name in manifest.candidates
+    }
+    generated = [row for arm, grid in setups.grids.items() for row in generated_rows(file, arm, grid)]
+    problems += _repeated_ids([(reference_table, references)] if reference_table else [], file)
+    problems += _repeated_ids(
+        [*((tables[name], rows) for name, rows in listed.items()), (None, generated)], file
+    )
+    with problems.gathered():
+        origins = find_origins(
+            file, [tables[name] for name in listed], generated, reference_table, pair_table
+        )
+        for name, rows in listed.items():
+            _declare(tables[name], rows, origins, problems)
+            problems += _unmeasurable(tables[name], rows, origins)
+        _declare(_grid_table(file, generated), generated, origins, problems)
+        if reference_table:
+            _declare(reference_table, references, origins, problems)
+        pairs = _pairs(pair_table, origins, problems) if pair_table else {}
+    everyone = {row.id: row for rows in (*listed.values(), generated) for row in rows}
+    problems += _unknown_ids(file, everyone)
+    problems.raise_any()
+
+    # An extending manifest that removes a category or an arm leaves their rows aside.
+    kept = (it for it in everyone.values() if it.category in manifest.categories and it.arm in manifest.arms)
+    return Study(
+        project=Project(path),
+        manifest=manifest,
+        setups=setups,
+        origins=origins,
+        candidates={row.id: row for row in sorted(kept, key=lambda row: row.id)},
+        references={row.id: row for row in sorted(references, key=lambda row: row.id)},
+        pairs=pairs,
+        tables=tables,
+        extended=file.layers.extended,
+        fetch=fetch,
+    )
+
+
+def load_without_candidates(path: Path) -> Study:
+    """The canvas, categories, references and parts alone, for candidates that are listed elsewhere."""
+    file, problems = read_manifest(path, needs_candidates=False), Problems()
+    with problems.gathered():
+        setups = read_setups(file)
+    references: list[ReferenceRow] = []
+    if name := file.manifest.references:
+        with problems.gathered():
+            table = read_table(locate(path.parent, name), required=_REFERENCES_NEED, known=REFERENCE_COLUMNS)
+            references = list(reference_rows(file, table, problems))
+            problems += _repeated_ids([(table, references)], file)
+    problems.raise_any()
+    return Study(
+        project=Project(path),
+        manifest=file.manifest,
+        setups=setups,
+        origins=ValueOrigins((), (), (), (), ()),
+        candidates={},
+        references={row.id: row for row in sorted(references, key=lambda row: row.id)},
+        pairs={},
+        tables={},
+    )
+
+
+def _read_tables(file: ManifestFile, fetch: Fetch, problems: Problems) -> dict[str, InputTable]:
+    manifest = file.manifest
+    named = [use.name for use in uses(manifest)]
+    tables = {}
+    for name, required, known in (
+        (manifest.references, _REFERENCES_NEED, REFERENCE_COLUMNS),
+        *((name, _CANDIDATES_NEED, (*CANDIDATE_COLUMNS, "provenance")) for name in manifest.candidates),
+        (manifest.pairs, ("a", "b"), ()),
+    ):
+        if name is not None:
+            with problems.gathered():
+                path = fetch(locate(file.path.parent, name))
+                tables[name] = read_table(path, required=required, known=[*known, *named])
+    return tables
+
+
+def _repeated_ids(
+    groups: Sequence[tuple[InputTable | None, Sequence[CandidateRow | ReferenceRow]]], file: ManifestFile
+) -> Iterator[str]:
+    def where(table: InputTable | None, index: int) -> str:
+        return table.where(index) if table else file.where("arms")
+
+    first: dict[str, tuple[InputTable | None, int]] = {}
+    for table, rows in groups:
+        for index, row in enumerate(rows):
+            if row.id and row.id in first:
+                yield (
+                    f"{where(table, index)}: the id '{row.id}' is used twice, here and at "
+                    f"{where(*first[row.id])}. Remove one, or give each its own `id`."
+                )
+            first.setdefault(row.id, (table, index))
+
+
+def _grid_table(file: ManifestFile, generated: Sequence[CandidateRow]) -> InputTable:
+    """Grid values as a table, so that they are read as numbers in the same way as cells."""
+    columns = tuple({axis: None for row in generated for axis in row.cells})
+    rows = [{axis: row.cells.get(axis, "") for axis in columns} for row in generated]
+    return InputTable(f"{file.path}, generated candidate", columns, rows, list(range(1, len(rows) + 1)))
+
+
+def _declare(
+    table: InputTable, rows: Sequence[CandidateRow | ReferenceRow], origins: ValueOrigins, problems: Problems
+) -> None:
+    for name in (*origins.declared, *origins.fields):
+        if name in table.columns:
+            with problems.gathered():
+                is_number = name in origins.declared
+                values: Sequence[Value] = (
+                    table.numbers(name) if is_number else [it[name] for it in table.rows]
+                )
+                for row, value in zip(rows, values, strict=True):
+                    row.declared[name] = value
+
+
+def _unmeasurable(table: InputTable, rows: Sequence[CandidateRow], origins: ValueOrigins) -> Iterator[str]:
+    bare = [index for index, row in enumerate(rows) if not row.file]
+    if origins.measured and bare:
+        yield (
+            f"{table.where(bare[0])}: no column holds {', '.join(origins.measured)}, so the rule "
+            "must measure "
+            f"it, but there is no file in {counted(len(bare), 'row')} from here on. Add the files or "
+            "the column."
+        )
+
+
+def _pairs(
+    table: InputTable, origins: ValueOrigins, problems: Problems
+) -> dict[tuple[str, frozenset[str]], Decimal]:
+    values: dict[tuple[str, frozenset[str]], Decimal] = {}
+    for metric in origins.declared_pairs:
+        for index, (row, value) in enumerate(zip(table.rows, table.numbers(metric), strict=True)):
+            key = (metric, frozenset((nfc(row["a"]), nfc(row["b"]))))
+            if value is not None and values.setdefault(key, value) != value:
+                problems.append(f"{table.where(index)}: this pair has another {metric} further up. Keep one.")
+    return values
+
+
+def _unknown_ids(file: ManifestFile, ids: Mapping[str, CandidateRow]) -> Iterator[str]:
+    named = [
+        (("rejects", index, "candidate"), it.candidate) for index, it in enumerate(file.manifest.rejects)
+    ]
+    for index, swap in enumerate(file.manifest.swaps):
+        named += [(("swaps", index, "out"), swap.out), (("swaps", index, "in"), swap.incoming)]
+    for keys, name in named:
+        if name not in ids:
+            yield f"{file.where(*keys)}: {unknown('candidate', name, ids)}"
+
+
+def digest_cells(table: InputTable) -> str:
+    columns = sorted(table.columns)
+    rows = sorted("\0".join(row[column] for column in columns) for row in table.rows)
+    return digest_bytes("\0\0".join(["\0".join(columns), *rows]).encode())
+
+
+def declared_pool(study: Study) -> Pool:
+    """The pool as the tables alone give it."""
+    excluded = other_scales(study)
+    return Pool(
+        candidates=[
+            PoolEntry(it.id, it.category, known(study, it))
+            for it in study.candidates.values()
+            if it.id not in excluded
+        ],
+        heldout=[PoolEntry(it.id, it.category, it.declared) for it in heldout_references(study)],
+        pair=lambda metric, first, second: declared_pair(study, metric, first, second),
+        excluded=excluded,
+    )
+
+
+def known(study: Study, candidate: CandidateRow) -> dict[str, Value]:
+    return {
+        **candidate.declared,
+        "id": candidate.id,
+        "arm": candidate.arm,
+        "category": candidate.category,
+        "provenance": study.manifest.arms[candidate.arm].provenance,
+    }
+
+
+def heldout_references(study: Study) -> list[ReferenceRow]:
+    categories = study.manifest.categories
+    return [it for it in study.references.values() if it.split == "heldout" and it.category in categories]
+
+
+def other_scales(study: Study) -> dict[str, str]:
+    canvas = study.manifest.canvas
+    return {
+        it.id: f"its table says {it.um_per_px:g} µm/px, and the canvas is {canvas.um_per_px:g}"
+        for it in study.candidates.values()
+        if it.um_per_px is not None and not canvas.has_scale(it.um_per_px)
+    }
+
+
+def declared_pair(study: Study, metric: str, first: str, second: str) -> Decimal:
+    value = study.pairs.get((metric, frozenset((first, second))))
+    if value is None:
+        raise BadInput(
+            f"{study.manifest.pairs}: the rule reaches the pair {first} and {second}, which has no {metric}. "
+            "Add its row, or drop the column to have every pair measured."
+        )
+    return value

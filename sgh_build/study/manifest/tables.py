@@ -1,0 +1,193 @@
+"""The rows of the references' and the candidates' tables."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Literal
+
+from sgh_build.base.errors import Problems
+from sgh_build.base.files.reading import nfc, relative_path
+from sgh_build.base.files.tables import InputTable
+from sgh_build.parts.declaration import GeneratorPart, Setup
+from sgh_build.study.manifest import LARGEST_UM_PER_PX, SMALLEST_UM_PER_PX
+from sgh_build.study.manifest.reading import ManifestFile, join, unknown
+from sgh_build.study.manifest.setups import GridPoint
+from sgh_build.study.rule.pool import Value
+
+REFERENCE_COLUMNS = ("id", "file", "category", "split", "slide", "um_per_px")
+CANDIDATE_COLUMNS = ("id", "file", "arm", "category", "donors", "label_map", "um_per_px", "notes", "overlaid")
+
+
+@dataclass(slots=True)
+class ReferenceRow:
+    """A real field. One without a category is only screened against."""
+
+    id: str
+    file: str
+    """Relative to the manifest. Empty where an id stands in for it."""
+    category: str
+    split: Literal["train", "heldout"]
+    slide: str
+    um_per_px: float | None
+    declared: dict[str, Value] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class CandidateRow:
+    """A row of a table, or a point of an arm's grid."""
+
+    id: str
+    arm: str
+    category: str
+    cells: Mapping[str, str]
+    file: str = ""
+    label_map: str = ""
+    overlaid: str = ""
+    um_per_px: float | None = None
+    donors: tuple[str, ...] = ()
+    generator: Setup[GeneratorPart] | None = None
+    declared: dict[str, Value] = field(default_factory=dict)
+    """The cells that the rule names, parsed."""
+
+    @property
+    def fields(self) -> dict[str, str]:
+        return {name: cell for name, cell in sorted(self.cells.items()) if name not in CANDIDATE_COLUMNS}
+
+
+class _Spellings:
+    """Finds a manifest's name from a cell that differs in case, spaces or hyphens."""
+
+    def __init__(self, kind: str, names: Collection[str], removed: Collection[str] = ()) -> None:
+        self._kind, self._names = kind, names
+        loose: dict[str, list[str]] = {}
+        for name in (*names, *removed):
+            loose.setdefault(_loose(name), []).append(name)
+        self._loose = {spelling: found[0] for spelling, found in loose.items() if len(found) == 1}
+        self._exact = {*names, *removed}
+
+    def find(self, cell: str, table: InputTable, index: int, problems: Problems) -> str:
+        name = cell if cell in self._exact else self._loose.get(_loose(cell))
+        if name is None:
+            what = (
+                unknown(self._kind, cell, self._names) if cell else f"the {self._kind} is blank. Fill it in."
+            )
+            problems.append(f"{table.where(index)}: {what}")
+        return name or cell
+
+
+def _loose(text: str) -> str:
+    return re.sub(r"[\s_-]+", "", nfc(text)).casefold()
+
+
+def reference_rows(file: ManifestFile, table: InputTable, problems: Problems) -> Iterator[ReferenceRow]:
+    folder = posixpath.dirname(file.manifest.references or "")
+    categories = _Spellings("category", file.manifest.categories, {"", *file.layers.removed_categories})
+    splits = _Spellings("split", ("train", "heldout"))
+    first_of_slide: dict[tuple[str, str], int] = {}
+    for index, (row, scale) in enumerate(zip(table.rows, _scales(table, problems), strict=True)):
+        split = splits.find(row["split"], table, index, problems)
+        slide = row.get("slide", "")
+        other = first_of_slide.get((slide.casefold(), "train" if split == "heldout" else "heldout"))
+        if (
+            first_of_slide.setdefault((slide.casefold(), split), index) == index
+            and slide
+            and other is not None
+        ):
+            problems.append(
+                f"{table.where(index)}: slide '{slide}' is in both splits, here and at {table.where(other)}. "
+                "Held-out fields must come from slides that nothing was trained on: put all of it in one."
+            )
+        yield ReferenceRow(
+            id=_id(table, index, problems),
+            file=_path(folder, row, "file"),
+            category=categories.find(row["category"], table, index, problems),
+            split="heldout" if split == "heldout" else "train",
+            slide=slide,
+            um_per_px=scale,
+        )
+
+
+def candidate_rows(
+    file: ManifestFile, name: str, table: InputTable, references: Sequence[ReferenceRow], problems: Problems
+) -> Iterator[CandidateRow]:
+    manifest, folder = file.manifest, posixpath.dirname(name)
+    categories = _Spellings("category", manifest.categories, file.layers.removed_categories)
+    arms = _Spellings("arm", manifest.arms, file.layers.removed_arms)
+    donor_ids = {it.file: it.id for it in references if it.file} | {it.id: it.id for it in references}
+    for index, (row, scale) in enumerate(zip(table.rows, _scales(table, problems), strict=True)):
+        arm = arms.find(row["arm"], table, index, problems)
+        stated = row.get("provenance")
+        if stated and arm in manifest.arms and stated != manifest.arms[arm].provenance:
+            problems.append(
+                f"{table.where(index)}: its provenance is '{stated}', but that of arm '{arm}' is "
+                f"'{manifest.arms[arm].provenance}'. Make them agree, or drop the column."
+            )
+        yield CandidateRow(
+            id=_id(table, index, problems),
+            arm=arm,
+            category=categories.find(row["category"], table, index, problems),
+            cells=row,
+            file=_path(folder, row, "file"),
+            label_map=_path(folder, row, "label_map"),
+            overlaid=_path(folder, row, "overlaid"),
+            um_per_px=scale,
+            donors=_donors(table, index, folder, donor_ids, problems) if row.get("donors") else (),
+        )
+
+
+def generated_rows(file: ManifestFile, arm: str, grid: Sequence[GridPoint]) -> Iterator[CandidateRow]:
+    """Ids read like `arm.category_s11_across`: the seed, then the other axes in order of name."""
+    block = file.manifest.arms[arm].generator
+    for category in file.manifest.categories:
+        if block and (block.categories is None or category in block.categories):
+            for point in grid:
+                suffix = "".join(
+                    f"_s{it}" if axis == "seed" else f"_{it}" for axis, it in point.values.items()
+                )
+                seed = getattr(point.setup.parameters, "seed", None)
+                cells = ({} if seed is None else {"seed": str(seed)}) | dict(point.values)
+                yield CandidateRow(f"{arm}.{category}{suffix}", arm, category, cells, generator=point.setup)
+
+
+def _id(table: InputTable, index: int, problems: Problems) -> str:
+    row = table.rows[index]
+    name = nfc(row.get("id", "")) or relative_path(row.get("file", ""))
+    if not name:
+        problems.append(f"{table.where(index)}: this row has neither a file nor an id. Give it one.")
+    return name
+
+
+def _path(folder: str, row: Mapping[str, str], column: str) -> str:
+    return join(folder, cell) if (cell := row.get(column)) else ""
+
+
+def _donors(
+    table: InputTable, index: int, folder: str, ids: Mapping[str, str], problems: Problems
+) -> tuple[str, ...]:
+    donors = set()
+    for written in filter(None, map(str.strip, table.rows[index]["donors"].split("|"))):
+        if (
+            found := ids.get(nfc(written))
+            or ids.get(relative_path(written))
+            or ids.get(join(folder, written))
+        ):
+            donors.add(found)
+        else:
+            problems.append(f"{table.where(index)}: in `donors`, {unknown('reference', written, ids)}")
+    return tuple(sorted(donors))
+
+
+def _scales(table: InputTable, problems: Problems) -> list[float | None]:
+    scales: list[Decimal | None] = [None] * len(table.rows)
+    if "um_per_px" in table.columns:
+        with problems.gathered():
+            scales = table.numbers("um_per_px")
+    problems.extend(
+        f"{table.where(index)}: {scale} is no scale in micrometres a pixel, which lie between "
+        f"{SMALLEST_UM_PER_PX} and {LARGEST_UM_PER_PX}. Correct it, or leave it blank for the canvas's."
+        for index, scale in enumerate(scales)
+        if scale is not None and not SMALLEST_UM_PER_PX <= float(scale) <= LARGEST_UM_PER_PX
+    )
+    return [None if scale is None else float(scale) for scale in scales]

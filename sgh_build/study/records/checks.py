@@ -1,0 +1,82 @@
+"""The checks that hold for every final, whatever the rule, and what they gave."""
+
+from typing import Final, Literal, TypeAlias
+
+from pydantic import Field
+
+from sgh_build.base.values import Model
+from sgh_build.study.manifest import Allowable
+from sgh_build.study.records.step_results import MatchRecord
+
+CheckName: TypeAlias = Literal["copy"] | Allowable
+CheckOutcome: TypeAlias = Literal["passed", "failed", "allowed", "not measurable"]
+
+COPY: Final = "copy"
+INHERITED_LAYOUT: Final = "inherited-layout"
+UNLIKE_TISSUE: Final = "unlike-tissue"
+TWINS: Final = "twins"
+UNSCREENED_REFERENCES: Final = "unscreened-references"
+
+IMAGE_CHECKS: dict[CheckName, str] = {
+    COPY: "none found",
+    INHERITED_LAYOUT: "none traced",
+    UNLIKE_TISSUE: "passed",
+    TWINS: "none found",
+}
+"""The checks on a final's own pixels, each with the words for a pass."""
+
+LOOKED_FOR: dict[CheckName, str] = {
+    COPY: "copied pixels",
+    INHERITED_LAYOUT: "a redrawn patient",
+    UNLIKE_TISSUE: "a wrong scale",
+    TWINS: "the same tissue twice",
+}
+"""What stays open where a check is not measurable."""
+
+
+class CheckResult(Model):
+    """One check on one image."""
+
+    outcome: CheckOutcome
+    evidence: str = Field("", description="What was found, or why nothing could be. Empty for a pass.")
+    reason: str = Field("", description="The author's reason, where `allow` lifts the failure.")
+
+
+Checks: TypeAlias = dict[CheckName, CheckResult]
+
+
+def failed(checks: Checks) -> dict[CheckName, str]:
+    """The evidence of each check that failed."""
+    return {name: result.evidence for name, result in checks.items() if result.outcome == "failed"}
+
+
+def in_words(check: CheckName, checks: Checks) -> str:
+    """A check's outcome, short enough for a table."""
+    outcome = checks[check].outcome
+    return {"passed": IMAGE_CHECKS[check], "failed": "FAILED"}.get(outcome, outcome)
+
+
+class KeptOut(Model):
+    """A candidate that is no final, and would fail a check as one."""
+
+    id: str
+    category: str
+    failed: dict[CheckName, str] = Field(description="The evidence, by check.")
+    match: MatchRecord | None = Field(
+        description="The place behind the first of them: in a reference, or for a twin in another candidate."
+    )
+    picture: str | None = Field(None, description="Both places side by side, if they were drawn.")
+
+    @property
+    def why(self) -> str:
+        """That a copy also has its source's layout goes without saying."""
+        told = {COPY: self.failed[COPY]} if COPY in self.failed else self.failed
+        return " ".join(f"It fails the check '{name}': {evidence}." for name, evidence in told.items())
+
+
+class Caveat(Model):
+    """A limit that follows from the data."""
+
+    topic: str
+    title: str
+    text: str

@@ -1,0 +1,244 @@
+"""`SELECTION.json`, from which every report is written, and `selection/fits.json`."""
+
+from typing import Literal
+
+from pydantic import Field, JsonValue
+
+from sgh_build.base.values import Model, Number
+from sgh_build.study.manifest import Canvas, Category, Source
+from sgh_build.study.records.checks import Caveat, CheckName, Checks, KeptOut
+from sgh_build.study.records.history import History
+from sgh_build.study.records.step_results import MatchRecord, MeasuredValues, PartRecord
+from sgh_build.study.rule import Criteria, Reject, Relaxation, Swap
+from sgh_build.study.rule.result import Selection
+
+
+class CandidateCounts(Model):
+    """The candidates of one arm or one provenance class."""
+
+    name: str
+    classes: list[str]
+    candidates: int
+    by_category: dict[str, int]
+    passing: int = Field(description="Those that pass every filter.")
+    finals: int
+
+
+class FieldCount(Model):
+    """A count of real fields."""
+
+    fields: int
+    slides: int | None = Field(description="Null unless every field names its slide.")
+
+
+class RealFields(Model):
+    """The references."""
+
+    total: int
+    train: dict[str, FieldCount] = Field(description="By category.")
+    heldout: dict[str, FieldCount] = Field(description="By category.")
+    without_file: list[str] = Field(description="No screen could search these.")
+    assumed_scales: int = Field(0, description="How many were only taken to have the canvas's scale.")
+
+
+class RealRange(Model):
+    """One metric in one category: the held-out fields' values, and the finals' beside them."""
+
+    category: str
+    metric: str
+    real: list[Number] = Field(min_length=1, description="In ascending order, without blanks.")
+    median: Number
+    finals: dict[int, Number] = Field(description="By slot, without blanks.")
+    below: list[int] = Field(description="The slots that lie below every real field.")
+    above: list[int] = Field(description="The slots that lie above every real field.")
+
+
+class Variety(Model):
+    """How much a category's finals differ from one another, against how much its held-out fields do."""
+
+    category: str
+    finals: int
+    heldout: int
+    features: int
+    ratio: Number | None = Field(description="1 is as varied as the real fields. Null with too few images.")
+
+
+class Feature(Model):
+    """One of the features that add most to a final's envelope distance."""
+
+    feature: str
+    share: Number = Field(description="Of the squared distance.")
+    value: Number | None
+    score: Number | None = Field(description="Above 0 where it is higher than in the training fields.")
+
+
+class OverlaySummary(Model):
+    """One overlay on one final."""
+
+    name: str
+    summary: str
+    disclosure: str
+    original: str = Field(description="The final without overlays.")
+
+
+class FinalSummary(Model):
+    """One final. Paths are relative to the build folder."""
+
+    slot: int
+    id: str
+    category: str
+    arm: str
+    provenance: str
+    rank: int = Field(description="Its place in rank order among all of its category, before any filter.")
+    donors: list[str]
+    heldout_donors: list[str]
+    values: dict[str, Number | None]
+    top_features: list[Feature]
+    overlays: list[OverlaySummary]
+    layout_inheritance: Number | None
+    checks: Checks = {}
+    file: str
+    overview: str
+    crop: str
+
+
+class RankedCandidate(Model):
+    """How the rule sees one candidate."""
+
+    id: str
+    category: str
+    arm: str
+    provenance: str
+    rank: int = Field(description="Its place in rank order among all of its category, before any filter.")
+    fails: list[str] = Field(description="The filters that it does not pass.")
+    values: dict[str, Number | None]
+
+
+class SwapCost(Model):
+    """What one swap gave up."""
+
+    swap: Swap
+    outgoing: RankedCandidate
+    incoming: RankedCandidate
+    changes: dict[str, Number | None] = Field(description="Incoming minus outgoing.")
+
+
+class BestOfClass(Model):
+    """The best candidate of a class: no reject if possible, then the fewest failed filters, then by rank."""
+
+    candidate: RankedCandidate
+    slot: int | None
+    turned_down: bool = Field(description="Whether it was rejected or swapped out.")
+    crop: str | None = Field(description="Null where it has no usable file.")
+
+
+class ClassComparison(Model):
+    """One category's provenance classes beside a real field."""
+
+    category: str
+    reference: str | None
+    reference_split: Literal["train", "heldout"] | None
+    reference_crop: str | None
+    best: list[BestOfClass]
+
+
+class PicturedMatch(Model):
+    """A hit at or over a screen's line, with the picture of both places."""
+
+    match: MatchRecord
+    picture: str | None = Field(description="Null past the most that are drawn for one final and screen.")
+
+
+class FinalScreening(Model):
+    """One screen on one final."""
+
+    slot: int
+    references: int
+    share: Number = Field(description="Of the image, that was searched.")
+    measured: MeasuredValues
+    findings: list[PicturedMatch] = Field(description="Those that fail it come first.")
+    failing: int
+    failure: str = Field("", description="Why the final fails as a whole.")
+    nearest: MatchRecord | None = Field(description="The closest place below the line.")
+
+
+class Screening(Model):
+    """One screen on every final."""
+
+    part: PartRecord
+    check: CheckName = Field("copy", description="The check that it serves.")
+    summary: str
+    covers: str
+    cannot_show: str
+    notes: list[str] = Field(description="What the screen says of its line and calibration.")
+    not_searched: list[str] = Field(description="References that are too flat or too small for it.")
+    least_share: Number | None = Field(description="Among the finals for which it gives a value.")
+    findings: int
+    with_findings: list[int] = Field(description="Slots.")
+    failed: list[int] = Field(description="Slots.")
+    unscreened: list[int] = Field(description="Slots for which it gives no value.")
+    finals: list[FinalScreening]
+
+
+class Licence(Model):
+    """One source."""
+
+    name: str
+    source: Source
+    concern: str | None = Field(description="Why the rights signer must look at it.")
+
+
+class ReportData(Selection):
+    """The selection, with every count and figure that the reports state."""
+
+    format: Literal["sgh-build/selection/1", "sgh-build/selection/2"] = Field(
+        "sgh-build/selection/2", alias="schema"
+    )
+    name: str
+    failed_checks: list[str] = Field(description="With any, the build cannot be packaged.")
+    caveats: list[Caveat]
+    canvas: Canvas
+    categories: dict[str, Category]
+    declared: list[str] = Field(description="Metrics that were read from tables, and never measured.")
+    measured: list[str]
+    missing: list[str] = Field([], description="Why images lack a value that the rule names.")
+    metrics: list[str] = Field(description="The numbers of one image that the rule names.")
+    definitions: dict[str, str] = Field(description="Of the measured metrics that the reports state.")
+    candidates: int = Field(description="In the pool, which the excluded never entered.")
+    by_arm: list[CandidateCounts]
+    by_class: list[CandidateCounts]
+    with_heldout_donor: int = Field(description="Candidates that a held-out field conditioned.")
+    references: RealFields
+    bands: list[RealRange]
+    variety: list[Variety]
+    criteria: Criteria
+    relaxations: dict[str, Relaxation]
+    rejects: list[Reject]
+    swaps: list[SwapCost]
+    shipped: list[FinalSummary]
+    comparisons: list[ClassComparison]
+    screens: list[Screening]
+    kept_out: list[KeptOut] = []
+    sources: list[Licence]
+    without_source: list[str]
+    history: History | None
+    by_hand: list[str] = Field(description="The rejects and swaps, as a history notes them.")
+
+    def without_wording(self) -> dict[str, JsonValue]:
+        """Return its JSON without the sentences that a later release may put otherwise."""
+        return self.model_dump(
+            mode="json",
+            exclude={
+                "caveats": {"__all__": {"title", "text"}},
+                "definitions": True,
+                "screens": {"__all__": {"summary", "covers", "cannot_show"}},
+                "sources": {"__all__": {"concern"}},
+            },
+        )
+
+
+class Fits(Model):
+    """The fitted state that recorded values come from."""
+
+    format: Literal["sgh-build/fits/1"] = Field("sgh-build/fits/1", alias="schema")
+    fits: dict[str, dict[str, dict[str, JsonValue]]] = Field(description="By instrument, then by category.")

@@ -1,0 +1,176 @@
+"""What each kind of step gives. The lock holds one of these for every step of a build."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+
+from pydantic import Field, JsonValue, TypeAdapter, ValidationError
+
+from sgh_build.base.values import Model, Number, Sha256
+
+Box: TypeAlias = tuple[int, int, int, int]
+
+
+class PartRecord(Model):
+    """An instrument, screen, generator or overlay as it was run."""
+
+    kind: Literal["part"] = "part"
+    name: str
+    version: int
+    parameters: dict[str, JsonValue]
+    models: dict[str, str] = Field(description="The digest of each model, by role.")
+
+
+class ImageInfo(Model):
+    """An input image, decoded."""
+
+    kind: Literal["inspected"] = "inspected"
+    pixel_sha256: Sha256
+    width: int
+    height: int
+    um_per_px: float | None = Field(description="The scale that the file itself states, if any.")
+    conversions: list[str] = Field(description="What was done to bring it to 8-bit RGB.")
+
+
+class UnreadableImage(Model):
+    """An input file that is no image."""
+
+    kind: Literal["unreadable"] = "unreadable"
+    problem: str
+
+
+class StoredImage(Model):
+    """A PNG that the build made."""
+
+    kind: Literal["stored"] = "stored"
+    file_sha256: Sha256
+    pixel_sha256: Sha256
+
+
+class GeneratedImage(Model):
+    """A generated candidate, and what really went into it."""
+
+    kind: Literal["made"] = "made"
+    recipe: Sha256 = Field(description="The digest of everything that the generator was given.")
+    image: StoredImage
+    label_map: StoredImage | None
+    donors: list[str]
+    trained_on: list[str] = Field(description="The references that one of its models was trained on.")
+    provenance: str | None
+    details: dict[str, JsonValue]
+
+
+class MeasuredValues(Model):
+    """Values, rounded once. Each null has its reason under `missing`."""
+
+    kind: Literal["measured"] = "measured"
+    values: dict[str, Number | None]
+    missing: dict[str, str] = {}
+    details: dict[str, JsonValue] = {}
+
+
+class FitRecord(Model):
+    """A fitted instrument's state for one category."""
+
+    kind: Literal["fitted"] = "fitted"
+    fit: dict[str, JsonValue]
+
+
+class MatchRecord(Model):
+    """Two places that a screen compared. Boxes are x, y, width and height at the canvas's scale."""
+
+    reference: str
+    score: float
+    candidate_box: Box
+    reference_box: Box
+    is_copy: bool = Field(alias="copy", description="Confirmed copied pixels.")
+    fails: bool = Field(description="Whether it fails a final.")
+    turn: int = Field(description="Quarter turns of the reference's box, then a mirror from 4 up.")
+
+    @property
+    def places(self) -> str:
+        """Both places as a sentence."""
+        own, other = (
+            f"{w}×{h} px at x={x}, y={y}" for x, y, w, h in (self.candidate_box, self.reference_box)
+        )
+        turns = [f"turned {self.turn % 4 * 90}°"] * bool(self.turn % 4) + ["mirrored"] * (self.turn >= 4)
+        against = ", ".join([f"{other} of {self.reference}", *turns])
+        return f"Its {own} against {against}, scoring {self.score:g}."
+
+
+class ScreenRecord(Model):
+    """One screen's result for one image."""
+
+    kind: Literal["screened"] = "screened"
+    measured: MeasuredValues
+    references: int = Field(description="How many were searched.")
+    screened_share: float = Field(description="The share of the image that was searched.")
+    matches: list[MatchRecord] = Field(description="Hits at or over the screen's line.")
+    nearest: list[MatchRecord] = Field(description="The closest places below it.")
+    failure: str = Field("", description="Why the image fails as a whole, where no match shows it.")
+
+    @property
+    def searched_references(self) -> int:
+        """Without those that the screen says it could not search."""
+        skipped = self.measured.details.get("not_searched")
+        return max(0, self.references - (len(skipped) if isinstance(skipped, list) else 0))
+
+    @property
+    def unmeasurable(self) -> str:
+        """Why the screen gives no value. Empty if it gives them all."""
+        return next(iter(self.measured.missing.values()), "")
+
+    @property
+    def fails(self) -> bool:
+        return bool(self.failure) or any(match.fails for match in self.matches)
+
+
+class OverlaidImage(Model):
+    """An image with an overlay on it."""
+
+    kind: Literal["drawn"] = "drawn"
+    image: StoredImage
+    seed: int
+    marks: list[Box] = Field(description="Around each thing drawn.")
+    summary: str
+    details: dict[str, JsonValue]
+
+
+Result: TypeAlias = Annotated[
+    PartRecord
+    | ImageInfo
+    | UnreadableImage
+    | StoredImage
+    | GeneratedImage
+    | MeasuredValues
+    | FitRecord
+    | ScreenRecord
+    | OverlaidImage,
+    Field(discriminator="kind"),
+]
+
+
+def stored_images(result: Result) -> list[StoredImage]:
+    """The PNGs that a result stands for."""
+    if isinstance(result, GeneratedImage):
+        return [result.image, *([result.label_map] if result.label_map else [])]
+    if isinstance(result, OverlaidImage):
+        return [result.image]
+    return [result] if isinstance(result, StoredImage) else []
+
+
+T = TypeVar("T")
+
+
+def detail(details: Mapping[str, JsonValue], key: str, kind: type[T]) -> T | None:
+    """None where it is absent or of another kind: a plug-in or an altered lock can put anything there."""
+    try:
+        found: T = _adapter(kind).validate_python(details.get(key))  # type: ignore[arg-type]
+    except ValidationError:
+        return None
+    return found
+
+
+@cache
+def _adapter(kind: type[Any]) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)

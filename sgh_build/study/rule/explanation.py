@@ -1,0 +1,257 @@
+"""Why one candidate is in or out, and what could take a slot at what cost."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from decimal import Decimal
+from itertools import count
+from typing import TypeAlias
+
+from pydantic import Field
+
+from sgh_build.base.errors import BadInput
+from sgh_build.base.text import show
+from sgh_build.base.values import EXACT, Model, Number
+from sgh_build.study.rule import REASON_WANTED, Relaxation, Rule, Swap, swap_yaml
+from sgh_build.study.rule.bounds import Limit, admits, failed_limits
+from sgh_build.study.rule.pool import Pool, PoolEntry, ranked
+from sgh_build.study.rule.result import Pick, Selection
+from sgh_build.study.rule.selection import ConstraintChecker
+
+WouldFail: TypeAlias = Callable[[str, Iterable[str]], bool]
+"""Whether a candidate would fail a check as a final beside some others. All are given by id."""
+
+
+class MetricChange(Model):
+    """One metric of the outgoing and the incoming candidate."""
+
+    before: Number | None
+    after: Number | None
+
+    @property
+    def step(self) -> Decimal | None:
+        return None if self.before is None or self.after is None else EXACT.subtract(self.after, self.before)
+
+
+class Alternative(Model):
+    """A swap that the rule would accept."""
+
+    id: str
+    outside: Limit | None = Field(description="The one bound that it fails, if any.")
+    distance: Number | None
+    relaxation: str | None = Field(description="The relaxation that admits it.")
+    is_new: bool = Field(description="Whether that relaxation must first be added.")
+    changes: dict[str, MetricChange]
+    paste: str = Field(description="The lines to add to the manifest.")
+
+
+class Alternatives(Model):
+    holder: Pick
+    alternatives: list[Alternative] = Field(description="Survivors by rank, then the others, nearest first.")
+    undecided: list[str] = Field(description="Passed over, because a pairwise value is not to be had.")
+
+
+def alternatives(
+    rule: Rule,
+    pool: Pool,
+    selection: Selection,
+    slot: int,
+    *,
+    most: int = 5,
+    reason: str = REASON_WANTED,
+    would_fail: WouldFail = lambda name, beside: False,
+) -> Alternatives:
+    """The best swaps for a slot. None would fail a check, or was swapped out before."""
+    holder = next((pick for pick in selection.finals if pick.slot == slot), None)
+    if holder is None:
+        raise BadInput(f"No final holds slot {slot}. The slots are 1 to {sum(rule.counts.values())}.")
+    entries = {entry.id: entry for entry in pool.candidates}
+    others = [entries[pick.id] for pick in selection.finals if pick is not holder]
+    used = {pick.id for pick in selection.finals} | {swap.out for swap in rule.swaps}
+    members = (it for it in pool.candidates if it.category == holder.category and it.id not in used)
+    limits, judge = selection.limits_of(holder.category), ConstraintChecker.of(rule, pool.pair)
+    found: list[Alternative] = []
+    undecided = []
+    for entry, outside in _nearest_first(ranked(members, rule.criteria.rank), limits):
+        if len(found) == most:
+            break
+        if outside and outside.filter in rule.firm:
+            continue
+        try:
+            if judge.block(entry, others) is None and not would_fail(
+                entry.id, (final.id for final in others)
+            ):
+                found.append(_alternative(rule, holder, entries[holder.id], entry, outside, limits, reason))
+        except BadInput:
+            undecided.append(entry.id)
+    return Alternatives(holder=holder, alternatives=found, undecided=undecided)
+
+
+def _nearest_first(
+    members: Sequence[PoolEntry], limits: Sequence[Limit]
+) -> Iterator[tuple[PoolEntry, Limit | None]]:
+    """Distances on different metrics are compared as shares of their bounds."""
+    near: list[tuple[Decimal, PoolEntry, Limit]] = []
+    for entry in members:
+        failed = failed_limits(entry, limits)
+        if not failed:
+            yield entry, None
+        elif len(failed) == 1 and (distance := failed[0].distance(entry)) is not None:
+            near.append((distance / (abs(failed[0].value) or 1), entry, failed[0]))
+    yield from ((entry, limit) for _, entry, limit in sorted(near, key=lambda item: item[0]))
+
+
+def _alternative(
+    rule: Rule,
+    holder: Pick,
+    outgoing: PoolEntry,
+    entry: PoolEntry,
+    outside: Limit | None,
+    limits: Sequence[Limit],
+    reason: str,
+) -> Alternative:
+    name, new = relaxation_for(rule, entry, outside, limits) if outside else (None, None)
+    swap = Swap.model_validate(
+        {"slot": holder.slot, "out": holder.id, "in": entry.id, "under": name, "reason": reason}
+    )
+    metrics = dict.fromkeys([*(step.by for step in rule.criteria.rank), *(limit.metric for limit in limits)])
+    changes = {name: MetricChange(before=outgoing.number(name), after=entry.number(name)) for name in metrics}
+    return Alternative(
+        id=entry.id,
+        outside=outside,
+        distance=outside.distance(entry) if outside else None,
+        relaxation=name,
+        is_new=new is not None,
+        changes={name: it for name, it in changes.items() if (it.before, it.after) != (None, None)},
+        paste=swap_yaml(swap, new),
+    )
+
+
+def relaxation_for(
+    rule: Rule, entry: PoolEntry, limit: Limit, limits: Sequence[Limit]
+) -> tuple[str, Relaxation | None]:
+    """The name of a relaxation that admits an entry, and the smallest such one if the rule has none."""
+    for name, relaxation in rule.relaxations.items():
+        if admits(relaxation, entry, limits):
+            return name, None
+    stem = f"{limit.category}-{limit.filter}"
+    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+    return next(name for name in names if name not in rule.relaxations), smallest_relaxation(entry, limit)
+
+
+def smallest_relaxation(entry: PoolEntry, limit: Limit) -> Relaxation:
+    distance = limit.distance(entry) or Decimal(0)
+    if limit.bound in ("above", "below"):  # It must move past the value: by one in the last place written.
+        distance = EXACT.add(distance, Decimal(1).scaleb(int(distance.as_tuple().exponent)))
+    return Relaxation(
+        category=limit.category, filter=limit.filter, bound=limit.bound, by=distance, reason=REASON_WANTED
+    )
+
+
+class FilterCheck(Model):
+    limit: Limit
+    origin: str = Field(description="Where the bound comes from.")
+    value: Number | None
+    distance: Number | None = Field(description="How far outside the bound it lies. Negative inside.")
+    passes: bool
+
+
+class Rank(Model):
+    place: int
+    of: int = Field(description="The candidates of its category.")
+    among_survivors: int | None = Field(description="Its place among those that pass every filter.")
+    keys: dict[str, str] = Field(description="Its value at each step of the rank.")
+
+
+class Explanation(Model):
+    id: str
+    slot: int | None
+    verdict: str
+    filters: list[FilterCheck] = []
+    rank: Rank | None = None
+    blocked_by: str | None = Field(
+        None, description="`reject`, a constraint, or the first filter that it fails."
+    )
+    admitted_by: list[str] = Field([], description="The manifest's relaxations that admit it.")
+    smallest_relaxation: Relaxation | None = Field(
+        None, description="Null unless it fails exactly one bound."
+    )
+
+
+def explain(rule: Rule, pool: Pool, selection: Selection, name: str) -> Explanation:
+    """`name` is the id of a candidate in the pool, or of one that was excluded."""
+    if name in selection.excluded:
+        return Explanation(
+            id=name, slot=None, verdict=f"It never entered the pool: {selection.excluded[name]}"
+        )
+    entry = next(entry for entry in pool.candidates if entry.id == name)
+    limits = selection.limits_of(entry.category)
+    failed = failed_limits(entry, limits)
+    verdict, blocked_by = _verdict(rule, pool, selection, entry, failed)
+    can_be_admitted = (
+        len(failed) == 1 and failed[0].filter not in rule.firm and failed[0].distance(entry) is not None
+    )
+    return Explanation(
+        id=name,
+        slot=next((pick.slot for pick in selection.finals if pick.id == name), None),
+        verdict=verdict,
+        filters=[
+            FilterCheck(
+                limit=it,
+                origin=it.origin,
+                value=entry.number(it.metric),
+                distance=it.distance(entry),
+                passes=it.keeps(entry),
+            )
+            for it in limits
+        ],
+        rank=_rank(rule, pool, entry, limits),
+        blocked_by=blocked_by,
+        admitted_by=[
+            key for key, relaxation in rule.relaxations.items() if admits(relaxation, entry, limits)
+        ],
+        smallest_relaxation=smallest_relaxation(entry, failed[0]) if can_be_admitted else None,
+    )
+
+
+def _rank(rule: Rule, pool: Pool, entry: PoolEntry, limits: Sequence[Limit]) -> Rank:
+    order = ranked((it for it in pool.candidates if it.category == entry.category), rule.criteria.rank)
+    ahead = order[: order.index(entry)]
+    survivors_ahead = sum(not failed_limits(other, limits) for other in ahead)
+    return Rank(
+        place=len(ahead) + 1,
+        of=len(order),
+        among_survivors=None if failed_limits(entry, limits) else survivors_ahead + 1,
+        keys={step.by: show(entry.values.get(step.by)) for step in rule.criteria.rank},
+    )
+
+
+def _verdict(
+    rule: Rule, pool: Pool, selection: Selection, entry: PoolEntry, failed: Sequence[Limit]
+) -> tuple[str, str | None]:
+    if pick := next((pick for pick in selection.finals if pick.id == entry.id), None):
+        how = "" if pick in selection.before_swaps else " by a swap"
+        under = f", under the relaxation '{pick.relaxation}'" if pick.relaxation else ""
+        return f"It holds slot {pick.slot}{how}{under}.", None
+    if swap := next((swap for swap in reversed(rule.swaps) if swap.out == entry.id), None):
+        return f"It was swapped out of slot {swap.slot}: {swap.reason}", None
+    if rung := next((rung for rung in selection.walk if rung.id == entry.id and rung.by), None):
+        return f"The walk reached it, and skipped it by '{rung.by}': {rung.why}", rung.by
+    if failed:
+        names = " and ".join(dict.fromkeys(f"'{limit.filter}'" for limit in failed))
+        return f"It fails {names}.{_no_relaxation(entry, failed)}", failed[0].filter
+    passed_over = "It passes every filter, but its category was full before the walk reached it."
+    finals = {pick.id for pick in selection.finals}
+    try:
+        block = ConstraintChecker.of(rule, pool.pair).block(
+            entry, [it for it in pool.candidates if it.id in finals]
+        )
+    except BadInput:
+        block = None
+    return passed_over + (
+        f" Beside the finals, '{block.by}' would stop it: {block.why}" if block else ""
+    ), None
+
+
+def _no_relaxation(entry: PoolEntry, failed: Sequence[Limit]) -> str:
+    if any(limit.distance(entry) is None for limit in failed):
+        return " No relaxation admits a missing value."
+    return " A relaxation lifts one bound only, so none can admit it." if len(failed) > 1 else ""

@@ -1,0 +1,187 @@
+"""What ships, as values. Whatever is not in `PackageContents` cannot reach a file of the package."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Annotated, Final, Literal, TypeAlias
+
+from pydantic import Field
+
+from sgh_build.base.errors import BadInput
+from sgh_build.base.files.checksums import digest_bytes, digest_json
+from sgh_build.base.values import Model, Sha256
+from sgh_build.study.catalog import DECIDING_SCREENS
+from sgh_build.study.manifest import BagBlock, Canvas, NamePattern, PackageColumns
+from sgh_build.study.records.checks import CheckName, CheckOutcome
+from sgh_build.study.records.lock import Lock
+from sgh_build.study.records.provenance import Provenance
+
+_ATTEMPTS = 64
+"""At worst one shuffle in three is free of flaws, so this many all but never miss one."""
+
+
+def neutral_order(project: str, finals: Sequence[Provenance]) -> list[Provenance]:
+    """A shuffle of `finals`, which come in slot order, that shows neither their rank nor their category.
+
+    The shuffles are drawn from the project's name and the set of ids, which a package does not hold.
+    They take nothing from slots or categories, so even a right guess of those names does not undo them.
+    """
+    flawed = []
+    for order in _shuffles(digest_json([project, sorted(final.id for final in finals)]), finals):
+        if not any(_flaws(order)):
+            return order
+        flawed.append(order)
+    return min(flawed, key=_flaws)
+
+
+def _shuffles(key: str, finals: Sequence[Provenance]) -> Iterator[list[Provenance]]:
+    for attempt in range(_ATTEMPTS):
+        lots = {it.slot: digest_bytes(f"{key} {attempt} {it.image.pixel_sha256}".encode()) for it in finals}
+        yield sorted(finals, key=lambda final: lots[final.slot])
+
+
+def _flaws(order: Sequence[Provenance]) -> tuple[bool, bool, bool]:
+    """The worst first: slot order, each category in one run, slot order backwards."""
+    slots = [final.slot for final in order]
+    categories = len({final.category for final in order})
+    runs = len(list(groupby(final.category for final in order)))
+    is_grouped = 1 < categories < len(order) and runs == categories
+    return slots == sorted(slots), is_grouped, slots == sorted(slots, reverse=True)
+
+
+Percent: TypeAlias = Annotated[int, Field(ge=0, le=100)]
+
+_FORMAT: Final = "sgh-build/package/2"
+MAX_IMAGES = 20_000
+MAX_OVERLAYS = 32
+
+
+class ShippedImage(Model):
+    """One image. A blind package gives its digest alone, since the rest can betray its category."""
+
+    sha256: Sha256
+    label: str | None = None
+    category: str | None = None
+    overlays: list[int] = Field(
+        [], max_length=MAX_OVERLAYS, description="Places in the package's list of overlays, from 0."
+    )
+    layout_percent: Percent | None = Field(None, description="How much of its layout traces to real fields.")
+    checks: dict[CheckName, CheckOutcome] = Field({}, description="Those that it did not plainly pass.")
+
+
+class CheckTally(Model):
+    """How many images had each outcome of one check."""
+
+    passed: int = Field(ge=0)
+    not_measurable: int = Field(ge=0)
+    allowed: int = Field(ge=0)
+    reason: str = Field(description="The makers' reason for allowing a failure. Empty if none ships.")
+    references: int = Field(ge=0, description="The fewest real fields that an image was compared with.")
+
+
+class Credit(Model):
+    """What one source asks for."""
+
+    attribution: str
+    licence: str
+
+
+class PackageContents(Model):
+    """A package's `contents.json`. Every other file but the images follows from it."""
+
+    format: Literal["sgh-build/package/1", "sgh-build/package/2"] = Field(_FORMAT, alias="schema")
+    canvas: Canvas
+    names: NamePattern = Field(description="The images' file names, numbered from 1.")
+    columns: PackageColumns = Field(description="The headers of `metadata.csv`, each with what it holds.")
+    images: list[ShippedImage] = Field(min_length=1, max_length=MAX_IMAGES)
+    overlays: list[str] = Field(
+        max_length=MAX_OVERLAYS, description="A sentence on each kind of thing that was drawn on images."
+    )
+    layout_percents: list[Percent] = Field(
+        description="The measured shares, sorted, and so tied to no image."
+    )
+    checks: dict[CheckName, CheckTally] = Field({}, description="Empty in version 1.")
+    assumes_scales: bool = Field(False, description="Whether any real field's scale was only assumed.")
+    credits: list[Credit]
+    bag: BagBlock | None
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether an earlier release wrote it, whose texts this one cannot write again."""
+        return self.format != _FORMAT
+
+    @property
+    def is_blind(self) -> bool:
+        return _is_blind(self.columns)
+
+    @property
+    def named_images(self) -> dict[str, ShippedImage]:
+        return {self.names.format(n=number): image for number, image in enumerate(self.images, start=1)}
+
+
+def shipped_finals(lock: Lock) -> list[Provenance]:
+    """The finals in the order of the package's images."""
+    return neutral_order(lock.manifest.name, lock.finals)
+
+
+def contents_of(lock: Lock) -> PackageContents:
+    if len(lock.finals) > MAX_IMAGES:
+        raise BadInput(f"A package holds up to {MAX_IMAGES:,} images. Lower the categories' counts.")
+    manifest, finals = lock.manifest, shipped_finals(lock)
+    overlays = sorted({overlay.disclosure for final in finals for overlay in final.overlays})
+    credits = {(it.attribution, it.licence) for it in manifest.sources.values() if it.attribution}
+    return PackageContents(
+        canvas=manifest.canvas,
+        names=manifest.package.names,
+        columns=manifest.package.columns,
+        images=[_shipped(final, manifest.package.columns, overlays) for final in finals],
+        overlays=overlays,
+        layout_percents=sorted(share for final in finals if (share := layout_percent(final)) is not None),
+        checks={check: _tally(check, finals) for check in (finals[0].checks if finals else ())},
+        assumes_scales=any(final.assumed_scales for final in finals),
+        credits=[Credit(attribution=text, licence=licence) for text, licence in sorted(credits)],
+        bag=manifest.package.bag,
+    )
+
+
+def layout_percent(final: Provenance) -> int | None:
+    """The share of a final's layout that traces to real fields, in whole percent. None if not measurable."""
+    screen = final.screens.get("layout")
+    share = screen.measured.values.get("layout_inheritance") if screen else None
+    return None if share is None else max(round(share * 100), int(share > 0))
+
+
+def _tally(check: CheckName, finals: list[Provenance]) -> CheckTally:
+    results = [final.checks[check] for final in finals]
+    outcomes = Counter(result.outcome for result in results)
+    screens = [part.name for part in DECIDING_SCREENS if part.check == check]
+    searched = (
+        final.screens[name].searched_references
+        for final in finals
+        for name in screens
+        if final.checks[check].outcome != "not measurable"
+    )
+    return CheckTally(
+        passed=outcomes["passed"],
+        not_measurable=outcomes["not measurable"],
+        allowed=outcomes["allowed"],
+        reason=max(result.reason for result in results),
+        references=min(searched, default=0),
+    )
+
+
+def _is_blind(columns: PackageColumns) -> bool:
+    return not {"label", "category"} & set(columns.values())
+
+
+def _shipped(final: Provenance, columns: PackageColumns, overlays: list[str]) -> ShippedImage:
+    if _is_blind(columns):
+        return ShippedImage(sha256=final.image.file_sha256)
+    return ShippedImage(
+        sha256=final.image.file_sha256,
+        label=final.label if "label" in columns.values() else None,
+        category=final.category if "category" in columns.values() else None,
+        overlays=sorted({overlays.index(overlay.disclosure) for overlay in final.overlays}),
+        layout_percent=layout_percent(final),
+        checks={name: result.outcome for name, result in final.checks.items() if result.outcome != "passed"},
+    )

@@ -1,0 +1,152 @@
+"""The files that a package's reader reads.
+
+Signatures bind these bytes, and a package is checked by writing them again. So the wording belongs to the
+format `sgh-build/package/2`, and changes only with it.
+"""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from sgh_build.base.files.table_formats import table_bytes
+from sgh_build.base.text import counted
+from sgh_build.study.records.checks import (
+    COPY,
+    INHERITED_LAYOUT,
+    TWINS,
+    UNLIKE_TISSUE,
+    UNSCREENED_REFERENCES,
+    CheckName,
+    CheckOutcome,
+)
+from sgh_build.study.shipping import PackageContents
+
+SYNTHETIC = (
+    "Their makers declare these images to be synthetic: made by software. "
+    "Labels are the categories that the images were meant to show. They are not diagnoses, and the images "
+    "must not be used to make one."
+)
+_SCOPE = (
+    "The images were compared only with real fields that their makers listed. If a pretrained model helped "
+    "to make them, its own training data were not searched. No search reads text that is burnt into an image."
+)
+_ASSUMED = " Some real fields' scale was not on record, and was assumed to be that of the images."
+
+
+class _Wording(NamedTuple):
+    """For one check. `{images}` and `{fields}` stand for counts with their nouns."""
+
+    title: str
+    passed: str
+    not_measurable: str
+    allowed: str
+
+
+_CHECKS: dict[CheckName, _Wording] = {
+    COPY: _Wording(
+        "Copied pixels",
+        "A search of {fields} found no copied pixels in {images}. It can miss a small or heavily "
+        "altered piece.",
+        "This was not measurable for {images}, so nothing rules out pixels copied from a patient's tissue.",
+        "",
+    ),
+    INHERITED_LAYOUT: _Wording(
+        "Redrawn tissue",
+        "A search of {fields} found no real field's arrangement in {images}. It can miss small or loosely "
+        "redrawn pieces.",
+        "This was not measurable for {images}, so nothing rules out a patient's tissue, redrawn with "
+        "new pixels.",
+        "A real field's arrangement was found in {images}: a patient's tissue, redrawn with new pixels.",
+    ),
+    UNLIKE_TISSUE: _Wording(
+        "Blanks, noise and scale",
+        "Neither a blank, nor noise, nor a scale far from that of {fields} was found in {images}.",
+        "The scale was not measurable for {images}. None of these was found to be blank or noise.",
+        "A blank, noise, or a scale far from that of the real fields was found in {images}.",
+    ),
+    TWINS: _Wording(
+        "The same tissue twice",
+        "No tissue that another image of this package shows was found in {images}.",
+        "This was not measurable for {images}.",
+        "Tissue that another image of this package also shows was found in {images}.",
+    ),
+    UNSCREENED_REFERENCES: _Wording(
+        "Real tissue that was not searched",
+        "",
+        "",
+        "The makers listed no real tissue, or know of some that was not searched. Nothing rules out a "
+        "copy of it.",
+    ),
+}
+
+
+def metadata(contents: PackageContents) -> bytes:
+    rows = []
+    for name, image in contents.named_images.items():
+        held = {"file": name, "id": PurePosixPath(name).stem} | dict(contents.canvas) | dict(image)
+        rows.append({header: held[column] for header, column in contents.columns.items()})
+    return table_bytes(list(contents.columns), rows)
+
+
+def disclosure(contents: PackageContents) -> bytes:
+    return _paragraphs(
+        "Disclosure",
+        SYNTHETIC,
+        _SCOPE + _ASSUMED * contents.assumes_scales,
+        *_checks(contents),
+        *_overlays(contents),
+    )
+
+
+def attribution(contents: PackageContents) -> bytes:
+    credits = [f"{credit.attribution}\nLicence: {credit.licence}" for credit in contents.credits]
+    return _paragraphs("Attribution", *(credits or ["The makers declared no source that asks for credit."]))
+
+
+def _overlays(contents: PackageContents) -> Iterator[str]:
+    named = contents.named_images
+    for place, sentence in enumerate(contents.overlays):
+        if contents.is_blind:
+            yield f"{sentence}\nThis applies to one or more images. Naming them would give labels away."
+        else:
+            names = [f"  {name}" for name, image in named.items() if place in image.overlays]
+            yield "\n".join([sentence, "This applies to:", *names])
+
+
+def _checks(contents: PackageContents) -> Iterator[str]:
+    for check, tally in contents.checks.items():
+        wording, fields = _CHECKS[check], counted(tally.references, "real field")
+        outcomes: list[tuple[CheckOutcome, int, str]] = [
+            ("passed", tally.passed, wording.passed),
+            ("not measurable", tally.not_measurable, wording.not_measurable),
+            ("allowed", tally.allowed, wording.allowed),
+        ]
+        lines = []
+        for outcome, count, sentence in outcomes:
+            if count and sentence:
+                images = f"{count:,} of {counted(len(contents.images), 'image')}"
+                lines += [
+                    sentence.format(images=images, fields=fields),
+                    *_which(contents, check, outcome, count),
+                ]
+        if tally.allowed:
+            lines.append(f"The makers allow this, and give the reason: {tally.reason}")
+        if lines:
+            yield "\n".join([wording.title, *lines])
+
+
+def _which(contents: PackageContents, check: CheckName, outcome: CheckOutcome, count: int) -> list[str]:
+    """The images with an outcome, unless it is a pass or holds for all. Traced layouts get their shares."""
+    named = {
+        name: image for name, image in contents.named_images.items() if image.checks.get(check) == outcome
+    }
+    if (check, outcome) != (INHERITED_LAYOUT, "allowed"):
+        return [f"  {name}" for name in named if count < len(contents.images)]
+    if contents.is_blind:
+        shares = ", ".join(f"{share}%" for share in contents.layout_percents if share)
+        return [f"The shares that trace to real fields, from the smallest to the largest: {shares}."]
+    return [f"  {name}: {image.layout_percent}% of it" for name, image in named.items()]
+
+
+def _paragraphs(*paragraphs: str) -> bytes:
+    return ("\n\n".join(paragraphs) + "\n").encode()

@@ -1,0 +1,206 @@
+"""The rule on random studies, against a plain restatement of it in integers."""
+
+from decimal import Decimal
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sgh_build.study.rule import Criteria, Reject, Relaxation, Rule, Swap
+from sgh_build.study.rule.explanation import alternatives
+from sgh_build.study.rule.pool import Pool, PoolEntry
+from sgh_build.study.rule.selection import apply_rule
+from sgh_build.study.rule.sensitivity import sensitivity
+
+KEEPS = {"min": int.__ge__, "max": int.__le__, "above": int.__gt__, "below": int.__lt__}
+TENTHS = st.integers(0, 9)
+
+
+@st.composite
+def studies(draw):
+    """Values are in tenths, so that the restatement needs no decimals."""
+    value = st.one_of(TENTHS, TENTHS, TENTHS, st.none())
+    row = st.fixed_dictionaries(
+        {"category": st.sampled_from("xy"), "u": value, "v": value, "seed": st.sampled_from(["", *"pqrstu"])}
+    )
+    pool = [it | {"id": f"c{n:02}"} for n, it in enumerate(draw(st.lists(row, min_size=8, max_size=24)))]
+    bounds = [
+        ("u", draw(st.sampled_from(["max", "below"])), draw(st.integers(3, 9))),
+        ("v", draw(st.sampled_from(["min", "above"])), draw(st.integers(0, 6))),
+    ]
+    relaxation = st.tuples(st.sampled_from("xy"), st.sampled_from(bounds), st.none() | st.integers(1, 4))
+    return {
+        "pool": pool,
+        "bounds": bounds,
+        "counts": {"x": draw(st.integers(1, 2)), "y": draw(st.integers(1, 2))},
+        "scope": draw(st.sampled_from(["category", "package"])),
+        "descending": draw(st.booleans()),
+        "rejects": draw(st.sets(st.sampled_from([it["id"] for it in pool]), max_size=2)),
+        "relaxations": {f"r{n}": it for n, it in enumerate(draw(st.lists(relaxation, max_size=4)))},
+    }
+
+
+def tenths(value):
+    return None if value is None else Decimal(value) / 10
+
+
+def as_rule(study, swaps=()):
+    criteria = {
+        "filters": {
+            metric: {"metric": metric, side: tenths(bound)} for metric, side, bound in study["bounds"]
+        },
+        "constraints": {"seeds": {"distinct": "seed", "scope": study["scope"]}},
+        "rank": [{"by": "v", "order": "descending" if study["descending"] else "ascending"}],
+    }
+    return Rule(
+        counts=study["counts"],
+        criteria=Criteria.model_validate(criteria),
+        rejects=[Reject(candidate=name, reason="no") for name in study["rejects"]],
+        relaxations={
+            name: Relaxation(
+                category=category,
+                filter=metric,
+                bound=side,
+                by=tenths(by),
+                until_filled=by is None,
+                reason="so",
+            )
+            for name, (category, (metric, side, _), by) in study["relaxations"].items()
+        },
+        swaps=swaps,
+    )
+
+
+def as_pool(rows):
+    entries = [
+        PoolEntry(it["id"], it["category"], {"u": tenths(it["u"]), "v": tenths(it["v"]), "seed": it["seed"]})
+        for it in rows
+    ]
+    return Pool(candidates=entries, heldout=[], pair=None)
+
+
+def failed(study, row):
+    return [
+        (metric, side, bound)
+        for metric, side, bound in study["bounds"]
+        if row[metric] is None or not KEEPS[side](row[metric], bound)
+    ]
+
+
+def admitted(study, row, relaxation):
+    category, (metric, side, bound), by = relaxation
+    if row["category"] != category or row[metric] is None or failed(study, row) != [(metric, side, bound)]:
+        return False
+    return by is None or KEEPS[side](row[metric], bound + by if side in ("max", "below") else bound - by)
+
+
+def restated(study):
+    sign, taken = -1 if study["descending"] else 1, []
+    order = sorted(study["pool"], key=lambda it: (it["v"] is None, sign * (it["v"] or 0), it["id"]))
+    for category, count in study["counts"].items():
+        queue = [(it, None) for it in order if it["category"] == category and not failed(study, it)]
+        for name, relaxation in study["relaxations"].items():
+            own, (metric, _, bound), by = relaxation
+            more = [it for it in order if own == category and admitted(study, it, relaxation)]
+            queue += [
+                (it, name) for it in (more if by else sorted(more, key=lambda it: abs(it[metric] - bound)))
+            ]
+        for row, name in queue:
+            rivals = [it for it, _ in taken if study["scope"] == "package" or it["category"] == category]
+            clashes = any(it is row or (row["seed"] and it["seed"] == row["seed"]) for it in rivals)
+            if (
+                sum(it["category"] == category for it, _ in taken) < count
+                and not clashes
+                and row["id"] not in study["rejects"]
+            ):
+                taken.append((row, name))
+    return [(row["id"], name) for row, name in taken]
+
+
+@given(studies())
+@settings(max_examples=200)
+def test_the_rule_agrees_with_its_restatement(study):
+    selection = apply_rule(as_rule(study), as_pool(study["pool"]))
+    assert [(pick.id, pick.relaxation) for pick in selection.finals] == restated(study)
+    assert bool(selection.faults) == (len(selection.finals) < sum(study["counts"].values()))
+
+
+@given(studies(), st.randoms(use_true_random=False))
+def test_row_order_never_matters(study, random):
+    shuffled = random.sample(study["pool"], len(study["pool"]))
+    assert apply_rule(as_rule(study), as_pool(shuffled)) == apply_rule(as_rule(study), as_pool(study["pool"]))
+
+
+@given(studies(), st.data())
+def test_no_final_breaks_a_filter_except_under_its_named_relaxation(study, data):
+    rows, pool = {it["id"]: it for it in study["pool"]}, as_pool(study["pool"])
+    swaps = [
+        Swap.model_validate(
+            {"slot": pick.slot, "out": pick.id, "reason": "so"}
+            | {
+                "in": data.draw(st.sampled_from(sorted(rows))),
+                "under": data.draw(st.sampled_from([None, *study["relaxations"]])),
+            }
+        )
+        for pick in apply_rule(as_rule(study), pool).finals
+    ]
+    finals = apply_rule(as_rule(study, swaps), pool).finals
+    assert len({pick.id for pick in finals} - study["rejects"]) == len(finals)
+    for pick in finals:
+        row = rows[pick.id]
+        assert (
+            admitted(study, row, study["relaxations"][pick.relaxation])
+            if pick.relaxation
+            else not failed(study, row)
+        )
+
+
+@given(studies())
+def test_an_alternative_that_needs_no_new_relaxation_is_accepted_as_a_swap(study):
+    pool = as_pool(study["pool"])
+    selection = apply_rule(as_rule(study), pool)
+    for pick in [] if selection.faults else selection.finals:
+        for offer in alternatives(as_rule(study), pool, selection, pick.slot).alternatives:
+            under = None if offer.is_new else offer.relaxation
+            swap = Swap.model_validate(
+                {"slot": pick.slot, "out": pick.id, "in": offer.id, "under": under, "reason": "so"}
+            )
+            assert bool(apply_rule(as_rule(study, [swap]), pool).faults) == offer.is_new
+
+
+@given(studies())
+def test_a_bound_can_move_as_far_as_sensitivity_says_and_no_further(study):
+    study = study | {
+        "counts": {"x": study["counts"]["x"]},
+        "relaxations": {name: it for name, it in study["relaxations"].items() if it[0] == "x"},
+    }
+    selection = apply_rule(as_rule(study), as_pool(study["pool"]))
+    if selection.faults:
+        return
+    # In twentieths, a bound can stand between two values.
+    doubled = [
+        it | {name: None if it[name] is None else 2 * it[name] for name in "uv"} for it in study["pool"]
+    ]
+
+    def finals_after(metric, outward):
+        def move(name, side, bound):
+            return (
+                name,
+                side,
+                2 * bound + (outward * (1 if side in ("max", "below") else -1) if name == metric else 0),
+            )
+
+        relaxations = {
+            name: (own, move(*it), by and 2 * by) for name, (own, it, by) in study["relaxations"].items()
+        }
+        return restated(
+            study
+            | {"pool": doubled, "bounds": [move(*it) for it in study["bounds"]], "relaxations": relaxations}
+        )
+
+    for bound in sensitivity(as_rule(study), as_pool(study["pool"]), selection).bounds:
+        for sign, margin in ((-1, bound.tighter), (1, bound.looser)):
+            first = next(
+                (n for n in range(1, 40, 2) if finals_after(bound.limit.metric, sign * n) != restated(study)),
+                None,
+            )
+            assert (margin and margin.distance) == (first and tenths(first // 2))
