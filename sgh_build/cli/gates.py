@@ -273,23 +273,23 @@ def _sit(
     from sgh_build.gates.importing import record_notes
     from sgh_build.gates.result import Note
 
-    sitting = signing.open_sitting(project, lock, gate, key, slots)
-    if not sitting.asked:
+    session = signing.open_sitting(project, lock, gate, key, slots)
+    if not session.asked:
         say(f"You have approved every image for {gate}. To change an answer, name its image with --slot.")
         return
-    replies = interview(sitting, given)
+    replies = interview(session, given)
     answered = {reply.request.claim.digest for reply in replies}
-    skipped = [standing.request for standing in sitting.asked if standing.claim.digest not in answered]
+    skipped = [standing.request for standing in session.asked if standing.claim.digest not in answered]
     if skip_note:
         notes = [
-            Note(question=request.claim.digest, signer=sitting.signer.name, note=skip_note)
+            Note(question=request.claim.digest, signer=session.signer.name, note=skip_note)
             for request in skipped
         ]
         print_list("Notes for the author", record_notes(project, notes, skipped))
     if not replies:
         say("Nothing was signed.")
         return
-    print_list("Not enough yet", signing.sign(sitting, replies))
+    print_list("Not enough yet", signing.sign(session, replies))
     say(f"Signed. {write_pending(project, lock.manifest, lock).summary}.")
 
 

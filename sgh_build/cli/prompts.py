@@ -21,73 +21,73 @@ def print_list(title: str, lines: Sequence[object]) -> None:
         say(f"  {line}")
 
 
-def interview(sitting: "SigningSession", given: Sequence["Reply"]) -> list["Reply"]:
+def interview(session: "SigningSession", given: Sequence["Reply"]) -> list["Reply"]:
     """Show all that is asked, and take each answer from `given` or else from the keyboard."""
     from sgh_build.package.identifiers import refuse_leaks
     from sgh_build.package.writing import preview
 
-    gate = sitting.gate
+    gate = session.gate
     with ExitStack() as stack:
         folder = None
         if gate.signed_for == "package":
-            refuse_leaks(sitting.project, sitting.lock)
-            folder = stack.enter_context(preview(sitting.project, sitting.lock))
-        say(f"{gate.name} of {sitting.lock.manifest.name}, as {sitting.signer.name}", "bold")
+            refuse_leaks(session.project, session.lock)
+            folder = stack.enter_context(preview(session.project, session.lock))
+        say(f"{gate.name} of {session.lock.manifest.name}, as {session.signer.name}", "bold")
         say(f"Who should answer: {gate.who}\nWhat to look at: {gate.look_at}")
-        print_list("The build fails these checks", sitting.lock.faults)
+        print_list("The build fails these checks", session.lock.faults)
         replies = []
-        for standing in sitting.asked:
+        for standing in session.asked:
             if folder:
-                _show_package(sitting, standing, folder)
+                _show_package(session, standing, folder)
             else:
-                _show_image(sitting, standing)
-            replies += _ask(sitting, standing, given)
+                _show_image(session, standing)
+            replies += _ask(session, standing, given)
         return replies
 
 
-def _show_image(sitting: "SigningSession", standing: "RequestState") -> None:
-    final = next(it for it in sitting.lock.finals if it.slot == standing.request.slot)
-    image, build = final.image, sitting.project.build
+def _show_image(session: "SigningSession", standing: "RequestState") -> None:
+    final = next(it for it in session.lock.finals if it.slot == standing.request.slot)
+    image, build = final.image, session.project.build
     heading(f"Slot {final.slot}: {final.label}")
     say(f"  Open {build / image.file} ({image.width}×{image.height} pixels at {image.um_per_px:g} µm/px)")
     if final.overlays:
         say(f"  Without overlays: {build / final.overlays[0].original}")
 
 
-def _show_package(sitting: "SigningSession", standing: "RequestState", folder: Path) -> None:
+def _show_package(session: "SigningSession", standing: "RequestState", folder: Path) -> None:
     from sgh_build.gates.definition import AUTHORITY
     from sgh_build.gates.ledger import on_record
 
     heading(f"These files will ship. Open them in {folder}")
     for subject in standing.request.claim.subject:
         say(f"  {subject.digest.sha256[:16]}  {subject.name}")
-    if sitting.gate.name == AUTHORITY:
-        print_list("Signed so far", list(on_record(sitting.report, sitting.ledger)))
+    if session.gate.name == AUTHORITY:
+        print_list("Signed so far", list(on_record(session.report, session.ledger)))
 
 
-def _rejections(sitting: "SigningSession", standing: "RequestState") -> Iterator[str]:
+def _rejections(session: "SigningSession", standing: "RequestState") -> Iterator[str]:
     from sgh_build.gates.rejected_images import rejected_image
 
-    liftable = standing.liftable_by(sitting.person)
+    liftable = standing.liftable_by(session.person)
     for block in standing.standing_blocks:
         yield block.told
         pixels = block.rejection.answer.claim.pixels
         if (
             block.reach == "twin"
             and pixels
-            and (file := rejected_image(sitting.project, sitting.lock, pixels))
+            and (file := rejected_image(session.project, session.lock, pixels))
         ):
             yield f"Open the rejected image beside it: {file}"
         if block not in liftable:
             yield f"Your approval would not lift this. {block.way_out}"
-        elif block.rejection.person == sitting.person:
+        elif block.rejection.person == session.person:
             yield "Your approval lifts this rejection."
         else:
             name = block.rejection.signer.name
             yield f"{name} has no valid key, so your approval and one other person's lift this rejection."
 
 
-def _ask(sitting: "SigningSession", standing: "RequestState", given: Sequence["Reply"]) -> list["Reply"]:
+def _ask(session: "SigningSession", standing: "RequestState", given: Sequence["Reply"]) -> list["Reply"]:
     from sgh_build.gates.signing import Reply
 
     request = standing.request
@@ -96,7 +96,7 @@ def _ask(sitting: "SigningSession", standing: "RequestState", given: Sequence["R
         [f"{topic}: {it}" for topic, it in request.claim.asked.findings.items()],
     )
     print_list("Evidence", request.evidence)
-    print_list("Rejected", list(_rejections(sitting, standing)))
+    print_list("Rejected", list(_rejections(session, standing)))
     heading(request.gate.question)
     if reply := next((it for it in given if it.request.claim.digest == request.claim.digest), None):
         say(f"  Your answer: {reply.decision}" + (f", with the note: {reply.note}" if reply.note else ""))

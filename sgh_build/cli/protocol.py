@@ -75,14 +75,14 @@ def except_clause(file: Path, gate: str, clause: str, key: Path) -> None:
     from sgh_build.protocol import exception_signing
 
     ssh.require_terminal()
-    plea = exception_signing.plea_for(file, gate, clause)
-    signer = exception_signing.signer_of(plea, key)
-    for result in plea.gates:
+    exception_request = exception_signing.plea_for(file, gate, clause)
+    signer = exception_signing.signer_of(exception_request, key)
+    for result in exception_request.gates:
         print_gate(result)
-    heading(plea.claim.asked.question)
-    for topic, finding in plea.claim.asked.findings.items():
+    heading(exception_request.claim.asked.question)
+    for topic, finding in exception_request.claim.asked.findings.items():
         say(f"  {topic}: {finding}")
-    folder = exception_signing.sign_exception(plea, click.prompt("Reason"), signer, key)
+    folder = exception_signing.sign_exception(exception_request, click.prompt("Reason"), signer, key)
     say(f"Signed, in {folder}. The verdict will read 'failed, excepted'.")
     say(f"Next: {command_line('protocol', file)}")
 

@@ -71,7 +71,7 @@ def preview_checks(choice: SelectResult) -> CheckReport:
         return CheckReport(not_checked="the files of the finals are not at hand.")
     from sgh_build.pipeline.stages.run import kept_out, outcome_of
     from sgh_build.protocol.history.manifests import history_of
-    from sgh_build.report.data import account_of
+    from sgh_build.report.data import report_data_of
     from sgh_build.report.pictures import PictureSet
 
     if decision.selection.faults:
@@ -84,7 +84,7 @@ def preview_checks(choice: SelectResult) -> CheckReport:
         history = history_of(choice.study)
     try:
         outcome = outcome_of(decision, history)
-        limits = account_of(outcome, PictureSet(outcome.bench)).caveats
+        limits = report_data_of(outcome, PictureSet(outcome.context)).caveats
     except (BadInput, CannotRun) as error:
         return CheckReport(kept_out=kept_out(decision), not_checked=error.problems[0])
     return CheckReport.of(

@@ -41,8 +41,10 @@ def train_adapter(
     parameters, folder = _adapter_arm(study, arm)
     chosen = validate(training.TrainingSettings, settings, lambda keys: "train-adapter")
     with caching_driver(study.project.cache, options) as driver:
-        shelf = ImageSet(BuildContext(study, driver))
-        fields = [it for name in study.manifest.categories for it in shelf.training_library(name).references]
+        image_set = ImageSet(BuildContext(study, driver))
+        fields = [
+            it for name in study.manifest.categories for it in image_set.training_library(name).references
+        ]
 
     def report(step: int, loss: float) -> None:
         if options.progress:

@@ -105,32 +105,32 @@ def open_sitting(
     return SigningSession(project, lock, gates[gate], key, signer, person, asked, ledger, report)
 
 
-def sign(sitting: SigningSession, replies: Sequence[Reply]) -> list[str]:
+def sign(session: SigningSession, replies: Sequence[Reply]) -> list[str]:
     """Ask at the terminal for the gate's name, sign with the sitting's key, and file the statements.
 
     Returns what more is needed, wherever an approval closes nothing.
     """
     ssh.require_terminal()
-    project, lock, gate, name = sitting.project, sitting.lock, sitting.gate.name, sitting.signer.name
+    project, lock, gate, name = session.project, session.lock, session.gate.name, session.signer.name
     approvals = sum(reply.decision == "approve" for reply in replies)
     what = f"{counted(approvals, 'approval')} and {counted(len(replies) - approvals, 'rejection')}"
     if input(f"To sign {what} as {name}, type {gate}: ").strip() != gate:
         raise BadInput(f"That was not '{gate}'. Nothing was signed.")
     _check_pixels(project, lock, [reply.request for reply in replies])
-    now, asked = datetime.now(UTC), {standing.claim.digest: standing for standing in sitting.asked}
+    now, asked = datetime.now(UTC), {standing.claim.digest: standing for standing in session.asked}
     drafts = [
         draft_reply(
             reply,
             asked[reply.request.claim.digest],
             lock,
-            sitting.ledger,
+            session.ledger,
             signer=name,
-            person=sitting.person,
+            person=session.person,
             time=now,
         )
         for reply in replies
     ]
-    file_signed(project, gate, drafts, sitting.key, sitting.ledger.signers, now)
+    file_signed(project, gate, drafts, session.key, session.ledger.signers, now)
     # Read again, since a statement may have arrived while they were looking.
     return list(
         shortfalls(standings(lock, ledger_for(project, lock, now), now), {draft.digest for draft in drafts})

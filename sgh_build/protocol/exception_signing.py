@@ -72,28 +72,34 @@ def plea_for(
     )
 
 
-def signer_of(plea: ExceptionRequest, key: Path) -> Signer:
-    listing = join(["sgh-build", "protocol", "add-signer", str(plea.project.manifest)])
+def signer_of(exception_request: ExceptionRequest, key: Path) -> Signer:
+    listing = join(["sgh-build", "protocol", "add-signer", str(exception_request.project.manifest)])
     how = f"{listing} --name NAME --key KEY.pub"
-    return identify(store.read_signers(plea.project), EXCEPTION, key, datetime.now(UTC), how_to_list=how)
+    return identify(
+        store.read_signers(exception_request.project), EXCEPTION, key, datetime.now(UTC), how_to_list=how
+    )
 
 
-def draft(plea: ExceptionRequest, reason: str, *, signer: str, time: datetime) -> Draft:
+def draft(exception_request: ExceptionRequest, reason: str, *, signer: str, time: datetime) -> Draft:
     """The bytes to be signed, whatever signs them."""
-    return fill(template_of(plea.claim), decision="approve", note=reason, signer=signer, time=time)
+    return fill(
+        template_of(exception_request.claim), decision="approve", note=reason, signer=signer, time=time
+    )
 
 
-def sign_exception(plea: ExceptionRequest, reason: str, signer: Signer, key: Path) -> Path:
+def sign_exception(exception_request: ExceptionRequest, reason: str, signer: Signer, key: Path) -> Path:
     """Ask at the terminal for the clause's name, sign with the key, and file the statement."""
     ssh.require_terminal()
     if not reason.strip():
         raise BadInput("An exception needs a reason. Nothing was signed.")
     if problem := placeholder_problem(reason):
         raise BadInput(f"The exception's reason: {problem} Nothing was signed.")
-    clause = plea.claim.asked.findings[CLAUSE]
+    clause = exception_request.claim.asked.findings[CLAUSE]
     if input(f"To sign this exception as {signer.name}, type the clause's name: ").strip() != clause:
         raise BadInput("That was not the clause's name. Nothing was signed.")
     now = datetime.now(UTC)
-    drafts = [draft(plea, reason.strip(), signer=signer.name, time=now)]
-    [folder] = file_signed(plea.project, EXCEPTION, drafts, key, store.read_signers(plea.project), now)
+    drafts = [draft(exception_request, reason.strip(), signer=signer.name, time=now)]
+    [folder] = file_signed(
+        exception_request.project, EXCEPTION, drafts, key, store.read_signers(exception_request.project), now
+    )
     return folder

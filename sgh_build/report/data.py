@@ -94,7 +94,7 @@ class PoolSummary:
             }
             yield SwapCost(swap=swap, outgoing=outgoing, incoming=incoming, changes=changes)
 
-    def comparisons(self, album: PictureSet) -> Iterator[ClassComparison]:
+    def comparisons(self, picture_set: PictureSet) -> Iterator[ClassComparison]:
         for number, category in enumerate(list(self._members)[:_CATEGORIES_COMPARED], 1):
             # A losing candidate may never have been screened, so its crop counts as real too.
             stem, real = f"{REAL}classes/category-{number}", self._real_field(category)
@@ -103,35 +103,35 @@ class PoolSummary:
                 category=category,
                 reference=real.id if real else None,
                 reference_split=self._decision.study.references[real.id].split if real else None,
-                reference_crop=album.crop(f"{stem}.real.png", real, COMPARISON_PX) if real else None,
+                reference_crop=picture_set.crop(f"{stem}.real.png", real, COMPARISON_PX) if real else None,
                 best=[
-                    self._best(entries, album, f"{stem}.class-{place}.png")
+                    self._best(entries, picture_set, f"{stem}.class-{place}.png")
                     for place, (_, entries) in enumerate(classes, 1)
                 ],
             )
 
-    def _best(self, in_rank_order: Iterable[PoolEntry], album: PictureSet, picture: str) -> BestOfClass:
+    def _best(self, in_rank_order: Iterable[PoolEntry], picture_set: PictureSet, picture: str) -> BestOfClass:
         best = min(in_rank_order, key=lambda it: (it.id in self._turned_down, len(self._fails[it.id])))
         sample = self._opened(best.id)
         return BestOfClass(
             candidate=self._standing(best.id),
             slot=self._slots.get(best.id),
             turned_down=best.id in self._turned_down,
-            crop=album.crop(picture, sample, COMPARISON_PX) if sample else None,
+            crop=picture_set.crop(picture, sample, COMPARISON_PX) if sample else None,
         )
 
     def _opened(self, name: str) -> StudyImage | None:
-        shelf = self._decision.shelf
-        if name not in shelf.candidates:
+        image_set = self._decision.image_set
+        if name not in image_set.candidates:
             # On a shelf of its own, since a file that the rule never needed must exclude nothing.
-            shelf = ImageSet(shelf.bench)
-            shelf.open([self._decision.study.candidates[name]])
-        return shelf.candidates.get(name)
+            image_set = ImageSet(image_set.context)
+            image_set.open([self._decision.study.candidates[name]])
+        return image_set.candidates.get(name)
 
     def _real_field(self, category: str) -> StudyImage | None:
         rows = [it for it in self._decision.study.references.values() if it.category == category and it.file]
         first = min(rows, key=lambda row: row.split != "heldout", default=None)
-        return self._decision.shelf.references[first.id] if first else None
+        return self._decision.image_set.references[first.id] if first else None
 
     def _standing(self, name: str) -> RankedCandidate:
         entry = self._entries[name]
@@ -158,8 +158,8 @@ def _grouped(entries: Iterable[PoolEntry], field: str) -> Iterator[tuple[str, li
 Readings = Mapping[str, MetricReading]
 
 
-def real_fields(shelf: ImageSet) -> RealFields:
-    study = shelf.bench.study
+def real_fields(image_set: ImageSet) -> RealFields:
+    study = image_set.context.study
     rows = study.references.values()
     train, heldout = (
         {
@@ -174,7 +174,7 @@ def real_fields(shelf: ImageSet) -> RealFields:
         train=train,
         heldout=heldout,
         without_file=without_file,
-        assumed_scales=shelf.assumed_scales,
+        assumed_scales=image_set.assumed_scales,
     )
 
 
@@ -189,7 +189,7 @@ def bands(outcome: BuildOutcome) -> Iterator[RealRange]:
     categories = decision.study.manifest.categories
     heldout: dict[str, list[Readings]] = {category: [] for category in categories}
     for it in decision.pool.heldout:
-        heldout[it.category].append(readings(decision, it, decision.shelf.references.get(it.id)))
+        heldout[it.category].append(readings(decision, it, decision.image_set.references.get(it.id)))
     for metric, category in product(dict.fromkeys([*decision.study.origins.metrics, *EVIDENCE]), categories):
         real = sorted(_known(metric, dict(enumerate(heldout[category]))).values())
         own = _known(metric, {it.slot: it.values for it in outcome.provenance if it.category == category})
@@ -212,7 +212,7 @@ def _known(metric: str, images: Mapping[int, Readings]) -> dict[int, Decimal]:
 
 def varieties(outcome: BuildOutcome) -> Iterator[Variety]:
     decision = outcome.decision
-    opened, values = decision.shelf.references, decision.measurements.values
+    opened, values = decision.image_set.references, decision.measurements.values
     heldout = [opened[it.id] for it in decision.pool.heldout if it.id in opened]
     for category in decision.study.manifest.categories:
         yield variety(
@@ -227,22 +227,22 @@ FINDINGS_PICTURED = 16
 KEPT_OUT_PICTURED = 60
 
 
-def pictured_kept_out(decision: SelectionOutcome, album: PictureSet) -> Iterator[KeptOut]:
+def pictured_kept_out(decision: SelectionOutcome, picture_set: PictureSet) -> Iterator[KeptOut]:
     for place, candidate in enumerate(kept_out(decision)):
         images, picture = compared_images(decision, candidate), None
         if images and candidate.match and place < KEPT_OUT_PICTURED:
             name = f"{REAL}kept-out/{portable_name(candidate.id)}.png"
-            picture = album.side_by_side(name, *images, candidate.match)
+            picture = picture_set.side_by_side(name, *images, candidate.match)
         yield candidate.model_copy(update={"picture": picture})
 
 
-def screenings(outcome: BuildOutcome, album: PictureSet) -> Iterator[Screening]:
+def screenings(outcome: BuildOutcome, picture_set: PictureSet) -> Iterator[Screening]:
     for setup in outcome.decision.study.setups.screens:
         part = setup.part
-        finals = [_searched(outcome, final, part.name, album) for final in outcome.finals]
+        finals = [_searched(outcome, final, part.name, picture_set) for final in outcome.finals]
         details = [it.measured.details for it in finals]
         yield Screening(
-            part=outcome.bench.tool(part).record,
+            part=outcome.context.tool(part).record,
             check=part.check,
             summary=part.summary,
             covers=part.covers,
@@ -266,14 +266,18 @@ def _lacks_value(part: ScreenPart, searched: FinalScreening) -> bool:
     return bool(searched.measured.missing) if part in DECIDING_SCREENS else not searched.share
 
 
-def _searched(outcome: BuildOutcome, final: BuiltFinal, screen: str, album: PictureSet) -> FinalScreening:
-    record, slot, shipped = final.screens[screen], final.pick.slot, final.sample(outcome.bench)
+def _searched(
+    outcome: BuildOutcome, final: BuiltFinal, screen: str, picture_set: PictureSet
+) -> FinalScreening:
+    record, slot, shipped = final.screens[screen], final.pick.slot, final.sample(outcome.context)
     findings = []
     for number, match in enumerate(sorted(record.matches, key=lambda it: (not it.fails, -it.score)), 1):
-        real = outcome.decision.shelf.references.get(match.reference)
+        real = outcome.decision.image_set.references.get(match.reference)
         name = f"{REAL}findings/slot-{slot:02}.{portable_name(screen)}-{number:02}.png"
         picture = (
-            album.side_by_side(name, shipped, real, match) if real and number <= FINDINGS_PICTURED else None
+            picture_set.side_by_side(name, shipped, real, match)
+            if real and number <= FINDINGS_PICTURED
+            else None
         )
         findings.append(PicturedMatch(match=match, picture=picture))
     return FinalScreening(
@@ -296,13 +300,13 @@ _BESIDE_THE_RULE = (
 """Stated for every final that has them. Its provenance holds the rest."""
 
 
-def account_of(outcome: BuildOutcome, album: PictureSet) -> ReportData:
-    """The pictures that it names are asked of `album`."""
+def report_data_of(outcome: BuildOutcome, picture_set: PictureSet) -> ReportData:
+    """The pictures that it names are asked of `picture_set`."""
     decision = outcome.decision
     study, pool = decision.study, PoolSummary(decision)
     manifest, origins = study.manifest, study.origins
     heldout = {it.id for it in study.references.values() if it.split == "heldout"}
-    account = ReportData(
+    report = ReportData(
         **dict(decision.selection),
         name=manifest.name,
         failed_checks=outcome.faults,
@@ -318,17 +322,17 @@ def account_of(outcome: BuildOutcome, album: PictureSet) -> ReportData:
         by_arm=list(pool.tallies("arm")),
         by_class=list(pool.tallies("provenance")),
         with_heldout_donor=_count_with_donor_in(heldout, decision),
-        references=real_fields(decision.shelf),
+        references=real_fields(decision.image_set),
         bands=list(bands(outcome)),
         variety=list(varieties(outcome)),
         criteria=manifest.selection,
         relaxations=manifest.relaxations,
         rejects=manifest.rejects,
         swaps=list(pool.swap_costs()),
-        shipped=list(_shipped(outcome, pool, heldout, album)),
-        comparisons=list(pool.comparisons(album)),
-        screens=list(screenings(outcome, album)),
-        kept_out=list(pictured_kept_out(decision, album)),
+        shipped=list(_shipped(outcome, pool, heldout, picture_set)),
+        comparisons=list(pool.comparisons(picture_set)),
+        screens=list(screenings(outcome, picture_set)),
+        kept_out=list(pictured_kept_out(decision, picture_set)),
         sources=[
             Licence(name=name, source=source, concern=licence_concern(source.licence))
             for name, source in manifest.sources.items()
@@ -338,8 +342,8 @@ def account_of(outcome: BuildOutcome, album: PictureSet) -> ReportData:
         by_hand=list(by_hand(manifest)),
     )
     # Through JSON, so that the reports say what the file says, and 0.50 in a manifest reads as 0.5 does.
-    account = ReportData.model_validate_json(account.model_dump_json())
-    return account.model_copy(update={"caveats": list(caveats(account))})
+    report = ReportData.model_validate_json(report.model_dump_json())
+    return report.model_copy(update={"caveats": list(caveats(report))})
 
 
 def _definitions(study: Study) -> Iterator[tuple[str, str]]:
@@ -352,7 +356,7 @@ def _definitions(study: Study) -> Iterator[tuple[str, str]]:
 
 
 def _count_with_donor_in(references: Set[str], decision: SelectionOutcome) -> int:
-    opened, rows = decision.shelf.candidates, decision.study.candidates
+    opened, rows = decision.image_set.candidates, decision.study.candidates
     return sum(
         not references.isdisjoint((opened.get(it.id) or rows[it.id]).donors)
         for it in decision.pool.candidates
@@ -360,11 +364,11 @@ def _count_with_donor_in(references: Set[str], decision: SelectionOutcome) -> in
 
 
 def _shipped(
-    outcome: BuildOutcome, pool: PoolSummary, heldout: Set[str], album: PictureSet
+    outcome: BuildOutcome, pool: PoolSummary, heldout: Set[str], picture_set: PictureSet
 ) -> Iterator[FinalSummary]:
     stated = (*outcome.decision.study.origins.metrics, *_BESIDE_THE_RULE)
     for final, record in zip(outcome.finals, outcome.provenance, strict=True):
-        sample = final.sample(outcome.bench)
+        sample = final.sample(outcome.context)
         stem = kept_from_git(f"doc/slot-{record.slot:02}", final.may_be_real)
         yield FinalSummary(
             **record.model_dump(include={"slot", "id", "category", "arm", "provenance", "donors", "checks"}),
@@ -378,6 +382,6 @@ def _shipped(
             ],
             layout_inheritance=record.screens["layout"].measured.values.get("layout_inheritance"),
             file=record.image.file,
-            overview=album.overview(f"{stem}.png", sample),
-            crop=album.crop(f"{stem}.crop.png", sample, CROP_PX),
+            overview=picture_set.overview(f"{stem}.png", sample),
+            crop=picture_set.crop(f"{stem}.crop.png", sample, CROP_PX),
         )

@@ -70,26 +70,26 @@ _VERBS = {"freeze": "frozen", "amend": "amended", "result": "judged"}
 _UNLIKELY = Fraction(1, 20)
 
 
-def caveats(account: ReportData) -> Iterator[Caveat]:
+def caveats(report: ReportData) -> Iterator[Caveat]:
     for find in (
         *(_unscreened, _too_plain, _inherited, _allowed, _not_measurable, _assumed_scale),
         *(_drawn, _declared, _missing, _relaxed, _by_hand, _amended),
         *(_unlike_real, _alike, _heldout_donors, _few_fields, _rights),
     ):
-        for topic, title, text in find(account):
+        for topic, title, text in find(report):
             yield Caveat(topic=topic, title=title, text=text)
 
 
-def decision_logs(account: ReportData) -> dict[str, list[LogEntry]]:
+def decision_logs(report: ReportData) -> dict[str, list[LogEntry]]:
     """Those of the rule and of the protocol, where they are frozen."""
-    if account.history is None:
+    if report.history is None:
         return {}
-    chains = {"rule": (account.history.manifest, account.by_hand), "protocol": (account.history.protocol, [])}
+    chains = {"rule": (report.history.manifest, report.by_hand), "protocol": (report.history.protocol, [])}
     return {what: decisions(entries, by_hand) for what, (entries, by_hand) in chains.items() if entries}
 
 
-def _unscreened(account: ReportData) -> Found:
-    real = account.references
+def _unscreened(report: ReportData) -> Found:
+    real = report.references
     if len(real.without_file) == real.total:
         why = "No reference has a file" if real.total else "The study names no references"
         yield "unscreened", "Nothing rules out a copy", f"{why}, so no final was compared with a real field."
@@ -99,17 +99,15 @@ def _unscreened(account: ReportData) -> Found:
         yield "without-file", "Some real fields were not searched", f"{text}; a copy of one would go unseen."
 
 
-def _too_plain(account: ReportData) -> Found:
-    skipped = next(
-        (screen.not_searched for screen in account.screens if screen.part.name == REGIONS.name), []
-    )
+def _too_plain(report: ReportData) -> Found:
+    skipped = next((screen.not_searched for screen in report.screens if screen.part.name == REGIONS.name), [])
     if skipped:
         text = f"A copy of these would go unseen, since they are too small or too flat: {listed(skipped)}."
         yield "not-searched", f"{counted(len(skipped), 'reference')} could not be searched", text
 
 
-def _allowed(account: ReportData) -> Found:
-    for check, results in _with_outcome(account, "allowed").items():
+def _allowed(report: ReportData) -> Found:
+    for check, results in _with_outcome(report, "allowed").items():
         first = next(iter(results.values()))
         what = (
             f"For {slots(list(results))}, {first.evidence}."
@@ -119,9 +117,9 @@ def _allowed(account: ReportData) -> Found:
         yield "allowed", f"The manifest allows '{check}'", f"{what} The reason given: {first.reason}"
 
 
-def _not_measurable(account: ReportData) -> Found:
-    for check, results in _with_outcome(account, "not measurable").items():
-        if check != TWINS and len(account.references.without_file) == account.references.total:
+def _not_measurable(report: ReportData) -> Found:
+    for check, results in _with_outcome(report, "not measurable").items():
+        if check != TWINS and len(report.references.without_file) == report.references.total:
             continue  # The first limit says that nothing was compared.
         by_reason: dict[str, list[int]] = {}
         for slot, result in results.items():
@@ -134,29 +132,29 @@ def _not_measurable(account: ReportData) -> Found:
         )
 
 
-def _with_outcome(account: ReportData, outcome: CheckOutcome) -> dict[CheckName, dict[int, CheckResult]]:
+def _with_outcome(report: ReportData, outcome: CheckOutcome) -> dict[CheckName, dict[int, CheckResult]]:
     """By check, then by slot."""
     found: dict[CheckName, dict[int, CheckResult]] = {}
-    for final in account.shipped:
+    for final in report.shipped:
         for check, result in final.checks.items():
             if result.outcome == outcome:
                 found.setdefault(check, {})[final.slot] = result
     return found
 
 
-def _assumed_scale(account: ReportData) -> Found:
-    if count := account.references.assumed_scales:
+def _assumed_scale(report: ReportData) -> Found:
+    if count := report.references.assumed_scales:
         yield (
             "assumed-scale",
             "The references' scale is assumed",
-            f"No scale is stated for {count:,} of {counted(account.references.total, 'reference')}, so "
-            f"{account.canvas.um_per_px:g} µm/px was taken. If that is wrong, so is every comparison with "
+            f"No scale is stated for {count:,} of {counted(report.references.total, 'reference')}, so "
+            f"{report.canvas.um_per_px:g} µm/px was taken. If that is wrong, so is every comparison with "
             "real tissue but the search for copies. State it in their table, under um_per_px.",
         )
 
 
-def _inherited(account: ReportData) -> Found:
-    traced = [it for it in account.shipped if it.layout_inheritance]
+def _inherited(report: ReportData) -> Found:
+    traced = [it for it in report.shipped if it.layout_inheritance]
     if traced:
         shares = listed(f"{percent(it.layout_inheritance)} of slot {it.slot}" for it in traced)
         text = f"The arrangement of tissue traces to a real field in {shares}."
@@ -165,47 +163,45 @@ def _inherited(account: ReportData) -> Found:
         yield "inherited-layout", "Inherited layouts", text
 
 
-def _drawn(account: ReportData) -> Found:
+def _drawn(report: ReportData) -> Found:
     carriers: dict[str, list[int]] = {}
-    for final in account.shipped:
+    for final in report.shipped:
         for overlay in final.overlays:
             carriers.setdefault(overlay.disclosure, []).append(final.slot)
     for disclosure, numbers in carriers.items():
         yield "drawn", f"Drawn features in {slots(numbers)}", disclosure
 
 
-def _declared(account: ReportData) -> Found:
-    if account.declared:
-        text = (
-            f"These come from the author's tables, and no audit can check them: {listed(account.declared)}."
-        )
+def _declared(report: ReportData) -> Found:
+    if report.declared:
+        text = f"These come from the author's tables, and no audit can check them: {listed(report.declared)}."
         yield "declared", "Values that are only declared", text
 
 
-def _missing(account: ReportData) -> Found:
-    if account.missing:
-        text = f"{' '.join(account.missing)} Such an image passes no filter on it, and ranks last."
+def _missing(report: ReportData) -> Found:
+    if report.missing:
+        text = f"{' '.join(report.missing)} Such an image passes no filter on it, and ranks last."
         yield "missing", "Values that the rule names are missing", text
 
 
-def _relaxed(account: ReportData) -> Found:
-    if account.concessions:
+def _relaxed(report: ReportData) -> Found:
+    if report.concessions:
         beyond = listed(
             f"slot {it.slot} is {show(it.distance)} outside {it.limit} (under {it.relaxation})"
-            for it in account.concessions
+            for it in report.concessions
         )
         yield "relaxed", "The rule was relaxed", f"Not every final passes every filter: {beyond}."
 
 
-def _by_hand(account: ReportData) -> Found:
-    counts = [(len(account.swaps), "swap"), (len(account.rejects), "reject")]
+def _by_hand(report: ReportData) -> Found:
+    counts = [(len(report.swaps), "swap"), (len(report.rejects), "reject")]
     if made := [counted(*it) for it in counts if it[0]]:
         text = f"The manifest overrules the rule with {listed(made)}. Each has its reason below."
         yield "by-hand", "Choices made by hand", text
 
 
-def _amended(account: ReportData) -> Found:
-    for what, log in decision_logs(account).items():
+def _amended(report: ReportData) -> Found:
+    for what, log in decision_logs(report).items():
         late = Counter((_VERBS[it.kind], it.afterwards) for it in log if it.kind in _VERBS and it.afterwards)
         if late:
             steps = listed(
@@ -215,10 +211,10 @@ def _amended(account: ReportData) -> Found:
             yield "hindsight", f"Results may have shaped the {what}", f"It was {steps}."
 
 
-def _unlike_real(account: ReportData) -> Found:
+def _unlike_real(report: ReportData) -> Found:
     told: dict[str, list[str]] = {}
     most_chance = Fraction(0)
-    for band in account.bands:
+    for band in report.bands:
         for side, outside in (("lower", band.below), ("higher", band.above)):
             chance = _chance(band, len(outside))
             is_all = len(band.real) > 1 and len(outside) == len(band.finals) > 0
@@ -238,28 +234,28 @@ def _chance(band: RealRange, outside: int) -> Fraction:
     return Fraction(comb(finals, outside), comb(finals + len(band.real), outside))
 
 
-def _alike(account: ReportData) -> Found:
-    alike = [it for it in account.variety if it.ratio is not None and it.ratio <= FAR_MORE_ALIKE]
+def _alike(report: ReportData) -> Found:
+    alike = [it for it in report.variety if it.ratio is not None and it.ratio <= FAR_MORE_ALIKE]
     if alike:
         shares = listed(f"{percent(it.ratio)} in {it.category}" for it in alike)
         text = f"Their variety in tissue features, as a share of that of the held-out fields, is {shares}."
         yield "alike", "Finals are far more alike than real fields are", text
 
 
-def _heldout_donors(account: ReportData) -> Found:
-    if account.with_heldout_donor:
-        finals = [it.slot for it in account.shipped if it.heldout_donors]
+def _heldout_donors(report: ReportData) -> Found:
+    if report.with_heldout_donor:
+        finals = [it.slot for it in report.shipped if it.heldout_donors]
         yield (
             "heldout-donors",
             "Held-out fields were used as donors",
-            f"They conditioned {counted(account.with_heldout_donor, 'candidate')}, with "
+            f"They conditioned {counted(report.with_heldout_donor, 'candidate')}, with "
             f"{slots(finals) if finals else 'no final'} among them. Agreement with the real bands is then "
             "no independent evidence.",
         )
 
 
-def _few_fields(account: ReportData) -> Found:
-    counts = {name: it.fields for name, it in account.references.heldout.items()}
+def _few_fields(report: ReportData) -> Found:
+    counts = {name: it.fields for name, it in report.references.heldout.items()}
     if none := [name for name, count in counts.items() if not count]:
         text = f"Nothing shows how the finals of {listed(none)} compare with real tissue."
         yield "no-heldout", "No held-out fields", text
@@ -277,9 +273,9 @@ def _few_fields(account: ReportData) -> Found:
         )
 
 
-def _rights(account: ReportData) -> Found:
-    if doubtful := [f"{it.name} ({it.concern})" for it in account.sources if it.concern]:
+def _rights(report: ReportData) -> Found:
+    if doubtful := [f"{it.name} ({it.concern})" for it in report.sources if it.concern]:
         yield "licences", "Licences to check", f"The submission-rights signer must weigh {listed(doubtful)}."
-    if account.without_source:
+    if report.without_source:
         text = "Some references or arms have no declared source, so submission-rights cannot be signed yet."
         yield "without-source", "Sources are missing", text

@@ -147,7 +147,7 @@ def both_places(image: StudyImage, reference: StudyImage, match: MatchRecord) ->
 class PictureSet:
     """Collects the pictures that are asked for, and makes them together. Each call gives the name back."""
 
-    bench: BuildContext
+    context: BuildContext
     _steps: dict[str, PictureStep] = field(default_factory=dict)
 
     def overview(self, name: str, source: StudyImage) -> str:
@@ -160,10 +160,10 @@ class PictureSet:
         return self._add(name, SideBySide, source=source, reference=reference, match=match)
 
     def files(self) -> Files:
-        results = self.bench.driver.resolve("Drawing pictures", list(self._steps.values()))
+        results = self.context.driver.resolve("Drawing pictures", list(self._steps.values()))
         return dict(zip(self._steps, results, strict=True))
 
     def _add(self, name: str, step: type[PictureStep], **inputs: Any) -> str:
-        about = About("picture", name, self.bench.study.project.name_of(name))
-        self._steps[name] = step(about=about, tool=self.bench.tool(REPORT), **inputs)
+        about = About("picture", name, self.context.study.project.name_of(name))
+        self._steps[name] = step(about=about, tool=self.context.tool(REPORT), **inputs)
         return name

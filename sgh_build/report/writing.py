@@ -1,11 +1,11 @@
 """Every report of a build."""
 
 from sgh_build.pipeline.stages.run import BuildOutcome, Files
-from sgh_build.report.data import account_of
+from sgh_build.report.data import report_data_of
 from sgh_build.report.document import Document
 from sgh_build.report.html import as_html
 from sgh_build.report.markdown import as_markdown
-from sgh_build.report.pages import ACCOUNT
+from sgh_build.report.pages import REPORT_DATA_FILE
 from sgh_build.report.pages.pictures import picture_index
 from sgh_build.report.pages.screens import screen_results
 from sgh_build.report.pages.selection import figures, selection_report
@@ -16,12 +16,12 @@ from sgh_build.study.records.report_data import ReportData
 
 def report_files(outcome: BuildOutcome) -> tuple[ReportData, Files]:
     """The account, and its files: itself, the documents and figures written from it alone, and pictures."""
-    album = PictureSet(outcome.bench)
-    account = account_of(outcome, album)
-    files: Files = {ACCOUNT: record_bytes(account), **figures(account), **album.files()}
+    picture_set = PictureSet(outcome.context)
+    report = report_data_of(outcome, picture_set)
+    files: Files = {REPORT_DATA_FILE: record_bytes(report), **figures(report), **picture_set.files()}
     for page in (selection_report, screen_results, picture_index):
-        files |= document_files(page(account))
-    return account, files
+        files |= document_files(page(report))
+    return report, files
 
 
 def document_files(document: Document) -> dict[str, bytes]:

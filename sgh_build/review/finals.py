@@ -185,7 +185,7 @@ class FinalPictures:
         traced = final.screens["layout"].matches if "layout" in final.screens else []
         for name in dict.fromkeys(match.reference for match in traced):
             yield self._field(name, f"Real field that its layout traces to: {name}")
-        donors = [name for name in final.donors if name in self.sources.shelf.references]
+        donors = [name for name in final.donors if name in self.sources.image_set.references]
         for number, name in enumerate(donors[:DONORS_SHOWN], start=1):
             yield self._field(name, f"Real field that guided it, {number} of {len(donors)}: {name}")
         labels = self.sources.label_map(final)

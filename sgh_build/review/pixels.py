@@ -31,7 +31,7 @@ _HELDOUT = "selection/heldout.csv"
 class PagePixels:
     study: Study
     lock: Lock
-    shelf: ImageSet
+    image_set: ImageSet
 
     def built(self, name: str) -> bytes:
         """A file of the build folder."""
@@ -65,7 +65,7 @@ class PagePixels:
 
     def real(self, reference: str) -> Rgb:
         """At the canvas's scale."""
-        return self.shelf.references[reference].image.pixels()
+        return self.image_set.references[reference].image.pixels()
 
     def heldout(self, category: str) -> list[str]:
         """The ids of those that have pixels."""
@@ -78,7 +78,7 @@ class PagePixels:
     def label_map(self, final: Provenance) -> LabelMap | None:
         """The drawing that a final was made from."""
         if name := self.study.candidates[final.id].label_map:
-            drawing = self.shelf.bench.files([name])[name]
+            drawing = self.image_set.context.files([name])[name]
             if drawing is None or drawing.sha256 != self.lock.inputs.files.get(name):
                 raise _changed(name)
             return drawing.labels()
@@ -104,13 +104,13 @@ def open_sources(manifest: Path, options: Options) -> Iterator[PagePixels]:
         raise BadInput(f"There is no current build to review. Run: sgh-build build {manifest}")
     study = load_study(manifest)
     with caching_driver(project.cache, options, project) as driver:
-        shelf = ImageSet(BuildContext(study, driver))
-        shelf.screening_library()
+        image_set = ImageSet(BuildContext(study, driver))
+        image_set.screening_library()
         if changed := [
-            it for it, digest in shelf.bench.input_files.items() if lock.inputs.files.get(it) != digest
+            it for it, digest in image_set.context.input_files.items() if lock.inputs.files.get(it) != digest
         ]:
             raise _changed(*changed)
-        yield PagePixels(study, lock, shelf)
+        yield PagePixels(study, lock, image_set)
 
 
 def _changed(*names: str) -> CheckFailed:

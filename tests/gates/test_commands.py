@@ -24,7 +24,7 @@ def states(manifest, gate=CLINICAL):
     return [item["state"] for it in report["gates"] if it["gate"]["name"] == gate for item in it["items"]]
 
 
-def sitting(manifest, key, gate=CLINICAL, slots=()):
+def session(manifest, key, gate=CLINICAL, slots=()):
     project = Project(manifest)
     return signing.open_sitting(project, read_lock(project), gate, key.private, slots)
 
@@ -50,7 +50,7 @@ def test_a_person_approves_rejects_and_skips_at_a_terminal(built, tmp_path):
     assert r"zoë.o'neil\@lab.example wrote: \<b\>Smeared\</b\> nuclei" in pending(built)
     assert str(tmp_path) not in pending(built)
     assert (built.parent / "gates/.gitattributes").read_bytes() == b"* -text\n"
-    assert [it.request.slot for it in sitting(built, key).asked] == [2, 3]
+    assert [it.request.slot for it in session(built, key).asked] == [2, 3]
 
 
 def test_nothing_is_signed_without_the_typed_confirmation(built, key):
@@ -84,7 +84,7 @@ def test_neither_the_command_nor_the_library_signs_without_a_terminal(built, key
     add_signer(built, key)
     result = run("sign", built, CLINICAL, "--key", key.private)
     assert (result.code, "terminal" in result.err) == (2, True)
-    opened = sitting(built, key)
+    opened = session(built, key)
     with pytest.raises(BadInput, match="terminal"):
         signing.sign(opened, [signing.Reply(opened.asked[0].request, "approve")])
     with pytest.raises(BadInput, match="terminal"):
@@ -99,7 +99,7 @@ def test_a_file_with_other_pixels_is_not_put_before_a_signer(built, key):
     pixels[0, 0, 0] ^= 1
     save(image, pixels)
     with pytest.raises(CheckFailed, match=r"slot-02\.png: these are not the pixels"):
-        sitting(built, key)
+        session(built, key)
 
 
 def test_what_would_not_count_is_refused_before_any_question(built, key, tmp_path):
@@ -112,13 +112,13 @@ def test_what_would_not_count_is_refused_before_any_question(built, key, tmp_pat
         ((key, RIGHTS, [1]), "whole package"),
     ]:
         with pytest.raises(BadInput, match=message):
-            sitting(built, *arguments)
+            session(built, *arguments)
     with pytest.raises(CheckFailed, match="clinical-review is open"):
-        sitting(built, key, AUTHORITY)
+        session(built, key, AUTHORITY)
     edit_manifest(built, lambda data: data["sources"]["textures"].update(arms=["sketch"]))
     build(built)
     with pytest.raises(CheckFailed, match="no source: quilt"):
-        sitting(built, key, RIGHTS)
+        session(built, key, RIGHTS)
 
 
 def test_a_swap_keeps_the_other_images_signatures_in_any_manifest_of_that_name(signed):

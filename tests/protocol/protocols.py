@@ -122,6 +122,6 @@ def listed_key(path, folder, *options):
 
 
 def sign_exception(path, key, gate_name, clause, reason="Accepted for this test.", time=None):
-    plea = plea_for(path, gate_name, clause)
-    drafted = draft(plea, reason, signer=key.name, time=time or datetime.now(UTC))
+    exception_request = plea_for(path, gate_name, clause)
+    drafted = draft(exception_request, reason, signer=key.name, time=time or datetime.now(UTC))
     return store.add_statement(Project(path), EXCEPTION, signed_by(key, drafted, EXCEPTION))

@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 
 import sgh_build
-from sgh_build.records.folder import BUILD_RECORDS
+from sgh_build.study.records.build_folder import BUILD_RECORDS
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/study.yaml"))
 SCHEMAS = Path(__file__).resolve().parents[2] / "schemas"

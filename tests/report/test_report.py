@@ -23,7 +23,7 @@ from tests.projects import (
     texture,
     write_table,
 )
-from tests.report.reading import DOCUMENTS, Page, account, build, caveats, folder, page
+from tests.report.reading import DOCUMENTS, Page, build, caveats, folder, page, report
 
 HOSTILE = "<script>alert(1)</script> | *bold* [x](https://example.org) & \x0b"
 SWAP = {"slot": 2, "out": "calm-1", "in": "calm-4", "under": "paler", "reason": HOSTILE}
@@ -74,7 +74,7 @@ def declared_project(root, pool, **keys):
 
 
 def test_the_account_keeps_all_that_select_gives(built_once):
-    selected, found = run("select", built_once, "--json").json, account(built_once)
+    selected, found = run("select", built_once, "--json").json, report(built_once)
     assert {key: found[key] for key in Selection.model_fields} == {
         key: selected[key] for key in Selection.model_fields
     }
@@ -98,7 +98,7 @@ def test_the_funnel_figure_has_the_counts_of_the_table(built_once):
 
 def test_a_band_is_the_range_of_the_heldout_fields(built_once):
     pale = [(load(built_once.parent / f"real/calm-{n}.png") >= 200).all(axis=2).mean() for n in (2, 3)]
-    band = account(built_once)["bands"][0]
+    band = report(built_once)["bands"][0]
     assert (band["category"], band["metric"]) == ("calm", "pale_fraction")
     assert band["real"] == pytest.approx(pale, abs=1e-4)
     assert "only 2 for each category" in caveats(built_once)["few-heldout"]
@@ -131,7 +131,7 @@ def test_faults_come_first(eventful):
 
 
 def test_a_finding_is_shown_beside_the_real_place_turned_to_match(eventful):
-    [regions] = [it for it in account(eventful)["screens"] if it["part"]["name"] == "regions"]
+    [regions] = [it for it in report(eventful)["screens"] if it["part"]["name"] == "regions"]
     assert regions["failed"] == [1]
     picture = load(folder(eventful) / regions["finals"][0]["findings"][0]["picture"])
     side = (picture.shape[1] - 12) // 2
@@ -165,7 +165,7 @@ def test_limits_follow_from_the_data(eventful):
 
 
 def test_the_best_of_a_class_is_no_reject_and_stands_beside_a_heldout_field(eventful):
-    root, [_, inflamed] = eventful.parent, account(eventful)["comparisons"]
+    root, [_, inflamed] = eventful.parent, report(eventful)["comparisons"]
     assert [it["candidate"]["id"] for it in inflamed["best"]] == ["inflamed-1", "inflamed-2"]
     for picture, source in (
         (inflamed["best"][1]["crop"], "made/inflamed-2.png"),
@@ -230,7 +230,7 @@ def test_a_large_declared_pool_gives_a_short_report_that_owns_up(tmp_path):
     assert "a pool of 3000 candidates" in report.text
     assert len(report.rows) < 100
     assert "and 140 more" in report.text
-    assert len(account(manifest)["by_arm"]) == 200
+    assert len(report(manifest)["by_arm"]) == 200
     assert ["slot", "category", "v (declared)"] in report.rows
     assert {"declared", "unscreened", "no-heldout"} <= found.keys()
     assert "crops of the real" not in report.text
@@ -242,7 +242,7 @@ def test_a_broken_file_that_the_rule_never_needed_only_lacks_its_picture(tmp_pat
     pool = [{"id": "one", "v": 1}, {"id": "two", "v": 2, "arm": "b", "file": "broken.png"}]
     arms = {"a": {"provenance": "bag"}, "b": {"provenance": "mosaic"}}
     manifest = build(declared_project(tmp_path, pool, arms=arms))
-    assert account(manifest)["excluded"] == {}
+    assert report(manifest)["excluded"] == {}
     assert "mosaic: two, not a final. It has no usable file." in page(manifest).text
     assert run("verify", manifest).code == 0
 
@@ -288,5 +288,5 @@ def test_twins_an_envelope_and_an_overlay_made_elsewhere_are_told(tmp_path):
     assert [it.split()[0] for it in features.split("; ")] == [
         it["feature"] for it in record["details"]["envelope"]["top_features"]
     ]
-    [drawn] = [it for it in account(manifest)["shipped"] if it["overlays"]]
+    [drawn] = [it for it in report(manifest)["shipped"] if it["overlays"]]
     assert np.array_equal(load(folder(manifest) / drawn["overview"]), texture(1) // 2)

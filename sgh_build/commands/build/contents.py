@@ -37,7 +37,7 @@ def pool_table(decision: SelectionOutcome) -> bytes:
 
 def heldout_table(decision: SelectionOutcome) -> bytes:
     """The real fields that bounds and bands come from."""
-    references, samples = decision.study.references, decision.shelf.references
+    references, samples = decision.study.references, decision.image_set.references
     return _table(
         [
             {"id": it.id, "category": it.category, "slide": references[it.id].slide}
@@ -61,7 +61,7 @@ def _pool_rows(decision: SelectionOutcome) -> Iterator[Mapping[str, object]]:
     for row in decision.study.candidates.values():
         entry, sample = (
             entries.get(row.id, PoolEntry(row.id, row.category, {})),
-            decision.shelf.candidates.get(row.id),
+            decision.image_set.candidates.get(row.id),
         )
         failed = dict.fromkeys(limit.filter for limit in failed_limits(entry, limits[row.category]))
         own = {
@@ -97,7 +97,7 @@ class BuildContents:
     lock: Lock
     data: Files
     """Images, provenance and tables."""
-    account: ReportData
+    report: ReportData
     reports: Files
 
     @property
@@ -105,45 +105,45 @@ class BuildContents:
         return self.data | self.reports
 
 
-def contents_of(bench: BuildContext, history: History | None) -> BuildContents:
-    outcome = run_stages(bench, history)
+def contents_of(context: BuildContext, history: History | None) -> BuildContents:
+    outcome = run_stages(context, history)
     data = _images(outcome) | _records(outcome)
-    bench.tool(REPORT)
-    account, reports = report_files(outcome)
+    context.tool(REPORT)
+    report, reports = report_files(outcome)
     if any(name.startswith(REAL) for name in data | reports):
         data = {f"{REAL}.gitignore": b"*\n"} | data
     lock = Lock(
-        versions=versions(models=any(tool.part.extra for tool in bench.tools.values())),
+        versions=versions(models=any(tool.part.extra for tool in context.tools.values())),
         wording=WORDING,
-        manifest=bench.study.manifest,
+        manifest=context.study.manifest,
         history=history,
-        inputs=Inputs(tables=bench.study.table_digests, files=dict(sorted(bench.input_files.items()))),
+        inputs=Inputs(tables=context.study.table_digests, files=dict(sorted(context.input_files.items()))),
         selection=outcome.decision.selection,
         finals=outcome.provenance,
         faults=outcome.faults,
-        kept_out=account.kept_out,
+        kept_out=report.kept_out,
         known_copies=_known_copies(outcome),
-        limits=account.caveats,
+        limits=report.caveats,
         outputs={
             name: content.file_sha256 if isinstance(content, StoredImage) else digest_bytes(content)
             for name, content in sorted((data | reports).items())
         },
-        steps=dict(sorted(bench.driver.results.items())),
+        steps=dict(sorted(context.driver.results.items())),
     )
-    return BuildContents(lock, data, account, reports)
+    return BuildContents(lock, data, report, reports)
 
 
 def _known_copies(outcome: BuildOutcome) -> dict[str, str]:
     """Only this study's, so that what another manifest finds does not change this lock."""
-    candidates = (sample.pixel_sha256 for sample in outcome.decision.shelf.candidates.values())
+    candidates = (sample.pixel_sha256 for sample in outcome.decision.image_set.candidates.values())
     digests = {*candidates, *(final.shipped.pixel_sha256 for final in outcome.finals)}
-    known = outcome.bench.known_copies.references
+    known = outcome.context.known_copies.references
     return {digest: known[digest] for digest in sorted(digests & known.keys())}
 
 
 def _images(outcome: BuildOutcome) -> Files:
     files: Files = {}
-    for sample in outcome.decision.shelf.candidates.values():
+    for sample in outcome.decision.image_set.candidates.values():
         if sample.made:
             files[generated_name(outcome.decision, sample)] = sample.made.image
             if sample.made.label_map:

@@ -40,12 +40,12 @@ def evaluate(
     with ExitStack() as stack:
         # Entered first, so that a folder that may not be replaced is refused before the work.
         folder = stack.enter_context(output_folder(project, target, "evaluation")) if report else None
-        shelf = None
+        image_set = None
         if study.candidates and not any(it.file or it.generator for it in study.candidates.values()):
             sweep = declared_sweep(study)
         else:
             driver = stack.enter_context(caching_driver(project.cache, options or Options(), project))
-            sweep = gather(shelf := ImageSet(BuildContext(study, driver, KnownCopies.of(study))))
+            sweep = gather(image_set := ImageSet(BuildContext(study, driver, KnownCopies.of(study))))
         sweep.left_out[:0] = listed.left_out
         sweep.notes += listed.notes
         with threadpool_limits(1):  # The matrices are small, and more threads would change the rounding.
@@ -55,7 +55,7 @@ def evaluate(
 
         from sgh_build.commands.evaluate.page import write_report
 
-        page = write_report(evaluation, shelf, folder)
+        page = write_report(evaluation, image_set, folder)
     return evaluation.model_copy(update={"report": str(target / page)})
 
 

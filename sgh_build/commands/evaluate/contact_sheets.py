@@ -112,19 +112,21 @@ def columns_of(rows: Sequence[SweepRow], arms: Sequence[str]) -> list[dict[str, 
     return [*together, *({row.arm: row for row in column if row} for column in packed)]
 
 
-def contact_sheets(found: Evaluation, shelf: ImageSet) -> list[ContactSheet]:
-    bench, plans = shelf.bench, list(_plans(found))
+def contact_sheets(found: Evaluation, image_set: ImageSet) -> list[ContactSheet]:
+    context, plans = image_set.context, list(_plans(found))
     shown = {_key(row): row for _, _, lines in plans for _, rows in lines for row in rows if row}
-    samples = [(shelf.references if row.split else shelf.candidates)[row.id] for row in shown.values()]
-    cropping = [Crop(about=it.about, tool=bench.tool(REPORT), source=it, side=CROP_PX) for it in samples]
-    crops = dict(zip(shown, succeeded(bench.driver.compute("Cropping", cropping)), strict=True))
+    samples = [
+        (image_set.references if row.split else image_set.candidates)[row.id] for row in shown.values()
+    ]
+    cropping = [Crop(about=it.about, tool=context.tool(REPORT), source=it, side=CROP_PX) for it in samples]
+    crops = dict(zip(shown, succeeded(context.driver.compute("Cropping", cropping)), strict=True))
 
     def cell(row: SweepRow | None) -> _Cell | None:
         if row is None:
             return None
-        return _Cell(bench.driver.image(crops[_key(row)]), _caption(row), is_alarm=bool(row.faults()))
+        return _Cell(context.driver.image(crops[_key(row)]), _caption(row), is_alarm=bool(row.faults()))
 
-    canvas = bench.study.manifest.canvas
+    canvas = context.study.manifest.canvas
     steps = [
         _Compose(
             about=About("picture", name),
@@ -138,10 +140,10 @@ def contact_sheets(found: Evaluation, shelf: ImageSet) -> list[ContactSheet]:
             name=name,
             category=category,
             images=sum(1 for _, rows in lines for row in rows if row and row.arm),
-            png=bench.driver.image(stored).path.read_bytes(),
+            png=context.driver.image(stored).path.read_bytes(),
         )
         for (name, category, lines), stored in zip(
-            plans, succeeded(bench.driver.compute("Drawing sheets", steps)), strict=True
+            plans, succeeded(context.driver.compute("Drawing sheets", steps)), strict=True
         )
     ]
 

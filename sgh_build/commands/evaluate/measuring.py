@@ -138,14 +138,14 @@ def _repainted(rgb: Pixels, um_per_px: float) -> Pixels:
 _TOLD_IF_MISSING: dict[Section, str] = {"features": "ring_fraction", "layout": "layout_iou"}
 
 
-def gather(shelf: ImageSet) -> Sweep:
+def gather(image_set: ImageSet) -> Sweep:
     """The images that could be used stay on the shelf."""
-    return _Gatherer(shelf, Measurements(shelf), empty_sweep(shelf.bench.study)).gather()
+    return _Gatherer(image_set, Measurements(image_set), empty_sweep(image_set.context.study)).gather()
 
 
 @dataclass
 class _Gatherer:
-    shelf: ImageSet
+    image_set: ImageSet
     measurements: Measurements
     sweep: Sweep
     added: dict[About, Values] = field(default_factory=dict)
@@ -157,16 +157,16 @@ class _Gatherer:
 
     @property
     def study(self) -> Study:
-        return self.shelf.bench.study
+        return self.image_set.context.study
 
     def gather(self) -> Sweep:
         parts = instruments_for(self.sweep.metrics)
         instruments = [it for it in parts if not it.needs_label_map]
         wanted = (it for it in self.study.references.values() if it.category in self.sweep.categories)
-        real = self.shelf.library(wanted, lambda _: instruments).references
+        real = self.image_set.library(wanted, lambda _: instruments).references
         self._generate()
-        self.shelf.excluded |= other_scales(self.study)
-        self.shelf.open(self.study.candidates.values(), lambda _: instruments)
+        self.image_set.excluded |= other_scales(self.study)
+        self.image_set.open(self.study.candidates.values(), lambda _: instruments)
         images = list(self._usable())
         heldout = [it for it in real if self.study.references[it.id].split == "heldout"]
 
@@ -189,18 +189,18 @@ class _Gatherer:
         for arm in self.study.setups.grids:
             rows = [it for it in self.study.candidates.values() if it.arm == arm and it.generator]
             try:
-                self.shelf.open(rows)
+                self.image_set.open(rows)
             except SghError as error:
-                self.shelf.excluded |= dict.fromkeys((it.id for it in rows), error.problems[0])
+                self.image_set.excluded |= dict.fromkeys((it.id for it in rows), error.problems[0])
                 if isinstance(error, CannotRun):
                     self.sweep.could_not_run.append(f"Arm {arm}: {error.problems[0]}")
 
     def _usable(self) -> Iterator[StudyImage]:
         for name in self.study.candidates:
-            if name in self.shelf.candidates:
-                yield self.shelf.candidates[name]
+            if name in self.image_set.candidates:
+                yield self.image_set.candidates[name]
             else:
-                problem = self.shelf.excluded.get(name, "its row names no file.")
+                problem = self.image_set.excluded.get(name, "its row names no file.")
                 self.sweep.left_out.append(LeftOut(name=name, problem=problem.removeprefix(f"{name}: ")))
 
     def _apply_fits(self, images: Sequence[StudyImage], real: Sequence[StudyImage]) -> None:
@@ -228,7 +228,7 @@ class _Gatherer:
         donated = [
             (it, donor)
             for it in images
-            if len(it.donors) == 1 and (donor := self.shelf.references.get(it.donors[0]))
+            if len(it.donors) == 1 and (donor := self.image_set.references.get(it.donors[0]))
         ]
         controls = heldout if drawn or donated else []
         maps = self._traced([*(donor for _, donor in donated), *controls])
@@ -239,7 +239,7 @@ class _Gatherer:
         steps = [
             MeasureOverlap(
                 about=sample.about,
-                tool=self.shelf.bench.tool(LUMEN_LAYOUT),
+                tool=self.image_set.context.tool(LUMEN_LAYOUT),
                 image=sample.image,
                 label_map=labels,
                 turned=name.endswith("_turned"),
@@ -247,24 +247,24 @@ class _Gatherer:
             )
             for name, sample, labels in wanted
         ]
-        results = succeeded(self.shelf.bench.driver.compute("Comparing layouts", steps))
+        results = succeeded(self.image_set.context.driver.compute("Comparing layouts", steps))
         for (name, sample, _), result in zip(wanted, results, strict=True):
             self._add(sample, numbers({name: result.values["layout_iou"]}))
 
     def _traced(self, fields: Sequence[StudyImage]) -> dict[str, ImageFile]:
-        bench = self.shelf.bench
+        context = self.image_set.context
         steps = {
-            it.id: TraceLabelMap(about=it.about, tool=bench.tool(LUMEN_LAYOUT), image=it.image)
+            it.id: TraceLabelMap(about=it.about, tool=context.tool(LUMEN_LAYOUT), image=it.image)
             for it in fields
         }
-        results = succeeded(bench.driver.compute("Tracing real fields", list(steps.values())))
-        return dict(zip(steps, map(bench.driver.image, results), strict=True))
+        results = succeeded(context.driver.compute("Tracing real fields", list(steps.values())))
+        return dict(zip(steps, map(context.driver.image, results), strict=True))
 
     def _neighbours(self, images: Sequence[StudyImage], heldout: Sequence[StudyImage]) -> None:
         """One comparison for each image, where all the pairs of an arm would take thousands."""
         samples = [*images, *heldout]
         steps = [Thumbnail(about=it.about, image=it.image) for it in samples]
-        thumbnails = succeeded(self.shelf.bench.driver.compute("Shrinking", steps))
+        thumbnails = succeeded(self.image_set.context.driver.compute("Shrinking", steps))
         groups: dict[str, list[int]] = {}
         for place, sample in enumerate(samples):
             groups.setdefault(self.study.candidates[sample.id].arm if place < len(images) else "", []).append(
@@ -283,7 +283,7 @@ class _Gatherer:
     def _twins(self, images: Sequence[StudyImage]) -> None:
         """SSIM compares pixel by pixel, so it misses the same picture shifted or turned."""
         for arm in dict.fromkeys(self.study.candidates[image.id].arm for image in images):
-            twins = Twins(self.shelf.bench)
+            twins = Twins(self.image_set.context)
             twins.search(image for image in images if self.study.candidates[image.id].arm == arm)
             self.twins |= {name: min(others) for name, others in twins.found.items()}
 
@@ -324,7 +324,7 @@ class _Gatherer:
         )
 
     def _is_known_copy(self, sample: StudyImage) -> bool:
-        return sample.pixel_sha256 in self.shelf.bench.known_copies.references
+        return sample.pixel_sha256 in self.image_set.context.known_copies.references
 
     def _tell_missing(self, images: Sequence[StudyImage]) -> None:
         for section, metric in _TOLD_IF_MISSING.items():

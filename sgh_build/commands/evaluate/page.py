@@ -513,14 +513,14 @@ def omissions(found: Evaluation) -> Iterator[Block]:
 _PICTURED = 24
 
 
-def failures(found: Evaluation, shelf: ImageSet | None, folder: OutputFolder) -> Iterator[Block]:
+def failures(found: Evaluation, image_set: ImageSet | None, folder: OutputFolder) -> Iterator[Block]:
     """The pictures are written into `folder`."""
     failing = {
         row.id: sorted(findings, key=lambda finding: not finding.copied)
         for row in found.images
         if (findings := [finding for finding in row.findings.values() if finding.fails])
     }
-    if not failing or shelf is None:
+    if not failing or image_set is None:
         return
     yield Heading("Images that would fail a check", 3)
     rows: list[list[Cell]] = [
@@ -528,24 +528,24 @@ def failures(found: Evaluation, shelf: ImageSet | None, folder: OutputFolder) ->
         for name, findings in failing.items()
     ]
     yield from table(["image", "why"], rows, rest_in=DATA_FILE)
-    if pictures := list(islice(_pictures(failing, shelf, folder), _PICTURED)):
+    if pictures := list(islice(_pictures(failing, image_set, folder), _PICTURED)):
         yield Paragraph("The image is on the left, and the real field on the right.")
         yield Gallery(pictures, columns=2)
 
 
 def _pictures(
-    failing: dict[str, list[SweepFinding]], shelf: ImageSet, folder: OutputFolder
+    failing: dict[str, list[SweepFinding]], image_set: ImageSet, folder: OutputFolder
 ) -> Iterator[Picture]:
     for name, findings in failing.items():
         if match := next((finding.match for finding in findings if finding.match), None):
-            both = both_places(shelf.candidates[name], shelf.references[match.reference], match)
+            both = both_places(image_set.candidates[name], image_set.references[match.reference], match)
             path = folder.add_picture(encode_png(both, None))
             yield Picture(path, f"{name} beside {match.reference}", (Strong(f"{name}:"), match.places))
 
 
-def write_report(found: Evaluation, shelf: ImageSet | None, folder: OutputFolder) -> str:
+def write_report(found: Evaluation, image_set: ImageSet | None, folder: OutputFolder) -> str:
     """Returns the page's name. With no shelf, there are no contact sheets."""
-    sheets = contact_sheets(found, shelf) if shelf else []
+    sheets = contact_sheets(found, image_set) if image_set else []
     own = EvaluationPage(found)
     blocks = [
         *summary(own),
@@ -554,7 +554,7 @@ def write_report(found: Evaluation, shelf: ImageSet | None, folder: OutputFolder
         *own.section("Layout", "layout", layout(own)),
         *own.section("Near-copies", "similarity", similarity(own)),
         *own.section("Screens", "screens", screens(own)),
-        *failures(found, shelf, folder),
+        *failures(found, image_set, folder),
         *own.section("Passing for real", "realism", realism(own)),
         *own.section("Contact sheets", "sheets", pictures(found, sheets)),
         *([Notice(PATIENTS)] if sheets and found.real else []),

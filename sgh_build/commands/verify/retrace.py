@@ -25,7 +25,7 @@ from sgh_build.pipeline.stages.run import Files
 from sgh_build.pipeline.stages.selection import decide
 from sgh_build.pipeline.workers import Workers, start_workers
 from sgh_build.report import REPORT, WORDING, is_page
-from sgh_build.report.pages import ACCOUNT
+from sgh_build.report.pages import REPORT_DATA_FILE
 from sgh_build.study.loading import Study
 from sgh_build.study.records.lock import Lock, read_record
 from sgh_build.study.records.report_data import ReportData
@@ -92,7 +92,7 @@ def _compare_reports(
         if lock.wording < WORDING:
             findings.notes.append(
                 "An earlier release worded the report's pages, so they were only held to their sums. "
-                f"Their figures were checked in {ACCOUNT}. Build again for pages that are checked too."
+                f"Their figures were checked in {REPORT_DATA_FILE}. Build again for pages that are checked too."
             )
         else:
             findings.unchecked.append("A later release worded the report's pages. Audit with that release.")
@@ -107,14 +107,14 @@ def _compare_without_wording(
 ) -> None:
     pictures: Files = {name: file for name, file in contents.reports.items() if isinstance(file, StoredImage)}
     _compare_files(study, pictures, hashed, findings)
-    path = study.project.name_of(ACCOUNT)
-    if hashed.digest(ACCOUNT) is None:
+    path = study.project.name_of(REPORT_DATA_FILE)
+    if hashed.digest(REPORT_DATA_FILE) is None:
         findings.fault(path, _MISSING)
         return
-    findings.rewritten.add(ACCOUNT)
+    findings.rewritten.add(REPORT_DATA_FILE)
     with findings.from_errors(path):
-        stored = read_record(ReportData, hashed.build[ACCOUNT])
-        found = differences(stored.without_wording(), contents.account.without_wording())
+        stored = read_record(ReportData, hashed.build[REPORT_DATA_FILE])
+        found = differences(stored.without_wording(), contents.report.without_wording())
         for difference in islice(found, _DIFFERENCES_SHOWN):
             findings.fault(
                 path, f"it does not follow from the data: {difference.tell('here', 'by the data')}."
@@ -219,8 +219,8 @@ def _check_choice_is_robust(study: Study, lock: Lock, driver: AuditDriver, findi
     findings.notes.append(
         f"Within the tolerance, and not exactly as recorded: {counted(len(driver.near_misses), 'result')}."
     )
-    bench = BuildContext(study, FreshResultsDriver(driver), KnownCopies(dict(lock.known_copies)))
-    again = decide(bench, shipping=True).selection
+    context = BuildContext(study, FreshResultsDriver(driver), KnownCopies(dict(lock.known_copies)))
+    again = decide(context, shipping=True).selection
     moved = [f"slot {it.slot} ({it.id})" for it in lock.selection.lost_in(again.finals)]
     if moved or again.faults:
         findings.fault(

@@ -27,20 +27,20 @@ from sgh_build.study.records.step_results import ScreenRecord
 class Checker:
     """Screens a study's candidates and finals against all of its references."""
 
-    shelf: ImageSet
+    image_set: ImageSet
     _screenings: dict[About, dict[str, tuple[ScreenPart, ScreenRecord]]] = field(default_factory=dict)
 
     def screen(self, requests: Sequence[tuple[StudyImage, ScreenPart]]) -> list[ScreenRecord]:
         """Each confirmed copy is written down at once, since the command may end without a build."""
         if not requests:
             return []
-        bench = self.shelf.bench
+        context = self.image_set.context
         # Unlisted files may be masks or thumbnails, which must not set the measure of real tissue.
-        with_rows = self.shelf.library(bench.study.references.values())
+        with_rows = self.image_set.library(context.study.references.values())
         records = screen(
-            bench.driver,
+            context.driver,
             [
-                (image, bench.tool(part), with_rows if part.check == UNLIKE_TISSUE else self._library)
+                (image, context.tool(part), with_rows if part.check == UNLIKE_TISSUE else self._library)
                 for image, part in requests
             ],
         )
@@ -50,7 +50,7 @@ class Checker:
             same = self._references_by_digest.get(image.pixel_sha256)
             if source := same or next((match.reference for match in record.matches if match.is_copy), None):
                 copies.setdefault(image.pixel_sha256, source)
-        bench.known_copies.add(copies)
+        context.known_copies.add(copies)
         return records
 
     def screenings(self, image: StudyImage) -> Screenings:
@@ -58,7 +58,7 @@ class Checker:
 
     def checks(self, image: StudyImage) -> Checks:
         """`copy`, `inherited-layout` and `unlike-tissue`, as far as the image has been screened."""
-        study = self.shelf.bench.study
+        study = self.image_set.context.study
         arm = study.candidates[image.id].arm
         return screen_verdicts(self.screenings(image), study.manifest, arm, dict(self._by_digest(image)))
 
@@ -67,29 +67,29 @@ class Checker:
 
     def may_be_real(self, image: StudyImage) -> bool:
         """Whether it is a copy, or could be one of real tissue that was not searched."""
-        study = self.shelf.bench.study
+        study = self.image_set.context.study
         is_excused = study.manifest.reason_to_allow(UNSCREENED_REFERENCES, study.candidates[image.id].arm)
         return self.is_copy(image) or (bool(self.unscreened) and not is_excused)
 
     @cached_property
     def unscreened(self) -> str:
         """The evidence for the `unscreened-references` check."""
-        return unscreened_references(self.shelf.bench.study)
+        return unscreened_references(self.image_set.context.study)
 
     def _by_digest(self, image: StudyImage) -> Iterable[tuple[CheckName, str]]:
-        bench = self.shelf.bench
+        context = self.image_set.context
         # An image that no screen has seen is not held against the references, which may not be open.
         if image.about in self._screenings and (same := self._references_by_digest.get(image.pixel_sha256)):
             yield COPY, f"it is the reference {same}, pixel for pixel"
-        elif source := bench.known_copies.references.get(image.pixel_sha256):
+        elif source := context.known_copies.references.get(image.pixel_sha256):
             yield (
                 COPY,
-                f"it was confirmed as a copy of {source}, as {bench.study.project.known_copies.name} records",
+                f"it was confirmed as a copy of {source}, as {context.study.project.known_copies.name} records",
             )
 
     @cached_property
     def _library(self) -> ReferenceLibrary:
-        return self.shelf.screening_library()
+        return self.image_set.screening_library()
 
     @cached_property
     def _references_by_digest(self) -> dict[str, str]:

@@ -26,7 +26,7 @@ class SearchTwins(Search):
 class Twins:
     """The twins that have been found so far among a study's candidates."""
 
-    bench: BuildContext
+    context: BuildContext
     found: dict[str, dict[str, list[MatchRecord]]] = field(default_factory=dict)
     """By id and its twin's id: their shared places, as seen from the first. It is in both orders."""
     unmeasurable: dict[str, str] = field(default_factory=dict)
@@ -56,7 +56,7 @@ class Twins:
         steps = [
             SearchTwins(
                 about=image.about,
-                tool=self.bench.tool(REGIONS),
+                tool=self.context.tool(REGIONS),
                 subject=image,
                 library=library,
                 itself=image.id,
@@ -64,7 +64,7 @@ class Twins:
             for image in library.references
             if image.id not in self._apart
         ]
-        for step, record in zip(steps, self.bench.driver.resolve("Twins", steps, search), strict=True):
+        for step, record in zip(steps, self.context.driver.resolve("Twins", steps, search), strict=True):
             self._keep(step.itself, record)
         # Equal pixels are twins even where they are too small or too flat for the screen.
         first_with: dict[str, str] = {}

@@ -51,12 +51,12 @@ class BuiltFinal:
         """Whether it is a copy, or could be one of real tissue that was not searched."""
         return bool(failed(self.checks).keys() & {COPY, UNSCREENED_REFERENCES})
 
-    def sample(self, bench: BuildContext) -> StudyImage:
+    def sample(self, context: BuildContext) -> StudyImage:
         """The pixels that ship."""
         return replace(
             self.source,
-            about=_about(bench, self.pick),
-            image=bench.driver.image(self.shipped),
+            about=_about(context, self.pick),
+            image=context.driver.image(self.shipped),
             pixel_sha256=self.shipped.pixel_sha256,
         )
 
@@ -74,16 +74,16 @@ class BuiltFinal:
 
 
 def finish(decision: SelectionOutcome) -> list[BuiltFinal]:
-    bench, shelf = decision.shelf.bench, decision.shelf
+    context, image_set = decision.image_set.context, decision.image_set
     picks = decision.selection.finals
-    if bare := [pick for pick in picks if pick.id not in shelf.candidates]:
+    if bare := [pick for pick in picks if pick.id not in image_set.candidates]:
         raise BadInput(
             "A build needs the files of the finals, and the tables name none for "
             f"{', '.join(it.id for it in bare)}. "
             "Add a `file` column. `select`, `diff` and `gates` run on the tables alone."
         )
-    finals = list(_encoded(bench, [(pick, shelf.candidates[pick.id]) for pick in picks]))
-    _draw_overlays(bench, finals)
+    finals = list(_encoded(context, [(pick, image_set.candidates[pick.id]) for pick in picks]))
+    _draw_overlays(context, finals)
     _measure_evidence(decision, finals)
     _screen(decision, finals)
     _check(decision, finals)
@@ -91,20 +91,20 @@ def finish(decision: SelectionOutcome) -> list[BuiltFinal]:
 
 
 def _screen(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
-    bench, checker = decision.shelf.bench, decision.measurements.checker
-    requests = [(final, setup.part) for final in finals for setup in bench.study.setups.screens]
-    records = checker.screen([(final.sample(bench), part) for final, part in requests])
+    context, checker = decision.image_set.context, decision.measurements.checker
+    requests = [(final, setup.part) for final in finals for setup in context.study.setups.screens]
+    records = checker.screen([(final.sample(context), part) for final, part in requests])
     for (final, part), record in zip(requests, records, strict=True):
         final.screens[part.name] = record
     # The build folder also holds these, and must keep a copy among them out of git.
     originals = [final.source for final in finals if final.source.overlaid]
-    generated = [sample for sample in decision.shelf.candidates.values() if _may_copy(bench, sample)]
+    generated = [sample for sample in decision.image_set.candidates.values() if _may_copy(context, sample)]
     checker.screen([(sample, part) for sample in (*originals, *generated) for part in (REGIONS, WINDOWS)])
 
 
-def _may_copy(bench: BuildContext, sample: StudyImage) -> bool:
+def _may_copy(context: BuildContext, sample: StudyImage) -> bool:
     """Whether its generator can have seen real tissue: in references, a model or a program."""
-    generator = bench.study.candidates[sample.id].generator
+    generator = context.study.candidates[sample.id].generator
     return generator is not None and (generator.part.reads_references or generator.part.needs != "nothing")
 
 
@@ -116,7 +116,7 @@ def _check(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
         name, arm = final.pick.id, study.candidates[final.pick.id].arm
         others = sorted((slots[other], other) for other in twins.found.get(name, ()) if other in slots)
         named = listed(f"slot {slot} ({other})" for slot, other in others)
-        final.checks = checker.checks(final.sample(decision.shelf.bench))
+        final.checks = checker.checks(final.sample(decision.image_set.context))
         # An overlay changes the pixels, and must not hide what they were drawn on.
         if COPY not in failed(final.checks) and checker.is_copy(final.source):
             final.checks[COPY] = checker.checks(final.source)[COPY]
@@ -132,32 +132,32 @@ def _check(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
         )
 
 
-def _about(bench: BuildContext, pick: Pick) -> About:
-    return About("final", pick.id, bench.study.project.name_of(image_name(pick.slot)))
+def _about(context: BuildContext, pick: Pick) -> About:
+    return About("final", pick.id, context.study.project.name_of(image_name(pick.slot)))
 
 
-def _encoded(bench: BuildContext, chosen: Sequence[tuple[Pick, StudyImage]]) -> Iterator[BuiltFinal]:
-    um_per_px = bench.study.manifest.canvas.um_per_px
+def _encoded(context: BuildContext, chosen: Sequence[tuple[Pick, StudyImage]]) -> Iterator[BuiltFinal]:
+    um_per_px = context.study.manifest.canvas.um_per_px
     steps = [
-        Encode(about=_about(bench, pick), source=source, um_per_px=um_per_px, role=role)
+        Encode(about=_about(context, pick), source=source, um_per_px=um_per_px, role=role)
         for pick, sample in chosen
         for role, source in (("png", sample), ("overlaid png", sample.overlaid))
         if source and not source.made
     ]
-    results = bench.driver.resolve("Writing finals", steps)
+    results = context.driver.resolve("Writing finals", steps)
     stored = {(step.about.name, step.role): result for step, result in zip(steps, results, strict=True)}
     for pick, sample in chosen:
         original = sample.made.image if sample.made else stored[pick.id, "png"]
         yield BuiltFinal(pick, sample, original, shipped=stored.get((pick.id, "overlaid png"), original))
 
 
-def _draw_overlays(bench: BuildContext, finals: Sequence[BuiltFinal]) -> None:
-    for setup in bench.study.setups.overlays:
-        categories = bench.study.manifest.overlays[setup.part.name].categories
+def _draw_overlays(context: BuildContext, finals: Sequence[BuiltFinal]) -> None:
+    for setup in context.study.setups.overlays:
+        categories = context.study.manifest.overlays[setup.part.name].categories
         carriers = [it for it in finals if it.pick.category in categories and not it.source.overlaid]
-        samples = [final.sample(bench) for final in carriers]
-        steps = [Draw(about=sample.about, tool=bench.tool(setup.part), source=sample) for sample in samples]
-        results = bench.driver.resolve(f"Drawing {setup.part.name}", steps)
+        samples = [final.sample(context) for final in carriers]
+        steps = [Draw(about=sample.about, tool=context.tool(setup.part), source=sample) for sample in samples]
+        results = context.driver.resolve(f"Drawing {setup.part.name}", steps)
         for final, step, drawn in zip(carriers, steps, results, strict=True):
             final.shipped = drawn.image
             final.drawn.append((step.tool, drawn))
@@ -165,7 +165,7 @@ def _draw_overlays(bench: BuildContext, finals: Sequence[BuiltFinal]) -> None:
 
 def _measure_evidence(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
     instruments = instruments_for(EVIDENCE)
-    heldout = decision.shelf.library(heldout_references(decision.study), lambda _: instruments)
+    heldout = decision.image_set.library(heldout_references(decision.study), lambda _: instruments)
     requests = [(it, EVIDENCE) for it in heldout.references] + [
         (it.source, (*EVIDENCE, "layout_iou") if it.source.label_map else EVIDENCE) for it in finals
     ]
@@ -229,7 +229,7 @@ def provenance_of(decision: SelectionOutcome, final: BuiltFinal, entry: PoolEntr
         overlays=list(_overlays(final)),
         screens=final.screens,
         checks=final.checks,
-        assumed_scales=decision.shelf.assumed_scales,
+        assumed_scales=decision.image_set.assumed_scales,
         swap=next((swap for swap in reversed(manifest.swaps) if swap.slot == pick.slot), None),
         relaxation=concession
         and RelaxationUsed(concession=concession, reason=manifest.relaxations[concession.relaxation].reason),

@@ -24,10 +24,10 @@ Foreseen = Callable[[str], Iterable[InstrumentPart]]
 
 
 def measure_step(
-    bench: BuildContext, part: InstrumentPart, about: About, image: ImageFile, labels: ImageFile | None
+    context: BuildContext, part: InstrumentPart, about: About, image: ImageFile, labels: ImageFile | None
 ) -> Measure:
     return Measure(
-        about=about, tool=bench.tool(part), image=image, label_map=labels if part.needs_label_map else None
+        about=about, tool=context.tool(part), image=image, label_map=labels if part.needs_label_map else None
     )
 
 
@@ -35,7 +35,7 @@ def measure_step(
 class ImageSet:
     """The images of a study that have been opened so far."""
 
-    bench: BuildContext
+    context: BuildContext
     references: dict[str, StudyImage] = field(default_factory=dict)
     candidates: dict[str, StudyImage] = field(default_factory=dict)
     excluded: dict[str, str] = field(default_factory=dict)
@@ -55,24 +55,26 @@ class ImageSet:
 
         The latter fail a check. They are searched all the same, since allowing that must not allow a copy.
         """
-        study = self.bench.study
+        study = self.context.study
         with_rows = self.library(study.references.values()).references
         names = [name for name in unlisted_files(study) if not file_problem(study.path(name))]
         steps = [
             Inspect(about=About("reference", name, name), image=image)
-            for name, image in self.bench.files(names).items()
+            for name, image in self.context.files(names).items()
             if image and name not in study.references
         ]
         without_rows = [
             _sample(step.about, "", self._on_canvas(step.image, found.um_per_px), found)
-            for step, found in zip(steps, self.bench.driver.resolve("Reading references", steps), strict=True)
+            for step, found in zip(
+                steps, self.context.driver.resolve("Reading references", steps), strict=True
+            )
             if isinstance(found, ImageInfo)
         ]
         self.references |= {sample.id: sample for sample in without_rows}
         return ReferenceLibrary((*with_rows, *without_rows))
 
     def training_library(self, category: str) -> ReferenceLibrary:
-        references = self.bench.study.references.values()
+        references = self.context.study.references.values()
         return self.library(row for row in references if row.split == "train" and row.category == category)
 
     def open(self, wanted: Iterable[tables.CandidateRow], foreseen: Foreseen = lambda _: ()) -> None:
@@ -82,13 +84,13 @@ class ImageSet:
         self._read([row for row in new if row.file], foreseen)
 
     def _on_canvas(self, image: ImageFile, um_per_px: float | None) -> ImageFile:
-        canvas = self.bench.study.manifest.canvas
+        canvas = self.context.study.manifest.canvas
         if um_per_px is None or canvas.has_scale(um_per_px):
             return image
         return replace(image, rescaling=(um_per_px, canvas.um_per_px))
 
     def _open_references(self, new: Sequence[tables.ReferenceRow], foreseen: Foreseen) -> None:
-        canvas, files = self.bench.study.manifest.canvas, self.bench.files(row.file for row in new)
+        canvas, files = self.context.study.manifest.canvas, self.context.files(row.file for row in new)
         images = {}
         steps: list[Step[Model]] = []
         for row in new:
@@ -116,7 +118,7 @@ class ImageSet:
         problems.raise_any()
 
     def _read(self, new: Sequence[tables.CandidateRow], foreseen: Foreseen) -> None:
-        files = self.bench.files(name for row in new for name in (row.file, row.label_map, row.overlaid))
+        files = self.context.files(name for row in new for name in (row.file, row.label_map, row.overlaid))
         steps: list[Step[Model]] = []
         for row in new:
             if image := files[row.file]:
@@ -149,7 +151,7 @@ class ImageSet:
             )
 
     def _unfit(self, row: tables.CandidateRow, found: ImageInfo | UnreadableImage) -> str | None:
-        canvas = self.bench.study.manifest.canvas
+        canvas = self.context.study.manifest.canvas
         if isinstance(found, UnreadableImage):
             return found.problem
         if (found.width, found.height) != (canvas.width, canvas.height):
@@ -159,13 +161,13 @@ class ImageSet:
         return None
 
     def _generate(self, new: Sequence[tables.CandidateRow]) -> None:
-        bench, canvas = self.bench, self.bench.study.manifest.canvas
+        context, canvas = self.context, self.context.study.manifest.canvas
         drawing_on = {row.category for row in new if row.generator and row.generator.part.reads_references}
         libraries = {category: self.training_library(category) for category in sorted(drawing_on)}
         steps = [
             Generate(
                 about=About("candidate", row.id),
-                tool=bench.generator(row.arm, row.generator),
+                tool=context.generator(row.arm, row.generator),
                 arm=row.arm,
                 category=row.category,
                 size=(canvas.width, canvas.height),
@@ -176,8 +178,8 @@ class ImageSet:
             for row in new
             if row.generator
         ]
-        training = {row.id for row in bench.study.references.values() if row.split == "train"}
-        for step, made in zip(steps, bench.driver.resolve("Generating", steps, generate), strict=True):
+        training = {row.id for row in context.study.references.values() if row.split == "train"}
+        for step, made in zip(steps, context.driver.resolve("Generating", steps, generate), strict=True):
             if seen := sorted(set(made.trained_on) - training):
                 raise BadInput(
                     f"Arm '{step.arm}' uses a model that was trained on {', '.join(seen)}, which the table "
@@ -186,9 +188,9 @@ class ImageSet:
             self.candidates[step.about.name] = StudyImage(
                 about=step.about,
                 category=step.category,
-                image=bench.driver.image(made.image),
+                image=context.driver.image(made.image),
                 pixel_sha256=made.image.pixel_sha256,
-                label_map=bench.driver.image(made.label_map) if made.label_map else None,
+                label_map=context.driver.image(made.label_map) if made.label_map else None,
                 donors=tuple(made.donors),
                 made=made,
                 generator=step.tool.record,
@@ -198,14 +200,14 @@ class ImageSet:
         self, about: About, image: ImageFile, labels: ImageFile | None, parts: Iterable[InstrumentPart]
     ) -> Iterator[Step[Model]]:
         yield Inspect(about=about, image=image)
-        yield from (measure_step(self.bench, part, about, image, labels) for part in parts)
+        yield from (measure_step(self.context, part, about, image, labels) for part in parts)
 
     def _inspected(
         self, title: str, steps: Sequence[Step[Model]]
     ) -> Mapping[tuple[str, str], ImageInfo | UnreadableImage]:
         return {
             (step.about.name, step.action): result
-            for step, result in zip(steps, self.bench.driver.resolve(title, steps), strict=True)
+            for step, result in zip(steps, self.context.driver.resolve(title, steps), strict=True)
             if isinstance(result, ImageInfo | UnreadableImage)
         }
 

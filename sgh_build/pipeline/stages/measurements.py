@@ -40,7 +40,7 @@ def instruments_for(metrics: Iterable[str]) -> list[InstrumentPart]:
 class Measurements:
     """All that has been measured of a study's images."""
 
-    shelf: ImageSet
+    image_set: ImageSet
     results: dict[About, dict[str, MeasuredValues]] = field(default_factory=dict)
     """By image, then by part."""
     fits: dict[tuple[str, str], FitRecord] = field(default_factory=dict)
@@ -48,7 +48,7 @@ class Measurements:
 
     @cached_property
     def checker(self) -> Checker:
-        return Checker(self.shelf)
+        return Checker(self.image_set)
 
     def of(self, sample: StudyImage) -> Mapping[str, MeasuredValues]:
         return dict(sorted(self.results.get(sample.about, {}).items()))
@@ -58,7 +58,7 @@ class Measurements:
 
     def why_missing(self) -> list[str]:
         """A sentence for each reason why images lack a value that the rule names."""
-        named = self.shelf.bench.study.origins.measured
+        named = self.image_set.context.study.origins.measured
         reasons = Counter(
             (metric, reason)
             for results in self.results.values()
@@ -73,18 +73,18 @@ class Measurements:
 
     def take(self, requests: Sequence[Request], title: str = "Measuring") -> None:
         """Measure what is asked for, with all that the same instruments give."""
-        bench = self.shelf.bench
+        context = self.image_set.context
         parts = {
             metrics: (parts_for(metrics), instruments_for(metrics))
             for metrics in {tuple(it) for _, it in requests}
         }
         wanted = [(sample, *parts[tuple(metrics)]) for sample, metrics in requests]
         steps = [
-            measure_step(bench, part, sample.about, sample.image, sample.label_map)
+            measure_step(context, part, sample.about, sample.image, sample.label_map)
             for sample, _, instruments in wanted
             for part in instruments
         ]
-        for step, result in zip(steps, bench.driver.resolve(title, steps), strict=True):
+        for step, result in zip(steps, context.driver.resolve(title, steps), strict=True):
             self._keep(step.about, step.tool.part, result)
         self._apply_fits(
             [(it, part) for it, asked, _ in wanted for part in asked if isinstance(part, FittedPart)]
@@ -104,51 +104,51 @@ class Measurements:
     def compare(self, metric: str, pairs: Sequence[tuple[StudyImage, StudyImage]]) -> list[Decimal | None]:
         """A pairwise metric. The order within a pair does not count."""
         [part] = [part for part in parts_for([metric]) if isinstance(part, PairwisePart)]
-        bench = self.shelf.bench
+        context = self.image_set.context
         steps = [
             Compare(
                 about=About("pair", f"{first.about} and {second.about}", first.about.file),
-                tool=bench.tool(part),
+                tool=context.tool(part),
                 first=first.image,
                 second=second.image,
             )
             for first, second in (sorted(pair, key=lambda sample: str(sample.about)) for pair in pairs)
         ]
-        return [result.values.get(metric) for result in bench.driver.resolve("Comparing", steps)]
+        return [result.values.get(metric) for result in context.driver.resolve("Comparing", steps)]
 
     def _keep(self, about: About, part: Part, result: MeasuredValues) -> None:
         self.results.setdefault(about, {})[part.name] = result
 
     def _apply_fits(self, requests: Sequence[tuple[StudyImage, FittedPart]]) -> None:
-        bench = self.shelf.bench
+        context = self.image_set.context
         needed = {(part.name, sample.category): part for sample, part in requests}
         fitting = list(self._fit_steps({key: part for key, part in needed.items() if key not in self.fits}))
-        for fit, fitted in zip(fitting, bench.driver.resolve("Fitting", fitting), strict=True):
+        for fit, fitted in zip(fitting, context.driver.resolve("Fitting", fitting), strict=True):
             self.fits[fit.tool.part.name, fit.about.name] = fitted
         keys = {key: content_key(self.fits[key].fit) for key in needed}
         steps = [
             ApplyFit(
                 about=sample.about,
-                tool=bench.tool(part),
+                tool=context.tool(part),
                 fitted=self.fits[part.name, sample.category],
                 fitted_key=keys[part.name, sample.category],
                 features=self._features(sample, part),
             )
             for sample, part in requests
         ]
-        for step, result in zip(steps, bench.driver.resolve("Applying fits", steps), strict=True):
+        for step, result in zip(steps, context.driver.resolve("Applying fits", steps), strict=True):
             self._keep(step.about, step.tool.part, result)
 
     def _fit_steps(self, needed: Mapping[tuple[str, str], FittedPart]) -> Iterator[Fit]:
         if not needed:
             return
-        rows = self.shelf.bench.study.references
+        rows = self.image_set.context.study.references
         categories = {category for _, category in needed}
         inputs = tuple(
             name for part in {it.name: it for it in needed.values()}.values() for name in part.inputs
         )
         instruments = instruments_for(inputs)
-        fields = self.shelf.library(
+        fields = self.image_set.library(
             (it for it in rows.values() if it.category in categories), lambda _: instruments
         )
         self.take([(reference, inputs) for reference in fields.references], "Measuring references")
@@ -156,7 +156,7 @@ class Measurements:
             own = [it for it in fields.references if it.category == category]
             yield Fit(
                 about=About("category", category),
-                tool=self.shelf.bench.tool(part),
+                tool=self.image_set.context.tool(part),
                 train=[self._features(it, part) for it in own if rows[it.id].split == "train"],
                 heldout=[self._features(it, part) for it in own if rows[it.id].split == "heldout"],
             )
@@ -170,9 +170,9 @@ class Measurements:
             self._keep(sample.about, part, record.measured)
 
     def _count_failed_checks(self, samples: Sequence[StudyImage], *, every_screen: bool = False) -> None:
-        study = self.shelf.bench.study
+        study = self.image_set.context.study
         screens = [setup.part for setup in study.setups.screens]
-        known = self.shelf.bench.known_copies.references
+        known = self.image_set.context.known_copies.references
         self._screen(
             [
                 (sample, part)

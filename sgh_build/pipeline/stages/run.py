@@ -25,7 +25,7 @@ def kept_out(decision: SelectionOutcome) -> list[KeptOut]:
     """Every candidate besides the finals that was seen to fail a check: copies first, then by id."""
     finals = {pick.id for pick in decision.selection.finals}
     checker, found = decision.measurements.checker, []
-    for name, sample in sorted(decision.shelf.candidates.items()):
+    for name, sample in sorted(decision.image_set.candidates.items()):
         if name in finals:
             continue
         if evidence := failed(checker.checks(sample)):
@@ -42,11 +42,11 @@ def compared_images(decision: SelectionOutcome, candidate: KeptOut) -> tuple[Stu
     """The two images that the boxes of its match lie in."""
     if candidate.match is None:
         return None
-    shelf, own = decision.shelf, decision.shelf.candidates[candidate.id]
+    image_set, own = decision.image_set, decision.image_set.candidates[candidate.id]
     if TWINS in candidate.failed:
-        twin = shelf.candidates[candidate.match.reference]
+        twin = image_set.candidates[candidate.match.reference]
         return own.overlaid or own, twin.overlaid or twin
-    reference = shelf.references.get(candidate.match.reference)
+    reference = image_set.references.get(candidate.match.reference)
     return (own, reference) if reference else None
 
 
@@ -63,7 +63,7 @@ def why_too_few(decision: SelectionOutcome) -> Iterator[str]:
             "If redrawn patients may be released, say why under `allow`. The signers and the package will "
             f"tell of it:\n{allowance_to_paste(INHERITED_LAYOUT, arms)}"
         )
-    if decision.shelf.assumed_scales and any(UNLIKE_TISSUE in each.failed for each in no_copies):
+    if decision.image_set.assumed_scales and any(UNLIKE_TISSUE in each.failed for each in no_copies):
         yield (
             "The references were taken to have the canvas's scale. If they have another, put it in their "
             "table, under `um_per_px`."
@@ -76,7 +76,7 @@ Files: TypeAlias = dict[str, bytes | StoredImage]
 
 @dataclass(frozen=True)
 class BuildOutcome:
-    bench: BuildContext
+    context: BuildContext
     decision: SelectionOutcome
     finals: list[BuiltFinal]
     provenance: list[Provenance]
@@ -86,8 +86,8 @@ class BuildOutcome:
     history: History | None
 
 
-def run_stages(bench: BuildContext, history: History | None = None) -> BuildOutcome:
-    decision = decide(bench, shipping=True)
+def run_stages(context: BuildContext, history: History | None = None) -> BuildOutcome:
+    decision = decide(context, shipping=True)
     if decision.selection.faults:
         excluded = [f"{name} was excluded: {why}" for name, why in decision.selection.excluded.items()]
         raise CheckFailed(
@@ -106,7 +106,7 @@ def outcome_of(decision: SelectionOutcome, history: History | None) -> BuildOutc
     provenance = [provenance_of(decision, final, entries[final.pick.id]) for final in finals]
     faults = [*(fault for it in finals for fault in it.faults()), *_identical_pixels(decision, finals)]
     return BuildOutcome(
-        decision.shelf.bench, decision, finals, provenance, list(dict.fromkeys(faults)), history
+        decision.image_set.context, decision, finals, provenance, list(dict.fromkeys(faults)), history
     )
 
 

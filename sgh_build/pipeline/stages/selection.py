@@ -37,23 +37,23 @@ class SelectionOutcome:
     selection: Selection
 
     @property
-    def shelf(self) -> ImageSet:
-        return self.measurements.shelf
+    def image_set(self) -> ImageSet:
+        return self.measurements.image_set
 
     @property
     def study(self) -> Study:
-        return self.shelf.bench.study
+        return self.image_set.context.study
 
     def would_fail(self, name: str, beside: Iterable[str] = ()) -> bool:
         """Whether a candidate would fail a check as a final, also as a twin of those `beside` it.
 
         It gets every screen. One whose file is not at hand cannot be judged, and does not fail.
         """
-        row, shelf = self.study.candidates[name], self.shelf
-        shelf.open([row] if row.file and self.study.path(row.file).exists() else [])
-        if name not in shelf.candidates:
-            return name in shelf.excluded
-        sample, checker = shelf.candidates[name], self.measurements.checker
+        row, image_set = self.study.candidates[name], self.image_set
+        image_set.open([row] if row.file and self.study.path(row.file).exists() else [])
+        if name not in image_set.candidates:
+            return name in image_set.excluded
+        sample, checker = image_set.candidates[name], self.measurements.checker
         images = [sample, sample.overlaid] if sample.overlaid else [sample]
         checker.screen([(image, setup.part) for image in images for setup in self.study.setups.screens])
         if any(failed(checker.checks(image)) for image in images):
@@ -65,9 +65,9 @@ class SelectionOutcome:
         others = [
             other
             for other in beside
-            if other in shelf.candidates and not (may_have_twins(name) and may_have_twins(other))
+            if other in image_set.candidates and not (may_have_twins(name) and may_have_twins(other))
         ]
-        self.twins.search(shelf.candidates[each] for each in (*others, name))
+        self.twins.search(image_set.candidates[each] for each in (*others, name))
         return any(self.twins.shared_regions(name, other) for other in others)
 
 
@@ -75,30 +75,30 @@ class _PoolChanged(CheckFailed):
     """A candidate that the walk reached has turned out to be unusable."""
 
 
-def decide(bench: BuildContext, *, shipping: bool) -> SelectionOutcome:
+def decide(context: BuildContext, *, shipping: bool) -> SelectionOutcome:
     """Apply the rule. Unless the finals are `shipping`, a file that nothing measures need not be there.
 
     What is costly to find out is found out only of the candidates that the walk takes: whether their files
     can be used, whether they are twins, and what the slow screens say. If that is news, the rule runs again.
     """
-    study, measurements, twins = bench.study, Measurements(ImageSet(bench)), Twins(bench)
+    study, measurements, twins = context.study, Measurements(ImageSet(context)), Twins(context)
     declared = declared_pool(study)
     candidates = [study.candidates[entry.id] for entry in declared.candidates]
     _measure_for_rule(measurements, candidates)
-    shelf = measurements.shelf
+    image_set = measurements.image_set
 
     def at_hand(rows: Iterable[CandidateRow]) -> Iterable[CandidateRow]:
         return (row for row in rows if shipping or (row.file and study.path(row.file).exists()))
 
     for round_number in count():
         if round_number == _ROUNDS_BEFORE_OPENING_ALL:
-            shelf.open(at_hand(candidates))
-        pool, excluded = _pool(measurements, twins, declared), len(shelf.excluded)
+            image_set.open(at_hand(candidates))
+        pool, excluded = _pool(measurements, twins, declared), len(image_set.excluded)
         try:
             selection = apply_rule(study.manifest.rule, pool)
-            shelf.open(at_hand(study.candidates[pick.id] for pick in selection.finals))
+            image_set.open(at_hand(study.candidates[pick.id] for pick in selection.finals))
             # Before the swaps too, since those name the slots that the walk gave.
-            if len(shelf.excluded) == excluded and not any(
+            if len(image_set.excluded) == excluded and not any(
                 _shows_news(measurements, twins, picks)
                 for picks in (selection.before_swaps, selection.finals)
             ):
@@ -110,39 +110,39 @@ def decide(bench: BuildContext, *, shipping: bool) -> SelectionOutcome:
 
     def exact_pair(metric: str, first: str, second: str) -> Decimal | None:
         if metric == SHARED_REGIONS and metric in study.origins.measured_pairs:
-            twins.search(_opened(shelf, metric, [*(pick.id for pick in selection.finals), first, second]))
+            twins.search(_opened(image_set, metric, [*(pick.id for pick in selection.finals), first, second]))
         return pool.pair(metric, first, second)
 
     return SelectionOutcome(measurements, twins, replace(pool, pair=exact_pair), selection)
 
 
 def _shows_news(measurements: Measurements, twins: Twins, picks: Sequence[Pick]) -> bool:
-    shelf, names = measurements.shelf, [pick.id for pick in picks]
-    wants_twins = SHARED_REGIONS in shelf.bench.study.origins.measured_pairs
-    if wants_twins and twins.search(_opened(shelf, SHARED_REGIONS, names)):
+    image_set, names = measurements.image_set, [pick.id for pick in picks]
+    wants_twins = SHARED_REGIONS in image_set.context.study.origins.measured_pairs
+    if wants_twins and twins.search(_opened(image_set, SHARED_REGIONS, names)):
         return True
     return measurements.recount_failed_checks(
-        shelf.candidates[name] for name in names if name in shelf.candidates
+        image_set.candidates[name] for name in names if name in image_set.candidates
     )
 
 
-def _opened(shelf: ImageSet, metric: str, names: Sequence[str]) -> list[StudyImage]:
+def _opened(image_set: ImageSet, metric: str, names: Sequence[str]) -> list[StudyImage]:
     """The candidates whose pairs the rule has reached."""
-    shelf.open(shelf.bench.study.candidates[name] for name in dict.fromkeys(names))
-    if any(name in shelf.excluded for name in names):
+    image_set.open(image_set.context.study.candidates[name] for name in dict.fromkeys(names))
+    if any(name in image_set.excluded for name in names):
         raise _PoolChanged(f"{metric} of {listed(names)} cannot be measured: an image is unusable.")
-    if any(name not in shelf.candidates for name in names):
+    if any(name not in image_set.candidates for name in names):
         raise BadInput(
             f"The rule reaches {'the pair' if len(names) == 2 else 'the pairs of'} {listed(names)}, whose "
             f"{metric} no `pairs` table holds and which cannot be measured without both files. Add the files "
             "or the table."
         )
-    return [shelf.candidates[name] for name in names]
+    return [image_set.candidates[name] for name in names]
 
 
 def _measure_for_rule(measurements: Measurements, candidates: list[CandidateRow]) -> None:
-    shelf = measurements.shelf
-    study = shelf.bench.study
+    image_set = measurements.image_set
+    study = image_set.context.study
     metrics = {
         name: metrics_to_measure(study.manifest, study.origins, name) for name in study.manifest.categories
     }
@@ -155,17 +155,19 @@ def _measure_for_rule(measurements: Measurements, candidates: list[CandidateRow]
         category: [name for name in names if not catalog.is_screened(name)]
         for category, names in metrics.items()
     }
-    heldout = shelf.library((row for row in heldout_references(study) if of_real[row.category]), instruments)
+    heldout = image_set.library(
+        (row for row in heldout_references(study) if of_real[row.category]), instruments
+    )
     measurements.take([(it, of_real[it.category]) for it in heldout.references], "Measuring references")
-    shelf.open((row for row in candidates if row.generator or study.origins.measured), instruments)
+    image_set.open((row for row in candidates if row.generator or study.origins.measured), instruments)
     measurements.take(
-        [(it, metrics[it.category]) for it in shelf.candidates.values()], "Measuring candidates"
+        [(it, metrics[it.category]) for it in image_set.candidates.values()], "Measuring candidates"
     )
 
 
 def _pool(measurements: Measurements, twins: Twins, declared: Pool) -> Pool:
-    shelf = measurements.shelf
-    study = shelf.bench.study
+    image_set = measurements.image_set
+    study = image_set.context.study
 
     def measured(entry: PoolEntry, sample: StudyImage | None) -> PoolEntry:
         if sample is None:
@@ -182,16 +184,16 @@ def _pool(measurements: Measurements, twins: Twins, declared: Pool) -> Pool:
             return declared_pair(study, metric, first, second)
         if metric == SHARED_REGIONS:
             return Decimal(twins.shared_regions(first, second))
-        one, other = _opened(shelf, metric, [first, second])
+        one, other = _opened(image_set, metric, [first, second])
         return measurements.compare(metric, [(one, other)])[0]
 
     return Pool(
         candidates=[
-            measured(it, shelf.candidates.get(it.id))
+            measured(it, image_set.candidates.get(it.id))
             for it in declared.candidates
-            if it.id not in shelf.excluded
+            if it.id not in image_set.excluded
         ],
-        heldout=[measured(it, shelf.references.get(it.id)) for it in declared.heldout],
+        heldout=[measured(it, image_set.references.get(it.id)) for it in declared.heldout],
         pair=pair,
-        excluded={**declared.excluded, **shelf.excluded},
+        excluded={**declared.excluded, **image_set.excluded},
     )

@@ -19,7 +19,7 @@ from sgh_build.report.document import (
 from sgh_build.study.records.checks import IMAGE_CHECKS, TWINS, CheckName, in_words
 from sgh_build.study.records.report_data import FinalSummary, ReportData
 
-ACCOUNT = "SELECTION.json"
+REPORT_DATA_FILE = "SELECTION.json"
 REPORT_PAGE = "SELECTION"
 RESULTS_PAGE = "screens/RESULTS"
 INDEX_PAGE = "doc/index"
@@ -27,8 +27,8 @@ INDEX_PAGE = "doc/index"
 _FAULTS_SHOWN = 20
 
 
-def real_tissue_warning(account: ReportData) -> list[Block]:
-    if len(account.references.without_file) == account.references.total:
+def real_tissue_warning(report: ReportData) -> list[Block]:
+    if len(report.references.without_file) == report.references.total:
         return []
     advice = (
         "They lie in its folder real/, which git leaves out, so a clone shows none of them. Share that "
@@ -37,30 +37,30 @@ def real_tissue_warning(account: ReportData) -> list[Block]:
     return [Notice((Strong("This build folder holds crops of the real reference fields."), advice))]
 
 
-def failure(account: ReportData) -> list[Block]:
-    faults = account.failed_checks
+def failure(report: ReportData) -> list[Block]:
+    faults = report.failed_checks
     if not faults:
         return []
     verdict = Alarm(f"This build fails {counted(len(faults), 'check')} and cannot be packaged.")
     return [
         Notice(verdict, faults[:_FAULTS_SHOWN], is_alarm=True),
-        *left_out(len(faults), ACCOUNT, _FAULTS_SHOWN),
+        *left_out(len(faults), REPORT_DATA_FILE, _FAULTS_SHOWN),
     ]
 
 
-def titled(account: ReportData, metric: str) -> str:
+def titled(report: ReportData, metric: str) -> str:
     """A metric's name, which says so wherever its values are only declared."""
-    return f"{metric} (declared)" if metric in account.declared else metric
+    return f"{metric} (declared)" if metric in report.declared else metric
 
 
-def checks(account: ReportData) -> Iterator[Block]:
+def checks(report: ReportData) -> Iterator[Block]:
     yield Heading("Checks")
     yield Paragraph(
         "These hold for every final, whatever the rule. Not measurable is neither a pass nor a failure: the "
         "screen could not be relied on to find anything there."
     )
-    rows = [[final.slot, *(_outcome(final, name) for name in IMAGE_CHECKS)] for final in account.shipped]
-    yield from table(["slot", *IMAGE_CHECKS], rows, rest_in=ACCOUNT)
+    rows = [[final.slot, *(_outcome(final, name) for name in IMAGE_CHECKS)] for final in report.shipped]
+    yield from table(["slot", *IMAGE_CHECKS], rows, rest_in=REPORT_DATA_FILE)
 
 
 def _outcome(final: FinalSummary, check: CheckName) -> Cell:
@@ -68,15 +68,15 @@ def _outcome(final: FinalSummary, check: CheckName) -> Cell:
     return Alarm(words) if outcome == "failed" else words if outcome == "passed" else Strong(words)
 
 
-def kept_out(account: ReportData) -> Iterator[Block]:
-    if not account.kept_out:
+def kept_out(report: ReportData) -> Iterator[Block]:
+    if not report.kept_out:
         return
     yield Heading("Kept out")
-    yield Paragraph(f"{counted(len(account.kept_out), 'candidate')} would fail a check as a final.")
+    yield Paragraph(f"{counted(len(report.kept_out), 'candidate')} would fail a check as a final.")
     rows: list[list[Cell]] = [
-        [candidate.id, candidate.category, candidate.why] for candidate in account.kept_out
+        [candidate.id, candidate.category, candidate.why] for candidate in report.kept_out
     ]
-    yield from table(["candidate", "category", "why"], rows, rest_in=ACCOUNT)
+    yield from table(["candidate", "category", "why"], rows, rest_in=REPORT_DATA_FILE)
     pictures = [
         Picture(
             candidate.picture,
@@ -86,7 +86,7 @@ def kept_out(account: ReportData) -> Iterator[Block]:
                 candidate.match.places,
             ),
         )
-        for candidate in account.kept_out
+        for candidate in report.kept_out
         if candidate.picture and candidate.match
     ]
     if pictures:

@@ -1,18 +1,18 @@
 """`doc/index`: each final whole, and a crop at 1:1."""
 
 from sgh_build.report.document import Block, Document, Gallery, Heading, Link, Paragraph, Picture, left_out
-from sgh_build.report.pages import ACCOUNT, INDEX_PAGE, REPORT_PAGE, failure
+from sgh_build.report.pages import INDEX_PAGE, REPORT_DATA_FILE, REPORT_PAGE, failure
 from sgh_build.report.pictures import CROP_PX, OVERVIEW_PX
 from sgh_build.study.records.report_data import ReportData
 
 _FINALS_SHOWN = 200
 
 
-def picture_index(account: ReportData) -> Document:
-    canvas = account.canvas
-    whole, crop = _extent(account, max(canvas.width, canvas.height)), _extent(account, CROP_PX)
+def picture_index(report: ReportData) -> Document:
+    canvas = report.canvas
+    whole, crop = _extent(report, max(canvas.width, canvas.height)), _extent(report, CROP_PX)
     blocks: list[Block] = [
-        *failure(account),
+        *failure(report),
         Paragraph(
             (
                 f"Each final as it ships: whole, at no more than {OVERVIEW_PX} px, and its middle at 1:1. "
@@ -22,23 +22,23 @@ def picture_index(account: ReportData) -> Document:
             )
         ),
     ]
-    for final in account.shipped[:_FINALS_SHOWN]:
+    for final in report.shipped[:_FINALS_SHOWN]:
         name = f"Slot {final.slot}"
         pictures = [
             Picture(final.overview, f"{name}, whole", (f"Whole, {whole}.", Link("Full size", final.file))),
             Picture(final.crop, f"{name}, at 1:1", f"The middle at 1:1, {crop}."),
         ]
         blocks += [
-            Heading(f"{name}: {account.categories[final.category].label}", 3),
+            Heading(f"{name}: {report.categories[final.category].label}", 3),
             Paragraph((f"{final.id}, {final.provenance}.", *(it.summary for it in final.overlays))),
             Gallery(pictures, columns=2),
         ]
-    rest = left_out(len(account.shipped), ACCOUNT, _FINALS_SHOWN)
-    return Document(INDEX_PAGE, f"{account.name}: the finals", [*blocks, *rest])
+    rest = left_out(len(report.shipped), REPORT_DATA_FILE, _FINALS_SHOWN)
+    return Document(INDEX_PAGE, f"{report.name}: the finals", [*blocks, *rest])
 
 
-def _extent(account: ReportData, side_px: int) -> str:
-    canvas = account.canvas
+def _extent(report: ReportData, side_px: int) -> str:
+    canvas = report.canvas
     return (
         " × ".join(f"{min(side, side_px) * canvas.um_per_px:.0f}" for side in (canvas.width, canvas.height))
         + " µm"

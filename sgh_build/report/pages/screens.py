@@ -20,7 +20,14 @@ from sgh_build.report.document import (
     left_out,
     table,
 )
-from sgh_build.report.pages import ACCOUNT, REPORT_PAGE, RESULTS_PAGE, failure, kept_out, real_tissue_warning
+from sgh_build.report.pages import (
+    REPORT_DATA_FILE,
+    REPORT_PAGE,
+    RESULTS_PAGE,
+    failure,
+    kept_out,
+    real_tissue_warning,
+)
 from sgh_build.study.records.checks import COPY, failed
 from sgh_build.study.records.report_data import FinalScreening, ReportData, Screening
 from sgh_build.study.records.step_results import MatchRecord, detail
@@ -28,20 +35,20 @@ from sgh_build.study.records.step_results import MatchRecord, detail
 _FINDINGS_SHOWN = 200
 
 
-def screen_results(account: ReportData) -> Document:
+def screen_results(report: ReportData) -> Document:
     blocks = [
-        *failure(account),
-        *real_tissue_warning(account),
-        *screens_in_brief(account),
+        *failure(report),
+        *real_tissue_warning(report),
+        *screens_in_brief(report),
         Paragraph(("The selection itself is told in", Link("the report.", f"{REPORT_PAGE}.md"))),
-        *kept_out(account),
-        *(block for screen in account.screens for block in _screen(screen, account.definitions)),
+        *kept_out(report),
+        *(block for screen in report.screens for block in _screen(screen, report.definitions)),
     ]
-    return Document(RESULTS_PAGE, f"{account.name}: screens", blocks)
+    return Document(RESULTS_PAGE, f"{report.name}: screens", blocks)
 
 
-def screens_in_brief(account: ReportData) -> Iterator[Block]:
-    real = account.references
+def screens_in_brief(report: ReportData) -> Iterator[Block]:
+    real = report.references
     searched = real.total - len(real.without_file)
     if not searched:
         yield Paragraph(
@@ -60,20 +67,20 @@ def screens_in_brief(account: ReportData) -> Iterator[Block]:
             it.summary,
             percent(it.least_share),
             it.findings + sum(bool(final.failure) for final in it.finals),
-            _verdict(it, account),
+            _verdict(it, report),
         ]
-        for it in account.screens
+        for it in report.screens
     ]
     yield from table(
         ["screen", "purpose", "least share searched", "findings", "result for the finals"],
         rows,
-        rest_in=ACCOUNT,
+        rest_in=REPORT_DATA_FILE,
     )
 
 
-def _verdict(screen: Screening, account: ReportData) -> Words:
+def _verdict(screen: Screening, report: ReportData) -> Words:
     harmless = [slot for slot in screen.with_findings if slot not in screen.failed]
-    failing = {final.slot for final in account.shipped if failed(final.checks).keys() & {screen.check}}
+    failing = {final.slot for final in report.shipped if failed(final.checks).keys() & {screen.check}}
     allowed = [slot for slot in screen.failed if slot not in failing]
     parts = (
         Alarm(f"Fails {slots(fails)}.") if (fails := sorted(failing & {*screen.failed})) else "",
@@ -110,7 +117,7 @@ def _screen(screen: Screening, definitions: Mapping[str, str]) -> Iterator[Block
         "best score short of a finding",
         "not measurable",
     ]
-    yield from table(headers, rows, rest_in=ACCOUNT)
+    yield from table(headers, rows, rest_in=REPORT_DATA_FILE)
     yield from _findings(screen)
 
 
@@ -163,7 +170,7 @@ def _findings(screen: Screening) -> Iterator[Block]:
             "A small place is framed in green within its surroundings. Positions are at the canvas's scale."
         )
         yield Gallery(pictures, columns=2)
-    yield from left_out(screen.findings, ACCOUNT, len(pictures))
+    yield from left_out(screen.findings, REPORT_DATA_FILE, len(pictures))
 
 
 def _caption(slot: int, match: MatchRecord, screen: Screening) -> Words:

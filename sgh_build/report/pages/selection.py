@@ -24,8 +24,8 @@ from sgh_build.report.document import (
 )
 from sgh_build.report.limits import LEAST_FINALS, LEAST_HELDOUT, decision_logs
 from sgh_build.report.pages import (
-    ACCOUNT,
     INDEX_PAGE,
+    REPORT_DATA_FILE,
     REPORT_PAGE,
     RESULTS_PAGE,
     failure,
@@ -59,33 +59,33 @@ CATEGORIES_PLOTTED = 12
 _METRICS_PLOTTED = 16
 
 
-def figures(account: ReportData) -> dict[str, bytes]:
-    files = {FUNNEL: _funnel(account)}
-    if account.bands:
-        files[BANDS] = _bands(account)
+def figures(report: ReportData) -> dict[str, bytes]:
+    files = {FUNNEL: _funnel(report)}
+    if report.bands:
+        files[BANDS] = _bands(report)
     return files
 
 
-def _funnel(account: ReportData) -> bytes:
+def _funnel(report: ReportData) -> bytes:
     panels = [
         Panel(
             name,
             [
-                *(Bar(stage, count) for stage, count in account.funnel[name].items()),
+                *(Bar(stage, count) for stage, count in report.funnel[name].items()),
                 Bar("finals", category.count, is_result=True),
             ],
         )
-        for name, category in list(account.categories.items())[:CATEGORIES_PLOTTED]
+        for name, category in list(report.categories.items())[:CATEGORIES_PLOTTED]
     ]
     return bar_plot(FUNNEL_TITLE, panels)
 
 
-def _bands(account: ReportData) -> bytes:
+def _bands(report: ReportData) -> bytes:
     strips: dict[str, list[Strip]] = {}
-    for band in account.bands:
-        bounds = [it.value for it in account.limits_of(band.category) if it.metric == band.metric]
+    for band in report.bands:
+        bounds = [it.value for it in report.limits_of(band.category) if it.metric == band.metric]
         strip = Strip(band.category, band.real, list(band.finals.values()), bounds)
-        strips.setdefault(titled(account, band.metric), []).append(strip)
+        strips.setdefault(titled(report, band.metric), []).append(strip)
     panels = [Panel(metric, rows[:CATEGORIES_PLOTTED]) for metric, rows in strips.items()]
     return strip_plot(BANDS_TITLE, panels[:_METRICS_PLOTTED], own="finals")
 
@@ -96,7 +96,7 @@ _CATEGORY_COLUMNS = 6
 _SWAPS_SHOWN = 20
 
 
-def pool(account: ReportData) -> Iterator[Block]:
+def pool(report: ReportData) -> Iterator[Block]:
     yield Heading("Pool")
     yield Paragraph(
         (
@@ -105,9 +105,9 @@ def pool(account: ReportData) -> Iterator[Block]:
             Link(f"{POOL}.", POOL),
         )
     )
-    categories = list(account.categories) if 1 < len(account.categories) <= _CATEGORY_COLUMNS else []
+    categories = list(report.categories) if 1 < len(report.categories) <= _CATEGORY_COLUMNS else []
     counts = [*categories, "candidates", "pass every filter", "finals"]
-    for names, tallies in ((["arm", "class"], account.by_arm), (["class"], account.by_class)):
+    for names, tallies in ((["arm", "class"], report.by_arm), (["class"], report.by_class)):
         rows: list[list[Cell]] = [
             [
                 *[it.name, ", ".join(it.classes)][: len(names)],
@@ -116,60 +116,60 @@ def pool(account: ReportData) -> Iterator[Block]:
             ]
             for it in tallies
         ]
-        yield from table([*names, *counts], rows, rest_in=ACCOUNT)
-    if account.excluded:
+        yield from table([*names, *counts], rows, rest_in=REPORT_DATA_FILE)
+    if report.excluded:
         yield Heading("Excluded", 3)
-        yield Paragraph(f"{counted(len(account.excluded), 'more candidate')} never entered the pool.")
-        yield from table(["candidate", "why"], list(account.excluded.items()), rest_in=POOL)
+        yield Paragraph(f"{counted(len(report.excluded), 'more candidate')} never entered the pool.")
+        yield from table(["candidate", "why"], list(report.excluded.items()), rest_in=POOL)
 
 
-def funnel(account: ReportData) -> Iterator[Block]:
+def funnel(report: ReportData) -> Iterator[Block]:
     yield Heading("Funnel")
-    if not account.limits:
+    if not report.limits:
         yield Paragraph("The rule has no filters, so every candidate was eligible.")
     yield Gallery([Picture(FUNNEL, FUNNEL_TITLE)])
     rows: list[list[Cell]] = []
-    for category, stages in account.funnel.items():
+    for category, stages in report.funnel.items():
         for place, (stage, left) in enumerate(stages.items()):
-            limits = [it for it in account.limits_of(category) if it.filter == stage]
+            limits = [it for it in report.limits_of(category) if it.filter == stage]
             bounds = " and ".join(f"{SYMBOLS[it.bound]} {show(it.value)}" for it in limits)
-            keeps = f"{titled(account, limits[0].metric)} {bounds}" if limits else ""
+            keeps = f"{titled(report, limits[0].metric)} {bounds}" if limits else ""
             origin = "; ".join(dict.fromkeys(it.origin for it in limits))
             rows.append(["" if place else Strong(category), stage, keeps, origin, left])
-    yield from table(["category", "filter", "keeps", "bound from", "left"], rows, rest_in=ACCOUNT)
+    yield from table(["category", "filter", "keeps", "bound from", "left"], rows, rest_in=REPORT_DATA_FILE)
 
 
-def ladder(account: ReportData) -> Iterator[Block]:
+def ladder(report: ReportData) -> Iterator[Block]:
     yield Heading("The ladder walked")
-    order = ", then by ".join([*(_rank_step(account, it) for it in account.criteria.rank), "id"])
+    order = ", then by ".join([*(_rank_step(report, it) for it in report.criteria.rank), "id"])
     yield Paragraph(
         f"Those that pass every filter are ranked by {order}, and taken in turn until the category is full."
     )
-    if constraints := account.criteria.constraints:
+    if constraints := report.criteria.constraints:
         yield Paragraph("A candidate is skipped if taking it would break a constraint:")
-        yield Bullets([(Strong(f"{name}:"), _constraint(account, it)) for name, it in constraints.items()])
-    taken = {pick.id: pick.slot for pick in account.before_swaps}
-    finals = {pick.id: pick.slot for pick in account.finals}
+        yield Bullets([(Strong(f"{name}:"), _constraint(report, it)) for name, it in constraints.items()])
+    taken = {pick.id: pick.slot for pick in report.before_swaps}
+    finals = {pick.id: pick.slot for pick in report.finals}
     rows: list[list[Cell]] = [
-        [it.category, it.id, _step(it, taken, finals), _under(it)] for it in account.walk
+        [it.category, it.id, _step(it, taken, finals), _under(it)] for it in report.walk
     ]
-    yield from table(["category", "candidate", "outcome", "relaxation"], rows, rest_in=ACCOUNT)
-    yield from _relaxations(account)
+    yield from table(["category", "candidate", "outcome", "relaxation"], rows, rest_in=REPORT_DATA_FILE)
+    yield from _relaxations(report)
 
 
-def _rank_step(account: ReportData, step: RankStep) -> str:
+def _rank_step(report: ReportData, step: RankStep) -> str:
     if isinstance(step.order, list):
         return f"{step.by} (in the order {listed(step.order)})"
-    return f"{'lowest' if step.order == 'ascending' else 'highest'} {titled(account, step.by)}"
+    return f"{'lowest' if step.order == 'ascending' else 'highest'} {titled(report, step.by)}"
 
 
-def _constraint(account: ReportData, it: Constraint) -> str:
+def _constraint(report: ReportData, it: Constraint) -> str:
     scope = "in the package" if it.scope == "package" else "in a category"
     if it.distinct:
         return f"no two finals {scope} have the same {it.distinct}."
     if it.pairwise:
         bounds = " and ".join(f"{SYMBOLS[side]} {show(bound)}" for side, bound in it.bounds())
-        return f"any two finals {scope} have {titled(account, it.pairwise)} {bounds}."
+        return f"any two finals {scope} have {titled(report, it.pairwise)} {bounds}."
     where = " and ".join(f"{name} {' or '.join(values)}" for name, values in it.where.items())
     return f"at most {counted(it.at_most or 0, 'final')} {scope} with {where}."
 
@@ -185,36 +185,38 @@ def _under(rung: LadderStep) -> str:
     return f"{rung.relaxation}, {show(rung.distance)} outside the bound" if rung.relaxation else ""
 
 
-def _relaxations(account: ReportData) -> Iterator[Block]:
+def _relaxations(report: ReportData) -> Iterator[Block]:
     rows: list[list[Cell]] = []
-    for name, it in account.relaxations.items():
+    for name, it in report.relaxations.items():
         reach = "until the category is full" if it.by is None else f"by {show(it.by)}"
-        resting = [made.slot for made in account.concessions if made.relaxation == name]
+        resting = [made.slot for made in report.concessions if made.relaxation == name]
         use = Strong(slots(resting)) if resting else "none"
         rows.append([name, f"{it.bound} of {it.filter} in {it.category}, {reach}", use, it.reason])
     if rows:
         yield Heading("Relaxations", 3)
         yield Paragraph("Each is tried in turn, only if its category is still short or a swap names it.")
-        yield from table(["relaxation", "moves", "finals that rest on it", "reason"], rows, rest_in=ACCOUNT)
+        yield from table(
+            ["relaxation", "moves", "finals that rest on it", "reason"], rows, rest_in=REPORT_DATA_FILE
+        )
 
 
-def by_hand(account: ReportData) -> Iterator[Block]:
+def by_hand(report: ReportData) -> Iterator[Block]:
     yield Heading("Swaps and rejects")
-    if not account.swaps and not account.rejects:
+    if not report.swaps and not report.rejects:
         yield Paragraph("None. The rule alone chose the finals.")
-    for cost in account.swaps[:_SWAPS_SHOWN]:
-        yield from _swap(account, cost)
-    yield from left_out(len(account.swaps), ACCOUNT, _SWAPS_SHOWN)
-    if account.rejects:
-        reached = {it.id for it in account.skipped}
+    for cost in report.swaps[:_SWAPS_SHOWN]:
+        yield from _swap(report, cost)
+    yield from left_out(len(report.swaps), REPORT_DATA_FILE, _SWAPS_SHOWN)
+    if report.rejects:
+        reached = {it.id for it in report.skipped}
         rows: list[list[Cell]] = [
-            [it.candidate, it.reason, "yes" if it.candidate in reached else "no"] for it in account.rejects
+            [it.candidate, it.reason, "yes" if it.candidate in reached else "no"] for it in report.rejects
         ]
         yield Heading("Rejects", 3)
-        yield from table(["candidate", "reason", "reached by the walk"], rows, rest_in=ACCOUNT)
+        yield from table(["candidate", "reason", "reached by the walk"], rows, rest_in=REPORT_DATA_FILE)
 
 
-def _swap(account: ReportData, cost: SwapCost) -> Iterator[Block]:
+def _swap(report: ReportData, cost: SwapCost) -> Iterator[Block]:
     swap, sides = cost.swap, (cost.outgoing, cost.incoming)
     yield Heading(f"Swap in slot {swap.slot}", 3)
     yield Paragraph((Strong("Reason:"), swap.reason))
@@ -231,8 +233,8 @@ def _swap(account: ReportData, cost: SwapCost) -> Iterator[Block]:
     for name, change in cost.changes.items():
         values = [it.values[name] for it in sides]
         shown = aligned([it for it in values if it is not None]) if change is not None else map(show, values)
-        rows.append([titled(account, name), *shown, "" if change is None else f"{change:+f}"])
-    yield from table(["", "out", "in", "cost"], rows, rest_in=ACCOUNT)
+        rows.append([titled(report, name), *shown, "" if change is None else f"{change:+f}"])
+    yield from table(["", "out", "in", "cost"], rows, rest_in=REPORT_DATA_FILE)
 
 
 def _failed(standing: RankedCandidate) -> str:
@@ -243,10 +245,10 @@ _FINALS_PICTURED = 24
 _METRIC_COLUMNS = 8
 
 
-def finals(account: ReportData) -> Iterator[Block]:
+def finals(report: ReportData) -> Iterator[Block]:
     yield Heading("Finals")
-    is_wide = account.canvas.width > account.canvas.height
-    pictures = [_thumbnail(account, it) for it in account.shipped[:_FINALS_PICTURED]]
+    is_wide = report.canvas.width > report.canvas.height
+    pictures = [_thumbnail(report, it) for it in report.shipped[:_FINALS_PICTURED]]
     yield Gallery(pictures, columns=3 if is_wide else 4)
     yield Paragraph((Link("The picture index", f"{INDEX_PAGE}.md"), "shows each one whole and at 1:1."))
     rows: list[list[Cell]] = [
@@ -255,53 +257,55 @@ def finals(account: ReportData) -> Iterator[Block]:
             *(it.category, it.id, it.arm, it.provenance),
             listed(it.donors) if len(it.donors) < 3 else counted(len(it.donors), "field"),
             "not measurable" if it.layout_inheritance is None else percent(it.layout_inheritance),
-            _how_chosen(account, it),
+            _how_chosen(report, it),
         ]
-        for it in account.shipped
+        for it in report.shipped
     ]
     headers = ["slot", "category", "candidate", "arm", "class", "donors", "layout inherited", "chosen by"]
-    yield from table(headers, rows, rest_in=ACCOUNT)
-    if account.metrics:
+    yield from table(headers, rows, rest_in=REPORT_DATA_FILE)
+    if report.metrics:
         yield Paragraph("The values that the rule saw. Those that it measured are from before any overlay.")
-    for start in range(0, len(account.metrics), _METRIC_COLUMNS):
-        yield from _values(account, account.shipped, account.metrics[start : start + _METRIC_COLUMNS])
+    for start in range(0, len(report.metrics), _METRIC_COLUMNS):
+        yield from _values(report, report.shipped, report.metrics[start : start + _METRIC_COLUMNS])
 
 
-def _thumbnail(account: ReportData, final: FinalSummary) -> Picture:
+def _thumbnail(report: ReportData, final: FinalSummary) -> Picture:
     alarm = Alarm(f"(fails {listed(failures)})") if (failures := failed(final.checks)) else ""
-    name, label = f"Slot {final.slot}", account.categories[final.category].label
+    name, label = f"Slot {final.slot}", report.categories[final.category].label
     return Picture(final.overview, name, (Strong(f"{name}:"), label, alarm))
 
 
-def _how_chosen(account: ReportData, final: FinalSummary) -> Words:
-    is_swapped = any(it.swap.slot == final.slot for it in account.swaps)
-    under = next((it.relaxation for it in account.concessions if it.slot == final.slot), None)
+def _how_chosen(report: ReportData, final: FinalSummary) -> Words:
+    is_swapped = any(it.swap.slot == final.slot for it in report.swaps)
+    under = next((it.relaxation for it in report.concessions if it.slot == final.slot), None)
     return Strong("a swap") if is_swapped else "the rule", Strong(f"under {under}") if under else ""
 
 
-def _values(account: ReportData, shipped: Sequence[FinalSummary], metrics: Sequence[str]) -> list[Block]:
+def _values(report: ReportData, shipped: Sequence[FinalSummary], metrics: Sequence[str]) -> list[Block]:
     rows: list[list[Cell]] = [[it.slot, it.category, *map(it.values.get, metrics)] for it in shipped]
-    return table(["slot", "category", *(titled(account, it) for it in metrics)], rows, rest_in=ACCOUNT)
+    return table(
+        ["slot", "category", *(titled(report, it) for it in metrics)], rows, rest_in=REPORT_DATA_FILE
+    )
 
 
-def against_real(account: ReportData) -> Iterator[Block]:
+def against_real(report: ReportData) -> Iterator[Block]:
     yield Heading("Against real tissue")
-    yield from _real_fields(account)
-    if account.bands:
+    yield from _real_fields(report)
+    if report.bands:
         yield Heading("Real bands", 3)
         yield Paragraph("A band is the range of one metric over a category's held-out fields.")
         yield Gallery([Picture(BANDS, BANDS_TITLE)])
         headers = ["metric", "category", "fields", "band", "median", "finals", "outside the band"]
-        yield from table(headers, [_band(account, it) for it in account.bands], rest_in=ACCOUNT)
-    yield from _envelope(account)
+        yield from table(headers, [_band(report, it) for it in report.bands], rest_in=REPORT_DATA_FILE)
+    yield from _envelope(report)
     yield from _beside(
-        account,
+        report,
         ("Seams", "seam_ratio", "seam_null"),
         "seam_ratio is how much more the image jumps at a generator's window borders than beside them, where "
         "1 is no seam. seam_null is the same reading away from any border, which is what chance alone gives.",
     )
     yield from _beside(
-        account,
+        report,
         ("Layout against the drawing", "layout_iou", "layout_iou_ceiling"),
         "layout_iou is the overlap of the lumina that were found with those that the label map asked for. "
         "Its ceiling is what the same instrument scores on a plain drawing of that map, which a final whose "
@@ -309,8 +313,8 @@ def against_real(account: ReportData) -> Iterator[Block]:
     )
 
 
-def _real_fields(account: ReportData) -> Iterator[Block]:
-    real = account.references
+def _real_fields(report: ReportData) -> Iterator[Block]:
+    real = report.references
     yield Paragraph(
         "Held-out fields are the yardstick. Variety is how much two finals differ in their tissue features, "
         f"as a share of how much two held-out fields do. It takes {LEAST_FINALS} finals and {LEAST_HELDOUT} "
@@ -324,9 +328,11 @@ def _real_fields(account: ReportData) -> Iterator[Block]:
             it.finals,
             percent(it.ratio),
         ]
-        for it in account.variety
+        for it in report.variety
     ]
-    yield from table(["category", "training", "held out", "finals", "variety"], rows, rest_in=ACCOUNT)
+    yield from table(
+        ["category", "training", "held out", "finals", "variety"], rows, rest_in=REPORT_DATA_FILE
+    )
 
 
 def _fields(found: FieldCount) -> str:
@@ -334,13 +340,13 @@ def _fields(found: FieldCount) -> str:
     return f"{counted(found.fields, 'field')}, {slides}" if found.fields else "none"
 
 
-def _band(account: ReportData, band: RealRange) -> list[Cell]:
+def _band(report: ReportData, band: RealRange) -> list[Cell]:
     outside = [f"{slots(it)} {side}" for side, it in (("below", band.below), ("above", band.above)) if it]
     low, middle, high, *own = aligned(
         [band.real[0], band.median, band.real[-1], *sorted(band.finals.values())]
     )
     return [
-        *(titled(account, band.metric), band.category, len(band.real)),
+        *(titled(report, band.metric), band.category, len(band.real)),
         *(_span(low, high), middle, _span(own[0], own[-1]) if own else None, "; ".join(outside)),
     ]
 
@@ -349,14 +355,14 @@ def _span(low: str, high: str) -> str:
     return low if low == high else f"{low} to {high}"
 
 
-def _envelope(account: ReportData) -> Iterator[Block]:
+def _envelope(report: ReportData) -> Iterator[Block]:
     rows: list[list[Cell]] = [
         [
             it.slot,
             *map(it.values.get, ("envelope_d", "envelope_percentile")),
             "; ".join(map(_feature, it.top_features)),
         ]
-        for it in account.shipped
+        for it in report.shipped
         if it.top_features
     ]
     if rows:
@@ -366,8 +372,8 @@ def _envelope(account: ReportData) -> Iterator[Block]:
             "percentile is the share of held-out fields that lie as close or closer, so 100 means at least "
             "as unusual as all of them."
         )
-        headers = ["slot", titled(account, "envelope_d"), "percentile", "features that add most to it"]
-        yield from table(headers, rows, rest_in=ACCOUNT)
+        headers = ["slot", titled(report, "envelope_d"), "percentile", "features that add most to it"]
+        yield from table(headers, rows, rest_in=REPORT_DATA_FILE)
 
 
 def _feature(it: Feature) -> str:
@@ -375,40 +381,40 @@ def _feature(it: Feature) -> str:
     return f"{it.feature} {side} ({percent(it.share)})"
 
 
-def _beside(account: ReportData, topic: tuple[str, str, str], meaning: str) -> Iterator[Block]:
+def _beside(report: ReportData, topic: tuple[str, str, str], meaning: str) -> Iterator[Block]:
     """A metric beside the figure that it is to be read against."""
     title, metric, yardstick = topic
-    if having := [it for it in account.shipped if it.values.get(metric) is not None]:
+    if having := [it for it in report.shipped if it.values.get(metric) is not None]:
         yield Heading(title, 3)
-        if metric in account.declared:
+        if metric in report.declared:
             yield Paragraph(f"{metric} is only declared, so no measured {yardstick} can be set against it.")
-            yield from _values(account, having, [metric])
+            yield from _values(report, having, [metric])
         else:
             yield Paragraph(meaning)
-            yield from _values(account, having, [metric, yardstick])
+            yield from _values(report, having, [metric, yardstick])
 
 
-def overlays(account: ReportData) -> Iterator[Block]:
-    drawn = [(final.slot, it) for final in account.shipped for it in final.overlays]
+def overlays(report: ReportData) -> Iterator[Block]:
+    drawn = [(final.slot, it) for final in report.shipped for it in final.overlays]
     if drawn:
         yield Heading("Overlays")
         yield from map(Paragraph, dict.fromkeys(it.disclosure for _, it in drawn))
         rows: list[list[Cell]] = [
             [slot, it.name, it.summary, Link("original", it.original)] for slot, it in drawn
         ]
-        yield from table(["slot", "overlay", "what was drawn", "without it"], rows, rest_in=ACCOUNT)
+        yield from table(["slot", "overlay", "what was drawn", "without it"], rows, rest_in=REPORT_DATA_FILE)
 
 
-def classes(account: ReportData) -> Iterator[Block]:
+def classes(report: ReportData) -> Iterator[Block]:
     yield Heading("Classes beside real tissue")
     yield Paragraph(
         "The best candidate of each provenance class, final or not: the one that fails the fewest filters, "
         "then the first in rank. Each picture is the middle of the image, at the canvas's scale and before "
         "any overlay."
     )
-    columns = 4 if any(len(it.best) == 3 for it in account.comparisons) else 3
-    for comparison in account.comparisons:
-        yield Heading(account.categories[comparison.category].label, 3)
+    columns = 4 if any(len(it.best) == 3 for it in report.comparisons) else 3
+    for comparison in report.comparisons:
+        yield Heading(report.categories[comparison.category].label, 3)
         if pictures := list(_compared(comparison)):
             yield Gallery(pictures, columns)
         if comparison.reference is None:
@@ -416,7 +422,7 @@ def classes(account: ReportData) -> Iterator[Block]:
         yield from (
             Paragraph((*_best(it), "It has no usable file.")) for it in comparison.best if not it.crop
         )
-    yield from left_out(len(account.categories), "selection/pool.csv", len(account.comparisons))
+    yield from left_out(len(report.categories), "selection/pool.csv", len(report.comparisons))
 
 
 def _compared(comparison: ClassComparison) -> Iterator[Picture]:
@@ -437,25 +443,25 @@ def _best(best: BestOfClass) -> tuple[Strong, str, Alarm | str]:
     )
 
 
-def selection_report(account: ReportData) -> Document:
+def selection_report(report: ReportData) -> Document:
     sections = (
         *(_opening, _limits, finals, pages.checks, pages.kept_out, _screens),
         *(against_real, overlays, classes),
         *(pool, funnel, ladder, by_hand, _history, _sources, _terms),
     )
-    blocks = [block for section in sections for block in section(account)]
-    return Document(REPORT_PAGE, f"{account.name}: selection report", blocks)
+    blocks = [block for section in sections for block in section(report)]
+    return Document(REPORT_PAGE, f"{report.name}: selection report", blocks)
 
 
-def _opening(account: ReportData) -> Iterator[Block]:
-    canvas = account.canvas
+def _opening(report: ReportData) -> Iterator[Block]:
+    canvas = report.canvas
     yield Paragraph(
-        f"From a pool of {account.candidates} candidate{'' if account.candidates == 1 else 's'}, this "
-        f"build selects {counted(len(account.finals), 'synthetic image')} (the finals) in "
-        f"{counted(len(account.categories), 'category', 'categories')}, at {canvas.width}×{canvas.height} px "
+        f"From a pool of {report.candidates} candidate{'' if report.candidates == 1 else 's'}, this "
+        f"build selects {counted(len(report.finals), 'synthetic image')} (the finals) in "
+        f"{counted(len(report.categories), 'category', 'categories')}, at {canvas.width}×{canvas.height} px "
         f"and {canvas.um_per_px:g} µm/px. A label is the intended category, and no diagnosis."
     )
-    yield from failure(account) or [
+    yield from failure(report) or [
         Notice(
             (
                 Strong("No automatic check failed."),
@@ -464,29 +470,29 @@ def _opening(account: ReportData) -> Iterator[Block]:
             )
         )
     ]
-    yield from real_tissue_warning(account)
+    yield from real_tissue_warning(report)
 
 
-def _limits(account: ReportData) -> Iterator[Block]:
-    if account.caveats:
+def _limits(report: ReportData) -> Iterator[Block]:
+    if report.caveats:
         yield Heading("Limits")
-        yield Bullets([(Strong(f"{it.title}."), it.text) for it in account.caveats])
+        yield Bullets([(Strong(f"{it.title}."), it.text) for it in report.caveats])
 
 
-def _screens(account: ReportData) -> Iterator[Block]:
+def _screens(report: ReportData) -> Iterator[Block]:
     yield Heading("Screens")
-    yield from screens_in_brief(account)
+    yield from screens_in_brief(report)
     yield Paragraph(
         (
             Link("The screens' results", f"{RESULTS_PAGE}.md"),
             "say what each one covers, and show every finding beside the real field. What they cannot show:",
         )
     )
-    yield Bullets([(Strong(f"{it.part.name}:"), it.cannot_show, *it.notes) for it in account.screens])
+    yield Bullets([(Strong(f"{it.part.name}:"), it.cannot_show, *it.notes) for it in report.screens])
 
 
-def _history(account: ReportData) -> Iterator[Block]:
-    logs = decision_logs(account)
+def _history(report: ReportData) -> Iterator[Block]:
+    logs = decision_logs(report)
     if logs:
         yield Heading("Freeze and amendments")
         yield Paragraph(
@@ -503,12 +509,12 @@ def _history(account: ReportData) -> Iterator[Block]:
             for it in log
         ]
         yield Heading(f"The {what}", 3)
-        yield from table(["step", "reason", "what changed", "entry"], rows, rest_in=ACCOUNT)
+        yield from table(["step", "reason", "what changed", "entry"], rows, rest_in=REPORT_DATA_FILE)
     if "protocol" in logs:
         yield Paragraph("A failed clause stays failed here. sgh-build protocol shows any signed exception.")
 
 
-def _sources(account: ReportData) -> Iterator[Block]:
+def _sources(report: ReportData) -> Iterator[Block]:
     yield Heading("Sources and licences")
     rows: list[list[Cell]] = [
         [
@@ -517,26 +523,24 @@ def _sources(account: ReportData) -> Iterator[Block]:
             ", ".join(["references"] * it.source.references + sorted(it.source.arms)) or None,
             it.source.attribution,
         ]
-        for it in sorted(account.sources, key=lambda it: not it.concern)
+        for it in sorted(report.sources, key=lambda it: not it.concern)
     ]
-    yield from table(["source", "licence", "used for", "attribution"], rows, rest_in=ACCOUNT)
+    yield from table(["source", "licence", "used for", "attribution"], rows, rest_in=REPORT_DATA_FILE)
     if rows:
         yield Paragraph("Licences are as the manifest names them. Their texts were not read.")
-    if account.without_source:
-        yield Notice(Alarm("Sources are missing."), account.without_source, is_alarm=True)
+    if report.without_source:
+        yield Notice(Alarm("Sources are missing."), report.without_source, is_alarm=True)
 
 
-def _terms(account: ReportData) -> Iterator[Block]:
+def _terms(report: ReportData) -> Iterator[Block]:
     yield Heading("Metrics")
-    declared = dict.fromkeys(
-        account.declared, Strong("Only declared: read from a table, and never measured.")
-    )
-    meanings: dict[str, Cell] = {**account.definitions, **declared}
-    yield from table(["metric", "meaning"], list(meanings.items()), rest_in=ACCOUNT)
+    declared = dict.fromkeys(report.declared, Strong("Only declared: read from a table, and never measured."))
+    meanings: dict[str, Cell] = {**report.definitions, **declared}
+    yield from table(["metric", "meaning"], list(meanings.items()), rest_in=REPORT_DATA_FILE)
     yield Paragraph(
         (
             "Every figure in this report is computed from the build's records, and is kept in",
-            Link(ACCOUNT, ACCOUNT),
+            Link(REPORT_DATA_FILE, REPORT_DATA_FILE),
             "for programs. An audit (sgh-build verify) writes the report again and compares it.",
         )
     )

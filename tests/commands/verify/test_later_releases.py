@@ -40,7 +40,7 @@ def reworded(monkeypatch):
     monkeypatch.setattr(
         data,
         "caveats",
-        lambda account: [caveat.model_copy(update={"text": "Other words."}) for caveat in caveats(account)],
+        lambda report: [caveat.model_copy(update={"text": "Other words."}) for caveat in caveats(report)],
     )
 
 
@@ -53,7 +53,7 @@ def test_a_reworded_report_leaves_an_older_build_passing(forger):
 
 @pytest.mark.usefixtures("reworded")
 def test_its_figures_are_still_checked(forger):
-    forger.edit_json(forger.build / "SELECTION.json", lambda account: account.update(candidates=999))
+    forger.edit_json(forger.build / "SELECTION.json", lambda report: report.update(candidates=999))
     forger.reseal()
     result = run("verify", forger.manifest, "--json")
     assert result.code == 1

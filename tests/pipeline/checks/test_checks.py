@@ -154,9 +154,9 @@ def test_what_was_kept_out_is_shown_beside_its_reference(flawed):
     evaluation, build = flawed.parent / "evaluation/study", flawed.parent / "build/study"
     for page in (build / "SELECTION.md", build / "screens/RESULTS.md", evaluation / "index.md"):
         assert "of tissue/real-1.png" in page.read_text().replace("\\", "")
-    account = json.loads((build / "SELECTION.json").read_text())
+    report = json.loads((build / "SELECTION.json").read_text())
     [evaluated] = [path for path in evaluation.glob("images/*.png") if "sheet" not in path.name]
-    for path in (Path(picture), build / account["kept_out"][0]["picture"], evaluated):
+    for path in (Path(picture), build / report["kept_out"][0]["picture"], evaluated):
         both = load(path)
         left, right = both[:, : len(both)], both[:, -len(both) :]
         assert np.corrcoef(left[..., 1].ravel(), right[..., 1].ravel())[0, 1] > 0.5
