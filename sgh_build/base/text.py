@@ -5,6 +5,9 @@ import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from itertools import groupby
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 def show(value: Decimal | str | None) -> str:
@@ -25,6 +28,11 @@ def listed(items: Iterable[object], *, most: int = 8) -> str:
     if len(names) > most + 1:
         names[most:] = [f"{len(names) - most:,} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def first_and_rest(items: Sequence[T], most: int) -> tuple[Sequence[T], str]:
+    """Return the first `most` items, and `… and 40 more` for the others, or "" if there are none."""
+    return items[:most], f"… and {len(items) - most:,} more" if len(items) > most else ""
 
 
 def slots(numbers: Sequence[int]) -> str:
