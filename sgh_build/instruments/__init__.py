@@ -1,5 +1,7 @@
 """Instruments: numbers from pixels. They are declared here, and implemented in the modules beside."""
 
+from functools import partial
+
 from pydantic import Field
 
 from sgh_build.parts.declaration import FittedPart, InstrumentPart, Metric, PairwisePart, Parameters
@@ -14,6 +16,8 @@ TONE = InstrumentPart(
     metrics=(
         Metric(
             name="pale_fraction",
+            title="Pale area",
+            meaning="The share of the image that is nearly white, such as lumina and glass.",
             family="composition",
             unit="share",
             definition=f"Pixels whose red, green and blue are all at least {PALE_LEVEL} of 255.",
@@ -22,6 +26,8 @@ TONE = InstrumentPart(
         ),
         Metric(
             name="detail",
+            title="Sharpness",
+            meaning="How sharp the finest detail is. Lower is softer.",
             family="texture",
             unit="grey levels",
             definition="Mean absolute four-neighbour Laplacian of the grey image, at its own pixel size.",
@@ -41,9 +47,7 @@ class SeamParameters(Parameters):
     )
 
 
-def _ratio(name: str, definition: str) -> Metric:
-    return Metric(name=name, family="seams", unit="ratio", definition=definition, decimals=3, tolerance=0.005)
-
+_seam_ratio = partial(Metric, family="seams", unit="ratio", decimals=3, tolerance=0.005)
 
 SEAMS = InstrumentPart(
     name="seams",
@@ -52,16 +56,41 @@ SEAMS = InstrumentPart(
     implementation="sgh_build.instruments.seams:Seams",
     parameters=SeamParameters,
     metrics=(
-        _ratio("seam_ratio", "The larger of `seam_ratio_x` and `seam_ratio_y`."),
-        _ratio(
-            "seam_ratio_x",
-            "Mean absolute grey step across a vertical window border, over that of the lines 8 and 16 px "
-            "to either side, at the worst border.",
+        _seam_ratio(
+            name="seam_ratio",
+            title="Seams",
+            meaning="How much the joins between tiles stand out. Higher is more visible.",
+            better="lower",
+            definition="The larger of `seam_ratio_x` and `seam_ratio_y`.",
         ),
-        _ratio("seam_ratio_y", "As `seam_ratio_x`, across the horizontal borders."),
-        _ratio("seam_null", "The larger of `seam_null_x` and `seam_null_y`: `seam_ratio` by chance alone."),
-        _ratio("seam_null_x", "As `seam_ratio_x`, on as many lines half a period off the borders."),
-        _ratio("seam_null_y", "As `seam_ratio_y`, on as many lines half a period off the borders."),
+        _seam_ratio(
+            name="seam_ratio_x",
+            title="Vertical seams",
+            better="lower",
+            definition="Mean absolute grey step across a vertical window border, over that of the lines 8 and "
+            "16 px to either side, at the worst border.",
+        ),
+        _seam_ratio(
+            name="seam_ratio_y",
+            title="Horizontal seams",
+            better="lower",
+            definition="As `seam_ratio_x`, across the horizontal borders.",
+        ),
+        _seam_ratio(
+            name="seam_null",
+            title="Seams by chance",
+            definition="The larger of `seam_null_x` and `seam_null_y`: `seam_ratio` by chance alone.",
+        ),
+        _seam_ratio(
+            name="seam_null_x",
+            title="Vertical seams by chance",
+            definition="As `seam_ratio_x`, on as many lines half a period off the borders.",
+        ),
+        _seam_ratio(
+            name="seam_null_y",
+            title="Horizontal seams by chance",
+            definition="As `seam_ratio_y`, on as many lines half a period off the borders.",
+        ),
     ),
 )
 
@@ -75,11 +104,7 @@ class LightParameters(Parameters):
     )
 
 
-def _persistence(name: str, definition: str) -> Metric:
-    return Metric(
-        name=name, family="light", unit="index, −1 to 1", definition=definition, decimals=4, tolerance=0.001
-    )
-
+_persistence = partial(Metric, family="light", unit="index, −1 to 1", decimals=4, tolerance=0.001)
 
 LIGHT = InstrumentPart(
     name="light",
@@ -90,6 +115,7 @@ LIGHT = InstrumentPart(
     metrics=(
         Metric(
             name="highlight_mass",
+            title="Bright area",
             family="light",
             unit="share",
             definition="Pixels with a CIE lightness of at least 0.70 (L* ≥ 70).",
@@ -97,16 +123,22 @@ LIGHT = InstrumentPart(
             tolerance=0.0005,
         ),
         _persistence(
-            "persistence_u",
-            "The cone signals M and L−M are pooled on a grid and standardised. This is the normalised lagged "
-            "product of their sum, averaged over 1, 2, 4, 8, 12 and 16 cells.",
+            name="persistence_u",
+            title="Colour persistence (sum)",
+            definition="The cone signals M and L−M are pooled on a grid and standardised. This is the "
+            "normalised lagged product of their sum, averaged over 1, 2, 4, 8, 12 and 16 cells.",
         ),
-        _persistence("persistence_v", "The same for their difference."),
+        _persistence(
+            name="persistence_v",
+            title="Colour persistence (difference)",
+            definition="The same for their difference.",
+        ),
     ),
 )
 
 
-_Row = tuple[str, str, str]
+CHANNELS = ("red", "green", "blue")
+BANDS_UM = (1, 2, 4, 8)
 
 _PRECISION = {
     # unit: decimals, tolerance
@@ -125,10 +157,52 @@ _PRECISION = {
 }
 
 
-def _family(family: str, *rows: _Row) -> tuple[Metric, ...]:
+_TITLES = {
+    # Where the name, written with spaces, is not plain enough.
+    "nuclei_per_mm2": "Nuclei per mm²",
+    "epithelial_nuclei_per_mm2": "Epithelial nuclei per mm²",
+    "nuclear_area_p10": "Area of small nuclei",
+    "nuclear_area_p90": "Area of large nuclei",
+    "nuclear_area_cv": "Variation in nuclear area",
+    "spindle_nuclei_share": "Spindle nuclei",
+    "small_round_nuclei_share": "Small round nuclei",
+    "nuclear_edge": "Sharpness of nuclear edges",
+    "nuclear_spacing_cv": "Variation in nuclear spacing",
+    "nuclear_neighbour_alignment": "Alignment of neighbouring nuclei",
+    "nuclear_wall_alignment": "Alignment of nuclei with gland walls",
+    "ring_fraction": "Glands with a lumen",
+    "rings_per_mm2": "Glands per mm²",
+    "ring_diameter": "Gland diameter",
+    "ring_solidity": "Gland solidity",
+    "lumina_per_mm2": "Lumina per mm²",
+    "largest_lumen_px": "Largest lumen",
+    "vacuoles_per_mm2": "Vacuoles per mm²",
+    "stromal_nuclei_per_mm2": "Stromal nuclei per mm²",
+    "haematoxylin_mean": "Haematoxylin",
+    "haematoxylin_sd": "Variation in haematoxylin",
+    "eosin_mean": "Eosin",
+    "eosin_sd": "Variation in eosin",
+    **{f"peak_ink_{colour}": f"Darkest {colour}" for colour in CHANNELS},
+    "laplacian_energy": "Fine texture",
+    "high_frequency_energy": "Finest texture",
+    **{f"band_energy_{um}um": f"Texture at {um} µm" for um in BANDS_UM},
+    "saturation_mean": "Saturation",
+    "saturation_sd": "Variation in saturation",
+    "straight_edge_ratio": "Straight edges",
+}
+_MEANINGS = {
+    "nuclei_per_mm2": "Nuclei in a square millimetre, as a program counts them.",
+    "ring_fraction": "The share of closed gland rings that enclose a pale lumen.",
+}
+
+
+def _family(family: str, *rows: tuple[str, str, str]) -> tuple[Metric, ...]:
+    """Declare tissue metrics from rows of name, unit and definition."""
     return tuple(
         Metric(
             name=name,
+            title=_TITLES.get(name, ""),
+            meaning=_MEANINGS.get(name, ""),
             family=family,
             unit=unit,
             definition=definition,
@@ -190,7 +264,6 @@ STROMA = _family(
     ("fibre_alignment", "ratio", "Coherence of the structure tensor of all the stroma together."),
     ("fibre_angle", "degrees", "Its fibres' direction, clockwise from horizontal. Turns with the image."),
 )
-CHANNELS = ("red", "green", "blue")
 STAIN = _family(
     "stain",
     ("haematoxylin_mean", "optical density", "Mean haematoxylin in the tissue (Ruifrok and Johnston)."),
@@ -213,7 +286,6 @@ STAIN = _family(
     ),
     ("peak_saturation", "share", "99th percentile of the tissue's HSV saturation."),
 )
-BANDS_UM = (1, 2, 4, 8)
 TEXTURE = _family(
     "texture",
     ("laplacian_energy", "decibels", "Variance of the grey image's Laplacian at 0.5 µm/px, over its own."),
@@ -256,11 +328,7 @@ TISSUE = InstrumentPart(
 )
 
 
-def _overlap(name: str, definition: str) -> Metric:
-    return Metric(
-        name=name, family="layout", unit="share", definition=definition, decimals=3, tolerance=0.005
-    )
-
+_overlap = partial(Metric, family="layout", unit="share", decimals=3, tolerance=0.005)
 
 LUMEN_LAYOUT = InstrumentPart(
     name="lumen-layout",
@@ -269,8 +337,17 @@ LUMEN_LAYOUT = InstrumentPart(
     implementation="sgh_build.instruments.lumen_layout:LumenLayout",
     needs_label_map=True,
     metrics=(
-        _overlap("layout_iou", "Intersection over union of the found lumina and the label map's."),
-        _overlap("layout_iou_ceiling", "The same for a flat-coloured drawing of the label map itself."),
+        _overlap(
+            name="layout_iou",
+            title="Overlap with the label map",
+            better="higher",
+            definition="Intersection over union of the found lumina and the label map's.",
+        ),
+        _overlap(
+            name="layout_iou_ceiling",
+            title="Highest possible overlap",
+            definition="The same for a flat-coloured drawing of the label map itself.",
+        ),
     ),
 )
 
@@ -305,6 +382,9 @@ ENVELOPE = FittedPart(
     metrics=(
         Metric(
             name="envelope_d",
+            title="Distance from real tissue",
+            meaning="How unusual it is, over many features. Lower is more typical.",
+            better="lower",
             family="envelope",
             unit="standard deviations",
             definition="Robust Mahalanobis distance from the category's training references, within their "
@@ -314,6 +394,8 @@ ENVELOPE = FittedPart(
         ),
         Metric(
             name="envelope_percentile",
+            title="Percentile among real fields",
+            better="lower",
             family="envelope",
             unit="percent",
             definition="The category's held-out references whose `envelope_d` is at most this image's.",
@@ -334,6 +416,8 @@ SIMILARITY = PairwisePart(
     metrics=(
         Metric(
             name="ssim",
+            title="Likeness of two images",
+            better="lower",
             family="pairwise",
             unit="index, −1 to 1",
             definition="Mean SSIM (Wang et al. 2004) in 7×7 windows of the grey images, shrunk to "

@@ -28,16 +28,43 @@ LOCAL_PATH = "sgh-build:local-path"
 
 @dataclass(frozen=True, kw_only=True)
 class Metric:
-    """One number that a rule may name."""
+    """One number that a part gives for an image, and that a rule may name.
+
+    Attributes
+    ----------
+    name : str
+        What manifests and tables call it. No two metrics share a name.
+    family : str
+        The group under which it is listed, such as "nuclei".
+    unit : str
+        Its unit, in words or symbols.
+    definition : str
+        Exactly how it is computed.
+    decimals : int
+        A value is rounded to this many places once, when it is recorded.
+    tolerance : float
+        How far a recorded value may be from one recomputed on another machine, in the metric's unit.
+    title : str
+        A short heading in plain words. By default, the name with spaces and a capital.
+    meaning : str
+        A sentence or two for a reader who is no engineer. By default, the definition.
+    better : {"higher", "lower"} or None
+        The direction that is better. None where a value should resemble real tissue's, or has no good side.
+    """
 
     name: str
     family: str
     unit: str
     definition: str
     decimals: int
-    """A value is rounded to this many places once, when it is recorded."""
     tolerance: float
-    """How far a recorded value may be from one recomputed on another machine, in the metric's unit."""
+    title: str = ""
+    meaning: str = ""
+    better: Literal["higher", "lower"] | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "title", self.title or self.name.replace("_", " ").capitalize())
+        object.__setattr__(self, "meaning", self.meaning or self.definition)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,8 +75,8 @@ class Part:
     version: int
     """Goes up whenever the same input could give another result."""
     summary: str
-    implementation: str
-    """`module:Class`, imported on first use and called as `Class(parameters, um_per_px)`."""
+    implementation: str | None = None
+    """`module:Class`, called as `Class(parameters, um_per_px)`. None where the pipeline does the work."""
     parameters: type[Parameters] = Parameters
     metrics: tuple[Metric, ...] = ()
     extra: str | None = None
@@ -61,6 +88,7 @@ class Part:
         return self.extra is not None
 
     def _create(self, parameters: Parameters, um_per_px: float) -> Any:
+        assert self.implementation is not None
         try:
             implementation = pkgutil.resolve_name(self.implementation)
         except ModuleNotFoundError as error:

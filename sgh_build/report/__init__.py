@@ -2,12 +2,7 @@
 
 from sgh_build.parts.declaration import Part
 
-REPORT = Part(
-    name="report",
-    version=2,
-    summary="Writes the reports and their pictures.",
-    implementation="sgh_build.report.writing:report_files",
-)
+REPORT = Part(name="report", version=2, summary="Writes the reports and their pictures.")
 """The version of the report's data: the figures in `SELECTION.json`, and the pictures.
 
 It goes up when the same build could give other figures or pixels. An audit of another version is incomplete.

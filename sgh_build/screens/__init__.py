@@ -28,6 +28,8 @@ WINDOWS = ScreenPart(
     metrics=(
         Metric(
             name="ncc_max",
+            title="Best match of a window",
+            better="lower",
             family="copy",
             unit="correlation",
             definition=(
@@ -59,6 +61,8 @@ REGIONS = ScreenPart(
     metrics=(
         Metric(
             name="copied_regions",
+            title="Copied regions",
+            better="lower",
             family="copy",
             unit="regions",
             definition=(
@@ -118,6 +122,8 @@ LAYOUT = ScreenPart(
     metrics=(
         Metric(
             name="layout_inheritance",
+            title="Layout taken from a real field",
+            better="lower",
             family="layout",
             unit="share",
             definition="The share of the canvas whose arrangement traces to a reference. There is no value "
@@ -154,6 +160,7 @@ PLAUSIBILITY = ScreenPart(
     metrics=(
         Metric(
             name="textured_share",
+            title="Textured area",
             family="plausibility",
             unit="share",
             definition="The share of the image that stands out from its surroundings. Dense tissue has "
@@ -163,6 +170,7 @@ PLAUSIBILITY = ScreenPart(
         ),
         Metric(
             name="scale_ratio",
+            title="Scale against real tissue",
             family="plausibility",
             unit="ratio",
             definition="The size of the image's structures over the references' median. Missing where a "
@@ -223,6 +231,8 @@ EMBEDDING = ScreenPart(
     metrics=(
         Metric(
             name="copy_margin",
+            title="Margin from a copy",
+            better="higher",
             family="embedding",
             unit="cosine",
             definition="The fail line minus the highest cosine between a tile and any reference tile.",
@@ -231,6 +241,8 @@ EMBEDDING = ScreenPart(
         ),
         Metric(
             name="own_source",
+            title="Tiles nearest to a donor",
+            better="lower",
             family="embedding",
             unit="share",
             definition="The share of tiles whose nearest reference tile is from the image's own donors.",
@@ -256,10 +268,11 @@ CHECKS = Part(
     name="checks",
     version=1,
     summary="Counts the checks that a candidate fails, from the screens' results.",
-    implementation="sgh_build.pipeline.checks.screening:Checker",
     metrics=(
         Metric(
             name=FAILED_CHECKS,
+            title="Failed checks",
+            better="lower",
             family="checks",
             unit="checks",
             definition=(
@@ -276,10 +289,11 @@ TWINS = PairwisePart(
     name="twins",
     version=1,
     summary="Searches candidates for one another with the `regions` screen.",
-    implementation="sgh_build.pipeline.checks.twins:Twins",
     metrics=(
         Metric(
             name=SHARED_REGIONS,
+            title="Regions in common",
+            better="lower",
             family="checks",
             unit="regions",
             definition="The number of places at which two images show the same tissue, by the copy screen.",

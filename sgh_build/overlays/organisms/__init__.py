@@ -99,6 +99,7 @@ ORGANISM_CAPACITY = InstrumentPart(
     metrics=(
         Metric(
             name="organism_capacity",
+            title="Room for organisms",
             family="overlay",
             unit="rods",
             definition="The most rods that the `organisms` overlay can draw on the image, with any seed.",
