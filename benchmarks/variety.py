@@ -5,7 +5,7 @@ import random
 import numpy as np
 
 from benchmarks import real
-from sgh_build.base import text
+from sgh_build.base import markdown
 from sgh_build.instruments import TISSUE
 from sgh_build.pipeline.steps.measure import recorded
 from sgh_build.report.limits import FAR_MORE_ALIKE, variety
@@ -35,7 +35,7 @@ def warnings(fields, finals, heldout):
 def main():
     fields = [views(row) for row in real.index("ocelot") if row["category"] == "stomach"]
     rows = [[*sizes, *warnings(fields, *sizes)] for sizes in ((2, 3), (2, 6), (3, 6), (3, 12))]
-    print(text.table(["finals", "held out", "warned: different fields", "warned: views of one"], rows))
+    print(markdown.table(["finals", "held out", "warned: different fields", "warned: views of one"], rows))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import json
 import click
 
 import sgh_build
+from sgh_build.base import markdown
 from sgh_build.cli import main as cli
 from sgh_build.parts.declaration import GeneratorPart, OverlayPart, ScreenPart
 from sgh_build.protocol import Protocol
@@ -28,10 +29,8 @@ def pages():
 
 
 def table(headers, rows):
-    lines = [headers, ["---"] * len(headers), *rows]
-    return "\n".join(
-        "| " + " | ".join(str(cell).replace("|", "\\|") for cell in line) + " |" for line in lines
-    )
+    """The cells are Markdown, in which only a pipe would end a cell early."""
+    return markdown.table(headers, ([str(cell).replace("|", "\\|") for cell in row] for row in rows))
 
 
 def commands():

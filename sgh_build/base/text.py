@@ -1,7 +1,6 @@
 """Numbers, lists and names as people read them."""
 
 import difflib
-import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from itertools import groupby
@@ -65,24 +64,6 @@ def nearest(word: str, known: Iterable[str]) -> str:
     """` Did you mean 'x'?` to append to a message, or nothing if no known word is close."""
     match = closest(word, known)
     return "" if match is None else f" Did you mean '{match}'?"
-
-
-# An underscore inside a word starts no emphasis, so metric names stay readable as plain text.
-_MARKUP = re.compile(r"[\\`*\[\]<>|&~$@#!]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/(?=/)|(?<=www)\.|^[-+=]")
-_LIST_NUMBER = re.compile(r"^(\d+)(?=[.)]( |$))")
-
-
-def text(words: object) -> str:
-    """On one line, with nothing read as Markdown, HTML or a link."""
-    line = _MARKUP.sub(lambda mark: "\\" + mark[0], " ".join(str(words).split()))
-    return _LIST_NUMBER.sub(r"\1\\", line)
-
-
-def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    def line(cells: Iterable[object]) -> str:
-        return "| " + " | ".join("" if cell is None else text(cell) for cell in cells) + " |"
-
-    return "\n".join([line(headers), "|" + "---|" * len(headers), *map(line, rows)])
 
 
 def aligned(values: Sequence[Decimal]) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from sgh_build.base import text as markdown
+from sgh_build.base import markdown
 from sgh_build.base.files.checksums import digest_bytes
 from sgh_build.base.files.writing import set_aside, write_atomic
 from sgh_build.base.project import Project
@@ -61,7 +61,7 @@ def pending_text(report: GateReport, manifest: Manifest, manifest_file: str) -> 
     file = shlex.quote(manifest_file)
     images = counted(sum(category.count for category in manifest.categories.values()), "image")
     blocks = [
-        f"# Pending human gates: {markdown.text(manifest.name)}",
+        f"# Pending human gates: {markdown.escape(manifest.name)}",
         f"{report.summary}. Only people sign gates, and no package is written until they all have.",
         "This page is generated. For the present state, run:",
         _command(f"gates {file}"),
@@ -72,12 +72,12 @@ def pending_text(report: GateReport, manifest: Manifest, manifest_file: str) -> 
             _command(f"build {file}"),
         ]
     rows = [
-        f"| `{it.gate.name}` | {images if it.gate.signed_for == 'image' else 'the package'} | {it.state} |"
-        for it in report.gates
+        [f"`{state.gate.name}`", images if state.gate.signed_for == "image" else "the package", state.state]
+        for state in report.gates
     ]
-    blocks.append("\n".join(["| gate | signed for | state |", "|---|---|---|", *rows]))
+    blocks.append(markdown.table(["gate", "signed for", "state"], rows))
     if report.faults:
-        blocks += ["## Faults", "\n".join(f"- {markdown.text(str(fault))}" for fault in report.faults)]
+        blocks += ["## Faults", "\n".join(f"- {markdown.escape(str(fault))}" for fault in report.faults)]
     for gate in report.gates:
         if gate.state != "signed":
             blocks += _open_gate(gate, file)
@@ -90,7 +90,7 @@ def _open_gate(state: GateState, file: str) -> Iterator[str]:
     gate = state.gate
     listed = ", ".join(dict.fromkeys(signer.name for signer in state.may_sign)) or "nobody yet"
     yield f"## {gate.name}"
-    yield f"**{markdown.text(gate.question)}**"
+    yield f"**{markdown.escape(gate.question)}**"
     facts = [
         f"Who: {gate.who}",
         f"Look at: {gate.look_at}",
@@ -102,7 +102,7 @@ def _open_gate(state: GateState, file: str) -> Iterator[str]:
         *state.ways_out,
         *state.notes,
     ]
-    yield "\n".join(f"- {markdown.text(fact)}" for fact in facts)
+    yield "\n".join(f"- {markdown.escape(fact)}" for fact in facts)
     add = [] if state.may_sign else [f"gates add-signer {file} --name NAME --key KEY.pub --gate {gate.name}"]
     yield _command(*add, f"sign {file} {gate.name} --key KEY")
 

@@ -1,10 +1,10 @@
 """A document as Markdown."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from sgh_build.base.text import text
+from sgh_build.base.markdown import escape, table
 from sgh_build.report.document import (
     Block,
     Bullets,
@@ -34,7 +34,7 @@ class _Writer:
     def block(self, block: Block) -> str:
         match block:
             case Heading():
-                return f"{'#' * block.level} {text(block.text)}"
+                return f"{'#' * block.level} {escape(block.text)}"
             case Paragraph():
                 return self._words(block.words)
             case Bullets():
@@ -44,8 +44,8 @@ class _Writer:
                     [f"> {self._words(block.words)}", *(f"> - {self._words(it)}" for it in block.items)]
                 )
             case Table():
-                rows = [map(self._words, row) for row in (block.headers, *block.rows)]
-                return _grid(rows, block.figures)
+                rows = [map(self._words, row) for row in block.rows]
+                return table(list(map(escape, block.headers)), rows, right=block.figures)
             case Gallery():
                 starts = range(0, len(block.pictures), block.columns)
                 return "\n\n".join(
@@ -53,24 +53,19 @@ class _Writer:
                 )
 
     def _strip(self, pictures: Sequence[Picture], columns: int) -> str:
-        images = [f"![{text(it.description)}]({self._href(it.path)})" for it in pictures]
+        images = [f"![{escape(it.description)}]({self._href(it.path)})" for it in pictures]
         captions = [self._words(it.caption) for it in pictures]
         if columns == 1:
             return "\n\n".join(filter(None, [*images, *captions]))
-        return _grid([images, captions], [False] * len(pictures))
+        return table(images, [captions])
 
     def _words(self, words: Words) -> str:
         return " ".join(map(self._inline, inlines(words)))
 
     def _inline(self, inline: Inline) -> str:
         if isinstance(inline, Link):
-            return f"[{text(inline.text)}]({self._href(inline.path)})"
-        return text(inline) if isinstance(inline, str) else f"**{text(inline.text)}**"
+            return f"[{escape(inline.text)}]({self._href(inline.path)})"
+        return escape(inline) if isinstance(inline, str) else f"**{escape(inline.text)}**"
 
     def _href(self, path: str) -> str:
         return quote(self.document.href(path))
-
-
-def _grid(rows: Sequence[Iterable[str]], to_right: Sequence[bool]) -> str:
-    lines = [rows[0], ["--:" if it else "---" for it in to_right], *rows[1:]]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from sgh_build.base import text
+from sgh_build.base import markdown
 from sgh_build.base.text import counted, show
 from sgh_build.commands.diff.result import Diff, GateChange, SlotChange
 from sgh_build.study.records.checks import IMAGE_CHECKS, in_words
@@ -23,9 +23,10 @@ class DiffSection:
 def as_markdown(diff: Diff) -> str:
     blocks = []
     for number, section in enumerate(sections(diff)):
-        blocks.append(f"{'###' if number else '##'} {text.text(section.title)}")
-        blocks += [text.table(section.headers, section.rows)] if section.rows else []
-        blocks += map(text.text, section.lines)
+        blocks.append(f"{'###' if number else '##'} {markdown.escape(section.title)}")
+        rows = [[markdown.escape(str(cell)) for cell in row] for row in section.rows]
+        blocks += [markdown.table(section.headers, rows)] if section.rows else []
+        blocks += map(markdown.escape, section.lines)
     return "\n\n".join(blocks) + "\n"
 
 
