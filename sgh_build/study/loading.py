@@ -1,4 +1,4 @@
-"""A manifest with its tables read and its grids spread out: all that is known before any pixel."""
+"""Loading a study: its manifest, its tables and the candidates that its generators will make."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,6 +33,8 @@ _REFERENCES_NEED = ("category", "split", ("file", "id"))
 
 @dataclass(frozen=True)
 class Study:
+    """All that is known about a study before any image is opened."""
+
     project: Project
     manifest: Manifest
     setups: Setups
@@ -45,28 +47,32 @@ class Study:
     """Declared pairwise values, by metric and the two ids."""
     tables: Mapping[str, InputTable]
     extended: Sequence[Path] = ()
-    """The manifests that its own builds on, nearest first."""
+    """The manifests that this one extends, nearest first."""
     fetch: Fetch = as_it_is
+    """Maps each of the project's paths to the file that is read for it."""
 
     def path(self, name: str) -> Path:
-        """The file that the manifest or a table names."""
+        """Return the path of a file that the manifest or a table names."""
         return self.fetch(locate(self.project.folder, name))
 
     def image_files(self) -> set[str]:
-        """Every image that the tables name."""
+        """Return the name of every image that the tables list."""
         of_candidates = (
-            name for it in self.candidates.values() for name in (it.file, it.label_map, it.overlaid)
+            name for row in self.candidates.values() for name in (row.file, row.label_map, row.overlaid)
         )
         return {*of_candidates, *(row.file for row in self.references.values())} - {""}
 
     @cached_property
     def table_digests(self) -> dict[str, str]:
-        """Of the cells alone: the order of rows and columns, and the way of saving, do not count."""
+        """The digest of each table's cells, by the table's name."""
         return {name: digest_cells(table) for name, table in sorted(self.tables.items())}
 
 
 def load_study(path: Path, fetch: Fetch = as_it_is) -> Study:
-    """Read and check a manifest and its tables. No image is opened."""
+    """Read and check a manifest and its tables. No image is opened.
+
+    Raises `BadInput` with every problem that was found.
+    """
     file = read_manifest(path, fetch)
     manifest, problems = file.manifest, Problems()
     tables = _read_tables(file, fetch, problems)
@@ -93,18 +99,22 @@ def load_study(path: Path, fetch: Fetch = as_it_is) -> Study:
             file, [tables[name] for name in listed], generated, reference_table, pair_table
         )
         for name, rows in listed.items():
-            _declare(tables[name], rows, origins, problems)
+            _fill_declared(tables[name], rows, origins, problems)
             problems += _unmeasurable(tables[name], rows, origins)
-        _declare(_grid_table(file, generated), generated, origins, problems)
+        _fill_declared(_grid_table(file, generated), generated, origins, problems)
         if reference_table:
-            _declare(reference_table, references, origins, problems)
+            _fill_declared(reference_table, references, origins, problems)
         pairs = _pairs(pair_table, origins, problems) if pair_table else {}
-    everyone = {row.id: row for rows in (*listed.values(), generated) for row in rows}
-    problems += _unknown_ids(file, everyone)
+    all_candidates = {row.id: row for rows in (*listed.values(), generated) for row in rows}
+    problems += _unknown_ids(file, all_candidates)
     problems.raise_any()
 
     # An extending manifest that removes a category or an arm leaves their rows aside.
-    kept = (it for it in everyone.values() if it.category in manifest.categories and it.arm in manifest.arms)
+    kept = (
+        row
+        for row in all_candidates.values()
+        if row.category in manifest.categories and row.arm in manifest.arms
+    )
     return Study(
         project=Project(path),
         manifest=manifest,
@@ -120,7 +130,7 @@ def load_study(path: Path, fetch: Fetch = as_it_is) -> Study:
 
 
 def load_without_candidates(path: Path) -> Study:
-    """The canvas, categories, references and parts alone, for candidates that are listed elsewhere."""
+    """Load only the canvas, categories, references and parts, for candidates that are listed elsewhere."""
     file, problems = read_manifest(path, needs_candidates=False), Problems()
     with problems.gathered():
         setups = read_setups(file)
@@ -177,34 +187,34 @@ def _repeated_ids(
 
 
 def _grid_table(file: ManifestFile, generated: Sequence[CandidateRow]) -> InputTable:
-    """Grid values as a table, so that they are read as numbers in the same way as cells."""
+    """Return the grid values as a table, so that they are parsed in the same way as cells."""
     columns = tuple({axis: None for row in generated for axis in row.cells})
     rows = [{axis: row.cells.get(axis, "") for axis in columns} for row in generated]
     return InputTable(f"{file.path}, generated candidate", columns, rows, list(range(1, len(rows) + 1)))
 
 
-def _declare(
+def _fill_declared(
     table: InputTable, rows: Sequence[CandidateRow | ReferenceRow], origins: ValueOrigins, problems: Problems
 ) -> None:
+    """Copy the columns that the rule names into each row's `declared`."""
     for name in (*origins.declared, *origins.fields):
         if name in table.columns:
             with problems.gathered():
                 is_number = name in origins.declared
                 values: Sequence[Value] = (
-                    table.numbers(name) if is_number else [it[name] for it in table.rows]
+                    table.numbers(name) if is_number else [cells[name] for cells in table.rows]
                 )
                 for row, value in zip(rows, values, strict=True):
                     row.declared[name] = value
 
 
 def _unmeasurable(table: InputTable, rows: Sequence[CandidateRow], origins: ValueOrigins) -> Iterator[str]:
-    bare = [index for index, row in enumerate(rows) if not row.file]
-    if origins.measured and bare:
+    without_file = [index for index, row in enumerate(rows) if not row.file]
+    if origins.measured and without_file:
         yield (
-            f"{table.where(bare[0])}: no column holds {', '.join(origins.measured)}, so the rule "
-            "must measure "
-            f"it, but there is no file in {counted(len(bare), 'row')} from here on. Add the files or "
-            "the column."
+            f"{table.where(without_file[0])}: no column holds {', '.join(origins.measured)}, so the rule "
+            f"must measure it, but there is no file in {counted(len(without_file), 'row')} from here on. "
+            "Add the files or the column."
         )
 
 
@@ -222,7 +232,8 @@ def _pairs(
 
 def _unknown_ids(file: ManifestFile, ids: Mapping[str, CandidateRow]) -> Iterator[str]:
     named = [
-        (("rejects", index, "candidate"), it.candidate) for index, it in enumerate(file.manifest.rejects)
+        (("rejects", index, "candidate"), reject.candidate)
+        for index, reject in enumerate(file.manifest.rejects)
     ]
     for index, swap in enumerate(file.manifest.swaps):
         named += [(("swaps", index, "out"), swap.out), (("swaps", index, "in"), swap.incoming)]
@@ -232,27 +243,28 @@ def _unknown_ids(file: ManifestFile, ids: Mapping[str, CandidateRow]) -> Iterato
 
 
 def digest_cells(table: InputTable) -> str:
+    """Return the SHA-256 of a table's cells, whatever the order of rows and columns or the file's format."""
     columns = sorted(table.columns)
     rows = sorted("\0".join(row[column] for column in columns) for row in table.rows)
     return digest_bytes("\0\0".join(["\0".join(columns), *rows]).encode())
 
 
 def declared_pool(study: Study) -> Pool:
-    """The pool as the tables alone give it."""
+    """Return the pool with only the values that the tables declare."""
     excluded = other_scales(study)
     return Pool(
         candidates=[
-            PoolEntry(it.id, it.category, known(study, it))
-            for it in study.candidates.values()
-            if it.id not in excluded
+            PoolEntry(row.id, row.category, _declared_values(study, row))
+            for row in study.candidates.values()
+            if row.id not in excluded
         ],
-        heldout=[PoolEntry(it.id, it.category, it.declared) for it in heldout_references(study)],
+        heldout=[PoolEntry(row.id, row.category, row.declared) for row in heldout_references(study)],
         pair=lambda metric, first, second: declared_pair(study, metric, first, second),
         excluded=excluded,
     )
 
 
-def known(study: Study, candidate: CandidateRow) -> dict[str, Value]:
+def _declared_values(study: Study, candidate: CandidateRow) -> dict[str, Value]:
     return {
         **candidate.declared,
         "id": candidate.id,
@@ -263,20 +275,23 @@ def known(study: Study, candidate: CandidateRow) -> dict[str, Value]:
 
 
 def heldout_references(study: Study) -> list[ReferenceRow]:
+    """Return the held-out references that belong to one of the manifest's categories."""
     categories = study.manifest.categories
-    return [it for it in study.references.values() if it.split == "heldout" and it.category in categories]
+    return [row for row in study.references.values() if row.split == "heldout" and row.category in categories]
 
 
 def other_scales(study: Study) -> dict[str, str]:
+    """Return the candidates whose stated scale is not the canvas's: by id, the reason to exclude each."""
     canvas = study.manifest.canvas
     return {
-        it.id: f"its table says {it.um_per_px:g} µm/px, and the canvas is {canvas.um_per_px:g}"
-        for it in study.candidates.values()
-        if it.um_per_px is not None and not canvas.has_scale(it.um_per_px)
+        row.id: f"its table says {row.um_per_px:g} µm/px, and the canvas is {canvas.um_per_px:g}"
+        for row in study.candidates.values()
+        if row.um_per_px is not None and not canvas.has_scale(row.um_per_px)
     }
 
 
 def declared_pair(study: Study, metric: str, first: str, second: str) -> Decimal:
+    """Return a pair's value from the table of pairs. Raises `BadInput` if the table lacks it."""
     value = study.pairs.get((metric, frozenset((first, second))))
     if value is None:
         raise BadInput(

@@ -1,4 +1,4 @@
-"""The manifest's keys."""
+"""The manifest's keys, as models. Their descriptions are the reference page and editors' tooltips."""
 
 import datetime
 import re
@@ -21,11 +21,17 @@ SCALE_TOLERANCE = 0.02
 
 
 def same_scale(one: float, other: float) -> bool:
+    """Return whether two scales, in micrometres a pixel, are equal within `SCALE_TOLERANCE`."""
     return abs(one / other - 1) <= SCALE_TOLERANCE
 
 
 def _by_name(mapping: dict[str, Any]) -> dict[str, Any]:
     return dict(sorted(mapping.items()))
+
+
+def _is_empty(value: Sized) -> bool:
+    """Keys that are newer than the first release stay out of dumps while empty, so frozen digests hold."""
+    return not value
 
 
 Unordered = AfterValidator(_by_name)
@@ -38,85 +44,101 @@ Settings: TypeAlias = Annotated[
 
 
 class Canvas(Model):
-    """The size and scale of a final."""
+    """The size and scale that every final image must have."""
 
-    width: int = Field(ge=1, le=MAX_CANVAS_SIDE, description="In pixels.")
-    height: int = Field(ge=1, le=MAX_CANVAS_SIDE, description="In pixels.")
-    um_per_px: float = Field(ge=SMALLEST_UM_PER_PX, le=LARGEST_UM_PER_PX, description="Micrometres a pixel.")
+    width: int = Field(ge=1, le=MAX_CANVAS_SIDE, description="The width in pixels.")
+    height: int = Field(ge=1, le=MAX_CANVAS_SIDE, description="The height in pixels.")
+    um_per_px: float = Field(
+        ge=SMALLEST_UM_PER_PX, le=LARGEST_UM_PER_PX, description="The scale, in micrometres a pixel."
+    )
 
     def has_scale(self, um_per_px: float) -> bool:
         return same_scale(um_per_px, self.um_per_px)
 
 
 class Category(Model):
-    """One kind of final."""
+    """One kind of image to deliver, such as a diagnosis."""
 
-    count: int = Field(ge=1, le=MAX_FINALS_IN_CATEGORY, description="How many finals.")
-    label: Text = Field(description="What the package calls them.")
+    count: int = Field(
+        ge=1, le=MAX_FINALS_IN_CATEGORY, description="How many finals (chosen images) it needs."
+    )
+    label: Text = Field(description="The label that its images carry in the package.")
 
 
 class GeneratorBlock(Model):
-    """Makes one candidate for each category and each point of the grid."""
+    """A generator, which makes one candidate for each category and each combination of grid values."""
 
-    kind: Text = Field(description="The generator's name.")
-    parameters: Settings = Field({}, description="The same for every candidate.")
-    grid: Annotated[dict[str, Annotated[Names, Field(min_length=1)]], Unordered] = Field(
-        {}, description="Parameters, each with the values to run through. They become fields."
+    kind: Text = Field(description="The name of the generator to run.")
+    parameters: Settings = Field(
+        {}, description="The generator's parameters that are the same for every candidate."
     )
-    categories: Names | None = Field(None, description="Default: all.")
+    grid: Annotated[dict[str, Annotated[Names, Field(min_length=1)]], Unordered] = Field(
+        {},
+        description="The parameters to vary, each with its list of values. The rule can use them as it "
+        "uses a table's columns.",
+    )
+    categories: Names | None = Field(None, description="The categories to generate. Default: all.")
 
 
 class Arm(Model):
-    """One way of making candidates."""
+    """An arm: one method of making candidates, such as one model with its settings."""
 
     provenance: Text = Field(
         description=(
-            "What it takes from real fields: single-donor, mosaic, bag, procedural-layout, or your own word."
+            "What its images take from real tissue: `single-donor` (one real image), `mosaic` (windows of "
+            "several), `bag` (random patches of several), `procedural-layout` (the layout is drawn, and "
+            "not taken from one), or your own word."
         )
     )
-    generator: GeneratorBlock | None = Field(None, description="Without one, a table lists its candidates.")
+    generator: GeneratorBlock | None = Field(
+        None,
+        description="The generator that makes its candidates. Without one, list them in a table under "
+        "`candidates`.",
+    )
 
 
 class OverlayBlock(Model):
-    """Drawn on the finals of some categories."""
+    """An overlay: something that is drawn on top of the finals of some categories, such as organisms."""
 
-    categories: Names = Field(description="Whose finals carry it.")
+    categories: Names = Field(description="The categories whose finals get it.")
     parameters: Settings = Field({}, description="The overlay's parameters.")
 
 
 class Source(Model):
-    """A data set, model or program that the images owe something to."""
+    """A data set, model or program that the images were made with, and its licence."""
 
     licence: Text = Field(description="An SPDX identifier, the licence's name, or `unknown`.")
     attribution: Text | None = Field(None, description="The credit that the package must carry.")
-    references: bool = Field(False, description="Whether references come from it.")
+    references: bool = Field(False, description="Whether the real reference images come from it.")
     arms: Names = Field([], description="The arms that use it.")
 
 
 class GateBlock(Model):
-    """More signers for one of the six gates, or a gate of your own."""
+    """A human gate: more signers for one of the six built-in gates, or a gate of your own."""
 
     signers: int = Field(1, ge=1, le=100, description="How many different people must approve.")
     different_from: Names = Field(
         [], description="Gates whose approvers cannot approve this one.", exclude_if=lambda gates: not gates
     )
-    question: Text | None = Field(None, description="What a gate of your own asks.")
+    question: Text | None = Field(None, description="The question that a gate of your own asks.")
     signed_for: Literal["image", "package"] | None = Field(
-        None, description="What a gate of your own is signed for. Default: each image."
+        None,
+        description="Whether a gate of your own is signed for each image or once for the package. "
+        "Default: each image.",
     )
     who: Text | None = Field(None, description="Who should answer a gate of your own.")
-    look_at: Text | None = Field(None, description="What they should look at.")
+    look_at: Text | None = Field(None, description="What the signer of a gate of your own should look at.")
 
 
 Allowable: TypeAlias = Literal["inherited-layout", "unlike-tissue", "twins", "unscreened-references"]
 
 
 class Allowance(Model):
-    """Lets finals fail one check. The signers, the report and the package tell of it, with the reason."""
+    """Permission for finals to fail one check. The signers, the report and the package get the reason."""
 
-    reason: Text = Field(description="Why that is acceptable. It ships in the package.")
+    reason: Text = Field(description="Why the failure is acceptable. It ships in the package.")
     arms: Annotated[Names, Field(min_length=1)] | None = Field(
-        None, description="Whose finals. Default: all."
+        None, description="The arms whose finals may fail. Default: all."
     )
 
 
@@ -126,17 +148,12 @@ def _no_copy_allowed(allow: Any) -> Any:
     return allow
 
 
-def _is_empty(value: Sized) -> bool:
-    """A key that came after the first release is not stored while empty, so a frozen digest still holds."""
-    return not value
-
-
 class BagBlock(Model):
     """Wraps the package as a BagIt bag with RO-Crate metadata."""
 
     date: datetime.date = Field(description="The publication date that the crate states.")
     licence: Text = Field(description="The licence of the package itself.")
-    title: Text = Field("Synthetic histology images", description="The crate's name.")
+    title: Text = Field("Synthetic histology images", description="The title that the crate states.")
 
 
 PackageColumn: TypeAlias = Literal[
@@ -172,76 +189,117 @@ PackageColumns: TypeAlias = Annotated[
 
 
 class PackageBlock(Model):
-    """The shape of the anonymised package."""
+    """The file names and metadata of the anonymised package."""
 
     names: NamePattern = Field(
-        "images/image_{n:03}.png", description="File names. `{n}` or `{n:03}` is the number."
+        "images/image_{n:03}.png",
+        description="The pattern of the images' file names. `{n}` is the image's number, and `{n:03}` "
+        "pads it to three digits.",
     )
     columns: PackageColumns = Field(
         {name: name for name in ("file", "label", "width", "height", "um_per_px")},
         description="The headers of `metadata.csv`, each with what it holds. `id` is the file's name without "
         "its folder and ending. Without `label` and `category`, the package is blind.",
     )
-    private_words: Names = Field([], description="More words that must appear nowhere in it.")
-    bag: BagBlock | None = Field(None, description="Make it a BagIt bag.")
+    private_words: Names = Field(
+        [],
+        description="Further words that must not appear anywhere in the package, such as a hospital's name.",
+    )
+    bag: BagBlock | None = Field(None, description="Give this to write the package as a BagIt bag.")
 
 
 class Manifest(Model):
     """How synthetic images are made, chosen and released. Paths are relative to the file naming them."""
 
-    format: Literal["sgh-build/1"] = Field(alias="schema", description="The format's version.")
-    name: Text = Field(description="The project. Signatures hold for every manifest of this name.")
+    format: Literal["sgh-build/1"] = Field(
+        alias="schema", description="The version of the manifest's format."
+    )
+    name: Text = Field(description="The project's name. Signatures hold for every manifest of this name.")
     canvas: Canvas
-    categories: dict[str, Category] = Field(min_length=1, description="Their order numbers the slots from 1.")
-    references: Text | None = Field(None, description="The table of real fields.")
+    categories: dict[str, Category] = Field(
+        min_length=1,
+        description="The kinds of image to deliver, by name. Each final has a numbered slot, counted from "
+        "1 in this order.",
+    )
+    references: Text | None = Field(
+        None,
+        description="The path of the table that lists the references: the real images (fields) that "
+        "candidates are compared with.",
+    )
     reference_folders: Names = Field(
         [],
         exclude_if=_is_empty,
         description="Folders of real tissue. An image or slide in one that no table lists fails a check.",
     )
-    candidates: Names = Field([], description="Tables of candidates made elsewhere.")
-    pairs: Text | None = Field(None, description="A table of declared pairwise values.")
-    arms: Annotated[dict[str, Arm], Unordered] = Field({}, description="By name.")
+    candidates: Names = Field(
+        [], description="The paths of tables that list candidate images made elsewhere."
+    )
+    pairs: Text | None = Field(
+        None,
+        description="The path of a table of values for pairs of candidates: the columns `a` and `b`, and "
+        "one for each metric.",
+    )
+    arms: Annotated[dict[str, Arm], Unordered] = Field(
+        {}, description="The methods of making candidates, by name."
+    )
     selection: Criteria = Field(default_factory=Criteria)
-    rejects: list[Reject] = Field([], description="Appended to those of an extended manifest.")
-    relaxations: dict[str, Relaxation] = Field({}, description="Tried in order, each on its own.")
-    swaps: list[Swap] = Field([], description="Applied in order, after those of an extended manifest.")
+    rejects: list[Reject] = Field(
+        [],
+        description="Candidates to leave out. They are added to those of a manifest that this one extends.",
+    )
+    relaxations: dict[str, Relaxation] = Field(
+        {}, description="Bounds that may be loosened, by name. They are tried in order, and never combined."
+    )
+    swaps: list[Swap] = Field(
+        [],
+        description="Replacements of single finals. They are applied in order, after those of a manifest "
+        "that this one extends.",
+    )
     allow: Annotated[dict[Allowable, Allowance], BeforeValidator(_no_copy_allowed), Unordered] = Field(
-        {}, exclude_if=_is_empty, description="By check."
+        {}, exclude_if=_is_empty, description="The checks that finals may fail, by the check's name."
     )
     instruments: Annotated[dict[str, Settings], Unordered] = Field(
-        {}, description="Parameters, by instrument."
+        {}, description="Parameters for the instruments, which measure images, by the instrument's name."
     )
     screens: Annotated[dict[str, Settings], Unordered] = Field(
-        {}, description="Parameters, by screen. Naming a screen adds it to the four that always run."
+        {},
+        description="Parameters for the screens, which compare images with the references, by the "
+        "screen's name. Naming a screen adds it to the four that always run.",
     )
-    overlays: dict[str, OverlayBlock] = Field({}, description="By overlay, drawn in order.")
-    sources: Annotated[dict[str, Source], Unordered] = Field({}, description="Licences and credit, by name.")
-    gates: Annotated[dict[str, GateBlock], Unordered] = Field({}, description="By gate.")
+    overlays: dict[str, OverlayBlock] = Field(
+        {}, description="What to draw on the finals, by the overlay's name. They are drawn in order."
+    )
+    sources: Annotated[dict[str, Source], Unordered] = Field(
+        {}, description="The licence and credit of each source, by a name of your choice."
+    )
+    gates: Annotated[dict[str, GateBlock], Unordered] = Field(
+        {}, description="Settings for the human gates, by the gate's name."
+    )
     package: PackageBlock = Field(default_factory=PackageBlock)
-    protocol: Text | None = Field(None, description="A protocol file that must pass before packaging.")
+    protocol: Text | None = Field(None, description="The path of a protocol that must pass before packaging.")
 
     @property
     def rule(self) -> Rule:
+        """The selection rule that this manifest states."""
         return Rule(
             counts={name: category.count for name, category in self.categories.items()},
             criteria=self.selection,
             rejects=self.rejects,
             relaxations=self.relaxations,
             swaps=self.swaps,
-            firm={
+            screen_filters={
                 name for name, check in self.selection.filters.items() if catalog.is_screened(check.metric)
             },
         )
 
     def reason_to_allow(self, check: str, arm: str) -> str:
-        """Why an arm's finals may fail a check. Empty if they may not."""
+        """Return the reason why an arm's finals may fail a check, or "" if they may not."""
         allowance = next((allowance for name, allowance in self.allow.items() if name == check), None)
         return allowance.reason if allowance and (allowance.arms is None or arm in allowance.arms) else ""
 
 
 def meaning(manifest: Manifest) -> dict[str, Any]:
-    """The manifest as JSON, with the order of those mappings whose order counts spelled out."""
+    """Return the manifest as JSON, with an `order` key that lists the mappings whose order matters."""
     ordered: dict[str, Iterable[str]] = {
         "categories": manifest.categories,
         "filters": manifest.selection.filters,

@@ -15,23 +15,28 @@ from sgh_build.base.text import nearest
 from sgh_build.study.manifest import Manifest
 from sgh_build.study.rule import placeholder_problem
 
-MAX_CHAIN = 16
+_MAX_LAYERS = 16
 _APPENDED = (("rejects",), ("swaps",))
-# Naming a screen is enough to ask for it, so there a bare key is no removal unless it removes something.
+# Naming a screen asks for it, so a key without a value removes one only if it was inherited.
 _BARE_KEYS_COUNT = (("screens",),)
-# Someone who writes null for a gate takes it to be gone, so one that removes nothing must not pass.
+# Someone who writes null for a gate believes it gone, so a null that removes nothing is an error.
 _BARE_KEYS_REFUSED = (("gates",),)
+# The funnel and the list of skips use these words for themselves.
+_RESERVED = {"filters": "pool", "constraints": "reject"}
 
 Fetch: TypeAlias = Callable[[Path], Path]
 """Gives the file to read in place of a project's own, such as its copy at a git revision."""
 
 
 def as_it_is(path: Path) -> Path:
+    """Return the path unchanged: the `Fetch` that reads a project's own files."""
     return path
 
 
 @dataclass(frozen=True)
 class _MergedNode:
+    """A YAML value, with the document and the keys at which it was written."""
+
     value: "dict[str, _MergedNode] | list[_MergedNode] | str | None"
     document: YamlDocument
     folder: str
@@ -41,6 +46,8 @@ class _MergedNode:
 
 @dataclass(frozen=True)
 class MergedManifest:
+    """A manifest's YAML merged with that of the manifests it extends, before validation."""
+
     _root: _MergedNode
     extended: tuple[Path, ...]
     """The manifests that this one builds on, nearest first."""
@@ -52,11 +59,12 @@ class MergedManifest:
         return _plain(self._root)
 
     def where(self, keys: Keys) -> str:
+        """Return the file and line at which `keys` were written, for a message."""
         node = self._deepest(keys)
         return node.document.where(node.keys)
 
     def rebase(self, keys: Keys, written: str) -> str:
-        """A path that was written at `keys`, made relative to the top manifest."""
+        """Return a path that was written at `keys`, made relative to the top manifest."""
         return join(self._deepest(keys).folder, written)
 
     def _deepest(self, keys: Keys) -> _MergedNode:
@@ -71,11 +79,51 @@ class MergedManifest:
         return node
 
 
+@dataclass(frozen=True)
+class ManifestFile:
+    """A valid manifest, whose tables are named relative to `path`."""
+
+    path: Path
+    manifest: Manifest
+    layers: MergedManifest
+
+    def where(self, *keys: str | int) -> str:
+        return self.layers.where(keys)
+
+
+def read_manifest(path: Path, fetch: Fetch = as_it_is, *, needs_candidates: bool = True) -> ManifestFile:
+    """Read a manifest with those that it extends, and check it. Raises `BadInput` with every problem."""
+    layers = _read_layers(path, fetch)
+    if str(layers.data.get("schema")).startswith("sgh-build/protocol"):
+        raise BadInput(f"{path}: this is a protocol, not a manifest. Run: sgh-build protocol {path}")
+    manifest = validate(Manifest, layers.data, layers.where)
+    faults = [*_broken_links(manifest), *(_no_candidates(manifest) if needs_candidates else ())]
+    if fetch is as_it_is:  # An earlier revision can no longer be mended, and must still open.
+        faults += _placeholders(layers.data)
+    if problems := [f"{layers.where(keys)}: {problem}" for keys, problem in faults]:
+        raise BadInput(*problems)
+    paths: dict[str, object] = {
+        key: layers.rebase([key], written)
+        for key in ("references", "pairs", "protocol")
+        if (written := getattr(manifest, key)) is not None
+    }
+    for key in ("candidates", "reference_folders"):
+        paths[key] = [layers.rebase([key], written) for written in getattr(manifest, key)]
+    return ManifestFile(path, manifest.model_copy(update=paths), layers)
+
+
+def unknown(kind: str, name: str, known: Collection[str]) -> str:
+    """Return the message for an unknown name, with the nearest known one or a list of them."""
+    listing = f" Use one of: {', '.join(known)}." if 0 < len(known) <= 12 else ""
+    return f"there is no {kind} '{name}'.{nearest(name, list(known)) or listing}"
+
+
 def join(folder: str, written: str) -> str:
+    """Return a path that a user wrote in `folder`, joined to that folder and normalised."""
     return posixpath.normpath(posixpath.join(folder, relative_path(written)))
 
 
-def read_layers(manifest: Path, fetch: Fetch) -> MergedManifest:
+def _read_layers(manifest: Path, fetch: Fetch) -> MergedManifest:
     paths, chain = zip(*_chain(manifest, fetch), strict=True)
     merged = None
     for layer in reversed(chain):
@@ -89,14 +137,14 @@ def read_layers(manifest: Path, fetch: Fetch) -> MergedManifest:
 
 
 def _chain(manifest: Path, fetch: Fetch) -> Iterator[tuple[Path, _MergedNode]]:
-    """The manifest, then the one that it extends, and so on."""
+    """Yield the manifest, then the one that it extends, and so on."""
     name, path, named_at = manifest.name, manifest, ""
     seen: list[str] = []
     while True:
         if (identity := os.path.realpath(path)) in seen:
             raise BadInput(f"{named_at}`extends` leads back to {path}. Break the circle.")
-        if len(seen) == MAX_CHAIN:
-            raise BadInput(f"{named_at}more than {MAX_CHAIN} manifests extend one another. Merge some.")
+        if len(seen) == _MAX_LAYERS:
+            raise BadInput(f"{named_at}more than {_MAX_LAYERS} manifests extend one another. Merge some.")
         seen.append(identity)
         if named_at and not fetch(path).exists():
             raise BadInput(f"{named_at}`extends` names {path}, which does not exist.")
@@ -124,6 +172,7 @@ def _node(data: Any, document: YamlDocument, folder: str, keys: tuple[str | int,
 
 
 def _merge(base: _MergedNode | None, over: _MergedNode) -> _MergedNode:
+    """Merge `over` into `base`: mappings merge by key, null removes a key, and other values replace."""
     inherited = base.value if base else None
     if isinstance(over.value, list) and isinstance(inherited, list) and over.keys in _APPENDED:
         return replace(over, value=inherited + over.value)
@@ -158,48 +207,6 @@ def _plain(node: _MergedNode) -> Any:
     return node.value
 
 
-# The funnel and the list of skips use these words for themselves.
-_RESERVED = {"filters": "pool", "constraints": "reject"}
-
-
-@dataclass(frozen=True)
-class ManifestFile:
-    """A valid manifest, whose tables are named relative to `path`."""
-
-    path: Path
-    manifest: Manifest
-    layers: MergedManifest
-
-    def where(self, *keys: str | int) -> str:
-        return self.layers.where(keys)
-
-
-def read_manifest(path: Path, fetch: Fetch = as_it_is, *, needs_candidates: bool = True) -> ManifestFile:
-    layers = read_layers(path, fetch)
-    if str(layers.data.get("schema")).startswith("sgh-build/protocol"):
-        raise BadInput(f"{path}: this is a protocol, not a manifest. Run: sgh-build protocol {path}")
-    manifest = validate(Manifest, layers.data, layers.where)
-    faults = [*_broken_links(manifest), *(_no_candidates(manifest) if needs_candidates else ())]
-    if fetch is as_it_is:  # An earlier revision can no longer be mended, and must still open.
-        faults += _placeholders(layers.data)
-    if problems := [f"{layers.where(keys)}: {problem}" for keys, problem in faults]:
-        raise BadInput(*problems)
-    paths: dict[str, object] = {
-        key: layers.rebase([key], written)
-        for key in ("references", "pairs", "protocol")
-        if (written := getattr(manifest, key)) is not None
-    }
-    for key in ("candidates", "reference_folders"):
-        paths[key] = [layers.rebase([key], written) for written in getattr(manifest, key)]
-    return ManifestFile(path, manifest.model_copy(update=paths), layers)
-
-
-def unknown(kind: str, name: str, known: Collection[str]) -> str:
-    """The message for a name that stands for nothing."""
-    listing = f" Use one of: {', '.join(known)}." if 0 < len(known) <= 12 else ""
-    return f"there is no {kind} '{name}'.{nearest(name, list(known)) or listing}"
-
-
 def _broken_links(manifest: Manifest) -> Iterator[tuple[Keys, str]]:
     for keys, kind, names, known in _links(manifest):
         yield from ((keys, unknown(kind, name, known)) for name in names if name not in known)
@@ -216,7 +223,7 @@ def _broken_links(manifest: Manifest) -> Iterator[tuple[Keys, str]]:
 
 
 def _placeholders(value: object, keys: tuple[str | int, ...] = ()) -> Iterator[tuple[Keys, str]]:
-    """Here and not in the model, since a stored lock holds a manifest too."""
+    """Yield each reason that is still the placeholder. The model cannot refuse it: old locks may hold one."""
     if isinstance(value, dict | list):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _placeholders(inner, (*keys, key))
@@ -235,7 +242,7 @@ def _no_candidates(manifest: Manifest) -> Iterator[tuple[Keys, str]]:
 
 
 def _links(manifest: Manifest) -> Iterator[tuple[Keys, str, list[str], Collection[str]]]:
-    """Each place that names other parts of the manifest: its keys, their kind, the names and those known."""
+    """Yield each place that names other parts of the manifest: its keys, kind, names and the known names."""
     categories, filters = manifest.categories, manifest.selection.filters
     for name, check in filters.items():
         yield ("selection", "filters", name, "categories"), "category", check.categories or [], categories

@@ -22,7 +22,7 @@ CANDIDATE_COLUMNS = ("id", "file", "arm", "category", "donors", "label_map", "um
 
 @dataclass(slots=True)
 class ReferenceRow:
-    """A real field. One without a category is only screened against."""
+    """A row of the references' table: one real image. One without a category is only screened against."""
 
     id: str
     file: str
@@ -36,7 +36,7 @@ class ReferenceRow:
 
 @dataclass(slots=True)
 class CandidateRow:
-    """A row of a table, or a point of an arm's grid."""
+    """A candidate: a row of a table, or a point of an arm's grid."""
 
     id: str
     arm: str
@@ -53,11 +53,12 @@ class CandidateRow:
 
     @property
     def fields(self) -> dict[str, str]:
+        """The cells of the user's own columns, in order of name."""
         return {name: cell for name, cell in sorted(self.cells.items()) if name not in CANDIDATE_COLUMNS}
 
 
-class _Spellings:
-    """Finds a manifest's name from a cell that differs in case, spaces or hyphens."""
+class _NameMatcher:
+    """Finds a manifest's name from a cell that may differ in case, spaces, hyphens or underscores."""
 
     def __init__(self, kind: str, names: Collection[str], removed: Collection[str] = ()) -> None:
         self._kind, self._names = kind, names
@@ -82,9 +83,10 @@ def _loose(text: str) -> str:
 
 
 def reference_rows(file: ManifestFile, table: InputTable, problems: Problems) -> Iterator[ReferenceRow]:
+    """Yield the rows of the references' table, and add what is wrong with them to `problems`."""
     folder = posixpath.dirname(file.manifest.references or "")
-    categories = _Spellings("category", file.manifest.categories, {"", *file.layers.removed_categories})
-    splits = _Spellings("split", ("train", "heldout"))
+    categories = _NameMatcher("category", file.manifest.categories, {"", *file.layers.removed_categories})
+    splits = _NameMatcher("split", ("train", "heldout"))
     first_of_slide: dict[tuple[str, str], int] = {}
     for index, (row, scale) in enumerate(zip(table.rows, _scales(table, problems), strict=True)):
         split = splits.find(row["split"], table, index, problems)
@@ -112,10 +114,13 @@ def reference_rows(file: ManifestFile, table: InputTable, problems: Problems) ->
 def candidate_rows(
     file: ManifestFile, name: str, table: InputTable, references: Sequence[ReferenceRow], problems: Problems
 ) -> Iterator[CandidateRow]:
+    """Yield the rows of the candidates' table `name`, and add what is wrong with them to `problems`."""
     manifest, folder = file.manifest, posixpath.dirname(name)
-    categories = _Spellings("category", manifest.categories, file.layers.removed_categories)
-    arms = _Spellings("arm", manifest.arms, file.layers.removed_arms)
-    donor_ids = {it.file: it.id for it in references if it.file} | {it.id: it.id for it in references}
+    categories = _NameMatcher("category", manifest.categories, file.layers.removed_categories)
+    arms = _NameMatcher("arm", manifest.arms, file.layers.removed_arms)
+    donor_ids = {reference.file: reference.id for reference in references if reference.file} | {
+        reference.id: reference.id for reference in references
+    }
     for index, (row, scale) in enumerate(zip(table.rows, _scales(table, problems), strict=True)):
         arm = arms.find(row["arm"], table, index, problems)
         stated = row.get("provenance")
@@ -138,13 +143,16 @@ def candidate_rows(
 
 
 def generated_rows(file: ManifestFile, arm: str, grid: Sequence[GridPoint]) -> Iterator[CandidateRow]:
-    """Ids read like `arm.category_s11_across`: the seed, then the other axes in order of name."""
+    """Yield the candidates that an arm's generator will make.
+
+    An id reads like `arm.category_s11_across`: the seed, then the other axes in order of name.
+    """
     block = file.manifest.arms[arm].generator
     for category in file.manifest.categories:
         if block and (block.categories is None or category in block.categories):
             for point in grid:
                 suffix = "".join(
-                    f"_s{it}" if axis == "seed" else f"_{it}" for axis, it in point.values.items()
+                    f"_s{value}" if axis == "seed" else f"_{value}" for axis, value in point.values.items()
                 )
                 seed = getattr(point.setup.parameters, "seed", None)
                 cells = ({} if seed is None else {"seed": str(seed)}) | dict(point.values)
@@ -168,12 +176,9 @@ def _donors(
 ) -> tuple[str, ...]:
     donors = set()
     for written in filter(None, map(str.strip, table.rows[index]["donors"].split("|"))):
-        if (
-            found := ids.get(nfc(written))
-            or ids.get(relative_path(written))
-            or ids.get(join(folder, written))
-        ):
-            donors.add(found)
+        donor = ids.get(nfc(written)) or ids.get(relative_path(written)) or ids.get(join(folder, written))
+        if donor:
+            donors.add(donor)
         else:
             problems.append(f"{table.where(index)}: in `donors`, {unknown('reference', written, ids)}")
     return tuple(sorted(donors))

@@ -1,4 +1,4 @@
-"""The hash chain of a frozen manifest or protocol. It holds no times: it proves order, and not date."""
+"""The records of a frozen manifest's or protocol's hash chain. It proves the order of events, not dates."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ from sgh_build.base.values import Model, Sha256
 
 
 class HistoryChange(Model):
-    """One line of an amendment's diff. Null stands for a side that has no such key."""
+    """One key that an amendment changed. `before` or `after` is null if the key was added or removed."""
 
     place: str
     before: JsonValue
@@ -25,17 +25,17 @@ class KnownAtDecision(Model):
 
 
 class ChainEntry(Model):
-    """One link."""
+    """One entry of the chain: a freeze, an amendment, an opening of sealed outcomes, or a result."""
 
     action: Literal["freeze", "amend", "open", "result"]
     previous: Sha256 | None = Field(description="The digest of the entry before it.")
-    meaning: Sha256 = Field(description="The digest of what is frozen from here on.")
+    meaning: Sha256 = Field(description="The digest of the content that is frozen from this entry on.")
     reason: str = ""
     changes: list[HistoryChange] = []
     known: KnownAtDecision = KnownAtDecision()
     lines: list[str] = Field([], description="A protocol's verdicts, or a manifest's rejects and swaps.")
     digests: dict[str, Sha256] = Field({}, description="What a result rests on, or what an opening fixed.")
-    sha256: Sha256 = Field(description="Of all the keys above, as canonical JSON.")
+    sha256: Sha256 = Field(description="The digest of all the keys above, as canonical JSON.")
 
 
 class Chain(Model):
@@ -43,7 +43,9 @@ class Chain(Model):
 
     format: Literal["sgh-build/history/1"] = Field("sgh-build/history/1", alias="schema")
     entries: list[ChainEntry] = Field(min_length=1)
-    frozen: dict[str, JsonValue] = Field(description="The meaning whose digest the last entry holds.")
+    frozen: dict[str, JsonValue] = Field(
+        description="The frozen content, whose digest is the last entry's `meaning`."
+    )
 
 
 class History(Model):
@@ -54,5 +56,8 @@ class History(Model):
 
 
 def head_topic(protocol: str | None = None) -> str:
-    """The finding under which a statement binds the head of its file's chain, or of that file's protocol."""
+    """Return the key of the finding in which a signed statement binds the head of a chain.
+
+    The chain is that of the signed file itself, or of its `protocol` if one is given.
+    """
     return f"history of {protocol}" if protocol else "history"

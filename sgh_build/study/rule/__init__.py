@@ -1,4 +1,7 @@
-"""The selection rule as a manifest states it. The whole package is pure: no files, clock or console."""
+"""The selection rule as a manifest states it, and as YAML for users to paste.
+
+The whole package is pure: it touches no file, clock or console.
+"""
 
 import json
 import re
@@ -15,6 +18,11 @@ from sgh_build.base.values import Model, Number, Text
 Side: TypeAlias = Literal["min", "max", "above", "below"]
 SIDES: tuple[Side, ...] = ("min", "above", "max", "below")
 
+REASON_WANTED = "Say why here."
+"""The placeholder that stands for the reason in suggested lines."""
+# Anything else is quoted, since other tools would read it as a number, a boolean or null.
+_SAFE_UNQUOTED = re.compile(r"(?!(null|true|false|yes|no|on|off)$)[a-z][a-z0-9_./-]*", re.IGNORECASE)
+
 
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
@@ -25,21 +33,23 @@ Names: TypeAlias = Annotated[list[str], BeforeValidator(_as_list, json_schema_in
 
 
 class HeldoutBound(Model):
-    """A bound taken from the category's held-out references."""
+    """A bound taken from the category's held-out references: real images that nothing was trained on."""
 
-    heldout: Literal["min", "max", "median"] = Field(description="The statistic. Blanks are ignored.")
-    times: Number | None = Field(None, description="A factor on it.")
+    heldout: Literal["min", "max", "median"] = Field(
+        description="Which statistic of their values to use. Blank values are ignored."
+    )
+    times: Number | None = Field(None, description="A factor to multiply it by.")
 
 
 class Filter(Model):
-    """Bounds on one metric. A missing value passes none."""
+    """A filter: bounds that one metric of a candidate must keep. A candidate without a value fails."""
 
     metric: Text = Field(description="A column of the candidates' table, or a metric to measure.")
-    min: Number | HeldoutBound | None = Field(None, description="At least this.")
-    max: Number | HeldoutBound | None = Field(None, description="At most this.")
-    above: Number | HeldoutBound | None = Field(None, description="More than this.")
-    below: Number | HeldoutBound | None = Field(None, description="Less than this.")
-    categories: Names | None = Field(None, description="Where it applies. Default: all.")
+    min: Number | HeldoutBound | None = Field(None, description="The value must be at least this.")
+    max: Number | HeldoutBound | None = Field(None, description="The value must be at most this.")
+    above: Number | HeldoutBound | None = Field(None, description="The value must be more than this.")
+    below: Number | HeldoutBound | None = Field(None, description="The value must be less than this.")
+    categories: Names | None = Field(None, description="The categories that it applies to. Default: all.")
 
     @model_validator(mode="after")
     def _has_a_bound(self) -> Self:
@@ -59,17 +69,33 @@ class Filter(Model):
 
 
 class Constraint(Model):
-    """A condition on a candidate against those already taken. One of distinct, at_most and pairwise."""
+    """A condition on a candidate against the finals already chosen.
 
-    distinct: Text | None = Field(None, description="A field that no two may share. Blanks never clash.")
-    at_most: int | None = Field(None, ge=0, description="How many may match `where`.")
-    where: dict[str, Names] = Field({}, description="Fields, each with the value or values that match.")
-    pairwise: Text | None = Field(None, description="A pairwise metric, with any of the four bounds.")
-    min: Number | None = Field(None, description="At least this.")
-    max: Number | None = Field(None, description="At most this.")
-    above: Number | None = Field(None, description="More than this.")
-    below: Number | None = Field(None, description="Less than this.")
-    scope: Literal["category", "package"] = Field("category", description="Which finals it looks at.")
+    Give exactly one of `distinct`, `at_most` and `pairwise`.
+    """
+
+    distinct: Text | None = Field(
+        None,
+        description="A column, such as `seed`, in which no two finals may have the same value. Blank "
+        "values never clash.",
+    )
+    at_most: int | None = Field(None, ge=0, description="The most finals that may match `where`.")
+    where: dict[str, Names] = Field(
+        {}, description="For `at_most`: columns, each with the value or values that match."
+    )
+    pairwise: Text | None = Field(
+        None,
+        description="A metric of two images, which every pair of finals must keep within `min`, `max`, "
+        "`above` or `below`.",
+    )
+    min: Number | None = Field(None, description="The pairwise value must be at least this.")
+    max: Number | None = Field(None, description="The pairwise value must be at most this.")
+    above: Number | None = Field(None, description="The pairwise value must be more than this.")
+    below: Number | None = Field(None, description="The pairwise value must be less than this.")
+    scope: Literal["category", "package"] = Field(
+        "category",
+        description="Whether to compare with the finals of the same category, or with all of them.",
+    )
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
@@ -86,38 +112,51 @@ class Constraint(Model):
 
 
 class RankStep(Model):
-    """One sort key. Missing and unlisted values go last."""
+    """One key to sort candidates by. Missing and unlisted values go last."""
 
-    by: Text = Field(description="A metric or a field.")
+    by: Text = Field(description="A metric, or a column of the candidates' table.")
     order: Literal["ascending", "descending"] | list[str] = Field(
-        description="A direction, or the values from best to worst."
+        description="The direction to sort in, best first, or a list of the values from best to worst."
     )
 
 
 class Criteria(Model):
-    """What a final must pass, and which candidates come first."""
+    """How finals are chosen: filter the candidates, rank them, and take the best within the constraints."""
 
-    filters: dict[str, Filter] = Field({}, description="Applied in order.")
-    constraints: dict[str, Constraint] = Field({}, description="Tried in order.")
-    rank: list[RankStep] = Field([], description="The id breaks the last tie.")
+    filters: dict[str, Filter] = Field(
+        {}, description="Bounds that each final must keep, by name. They are applied in order."
+    )
+    constraints: dict[str, Constraint] = Field(
+        {}, description="Conditions between finals, by name. They are checked in order."
+    )
+    rank: list[RankStep] = Field(
+        [], description="The keys to sort by, most important first. The id breaks the last tie."
+    )
 
 
 class Reject(Model):
-    """A candidate that the walk skips. It can move slots: after review, use a swap."""
+    """A candidate that is never chosen. Later finals can then change slots, so after review use a swap."""
 
-    candidate: Text = Field(description="Its id.")
-    reason: Text = Field(description="Why.")
+    candidate: Text = Field(description="The candidate's id.")
+    reason: Text = Field(description="Why it is rejected.")
 
 
 class Relaxation(Model):
-    """Leave to pass one bound, used only if the category is short or a swap names it."""
+    """Permission to loosen one bound, used only if the category has too few finals or a swap names it."""
 
-    category: Text = Field(description="Where it applies.")
-    filter: Text = Field(description="The filter's name.")
-    bound: Side = Field(description="Which of the filter's bounds.")
-    by: Number | None = Field(None, description="Move the bound outward by this much, and walk by rank.")
-    until_filled: bool = Field(False, description="Admit any distance, and walk nearest the bound first.")
-    reason: Text = Field(description="Why.")
+    category: Text = Field(description="The category that it applies to.")
+    filter: Text = Field(description="The name of the filter to loosen.")
+    bound: Side = Field(description="Which of the filter's bounds to loosen.")
+    by: Number | None = Field(
+        None,
+        description="Loosen the bound by this much, and take the candidates that it then admits by rank.",
+    )
+    until_filled: bool = Field(
+        False,
+        description="In place of `by`: take the candidates nearest the bound, however far outside, until "
+        "the category is full.",
+    )
+    reason: Text = Field(description="Why loosening it is acceptable.")
 
     @model_validator(mode="after")
     def _has_one_reach(self) -> Self:
@@ -129,13 +168,15 @@ class Relaxation(Model):
 
 
 class Swap(Model):
-    """Replaces one final and moves no other."""
+    """A replacement of one final, which moves no other."""
 
-    slot: int = Field(ge=1, description="The slot.")
-    out: Text = Field(description="The id that holds it now.")
-    incoming: Text = Field(alias="in", description="The id that takes it.")
-    under: Text | None = Field(None, description="The relaxation that admits it, if it fails a bound.")
-    reason: Text = Field(description="Why.")
+    slot: int = Field(ge=1, description="The number of the slot to change.")
+    out: Text = Field(description="The id of the candidate that holds the slot now.")
+    incoming: Text = Field(alias="in", description="The id of the candidate that takes its place.")
+    under: Text | None = Field(
+        None, description="The name of the relaxation that admits the new candidate, if it fails a bound."
+    )
+    reason: Text = Field(description="Why the final is replaced.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,47 +189,39 @@ class Rule:
     rejects: Sequence[Reject] = ()
     relaxations: Mapping[str, Relaxation]
     swaps: Sequence[Swap] = ()
-    firm: Collection[str] = ()
-    """The filters that keep patients' tissue out. No message suggests relaxing one."""
-
-
-REASON_WANTED = "Say why here."
-# Editors and other tools would read these words, and anything that starts with a digit, as no text.
-_SAFE_UNQUOTED = re.compile(r"(?!(null|true|false|yes|no|on|off)$)[a-z][a-z0-9_./-]*", re.IGNORECASE)
+    screen_filters: Collection[str] = ()
+    """The filters on a screen's metric. They keep patients' tissue out, so relaxing one is not offered."""
 
 
 def placeholder_problem(reason: str) -> str | None:
-    """Why a reason cannot be taken, if it is still the one that a pasted line comes with."""
+    """Return the error message if a reason is still the placeholder, and otherwise None."""
     if re.findall(r"\w+", reason.casefold()) != re.findall(r"\w+", REASON_WANTED.casefold()):
         return None
     return f"'{REASON_WANTED}' is only a placeholder. Write your own reason in its place."
 
 
 def flow_mapping(**keys: object) -> str:
-    return (
-        "{"
-        + ", ".join(f"{key}: {yaml_scalar(value)}" for key, value in keys.items() if value is not None)
-        + "}"
-    )
+    """Return the keys as YAML on one line, such as `{slot: 1, out: a}`. Those that are None are left out."""
+    pairs = (f"{key}: {yaml_scalar(value)}" for key, value in keys.items() if value is not None)
+    return "{" + ", ".join(pairs) + "}"
 
 
 def swap_yaml(swap: Swap, new: Relaxation | None = None) -> str:
-    """A swap, after the relaxation that it names if that is `new`."""
+    """Return the manifest's lines for a swap, after those of its relaxation if that is `new`."""
     swaps = f"swaps:\n  - {flow_mapping(**swap.model_dump())}"
     return f"{relaxation_yaml(str(swap.under), new)}\n{swaps}" if new else swaps
 
 
 def relaxation_yaml(name: str, relaxation: Relaxation) -> str:
-    return (
-        f"relaxations:\n  {yaml_scalar(name)}: {flow_mapping(**relaxation.model_dump(exclude_defaults=True))}"
-    )
+    """Return the manifest's lines for a relaxation."""
+    keys = flow_mapping(**relaxation.model_dump(exclude_defaults=True))
+    return f"relaxations:\n  {yaml_scalar(name)}: {keys}"
 
 
 def yaml_scalar(value: object) -> str:
+    """Return a value as YAML, quoted where it could be misread."""
     if isinstance(value, Decimal):
         return show(value)
-    return (
-        value
-        if isinstance(value, str) and _SAFE_UNQUOTED.fullmatch(value)
-        else json.dumps(value, ensure_ascii=False)
-    )
+    if isinstance(value, str) and _SAFE_UNQUOTED.fullmatch(value):
+        return value
+    return json.dumps(value, ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""Bounds with their numbers filled in, and what passes them."""
+"""The filters' bounds with their numbers filled in, and which candidates pass them."""
 
 import operator
 from collections.abc import Mapping, Sequence
@@ -16,11 +16,11 @@ SYMBOLS = {"min": "≥", "max": "≤", "above": ">", "below": "<"}
 
 
 def within(value: Decimal | None, side: Side, bound: Decimal) -> bool:
-    """Whether a value keeps a bound. A missing value keeps none."""
+    """Return whether a value keeps a bound. A missing value keeps none."""
     return value is not None and bool(_COMPARISONS[side](value, bound))
 
 
-def is_upper(side: Side) -> bool:
+def _is_upper(side: Side) -> bool:
     return side in ("max", "below")
 
 
@@ -39,22 +39,23 @@ class Limit(Model):
         return within(entry.number(self.metric), self.bound, self.value)
 
     def distance(self, entry: PoolEntry) -> Decimal | None:
-        """How far outside the bound an entry lies. Negative inside it."""
+        """Return how far outside the bound an entry lies: negative inside it, None without a value."""
         value = entry.number(self.metric)
         if value is None:
             return None
         over = EXACT.subtract(value, self.value)
-        return over if is_upper(self.bound) else EXACT.minus(over)
+        return over if _is_upper(self.bound) else EXACT.minus(over)
 
     def moved(self, by: Decimal) -> Decimal:
-        """The bound after it has moved outward."""
-        return EXACT.add(self.value, by) if is_upper(self.bound) else EXACT.subtract(self.value, by)
+        """Return the bound's value after it is loosened by `by`."""
+        return EXACT.add(self.value, by) if _is_upper(self.bound) else EXACT.subtract(self.value, by)
 
     def __str__(self) -> str:
         return f"{self.metric} {SYMBOLS[self.bound]} {show(self.value)}"
 
     @property
     def origin(self) -> str:
+        """Where the bound's value comes from, in words."""
         if self.source is None:
             return "stated in the manifest"
         factor = "" if self.source.times is None else f"{show(self.source.times)} × "
@@ -66,6 +67,7 @@ Limits: TypeAlias = Mapping[str, Sequence[Limit]]
 
 
 def resolve_limits(rule: Rule, heldout: Sequence[PoolEntry]) -> Limits:
+    """Work out every filter's bounds in every category, from the held-out references where they are named."""
     limits: dict[str, list[Limit]] = {category: [] for category in rule.counts}
     problems = []
     for category in rule.counts:
@@ -88,7 +90,7 @@ def resolve_limits(rule: Rule, heldout: Sequence[PoolEntry]) -> Limits:
                     filter=name,
                     metric=check.metric,
                     bound=side,
-                    value=heldout_value(bound, real),
+                    value=_heldout_value(bound, real),
                     source=bound,
                     heldout_fields=len(real),
                 )
@@ -99,12 +101,13 @@ def resolve_limits(rule: Rule, heldout: Sequence[PoolEntry]) -> Limits:
     return limits
 
 
-def heldout_value(bound: HeldoutBound, ascending: Sequence[Decimal]) -> Decimal:
+def _heldout_value(bound: HeldoutBound, ascending: Sequence[Decimal]) -> Decimal:
     value = {"min": ascending[0], "max": ascending[-1], "median": median(ascending)}[bound.heldout]
     return value if bound.times is None else EXACT.multiply(value, bound.times)
 
 
 def median(ascending: Sequence[Decimal]) -> Decimal:
+    """Return the exact median of values that are already sorted."""
     middle = len(ascending) // 2
     return EXACT.divide(EXACT.add(ascending[middle], ascending[~middle]), 2)
 
@@ -114,11 +117,14 @@ def failed_limits(entry: PoolEntry, limits: Sequence[Limit]) -> list[Limit]:
 
 
 def relaxed_limit(relaxation: Relaxation, limits: Sequence[Limit]) -> Limit:
-    return next(it for it in limits if (it.filter, it.bound) == (relaxation.filter, relaxation.bound))
+    """Return the limit that a relaxation loosens."""
+    return next(
+        limit for limit in limits if (limit.filter, limit.bound) == (relaxation.filter, relaxation.bound)
+    )
 
 
 def admits(relaxation: Relaxation, entry: PoolEntry, limits: Sequence[Limit]) -> bool:
-    """Whether an entry fails the relaxation's one bound, within its reach, and nothing else."""
+    """Return whether an entry fails only the relaxation's bound, and by no more than it allows."""
     if entry.category != relaxation.category:
         return False
     limit = relaxed_limit(relaxation, limits)

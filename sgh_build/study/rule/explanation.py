@@ -17,7 +17,7 @@ from sgh_build.study.rule.result import Pick, Selection
 from sgh_build.study.rule.selection import ConstraintChecker
 
 WouldFail: TypeAlias = Callable[[str, Iterable[str]], bool]
-"""Whether a candidate would fail a check as a final beside some others. All are given by id."""
+"""Tells from their ids whether a candidate would fail a check if it were a final beside the others."""
 
 
 class MetricChange(Model):
@@ -28,6 +28,7 @@ class MetricChange(Model):
 
     @property
     def step(self) -> Decimal | None:
+        """The incoming value less the outgoing one, or None if either is missing."""
         return None if self.before is None or self.after is None else EXACT.subtract(self.after, self.before)
 
 
@@ -44,9 +45,51 @@ class Alternative(Model):
 
 
 class Alternatives(Model):
+    """The swaps that are possible for one slot."""
+
     holder: Pick
-    alternatives: list[Alternative] = Field(description="Survivors by rank, then the others, nearest first.")
-    undecided: list[str] = Field(description="Passed over, because a pairwise value is not to be had.")
+    alternatives: list[Alternative] = Field(
+        description="Those that pass every filter, by rank, then those that fail one bound, nearest first."
+    )
+    undecided: list[str] = Field(
+        description="Candidates that were passed over because a pairwise value is missing."
+    )
+
+
+class FilterCheck(Model):
+    """One bound, applied to one candidate."""
+
+    limit: Limit
+    origin: str = Field(description="Where the bound comes from.")
+    value: Number | None
+    distance: Number | None = Field(description="How far outside the bound it lies. Negative inside.")
+    passes: bool
+
+
+class Rank(Model):
+    """A candidate's place in the rank order of its category."""
+
+    place: int
+    of: int = Field(description="How many candidates its category has.")
+    among_survivors: int | None = Field(description="Its place among those that pass every filter.")
+    keys: dict[str, str] = Field(description="Its value at each step of the rank.")
+
+
+class Explanation(Model):
+    """Why one candidate is or is not a final."""
+
+    id: str
+    slot: int | None
+    verdict: str
+    filters: list[FilterCheck] = []
+    rank: Rank | None = None
+    blocked_by: str | None = Field(
+        None, description="`reject`, a constraint, or the first filter that it fails."
+    )
+    admitted_by: list[str] = Field([], description="The manifest's relaxations that admit it.")
+    smallest_relaxation: Relaxation | None = Field(
+        None, description="The least loosening that admits it. Null unless it fails exactly one bound."
+    )
 
 
 def alternatives(
@@ -59,26 +102,30 @@ def alternatives(
     reason: str = REASON_WANTED,
     would_fail: WouldFail = lambda name, beside: False,
 ) -> Alternatives:
-    """The best swaps for a slot. None would fail a check, or was swapped out before."""
+    """Return up to `most` of the best swaps for a slot.
+
+    Candidates that would fail a check, or that were swapped out before, are not offered.
+    """
     holder = next((pick for pick in selection.finals if pick.slot == slot), None)
     if holder is None:
         raise BadInput(f"No final holds slot {slot}. The slots are 1 to {sum(rule.counts.values())}.")
     entries = {entry.id: entry for entry in pool.candidates}
     others = [entries[pick.id] for pick in selection.finals if pick is not holder]
     used = {pick.id for pick in selection.finals} | {swap.out for swap in rule.swaps}
-    members = (it for it in pool.candidates if it.category == holder.category and it.id not in used)
-    limits, judge = selection.limits_of(holder.category), ConstraintChecker.of(rule, pool.pair)
+    members = (
+        entry for entry in pool.candidates if entry.category == holder.category and entry.id not in used
+    )
+    limits, checker = selection.limits_of(holder.category), ConstraintChecker.of(rule, pool.pair)
     found: list[Alternative] = []
     undecided = []
     for entry, outside in _nearest_first(ranked(members, rule.criteria.rank), limits):
         if len(found) == most:
             break
-        if outside and outside.filter in rule.firm:
+        if outside and outside.filter in rule.screen_filters:
             continue
         try:
-            if judge.block(entry, others) is None and not would_fail(
-                entry.id, (final.id for final in others)
-            ):
+            obstacle = checker.obstacle(entry, others)
+            if obstacle is None and not would_fail(entry.id, (final.id for final in others)):
                 found.append(_alternative(rule, holder, entries[holder.id], entry, outside, limits, reason))
         except BadInput:
             undecided.append(entry.id)
@@ -88,7 +135,10 @@ def alternatives(
 def _nearest_first(
     members: Sequence[PoolEntry], limits: Sequence[Limit]
 ) -> Iterator[tuple[PoolEntry, Limit | None]]:
-    """Distances on different metrics are compared as shares of their bounds."""
+    """Yield the entries that pass every bound, then those that fail one, each with that bound.
+
+    Distances on different metrics are compared as shares of their bounds.
+    """
     near: list[tuple[Decimal, PoolEntry, Limit]] = []
     for entry in members:
         failed = failed_limits(entry, limits)
@@ -108,7 +158,7 @@ def _alternative(
     limits: Sequence[Limit],
     reason: str,
 ) -> Alternative:
-    name, new = relaxation_for(rule, entry, outside, limits) if outside else (None, None)
+    name, new = _relaxation_for(rule, entry, outside, limits) if outside else (None, None)
     swap = Swap.model_validate(
         {"slot": holder.slot, "out": holder.id, "in": entry.id, "under": name, "reason": reason}
     )
@@ -120,15 +170,17 @@ def _alternative(
         distance=outside.distance(entry) if outside else None,
         relaxation=name,
         is_new=new is not None,
-        changes={name: it for name, it in changes.items() if (it.before, it.after) != (None, None)},
+        changes={
+            name: change for name, change in changes.items() if (change.before, change.after) != (None, None)
+        },
         paste=swap_yaml(swap, new),
     )
 
 
-def relaxation_for(
+def _relaxation_for(
     rule: Rule, entry: PoolEntry, limit: Limit, limits: Sequence[Limit]
 ) -> tuple[str, Relaxation | None]:
-    """The name of a relaxation that admits an entry, and the smallest such one if the rule has none."""
+    """Return the name of a relaxation that admits an entry, and that relaxation if the rule lacks it."""
     for name, relaxation in rule.relaxations.items():
         if admits(relaxation, entry, limits):
             return name, None
@@ -138,6 +190,7 @@ def relaxation_for(
 
 
 def smallest_relaxation(entry: PoolEntry, limit: Limit) -> Relaxation:
+    """Return the relaxation that loosens `limit` just enough to admit an entry."""
     distance = limit.distance(entry) or Decimal(0)
     if limit.bound in ("above", "below"):  # It must move past the value: by one in the last place written.
         distance = EXACT.add(distance, Decimal(1).scaleb(int(distance.as_tuple().exponent)))
@@ -146,38 +199,8 @@ def smallest_relaxation(entry: PoolEntry, limit: Limit) -> Relaxation:
     )
 
 
-class FilterCheck(Model):
-    limit: Limit
-    origin: str = Field(description="Where the bound comes from.")
-    value: Number | None
-    distance: Number | None = Field(description="How far outside the bound it lies. Negative inside.")
-    passes: bool
-
-
-class Rank(Model):
-    place: int
-    of: int = Field(description="The candidates of its category.")
-    among_survivors: int | None = Field(description="Its place among those that pass every filter.")
-    keys: dict[str, str] = Field(description="Its value at each step of the rank.")
-
-
-class Explanation(Model):
-    id: str
-    slot: int | None
-    verdict: str
-    filters: list[FilterCheck] = []
-    rank: Rank | None = None
-    blocked_by: str | None = Field(
-        None, description="`reject`, a constraint, or the first filter that it fails."
-    )
-    admitted_by: list[str] = Field([], description="The manifest's relaxations that admit it.")
-    smallest_relaxation: Relaxation | None = Field(
-        None, description="Null unless it fails exactly one bound."
-    )
-
-
 def explain(rule: Rule, pool: Pool, selection: Selection, name: str) -> Explanation:
-    """`name` is the id of a candidate in the pool, or of one that was excluded."""
+    """Explain what became of the candidate with the id `name`, which is in the pool or was excluded."""
     if name in selection.excluded:
         return Explanation(
             id=name, slot=None, verdict=f"It never entered the pool: {selection.excluded[name]}"
@@ -187,7 +210,9 @@ def explain(rule: Rule, pool: Pool, selection: Selection, name: str) -> Explanat
     failed = failed_limits(entry, limits)
     verdict, blocked_by = _verdict(rule, pool, selection, entry, failed)
     can_be_admitted = (
-        len(failed) == 1 and failed[0].filter not in rule.firm and failed[0].distance(entry) is not None
+        len(failed) == 1
+        and failed[0].filter not in rule.screen_filters
+        and failed[0].distance(entry) is not None
     )
     return Explanation(
         id=name,
@@ -195,13 +220,13 @@ def explain(rule: Rule, pool: Pool, selection: Selection, name: str) -> Explanat
         verdict=verdict,
         filters=[
             FilterCheck(
-                limit=it,
-                origin=it.origin,
-                value=entry.number(it.metric),
-                distance=it.distance(entry),
-                passes=it.keeps(entry),
+                limit=limit,
+                origin=limit.origin,
+                value=entry.number(limit.metric),
+                distance=limit.distance(entry),
+                passes=limit.keeps(entry),
             )
-            for it in limits
+            for limit in limits
         ],
         rank=_rank(rule, pool, entry, limits),
         blocked_by=blocked_by,
@@ -213,7 +238,9 @@ def explain(rule: Rule, pool: Pool, selection: Selection, name: str) -> Explanat
 
 
 def _rank(rule: Rule, pool: Pool, entry: PoolEntry, limits: Sequence[Limit]) -> Rank:
-    order = ranked((it for it in pool.candidates if it.category == entry.category), rule.criteria.rank)
+    order = ranked(
+        (other for other in pool.candidates if other.category == entry.category), rule.criteria.rank
+    )
     ahead = order[: order.index(entry)]
     survivors_ahead = sum(not failed_limits(other, limits) for other in ahead)
     return Rank(
@@ -227,28 +254,29 @@ def _rank(rule: Rule, pool: Pool, entry: PoolEntry, limits: Sequence[Limit]) -> 
 def _verdict(
     rule: Rule, pool: Pool, selection: Selection, entry: PoolEntry, failed: Sequence[Limit]
 ) -> tuple[str, str | None]:
+    """Return a sentence on what became of an entry, and the name of what stopped it, if anything did."""
     if pick := next((pick for pick in selection.finals if pick.id == entry.id), None):
         how = "" if pick in selection.before_swaps else " by a swap"
         under = f", under the relaxation '{pick.relaxation}'" if pick.relaxation else ""
         return f"It holds slot {pick.slot}{how}{under}.", None
     if swap := next((swap for swap in reversed(rule.swaps) if swap.out == entry.id), None):
         return f"It was swapped out of slot {swap.slot}: {swap.reason}", None
-    if rung := next((rung for rung in selection.walk if rung.id == entry.id and rung.by), None):
-        return f"The walk reached it, and skipped it by '{rung.by}': {rung.why}", rung.by
+    if step := next((step for step in selection.walk if step.id == entry.id and step.by), None):
+        return f"The walk reached it, and skipped it by '{step.by}': {step.why}", step.by
     if failed:
         names = " and ".join(dict.fromkeys(f"'{limit.filter}'" for limit in failed))
         return f"It fails {names}.{_no_relaxation(entry, failed)}", failed[0].filter
     passed_over = "It passes every filter, but its category was full before the walk reached it."
     finals = {pick.id for pick in selection.finals}
     try:
-        block = ConstraintChecker.of(rule, pool.pair).block(
-            entry, [it for it in pool.candidates if it.id in finals]
+        obstacle = ConstraintChecker.of(rule, pool.pair).obstacle(
+            entry, [other for other in pool.candidates if other.id in finals]
         )
-    except BadInput:
-        block = None
-    return passed_over + (
-        f" Beside the finals, '{block.by}' would stop it: {block.why}" if block else ""
-    ), None
+    except BadInput:  # A pairwise value is missing, so there is nothing to add.
+        obstacle = None
+    if obstacle:
+        return f"{passed_over} Beside the finals, '{obstacle.by}' would stop it: {obstacle.why}", None
+    return passed_over, None
 
 
 def _no_relaxation(entry: PoolEntry, failed: Sequence[Limit]) -> str:

@@ -32,7 +32,7 @@ class PoolEntry:
 
 
 def identity(value: Value) -> Value:
-    """The form in which values are tested for equality: 11 and 11.0 are one value, and a blank is none."""
+    """Return the form in which values are compared for equality: 11 equals 11.0, and a blank is None."""
     if isinstance(value, str) and _PLAIN_NUMBER.fullmatch(value):
         return Decimal(value.replace(",", "."))
     return None if value == "" else value
@@ -44,6 +44,8 @@ PairLookup: TypeAlias = Callable[[str, str, str], Decimal | None]
 
 @dataclass(frozen=True, kw_only=True)
 class Pool:
+    """The candidates that the rule chooses from, and the references that its bounds come from."""
+
     candidates: Sequence[PoolEntry]
     heldout: Sequence[PoolEntry]
     pair: PairLookup
@@ -52,8 +54,9 @@ class Pool:
 
 
 def ranked(entries: Iterable[PoolEntry], steps: Sequence[RankStep]) -> list[PoolEntry]:
-    """Best first. Stable sorts from the last step to the first let each step break the ties before it."""
+    """Return the entries best first, with ties broken by id."""
     order = sorted(entries, key=attrgetter("id"))
+    # Sorts are stable, so going from the last step to the first lets later steps break earlier ones' ties.
     for step in reversed(steps):
         keyed = list(zip(_keys(order, step), order, strict=True))
         present = [pair for pair in keyed if pair[0] is not None]

@@ -1,4 +1,4 @@
-"""What the rule gives."""
+"""The result of applying the selection rule."""
 
 from pydantic import Field
 
@@ -49,22 +49,27 @@ class Selection(Model):
 
     finals: list[Pick]
     before_swaps: list[Pick]
-    funnel: dict[str, dict[str, int]] = Field(description="What is left after each filter, rejects included.")
+    funnel: dict[str, dict[str, int]] = Field(
+        description="By category, how many candidates are left after each filter. Rejected ones still count."
+    )
     skipped: list[Skip]
-    rests_on: list[str] = Field(description="The relaxations of the present finals, in manifest order.")
+    rests_on: list[str] = Field(
+        description="The relaxations that the present finals needed, in the manifest's order."
+    )
     concessions: list[Concession]
     limits: list[Limit]
     walk: list[LadderStep]
     excluded: dict[str, str] = Field(description="Candidates that never entered the pool, and why.")
     faults: list[str] = Field(
-        description="Short categories and refused swaps. The finals stand only without."
+        description="Categories with too few finals, and refused swaps. The finals are valid only if this "
+        "is empty."
     )
 
     def limits_of(self, category: str) -> list[Limit]:
         return [limit for limit in self.limits if limit.category == category]
 
     def lost_in(self, finals: list[Pick]) -> list[Pick]:
-        """The finals that another result of the same rule does not have as they are here."""
+        """Return this selection's finals that are missing, or in another slot or relaxation, in `finals`."""
         # A short category stops every swap, which says nothing about the slots of other categories.
         own = self.before_swaps if len(finals) < len(self.finals) else self.finals
         return [pick for pick in own if pick not in finals]

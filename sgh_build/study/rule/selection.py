@@ -1,4 +1,9 @@
-"""The rule from end to end: filters, rank, the walk, relaxations, swaps."""
+"""Applying the selection rule.
+
+Each category's candidates are filtered and ranked. The walk then goes down the ranking, and takes each
+candidate that is not rejected and breaks no constraint, until the category is full. If it stays short, the
+walk goes on through those that a relaxation admits. Swaps are applied last.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -23,6 +28,26 @@ from sgh_build.study.rule.pool import PairLookup, Pool, PoolEntry, identity, ran
 from sgh_build.study.rule.result import Concession, LadderStep, Pick, Selection, Skip
 
 
+def apply_rule(rule: Rule, pool: Pool) -> Selection:
+    """Choose the finals. A short category or a refused swap is listed in the result's `faults`."""
+    limits, selector = resolve_limits(rule, pool.heldout), Selector(rule, pool)
+    walks = selector.walk(limits)
+    before_swaps, finals, refusals = selector.picks(walks, limits)
+    steps = [step for walk in walks for step in walk.steps.values()]
+    return Selection(
+        finals=finals,
+        before_swaps=before_swaps,
+        funnel={walk.category: _funnel(walk.members, walk.limits) for walk in walks},
+        skipped=[Skip(id=step.id, by=step.by, relaxation=step.relaxation) for step in steps if step.by],
+        rests_on=[name for name in rule.relaxations if any(pick.relaxation == name for pick in finals)],
+        concessions=list(_concessions(rule, finals, selector.entries, limits)),
+        limits=[limit for category in limits.values() for limit in category],
+        walk=steps,
+        excluded=dict(sorted(pool.excluded.items())),
+        faults=[*(walk.shortfall() for walk in walks if walk.short_by), *refusals],
+    )
+
+
 @dataclass(frozen=True, slots=True)
 class Obstacle:
     """What stops a candidate: `reject`, or the name of a constraint."""
@@ -31,11 +56,13 @@ class Obstacle:
     why: str
 
 
-def first_broken(
+def _first_broken(
     entry: PoolEntry, finals: Sequence[PoolEntry], constraints: Mapping[str, Constraint], pair: PairLookup
 ) -> Obstacle | None:
     for name, constraint in constraints.items():
-        others = [it for it in finals if constraint.scope == "package" or it.category == entry.category]
+        others = [
+            final for final in finals if constraint.scope == "package" or final.category == entry.category
+        ]
         if constraint.distinct is not None:
             why = _clash(entry, others, constraint.distinct)
         elif constraint.at_most is not None:
@@ -79,7 +106,7 @@ def _too_close(
 
 @dataclass(frozen=True)
 class ConstraintChecker:
-    """Says what stops a candidate from joining some finals, filters apart."""
+    """Checks a candidate against the rejects and the constraints, but not against the filters."""
 
     rule: Rule
     pair: PairLookup
@@ -89,32 +116,36 @@ class ConstraintChecker:
     def of(cls, rule: Rule, pair: PairLookup) -> Self:
         return cls(rule, pair, {reject.candidate: reject.reason for reject in rule.rejects})
 
-    def block(self, entry: PoolEntry, finals: Sequence[PoolEntry]) -> Obstacle | None:
+    def obstacle(self, entry: PoolEntry, finals: Sequence[PoolEntry]) -> Obstacle | None:
+        """Return what stops an entry from joining `finals`, or None if nothing does."""
         if entry.id in self.rejects:
             return Obstacle("reject", self.rejects[entry.id])
-        return first_broken(entry, finals, self.rule.criteria.constraints, self.pair)
+        return _first_broken(entry, finals, self.rule.criteria.constraints, self.pair)
 
 
 @dataclass
 class Walk:
     """One category's walk so far."""
 
-    judge: ConstraintChecker
+    checker: ConstraintChecker
     category: str
     members: Sequence[PoolEntry]
     """All the category's candidates, in rank order."""
     limits: Sequence[Limit]
     finals: list[PoolEntry]
     """Those of earlier categories, then those taken here."""
-    rungs: dict[str, LadderStep] = field(default_factory=dict)
+    steps: dict[str, LadderStep] = field(default_factory=dict)
 
     @property
     def short_by(self) -> int:
+        """How many more finals the category needs."""
         taken = sum(final.category == self.category for final in self.finals)
-        return self.judge.rule.counts[self.category] - taken
+        return self.checker.rule.counts[self.category] - taken
 
     def take_survivors(self) -> None:
-        self._take((it for it in self.members if all(limit.keeps(it) for limit in self.limits)), None, None)
+        self._take(
+            (entry for entry in self.members if all(limit.keeps(entry) for limit in self.limits)), None, None
+        )
 
     def take_under(self, name: str, relaxation: Relaxation) -> None:
         limit = relaxed_limit(relaxation, self.limits)
@@ -127,32 +158,32 @@ class Walk:
         for entry in entries:
             if not self.short_by:
                 return
-            if entry.id in self.rungs:
+            if entry.id in self.steps:
                 continue
-            block = self.judge.block(entry, self.finals)
-            self.rungs[entry.id] = LadderStep(
+            obstacle = self.checker.obstacle(entry, self.finals)
+            self.steps[entry.id] = LadderStep(
                 id=entry.id,
                 category=self.category,
                 relaxation=relaxation,
                 distance=limit.distance(entry) if limit else None,
-                by=block.by if block else None,
-                why=block.why if block else None,
+                by=obstacle.by if obstacle else None,
+                why=obstacle.why if obstacle else None,
             )
-            if block is None:
+            if obstacle is None:
                 self.finals.append(entry)
 
     def shortfall(self) -> str:
-        """Why the category is short, and which relaxation would fill it."""
-        wanted = self.judge.rule.counts[self.category]
+        """Return the message that says why the category is short, and which relaxations would fill it."""
+        wanted = self.checker.rule.counts[self.category]
         short = f"'{self.category}' has {wanted - self.short_by} of the {wanted} finals that it needs."
         for metric in dict.fromkeys(limit.metric for limit in self.limits):
             if lacking := sum(entry.number(metric) is None for entry in self.members):
                 short += (
                     f" There is no value of {metric} for {lacking} of its {len(self.members)} candidates."
                 )
-        firm = [limit for limit in self.limits if limit.filter in self.judge.rule.firm]
-        if unsafe := sum(not all(limit.keeps(entry) for limit in firm) for entry in self.members):
-            names = " or ".join(dict.fromkeys(f"'{limit.filter}'" for limit in firm))
+        screened = [limit for limit in self.limits if limit.filter in self.checker.rule.screen_filters]
+        if unsafe := sum(not all(limit.keeps(entry) for limit in screened) for entry in self.members):
+            names = " or ".join(dict.fromkeys(f"'{limit.filter}'" for limit in screened))
             short += f" There are too few clean ones: {unsafe} of its {len(self.members)} fail {names}."
         remedies = list(self._remedies())
         if not remedies:
@@ -162,7 +193,9 @@ class Walk:
 
     def _remedies(self) -> Iterator[str]:
         for limit in self.limits:
-            distance = None if limit.filter in self.judge.rule.firm else self._distance_to_fill(limit)
+            distance = (
+                None if limit.filter in self.checker.rule.screen_filters else self._distance_to_fill(limit)
+            )
             if distance is not None:
                 keys = flow_mapping(
                     category=self.category, filter=limit.filter, bound=limit.bound, until_filled=True
@@ -170,7 +203,7 @@ class Walk:
                 yield f"\n  {keys}  # reaches {show(distance)} outside {limit}"
 
     def _distance_to_fill(self, limit: Limit) -> Decimal | None:
-        trial = replace(self, finals=list(self.finals), rungs=dict(self.rungs))
+        trial = replace(self, finals=list(self.finals), steps=dict(self.steps))
         unbounded = Relaxation(
             category=self.category, filter=limit.filter, bound=limit.bound, until_filled=True, reason="trial"
         )
@@ -181,19 +214,19 @@ class Walk:
         return None if trial.short_by else limit.distance(trial.finals[-1])
 
 
-def swapped_in(swap: Swap, entry: PoolEntry, limits: Sequence[Limit]) -> Pick:
+def _swapped_in(swap: Swap, entry: PoolEntry, limits: Sequence[Limit]) -> Pick:
     relaxation = swap.under if failed_limits(entry, limits) else None
     return Pick(slot=swap.slot, category=entry.category, id=entry.id, relaxation=relaxation)
 
 
-def refusal(
+def _swap_refusal(
     swap: Swap,
     picks: Mapping[int, Pick],
     entries: Mapping[str, PoolEntry],
     limits: Mapping[str, Sequence[Limit]],
-    judge: ConstraintChecker,
+    checker: ConstraintChecker,
 ) -> str | None:
-    """Why a swap of a candidate in the pool cannot be made, if it cannot."""
+    """Return why a swap of a candidate in the pool cannot be made, or None if it can."""
     if swap.slot not in picks:
         return f"the slots are 1 to {len(picks)}"
     holder, incoming = picks[swap.slot], entries[swap.incoming]
@@ -207,62 +240,47 @@ def refusal(
     if any(pick.id == incoming.id for pick in picks.values()):
         return "it is a final already"
     others = [entries[pick.id] for pick in picks.values() if pick is not holder]
-    if why := _filter_refusal(swap, incoming, limits[incoming.category], judge):
+    if why := _filter_refusal(swap, incoming, limits[incoming.category], checker):
         return why
-    block = judge.block(incoming, others)
-    return f"it is stopped by '{block.by}': {block.why.rstrip('.')}" if block else None
+    obstacle = checker.obstacle(incoming, others)
+    return f"it is stopped by '{obstacle.by}': {obstacle.why.rstrip('.')}" if obstacle else None
 
 
 def _filter_refusal(
-    swap: Swap, incoming: PoolEntry, limits: Sequence[Limit], judge: ConstraintChecker
+    swap: Swap, incoming: PoolEntry, limits: Sequence[Limit], checker: ConstraintChecker
 ) -> str | None:
     failed = failed_limits(incoming, limits)
-    if not failed or (swap.under and admits(judge.rule.relaxations[swap.under], incoming, limits)):
+    if not failed or (swap.under and admits(checker.rule.relaxations[swap.under], incoming, limits)):
         return None
-    fails = " and ".join(f"'{it.filter}' ({show(incoming.number(it.metric))}; needs {it})" for it in failed)
-    if any(limit.filter in judge.rule.firm for limit in failed):
+    fails = " and ".join(
+        f"'{limit.filter}' ({show(incoming.number(limit.metric))}; needs {limit})" for limit in failed
+    )
+    if any(limit.filter in checker.rule.screen_filters for limit in failed):
         return f"it fails {fails}. Choose another candidate"
     if swap.under:
         return f"it fails {fails}, which relaxation '{swap.under}' does not admit"
     return f"it fails {fails}. Name a relaxation that admits it with `under`"
 
 
-def apply_rule(rule: Rule, pool: Pool) -> Selection:
-    """Choose the finals. A short category or a refused swap is listed in the result's `faults`."""
-    limits, chooser = resolve_limits(rule, pool.heldout), Selector(rule, pool)
-    walks = chooser.walk(limits)
-    before_swaps, finals, refusals = chooser.picks(walks, limits)
-    rungs = [rung for walk in walks for rung in walk.rungs.values()]
-    return Selection(
-        finals=finals,
-        before_swaps=before_swaps,
-        funnel={walk.category: _funnel(walk.members, walk.limits) for walk in walks},
-        skipped=[Skip(id=rung.id, by=rung.by, relaxation=rung.relaxation) for rung in rungs if rung.by],
-        rests_on=[name for name in rule.relaxations if any(pick.relaxation == name for pick in finals)],
-        concessions=list(_concessions(rule, finals, chooser.entries, limits)),
-        limits=[limit for category in limits.values() for limit in category],
-        walk=rungs,
-        excluded=dict(sorted(pool.excluded.items())),
-        faults=[*(walk.shortfall() for walk in walks if walk.short_by), *refusals],
-    )
-
-
 class Selector:
     """A pool in rank order, which can then be walked under any bounds at little cost."""
 
     def __init__(self, rule: Rule, pool: Pool) -> None:
-        self._rule, self._excluded, self._judge = rule, pool.excluded, ConstraintChecker.of(rule, pool.pair)
+        self._rule, self._excluded, self._checker = rule, pool.excluded, ConstraintChecker.of(rule, pool.pair)
         self.entries = {entry.id: entry for entry in pool.candidates}
         self._members = {
-            category: ranked((it for it in pool.candidates if it.category == category), rule.criteria.rank)
+            category: ranked(
+                (entry for entry in pool.candidates if entry.category == category), rule.criteria.rank
+            )
             for category in rule.counts
         }
 
     def walk(self, limits: Limits) -> list[Walk]:
+        """Walk each category in turn, under the given bounds."""
         walks: list[Walk] = []
         for category, members in self._members.items():
             walk = Walk(
-                self._judge, category, members, limits[category], list(walks[-1].finals) if walks else []
+                self._checker, category, members, limits[category], list(walks[-1].finals) if walks else []
             )
             walk.take_survivors()
             for name, relaxation in self._rule.relaxations.items():
@@ -272,11 +290,11 @@ class Selector:
         return walks
 
     def picks(self, walks: Sequence[Walk], limits: Limits) -> tuple[list[Pick], list[Pick], list[str]]:
-        """The finals before and after the swaps, and the refusals. A short category stops every swap."""
+        """Return the finals before and after the swaps, and refusals. A short category stops all swaps."""
         walked = list(_picks(self._rule, walks))
         if any(walk.short_by for walk in walks):
             return walked, walked, []
-        return walked, *_after_swaps(walked, self.entries, self._excluded, limits, self._judge)
+        return walked, *_after_swaps(walked, self.entries, self._excluded, limits, self._checker)
 
 
 def _funnel(members: Sequence[PoolEntry], limits: Sequence[Limit]) -> dict[str, int]:
@@ -291,9 +309,9 @@ def _funnel(members: Sequence[PoolEntry], limits: Sequence[Limit]) -> dict[str, 
 def _picks(rule: Rule, walks: Sequence[Walk]) -> Iterator[Pick]:
     first_slot = 1
     for walk in walks:
-        taken = (rung for rung in walk.rungs.values() if rung.by is None)
-        for slot, rung in enumerate(taken, first_slot):
-            yield Pick(slot=slot, category=walk.category, id=rung.id, relaxation=rung.relaxation)
+        taken = (step for step in walk.steps.values() if step.by is None)
+        for slot, step in enumerate(taken, first_slot):
+            yield Pick(slot=slot, category=walk.category, id=step.id, relaxation=step.relaxation)
         first_slot += rule.counts[walk.category]
 
 
@@ -302,20 +320,20 @@ def _after_swaps(
     entries: Mapping[str, PoolEntry],
     excluded: Mapping[str, str],
     limits: Limits,
-    judge: ConstraintChecker,
+    checker: ConstraintChecker,
 ) -> tuple[list[Pick], list[str]]:
     picks = {pick.slot: pick for pick in walked}
     faults = []
-    for swap in judge.rule.swaps:
+    for swap in checker.rule.swaps:
         if swap.incoming in entries:
-            why = refusal(swap, picks, entries, limits, judge)
+            why = _swap_refusal(swap, picks, entries, limits, checker)
         else:
             why = f"it is not in the pool: {excluded.get(swap.incoming, 'no such id').rstrip('.')}"
         if why:
             faults.append(f"The swap of {swap.incoming} into slot {swap.slot} is refused: {why}.")
         else:
             incoming = entries[swap.incoming]
-            picks[swap.slot] = swapped_in(swap, incoming, limits[incoming.category])
+            picks[swap.slot] = _swapped_in(swap, incoming, limits[incoming.category])
     return list(picks.values()), faults
 
 

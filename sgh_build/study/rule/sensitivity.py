@@ -1,4 +1,4 @@
-"""How near the finals are to being others."""
+"""How sensitive the finals are to moving a bound, or to leaving out one held-out reference."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -16,13 +16,13 @@ from sgh_build.study.rule.result import Selection
 from sgh_build.study.rule.selection import Selector
 
 # Takes a bound just past a value, whether or not the bound includes it.
-_HAIR = Decimal("1e-120")
+_EPSILON = Decimal("1e-120")
 
 
 class Effect(Model):
-    """What becomes of the finals."""
+    """What a change does to the finals."""
 
-    slots: list[int] = Field(description="Those that get another final, or lose or gain a relaxation.")
+    slots: list[int] = Field(description="The slots that get another final, or lose or gain a relaxation.")
     trouble: str | None = Field(description="What then keeps the rule from giving a result.")
 
 
@@ -34,6 +34,8 @@ class Margin(Model):
 
 
 class BoundSensitivity(Model):
+    """How far one bound can be tightened and loosened before a final changes."""
+
     limit: Limit
     tighter: Margin | None = Field(description="Null if no move this way changes a final.")
     looser: Margin | None
@@ -44,22 +46,25 @@ class Dependence(Model):
 
     reference: str
     category: str
-    bounds: list[Limit] = Field(description="Those that would move, as they would then stand.")
+    bounds: list[Limit] = Field(description="The bounds that would move, with their new values.")
     effect: Effect
 
 
 class Sensitivity(Model):
+    """The margins of every bound, and the held-out references that finals depend on."""
+
     bounds: list[BoundSensitivity]
     single_fields: list[Dependence]
 
 
 def sensitivity(rule: Rule, pool: Pool, selection: Selection) -> Sensitivity:
+    """Work out how far each bound can move, and which single held-out references the finals depend on."""
     trials = _Trials(rule, pool, selection, Selector(rule, pool))
     return Sensitivity(
         bounds=[
             BoundSensitivity(limit=limit, tighter=trials.margin(limit, -1), looser=trials.margin(limit, 1))
             for limit in selection.limits
-            if limit.filter not in rule.firm
+            if limit.filter not in rule.screen_filters
         ],
         single_fields=list(trials.without_each_field()),
     )
@@ -67,30 +72,39 @@ def sensitivity(rule: Rule, pool: Pool, selection: Selection) -> Sensitivity:
 
 @dataclass(frozen=True)
 class _Trials:
+    """Reruns the rule under changed bounds, and compares the finals with the selection's."""
+
     rule: Rule
     pool: Pool
     selection: Selection
-    chooser: Selector
+    selector: Selector
 
     def margin(self, limit: Limit, outward: int) -> Margin | None:
-        """The result can change only where the bound, or a relaxation of it, crosses a candidate."""
+        """Return the least move of a bound that changes the finals: looser if `outward` is 1, tighter if -1.
+
+        Only the places where the bound, or a relaxation of it, crosses a candidate need to be tried.
+        """
         reaches = [Decimal(0)] + [
-            it.by
-            for it in self.rule.relaxations.values()
-            if it.by and (it.category, it.filter, it.bound) == (limit.category, limit.filter, limit.bound)
+            relaxation.by
+            for relaxation in self.rule.relaxations.values()
+            if relaxation.by
+            and (relaxation.category, relaxation.filter, relaxation.bound)
+            == (limit.category, limit.filter, limit.bound)
         ]
         members = (entry for entry in self.pool.candidates if entry.category == limit.category)
         distances = {distance for entry in members if (distance := limit.distance(entry)) is not None}
         crossings = {
-            EXACT.multiply(EXACT.subtract(it, reach), outward) for it in distances for reach in reaches
+            EXACT.multiply(EXACT.subtract(distance, reach), outward)
+            for distance in distances
+            for reach in reaches
         }
         moves = sorted(move.copy_abs() for move in crossings if move >= 0)
 
         def effect(move: Decimal) -> Effect | None:
             moved = limit.model_copy(
-                update={"value": limit.moved(EXACT.multiply(EXACT.add(move, _HAIR), outward))}
+                update={"value": limit.moved(EXACT.multiply(EXACT.add(move, _EPSILON), outward))}
             )
-            return self._effect([moved if it is limit else it for it in self.selection.limits])
+            return self._effect([moved if other is limit else other for other in self.selection.limits])
 
         first = bisect_left(moves, True, key=lambda move: effect(move) is not None)
         found = effect(moves[first]) if first < len(moves) else None
@@ -123,7 +137,7 @@ class _Trials:
             for category in self.rule.counts
         }
         try:
-            _, finals, refusals = self.chooser.picks(self.chooser.walk(by_category), by_category)
+            _, finals, refusals = self.selector.picks(self.selector.walk(by_category), by_category)
         except BadInput:  # The walk went somewhere new, and reached a pair that no table holds.
             return Effect(slots=[], trouble="an undeclared pair is reached")
         is_short = len(finals) < len(self.selection.finals)
