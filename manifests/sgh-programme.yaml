@@ -6,7 +6,7 @@
 # marked "unconfirmed" is a reading of an arm's name. So are 20 steps, guidance 2 and the precision.
 #
 #   sgh-build build manifests/sgh-programme.yaml --dry-run     the work, and what is missing
-#   sgh-build references extract ...                           see docs/slides.md
+#   sgh-build references extract ...                           see docs/how-to/make-images.md
 #   sgh-build train-adapter manifests/sgh-programme.yaml
 #   sgh-build build manifests/sgh-programme.yaml
 schema: sgh-build/1

@@ -49,7 +49,7 @@ def help_of(context):
 def manifest():
     yield "# The manifest's keys"
     yield (
-        "[The author's page](../author.md) explains `extends`, the tables and the rule. "
+        "[Select the finals](../how-to/select.md) explains `extends`, the tables and the rule. "
         "[Parts](parts.md) lists the parameters of instruments, screens, generators and overlays."
     )
     yield from models(Manifest)
@@ -57,7 +57,7 @@ def manifest():
 
 def protocol():
     yield "# A protocol file's keys"
-    yield "[Protocols](../protocols.md) explains them."
+    yield "[Protocols](../how-to/freeze.md#protocols) explains them."
     yield from models(Protocol)
 
 
@@ -111,7 +111,8 @@ def metrics():
     yield "# Metrics"
     yield (
         "A rule may name any of these. A value is rounded once, to its decimals, and `verify` allows a "
-        "recomputed one to differ by the tolerance. [Instruments](../instruments.md) gives the methods."
+        "recomputed one to differ by the tolerance. "
+        "[Instruments](../explanation/instruments.md) gives the methods."
     )
     families = {}
     for part in catalog.BUILT_IN:

@@ -13,7 +13,7 @@ from tests.projects import run
 from tests.signing import add_signer, make_key, sign_at_terminal, sign_gates
 
 CLINICAL = "clinical-review"
-MANUAL = Path(__file__).parents[2] / "docs" / "gates.md"
+MANUAL = Path(__file__).parents[2] / "docs/explanation/gates.md"
 
 
 @pytest.fixture
