@@ -74,7 +74,7 @@ def test_every_link_in_the_docs_leads_somewhere():
     for page in PAGES:
         for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", _text(page)):
             path = page.parent / target if target else page
-            if not path.exists() or (anchor and anchor not in _anchors(path)):
+            if not (target or anchor) or not path.exists() or (anchor and anchor not in _anchors(path)):
                 broken.append(f"{page.relative_to(ROOT)}: {target}#{anchor}")
     assert not broken
 
