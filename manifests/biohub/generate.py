@@ -7,6 +7,7 @@ from random import Random
 
 from sgh_build.files.atomic import write_atomic
 from sgh_build.files.tables import table_bytes
+
 from sgh_build.protocol.freezing import amend, freeze
 from sgh_build.protocol.run import run_protocol
 

@@ -9,11 +9,12 @@ from random import Random
 from sgh_build.files.atomic import write_atomic
 from sgh_build.files.digests import digest_bytes
 from sgh_build.files.tables import table_bytes
-from sgh_build.protocol.concordance import Patient, harrell_c
 from sgh_build.protocol.fitted import Layer
+from sgh_build.records.storage import record_bytes
+
+from sgh_build.protocol.concordance import Patient, harrell_c
 from sgh_build.protocol.freezing import amend, freeze
 from sgh_build.protocol.run import run_protocol
-from sgh_build.records.storage import record_bytes
 
 HERE = Path(__file__).parent
 COVERED = {"fields.csv": 76, "top-up-1.csv": 113, "top-up-2.csv": 127}

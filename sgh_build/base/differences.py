@@ -21,17 +21,18 @@ class Difference:
 
     @property
     def place(self) -> str:
-        """Items count from 1, as in every other message."""
+        """The path to the value, as in `finals[2].id`. Items count from 1, as in every other message."""
         return "".join(
             f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in self.keys
         ).removeprefix(".")
 
     def tell(self, first: str, second: str) -> str:
-        """As in `count is 3 in the lock, and 4 in the manifest`."""
+        """Put the difference in words, as in `count is 3 in the lock, and 4 in the manifest`."""
         return f"{self.place or 'it'} is {quote(self.first)} {first}, and {quote(self.second)} {second}"
 
 
 def quote(value: Any) -> str:
+    """Return a JSON value as a message quotes it, cut short if it is long."""
     text = "absent" if value is Absent else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…"
 
@@ -39,7 +40,10 @@ def quote(value: Any) -> str:
 def differences(
     first: Any, second: Any, *, within: float = 0, keys: tuple[str | int, ...] = ()
 ) -> Iterator[Difference]:
-    """The order of keys does not count. Fractions may differ by `within`, absolutely or relatively."""
+    """Yield each place where two JSON values differ.
+
+    The order of keys does not count. Fractions may differ by `within`, absolutely or relatively.
+    """
     if isinstance(first, dict) and isinstance(second, dict):
         for key in {**first, **second}:
             yield from differences(

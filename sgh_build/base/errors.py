@@ -6,7 +6,15 @@ from typing import ClassVar
 
 
 class SghError(Exception):
-    """Base class. A problem names the file, the row or line, the cause and the way out."""
+    """The base class of every expected failure.
+
+    Attributes
+    ----------
+    problems : tuple of str
+        Everything found wrong. Each names the file, the row or line, the cause and the way out.
+    exit_code : int
+        What the command line exits with.
+    """
 
     exit_code: ClassVar[int] = 1
 
@@ -19,19 +27,19 @@ class SghError(Exception):
 
 
 class CheckFailed(SghError):
-    """An audit, a screen, an unfilled rule or a refused swap."""
+    """A check failed: an audit or a screen found a fault, the rule left a slot empty, or a swap is refused."""
 
     exit_code = 1
 
 
 class BadInput(SghError):
-    """A file or an argument that cannot be used as it is."""
+    """A file or an argument cannot be used as it is."""
 
     exit_code = 2
 
 
 class GatesOpen(SghError):
-    """People must still sign."""
+    """A package was asked for while people must still sign."""
 
     exit_code = 3
 
@@ -47,6 +55,7 @@ class Problems(list[str]):
 
     @contextmanager
     def gathered(self) -> Iterator[None]:
+        """Add the problems of a `BadInput` that the block raises, and go on."""
         try:
             yield
         except BadInput as error:

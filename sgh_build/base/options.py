@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 Progress: TypeAlias = Callable[[str, int, int], None]
-"""Called with a stage's title, the tasks done and the tasks in all."""
 
 
 def usable_cores() -> int:
@@ -15,10 +14,21 @@ def usable_cores() -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """How a function does its work. No option changes a result.
+
+    Parameters
+    ----------
+    jobs : int
+        How many threads work at once. By default, one for each usable core.
+    scheduler : str, optional
+        The address of a Dask scheduler whose workers see the project's folder.
+    allow_commands : bool
+        Whether the programs that a manifest names may be run.
+    progress : callable, optional
+        Called with a stage's title, the tasks done and the tasks in all.
+    """
+
     jobs: int = field(default_factory=usable_cores)
-    """How many threads work at once."""
     scheduler: str | None = None
-    """The address of a Dask scheduler whose workers see the project's folder."""
     allow_commands: bool = False
-    """Whether the programs that a manifest names may be run."""
     progress: Progress | None = None

@@ -73,5 +73,5 @@ class Project:
         return self.folder / ".sgh-cache"
 
     def name_of(self, build_file: str) -> str:
-        """A file of the build, as reports name it: relative to the project's folder."""
+        """Return the path of a file of the build as reports name it: relative to the project's folder."""
         return f"build/{self.manifest.stem}/{build_file}"

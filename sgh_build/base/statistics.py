@@ -12,7 +12,7 @@ _CELLS_AT_ONCE = 2**14  # so that a batch stays in the processor's cache
 
 
 def draws(units: int, plan: Bootstrap) -> Iterator[NDArray[np.int64]]:
-    """Batches of rows, each row one resample as indices of units.
+    """Yield the bootstrap's resamples in batches. Each row is one resample, as indices of `units` units.
 
     An index is the top half of the next word of PCG64, times `units`, over 2³². NumPy keeps that stream
     fixed for good, and makes no such promise for `Generator.integers`.
@@ -26,6 +26,6 @@ def draws(units: int, plan: Bootstrap) -> Iterator[NDArray[np.int64]]:
 
 
 def ends(count: int, plan: Bootstrap) -> tuple[int, int]:
-    """The places of the interval's ends among `count` sorted values. Nothing is interpolated."""
+    """Return the indices of the interval's ends among `count` sorted values. Nothing is interpolated."""
     tail = (1 - plan.confidence) / 2
     return math.ceil(tail * count) - 1, math.ceil((1 - tail) * count) - 1

@@ -1,4 +1,4 @@
-"""The base of every parsed or recorded value, and the exact numbers that they hold."""
+"""The base class of every parsed or recorded value, and the numbers and scales that they hold."""
 
 from collections.abc import Mapping
 from decimal import Context, Decimal
@@ -6,14 +6,16 @@ from typing import Annotated, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
 
+from sgh_build.base.display import Displayable
+
 EXACT = Context(prec=200)
 """Wide enough that sums and products of written decimals are never rounded."""
 
 _LARGEST = Decimal("1e100")
 
 
-class Model(BaseModel):
-    """Frozen, closed to unknown keys, and built on first use so that start-up stays quick."""
+class Model(Displayable, BaseModel):
+    """A frozen value that refuses unknown keys. Its validator is built on first use, for a quick start."""
 
     model_config = ConfigDict(
         extra="forbid",
@@ -25,6 +27,7 @@ class Model(BaseModel):
 
 
 def json_number(number: Decimal) -> int | float:
+    """Return a decimal as the number that JSON writes: a whole number without its point."""
     return int(number) if number == number.to_integral_value() else float(number)
 
 
@@ -39,7 +42,7 @@ Number: TypeAlias = Annotated[
 Sha256: TypeAlias = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 Text: TypeAlias = Annotated[str, Field(pattern=r"\S")]
-"""Text that says something."""
+"""Text that is not blank."""
 
 
 PLAUSIBLE_UM_PER_PX = (0.1, 10.0)
@@ -52,7 +55,7 @@ SQUARE_WITHIN = 0.01
 
 
 def plausible_scale(across: float, down: float) -> float | None:
-    """The scale of square pixels of microscopic size, and None for any others."""
+    """Return the scale in µm/px of square pixels of microscopic size, and None for any others."""
     low, high = PLAUSIBLE_UM_PER_PX
     # Five digits undo the rounding of a scale that was stored as whole pixels per metre.
     scale = float(f"{(across + down) / 2:.5g}")

@@ -8,6 +8,7 @@ import numpy as np
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.images import read_image
 from sgh_build.base.files.png import encode_png
+from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.files.table_formats import table_bytes
 from sgh_build.base.files.writing import write_atomic
 from sgh_build.base.options import Options
@@ -33,8 +34,26 @@ _SMUGGLED = "stand-ins/smuggled.png"
 _TINT = (0.97, 0.9, 1.0)
 
 
-def make_demo(folder: Path | str, options: Options | None = None) -> Path:
-    """Write the demonstration project, unless the folder holds it already, and return its manifest."""
+def make_demo(folder: AnyPath, options: Options | None = None) -> Path:
+    """Write the demonstration project, unless the folder holds it already. It is not built.
+
+    Parameters
+    ----------
+    folder : path
+        Where the project goes.
+    options : Options, optional
+        How to run.
+
+    Returns
+    -------
+    Path
+        The project's manifest, for `build`.
+
+    Raises
+    ------
+    BadInput
+        If the folder holds another project.
+    """
     folder = Path(folder)
     if (folder / MANIFEST).exists():
         if read_manifest(folder / MANIFEST).manifest.name != _NAME:

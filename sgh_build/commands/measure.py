@@ -1,4 +1,4 @@
-"""`measure`."""
+"""`measure`: the instruments on any images, without a manifest."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -7,14 +7,18 @@ from decimal import Decimal
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
+from sgh_build.base.display import Displayable, ResultList
 from sgh_build.base.errors import BadInput, Problems
 from sgh_build.base.files.images import image_bytes, read_image
 from sgh_build.base.files.png import encode_png, is_canonical_png
-from sgh_build.base.files.reading import portable_name
+from sgh_build.base.files.reading import AnyPath, portable_name
 from sgh_build.base.files.writing import keep_out_of_git, write_atomic
 from sgh_build.base.options import Options
 from sgh_build.base.values import Model
-from sgh_build.commands.standalone_images import check_scale, locate_images, scratch_driver
+from sgh_build.commands.standalone_images import Images, check_scale, locate_images, scratch_driver
 from sgh_build.parts.declaration import InstrumentPart, Setup
 from sgh_build.pipeline.context import identified
 from sgh_build.pipeline.driver import Driver
@@ -27,35 +31,83 @@ from sgh_build.study.manifest.reading import unknown
 from sgh_build.study.records.step_results import MeasuredValues, UnreadableImage
 
 
-@dataclass
-class Measurement:
+@dataclass(repr=False)
+class Measurement(Displayable):
+    """The values of one image.
+
+    Attributes
+    ----------
+    file : str
+        The image's path, or `array N` for the Nth image given.
+    values : dict of str to Decimal or None
+        By metric. A value that the image does not have is None.
+    missing : dict of str to str
+        Why each None is missing.
+    problem : str or None
+        Why the file could not be read, in which case it has no values.
+    overlay : Path or None
+        The picture of what was counted, if one was asked for.
+    """
+
     file: str
     values: dict[str, Decimal | None] = field(default_factory=dict)
     missing: dict[str, str] = field(default_factory=dict)
-    """Why each null value is missing."""
     problem: str | None = None
-    """Why the file could not be read, in which case it has no values."""
     overlay: Path | None = None
+
+    def as_rows(self) -> Sequence[Mapping[str, object]]:
+        """Return one row, with a column of floats for each metric."""
+        numbers = {name: None if value is None else float(value) for name, value in self.values.items()}
+        return [{"file": self.file, **({"problem": self.problem} if self.problem else numbers)}]
 
 
 def measure(
-    images: Sequence[Path | str],
+    images: Images,
     um_per_px: float,
     options: Options | None = None,
     *,
-    metrics: Sequence[str] = (),
-    label_map: Path | None = None,
-    overlays: Path | None = None,
-) -> list[Measurement]:
-    """Measure files, or the images below folders. By default it gives every metric of one image.
+    metrics: str | Sequence[str] = (),
+    label_map: AnyPath | NDArray[np.uint8] | None = None,
+    overlays: AnyPath | None = None,
+) -> ResultList[Measurement]:
+    """Measure images with the instruments, as `sgh-build measure` does.
 
-    With `overlays`, a picture of what was counted in each image goes into that folder. Git passes over them.
+    Parameters
+    ----------
+    images : path, array, or a list of them
+        Image files, folders that are searched for images, or uint8 arrays of H×W×3 (RGB) or N×H×W×3.
+    um_per_px : float
+        The images' scale, in micrometres a pixel.
+    options : Options, optional
+        How to run.
+    metrics : str or list of str, optional
+        The metrics wanted. By default, every one that needs only a single image.
+    label_map : path or H×W uint8 array, optional
+        The label map that the images should follow, for `layout_iou`.
+    overlays : path, optional
+        A folder that gets a picture of what was counted in each image. Git is told to pass over them.
+
+    Returns
+    -------
+    list of Measurement
+        One for each image, in the order given, also for a file that could not be read.
+
+    Raises
+    ------
+    BadInput
+        If a path does not exist, an array is no image, or a metric is unknown.
+
+    Examples
+    --------
+    >>> [image] = measure("field.png", 0.5, metrics="nuclei_per_mm2")
+    >>> image.values["nuclei_per_mm2"]
     """
+    metrics = [metrics] if isinstance(metrics, str) else metrics
     check_scale(um_per_px)
     parts = _instruments(metrics, label_map is not None)
     with scratch_driver(options) as driver:
         files = locate_images(driver, images, hidden=False)
-        labels = _label_map(driver, label_map) if label_map else None
+        labels = _label_map(driver, label_map) if label_map is not None else None
         tools = [identified(driver, [Setup.of(part, um_per_px)]) for part in parts]
         found = {
             name: Measurement(name, problem=file if isinstance(file, str) else None)
@@ -68,15 +120,15 @@ def measure(
             steps.append(Inspect(about=about, image=image))
             steps += [Measure(about=about, tool=tool, image=image, label_map=labels) for tool in tools]
         for step, result in zip(steps, driver.resolve("Measuring", steps), strict=True):
-            _add(found[step.about.name], result, metrics)
+            _add_result(found[step.about.name], result, metrics)
         if overlays:
             readable = {name: image for name, image in located.items() if not found[name].problem}
-            _draw_overlays(driver, readable, um_per_px, overlays, found)
-    return list(found.values())
+            _draw_overlays(driver, readable, um_per_px, Path(overlays), found)
+    return ResultList(found.values())
 
 
-def _label_map(driver: Driver, path: Path) -> ImageFile:
-    name, file = next(iter(locate_images(driver, [path]).items()))
+def _label_map(driver: Driver, label_map: Images) -> ImageFile:
+    name, file = next(iter(locate_images(driver, label_map, array_name="label map").items()))
     if isinstance(file, str):
         raise BadInput(f"{name}: {file}")
     return file
@@ -94,11 +146,13 @@ def _instruments(metrics: Sequence[str], has_label_map: bool) -> list[Instrument
     return instruments_for(metrics) if metrics else parts
 
 
-def _add(measurement: Measurement, result: Model, wanted: Sequence[str]) -> None:
+def _add_result(measurement: Measurement, result: Model, wanted: Sequence[str]) -> None:
     if isinstance(result, UnreadableImage):
         measurement.problem = result.problem
     elif isinstance(result, MeasuredValues) and not measurement.problem:
-        measurement.values |= {name: it for name, it in result.values.items() if not wanted or name in wanted}
+        measurement.values |= {
+            name: value for name, value in result.values.items() if not wanted or name in wanted
+        }
         measurement.missing |= {
             name: why for name, why in result.missing.items() if name in measurement.values
         }
@@ -133,7 +187,7 @@ def _draw_overlays(
 
 
 def _is_earlier_overlay(path: Path) -> bool:
-    """No editor saves a PNG with the very bytes that sgh-build does."""
+    """Whether sgh-build wrote a file, which is known since no editor saves a PNG with the very same bytes."""
     try:
         return is_canonical_png(image_bytes(path), read_image(path).rgb)
     except BadInput:

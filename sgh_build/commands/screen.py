@@ -1,22 +1,28 @@
-"""`screen`."""
+"""`screen`: searching real images for what other images took from them, without a manifest."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from pydantic import Field
 
 from sgh_build.base.errors import BadInput, CannotRun, CheckFailed, Problems
 from sgh_build.base.files.validation import validate
 from sgh_build.base.options import Options
+from sgh_build.base.text import listed
 from sgh_build.base.values import Model
-from sgh_build.commands.standalone_images import StandaloneImage, check_scale, open_images, scratch_driver
+from sgh_build.commands.standalone_images import (
+    Images,
+    StandaloneImage,
+    check_scale,
+    open_images,
+    scratch_driver,
+)
 from sgh_build.parts.declaration import ScreenPart, Setup
 from sgh_build.pipeline.context import identified
 from sgh_build.pipeline.images import StudyImage
 from sgh_build.pipeline.steps import About
-from sgh_build.pipeline.steps import screen as screening
 from sgh_build.pipeline.steps.prepare import ReferenceLibrary
+from sgh_build.pipeline.steps.screen import screen as run_screens
 from sgh_build.study import catalog
 from sgh_build.study.manifest import same_scale
 from sgh_build.study.manifest.reading import unknown
@@ -26,19 +32,21 @@ _USUAL_UM_PER_PX = 0.25
 
 
 class ScreenMatch(MatchRecord):
+    """A match, with the image that it is in and the screen that found image."""
+
     candidate: str
     screen: str
 
 
 class ScreenReport(Model):
-    """What `screen --json` prints."""
+    """The result of `screen`, which `screen --json` prints."""
 
     passed: bool = Field(description="False if an image fails a screen, or could not be screened at all.")
-    matches: list[ScreenMatch] = Field(description="Hits at or over a screen's line.")
+    matches: list[ScreenMatch] = Field(description="Hits at or over a screen's threshold.")
     unscreenable: list[str] = Field(description="Images for which no screen gives a value.")
-    unreadable: dict[str, str]
-    references: int
-    um_per_px: float
+    unreadable: dict[str, str] = Field(description="Why each file that could not be read could not.")
+    references: int = Field(description="How many real images were searched.")
+    um_per_px: float = Field(description="The scale at which the images were screened.")
     results: dict[str, dict[str, ScreenRecord]] = Field(description="By image, then by screen.")
 
     @property
@@ -52,26 +60,72 @@ class ScreenReport(Model):
             return CheckFailed.exit_code
         return BadInput.exit_code if self.unreadable else CannotRun.exit_code if self.unscreenable else 0
 
+    def as_rows(self) -> Sequence[Mapping[str, object]]:
+        """Return a row for each image: its verdict, the references that it matches, and the screens' values."""
+        rows: list[Mapping[str, object]] = []
+        for name, records in self.results.items():
+            fails = any(record.fails for record in records.values())
+            verdict = "failed" if fails else "not screenable" if name in self.unscreenable else "passed"
+            matches = dict.fromkeys(
+                match.reference for record in records.values() for match in record.matches
+            )
+            values = {
+                metric: None if value is None else float(value)
+                for record in records.values()
+                for metric, value in record.measured.values.items()
+            }
+            rows.append({"image": name, "verdict": verdict, "matches": listed(matches), **values})
+        return rows + [
+            {"image": name, "verdict": f"unreadable: {why}"} for name, why in self.unreadable.items()
+        ]
+
 
 def screen(
-    images: Sequence[Path | str],
-    against: Sequence[Path | str],
+    images: Images,
+    against: Images,
     options: Options | None = None,
     *,
-    only: Sequence[str] = (),
+    only: str | Sequence[str] = (),
     um_per_px: float | None = None,
     against_um_per_px: float | None = None,
     settings: Mapping[str, Mapping[str, object]] | None = None,
 ) -> ScreenReport:
-    """Screen images against real ones. Both may be files or folders.
+    """Search real images for pixels or layouts that other images took from them, as `sgh-build screen` does.
 
-    `only` names the screens to run, and `settings` gives their parameters by screen. A scale that is not
-    given is the one that the files state, or else 0.25 µm/px for the images and theirs for the references.
+    Parameters
+    ----------
+    images : path, array, or a list of them
+        The images in question: files, folders, or uint8 arrays of H×W×3 (RGB) or N×H×W×3.
+    against : path, array, or a list of them
+        The real images, in the same forms.
+    options : Options, optional
+        How to run.
+    only : str or list of str, optional
+        The screens to run. By default, `windows`, `regions`, `layout` and any that `settings` names.
+    um_per_px : float, optional
+        The images' scale. By default it is the one that their files state, or else 0.25.
+    against_um_per_px : float, optional
+        The real images' scale. By default it is the one that each file states, or else the images'.
+    settings : dict, optional
+        Parameters by screen, as in `{"windows": {"stride": 128}}`.
+
+    Returns
+    -------
+    ScreenReport
+        The verdict, every match, and each screen's values for each image.
+
+    Raises
+    ------
+    BadInput
+        If a path does not exist, a real image cannot be read, or a screen or a setting is unknown.
+    CannotRun
+        If a screen's model or extra is not installed.
     """
+    only = [only] if isinstance(only, str) else only
     check_scale(um_per_px)
     check_scale(against_um_per_px)
     with scratch_driver(options) as driver:
-        references, unusable = open_images(driver, against)
+        references, unusable = open_images(driver, against, array_name="reference array")
         if unusable:
             raise BadInput(
                 *(
@@ -81,17 +135,17 @@ def screen(
             )
         subjects, unreadable = open_images(driver, images, hidden=False)
         scale = um_per_px or next(
-            (it.seen.um_per_px for it in subjects if it.seen.um_per_px), _USUAL_UM_PER_PX
+            (image.info.um_per_px for image in subjects if image.info.um_per_px), _USUAL_UM_PER_PX
         )
         tools = [identified(driver, [setup]) for setup in _setups(only, settings or {}, scale)]
         library = ReferenceLibrary(
-            tuple(_sample(it, against_um_per_px or it.seen.um_per_px, scale) for it in references)
+            tuple(_at_scale(image, against_um_per_px or image.info.um_per_px, scale) for image in references)
         )
-        requests = [(_sample(it, None, scale), tool, library) for it in subjects for tool in tools]
-        records = screening.screen(driver, requests)
-    results: dict[str, dict[str, ScreenRecord]] = {it.name: {} for it in subjects}
-    for (sample, tool, _), record in zip(requests, records, strict=True):
-        results[sample.id][tool.part.name] = record
+        requests = [(_at_scale(image, None, scale), tool, library) for image in subjects for tool in tools]
+        records = run_screens(driver, requests)
+    results: dict[str, dict[str, ScreenRecord]] = {image.name: {} for image in subjects}
+    for (image, tool, _), record in zip(requests, records, strict=True):
+        results[image.id][tool.part.name] = record
     matches = [
         ScreenMatch.model_validate(match.model_dump() | {"candidate": name, "screen": screen_name})
         for name, by_screen in results.items()
@@ -133,11 +187,11 @@ def _setups(
         yield Setup.of(known[name], um_per_px, parameters)
 
 
-def _sample(loose: StandaloneImage, own_scale: float | None, scale: float) -> StudyImage:
+def _at_scale(image: StandaloneImage, own_scale: float | None, scale: float) -> StudyImage:
     rescaling = (own_scale, scale) if own_scale and not same_scale(own_scale, scale) else None
     return StudyImage(
-        about=About("candidate", loose.name),
+        about=About("candidate", image.name),
         category="",
-        image=replace(loose.image, rescaling=rescaling),
-        pixel_sha256=loose.seen.pixel_sha256,
+        image=replace(image.file, rescaling=rescaling),
+        pixel_sha256=image.info.pixel_sha256,
     )

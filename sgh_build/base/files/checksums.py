@@ -19,6 +19,12 @@ from sgh_build.base.files.reading import (
     relative_path,
 )
 
+MAX_BYTES = 16 * MIB
+
+_LINE = re.compile(r"([0-9a-fA-F]{64}) [ *](.+)")
+_DRIVE = re.compile(r"[A-Za-z]:")
+_UNPORTABLE = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]")
+
 
 def digest_bytes(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
@@ -30,7 +36,7 @@ def digest_file(path: Path) -> str:
 
 
 def digest_files(paths: Iterable[Path], jobs: int) -> list[str]:
-    """The digests in the order given. Every file that cannot be read is named."""
+    """Return the files' digests in order, or refuse with the name of every file that cannot be read."""
     with ThreadPoolExecutor(jobs) as pool:
         results = list(pool.map(_digest_or_refusal, paths))
     if problems := [text for result in results if isinstance(result, BadInput) for text in result.problems]:
@@ -39,7 +45,7 @@ def digest_files(paths: Iterable[Path], jobs: int) -> list[str]:
 
 
 def readable_digests(paths: Iterable[Path], jobs: int) -> list[str | None]:
-    """The digests in the order given, with None for a file that cannot be read."""
+    """Return the files' digests in order, with None for a file that cannot be read."""
     with ThreadPoolExecutor(jobs) as pool:
         return [result if isinstance(result, str) else None for result in pool.map(_digest_or_refusal, paths)]
 
@@ -52,7 +58,7 @@ def _digest_or_refusal(path: Path) -> str | BadInput:
 
 
 def canonical_json(value: object) -> bytes:
-    """The one way that JSON is written, so that equal values give equal bytes and readable diffs."""
+    """Return JSON with sorted keys, so that equal values give equal bytes and readable diffs."""
     return (json.dumps(value, sort_keys=True, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
 
 
@@ -60,15 +66,8 @@ def digest_json(value: object) -> str:
     return digest_bytes(canonical_json(value))
 
 
-MAX_BYTES = 16 * MIB
-
-_LINE = re.compile(r"([0-9a-fA-F]{64}) [ *](.+)")
-_DRIVE = re.compile(r"[A-Za-z]:")
-_UNPORTABLE = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]")
-
-
 def name_problem(name: str) -> str | None:
-    """Why a POSIX name cannot stand for a file inside a folder on every system, or None if it can."""
+    """Return why a POSIX name cannot stand for a file inside a folder on every system, or None."""
     parts = name.split("/")
     if name.startswith("/") or ".." in parts or any(_DRIVE.match(part) for part in parts):
         return "leads outside the folder"
@@ -80,14 +79,14 @@ def name_problem(name: str) -> str | None:
 
 
 def sums_bytes(digests: Mapping[str, str]) -> bytes:
-    """Digests by name, as the sorted lines that `sha256sum -c` reads."""
+    """Return digests by name as the sorted lines that `sha256sum -c` reads."""
     if problems := [f"{name!r} {why}. Rename it." for name in digests if (why := name_problem(name))]:
         raise BadInput(*problems)
     return "".join(f"{digests[name]}  {name}\n" for name in sorted(digests)).encode()
 
 
 def parse_sums(data: bytes, name: str) -> dict[str, str]:
-    """Digests by NFC name. Every name that is returned stays inside the folder that it is joined to."""
+    """Return the digests of a SHA256SUMS file by NFC name. No name can lead outside its folder."""
     check_size(len(data), name, limit=MAX_BYTES)
     way_out = "Get an unaltered copy of this file."
     digests: dict[str, str] = {}
@@ -111,7 +110,7 @@ def parse_sums(data: bytes, name: str) -> dict[str, str]:
 
 
 def list_files(folder: Path) -> dict[str, Path]:
-    """Every file below `folder` but clutter, by sorted NFC POSIX name."""
+    """Return every file below `folder` but clutter, by sorted NFC POSIX name."""
     files: dict[str, Path] = {}
     problems = []
     for path in _leaves(folder):
@@ -150,7 +149,7 @@ def _kind_problem(path: Path, folder: Path) -> str | None:
 
 
 def compare_digests(expected: Mapping[str, str], found: Mapping[str, str]) -> list[tuple[str, str]]:
-    """Every changed, missing and extra file as (name, problem), sorted by name."""
+    """Return every changed, missing and extra file as (name, problem), sorted by name."""
     faults = []
     for name in sorted(expected.keys() | found.keys()):
         if name not in found:

@@ -38,9 +38,13 @@ _CODECS = ("avif", "bmp", "gif", "jpeg2k", "jpeg8", "jpegxl", "numpy", "png", "q
 _MARKS = ((128, b"DICM"), (4, b"ftyphei"), (4, b"ftypmif1"))
 _HEAD_BYTES = 256
 
+# What programs keep for themselves, in lower case: copies, thumbnails and deleted files.
+_TOOLS_OWN = frozenset({".cache", ".dvc", ".git", ".hg", ".ipynb_checkpoints", ".svn", ".venv", "@eadir"})
+_TOOLS_PREFIXES = (".sgh-", ".snapshot", ".thumbnails", ".trash")
+
 
 def suffix_of(name: str) -> str:
-    """The ending that says what a file holds, in lower case: `.nii` for `scan.NII.gz`."""
+    """Return the ending that says what a file holds, in lower case: `.nii` for `scan.NII.gz`."""
     path = PurePath(name.lower())
     return path.with_suffix("").suffix if path.suffix in _WRAPPERS else path.suffix
 
@@ -65,15 +69,10 @@ def looks_like_image(path: Path) -> bool:
     return is_known or any(head.startswith(mark, offset) for offset, mark in _MARKS)
 
 
-# What programs keep for themselves, in lower case: copies, thumbnails and deleted files.
-_TOOLS_OWN = frozenset({".cache", ".dvc", ".git", ".hg", ".ipynb_checkpoints", ".svn", ".venv", "@eadir"})
-_TOOLS_PREFIXES = (".sgh-", ".snapshot", ".thumbnails", ".trash")
-
-
 def find_images(
     paths: Iterable[Path], *, hidden: bool = True, suffixes: Collection[str] | None = None
 ) -> list[Path]:
-    """Each named file, and what `images_below` finds in each named folder, each once.
+    """Return each named file, and what `images_below` finds in each named folder, each once.
 
     With `suffixes`, a folder gives only the files with those endings. Raises `BadInput` for a path that does
     not exist, and for a folder that gives nothing.
@@ -100,7 +99,7 @@ def find_images(
 
 
 def images_below(folder: Path, *, hidden: bool = True, also: tuple[str, ...] = ()) -> list[Path]:
-    """Whatever below a folder looks like an image or a slide, readable or not, by sorted name.
+    """Return whatever below a folder looks like an image or a slide, readable or not, by sorted name.
 
     It is empty if there is none, or no such folder. Clutter and what programs keep for themselves (`.git`,
     `.sgh-cache`, a trash folder) are passed over. Other hidden files and folders count unless `hidden` is

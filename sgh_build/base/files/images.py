@@ -42,31 +42,6 @@ _TIFF_DEFAULT_UNIT = 2
 _APERIO = re.compile(r"Aperio.*\|MPP = ([0-9]*\.?[0-9]+)", re.DOTALL)
 _IMAGEJ_MICRONS = re.compile(r"ImageJ=.*\nunit=(?:microns?|um|µm|\\u00B5m)$", re.DOTALL | re.MULTILINE)
 
-
-def stated_scale(image: ImageFile) -> float | None:
-    """Micrometres per pixel, if the file states a value that a microscope could have given."""
-    try:
-        if isinstance(image, TiffImageFile):
-            return _tiff_scale(image)
-        across, down = image.info["dpi"]
-        return plausible_scale(UM_PER_UNIT["inch"] / float(across), UM_PER_UNIT["inch"] / float(down))
-    except (KeyError, TypeError, ValueError, ZeroDivisionError):
-        return None  # absent, zero or nonsense: the pixels are still good
-
-
-def _tiff_scale(image: TiffImageFile) -> float | None:
-    tags = image.tag_v2
-    description = str(tags.get(IMAGEDESCRIPTION, ""))
-    if aperio := _APERIO.match(description):
-        return plausible_scale(float(aperio[1]), float(aperio[1]))
-    if _IMAGEJ_MICRONS.match(description):
-        unit = "micron"
-    else:
-        unit = _TIFF_UNITS[tags.get(RESOLUTION_UNIT, _TIFF_DEFAULT_UNIT)]
-    length = UM_PER_UNIT[unit]
-    return plausible_scale(length / float(tags[X_RESOLUTION]), length / float(tags[Y_RESOLUTION]))
-
-
 COLOUR_POLICY = "stored values are taken as sRGB; embedded colour profiles and gamma are never applied"
 """For real and synthetic images alike. Applying profiles would tie pixel digests to a library version."""
 
@@ -298,3 +273,27 @@ def _high_bytes(samples: NDArray[Any], name: str) -> Pixels:
             "Export it with 8 bits, or scaled to the full 16."
         )
     return high
+
+
+def stated_scale(image: ImageFile) -> float | None:
+    """Micrometres per pixel, if the file states a value that a microscope could have given."""
+    try:
+        if isinstance(image, TiffImageFile):
+            return _tiff_scale(image)
+        across, down = image.info["dpi"]
+        return plausible_scale(UM_PER_UNIT["inch"] / float(across), UM_PER_UNIT["inch"] / float(down))
+    except (KeyError, TypeError, ValueError, ZeroDivisionError):
+        return None  # absent, zero or nonsense: the pixels are still good
+
+
+def _tiff_scale(image: TiffImageFile) -> float | None:
+    tags = image.tag_v2
+    description = str(tags.get(IMAGEDESCRIPTION, ""))
+    if aperio := _APERIO.match(description):
+        return plausible_scale(float(aperio[1]), float(aperio[1]))
+    if _IMAGEJ_MICRONS.match(description):
+        unit = "micron"
+    else:
+        unit = _TIFF_UNITS[tags.get(RESOLUTION_UNIT, _TIFF_DEFAULT_UNIT)]
+    length = UM_PER_UNIT[unit]
+    return plausible_scale(length / float(tags[X_RESOLUTION]), length / float(tags[Y_RESOLUTION]))

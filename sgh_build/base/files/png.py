@@ -18,6 +18,12 @@ Pixels = NDArray[np.uint8]
 MAX_PIXELS = 80_000_000
 """240 MB as RGB, and nearly ten canvases of 4096×2048."""
 
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+
+_GREY, _RGB = 0, 2
+_FILTER_UP = 2
+_METRE = 1
+
 
 def check_pixel_count(width: int, height: int, subject: str, *, way_out: str) -> None:
     if width * height > MAX_PIXELS:
@@ -25,14 +31,14 @@ def check_pixel_count(width: int, height: int, subject: str, *, way_out: str) ->
 
 
 def pixel_digest(rgb: NDArray[Any]) -> str:
-    """SHA-256 of the shape as text (`2048x4096x3` and a line feed), then the samples row by row."""
+    """Return the SHA-256 of the shape as text (`2048x4096x3` and a line feed) and the samples row by row."""
     digest = hashlib.sha256(("x".join(map(str, rgb.shape)) + "\n").encode())
     digest.update(np.ascontiguousarray(rgb).data)
     return digest.hexdigest()
 
 
 def rescale(rgb: Pixels, from_um_per_px: float, to_um_per_px: float) -> Pixels:
-    """The same tissue at another scale. Equal scales give back the array itself."""
+    """Return the same tissue at another scale. Equal scales give back the array itself."""
     factor = from_um_per_px / to_um_per_px
     height, width = (max(1, round(side * factor)) for side in rgb.shape[:2])
     check_pixel_count(
@@ -45,7 +51,7 @@ def rescale(rgb: Pixels, from_um_per_px: float, to_um_per_px: float) -> Pixels:
 
 
 def resize(rgb: Pixels, width: int, height: int) -> Pixels:
-    """Lanczos resampling with antialiasing. Pillow does it in integers, so the CPU cannot change a pixel."""
+    """Resample by Lanczos with antialiasing. Pillow does it in integers, so the CPU cannot change a pixel."""
     if rgb.shape[:2] == (height, width):
         return rgb
     return np.array(PIL.Image.fromarray(rgb).resize((width, height), PIL.Image.Resampling.LANCZOS))
@@ -60,15 +66,8 @@ def on_white(with_alpha: Pixels) -> Pixels:
     return np.asarray(255 - (ink + 127) // 255, np.uint8)
 
 
-SIGNATURE = b"\x89PNG\r\n\x1a\n"
-
-_GREY, _RGB = 0, 2
-_FILTER_UP = 2
-_METRE = 1
-
-
 def encode_png(rgb: Pixels, um_per_px: float | None) -> bytes:
-    """H×W×3 or H×W uint8 as a PNG that holds the pixels, the scale if one is given, and nothing else."""
+    """Encode H×W×3 or H×W uint8 as a PNG with the pixels, the scale if one is given, and nothing else."""
     if rgb.dtype != np.uint8 or rgb.ndim < 2 or rgb.shape[2:] not in ((), (3,)) or not rgb.size:
         raise ValueError(f"expected H×W×3 or H×W uint8, got {rgb.dtype} of shape {rgb.shape}")
     height, width = rgb.shape[:2]
@@ -85,13 +84,13 @@ def is_canonical_png(data: bytes, rgb: Pixels) -> bool:
 
 
 def scale_chunk(um_per_px: float) -> bytes:
-    """The content of the pHYs chunk that states a scale."""
+    """Return the content of the pHYs chunk that states a scale."""
     per_metre = round(1e6 / um_per_px)
     return struct.pack(">IIB", per_metre, per_metre, _METRE)
 
 
 def _compressed(rows: Pixels) -> bytes:
-    """One fixed filter and libdeflate's fastest level: a tenth of the usual time, for 7% more bytes."""
+    """Compress with one filter at libdeflate's fastest level: a tenth of the usual time, 7% more bytes."""
     filtered = np.empty((len(rows), 1 + rows.shape[1]), np.uint8)
     filtered[:, 0] = _FILTER_UP
     filtered[0, 1:] = rows[0]
@@ -106,7 +105,7 @@ def _framed(kind: bytes, body: bytes) -> Iterator[bytes]:
 
 
 def png_chunks(data: bytes, name: str = "the image") -> list[tuple[str, bytes]]:
-    """Each chunk's type and content. Damage is refused, and so are trailing bytes, which could hide data."""
+    """Return each chunk's type and content. Damage is refused, as are trailing bytes, which could hide data."""
     if not data.startswith(SIGNATURE):
         raise BadInput(f"{name}: this is not a PNG file. Get an unaltered copy.")
     chunks: list[tuple[str, bytes]] = []

@@ -9,10 +9,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedReader
 from pathlib import Path
+from typing import TypeAlias
 
 from sgh_build.base.errors import BadInput
 
 MIB = 2**20
+
+AnyPath: TypeAlias = str | os.PathLike[str]
+"""A path as a caller of the public functions may give it."""
+
+_CLUTTER = frozenset({".ds_store", "__macosx", "thumbs.db"})
 
 
 @contextmanager
@@ -38,7 +44,7 @@ def unreadable(path: Path, error: OSError) -> BadInput:
 
 
 def read_bytes(path: Path, *, limit: int) -> bytes:
-    """The whole file, or a refusal before any of it is read if it has more than `limit` bytes."""
+    """Return a whole file. One of more than `limit` bytes is refused before any of it is read."""
     with open_file(path) as handle:
         check_size(path.stat().st_size, str(path), limit=limit)
         return handle.read()
@@ -53,7 +59,7 @@ def check_size(size: int, name: str, *, limit: int) -> None:
 
 
 def decode_text(data: bytes, name: str, *, way_out: str) -> str:
-    """UTF-8, with or without a byte-order mark. Other encodings can only be guessed, so they are refused."""
+    """Decode UTF-8, with or without a byte-order mark. Other encodings could only be guessed."""
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -65,16 +71,13 @@ def decode_text(data: bytes, name: str, *, way_out: str) -> str:
     return text
 
 
-_CLUTTER = frozenset({".ds_store", "__macosx", "thumbs.db"})
-
-
 def nfc(text: str) -> str:
-    """One spelling for accents: macOS stores `é` as two code points, and most other systems as one."""
+    """Compose accents: macOS stores `é` as two code points, and most other systems as one."""
     return unicodedata.normalize("NFC", text)
 
 
 def relative_path(cell: str) -> str:
-    """A path from a table or a manifest in one spelling: `/` between names, NFC, no `./` or doubled `/`."""
+    """Normalise a path from a table or a manifest: `/` between names, NFC, and no `./` or doubled `/`."""
     path = nfc(cell).replace("\\", "/")
     if "./" not in path and "//" not in path[1:]:
         return path
@@ -83,13 +86,13 @@ def relative_path(cell: str) -> str:
 
 
 def portable_name(text: str) -> str:
-    """A file name for any text, which differs from every other's even where letter case is ignored."""
+    """Return a file name for any text. Two texts never share one, even where letter case is ignored."""
     plain = re.sub(r"[^a-z0-9_.-]+|^[._-]", "_", text.lower())[:100]
     return plain if plain == text else f"{plain}+{hashlib.sha256(text.encode()).hexdigest()[:8]}"
 
 
 def locate(folder: Path, relative: str) -> Path:
-    """The file at `relative`, however the disk spells its accents. If there is none, where it would be."""
+    """Return the file at `relative`, however the disk spells its accents, or else where it would be."""
     path = folder / relative
     if relative.isascii() or os.path.lexists(path):
         return path
@@ -115,7 +118,7 @@ def is_clutter(name: str) -> bool:
 
 
 def children(folder: Path) -> Iterator[Path]:
-    """A folder's entries in the order of their NFC names, clutter aside."""
+    """Yield a folder's entries in the order of their NFC names, clutter aside."""
     try:
         entries = sorted(folder.iterdir(), key=lambda path: (nfc(path.name), path.name))
     except OSError as error:

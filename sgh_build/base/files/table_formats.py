@@ -24,6 +24,22 @@ MAX_ROWS = 2**20
 MAX_COLUMNS = 1_000
 MAX_CELLS = 10_000_000
 
+_SEPARATORS = ",;\t|"
+_SEPARATOR_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t ]*(?=\n)', re.IGNORECASE)
+_SAVE_AS = "Save it as 'CSV UTF-8' or as an Excel workbook (.xlsx)."
+
+HEADER_WITHIN = 50
+"""The header is looked for in this many rows, which leaves room for titles and notes above it."""
+
+Record = tuple[int, list[str]]
+"""A row's number, counted from 1, and its trimmed cells."""
+
+_GAPS = re.compile(r"[\s_\-]+")
+
+# Apostrophes count, so that text which already starts with `'=` gains one too and is read back unchanged.
+_FORMULA = re.compile(r"['\s]*[=+\-@]")
+_SIGNED_NUMBER = re.compile(r"[+-](?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+
 
 def check_extent(name: str, *, rows: int, cells: int) -> None:
     if rows > MAX_ROWS or cells > MAX_CELLS:
@@ -33,13 +49,11 @@ def check_extent(name: str, *, rows: int, cells: int) -> None:
         )
 
 
-# Apostrophes count, so that text which already starts with `'=` gains one too and is read back unchanged.
-_FORMULA = re.compile(r"['\s]*[=+\-@]")
-_SIGNED_NUMBER = re.compile(r"[+-](?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
-
-
 def table_bytes(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> bytes:
-    """UTF-8 CSV with LF line ends. None and absent keys are blank, and other keys are left out."""
+    """Return rows as UTF-8 CSV with LF line ends, in which no cell runs as a formula.
+
+    None and absent keys are blank, and other keys are left out.
+    """
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
     writer.writerow(map(_cell, columns))
@@ -54,17 +68,8 @@ def _cell(value: object) -> str:
 
 
 def unguarded(cell: str) -> str:
-    """A cell's text without the apostrophe that kept it from running as a formula."""
+    """Return a cell's text without the apostrophe that kept it from running as a formula."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
-
-
-HEADER_WITHIN = 50
-"""The header is looked for in this many rows, which leaves room for titles and notes above it."""
-
-Record = tuple[int, list[str]]
-"""A row's number, counted from 1, and its trimmed cells."""
-
-_GAPS = re.compile(r"[\s_\-]+")
 
 
 def _folded(name: str) -> str:
@@ -73,6 +78,8 @@ def _folded(name: str) -> str:
 
 @dataclass(frozen=True)
 class Header:
+    """A row that could name a table's columns."""
+
     row: int
     names: tuple[str, ...]
     """One for each cell up to the last that has a name, so some may be blank."""
@@ -132,13 +139,8 @@ def _near_miss(choices: tuple[str, ...], names: tuple[str, ...]) -> str:
     return next((f" Is '{name}' meant to be it?" for name in names if closest(name, choices)), "")
 
 
-_SEPARATORS = ",;\t|"
-_SEPARATOR_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t ]*(?=\n)', re.IGNORECASE)
-_SAVE_AS = "Save it as 'CSV UTF-8' or as an Excel workbook (.xlsx)."
-
-
 def read_delimited(data: bytes, name: str, vocabulary: Vocabulary) -> tuple[Header | None, Iterator[Record]]:
-    """The header, and all rows under the separator that gives the best one."""
+    """Return the header, and all rows under the separator that gives the best one."""
     text = decode_text(data, name, way_out=_SAVE_AS).replace("\r\n", "\n").replace("\r", "\n")
     separators = _SEPARATORS
     if declared := _SEPARATOR_LINE.match(text):
@@ -184,7 +186,7 @@ def _records(text: str, separator: str, name: str) -> Iterator[Record]:
 
 
 def read_workbook(data: bytes, name: str, vocabulary: Vocabulary) -> tuple[Header | None, Iterator[Record]]:
-    """The header and the rows of the one visible sheet that has the required columns."""
+    """Return the header and the rows of the one visible sheet that has the required columns."""
     with _refusing_damage(name):
         _check_unpacked_size(data, name)
         book = _Book(data, name)

@@ -31,71 +31,13 @@ _GROUPED = re.compile(r"[+\-−]?[0-9]{1,3}(?:[.,'’\s][0-9]{2,3})+(?:[.,][0-9]
 _PLAIN_CELL = r"(?:-?[0-9]{1,30}+(?:\.[0-9]{1,30}+)?+)?+"
 _PLAIN_COLUMN = re.compile(rf"(?:{_PLAIN_CELL}\0)*+")
 
-
-def decimal_marks(cells: Iterable[str]) -> frozenset[str]:
-    """The marks that these cells use where they cannot be separating thousands, as in 0,5 or 12.25."""
-    marks = set()
-    for cell in cells:
-        if (
-            ("." in cell or "," in cell)
-            and (match := _NUMBER.fullmatch(cell))
-            and not _TWO_WAYS.fullmatch(cell)
-        ):
-            marks.add(match[1] or match[2])
-    return frozenset(marks)
-
-
-def parse_column(
-    cells: Sequence[str], table_marks: Callable[[], frozenset[str]]
-) -> tuple[list[Decimal | None], dict[int, str]]:
-    """A column's values, and what is wrong with each bad cell, by index.
-
-    Whether 1,234 is about one or about a thousand is settled by the column's other cells, failing that by
-    the rest of the table. With no sign either way a point is a decimal point, and a comma is refused.
-    """
-    if _PLAIN_COLUMN.fullmatch("\0".join([*cells, ""])) and _points_are_decimal(cells, table_marks):
-        return [Decimal(cell) if cell else None for cell in cells], {}
-    marks = decimal_marks(cells) or table_marks() or frozenset(".")
-    values: list[Decimal | None] = []
-    problems = {}
-    for index, cell in enumerate(cells):
-        if cell.lower() in _MISSING:
-            values.append(None)
-        elif problem := _problem(cell, marks):
-            problems[index] = problem
-        else:
-            values.append(Decimal(cell.replace(",", ".").replace("−", "-")))
-    return values, problems
-
-
-def _points_are_decimal(cells: Sequence[str], table_marks: Callable[[], frozenset[str]]) -> bool:
-    pointed = [cell for cell in cells if "." in cell]
-    return not pointed or not all(map(_TWO_WAYS.fullmatch, pointed)) or "," not in table_marks()
-
-
-def _problem(cell: str, marks: frozenset[str]) -> str | None:
-    if len(cell) > MAX_LENGTH:
-        return f"is over the limit of {MAX_LENGTH} characters for a number. Round it."
-    if not (match := _NUMBER.fullmatch(cell)):
-        if _GROUPED.fullmatch(cell):
-            return "has a thousands separator. Write the number without it."
-        if cell.lower().lstrip("+-") in ("inf", "infinity"):
-            return "is not a finite number. Leave the cell blank if there is no value."
-        return "is not a number. Write it like 0.25, with no unit or % sign, or leave the cell blank."
-    if match[3] and abs(int(match[3])) > MAX_EXPONENT:
-        return f"has an exponent beyond ±{MAX_EXPONENT}. Correct it."
-    if marks != {match[1]} and _TWO_WAYS.fullmatch(cell):
-        whole, fraction = cell.split(match[1])
-        readings = f"{whole}.{fraction}0 or {whole}{fraction}"
-        return f"could be a decimal, or have a thousands separator. Write {readings}."
-    return None
-
-
 _ZIP_SIGNATURE = b"PK\x03\x04"
 
 
 @dataclass(frozen=True)
 class InputTable:
+    """A user's table, as text."""
+
     name: str
     columns: tuple[str, ...]
     rows: list[dict[str, str]]
@@ -103,11 +45,11 @@ class InputTable:
     row_numbers: list[int]
 
     def where(self, index: int) -> str:
-        """`file:row` of `rows[index]`: its line in a text file, or its row in a workbook."""
+        """Return `file:row` of `rows[index]`: its line in a text file, or its row in a workbook."""
         return f"{self.name}:{self.row_numbers[index]}"
 
     def numbers(self, column: str) -> list[Decimal | None]:
-        """The decimals exactly as written, with None for a missing value. Every bad cell is named."""
+        """Return a column's decimals as written, with None where one is missing. Every bad cell is named."""
         if column not in self.columns:
             raise BadInput(f"{self.name}: no column is named '{column}'.{nearest(column, self.columns)}")
         cells = [row[column] for row in self.rows]
@@ -170,3 +112,62 @@ def _table(name: str, header: Header, records: Iterator[Record]) -> InputTable:
     if problems:
         raise BadInput(*problems)
     return InputTable(name, tuple(filter(None, names)), rows, row_numbers)
+
+
+def decimal_marks(cells: Iterable[str]) -> frozenset[str]:
+    """Return the marks that these cells use where they cannot separate thousands, as in 0,5 or 12.25."""
+    marks = set()
+    for cell in cells:
+        if (
+            ("." in cell or "," in cell)
+            and (match := _NUMBER.fullmatch(cell))
+            and not _TWO_WAYS.fullmatch(cell)
+        ):
+            marks.add(match[1] or match[2])
+    return frozenset(marks)
+
+
+def parse_column(
+    cells: Sequence[str], table_marks: Callable[[], frozenset[str]]
+) -> tuple[list[Decimal | None], dict[int, str]]:
+    """Return a column's values, and what is wrong with each bad cell, by index.
+
+    Whether 1,234 is about one or about a thousand is settled by the column's other cells, failing that by
+    the rest of the table. With no sign either way a point is a decimal point, and a comma is refused.
+    """
+    if _PLAIN_COLUMN.fullmatch("\0".join([*cells, ""])) and _points_are_decimal(cells, table_marks):
+        return [Decimal(cell) if cell else None for cell in cells], {}
+    marks = decimal_marks(cells) or table_marks() or frozenset(".")
+    values: list[Decimal | None] = []
+    problems = {}
+    for index, cell in enumerate(cells):
+        if cell.lower() in _MISSING:
+            values.append(None)
+        elif problem := _problem(cell, marks):
+            problems[index] = problem
+        else:
+            values.append(Decimal(cell.replace(",", ".").replace("−", "-")))
+    return values, problems
+
+
+def _points_are_decimal(cells: Sequence[str], table_marks: Callable[[], frozenset[str]]) -> bool:
+    pointed = [cell for cell in cells if "." in cell]
+    return not pointed or not all(map(_TWO_WAYS.fullmatch, pointed)) or "," not in table_marks()
+
+
+def _problem(cell: str, marks: frozenset[str]) -> str | None:
+    if len(cell) > MAX_LENGTH:
+        return f"is over the limit of {MAX_LENGTH} characters for a number. Round it."
+    if not (match := _NUMBER.fullmatch(cell)):
+        if _GROUPED.fullmatch(cell):
+            return "has a thousands separator. Write the number without it."
+        if cell.lower().lstrip("+-") in ("inf", "infinity"):
+            return "is not a finite number. Leave the cell blank if there is no value."
+        return "is not a number. Write it like 0.25, with no unit or % sign, or leave the cell blank."
+    if match[3] and abs(int(match[3])) > MAX_EXPONENT:
+        return f"has an exponent beyond ±{MAX_EXPONENT}. Correct it."
+    if marks != {match[1]} and _TWO_WAYS.fullmatch(cell):
+        whole, fraction = cell.split(match[1])
+        readings = f"{whole}.{fraction}0 or {whole}{fraction}"
+        return f"could be a decimal, or have a thousands separator. Write {readings}."
+    return None

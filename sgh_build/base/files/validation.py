@@ -12,8 +12,6 @@ from pydantic_core import ErrorDetails
 from sgh_build.base.errors import BadInput
 from sgh_build.base.text import closest, nearest
 
-__all__ = ["Keys", "nearest", "validate"]
-
 M = TypeVar("M", bound=BaseModel)
 Keys = Sequence[str | int]
 
@@ -162,7 +160,7 @@ def _problems(failures: list[_Failure], where: Callable[[Keys], str]) -> list[st
     by_keys: dict[tuple[str | int, ...], list[_Failure]] = {}
     for failure in failures:
         by_keys.setdefault(failure.keys, []).append(failure)
-    # A mistyped key is unknown and leaves the right one missing. That is one slip, so it is told once.
+    # A mistyped key is unknown and leaves the right one missing. That is one mistake, so it is reported once.
     suggested = {
         (*failure.keys[:-1], closest(str(failure.keys[-1]), failure.known))
         for failure in failures
@@ -233,6 +231,6 @@ def _found(value: Any) -> str:
 
 
 def key_path(keys: Keys) -> str:
-    """As in `filters[2].min`. Items count from 1, as people count them."""
+    """Return a path as in `filters[2].min`. Items count from 1, as people count them."""
     path = "".join(f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in keys)
     return path.removeprefix(".") or "this"

@@ -23,15 +23,25 @@ from sgh_build.base.files.checksums import (
 )
 from sgh_build.base.files.reading import MIB, nfc, open_file, read_bytes
 from sgh_build.base.project import Project
-from sgh_build.base.text import counted
+from sgh_build.base.text import counted, listed
 
 TEMPORARY_PREFIX = ".sgh-partial-"
 """Only a process that was killed outright leaves a file of this name. It is safe to delete."""
 
+PATIENTS = (
+    "This folder holds real patients' tissue. Give it only to people who may see that, and never publish it."
+)
+
+GITIGNORE = ".gitignore"
+
+_EVERYTHING = b"*"
+_HEADING = b"# Added by sgh-build: these may show real tissue."
+_MAX_GITIGNORE_BYTES = 64 * MIB
+
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
-    """A handle whose content replaces `path` when the block ends without an error."""
+    """Give a handle whose content replaces `path` when the block ends without an error."""
     temporary = path.parent / (_prefix(path) + secrets.token_hex(8))
     try:
         if path.exists() and not path.is_file():
@@ -54,6 +64,7 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_atomic(path: Path, data: bytes) -> None:
+    """Write a whole file, or leave the old one as it was."""
     with atomic_file(path) as handle:
         handle.write(data)
 
@@ -68,13 +79,6 @@ def _prefix(path: Path) -> str:
     return f"{TEMPORARY_PREFIX}{zlib.crc32(os.fsencode(path.name)):08x}-"
 
 
-GITIGNORE = ".gitignore"
-
-_EVERYTHING = b"*"
-_HEADING = b"# Added by sgh-build: these may show real tissue."
-_MAX_BYTES = 64 * MIB
-
-
 def keep_out_of_git(folder: Path, names: Iterable[str] | None = None) -> None:
     """Make git pass over a folder, which is created if need be. Call it before the first pixel is written.
 
@@ -82,7 +86,7 @@ def keep_out_of_git(folder: Path, names: Iterable[str] | None = None) -> None:
     A `.gitignore` that is there is only added to.
     """
     path = folder / GITIGNORE
-    text = read_bytes(path, limit=_MAX_BYTES) if os.path.isfile(path) else b""  # noqa: PTH113 (never raises)
+    text = read_bytes(path, limit=_MAX_GITIGNORE_BYTES) if os.path.isfile(path) else b""  # noqa: PTH113 (never raises)
     # A line that starts with `!` can undo any before it.
     in_force = set(re.split(rb"(?m)^!.*", text)[-1].splitlines())
     if _EVERYTHING in in_force:
@@ -99,7 +103,7 @@ def keep_out_of_git(folder: Path, names: Iterable[str] | None = None) -> None:
 
 
 def _pattern(name: str) -> bytes:
-    """Matches this entry of the folder alone. A line end cannot be written, so a wildcard stands for it."""
+    """Return the pattern for this entry alone. A line end cannot be written, so a wildcard stands for it."""
     escaped = re.sub(r"[\\*?\[]| $", r"\\\g<0>", name)
     return os.fsencode("/" + re.sub(r"[\r\n]", "?", escaped))
 
@@ -117,14 +121,14 @@ def set_aside(project: Project, path: Path, name: str) -> Path:
     return copy
 
 
-# JOINED: Replacing a folder, which no one rename can do, so that a stop at any point loses nothing.
-#
-# The new folder is made as `next` in a staging folder beside its target, and the old one moves there as
-# `previous`. Either may hold real pixels, so git passes over the staging folder for as long as it holds any.
-
-
 @dataclass(frozen=True)
 class Staging:
+    """Replaces a folder, which no one rename can do.
+
+    The new folder is made as `next` in a staging folder beside its target, and the old one moves there as
+    `previous`. Either may hold real pixels, so git passes over the staging folder while it holds any.
+    """
+
     folder: Path
     target: Path
 
@@ -165,14 +169,9 @@ class Staging:
         self.folder.rmdir()
 
 
-PATIENTS = (
-    "This folder holds real patients' tissue. Give it only to people who may see that, and never publish it."
-)
-
-
 @dataclass
 class OutputFolder:
-    """Files are written as they are made, so that few pictures are in memory at once."""
+    """A folder of pages and pictures. Each is written as it is made, so that few are in memory at once."""
 
     path: Path
     digests: dict[str, str] = field(default_factory=dict)
@@ -183,14 +182,20 @@ class OutputFolder:
         return name
 
     def add_picture(self, png: bytes) -> str:
-        """Named by content, so that a folder unzipped over an older one cannot show the wrong pixels."""
+        """Write a picture, and return its name.
+
+        It is named by content, so that a folder unzipped over an older one cannot show the wrong pixels.
+        """
         name = f"images/{digest_bytes(png)[:24]}.png"
         return name if name in self.digests else self.add(name, png)
 
 
 @contextmanager
 def output_folder(project: Project, output: Path, kind: str) -> Iterator[OutputFolder]:
-    """A folder that takes the place of `output` when the block ends without an error."""
+    """Give a folder that takes the place of `output` when the block ends without an error.
+
+    It replaces nothing but an earlier, unchanged folder of the same `kind`.
+    """
     target = output.resolve()
     prefix = f".{target.name}.staging-"
     for folder_left in target.parent.glob(f"{glob.escape(prefix)}*"):
@@ -236,10 +241,12 @@ def _check_output(project: Project, output: Path, kind: str) -> None:
         if any(output.iterdir()):
             raise BadInput(f"{output}: this folder holds files, and is no {kind}. Name a new folder.")
         return
-    listed = parse_sums(read_bytes(output / listing, limit=MAX_BYTES), str(output / listing))
+    digests = parse_sums(read_bytes(output / listing, limit=MAX_BYTES), str(output / listing))
     present = list_files(output)
-    if foreign := [it for it in present if it != listing and listed.get(it) != digest_file(present[it])]:
+    if foreign := [
+        name for name, path in present.items() if name != listing and digests.get(name) != digest_file(path)
+    ]:
         raise BadInput(
             f"{output}: a new {kind} would delete {counted(len(foreign), 'file')} that someone added or "
-            f"changed: {', '.join(foreign)}. Move them, or name a new folder."
+            f"changed: {listed(foreign)}. Move them, or name a new folder."
         )

@@ -42,14 +42,14 @@ class _KeyEntry:
 
 @dataclass(frozen=True)
 class YamlDocument:
-    """`data` is made of dicts, lists, text and None. No two parts of it are the same object."""
+    """A parsed file. `data` is made of dicts, lists, text and None, and no two parts are the same object."""
 
     name: str
     data: Any
     _root: _KeyEntry = field(repr=False, compare=False)
 
     def where(self, keys: Sequence[str | int] = ()) -> str:
-        """`file:line` of the deepest key or list item that exists on this path."""
+        """Return `file:line` of the deepest key or list item that exists on this path."""
         entry = self._root
         for key in keys:
             held = entry.node.value
@@ -225,6 +225,7 @@ def _plain(node: _Node) -> Any:
 
 
 def _syntax_problem(error: yaml.MarkedYAMLError, text: str, name: str) -> str:
+    """Return the parser's complaint, with a way out that follows from the text at the place it names."""
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     lines = text.splitlines()
     source = lines[line - 1] if line <= len(lines) else ""
@@ -232,17 +233,21 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, name: str) -> str:
         return f"{name}:{line}: this line is indented with a tab, which YAML forbids. Indent with spaces."
     if any("\xa0" in near for near in lines[max(0, line - 2) : line]):
         return f"{name}:{line}: this line or the one above holds a no-break space. Retype its spaces."
-    problem, context = error.problem or "", error.context or ""
-    if "nesting" in problem:  # newer versions of libyaml can meet a limit of their own first
+    before = text[: error.problem_mark.index] if error.problem_mark else ""
+    # Newer versions of libyaml can meet a limit of their own first.
+    if sum(map(before.count, "[{")) - sum(map(before.count, "]}")) > MAX_DEPTH:
         return f"{name}:{line}: {_TOO_DEEP}"
-    if "escape" in problem or "hexdecimal" in problem:  # libyaml's spelling
+    problem, opener = error.problem or "", ""
+    if start := error.context_mark:
+        opener = text[start.index : start.index + 1]
+        if start.line + 1 != line:
+            problem += f", {error.context} that starts on line {start.line + 1}"
+    if opener == '"' and "\\" in source:
         way_out = "Between double quotes a backslash starts an escape: use / in paths, or single quotes."
-    elif "mapping values" in problem:
-        way_out = "Check the indentation, and put quotes around text that holds ': '."
-    elif "quoted" in context or "flow" in context:
+    elif opener in ('"', "'", "[", "{"):
         way_out = "Check that every quote and bracket is closed."
+    elif text[len(before) :].startswith(":"):
+        way_out = "Check the indentation, and put quotes around text that holds ': '."
     else:
         way_out = "Check the indentation and the space after each ':' and '-', and quote unusual text."
-    if error.context_mark and error.context_mark.line + 1 != line:
-        problem += f", {context} that starts on line {error.context_mark.line + 1}"
     return f"{name}:{line}: not valid YAML ({problem}). {way_out}"

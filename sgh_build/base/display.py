@@ -1,0 +1,93 @@
+"""How results show at a Python prompt and in a notebook: one short line, or a table."""
+
+import dataclasses
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from decimal import Decimal
+from html import escape
+from pathlib import PurePath
+from typing import Any, Generic, TypeVar
+
+from sgh_build.base.text import counted, first_and_rest, show
+
+_LONGEST_VALUE = 60
+_LONGEST_CELL = 300
+_FIELDS_SHOWN = 8
+_ROWS_SHOWN = 60
+
+
+class Displayable:
+    """A base for dataclasses (declared with `repr=False`) and models, which can hold a whole build."""
+
+    def as_rows(self) -> Sequence[Mapping[str, object]]:
+        """Return the result as the rows of a table, which `pandas.DataFrame` takes."""
+        return [{"field": name, "value": value} for name, value in self._fields()]
+
+    def _fields(self) -> Iterator[tuple[str, object]]:
+        is_dataclass = dataclasses.is_dataclass(self)
+        names = [field.name for field in dataclasses.fields(self)] if is_dataclass else vars(self)  # type: ignore[arg-type]
+        return ((name, getattr(self, name)) for name in names if name != "format" and name[0] != "_")
+
+    def __repr__(self) -> str:
+        shown, rest = first_and_rest(list(self._fields()), _FIELDS_SHOWN)
+        fields = [f"{name}={_abridged(value)}" for name, value in shown]
+        return f"{type(self).__name__}({', '.join(filter(None, [*fields, rest]))})"
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        return _html_table(type(self).__name__, self.as_rows())
+
+
+D = TypeVar("D", bound=Displayable)
+
+
+class ResultList(list[D], Generic[D]):
+    """A list of results that shows as one table."""
+
+    def as_rows(self) -> Sequence[Mapping[str, object]]:
+        """Return the rows of all its results, which `pandas.DataFrame` takes."""
+        return [row for result in self for row in result.as_rows()]
+
+    def __repr__(self) -> str:
+        shown, rest = first_and_rest(self, 3)
+        return f"[{', '.join(filter(None, [*map(repr, shown), rest]))}]"
+
+    def _repr_html_(self) -> str:
+        return _html_table(counted(len(self), "result"), self.as_rows())
+
+
+def _abridged(value: Any) -> str:
+    """Return a value's repr if that is short, and otherwise its type and size."""
+    if isinstance(value, Displayable) or dataclasses.is_dataclass(value):
+        return f"{type(value).__name__}(…)"
+    if isinstance(value, Collection) and not isinstance(value, str):
+        is_short = len(value) <= _FIELDS_SHOWN and len(text := repr(value)) <= _LONGEST_VALUE
+        return text if is_short else f"<{type(value).__name__} of {len(value):,}>"
+    return _cut(repr(value), _LONGEST_VALUE)
+
+
+def _cut(text: str, longest: int) -> str:
+    return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
+def _html_table(caption: str, rows: Sequence[Mapping[str, object]]) -> str:
+    shown, rest = first_and_rest(rows, _ROWS_SHOWN)
+    columns = list(dict.fromkeys(column for row in shown for column in row))
+    head = "".join(f"<th>{escape(column)}</th>" for column in columns)
+    body = "".join(
+        f"<tr>{''.join(f'<td>{escape(_cell(row.get(column)))}</td>' for column in columns)}</tr>"
+        for row in shown
+    )
+    foot = f"<p>{rest}, which <code>as_rows()</code> gives.</p>" if rest else ""
+    # The classes keep Jupyter from reading dollar signs in users' text as mathematics.
+    return (
+        f'<table class="tex2jax_ignore mathjax_ignore"><caption>{escape(caption)}</caption>'
+        f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>{foot}"
+    )
+
+
+def _cell(value: object) -> str:
+    if value is None or isinstance(value, Decimal):
+        return show(value)
+    is_plain = isinstance(value, str | PurePath | Displayable)
+    return _cut(str(value), _LONGEST_CELL) if is_plain else _abridged(value)
