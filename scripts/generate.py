@@ -76,8 +76,8 @@ def pending_gates():
 
 def generated():
     texts = {
-        f"schemas/{name}.schema.json": json.dumps(it, indent=2, ensure_ascii=False) + "\n"
-        for name, it in schemas()
+        f"schemas/{name}.schema.json": json.dumps(schema, indent=2, ensure_ascii=False) + "\n"
+        for name, schema in schemas()
     }
     texts |= {f"docs/reference/{name}.md": text for name, text in reference.pages().items()}
     return texts | {"PENDING_HUMAN_GATES.md": pending_gates()}

@@ -2,11 +2,15 @@
 
 import inspect
 import json
+import re
+from typing import get_args
 
 import click
+from pydantic import BaseModel
 
 import sgh_build
 from sgh_build.base import markdown
+from sgh_build.base.display import Displayable
 from sgh_build.cli import main as cli
 from sgh_build.parts.declaration import GeneratorPart, OverlayPart, ScreenPart
 from sgh_build.protocol import Protocol
@@ -116,9 +120,16 @@ def metrics():
     )
     families = {}
     for part in catalog.BUILT_IN:
-        for it in part.metrics:
-            row = [f"`{it.name}`", it.unit, it.definition, it.decimals, f"{it.tolerance:g}", part.name]
-            families.setdefault(it.family, []).append(row)
+        for metric in part.metrics:
+            row = [
+                f"`{metric.name}`",
+                metric.unit,
+                metric.definition,
+                metric.decimals,
+                f"{metric.tolerance:g}",
+                part.name,
+            ]
+            families.setdefault(metric.family, []).append(row)
     for family, rows in families.items():
         yield f"## {family.capitalize()}"
         yield table(["Metric", "Unit", "Definition", "Decimals", "Tolerance", "Part"], rows)
@@ -156,10 +167,56 @@ def api():
         "A function that reads pixels holds OpenCV and BLAS to one thread each in the calling process, since "
         "`Options.jobs` is the parallelism. Nothing here signs."
     )
+    results = {}
     for name in sorted(set(sgh_build.__all__) - {"__version__"}, key=lambda name: (name[0].isupper(), name)):
         value = getattr(sgh_build, name)
         yield f"## {name}"
-        if not (isinstance(value, type) and issubclass(value, Exception)):
-            bare = [it.replace(annotation=it.empty) for it in inspect.signature(value).parameters.values()]
-            yield f"`{name}{inspect.Signature(bare)}`"
-        yield inspect.getdoc(value)
+        if inspect.isfunction(value):
+            yield f"```python\n{signature(value)}\n```"
+            results |= {result.__name__: result for result in result_classes(value)}
+        yield from docstring(value)
+    yield "## Results"
+    yield (
+        "Each has a one-line `repr`, shows as a table in Jupyter, and gives that table's rows with "
+        "`as_rows()`."
+    )
+    for name, result in sorted(results.items()):
+        yield f"### {name}"
+        yield from docstring(result)
+        if issubclass(result, BaseModel) and "Attributes\n" not in inspect.getdoc(result):
+            fields = {**result.model_fields, **result.model_computed_fields}
+            rows = [[f"`{key}`", field.description or ""] for key, field in fields.items() if key != "format"]
+            yield table(["Attribute", "Meaning"], rows)
+
+
+def signature(function):
+    """Return a function's parameters and its return type. The docstring gives the parameters' types."""
+    full = inspect.signature(function)
+    bare = [parameter.replace(annotation=parameter.empty) for parameter in full.parameters.values()]
+    returned = re.sub(r"(\w+\.)+", "", inspect.formatannotation(full.return_annotation)).strip("'")
+    return f"{function.__name__}{inspect.Signature(bare)} -> {returned}"
+
+
+def result_classes(function):
+    returned = inspect.signature(function).return_annotation
+    options = get_args(returned) or [returned]
+    return [option for option in options if isinstance(option, type) and issubclass(option, Displayable)]
+
+
+def docstring(value):
+    """Yield the Markdown of a numpydoc docstring."""
+    summary, *sections = re.split(r"(?m)^(\w[\w ]*)\n-{3,}\n", inspect.getdoc(value))
+    yield summary.strip()
+    for title, body in zip(sections[::2], sections[1::2], strict=True):
+        yield f"**{title}**"
+        if title == "Examples":
+            yield f"```python\n{body.strip()}\n```"
+        elif title == "Notes":
+            yield body.strip()
+        else:
+            yield "\n".join(entry(*found) for found in re.findall(r"(?m)^(\S.*)((?:\n+ +.*)*)", body))
+
+
+def entry(heading, description):
+    name, _, kind = heading.partition(" : ")
+    return f"- `{name}`{f' ({kind})' if kind else ''}: {' '.join(description.split())}"

@@ -37,7 +37,7 @@ class Run:
 
 def run(*arguments):
     """Run the command line. A traceback fails the test."""
-    result = CliRunner().invoke(main, [str(it) for it in arguments], catch_exceptions=False)
+    result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
     return Run(result.exit_code, result.stdout, result.stderr)
 
 

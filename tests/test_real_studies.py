@@ -98,8 +98,8 @@ def test_pixcell_against_its_real_fields(real, tmp_path):
             Image.open(io.BytesIO(package.read(name))) for name in package.namelist() if name.endswith(".png")
         ]
         chosen = [load(tmp_path / row["file"]) for row in pool if row["slot"]]
-        assert sorted(hashlib.sha256(it.tobytes()).digest() for it in shipped) == sorted(
-            hashlib.sha256(it.tobytes()).digest() for it in chosen
+        assert sorted(hashlib.sha256(pixels.tobytes()).digest() for pixels in shipped) == sorted(
+            hashlib.sha256(pixels.tobytes()).digest() for pixels in chosen
         )
         assert not any(
             row["slide"].encode() in package.read(name) for row in fields for name in package.namelist()

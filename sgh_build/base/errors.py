@@ -27,7 +27,7 @@ class SghError(Exception):
 
 
 class CheckFailed(SghError):
-    """A check failed: an audit or a screen found a fault, the rule left a slot empty, or a swap is refused."""
+    """An audit or a screen found a fault, the rule left a slot empty, or a swap was refused."""
 
     exit_code = 1
 

@@ -68,5 +68,5 @@ def nearest(word: str, known: Iterable[str]) -> str:
 
 def aligned(values: Sequence[Decimal]) -> list[str]:
     """With zeros added until all have as many decimals. Nothing is rounded."""
-    decimals = max((len(show(it).partition(".")[2]) for it in values), default=0)
-    return [f"{it:.{decimals}f}" for it in values]
+    decimals = max((len(show(value).partition(".")[2]) for value in values), default=0)
+    return [f"{value:.{decimals}f}" for value in values]

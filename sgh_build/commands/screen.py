@@ -61,7 +61,7 @@ class ScreenReport(Model):
         return BadInput.exit_code if self.unreadable else CannotRun.exit_code if self.unscreenable else 0
 
     def as_rows(self) -> Sequence[Mapping[str, object]]:
-        """Return a row for each image: its verdict, the references that it matches, and the screens' values."""
+        """Return a row for each image: its verdict, the references matched, and the screens' values."""
         rows: list[Mapping[str, object]] = []
         for name, records in self.results.items():
             fails = any(record.fails for record in records.values())

@@ -20,7 +20,7 @@ def images(tmp_path):
 def test_measure_gives_each_metric_by_name(images):
     clean, blank = sorted(
         run("measure", images / "clean.png", images / "blank.png", "--um-per-px", 0.5, "--json").json,
-        key=lambda it: it["file"],
+        key=lambda row: row["file"],
     )[::-1]
     assert clean["pale_fraction"] == pytest.approx(0.3, abs=0.02)
     assert all(catalog.find_metric(name) for name in clean.keys() - {"file", "missing"})
@@ -44,7 +44,7 @@ def test_measure_names_a_broken_file_and_still_measures_the_rest(images):
     )
     assert result.code == 2
     assert "1.png: this file is empty" in result.err
-    assert [list(it) for it in result.json] == [["file", "detail", "missing"]] * 2
+    assert [list(row) for row in result.json] == [["file", "detail", "missing"]] * 2
     assert sorted(path.name for path in (images / "seen").glob("*.png")) == ["0.overlay.png", "2.overlay.png"]
 
 

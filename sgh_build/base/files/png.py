@@ -105,7 +105,7 @@ def _framed(kind: bytes, body: bytes) -> Iterator[bytes]:
 
 
 def png_chunks(data: bytes, name: str = "the image") -> list[tuple[str, bytes]]:
-    """Return each chunk's type and content. Damage is refused, as are trailing bytes, which could hide data."""
+    """Return each chunk's type and content. Refuse damage, and trailing bytes, which could hide data."""
     if not data.startswith(SIGNATURE):
         raise BadInput(f"{name}: this is not a PNG file. Get an unaltered copy.")
     chunks: list[tuple[str, bytes]] = []
