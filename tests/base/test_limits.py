@@ -13,12 +13,12 @@ import pytest
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
 
 CALLS = {
-    "yaml": ("files.yaml_text", "read_yaml(path)"),
-    "table": ("files.tables", "read_table(path, required=['id'])"),
-    "image": ("files.images", "read_image(path)"),
-    "manifest": ("manifest.study", "load_study(path)"),
+    "yaml": ("base.files.yaml", "read_yaml(path)"),
+    "table": ("base.files.tables", "read_table(path, required=['id'])"),
+    "image": ("base.files.images", "read_image(path)"),
+    "manifest": ("study.loading", "load_study(path)"),
     "package": ("package.archive", "open_zip(path).__enter__()"),
-    "write": ("files.atomic", "write_atomic(path, bytes(2**20))"),
+    "write": ("base.files.writing", "write_atomic(path, bytes(2**20))"),
 }
 CAPPED = """
 import pathlib, resource, sys
@@ -112,7 +112,7 @@ def test_out_of_space(tmp_path):
 
 
 def test_tables_and_manifests_load_no_heavy_library():
-    modules = "yaml_text, validation, tables, digests, sums, atomic"
-    script = f"import sys, sgh_build.slides.split; from sgh_build.files import {modules}; print(*sys.modules)"
+    modules = "yaml, validation, tables, checksums, writing"
+    script = f"import sys, sgh_build.slides.settings; from sgh_build.base.files import {modules}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"numpy", "PIL", "openpyxl", "openslide"} & set(loaded)
