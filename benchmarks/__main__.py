@@ -7,7 +7,7 @@ from pathlib import Path
 
 def main():
     here = Path(__file__).parent
-    known = sorted(it.stem for it in here.glob("[a-z]*.py") if "\ndef main(" in it.read_text())
+    known = sorted(path.stem for path in here.glob("[a-z]*.py") if "\ndef main(" in path.read_text())
     if unknown := set(sys.argv[1:]) - set(known):
         sys.exit(f"No benchmark is called {', '.join(sorted(unknown))}. There are: {', '.join(known)}.")
     failed = []

@@ -18,9 +18,10 @@ from threadpoolctl import threadpool_limits
 from benchmarks import planting
 from benchmarks.real import REAL, index, pixels
 from sgh_build.generators.cartoon.draw import draw_cartoon
+from sgh_build.instruments.pixels import to_grey
 from sgh_build.parts.interfaces import Missing, Reference, Subject
 from sgh_build.screens import REGIONS, WINDOWS
-from sgh_build.screens.copy_confirmation import detailed_share, to_grey
+from sgh_build.screens.copy_confirmation import detailed_share
 
 BATCH = 16
 HOST = 320

@@ -22,15 +22,16 @@ from safetensors.torch import save_file
 
 from sgh_build.generators import DIFFUSION, DiffusionParameters, diffusion
 from sgh_build.generators.cartoon.draw import draw_cartoon
-from sgh_build.generators.diffusion import chance_for
-from sgh_build.generators.diffusion import tokens as library
-from sgh_build.generators.diffusion.geometry import origins, turned, windows_of
+from sgh_build.generators.diffusion import random_stream
+from sgh_build.generators.diffusion.geometry import origins, windows_of
 from sgh_build.generators.diffusion.loading import Models
 from sgh_build.generators.diffusion.networks import DENOISER_WEIGHTS, PixCell, to_pixels
-from sgh_build.generators.diffusion.painting import LayoutGuide, paint
+from sgh_build.generators.diffusion.painting import LabelMapGuide, paint
+from sgh_build.generators.diffusion.tokens import window_tokens
 from sgh_build.generators.diffusion.training import TrainingSettings, train_adapter
 from sgh_build.instruments import SEAMS, SeamParameters
 from sgh_build.parts.interfaces import Reference, Tissue
+from sgh_build.parts.turns import turned
 from tests.generators import tiny_models
 from tests.generators.tiny_models import STRIDE, WINDOW
 
@@ -80,7 +81,7 @@ def train_vae(pictures, folder):
 
 
 def tokens_of(models, rgb):
-    return library.window_tokens(rgb, models.geometry, models.embed)
+    return window_tokens(rgb, models.geometry, models.embed)
 
 
 def train_denoiser(pictures, models, folder):
@@ -154,13 +155,13 @@ def summaries(results, decimals=2):
     }
 
 
-def independent_windows(models, tokens, chance):
+def independent_windows(models, tokens, random):
     """The control: the windows that tile the canvas, each painted alone from the same tokens."""
     canvas = np.empty((JUDGED_SIDE, JUDGED_SIDE, 3), np.uint8)
     for (top, left), own in zip(origins(JUDGED_SIDE, JUDGED_SIDE, WINDOW), tokens, strict=True):
         if top % WINDOW == left % WINDOW == 0:
             canvas[top : top + WINDOW, left : left + WINDOW] = paint(
-                models, (WINDOW, WINDOW), own[None], chance
+                models, (WINDOW, WINDOW), own[None], random
             )
     return canvas
 
@@ -172,8 +173,8 @@ def seams(named, judged):
         tokens = tokens_of(models, donor)
         pictures = {
             "the donor cartoon, which has no windows": donor,
-            "shared canvas": paint(models, donor.shape[:2], tokens, chance_for(number)),
-            "independent windows": independent_windows(models, tokens, chance_for(number)),
+            "shared canvas": paint(models, donor.shape[:2], tokens, random_stream(number)),
+            "independent windows": independent_windows(models, tokens, random_stream(number)),
         }
         for name, rgb in pictures.items():
             values = instrument.measure(rgb)
@@ -200,11 +201,11 @@ def layouts(named, folder, judged):
         tokens, quarter = tokens_of(models, donor), np.ascontiguousarray(turned(upright, 1))
         given = {
             "no adapter": None,
-            "adapter, upright map": LayoutGuide(upright, network),
-            "adapter, turned map": LayoutGuide(quarter, network),
+            "adapter, upright map": LabelMapGuide(upright, network),
+            "adapter, turned map": LabelMapGuide(quarter, network),
         }
         pictures = [
-            paint(models, upright.shape, tokens, chance_for(number), None, one) for one in given.values()
+            paint(models, upright.shape, tokens, random_stream(number), None, one) for one in given.values()
         ]
         for name, rgb in zip(given, pictures, strict=True):
             results[name].append([follows(rgb, label_map) for label_map in (upright, quarter, donors_map)])

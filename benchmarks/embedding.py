@@ -1,6 +1,6 @@
-"""The `embedding` screen with dinov2-small, its line derived from half of the patients in OCELOT and MoNuSeg.
+"""`embedding` with dinov2-small, its threshold derived from half the patients of OCELOT and MoNuSeg.
 
-The peer is a perceptual hash, at the line that flags none of the other patients' fields.
+The peer is a perceptual hash, at the threshold that flags none of the other patients' fields.
 """
 
 import io

@@ -66,12 +66,16 @@ def turning(name):
         rgb, turn = rgb[: 777 if number % 2 else None], number % 7 + 1
         turned = np.rot90(rgb, turn % 4)[:, :: -1 if turn >= 4 else 1]
         before, after = measure(rgb, um, parts), measure(np.ascontiguousarray(turned), um, parts)
-        changes.append(max(change(before[it], after[it]) for it in before if it != "fibre_angle"))
+        changes.append(
+            max(change(before[metric], after[metric]) for metric in before if metric != "fibre_angle")
+        )
     table.row("flipped or turned: largest change in any feature", len(changes), f"{max(changes):.2%}")
 
 
 def scaling(name):
-    changes = {it: [] for it in (Image.Resampling.LANCZOS, Image.Resampling.BOX, Image.Resampling.BILINEAR)}
+    changes = {
+        method: [] for method in (Image.Resampling.LANCZOS, Image.Resampling.BOX, Image.Resampling.BILINEAR)
+    }
     for rgb, um in fields(("monuseg", "ocelot"), name):
         fine = rescaled(rgb, um, 0.25)
         density = measure(fine, 0.25)["nuclei_per_mm2"]

@@ -55,9 +55,11 @@ def outcomes(real, versions, size):
     """For each kind of spoiling and each field: `above`, `below`, or `missing`, which passes no filter."""
     envelope, rows = ENVELOPE.create(ENVELOPE.parameters(), 0.25), index("ocelot")
     found = {}
-    for row in (it for it in rows if it["file"] in versions):
-        others = [it for it in rows if it["category"] == row["category"] and it["slide"] != row["slide"]]
-        fit = envelope.fit([real[it["file"]] for it in others[:size]], [])
+    for row in (other for other in rows if other["file"] in versions):
+        others = [
+            other for other in rows if other["category"] == row["category"] and other["slide"] != row["slide"]
+        ]
+        fit = envelope.fit([real[other["file"]] for other in others[:size]], [])
         own = envelope.apply(fit, real[row["file"]])[0]["envelope_d"]
         for kind, features in versions[row["file"]].items():
             distance = envelope.apply(fit, features)[0]["envelope_d"]

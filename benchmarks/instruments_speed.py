@@ -55,7 +55,7 @@ def main():
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             (height, width, _), seconds, megabytes = pool.apply(cost, [tiling])
         totals.append(total := sum(seconds))
-        times = (f"{it:.2f}" for it in (*seconds, total))
+        times = (f"{duration:.2f}" for duration in (*seconds, total))
         table.row(f"{width}×{height}", *times, round(1e9 * total / (width * height)), round(megabytes))
     if python:
         theirs = min(seconds for _, seconds in nuclei_peer.run(python, [field()] * 2))

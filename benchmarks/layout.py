@@ -1,7 +1,7 @@
 """The `layout` screen on PixCell's redrawings of real fields, and on real fields that share nothing.
 
 The peers are a perceptual hash and the correlation of coarse colour. Both compare whole images in eight
-orientations, and each is given the line that flags 1% of the unrelated fields.
+orientations, and each is given the threshold that flags 1% of the unrelated fields.
 """
 
 import time
@@ -18,15 +18,11 @@ from threadpoolctl import threadpool_limits
 from benchmarks import real
 from sgh_build.generators.cartoon.draw import draw_cartoon
 from sgh_build.parts.interfaces import Missing, Reference, Subject
+from sgh_build.parts.turns import turned
 from sgh_build.screens import LAYOUT, LayoutParameters
 
 SCREEN = LAYOUT.create(LayoutParameters(), 0.25)
 pixels = cache(real.pixels)
-
-
-def turned(image, turn):
-    image = np.rot90(image, turn % 4)
-    return np.fliplr(image) if turn >= 4 else image
 
 
 def scaled(image, factor):
@@ -424,7 +420,7 @@ def main():
     tile_alarms, tile_seconds = small_tiles()
     table(
         "Unrelated tissue",
-        ["trial", "flagged", "line", "spread", "best score − line"],
+        ["trial", "flagged", "threshold", "spread", "best score − threshold"],
         [*alarm_rows(), alarms, tile_alarms, cartoon_row()],
     )
     rows = [

@@ -35,7 +35,9 @@ def main():
     from histomicstk.preprocessing import color_deconvolution, color_normalization
     from histomicstk.segmentation import label, nuclear
 
-    stains = np.array([color_deconvolution.stain_color_map[it] for it in ("hematoxylin", "eosin", "null")]).T
+    stains = np.array(
+        [color_deconvolution.stain_color_map[stain] for stain in ("hematoxylin", "eosin", "null")]
+    ).T
     for path in sys.argv[1:]:
         rgb = np.load(path)["rgb"]
         start = time.process_time()

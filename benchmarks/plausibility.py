@@ -24,7 +24,7 @@ from sgh_build.screens.plausibility import (
     LEAST_CAUGHT,
     LEAST_SIDE_PX,
     LEAST_TEXTURED,
-    make_yardstick,
+    calibrate_scale,
     octaves,
     structure_size,
     textured_cells,
@@ -195,7 +195,7 @@ def nonsense(half):
 
 
 def how_little(half, draws=40):
-    """What the lines would do with fewer slides, or on smaller tiles, than the screen judges."""
+    """What the thresholds would do with fewer slides, or on smaller tiles, than the screen judges."""
     random = np.random.default_rng(2)
     given = truth.half(FIELDS, half)
     judged = [row for name in (FIELDS, "monuseg", WIDE) for row in truth.half(name, half)]
@@ -211,7 +211,7 @@ def how_little(half, draws=40):
         one_each = list({truth.patient(row): row for row in given}.values())
         drawn = [random.choice(one_each, slides, replace=False) for _ in range(draws)]
         return [
-            ({*map(truth.patient, own)}, make_yardstick(references(own, 0.5, lambda rgb: rgb[:256, :256])))
+            ({*map(truth.patient, own)}, calibrate_scale(references(own, 0.5, lambda rgb: rgb[:256, :256])))
             for own in drawn
         ]
 

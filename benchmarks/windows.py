@@ -12,9 +12,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import planting
 from benchmarks.real import index, pixels
+from sgh_build.instruments.pixels import to_grey
 from sgh_build.parts.interfaces import Reference, Subject
 from sgh_build.screens import WINDOWS
-from sgh_build.screens.copy_confirmation import to_grey
 
 SIZE, STRIDE = 64, 256
 

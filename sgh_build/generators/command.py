@@ -1,4 +1,4 @@
-"""Run the user's program, and read the image that it writes."""
+"""The `command` generator: runs the user's program, and reads the image that it writes."""
 
 import os
 import subprocess
@@ -31,6 +31,7 @@ class Command(Generator):
         return {name: digest_file(path) for name, path in self._inputs.items()}
 
     def missing_inputs(self) -> list[str]:
+        """Return a message for each declared input that is not a file."""
         return [
             f"{self._program} needs '{path}', which is missing. Restore it, or take it out of `inputs`."
             for path in self._inputs.values()
@@ -111,7 +112,7 @@ class Command(Generator):
 
 
 def _tail(errors: IO[bytes]) -> str:
-    """The last of what the program wrote to standard error, without anything that steers a terminal."""
+    """Return the end of the program's standard error, without anything that steers a terminal."""
     errors.seek(max(0, errors.seek(0, os.SEEK_END) - _TAIL_BYTES))
     lines = errors.read(_TAIL_BYTES).decode(errors="replace").strip().splitlines()[-_TAIL_LINES:]
     shown = ["".join(letter if letter.isprintable() else " " for letter in line) for line in lines]

@@ -1,24 +1,29 @@
-"""How far a field's features lie from those of its category's real fields."""
+"""The `envelope` instrument: how far a field's features lie from those of its category's real fields.
+
+Each feature becomes a standard score, and the distance is the Mahalanobis distance of those scores from a
+Gaussian that `envelope_fit` fits to the training references.
+"""
 
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, JsonValue, PositiveFloat
 
 from sgh_build.base.errors import BadInput
 from sgh_build.instruments import ENVELOPE, FEATURES, MIN_TRAINING_FIELDS, EnvelopeParameters
-from sgh_build.instruments.pixels import all_missing
+from sgh_build.instruments.pixels import Floats, all_missing
 from sgh_build.parts.interfaces import Details, Features, Missing, Values
 
-Floats: TypeAlias = NDArray[np.float64]
-
-SOFT_SCORE = 3.0
+_SOFT_SCORE = 3.0
 """Beyond this a score grows only as its logarithm: real tissue has heavy tails in single features."""
-ABSENT_SCORE = 3.0
+_ABSENT_SCORE = 3.0
 """What a feature adds, in standard deviations, when every training field has it and an image does not."""
+
+_DISTANCE, _PERCENTILE = ENVELOPE.metrics
+_TOP_FEATURES = 3
+_UNFITTED: Details = {"train_fields": 0}
+"""The fit of a category whose references mostly have no tissue features. No image then has a distance."""
 
 
 class FeatureScale(BaseModel):
@@ -34,10 +39,10 @@ class FeatureScale(BaseModel):
     always_present: bool
 
     def score(self, value: float | None) -> float:
-        """A missing value counts as the median."""
+        """Return a value's standard score, compressed beyond `_SOFT_SCORE`. A missing value scores 0."""
         if value is None:
             return 0.0
-        return SOFT_SCORE * bent((bent(value, self.knee) - self.median) / self.spread, SOFT_SCORE)
+        return _SOFT_SCORE * compress((compress(value, self.knee) - self.median) / self.spread, _SOFT_SCORE)
 
 
 class GaussianShape(BaseModel):
@@ -48,12 +53,15 @@ class GaussianShape(BaseModel):
     scales: list[FeatureScale]
     mean: list[float]
     components: list[list[float]]
+    """Components × features: the principal axes, as unit vectors."""
     centre: list[float]
     covariance: list[list[float]]
+    """Components × components. It and `centre` are in the space of the components."""
     residual_variance: PositiveFloat
+    """The variance in every direction that the components leave out."""
 
     def contributions(self, features: Features) -> Floats:
-        """Each feature's part of the squared distance."""
+        """Return each feature's part of the squared distance, in the order of `scales`."""
         values = [features.get(scale.name) for scale in self.scales]
         scores = np.array([scale.score(value) for scale, value in zip(self.scales, values, strict=True)])
         components = np.array(self.components)
@@ -64,16 +72,19 @@ class GaussianShape(BaseModel):
         absent = [
             value is None and scale.always_present for scale, value in zip(self.scales, values, strict=True)
         ]
-        return np.asarray(offset * pull + ABSENT_SCORE**2 * np.array(absent))
+        return np.asarray(offset * pull + _ABSENT_SCORE**2 * np.array(absent))
 
     def distance(self, features: Features) -> float:
+        """Return the Mahalanobis distance of one image's features, in standard deviations."""
         return float(np.sqrt(max(self.contributions(features).sum(), 0.0)))
 
 
 class StoredFit(GaussianShape):
+    """The fit as a build stores it: the Gaussian, and how far the held-out references lie from it."""
+
     heldout_distances: list[float]
     threshold: float | None
-    """The highest of them."""
+    """The highest held-out distance."""
     train_fields: int
     heldout_fields: int
     unmeasurable_fields: int
@@ -82,17 +93,14 @@ class StoredFit(GaussianShape):
     scikit_learn: str
 
 
-def bent(value: float, knee: float | None) -> float:
+def compress(value: float, knee: float | None) -> float:
+    """Return asinh(value / knee), linear near 0 and logarithmic far from it, or `value` without a knee."""
     return value if knee is None else float(np.arcsinh(value / knee))
 
 
-DISTANCE, PERCENTILE = ENVELOPE.metrics
-TOP_FEATURES = 3
-UNFITTED: Details = {"train_fields": 0}
-"""The fit of a category whose references mostly have no tissue features. No image then has a distance."""
-
-
 class Envelope:
+    """Fits a Gaussian to the features of real fields, and measures an image's distance from it."""
+
     def __init__(self, parameters: EnvelopeParameters, um_per_px: float) -> None:
         self._parameters = parameters
 
@@ -100,18 +108,20 @@ class Envelope:
         # Imported here, so that applying a stored fit never loads scikit-learn.
         from sgh_build.instruments.envelope_fit import fit_shape
 
-        usable = sorted(filter(_measurable, train), key=_values)
+        usable = sorted(filter(_measurable, train), key=_sort_key)
         if len(usable) < MIN_TRAINING_FIELDS <= len(train) and 2 * len(usable) <= len(train):
             # More references of this kind, such as of another stain, would not help.
-            return UNFITTED
+            return _UNFITTED
         if len(usable) < MIN_TRAINING_FIELDS:
             raise BadInput(
                 f"the envelope needs at least {MIN_TRAINING_FIELDS} training references that show H&E "
                 f"tissue, and {len(usable)} of {len(train)} do. Add references with split 'train', or take "
-                f"{DISTANCE.name} and {PERCENTILE.name} out of the rule."
+                f"{_DISTANCE.name} and {_PERCENTILE.name} out of the rule."
             )
         shape = fit_shape(usable, self._parameters)
-        distances = sorted(round(shape.distance(it), DISTANCE.decimals) for it in heldout if _measurable(it))
+        distances = sorted(
+            round(shape.distance(row), _DISTANCE.decimals) for row in heldout if _measurable(row)
+        )
         return StoredFit(
             **dict(shape),
             heldout_distances=distances,
@@ -124,15 +134,15 @@ class Envelope:
         ).model_dump(mode="json")
 
     def apply(self, fit: Details, features: Features) -> tuple[Values, Details]:
-        if fit == UNFITTED or not _measurable(features):
-            lacking = "the category's training references lack" if fit == UNFITTED else "the image lacks"
+        if fit == _UNFITTED or not _measurable(features):
+            lacking = "the category's training references lack" if fit == _UNFITTED else "the image lacks"
             return all_missing(ENVELOPE, Missing(f"it needs the tissue features of H&E, which {lacking}")), {}
         try:
             stored = StoredFit.model_validate(fit)
             distance = stored.distance(features)
         except ValueError as error:
             raise BadInput("the envelope's stored fit is damaged. Build again to refit it.") from error
-        recorded = round(distance, DISTANCE.decimals)
+        recorded = round(distance, _DISTANCE.decimals)
         percentile: float | Missing = Missing("the category has no held-out references")
         if stored.heldout_distances:
             percentile = 100 * float(np.mean(np.array(stored.heldout_distances) <= recorded))
@@ -141,23 +151,25 @@ class Envelope:
             "train_fields": stored.train_fields,
             "heldout_fields": stored.heldout_fields,
         }
-        return {DISTANCE.name: distance, PERCENTILE.name: percentile}, details
+        return {_DISTANCE.name: distance, _PERCENTILE.name: percentile}, details
 
 
 def _measurable(features: Features) -> bool:
+    """Return whether an image has at least half of the features."""
     return 2 * sum(features.get(metric.name) is not None for metric in FEATURES) >= len(FEATURES)
 
 
-def _values(features: Features) -> list[tuple[bool, float]]:
-    """A sort key, so that the order of the references' table never changes the fit."""
-    return [(features.get(it.name) is None, features.get(it.name) or 0.0) for it in FEATURES]
+def _sort_key(features: Features) -> list[tuple[bool, float]]:
+    """Return a sort key, so that the order of the references' table never changes the fit."""
+    return [(features.get(metric.name) is None, features.get(metric.name) or 0.0) for metric in FEATURES]
 
 
 def _top_features(shape: GaussianShape, features: Features) -> JsonValue:
+    """List the features that add most to the distance, each with its share, value and score."""
     contributions = shape.contributions(features)
     shares = np.round(contributions / max(contributions.sum(), 1e-9), 3)
     top: list[JsonValue] = []
-    for index in np.argsort(-shares, kind="stable")[:TOP_FEATURES]:
+    for index in np.argsort(-shares, kind="stable")[:_TOP_FEATURES]:
         scale = shape.scales[index]
         value = features.get(scale.name)
         score = None if value is None else round(scale.score(value), 2)

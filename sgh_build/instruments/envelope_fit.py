@@ -1,4 +1,7 @@
-"""Fits the envelope's shape. There are fewer fields than features, so it reduces before it fits."""
+"""Fits the envelope's Gaussian with scikit-learn.
+
+There are fewer fields than features, so the scores are first reduced to a few principal components.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,34 +10,38 @@ import numpy as np
 from sklearn.covariance import MinCovDet
 
 from sgh_build.instruments import FEATURES, MIN_COMPONENTS, EnvelopeParameters
-from sgh_build.instruments.envelope import FeatureScale, Floats, GaussianShape, bent
+from sgh_build.instruments.envelope import FeatureScale, GaussianShape, compress
+from sgh_build.instruments.pixels import Floats
 from sgh_build.parts.declaration import Metric
 from sgh_build.parts.interfaces import Features
 
-DECIMALS = 6
-SKEWED_UNITS = ("per mm²", "µm", "µm²", "share", "optical density")
-"""In these, one field may have ten times another's value, and hardly any has less than nothing."""
-MIN_RELATIVE_SPREAD = 0.02
-MIN_SPREAD_TOLERANCES = 5
+_DECIMALS = 6
+_SKEWED_UNITS = ("per mm²", "µm", "µm²", "share", "optical density")
+"""Features in these units are seldom negative and vary tenfold, so they are compressed before scoring."""
+_MIN_RELATIVE_SPREAD = 0.02
+_MIN_SPREAD_TOLERANCES = 5
 """A feature that barely varies among few fields must not turn a rounding into a distance."""
-FIELDS_PER_COMPONENT = 4
-SUPPORT = 0.85
-JITTER = 1e-3
+_FIELDS_PER_COMPONENT = 4
+_SUPPORT = 0.85
+_JITTER = 1e-3
 """MinCovDet fails on identical fields. This much seeded noise parts them and moves nothing else."""
-MIN_RESIDUAL_VARIANCE = 0.1
-FOLDS = 12
+_MIN_RESIDUAL_VARIANCE = 0.1
+_FOLDS = 12
 
 
 def fit_shape(train: Sequence[Features], parameters: EnvelopeParameters) -> GaussianShape:
+    """Fit a robust Gaussian to the features of the training fields. Its numbers are rounded for storage."""
     scales = _scales(train)
     scores = np.array([[scale.score(row.get(scale.name)) for scale in scales] for row in train])
-    count = min(max(len(train) // FIELDS_PER_COMPONENT, MIN_COMPONENTS), parameters.max_components)
+    count = min(max(len(train) // _FIELDS_PER_COMPONENT, MIN_COMPONENTS), parameters.max_components)
     mean, components = _principal_components(scores, count)
-    residual_variance = max(_unseen_residual(scores, count) / (len(scales) - count), MIN_RESIDUAL_VARIANCE)
+    residual_variance = max(
+        _cross_validated_residual(scores, count) / (len(scales) - count), _MIN_RESIDUAL_VARIANCE
+    )
 
     reduced = (scores - mean) @ components.T
-    reduced += np.random.RandomState(parameters.seed).normal(0, JITTER, reduced.shape)
-    robust = MinCovDet(support_fraction=SUPPORT, random_state=parameters.seed).fit(reduced)
+    reduced += np.random.RandomState(parameters.seed).normal(0, _JITTER, reduced.shape)
+    robust = MinCovDet(support_fraction=_SUPPORT, random_state=parameters.seed).fit(reduced)
     # No component may be judged more strictly than the directions that were dropped as too slight.
     variances, axes = np.linalg.eigh(robust.covariance_)
     covariance = (axes * np.maximum(variances, residual_variance)) @ axes.T
@@ -49,16 +56,19 @@ def fit_shape(train: Sequence[Features], parameters: EnvelopeParameters) -> Gaus
 
 
 def _scales(train: Sequence[Features]) -> list[FeatureScale]:
-    """Of each feature that at least half of the fields have."""
-    columns = ((it, [value for row in train if (value := row.get(it.name)) is not None]) for it in FEATURES)
+    """Return a scale for each feature that at least half of the fields have."""
+    columns = (
+        (metric, [value for row in train if (value := row.get(metric.name)) is not None])
+        for metric in FEATURES
+    )
     return [_scale(metric, values, len(train)) for metric, values in columns if 2 * len(values) >= len(train)]
 
 
 def _scale(metric: Metric, values: Sequence[float], fields: int) -> FeatureScale:
     typical = float(np.median(values))
-    least = max(MIN_RELATIVE_SPREAD * abs(typical), MIN_SPREAD_TOLERANCES * metric.tolerance)
-    knee = _rounded(max(np.mean(np.abs(values)) / 2, least)) if metric.unit in SKEWED_UNITS else None
-    column = np.array([bent(value, knee) for value in values])
+    least = max(_MIN_RELATIVE_SPREAD * abs(typical), _MIN_SPREAD_TOLERANCES * metric.tolerance)
+    knee = _rounded(max(np.mean(np.abs(values)) / 2, least)) if metric.unit in _SKEWED_UNITS else None
+    column = np.array([compress(value, knee) for value in values])
     median = np.median(column)
     # The mean deviation is steadier than the median one in a handful of fields, and 0 only if all agree.
     spread = np.sqrt(np.pi / 2) * np.abs(column - median).sum() / (len(column) - 1)
@@ -66,12 +76,13 @@ def _scale(metric: Metric, values: Sequence[float], fields: int) -> FeatureScale
         name=metric.name,
         knee=knee,
         median=_rounded(median),
-        spread=_rounded(max(spread, bent(typical + least, knee) - bent(typical, knee))),
+        spread=_rounded(max(spread, compress(typical + least, knee) - compress(typical, knee))),
         always_present=len(values) == fields,
     )
 
 
 def _principal_components(scores: Floats, count: int) -> tuple[Floats, Floats]:
+    """Return the mean of fields × features scores, and their first `count` axes as rows."""
     mean = scores.mean(axis=0)
     components = np.linalg.svd(scores - mean, full_matrices=False)[2][:count]
     # LAPACK may give either sign, so each component's largest entry is made positive.
@@ -79,11 +90,11 @@ def _principal_components(scores: Floats, count: int) -> tuple[Floats, Floats]:
     return mean, components * np.sign(largest)
 
 
-def _unseen_residual(scores: Floats, count: int) -> float:
-    """The median squared distance of a field from the components of the others. Its own would flatter it."""
+def _cross_validated_residual(scores: Floats, count: int) -> float:
+    """Return the median squared distance of a field from components that were fitted without it."""
     residuals = []
-    for fold in range(min(FOLDS, len(scores))):
-        unseen = np.arange(len(scores)) % FOLDS == fold
+    for fold in range(min(_FOLDS, len(scores))):
+        unseen = np.arange(len(scores)) % _FOLDS == fold
         mean, components = _principal_components(scores[~unseen], count)
         offsets = scores[unseen] - mean
         residuals.extend(((offsets - offsets @ components.T @ components) ** 2).sum(axis=1))
@@ -91,4 +102,4 @@ def _unseen_residual(scores: Floats, count: int) -> float:
 
 
 def _rounded(values: Any) -> Any:
-    return (np.round(values, DECIMALS) + 0.0).tolist()
+    return (np.round(values, _DECIMALS) + 0.0).tolist()

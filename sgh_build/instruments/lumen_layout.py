@@ -1,4 +1,4 @@
-"""Compares found lumina with a label map's."""
+"""The `lumen_layout` instrument: how well the lumina found in an image overlap those of its label map."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from sgh_build.instruments.segmentation import segment, unsegmentable
 from sgh_build.parts.declaration import Parameters
 from sgh_build.parts.interfaces import LabelMap, Missing, Rgb, Tissue, Values
 
-FLAT_COLOURS = {
+_FLAT_COLOURS = {
     Tissue.BACKGROUND: (244, 243, 245),
     Tissue.LUMEN: (244, 243, 245),
     Tissue.EPITHELIUM: (165, 130, 190),
@@ -17,6 +17,7 @@ FLAT_COLOURS = {
     Tissue.EPITHELIAL_NUCLEUS: (85, 55, 130),
     Tissue.STROMAL_NUCLEUS: (85, 55, 130),
 }
+"""Colours in which the label map itself is drawn and segmented, to give the best attainable overlap."""
 
 
 class LumenLayout:
@@ -28,10 +29,11 @@ class LumenLayout:
             return all_missing(LUMEN_LAYOUT, Missing("the image has no label map"))
         if missing := unsegmentable(rgb, self._um_per_px) or other_stain(rgb) or _unusable(label_map, rgb):
             return all_missing(LUMEN_LAYOUT, missing)
-        drawing = np.array([FLAT_COLOURS[kind] for kind in Tissue], np.uint8).take(label_map, axis=0)
+        drawing = np.array([_FLAT_COLOURS[kind] for kind in Tissue], np.uint8).take(label_map, axis=0)
         return {"layout_iou": self._iou(rgb, label_map), "layout_iou_ceiling": self._iou(drawing, label_map)}
 
     def _iou(self, rgb: Rgb, label_map: LabelMap) -> float:
+        """Return the intersection over union, 0 to 1, of the segmented lumina and the label map's."""
         field = segment(rgb, self._um_per_px)
         kinds, asked = field.full_size(field.compartments), label_map == Tissue.LUMEN
         # A lumen that opens to the field's edge reads as background. Only the map can tell the two apart.
@@ -40,6 +42,7 @@ class LumenLayout:
 
 
 def _unusable(label_map: LabelMap, rgb: Rgb) -> Missing | None:
+    """Return why a label map cannot be compared with an image, or None if it can."""
     if label_map.shape != rgb.shape[:2]:
         return Missing("the label map and the image differ in size")
     if label_map.max() > max(Tissue):

@@ -1,4 +1,8 @@
-"""The `embedding` screen: tiles that a pretrained encoder can hardly tell from a real one."""
+"""The `embedding` screen: finds tiles that a pretrained encoder can hardly tell from a real one.
+
+A tile's score is its highest cosine with any tile of the references. The threshold is the parameter `line`,
+or the one published for the encoder, or else it is derived from the references.
+"""
 
 import io
 from collections.abc import Callable, Mapping, Sequence
@@ -6,14 +10,14 @@ from dataclasses import asdict, dataclass
 from itertools import cycle, groupby, product
 from math import floor
 from threading import Lock
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from sgh_build.base.errors import BadInput
+from sgh_build.instruments.pixels import to_grey
 from sgh_build.parts.declaration import missing_extra
 from sgh_build.parts.interfaces import (
     Arrays,
@@ -33,53 +37,61 @@ from sgh_build.screens import EMBEDDING, EmbeddingParameters
 if TYPE_CHECKING:
     from sgh_build.parts.encoders import Encoder
 
-PATCH = 16
+_PATCH = 16
 """Flatness is judged in squares of this many pixels."""
-FLAT_DEVIATION = 2.0
+_FLAT_DEVIATION = 2.0
 """In grey levels. Bare glass varies less."""
-LEAST_TISSUE = 0.1
+_LEAST_TISSUE = 0.1
 """A tile with a smaller share of textured patches looks like any other empty tile, whoever's it is."""
 
+_LIKE_SIDES = 0.9
+"""The least ratio of two tiles' sides at which the encoder sees them at much the same magnification."""
 
-def tile_boxes(rgb: Rgb, tile_px: int) -> list[Box]:
-    """A grid from the top left, whose last row and column are moved in to end at the border.
+_COPIES = 24
+"""Recoloured copies to embed, spread evenly over the references' tiles."""
+_STAIN_GAINS = ((1.15, 1.15, 1.15), (0.85, 0.85, 0.85), (1.15, 0.9, 1.0), (0.85, 1.1, 1.0))
+"""Factors on the red, green and blue optical densities: darker, paler, bluer and pinker."""
+_JPEG_QUALITY = 75
 
-    Tiles shrink to the shorter side of an image that is too small for them.
+_NEAREST = 3
+
+
+def _tile_boxes(rgb: Rgb, tile_px: int) -> list[Box]:
+    """Return the boxes of the tiles that hold tissue.
+
+    The grid starts at the top left, and its last row and column are moved in to end at the border. Tiles
+    shrink to the shorter side of an image that is too small for them.
     """
     height, width = rgb.shape[:2]
     side = min(tile_px, height, width)
-    if side < PATCH:
+    if side < _PATCH:
         return []
     tops, lefts = ([*range(0, length - side, side), length - side] for length in (height, width))
     boxes = [(left, top, side, side) for top, left in product(tops, lefts)]
-    return [box for box in boxes if _textured_share(crop(rgb, box)) >= LEAST_TISSUE]
+    return [box for box in boxes if _textured_share(_crop(rgb, box)) >= _LEAST_TISSUE]
 
 
-def crop(rgb: Rgb, box: Box) -> Rgb:
+def _crop(rgb: Rgb, box: Box) -> Rgb:
     x, y, width, height = box
     return rgb[y : y + height, x : x + width]
 
 
-def covered_share(rgb: Rgb, boxes: Sequence[Box]) -> float:
+def _covered_share(rgb: Rgb, boxes: Sequence[Box]) -> float:
     covered = np.zeros(rgb.shape[:2], np.uint8)
     for box in boxes:
-        crop(covered, box)[:] = 1
+        _crop(covered, box)[:] = 1
     return float(covered.mean())
 
 
 def _textured_share(tile: Rgb) -> float:
-    count = len(tile) // PATCH
-    grey = cv2.cvtColor(tile[: count * PATCH, : count * PATCH], cv2.COLOR_RGB2GRAY)
-    deviations = grey.reshape(count, PATCH, count, PATCH).std(axis=(1, 3), dtype=np.float32)
-    return float(np.mean(deviations >= FLAT_DEVIATION))
+    count = len(tile) // _PATCH
+    grey = to_grey(tile[: count * _PATCH, : count * _PATCH])
+    deviations = grey.reshape(count, _PATCH, count, _PATCH).std(axis=(1, 3), dtype=np.float32)
+    return float(np.mean(deviations >= _FLAT_DEVIATION))
 
 
-LIKE_SIDES = 0.9
-"""The least ratio of two tiles' sides at which the encoder sees them at much the same magnification."""
-
-
-class TileLibrary:
-    """`owners`, `boxes` and the unit `vectors` each have an entry for every tile."""
+class _TileLibrary:
+    """The tiles of all references. `owners`, `boxes` and the unit `vectors` have an entry for each."""
 
     def __init__(self, references: Sequence[Reference]) -> None:
         self.empty = [each.name for each in references if not len(each.description["boxes"])]
@@ -95,22 +107,18 @@ class TileLibrary:
             vectors.extend(reference.description["vectors"])
         self.vectors = np.array(vectors, np.float64)
 
-    def unlike(self, side: int) -> list[str]:
-        """The references whose tiles have another side. Tiles are resized whole, so no copy would match."""
+    def of_other_size(self, side: int) -> list[str]:
+        """Name the references whose tiles have another side. Tiles are resized whole, so no copy matches."""
         sides = {owner.name: box[2] for owner, box in zip(self.owners, self.boxes, strict=True)}
-        return [name for name, own in sides.items() if not LIKE_SIDES <= own / side <= 1 / LIKE_SIDES]
-
-
-COPIES = 24
-"""Recoloured copies to embed, spread evenly over the references' tiles."""
-STAIN_GAINS = ((1.15, 1.15, 1.15), (0.85, 0.85, 0.85), (1.15, 0.9, 1.0), (0.85, 1.1, 1.0))
-"""Factors on the red, green and blue optical densities: darker, paler, bluer and pinker."""
-JPEG_QUALITY = 75
+        return [name for name, own in sides.items() if not _LIKE_SIDES <= own / side <= 1 / _LIKE_SIDES]
 
 
 @dataclass(frozen=True)
-class Calibration:
+class _Calibration:
+    """A derived threshold, and the scores behind it. The fields' names are keys of the stored details."""
+
     line: float
+    """The threshold, as a cosine."""
     slides: int
     """A reference of unknown slide counts as a slide of its own."""
     unrelated_tiles: int
@@ -124,7 +132,7 @@ class Calibration:
         return {name: np.array([value]) for name, value in asdict(self).items()}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "Calibration":
+    def from_arrays(cls, arrays: Arrays) -> Self:
         return cls(**{name: array.item() for name, array in arrays.items()})
 
     def note(self) -> str:
@@ -141,13 +149,16 @@ class Calibration:
         return note
 
 
-def calibrate(library: TileLibrary, embed: Callable[[Sequence[Rgb]], NDArray[np.float32]]) -> Calibration:
-    """Put the line midway between the two groups. Where they overlap, it still catches every copy."""
+def _calibrate(library: _TileLibrary, embed: Callable[[Sequence[Rgb]], NDArray[np.float32]]) -> _Calibration:
+    """Derive a threshold midway between the scores of unrelated tiles and of recoloured copies.
+
+    Where the two groups overlap, it still catches every copy.
+    """
     _, slides = np.unique([reference.group for reference in library.owners], return_inverse=True)
     count = len(set(slides))
     if count < 2:
         raise BadInput(
-            "The embedding screen has no line for this encoder, and deriving one takes references with "
+            "The embedding screen has no threshold for this encoder, and deriving one takes references with "
             f"tissue from two slides or more; these come from {count}. Add references, or set `line`."
         )
     unrelated = np.concatenate(
@@ -158,26 +169,29 @@ def calibrate(library: TileLibrary, embed: Callable[[Sequence[Rgb]], NDArray[np.
     ).round(4)
     copies = _copy_cosines(library, embed)
     highest, lowest = float(unrelated.max()), round(min(copies), 4)
-    line = floor(round(1000 * min(lowest, (lowest + highest) / 2), 6)) / 1000
-    return Calibration(
-        line=line,
+    threshold = floor(round(1000 * min(lowest, (lowest + highest) / 2), 6)) / 1000
+    return _Calibration(
+        line=threshold,
         slides=count,
         unrelated_tiles=len(unrelated),
         unrelated_highest=highest,
-        unrelated_at_line=int(np.sum(unrelated >= line)),
+        unrelated_at_line=int(np.sum(unrelated >= threshold)),
         copies=len(copies),
         copies_lowest=lowest,
     )
 
 
-def _copy_cosines(library: TileLibrary, embed: Callable[[Sequence[Rgb]], NDArray[np.float32]]) -> list[float]:
-    chosen = [index * len(library.boxes) // COPIES for index in range(COPIES)]
-    plan = dict.fromkeys(zip(chosen, cycle(STAIN_GAINS)))  # few tiles have fewer distinct copies
+def _copy_cosines(
+    library: _TileLibrary, embed: Callable[[Sequence[Rgb]], NDArray[np.float32]]
+) -> list[float]:
+    """Return the cosine of each recoloured copy with its original."""
+    chosen = [index * len(library.boxes) // _COPIES for index in range(_COPIES)]
+    plan = dict.fromkeys(zip(chosen, cycle(_STAIN_GAINS)))  # few tiles have fewer distinct copies
     cosines = []
     for _, group in groupby(plan, key=lambda copy: library.owners[copy[0]].name):
         copies = list(group)
         rgb = library.owners[copies[0][0]].pixels()
-        vectors = embed([_recoloured(crop(rgb, library.boxes[tile]), gains) for tile, gains in copies])
+        vectors = embed([_recoloured(_crop(rgb, library.boxes[tile]), gains) for tile, gains in copies])
         cosines += [
             float(vector @ library.vectors[tile]) for vector, (tile, _) in zip(vectors, copies, strict=True)
         ]
@@ -187,17 +201,14 @@ def _copy_cosines(library: TileLibrary, embed: Callable[[Sequence[Rgb]], NDArray
 def _recoloured(tile: Rgb, gains: Sequence[float]) -> Rgb:
     table = (255 * (np.arange(256)[:, None] / 255) ** np.array(gains)).round().astype(np.uint8)
     encoded = io.BytesIO()
-    Image.fromarray(table[tile, range(3)]).save(encoded, "JPEG", quality=JPEG_QUALITY)
+    Image.fromarray(table[tile, range(3)]).save(encoded, "JPEG", quality=_JPEG_QUALITY)
     return np.asarray(Image.open(encoded))
-
-
-NEAREST = 3
 
 
 class EmbeddingScreen(Screen):
     def __init__(self, parameters: EmbeddingParameters, um_per_px: float) -> None:
         self._parameters = parameters
-        self._given_line = parameters.line or parameters.published_line()
+        self._given_threshold = parameters.line or parameters.published_line()
         self._loaded: Encoder | None = None
         self._loading = Lock()
 
@@ -205,41 +216,48 @@ class EmbeddingScreen(Screen):
         return {"encoder": locate(self._parameters).digest}
 
     def describe(self, rgb: Rgb) -> Arrays:
-        boxes = tile_boxes(rgb, self._parameters.tile_px)
-        vectors = self._embed([crop(rgb, box) for box in boxes]) if boxes else np.zeros((0, 0), np.float32)
+        boxes = _tile_boxes(rgb, self._parameters.tile_px)
+        vectors = self._embed([_crop(rgb, box) for box in boxes]) if boxes else np.zeros((0, 0), np.float32)
         return {"boxes": np.array(boxes, np.int64), "vectors": vectors}
 
     def prepare(self, references: Sequence[Reference]) -> Arrays:
-        return {} if self._given_line else calibrate(TileLibrary(references), self._embed).arrays()
+        return {} if self._given_threshold else _calibrate(_TileLibrary(references), self._embed).arrays()
 
     def search(
         self, subjects: Sequence[Subject], references: Sequence[Reference], prepared: Arrays
     ) -> list[Screened]:
-        library = TileLibrary(references)
-        return [self._screen(subject, library, *self._line(prepared)) for subject in subjects]
+        library = _TileLibrary(references)
+        return [self._screen(subject, library, *self._threshold(prepared)) for subject in subjects]
 
-    def _line(self, prepared: Arrays) -> tuple[float, Details]:
-        """The line, and where it came from."""
-        if self._given_line:
+    def _threshold(self, prepared: Arrays) -> tuple[float, Details]:
+        """Return the threshold, and the details that say where it came from."""
+        if self._given_threshold:
             origin = "set by `line`" if self._parameters.line else "published for this encoder"
-            return self._given_line, {"line": self._given_line, "note": f"Line {self._given_line}, {origin}."}
-        found = Calibration.from_arrays(prepared)
+            return self._given_threshold, {
+                "line": self._given_threshold,
+                "note": f"Line {self._given_threshold}, {origin}.",
+            }
+        found = _Calibration.from_arrays(prepared)
         return found.line, {"line": found.line, "note": found.note(), "calibration": asdict(found)}
 
-    def _screen(self, subject: Subject, library: TileLibrary, line: float, details: Details) -> Screened:
+    def _screen(
+        self, subject: Subject, library: _TileLibrary, threshold: float, details: Details
+    ) -> Screened:
         rgb = subject.pixels()
-        boxes = tile_boxes(rgb, self._parameters.tile_px)
+        boxes = _tile_boxes(rgb, self._parameters.tile_px)
         if not boxes or not library.boxes:
             missing = Missing(f"{'no reference has a' if boxes else 'the image has no'} tile with tissue")
             values = {metric.name: missing for metric in EMBEDDING.metrics}
             return Screened(values, (), 0.0, details={**details, "tiles": []})
-        vectors = self._embed([crop(rgb, box) for box in boxes])
-        tiles = [_nearest(box, vector, library, line) for box, vector in zip(boxes, vectors, strict=True)]
+        vectors = self._embed([_crop(rgb, box) for box in boxes])
+        tiles = [
+            _nearest(box, vector, library, threshold) for box, vector in zip(boxes, vectors, strict=True)
+        ]
         ranked = sorted(tiles, key=lambda tile: -tile.score)
         own = sum(tile.reference in subject.donors for tile in tiles) / len(tiles)
         side = boxes[0][2]
-        unlike = library.unlike(side)
-        margin: float | Missing = round(line - ranked[0].score, 4)
+        unlike = library.of_other_size(side)
+        margin: float | Missing = round(threshold - ranked[0].score, 4)
         if not ranked[0].fails and (5 * len(unlike) > library.count or set(unlike) & set(subject.donors)):
             margin = Missing(
                 f"its tiles have {side} px, and those of {len(unlike)} of the references another size: "
@@ -251,8 +269,8 @@ class EmbeddingScreen(Screen):
                 "own_source": own if subject.donors else Missing("the image names no donors"),
             },
             matches=tuple(tile for tile in ranked if tile.fails),
-            screened_share=0.0 if isinstance(margin, Missing) else round(covered_share(rgb, boxes), 3),
-            nearest=tuple(tile for tile in ranked if not tile.fails)[:NEAREST],
+            screened_share=0.0 if isinstance(margin, Missing) else round(_covered_share(rgb, boxes), 3),
+            nearest=tuple(tile for tile in ranked if not tile.fails)[:_NEAREST],
             details={
                 **details,
                 "not_searched": [*sorted(unlike + library.empty)],
@@ -264,7 +282,7 @@ class EmbeddingScreen(Screen):
         )
 
     def _encoder(self) -> "Encoder":
-        """Imported and loaded on first use: that takes seconds, and a cached build needs only the digest."""
+        """Load the encoder on first use. That takes seconds, and a cached build needs only the digest."""
         with self._loading:
             if self._loaded is None:
                 try:
@@ -285,10 +303,10 @@ class EmbeddingScreen(Screen):
         return vectors
 
 
-def _nearest(box: Box, vector: NDArray[np.float32], library: TileLibrary, line: float) -> Match:
+def _nearest(box: Box, vector: NDArray[np.float32], library: _TileLibrary, threshold: float) -> Match:
     cosines = (library.vectors @ vector).round(4)
     best = int(cosines.argmax())
     cosine = float(cosines[best])
     return Match(
-        library.owners[best].name, cosine, box, library.boxes[best], copy=False, fails=cosine >= line
+        library.owners[best].name, cosine, box, library.boxes[best], copy=False, fails=cosine >= threshold
     )

@@ -1,4 +1,4 @@
-"""Reference fields cut from whole slides. `extraction.extract_references` is the way in.
+"""Cuts reference fields from whole slides. The entry point is `extraction.extract_references`.
 
-Nothing is imported here, so that `split` can be used without NumPy or OpenSlide.
+Nothing is imported here, so that `settings` can be used without NumPy or OpenSlide.
 """

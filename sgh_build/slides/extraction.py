@@ -14,7 +14,7 @@ from sgh_build.base.errors import BadInput
 from sgh_build.base.files.checksums import digest_bytes, digest_file
 from sgh_build.base.files.images import read_image
 from sgh_build.base.files.png import check_pixel_count, encode_png
-from sgh_build.base.files.reading import locate, nfc
+from sgh_build.base.files.reading import AnyPath, locate, nfc
 from sgh_build.base.files.table_formats import table_bytes
 from sgh_build.base.files.writing import keep_out_of_git, write_atomic
 from sgh_build.base.options import Progress, usable_cores
@@ -30,70 +30,115 @@ try:
 except ModuleNotFoundError as error:
     raise missing_extra("Reading whole slides", "slides") from error
 
-TABLE_NAME = "references.csv"
-DEFAULT_CATEGORY = "tissue"
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_TABLE_NAME = "references.csv"
+_DEFAULT_CATEGORY = "tissue"
 
 
 @dataclass(frozen=True)
 class Extraction:
+    """The result of `extract_references`.
+
+    Attributes
+    ----------
+    table : pathlib.Path
+        The table of references, which a manifest can name.
+    rows : list of dict
+        The table's rows, one for each field, by column name.
+    warnings : list of str
+        What needs a look, such as a category with fewer fields than were asked for.
+    """
+
     table: Path
     rows: list[dict[str, object]]
     warnings: list[str]
 
 
 def extract_references(
-    paths: Iterable[Path],
-    output: Path,
+    paths: AnyPath | Iterable[AnyPath],
+    output: AnyPath,
     settings: ExtractionSettings,
     *,
-    categories: Sequence[str] = (),
-    masks: Path | None = None,
+    categories: str | Sequence[str] = (),
+    masks: AnyPath | None = None,
     legend: Legend | None = None,
     slide_um_per_px: float | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Extraction:
-    """Cut fields from slides, given as files, folders or tables, into the folder `output`.
-
-    With a `legend`, masks give the categories, and `categories` keeps only some. Without one, a single
-    entry of `categories` is that of every slide that no table gives one. `masks` is a folder with a PNG
-    named after each slide's file, and `slide_um_per_px` declares the scale where no table does.
+    """Cut reference fields from whole slides, and write them to a folder with their table.
 
     Nothing is written until every slide has been checked, and no file is ever replaced. The table comes
-    last, so the same call finishes an interrupted run. Git passes over the fields, and not over the table.
+    last, so the same call finishes an interrupted run. Git ignores the fields, and not the table.
+
+    Parameters
+    ----------
+    paths : str, os.PathLike, or an iterable of them
+        Slide files, folders of slides (a sub-folder for each category), or tables of slides.
+    output : str or os.PathLike
+        The folder that receives `references.csv`, and a sub-folder of PNG files for each category.
+    settings : sgh_build.slides.settings.ExtractionSettings
+        The size, scale and number of the fields, and the share to hold out.
+    categories : str or sequence of str, optional
+        With a `legend`, the categories to keep. Without one, the single category of every slide that
+        no table gives one.
+    masks : str or os.PathLike, optional
+        A folder of annotation masks, each a PNG file named after its slide's file.
+    legend : sgh_build.slides.masks.Legend, optional
+        The category of each colour in the masks, as `read_legend` returns it.
+    slide_um_per_px : float, optional
+        The scale, in µm per pixel, of each slide that no table gives one. It replaces the slide's own.
+    jobs : int, optional
+        The number of threads. By default, one for each usable core.
+    progress : callable, optional
+        Called with the name of a step, the items done and their total.
+
+    Returns
+    -------
+    Extraction
+        The table's path, its rows, and any warnings.
+
+    Raises
+    ------
+    BadInput
+        If a slide, mask or table cannot be used, a slide's scale is unknown, no field fits, or a file in
+        `output` exists with other content.
     """
     report = progress or (lambda step, done, total: None)
     check_pixel_count(settings.width, settings.height, "A field would have", way_out="Ask for smaller ones.")
-    wanted = list(dict.fromkeys(map(nfc, categories)))
-    sources = [_completed(s, wanted, masks, legend, slide_um_per_px) for s in find_sources(paths)]
+    output, masks = Path(output), None if masks is None else Path(masks)
+    wanted = list(dict.fromkeys(map(nfc, [categories] if isinstance(categories, str) else categories)))
+    named = find_sources(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths))
+    sources = [_with_options(source, wanted, masks, legend, slide_um_per_px) for source in named]
     _check_categories(sources, wanted, legend)
     jobs = jobs or usable_cores()
 
-    def look(source: SlideSource) -> Survey:
+    def survey_one(source: SlideSource) -> Survey:
         own = [source.category] if source.category else wanted or (legend.categories if legend else [])
         return survey(source, own, legend, settings)
 
-    surveys = _each(look, sources, jobs, lambda done: report("Surveying slides", done, len(sources)))
+    surveys = _map_in_threads(
+        survey_one, sources, jobs, lambda done: report("Surveying slides", done, len(sources))
+    )
     _refuse_copies(surveys)
     warnings = [warning for found in surveys for warning in found.warnings]
     if not (fields := choose_fields(surveys, settings)):
         raise BadInput(*warnings or ["No slides were given. Name slides, folders or a table of slides."])
-    met = {*wanted, *(category for found in surveys for category in found.boxes)}
-    warnings += shortfalls(fields, sorted(met), settings)
+    seen_categories = {*wanted, *(category for found in surveys for category in found.boxes)}
+    warnings += shortfalls(fields, sorted(seen_categories), settings)
     rows = [field.row(settings) for field in fields]
     _write(fields, table_bytes(list(rows[0]), rows), output, settings, jobs, report)
-    return Extraction(output / TABLE_NAME, rows, warnings)
+    return Extraction(output / _TABLE_NAME, rows, warnings)
 
 
-def _completed(
+def _with_options(
     source: SlideSource, wanted: list[str], masks: Path | None, legend: Legend | None, um_per_px: float | None
 ) -> SlideSource:
-    """A source with the options filled in where its table said nothing."""
+    """Fill in a source from the options, wherever its table said nothing."""
     mask = source.mask or (locate(masks, nfc(f"{source.path.stem}.png")) if masks else None)
-    by_default = "" if legend else next(iter(wanted), source.folder or DEFAULT_CATEGORY)
+    by_default = "" if legend else next(iter(wanted), source.folder or _DEFAULT_CATEGORY)
     return replace(
         source,
         mask=mask,
@@ -125,7 +170,7 @@ def _check_categories(sources: list[SlideSource], wanted: list[str], legend: Leg
 
 
 def _refuse_copies(surveys: list[Survey]) -> None:
-    """A slide under two names could land in both splits."""
+    """Refuse a slide that is given under two names, since it could land in both splits."""
     seen: dict[str, Survey] = {}
     if problems := [
         f"{found.source.path}: this is the same scan as {first.source.path}. Leave one of them out."
@@ -143,6 +188,8 @@ def _write(
     jobs: int,
     progress: Progress,
 ) -> None:
+    """Write the fields and then the table. A file that exists must already hold the same content."""
+
     def cut(field: CutField) -> None:
         with open_slide(field.survey.source.path) as slide:
             rgb = slide.field(field.box, settings.width, settings.height)
@@ -150,32 +197,34 @@ def _write(
         if not os.path.lexists(path):
             write_atomic(path, encode_png(rgb, settings.um_per_px))
         elif not np.array_equal(read_image(path).rgb, rgb):
-            raise _in_the_way(path)
+            raise _conflict(path)
 
-    path = output / TABLE_NAME
+    path = output / _TABLE_NAME
     if os.path.lexists(path) and digest_file(path) != digest_bytes(table):
-        raise _in_the_way(path)
+        raise _conflict(path)
     # The files that exist are compared first, so that a refusal leaves nothing new behind.
     present = [field for field in fields if os.path.lexists(output / field.file)]
     absent = [field for field in fields if not os.path.lexists(output / field.file)]
-    _each(cut, present, jobs, lambda done: progress("Cutting fields", done, len(fields)))
+    _map_in_threads(cut, present, jobs, lambda done: progress("Cutting fields", done, len(fields)))
     for category, own in groupby(fields, lambda field: field.category):
         keep_out_of_git(output / category, [Path(field.file).name for field in own])
-    _each(cut, absent, jobs, lambda done: progress("Cutting fields", len(present) + done, len(fields)))
+    _map_in_threads(
+        cut, absent, jobs, lambda done: progress("Cutting fields", len(present) + done, len(fields))
+    )
     if not os.path.lexists(path):
         write_atomic(path, table)
 
 
-def _in_the_way(path: Path) -> BadInput:
+def _conflict(path: Path) -> BadInput:
     return BadInput(
         f"{path}: exists with other content, and is never replaced. Choose another output folder."
     )
 
 
-def _each(
+def _map_in_threads(
     work: Callable[[Item], Result], items: list[Item], jobs: int, report: Callable[[int], None]
 ) -> list[Result]:
-    """The results in order, or every item's refusal at once."""
+    """Do the work on `jobs` threads. Return the results in order, or raise every item's refusal at once."""
     results: list[Result] = []
     problems: list[str] = []
     pool = ThreadPoolExecutor(jobs)

@@ -1,5 +1,6 @@
 """Annotation masks, and the legend that says what their colours mean."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated
@@ -11,6 +12,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.images import ALPHA_ON_WHITE, read_image
 from sgh_build.base.files.png import Pixels
+from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.files.validation import validate
 from sgh_build.base.files.yaml import read_yaml
 from sgh_build.base.text import nearest
@@ -23,7 +25,7 @@ _LEAST_REACH = 0.9
 """A mask may stop short on one side. One that spans less than this on both has another downsample."""
 
 
-def _rgb(colour: str) -> tuple[int, ...]:
+def _parse_colour(colour: str) -> tuple[int, ...]:
     if re.fullmatch(r"#[0-9a-fA-F]{6}", colour):
         return tuple(bytes.fromhex(colour[1:]))
     if (
@@ -35,11 +37,13 @@ def _rgb(colour: str) -> tuple[int, ...]:
 
 
 def _checked(colour: str) -> str:
-    _rgb(colour)
+    _parse_colour(colour)
     return colour
 
 
 class Legend(BaseModel):
+    """What the colours of an annotation mask mean."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     colours: dict[Annotated[str, AfterValidator(_checked)], str] = Field(min_length=1)
@@ -54,8 +58,9 @@ class Legend(BaseModel):
         return sorted(set(self.colours.values()))
 
 
-def read_legend(name: str) -> Legend:
-    """A preset by its name, or a YAML file by its path."""
+def read_legend(name: AnyPath) -> Legend:
+    """Read a legend: a preset by its name, or a YAML file by its path."""
+    name = os.fspath(name)
     presets = {path.stem: path for path in _PRESETS.glob("*.yaml")}
     path = presets.get(name.lower(), Path(name))
     if not path.suffix and not path.exists():
@@ -70,7 +75,7 @@ def read_legend(name: str) -> Legend:
     return legend
 
 
-class Mask:
+class AnnotationMask:
     """A mask laid on its slide from the top left corner, and never stretched to fit."""
 
     def __init__(self, path: Path, legend: Legend | None, slide_size: tuple[int, int]) -> None:
@@ -93,7 +98,10 @@ class Mask:
             )
 
     def regions(self, cell: int, shape: tuple[int, ...], category: str) -> dict[str, NDArray[np.bool_]]:
-        """Where each category lies on a grid of `cell` slide pixels. With no legend, all is `category`."""
+        """Return each category's mask on a grid of `cell` slide pixels.
+
+        Without a legend, the mask must be black and white, and its white is `category`.
+        """
         rows, columns = (((np.arange(side) + 0.5) * cell / self._downsample).astype(int) for side in shape)
         rgb = self._image.rgb
         sampled = rgb[np.ix_(rows[rows < rgb.shape[0]], columns[columns < rgb.shape[1]])]
@@ -115,11 +123,11 @@ class Mask:
 
 
 def _by_colour(sampled: Pixels, legend: Legend) -> dict[str, NDArray[np.bool_]]:
-    """A mask has few distinct colours, so each is matched once."""
+    """Return each category's mask. A mask has few distinct colours, so each is matched once."""
     codes = sampled[..., 0].astype(np.int32) << 16 | sampled[..., 1].astype(np.int32) << 8 | sampled[..., 2]
     present = np.unique(codes)
     colours = np.stack([present >> 16, present >> 8 & 255, present & 255], axis=1)
-    distances = np.stack([((colours - _rgb(colour)) ** 2).sum(axis=1) for colour in legend.colours])
+    distances = np.stack([((colours - _parse_colour(colour)) ** 2).sum(axis=1) for colour in legend.colours])
     names = np.array(list(legend.colours.values()))[distances.argmin(axis=0)]
     is_near = distances.min(axis=0) <= legend.tolerance**2
     return {

@@ -17,7 +17,7 @@ from sgh_build.base.files.reading import open_file
 from sgh_build.base.values import PLAUSIBLE_UM_PER_PX, plausible_scale
 
 _UM_PER_PX_TIMES_POWER = (4.0, 25.0)
-"""Scanners give about 10 (0.25 µm/px at 40×). A slip of units is off by 2.54 or by 10."""
+"""Scanners give about 10 (0.25 µm/px at 40×). A mistake in the units is off by 2.54 or by 10."""
 _BLOCK = 2048
 """An overview is read in squares of about this side, since a slide may have no level but the largest."""
 _LEVEL_SLACK = 1.001
@@ -41,6 +41,8 @@ class SlideBox:
 
 
 class Slide:
+    """An open slide. `width` and `height` are those of its largest level."""
+
     def __init__(self, path: Path, handle: openslide.OpenSlide) -> None:
         self._path = path
         self._handle = handle
@@ -56,7 +58,7 @@ class Slide:
         return float(self._handle.properties.get(key, "nan"))  # OpenSlide has parsed its own properties
 
     def scale(self, declared: float | None) -> SlideScale:
-        """The declared scale, or else the slide's own if it can be believed. It is never guessed."""
+        """Return the declared scale, or else the slide's own if it can be believed. It is never guessed."""
         low, high = PLAUSIBLE_UM_PER_PX
         if declared is not None:
             if not low <= declared <= high:
@@ -81,11 +83,11 @@ class Slide:
         )
 
     def field(self, box: SlideBox, width: int, height: int) -> Pixels:
-        """The box as `width`×`height` RGB, from the smallest level that has that much detail."""
+        """Read a box as height × width × 3, uint8, from the smallest level that has that much detail."""
         return resize(self._read(box, box.width / width), width, height)
 
     def overview(self, cell: int) -> Pixels:
-        """The mean colour of each whole square of `cell` pixels."""
+        """Return the mean colour of each whole square of `cell` pixels: rows × columns × 3, uint8."""
         rows, columns = self.height // cell, self.width // cell
         overview = np.empty((rows, columns, 3), np.uint8)
         step = max(1, int(_BLOCK * self._handle.level_downsamples[self._level(cell)] / cell))
@@ -112,6 +114,7 @@ class Slide:
 
 @contextmanager
 def open_slide(path: Path) -> Iterator[Slide]:
+    """Open a slide for a `with` block, in which OpenSlide's errors become `BadInput`."""
     with open_file(path):  # OpenSlide reports a missing or unreadable file as an unknown format
         pass
     try:

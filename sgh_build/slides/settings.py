@@ -11,21 +11,23 @@ from sgh_build.base.values import PLAUSIBLE_UM_PER_PX
 
 Split = Literal["train", "heldout"]
 
-HELDOUT_SHARE = 0.2
+_HELDOUT_SHARE = 0.2
+
+_SHORTEST_SIDE = 16
 
 
 def seeded_rank(seed: int, *names: object) -> bytes:
-    """A sort key that shuffles. Unlike a random generator's, its order is the same in every version."""
+    """Return a sort key that shuffles, in the same order in every version of Python and NumPy."""
     return hashlib.sha256("\0".join(map(str, (seed, *names))).encode()).digest()
 
 
 def split_by_slide(
-    fields: Iterable[tuple[str, str]], *, heldout_share: float = HELDOUT_SHARE, seed: int = 0
+    fields: Iterable[tuple[str, str]], *, heldout_share: float = _HELDOUT_SHARE, seed: int = 0
 ) -> dict[str, Split]:
-    """Each slide's split, given a (slide, category) pair for each field, in any order.
+    """Return each slide's split, given a (slide, category) pair for each field, in any order.
 
-    About `heldout_share` of each category's fields are held out. Every category keeps a training slide,
-    and holds out at least one if it can without taking the last training slide of any category.
+    About `heldout_share` of each category's fields are held out. Every category keeps a training slide, and
+    holds out at least one if it can without taking the last training slide of any category.
     """
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     totals: Counter[str] = Counter()
@@ -35,13 +37,16 @@ def split_by_slide(
     heldout: Counter[str] = Counter()
     splits: dict[str, Split] = dict.fromkeys(counts, "train")
 
-    def can_go(slide: str) -> bool:
-        return splits[slide] == "train" and all(heldout[c] + n < totals[c] for c, n in counts[slide].items())
+    def can_hold_out(slide: str) -> bool:
+        return splits[slide] == "train" and all(
+            heldout[name] + count < totals[name] for name, count in counts[slide].items()
+        )
 
     def added_error(slide: str) -> float:
         return sum(
-            abs((heldout[c] + n) / totals[c] - heldout_share) - abs(heldout[c] / totals[c] - heldout_share)
-            for c, n in counts[slide].items()
+            abs((heldout[name] + count) / totals[name] - heldout_share)
+            - abs(heldout[name] / totals[name] - heldout_share)
+            for name, count in counts[slide].items()
         )
 
     def hold_out(slide: str) -> None:
@@ -50,30 +55,34 @@ def split_by_slide(
 
     order = sorted(counts, key=lambda slide: seeded_rank(seed, slide))
     for slide in order:
-        if can_go(slide) and added_error(slide) < 0:
+        if can_hold_out(slide) and added_error(slide) < 0:
             hold_out(slide)
     for category in sorted(totals) if heldout_share else ():
-        if not heldout[category] and (able := [s for s in order if category in counts[s] and can_go(s)]):
+        if not heldout[category] and (
+            able := [s for s in order if category in counts[s] and can_hold_out(s)]
+        ):
             hold_out(min(able, key=added_error))
     return splits
 
 
-_SHORTEST_SIDE = 16
-
-
 @dataclass(frozen=True, kw_only=True)
 class ExtractionSettings:
+    """Which fields `extract_references` cuts. A value out of range raises `BadInput`."""
+
     width: int = 4096
     height: int = 2048
+    """With `width`, the size of a field in pixels of `um_per_px` µm."""
     um_per_px: float = 0.25
     count: int = 30
     """Fields for each category, spread evenly over its slides."""
-    heldout: float = HELDOUT_SHARE
+    heldout: float = _HELDOUT_SHARE
+    """The share of each category's fields to hold out. A slide is never divided."""
     min_tissue: float = 0.6
     """The least share of a field that is stained. Lumina count as glass, so glands need some room."""
     min_annotated: float = 0.75
     """The least share of a field that its category covers in the mask."""
     seed: int = 0
+    """Decides which fields are taken, and which slides are held out."""
 
     def __post_init__(self) -> None:
         low, high = PLAUSIBLE_UM_PER_PX

@@ -11,7 +11,7 @@ from sgh_build.base.files.reading import locate, nfc, relative_path
 from sgh_build.base.files.tables import read_table
 from sgh_build.base.text import nearest
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 
 _OPTIONAL_COLUMNS = ("slide", "patient", "category", "mask", "um_per_px")
 _FILE_NAME = re.compile(r'(?![. ])[^\x00-\x1f\ud800-\udfff/\\:*?"<>|]{1,150}(?<![. ])')
@@ -19,6 +19,8 @@ _FILE_NAME = re.compile(r'(?![. ])[^\x00-\x1f\ud800-\udfff/\\:*?"<>|]{1,150}(?<!
 
 @dataclass(frozen=True, kw_only=True)
 class SlideSource:
+    """One slide's file, and what the user said about it."""
+
     path: Path
     slide: str
     patient: str = ""
@@ -33,7 +35,7 @@ class SlideSource:
 
 
 def find_sources(paths: Iterable[Path]) -> list[SlideSource]:
-    """The slides, sorted by name, so that the order in which they were given decides nothing."""
+    """List the slides in files, folders and tables, by name, so that the order given decides nothing."""
     found = (source for path in paths for source in _sources(path))
     sources = sorted(dict.fromkeys(found), key=lambda source: source.slide)
     problems = []
@@ -51,7 +53,7 @@ def find_sources(paths: Iterable[Path]) -> list[SlideSource]:
 
 
 def naming_problems(where: str, names: Iterable[str]) -> list[str]:
-    """Slides and categories give their names to the files and folders that are written."""
+    """Return a message for each name of a slide or category that cannot name a file or folder."""
     return [
         f"{where}: {name!r} cannot be a file's name. Use letters, digits, spaces and hyphens."
         for name in names
@@ -60,15 +62,15 @@ def naming_problems(where: str, names: Iterable[str]) -> list[str]:
 
 
 def _sources(path: Path) -> Iterator[SlideSource]:
-    if path.suffix.lower() in TABLE_SUFFIXES:
-        yield from _listed(path)
+    if path.suffix.lower() in _TABLE_SUFFIXES:
+        yield from _from_table(path)
         return
     for slide in find_images([path], hidden=False, suffixes=SLIDE_SUFFIXES | {".tif", ".tiff"}):
         folders = slide.relative_to(path).parts[:-1]
         yield SlideSource(path=slide, slide=nfc(slide.stem), folder=nfc(folders[0]) if folders else "")
 
 
-def _listed(path: Path) -> Iterator[SlideSource]:
+def _from_table(path: Path) -> Iterator[SlideSource]:
     table = read_table(path, required=["file"], known=_OPTIONAL_COLUMNS)
     # Other columns are the user's own, but a mistyped 'mask' or 'patient' must not pass for one.
     absent = [column for column in _OPTIONAL_COLUMNS if column not in table.columns]

@@ -11,8 +11,8 @@ from filelock import FileLock
 from sgh_build.base.errors import BadInput, CannotRun, CheckFailed
 from sgh_build.generators import DIFFUSION, DiffusionParameters
 from sgh_build.generators.diffusion.loading import Models
-from sgh_build.generators.diffusion.networks import LayoutAdapter, PixCell, to_layout
-from sgh_build.generators.diffusion.painting import LayoutGuide, paint
+from sgh_build.generators.diffusion.networks import LayoutAdapter, PixCell, to_label_shares
+from sgh_build.generators.diffusion.painting import LabelMapGuide, paint
 from sgh_build.generators.diffusion.training import TrainingSettings, train_adapter
 from sgh_build.parts.interfaces import Reference, Tissue
 from tests.generators import tiny_models
@@ -56,7 +56,9 @@ def test_at_full_size_it_has_8_million_parameters_and_fits_pixcell():
 
 def test_a_layout_has_five_channels_and_no_nuclei():
     cell = [[Tissue.EPITHELIAL_NUCLEUS, Tissue.EPITHELIUM], [Tissue.STROMAL_NUCLEUS, Tissue.LUMEN]]
-    layout = to_layout(np.hstack([cell, [[Tissue.BACKGROUND] * 2, [Tissue.VACUOLE] * 2]]).astype(np.uint8), 2)
+    layout = to_label_shares(
+        np.hstack([cell, [[Tissue.BACKGROUND] * 2, [Tissue.VACUOLE] * 2]]).astype(np.uint8), 2
+    )
     assert layout[:, 0].T.tolist() == [[0, 0.25, 0.5, 0.25, 0], [0.5, 0, 0, 0, 0.5]]
 
 
@@ -71,9 +73,9 @@ def test_the_label_map_acts_only_once_trained_and_only_near_itself(tiny, unbroke
             models, stroma.shape, np.zeros((7, 16, 64), np.float32), np.random.RandomState(0), None, layout
         )
 
-    assert np.array_equal(painted(LayoutGuide(holed, LayoutAdapter(models.denoiser))), painted(None))
+    assert np.array_equal(painted(LabelMapGuide(holed, LayoutAdapter(models.denoiser))), painted(None))
     trained, _ = models.adapter(UM_PER_PX)
-    changed = (painted(LayoutGuide(holed, trained)) != painted(LayoutGuide(stroma, trained))).any(axis=2)
+    changed = (painted(LabelMapGuide(holed, trained)) != painted(LabelMapGuide(stroma, trained))).any(axis=2)
     assert changed[:, :32].any()
     assert not changed[:, 96:].any()
 

@@ -131,6 +131,6 @@ def test_a_bad_declaration_is_refused_before_any_run(parameters, problem):
 
 
 def test_declarations_import_nothing_heavy():
-    parts = "sgh_build.generators, sgh_build.generators, sgh_build.overlays.organisms"
+    parts = "sgh_build.generators, sgh_build.overlays.organisms"
     code = f"import sys, {parts}; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

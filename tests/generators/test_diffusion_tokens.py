@@ -6,9 +6,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from sgh_build.generators.diffusion import tokens as choice
 from sgh_build.generators.diffusion.geometry import Geometry, origins
-from sgh_build.generators.diffusion.tokens import TokenLibrary, gather, patch_maps, patch_tokens
+from sgh_build.generators.diffusion.tokens import (
+    TokenLibrary,
+    bag,
+    gather,
+    mosaic,
+    patch_maps,
+    patch_tokens,
+    single_donor,
+)
 from sgh_build.parts.interfaces import Reference, Tissue
 
 SMALL = Geometry(latents=8, reduction=4, grid=4)
@@ -58,14 +65,14 @@ def test_the_programmes_canvas_has_21_windows():
 
 
 def test_a_single_donors_middle_lies_under_the_canvas():
-    chosen = choice.single_donor(LIBRARY, SMALL, 64, 48, "f2", seed=0)
+    chosen = single_donor(LIBRARY, SMALL, 64, 48, "f2", seed=0)
     assert chosen.details["donor_origin"] == {"x": 16, "y": 8}
     expected = [FIELDS[2][0][y : y + 32, x : x + 32] for y in (8, 24) for x in (16, 32, 48)]
     assert np.array_equal([as_picture(tokens) for tokens in chosen.tokens(LIBRARY)], expected)
 
 
 def test_a_field_smaller_than_the_canvas_is_never_the_donor():
-    choices = [choice.single_donor(LIBRARY, SMALL, 96, 64, None, seed) for seed in range(-3, 3)]
+    choices = [single_donor(LIBRARY, SMALL, 96, 64, None, seed) for seed in range(-3, 3)]
     assert {name for one in choices for name in one.tokens_by_donor(LIBRARY)} == {"f0", "f2"}
 
 
@@ -78,7 +85,7 @@ def test_a_field_smaller_than_the_canvas_is_never_the_donor():
 )
 def test_a_mosaic_finds_a_turned_window_and_gives_its_turned_patches(field, top, left, turn):
     rgb, labels = (turned_by_pillow(one[top : top + 32, left : left + 32], turn) for one in FIELDS[field])
-    chosen = choice.mosaic(LIBRARY, SMALL, labels, prefer_inflamed=0)
+    chosen = mosaic(LIBRARY, SMALL, labels, prefer_inflamed=0)
     assert chosen.details["window_sources"] == [
         {"donor": f"f{field}", "x": left, "y": top, "turn": turn, "overlap": 1}
     ]
@@ -88,7 +95,7 @@ def test_a_mosaic_finds_a_turned_window_and_gives_its_turned_patches(field, top,
 
 def test_each_window_of_a_mosaic_is_chosen_for_its_own_place():
     labels = np.hstack([FIELDS[2][1][:32, :32], FIELDS[0][1][16:48, 32:64]])
-    first, _, last = choice.mosaic(LIBRARY, SMALL, labels, 0).details["window_sources"]
+    first, _, last = mosaic(LIBRARY, SMALL, labels, 0).details["window_sources"]
     assert (first["donor"], last["donor"], last["x"], last["y"]) == ("f2", "f0", 32, 16)
 
 
@@ -98,23 +105,23 @@ def test_a_mosaic_trades_overlap_for_inflammation_as_far_as_it_is_told(preferenc
     inflamed = np.where(calm == Tissue.STROMA, Tissue.STROMAL_NUCLEUS, calm).astype(np.uint8)
     inflamed[:4] = Tissue.STROMA  # costs an eighth of the overlap
     library = library_of([(rgb, calm), (rgb, inflamed)])
-    assert list(choice.mosaic(library, SMALL, calm, preference).tokens_by_donor(library)) == [donor]
+    assert list(mosaic(library, SMALL, calm, preference).tokens_by_donor(library)) == [donor]
 
 
 def test_a_bag_for_the_canvas_agrees_where_windows_overlap():
-    left, right = choice.bag(LIBRARY, SMALL, 48, 32, "canvas", np.random.RandomState(0)).patches
+    left, right = bag(LIBRARY, SMALL, 48, 32, "canvas", np.random.RandomState(0)).patches
     assert np.array_equal(left[:, 2:], right[:, :2])
     assert len(np.unique([left, right])) == 4 * 6
 
 
 def test_a_bag_for_each_window_does_not():
-    left, right = choice.bag(LIBRARY, SMALL, 48, 32, "window", np.random.RandomState(0)).patches
+    left, right = bag(LIBRARY, SMALL, 48, 32, "window", np.random.RandomState(0)).patches
     assert not np.array_equal(left[:, 2:], right[:, :2])
     assert len(np.unique(left)) == len(np.unique(right)) == 16
 
 
 def test_a_small_bag_is_used_evenly():
     library = library_of([random_field(0, 16, 8), random_field(1, 16, 8)])
-    chosen = choice.bag(library, SMALL, 32, 32, "canvas", np.random.RandomState(0))
+    chosen = bag(library, SMALL, 32, 32, "canvas", np.random.RandomState(0))
     assert np.bincount(chosen.patches.ravel()).tolist() == [4, 4, 4, 4]
     assert chosen.tokens_by_donor(library) == {"f0": 8, "f1": 8}

@@ -35,7 +35,9 @@ def python(code, **environment):
 def all_values():
     rgb, labels = glands(3, (5, 9))
     results = [measure(part, rgb, 0.42, labels) for part in PARTS]
-    return {name: it for values in results for name, it in values.items() if not isinstance(it, Missing)}
+    return {
+        name: value for values in results for name, value in values.items() if not isinstance(value, Missing)
+    }
 
 
 def test_names_are_unique_and_there_are_enough_features():
@@ -91,7 +93,8 @@ def test_any_image_gives_finite_or_missing_values_and_stays_unchanged(
         values = measure(part, rgb, um_per_px, rgb[..., 0] % 7)
         assert set(values) == {metric.name for metric in part.metrics}
         assert all(
-            isinstance(it, Missing) or (type(it) is float and math.isfinite(it)) for it in values.values()
+            isinstance(value, Missing) or (type(value) is float and math.isfinite(value))
+            for value in values.values()
         )
     assert np.array_equal(rgb, before)
 
@@ -104,12 +107,14 @@ def test_threads_share_an_instrument_without_changing_its_results():
 
 def test_values_hold_without_the_wide_vector_instructions():
     plain = python(
-        "import json, tests.instruments.test_contract as it; print(json.dumps(it.all_values()))",
+        "import json, tests.instruments.test_contract as tests; print(json.dumps(tests.all_values()))",
         OPENCV_CPU_DISABLE="AVX512-SKX,AVX2,FMA3,AVX",
         OPENCV_IPP="disabled",
     )
     here = all_values()
     assert plain.keys() == here.keys()
     assert [
-        it.name for it in METRICS if abs(plain.get(it.name, 0) - here.get(it.name, 0)) > it.tolerance
+        metric.name
+        for metric in METRICS
+        if abs(plain.get(metric.name, 0) - here.get(metric.name, 0)) > metric.tolerance
     ] == []

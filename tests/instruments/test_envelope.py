@@ -38,7 +38,7 @@ def fit():
 
 
 def test_unseen_fields_lie_about_as_far_out_as_the_number_of_features_implies(fit):
-    assert np.median([distance(fit, it) for it in fields(100, seed=3)]) == pytest.approx(
+    assert np.median([distance(fit, row) for row in fields(100, seed=3)]) == pytest.approx(
         len(NAMES) ** 0.5, 0.2
     )
 
@@ -52,13 +52,13 @@ def test_a_step_across_the_correlations_costs_more_than_the_same_step_along_them
 def test_the_three_features_that_were_moved_are_named(fit):
     moved = {"nuclear_area": 19_000.0, "contrast": 1_000.0, "entropy": 20_000.0}
     values, details = envelope.apply(fit, fields(1, seed=5)[0] | moved)
-    assert {it["feature"] for it in details["top_features"]} == set(moved)
-    assert all((it["score"] < 0) == (it["feature"] == "contrast") for it in details["top_features"])
+    assert {top["feature"] for top in details["top_features"]} == set(moved)
+    assert all((top["score"] < 0) == (top["feature"] == "contrast") for top in details["top_features"])
     assert (values["envelope_percentile"], details["heldout_fields"]) == (100, 10)
 
 
 def test_the_heldout_fields_take_each_percentile_once(fit):
-    percentiles = [envelope.apply(fit, it)[0]["envelope_percentile"] for it in fields(10, seed=2)]
+    percentiles = [envelope.apply(fit, row)[0]["envelope_percentile"] for row in fields(10, seed=2)]
     assert sorted(percentiles) == pytest.approx(range(10, 101, 10))
 
 

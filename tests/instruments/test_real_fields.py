@@ -44,7 +44,7 @@ def test_counts_follow_the_marked_cells():
 def test_fading_moves_neither_rings_nor_nuclei(number):
     row = index("ocelot_stomach_wide")[number]
     rgb = pixels(row["path"])[:600, :600]
-    before, after = (measure(it, float(row["um_per_px"])) for it in (rgb, faded(rgb)))
+    before, after = (measure(image, float(row["um_per_px"])) for image in (rgb, faded(rgb)))
     assert after["ring_fraction"] == pytest.approx(before["ring_fraction"], abs=0.05)
     assert change(before["nuclei_per_mm2"], after["nuclei_per_mm2"]) <= 0.05
 
@@ -63,7 +63,7 @@ def test_the_envelope_puts_spoiled_fields_further_out_than_the_real_one():
     fit, rgb = envelope.fit(train[:24], []), pixels(rows[-1]["path"])
     versions = spoiled(rgb, np.random.default_rng(0)) | {"real": rgb}
     distances = {
-        kind: envelope.apply(fit, measure(it, 0.194))[0]["envelope_d"] for kind, it in versions.items()
+        kind: envelope.apply(fit, measure(image, 0.194))[0]["envelope_d"] for kind, image in versions.items()
     }
     assert "the image lacks" in distances.pop("blank").reason
     assert min(distances, key=distances.get) == "real"
@@ -72,7 +72,7 @@ def test_the_envelope_puts_spoiled_fields_further_out_than_the_real_one():
 def test_white_padding_is_not_taken_for_the_slides_glass():
     rgb = pixels(index("ocelot_stomach_wide")[4]["path"])[:600, :600]
     padded = np.pad(rgb, ((0, 0), (0, 40), (0, 0)), constant_values=255)
-    before, after = (measure(it, 0.78)["ring_fraction"] for it in (rgb, padded))
+    before, after = (measure(image, 0.78)["ring_fraction"] for image in (rgb, padded))
     assert after == pytest.approx(before, abs=0.05)
 
 

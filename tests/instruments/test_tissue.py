@@ -84,7 +84,7 @@ def test_the_fibre_angle_turns_with_the_image(degrees, turn):
 @pytest.mark.parametrize("turn", range(1, 8))
 def test_flips_and_turns_change_no_other_feature_and_carry_the_labels_along(turn):
     rgb = glands(3, (5, 9))[0][:397, :411]
-    before, after = ({**measure(TISSUE, it, 0.41), "fibre_angle": 0} for it in (rgb, turned(rgb, turn)))
+    before, after = ({**measure(TISSUE, image, 0.41), "fibre_angle": 0} for image in (rgb, turned(rgb, turn)))
     assert after == pytest.approx(before)
     assert np.array_equal(
         segment(turned(rgb, turn), 0.41).label_map(), turned(segment(rgb, 0.41).label_map(), turn)
@@ -142,7 +142,9 @@ def test_layout_overlap_falls_as_lumina_leave_the_map_and_the_ceiling_stays():
         for rgb in (glands()[0], glands(2)[0], np.roll(glands()[0], 70, 1))
     )
     assert whole["layout_iou_ceiling"] == half["layout_iou_ceiling"] > 0.9
-    assert [it["layout_iou"] for it in (whole, half, moved)] == pytest.approx([0.95, 0.47, 0], abs=0.05)
+    assert [values["layout_iou"] for values in (whole, half, moved)] == pytest.approx(
+        [0.95, 0.47, 0], abs=0.05
+    )
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,6 @@ from pydantic import ValidationError
 
 from sgh_build.parts.interfaces import Missing, Reference, Subject
 from sgh_build.screens import LAYOUT, LayoutParameters
-from sgh_build.screens.layout import search as sweep
 from tests.projects import run, save, texture
 
 SCREEN = LAYOUT.create(LayoutParameters(), 0.25)
@@ -131,7 +130,7 @@ def test_a_reference_smaller_than_a_window_is_found_in_a_corner():
 def test_searching_in_blocks_changes_nothing(wide, monkeypatch):
     image = np.hstack([tissue(42), tissue(43), tissue(20, 1, 1536, 2560)[-1024:, -1024:]])
     (whole,) = search([image], [wide])
-    monkeypatch.setattr(sweep, "BLOCK", 4)
+    monkeypatch.setattr("sgh_build.screens.layout.search._BLOCK", 4)
     (in_blocks,) = search([image], [wide])
     assert whole.matches[0].reference_box[0] == pytest.approx(1536, abs=160)
     assert (in_blocks.matches, in_blocks.details) == (whole.matches, whole.details)

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -92,6 +93,23 @@ def test_fields_are_brought_to_the_scale_that_is_asked_for(tmp_path, extract):
         assert (row["slide_width"], row["slide_height"]) == (384, 192)
         field = read_image(tmp_path / "out" / row["file"]).rgb
         assert np.abs(field - pixels[box(row)].reshape(64, 3, 128, 3, 3).mean(axis=(1, 3))).mean() < 1.5
+
+
+@pytest.mark.parametrize("given", [str, Path, lambda path: [str(path)]], ids=["str", "Path", "list"])
+def test_one_path_and_one_category_may_be_given_as_text(tmp_path, given):
+    slide = write_slide(tmp_path / "a.tif", tissue())
+    write_mask(tmp_path / "masks/a.png", np.full((64, 96, 3), NORMAL, np.uint8))
+    (tmp_path / "colours.yaml").write_text("colours: {'138,43,226': normal}")
+    result = extract_references(
+        given(slide),
+        str(tmp_path / "out"),
+        ExtractionSettings(**SMALL, count=2),
+        categories="normal",
+        masks=str(tmp_path / "masks"),
+        legend=read_legend(tmp_path / "colours.yaml"),
+    )
+    assert result.table == tmp_path / "out/references.csv"
+    assert [(row["slide"], row["category"]) for row in result.rows] == [("a", "normal")] * 2
 
 
 def test_the_seed_alone_decides_the_bytes(tmp_path, extract):

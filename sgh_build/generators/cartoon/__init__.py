@@ -25,7 +25,7 @@ class Cartoon(Generator):
 
 
 def preset_for(category: str, parameters: CartoonParameters) -> str:
-    """The preset that draws a category."""
+    """Return the name of the preset that draws a category, or raise `BadInput` if there is none."""
     preset = parameters.preset or parameters.presets.get(category) or category
     if preset not in PRESETS:
         raise BadInput(

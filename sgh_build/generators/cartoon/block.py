@@ -1,4 +1,8 @@
-"""The block of tissue, the shape of its lining, and the points at which a cut meets it. Lengths are in µm."""
+"""The block of tissue, the shape of its lining, and the points at which a cut meets it.
+
+Lengths are in µm, and z is the depth. The lining is a surface that dips into pits, each of which divides
+into four glands. One basement membrane bounds them all.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -22,7 +26,7 @@ from sgh_build.generators.cartoon.portable_maths import (
     ramp,
     sine,
     soft_minimum,
-    whole,
+    to_integers,
 )
 from sgh_build.generators.cartoon.presets import TissuePreset
 
@@ -36,11 +40,23 @@ _TEXTURES = (2.3, 2), (0.7, 0)
 _KNOT_SPACING = 3.0
 """Slow fields are computed this far apart, and interpolated."""
 
+LIP = 11.0
+"""The radius with which the membrane turns from the surface into a pit."""
+LIP_ARC = LIP + 6.0
+"""The same at the level of the nuclei, where cells are spaced."""
+DIVISION = 110.0
+"""The depth over which a pit divides."""
+_FOLLICLE_SPACING = 620.0
+_ROW_PITCH = 0.866
+"""Of a hexagonal lattice, in spacings."""
+
 
 @dataclass(frozen=True)
 class TissueBlock:
+    """A 3-D block of tissue: its kind, and the random numbers that make it this block."""
+
     preset: TissuePreset
-    chance: PlaceRandom
+    random: PlaceRandom
 
 
 @dataclass(frozen=True)
@@ -53,6 +69,8 @@ class PerPoint:
 
 @dataclass(frozen=True)
 class Points(PerPoint):
+    """Places in the block, with the noise that textures them."""
+
     x: Floats
     y: Floats
     z: Floats
@@ -96,7 +114,7 @@ class CutPlane:
         return int((self.block.preset.across_depth - top) / row_depth)
 
     def points(self, rows: range, columns: range) -> Points:
-        """The points under a rectangle of pixels, row by row."""
+        """Return the points under a rectangle of pixels, row by row."""
         down = np.arange(rows.start, rows.stop) - self.hinge_row
         right = np.arange(columns.start, columns.stop)
         slow = self._sample(partial(_slow_fields, self.block), _KNOT_SPACING, down, right)
@@ -106,7 +124,7 @@ class CutPlane:
     def _texture(self, size: float, stream: int, down: Keys, right: Keys) -> Floats:
         fade = min(1.0, size / self.um_per_px)  # a pixel that is wider than a texture averages it away
         (texture,) = self._sample(
-            lambda at: [self.block.chance.blotches(at, size, stream) * fade], size / 3, down, right
+            lambda at: [self.block.random.blotches(at, size, stream) * fade], size / 3, down, right
         )
         return texture
 
@@ -135,53 +153,39 @@ def _interpolate(knots: Floats, pixels: Keys, step: int, axis: int) -> Floats:
 
 
 def _slow_fields(block: TissueBlock, place: Vector) -> list[Floats]:
-    """The fields of `Points` from `straight_x` to `vein`."""
-    chance = block.chance
+    """Compute the fields of `Points` from `straight_x` to `vein`."""
+    random = block.random
     x, y, z = place
-    shifted = x + 1000 * chance.once(1), y, z
+    shifted = x + 1000 * random.once(1), y, z
     upright = shifted[0], shifted[1], z * 0.45  # noise drawn out along the tubes
     wander = mix(1.0, 1.2, ramp(z, 0.5 * block.preset.pit_depth, 1.5 * block.preset.pit_depth))
 
     def sway(stream: int) -> Floats:
         """Groups of pits lean, single ones bend, and outlines wobble. Any more would stretch the nuclei."""
         return (
-            38 * chance.blotches(upright, 210, stream)
-            + 9 * chance.blotches(upright, 62, stream + 1)
-            + 2.4 * wander * chance.blotches(shifted, 27, stream + 2)
+            38 * random.blotches(upright, 210, stream)
+            + 9 * random.blotches(upright, 62, stream + 1)
+            + 2.4 * wander * random.blotches(shifted, 27, stream + 2)
         )
 
-    swell = 48 * chance.blotches((shifted[0], shifted[1], z * 0.3), 300, 9)
-    ripple = 9 * chance.blotches(shifted, 60, 10)
+    swell = 48 * random.blotches((shifted[0], shifted[1], z * 0.3), 300, 9)
+    ripple = 9 * random.blotches(shifted, 60, 10)
     # A well-oriented biopsy is cut down a row of pits, so the row on the `along` cut strays little from it.
     stray = mix(0.35, 1.1, ramp(np.abs(y), 10, 160))
     return [
         shifted[0] + sway(3),
         y + sway(6) * stray,
         z + swell + ripple,
-        chance.blotches(shifted, 150, 11),
-        chance.blotches(shifted, 26, 12),
-        chance.blotches(upright, 32, 13),
+        random.blotches(shifted, 150, 11),
+        random.blotches(shifted, 26, 12),
+        random.blotches(upright, 32, 13),
     ]
-
-
-# JOINED: The shape of the lining: a surface that dips into pits, each of which divides into four glands.
-#
-# One basement membrane bounds them all. A point is described by its height over that membrane, and by where
-# it stands on it: how far round its tube, and how far down.
-
-LIP = 11.0
-"""The radius with which the membrane turns from the surface into a pit."""
-LIP_ARC = LIP + 6.0
-"""The same at the level of the nuclei, where cells are spaced."""
-DIVISION = 110.0
-"""The depth over which a pit divides."""
-_FOLLICLE_SPACING = 620.0
-_ROW_PITCH = 0.866
-"""Of a hexagonal lattice, in spacings."""
 
 
 @dataclass(frozen=True)
 class Lining(PerPoint):
+    """Where each point stands on the basement membrane: how high over it, how far round its tube and down."""
+
     rise: Floats
     """Height over the basement membrane. Negative in the stroma."""
     cell_height: Floats
@@ -198,41 +202,42 @@ class Lining(PerPoint):
     """Distance outside the nearest lymphoid follicle."""
 
 
-def divided(preset: TissuePreset, depth: Floats) -> Floats:
-    """0 in a pit and 1 in a gland."""
+def _divided(preset: TissuePreset, depth: Floats) -> Floats:
+    """Return how far a tube has divided at each depth: 0 in a pit and 1 in a gland."""
     return ease(ramp(depth, preset.pit_depth - DIVISION / 2, preset.pit_depth + DIVISION / 2))
 
 
 def narrowed(preset: TissuePreset, depth: Floats) -> Floats:
-    """0 where a tube has a pit's size and 1 where it has a gland's. It narrows before it divides."""
+    """Return 0 where a tube has a pit's size and 1 where it has a gland's. It narrows before it divides."""
     return ease(ramp(depth, preset.pit_depth - 0.9 * DIVISION, preset.pit_depth + DIVISION / 4))
 
 
 def cap_depth(preset: TissuePreset) -> float:
-    """Where a gland starts to close."""
+    """Return the depth at which a gland starts to close."""
     return preset.thickness - 2 * preset.gland.radius
 
 
 def lining(block: TissueBlock, points: Points) -> Lining:
-    preset, chance = block.preset, block.chance
+    """Locate each point relative to the nearest pit or gland."""
+    preset, random = block.preset, block.random
     pit, off_x, off_y, room = _nearest_pit(block, points)
-    depth = points.straight_z * (1 + 0.09 * chance.at(pit, 16))
-    division, narrowing = divided(preset, depth), narrowed(preset, depth)
+    depth = points.straight_z * (1 + 0.09 * random.at(pit, 16))
+    division, narrowing = _divided(preset, depth), narrowed(preset, depth)
 
     # The glands stand in the quadrants of a frame that turns with depth.
     below_division = np.maximum(depth - (preset.pit_depth + DIVISION / 4), 0)
-    twist = chance.at(pit, 17) + below_division * np.copysign(preset.coiling / 1000, chance.at(pit, 18))
+    twist = random.at(pit, 17) + below_division * np.copysign(preset.coiling / 1000, random.at(pit, 18))
     cos, sin = sine(twist + 0.25), sine(twist)
     first, second = off_x * cos + off_y * sin, off_y * cos - off_x * sin
     tube = key(pit, 100 + 100 * (first > 0), 1 + (second > 0))
     apart = ramp(division, 0.7, 1)  # glands differ only once they have parted, or their walls would not meet
     spread = division * (0.22 * preset.pit_spacing)
-    shift_first = np.copysign(spread * (1 + 0.16 * apart * chance.at(tube, 19)), first)
-    shift_second = np.copysign(spread * (1 + 0.16 * apart * chance.at(tube, 20)), second)
+    shift_first = np.copysign(spread * (1 + 0.16 * apart * random.at(tube, 19)), first)
+    shift_second = np.copysign(spread * (1 + 0.16 * apart * random.at(tube, 20)), second)
     off_x = off_x - (shift_first * cos - shift_second * sin)
     off_y = off_y - (shift_first * sin + shift_second * cos)
 
-    size = 1 + mix(0.13 * chance.at(pit, 21), 0.17 * chance.at(tube, 22), apart)
+    size = 1 + mix(0.13 * random.at(pit, 21), 0.17 * random.at(tube, 22), apart)
     radius = mix(preset.pit.radius, preset.gland.radius, narrowing) * size
     from_axis = length(off_x, off_y)
     past_cap = np.maximum(depth - cap_depth(preset), 0)
@@ -257,20 +262,20 @@ def lining(block: TissueBlock, points: Points) -> Lining:
 
 
 def _nearest_pit(block: TissueBlock, points: Points) -> tuple[Keys, Floats, Floats, Floats]:
-    """The pit, the offset from its axis, and about how far off its territory ends."""
+    """Return each point's pit, its x and y offsets from the axis, and about how far off the next begins."""
     spacing = block.preset.pit_spacing
     u, v = points.straight_x * (1 / spacing), points.straight_y * (1 / spacing)
     row = np.rint(v * (1 / _ROW_PITCH))
     column = np.rint(u - 0.5 * row)
     u, v = u - column - 0.5 * row, v - row * _ROW_PITCH
-    home = key(whole(column), whole(row))
+    home = key(to_integers(column), to_integers(row))
 
     pit, best_u, best_v = home.copy(), u.copy(), v.copy()
     nearest, next_nearest = np.full_like(u, np.inf), np.full_like(u, np.inf)
     for right, up in ((0, 0), (1, 0), (-1, 0), (0, 1), (0, -1), (-1, 1), (1, -1)):
         site = neighbour(home, right, up)
-        off_u = u - (right + 0.5 * up) - 0.14 * block.chance.at(site, 14)
-        off_v = v - up * _ROW_PITCH - 0.12 * block.chance.at(site, 15)
+        off_u = u - (right + 0.5 * up) - 0.14 * block.random.at(site, 14)
+        off_v = v - up * _ROW_PITCH - 0.12 * block.random.at(site, 15)
         squared = off_u * off_u + off_v * off_v
         closer = squared < nearest
         next_nearest = np.minimum(next_nearest, np.maximum(nearest, squared))
@@ -281,17 +286,18 @@ def _nearest_pit(block: TissueBlock, points: Points) -> tuple[Keys, Floats, Floa
 
 
 def _outside_follicle(block: TissueBlock, points: Points) -> Floats:
+    """Return each point's distance outside the nearest lymphoid follicle, negative inside it."""
     radius = block.preset.follicle_radius
     if not radius:
         return np.full_like(points.x, _FOLLICLE_SPACING)
     # Each row of follicles runs along x, and one lies near the `along` cut, so that most sections meet some.
-    u, v = points.x * (1 / _FOLLICLE_SPACING) + block.chance.once(23), points.y * (2 / _FOLLICLE_SPACING)
+    u, v = points.x * (1 / _FOLLICLE_SPACING) + block.random.once(23), points.y * (2 / _FOLLICLE_SPACING)
     row = np.rint(v)
     u = u + 0.5 * row
     column = np.rint(u)
-    site = key(whole(column), whole(row))
-    off_x: Floats = (u - column + 0.2 * block.chance.at(site, 24)) * _FOLLICLE_SPACING
+    site = key(to_integers(column), to_integers(row))
+    off_x: Floats = (u - column + 0.2 * block.random.at(site, 24)) * _FOLLICLE_SPACING
     off_y = (v - row) * (_FOLLICLE_SPACING / 2)
     off_z = points.straight_z - (block.preset.thickness - 0.9 * radius)
-    size: Floats = radius * (0.85 + 0.2 * block.chance.at(site, 25) + 0.1 * points.mottle)
+    size: Floats = radius * (0.85 + 0.2 * block.random.at(site, 25) + 0.1 * points.mottle)
     return length(length(off_x, off_y), off_z) - size

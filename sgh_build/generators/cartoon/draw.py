@@ -1,4 +1,4 @@
-"""Cut a block of modelled stomach lining, and photograph the section."""
+"""Draws a cartoon: cuts a block of modelled stomach lining, stains the section and photographs it."""
 
 import itertools
 from functools import partial
@@ -26,16 +26,43 @@ _BLUR_UM = 0.2
 def draw_cartoon(
     preset: str, cut: str, seed: int, width: int, height: int, um_per_px: float
 ) -> tuple[Rgb, LabelMap]:
-    """An H&E-like picture (height × width × 3, uint8) and the `Tissue` under each of its pixels.
+    """Draw an H&E-like section of stomach lining, and the label of each of its pixels.
 
-    The preset and the seed decide a 3-D block, and the cut only how it is sliced. The same arguments give
-    the same pixels on any machine.
+    The preset and the seed decide a 3-D block of tissue, and the cut only how it is sliced. The same
+    arguments give the same pixels on any machine.
 
+    Parameters
+    ----------
+    preset : {"normal_body", "normal_antrum", "gastritis", "metaplasia", "mixed"}
+        The kind of tissue.
+    cut : {"across", "oblique", "along"}
+        The direction of the section, relative to the pits and glands.
+    seed : int
+        Chooses the block.
+    width, height : int
+        The size in pixels, at most 2**28 pixels in all.
+    um_per_px : float
+        The side of a pixel in µm, at least 0.001. Neither side of the image may exceed 100 mm.
+
+    Returns
+    -------
+    rgb : ndarray of uint8, shape (height, width, 3)
+        The image in sRGB, from 0 to 255.
+    label_map : ndarray of uint8, shape (height, width)
+        The `sgh_build.parts.interfaces.Tissue` of each pixel.
+
+    Raises
+    ------
+    BadInput
+        If the preset or the cut is unknown, or the size or the scale is out of range.
+
+    Examples
+    --------
     >>> rgb, label_map = draw_cartoon("gastritis", "across", 7, 256, 128, 0.5)
     >>> rgb.shape, label_map.shape
     ((128, 256, 3), (128, 256))
     """
-    _check(preset, cut, width, height, um_per_px)
+    _check_arguments(preset, cut, width, height, um_per_px)
     block = TissueBlock(PRESETS[preset], PlaceRandom(f"{preset} {seed}"))
     section, rings = CutPlane(block, cut, height, float(um_per_px)), CellRings.of(block.preset)
     rgb, label_map = np.empty((height, width, 3), np.uint8), np.empty((height, width), np.uint8)
@@ -45,12 +72,14 @@ def draw_cartoon(
         shape = len(rows), len(columns)
         stained = _stain(section, rings, rows, columns)
         label_map[top:bottom, left:right] = stained.label.reshape(shape)[1:-1, 1:-1]
-        for channel, light in enumerate(colour(stained.haematoxylin, stained.eosin, block.chance)):
-            rgb[top:bottom, left:right, channel] = np.rint(_blur(light.reshape(shape), section.um_per_px))
+        for channel, light in enumerate(colour(stained.haematoxylin, stained.eosin, block.random)):
+            rgb[top:bottom, left:right, channel] = np.rint(
+                _lens_blur(light.reshape(shape), section.um_per_px)
+            )
     return rgb, label_map
 
 
-def _check(preset: str, cut: str, width: int, height: int, um_per_px: float) -> None:
+def _check_arguments(preset: str, cut: str, width: int, height: int, um_per_px: float) -> None:
     problems = []
     if preset not in PRESETS:
         problems.append(f"The cartoon has no preset '{preset}'. Use one of: {', '.join(PRESETS)}.")
@@ -68,6 +97,7 @@ def _check(preset: str, cut: str, width: int, height: int, um_per_px: float) -> 
 
 
 def _stain(section: CutPlane, rings: CellRings, rows: range, columns: range) -> Stained:
+    """Paint the stroma, the epithelium and the lumen under a rectangle of pixels."""
     block, points = section.block, section.points(rows, columns)
     shape = lining(block, points)
     under, over = shape.rise < 0, shape.rise > shape.cell_height
@@ -83,8 +113,11 @@ def _stain(section: CutPlane, rings: CellRings, rows: range, columns: range) -> 
     return stained
 
 
-def _blur(light: Floats, um_per_px: float) -> Floats:
-    """Soften a channel by the lens and by the pixel's own width, and drop its outermost pixels."""
+def _lens_blur(light: Floats, um_per_px: float) -> Floats:
+    """Soften a channel by the lens and by the pixel's own width, and drop its outermost pixels.
+
+    The kernel has three taps and uses only sums and products, which every machine rounds alike.
+    """
     lens = _BLUR_UM / um_per_px
     side = min(0.25, (lens * lens + 1 / 12) / 2)
     light = (light[:-2] + light[2:]) * side + light[1:-1] * (1 - 2 * side)

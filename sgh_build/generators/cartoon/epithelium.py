@@ -27,7 +27,7 @@ from sgh_build.generators.cartoon.portable_maths import (
     ramp,
     sine,
     soft_minimum,
-    whole,
+    to_integers,
 )
 from sgh_build.generators.cartoon.presets import CELL_KINDS, CellKind, TissuePreset
 from sgh_build.generators.cartoon.stain import Stained
@@ -81,6 +81,7 @@ class _Cells:
     """The cell that each point lies in."""
 
     name: Keys
+    """The key of the cell's random numbers."""
     ring: Keys
     off_axis: Floats
     """The distance from the cell's own axis."""
@@ -91,10 +92,11 @@ class _Cells:
 def paint_epithelium(
     rings: CellRings, block: TissueBlock, points: Points, lining: Lining, stained: Stained
 ) -> None:
-    intestinal = block.chance.at(lining.pit, 26) < 2 * block.preset.metaplasia - 1
+    """Paint the cytoplasm, borders, goblets and nuclei at points that lie in the epithelium."""
+    intestinal = block.random.at(lining.pit, 26) < 2 * block.preset.metaplasia - 1
     cells = _cells(block, rings, points, lining)
     kind = _kinds(block, rings.descent.take(cells.ring), cells, intestinal)
-    tone, size, level = (block.chance.at(cells.name, stream) for stream in (30, 31, 32))
+    tone, size, level = (block.random.at(cells.name, stream) for stream in (30, 31, 32))
     cell = CellKind(*(trait.take(kind) for trait in _TRAITS))
 
     # The apical cytoplasm is a cup, which is deepest on the cell's axis.
@@ -126,50 +128,50 @@ def paint_epithelium(
 
 
 def _add_goblets(block: TissueBlock, points: Points, lining: Lining, stained: Stained) -> None:
-    chance = block.chance
+    random = block.random
     owner = _owner(block.preset, lining, lining.descent)
     files = np.where(owner == lining.pit, *_GOBLET_FILES)
     around = (angle(lining.off_y, lining.off_x) + 0.5) * files
-    file = key(owner * _NAMES_APART + whole(around))
-    down = lining.descent * (1 / (2.3 * _GOBLET_RADIUS)) + chance.at(file, 33)
-    goblet = key(file, whole(np.rint(down)))
+    file = key(owner * _NAMES_APART + to_integers(around))
+    down = lining.descent * (1 / (2.3 * _GOBLET_RADIUS)) + random.at(file, 33)
+    goblet = key(file, to_integers(np.rint(down)))
     girth = TURN * length(lining.off_x, lining.off_y) / files
     off_file = around - np.floor(around) - 0.5
     sideways = length(
-        (off_file + 0.1 * chance.at(goblet, 36)) * girth, (down - np.rint(down)) * 2 * _GOBLET_RADIUS
+        (off_file + 0.1 * random.at(goblet, 36)) * girth, (down - np.rint(down)) * 2 * _GOBLET_RADIUS
     )
-    lengthways = (lining.rise / lining.cell_height - 0.66 - 0.08 * chance.at(goblet, 37)) * 3.6
-    reach = length(sideways * (1 / _GOBLET_RADIUS), lengthways) * (1 + 0.15 * chance.at(goblet, 38))
+    lengthways = (lining.rise / lining.cell_height - 0.66 - 0.08 * random.at(goblet, 37)) * 3.6
+    reach = length(sideways * (1 / _GOBLET_RADIUS), lengthways) * (1 + 0.15 * random.at(goblet, 38))
     reach = np.maximum(reach, np.maximum(2.3 * np.abs(off_file), 1.2 - 0.3 * lining.to_seam))
-    reach[chance.at(goblet, 39) > 2 * _GOBLET_SHARE - 1] = 2
+    reach[random.at(goblet, 39) > 2 * _GOBLET_SHARE - 1] = 2
     reach += 0.08 * points.clump
     stained.cover(ramp(reach, 1.06, 0.9), 0.1 + 0.1 * points.grain + 0.08 * points.clump, 0.06)
     stained.mark(reach < 1, Tissue.VACUOLE)
 
 
 def _owner(preset: TissuePreset, lining: Lining, descent: Floats) -> Keys:
-    """What a cell at this level belongs to: the pit, or one of its glands."""
+    """Return the key of what a cell at this level belongs to: the pit, or one of its glands."""
     return np.where(descent < preset.pit_depth - DIVISION / 3, lining.pit, lining.tube)
 
 
 def _cells(block: TissueBlock, rings: CellRings, points: Points, lining: Lining) -> _Cells:
     """Give each point to the nearest of four cells: two in the ring above it, and two in the ring below."""
-    chance = block.chance
+    random = block.random
     bearing = angle(lining.off_y, lining.off_x)
     girth = TURN * length(lining.off_x, lining.off_y)
-    above = rings.above.take(whole((lining.descent - _FIRST_RING) * _STEPS_PER_UM), mode="clip")
+    above = rings.above.take(to_integers((lining.descent - _FIRST_RING) * _STEPS_PER_UM), mode="clip")
     nearest, next_nearest = np.full_like(bearing, np.inf), np.full_like(bearing, np.inf)
     name, own_ring, off_axis = np.zeros_like(above), above.copy(), np.zeros_like(bearing)
     for ring in (above, above + 1):
         descent, width, count = (values.take(ring) for values in (rings.descent, rings.width, rings.count))
         ring_name = key(_owner(block.preset, lining, descent) * _NAMES_APART, ring)
-        position = (bearing + 0.5 * chance.at(ring_name, 27)) * count + 0.07 * points.clump
+        position = (bearing + 0.5 * random.at(ring_name, 27)) * count + 0.07 * points.clump
         below_ring = (lining.descent - descent) / width
         first = np.floor(position)
         for number in (first, first + 1):
-            cell = key(ring_name + whole(number - count * np.floor(number / count)))
-            round_tube = position - number + 0.24 * chance.at(cell, 28)
-            down_tube = below_ring + 0.26 * chance.at(cell, 29)
+            cell = key(ring_name + to_integers(number - count * np.floor(number / count)))
+            round_tube = position - number + 0.24 * random.at(cell, 28)
+            down_tube = below_ring + 0.26 * random.at(cell, 29)
             distance = length(round_tube, down_tube)
             closer = distance < nearest
             next_nearest = np.minimum(next_nearest, np.maximum(nearest, distance))
@@ -181,10 +183,10 @@ def _cells(block: TissueBlock, rings: CellRings, points: Points, lining: Lining)
 
 
 def _kinds(block: TissueBlock, depth: Floats, cells: _Cells, intestinal: Mask) -> Keys:
-    """Zones follow each other down a tube, and their cells mingle where they meet."""
+    """Return each point's index in `CELL_KINDS`. Zones follow each other down a tube, and mingle."""
     preset = block.preset
     upper, lower = (_KIND[name] for name in preset.gland_cells)
-    lot = block.chance.at(cells.name, 34)
+    lot = block.random.at(cells.name, 34)
     kind = np.full(len(depth), _KIND["foveolar"])
     kind[depth + 12 * lot > preset.pit_depth - DIVISION / 4] = _KIND["neck"]
     in_gland = depth + 35 * lot > preset.pit_depth + DIVISION / 4

@@ -17,6 +17,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 Vector: TypeAlias = tuple[Floats, Floats, Floats]
 
 TURN = 6.283185307179586
+"""2π: the radians in one turn."""
 TINY = 1e-6
 """Keeps a divisor from zero."""
 
@@ -27,7 +28,10 @@ _STREAM_STEP = 2_131
 
 
 def ramp(value: Floats, start: float, end: float) -> Floats:
-    """0 at `start` and 1 at `end`, straight between them and level outside."""
+    """Map values linearly to 0 at `start` and 1 at `end`, and clip them there.
+
+    It multiplies by the reciprocal, so its last bit differs from that of the segmentation's `ramp`.
+    """
     return ((value - start) * (1 / (end - start))).clip(0, 1)
 
 
@@ -37,6 +41,7 @@ def ease(share: Floats) -> Floats:
 
 
 def mix(first: Floats | float, second: Floats | float, share: Floats) -> Floats:
+    """Interpolate linearly, from `first` at a share of 0 to `second` at 1."""
     return first + (second - first) * share
 
 
@@ -45,43 +50,43 @@ def length(first: Floats, second: Floats) -> Floats:
 
 
 def soft_minimum(first: Floats, second: Floats, reach: float) -> Floats:
-    """The smaller value, with the crease rounded where the two are within `reach`."""
+    """Return the smaller value, with the crease rounded where the two are within `reach`."""
     overlap: Floats = (reach - np.abs(first - second)).clip(0, reach)
     return np.asarray(np.minimum(first, second) - overlap * overlap * (0.25 / reach))
 
 
 def sine(turns: Floats) -> Floats:
-    """The sine of an angle in turns, to within 0.002."""
+    """Return the sine of an angle in turns, to within 0.002."""
     phase = turns - np.rint(turns)
     parabola = phase * (8 - 16 * np.abs(phase))
     return np.asarray(parabola * (0.775 + 0.225 * np.abs(parabola)))
 
 
 def quarter_angle(rise: Floats, run: Floats) -> Floats:
-    """The angle in turns, from 0 to ¼ and to within 0.002, of a direction with no negative part."""
+    """Return the angle in turns, from 0 to ¼ and to within 0.002, of a direction with no negative part."""
     slope = (rise - run) / (rise + run + TINY)
     return 0.125 + slope * (0.1553 - 0.0303 * slope * slope)
 
 
 def angle(rise: Floats, run: Floats) -> Floats:
-    """The angle of a direction in turns, from −½ to ½."""
+    """Return the angle of a direction in turns, from −½ to ½."""
     from_upright = 0.25 - quarter_angle(np.abs(rise), np.abs(run))
     return np.asarray(np.copysign(0.25 - np.copysign(from_upright, run), rise))
 
 
-def askew(place: Vector, scale: float) -> Vector:
+def skew_axes(place: Vector, scale: float) -> Vector:
     """Turn and scale the axes, so that a lattice on them lines up with no cut. Turning twice turns back."""
     x, y, z = place
     common = (x + 2 * y + 1.5 * z) * (2 * scale / 7.25)
     return common - x * scale, 2 * common - y * scale, 1.5 * common - z * scale
 
 
-def whole(value: Floats) -> Keys:
+def to_integers(value: Floats) -> Keys:
     return value.astype(np.int32)
 
 
 def key(*place: Keys) -> Keys:
-    """Name a place in a lattice of up to three dimensions, for `PlaceRandom`."""
+    """Hash integer coordinates in up to three dimensions to a key for `PlaceRandom`."""
     total = place[0]
     for number, step in zip(place[1:], (_ROW, _LAYER), strict=False):
         total = total + number * step
@@ -89,6 +94,7 @@ def key(*place: Keys) -> Keys:
 
 
 def neighbour(keys: Keys, columns: int, rows: int) -> Keys:
+    """Return the keys of the places so many columns and rows away."""
     return (keys + (columns + rows * _ROW)) & (_KEYS - 1)
 
 
@@ -105,18 +111,18 @@ class PlaceRandom:
         self._table = np.tile(bits.astype(np.float32) / 32_768, 2)
 
     def at(self, keys: Keys, stream: int) -> Floats:
-        """A number from −1 to 1 for each key."""
+        """Return a number from −1 to 1 for each key."""
         return self._table[stream * _STREAM_STEP :].take(keys)
 
     def once(self, stream: int) -> float:
-        """A number from −1 to 1 for the whole block."""
+        """Return one number from −1 to 1 for the whole block."""
         return float(self._table[stream * _STREAM_STEP])
 
     def noise(self, x: Floats, y: Floats, z: Floats, stream: int) -> Floats:
-        """Smooth noise from −1 to 1 (standard deviation 0.37), with features about one unit wide."""
+        """Return smooth noise from −1 to 1 (standard deviation 0.37), with features about one unit wide."""
         floors = np.floor(x), np.floor(y), np.floor(z)
         across, along, down = ease(x - floors[0]), ease(y - floors[1]), ease(z - floors[2])
-        keys = key(*map(whole, floors))
+        keys = key(*map(to_integers, floors))
 
         def edge(offset: int) -> Floats:
             table = self._table[stream * _STREAM_STEP + offset :]
@@ -125,5 +131,5 @@ class PlaceRandom:
         return mix(mix(edge(0), edge(_ROW), along), mix(edge(_LAYER), edge(_LAYER + _ROW), along), down)
 
     def blotches(self, place: Vector, size: float, stream: int) -> Floats:
-        """Noise with features `size` wide."""
-        return self.noise(*askew(place, 1 / size), stream)
+        """Return smooth noise with features `size` µm wide."""
+        return self.noise(*skew_axes(place, 1 / size), stream)

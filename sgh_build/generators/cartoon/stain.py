@@ -1,4 +1,4 @@
-"""What a point has taken up, and the colour that it shows under the microscope."""
+"""The stain that each point has taken up, the colour that it then shows, and the mucus of the lumen."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from sgh_build.generators.cartoon.block import Lining, Points, TissueBlock
-from sgh_build.generators.cartoon.portable_maths import Floats, Keys, Mask, PlaceRandom, mix, ramp, whole
+from sgh_build.generators.cartoon.portable_maths import (
+    Floats,
+    Keys,
+    Mask,
+    PlaceRandom,
+    mix,
+    ramp,
+    to_integers,
+)
 from sgh_build.parts.interfaces import LabelMap, Tissue
 
 _HAEMATOXYLIN = (0.86, 1.12, 0.52)
@@ -17,9 +25,12 @@ _LAMP = 244
 _LEVELS_PER_UNIT = 512
 _DARKEST = 4
 
+_MUCUS_DEPTH = 55.0
+"""How far from the cells the mucus reaches."""
+
 
 def _transmitted() -> Floats:
-    """Beer–Lambert's law as a table, with exp(−a) as (1 − a/1024) squared ten times."""
+    """Tabulate the Beer–Lambert law, with exp(−a) as (1 − a/1024) squared ten times."""
     light = 1 - np.arange(_DARKEST * _LEVELS_PER_UNIT + 1) / (_LEVELS_PER_UNIT * 1024)
     for _ in range(10):
         light = light * light
@@ -54,6 +65,7 @@ class Stained:
         self.label.fill(tissue)
 
     def cover(self, share: Floats, haematoxylin: Floats | float, eosin: Floats | float) -> None:
+        """Blend each point toward these amounts of stain, by its `share` from 0 to 1."""
         self.haematoxylin = mix(self.haematoxylin, haematoxylin, share)
         self.eosin = mix(self.eosin, eosin, share)
 
@@ -73,25 +85,22 @@ class Stained:
             part.mark(reach < 1, tissue)
 
 
-def colour(haematoxylin: Floats, eosin: Floats, chance: PlaceRandom) -> list[Floats]:
-    """Red, green and blue from 0 to 255. Each block is stained a little differently."""
-    strengths = 1 + 0.10 * chance.once(90), 1 + 0.12 * chance.once(91)
+def colour(haematoxylin: Floats, eosin: Floats, random: PlaceRandom) -> list[Floats]:
+    """Convert amounts of stain to red, green and blue from 0 to 255. Blocks differ a little in stain."""
+    strengths = 1 + 0.10 * random.once(90), 1 + 0.12 * random.once(91)
     channels = []
     for per_haematoxylin, per_eosin in zip(_HAEMATOXYLIN, _EOSIN, strict=True):
         level = haematoxylin * (per_haematoxylin * strengths[0] * _LEVELS_PER_UNIT)
         level += eosin * (per_eosin * strengths[1] * _LEVELS_PER_UNIT)
-        channels.append(_TRANSMITTED.take(whole(level), mode="clip"))
+        channels.append(_TRANSMITTED.take(to_integers(level), mode="clip"))
     return channels
 
 
-_MUCUS_DEPTH = 55.0
-"""How far from the cells the mucus reaches."""
-
-
 def paint_lumen(block: TissueBlock, points: Points, lining: Lining, stained: Stained) -> None:
+    """Paint strands of mucus at points above the epithelium, and label those above the surface background."""
     clearance = lining.rise - lining.cell_height
     x, y, z = points.place
-    fold = block.chance.blotches((x * 0.4, y * 0.4, z), 7, 80) + 0.6 * points.mottle + 0.05 * points.clump
+    fold = block.random.blotches((x * 0.4, y * 0.4, z), 7, 80) + 0.6 * points.mottle + 0.05 * points.clump
     strand = ramp(np.abs(fold), 0.15, 0.02) * (0.9 + 0.7 * points.grain + 0.6 * points.clump)
     amount = ramp(points.vein + 0.5 * points.patch, -0.2, 0.3)
     amount *= ramp(clearance, _MUCUS_DEPTH, 0.4 * _MUCUS_DEPTH)

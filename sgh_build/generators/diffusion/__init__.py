@@ -10,45 +10,54 @@ from numpy.typing import NDArray
 from sgh_build.base.errors import BadInput
 from sgh_build.generators import DiffusionParameters
 from sgh_build.generators.cartoon import Cartoon
-from sgh_build.generators.diffusion import tokens as choice
-from sgh_build.generators.diffusion.geometry import TURNS
 from sgh_build.generators.diffusion.loading import FROZEN_ROLES, Models, running_on
-from sgh_build.generators.diffusion.painting import LayoutGuide, paint, steps_of_passes
-from sgh_build.generators.diffusion.tokens import TokenLibrary, gather, patch_maps, patch_tokens
+from sgh_build.generators.diffusion.painting import LabelMapGuide, paint, steps_of_passes
+from sgh_build.generators.diffusion.tokens import (
+    TokenChoice,
+    TokenLibrary,
+    bag,
+    gather,
+    mosaic,
+    patch_maps,
+    patch_tokens,
+    single_donor,
+)
 from sgh_build.instruments.segmentation import segment
 from sgh_build.parts.interfaces import Arrays, Details, Generated, Generator, LabelMap, Reference, Rgb
+from sgh_build.parts.turns import TURNS
 
 WHOLE_LIMIT = 0.25
-"""Over the whole image, in units of its contrast. Two unrelated images of equal contrast differ by √2."""
+"""The most that a remade image may differ, in units of its contrast. Unrelated images differ by √2."""
 TILE_LIMIT = 0.75
-"""In the worst tile. Rounding can tip one nucleus, but a replaced region must not hide in the mean."""
-TILE = 128
+"""The same in the worst tile. Rounding can tip one nucleus, but a replaced region must not hide."""
+_TILE = 128
 _MIN_CONTRAST = 4.0
 """In levels of 255, so that a blank image may still differ by a rounding."""
 
 
 def differences(recorded: Rgb, remade: Rgb) -> tuple[float, float]:
-    """The RMS difference over the image and in its worst tile, each over the recorded image's contrast.
+    """Return the RMS difference over the image and in its worst tile, over the recorded image's contrast.
 
-    Contrast is the standard deviation about the mean colour. Tiles are equal, and about `TILE` px wide.
+    Contrast is the standard deviation about the mean colour. Tiles are equal, and about `_TILE` px wide.
     """
     contrast = max(float(np.sqrt(recorded.var(axis=(0, 1), dtype=np.float64).mean())), _MIN_CONTRAST)
     squared = np.square(recorded.astype(np.float32) - remade).mean(axis=2)
-    rows, columns = (max(1, round(length / TILE)) for length in squared.shape)
+    rows, columns = (max(1, round(length / _TILE)) for length in squared.shape)
     bands = np.array_split(squared, rows)
     worst = max(tile.mean() for band in bands for tile in np.array_split(band, columns, axis=1))
     return float(np.sqrt(squared.mean())) / contrast, float(np.sqrt(worst)) / contrast
 
 
-def alike(recorded: Rgb, remade: Rgb) -> bool:
+def _alike(recorded: Rgb, remade: Rgb) -> bool:
+    """Return whether two images differ by no more than rounding on another device would explain."""
     if recorded.shape != remade.shape:
         return False
     whole, worst_tile = differences(recorded, remade)
     return whole <= WHOLE_LIMIT and worst_tile <= TILE_LIMIT
 
 
-def chance_for(*purpose: object) -> np.random.RandomState:
-    """A random stream of its own for each purpose. NumPy keeps `RandomState` the same in every release."""
+def random_stream(*purpose: object) -> np.random.RandomState:
+    """Return a random stream that depends only on `purpose`. NumPy never changes `RandomState`."""
     digest = hashlib.sha256(repr(purpose).encode()).digest()
     return np.random.RandomState(np.frombuffer(digest, "<u4"))
 
@@ -84,7 +93,7 @@ class Diffusion(Generator):
         self._require_tokens(references)  # a category without references is never prepared
         parameters, geometry = self._parameters, self._models.geometry
         shape = geometry.covering(height), geometry.covering(width)
-        start = label_map = layout = None
+        start = label_map = guide = None
         details: dict[str, Any] = {}
         trained_on: tuple[str, ...] = ()
         if parameters.uses_cartoon:
@@ -94,13 +103,13 @@ class Diffusion(Generator):
             start = _extended(cartoon.rgb, shape) if parameters.repaints else None
             if parameters.adapter:
                 adapter, record = self._models.adapter(self._um_per_px)
-                layout = LayoutGuide(label_map, adapter)
+                guide = LabelMapGuide(label_map, adapter)
                 details["adapter_steps"], trained_on = record.steps, tuple(record.fields)
 
         library = TokenLibrary.of(references, prepared)
         chosen = self._choose(library, category, width, height, label_map)
-        noise = chance_for("noise", category, parameters.seed)
-        rgb = paint(self._models, shape, chosen.tokens(library), noise, start, layout)
+        noise = random_stream("noise", category, parameters.seed)
+        rgb = paint(self._models, shape, chosen.tokens(library), noise, start, guide)
 
         donors = chosen.tokens_by_donor(library)
         details |= {
@@ -117,13 +126,13 @@ class Diffusion(Generator):
             None if label_map is None else label_map[:height, :width].copy(),
             donors=tuple(donors),
             # A mosaic or a bag that drew on one field alone has not earned its name.
-            provenance="single-donor" if len(donors) == 1 and layout is None else parameters.tokens,
+            provenance="single-donor" if len(donors) == 1 and guide is None else parameters.tokens,
             details=details,
             trained_on=trained_on,
         )
 
     def same_image(self, recorded: Rgb, remade: Rgb) -> bool:
-        return alike(recorded, remade)
+        return _alike(recorded, remade)
 
     def _require_tokens(self, references: Sequence[Reference]) -> None:
         if not any(reference.description["tokens"].size for reference in references):
@@ -135,15 +144,15 @@ class Diffusion(Generator):
 
     def _choose(
         self, library: TokenLibrary, category: str, width: int, height: int, label_map: LabelMap | None
-    ) -> choice.TokenChoice:
+    ) -> TokenChoice:
         parameters, geometry = self._parameters, self._models.geometry
         if parameters.tokens == "mosaic":
             assert label_map is not None
-            return choice.mosaic(library, geometry, label_map, parameters.prefer_inflamed)
+            return mosaic(library, geometry, label_map, parameters.prefer_inflamed)
         if parameters.tokens == "bag":
-            chance = chance_for("bag", category, parameters.seed)
-            return choice.bag(library, geometry, width, height, parameters.bag_per, chance)
-        return choice.single_donor(library, geometry, width, height, parameters.donor, parameters.seed)
+            random = random_stream("bag", category, parameters.seed)
+            return bag(library, geometry, width, height, parameters.bag_per, random)
+        return single_donor(library, geometry, width, height, parameters.donor, parameters.seed)
 
 
 def _extended(image: NDArray[np.uint8], shape: tuple[int, int]) -> NDArray[np.uint8]:

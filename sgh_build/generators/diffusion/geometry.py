@@ -1,4 +1,4 @@
-"""Windows that overlap by half, the patches in them, and the eight ways to turn a square."""
+"""Windows that overlap by half, and the patches in them."""
 
 import itertools
 import math
@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-TURNS = 8
 
 
 @dataclass(frozen=True)
@@ -35,12 +33,12 @@ class Geometry:
         return self.window // self.grid
 
     def covering(self, pixels: int) -> int:
-        """The shortest length of at least `pixels` that windows cover exactly."""
+        """Return the shortest length of at least `pixels` that windows cover exactly."""
         return max(self.window, math.ceil(pixels / self.stride) * self.stride)
 
 
 def origins(height: int, width: int, side: int) -> list[tuple[int, int]]:
-    """The top and left of each whole window, row by row, in whatever unit the arguments share."""
+    """Return the top and left of each whole window, row by row, in whatever unit the arguments share."""
     tops, lefts = (range(0, length - side + 1, side // 2) for length in (height, width))
     return list(itertools.product(tops, lefts))
 
@@ -52,14 +50,8 @@ def windows_of(array: NDArray[Any], side: int) -> NDArray[Any]:
     return np.array(windows, array.dtype).reshape(-1, side, side, *array.shape[2:])
 
 
-def turned(array: NDArray[Any], turn: int) -> NDArray[Any]:
-    """Rotate the first two axes by `turn` quarters anticlockwise, then mirror left to right from 4 up."""
-    rotated = np.rot90(array, turn % 4)
-    return np.fliplr(rotated) if turn >= 4 else rotated
-
-
 def squares(array: NDArray[Any], side: int) -> NDArray[Any]:
-    """Rows × columns × side × side × channels: the whole squares of an image, from its top left."""
+    """Cut an image into whole squares from its top left: rows × columns × side × side × channels."""
     rows, columns, channels = array.shape[0] // side, array.shape[1] // side, array.shape[2]
     whole = array[: rows * side, : columns * side]
     return whole.reshape(rows, side, columns, side, channels).swapaxes(1, 2)

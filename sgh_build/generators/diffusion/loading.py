@@ -33,6 +33,8 @@ _KEPT = 2
 """Loaded models of each role. They take gigabytes, and a manifest's arms seldom name more than one."""
 FROZEN_ROLES = ("transformer", "scheduler", "vae", "encoder")
 
+_GPU = threading.Lock()
+
 
 def _shared(kept: int) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """Cache a loader, and have other threads wait for its result instead of loading a second copy."""
@@ -52,7 +54,7 @@ def _shared(kept: int) -> Callable[[Callable[P, T]], Callable[P, T]]:
 
 @dataclass(frozen=True)
 class Models:
-    """Each model is found or loaded when it is first asked for."""
+    """The models of one arm. Each is found or loaded when it is first asked for."""
 
     parameters: DiffusionParameters
 
@@ -61,7 +63,7 @@ class Models:
         return torch_device(self.parameters.device)
 
     def digests(self, roles: Sequence[str]) -> dict[str, str]:
-        """Hashes the files without loading them, and names every model that is missing."""
+        """Hash each role's files without loading them. `CannotRun` names every model that is missing."""
         digests, problems = {}, []
         for role in roles:
             try:
@@ -93,7 +95,7 @@ class Models:
         return Geometry(self.denoiser.latents, self.autoencoder.reduction, self.denoiser.grid)
 
     def embed(self, patches: Sequence[Rgb]) -> Floats:
-        """A token for each patch."""
+        """Return a token for each patch: patches × width, float32."""
         if not patches:
             return np.zeros((0, self.denoiser.token_width), np.float32)
         encoder = _encoder(self.parameters.encoder, self._files("encoder"), self.parameters.device)
@@ -106,7 +108,7 @@ class Models:
         return tokens
 
     def solver(self) -> Any:
-        """A new DPM-Solver++ on the denoiser's schedule. It keeps a history, so each pass needs its own."""
+        """Return a new DPM-Solver++ on the denoiser's schedule. It has state, so each pass needs one."""
         try:
             config = json.loads((self._files("scheduler").folder / "scheduler_config.json").read_bytes())
             # A stochastic solver would draw unseeded noise, and a variance would be cut from the noise again.
@@ -123,7 +125,7 @@ class Models:
         return solver
 
     def adapter(self, um_per_px: float) -> tuple[networks.LayoutAdapter, networks.AdapterRecord]:
-        """The layout adapter, if it was trained for these models and this scale."""
+        """Load the layout adapter, and refuse one that was trained for other models or another scale."""
         assert self.parameters.adapter is not None
         name, files = self.parameters.adapter.model, self._files("adapter")
         record = networks.read_record(files.folder, name)
@@ -151,10 +153,11 @@ class Models:
 
 
 def _state(ref: ModelRef) -> frozenset[tuple[str, int, int, int]]:
-    """Changes when a folder's files do. Unlike the modification time, `st_ctime` cannot be set back."""
+    """Return a value that changes when a folder's files do. Only `st_ctime` cannot be set back."""
     stats = {path: path.stat() for path in Path(ref.model, ref.subfolder or "").glob("*") if path.is_file()}
     return frozenset(
-        (str(path.absolute()), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in stats.items()
+        (str(path.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        for path, stat in stats.items()
     )
 
 
@@ -183,9 +186,6 @@ def _adapter(files: ModelFiles, denoiser: networks.PixCell, device: torch.device
     return networks.load_adapter(files.folder, denoiser).to(device)
 
 
-_GPU = threading.Lock()
-
-
 @contextmanager
 def running_on(device: torch.device) -> Iterator[None]:
     """Let one thread at a time use a GPU, so that its memory need not grow with the number of workers."""
@@ -198,5 +198,6 @@ def running_on(device: torch.device) -> Iterator[None]:
             ) from error
 
 
-def arithmetic(device: torch.device, precision: Precision) -> torch.autocast:
+def autocast_to(device: torch.device, precision: Precision) -> torch.autocast:
+    """Return the context in which the networks compute at this precision."""
     return torch.autocast(device.type, getattr(torch, precision), enabled=precision != "float32")

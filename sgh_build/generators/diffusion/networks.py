@@ -18,23 +18,36 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from sgh_build.base.errors import CannotRun
-from sgh_build.generators.diffusion.tokens import shares
+from sgh_build.base.text import listed
+from sgh_build.generators.diffusion.tokens import label_shares
 from sgh_build.parts.interfaces import LabelMap, Rgb, Tissue
 
-# JOINED: A checkpoint in PixCell's layout, run by diffusers' stock `PixArtTransformer2DModel`.
-#
-# PixCell (Yellapragada et al., arXiv:2506.05127) adds two tensors to that class: a table of positions, added to
-# the tokens, and the tokens that stand for no condition.
-
 DENOISER_WEIGHTS = "diffusion_pytorch_model.safetensors"
-POSITIONS = "y_pos_embed.y_pos_embed"
-UNCONDITIONAL = "caption_projection.uncond_embedding"
+_POSITIONS = "y_pos_embed.y_pos_embed"
+_UNCONDITIONAL = "caption_projection.uncond_embedding"
 _KEYS_NAMED = 5
 """Enough to recognise what is wrong with a checkpoint, where another model's would list hundreds."""
 
+ADAPTER_WEIGHTS = "adapter.safetensors"
+_CHANNELS = (
+    (Tissue.BACKGROUND,),
+    (Tissue.LUMEN,),
+    (Tissue.EPITHELIUM, Tissue.EPITHELIAL_NUCLEUS),
+    (Tissue.STROMA, Tissue.STROMAL_NUCLEUS),
+    (Tissue.VACUOLE,),
+)
+"""Nuclei count as the tissue around them: the denoiser places them better than a cartoon does."""
+_MIN_WIDTH = 32
+_RECORD = "sgh-build"
+
 
 class PixCell(nn.Module):
-    """Predicts the noise in windows. It keeps no state between calls, so threads may share it."""
+    """A PixCell checkpoint, run by diffusers' stock `PixArtTransformer2DModel`. It predicts noise in windows.
+
+    PixCell (Yellapragada et al., arXiv:2506.05127) adds two tensors to that class: a table of positions,
+    added to the tokens, and the tokens that stand for no condition. It keeps no state between calls, so
+    threads may share it.
+    """
 
     positions: Tensor
     unconditional: Tensor
@@ -63,7 +76,10 @@ class PixCell(nn.Module):
     def forward(
         self, latents: Tensor, timesteps: Tensor, tokens: Tensor | None, residuals: Sequence[Tensor] = ()
     ) -> Tensor:
-        """`tokens` is windows × grid² × width, or None for no condition. Residual i enters block i."""
+        """Predict the noise in `latents`, which are windows × channels × height × width.
+
+        `tokens` is windows × grid² × width, or None for no condition. Residual i enters block i.
+        """
         if tokens is None:
             tokens = self.unconditional.expand(len(latents), -1, -1)
         output: Tensor = self.network(
@@ -75,14 +91,17 @@ class PixCell(nn.Module):
         return output[:, : self.channels].float()  # the rest is a variance, which the solver does not use
 
     def checkpoint(self) -> dict[str, Tensor]:
-        """The weights under PixCell's keys. They share memory with the model."""
-        return {**self.network.state_dict(), POSITIONS: self.positions, UNCONDITIONAL: self.unconditional}
+        """Return the weights under PixCell's keys. They share memory with the model."""
+        return {**self.network.state_dict(), _POSITIONS: self.positions, _UNCONDITIONAL: self.unconditional}
 
 
 def _add_residual(
     index: int, block: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """The stock model hands `cross_attention_kwargs` to each block, so residuals travel with their call."""
+    """Add a block's residual to its input.
+
+    The stock model hands `cross_attention_kwargs` to each block, so residuals travel with their call.
+    """
     residuals = kwargs["cross_attention_kwargs"]["residuals"]
     if index < len(residuals):
         args = (args[0] + residuals[index], *args[1:])
@@ -96,30 +115,29 @@ def load_pixcell(folder: Path, name: str) -> PixCell:
         weights = load_file(folder / DENOISER_WEIGHTS)
     except (OSError, ValueError, TypeError, NotImplementedError, SafetensorError) as error:
         raise CannotRun(
-            f"{name} cannot be used as `transformer`: {error}. Name a model in PixCell-1024's layout."
+            f"{name} cannot be used as `transformer`: {error}. Name a model in PixCell-1024's format."
         ) from error
     expected = model.checkpoint()
     faults = {
         "lacks": expected.keys() - weights.keys(),
         "has unknown": weights.keys() - expected.keys(),
         "has wrongly shaped": {
-            k for k in expected.keys() & weights.keys() if expected[k].shape != weights[k].shape
+            key for key in expected.keys() & weights.keys() if expected[key].shape != weights[key].shape
         },
     }
-    if problems := [f"{name} {fault} weights: {_listed(keys)}." for fault, keys in faults.items() if keys]:
-        raise CannotRun(*problems, "Set `transformer` to a complete model in PixCell-1024's layout.")
+    if problems := [
+        f"{name} {fault} weights: {listed(sorted(keys), most=_KEYS_NAMED)}."
+        for fault, keys in faults.items()
+        if keys
+    ]:
+        raise CannotRun(*problems, "Set `transformer` to a complete model in PixCell-1024's format.")
     for key, tensor in expected.items():
         tensor.copy_(weights[key])
     return model.eval().requires_grad_(False)
 
 
-def _listed(keys: set[str]) -> str:
-    more = len(keys) - _KEYS_NAMED
-    return ", ".join(sorted(keys)[:_KEYS_NAMED]) + (f" and {more} more" if more > 0 else "")
-
-
 class Autoencoder(nn.Module):
-    """Both directions take and give windows × channels × height × width. Pixels run from −1 to 1."""
+    """Converts between pixels, from −1 to 1, and latents. Both are windows × channels × height × width."""
 
     def __init__(self, network: Any) -> None:
         super().__init__()
@@ -152,30 +170,14 @@ def load_autoencoder(folder: Path, name: str) -> Autoencoder:
 
 
 def to_pixels(rgb: NDArray[np.uint8]) -> Tensor:
-    """One image or a stack of them, with the channels moved ahead of the rows."""
+    """Convert one uint8 image or a stack to float32 from −1 to 1, with the channels ahead of the rows."""
     return torch.from_numpy(rgb.astype(np.float32) / 127.5 - 1).movedim(-1, -3).contiguous()
 
 
 def to_rgb(pixels: Tensor) -> Rgb:
+    """Undo `to_pixels`, rounding and clipping to uint8."""
     levels = ((pixels + 1) * 127.5).round().clamp(0, 255)
     return levels.to(torch.uint8).movedim(-3, -1).contiguous().cpu().numpy()
-
-
-# JOINED: A small network that makes the frozen denoiser follow a label map.
-#
-# Like T2I-Adapter (Mou et al., arXiv:2302.08453), it sees the map alone and adds to the hidden states.
-
-ADAPTER_WEIGHTS = "adapter.safetensors"
-CHANNELS = (
-    (Tissue.BACKGROUND,),
-    (Tissue.LUMEN,),
-    (Tissue.EPITHELIUM, Tissue.EPITHELIAL_NUCLEUS),
-    (Tissue.STROMA, Tissue.STROMAL_NUCLEUS),
-    (Tissue.VACUOLE,),
-)
-"""Nuclei count as the tissue around them: the denoiser places them better than a cartoon does."""
-_MIN_WIDTH = 32
-_RECORD = "sgh-build"
 
 
 class AdapterRecord(BaseModel):
@@ -193,14 +195,18 @@ class AdapterRecord(BaseModel):
 
 
 class LayoutAdapter(nn.Module):
-    """Turns layouts into a residual for each block in the first half of the denoiser."""
+    """A small network that makes the frozen denoiser follow a label map.
+
+    Like T2I-Adapter (Mou et al., arXiv:2302.08453), it sees the map alone. It gives a residual for the
+    hidden states of each block in the first half of the denoiser.
+    """
 
     def __init__(self, denoiser: PixCell) -> None:
         super().__init__()
         hidden, config = denoiser.network.inner_dim, denoiser.network.config
         width = max(hidden // 4, _MIN_WIDTH)
         self.stem = nn.Sequential(
-            _convolution(len(CHANNELS), width),
+            _convolution(len(_CHANNELS), width),
             nn.SiLU(),
             nn.Conv2d(width, width, config.patch_size, stride=config.patch_size),
         )
@@ -212,8 +218,8 @@ class LayoutAdapter(nn.Module):
         for parameter in self.outputs.parameters():  # so that training starts from the denoiser as it is
             nn.init.zeros_(parameter)
 
-    def forward(self, layouts: Tensor, scale: float = 1) -> list[Tensor]:
-        features = self.stem(layouts)
+    def forward(self, label_maps: Tensor, scale: float = 1) -> list[Tensor]:
+        features = self.stem(label_maps)
         for block in self.body:
             features = features + block(features)
         sequence = features.flatten(2).transpose(1, 2)
@@ -225,13 +231,14 @@ def _convolution(inputs: int, outputs: int) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, 3, padding=1, padding_mode="replicate")
 
 
-def to_layout(label_map: LabelMap, reduction: int) -> Tensor:
-    """5 × height × width in latent cells: the share of each cell in each of `CHANNELS`."""
+def to_label_shares(label_map: LabelMap, reduction: int) -> Tensor:
+    """Return the share of each latent cell in each of `_CHANNELS`: 5 × height × width, float32."""
     height, width = (length // reduction for length in label_map.shape)
-    return torch.from_numpy(shares(label_map, CHANNELS, height, width)).permute(2, 0, 1)
+    return torch.from_numpy(label_shares(label_map, _CHANNELS, height, width)).permute(2, 0, 1)
 
 
 def serialise(adapter: LayoutAdapter, record: AdapterRecord) -> bytes:
+    """Return the adapter as a safetensors file, with its record in the header."""
     return save(adapter.state_dict(), {_RECORD: record.model_dump_json()})
 
 

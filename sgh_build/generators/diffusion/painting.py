@@ -14,8 +14,8 @@ from torch import Tensor
 
 from sgh_build.base.errors import CheckFailed
 from sgh_build.generators.diffusion.geometry import origins
-from sgh_build.generators.diffusion.loading import Models, arithmetic, running_on
-from sgh_build.generators.diffusion.networks import LayoutAdapter, to_layout, to_pixels, to_rgb
+from sgh_build.generators.diffusion.loading import Models, autocast_to, running_on
+from sgh_build.generators.diffusion.networks import LayoutAdapter, to_label_shares, to_pixels, to_rgb
 from sgh_build.generators.diffusion.tokens import Floats
 from sgh_build.parts.interfaces import LabelMap, Rgb
 
@@ -25,7 +25,7 @@ edge, where a window has the least context: equal weights leave a faint seam the
 
 
 @dataclass(frozen=True)
-class LayoutGuide:
+class LabelMapGuide:
     """A label map, and the adapter that makes the denoiser follow it."""
 
     label_map: LabelMap
@@ -33,7 +33,7 @@ class LayoutGuide:
 
 
 def steps_of_passes(steps: int, repaints: tuple[float, ...]) -> list[int]:
-    """How many of the schedule's last steps each pass runs."""
+    """Return how many of the schedule's last steps each pass runs."""
     return [max(1, round(steps * strength)) for strength in repaints] or [steps]
 
 
@@ -42,9 +42,9 @@ def paint(
     models: Models,
     shape: tuple[int, int],
     tokens: Floats,
-    chance: np.random.RandomState,
+    random: np.random.RandomState,
     start: Rgb | None = None,
-    layout: LayoutGuide | None = None,
+    guide: LabelMapGuide | None = None,
 ) -> Rgb:
     """Paint height × width pixels, which windows must cover exactly, from each window's tokens.
 
@@ -55,12 +55,12 @@ def paint(
     vae, batch = models.autoencoder, parameters.windows_per_batch
     size = (models.denoiser.channels, shape[0] // geometry.reduction, shape[1] // geometry.reduction)
     with running_on(device):
-        predict = _predictor(models, torch.tensor(tokens, device=device), layout)
+        predict = _predictor(models, torch.tensor(tokens, device=device), guide)
         canvas = None
         if start is not None:
             canvas = _blend(to_pixels(start).to(device), geometry.window, lambda x, _: vae.encode(x), batch)
         for steps in steps_of_passes(parameters.steps, parameters.repaints):
-            noise = torch.tensor(chance.standard_normal(size), dtype=torch.float32, device=device)
+            noise = torch.tensor(random.standard_normal(size), dtype=torch.float32, device=device)
             canvas = _denoise(models, predict, canvas, noise, steps)
         assert canvas is not None
         pixels = _blend(canvas, geometry.latents, lambda x, _: vae.decode(x), batch)
@@ -79,6 +79,7 @@ def _denoise(
     noise: Tensor,
     steps: int,
 ) -> Tensor:
+    """Run the schedule's last `steps` on a latent canvas, from noise or from `start` with noise added."""
     solver = models.solver()
     solver.set_timesteps(models.parameters.steps, noise.device)
     solver.set_begin_index(models.parameters.steps - steps)
@@ -92,21 +93,21 @@ def _denoise(
 
 
 def _predictor(
-    models: Models, tokens: Tensor, layout: LayoutGuide | None
+    models: Models, tokens: Tensor, guide: LabelMapGuide | None
 ) -> Callable[[Tensor, Tensor], Tensor]:
-    """The function that gives the guided noise in a whole canvas at a timestep."""
+    """Return the function that gives the guided noise in a whole canvas at a timestep."""
     parameters, side, device = models.parameters, models.geometry.latents, models.device
-    if layout is not None:
-        layouts = _cut(to_layout(layout.label_map, models.geometry.reduction).to(device), side)
+    if guide is not None:
+        label_maps = _cut(to_label_shares(guide.label_map, models.geometry.reduction).to(device), side)
 
     def in_windows(timestep: Tensor, latents: Tensor, batch: slice) -> Tensor:
         timesteps = timestep.expand(len(latents))
-        with arithmetic(device, parameters.precision):
-            residuals = () if layout is None else layout.adapter(layouts[batch], parameters.adapter_scale)
+        with autocast_to(device, parameters.precision):
+            residuals = () if guide is None else guide.adapter(label_maps[batch], parameters.adapter_scale)
             conditional: Tensor = models.denoiser(latents, timesteps, tokens[batch], residuals)
             if parameters.guidance == 1:
                 return conditional
-            # Without the adapter, so that guidance strengthens the layout along with the tokens.
+            # Without the adapter, so that guidance strengthens the label map along with the tokens.
             unconditional: Tensor = models.denoiser(latents, timesteps, None)
         return unconditional + parameters.guidance * (conditional - unconditional)
 

@@ -1,4 +1,7 @@
-"""The library of tokens from the training fields, and the choice among them for each window."""
+"""The library of tokens from the training fields, and the choice among them for each window.
+
+A *token* is the encoder's vector for one patch of a real field. Its length is called the width.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -12,40 +15,44 @@ from pydantic import JsonValue
 from scipy.stats import rankdata
 
 from sgh_build.base.errors import BadInput
-from sgh_build.generators.diffusion.geometry import TURNS, Geometry, origins, squares, turned, windows_of
+from sgh_build.generators.diffusion.geometry import Geometry, origins, squares, windows_of
 from sgh_build.parts.interfaces import Arrays, Details, LabelMap, Reference, Rgb, Tissue
+from sgh_build.parts.turns import TURNS, turned
 
 Floats: TypeAlias = NDArray[np.float32]
 Indices: TypeAlias = NDArray[np.intp]
 
-CELLS = 8
+_CELLS = 8
 """Map cells along a patch's side. For PixCell at 0.25 µm/px a cell is 8 µm, which resolves a gland's wall."""
-WALL, LUMEN, INFLAMMATION = range(3)
+_WALL, LUMEN, _INFLAMMATION = range(3)
 _MAPPED = (
     (Tissue.EPITHELIUM, Tissue.EPITHELIAL_NUCLEUS, Tissue.VACUOLE),
     (Tissue.LUMEN, Tissue.BACKGROUND),  # a lumen that a field's edge cuts open is segmented as background
     (Tissue.STROMAL_NUCLEUS,),
 )
 
+_SLACK = 0.01
+"""The share of a window added to both sides of an overlap, so that two windows with no lumen agree fully."""
 
-def shares(label_map: LabelMap, groups: Sequence[Sequence[Tissue]], height: int, width: int) -> Floats:
-    """Height × width × groups: how much of each cell of a coarser grid belongs to each group of labels."""
+
+def label_shares(label_map: LabelMap, groups: Sequence[Sequence[Tissue]], height: int, width: int) -> Floats:
+    """Return the share of each cell of a coarser grid in each group of labels: height × width × groups."""
     masks = (np.isin(label_map, group).astype(np.float32) for group in groups)
     coarse = [cv2.resize(mask, (width, height), interpolation=cv2.INTER_AREA) for mask in masks]
     return np.stack(coarse, axis=-1, dtype=np.float32)
 
 
 def patch_maps(label_map: LabelMap, patch: int) -> Floats:
-    """Rows × columns × CELLS × CELLS × 3: the walls, lumina and stromal nuclei of each whole patch."""
+    """Map the walls, lumina and stromal nuclei of each whole patch: rows × columns × CELLS × CELLS × 3."""
     rows, columns = label_map.shape[0] // patch, label_map.shape[1] // patch
     if not rows * columns:
-        return np.zeros((rows, columns, CELLS, CELLS, len(_MAPPED)), np.float32)
+        return np.zeros((rows, columns, _CELLS, _CELLS, len(_MAPPED)), np.float32)
     whole = label_map[: rows * patch, : columns * patch]
-    return squares(shares(whole, _MAPPED, rows * CELLS, columns * CELLS), CELLS)
+    return squares(label_shares(whole, _MAPPED, rows * _CELLS, columns * _CELLS), _CELLS)
 
 
 def patch_tokens(rgb: Rgb, patch: int, turns: int, embed: Callable[[Sequence[Rgb]], Floats]) -> Floats:
-    """Rows × columns × turns × width. A turned patch has another token, so each turn is embedded."""
+    """Embed each whole patch in each turn, since turning changes a token: rows × columns × turns × width."""
     patches = squares(rgb, patch)
     images = [turned(one, turn) for row in patches for one in row for turn in range(turns)]
     tokens = embed(images)
@@ -53,13 +60,13 @@ def patch_tokens(rgb: Rgb, patch: int, turns: int, embed: Callable[[Sequence[Rgb
 
 
 def window_tokens(rgb: Rgb, geometry: Geometry, embed: Callable[[Sequence[Rgb]], Floats]) -> Floats:
-    """Windows × grid² × width: the tokens of each whole window of an image, as it lies."""
+    """Return the tokens of each whole window of an image, unturned: windows × grid² × width."""
     windows = windows_of(patch_tokens(rgb, geometry.patch, 1, embed), geometry.grid)
     return windows.reshape(len(windows), geometry.grid**2, -1)
 
 
 def by_name(references: Sequence[Reference]) -> list[Reference]:
-    """The order of a library's fields, so that the order of a table's rows changes no image."""
+    """Sort a library's fields, so that the order of a table's rows changes no image."""
     return sorted(references, key=lambda reference: reference.name)
 
 
@@ -95,15 +102,14 @@ class TokenLibrary:
         return cls(names, fields, gathered["tokens"], gathered.get("maps"))
 
     def field_of(self, patches: Indices) -> Indices:
+        """Return the index of the field that holds each patch."""
         return np.searchsorted(np.cumsum([field.size for field in self.fields]), patches, side="right")
-
-
-_SLACK = 0.01
-"""The share of a window added to both sides of an overlap, so that two windows with no lumen agree fully."""
 
 
 @dataclass(frozen=True)
 class TokenChoice:
+    """The patches of the library whose tokens condition each window."""
+
     patches: Indices
     """Windows × grid × grid, in the canvas's orientation."""
     turns: Indices
@@ -111,7 +117,7 @@ class TokenChoice:
     details: Details = field(default_factory=dict)
 
     def tokens(self, library: TokenLibrary) -> Floats:
-        """Windows × grid² × width, each window's tokens row by row."""
+        """Return windows × grid² × width, with each window's tokens row by row."""
         return library.tokens[self.patches.reshape(len(self.patches), -1), self.turns[:, None]]
 
     def tokens_by_donor(self, library: TokenLibrary) -> dict[str, int]:
@@ -152,13 +158,13 @@ def bag(
     width: int,
     height: int,
     per: Literal["canvas", "window"],
-    chance: np.random.RandomState,
+    random: np.random.RandomState,
 ) -> TokenChoice:
     """Draw patches at random. None comes twice in a draw until the library is used up."""
 
     def draw(rows: int, columns: int) -> Indices:
         rounds = range(0, rows * columns, len(library.tokens))
-        drawn = np.concatenate([chance.permutation(len(library.tokens)) for _ in rounds])
+        drawn = np.concatenate([random.permutation(len(library.tokens)) for _ in rounds])
         return drawn[: rows * columns].reshape(rows, columns)
 
     rows, columns = _patches_across(geometry, width, height)
@@ -185,7 +191,7 @@ def mosaic(
     maps = _joined(library.maps[offered])
     wanted = _joined(windows_of(patch_maps(label_map, geometry.patch), geometry.grid))
     overlaps = np.stack([_overlaps(wanted, maps, turn) for turn in range(TURNS)], axis=-1)
-    inflamed = (rankdata(maps[..., INFLAMMATION].mean(axis=(1, 2))) - 1) / max(len(maps) - 1, 1)
+    inflamed = (rankdata(maps[..., _INFLAMMATION].mean(axis=(1, 2))) - 1) / max(len(maps) - 1, 1)
     # Rounding lets the first of equal windows win on every machine.
     scores = np.round(overlaps + prefer_inflamed * inflamed[:, None], 5)
     best, turns = np.divmod(scores.reshape(len(wanted), -1).argmax(axis=1), TURNS)
@@ -202,10 +208,10 @@ def mosaic(
 
 
 def _overlaps(wanted: Floats, maps: Floats, turn: int) -> Floats:
-    """Wanted × offered: the mean of the walls' and the lumina's soft intersection over union."""
+    """Return the mean of the walls' and the lumina's soft intersection over union: wanted × offered."""
     offered = np.moveaxis(turned(np.moveaxis(maps, 0, -1), turn), -1, 0)
     scores = []
-    for channel in (WALL, LUMEN):
+    for channel in (_WALL, LUMEN):
         ours, theirs = (one[..., channel].reshape(len(one), -1) for one in (wanted, offered))
         shared = np.stack([np.minimum(one, theirs).mean(axis=1, dtype=np.float64) for one in ours])
         union = ours.mean(axis=1, dtype=np.float64)[:, None] + theirs.mean(axis=1, dtype=np.float64) - shared

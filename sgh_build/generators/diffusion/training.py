@@ -21,15 +21,14 @@ from sgh_build.base.errors import BadInput, CheckFailed
 from sgh_build.base.files.checksums import digest_bytes
 from sgh_build.base.files.writing import discard_leftovers, write_atomic
 from sgh_build.generators import DiffusionParameters
-from sgh_build.generators.diffusion import chance_for
-from sgh_build.generators.diffusion.geometry import TURNS, turned
-from sgh_build.generators.diffusion.loading import FROZEN_ROLES, Models, arithmetic, running_on
+from sgh_build.generators.diffusion import random_stream
+from sgh_build.generators.diffusion.loading import FROZEN_ROLES, Models, autocast_to, running_on
 from sgh_build.generators.diffusion.networks import (
     ADAPTER_WEIGHTS,
     AdapterRecord,
     LayoutAdapter,
     serialise,
-    to_layout,
+    to_label_shares,
     to_pixels,
 )
 from sgh_build.generators.diffusion.tokens import Floats, by_name, window_tokens
@@ -38,8 +37,9 @@ from sgh_build.parts.declaration import Parameters
 from sgh_build.parts.interfaces import LabelMap, Reference, Rgb
 from sgh_build.parts.model_files import locate
 from sgh_build.parts.models import ModelRef
+from sgh_build.parts.turns import TURNS, turned
 
-CHECKPOINT = "checkpoint.pt"
+_CHECKPOINT = "checkpoint.pt"
 _WARM_UP_STEPS = 50
 _MAX_GRADIENT_NORM = 1.0
 
@@ -55,6 +55,8 @@ class TrainingSettings(Parameters):
 
 @dataclass(frozen=True)
 class TrainingResult:
+    """What a run of `train_adapter` did."""
+
     steps: int
     resumed_from: int
     """The steps that the folder's checkpoint already held."""
@@ -135,7 +137,7 @@ class _Run:
         self._models, self._settings, self._record, self._folder = models, settings, record, folder
         self._signal_shares: Tensor = models.solver().alphas_cumprod
         with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(chance_for("weights", settings.seed).randint(2**31)))
+            torch.default_generator.manual_seed(int(random_stream("weights", settings.seed).randint(2**31)))
             self._adapter = LayoutAdapter(models.denoiser).to(models.device)
         self._optimiser = torch.optim.AdamW(self._adapter.parameters())
 
@@ -156,16 +158,15 @@ class _Run:
         return _TrainingField(rgb, segment(rgb, self._record.um_per_px).label_map(), tokens)
 
     def _step(self, step: int, fields: Sequence[_TrainingField]) -> float:
-        chance, batch = chance_for("step", self._settings.seed, step), self._settings.batch
-        examples = [self._example(fields[chance.randint(len(fields))], chance) for _ in range(batch)]
+        """Take one step of the optimiser, and return its mean loss."""
+        random, batch = random_stream("step", self._settings.seed, step), self._settings.batch
+        examples = [self._example(fields[random.randint(len(fields))], random) for _ in range(batch)]
         self._optimiser.zero_grad()
         total, at_once = 0.0, self._models.parameters.windows_per_batch
         for first in range(0, batch, at_once):
             columns = zip(*examples[first : first + at_once], strict=True)
-            loss = (
-                self._losses(*(torch.stack(column).to(self._models.device) for column in columns)).sum()
-                / batch
-            )
+            inputs = (torch.stack(column).to(self._models.device) for column in columns)
+            loss = self._losses(*inputs).sum() / batch
             loss.backward()  # type: ignore[no-untyped-call]
             total += loss.item()
         if not torch.nn.utils.clip_grad_norm_(self._adapter.parameters(), _MAX_GRADIENT_NORM).isfinite():
@@ -176,37 +177,38 @@ class _Run:
         self._optimiser.step()
         return total
 
-    def _example(self, field: _TrainingField, chance: np.random.RandomState) -> tuple[Tensor, ...]:
+    def _example(self, field: _TrainingField, random: np.random.RandomState) -> tuple[Tensor, ...]:
+        """Draw one random window, and return the arguments of `_losses` for it."""
         geometry = self._models.geometry
-        top, left = (chance.randint(length - geometry.window + 1) for length in field.label_map.shape)
-        window, turn = (
-            np.s_[top : top + geometry.window, left : left + geometry.window],
-            chance.randint(TURNS),
-        )
+        top, left = (random.randint(length - geometry.window + 1) for length in field.label_map.shape)
+        window = np.s_[top : top + geometry.window, left : left + geometry.window]
+        turn = random.randint(TURNS)
         # The window's own tokens would give its layout away, and leave the adapter nothing to learn. Those of
         # any window of the field disagree with the label map, as a donor's will with a cartoon's.
-        tokens = field.tokens[chance.randint(len(field.tokens))]
+        tokens = field.tokens[random.randint(len(field.tokens))]
         # Layout is settled while the noise is strong, so those timesteps are drawn most often.
-        timestep = int((1 - chance.random_sample() ** 2) * (len(self._signal_shares) - 1))
-        noise = chance.standard_normal((self._models.denoiser.channels, geometry.latents, geometry.latents))
+        timestep = int((1 - random.random_sample() ** 2) * (len(self._signal_shares) - 1))
+        noise = random.standard_normal((self._models.denoiser.channels, geometry.latents, geometry.latents))
         return (
             to_pixels(turned(field.rgb[window], turn)),
-            to_layout(turned(field.label_map[window], turn), geometry.reduction),
+            to_label_shares(turned(field.label_map[window], turn), geometry.reduction),
             torch.tensor(tokens),
             torch.tensor(timestep),
             torch.tensor(noise, dtype=torch.float32),
         )
 
     def _losses(
-        self, pixels: Tensor, layouts: Tensor, tokens: Tensor, timesteps: Tensor, noise: Tensor
+        self, pixels: Tensor, label_maps: Tensor, tokens: Tensor, timesteps: Tensor, noise: Tensor
     ) -> Tensor:
-        """The error of the predicted noise in each window."""
+        """Return the mean squared error of the predicted noise in each window."""
         models = self._models
         signal = self._signal_shares.to(models.device)[timesteps].view(-1, 1, 1, 1)
         noisy = signal.sqrt() * models.autoencoder.encode(pixels) + (1 - signal).sqrt() * noise
         # Small gradients vanish in float16, and survive in bfloat16 at the same speed.
-        with arithmetic(models.device, "float32" if models.parameters.precision == "float32" else "bfloat16"):
-            predicted: Tensor = models.denoiser(noisy, timesteps, tokens, self._adapter(layouts))
+        with autocast_to(
+            models.device, "float32" if models.parameters.precision == "float32" else "bfloat16"
+        ):
+            predicted: Tensor = models.denoiser(noisy, timesteps, tokens, self._adapter(label_maps))
         return (predicted - noise).square().mean(dim=(1, 2, 3))
 
     def _save(self, step: int) -> None:
@@ -215,16 +217,17 @@ class _Run:
             "adapter": self._adapter.state_dict(),
             "optimiser": self._optimiser.state_dict(),
         }
-        discard_leftovers(self._folder / CHECKPOINT)
+        discard_leftovers(self._folder / _CHECKPOINT)
         torch.save(state, buffer := io.BytesIO())
-        write_atomic(self._folder / CHECKPOINT, buffer.getvalue())
+        write_atomic(self._folder / _CHECKPOINT, buffer.getvalue())
 
     def _restore(self) -> int:
-        path, way_out = self._folder / CHECKPOINT, "To start again, name an empty folder."
+        """Load the folder's checkpoint if it has one, and return the steps that it holds."""
+        path, way_out = self._folder / _CHECKPOINT, "To start again, name an empty folder."
         if not path.exists():
             if (self._folder / ADAPTER_WEIGHTS).exists():
                 raise BadInput(
-                    f"{self._folder} holds an adapter, and no {CHECKPOINT} to go on from. {way_out}"
+                    f"{self._folder} holds an adapter, and no {_CHECKPOINT} to go on from. {way_out}"
                 )
             return 0
         try:

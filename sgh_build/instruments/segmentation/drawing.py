@@ -5,12 +5,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from sgh_build.instruments.pixels import Mask
 from sgh_build.instruments.segmentation import Segmentation
-from sgh_build.instruments.segmentation.compartments import Mask
 from sgh_build.parts.interfaces import Rgb, Tissue
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-AREAS = {
+_AREAS = {
     Tissue.BACKGROUND: ("background", (150, 150, 150)),
     Tissue.LUMEN: ("lumen", (86, 180, 233)),
     Tissue.EPITHELIUM: ("epithelium", (230, 159, 0)),
@@ -23,18 +23,18 @@ LINES = {
     "doubtful nucleus": (255, 255, 255),
     "gland ring": (0, 0, 0),
 }
-TINT = 0.3
-LEGEND_PAPER = (210, 210, 210)
-PIXELS_PER_LINE_WIDTH = 1500
+_TINT = 0.3
+_LEGEND_PAPER = (210, 210, 210)
+_PIXELS_PER_LINE_WIDTH = 1500
 
 
 def draw_segmentation(rgb: Rgb, segmentation: Segmentation) -> Rgb:
-    """The field with its compartments tinted and its nuclei and rings outlined, and a legend added below."""
-    colours = np.array([AREAS[tissue][1] for tissue in sorted(AREAS)], np.uint8)
+    """Return a copy of the field with compartments tinted, nuclei and rings outlined, and a legend below."""
+    colours = np.array([_AREAS[tissue][1] for tissue in sorted(_AREAS)], np.uint8)
     tints = colours[segmentation.full_size(segmentation.compartments)]
-    drawn = np.asarray(cv2.addWeighted(rgb, 1 - TINT, tints, TINT, 0), np.uint8)
+    drawn = np.asarray(cv2.addWeighted(rgb, 1 - _TINT, tints, _TINT, 0), np.uint8)
 
-    width = max(rgb.shape) // PIXELS_PER_LINE_WIDTH + 1
+    width = max(rgb.shape) // _PIXELS_PER_LINE_WIDTH + 1
     labels, nuclei = segmentation.label_map(), _edges(segmentation.nucleus_labels(), width)
     rings = segmentation.full_size(segmentation.rings.interior.view(np.uint8))
     for name, line in (
@@ -48,7 +48,7 @@ def draw_segmentation(rgb: Rgb, segmentation: Segmentation) -> Rgb:
 
 
 def _edges(labels: NDArray[np.integer], width: int) -> Mask:
-    """The outermost `width` pixels of each labelled region."""
+    """Return the outermost `width` pixels of each labelled region."""
     spread = cv2.morphologyEx(labels.astype(np.float32), cv2.MORPH_GRADIENT, np.ones((2 * width + 1,) * 2))
     return np.asarray((spread > 0) & (labels > 0))
 
@@ -56,8 +56,8 @@ def _edges(labels: NDArray[np.integer], width: int) -> Mask:
 def _legend(width: int) -> Rgb:
     size = max(12, width // 70)
     font = ImageFont.load_default(size)
-    entries = [(*area, True) for area in AREAS.values()] + [(*line, False) for line in LINES.items()]
-    legend = Image.new("RGB", (width, 2 * size * len(entries) + 2 * size), LEGEND_PAPER)
+    entries = [(*area, True) for area in _AREAS.values()] + [(*line, False) for line in LINES.items()]
+    legend = Image.new("RGB", (width, 2 * size * len(entries) + 2 * size), _LEGEND_PAPER)
     pen = ImageDraw.Draw(legend)
     x = y = size // 2
     for name, colour, filled in entries:

@@ -10,17 +10,20 @@ from numpy.typing import NDArray
 
 from sgh_build.parts.interfaces import Rgb
 
+Image = TypeVar("Image", bound=NDArray[Any])
+
 VIEW_UM = 0.5
 """The pixel size at which nuclei are traced."""
 MAP_UM = 1.0
 """The pixel size of the map of glands, lumina and stroma."""
 
-Image = TypeVar("Image", bound=NDArray[Any])
-
 
 @dataclass(frozen=True)
 class Orientation:
-    """One of a rectangle's eight flips and quarter turns: mirror first, then transpose."""
+    """The flip or quarter turn that sets a field upright: mirrored first, then transposed.
+
+    Unlike `parts.turns.turned`, it makes contiguous copies with OpenCV, and can be undone.
+    """
 
     mirror_x: bool
     mirror_y: bool
@@ -28,14 +31,16 @@ class Orientation:
 
     @classmethod
     def upright(cls, rgb: Rgb) -> "Orientation":
-        """The one that lays a field on its long side with its brighter half to the lower right.
+        """Return the orientation that lays a field on its long side, brighter half to the lower right.
 
         All eight versions of a field come to the same pixels, so no tie is broken by how it was saved.
         """
         height, width = rgb.shape[:2]
         rows = rgb.reshape(height, -1)
-        across = _lean(cv2.reduce(rows, 0, cv2.REDUCE_SUM, dtype=cv2.CV_32S).reshape(width, 3).sum(axis=1))
-        down = _lean(cv2.reduce(rows, 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel())
+        across = _first_moment(
+            cv2.reduce(rows, 0, cv2.REDUCE_SUM, dtype=cv2.CV_32S).reshape(width, 3).sum(axis=1)
+        )
+        down = _first_moment(cv2.reduce(rows, 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel())
         return cls(across < 0, down < 0, (height, abs(down)) > (width, abs(across)))
 
     def apply(self, image: Image) -> Image:
@@ -45,7 +50,7 @@ class Orientation:
         return self._mirrored(self._transposed(image))
 
     def undo_angle(self, degrees: float) -> float:
-        """An axis of the upright field, from 0 to 180°, as it lies in the original."""
+        """Convert the angle of an axis, from 0 to 180°, from the upright field to the original."""
         turned = 90 - degrees if self.transpose else degrees
         return (-turned if self.mirror_x != self.mirror_y else turned) % 180
 
@@ -57,13 +62,13 @@ class Orientation:
         return cast("Image", cv2.transpose(image)) if self.transpose else image
 
 
-def _lean(profile: NDArray[Any]) -> int:
-    """The first moment about the middle, in integers so that a mirror image gives exactly its negative."""
+def _first_moment(profile: NDArray[Any]) -> int:
+    """Return the first moment about the middle, in integers so that mirroring negates it exactly."""
     return int(profile.astype(np.int64) @ np.arange(1 - len(profile), len(profile), 2))
 
 
 def resampled(image: Image, from_um: float, to_um: float) -> Image:
-    """An integer image at another pixel size. Both steps are exact in OpenCV, and so alike on every CPU."""
+    """Resample an integer image to another pixel size. Both steps are exact, and so alike on every CPU."""
     width, height = (max(1, round(side * from_um / to_um)) for side in image.shape[1::-1])
     factor = math.ceil(to_um / from_um)
     fine: Any = image

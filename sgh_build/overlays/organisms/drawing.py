@@ -1,4 +1,4 @@
-"""Draw the organisms, or count how many could be drawn."""
+"""The `organisms` overlay, which draws rods in lumina, and the instrument that counts how many would fit."""
 
 import itertools
 from collections.abc import Sequence
@@ -11,14 +11,16 @@ from sgh_build.overlays.organisms import LumenRecord, OrganismParameters, Organi
 from sgh_build.overlays.organisms.placement import MIDDLE, Lumen, RodLook, Site, SurveyedImage, paint_rod
 from sgh_build.parts.interfaces import LabelMap, Missing, Overlaid, Rgb, Values
 
+_Item = TypeVar("_Item")
+
 _FINEST_UM_PER_PX, _COARSEST_UM_PER_PX = 0.05, 1.0
 """No light microscope is finer than the first, and a rod is thinner than the second."""
 _SCALES = f"organisms are drawn only at {_FINEST_UM_PER_PX:g} to {_COARSEST_UM_PER_PX:g} µm/px"
 
-_Item = TypeVar("_Item")
-
 
 class OrganismCapacity:
+    """Measures how many rods the overlay could draw on an image."""
+
     def __init__(self, parameters: OrganismParameters, um_per_px: float) -> None:
         self._parameters, self._um_per_px = parameters, um_per_px
 
@@ -29,6 +31,8 @@ class OrganismCapacity:
 
 
 class Organisms:
+    """Draws clusters of curved rods in lumina, close to the tissue."""
+
     def __init__(self, parameters: OrganismParameters, um_per_px: float) -> None:
         if not _drawable(um_per_px):
             raise BadInput(
@@ -38,15 +42,12 @@ class Organisms:
 
     def draw(self, rgb: Rgb, seed: int) -> Overlaid:
         """Draw the rods asked for, or the image's capacity if that is less, on a copy of the image."""
-        ground, random, drawn = (
-            SurveyedImage(rgb, self._um_per_px, self._parameters),
-            Random(seed),
-            rgb.copy(),
-        )
+        survey = SurveyedImage(rgb, self._um_per_px, self._parameters)
+        random, drawn = Random(seed), rgb.copy()
         places = (
             (lumen, cluster, placed)
-            for cluster, (lumen, site) in enumerate(_in_turn(ground.lumina, random))
-            for placed in ground.arrange(site, random)
+            for cluster, (lumen, site) in enumerate(_in_turn(survey.lumina, random))
+            for placed in survey.arrange(site, random)
         )
         rods = []
         for lumen, cluster, placed in itertools.islice(places, self._parameters.count):
@@ -63,15 +64,15 @@ class Organisms:
                 thickness_um=look.thickness_um,
                 blur_um=look.blur_um,
                 stain=look.stain,
-                distance_um=round(float(ground.spaces.to_tissue[int(y), int(x)]), 2),
+                distance_um=round(float(survey.spaces.to_tissue[int(y), int(x)]), 2),
             )
             rods.append(record)
-        sidecar = self._sidecar(ground, rods)
+        sidecar = self._sidecar(survey, rods)
         return Overlaid(
             drawn, tuple(rod.box for rod in rods), _summary(sidecar), sidecar.model_dump(mode="json")
         )
 
-    def _sidecar(self, ground: SurveyedImage, rods: list[RodRecord]) -> OrganismSidecar:
+    def _sidecar(self, survey: SurveyedImage, rods: list[RodRecord]) -> OrganismSidecar:
         lumina = [
             LumenRecord(
                 box=lumen.space.box,
@@ -79,10 +80,10 @@ class Organisms:
                 capacity=len(lumen.sites) * self._parameters.cluster_size,
                 rods=sum(rod.lumen == number for rod in rods),
             )
-            for number, lumen in enumerate(ground.lumina)
+            for number, lumen in enumerate(survey.lumina)
         ]
         return OrganismSidecar(
-            asked=self._parameters.count, capacity=ground.capacity, lumina=lumina, rods=rods
+            asked=self._parameters.count, capacity=survey.capacity, lumina=lumina, rods=rods
         )
 
 
@@ -91,7 +92,7 @@ def _drawable(um_per_px: float) -> bool:
 
 
 def _in_turn(lumina: Sequence[Lumen], random: Random) -> list[tuple[int, Site]]:
-    """Every site with its lumen's index, so ordered that no lumen has a second before all have had one."""
+    """List every site with its lumen's index. No lumen gets a second before all have had one."""
     queues = [
         [(number, site) for site in _shuffled(lumen.sites, random)] for number, lumen in enumerate(lumina)
     ]
@@ -100,7 +101,7 @@ def _in_turn(lumina: Sequence[Lumen], random: Random) -> list[tuple[int, Site]]:
 
 
 def _shuffled(items: Sequence[_Item], random: Random) -> list[_Item]:
-    """Unlike `Random.shuffle`, this gives the same order in every version of Python."""
+    """Shuffle a copy. Unlike `Random.shuffle`, this gives the same order in every version of Python."""
     return sorted(items, key=lambda _: random.random())
 
 

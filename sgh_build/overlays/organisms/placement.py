@@ -1,4 +1,8 @@
-"""The shape of a rod, and where in an image's bright spaces clusters of them can lie."""
+"""The shape of a rod, and where in an image's bright spaces clusters of them can lie.
+
+Every machine gives the same result. Spaces are found in whole numbers. Rods use only arithmetic and square
+roots, and of Python's random numbers only `random()`, whose sequence is promised not to change.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,16 +13,14 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from sgh_build.instruments.pixels import Mask
 from sgh_build.overlays.organisms import OrganismParameters
 from sgh_build.parts.interfaces import Box, Rgb
 
-# JOINED: Find the tissue, and the bright spaces beside it.
-#
-# Mucus and debris also take up stain, so darkness alone does not make tissue. Tissue is thick, comes in large
-# pieces, and has nuclei near by. All steps are in whole numbers, so that every machine finds the same.
+Axis: TypeAlias = NDArray[np.float64]
+"""Points × 2: x and y in pixels, from one end of a rod to the other."""
 
-Mask: TypeAlias = NDArray[np.bool_]
-
+# Tissue and spaces
 _DIMMEST_GLASS = 205
 """The green of empty glass is taken as no lower, so that a field full of tissue shows no space."""
 _TINTED, _STAINED, _DARK = 0.935, 0.91, 0.62
@@ -48,9 +50,28 @@ _FARTHEST_PX = 1000
 _WIDEST_KERNEL_PX = 12
 """Past this radius a distance transform is quicker than a dilation. Both give the same."""
 
+MIDDLE = 4
+"""The index of an axis's middle point."""
+# The ranges from which a rod's look is drawn
+_THICKNESS_UM = (0.5, 0.9)
+_BLUR_UM = (0.1, 0.5)
+_STAIN = (0.2, 0.5)
+_BEND = (0.15, 0.45)
+_TWIST = (-0.45, 0.45)
+"""Together they give commas, gull wings and shallow spirals."""
+
+# Clusters
+_ROD_GAP_UM = 0.9
+"""Between the axes of two rods, so that each can be seen and counted."""
+_REACH_UM_PER_ROD = 2.1
+"""A cluster spreads this far each way along the tissue, for each rod in it."""
+_TRIES_PER_ROD = 130
+
 
 @dataclass(frozen=True)
 class Space:
+    """One bright space: its number in `Spaces.labels`, its box in pixels, and its unstained area."""
+
     label: int
     box: Box
     area_um2: float
@@ -68,14 +89,19 @@ class Spaces:
     """Where a rod's axis may pass."""
 
 
-def find_spaces(rgb: Rgb, um_per_px: float, parameters: OrganismParameters) -> Spaces:
-    red, green = (_smooth(rgb[..., channel], um_per_px) for channel in (0, 1))
+def _find_spaces(rgb: Rgb, um_per_px: float, parameters: OrganismParameters) -> Spaces:
+    """Find the tissue in an RGB image, and the bright spaces beside it.
+
+    Mucus and debris also take up stain, so darkness alone does not make tissue. Tissue is thick, comes in
+    large pieces, and has nuclei near by.
+    """
+    red, green = (_box_mean(rgb[..., channel], um_per_px) for channel in (0, 1))
     glass = _glass(green)
     stained = green < _STAINED * glass
     px_um2 = um_per_px * um_per_px
     solid = _open(~_large_pieces(~stained, _PINHOLE_UM2 / px_um2), _WISP_UM / um_per_px)
     tissue = _large_pieces(solid, _SMALLEST_TISSUE_UM2 / px_um2)
-    nuclei = _shrink(red < _NUCLEAR * glass, _NUCLEUS_UM / um_per_px) & tissue
+    nuclei = _erode(red < _NUCLEAR * glass, _NUCLEUS_UM / um_per_px) & tissue
     clear = _open(~stained, _CLEARING_UM / um_per_px)
 
     gaps = _open(~tissue, _CLEARING_UM / um_per_px)  # a crack does not join a cleft to a lumen
@@ -98,21 +124,22 @@ def find_spaces(rgb: Rgb, um_per_px: float, parameters: OrganismParameters) -> S
     to_tissue = (np.sqrt(_squared_distance(tissue)) - np.float32(0.5)) * np.float32(um_per_px)
     band = to_tissue <= parameters.max_distance_um - _FAR_DOUBT_UM
     near_px = (parameters.min_distance_um + _NEAR_DOUBT_UM) / um_per_px + 0.5
-    band &= _shrink(clear & (green >= _TINTED * glass), near_px)
+    band &= _erode(clear & (green >= _TINTED * glass), near_px)
     band &= _near(nuclei, _CELL_HEIGHT_UM, um_per_px)
     frame = round(_FRAME_UM / um_per_px)
     band[:frame] = band[-frame:] = band[:, :frame] = band[:, -frame:] = False
     return Spaces(tuple(spaces), labels, to_tissue, band)
 
 
-def _smooth(channel: NDArray[np.uint8], um_per_px: float) -> NDArray[np.uint8]:
+def _box_mean(channel: NDArray[np.uint8], um_per_px: float) -> NDArray[np.uint8]:
+    """Average over a small square, in integers."""
     side = 2 * int(_SMOOTHING_UM / um_per_px) + 1
     total = cv2.boxFilter(np.ascontiguousarray(channel), cv2.CV_32S, (side, side), normalize=False)
     return (np.asarray(total, np.int32) // (side * side)).astype(np.uint8)
 
 
 def _glass(green: NDArray[np.uint8]) -> int:
-    """The green of the empty slide: the level that the brightest 0.5% of the image reaches."""
+    """Return the green of the empty slide: the level that the brightest 0.5% of the image reaches."""
     sample = green[::2, ::2].ravel()
     below = np.cumsum(np.bincount(sample, minlength=256))
     return max(_DIMMEST_GLASS, int(np.searchsorted(below, 0.995 * len(sample))))
@@ -130,11 +157,11 @@ def _pieces(mask: Mask) -> tuple[int, NDArray[np.int32], NDArray[Any]]:
 
 
 def _open(mask: Mask, radius_px: float) -> Mask:
-    """The parts of a mask that a disc can reach without leaving it."""
-    return _grow(_shrink(mask, radius_px), radius_px)
+    """Return the parts of a mask that a disc can reach without leaving it."""
+    return _dilate(_erode(mask, radius_px), radius_px)
 
 
-def _grow(mask: Mask, radius_px: float) -> Mask:
+def _dilate(mask: Mask, radius_px: float) -> Mask:
     if radius_px > _WIDEST_KERNEL_PX:
         return _squared_distance(mask) <= radius_px * radius_px
     y, x = np.ogrid[-int(radius_px) : int(radius_px) + 1, -int(radius_px) : int(radius_px) + 1]
@@ -143,7 +170,7 @@ def _grow(mask: Mask, radius_px: float) -> Mask:
 
 
 def _near(mask: Mask, distance_um: float, um_per_px: float) -> Mask:
-    """Like `_grow` for a long distance, to within a µm."""
+    """Dilate a mask by a long distance, to within a µm."""
     step = max(1, int(1 / um_per_px))
     near = (
         _squared_distance(mask[::step, ::step]) * (step * um_per_px * step * um_per_px)
@@ -152,12 +179,15 @@ def _near(mask: Mask, distance_um: float, um_per_px: float) -> Mask:
     return near.repeat(step, axis=0).repeat(step, axis=1)[: mask.shape[0], : mask.shape[1]]
 
 
-def _shrink(mask: Mask, radius_px: float) -> Mask:
-    return ~_grow(~mask, radius_px)
+def _erode(mask: Mask, radius_px: float) -> Mask:
+    return ~_dilate(~mask, radius_px)
 
 
 def _squared_distance(mask: Mask) -> NDArray[np.float32]:
-    """To the nearest pixel of the mask. It is a whole number, so rounding removes OpenCV's last-bit error."""
+    """Return the squared distance, in pixels, to the nearest pixel of the mask.
+
+    It is a whole number, so rounding removes OpenCV's last-bit error.
+    """
     distance = np.asarray(
         cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE), np.float32
     )
@@ -165,33 +195,16 @@ def _squared_distance(mask: Mask) -> NDArray[np.float32]:
     return np.rint(np.square(distance, out=distance), out=distance)
 
 
-# JOINED: The shape and the look of one rod.
-#
-# Only arithmetic and square roots are used, which round alike on every machine, and of Python's random numbers
-# only `random()`, whose sequence is promised not to change.
-
-Axis: TypeAlias = NDArray[np.float64]
-"""Points × 2: x and y in pixels, from one end of a rod to the other."""
-
-MIDDLE = 4
-"""The index of an axis's middle point."""
-_THICKNESS_UM = (0.5, 0.9)
-_BLUR_UM = (0.1, 0.5)
-_STAIN = (0.2, 0.5)
-_BEND = (0.15, 0.45)
-_TWIST = (-0.45, 0.45)
-"""Together they give commas, gull wings and shallow spirals."""
-
-
-def between(random: Random, span: tuple[float, float], count: int) -> NDArray[np.float64]:
+def _uniform(random: Random, span: tuple[float, float], count: int) -> NDArray[np.float64]:
+    """Draw `count` numbers uniformly from a span."""
     low, high = span
     return np.array([low + (high - low) * random.random() for _ in range(count)])
 
 
-def curved_axes(random: Random, lengths_px: NDArray[np.float64]) -> NDArray[np.float64]:
-    """An `Axis` of each length, with its middle at the origin, pointing any way."""
+def _curved_axes(random: Random, lengths_px: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return an `Axis` of each length, with its middle at the origin, pointing any way."""
     bend, twist, bearing = (
-        between(random, span, len(lengths_px))[:, None] for span in (_BEND, _TWIST, (-1, 1))
+        _uniform(random, span, len(lengths_px))[:, None] for span in (_BEND, _TWIST, (-1, 1))
     )
     # Doubling the angle of (1, bearing) twice goes once round the circle, with no trigonometry.
     run, rise = 1 - bearing * bearing, 2 * bearing
@@ -205,16 +218,19 @@ def curved_axes(random: Random, lengths_px: NDArray[np.float64]) -> NDArray[np.f
 
 @dataclass(frozen=True)
 class RodLook:
+    """How one rod is drawn."""
+
     thickness_um: float
     blur_um: float
     stain: float
+    """The share of the green light that the rod absorbs."""
     eosin: float
     """From 0, the blue-grey of haematoxylin, to 1, pink."""
 
     @classmethod
     def pick(cls, random: Random) -> "RodLook":
         spans = _THICKNESS_UM, _BLUR_UM, _STAIN, (0, 1)
-        return cls(*(round(between(random, span, 1).item(), 3) for span in spans))
+        return cls(*(round(_uniform(random, span, 1).item(), 3) for span in spans))
 
 
 def paint_rod(rgb: Rgb, axis: Axis, look: RodLook, um_per_px: float) -> Box:
@@ -227,14 +243,14 @@ def paint_rod(rgb: Rgb, axis: Axis, look: RodLook, um_per_px: float) -> Box:
     y, x = np.mgrid[top:bottom, left:right]
     distance = _distance_to_axis(x, y, axis)
     # The blurred profile of a bar is the difference of two soft edges, so defocus spreads and fades it.
-    cover = _edge((distance + radius) / soft) - _edge((distance - radius) / soft)
+    cover = _soft_step((distance + radius) / soft) - _soft_step((distance - radius) / soft)
     absorbed = np.array([0.9 - 0.4 * look.eosin, 1.0, 0.5 + 0.1 * look.eosin]) * look.stain
     patch = rgb[top:bottom, left:right]
     patch[...] = np.rint(patch * (1 - cover[..., None] * absorbed))
     return left, top, right - left, bottom - top
 
 
-def _edge(position: NDArray[np.float64]) -> NDArray[np.float64]:
+def _soft_step(position: NDArray[np.float64]) -> NDArray[np.float64]:
     """Rises smoothly from 0 at −1 to 1 at 1."""
     share: NDArray[np.float64] = position.clip(-1, 1)
     return 0.5 + share * (0.75 - 0.25 * share * share)
@@ -249,18 +265,6 @@ def _distance_to_axis(x: NDArray[np.int64], y: NDArray[np.int64], axis: Axis) ->
     return distance
 
 
-# JOINED: Where clusters of rods can lie.
-#
-# The sites do not depend on the seed, and each is kept only once a full cluster has been fitted into it.
-# That is what makes an image's capacity a promise.
-
-_ROD_GAP_UM = 0.9
-"""Between the axes of two rods, so that each can be seen and counted."""
-_REACH_UM_PER_ROD = 2.1
-"""A cluster spreads this far each way along the tissue, for each rod in it."""
-_TRIES_PER_ROD = 130
-
-
 @dataclass(frozen=True)
 class PlacedRod:
     axis: Axis
@@ -269,6 +273,8 @@ class PlacedRod:
 
 @dataclass(frozen=True)
 class Site:
+    """A place for one cluster. `centre` is its x and y in pixels."""
+
     centre: NDArray[np.intp]
     spots: NDArray[np.intp]
     """x and y of the pixels near by where the middle of a rod may lie."""
@@ -283,11 +289,15 @@ class Lumen:
 
 
 class SurveyedImage:
-    """One image, surveyed for rods."""
+    """An image's lumina, and the sites in them where clusters of rods can lie.
+
+    The sites do not depend on the seed, and each is kept only once a full cluster has been fitted into it.
+    So any seed can draw as many rods as `capacity` says.
+    """
 
     def __init__(self, rgb: Rgb, um_per_px: float, parameters: OrganismParameters) -> None:
         self._um_per_px, self._parameters = um_per_px, parameters
-        self.spaces: Spaces = find_spaces(rgb, um_per_px, parameters)
+        self.spaces: Spaces = _find_spaces(rgb, um_per_px, parameters)
         taken: list[Site] = []
         lumina = (Lumen(space, tuple(self._sites(space, taken))) for space in self.spaces.qualifying)
         self.lumina = tuple(lumen for lumen in lumina if lumen.sites)
@@ -297,12 +307,12 @@ class SurveyedImage:
         return sum(len(lumen.sites) for lumen in self.lumina) * self._parameters.cluster_size
 
     def arrange(self, site: Site, random: Random) -> tuple[PlacedRod, ...]:
-        """A full cluster at the site: a new one if enough of the tries fit, or else the known one."""
+        """Place a full cluster at a site: a new one if enough of the tries fit, or else the known one."""
         wanted, gap = self._parameters.cluster_size, _ROD_GAP_UM / self._um_per_px
         tries = wanted * _TRIES_PER_ROD
-        middles = site.spots[between(random, (0, len(site.spots)), tries).astype(np.intp)]
-        lengths_um = between(random, (self._parameters.min_length_um, self._parameters.max_length_um), tries)
-        axes = curved_axes(random, lengths_um / self._um_per_px) + middles[:, None]
+        middles = site.spots[_uniform(random, (0, len(site.spots)), tries).astype(np.intp)]
+        lengths_um = _uniform(random, (self._parameters.min_length_um, self._parameters.max_length_um), tries)
+        axes = _curved_axes(random, lengths_um / self._um_per_px) + middles[:, None]
         left = np.flatnonzero(self._fit(axes, site))
         placed: list[PlacedRod] = []
         while len(left) and len(placed) < wanted:
@@ -314,12 +324,8 @@ class SurveyedImage:
         """Go down the space's band, and add to `taken` each site that is clear of the others."""
         left, top, width, height = space.box
         window = slice(top, top + height), slice(left, left + width)
-        spots = np.argwhere(self.spaces.band[window] & (self.spaces.labels[window] == space.label))[
-            :, ::-1
-        ] + (
-            left,
-            top,
-        )
+        own_band = self.spaces.band[window] & (self.spaces.labels[window] == space.label)
+        spots = np.argwhere(own_band)[:, ::-1] + (left, top)
         spacing = self._parameters.cluster_spacing_um / self._um_per_px
         reach = _REACH_UM_PER_ROD * max(self._parameters.cluster_size, 3) / self._um_per_px
         free = spots
@@ -333,18 +339,16 @@ class SurveyedImage:
             free = free[~_within(free, site.centre, spacing if fitted else reach / 2)]
 
     def _fit(self, axes: NDArray[np.float64], site: Site) -> Mask:
-        """Which axes lie wholly in the band, and keep to the site's half of the way to the next."""
+        """Return which axes lie wholly in the band, and keep to the site's half of the way to the next."""
         height, width = self.spaces.band.shape
         columns, rows = np.moveaxis(np.rint(axes).astype(np.intp), -1, 0)
         own_half = (self._parameters.cluster_spacing_um - _ROD_GAP_UM) / 2 / self._um_per_px
-        fit = self.spaces.band[rows.clip(0, height - 1), columns.clip(0, width - 1)] & _within(
-            axes, site.centre, own_half
-        )
-        return np.asarray(fit.all(axis=1))
+        in_band = self.spaces.band[rows.clip(0, height - 1), columns.clip(0, width - 1)]
+        return np.asarray((in_band & _within(axes, site.centre, own_half)).all(axis=1))
 
 
 def _within(points: NDArray[Any], others: NDArray[Any], distance: float) -> Mask:
-    """Both hold x and y on their last axis."""
+    """Return which points are nearer than `distance` to the others. Both hold x and y on their last axis."""
     off_x, off_y = points[..., 0] - others[..., 0], points[..., 1] - others[..., 1]
     near: Mask = off_x * off_x + off_y * off_y < distance * distance
     return near

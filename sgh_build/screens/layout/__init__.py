@@ -1,4 +1,8 @@
-"""The `layout` screen: a real field's arrangement, redrawn with new pixels."""
+"""The `layout` screen: finds a real field's arrangement of tissue, redrawn with new pixels.
+
+`cells` and `grids` describe an image as a grid of cells. `search` and `shortlist` propose places where it
+may lie on a reference, `agreement` scores them, and `threshold` says which scores are findings.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,6 +12,7 @@ import numpy as np
 from pydantic import JsonValue
 from scipy import ndimage
 
+from sgh_build.instruments.pixels import Mask
 from sgh_build.parts.interfaces import (
     Arrays,
     Box,
@@ -21,14 +26,29 @@ from sgh_build.parts.interfaces import (
     Subject,
 )
 from sgh_build.screens import LayoutParameters
-from sgh_build.screens.layout.cells import Cell, Mask, Region
-from sgh_build.screens.layout.grids import MIN_CELLS, Grid, ScoredPlacement, grids, packed, restored, stored
-from sgh_build.screens.layout.search import SearchResult, search
+from sgh_build.screens.layout.cells import Cell, Region
+from sgh_build.screens.layout.grids import (
+    MIN_CELLS,
+    Grid,
+    ScoredPlacement,
+    make_grids,
+    pack_grids,
+    to_arrays,
+    unpack_grids,
+)
+from sgh_build.screens.layout.search import SearchResult, score_places
 from sgh_build.screens.layout.shortlist import STAINED, build_index
-from sgh_build.screens.layout.threshold import USUAL_RANK, Power, line, spread_among, tissue, tissue_by_name
+from sgh_build.screens.layout.threshold import (
+    USUAL_RANK,
+    SearchPower,
+    count_reference_tissue,
+    count_tissue,
+    estimate_spread,
+    score_threshold,
+)
 
-NEAREST = 3
-KNOWN = 0.5
+_NEAREST = 3
+_REPEAT_SHARE = 0.5
 """A window or outline repeats a finding when this share of it is already traced to the same reference."""
 
 
@@ -38,83 +58,88 @@ class LayoutScreen(Screen):
         self._false_alarm_rate = parameters.false_alarm_rate
 
     def describe(self, rgb: Rgb) -> Arrays:
-        return stored(grids(rgb, self._cell_px))
+        return to_arrays(make_grids(rgb, self._cell_px))
 
     def prepare(self, references: Sequence[Reference]) -> Arrays:
-        arrays = packed(references)
-        described = restored(references, arrays)
+        arrays = pack_grids(references)
+        described = unpack_grids(references, arrays)
         if not described:
             return {}
         index = build_index(described)
-        return {**arrays, **index, "spread": np.array([spread_among(described, index)])}
+        return {**arrays, **index, "spread": np.array([estimate_spread(described, index)])}
 
     def search(
         self, subjects: Sequence[Subject], references: Sequence[Reference], prepared: Arrays
     ) -> list[Screened]:
-        described = restored(references, prepared)
-        images = [grids(subject.pixels(), self._cell_px) for subject in subjects]
+        described = unpack_grids(references, prepared)
+        images = [make_grids(subject.pixels(), self._cell_px) for subject in subjects]
         allowed = [np.array([each.reference.name != own.itself for each in described]) for own in subjects]
-        results = search(images, allowed, described, prepared)
-        held = tissue_by_name(references, described, self._cell_px)
+        results = score_places(images, allowed, described, prepared)
+        tissue_cells = count_reference_tissue(references, described, self._cell_px)
         return [
-            self._report(subject, image, searched, held, prepared)
+            self._judge(subject, image, searched, tissue_cells, prepared)
             if searched.places
-            else self._unsearched(image, held)
+            else self._unsearched(image, tissue_cells)
             for subject, image, searched in zip(subjects, images, results, strict=True)
         ]
 
-    def _unsearched(self, image: Sequence[Grid], held: Mapping[str, float]) -> Screened:
+    def _unsearched(self, image: Sequence[Grid], tissue_cells: Mapping[str, float]) -> Screened:
+        """Return the result for an image that could be laid on no reference."""
         culprit = "every reference" if image else "the image"
         reason = f"{culprit} is flat or has a side under {MIN_CELLS * self._cell_px} px"
-        empty: list[JsonValue] = [name for name, amount in held.items() if not amount]
+        empty: list[JsonValue] = [name for name, amount in tissue_cells.items() if not amount]
         details: Details = {"references": {}, "places": 0, "not_searched": empty}
         return Screened({"layout_inheritance": Missing(reason)}, (), 0.0, details=details)
 
-    def _report(
+    def _judge(
         self,
         subject: Subject,
         image: Sequence[Grid],
         searched: SearchResult,
-        held: Mapping[str, float],
+        tissue_cells: Mapping[str, float],
         prepared: Arrays,
     ) -> Screened:
+        """Judge the scored places of one image. `tissue_cells` is each reference's tissue, in cells."""
         spread = float(prepared["spread"][0])
-        line_for = partial(line, false_alarm_rate=self._false_alarm_rate, spread=spread)
-        least, screenable = line_for(searched.places), image[0].cells.screenable
-        # A place on the shortlist has a lower line. It is credited the difference, so one line serves all.
+        threshold_for = partial(score_threshold, false_alarm_rate=self._false_alarm_rate, spread=spread)
+        threshold, screenable = threshold_for(searched.places), image[0].cells.screenable
+        # A place on the shortlist has a lower threshold. It is credited the difference, so one serves all.
         fits = [
-            replace(fit, score=round(fit.score + least - line_for(fit.places), 2)) for fit in searched.fits
+            replace(fit, score=round(fit.score + threshold - threshold_for(fit.places), 2))
+            for fit in searched.fits
         ]
         fits.sort(key=lambda fit: -fit.score)
-        matches, traced = self._trace([fit for fit in fits if fit.score >= least], image[0].cells.shape)
-        among_tiles = searched.squares == 1 and len(prepared["numbers"]) < 2 * len(held)
-        power = Power(line_for(searched.squares * STAINED.places_at(USUAL_RANK)), among_tiles)
-        doubt = "" if matches else power.doubt(tissue(image, self._cell_px), held, subject.donors)
+        matches, traced = self._trace([fit for fit in fits if fit.score >= threshold], image[0].cells.shape)
+        among_tiles = searched.squares == 1 and len(prepared["numbers"]) < 2 * len(tissue_cells)
+        power = SearchPower(threshold_for(searched.squares * STAINED.places_at(USUAL_RANK)), among_tiles)
+        shortfall = ""
+        if not matches:
+            shortfall = power.shortfall(count_tissue(image, self._cell_px), tissue_cells, subject.donors)
         inherited = _share(np.any([*traced.values()], axis=0) & screenable)
         return Screened(
-            values={"layout_inheritance": Missing(doubt) if doubt else inherited},
+            values={"layout_inheritance": Missing(shortfall) if shortfall else inherited},
             matches=tuple(matches),
-            screened_share=0.0 if doubt else _share(screenable),
+            screened_share=0.0 if shortfall else _share(screenable),
             nearest=self._nearest([fit for fit in fits if fit.reference not in traced]),
             details={
                 "references": {name: _share(mask & screenable) for name, mask in traced.items()},
                 "places": searched.places,
-                "not_searched": [name for name in power.too_small(held) if name not in traced],
-                "line": least,
+                "not_searched": [name for name in power.too_small(tissue_cells) if name not in traced],
+                "line": threshold,
                 "spread": spread,
             },
         )
 
     def _trace(self, fits: Sequence[ScoredPlacement], shape: Cell) -> tuple[list[Match], dict[str, Mask]]:
-        """The findings, and the cells that trace to each reference. The best fit must come first."""
+        """Return the findings, and the cells that trace to each reference. The best fit must come first."""
         matches = []
         traced: dict[str, Mask] = {}
         for fit in fits:
             known = traced.setdefault(fit.reference, np.zeros(shape, bool))
-            if known[_on_image(fit, fit.cover(), shape)].mean() < KNOWN:
+            if known[_on_image(fit, fit.cover(), shape)].mean() < _REPEAT_SHARE:
                 outline = fit.outline()
                 cells = _on_image(fit, outline, shape)
-                if known[cells].mean() < KNOWN:
+                if known[cells].mean() < _REPEAT_SHARE:
                     matches.append(self._match(fit, outline, fails=True))
                     known |= cells
         return matches, traced
@@ -123,28 +148,33 @@ class LayoutScreen(Screen):
         best: dict[str, ScoredPlacement] = {}
         for fit in fits:
             best.setdefault(fit.reference, fit)
-        return tuple(self._match(fit, fit.cover(), fails=False) for fit in list(best.values())[:NEAREST])
+        return tuple(self._match(fit, fit.cover(), fails=False) for fit in list(best.values())[:_NEAREST])
 
     def _match(self, fit: ScoredPlacement, mask: Mask, *, fails: bool) -> Match:
-        laid = fit.laid
+        placement = fit.placement
         return Match(
             reference=fit.reference,
             score=fit.score,
-            candidate_box=_box(_bounds(laid.view.undo(mask)), laid.image.step * self._cell_px),
+            candidate_box=_box(
+                _bounds(placement.orientation.undo(mask)), placement.image.step * self._cell_px
+            ),
             reference_box=_box(
-                laid.beneath(_bounds(mask)), laid.on.step * self._cell_px * laid.on.reference.to_canvas
+                placement.beneath(_bounds(mask)),
+                placement.target.step * self._cell_px * placement.target.reference.to_canvas,
             ),
             copy=False,
             fails=fails,
-            turn=laid.view.turn,
+            turn=placement.orientation.turn,
         )
 
 
 def _on_image(fit: ScoredPlacement, mask: Mask, shape: Cell) -> Mask:
     """Bring a mask of a fit's view to the image's orientation and finest cells."""
-    step = fit.laid.image.step
-    fine = fit.laid.view.undo(mask).repeat(step, axis=0).repeat(step, axis=1)
-    return np.pad(fine, [(0, side - held) for side, held in zip(shape, fine.shape, strict=True)], mode="edge")
+    step = fit.placement.image.step
+    fine = fit.placement.orientation.undo(mask).repeat(step, axis=0).repeat(step, axis=1)
+    return np.pad(
+        fine, [(0, side - filled) for side, filled in zip(shape, fine.shape, strict=True)], mode="edge"
+    )
 
 
 def _bounds(mask: Mask) -> Region:

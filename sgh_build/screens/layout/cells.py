@@ -1,4 +1,4 @@
-"""An image as a grid of cells, each described by its colour, texture and grain."""
+"""An image as a grid of square cells, each described by its colour, texture and *grain* (edge direction)."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,26 +10,37 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from sgh_build.instruments.pixels import magnitude
+from sgh_build.instruments.pixels import Mask, magnitude
 from sgh_build.parts.interfaces import Rgb
+from sgh_build.parts.turns import TURNS, turned
 
 _T = TypeVar("_T", bound=np.generic)
-
 Maps: TypeAlias = NDArray[np.float32]
-Mask: TypeAlias = NDArray[np.bool_]
 Region: TypeAlias = tuple[slice, slice]
 """Rows and columns of cells."""
 Cell: TypeAlias = tuple[int, int]
 """A row and a column, or a count of each."""
 
+_SAMPLES_PER_CELL = 16
+"""A cell's side at the finest size that is read."""
+_FLAT_GRADIENT = 0.5
+"""Grey levels per sample. Bare glass stays under it, JPEG noise included."""
+_NOISE = 0.3
+"""Grey levels per sample, added to a gradient so that the noise on glass does not count."""
+_SURROUNDINGS = 1.5
+"""The Gaussian, in samples, over which a sample's surroundings reach."""
+
 
 @dataclass(frozen=True)
 class Cells:
+    """The features of each cell of an image."""
+
     levels: Maps
     """Rows × columns × features that do not change when the image is turned."""
     grain: Maps
     """Rows × columns × 2 × scales: the cosine and sine of twice the direction of the edges."""
     textured: Mask
+    """Rows × columns: the cells that are not bare glass."""
 
     @property
     def shape(self) -> Cell:
@@ -44,44 +55,48 @@ class Cells:
         return Cells(self.levels[region], self.grain[region], self.textured[region])
 
     def essentials(self) -> "Cells":
-        """The few features that carry most of an arrangement."""
+        """Return only the few features that carry most of an arrangement."""
         return Cells(self.levels[..., :5], self.grain[..., :1], self.textured)
 
 
 @dataclass(frozen=True, order=True)
 class CellOrientation:
-    """One of the eight orientations: transposed first, then flipped."""
+    """One of the eight orientations of a grid of cells: transposed first, then flipped.
+
+    Unlike turning pixels, turning cells also changes the signs of their grain. A grid so turned is called a
+    *view*.
+    """
 
     transposed: bool
     flips_rows: bool
     flips_columns: bool
 
     def of(self, cells: Cells) -> Cells:
+        """Return the cells in this orientation."""
         grain = self._apply(cells.grain) * self._grain_signs[:, None]
         return Cells(self._apply(cells.levels), grain, self._apply(cells.textured))
 
     def of_sketch(self, sketch: Maps) -> Maps:
         """Turn rows × columns × channels, of which the last two are the grain's cosine and sine."""
-        turned = self._apply(sketch).copy()
-        turned[..., -2:] *= self._grain_signs
-        return turned
+        result = self._apply(sketch).copy()
+        result[..., -2:] *= self._grain_signs
+        return result
 
     def corner(self, corner: Cell, size: Cell, shape: Cell) -> Cell:
-        """The first cell, in the view, of a rectangle of an image that has `shape`."""
+        """Return the first cell, in the view, of a rectangle of an image that has `shape`."""
         order = -1 if self.transposed else 1
         (y, x), (height, width), (rows, columns) = corner[::order], size[::order], shape[::order]
         return rows - height - y if self.flips_rows else y, columns - width - x if self.flips_columns else x
 
     def undo(self, mask: Mask) -> Mask:
+        """Bring a mask of the view back to the image's orientation."""
         return self._flip(mask).T if self.transposed else self._flip(mask)
 
     @property
     def turn(self) -> int:
         """The `Match.turn` that undoes this view."""
         probe = np.array([[True, True, False], [True, False, False]])
-        turned = [np.rot90(probe, quarters) for quarters in range(4)]
-        turned += [np.fliplr(mask) for mask in turned]
-        return next(turn for turn, mask in enumerate(turned) if np.array_equal(mask, self.undo(probe)))
+        return next(turn for turn in range(TURNS) if np.array_equal(turned(probe, turn), self.undo(probe)))
 
     @property
     def _grain_signs(self) -> Maps:
@@ -95,67 +110,61 @@ class CellOrientation:
         return array[:: -1 if self.flips_rows else 1, :: -1 if self.flips_columns else 1]
 
 
-VIEWS = tuple(CellOrientation(*flags) for flags in product((False, True), repeat=3))
+ORIENTATIONS = tuple(CellOrientation(*flags) for flags in product((False, True), repeat=3))
 
 
 def starts(length: int, side: int, stride: int) -> list[int]:
-    """Where squares begin that cover a length, at most `stride` apart. A longer square is centred on it."""
+    """Return the starts of squares that cover a length, at most `stride` apart. A longer one is centred."""
     if length <= side:
         return [(length - side) // 2]
     count = ceil((length - side) / stride) + 1
     return [round(start) for start in np.linspace(0, length - side, count).tolist()]
 
 
-def within(corner: Cell, side: int) -> Region:
-    """The cells of a square, which may hang over the edges."""
+def _within(corner: Cell, side: int) -> Region:
+    """Return the cells of a square, which may hang over the edges."""
     y, x = corner
     return slice(max(y, 0), max(y + side, 0)), slice(max(x, 0), max(x + side, 0))
 
 
 def square(maps: Maps, corner: Cell, side: int) -> Maps:
     """Cut a square from rows × columns × channels, with zeros where it hangs over the edges."""
-    held, cut = maps[within(corner, side)], np.zeros((side, side, maps.shape[-1]), np.float32)
+    held, cut = maps[_within(corner, side)], np.zeros((side, side, maps.shape[-1]), np.float32)
     cut[max(-corner[0], 0) :, max(-corner[1], 0) :][: held.shape[0], : held.shape[1]] = held
     return cut
 
 
-SAMPLES_PER_CELL = 16
-"""A cell's side at the finest size that is read."""
-FLAT_GRADIENT = 0.5
-"""Grey levels per sample. Bare glass stays under it, JPEG noise included."""
-NOISE = 0.3
-"""Grey levels per sample, added to a gradient so that the noise on glass does not count."""
-SURROUNDINGS = 1.5
-"""The Gaussian, in samples, over which a sample's surroundings reach."""
-
-
 def describe(rgb: Rgb, cell_px: int) -> Cells:
-    """Describe the whole cells, counted from the top left. The image must hold at least one."""
+    """Describe the whole cells of an RGB image, counted from the top left. It must hold at least one."""
     rows, columns = rgb.shape[0] // cell_px, rgb.shape[1] // cell_px
 
     def sampled(image: Rgb | Maps, per_cell: int = 1) -> Maps:
         size = (columns * per_cell, rows * per_cell)
         return cast(Maps, cv2.resize(image, size, interpolation=cv2.INTER_AREA))
 
-    whole = sampled(rgb[: rows * cell_px, : columns * cell_px], SAMPLES_PER_CELL)
+    whole = sampled(rgb[: rows * cell_px, : columns * cell_px], _SAMPLES_PER_CELL)
     lab = [channel.astype(np.float32) for channel in cv2.split(cv2.cvtColor(whole, cv2.COLOR_RGB2Lab))]
     fine = _Texture(lab[0])
-    middle = [_Texture(sampled(channel, SAMPLES_PER_CELL // 2)) for channel in lab]
-    coarse = [_Texture(sampled(each.image, SAMPLES_PER_CELL // 4)) for each in middle]
+    middle = [_Texture(sampled(channel, _SAMPLES_PER_CELL // 2)) for channel in lab]
+    coarse = [_Texture(sampled(each.image, _SAMPLES_PER_CELL // 4)) for each in middle]
     strengths = [sampled(each.strength) for each in (fine, *coarse, *middle)]
     levels = [  # `Cells.essentials` and `without_stain` rely on this order
         *(sampled(each.image) for each in coarse),
-        *(np.log(strength + NOISE) for strength in strengths),
+        *(np.log(strength + _NOISE) for strength in strengths),
         *(sampled(each.lighter_than_surroundings()) for each in (fine, middle[0], coarse[0])),
         *(sampled(shape) for each in (middle[0], coarse[0]) for shape in each.shapes()),
-        *(sampled(one.beside(other)) for size in (middle, coarse) for one, other in combinations(size, 2)),
+        *(
+            sampled(one.gradient_cosine(other))
+            for size in (middle, coarse)
+            for one, other in combinations(size, 2)
+        ),
     ]
     grain = [np.dstack([sampled(part) for part in each.grain]) for each in (fine, middle[0], coarse[0])]
-    return Cells(np.dstack(levels), np.stack(grain, axis=-1), strengths[0] > FLAT_GRADIENT)
+    return Cells(np.dstack(levels), np.stack(grain, axis=-1), strengths[0] > _FLAT_GRADIENT)
 
 
 def without_stain(levels: Maps) -> Maps:
-    """From rows of levels, what recolouring leaves: the balance of fine and coarse edges, and the shapes."""
+    """Reduce N × levels to what recolouring leaves: the balance of fine and coarse edges, and shapes."""
     strengths, shapes = levels[:, [3, 4, 7]], levels[:, 10:19]
     return np.hstack([strengths - strengths.mean(axis=1, keepdims=True), shapes])
 
@@ -176,11 +185,11 @@ class _Texture:
         return (self.across**2 - self.down**2) * weight, 2 * self.across * self.down * weight
 
     def lighter_than_surroundings(self) -> Maps:
-        """A soft sign, whose mean tells dark specks on a light ground from light gaps in a dark one."""
+        """Return a soft sign, whose mean tells dark specks on light from light gaps in dark."""
         return cast(Maps, np.tanh((self.image - _surroundings(self.image)) / 2))
 
     def shapes(self) -> tuple[Maps, Maps, Maps]:
-        """How parallel the edges are, how round the spots, and whether the round ones are dark."""
+        """Return how parallel the edges are, how round the spots, and whether the round ones are dark."""
         across, down, diagonal = (
             cast(Maps, cv2.Sobel(self.image, -1, *orders, scale=1 / 4)) for orders in ((2, 0), (0, 2), (1, 1))
         )
@@ -189,11 +198,11 @@ class _Texture:
         parallel = magnitude(_surroundings(self.grain[0]), _surroundings(self.grain[1]))
         return parallel, roundness, roundness * (across + down) / np.sqrt(curvature)
 
-    def beside(self, other: "_Texture") -> Maps:
-        """The cosine between two channels' gradients, which tells what colour the small things have."""
+    def gradient_cosine(self, other: "_Texture") -> Maps:
+        """Return the cosine between two channels' gradients, which tells what colour small things have."""
         together = self.across * other.across + self.down * other.down
-        return cast(Maps, together / (self.strength * other.strength + NOISE))
+        return cast(Maps, together / (self.strength * other.strength + _NOISE))
 
 
 def _surroundings(image: Maps) -> Maps:
-    return cast(Maps, cv2.GaussianBlur(image, (0, 0), SURROUNDINGS))
+    return cast(Maps, cv2.GaussianBlur(image, (0, 0), _SURROUNDINGS))

@@ -8,20 +8,28 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
+from sgh_build.instruments.pixels import Mask
 from sgh_build.parts.interfaces import Arrays, Reference, Rgb
-from sgh_build.screens.layout.agreement import TINY, arrangements, blur, rough_score, score
-from sgh_build.screens.layout.cells import Cell, CellOrientation, Cells, Maps, Mask, Region, describe, square
+from sgh_build.screens.layout.agreement import TINY, arrangements, matrix_blur, rough_score, score
+from sgh_build.screens.layout.cells import Cell, CellOrientation, Cells, Maps, Region, describe, square
 
 MIN_CELLS = 6
 """The shortest side that holds an arrangement."""
-STEPS = {1: MIN_CELLS, 2: 12}
+_STEPS = {1: MIN_CELLS, 2: 12}
 """Each size of cell, in the finest cells, with the shortest side that is searched at it.
 
 Larger cells find a likeness that is too broad for a window of small ones. Each size is compared with each, so
 an arrangement is also found at half and at twice its size.
 """
-LEVELS, GRAINS, SKETCHED = 25, 3, 7
+_LEVELS, _GRAINS, _SKETCHED = 25, 3, 7
 """How many channels of each kind a cell has."""
+
+QUIET = 0.1
+"""A floor for the deviation in a square of a sketch, so that a nearly empty one fits nothing."""
+_OUTLINE_REACH = 5.0
+"""The Gaussian, in cells, over which local agreement is measured."""
+_FAINTEST = 0.1
+"""The least local correlation that continues an outline."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,19 +37,25 @@ class Grid:
     """An image at one size of cell."""
 
     step: int
+    """The side of a cell, in the finest cells."""
     cells: Cells
     sketch: Maps
     """The arrangement of the cells' essentials, by which places are proposed."""
-    _views: dict[CellOrientation, "Grid"] = field(default_factory=dict, init=False)
+    _orientations: dict[CellOrientation, "Grid"] = field(default_factory=dict, init=False)
 
-    def seen(self, view: CellOrientation) -> "Grid":
-        if view not in self._views:
-            self._views[view] = Grid(self.step, view.of(self.cells), view.of_sketch(self.sketch))
-        return self._views[view]
+    def oriented(self, orientation: CellOrientation) -> "Grid":
+        """Return this grid in another orientation."""
+        if orientation not in self._orientations:
+            self._orientations[orientation] = Grid(
+                self.step, orientation.of(self.cells), orientation.of_sketch(self.sketch)
+            )
+        return self._orientations[orientation]
 
 
 @dataclass(frozen=True, eq=False)
 class ReferenceGrid(Grid):
+    """A reference at one size of cell."""
+
     reference: Reference
 
     @property
@@ -49,24 +63,24 @@ class ReferenceGrid(Grid):
         return self.step == 1 and self.reference.to_canvas == 1
 
 
-def grids(rgb: Rgb, cell_px: int) -> list[Grid]:
-    """The finest comes first. An image that is flat, or too small, has none."""
-    steps = [step for step, shortest in STEPS.items() if min(rgb.shape[:2]) >= shortest * step * cell_px]
+def make_grids(rgb: Rgb, cell_px: int) -> list[Grid]:
+    """Describe an image at each size of cell, finest first. One that is flat or too small has no grids."""
+    steps = [step for step, shortest in _STEPS.items() if min(rgb.shape[:2]) >= shortest * step * cell_px]
     found = []
     for step in steps:
         cells = describe(rgb, step * cell_px)
         if not cells.textured.any():
             break
-        found.append(sketched(step, cells))
+        found.append(make_grid(step, cells))
     return found
 
 
-def sketched(step: int, cells: Cells) -> Grid:
+def make_grid(step: int, cells: Cells) -> Grid:
     return Grid(step, cells, arrangements(cells.essentials())[0])
 
 
-def stored(grids: Sequence[Grid]) -> Arrays:
-    """One array for each grid, because each array is a file to open."""
+def to_arrays(grids: Sequence[Grid]) -> Arrays:
+    """Join each grid's channels into one array, because each array is a file to open."""
     return {
         str(grid.step): np.dstack(
             [
@@ -80,8 +94,8 @@ def stored(grids: Sequence[Grid]) -> Arrays:
     }
 
 
-def packed(references: Sequence[Reference]) -> Arrays:
-    """All the references' grids in one array, which every worker then maps from one file."""
+def pack_grids(references: Sequence[Reference]) -> Arrays:
+    """Join all the references' grids into one array, which every worker then maps from one file."""
     grids = [
         (number, int(step), np.array(reference.description[step]))
         for number, reference in enumerate(_in_order(references))
@@ -95,30 +109,24 @@ def packed(references: Sequence[Reference]) -> Arrays:
     }
 
 
-def restored(references: Sequence[Reference], arrays: Arrays) -> list[ReferenceGrid]:
-    """The grids of the references, as views of what `packed` made."""
+def unpack_grids(references: Sequence[Reference], arrays: Arrays) -> list[ReferenceGrid]:
+    """Return the grids of the references, as views of the arrays that `pack_grids` made."""
     if not arrays:
         return []
     in_order, every_cell, start, found = _in_order(references), arrays["cells"], 0, []
     for number, step, rows, columns in arrays["grids"].tolist():
         maps = every_cell[start : (start := start + rows * columns)].reshape(rows, columns, -1)
-        levels, grain, sketch, textured = np.split(maps, np.cumsum([LEVELS, 2 * GRAINS, SKETCHED]), axis=-1)
-        cells = Cells(levels, grain.reshape(rows, columns, 2, GRAINS), textured[..., 0] > 0)
+        levels, grain, sketch, textured = np.split(
+            maps, np.cumsum([_LEVELS, 2 * _GRAINS, _SKETCHED]), axis=-1
+        )
+        cells = Cells(levels, grain.reshape(rows, columns, 2, _GRAINS), textured[..., 0] > 0)
         found.append(ReferenceGrid(step, cells, sketch, in_order[number]))
     return found
 
 
 def _in_order(references: Sequence[Reference]) -> list[Reference]:
-    """So that no result depends on the order in which they are given."""
+    """Sort the references, so that no result depends on the order in which they are given."""
     return sorted(references, key=lambda reference: (reference.name, reference.to_canvas))
-
-
-QUIET = 0.1
-"""A floor for the deviation in a square of a sketch, so that a nearly empty one fits nothing."""
-OUTLINE_REACH = 5.0
-"""The Gaussian, in cells, over which local agreement is measured."""
-FAINTEST = 0.1
-"""The least local correlation that continues an outline."""
 
 
 @dataclass(frozen=True)
@@ -126,82 +134,87 @@ class Placement:
     """A view of the image, laid on a reference with its first cell at `offset`."""
 
     image: Grid
-    view: CellOrientation
-    on: ReferenceGrid
+    orientation: CellOrientation
+    target: ReferenceGrid
     offset: Cell
 
     @property
-    def seen(self) -> Grid:
-        return self.image.seen(self.view)
+    def oriented(self) -> Grid:
+        return self.image.oriented(self.orientation)
 
     def overlap(self, corner: Cell = (0, 0), side: int | None = None) -> Region:
-        """The cells of the view, or of a square of it, that lie on the reference."""
+        """Return the cells of the view, or of a square of it, that lie on the reference."""
         rows, columns = (
             slice(max(0, -offset, start), min(own, other - offset, start + (side or own)))
             for offset, start, own, other in zip(
-                self.offset, corner, self.seen.cells.shape, self.on.cells.shape, strict=True
+                self.offset, corner, self.oriented.cells.shape, self.target.cells.shape, strict=True
             )
         )
         return rows, columns
 
     def beneath(self, region: Region) -> Region:
-        """The reference's cells under a region of the view."""
+        """Return the reference's cells under a region of the view."""
         (rows, columns), (down, across) = region, self.offset
         return slice(rows.start + down, rows.stop + down), slice(
             columns.start + across, columns.stop + across
         )
 
     def arrangements(self, region: Region) -> list[Maps]:
-        return arrangements(self.seen.cells[region], self.on.cells[self.beneath(region)])
+        return arrangements(self.oriented.cells[region], self.target.cells[self.beneath(region)])
 
 
 @dataclass(frozen=True)
 class Proposal:
     """A place that is worth scoring."""
 
-    laid: Placement
+    placement: Placement
     region: Region
-    """In the view."""
+    """The cells of the view that are compared."""
     places: float
     """The place is given one part in this many of the false-alarm rate."""
 
     def scored(self) -> "ScoredPlacement":
-        """Weigh it with all the features, and against its own odds."""
+        """Score the place with all the features."""
         return ScoredPlacement(
-            self.laid, self.region, self.places, score(*self.laid.arrangements(self.region))
+            self.placement, self.region, self.places, score(*self.placement.arrangements(self.region))
         )
 
 
 @dataclass(frozen=True)
 class ScoredPlacement(Proposal):
+    """A proposal with its score, in standard deviations of chance agreement."""
+
     score: float
 
     @property
     def reference(self) -> str:
-        return self.laid.on.reference.name
+        return self.placement.target.reference.name
 
     def cover(self) -> Mask:
-        mask = np.zeros(self.laid.seen.cells.shape, bool)
+        """Return the scored region as a mask of the view."""
+        mask = np.zeros(self.placement.oriented.cells.shape, bool)
         mask[self.region] = True
         return mask
 
     def outline(self) -> Mask:
-        """The cells of the view that agree with the reference, and are joined to the fit's best cell."""
-        whole, cover = self.laid.overlap(), self.cover()
+        """Return the cells of the view that agree with the reference and are joined to the best cell."""
+        whole, cover = self.placement.overlap(), self.cover()
         local = np.zeros(cover.shape, np.float32)
-        local[whole] = _local_correlation(*self.laid.arrangements(whole))
+        local[whole] = _local_correlation(*self.placement.arrangements(whole))
         seed = cover & (local == local[cover].max())
         # Blurring spreads a likeness past its border, which lies where it has fallen to half.
-        level = float(np.median(local[_joined(local >= FAINTEST, seed) & cover]))
-        return _joined(ndimage.binary_fill_holes(local >= max(FAINTEST, level / 2)), seed)
+        level = float(np.median(local[_connected_to(local >= _FAINTEST, seed) & cover]))
+        return _connected_to(ndimage.binary_fill_holes(local >= max(_FAINTEST, level / 2)), seed)
 
 
 def most_promising(proposals: Iterable[Proposal], count: int) -> list[Proposal]:
-    """The best few by their sketches, of those that are large enough to score."""
+    """Return the `count` proposals whose sketches agree best, of those large enough to score."""
 
     def promise(proposal: Proposal) -> float:
-        laid, region = proposal.laid, proposal.region
-        return rough_score(laid.seen.sketch[region], laid.on.sketch[laid.beneath(region)])
+        placement, region = proposal.placement, proposal.region
+        return rough_score(
+            placement.oriented.sketch[region], placement.target.sketch[placement.beneath(region)]
+        )
 
     large = (each for each in proposals if all(part.stop - part.start >= MIN_CELLS for part in each.region))
     return nlargest(count, large, key=promise)
@@ -225,12 +238,13 @@ def best_nearby(squares: Maps, sketch: Maps, corner: Cell, reach: int) -> tuple[
 
 def _local_correlation(first: Maps, second: Maps) -> Maps:
     both, one, other = (
-        blur((left * right).sum(axis=-1, keepdims=True), OUTLINE_REACH)[..., 0]
+        matrix_blur((left * right).sum(axis=-1, keepdims=True), _OUTLINE_REACH)[..., 0]
         for left, right in ((first, second), (first, first), (second, second))
     )
     return (both / np.sqrt(one * other + TINY)).astype(np.float32)
 
 
-def _joined(mask: Mask, seed: Mask) -> Mask:
+def _connected_to(mask: Mask, seed: Mask) -> Mask:
+    """Return the seed, and the part of a mask that is connected to it."""
     joined: Mask = ndimage.binary_propagation(seed, mask=mask | seed)
     return joined

@@ -1,4 +1,4 @@
-"""Follows a lead on the pixels: lays the reference over the subject, and sees how far they agree."""
+"""Checks a lead on the pixels: lays the reference over the subject, and sees how far they agree."""
 
 from dataclasses import dataclass
 from typing import cast
@@ -7,76 +7,73 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from sgh_build.instruments.pixels import Grey, Mask, gaussian_blur
 from sgh_build.parts.interfaces import Box, Match
 from sgh_build.screens.copy_confirmation import (
-    BENT_LINES,
-    CORRECTED_LINES,
-    LINES,
+    CORRECTED_THRESHOLDS,
+    THRESHOLDS,
+    WARPED_THRESHOLDS,
     Agreement,
-    Grey,
-    Mask,
     Plane,
-    blur,
     compare,
 )
 from sgh_build.screens.regions.index import SEVERAL, Affine, Lead, nearest_turn
 
-LEAST_SIDE = 96
+_LEAST_WARPED_SIDE = 96
 """A narrower view, in pixels, is too small to tell a warp from a likeness."""
-STIFFNESS = 4.0
+_STIFFNESS = 4.0
 """The Gaussian that smooths the flow, in pixels. A freer flow would bend one nucleus into another."""
-CONTRAST_SIGMA = 12.0
-ROUNDS, LEAST_GAIN = 12, 1e-3
-MOST_CORRECTION = 0.3
+_CONTRAST_SIGMA = 12.0
+_ROUNDS, _LEAST_GAIN = 12, 1e-3
+_MOST_CORRECTION = 0.3
 """A larger change of scale or direction means that the fit has run away."""
 
+_MARGIN = 112
+"""How far beyond its landmarks a lead is compared: one landmark may be in the corner of a 128-px patch."""
+_REFINE_FROM_SCORE = 0.25
+"""The score from which an alignment is refined. Unrelated tissue seldom reaches it."""
+_WARP_FROM_SCORE = 0.15
+"""Below this, even several landmarks show no warp. They are then the like blocks of two JPEG files."""
+_SMALL_VIEW = 88**2
+"""A view of so few pixels has no room for more evidence than the first of `THRESHOLDS` asks for."""
+_EXPLAINED = 0.9
+"""The share of a lead's landmarks that a copy must hold for nothing to be left to find."""
 
-def correction(first: Plane, second: Plane, box: Box) -> Affine | None:
-    """The small affine map from the first view to the second that best aligns a box, if there is one."""
+
+def _fit_correction(first: Plane, second: Plane, box: Box) -> Affine | None:
+    """Return the small affine map from the first view to the second that best aligns a box, or None."""
     x, y, width, height = box
     start = np.array([[1, 0, x], [0, 1, y]], np.float32)
-    until = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, ROUNDS, LEAST_GAIN
+    until = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, _ROUNDS, _LEAST_GAIN
     try:
         _, fit = cv2.findTransformECC(
             first[y : y + height, x : x + width], second, start, cv2.MOTION_AFFINE, until
         )
     except cv2.error:  # OpenCV's way to say that it does not converge.
         return None
-    if not np.linalg.norm(fit[:, :2] - np.eye(2)) <= MOST_CORRECTION:
+    if not np.linalg.norm(fit[:, :2] - np.eye(2)) <= _MOST_CORRECTION:
         return None
     return np.asarray(fit @ np.array([[1, 0, -x], [0, 1, -y], [0, 0, 1]]), np.float64)
 
 
-def bent_onto(first: Plane, second: Plane, inside: Mask) -> tuple[Plane, Mask]:
-    """The second view and its mask, moved along the optical flow that best lays it on the first."""
-    if min(first.shape) < LEAST_SIDE:
+def _warp_onto(first: Plane, second: Plane, inside: Mask) -> tuple[Plane, Mask]:
+    """Warp the second view and its mask along the optical flow that best lays it on the first."""
+    if min(first.shape) < _LEAST_WARPED_SIDE:
         return second, inside
     finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     still = np.zeros((*first.shape, 2), np.float32)
-    flow = blur(cast(Plane, finder.calc(_evened(first), _evened(second), still)), STIFFNESS)
+    flow = gaussian_blur(cast(Plane, finder.calc(_evened(first), _evened(second), still)), _STIFFNESS)
     flow[..., 0] += np.arange(first.shape[1])
     flow[..., 1] += np.arange(first.shape[0])[:, None]
-    bent = cv2.remap(second, flow, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    return cast(Plane, bent), cv2.remap(inside.astype(np.uint8), flow, None, cv2.INTER_NEAREST) > 0
+    warped = cv2.remap(second, flow, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    return cast(Plane, warped), cv2.remap(inside.astype(np.uint8), flow, None, cv2.INTER_NEAREST) > 0
 
 
 def _evened(view: Plane) -> Grey:
-    """At one brightness and contrast throughout, since optical flow assumes that neither has changed."""
-    detail = view - blur(view, CONTRAST_SIGMA)
-    contrast = np.sqrt(blur(detail * detail, CONTRAST_SIGMA) + 1)
-    return np.clip(128 + 48 * detail / contrast, 0, 255).astype(np.uint8)
-
-
-MARGIN = 112
-"""How far beyond its landmarks a lead is compared: one landmark may be in the corner of a 128-px patch."""
-PROMISING = 0.25
-"""The score from which an alignment is refined. Unrelated tissue seldom reaches it."""
-HOPELESS = 0.15
-"""Below this, even several landmarks show no warp. They are then the like blocks of two JPEG files."""
-SMALL_VIEW = 88**2
-"""A view of so few pixels has no room for more evidence than the first line asks."""
-EXPLAINED = 0.9
-"""The share of a lead's landmarks that a copy must hold for nothing to be left to find."""
+    """Even out brightness and contrast, since optical flow assumes that neither has changed."""
+    detail = view - gaussian_blur(view, _CONTRAST_SIGMA)
+    contrast = np.sqrt(gaussian_blur(detail * detail, _CONTRAST_SIGMA) + 1)
+    return np.asarray(np.clip(128 + 48 * detail / contrast, 0, 255), np.uint8)
 
 
 @dataclass(frozen=True)
@@ -89,48 +86,51 @@ class ImagePair:
     to_canvas: float
 
 
-def follow(lead: Lead, pair: ImagePair) -> Match:
-    """The lead's best alignment, and whether it is a copy. A warp is tried where no other explains it."""
-    best = max((_straight(lead.points, transform, pair) for transform in lead.transforms), key=_merit)
-    if explains(best, lead) or best.score < (HOPELESS if len(lead.all_points) >= SEVERAL else PROMISING):
+def check_lead(lead: Lead, pair: ImagePair) -> Match:
+    """Return a lead's best alignment, which may be a copy. A warp is tried if no affine map explains it."""
+    best = max((_compare_affine(lead.points, transform, pair) for transform in lead.transforms), key=_rank)
+    if explains(best, lead) or best.score < (
+        _WARP_FROM_SCORE if len(lead.all_points) >= SEVERAL else _REFINE_FROM_SCORE
+    ):
         return best
-    overlay = _Overlay(lead.all_points, lead.loose, pair)
-    bent = compare(overlay.first, *bent_onto(overlay.first, overlay.second, overlay.inside), BENT_LINES)
+    views = _AlignedViews(lead.all_points, lead.loose, pair)
+    warped = compare(views.first, *_warp_onto(views.first, views.second, views.inside), WARPED_THRESHOLDS)
     # Bending flatters any two places, so its score is shown only for a copy.
-    return max(best, overlay.match(bent), key=_merit) if bent.copy else best
+    return max(best, views.match(warped), key=_rank) if warped.copy else best
 
 
 def explains(match: Match, lead: Lead) -> bool:
-    """Whether a match is a copy that holds nearly all of a lead's landmarks."""
+    """Return whether a match is a copy that holds nearly all of a lead's landmarks."""
     corner, size = np.reshape(match.candidate_box, (2, 2))
     held = ((lead.all_points >= corner) & (lead.all_points < corner + size)).all(axis=1)
-    return match.copy and bool(held.mean() >= EXPLAINED)
+    return match.copy and bool(held.mean() >= _EXPLAINED)
 
 
 def area(box: Box) -> int:
     return box[2] * box[3]
 
 
-def _merit(match: Match) -> tuple[int, float]:
+def _rank(match: Match) -> tuple[int, float]:
+    """Return a sort key that prefers the largest copy, and then the highest score."""
     return area(match.candidate_box) if match.copy else 0, match.score
 
 
-def _straight(points: NDArray[np.float32], transform: Affine, pair: ImagePair) -> Match:
+def _compare_affine(points: NDArray[np.float32], transform: Affine, pair: ImagePair) -> Match:
     """Compare under an affine map. A few landmarks give a rough one, so a near miss is corrected once."""
-    overlay = _Overlay(points, transform, pair)
-    agreement = compare(overlay.first, overlay.second, overlay.inside)
-    if not agreement.copy and agreement.score >= PROMISING:
-        step = correction(overlay.first, overlay.second, agreement.box)
+    views = _AlignedViews(points, transform, pair)
+    agreement = compare(views.first, views.second, views.inside)
+    if not agreement.copy and agreement.score >= _REFINE_FROM_SCORE:
+        step = _fit_correction(views.first, views.second, agreement.box)
         if step is not None:
-            closer = _Overlay(points, overlay.transform_after(step), pair)
-            lines = CORRECTED_LINES + (LINES[:1] if closer.first.size <= SMALL_VIEW else ())
-            corrected = compare(closer.first, closer.second, closer.inside, lines)
+            closer = _AlignedViews(points, views.transform_after(step), pair)
+            thresholds = CORRECTED_THRESHOLDS + (THRESHOLDS[:1] if closer.first.size <= _SMALL_VIEW else ())
+            corrected = compare(closer.first, closer.second, closer.inside, thresholds)
             if corrected.copy:
                 return closer.match(corrected)
-    return overlay.match(agreement)
+    return views.match(agreement)
 
 
-class _Overlay:
+class _AlignedViews:
     """Views of the subject and of the reference around some points, laid on one another by a transform.
 
     They have the size of whichever image shows the tissue smaller, since only that detail is in both.
@@ -139,7 +139,7 @@ class _Overlay:
     def __init__(self, points: NDArray[np.float32], transform: Affine, pair: ImagePair) -> None:
         self._transform, self._pair = transform, pair
         zoom = min(1.0, _scale(transform))
-        x, y, width, height = _box_around(points, MARGIN / zoom, pair.subject.shape)
+        x, y, width, height = _box_around(points, _MARGIN / zoom, pair.subject.shape)
         size = max(1, round(width * zoom)), max(1, round(height * zoom))
         # A view's pixel is the mean of several, so its centre lies in the middle of them.
         middle = (1 / zoom - 1) / 2
@@ -148,20 +148,22 @@ class _Overlay:
         self.second, self.inside = _view(pair.reference, transform @ self._to_subject, size)
 
     def transform_after(self, step: Affine) -> Affine:
-        """The transform that includes a further step from the first view to the second."""
+        """Return the transform that includes a further step from the first view to the second."""
         in_subject = self._to_subject @ np.vstack([step, [0, 0, 1]]) @ np.linalg.inv(self._to_subject)
         return cast(Affine, self._transform @ in_subject)
 
     def match(self, agreement: Agreement) -> Match:
-        """An agreement of the two views, with its place in each image."""
+        """Convert an agreement of the two views to a match, with its box in each image."""
         pair = self._pair
-        box = _box_around(_moved(_corners(agreement.box), self._to_subject[:2]), 0, pair.subject.shape)
+        box = _box_around(_transformed(_corners(agreement.box), self._to_subject[:2]), 0, pair.subject.shape)
         on_canvas = tuple(max(1, round(side * pair.to_canvas)) for side in pair.reference.shape)
         return Match(
             reference=pair.name,
             score=round(agreement.score, 3),
             candidate_box=box,
-            reference_box=_box_around(_moved(_corners(box), self._transform * pair.to_canvas), 0, on_canvas),
+            reference_box=_box_around(
+                _transformed(_corners(box), self._transform * pair.to_canvas), 0, on_canvas
+            ),
             copy=agreement.copy,
             fails=agreement.copy,
             turn=nearest_turn(self._transform),
@@ -170,7 +172,7 @@ class _Overlay:
 
 def _view(image: Grey, to_image: Affine, size: tuple[int, int]) -> tuple[Plane, Mask]:
     """Resample an image into a view of `size`, and say which of the view's pixels lie inside it."""
-    x, y, width, height = _box_around(_moved(_corners((0, 0, *size)), to_image), 4, image.shape)
+    x, y, width, height = _box_around(_transformed(_corners((0, 0, *size)), to_image), 4, image.shape)
     part = image[y : y + height, x : x + width].astype(np.float32)
     to_part = to_image - [[0, 0, x], [0, 0, y]]
     if 1.2 < (shrink := _scale(to_image)) < min(width, height):
@@ -194,12 +196,12 @@ def _corners(box: Box) -> NDArray[np.float32]:
     return np.array([(i, j) for i in (x, x + width - 1) for j in (y, y + height - 1)], np.float32)
 
 
-def _moved(points: NDArray[np.float32], transform: Affine) -> NDArray[np.float32]:
+def _transformed(points: NDArray[np.float32], transform: Affine) -> NDArray[np.float32]:
     return (points @ transform[:, :2].T + transform[:, 2]).astype(np.float32)
 
 
 def _box_around(points: NDArray[np.float32], margin: float, shape: tuple[int, ...]) -> Box:
-    """The pixels of an image within a margin of the points' bounds. Never empty."""
+    """Return the box of an image's pixels within a margin of the points' bounds. It is never empty."""
     last = np.array(shape[::-1]) - 1
     left, top = np.clip(np.rint(points.min(axis=0) - margin), 0, last)
     right, bottom = np.clip(np.rint(points.max(axis=0) + margin), 0, last)

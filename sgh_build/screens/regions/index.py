@@ -14,20 +14,54 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from sgh_build.parts.interfaces import Arrays
+from sgh_build.parts.turns import TURNS
 from sgh_build.screens.regions.landmarks import CODE_LENGTH, SAMPLES, Landmarks, Points, scale_of
 
-NEIGHBOURS = 4
-PROBES, FEWER_PROBES, MANY_LANDMARKS = 4, 2, 16_000
+Affine: TypeAlias = NDArray[np.float64]
+"""2 × 3: takes a pixel (x, y, 1) of the subject to the reference."""
+Rows: TypeAlias = NDArray[np.intp]
+
+_NEIGHBOURS = 4
+_PROBES, _FEWER_PROBES, _MANY_LANDMARKS = 4, 2, 16_000
 """Lists searched for each code. In an image with many landmarks, a copy has votes to spare."""
-LEAST_SIMILARITY = 0.8
-ALWAYS_VOTING = 8
+_LEAST_SIMILARITY = 0.8
+_ALWAYS_VOTING = 8
 """The best few vote however poor they are, so that a person can be shown the nearest places."""
-BITS = 4
+_BITS = 4
 """For each sample of a code. FAISS scans codes of this width several times as fast as bytes."""
-TRAINING_CODES_PER_LIST = 40
-TRAINING_ROUNDS = 6
-COLUMNS = ("place", "angle", "level", "mirrored")
+_TRAINING_CODES_PER_LIST = 40
+_TRAINING_ROUNDS = 6
+_COLUMNS = ("place", "angle", "level", "mirrored")
 """What is kept of each landmark beside its code."""
+
+_LINK_REACH = 200
+"""How far apart two votes may be and still support each other, in their levels' pixels over both images."""
+_LINKS_TRIED = 8
+_SAME_PLACE = 6
+_SLACK_PX, _SLACK_SHARE = 3.0, 0.2
+"""How far a vote may be from where another puts it. One landmark's direction and scale are rough."""
+_FIT_PX, _FIT_DRIFT = 2.5, 0.5
+_LOOSE_FIT_PX, _LOOSE_DRIFT = 16, 0.3
+"""How far a landmark may be from the loose fit, and that fit from the rigid one."""
+SEVERAL = 4
+"""The votes that show a stretch. So many seldom support each other by chance."""
+_STRONG = 5.0
+"""The weight from which a lead is strong."""
+_WEAK_LEADS = 6
+"""Each may cost the decoding of a reference."""
+_PIXELS_PER_LEAD, _LEAD_LIMITS = 64**2, (64, 1000)
+"""Bounds the work on an image by its size. The JPEG blocks of empty glass give leads without end."""
+
+_TURN_MATRICES = np.array(
+    [
+        np.diag([-1 if turn >= 4 else 1, 1]) @ np.linalg.matrix_power([[0, 1], [-1, 0]], turn % 4)
+        for turn in range(TURNS)
+    ]
+)
+"""8 × 2 × 2: what each `Match.turn` does to a step (x, y) in the reference."""
+_SQUARE_ON = 0.3
+"""How far a transform's terms may be from those of a flip or quarter turn for that to be tried too."""
+_SAME_ALIGNMENT_PX = 0.6
 
 
 @dataclass(frozen=True)
@@ -54,12 +88,12 @@ def build_index(descriptions: Sequence[Arrays]) -> Arrays:
     if not count:
         return {}
     faiss.omp_set_num_threads(1)
-    lists = max(1, min(math.isqrt(count // 2), count // (4 * TRAINING_CODES_PER_LIST)))
+    lists = max(1, min(math.isqrt(count // 2), count // (4 * _TRAINING_CODES_PER_LIST)))
     width = len(SAMPLES)
-    index = faiss.IndexIVFPQFastScan(faiss.IndexFlatL2(width), width, lists, width, BITS)
+    index = faiss.IndexIVFPQFastScan(faiss.IndexFlatL2(width), width, lists, width, _BITS)
     for clustering in (index.cp, index.pq.cp):
-        clustering.niter, clustering.min_points_per_centroid = TRAINING_ROUNDS, 1
-    every = max(1, count // (lists * TRAINING_CODES_PER_LIST))
+        clustering.niter, clustering.min_points_per_centroid = _TRAINING_ROUNDS, 1
+    every = max(1, count // (lists * _TRAINING_CODES_PER_LIST))
     sample = np.concatenate(
         [
             each["code"][-start % every :: every].copy()
@@ -67,34 +101,34 @@ def build_index(descriptions: Sequence[Arrays]) -> Arrays:
         ]
     )
     # Clustering needs a code for each value that a sample can take, so too few are repeated.
-    index.train(np.resize(sample, (max(len(sample), 2**BITS), width)).astype(np.float32))
+    index.train(np.resize(sample, (max(len(sample), 2**_BITS), width)).astype(np.float32))
     for description in descriptions:
         index.add(description["code"].astype(np.float32))
-    columns = {name: np.concatenate([each[name] for each in descriptions]) for name in COLUMNS}
+    columns = {name: np.concatenate([each[name] for each in descriptions]) for name in _COLUMNS}
     return {"index": faiss.serialize_index(index), "starts": starts, **columns}
 
 
 class LandmarkIndex:
-    """What `build_index` made, ready to be asked."""
+    """The index that `build_index` made, loaded for searching."""
 
     def __init__(self, arrays: Arrays) -> None:
         self._index = faiss.deserialize_index(arrays["index"])
         self._starts = arrays["starts"]
-        self._columns = {name: arrays[name] for name in COLUMNS}
+        self._columns = {name: arrays[name] for name in _COLUMNS}
 
     def votes(self, subject: Landmarks, without: Sequence[int] = ()) -> Votes:
         """Pair each landmark with those most like it, in all references but the numbered ones."""
         faiss.omp_set_num_threads(1)
         selector = self._all_but(without)  # Named, since older FAISS keeps only a pointer to it.
         settings = faiss.SearchParametersIVF()
-        settings.nprobe = FEWER_PROBES if len(subject.code) >= MANY_LANDMARKS else PROBES
+        settings.nprobe = _FEWER_PROBES if len(subject.code) >= _MANY_LANDMARKS else _PROBES
         settings.sel = selector
-        distances, labels = self._index.search(subject.code.astype(np.float32), NEIGHBOURS, params=settings)
+        distances, labels = self._index.search(subject.code.astype(np.float32), _NEIGHBOURS, params=settings)
         similarity = 1 - distances / (2 * CODE_LENGTH**2)
-        best_few = np.sort(similarity[:, 0])[-ALWAYS_VOTING:].min(initial=LEAST_SIMILARITY)
+        best_few = np.sort(similarity[:, 0])[-_ALWAYS_VOTING:].min(initial=_LEAST_SIMILARITY)
         alike = (labels >= 0) & (similarity >= best_few)
         asked, found = np.nonzero(alike)[0], labels[alike]
-        place, angle, level, mirrored = (self._columns[name][found] for name in COLUMNS)
+        place, angle, level, mirrored = (self._columns[name][found] for name in _COLUMNS)
         mirrored = mirrored ^ subject.mirrored[asked]
         turned = angle.astype(np.float32) - np.where(mirrored, -subject.angle[asked], subject.angle[asked])
         return Votes(
@@ -115,40 +149,6 @@ class LandmarkIndex:
         return faiss.IDSelectorNot(faiss.IDSelectorBatch(labels))
 
 
-Affine: TypeAlias = NDArray[np.float64]
-"""2 × 3: takes a pixel (x, y, 1) of the subject to the reference."""
-Rows: TypeAlias = NDArray[np.intp]
-
-LINK_REACH = 200
-"""How far apart two votes may be and still support each other, in their levels' pixels over both images."""
-LINKS_TRIED = 8
-SAME_PLACE = 6
-SLACK_PX, SLACK_SHARE = 3.0, 0.2
-"""How far a vote may be from where another puts it. One landmark's direction and scale are rough."""
-FIT_PX, FIT_DRIFT = 2.5, 0.5
-LOOSE_FIT_PX, LOOSE_DRIFT = 16, 0.3
-"""How far a landmark may be from the loose fit, and that fit from the rigid one."""
-SEVERAL = 4
-"""The votes that show a stretch. So many seldom support each other by chance."""
-STRONG = 5.0
-"""The weight from which a lead is strong."""
-WEAK_LEADS = 6
-"""Each may cost the decoding of a reference."""
-PIXELS_PER_LEAD, LEAD_LIMITS = 64**2, (64, 1000)
-"""Bounds the work on an image by its size. The JPEG blocks of empty glass give leads without end."""
-
-TURNS = np.array(
-    [
-        np.diag([-1 if turn >= 4 else 1, 1]) @ np.linalg.matrix_power([[0, 1], [-1, 0]], turn % 4)
-        for turn in range(8)
-    ]
-)
-"""What each `Match.turn` does to a step (x, y) in the reference."""
-SQUARE_ON = 0.3
-"""How far a transform's terms may be from those of a flip or quarter turn for that to be tried too."""
-SAME_ALIGNMENT_PX = 0.6
-
-
 @dataclass(frozen=True)
 class Lead:
     """A place in the subject that may come from a reference."""
@@ -165,45 +165,47 @@ class Lead:
 
 
 def find_leads(votes: Votes, pixels: int) -> list[Lead]:
-    """The strong leads of an image of so many pixels and the best few weak ones, strongest first."""
+    """Return the strong leads and the best few weak ones, strongest first. `pixels` is the image's area."""
     if not len(votes.source):
         return []
-    group = _groups(votes)
+    group = _group_votes(votes)
     weights = np.bincount(group, _weight(votes.similarity))
-    most = int(np.clip(pixels // PIXELS_PER_LEAD, *LEAD_LIMITS))
-    wanted = min(most, np.count_nonzero(weights >= STRONG) + WEAK_LEADS)
+    most = int(np.clip(pixels // _PIXELS_PER_LEAD, *_LEAD_LIMITS))
+    wanted = min(most, np.count_nonzero(weights >= _STRONG) + _WEAK_LEADS)
     best = np.argsort(-weights, kind="stable")[:wanted]
-    return [_lead(votes, np.flatnonzero(group == number)) for number in best]
+    return [_fit_lead(votes, np.flatnonzero(group == number)) for number in best]
 
 
 def nearest_turn(transform: Affine) -> int:
-    return int((TURNS * transform[:, :2].T).sum(axis=(1, 2)).argmax())
+    """Return the `Match.turn` that is closest to a transform's rotation and mirroring."""
+    return int((_TURN_MATRICES * transform[:, :2].T).sum(axis=(1, 2)).argmax())
 
 
 def _weight(similarity: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Zero at the least similarity that votes, and rising as chance becomes less likely."""
-    return np.log((1.01 - LEAST_SIMILARITY) / (1.01 - similarity))
+    """Weigh votes: 0 at the least similarity that votes, and more as chance becomes less likely."""
+    return np.log((1.01 - _LEAST_SIMILARITY) / (1.01 - similarity))
 
 
-def _groups(votes: Votes) -> Rows:
+def _group_votes(votes: Votes) -> Rows:
     """Number the votes so that those which support each other, directly or in a chain, share a number."""
     source, target = votes.source / scale_of(votes.source_level), votes.target / scale_of(votes.target_level)
     kinds = votes.reference, votes.source_level, votes.target_level, votes.mirrored
     family = np.ravel_multi_index([kind - np.intp(kind.min()) for kind in kinds], (2**31, 2**8, 2**8, 2))
-    places = np.column_stack([family * 2.0 * LINK_REACH, _xy(source), _xy(target)])
-    distances, others = KDTree(places).query(places, LINKS_TRIED + 1, distance_upper_bound=LINK_REACH)
+    places = np.column_stack([family * 2.0 * _LINK_REACH, _xy(source), _xy(target)])
+    distances, others = KDTree(places).query(places, _LINKS_TRIED + 1, distance_upper_bound=_LINK_REACH)
     near = np.isfinite(distances)
     one, other = np.nonzero(near)[0], others[near]
     step = source[other] - source[one]
     step = np.where(votes.mirrored[one], step.conj(), step)
     moved = target[other] - target[one]
     miss = np.maximum(abs(moved - votes.rotation[one] * step), abs(moved - votes.rotation[other] * step))
-    linked = (abs(moved) >= SAME_PLACE) & (miss <= SLACK_PX + SLACK_SHARE * abs(moved))
+    linked = (abs(moved) >= _SAME_PLACE) & (miss <= _SLACK_PX + _SLACK_SHARE * abs(moved))
     links = coo_array((np.ones(linked.sum()), (one[linked], other[linked])), shape=(len(places),) * 2)
     return np.asarray(connected_components(links, directed=False)[1], np.intp)
 
 
-def _lead(votes: Votes, rows: Rows) -> Lead:
+def _fit_lead(votes: Votes, rows: Rows) -> Lead:
+    """Fit the transforms of one group of votes."""
     source, target = all_source, all_target = _xy(votes.source[rows]), _xy(votes.target[rows])
     flip = np.array([1, -1 if votes.mirrored[rows[0]] else 1], np.float32)
     best = rows[votes.similarity[rows].argmax()]
@@ -211,37 +213,40 @@ def _lead(votes: Votes, rows: Rows) -> Lead:
     factor = votes.rotation[best] * target_scale / source_scale
     if len(rows) > 2:
         fit, inliers = cv2.estimateAffinePartial2D(
-            source * flip, target, ransacReprojThreshold=FIT_PX * target_scale
+            source * flip, target, ransacReprojThreshold=_FIT_PX * target_scale
         )
         # A fit that contradicts the landmarks' own directions and scales rests on coincident points.
-        if fit is not None and abs(complex(*fit[:, 0]) / factor - 1) < FIT_DRIFT:
+        if fit is not None and abs(complex(*fit[:, 0]) / factor - 1) < _FIT_DRIFT:
             factor = complex(*fit[:, 0])
             source, target = source[inliers.ravel() > 0], target[inliers.ravel() > 0]
     linear = np.array([[factor.real, -factor.imag], [factor.imag, factor.real]]) * flip
-    fitted = _through(linear, source, target)
+    fitted = _with_shift(linear, source, target)
     transforms = [fitted]
-    square_on = TURNS[nearest_turn(fitted)].T
-    if np.abs(linear - square_on).max() <= SQUARE_ON:
-        exact = np.rint(_through(square_on, source, target))
+    square_on = _TURN_MATRICES[nearest_turn(fitted)].T
+    if np.abs(linear - square_on).max() <= _SQUARE_ON:
+        exact = np.rint(_with_shift(square_on, source, target))
         apart = np.abs(source @ (exact - fitted)[:, :2].T + (exact - fitted)[:, 2]).max()
-        transforms = [exact] if apart <= SAME_ALIGNMENT_PX else [exact, fitted]
+        transforms = [exact] if apart <= _SAME_ALIGNMENT_PX else [exact, fitted]
     loose = fitted
     if len(rows) >= SEVERAL:
-        loose = _loosened(fitted, all_source, all_target, LOOSE_FIT_PX * target_scale)
+        loose = _affine_fit(fitted, all_source, all_target, _LOOSE_FIT_PX * target_scale)
     return Lead(int(votes.reference[best]), source, tuple(transforms), all_source, loose)
 
 
-def _loosened(
+def _affine_fit(
     rigid: Affine, source: NDArray[np.float32], target: NDArray[np.float32], slack: float
 ) -> Affine:
-    """The affine fit, unless it is far from the rigid one, as it is for points that lie on a line."""
+    """Return the affine fit, or the rigid one if they differ widely, as they do for points on a line."""
     fit, _ = cv2.estimateAffine2D(source, target, ransacReprojThreshold=slack)
-    if fit is None or np.linalg.norm((fit - rigid)[:, :2]) > LOOSE_DRIFT * np.linalg.norm(rigid[:, :2]):
+    if fit is None or np.linalg.norm((fit - rigid)[:, :2]) > _LOOSE_DRIFT * np.linalg.norm(rigid[:, :2]):
         return rigid
     return np.asarray(fit, np.float64)
 
 
-def _through(linear: NDArray[np.float64], source: NDArray[np.float32], target: NDArray[np.float32]) -> Affine:
+def _with_shift(
+    linear: NDArray[np.float64], source: NDArray[np.float32], target: NDArray[np.float32]
+) -> Affine:
+    """Complete a linear map with the median shift that takes the source points to the targets."""
     return np.column_stack([linear, np.median(target - source @ linear.T, axis=0)]).astype(np.float64)
 
 

@@ -7,33 +7,35 @@ the surroundings brighten.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
-from typing import Self, cast
+from typing import Self, TypeAlias, cast
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from sgh_build.screens.copy_confirmation import Grey, Plane, blur
+from sgh_build.instruments.pixels import Grey, gaussian_blur
+from sgh_build.screens.copy_confirmation import Plane
+
+Points: TypeAlias = NDArray[np.complex64]
+"""Positions or directions, as x + iy."""
 
 OCTAVE = 4
 """Levels from one scale to twice that. A code survives the 9% by which a copy's scale can lie between two."""
-SHRINK = 2
+_SHRINK = 2
 """Landmarks are found at half size, where JPEG and blur change little. The lengths below are at that size."""
-FINE_SIGMA, COARSE_SIGMA, DIRECTION_SIGMA = 1.1, 2.2, 4.0
-PEAK_SIDE = 5
-RINGS = ((2.5, 6), (5, 10), (7.5, 14), (10, 18))
+_FINE_SIGMA, _COARSE_SIGMA, _DIRECTION_SIGMA = 1.1, 2.2, 4.0
+_PEAK_SIDE = 5
+_RINGS = ((2.5, 6), (5, 10), (7.5, 14), (10, 18))
 """Radius and number of samples."""
-REACH = round(RINGS[-1][0])
-SAMPLES = np.concatenate([r * np.exp(2j * np.pi * np.arange(n) / n) for r, n in RINGS]).astype(np.complex64)
-MIRRORED_SAMPLES = np.abs(SAMPLES[:, None] - SAMPLES.conj()).argmin(axis=1)
-FAINTEST = 0.1
+_REACH = round(_RINGS[-1][0])
+SAMPLES = np.concatenate([r * np.exp(2j * np.pi * np.arange(n) / n) for r, n in _RINGS]).astype(np.complex64)
+_MIRRORED_SAMPLES = np.abs(SAMPLES[:, None] - SAMPLES.conj()).argmin(axis=1)
+_FAINTEST = 0.1
 """Grey levels of the band below which a peak is rounding noise."""
 CODE_LENGTH = 200
 """Codes are scaled to this norm around 128, at which their samples fit a byte."""
-REMAP_ROWS = 32_000
+_REMAP_ROWS = 32_000
 """OpenCV's remap takes fewer than 2**15 rows."""
-
-Points = NDArray[np.complex64]
 
 
 @dataclass(frozen=True)
@@ -49,10 +51,12 @@ class Landmarks:
 
     @classmethod
     def join(cls, groups: Sequence[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(g, field.name) for g in groups]) for field in fields(cls)))
+        return cls(
+            *(np.concatenate([getattr(group, field.name) for group in groups]) for field in fields(cls))
+        )
 
 
-NO_LANDMARKS = Landmarks(
+_NO_LANDMARKS = Landmarks(
     np.empty(0, np.complex64),
     np.empty(0, np.float16),
     np.empty(0, np.int8),
@@ -62,21 +66,21 @@ NO_LANDMARKS = Landmarks(
 
 
 def scale_of(level: NDArray[np.int8]) -> NDArray[np.float32]:
-    """How many of an image's pixels make one at each level."""
+    """Return how many of an image's pixels make one pixel at each level."""
     return np.exp2(level / OCTAVE).astype(np.float32)
 
 
 def find_landmarks(grey: Grey, levels: Iterable[int], spacing: Callable[[int, int], int]) -> Landmarks:
-    """The landmarks of an image at rising levels, each the strongest in a square.
+    """Find the landmarks of a grey image at rising levels, each the strongest in a square.
 
     `spacing` takes a level and the image's area there, and gives the square's side. Both are at half size.
     """
     plane = grey.astype(np.float32)
     shrunk: dict[int, Plane] = {}
-    found = [NO_LANDMARKS]
+    found = [_NO_LANDMARKS]
     for level in levels:
-        step = SHRINK * 2 ** (level / OCTAVE)
-        if min(grey.shape) / step <= 2 * REACH + 2:
+        step = _SHRINK * 2 ** (level / OCTAVE)
+        if min(grey.shape) / step <= 2 * _REACH + 2:
             break
         larger, factor = (shrunk[level - OCTAVE], 0.5) if level - OCTAVE in shrunk else (plane, 1 / step)
         shrunk[level] = cast(Plane, cv2.resize(larger, None, None, factor, factor, cv2.INTER_AREA))
@@ -85,11 +89,11 @@ def find_landmarks(grey: Grey, levels: Iterable[int], spacing: Callable[[int, in
 
 
 def _at_level(small: Plane, level: int, step: float, spacing: int) -> Landmarks:
-    coarse = blur(small, COARSE_SIGMA)
-    band = blur(small, FINE_SIGMA) - coarse
+    coarse = gaussian_blur(small, _COARSE_SIGMA)
+    band = gaussian_blur(small, _FINE_SIGMA) - coarse
     peaks = _peaks(band, spacing)
     if not len(peaks):
-        return NO_LANDMARKS
+        return _NO_LANDMARKS
     angle = _angle(coarse, peaks)
     code, mirrored = _codes(_sample(band, peaks[:, None] + np.exp(1j * angle)[:, None] * SAMPLES))
     place = ((peaks + (0.5 + 0.5j)) * step - (0.5 + 0.5j)).astype(np.complex64)
@@ -97,10 +101,11 @@ def _at_level(small: Plane, level: int, step: float, spacing: int) -> Landmarks:
 
 
 def _peaks(band: Plane, spacing: int) -> Points:
+    """Return the strongest peak or pit in each square of `spacing` pixels, to a fraction of a pixel."""
     strength = np.abs(band)
-    highest = cv2.dilate(strength, np.ones((PEAK_SIDE, PEAK_SIDE), np.uint8))
-    is_peak = ((strength == highest) & (strength >= FAINTEST))[REACH:-REACH, REACH:-REACH]
-    y, x = (axis + REACH for axis in np.divmod(np.flatnonzero(is_peak), is_peak.shape[1]))
+    highest = cv2.dilate(strength, np.ones((_PEAK_SIDE, _PEAK_SIDE), np.uint8))
+    is_peak = ((strength == highest) & (strength >= _FAINTEST))[_REACH:-_REACH, _REACH:-_REACH]
+    y, x = (axis + _REACH for axis in np.divmod(np.flatnonzero(is_peak), is_peak.shape[1]))
     kept = _strongest_of_each(y // spacing * (band.shape[1] // spacing + 1) + x // spacing, strength[y, x])
     y, x = y[kept], x[kept]
     across = _vertex(strength[y, x - 1], strength[y, x], strength[y, x + 1])
@@ -109,7 +114,7 @@ def _peaks(band: Plane, spacing: int) -> Points:
 
 
 def _strongest_of_each(square: NDArray[np.intp], strength: Plane) -> NDArray[np.intp]:
-    """The row of the strongest peak in each square, or of the first among equals."""
+    """Return the index of the strongest peak in each square, or of the first among equals."""
     highest = np.zeros(square.max(initial=0) + 1, np.float32)
     np.maximum.at(highest, square, strength)
     rows = np.flatnonzero(strength == highest[square])
@@ -117,26 +122,27 @@ def _strongest_of_each(square: NDArray[np.intp], strength: Plane) -> NDArray[np.
 
 
 def _vertex(before: Plane, peak: Plane, after: Plane) -> Plane:
-    """Where the parabola through three samples peaks, relative to the middle one."""
+    """Return where the parabola through three samples peaks, relative to the middle one."""
     return cast(Plane, (after - before) / (2 * np.maximum(2 * peak - before - after, 1e-6)))
 
 
 def _angle(coarse: Plane, peaks: Points) -> NDArray[np.float32]:
-    ring = (DIRECTION_SIGMA * np.exp(2j * np.pi * np.arange(8) / 8)).astype(np.complex64)
+    """Return the direction, in radians, in which the surroundings of each peak brighten."""
+    ring = (_DIRECTION_SIGMA * np.exp(2j * np.pi * np.arange(8) / 8)).astype(np.complex64)
     slope = (_sample(coarse, peaks[:, None] + ring) * ring).sum(axis=1)
     return np.asarray(np.angle(slope), np.float32)
 
 
 def _sample(plane: Plane, points: Points) -> Plane:
     pairs = points.view(np.float32).reshape(*points.shape, 2)
-    parts = np.split(pairs, range(REMAP_ROWS, len(pairs), REMAP_ROWS))
+    parts = np.split(pairs, range(_REMAP_ROWS, len(pairs), _REMAP_ROWS))
     return np.concatenate([cv2.remap(plane, part, None, cv2.INTER_LINEAR) for part in parts])
 
 
 def _codes(samples: Plane) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
     """Normalise the samples, and mirror those of one handedness so that a flipped copy has the same code."""
     mirrored = (samples * SAMPLES.imag).sum(axis=1) < 0
-    samples = np.where(mirrored[:, None], samples[:, MIRRORED_SAMPLES], samples)
+    samples = np.where(mirrored[:, None], samples[:, _MIRRORED_SAMPLES], samples)
     samples -= samples.mean(axis=1, keepdims=True)
     samples *= CODE_LENGTH / np.maximum(np.linalg.norm(samples, axis=1, keepdims=True), 1e-6)
     return np.clip(np.rint(samples + 128), 0, 255).astype(np.uint8), mirrored

@@ -1,4 +1,8 @@
-"""The `windows` screen: windows of an image, each slid over every place in every reference."""
+"""The `windows` screen: windows of an image, each slid over every place in every reference.
+
+A place's score is its normalised cross-correlation with the window, from −1 to 1. `bound` rules out most
+places without scoring them, and `loops` holds the compiled search.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
+from sgh_build.instruments.pixels import Floats, Grey, to_grey
 from sgh_build.parts.interfaces import Arrays, Match, Missing, Reference, Screen, Screened, Subject
 from sgh_build.screens import WindowsParameters
-from sgh_build.screens.copy_confirmation import Grey, compare, to_grey
+from sgh_build.screens.copy_confirmation import compare
 from sgh_build.screens.windows.bound import (
     LENGTH,
     RIM,
-    Doubles,
     Groups,
     Integers,
     Integrals,
@@ -29,32 +33,45 @@ from sgh_build.screens.windows.loops import (
     Windows,
     keep_best,
     lay_out,
-    like_together,
+    order_by_signs,
     sweep,
 )
 
 TILE = 505
 """Places along each side of a tile, which has 128 × 128 grid points at the usual step."""
-PIXELS_PER_PLACE = 400
+_PIXELS_PER_PLACE = 400
 """Once exact scores have read this many pixels for each place in a tile, one FFT would have been cheaper."""
-MARGIN = 1e-4
+_MARGIN = 1e-4
 """The bound is set this far below the threshold, so that a score that is recorded as reaching it is exact."""
+
+_FLAT = 2.0
+"""The standard deviation, in grey levels, below which a window's correlation means nothing."""
+_SURROUNDINGS = 64
+"""How far around a hit the two images are compared to confirm it, in pixels."""
+_PIXELS_AT_ONCE = 4096 * 64**2
+"""The windows searched in one pass over the references. It bounds the memory at any stride."""
+_NEAREST = 3
 
 
 class WindowSearch:
-    """Windows × size × size grey levels, none of them constant, made ready for any number of references."""
+    """Searches any number of references for the same windows.
+
+    `pixels` is windows × size × size, uint8. No window may be constant.
+    """
 
     def __init__(self, pixels: NDArray[np.uint8], threshold: float) -> None:
         self._size = pixels.shape[1]
         self._sketcher = Sketcher.for_windows(self._size)
-        sums, spreads = np.array([Integrals.of(w).boxes(self._size) for w in pixels]).reshape(-1, 2).T.copy()
-        crops, groups = self._sketcher.bound(pixels, threshold - MARGIN)
-        order = np.pad(like_together(groups.centres), (0, len(groups.centres) % 2), mode="edge")
+        sums, spreads = (
+            np.array([Integrals.of(window).boxes(self._size) for window in pixels]).reshape(-1, 2).T.copy()
+        )
+        crops, groups = self._sketcher.bound(pixels, threshold - _MARGIN)
+        order = np.pad(order_by_signs(groups.centres), (0, len(groups.centres) % 2), mode="edge")
         self._groups = Groups(groups.members[order], lay_out(groups.centres, order, 1), groups.limits[order])
-        self._windows = Windows(pixels, sums, spreads, crops, threshold - MARGIN)
+        self._windows = Windows(pixels, sums, spreads, crops, threshold - _MARGIN)
 
-    def best_places(self, reference: Grey) -> tuple[Doubles, Integers]:
-        """Each window's score and place (x, y). The reference must be at least as large as a window.
+    def best_places(self, reference: Grey) -> tuple[Floats, Integers]:
+        """Return each window's best score, and its place (x, y), in a reference at least as large.
 
         Below the threshold, the score is that of the best place that happened to be tried. Which are tried
         depends only on the window, the reference and the threshold.
@@ -65,7 +82,7 @@ class WindowSearch:
         shares = (last_crops - first_crops) / self._sketcher.step**2
         highest = np.full(len(owners), -1, np.int32)
         for tile in self._tiles(reference):
-            allowance = (shares * PIXELS_PER_PLACE * tile.pixels.size / self._size**2).astype(np.int32)
+            allowance = (shares * _PIXELS_PER_PLACE * tile.pixels.size / self._size**2).astype(np.int32)
             sweep(self._windows, self._groups, tile, best, highest, allowance, Scratch.new())
             self._score_every_place(np.unique(owners[allowance < 0]), tile, best)
         return np.clip(best.scores, -1, 1), best.places[:, ::-1]
@@ -82,12 +99,12 @@ class WindowSearch:
         rims, highest = self._sketcher.rims(integrals, norms)
         grid[..., RIM] = rim_terms(highest, self._windows.threshold)
         sketches = grid.reshape(-1, LENGTH)
-        order = like_together(sketches)
+        order = order_by_signs(sketches)
         step, columns, runs = self._sketcher.step, grid.shape[1], lay_out(sketches, order, RUN)
         return Tile(pixels, left, top, integrals, step, columns, sketches, rims, order, runs)
 
     def _score_every_place(self, numbers: Integers, tile: Tile, best: BestPlaces) -> None:
-        """The plain search, for windows on which the bound is too weak in this tile."""
+        """Score every place by FFT, for the windows on which the bound is too weak in this tile."""
         if not len(numbers):
             return
         sums, spreads = tile.integrals.boxes(self._size)
@@ -103,17 +120,8 @@ class WindowSearch:
             keep_best(best, number, scores[y, x], tile.left + x, tile.top + y)
 
 
-FLAT = 2.0
-"""The standard deviation, in grey levels, below which a window's correlation means nothing."""
-SURROUNDINGS = 64
-"""How far around a hit the two images are compared to confirm it, in pixels."""
-PIXELS_AT_ONCE = 4096 * 64**2
-"""The windows searched in one pass over the references. It bounds the memory at any stride."""
-NEAREST = 3
-
-
 @dataclass(frozen=True)
-class Window:
+class _Window:
     subject: int
     x: int
     y: int
@@ -130,42 +138,45 @@ class WindowScreen(Screen):
     ) -> list[Screened]:
         greys = [to_grey(subject.pixels()) for subject in subjects]
         grids = [self._grid(number, grey) for number, grey in enumerate(greys)]
-        usable = [[w for w in grid if self._cut(greys, w).std() >= FLAT] for grid in grids]
+        usable = [[window for window in grid if self._cut(greys, window).std() >= _FLAT] for grid in grids]
         results = [self._unsearched(*each) for each in zip(greys, grids, usable, strict=True)]
         windows = [window for own in usable for window in own]
-        at_once = PIXELS_AT_ONCE // max(self._size, 64) ** 2
+        at_once = _PIXELS_AT_ONCE // max(self._size, 64) ** 2
         for start in range(0, len(windows), at_once):
             batch = windows[start : start + at_once]
-            search = WindowSearch(np.stack([self._cut(greys, w) for w in batch]), self._threshold)
+            search = WindowSearch(np.stack([self._cut(greys, window) for window in batch]), self._threshold)
             for reference in references:
                 pixels = to_grey(reference.pixels())
                 if min(pixels.shape) < self._size or not np.ptp(pixels):
                     for number in {window.subject for window in batch}:
-                        results[number] = _skipping(results[number], [reference.name])
+                        results[number] = _add_skipped(results[number], [reference.name])
                     continue
                 found = self._matches(search, batch, greys, reference.name, pixels)
                 results = [
-                    self._with(result, () if reference.name == subject.itself else own)
+                    self._add_matches(result, () if reference.name == subject.itself else own)
                     for subject, result, own in zip(subjects, results, found, strict=True)
                 ]
         return [
-            replace(r, screened_share=0.0) if isinstance(r.values["ncc_max"], Missing) else r for r in results
+            replace(result, screened_share=0.0) if isinstance(result.values["ncc_max"], Missing) else result
+            for result in results
         ]
 
     def merge(self, results: Sequence[Screened]) -> Screened:
         first, *others = sorted(results, key=lambda result: -result.screened_share)
-        first = _skipping(first, (name for other in others for name in _skipped(other)))
-        return self._with(first, (match for other in others for match in (*other.matches, *other.nearest)))
+        first = _add_skipped(first, (name for other in others for name in _skipped(other)))
+        return self._add_matches(
+            first, (match for other in others for match in (*other.matches, *other.nearest))
+        )
 
-    def _grid(self, subject: int, grey: Grey) -> list[Window]:
+    def _grid(self, subject: int, grey: Grey) -> list[_Window]:
         rows, columns = (range(0, length - self._size + 1, self._stride) for length in grey.shape)
-        return [Window(subject, x, y) for y in rows for x in columns]
+        return [_Window(subject, x, y) for y in rows for x in columns]
 
-    def _cut(self, greys: Sequence[Grey], window: Window) -> Grey:
+    def _cut(self, greys: Sequence[Grey], window: _Window) -> Grey:
         return greys[window.subject][window.y : window.y + self._size, window.x : window.x + self._size]
 
-    def _unsearched(self, grey: Grey, grid: Sequence[Window], usable: Sequence[Window]) -> Screened:
-        """An image's result before any reference is searched."""
+    def _unsearched(self, grey: Grey, grid: Sequence[_Window], usable: Sequence[_Window]) -> Screened:
+        """Return an image's result before any reference is searched."""
         covered = np.zeros(grey.shape, np.bool_)
         for window in usable:
             covered[window.y : window.y + self._size, window.x : window.x + self._size] = True
@@ -183,9 +194,9 @@ class WindowScreen(Screen):
         )
 
     def _matches(
-        self, search: WindowSearch, windows: Sequence[Window], greys: Sequence[Grey], name: str, pixels: Grey
+        self, search: WindowSearch, windows: Sequence[_Window], greys: Sequence[Grey], name: str, pixels: Grey
     ) -> list[list[Match]]:
-        """For each subject, the best place found in one reference for each of its windows."""
+        """Return, for each subject, the best place in one reference for each of its windows."""
         found: list[list[Match]] = [[] for _ in greys]
         scores, places = search.best_places(pixels)
         for window, score, (x, y) in zip(windows, scores.tolist(), places.tolist(), strict=True):
@@ -194,14 +205,15 @@ class WindowScreen(Screen):
             found[window.subject].append(Match(name, score, *boxes, copy=copy, fails=copy))
         return found
 
-    def _is_copy(self, subject: Grey, window: Window, reference: Grey, x: int, y: int) -> bool:
-        left, top = min(SURROUNDINGS, window.x, x), min(SURROUNDINGS, window.y, y)
+    def _is_copy(self, subject: Grey, window: _Window, reference: Grey, x: int, y: int) -> bool:
+        """Return whether the surroundings of a hit agree too."""
+        left, top = min(_SURROUNDINGS, window.x, x), min(_SURROUNDINGS, window.y, y)
         first, second = subject[window.y - top :, window.x - left :], reference[y - top :, x - left :]
-        height = min(top + self._size + SURROUNDINGS, first.shape[0], second.shape[0])
-        width = min(left + self._size + SURROUNDINGS, first.shape[1], second.shape[1])
+        height = min(top + self._size + _SURROUNDINGS, first.shape[0], second.shape[0])
+        width = min(left + self._size + _SURROUNDINGS, first.shape[1], second.shape[1])
         return compare(first[:height, :width], second[:height, :width]).copy
 
-    def _with(self, result: Screened, more: Iterable[Match]) -> Screened:
+    def _add_matches(self, result: Screened, more: Iterable[Match]) -> Screened:
         """Add matches on either side of the threshold, in an order that no grouping changes."""
         ranked = sorted(
             [*result.matches, *result.nearest, *more],
@@ -212,7 +224,7 @@ class WindowScreen(Screen):
             values={"ncc_max": ranked[0].score} if ranked else result.values,
             matches=tuple(ranked[:hits]),
             screened_share=result.screened_share,
-            nearest=tuple(ranked[hits : hits + NEAREST]),
+            nearest=tuple(ranked[hits : hits + _NEAREST]),
             details=result.details,
         )
 
@@ -221,6 +233,6 @@ def _skipped(result: Screened) -> list[str]:
     return cast(list[str], result.details["not_searched"])
 
 
-def _skipping(result: Screened, names: Iterable[str]) -> Screened:
+def _add_skipped(result: Screened, names: Iterable[str]) -> Screened:
     """Add to the references that a result lists as not searched."""
     return replace(result, details={**result.details, "not_searched": [*sorted({*_skipped(result), *names})]})

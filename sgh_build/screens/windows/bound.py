@@ -27,49 +27,48 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from sgh_build.screens.copy_confirmation import Grey
+from sgh_build.instruments.pixels import Floats, Grey
 
-Doubles: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int32]
 Sketches: TypeAlias = NDArray[np.float32]
 
-TERMS = 46
+_TERMS = 46
 """Fewer make the first test cheaper, but let through too much of tissue scanned at 20×."""
-RIM, REST = 0, TERMS + 1
-LENGTH = TERMS + 2
+RIM, REST = 0, _TERMS + 1
+LENGTH = _TERMS + 2
 """A sketch holds a rim term that is 0 except at points of the grid, its terms, and the norm of the rest."""
-WIDEST_STEP = 4
-MOST_CROPS = WIDEST_STEP**2
+_WIDEST_STEP = 4
+MOST_CROPS = _WIDEST_STEP**2
 UNIT = 2000
 """The norm of a stored sketch. Products stay below 2**24, up to which float32 holds every whole number."""
 ROUNDING = UNIT * (LENGTH**0.5 + 5)
 """The most by which rounding two sketches and their rim terms can change their product."""
-WIDEST_GROUP = np.radians(60)
+_WIDEST_GROUP = np.radians(60)
 """Past this angle so many points pass the first test that it is cheaper to take it crop by crop."""
-WEAK_CROP = 0.75
+_WEAK_CROP = 0.75
 """The norm below which a crop is bounded better with its rim than by its angle."""
-ALL_RIM = 3.0
+_ALL_RIM = 3.0
 """A rim term that passes every weak crop, whatever the angle: 3·√(1 − 0.75²) − 0.75 > 1."""
 
 
 class Integrals(NamedTuple):
     """Running sums of an image and of its squares. They are whole numbers, and exact."""
 
-    sums: Doubles
-    squares: Doubles
+    sums: Floats
+    squares: Floats
 
     @classmethod
     def of(cls, grey: Grey) -> "Integrals":
         sums, squares = cv2.integral2(grey, sdepth=cv2.CV_64F, sqdepth=cv2.CV_64F)
         return cls(np.asarray(sums, np.float64), np.asarray(squares, np.float64))
 
-    def boxes(self, side: int, step: int = 1) -> tuple[Doubles, Doubles]:
-        """The sum, and the pixel count times the sum of squared deviations, of each square on a grid."""
+    def boxes(self, side: int, step: int = 1) -> tuple[Floats, Floats]:
+        """Return, for each square on a grid, its sum and its area times its sum of squared deviations."""
         sums, squares = (_box_sums(table[::step, ::step], side // step) for table in self)
         return sums, side * side * squares - sums * sums
 
 
-def _box_sums(table: Doubles, side: int) -> Doubles:
+def _box_sums(table: Floats, side: int) -> Floats:
     rows = table[side:] - table[:-side]
     return rows[:, side:] - rows[:, :-side]
 
@@ -78,11 +77,11 @@ class Crops(NamedTuple):
     """Windows × step² crops, row by row of the crop's offset in its window."""
 
     sketches: Sketches
-    norms: Doubles
+    norms: Floats
     """As shares of the window's norm."""
     limits: Sketches
     """The least product that each sketch has with that of a matching place."""
-    abreast: Sketches
+    interleaved: Sketches
     """Each window's limits and then each term, for MOST_CROPS side by side. Crops repeat to fill them."""
 
 
@@ -102,23 +101,23 @@ class Sketcher:
     size: int
     step: int
     side: int
-    """Of a crop, in pixels."""
-    waves: Doubles
+    """The side of a crop, in pixels."""
+    waves: Floats
     """Frequencies × blocks: the orthonormal cosine basis over a crop's blocks of step × step pixels."""
     terms: NDArray[np.int64]
     """The vertical and the horizontal frequency of each term."""
 
     @classmethod
     def for_windows(cls, size: int) -> "Sketcher":
-        step = min(WIDEST_STEP, max(1, size // 12))
+        step = min(_WIDEST_STEP, max(1, size // 12))
         blocks = (size - step + 1) // step
         pairs = sorted(np.ndindex(blocks, blocks), key=lambda pair: pair[0] ** 2 + pair[1] ** 2)
-        terms: NDArray[np.int64] = np.array(pairs[1 : TERMS + 1])
+        terms: NDArray[np.int64] = np.array(pairs[1 : _TERMS + 1])
         waves = np.cos(np.pi * np.outer(np.arange(terms.max() + 1), np.arange(blocks) + 0.5) / blocks)
         return cls(size, step, blocks * step, waves / np.linalg.norm(waves, axis=1, keepdims=True), terms)
 
-    def sketch(self, integrals: Integrals) -> tuple[Sketches, Doubles]:
-        """The sketch (rows × columns × LENGTH) and norm of each crop on the grid. Constant ones give 0."""
+    def sketch(self, integrals: Integrals) -> tuple[Sketches, Floats]:
+        """Return the sketch (rows × columns × `LENGTH`) and norm of each crop on the grid; 0 if constant."""
         blocks = _box_sums(integrals.sums[:: self.step, :: self.step], 1)
         norms = np.sqrt(integrals.boxes(self.side, self.step)[1]) / self.side
         gains = np.divide(UNIT / self.step, norms, out=np.zeros_like(norms), where=norms > 0)
@@ -127,6 +126,7 @@ class Sketcher:
         return sketches, norms
 
     def bound(self, windows: NDArray[np.uint8], threshold: float) -> tuple[Crops, Groups]:
+        """Prepare the three tests for windows × size × size grey levels."""
         sketches, norms = (np.stack(each) for each in zip(*map(self._sketch_crops, windows), strict=True))
         norms = np.minimum(norms / [[window.std() * len(window)] for window in windows], 1)
         sines = np.sqrt(1 - threshold**2) / np.maximum(norms, 1e-9)
@@ -136,14 +136,17 @@ class Sketcher:
         crops = Crops(sketches, norms, limits, filled.transpose(0, 2, 1).reshape(len(windows), -1).copy())
         return crops, _group(sketches, norms, angles, threshold)
 
-    def rims(self, integrals: Integrals, norms: Doubles) -> tuple[Sketches, Sketches]:
-        """√(1 − m²) of the place that puts each crop on each point (-1 if none), and each point's highest."""
+    def rims(self, integrals: Integrals, norms: Floats) -> tuple[Sketches, Sketches]:
+        """Return the rim, √(1 − m²), of the place that puts each crop on each point, or −1 if none does.
+
+        The second array holds each point's highest rim.
+        """
         rims = np.full((*norms.shape, self.step**2), -1, np.float32)
         highest = np.zeros(norms.shape, np.float32)
         _fill_rims(self.step, self.size, integrals, norms, rims, highest)
         return rims.reshape(norms.size, -1), highest
 
-    def _sketch_crops(self, window: Grey) -> tuple[Sketches, Doubles]:
+    def _sketch_crops(self, window: Grey) -> tuple[Sketches, Floats]:
         offsets = np.ndindex(self.step, self.step)
         in_a_row = np.hstack([window[y : y + self.side, x : x + self.side] for y, x in offsets])
         sketches, norms = self.sketch(Integrals.of(in_a_row))
@@ -151,19 +154,19 @@ class Sketcher:
         return sketches[0, ::apart].copy(), norms[0, ::apart].copy()
 
 
-def _group(sketches: Sketches, norms: Doubles, angles: Doubles, threshold: float) -> Groups:
-    """One group for each window, or one for each crop where they differ too much to share a centre."""
+def _group(sketches: Sketches, norms: Floats, angles: Floats, threshold: float) -> Groups:
+    """Make one group for each window, or one for each crop where they differ too much to share a centre."""
     centres = sketches.sum(axis=1, dtype=np.float64)
     centres /= np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), 1e-9)
     cosines = np.einsum("wck,wk->wc", sketches, centres) / UNIT - ROUNDING / (2 * UNIT**2)
     widened = (angles + np.arccos(np.clip(cosines, -1, 1))).max(axis=1)
-    groups: list[tuple[tuple[int, int, int], Doubles, float]] = []
+    groups: list[tuple[tuple[int, int, int], Floats, float]] = []
     for window, crops in enumerate(sketches):
-        if widened[window] <= WIDEST_GROUP:
+        if widened[window] <= _WIDEST_GROUP:
             groups.append(((window, 0, len(crops)), UNIT * centres[window], np.cos(widened[window])))
             continue
         for crop, (sketch, norm, angle) in enumerate(zip(crops, norms[window], angles[window], strict=True)):
-            if norm < WEAK_CROP:
+            if norm < _WEAK_CROP:
                 centre, least = np.append(UNIT * np.sqrt(1 - norm**2), norm * sketch[1:]), threshold
             else:
                 centre, least = sketch, np.cos(angle)
@@ -174,17 +177,21 @@ def _group(sketches: Sketches, norms: Doubles, angles: Doubles, threshold: float
 
 
 def rim_terms(highest: Sketches, threshold: float) -> Sketches:
-    """A rim that could reach the threshold alone might do so even where the crops are opposed."""
-    return np.asarray(np.ceil(UNIT * np.where(highest < threshold, highest, ALL_RIM)), np.float32)
+    """Return the first term of each point's sketch, from its highest rim.
+
+    A rim that could reach the threshold alone might do so even where the crops are opposed.
+    """
+    return np.asarray(np.ceil(UNIT * np.where(highest < threshold, highest, _ALL_RIM)), np.float32)
 
 
-def _least_product(cosines: Doubles) -> Doubles:
+def _least_product(cosines: Floats) -> Floats:
+    """Return the least product of two rounded sketches whose true angle has this cosine."""
     return np.asarray(np.floor(UNIT**2 * cosines - ROUNDING), np.float64)
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
 def _fill_rims(
-    step: int, size: int, integrals: Integrals, norms: Doubles, rims: Sketches, highest: Sketches
+    step: int, size: int, integrals: Integrals, norms: Floats, rims: Sketches, highest: Sketches
 ) -> None:
     sums, squares = integrals
     energies = np.empty(sums.shape[1] - size, np.float32)
@@ -206,7 +213,7 @@ def _fill_rims(
 
 @njit(nogil=True, cache=True, fastmath=True)
 def _project(
-    blocks: Doubles, gains: Doubles, waves: Doubles, terms: NDArray[np.int64], sketches: Sketches
+    blocks: Floats, gains: Floats, waves: Floats, terms: NDArray[np.int64], sketches: Sketches
 ) -> None:
     """Apply the separable cosine terms along the rows, then down the columns."""
     rows, columns = gains.shape
@@ -219,15 +226,15 @@ def _project(
                 for x in range(columns):
                     across[y, frequency, x] += weight * blocks[y, np.uint64(tap + x)]
     for y in range(rows):
-        projected = np.zeros((TERMS, columns))
-        for term in range(TERMS):
+        projected = np.zeros((_TERMS, columns))
+        for term in range(_TERMS):
             for tap in range(taps):
                 weight, line = waves[terms[term, 0], tap], across[y + tap, terms[term, 1]]
                 for x in range(columns):
                     projected[term, x] += weight * line[x]
         for x in range(columns):
             left = UNIT**2 if gains[y, x] > 0 else 0.0
-            for term in range(TERMS):
+            for term in range(_TERMS):
                 value = projected[term, x] * gains[y, x]
                 sketches[y, x, 1 + term] = np.rint(value)
                 left -= value * value

@@ -2,6 +2,7 @@
 
 Where `fastmath` is on, every product and sum is of whole numbers that float32 holds, so it changes no result.
 The shapes of the innermost loops are those that LLVM vectorises: time any change to them.
+Numba's cache notices a change only in a function's own file, so touch this one after editing `bound`.
 """
 
 from collections.abc import Callable
@@ -11,72 +12,77 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from sgh_build.screens.copy_confirmation import Grey
+from sgh_build.instruments.pixels import Floats, Grey
 from sgh_build.screens.windows.bound import (
     LENGTH,
     MOST_CROPS,
     ROUNDING,
     UNIT,
     Crops,
-    Doubles,
     Groups,
     Integers,
     Integrals,
     Sketches,
 )
 
-# JOINED: How the inner loops of the window search are compiled.
-#
-# Numba's cache notices a change only in a function's own file. After editing `bound` or `runs`, touch `sweep`.
-
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+RUN = 128
+"""The grid points that take the first test together."""
+_PART = 12
+"""This many terms of two centres stay in the vector registers."""
+_PARTS = LENGTH // _PART
+_SORTED_TERMS = 9
 
-def inner_loop(*, fastmath: bool) -> Callable[[Function], Function]:
+_GROUPS_IN_CACHE = 256
+_ROWS_AT_ONCE = 8
+_RIM_ERROR = 2e-3
+"""Allows for a rim in float32, whose error of 1e-6 becomes its square root near 0 and 1."""
+
+
+def _inner_loop(*, fastmath: bool) -> Callable[[Function], Function]:
     """Compile a function that allocates nothing, and spare it an atomic count for each array on each call."""
     options: dict[str, Any] = {"nogil": True, "cache": True, "fastmath": fastmath, "_nrt": False}
     return cast(Callable[[Function], Function], njit(**options))
 
 
-# JOINED: The first test of the bound, which takes most of the time: two centres against a run of grid points.
-#
-# The terms are added part by part. What the later parts can still add is at most the product of their norms,
-# the *tails*, so the test stops once that cannot lift any point to its limit. Sorting puts like points in one
-# run and like centres in one pair, so that most runs stop after the first part.
-
-RUN = 128
-PART = 12
-"""This many terms of two centres stay in the vector registers."""
-PARTS = LENGTH // PART
-SORTED_TERMS = 9
-
-
-def like_together(sketches: Sketches) -> NDArray[np.intp]:
-    """An order in which neighbours mostly agree in the signs of their lowest terms."""
-    signs = np.packbits(sketches[:, 1 : 1 + SORTED_TERMS] > 0, axis=1)
+def order_by_signs(sketches: Sketches) -> NDArray[np.intp]:
+    """Return an order in which neighbours mostly agree in the signs of their lowest terms."""
+    signs = np.packbits(sketches[:, 1 : 1 + _SORTED_TERMS] > 0, axis=1)
     return np.argsort(signs[:, 0].astype(np.uint16) << 8 | signs[:, 1], kind="stable")
 
 
 @njit(nogil=True, cache=True, fastmath=True)
 def lay_out(sketches: Sketches, order: NDArray[np.intp], run: int) -> Sketches:
-    """Runs × PARTS × (PART terms and a tail, each for a whole run). The last run is filled up with zeros."""
-    runs = np.zeros(((len(order) + run - 1) // run, PARTS, (PART + 1) * run), np.float32)
+    """Arrange sketches for the first test: runs × parts × (the terms and a tail, each for a whole run).
+
+    The last run is filled up with zeros.
+    """
+    runs = np.zeros(((len(order) + run - 1) // run, _PARTS, (_PART + 1) * run), np.float32)
     for number in range(len(order)):
         sketch, target, column, tail = sketches[order[number]], runs[number // run], number % run, 0.0
-        for part in range(PARTS - 1, -1, -1):
-            target[part, PART * run + column] = np.ceil(np.sqrt(tail))
-            for term in range(PART):
-                value = sketch[part * PART + term]
+        for part in range(_PARTS - 1, -1, -1):
+            target[part, _PART * run + column] = np.ceil(np.sqrt(tail))
+            for term in range(_PART):
+                value = sketch[part * _PART + term]
                 target[part, term * run + column] = value
                 tail += value * value
     return runs
 
 
-@inner_loop(fastmath=True)
-def first_test(
+@_inner_loop(fastmath=True)
+def _first_test(
     centres: Sketches, run: Sketches, least: tuple[int, int], products: Sketches
 ) -> tuple[int, int]:
-    """Each of two centres' peak over the run: exact if it reaches `least`, and then `products` are too."""
+    """Return the highest product of each of two centres with a run of grid points.
+
+    A peak is exact if it reaches `least`, and then `products` are too.
+
+    This test takes most of the time. The terms are added part by part. What the later parts can still add
+    is at most the product of their norms, the *tails*, so the test stops once that cannot lift any point to
+    its limit. Sorting puts like points in one run and like centres in one pair, so that most runs stop
+    after the first part.
+    """
     for column in range(2 * RUN):
         products[column] = 0
     peak, next_peak = np.int32(0), np.int32(0)
@@ -85,22 +91,16 @@ def first_test(
         peak, next_peak = np.int32(0), np.int32(0)
         for column in range(RUN):
             product, next_product = products[column], products[RUN + column]
-            for term in range(PART):
+            for term in range(_PART):
                 product += values[term * RUN + column] * centre[term]
                 next_product += values[term * RUN + column] * next_centre[term]
             products[column], products[RUN + column] = product, next_product
-            tail = values[PART * RUN + column]
-            peak = max(peak, np.int32(product + tail * centre[PART]))
-            next_peak = max(next_peak, np.int32(next_product + tail * next_centre[PART]))
+            tail = values[_PART * RUN + column]
+            peak = max(peak, np.int32(product + tail * centre[_PART]))
+            next_peak = max(next_peak, np.int32(next_product + tail * next_centre[_PART]))
         if peak < least[0] and next_peak < least[1]:
             break
     return int(peak), int(next_peak)
-
-
-GROUPS_IN_CACHE = 256
-ROWS_AT_ONCE = 8
-RIM_ERROR = 2e-3
-"""Allows for a rim in float32, whose error of 1e-6 becomes its square root near 0 and 1."""
 
 
 class Tile(NamedTuple):
@@ -123,8 +123,8 @@ class Windows(NamedTuple):
     """The windows, with their sums and spreads as `Integrals.boxes` gives them."""
 
     pixels: NDArray[np.uint8]
-    sums: Doubles
-    spreads: Doubles
+    sums: Floats
+    spreads: Floats
     crops: Crops
     threshold: float
 
@@ -132,7 +132,7 @@ class Windows(NamedTuple):
 class BestPlaces(NamedTuple):
     """Each window's best score so far in one reference, and its place as y and x."""
 
-    scores: Doubles
+    scores: Floats
     places: Integers
 
 
@@ -147,7 +147,7 @@ class Scratch(NamedTuple):
         return cls(np.empty(2 * RUN, np.float32), np.empty(RUN + 1, np.int32))
 
 
-@inner_loop(fastmath=False)
+@_inner_loop(fastmath=False)
 def sweep(
     windows: Windows,
     groups: Groups,
@@ -165,26 +165,26 @@ def sweep(
     """
     count, limits = len(groups.members), groups.limits
     products, passed = scratch
-    for first in range(0, count, GROUPS_IN_CACHE):
+    for first in range(0, count, _GROUPS_IN_CACHE):
         for run in range(len(tile.runs)):
             points = tile.order[run * RUN : (run + 1) * RUN]
-            for pair in range(first, min(first + GROUPS_IN_CACHE, count), 2):
+            for pair in range(first, min(first + _GROUPS_IN_CACHE, count), 2):
                 least = min(limits[pair], highest[pair] + 1), min(limits[pair + 1], highest[pair + 1] + 1)
-                peaks = first_test(groups.centres[pair : pair + 2], tile.runs[run], least, products)
+                peaks = _first_test(groups.centres[pair : pair + 2], tile.runs[run], least, products)
                 for second in range(2):
                     group, peak = pair + second, peaks[second]
                     if peak < least[second] or allowance[group] < 0:
                         continue
-                    found, line = 0, np.float32(min(peak, limits[group]))
+                    found, cutoff = 0, np.float32(min(peak, limits[group]))
                     for column in range(len(points)):
                         passed[np.uint64(found)] = points[column]
-                        found += products[np.uint64(second * RUN + column)] >= line
+                        found += products[np.uint64(second * RUN + column)] >= cutoff
                     members, closer = groups.members[group], peak > highest[group]
                     allowance[group] -= _second_test(windows, members, tile, passed[:found], closer, best)
                     highest[group] = max(peak, highest[group])
 
 
-@inner_loop(fastmath=True)
+@_inner_loop(fastmath=True)
 def _second_test(
     windows: Windows, members: Integers, tile: Tile, points: Integers, closer: bool, best: BestPlaces
 ) -> int:
@@ -193,7 +193,7 @@ def _second_test(
     scored, highest, likeliest = 0, np.float32(-2 * UNIT**2), (0, 0)
     all_at_once = members[2] - members[1] > 1 and not closer
     for point in points:
-        if all_at_once and not _any_crop_passes(crops.abreast[window], sketches[point]):
+        if all_at_once and not _any_crop_passes(crops.interleaved[window], sketches[point]):
             continue
         for crop in range(members[1], members[2]):
             product = np.float32(0)
@@ -211,25 +211,25 @@ def _second_test(
     return scored
 
 
-@inner_loop(fastmath=True)
-def _any_crop_passes(abreast: Sketches, sketch: Sketches) -> bool:
-    """The second test for all of a window's crops at once, which is all that most points need."""
+@_inner_loop(fastmath=True)
+def _any_crop_passes(interleaved: Sketches, sketch: Sketches) -> bool:
+    """Run the second test on all of a window's crops at once, which is all that most points need."""
     room = np.int32(-1)
     for crop in range(MOST_CROPS):
-        product = -abreast[crop]
+        product = -interleaved[crop]
         for term in range(1, LENGTH):
-            product += abreast[term * MOST_CROPS + crop] * sketch[term]
+            product += interleaved[term * MOST_CROPS + crop] * sketch[term]
         room = max(room, np.int32(product))
     return bool(room >= 0)
 
 
-@inner_loop(fastmath=False)
+@_inner_loop(fastmath=False)
 def _third_test(norm: float, rim: float, product: np.float32, threshold: float) -> bool:
     inside = norm * np.sqrt(1 - rim * rim) * (product + ROUNDING) / UNIT**2
-    return bool(rim >= 0 and inside + np.sqrt(1 - norm * norm) * rim >= threshold - RIM_ERROR)
+    return bool(rim >= 0 and inside + np.sqrt(1 - norm * norm) * rim >= threshold - _RIM_ERROR)
 
 
-@inner_loop(fastmath=False)
+@_inner_loop(fastmath=False)
 def _score(windows: Windows, window: int, tile: Tile, point: int, crop: int, best: BestPlaces) -> None:
     """Score the place that puts a crop on a point, or the nearest one in the tile."""
     size = windows.pixels.shape[1]
@@ -237,10 +237,10 @@ def _score(windows: Windows, window: int, tile: Tile, point: int, crop: int, bes
     y = min(max(point // tile.columns * tile.step - crop // tile.step, 0), tile.pixels.shape[0] - size)
     total = _box(tile.integrals.sums, x, y, size)
     spread = size * size * _box(tile.integrals.squares, x, y, size) - total * total
-    pixels, whole = windows.pixels[window], size - size % ROWS_AT_ONCE
+    pixels, whole = windows.pixels[window], size - size % _ROWS_AT_ONCE
     product = 0.0
-    for row in range(0, whole, ROWS_AT_ONCE):
-        product += _rows_product(pixels[row:], tile.pixels[y + row :], x, ROWS_AT_ONCE)
+    for row in range(0, whole, _ROWS_AT_ONCE):
+        product += _rows_product(pixels[row:], tile.pixels[y + row :], x, _ROWS_AT_ONCE)
     for row in range(whole, size):
         product += _rows_product(pixels[row:], tile.pixels[y + row :], x, 1)
     covariance = size * size * product - total * windows.sums[window]
@@ -258,14 +258,14 @@ def _rows_product(window: Grey, pixels: Grey, x: int, rows: int) -> np.uint32:
     return product
 
 
-@inner_loop(fastmath=False)
+@_inner_loop(fastmath=False)
 def keep_best(best: BestPlaces, window: int, score: float, x: int, y: int) -> None:
-    """Of equal scores the first place in reading order wins, in whichever order they come."""
+    """Record a place if it is the window's best. Of equal scores, the first in reading order wins."""
     earlier = (y, x) < (best.places[window, 0], best.places[window, 1])
     if score > best.scores[window] or (score == best.scores[window] and earlier):
         best.scores[window], best.places[window, 0], best.places[window, 1] = score, y, x
 
 
-@inner_loop(fastmath=False)
-def _box(table: Doubles, x: int, y: int, size: int) -> float:
+@_inner_loop(fastmath=False)
+def _box(table: Floats, x: int, y: int, size: int) -> float:
     return float(table[y + size, x + size] - table[y, x + size] - table[y + size, x] + table[y, x])
