@@ -34,7 +34,7 @@ def compare(name: str, rows: np.ndarray) -> str:
     ours = (time.process_time() - start) / REPEATS
     drawn = np.vstack(list(draws(len(rows), plan)))
     start = time.process_time()
-    looped = [by_lifelines(rows[it]) for it in drawn]
+    looped = [by_lifelines(rows[draw]) for draw in drawn]
     theirs = time.process_time() - start
     halves, possible = bootstrap_counts(patients, plan)
     c = float(harrell_c(patients))

@@ -1,4 +1,8 @@
-"""The command line: a thin layer that parses, calls the library and prints."""
+"""The command line: a thin layer that parses, calls the library and prints.
+
+`COMMANDS` lists each command with the module of this package that defines it. Those modules import the
+library inside their functions, so that `--help` stays quick.
+"""
 
 import gc
 import os
@@ -12,7 +16,7 @@ from sgh_build.base.version import __version__
 from sgh_build.cli.common import print_refusal
 
 _INTERRUPTED = 130
-# Imports and tables make many objects and no garbage, so Python's usual 700 wastes a fifth of the time.
+# Imports and tables make many objects and no garbage, so Python's default of 700 wastes a fifth of the time.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
@@ -23,7 +27,7 @@ class _Command(NamedTuple):
 
 COMMANDS = {
     "Start": {
-        "demo": _Command("init", "Make and build a small project from nothing."),
+        "demo": _Command("demo", "Make and build a small project from nothing."),
         "init": _Command("init", "Write a manifest and tables from folders of images."),
         "references": _Command("init", "Cut reference fields from whole slides."),
     },
@@ -41,13 +45,13 @@ COMMANDS = {
         "package": _Command("package", "Write the anonymised package, once every gate is signed."),
     },
     "Decide beforehand": {
-        "freeze": _Command("protocol", "Fix the rule before the results are seen."),
-        "amend": _Command("protocol", "Put a change to a frozen rule on record."),
+        "freeze": _Command("freeze", "Fix the rule before the results are seen."),
+        "amend": _Command("freeze", "Put a change to a frozen rule on record."),
         "protocol": _Command("protocol", "Run a protocol's evidence gates and sealed outcomes."),
     },
     "Tools": {
         "measure": _Command("measure", "Measure any images."),
-        "screen": _Command("measure", "Screen any images against real ones."),
+        "screen": _Command("screen", "Screen any images against real ones."),
         "evaluate": _Command("evaluate", "Compare the arms of a sweep."),
         "train-adapter": _Command("build", "Train the adapter that makes diffusion follow a label map."),
         "cache": _Command("build", "Show or trim a project's cache."),
@@ -77,9 +81,8 @@ class _LazyGroup(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-        os.environ.setdefault(
-            "OPENBLAS_NUM_THREADS", "1"
-        )  # Starting threads that steps never use takes time.
+        # No step uses OpenBLAS's threads, and starting them takes time.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         try:
             return super().invoke(ctx)
         except SghError as error:
@@ -88,11 +91,8 @@ class _LazyGroup(click.Group):
         except BrokenPipeError:
             raise
         except OSError as error:
-            print_refusal(
-                BadInput(
-                    f"{error.filename or 'A file'}: {error.strerror or error}. Mend that and run it again."
-                )
-            )
+            problem = f"{error.filename or 'A file'}: {error.strerror or error}"
+            print_refusal(BadInput(f"{problem}. Mend that and run it again."))
             ctx.exit(BadInput.exit_code)
         except KeyboardInterrupt:
             click.echo("\nInterrupted. Finished work is kept: run the command again to go on.", err=True)

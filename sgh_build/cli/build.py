@@ -8,6 +8,7 @@ import click
 
 from sgh_build.base.errors import CheckFailed
 from sgh_build.base.options import Options
+from sgh_build.base.text import counted
 from sgh_build.cli.common import (
     command_line,
     heading,
@@ -76,13 +77,16 @@ def _print_plan(manifest: Path, as_json: bool, options: Options) -> None:
         print_json(plan)
         return
     heading("Work, of which whatever is in the cache is not redone")
-    print_table(["stage", "what", "images, at most"], [[it.stage, it.what, it.images] for it in plan.work])
+    print_table(
+        ["stage", "what", "images, at most"], [[work.stage, work.what, work.images] for work in plan.work]
+    )
     heading("Missing" if plan.missing else "Nothing is missing.")
     for problem in plan.missing:
         say(f"- {problem}")
 
 
 def print_built(built: "BuildResult") -> None:
+    """Print a build's finals and checks, what it wrote, and the state of the human gates."""
     from sgh_build.cli.views import print_checks, print_excluded, print_rests_on
 
     project = built.study.project
@@ -99,7 +103,9 @@ def print_built(built: "BuildResult") -> None:
 
 @click.command()
 @manifest_argument
-@click.option("--trim", "remove", flag_value="unused", help="Delete what no manifest's last build drew on.")
+@click.option(
+    "--trim", "remove", flag_value="unused", help="Delete what the last build of each manifest did not use."
+)
 @click.option("--clear", "remove", flag_value="all", help="Delete all that can be made again.")
 @json_option
 def cache(manifest: Path, remove: Literal["unused", "all"] | None, as_json: bool) -> None:
@@ -112,14 +118,12 @@ def cache(manifest: Path, remove: Literal["unused", "all"] | None, as_json: bool
     if as_json:
         print_json(report)
         return
-    freed = (
-        f" Freed {decimal(report.freed)}."
-        if remove
-        else " --trim deletes the unused."
-        if report.unused
-        else ""
-    )
-    say(f"{report.folder}: {decimal(report.in_use)} in use, {decimal(report.unused)} unused.{freed}")
+    usage = f"{report.folder}: {decimal(report.in_use)} in use, {decimal(report.unused)} unused."
+    if remove:
+        usage += f" Freed {decimal(report.freed)}."
+    elif report.unused:
+        usage += " --trim deletes the unused."
+    say(usage)
     if report.kept:
         say(
             f"{decimal(report.kept)} more are images of a model or a command that no build uses now. They "
@@ -132,9 +136,11 @@ def cache(manifest: Path, remove: Literal["unused", "all"] | None, as_json: bool
 @click.option(
     "--steps", type=click.IntRange(1), default=20_000, show_default=True, help="Train until this step."
 )
-@click.option("--arm", help="Whose adapter, if the arms name several.")
-@click.option("--batch", type=click.IntRange(1), help="Windows in a step.")
-@click.option("--learning-rate", type=click.FloatRange(0, 1, min_open=True), help="AdamW's rate.")
+@click.option("--arm", help="The arm whose adapter to train, if there are several.")
+@click.option("--batch", type=click.IntRange(1), help="The number of image windows in a step.")
+@click.option(
+    "--learning-rate", type=click.FloatRange(0, 1, min_open=True), help="The learning rate of AdamW."
+)
 @click.option("--seed", type=int, help="Decides the first weights, the examples and the noise.")
 @json_option
 @with_options
@@ -145,7 +151,6 @@ def train_adapter(
 
     It goes into the folder that the arm names, and a second run goes on from the last checkpoint.
     """
-    from sgh_build.base.text import counted
     from sgh_build.commands.train_adapter import train_adapter as train
 
     given = {name: value for name, value in settings.items() if value is not None}

@@ -1,4 +1,4 @@
-"""`demo`, `init` and `references extract`."""
+"""`init` and `references extract`: the commands that start a project from your own images."""
 
 from collections import Counter
 from pathlib import Path
@@ -6,11 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sgh_build.base.errors import CheckFailed, GatesOpen
 from sgh_build.base.options import Options
 from sgh_build.cli.common import (
     command_line,
-    heading,
     json_option,
     print_json,
     printable,
@@ -81,49 +79,6 @@ def init(
     say(f"Next: read the manifest, then run {command_line('build', started.manifest)}")
 
 
-@click.command()
-@click.argument("folder", metavar="[DIR]", type=_PATH, default="demo")
-@with_options
-def demo(folder: Path, options: Options) -> None:
-    """Make a small project from nothing, build it, verify it, and stop at the human gates."""
-    from sgh_build.cli.build import print_built
-    from sgh_build.cli.verify import print_audit
-    from sgh_build.cli.views import print_funnel
-    from sgh_build.commands.build import build
-    from sgh_build.commands.demo import make_demo
-    from sgh_build.commands.verify import verify_project
-    from sgh_build.package.writing import write_package
-
-    say("The references here are drawn stand-ins, not real tissue. One is smuggled in among the candidates.")
-    manifest = make_demo(folder, options)
-    _step("build", manifest)
-    built = build(manifest, options)
-    print_funnel(built.study, built.lock.selection)
-    print_built(built)
-    _step("verify", manifest)
-    audit = verify_project(manifest, options=options)
-    print_audit(audit)
-    if not audit.passed:
-        raise CheckFailed("The demo's build did not pass its audit.")
-    _step("package", manifest, "-o", folder / "package.zip")
-    try:
-        write_package(manifest, folder / "package.zip", options)
-    except GatesOpen as refusal:
-        say(str(refusal))
-        say("\nThat refusal is the point: only people can sign. To see what they would see, run", "bold")
-        say(f"  {command_line('review', manifest, '-o', folder / 'review')}")
-        say(
-            f"and open {folder / 'review' / 'index.html'}. The account is in "
-            f"{built.study.project.build / 'SELECTION.html'}."
-        )
-    else:
-        say("People have signed every gate, so the package is written.")
-
-
-def _step(*words: object) -> None:
-    heading(f"$ {command_line(*words)}")
-
-
 @click.group()
 def references() -> None:
     """Prepare the real fields that a study is judged against."""
@@ -152,10 +107,14 @@ def references() -> None:
 )
 @click.option("--slide-um-per-px", type=float, help="Declare the slides' own scale, in place of any stated.")
 @click.option(
-    "--min-tissue", default=ExtractionSettings.min_tissue, help="The least share of a field that is stained."
+    "--min-tissue",
+    default=ExtractionSettings.min_tissue,
+    help="The least share of a field that must be stained tissue.",
 )
 @click.option(
-    "--min-annotated", default=ExtractionSettings.min_annotated, help="The least share inside the mask."
+    "--min-annotated",
+    default=ExtractionSettings.min_annotated,
+    help="The least share of a field that must lie inside the mask.",
 )
 @click.option("--jobs", "-j", type=click.IntRange(1, 1024), metavar="N", help="Workers. Default: one a core.")
 @json_option
@@ -195,10 +154,10 @@ def extract(
         report = {"table": result.table.as_posix(), "fields": result.rows, "warnings": result.warnings}
         print_json(report | {"colour_policy": COLOUR_POLICY})
     else:
-        _summarise(result)
+        _print_extraction(result)
 
 
-def _summarise(result: "Extraction") -> None:
+def _print_extraction(result: "Extraction") -> None:
     for warning in result.warnings:
         click.echo(printable(f"Warning: {warning}"), err=True)
     counts = Counter((row["category"], row["split"]) for row in result.rows)

@@ -15,7 +15,7 @@ _RATE_WINDOW_SECONDS = 24 * 3600
 
 
 class ProgressBar:
-    """Shows the stage under way, and leaves nothing behind."""
+    """Shows the progress of the current stage on stderr, and erases itself when the stage ends."""
 
     def __init__(self) -> None:
         self._progress: Progress | None = None

@@ -1,9 +1,7 @@
-"""`freeze`, `amend` and `protocol`."""
+"""`protocol` and its sub-commands: running a protocol, and signing exceptions to it."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -11,6 +9,7 @@ from sgh_build.base.errors import CheckFailed
 from sgh_build.base.project import Project
 from sgh_build.base.text import counted, show
 from sgh_build.cli.common import command_line, heading, json_option, print_json, print_table, say
+from sgh_build.cli.freeze import print_log
 from sgh_build.cli.gates import DefaultCommandGroup
 from sgh_build.protocol.result import (
     EXPLORATORY,
@@ -19,14 +18,10 @@ from sgh_build.protocol.result import (
     ProtocolResult,
     StudyResult,
     coverage_text,
-    figure,
     finals_text,
     interval_text,
+    value_text,
 )
-
-if TYPE_CHECKING:
-    from sgh_build.protocol.freezing import DecisionLog
-    from sgh_build.protocol.history.log import LogEntry
 
 _PATH = click.Path(path_type=Path)
 _file_argument = click.argument("file", type=_PATH)
@@ -57,7 +52,7 @@ def show_protocol(file: Path, dry_run: bool, signers: Path | None, as_json: bool
     if as_json:
         print_json(result)
     else:
-        print_result(result, file)
+        _print_result(result, file)
     click.get_current_context().exit(0 if result.passed else CheckFailed.exit_code)
 
 
@@ -75,14 +70,14 @@ def except_clause(file: Path, gate: str, clause: str, key: Path) -> None:
     from sgh_build.protocol import exception_signing
 
     ssh.require_terminal()
-    exception_request = exception_signing.plea_for(file, gate, clause)
-    signer = exception_signing.signer_of(exception_request, key)
-    for result in exception_request.gates:
-        print_gate(result)
-    heading(exception_request.claim.asked.question)
-    for topic, finding in exception_request.claim.asked.findings.items():
+    request = exception_signing.request_exception(file, gate, clause)
+    signer = exception_signing.signer_of(request, key)
+    for result in request.gates:
+        _print_gate(result)
+    heading(request.claim.asked.question)
+    for topic, finding in request.claim.asked.findings.items():
         say(f"  {topic}: {finding}")
-    folder = exception_signing.sign_exception(exception_request, click.prompt("Reason"), signer, key)
+    folder = exception_signing.sign_exception(request, click.prompt("Reason"), signer, key)
     say(f"Signed, in {folder}. The verdict will read 'failed, excepted'.")
     say(f"Next: {command_line('protocol', file)}")
 
@@ -122,84 +117,12 @@ def revoke(file: Path, who: str) -> None:
         say(f"Revoked the key {signer.fingerprint} of {signer.name}.")
 
 
-_frozen_file_argument = click.argument("file", metavar="MANIFEST|PROTOCOL", type=click.Path(path_type=Path))
-
-
-@click.command()
-@_frozen_file_argument
-@click.option("--reason", default="", help="A note for the log.")
-@click.option("--log", "log_only", is_flag=True, help="Only show the decision log. Nothing is written.")
-@json_option
-def freeze(file: Path, reason: str, log_only: bool, as_json: bool) -> None:
-    """Fix what a manifest or a protocol means, before the results are seen.
-
-    From then on, a change is refused until `amend` puts it on record. Comments, layout, candidates, rejects
-    and swaps stay free.
-    """
-    from sgh_build.protocol import freezing
-
-    log = freezing.decision_log(file) if log_only else freezing.freeze(file, reason)
-    _show(log, file, as_json)
-    if log.unrecorded:
-        raise CheckFailed(f"{file}: it has changes that are not on record:", *log.unrecorded)
-
-
-@click.command()
-@_frozen_file_argument
-@click.option("--reason", required=True, help="Why it changed.")
-@json_option
-def amend(file: Path, reason: str, as_json: bool) -> None:
-    """Put a change to a frozen manifest or protocol on record. Edit the file first.
-
-    The entry holds the diff, the reason, and whether a build or a result existed by then.
-    """
-    from sgh_build.protocol import freezing
-
-    _show(freezing.amend(file, reason), file, as_json)
-
-
-def _show(log: "DecisionLog", file: Path, as_json: bool) -> None:
-    if as_json:
-        print_json(log)
-        return
-    print_log(log.log, log.amendments_left)
-    print_log(log.protocol, None, "Decision log of its protocol")
-    if log.head is None:
-        say(f"\n{file} is not frozen. To freeze it: {command_line('freeze', file)}")
-        return
-    say(f"\n{'Wrote' if log.written else 'Unchanged:'} {log.history}. The head of its chain is")
-    say(f"  {log.head}", "bold")
-    if log.written:
-        say("A chain proves order, not date. To date it, publish this digest where you cannot edit it.")
-        say(f"Next: {command_line('build' if log.kind == 'manifest' else 'protocol', file)}")
-
-
-def print_log(log: "Sequence[LogEntry]", amendments_left: int | None, title: str = "Decision log") -> None:
-    from sgh_build.base.text import counted
-    from sgh_build.protocol.history import SHORT
-
-    if log:
-        heading(title)
-    margin = " " * (SHORT + 4)
-    for decision in log:
-        what = ", ".join(filter(None, (decision.title, decision.afterwards)))
-        why = f": {decision.reason}" if decision.reason else ""
-        say(
-            f"  {(decision.sha256 or '')[:SHORT]:{SHORT}}  {what}{why}",
-            "yellow" if decision.afterwards else None,
-        )
-        for line in decision.details:
-            say(f"{margin}  {line}")
-    if amendments_left is not None:
-        say(f"  {counted(amendments_left, 'amendment')} left.")
-
-
-def print_result(result: ProtocolResult, file: Path) -> None:
+def _print_result(result: ProtocolResult, file: Path) -> None:
     say(f"Protocol {result.name}", "bold")
     if result.note:
         say(result.note.strip())
     for gate in result.gates:
-        print_gate(gate)
+        _print_gate(gate)
     _print_candidates(result)
     _print_finals(result)
     if result.study:
@@ -211,23 +134,23 @@ def print_result(result: ProtocolResult, file: Path) -> None:
     if not result.frozen:
         say(f"Next: {command_line('freeze', file)}")
     elif not result.passed:
-        _print_exceptable(result, file)
+        _print_exception_commands(result, file)
 
 
-def print_gate(gate: GateResult) -> None:
+def _print_gate(gate: GateResult) -> None:
     label = gate.name + (EXPLORATORY if gate.exploratory else "")
-    heading(f"{label}: {gate.candidate} against {gate.comparator}: {_loud(gate.verdict)}")
+    heading(f"{label}: {gate.candidate} against {gate.comparator}: {_emphasised(gate.verdict)}")
     print_table(
         ["clause", "verdict", "value", "needs", "what"],
         [
             [
-                it.name,
-                _loud(it.verdict),
-                figure(it),
-                it.bar,
-                ": ".join(filter(None, (it.measures, it.detail))),
+                clause.name,
+                _emphasised(clause.verdict),
+                value_text(clause),
+                clause.bar,
+                ": ".join(filter(None, (clause.measures, clause.detail))),
             ]
-            for it in gate.clauses
+            for clause in gate.clauses
         ],
     )
     for clause in gate.clauses:
@@ -235,7 +158,7 @@ def print_gate(gate: GateResult) -> None:
             say(f"{signature.signer.name} excepted {clause.name}: {signature.note}")
 
 
-def _loud(verdict: str | None) -> str | None:
+def _emphasised(verdict: str | None) -> str | None:
     return "FAILED" if verdict == "failed" else verdict
 
 
@@ -248,12 +171,18 @@ def _print_candidates(result: ProtocolResult) -> None:
     print_table(
         ["candidate", "evidence", "slot", *(f"{column} (advisory)" for column in columns)],
         [
-            [it.id, _loud(it.verdict) or "no gate", slots.get(it.id), *map(show, it.advisory.values())]
-            for it in result.candidates
+            [
+                candidate.id,
+                _emphasised(candidate.verdict) or "no evidence gate",
+                slots.get(candidate.id),
+                *map(show, candidate.advisory.values()),
+            ]
+            for candidate in result.candidates
         ],
     )
-    for it in result.anomalies:
-        fall = f"{it.candidate} is {show(it.drop)} under its parent {it.parent} in {it.column}"
+    for anomaly in result.anomalies:
+        parent = f"its parent {anomaly.parent} in {anomaly.column}"
+        fall = f"{anomaly.candidate} is {show(anomaly.drop)} under {parent}"
         say(f"Anomaly: {fall}. Look into it. It changes no verdict.", "yellow")
 
 
@@ -270,8 +199,8 @@ def _print_finals(result: ProtocolResult) -> None:
         print_table(
             ["risk", "is", "carried by", "what"],
             [
-                [it.name, "shared" if it.shared else "split", ", ".join(it.carried_by), it.means]
-                for it in result.risks
+                [risk.name, "shared" if risk.shared else "split", ", ".join(risk.carried_by), risk.means]
+                for risk in result.risks
             ],
         )
 
@@ -283,24 +212,28 @@ def _print_study(study: StudyResult) -> None:
         say(f"{coverage.accepted_fields:,} of {counted(coverage.fields, 'field')} were accepted.")
     if study.state != "opened":
         heading("Outcomes: not read")
-    for it in study.analyses:
-        heading(f"{it.name}{EXPLORATORY if it.exploratory else ''}: {it.reading}")
+    for analysis in study.analyses:
+        heading(f"{analysis.name}{EXPLORATORY if analysis.exploratory else ''}: {analysis.reading}")
         print_table(
             ["", "score", "Harrell's C (interval)"],
             [
                 [role, found.score, interval_text(found)]
-                for role, found in (("tested", it.result), ("positive control", it.control))
+                for role, found in (("tested", analysis.result), ("positive control", analysis.control))
             ],
         )
-        left_out = f", and {it.without_outcome:,} left out with no outcome" if it.without_outcome else ""
-        say(f"{counted(it.patients, 'patient')} with {counted(it.events, 'event')} by the horizon{left_out}.")
-        say(f"{it.why[0].upper()}{it.why[1:]}.")
+        summary = f"{counted(analysis.patients, 'patient')} with {counted(analysis.events, 'event')}"
+        missing = analysis.without_outcome
+        left_out = f", and {missing:,} left out with no outcome" if missing else ""
+        say(f"{summary} by the horizon{left_out}.")
+        say(f"{analysis.why[0].upper()}{analysis.why[1:]}.")
 
 
-def _print_exceptable(result: ProtocolResult, file: Path) -> None:
-    """Only for a named final, so that an exception is not offered as the answer to every failure."""
+def _print_exception_commands(result: ProtocolResult, file: Path) -> None:
+    """Print how to sign an exception, but only for named finals: it is not the answer to every failure."""
     held_back = {final.candidate for final in result.finals if final.verdict not in STANDING}
-    for gate in (it for it in result.gates if it.candidate in held_back):
-        for clause in (it for it in gate.clauses if it.verdict == "failed"):
+    for gate in result.gates:
+        if gate.candidate not in held_back:
+            continue
+        for clause in (clause for clause in gate.clauses if clause.verdict == "failed"):
             command = command_line("protocol", "except", file, gate.name, clause.name, "--key", "KEY")
             say(f"{gate.candidate} goes on only under an exception, which a person must sign: {command}")

@@ -1,4 +1,4 @@
-"""`verify`."""
+"""`verify`: auditing a build or a package."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,7 +20,7 @@ _FILE = click.Path(path_type=Path)
 
 @click.command()
 @click.argument("target", metavar="MANIFEST|PACKAGE.zip", type=_FILE)
-@click.option("--quick", is_flag=True, help="Only every sum, schema and signature.")
+@click.option("--quick", is_flag=True, help="Only check the checksums, schemas and signatures.")
 @click.option("--full", is_flag=True, help="Also regenerate and re-measure every candidate.")
 @click.option(
     "--project", type=_FILE, metavar="MANIFEST", help="Prove that the zip is the one this build gives."
@@ -54,7 +54,10 @@ def verify(
         from sgh_build.package.check import verify_package
 
         check = verify_package(target, project, signers, options, depth=depth)
-        print_json(check) if as_json else _print_package_check(check)
+        if as_json:
+            print_json(check)
+        else:
+            _print_package_check(check)
         context.exit(check.exit_code)
     if project:
         raise click.UsageError(
@@ -71,6 +74,7 @@ def verify(
 
 
 def print_audit(audit: "Audit") -> None:
+    """Print what an audit checked, what it found, and its verdict."""
     heading("Checked")
     print_table(
         ["", "regenerated", "recomputed", "only hashed", "only declared"],
@@ -88,7 +92,7 @@ def _print_package_check(check: "PackageCheck") -> None:
     _print_outcome(
         check.checks,
         check.gates,
-        [f"Not shown: {it}" for it in check.not_shown],
+        [f"Not shown: {claim}" for claim in check.not_shown],
         check.unchecked,
         check.faults,
     )
@@ -108,7 +112,7 @@ def _print_outcome(
         print_checks(checks, title="Checks on the finals", with_failures=False)
     if gates and gates.signers:
         heading(f"Signers, by the {gates.keys_from}'s list of keys")
-        print_table(["name", "fingerprint"], [[it.name, it.fingerprint] for it in gates.signers])
+        print_table(["name", "fingerprint"], [[signer.name, signer.fingerprint] for signer in gates.signers])
     for title, lines in (("Notes", notes), ("Could not be checked", unchecked), ("Faults", faults)):
         if lines:
             heading(title)

@@ -20,9 +20,11 @@ from sgh_build.study.rule.pool import PoolEntry, Value, identity, ranked
 
 @dataclass(frozen=True, kw_only=True)
 class ProtocolCandidate:
+    """A candidate of a protocol, such as one version of a model."""
+
     id: str
     sha256: str
-    """Of its row and its file. Advisory cells are left out, since they decide nothing."""
+    """The digest of its row and its file. Advisory cells are left out, since they decide nothing."""
     parent: str = ""
     risks: frozenset[str] = frozenset()
     advisory: Mapping[str, Decimal | None] = field(default_factory=dict)
@@ -30,21 +32,23 @@ class ProtocolCandidate:
 
 
 def read_candidates(file: ProtocolFile) -> dict[str, ProtocolCandidate]:
-    """Without a table, a candidate is no more than its name."""
+    """Read a protocol's candidates, by id. Without a table, they are those that its evidence gates name."""
     protocol, problems = file.protocol, Problems()
     if protocol.candidates is None:
         names = sorted({gate.candidate for gate in protocol.evidence.values()})
         return {name: ProtocolCandidate(id=name, sha256=digest_json({"id": name})) for name in names}
-    watched = [name for name, it in protocol.advisory.items() if it.drop]
+    watched = [name for name, advisory in protocol.advisory.items() if advisory.drop]
     required = ["id", *(step.by for step in protocol.rank), *watched, *(["parent"] if watched else [])]
     required += ["risks"] if protocol.risks else []
     table = file.table(protocol.candidates, required, ["file", "parent", "risks", *protocol.advisory])
     for name in protocol.advisory:
-        # It may be a column elsewhere, but a slip in its name would leave the real one free to rank by.
+        # It may be a column elsewhere, but a typo in its name would leave the real one free to rank by.
         if name not in table.columns and (hint := nearest(name, set(table.columns) - set(protocol.advisory))):
             problems.append(f"{file.where('advisory', name)}: {table.name} has no such column.{hint}")
     advisory = {name: numbers(table, name) for name in protocol.advisory if name in table.columns}
-    ranks = {it.by: _sort_keys(table, it.by, is_listed=isinstance(it.order, list)) for it in protocol.rank}
+    ranks = {
+        step.by: _sort_keys(table, step.by, is_listed=isinstance(step.order, list)) for step in protocol.rank
+    }
     rows, candidates = by_key(table, "id"), {}
     for name, index in rows.items():
         row = table.rows[index]
@@ -57,7 +61,10 @@ def read_candidates(file: ProtocolFile) -> dict[str, ProtocolCandidate]:
                 advisory={column: values[index] for column, values in advisory.items()},
                 ranked_by={column: values[index] for column, values in ranks.items()},
             )
-            problems += (f"{table.where(index)}: {it}" for it in _slips(candidates[name], protocol, rows))
+            problems += (
+                f"{table.where(index)}: {problem}"
+                for problem in _unknown_names(candidates[name], protocol, rows)
+            )
     for name, gate in protocol.evidence.items():
         if gate.candidate not in rows:
             where = file.where("evidence", name, "candidate")
@@ -67,18 +74,19 @@ def read_candidates(file: ProtocolFile) -> dict[str, ProtocolCandidate]:
 
 
 def anomalies(protocol: Protocol, candidates: Mapping[str, ProtocolCandidate]) -> Iterator[Anomaly]:
-    for child in (it for it in candidates.values() if it.parent):
+    """Yield each fall from a parent in an advisory column that reaches the column's `drop`."""
+    for child in (candidate for candidate in candidates.values() if candidate.parent):
         for column, own in child.advisory.items():
-            before, alarming = candidates[child.parent].advisory[column], protocol.advisory[column].drop
-            if own is not None and before is not None and alarming:
+            before, threshold = candidates[child.parent].advisory[column], protocol.advisory[column].drop
+            if own is not None and before is not None and threshold:
                 drop = EXACT.subtract(before, own)
-                if drop >= alarming:
+                if drop >= threshold:
                     yield Anomaly(candidate=child.id, parent=child.parent, column=column, drop=drop)
 
 
 def _sort_keys(table: InputTable, column: str, *, is_listed: bool) -> list[Value]:
     cells: list[Value] = [row[column] for row in table.rows]
-    is_text = is_listed or column == "id" or not any(isinstance(identity(it), Decimal) for it in cells)
+    is_text = is_listed or column == "id" or not any(isinstance(identity(cell), Decimal) for cell in cells)
     return cells if is_text else list(table.numbers(column))
 
 
@@ -89,24 +97,33 @@ def _digest(file: ProtocolFile, table: str, row: Mapping[str, str]) -> str:
     return digest_json(cells)
 
 
-def _slips(candidate: ProtocolCandidate, protocol: Protocol, ids: Mapping[str, int]) -> Iterator[str]:
+def _unknown_names(candidate: ProtocolCandidate, protocol: Protocol, ids: Mapping[str, int]) -> Iterator[str]:
     if candidate.parent and candidate.parent not in ids:
         yield f"in `parent`, {unknown('candidate', candidate.parent, ids)}"
     for risk in sorted(candidate.risks - protocol.risks.keys()):
         yield f"under the protocol's `risks`, {unknown('risk', risk, protocol.risks)}"
 
 
-def fill(
+def fill_slots(
     protocol: Protocol, candidates: Mapping[str, ProtocolCandidate], verdicts: Mapping[str, Verdict]
 ) -> list[ProtocolFinal]:
-    """`verdicts` has every candidate that a gate judges. No other can stand."""
+    """Choose the final of each slot.
+
+    `verdicts` holds every candidate that an evidence gate judges. No other can be a final.
+    """
     named = {slot.candidate for slot in protocol.finals}
-    standing = (it for it in candidates.values() if verdicts.get(it.id) in STANDING and it.id not in named)
-    free = [it.id for it in ranked((PoolEntry(it.id, "", it.ranked_by) for it in standing), protocol.rank)]
+    passing = (
+        PoolEntry(candidate.id, "", candidate.ranked_by)
+        for candidate in candidates.values()
+        if verdicts.get(candidate.id) in STANDING and candidate.id not in named
+    )
+    free = [entry.id for entry in ranked(passing, protocol.rank)]
     finals: list[ProtocolFinal] = []
     for number, slot in enumerate(protocol.finals, start=1):
-        name = slot.candidate or next((it for it in free if slot.against not in candidates[it].risks), None)
-        free = [it for it in free if it != name]
+        name = slot.candidate or next(
+            (other for other in free if slot.against not in candidates[other].risks), None
+        )
+        free = [other for other in free if other != name]
         hedged = finals[slot.hedge_of - 1].candidate if slot.hedge_of else None
         finals.append(
             ProtocolFinal(
@@ -124,6 +141,7 @@ def fill(
 def risks_of(
     protocol: Protocol, finals: Sequence[ProtocolFinal], candidates: Mapping[str, ProtocolCandidate]
 ) -> list[Risk]:
+    """Return each risk that at least one final carries."""
     names = [final.candidate for final in finals if final.candidate]
     return [
         Risk(name=risk, means=means, carried_by=carriers, shared=carriers == names)
@@ -139,6 +157,7 @@ def _problem(
     candidates: Mapping[str, ProtocolCandidate],
     verdicts: Mapping[str, Verdict],
 ) -> str:
+    """Return why a slot's final does not stand, or "" if it does."""
     if name is None:
         return "no candidate is left that passes" + (
             f" and is free of {slot.against}" if slot.against else ""

@@ -1,4 +1,4 @@
-"""Who will be analysed, and with what scores. All of it is settled without the outcomes."""
+"""The patients of a sealed study, their fields and their scores. None of this reads the outcomes."""
 
 import math
 import posixpath
@@ -27,7 +27,7 @@ from sgh_build.study import catalog
 from sgh_build.study.manifest.reading import unknown
 from sgh_build.study.records.lock import parse_record
 
-MAX_LAYER_BYTES = 4 * MIB
+_MAX_LAYER_BYTES = 4 * MIB
 _PLACES = 4  # so that the last digits of an embedding, which vary with the machine, seldom count
 
 
@@ -57,22 +57,23 @@ class LogisticLayer(Model):
         return round(Decimal((1 + math.tanh(logit / 2)) / 2), _PLACES)
 
 
-def read_layer(path: Path, sha256: str) -> LogisticLayer:
-    data = read_bytes(path, limit=MAX_LAYER_BYTES)
+def _read_layer(path: Path, sha256: str) -> LogisticLayer:
+    data = read_bytes(path, limit=_MAX_LAYER_BYTES)
     if (found := digest_bytes(data)) != sha256:
         raise BadInput(not_pinned(path, found, sha256))
     return parse_record(LogisticLayer, data, str(path))
 
 
 def not_pinned(path: Path, found: str, pinned: str) -> str:
+    """Return the message for a file whose digest is not the one that the protocol states."""
     return (
         f"{path}: this is not the pinned file. Its SHA-256 is {found}, and the protocol says {pinned}. "
         "Put back the one that was pinned."
     )
 
 
-def embed(layer: LogisticLayer, folder: Path, images: Sequence[Path]) -> Iterator[list[float]]:
-    """Each whole image is resized to the encoder's input. `folder` is where the layer's file lies."""
+def _embed(layer: LogisticLayer, folder: Path, images: Sequence[Path]) -> Iterator[list[float]]:
+    """Yield the embedding of each whole image, resized to the encoder's input. `folder` holds the layer."""
     from sgh_build.base.files.images import read_image
 
     try:
@@ -88,6 +89,8 @@ def embed(layer: LogisticLayer, folder: Path, images: Sequence[Path]) -> Iterato
 
 @dataclass(frozen=True)
 class CohortField:
+    """A row of a table of fields: one image of a patient's tissue."""
+
     id: str
     patient: str
     table: InputTable
@@ -100,12 +103,14 @@ class CohortField:
         return self.table.rows[self.index]
 
     def basis(self, metric: str) -> str:
-        """What a metric's value follows from. Unlike a computed value, it is the same on every machine."""
+        """Return what a metric's value is computed from, which unlike the value is the same everywhere."""
         return self.cells.get(metric, self.cells.get("embedding", "") + self.image_sha256)
 
 
 @dataclass(frozen=True)
 class CohortFields:
+    """All the fields of a sealed study, and the ways of getting a metric's values for them."""
+
     file: ProtocolFile
     sealed: Sealed
     tables: Mapping[str, InputTable]
@@ -114,7 +119,7 @@ class CohortFields:
     jobs: int
 
     def check(self, metric: str) -> None:
-        """Refuse a metric that cannot be had, or that could come from two places."""
+        """Raise `BadInput` if a metric has no source, or could come from two."""
         having = [table.name for table in self.tables.values() if metric in table.columns]
         if having and (metric in self.layers or len(having) < len(self.tables)):
             raise BadInput(
@@ -125,19 +130,19 @@ class CohortFields:
             self._instrument(metric)
 
     def values(self, metric: str) -> dict[str, Decimal | None]:
-        """By field."""
+        """Return a metric's value by field: from its logistic layer, its column, or an instrument."""
         if metric in self.layers:
             return self._fitted(metric)
         if any(metric not in table.columns for table in self.tables.values()):
             return self._measured(metric)
         columns = {table.name: table.numbers(metric) for table in self.tables.values()}
-        return {it.id: columns[it.table.name][it.index] for it in self.rows}
+        return {field.id: columns[field.table.name][field.index] for field in self.rows}
 
     def _fitted(self, metric: str) -> dict[str, Decimal | None]:
         layer, problems = self.layers[metric], Problems()
-        unlisted = [it for it in self.rows if not it.cells.get("embedding")]
+        unlisted = [field for field in self.rows if not field.cells.get("embedding")]
         folder = self.file.locate(self.sealed.fitted[metric].file).parent
-        embedded = embed(layer, folder, _images(unlisted, f"{metric} needs an `embedding` or"))
+        embedded = _embed(layer, folder, _images(unlisted, f"{metric} needs an `embedding` or"))
         values: dict[str, Decimal | None] = {}
         for field in self.rows:
             cell = field.cells.get("embedding")
@@ -178,10 +183,10 @@ class CohortFields:
         return part, stated.decimals, self.sealed.um_per_px
 
 
-def read_fields(file: ProtocolFile, sealed: Sealed, patients: Mapping[str, int], jobs: int) -> CohortFields:
+def _read_fields(file: ProtocolFile, sealed: Sealed, patients: Mapping[str, int], jobs: int) -> CohortFields:
     tables, layers, problems = {}, {}, Problems()
     places: dict[str, tuple[str, int]] = {}
-    known = ["file", "embedding", *(it.metric for it in sealed.accept.values())]
+    known = ["file", "embedding", *(bounds.metric for bounds in sealed.accept.values())]
     for name in sealed.fields:
         with problems.gathered():
             table = tables[name] = file.table(name, ("field", "patient"), known)
@@ -192,7 +197,7 @@ def read_fields(file: ProtocolFile, sealed: Sealed, patients: Mapping[str, int],
                     problems.append(f"{table.where(index)}: '{field}' is in {first[0]} too. Keep one.")
     for metric, pinned in sealed.fitted.items():
         with problems.gathered():
-            layers[metric] = read_layer(file.locate(pinned.file), pinned.sha256)
+            layers[metric] = _read_layer(file.locate(pinned.file), pinned.sha256)
     problems.raise_any()
     images = {
         field: file.locate(posixpath.join(posixpath.dirname(name), cell))
@@ -202,9 +207,14 @@ def read_fields(file: ProtocolFile, sealed: Sealed, patients: Mapping[str, int],
     digests = dict(zip(images, digest_files(images.values(), jobs), strict=True))
     rows = [
         CohortField(
-            it, nfc(tables[name].rows[at]["patient"]), tables[name], at, images.get(it), digests.get(it, "")
+            field,
+            nfc(tables[name].rows[index]["patient"]),
+            tables[name],
+            index,
+            images.get(field),
+            digests.get(field, ""),
         )
-        for it, (name, at) in sorted(places.items())
+        for field, (name, index) in sorted(places.items())
     ]
     _refuse_repeats(rows)
     return CohortFields(file, sealed, tables, rows, layers, jobs)
@@ -214,17 +224,17 @@ def _refuse_repeats(fields: Sequence[CohortField]) -> None:
     """One image under several names would count several times towards the coverage."""
     firsts: dict[str, str] = {}
     if repeats := [
-        f"{it.table.where(it.index)}: '{it.id}' is the same image as '{first}'. Keep one."
-        for it in fields
-        if it.image and (first := firsts.setdefault(it.image_sha256, it.id)) != it.id
+        f"{field.table.where(field.index)}: '{field.id}' is the same image as '{first}'. Keep one."
+        for field in fields
+        if field.image and (first := firsts.setdefault(field.image_sha256, field.id)) != field.id
     ]:
         raise BadInput(*repeats)
 
 
 def _images(fields: Sequence[CohortField], needs: str) -> list[Path]:
-    if bare := [it.table.where(it.index) for it in fields if it.image is None]:
-        raise BadInput(*(f"{where}: {needs} a `file`. Add one." for where in bare))
-    return [it.image for it in fields if it.image]
+    if without_file := [field.table.where(field.index) for field in fields if field.image is None]:
+        raise BadInput(*(f"{where}: {needs} a `file`. Add one." for where in without_file))
+    return [field.image for field in fields if field.image]
 
 
 def _numbers(cell: str) -> list[float]:
@@ -236,31 +246,36 @@ def _numbers(cell: str) -> list[float]:
 
 @dataclass(frozen=True)
 class Enrolment:
-    """A sealed study's tables, but for the outcomes."""
+    """A sealed study's tables, other than the outcomes."""
 
     sealed: Sealed
     table: InputTable
     patients: Mapping[str, int]
-    """Each one's row, in order of name."""
+    """Each patient's row in `table`, in order of name."""
     fields: CohortFields
 
 
 @dataclass(frozen=True)
 class Cohort:
+    """The patients who will be analysed, with their scores."""
+
     patients: Sequence[str]
     coverage: CoverageResult | None
     scores: Mapping[str, Mapping[str, Decimal]]
     """By score, then by patient. Empty unless the coverage holds."""
     bases: Mapping[str, str]
-    """By score, the digest of the patients and of what their values follow from."""
+    """By score, the digest of the patients and of what their values are computed from."""
 
 
 def read_enrolment(file: ProtocolFile, sealed: Sealed, jobs: int) -> Enrolment:
+    """Read and check the tables of patients and fields. `jobs` threads digest the fields' images."""
     table = file.table(sealed.patients, ["patient"], dict(_scores_named(sealed)))
     patients = by_key(table, "patient", at_most=MAX_UNITS)
-    fields, problems = read_fields(file, sealed, patients, jobs), Problems()
-    metrics = [(it.metric, ("accept", name)) for name, it in sealed.accept.items()]
-    metrics += [(it, ("analyses", name)) for it, name in _scores_named(sealed) if it not in table.columns]
+    fields, problems = _read_fields(file, sealed, patients, jobs), Problems()
+    metrics = [(bounds.metric, ("accept", name)) for name, bounds in sealed.accept.items()]
+    metrics += [
+        (score, ("analyses", name)) for score, name in _scores_named(sealed) if score not in table.columns
+    ]
     for metric, keys in metrics:
         try:
             fields.check(metric)
@@ -274,6 +289,7 @@ def read_enrolment(file: ProtocolFile, sealed: Sealed, jobs: int) -> Enrolment:
 
 
 def cohort_of(enrolment: Enrolment) -> Cohort:
+    """Accept fields, keep the patients who have enough of them, and score those if the coverage holds."""
     sealed, values = enrolment.sealed, cache(enrolment.fields.values)
     accepted: dict[str, list[CohortField]] = {patient: [] for patient in enrolment.patients}
     for field in enrolment.fields.rows:
@@ -306,8 +322,10 @@ def _coverage(
 
 
 def _scores_named(sealed: Sealed) -> Iterator[tuple[str, str]]:
-    """Each score, with the analysis that names it."""
-    return ((it.score, name) for name, one in sealed.analyses.items() for it in (one, one.control))
+    """Yield each score's name, with the name of the analysis that uses it."""
+    for name, analysis in sealed.analyses.items():
+        yield analysis.score, name
+        yield analysis.control.score, name
 
 
 def _score(
@@ -316,6 +334,7 @@ def _score(
     covered: Mapping[str, Sequence[CohortField]],
     values: Callable[[str], Mapping[str, Decimal | None]],
 ) -> tuple[dict[str, Decimal], dict[str, Any]]:
+    """Return each covered patient's score, and what it is computed from."""
     table, rows = enrolment.table, enrolment.patients
     basis: dict[str, Any]
     if name in table.columns:
@@ -323,14 +342,14 @@ def _score(
         cells = {patient: [column[rows[patient]]] for patient in covered}
         basis = {patient: table.rows[rows[patient]][name] for patient in covered}
     else:
-        cells = {patient: [values(name)[it.id] for it in fields] for patient, fields in covered.items()}
-        basis = {patient: [it.basis(name) for it in fields] for patient, fields in covered.items()}
-    present = {patient: [it for it in own if it is not None] for patient, own in cells.items()}
+        cells = {patient: [values(name)[field.id] for field in fields] for patient, fields in covered.items()}
+        basis = {patient: [field.basis(name) for field in fields] for patient, fields in covered.items()}
+    present = {patient: [value for value in own if value is not None] for patient, own in cells.items()}
     if lacking := [patient for patient, own in present.items() if not own]:
         raise BadInput(
             *(
-                f"{table.where(rows[it])}: {it} has no {name}. Every patient analysed needs one."
-                for it in lacking
+                f"{table.where(rows[patient])}: {patient} has no {name}. Every patient analysed needs one."
+                for patient in lacking
             )
         )
     return {patient: mean(own) for patient, own in present.items()}, basis

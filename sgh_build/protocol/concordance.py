@@ -29,6 +29,8 @@ _DRAWS_AT_ONCE = 2_000
 
 @dataclass(frozen=True, slots=True)
 class Patient:
+    """One patient's predicted risk and observed outcome."""
+
     risk: Decimal
     """Higher expects an earlier event."""
     time: Decimal
@@ -36,33 +38,33 @@ class Patient:
 
 
 def harrell_c(patients: Sequence[Patient]) -> Fraction | None:
-    """None if no pair is comparable."""
+    """Return Harrell's C exactly, or None if no pair of patients is comparable."""
     [[halves], [possible]] = _count_pairs(patients, np.ones((len(patients), 1), np.uint16))
     return Fraction(int(halves), int(possible)) if possible else None
 
 
 def bootstrap_interval(patients: Sequence[Patient], plan: Bootstrap) -> tuple[Fraction, Fraction] | None:
-    """Draws without a comparable pair are left out."""
+    """Return the bootstrap interval of C from the draws that have a comparable pair, or None if none has."""
     counts = bootstrap_counts(patients, plan)
     halves, possible = counts[:, counts[1] > 0]
     if not len(halves):
         return None
     order = np.argsort(halves / possible, kind="stable")
     lower, upper = (
-        Fraction(int(halves[order[it]]), int(possible[order[it]])) for it in ends(len(order), plan)
+        Fraction(int(halves[order[end]]), int(possible[order[end]])) for end in ends(len(order), plan)
     )
     return lower, upper
 
 
 def bootstrap_counts(patients: Sequence[Patient], plan: Bootstrap) -> NDArray[np.int64]:
-    """2 × draws: the half credits earned, and those possible. Their ratio is a draw's C."""
+    """Return a 2 × draws array: the half credits earned, and those possible. Their ratio is a draw's C."""
     weights = _weights(len(patients), plan)
     groups = range(0, plan.draws, _DRAWS_AT_ONCE)
-    return np.hstack([_count_pairs(patients, weights[:, it : it + _DRAWS_AT_ONCE]) for it in groups])
+    return np.hstack([_count_pairs(patients, weights[:, start : start + _DRAWS_AT_ONCE]) for start in groups])
 
 
 def _weights(units: int, plan: Bootstrap) -> Counts:
-    """Patients × draws: how often each was drawn."""
+    """Return a patients × draws array of how often each patient was drawn."""
     weights, done = np.empty((units, plan.draws), np.uint16), 0
     for batch in draws(units, plan):
         cells = batch + units * np.arange(len(batch))[:, None]
@@ -73,12 +75,16 @@ def _weights(units: int, plan: Bootstrap) -> Counts:
 
 
 def _count_pairs(patients: Sequence[Patient], weights: Counts) -> NDArray[np.int64]:
-    rank_of = {risk: rank for rank, risk in enumerate(sorted({it.risk for it in patients}), start=1)}
+    rank_of = {
+        risk: rank for rank, risk in enumerate(sorted({patient.risk for patient in patients}), start=1)
+    }
     followed = _Followed(len(rank_of), weights.shape[1])
     halves, pairs = np.zeros((2, weights.shape[1]), np.int64)
     # Of those who share a time, the censored enter before the events are counted, and the events after.
-    order = sorted((-it.time, it.event, rank_of[it.risk], index) for index, it in enumerate(patients))
-    for (_, event), together in groupby(order, key=lambda it: it[:2]):
+    order = sorted(
+        (-patient.time, patient.event, rank_of[patient.risk], index) for index, patient in enumerate(patients)
+    )
+    for (_, event), together in groupby(order, key=lambda key: key[:2]):
         group = [(rank, weights[index]) for _, _, rank, index in together]
         for rank, weight in group if event else ():
             wide = weight.astype(np.uint32)
@@ -105,7 +111,7 @@ class _Followed:
             rank += rank & -rank
 
     def half_credits(self, rank: int) -> Counts:
-        """Two for each patient of lower risk, and one for each of the same."""
+        """Return two credits for each patient of lower risk, and one for each of the same risk."""
         lower, node = np.zeros_like(self.total), rank - 1
         while node:
             lower += self._tree[node]

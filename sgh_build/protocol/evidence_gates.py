@@ -13,7 +13,7 @@ from sgh_build.base.files.checksums import digest_json
 from sgh_build.base.files.reading import nfc
 from sgh_build.base.files.tables import InputTable
 from sgh_build.base.statistics import draws, ends
-from sgh_build.base.text import counted, show
+from sgh_build.base.text import counted, first_and_rest, show
 from sgh_build.base.values import EXACT, Bootstrap
 from sgh_build.protocol import PANEL, Check, Clause, EvidenceGate
 from sgh_build.protocol.loading import MAX_UNITS, ProtocolFile, by_key, numbers
@@ -28,21 +28,22 @@ from sgh_build.protocol.result import (
     total,
 )
 
-_NAMED = 6  # units or strata that a detail lists
+_MOST_LISTED = 6  # units or strata in a clause's detail
 
 
 @dataclass(frozen=True)
 class Scores:
-    """What a gate reads. Units are in order of name, and a blank cell is no score."""
+    """The scores that an evidence gate reads. Units are in order of name, and a blank cell is no score."""
 
     strata: Mapping[str, str]
     """By unit, for the whole declared panel."""
     candidate: Mapping[str, Mapping[str, Decimal]]
-    """By unit, then by metric. Only units with every metric that the gate names."""
+    """By unit, then by metric. Only units with every metric that the evidence gate names."""
     comparator: Mapping[str, Mapping[str, Decimal]]
 
     @property
     def paired(self) -> list[str]:
+        """The units that are scored for both the candidate and the comparator."""
         return [unit for unit in self.strata if unit in self.candidate and unit in self.comparator]
 
 
@@ -54,11 +55,12 @@ class _Statistic:
 
 
 def judge_gate(name: str, gate: EvidenceGate, scores: Scores, plan: Bootstrap) -> GateResult:
-    clauses = [_judge(key, it, scores, plan) for key, it in gate.clauses.items()]
+    """Judge each clause of an evidence gate on its scores, and then the completeness of its panel."""
+    clauses = [_judge(key, clause, scores, plan) for key, clause in gate.clauses.items()]
     clauses.append(_panel(gate, scores))
     values = [
         {
-            unit: {metric: show(it.normalize(EXACT)) for metric, it in row.items()}
+            unit: {metric: show(value.normalize(EXACT)) for metric, value in row.items()}
             for unit, row in side.items()
         }
         for side in (scores.candidate, scores.comparator)
@@ -68,13 +70,14 @@ def judge_gate(name: str, gate: EvidenceGate, scores: Scores, plan: Bootstrap) -
         name=name,
         candidate=gate.candidate,
         comparator=gate.comparator,
-        verdict=worst(it.verdict for it in clauses),
+        verdict=worst(clause.verdict for clause in clauses),
         clauses=clauses,
         evidence=digest_json([stated, plan.model_dump(mode="json"), dict(scores.strata), values]),
     )
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """Return the worst of some verdicts."""
     order: tuple[Verdict, ...] = (*STANDING, "no scores yet", "failed")
     return max(verdicts, key=order.index)
 
@@ -83,14 +86,19 @@ def _judge(name: str, clause: Clause, scores: Scores, plan: Bootstrap) -> Clause
     if not scores.paired:
         measures = f"{clause.check} of {clause.metric}"
         return ClauseResult(
-            name=name, measures=measures, value=None, bar=clause.bar, detail="", verdict="no scores yet"
+            name=name,
+            measures=measures,
+            value=None,
+            bar=clause.requirement,
+            detail="",
+            verdict="no scores yet",
         )
     found = _CHECKS[clause.check](clause, scores, plan)
     return ClauseResult(
         name=name,
         measures=found.measures,
         value=None if found.value is None else rounded(found.value, clause.keeps),
-        bar=clause.bar,
+        bar=clause.requirement,
         detail=found.detail,
         verdict="passed" if clause.keeps(found.value) else "failed",
     )
@@ -99,12 +107,16 @@ def _judge(name: str, clause: Clause, scores: Scores, plan: Bootstrap) -> Clause
 def _gains(clause: Clause, scores: Scores) -> dict[str, Decimal]:
     ours, theirs = scores.candidate, scores.comparator
     first, second = (ours, theirs) if clause.better == "higher" else (theirs, ours)
-    return {it: EXACT.subtract(first[it][clause.metric], second[it][clause.metric]) for it in scores.paired}
+    return {
+        unit: EXACT.subtract(first[unit][clause.metric], second[unit][clause.metric])
+        for unit in scores.paired
+    }
 
 
 def _sides(clause: Clause, scores: Scores) -> list[list[Decimal]]:
     return [
-        [side[it][clause.metric] for it in scores.paired] for side in (scores.candidate, scores.comparator)
+        [side[unit][clause.metric] for unit in scores.paired]
+        for side in (scores.candidate, scores.comparator)
     ]
 
 
@@ -118,9 +130,11 @@ def _every_stratum(clause: Clause, scores: Scores, _: Bootstrap) -> _Statistic:
     for unit, gain in _gains(clause, scores).items():
         gains[scores.strata[unit]].append(gain)
     means = {stratum: mean(own) if own else None for stratum, own in gains.items()}
-    worst_first = sorted(means.items(), key=lambda it: (clause.keeps(it[1]), it[1] is not None, it[1] or 0))
-    told = [f"{name} {signed(it and rounded(it, clause.keeps))}" for name, it in worst_first]
-    return _Statistic(f"mean gain in {clause.metric}, worst stratum", worst_first[0][1], _listed(told))
+    worst_first = sorted(
+        means.items(), key=lambda item: (clause.keeps(item[1]), item[1] is not None, item[1] or 0)
+    )
+    shown = [f"{name} {signed(gain and rounded(gain, clause.keeps))}" for name, gain in worst_first]
+    return _Statistic(f"mean gain in {clause.metric}, worst stratum", worst_first[0][1], _first_few(shown))
 
 
 def _bootstrap(clause: Clause, scores: Scores, plan: Bootstrap) -> _Statistic:
@@ -131,7 +145,9 @@ def _bootstrap(clause: Clause, scores: Scores, plan: Bootstrap) -> _Statistic:
     place = int(np.argsort(sums, kind="stable")[ends(plan.draws, plan)[0]])
     chosen = next(islice(chain.from_iterable(draws(len(gains), plan)), place, None))
     measures = f"lower {show((100 * plan.confidence).normalize())}% bound of the gain in {clause.metric}"
-    return _Statistic(measures, mean([gains[it] for it in chosen]), f"{plan.draws:,} draws, seed {plan.seed}")
+    return _Statistic(
+        measures, mean([gains[unit] for unit in chosen]), f"{plan.draws:,} draws, seed {plan.seed}"
+    )
 
 
 def _count(clause: Clause, scores: Scores, _: Bootstrap) -> _Statistic:
@@ -159,7 +175,7 @@ _CHECKS: dict[Check, Callable[[Clause, Scores, Bootstrap], _Statistic]] = {
 def _panel(gate: EvidenceGate, scores: Scores) -> ClauseResult:
     paired = set(scores.paired)
     missing = [unit for unit in scores.strata if unit not in paired]
-    detail = f"lacks {counted(len(missing), 'unit')}: {_listed(missing)}" if missing else ""
+    detail = f"lacks {counted(len(missing), 'unit')}: {_first_few(missing)}" if missing else ""
     sides = ((gate.candidate, scores.candidate), (gate.comparator, scores.comparator))
     if unscored := [name for name, own in sides if not own]:
         detail = f"{gate.scores} has none of {' or '.join(unscored)}"
@@ -173,12 +189,13 @@ def _panel(gate: EvidenceGate, scores: Scores) -> ClauseResult:
     )
 
 
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (", …" if len(names) > _NAMED else "")
+def _first_few(names: list[str]) -> str:
+    shown, rest = first_and_rest(names, _MOST_LISTED)
+    return f"{', '.join(shown)} {rest}".rstrip()
 
 
 def read_panels(file: ProtocolFile) -> dict[str, dict[str, str]]:
-    """By file, each unit's stratum."""
+    """Read the panel of each evidence gate: by the table's name, each unit's stratum."""
     panels, problems = {}, Problems()
     for gate in file.protocol.evidence.values():
         with problems.gathered():
@@ -188,7 +205,10 @@ def read_panels(file: ProtocolFile) -> dict[str, dict[str, str]]:
 
 
 def read_scores(file: ProtocolFile, panels: Mapping[str, Mapping[str, str]]) -> dict[str, Scores]:
-    """By gate. A table that is not there yet holds no scores, since a gate is written before its result."""
+    """Read the scores of each evidence gate, by its name.
+
+    A table that does not exist yet holds no scores, since a protocol is written before its results.
+    """
     evidence = file.protocol.evidence
     named = {clause.metric for gate in evidence.values() for clause in gate.clauses.values()}
     table_of = cache(lambda name: file.table(name, ("unit", "candidate"), sorted(named)))
@@ -209,7 +229,7 @@ def _read_panel(file: ProtocolFile, gate: EvidenceGate) -> dict[str, str]:
     table = file.table(gate.panel, ["unit"], ["stratum"])
     units = by_key(table, "unit", at_most=MAX_UNITS)
     bare = [index for index, row in enumerate(table.rows) if not row.get("stratum")]
-    if bare and any(it.check == "every_stratum" for it in gate.clauses.values()):
+    if bare and any(clause.check == "every_stratum" for clause in gate.clauses.values()):
         raise BadInput(f"{table.where(bare[0])}: `every_stratum` needs a `stratum` for each unit. Add it.")
     return {unit: nfc(table.rows[index].get("stratum", "")) for unit, index in units.items()}
 
@@ -217,13 +237,20 @@ def _read_panel(file: ProtocolFile, gate: EvidenceGate) -> dict[str, str]:
 def _rows(
     table: InputTable, gate: EvidenceGate, who: str, panel: Mapping[str, str]
 ) -> Iterator[tuple[str, dict[str, Decimal]]]:
-    """Units outside the panel are left aside, so that none can be added to help."""
+    """Yield each unit's scores for `who`. Units outside the panel are ignored, so adding any is no help."""
     places = [index for index, row in enumerate(table.rows) if nfc(row["candidate"]) == nfc(who)]
     own = InputTable(
-        table.name, table.columns, [table.rows[it] for it in places], [table.row_numbers[it] for it in places]
+        table.name,
+        table.columns,
+        [table.rows[place] for place in places],
+        [table.row_numbers[place] for place in places],
     )
-    columns = {metric: numbers(table, metric) for metric in {it.metric for it in gate.clauses.values()}}
+    columns = {
+        metric: numbers(table, metric) for metric in {clause.metric for clause in gate.clauses.values()}
+    }
     for unit, index in by_key(own, "unit").items():
-        row = {name: it for name, column in columns.items() if (it := column[places[index]]) is not None}
+        row = {
+            name: value for name, column in columns.items() if (value := column[places[index]]) is not None
+        }
         if unit in panel and len(row) == len(columns):
             yield unit, row

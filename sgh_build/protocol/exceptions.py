@@ -1,7 +1,7 @@
-"""Exceptions: a person's signed leave for one candidate to go on despite one failed clause.
+"""Exceptions: a person's signed permission for one candidate to go on despite one failed clause.
 
-They are statements like those of the human gates, under a namespace of their own. So none can answer a
-human gate, and nothing but a protocol's clauses ever looks at one.
+They are statements like those of the human gates, under a namespace of their own. So none can answer a human
+gate, and only a protocol's clauses ever look at one.
 """
 
 from collections.abc import Mapping, Sequence
@@ -24,17 +24,23 @@ from sgh_build.protocol.result import ClauseResult, GateResult
 from sgh_build.study.records.history import head_topic
 
 GATE, CLAUSE = "evidence gate", "clause"
-"""The findings that say what is excepted."""
+"""The keys of the findings that say what is excepted."""
 
 
 def subject_of(
     name: str, gates: Sequence[GateResult], candidates: Mapping[str, ProtocolCandidate]
 ) -> list[ClaimSubject]:
-    """The signer weighs one failure against all of the candidate's evidence, so all of it is bound."""
+    """Return what an exception for a candidate binds.
+
+    The signer weighs one failure against all of the candidate's evidence, so all of it is bound.
+    """
     evidence = {
-        it.name: [it.evidence, candidates[it.comparator].sha256 if it.comparator in candidates else None]
-        for it in gates
-        if it.candidate == name
+        gate.name: [
+            gate.evidence,
+            candidates[gate.comparator].sha256 if gate.comparator in candidates else None,
+        ]
+        for gate in gates
+        if gate.candidate == name
     }
     return [
         ClaimSubject(name=f"candidate {name}", digest=Digest(sha256=candidates[name].sha256)),
@@ -45,62 +51,72 @@ def subject_of(
 def read_exceptions(
     project: Project, name: str, auditors_list: Path | None, time: datetime | None
 ) -> tuple[list[CheckedStatement], list[Fault]]:
-    folders = [it for it in store.statement_folders(project.gates) if it.parent.name == EXCEPTION]
+    """Return the validly signed exceptions for the protocol `name`, and the faults of damaged ones."""
+    folders = [folder for folder in store.statement_folders(project.gates) if folder.parent.name == EXCEPTION]
     if not folders:
         return [], []
     signers = store.read_signers(project, auditors_list)
     read = [read_statement(project, folder, signers, time)[1] for folder in folders]
-    sound = {it.digest: it for it in read if isinstance(it, CheckedStatement)}
-    own = [it for it in sound.values() if it.answer.project == name]
-    return own, [it for it in read if isinstance(it, Fault)]
+    sound = {statement.digest: statement for statement in read if isinstance(statement, CheckedStatement)}
+    own = [statement for statement in sound.values() if statement.answer.project == name]
+    return own, [statement for statement in read if isinstance(statement, Fault)]
 
 
 @dataclass(frozen=True)
 class Exceptions:
-    """Signed statements, held against the verdicts of the clauses alone."""
+    """Signed exceptions, checked against the evidence gates as they were judged without them."""
 
     signed: Sequence[CheckedStatement]
     gates: Sequence[GateResult]
     candidates: Mapping[str, ProtocolCandidate]
 
     def applied(self) -> list[GateResult]:
+        """Return the evidence gates, with each validly excepted clause marked as such."""
         return [self._applied(gate) for gate in self.gates]
 
-    def woven_into(self, log: Sequence[LogEntry]) -> list[LogEntry]:
-        """The log, with each exception after the entry that was the chain's head when it was signed."""
-        places = {it.sha256: place for place, it in enumerate(log) if it.sha256}
-        told = [
-            (places.get(_findings(it).get(head_topic(), ""), len(log)), self._told(it)) for it in self.signed
+    def merged_into(self, log: Sequence[LogEntry]) -> list[LogEntry]:
+        """Return the log, with each exception after the entry that was the head when it was signed."""
+        places = {entry.sha256: place for place, entry in enumerate(log) if entry.sha256}
+        placed = [
+            (places.get(_findings(signed).get(head_topic(), ""), len(log)), self._log_entry(signed))
+            for signed in self.signed
         ]
-        return [decision for _, decision in sorted([*enumerate(log), *told], key=lambda it: it[0])]
+        return [decision for _, decision in sorted([*enumerate(log), *placed], key=lambda pair: pair[0])]
 
     def _applied(self, gate: GateResult) -> GateResult:
         clauses = [self._excepted(gate, clause) for clause in gate.clauses]
-        return gate.model_copy(update={"clauses": clauses, "verdict": worst(it.verdict for it in clauses)})
+        return gate.model_copy(
+            update={"clauses": clauses, "verdict": worst(clause.verdict for clause in clauses)}
+        )
 
     def _excepted(self, gate: GateResult, clause: ClauseResult) -> ClauseResult:
-        own = [it for it in self.signed if _about(it) == (gate.name, clause.name) and not self._why_void(it)]
-        update = {"verdict": "failed, excepted", "exceptions": [it.signature for it in own]}
+        own = [
+            signed
+            for signed in self.signed
+            if _about(signed) == (gate.name, clause.name) and not self._why_void(signed)
+        ]
+        update = {"verdict": "failed, excepted", "exceptions": [signed.signature for signed in own]}
         return clause.model_copy(update=update) if own else clause
 
     def _why_void(self, signed: CheckedStatement) -> str:
+        """Return why an exception does not count, or "" if it does."""
         gate_name, clause_name = _about(signed)
-        gate = next((it for it in self.gates if it.name == gate_name), None)
+        gate = next((gate for gate in self.gates if gate.name == gate_name), None)
         if signed.doubt:
             return signed.doubt.problem
         if not signed.approves or not signed.answer.note.strip():
             return "it is no approval with a reason"
         if gate is None:
-            return "the gate is gone"
+            return "the evidence gate is gone"
         candidate, evidence = subject_of(gate.candidate, self.gates, self.candidates)
         if signed.answer.claim.subject != [candidate, evidence]:
             return (
                 f"the {'evidence' if candidate in signed.answer.claim.subject else 'candidate'} has changed"
             )
-        has_failed = any(it.name == clause_name and it.verdict == "failed" for it in gate.clauses)
+        has_failed = any(clause.name == clause_name and clause.verdict == "failed" for clause in gate.clauses)
         return "" if has_failed else "the clause has not failed"
 
-    def _told(self, signed: CheckedStatement) -> LogEntry:
+    def _log_entry(self, signed: CheckedStatement) -> LogEntry:
         (gate, clause), void = _about(signed), self._why_void(signed)
         state = f"lapsed, since {void}" if void else "failed, excepted"
         return LogEntry(

@@ -1,4 +1,4 @@
-"""A protocol with the tables that it freezes: all that is settled before any result."""
+"""A protocol with the tables that it freezes: everything that is fixed before any result."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from sgh_build.base.project import Project
 from sgh_build.protocol import Protocol
 from sgh_build.protocol.cohort import Enrolment, read_enrolment
 from sgh_build.protocol.evidence_gates import read_panels
-from sgh_build.protocol.history import Freezable, Meaning, chains_in, only
+from sgh_build.protocol.history import Freezable, Meaning, chains_in, with_action
 from sgh_build.protocol.history.manifests import locks_naming, statements, witnessed_chain
 from sgh_build.protocol.loading import ProtocolFile, read_protocol
 from sgh_build.study.loading import digest_cells
@@ -22,6 +22,8 @@ OUTCOMES = "outcomes"
 
 @dataclass(frozen=True)
 class ProtocolPlan:
+    """A protocol, its panels, its sealed study's tables, and its history."""
+
     file: ProtocolFile
     panels: Mapping[str, Mapping[str, str]]
     enrolment: Enrolment | None
@@ -29,6 +31,7 @@ class ProtocolPlan:
 
 
 def load_plan(path: Path, jobs: int) -> ProtocolPlan:
+    """Read a protocol with its frozen tables and its history. Scores and outcomes are not read."""
     file, problems, enrolment = read_protocol(path), Problems(), None
     protocol = file.protocol
     with problems.gathered():
@@ -41,38 +44,44 @@ def load_plan(path: Path, jobs: int) -> ProtocolPlan:
     entries = [*(chain.entries if chain else []), *_on_the_same_outcomes(path, protocol)]
     known = KnownAtDecision(
         build_existed=bool(locks),
-        result_seen=bool(only("result", entries)),
-        outcomes_opened=bool(only("open", entries)),
+        result_seen=bool(with_action("result", entries)),
+        outcomes_opened=bool(with_action("open", entries)),
     )
     record = Freezable(path=path, meaning=_meaning(protocol, panels, enrolment), chain=chain, known=known)
     return ProtocolPlan(file, panels, enrolment, record)
 
 
 def opens(entry: ChainEntry, sha256: str) -> bool:
+    """Return whether an entry records the opening of the outcomes with this digest."""
     return entry.action == "open" and entry.digests.get(OUTCOMES) == sha256
 
 
 def _on_the_same_outcomes(path: Path, protocol: Protocol) -> Iterator[ChainEntry]:
-    """A copy of a protocol under a new name neither seals a table again nor forgets a failed coverage."""
+    """Yield the results and openings, in any chain of the folder, that concern this protocol's outcomes.
+
+    So a copy of a protocol under a new name neither seals a table again nor forgets a failed coverage.
+    """
     if protocol.sealed is None:
         return
     sha256 = protocol.sealed.outcomes.sha256
     for chain in chains_in(path.parent):
         match chain.frozen:
             case {"sealed": {"outcomes": {"sha256": pinned}}} if pinned == sha256:
-                yield from only("result", chain.entries)
+                yield from with_action("result", chain.entries)
         yield from (entry for entry in chain.entries if opens(entry, sha256))
 
 
 def _meaning(
     protocol: Protocol, panels: Mapping[str, Mapping[str, str]], enrolment: Enrolment | None
 ) -> Meaning:
-    """Scores and candidates arrive later, so they are not frozen. Each result records their digests."""
-    tables = {name: {"rows": len(it), "cells": digest_json(dict(it))} for name, it in panels.items()}
+    """Return what freezing covers. Scores and candidates come later, so each result records their digests."""
+    tables = {name: {"rows": len(panel), "cells": digest_json(dict(panel))} for name, panel in panels.items()}
     if enrolment:
         read = {enrolment.sealed.patients: enrolment.table, **enrolment.fields.tables}
-        tables |= {name: {"rows": len(it.rows), "cells": digest_cells(it)} for name, it in read.items()}
-        if images := {it.id: it.image_sha256 for it in enrolment.fields.rows if it.image}:
+        tables |= {
+            name: {"rows": len(table.rows), "cells": digest_cells(table)} for name, table in read.items()
+        }
+        if images := {field.id: field.image_sha256 for field in enrolment.fields.rows if field.image}:
             tables["the fields' images"] = {"files": len(images), "bytes": digest_json(images)}
     stated = protocol.model_dump(mode="json", exclude={"note"}, exclude_defaults=True)
     return stated | {"bootstrap": protocol.bootstrap.model_dump(mode="json"), "tables": tables}

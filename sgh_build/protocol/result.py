@@ -1,4 +1,4 @@
-"""What a protocol found, as `protocol --json` prints it and as sentences."""
+"""The result of a protocol, as `protocol --json` prints it, and its numbers and sentences for people."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
@@ -16,6 +16,10 @@ from sgh_build.protocol.history.log import LogEntry
 Verdict: TypeAlias = Literal["passed", "failed", "failed, excepted", "no scores yet"]
 STANDING: tuple[Verdict, ...] = ("passed", "failed, excepted")
 """The verdicts with which a candidate goes on."""
+
+_DIGITS = 3
+_SMALLEST_SHOWN = 6  # decimal places, unless more are needed to tell a value from zero or from a bound
+EXPLORATORY = " (exploratory)"
 
 
 class ClauseResult(Model):
@@ -38,14 +42,16 @@ class GateResult(Model):
     comparator: str
     verdict: Verdict
     clauses: list[ClauseResult]
-    evidence: Sha256 = Field(description="Of the clauses, the panel, the draws and the scores of both.")
+    evidence: Sha256 = Field(
+        description="The digest of the clauses, the panel, the bootstrap's settings and both sides' scores."
+    )
     exploratory: bool = Field(
         False, description="Whether it was added or changed after outcomes were opened."
     )
 
 
 class ProtocolFinal(Model):
-    """One slot."""
+    """The final of one slot."""
 
     slot: int
     candidate: str | None = Field(description="Null if nothing could fill it.")
@@ -74,15 +80,15 @@ class Anomaly(Model):
 
 
 class CandidateResult(Model):
-    """Where a candidate stands on all of its gates."""
+    """A candidate's worst verdict over its evidence gates."""
 
     id: str
-    verdict: Verdict | None = Field(description="Null if no gate judges it.")
+    verdict: Verdict | None = Field(description="Null if no evidence gate judges it.")
     advisory: dict[str, Number | None]
 
 
 class CoverageResult(Model):
-    """The coverage. It is worked out without the outcomes."""
+    """How many fields and patients are usable, against how many are needed. No outcome is read for it."""
 
     fields: int
     accepted_fields: int
@@ -125,7 +131,39 @@ class StudyResult(Model):
 
 
 class ProtocolResult(Model):
-    """The verdicts of a protocol."""
+    """The verdicts of a protocol, as `run_protocol` returns them.
+
+    Attributes
+    ----------
+    name, note : str
+        As the protocol states them. The note may be None.
+    passed : bool
+        Whether there is no obstacle.
+    summary : str
+        The verdict in a sentence or two, with any exceptions and late amendments.
+    obstacles : list of str
+        Why it has not passed.
+    frozen, on_record : bool
+        Whether the protocol is frozen, and whether this result is the last one in its history.
+    amendments_left : int or None
+        How many more amendments are allowed. None if there is no limit.
+    gates : list of GateResult
+        Each evidence gate, with the value and verdict of each clause.
+    candidates : list of CandidateResult
+        Each candidate's worst verdict and its advisory values.
+    anomalies : list of Anomaly
+        Falls in advisory columns.
+    finals : list of ProtocolFinal
+        The candidate in each slot.
+    risks : list of Risk
+        The risks that the finals carry.
+    study : StudyResult or None
+        The coverage and analyses of the sealed study, if there is one.
+    faults : list of Fault
+        Exceptions that are damaged, or signed by unlisted keys.
+    log : list of LogEntry
+        The decision log.
+    """
 
     format: Literal["sgh-build/protocol-result/1"] = Field("sgh-build/protocol-result/1", alias="schema")
     name: str
@@ -146,11 +184,8 @@ class ProtocolResult(Model):
     log: list[LogEntry]
 
 
-_DIGITS = 3
-_SMALLEST_SHOWN = 6  # decimal places, unless more are needed to tell a value from zero or from a bound
-
-
 def total(values: Iterable[Decimal]) -> Decimal:
+    """Return the exact sum."""
     result = Decimal(0)
     for value in values:
         result = EXACT.add(result, value)
@@ -161,12 +196,12 @@ def mean(values: list[Decimal]) -> Decimal:
     return EXACT.divide(total(values), len(values))
 
 
-def decimal(value: Fraction) -> Decimal:
+def to_decimal(value: Fraction) -> Decimal:
     return EXACT.divide(value.numerator, value.denominator)
 
 
 def rounded(value: Decimal, judge: Callable[[Decimal], object] = bool) -> Decimal:
-    """Three digits, or as many more as it takes for `judge` to say the same of figure and value."""
+    """Round to three digits, or to as many more as it takes for `judge` to say the same as of `value`."""
     first = max(0, min(_DIGITS - 1 - value.adjusted(), _SMALLEST_SHOWN))
     for places in range(first, EXACT.prec // 2):
         figure = value.quantize(Decimal(1).scaleb(-places), context=EXACT)
@@ -176,13 +211,12 @@ def rounded(value: Decimal, judge: Callable[[Decimal], object] = bool) -> Decima
 
 
 def signed(value: Decimal | None) -> str:
+    """Return a value as text, with a plus sign if it is positive."""
     return f"+{show(value)}" if value and value > 0 else show(value)
 
 
-EXPLORATORY = " (exploratory)"
-
-
 def result_lines(gates: Sequence[GateResult], study: StudyResult | None) -> Iterator[str]:
+    """Yield a result's sentences. Stored histories hold them, so their wording must not change."""
     yield from (gate_line(gate) for gate in gates if gate.verdict != "no scores yet")
     if study and study.coverage:
         yield f"Coverage: {coverage_text(study.coverage)}"
@@ -191,14 +225,17 @@ def result_lines(gates: Sequence[GateResult], study: StudyResult | None) -> Iter
 
 def gate_line(gate: GateResult) -> str:
     failed = [
-        f"{it.name} is {figure(it)}, and needs {it.bar}" for it in gate.clauses if it.verdict == "failed"
+        f"{clause.name} is {value_text(clause)}, and needs {clause.bar}"
+        for clause in gate.clauses
+        if clause.verdict == "failed"
     ]
     label = gate.name + (EXPLORATORY if gate.exploratory else "")
     line = f"{label}: {gate.candidate} against {gate.comparator}: {gate.verdict}"
     return f"{line} ({'; '.join(failed)})" if failed else line
 
 
-def figure(clause: ClauseResult) -> str:
+def value_text(clause: ClauseResult) -> str:
+    """Return a clause's value as text: a count for the panel, and otherwise a gain with its sign."""
     return show(clause.value) if clause.name == PANEL else signed(clause.value)
 
 
@@ -219,11 +256,11 @@ def interval_text(found: Concordance) -> str:
 
 
 def finals_text(finals: Sequence[ProtocolFinal], risks: Sequence[Risk]) -> str:
-    """As in `v93, with v92 as the hedge of v93, sharing 2 of 3 risks`."""
+    """Return the finals in words, as in `v93, with v92 as the hedge of v93, sharing 2 of 3 risks`."""
     names = [
-        f"{it.candidate} as the hedge of {it.hedge_of}" if it.hedge_of else it.candidate
-        for it in finals
-        if it.candidate
+        f"{final.candidate} as the hedge of {final.hedge_of}" if final.hedge_of else final.candidate
+        for final in finals
+        if final.candidate
     ]
-    shared = f", sharing {sum(it.shared for it in risks)} of {counted(len(risks), 'risk')}"
+    shared = f", sharing {sum(risk.shared for risk in risks)} of {counted(len(risks), 'risk')}"
     return ", with ".join(names) + (shared if risks and len(names) > 1 else "")

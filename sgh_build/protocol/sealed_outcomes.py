@@ -1,4 +1,4 @@
-"""The only module that touches the sealed table."""
+"""Reading the sealed table of outcomes. No other module opens it."""
 
 from dataclasses import dataclass
 from decimal import Decimal
@@ -18,13 +18,17 @@ class PatientOutcome:
 
 
 def check_seal(file: ProtocolFile, pinned: Pinned) -> None:
+    """Raise `BadInput` unless the table of outcomes has the digest that the protocol states."""
     path = file.locate(pinned.file)
     if (found := digest_file(path)) != pinned.sha256:
         raise BadInput(not_pinned(path, found, pinned.sha256))
 
 
 def read_outcomes(file: ProtocolFile, pinned: Pinned) -> dict[str, PatientOutcome]:
-    """By patient, leaving out those with a blank. The opening must be on record first: errors quote cells."""
+    """Return each patient's outcome, leaving out those with a blank.
+
+    The opening must be on record before this is called, since its errors quote cells.
+    """
     table = read_table(file.locate(pinned.file), required=("patient", "time", "event"))
     times, events = table.numbers("time"), table.numbers("event")
     outcomes, problems = {}, Problems()

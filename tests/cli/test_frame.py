@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+from PIL import Image
 
 import sgh_build
 from sgh_build.cli import COMMANDS
@@ -23,6 +24,17 @@ def python(*arguments, **variables):
 def test_every_command_has_help(name):
     assert name in run("--help").out
     assert run(name, "--help").out.startswith("Usage:")
+
+
+def test_help_loads_no_imaging_library():
+    script = (
+        "import sys; from sgh_build.cli import main\n"
+        "for name in main.list_commands(None): main([name, '--help'], standalone_mode=False)\n"
+        "print(*sys.modules, file=sys.stderr)"
+    )
+    loaded = set(python("-c", script).stderr.split())
+    assert "sgh_build.cli.screen" in loaded
+    assert not loaded & {"numpy", "PIL", "cv2", "torch"}
 
 
 def test_every_public_name_loads_and_is_documented():
@@ -46,6 +58,16 @@ def test_the_shell_completes_commands():
 def test_users_text_cannot_steer_the_terminal(tmp_path):
     result = run("select", tables_project(tmp_path, [{"id": "[bold]a\x1b[2Jb"}]))
     assert "[bold]a\\x1b[2Jb" in result.out
+
+
+def test_the_name_of_an_unreadable_image_cannot_steer_the_terminal(tmp_path):
+    Image.new("RGB", (256, 256), "pink").save(tmp_path / "real.png")
+    (tmp_path / "a\x1b]0;b.png").write_text("not an image")
+    result = run(
+        "screen", tmp_path / "a\x1b]0;b.png", "--against", tmp_path / "real.png", "--only", "windows"
+    )
+    assert "a\\x1b]0;b.png" in result.err
+    assert "\x1b" not in result.out + result.err
 
 
 def test_another_package_adds_an_instrument_through_an_entry_point(built, tmp_path):

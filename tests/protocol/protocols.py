@@ -10,7 +10,7 @@ import numpy as np
 from sgh_build.base.project import Project
 from sgh_build.gates import store
 from sgh_build.gates.definition import EXCEPTION
-from sgh_build.protocol.exception_signing import draft, plea_for
+from sgh_build.protocol.exception_signing import draft, request_exception
 from tests.projects import run, write_table, write_yaml
 from tests.signing import make_key, signed_by
 
@@ -50,7 +50,9 @@ def gate(clauses, candidate="new", comparator="old"):
 def evidence_protocol(folder, clauses, new, old, strata=None, **keys):
     """One gate, `advance`, of `new` against `old`. Even units are in one stratum, and odd ones in another."""
     strata = strata or ["ab"[number % 2] for number in range(len(old))]
-    write_table(folder / "panel.csv", [{"unit": f"u{at}", "stratum": it} for at, it in enumerate(strata)])
+    write_table(
+        folder / "panel.csv", [{"unit": f"u{at}", "stratum": stratum} for at, stratum in enumerate(strata)]
+    )
     write_scores(folder, new=new, old=old)
     return write_yaml(folder / "protocol.yaml", HEAD | {"evidence": {"advance": gate(clauses)}} | keys)
 
@@ -62,23 +64,31 @@ def sealed_protocol(folder, *, needed=40, outcomes=None, **keys):
     `needed` is at most 40.
     """
     patients = [
-        {"patient": f"p{it:02}", "risk": it + 7 * (it % 3), "stage": it // 10, "noise": it * 17 % 11}
-        for it in range(41)
+        {
+            "patient": f"p{number:02}",
+            "risk": number + 7 * (number % 3),
+            "stage": number // 10,
+            "noise": number * 17 % 11,
+        }
+        for number in range(41)
     ]
     fields = [
         {
-            "field": f"p{it:02}-{at}",
-            "patient": f"p{it:02}",
+            "field": f"p{number:02}-{at}",
+            "patient": f"p{number:02}",
             "quality": quality,
-            "atypia": it if at == 0 else -it,
+            "atypia": number if at == 0 else -number,
         }
-        for it in range(41)
-        for at, quality in enumerate((0.9 if it < 40 else 0.3, 0.2))
+        for number in range(41)
+        for at, quality in enumerate((0.9 if number < 40 else 0.3, 0.2))
     ]
     write_table(folder / "patients.csv", patients)
     write_table(folder / "fields.csv", fields)
     if outcomes is None:
-        rows = [{"patient": f"p{it:02}", "time": 100 - 2 * it, "event": int(it % 4 > 0)} for it in range(41)]
+        rows = [
+            {"patient": f"p{number:02}", "time": 100 - 2 * number, "event": int(number % 4 > 0)}
+            for number in range(41)
+        ]
         write_table(folder / "outcomes.csv", rows)
     else:
         (folder / "outcomes.csv").write_bytes(outcomes)
@@ -122,6 +132,6 @@ def listed_key(path, folder, *options):
 
 
 def sign_exception(path, key, gate_name, clause, reason="Accepted for this test.", time=None):
-    exception_request = plea_for(path, gate_name, clause)
+    exception_request = request_exception(path, gate_name, clause)
     drafted = draft(exception_request, reason, signer=key.name, time=time or datetime.now(UTC))
     return store.add_statement(Project(path), EXCEPTION, signed_by(key, drafted, EXCEPTION))

@@ -40,11 +40,11 @@ def test_c_and_each_draw_agree_with_lifelines_on_real_data(load, risk, time, eve
     assert float(harrell_c(patients_of(rows))) == pytest.approx(by_lifelines(rows), abs=1e-9)
     halves, possible = bootstrap_counts(patients_of(rows), Bootstrap(draws=100, seed=3))[:, :20]
     drawn = resamples(len(rows), 20, seed=3)
-    assert halves / possible == pytest.approx([by_lifelines(rows[it]) for it in drawn], abs=1e-9)
+    assert halves / possible == pytest.approx([by_lifelines(rows[draw]) for draw in drawn], abs=1e-9)
 
 
 def test_the_command_agrees_with_lifelines_at_a_horizon(tmp_path):
-    data = datasets.load_gbsg2()[:150].assign(patient=lambda it: [f"p{at:03}" for at in it.index])
+    data = datasets.load_gbsg2()[:150].assign(patient=lambda frame: [f"p{at:03}" for at in frame.index])
     write_table(tmp_path / "patients.csv", data[["patient", "progrec", "pnodes"]].to_dict("records"))
     outcomes = tmp_path / "outcomes.csv"
     write_table(outcomes, data.assign(event=data.cens)[["patient", "time", "event"]].to_dict("records"))
@@ -59,9 +59,9 @@ def test_the_command_agrees_with_lifelines_at_a_horizon(tmp_path):
     rows = np.stack(
         [-data.progrec, data.time.clip(upper=horizon), data.cens * (data.time <= horizon)], axis=1
     )
-    drawn = [by_lifelines(rows[it]) for it in resamples(150, 200, seed=0)]
+    drawn = [by_lifelines(rows[draw]) for draw in resamples(150, 200, seed=0)]
     expected = [by_lifelines(rows), *np.quantile(drawn, [0.025, 0.975], method="inverted_cdf")]
-    assert [found["result"][it] for it in ("c", "lower", "upper")] == pytest.approx(expected, abs=5e-4)
+    assert [found["result"][key] for key in ("c", "lower", "upper")] == pytest.approx(expected, abs=5e-4)
     assert found["events"] == rows[:, 2].sum()
 
 
@@ -76,7 +76,7 @@ def test_c_is_the_share_of_concordant_pairs_with_ties_at_half(rows):
 
 
 def test_draws_do_not_depend_on_the_size_of_a_batch(monkeypatch):
-    patients = patients_of((it * 7 % 5, it % 9, it % 3) for it in range(30))
+    patients = patients_of((number * 7 % 5, number % 9, number % 3) for number in range(30))
     whole = bootstrap_counts(patients, Bootstrap())
     monkeypatch.setattr(statistics, "_CELLS_AT_ONCE", 30 * 333)
     monkeypatch.setattr(concordance, "_DRAWS_AT_ONCE", 700)
@@ -84,12 +84,12 @@ def test_draws_do_not_depend_on_the_size_of_a_batch(monkeypatch):
 
 
 def test_counts_do_not_overflow_at_the_largest_study():
-    patients = patients_of((-it, it, 1) for it in range(MAX_UNITS))
+    patients = patients_of((-number, number, 1) for number in range(MAX_UNITS))
     assert harrell_c(patients) == 1
 
 
 def test_draws_are_uniform():
-    drawn = np.concatenate([it.ravel() for it in statistics.draws(199, Bootstrap())])
+    drawn = np.concatenate([batch.ravel() for batch in statistics.draws(199, Bootstrap())])
     assert chisquare(np.bincount(drawn, minlength=199)).pvalue > 0.01
 
 

@@ -31,7 +31,7 @@ def test_every_clause_is_shown_with_its_value_though_the_first_fails(tmp_path):
         "harm": {"check": "helped_minus_harmed", "min": 1},
     }
     path = evidence_protocol(tmp_path, clauses, new=[8, 3, 6, 5], old=[5, 5, 5, 5])
-    found = {name: (it["value"], it["verdict"]) for name, it in clauses_of(path).items()}
+    found = {name: (clause["value"], clause["verdict"]) for name, clause in clauses_of(path).items()}
     assert found == {
         "gain": (0.5, "failed"),
         "strata": (-1, "failed"),
@@ -84,7 +84,7 @@ def test_a_gate_is_frozen_before_its_scores_exist(tmp_path):
     (tmp_path / "scores.csv").unlink()
     waiting = result(frozen(path))
     assert (waiting["passed"], waiting["gates"][0]["verdict"]) == (False, "no scores yet")
-    assert [it["kind"] for it in waiting["log"]] == ["freeze"]
+    assert [entry["kind"] for entry in waiting["log"]] == ["freeze"]
     write_scores(tmp_path, new=["1"] * 4, old=OLD)
     assert result(path)["summary"] == "PASSED."
 
@@ -98,7 +98,7 @@ def test_each_new_result_goes_on_record_once(tmp_path):
     write_table(tmp_path / "scores.csv", read_table(tmp_path / "scores.csv")[::-1])
     result(path)
     write_scores(tmp_path, new=["1"] * 4, old=OLD)
-    results = [it["details"] for it in result(path)["log"] if it["kind"] == "result"]
+    results = [entry["details"] for entry in result(path)["log"] if entry["kind"] == "result"]
     assert results == [
         ["advance: new against old: failed (gain is 0, and needs ≥ 0.05)"],
         ["advance: new against old: passed"],
@@ -108,7 +108,7 @@ def test_each_new_result_goes_on_record_once(tmp_path):
 def test_a_bar_lowered_after_the_result_is_refused_and_then_marked(tmp_path):
     path = frozen(evidence_protocol(tmp_path, GAIN, OLD, OLD))
     result(path)
-    edit_manifest(path, lambda it: it["evidence"]["advance"]["clauses"]["gain"].update(min=0))
+    edit_manifest(path, lambda keys: keys["evidence"]["advance"]["clauses"]["gain"].update(min=0))
     refused = run("protocol", path)
     assert (refused.code, refused.out) == (1, "")
     assert "evidence.advance.clauses.gain.min: 0.05 → 0" in refused.err
@@ -144,7 +144,7 @@ def test_the_lower_bound_is_the_percentile_of_resampled_means(gains, seed):
     )
     stated = EvidenceGate(**gate({"bound": {"check": "bootstrap", "above": 0}}))
     [bound, _] = judge_gate("it", stated, scores, Bootstrap(draws=200, seed=seed)).clauses
-    sums = [sum(gains[it] for it in row) for row in resamples(len(gains), 200, seed)]
+    sums = [sum(gains[unit] for unit in row) for row in resamples(len(gains), 200, seed)]
     expected = Fraction(int(sorted(sums)[4]), 100 * len(gains))  # The fifth of 200 is at 2.5%.
     assert float(bound.value) == pytest.approx(float(expected), rel=0.01)
     assert bound.verdict == ("passed" if expected > 0 else "failed")

@@ -9,14 +9,14 @@ from tests.protocol.protocols import example, listed_key, result, sign_exception
 
 
 def verdicts(found):
-    return {it["id"]: it["verdict"] for it in found["candidates"]}
+    return {candidate["id"]: candidate["verdict"] for candidate in found["candidates"]}
 
 
 def test_biohub_waits_for_a_person_and_then_passes(tmp_path):
     path = example("biohub", tmp_path) / "protocol.yaml"
     before = result(path)
-    gates = {it["name"]: {clause["name"]: clause for clause in it["clauses"]} for it in before["gates"]}
-    assert [it["verdict"] for it in gates["v93-embryo-out"].values()] == ["passed"] * 6
+    gates = {gate["name"]: {clause["name"]: clause for clause in gate["clauses"]} for gate in before["gates"]}
+    assert [clause["verdict"] for clause in gates["v93-embryo-out"].values()] == ["passed"] * 6
     gains = [(gates[name]["gain"]["value"], gates[name]["gain"]["bar"]) for name in list(gates)[1:]]
     assert gains == [(0.0103, "≥ 0.004"), (0.00003, "≥ 0"), (0.0007, "≥ 0.002")]
     assert gates["v93-other-regime"]["each-embryo"]["value"] < 0
@@ -28,7 +28,9 @@ def test_biohub_waits_for_a_person_and_then_passes(tmp_path):
     after = result(path)
     assert after["passed"]
     assert verdicts(after) == verdicts(before) | {"v93": "failed, excepted"}
-    assert max(after["candidates"], key=lambda it: it["advisory"]["public_score"])["id"] == "v94"
+    assert (
+        max(after["candidates"], key=lambda candidate: candidate["advisory"]["public_score"])["id"] == "v94"
+    )
     assert "v93, with v92 as the hedge of v93, sharing 2 of 3 risks" in run("protocol", path).out
 
 
@@ -38,7 +40,7 @@ def test_surgen_never_reaches_its_coverage(tmp_path):
     shown = run("protocol", path)
     assert re.findall(r"Coverage: (\d+) of 168", shown.out) == ["76", "113", "127"]
     assert "closes as untested, and its outcomes stay sealed" in shown.out
-    edit_manifest(path, lambda it: it["sealed"]["coverage"].update(patients=127))
+    edit_manifest(path, lambda keys: keys["sealed"]["coverage"].update(patients=127))
     assert "none is left" in run("amend", path, "--reason", "So close.").err
     assert "It allows no more amendments" in run("protocol", path).err
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from sgh_build.base.errors import BadInput, CheckFailed
-from sgh_build.protocol.exception_signing import plea_for
+from sgh_build.protocol.exception_signing import request_exception
 from sgh_build.protocol.run import run_protocol
 from tests.projects import edit_manifest, run, write_table
 from tests.protocol.protocols import (
@@ -45,7 +45,7 @@ def test_the_verdict_stays_failed_excepted(path, key):
     assert found["passed"]
     assert found["gates"][0]["verdict"] == found["candidates"][0]["verdict"] == "failed, excepted"
     assert "failed, excepted" in found["summary"]
-    assert [it["kind"] for it in found["log"]] == ["freeze", "result", "exception"]
+    assert [entry["kind"] for entry in found["log"]] == ["freeze", "result", "exception"]
     assert "Exception: Stratum b is tiny." in run("freeze", path, "--log").out
 
 
@@ -53,12 +53,16 @@ def test_other_clauses_stay_binding(path, key, tmp_path):
     write_scores(tmp_path, new=[4] * 4, old=OLD)
     result(path)
     sign_exception(path, key, "advance", "each")
-    assert [it["verdict"] for it in clauses_of(path).values()] == ["failed", "failed, excepted", "passed"]
+    assert [clause["verdict"] for clause in clauses_of(path).values()] == [
+        "failed",
+        "failed, excepted",
+        "passed",
+    ]
     assert not result(path)["passed"]
 
 
 def _move_the_bar(path):
-    edit_manifest(path, lambda it: it["evidence"]["advance"]["clauses"]["each"].update(min=1))
+    edit_manifest(path, lambda keys: keys["evidence"]["advance"]["clauses"]["each"].update(min=1))
     run("amend", path, "--reason", "Stricter.")
 
 
@@ -77,9 +81,9 @@ def test_it_lapses(path, key, change, why):
     change(path)
     found = result(path)
     assert not found["passed"]
-    [told] = (it for it in found["log"] if it["kind"] == "exception")
-    assert told["title"] == "Lapsed exception"
-    assert why in told["details"][0]
+    [logged] = (entry for entry in found["log"] if entry["kind"] == "exception")
+    assert logged["title"] == "Lapsed exception"
+    assert why in logged["details"][0]
 
 
 def test_it_outlives_what_has_no_bearing_on_it(path, key, tmp_path):
@@ -92,7 +96,7 @@ def test_it_outlives_what_has_no_bearing_on_it(path, key, tmp_path):
 def test_it_holds_for_one_protocol(path, key):
     sign_exception(path, key, "advance", "each")
     other = shutil.copy(path, path.with_name("other.yaml"))
-    edit_manifest(other, lambda it: it.update(name="other"))
+    edit_manifest(other, lambda keys: keys.update(name="other"))
     assert not result(other)["passed"]
 
 
@@ -102,7 +106,7 @@ def test_an_edited_or_unlisted_statement_is_a_fault(path, key, tmp_path):
     sign_exception(path, make_key(tmp_path / "keys", "stranger"), "advance", "each")
     found = result(path)
     assert found["gates"][0]["verdict"] == "failed"
-    assert sorted("bad signature" in it["problem"] for it in found["faults"]) == [False, True]
+    assert sorted("bad signature" in fault["problem"] for fault in found["faults"]) == [False, True]
 
 
 def test_an_auditor_trusts_their_own_list(path, key, tmp_path):
@@ -130,13 +134,13 @@ def test_a_signature_shows_that_the_chain_was_deleted(path, key):
 @pytest.mark.parametrize(("gate", "clause"), [("advance", "gain"), ("clinical-review", "each")])
 def test_only_a_failed_clause_can_be_excepted(path, gate, clause):
     with pytest.raises(BadInput, match="there is no"):
-        plea_for(path, gate, clause)
+        request_exception(path, gate, clause)
 
 
 def test_the_failure_must_be_on_record_first(path, tmp_path):
     write_scores(tmp_path, new=[4] * 4, old=OLD)
     with pytest.raises(CheckFailed, match="must be on record"):
-        plea_for(path, "advance", "each")
+        request_exception(path, "advance", "each")
 
 
 def test_it_takes_a_person_at_a_terminal(path, key):

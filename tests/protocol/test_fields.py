@@ -14,7 +14,7 @@ ENCODER = {"model": "encoder", "sha256": "0" * 64}
 def study(folder, cells, bound, **keys):
     """A field for each of `cells`, each of another patient, accepted by one bound."""
     path = sealed_protocol(folder, accept={"wanted": bound}, **keys)
-    rows = [{"field": f"f{at}", "patient": f"p{at:02}", **it} for at, it in enumerate(cells)]
+    rows = [{"field": f"f{at}", "patient": f"p{at:02}", **own} for at, own in enumerate(cells)]
     write_table(folder / "fields.csv", rows)
     return path
 
@@ -43,10 +43,10 @@ def test_a_layer_gives_the_probabilities_of_scikit_learn(tmp_path, unit_length):
     fit = LogisticRegression().fit(seen[:20], np.arange(20) % 2)
     stated = {"weights": fit.coef_[0].tolist(), "bias": fit.intercept_[0], "unit_length": unit_length}
     layer = LogisticLayer(encoder=ENCODER, **stated)
-    assert [float(layer.probability(it)) for it in embeddings] == pytest.approx(
+    assert [float(layer.probability(embedding)) for embedding in embeddings] == pytest.approx(
         fit.predict_proba(seen)[:, 1], abs=5e-5
     )
-    cells = [{"embedding": " ".join(map(str, it))} for it in embeddings]
+    cells = [{"embedding": " ".join(map(str, embedding))} for embedding in embeddings]
     assert accepted(fitted_study(tmp_path, cells, **stated)) == fit.predict(seen).sum()
 
 
@@ -63,7 +63,7 @@ def test_the_encoder_must_be_pinned_too(tmp_path):
 
 def test_every_bad_embedding_is_named(tmp_path):
     path = fitted_study(
-        tmp_path, [{"embedding": it} for it in ("1 0", "1 2 3", "one two", "nan 1", "inf inf")]
+        tmp_path, [{"embedding": embedding} for embedding in ("1 0", "1 2 3", "one two", "nan 1", "inf inf")]
     )
     refused = run("protocol", path)
     assert refused.code == 2
@@ -79,7 +79,7 @@ def test_an_instrument_measures_the_files_and_they_are_frozen(tmp_path):
     cells = images(tmp_path, [0.05, 0.1, 0.7])
     path = study(tmp_path, cells, {"metric": "pale_fraction", "max": 0.4})
     assert "Add `um_per_px`" in run("protocol", path).err
-    edit_manifest(path, lambda it: it["sealed"].update(um_per_px=0.5))
+    edit_manifest(path, lambda keys: keys["sealed"].update(um_per_px=0.5))
     assert accepted(frozen(path)) == 2
     images(tmp_path, [0.05, 0.1, 0.1])
     assert "the fields' images" in run("protocol", path).err

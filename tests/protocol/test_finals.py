@@ -37,8 +37,8 @@ def path(tmp_path):
 def test_the_hedge_is_the_best_that_passes_and_is_free_of_the_risk(path):
     found = result(path)
     assert found["passed"]
-    assert [(it["candidate"], it["hedge_of"]) for it in found["finals"]] == [("c", None), ("a", "c")]
-    assert [(it["name"], it["shared"], it["carried_by"]) for it in found["risks"]] == [
+    assert [(final["candidate"], final["hedge_of"]) for final in found["finals"]] == [("c", None), ("a", "c")]
+    assert [(risk["name"], risk["shared"], risk["carried_by"]) for risk in found["risks"]] == [
         ("drift", False, ["c"]),
         ("scanner", True, ["c", "a"]),
     ]
@@ -57,7 +57,7 @@ def test_the_hedge_is_the_best_that_passes_and_is_free_of_the_risk(path):
     ],
 )
 def test_a_slot_that_does_not_stand_fails_the_protocol(path, finals, problem):
-    edit_manifest(path, lambda it: it.update(finals=finals))
+    edit_manifest(path, lambda keys: keys.update(finals=finals))
     found = result(path)
     assert not found["passed"]
     assert problem in found["obstacles"][0]
@@ -72,8 +72,8 @@ def test_an_anomaly_starts_at_the_stated_drop_and_changes_no_verdict(path):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda it: it["rank"].append({"by": "public", "order": "descending"}),
-        lambda it: it["evidence"]["a"]["clauses"]["gain"].update(metric="public"),
+        lambda keys: keys["rank"].append({"by": "public", "order": "descending"}),
+        lambda keys: keys["evidence"]["a"]["clauses"]["gain"].update(metric="public"),
     ],
 )
 def test_an_advisory_column_decides_nothing(path, change):
@@ -93,10 +93,10 @@ def test_an_advisory_column_decides_nothing(path, change):
 def test_nor_does_it_in_a_manifest_that_names_the_protocol(path, tmp_path, selection):
     manifest = small_project(tmp_path, selection=selection)
     write_table(
-        tmp_path / "candidates.csv", [it | {"public": 1} for it in read_table(tmp_path / "candidates.csv")]
+        tmp_path / "candidates.csv", [row | {"public": 1} for row in read_table(tmp_path / "candidates.csv")]
     )
     assert run("select", manifest).code == 0
-    edit_manifest(manifest, lambda it: it.update(protocol=path.name))
+    edit_manifest(manifest, lambda keys: keys.update(protocol=path.name))
     for command in ("select", "build"):
         refused = run(command, manifest)
         assert refused.code == 2
@@ -113,7 +113,8 @@ def test_a_mistyped_risk_cannot_make_a_hedge(path, tmp_path):
 
 def test_a_mistyped_advisory_column_is_not_left_free_to_rank_by(path):
     edit_manifest(
-        path, lambda it: it.update(advisory={"pubilc": {}}, rank=[{"by": "public", "order": "descending"}])
+        path,
+        lambda keys: keys.update(advisory={"pubilc": {}}, rank=[{"by": "public", "order": "descending"}]),
     )
     refused = run("protocol", path)
     assert refused.code == 2
@@ -123,7 +124,7 @@ def test_a_mistyped_advisory_column_is_not_left_free_to_rank_by(path):
 def test_a_risk_that_is_dropped_after_the_result_leaves_a_mark(path, tmp_path):
     result(frozen(path))
     rows = read_table(tmp_path / "versions.csv")
-    write_table(tmp_path / "versions.csv", [it | {"risks": ""} if it["id"] == "b" else it for it in rows])
+    write_table(tmp_path / "versions.csv", [row | {"risks": ""} if row["id"] == "b" else row for row in rows])
     found = result(path)
     assert found["finals"][1]["candidate"] == "b"
     assert found["log"][-1]["afterwards"] == "after a change to candidate b"

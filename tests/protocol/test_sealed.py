@@ -6,7 +6,7 @@ import pytest
 
 from sgh_build.protocol import ReadingRule, sealed_outcomes
 from sgh_build.protocol.result import Concordance
-from sgh_build.protocol.unsealing import read
+from sgh_build.protocol.unsealing import interpret
 from tests.projects import edit_manifest, read_table, run, snapshot, write_table
 from tests.protocol.protocols import analysis, frozen, gate, result, sealed_protocol, sha256, write_scores
 
@@ -14,7 +14,7 @@ CORRUPT = b"\xff\xfe\x00 no table at all"
 
 
 def kinds(found):
-    return [it["kind"] for it in found["log"]]
+    return [entry["kind"] for entry in found["log"]]
 
 
 def amended(path, change):
@@ -42,7 +42,7 @@ def test_no_output_depends_on_the_outcomes_when_the_coverage_fails(tmp_path):
         commands = [["freeze"], ["protocol"], ["protocol", "--json"], ["freeze", "--log"]]
         runs = [run(*command, path) for command in commands]
         outputs.append((runs, snapshot(folder, skip=["outcomes.csv"])))
-    assert all(it == outputs[0] for it in outputs)
+    assert all(output == outputs[0] for output in outputs)
     found = runs[2].json
     assert (runs[2].code, found["study"]["state"], found["study"]["analyses"]) == (1, "untested", [])
     assert "open" not in kinds(found)
@@ -125,7 +125,7 @@ def test_a_failed_control_leaves_it_inconclusive(tmp_path):
 
 @pytest.mark.parametrize("known", [0, 30])
 def test_patients_without_an_outcome_are_counted(tmp_path, known):
-    rows = "".join(f"p{it:02},{100 - it},{1 if it < known else ''}\n" for it in range(35))
+    rows = "".join(f"p{number:02},{100 - number},{1 if number < known else ''}\n" for number in range(35))
     path = sealed_protocol(tmp_path, outcomes=f"patient,time,event\n{rows}".encode())
     [primary] = result(frozen(path))["study"]["analyses"]
     assert (primary["patients"], primary["without_outcome"]) == (known, 40 - known)
@@ -143,14 +143,15 @@ def test_patients_without_an_outcome_are_counted(tmp_path, known):
 )
 def test_the_reading_rule_at_its_edges(c, lower, reading):
     control = Concordance(score="stage", c=Decimal("0.7"), lower=Decimal("0.6"), upper=1)
-    assert read(Concordance(score="it", c=c, lower=lower, upper=1), control, ReadingRule())[0] == reading
+    assert interpret(Concordance(score="it", c=c, lower=lower, upper=1), control, ReadingRule())[0] == reading
 
 
 def test_what_is_added_after_opening_is_exploratory_and_cannot_rescue_the_study(tmp_path):
     path = frozen(sealed_protocol(tmp_path, analyses={"primary": analysis("risk", "better")}))
     assert not result(path)["passed"]
     write_table(
-        tmp_path / "patients.csv", [it | {"new": it["risk"]} for it in read_table(tmp_path / "patients.csv")]
+        tmp_path / "patients.csv",
+        [row | {"new": row["risk"]} for row in read_table(tmp_path / "patients.csv")],
     )
     write_table(tmp_path / "panel.csv", [{"unit": "u0"}])
     write_scores(tmp_path, new=[2], old=[1])
@@ -160,7 +161,7 @@ def test_what_is_added_after_opening_is_exploratory_and_cannot_rescue_the_study(
         protocol["evidence"] = {"late": gate({"gain": {"check": "pooled", "min": 0}})}
 
     found = amended(path, add)
-    assert [(it["reading"], it["exploratory"]) for it in found["study"]["analyses"]] == [
+    assert [(one["reading"], one["exploratory"]) for one in found["study"]["analyses"]] == [
         ("ends", False),
         ("transports", True),
     ]
@@ -172,11 +173,11 @@ def test_what_is_added_after_opening_is_exploratory_and_cannot_rescue_the_study(
 @pytest.mark.parametrize(
     "change",
     [
-        lambda it: it["sealed"]["analyses"]["primary"].update(horizon=80),
-        lambda it: it["sealed"]["accept"]["good"].update(min=0.3),
-        lambda it: it["bootstrap"].update(seed=1),
-        lambda it: it["sealed"].update(um_per_px=2),
-        lambda it: it["sealed"].update(analyses={"renamed": analysis("risk")}),
+        lambda keys: keys["sealed"]["analyses"]["primary"].update(horizon=80),
+        lambda keys: keys["sealed"]["accept"]["good"].update(min=0.3),
+        lambda keys: keys["bootstrap"].update(seed=1),
+        lambda keys: keys["sealed"].update(um_per_px=2),
+        lambda keys: keys["sealed"].update(analyses={"renamed": analysis("risk")}),
     ],
 )
 def test_an_analysis_changed_after_opening_cannot_pass(tmp_path, change):
@@ -191,7 +192,7 @@ def test_other_outcomes_are_a_second_opening(tmp_path):
     result(path)
     write_table(tmp_path / "outcomes.csv", read_table(tmp_path / "outcomes.csv")[1:])
     found = amended(
-        path, lambda it: it["sealed"]["outcomes"].update(sha256=sha256(tmp_path / "outcomes.csv"))
+        path, lambda keys: keys["sealed"]["outcomes"].update(sha256=sha256(tmp_path / "outcomes.csv"))
     )
     assert (kinds(found).count("open"), found["passed"]) == (2, False)
 
@@ -209,7 +210,7 @@ def test_a_copy_with_a_lower_coverage_is_marked_and_so_is_the_original(tmp_path)
     path = frozen(sealed_protocol(tmp_path, needed=41))
     assert "stay sealed" in result(path)["obstacles"][0]
     copy = shutil.copy(path, tmp_path / "lower.yaml")
-    edit_manifest(copy, lambda it: it["sealed"]["coverage"].update(patients=40))
+    edit_manifest(copy, lambda keys: keys["sealed"]["coverage"].update(patients=40))
     assert result(frozen(copy))["summary"] == "PASSED. Frozen after a result was seen."
     assert "they were opened before" in result(path)["obstacles"][0]
 

@@ -1,4 +1,4 @@
-"""The decision log: a chain, and what stands beside it, as lines that people read."""
+"""The decision log: a chain's entries, with rejects and swaps, as people read them."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal
@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from sgh_build.base.values import Model, Sha256
-from sgh_build.protocol.history import only, told
+from sgh_build.protocol.history import describe_change, with_action
 from sgh_build.study.records.history import ChainEntry, KnownAtDecision
 
 _TITLES = {"freeze": "Frozen", "amend": "Amended", "open": "Outcomes opened", "result": "Result"}
@@ -23,41 +23,47 @@ class LogEntry(Model):
     sha256: Sha256 | None = Field(None, description="Of its entry. Null for what is not in the chain.")
 
 
-def decisions(entries: Sequence[ChainEntry], by_hand: Sequence[str] = ()) -> list[LogEntry]:
-    """`by_hand` is a manifest's rejects and swaps as they now stand. Each is told where it first appears."""
+def decisions(entries: Sequence[ChainEntry], rejects_and_swaps: Sequence[str] = ()) -> list[LogEntry]:
+    """Return the log of a chain.
+
+    `rejects_and_swaps` are a manifest's as they now stand. Each is logged where it first appears.
+    """
     log: list[LogEntry] = []
     noted: Sequence[str] = []
     for index, entry in enumerate(entries):
         if entry.action in ("freeze", "amend"):
-            log += _by_hand(noted, entry.lines, is_frozen=index > 0)
+            log += _manual_changes(noted, entry.lines, is_frozen=index > 0)
             noted = entry.lines
         log.append(_decision(entry, entries[:index]))
-    return [*log, *_by_hand(noted, by_hand, is_frozen=bool(entries))]
+    return [*log, *_manual_changes(noted, rejects_and_swaps, is_frozen=bool(entries))]
 
 
 def afterwards(known: KnownAtDecision) -> str:
-    weightiest_first = {
+    """Return what was known at a decision in words, as in `after a build existed`, or "" if nothing was."""
+    most_serious_first = {
         "the outcomes were opened": known.outcomes_opened,
         "a result was seen": known.result_seen,
         "its scores existed": known.scores_existed,
     }
     events = ["a build existed"] if known.build_existed else []
-    events += [event for event, happened in weightiest_first.items() if happened][:1]
+    events += [event for event, happened in most_serious_first.items() if happened][:1]
     return f"after {' and '.join(events)}" if events else ""
 
 
-def revised(entry: ChainEntry, earlier: Sequence[ChainEntry]) -> list[str]:
-    """What a result rests on that was something else when it was last judged."""
-    last = {key: digest for it in only("result", earlier) for key, digest in it.digests.items()}
+def revised_evidence(entry: ChainEntry, earlier: Sequence[ChainEntry]) -> list[str]:
+    """Return the evidence and candidates of a result that have changed since they were last judged."""
+    last = {
+        key: digest for result in with_action("result", earlier) for key, digest in result.digests.items()
+    }
     own = entry.digests if entry.action == "result" else {}
     return sorted(key for key, digest in own.items() if last.get(key, digest) != digest)
 
 
 def _decision(entry: ChainEntry, earlier: Sequence[ChainEntry]) -> LogEntry:
-    details, changed = list(map(told, entry.changes)), revised(entry, earlier)
+    details, changed = list(map(describe_change, entry.changes)), revised_evidence(entry, earlier)
     if entry.action == "result":
-        results = only("result", earlier)
-        details = _news(results[-1].lines if results else [], entry.lines, "No longer")
+        results = with_action("result", earlier)
+        details = _changed_lines(results[-1].lines if results else [], entry.lines, "No longer")
     return LogEntry(
         kind=entry.action,
         title=_TITLES[entry.action],
@@ -68,14 +74,14 @@ def _decision(entry: ChainEntry, earlier: Sequence[ChainEntry]) -> LogEntry:
     )
 
 
-def _by_hand(before: Sequence[str], now: Sequence[str], *, is_frozen: bool) -> Iterator[LogEntry]:
-    if news := _news(before, now, "Withdrawn"):
+def _manual_changes(before: Sequence[str], now: Sequence[str], *, is_frozen: bool) -> Iterator[LogEntry]:
+    if details := _changed_lines(before, now, "Withdrawn"):
         when = "after the freeze" if is_frozen else ""
-        yield LogEntry(kind="by hand", title="Rejects and swaps", afterwards=when, details=news)
+        yield LogEntry(kind="by hand", title="Rejects and swaps", afterwards=when, details=details)
 
 
-def _news(before: Sequence[str], now: Sequence[str], gone: str) -> list[str]:
-    """A line reads `subject: what`. One that is replaced by another on its subject is not told as gone."""
+def _changed_lines(before: Sequence[str], now: Sequence[str], gone: str) -> list[str]:
+    """Return the new lines, and those that are gone. A line `subject: what` replaces one on its subject."""
     subjects = {line.partition(": ")[0] for line in now}
     return [
         *(line for line in now if line not in before),

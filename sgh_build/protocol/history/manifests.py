@@ -21,9 +21,9 @@ from sgh_build.protocol.history import (
     chains_in,
     head,
     history_path,
-    only,
     read_chain,
     require_unchanged,
+    with_action,
 )
 from sgh_build.screens import PLAUSIBILITY
 from sgh_build.study.loading import Study
@@ -31,88 +31,93 @@ from sgh_build.study.manifest import Manifest, meaning
 from sgh_build.study.records.history import Chain, ChainEntry, History, KnownAtDecision, head_topic
 from sgh_build.study.records.lock import read_record
 
+_ORDERED = ("categories", "filters", "constraints", "relaxations")
+
 
 @dataclass(frozen=True)
 class Witness:
+    """A lock or a signed statement that names an entry of a chain, and so shows that the entry existed."""
+
     path: Path
     head: str | None
     """None for a lock that was made while the file was not frozen."""
     is_lock: bool
 
 
-class _Naming(BaseModel):
+class _LockedManifest(BaseModel):
     protocol: str | None = None
 
 
 class _Lock(BaseModel):
     """As much of a lock as bears on a chain."""
 
-    manifest: _Naming = _Naming()
+    manifest: _LockedManifest = _LockedManifest()
     history: History | None = None
 
 
 def witnessed_chain(file: Path, witnesses: Iterable[Witness]) -> Chain | None:
-    """The chain of a manifest or protocol, once it is known to hold every entry that something names."""
+    """Return a file's chain, or raise `CheckFailed` if it lacks an entry that a witness names."""
     chain, path = read_chain(file), history_path(file)
     own = {entry.sha256 for entry in chain.entries} if chain else set()
     what = "it was cut short or rewritten" if chain else "it was deleted"
     if lost := [
-        f"{path}: {what}, since {it.path} names its entry {it.head[:SHORT]}. {RESTORE}"
-        for it in witnesses
-        if it.head and it.head not in own
+        f"{path}: {what}, since {witness.path} names its entry {witness.head[:SHORT]}. {RESTORE}"
+        for witness in witnesses
+        if witness.head and witness.head not in own
         # Files of one name share their statements, so the entry that one names may be a neighbour's.
-        if it.is_lock
-        or all(entry.sha256 != it.head for one in chains_in(file.parent) for entry in one.entries)
+        if witness.is_lock
+        or all(entry.sha256 != witness.head for other in chains_in(file.parent) for entry in other.entries)
     ]:
         raise CheckFailed(*lost)
     return chain
 
 
-def own_lock(project: Project) -> Iterator[Witness]:
+def _own_lock(project: Project) -> Iterator[Witness]:
     if project.lock.exists():
-        history = _read(project.lock).history
+        history = _read_lock(project.lock).history
         yield Witness(project.lock, head(history.manifest) if history else None, is_lock=True)
 
 
 def locks_naming(protocol: Path, folder: Path) -> Iterator[Witness]:
+    """Yield a witness for each lock in `folder` whose manifest names the protocol."""
     for path in sorted(folder.glob("*.lock.json")):
-        lock = _read(path)
+        lock = _read_lock(path)
         if lock.manifest.protocol and locate(folder, lock.manifest.protocol).resolve() == protocol.resolve():
             yield Witness(path, head(lock.history.protocol) if lock.history else None, is_lock=True)
 
 
 def statements(project: Project, name: str, protocol: str | None = None) -> Iterator[Witness]:
-    """Whether their signatures are true is the concern of the gates."""
+    """Yield a witness for each statement of the project `name`. Signatures are not checked here."""
     for folder, _, answer in unchecked_answers(project.gates):
         if answer.project == name and (digest := answer.claim.asked.findings.get(head_topic(protocol))):
             yield Witness(folder / STATEMENT, digest, is_lock=False)
 
 
-def _read(path: Path) -> _Lock:
-    """A lock that cannot be read names nothing. `verify` reports it, and `build` replaces it."""
+def _read_lock(path: Path) -> _Lock:
+    """Read a lock. An unreadable one names nothing: `verify` reports it, and `build` replaces it."""
     try:
         return read_record(_Lock, path)
     except BadInput:
         return _Lock()
 
 
-_ORDERED = ("categories", "filters", "constraints", "relaxations")
-
-
 def history_of(study: Study) -> History | None:
-    """For the lock. Raises `CheckFailed` if the manifest has left its freeze, or a chain is not whole."""
+    """Return the chains for a study's lock, or None if nothing is frozen.
+
+    Raises `CheckFailed` if the frozen manifest has changed, or a chain is damaged.
+    """
     file = freezable_manifest(study)
     require_unchanged(file)
-    protocol = protocol_entries(study)
+    protocol = _protocol_entries(study)
     return History(manifest=file.entries, protocol=protocol) if file.entries or protocol else None
 
 
 def history_faults(study: Study, built_under: History | None) -> Iterator[Fault]:
-    """What keeps a lock's chains from being those of its study."""
+    """Yield the ways in which the chains that a lock was built under are not the study's present ones."""
     try:
         history = history_of(study)
     except CheckFailed as error:
-        for path, _, problem in (it.partition(": ") for it in error.problems):
+        for path, _, problem in (message.partition(": ") for message in error.problems):
             yield Fault(path=os.path.relpath(path, study.project.folder), problem=problem)
         return
     if history != built_under:
@@ -123,25 +128,25 @@ def history_faults(study: Study, built_under: History | None) -> Iterator[Fault]
 
 
 def freezable_manifest(study: Study) -> Freezable:
-    """Until it has a chain of its own, a manifest is bound by that of the nearest one that it extends."""
-    project, protocol = study.project, protocol_entries(study)
+    """Return a study's manifest with its chain: its own, or else that of the nearest that it extends."""
+    project, protocol = study.project, _protocol_entries(study)
     lineage = [project, *map(Project, study.extended)]
-    keeper = next((it for it in lineage if history_path(it.manifest).exists()), project).manifest
+    owner = next((member for member in lineage if history_path(member.manifest).exists()), project).manifest
     return Freezable(
         path=project.manifest,
-        meaning=frozen_meaning(study),
-        chain=witnessed_chain(keeper, [*own_lock(project), *statements(project, study.manifest.name)]),
-        inherited_from=None if keeper == project.manifest else keeper,
+        meaning=_frozen_meaning(study),
+        chain=witnessed_chain(owner, [*_own_lock(project), *statements(project, study.manifest.name)]),
+        inherited_from=None if owner == project.manifest else owner,
         known=KnownAtDecision(
-            build_existed=any(it.lock.exists() or it.build.exists() for it in lineage),
-            result_seen=bool(only("result", protocol)),
-            outcomes_opened=bool(only("open", protocol)),
+            build_existed=any(member.lock.exists() or member.build.exists() for member in lineage),
+            result_seen=bool(with_action("result", protocol)),
+            outcomes_opened=bool(with_action("open", protocol)),
         ),
-        by_hand=list(by_hand(study.manifest)),
+        rejects_and_swaps=list(by_hand(study.manifest)),
     )
 
 
-def protocol_entries(study: Study) -> list[ChainEntry]:
+def _protocol_entries(study: Study) -> list[ChainEntry]:
     project, name = study.project, study.manifest.protocol
     if name is None:
         return []
@@ -151,8 +156,8 @@ def protocol_entries(study: Study) -> list[ChainEntry]:
     return chain.entries if chain else []
 
 
-def frozen_meaning(study: Study) -> Meaning:
-    """Keys at their default are left out, so that a release that adds one breaks no freeze."""
+def _frozen_meaning(study: Study) -> Meaning:
+    """Return what freezing covers. Keys at their default are left out, so a new key breaks no freeze."""
     manifest, order = study.manifest, meaning(study.manifest)["order"]
     stated = manifest.model_dump(
         mode="json",
@@ -170,14 +175,17 @@ def frozen_meaning(study: Study) -> Meaning:
         "references": _references(study),
         # A new column of the candidates would otherwise take an instrument's place unseen.
         "measured": ", ".join(sorted((*study.origins.measured, *study.origins.measured_pairs))),
-        "instruments": {name: set_apart for name in manifest.instruments if (set_apart := _set(study, name))},
+        "instruments": {
+            name: changed for name in manifest.instruments if (changed := _changed_parameters(study, name))
+        },
         # `plausibility` always runs and has no settings. It came after the first freezes were made.
-        "screens": {name: _set(study, name) for name in screens if name != PLAUSIBILITY.name},
+        "screens": {name: _changed_parameters(study, name) for name in screens if name != PLAUSIBILITY.name},
     }
 
 
 def by_hand(manifest: Manifest) -> Iterator[str]:
-    yield from (f"Rejected {it.candidate}: {it.reason}" for it in manifest.rejects)
+    """Yield a manifest's rejects and swaps in words. Histories hold these, so they must not change."""
+    yield from (f"Rejected {reject.candidate}: {reject.reason}" for reject in manifest.rejects)
     for swap in manifest.swaps:
         under = f", under {swap.under}" if swap.under else ""
         yield f"Swapped {swap.out} for {swap.incoming} in slot {swap.slot}{under}: {swap.reason}"
@@ -188,6 +196,6 @@ def _references(study: Study) -> dict[str, Any]:
     return {"rows": len(study.references), "cells": study.table_digests[name]} if name else {}
 
 
-def _set(study: Study, part: str) -> dict[str, Any]:
-    """A part's parameters as it reads them, where 0.50 is 0.5."""
+def _changed_parameters(study: Study, part: str) -> dict[str, Any]:
+    """Return a part's parameters that differ from their defaults, as it parses them: 0.50 is 0.5."""
     return study.setups.named[part].parameters.model_dump(mode="json", exclude_defaults=True)

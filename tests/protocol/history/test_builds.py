@@ -32,7 +32,7 @@ def manifest(built, tmp_path):
 
 
 def tighten(manifest):
-    edit_manifest(manifest, lambda it: it["selection"]["constraints"]["alike"].update(below=0.8))
+    edit_manifest(manifest, lambda keys: keys["selection"]["constraints"]["alike"].update(below=0.8))
 
 
 def amend_and_build(manifest):
@@ -42,7 +42,8 @@ def amend_and_build(manifest):
 
 def faults(manifest, *options):
     return [
-        f"{it['path']}: {it['problem']}" for it in run("verify", manifest, "--json", *options).json["faults"]
+        f"{fault['path']}: {fault['problem']}"
+        for fault in run("verify", manifest, "--json", *options).json["faults"]
     ]
 
 
@@ -51,7 +52,9 @@ def package(manifest):
 
 
 def name_protocol(manifest, protocol):
-    edit_manifest(manifest, lambda it: it.update(protocol=protocol.relative_to(manifest.parent).as_posix()))
+    edit_manifest(
+        manifest, lambda keys: keys.update(protocol=protocol.relative_to(manifest.parent).as_posix())
+    )
     amend_and_build(manifest)
 
 
@@ -65,7 +68,7 @@ def test_a_change_fails_build_and_verify_until_it_is_amended(manifest):
     amend_and_build(manifest)
     assert faults(manifest) == []
     entries = json.loads(manifest.with_suffix(".lock.json").read_bytes())["history"]["manifest"]
-    assert [it["known"]["build_existed"] for it in entries] == [False, True]
+    assert [entry["known"]["build_existed"] for entry in entries] == [False, True]
 
 
 def test_the_report_marks_what_was_decided_afterwards(manifest):
@@ -82,7 +85,7 @@ def test_the_report_marks_what_was_decided_afterwards(manifest):
 
 def test_a_swap_is_free_and_logged(manifest):
     swap = {"slot": 1, "out": "calm-0", "in": "calm-2", "reason": "A fold."}
-    edit_manifest(manifest, lambda it: it.update(swaps=[swap]))
+    edit_manifest(manifest, lambda keys: keys.update(swaps=[swap]))
     assert run("build", manifest).code == 0
     assert "Swapped calm-0 for calm-2 in slot 1: A fold." in run("freeze", manifest, "--log").out
 
@@ -107,14 +110,16 @@ def test_the_lock_shows_harm_to_the_chain(manifest, harm):
     else:
         manifest.write_bytes(earlier[0])
         history.write_bytes(earlier[1])
-    assert any(it.startswith("study.history.json") and harm in it for it in faults(manifest, "--quick"))
+    assert any(
+        fault.startswith("study.history.json") and harm in fault for fault in faults(manifest, "--quick")
+    )
     assert [run(command, manifest).code for command in ("build", "freeze")] == [1, 1]
 
 
 def test_a_lock_whose_history_was_edited_fails(manifest):
     lock = manifest.with_suffix(".lock.json")
     lock.write_text(json.dumps(json.loads(lock.read_bytes()) | {"history": None}))
-    assert any("its history is not that of the manifest" in it for it in faults(manifest, "--quick"))
+    assert any("its history is not that of the manifest" in fault for fault in faults(manifest, "--quick"))
 
 
 def test_the_release_signs_the_head_of_the_chain(manifest, tmp_path):
@@ -123,7 +128,9 @@ def test_the_release_signs_the_head_of_the_chain(manifest, tmp_path):
     assert run("freeze", manifest, "--json").json["head"] in annex.read_text()
     tighten(manifest)
     amend_and_build(manifest)
-    states = {it["gate"]["name"]: it["state"] for it in run("gates", manifest, "--json").json["gates"]}
+    states = {
+        state["gate"]["name"]: state["state"] for state in run("gates", manifest, "--json").json["gates"]
+    }
     assert [name for name, state in states.items() if state != "signed"] == ["package-authority"]
     sign_gates(manifest, key, ["package-authority"])
     assert package(manifest).code == 0
@@ -186,7 +193,7 @@ def test_no_exception_lifts_a_confirmed_copy(manifest, tmp_path):
 def test_a_draft_protocol_cannot_release_and_a_named_one_cannot_be_dropped(manifest):
     name_protocol(manifest, evidence_protocol(manifest.parent, GAIN, [2, 2], [1, 1]))
     assert "sgh-build freeze" in package(manifest).err
-    edit_manifest(manifest, lambda it: it.pop("protocol"))
+    edit_manifest(manifest, lambda keys: keys.pop("protocol"))
     assert 'protocol: removed "protocol.yaml"' in run("build", manifest).err
 
 
@@ -199,7 +206,7 @@ def test_only_the_protocol_command_opens_outcomes_and_later_amendments_say_so(ma
     tighten(manifest)
     shown = run("amend", manifest, "--reason", "Later.").out
     assert "Amended, after a build existed and the outcomes were opened: Later." in shown
-    edit_manifest(protocol, lambda it: it["bootstrap"].update(seed=5))
+    edit_manifest(protocol, lambda keys: keys["bootstrap"].update(seed=5))
     run("build", manifest)
     assert "and the outcomes were opened" in (manifest.parent / "build/study/SELECTION.md").read_text()
     assert faults(manifest, "--quick")[0].startswith("protocol.yaml: it is frozen, and has changed")
@@ -218,7 +225,7 @@ def test_a_column_cannot_quietly_take_the_place_of_an_instrument(manifest, colum
 def test_a_protocol_in_a_sub_folder_knows_of_the_build(manifest):
     protocol = frozen(evidence_protocol(manifest.parent / "plans", GAIN, [1, 1], [1, 1]))
     name_protocol(manifest, protocol)
-    edit_manifest(protocol, lambda it: it.update(bootstrap={"seed": 1}))
+    edit_manifest(protocol, lambda keys: keys.update(bootstrap={"seed": 1}))
     assert "after a build existed" in run("amend", protocol, "--reason", "Later.").out
     protocol.with_suffix(".history.json").unlink()
     assert "it was deleted" in run("freeze", protocol).err
@@ -229,5 +236,5 @@ def test_deleting_a_build_does_not_make_a_later_amendment_early(manifest):
     run("amend", manifest, "--reason", "Once.")
     manifest.with_suffix(".lock.json").unlink()
     shutil.rmtree(manifest.parent / "build")
-    edit_manifest(manifest, lambda it: it["selection"].pop("rank"))
+    edit_manifest(manifest, lambda keys: keys["selection"].pop("rank"))
     assert "after a build existed: Twice." in run("amend", manifest, "--reason", "Twice.").out

@@ -42,14 +42,17 @@ def recount(manifest):
 @pytest.mark.parametrize(
     ("change", "place"),
     [
-        (lambda it: first(it["selection"]["filters"]).update(above=-1), "selection.filters"),
+        (lambda keys: first(keys["selection"]["filters"]).update(above=-1), "selection.filters"),
         (reverse, "order of.filters"),
-        (lambda it: it["selection"].pop("constraints"), "selection.constraints"),
-        (lambda it: it["selection"]["rank"].append({"by": "id", "order": "descending"}), "selection.rank"),
-        (lambda it: it.pop("relaxations"), "relaxations"),
-        (lambda it: it.update(instruments={"organism_capacity": {"count": 7}}), "instruments"),
-        (lambda it: it.update(screens={"embedding": {}}), "screens.embedding"),
-        (lambda it: it["canvas"].update(um_per_px=1), "canvas"),
+        (lambda keys: keys["selection"].pop("constraints"), "selection.constraints"),
+        (
+            lambda keys: keys["selection"]["rank"].append({"by": "id", "order": "descending"}),
+            "selection.rank",
+        ),
+        (lambda keys: keys.pop("relaxations"), "relaxations"),
+        (lambda keys: keys.update(instruments={"organism_capacity": {"count": 7}}), "instruments"),
+        (lambda keys: keys.update(screens={"embedding": {}}), "screens.embedding"),
+        (lambda keys: keys["canvas"].update(um_per_px=1), "canvas"),
         (recount, "counts"),
     ],
 )
@@ -61,7 +64,7 @@ def test_a_change_of_meaning_needs_an_amendment(manifest, change, place):
     amended = run("amend", manifest, "--reason", "Second thoughts.", "--json").json
     assert any(line.startswith(place) for line in amended["log"][-1]["details"])
     assert run("freeze", manifest).code == 0
-    assert [it["action"] for it in entries(manifest)] == ["freeze", "amend"]
+    assert [entry["action"] for entry in entries(manifest)] == ["freeze", "amend"]
 
 
 def test_layout_labels_candidates_and_the_saving_of_tables_are_free(manifest):
@@ -103,7 +106,7 @@ def test_extending_a_frozen_manifest_is_no_way_around_it(manifest):
 def test_rejects_are_free_and_logged(manifest):
     candidate = read_table(manifest.with_name("pool.csv"))[0]["id"]
     edit_manifest(
-        manifest, lambda it: it["rejects"].__setitem__(0, {"candidate": candidate, "reason": "Blurred."})
+        manifest, lambda keys: keys["rejects"].__setitem__(0, {"candidate": candidate, "reason": "Blurred."})
     )
     shown = run("freeze", manifest, "--log", "--json")
     earlier, _, later = shown.json["log"]
@@ -149,7 +152,7 @@ def test_editing_the_frozen_rule_along_with_the_manifest_is_found(manifest):
     chain = json.loads(history.read_bytes())
     chain["frozen"]["canvas"]["um_per_px"] = 1
     history.write_text(json.dumps(chain))
-    edit_manifest(manifest, lambda it: it["canvas"].update(um_per_px=1))
+    edit_manifest(manifest, lambda keys: keys["canvas"].update(um_per_px=1))
     assert "the chain is broken" in run("freeze", manifest).err
 
 
@@ -177,7 +180,7 @@ def test_two_writers_cannot_lose_an_entry(manifest):
 def test_an_amendment_needs_a_freeze_and_a_reason(manifest):
     assert "it is not frozen" in run("amend", SGH / "swapped.yaml", "--reason", "Why.").err
     edit_manifest(manifest, recount)
-    assert [run("amend", manifest, "--reason", it).code for it in (" ", "caf\udce9")] == [2, 2]
+    assert [run("amend", manifest, "--reason", reason).code for reason in (" ", "caf\udce9")] == [2, 2]
 
 
 def test_a_protocol_limits_its_own_amendments(tmp_path):
@@ -186,7 +189,7 @@ def test_a_protocol_limits_its_own_amendments(tmp_path):
     )
 
     def amend(**keys):
-        edit_manifest(path, lambda it: it.update(keys))
+        edit_manifest(path, lambda stated: stated.update(keys))
         return run("amend", path, "--reason", "Because.")
 
     assert "cannot raise or remove" in amend(max_amendments=2).err

@@ -112,7 +112,7 @@ def test_one_run_reports_every_bad_row(tmp_path):
     ]
     write_table(
         tmp_path / "pool.csv",
-        [dict(zip(("id", "arm", "category", "v", "donors"), it, strict=True)) for it in rows],
+        [dict(zip(("id", "arm", "category", "v", "donors"), row, strict=True)) for row in rows],
     )
     message = refused(manifest)
     for part in (
@@ -165,8 +165,8 @@ def test_the_sgh_tables_as_a_german_spreadsheet_saves_them(tmp_path):
         rows = [[cell.replace(".", ",") if cell[:1].isdigit() else cell for cell in row] for row in rows]
         rows = [
             [
-                {"heldout": "Held-out", "intestinal_metaplasia": "Intestinal metaplasia"}.get(it, it)
-                for it in row
+                {"heldout": "Held-out", "intestinal_metaplasia": "Intestinal metaplasia"}.get(cell, cell)
+                for cell in row
             ]
             for row in rows
         ]

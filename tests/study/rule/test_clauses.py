@@ -81,7 +81,9 @@ def test_missing_and_unlisted_values_rank_last_and_the_id_breaks_ties(tmp_path, 
 
 
 def test_ids_sort_by_code_point(tmp_path):
-    manifest = tables_project(tmp_path, [{"id": it} for it in ("é", "a10", "Z", "a9")], categories={"x": 4})
+    manifest = tables_project(
+        tmp_path, [{"id": name} for name in ("é", "a10", "Z", "a9")], categories={"x": 4}
+    )
     assert finals(manifest) == ["Z", "a10", "a9", "é"]
 
 

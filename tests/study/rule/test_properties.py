@@ -22,7 +22,9 @@ def studies(draw):
     row = st.fixed_dictionaries(
         {"category": st.sampled_from("xy"), "u": value, "v": value, "seed": st.sampled_from(["", *"pqrstu"])}
     )
-    pool = [it | {"id": f"c{n:02}"} for n, it in enumerate(draw(st.lists(row, min_size=8, max_size=24)))]
+    pool = [
+        entry | {"id": f"c{n:02}"} for n, entry in enumerate(draw(st.lists(row, min_size=8, max_size=24)))
+    ]
     bounds = [
         ("u", draw(st.sampled_from(["max", "below"])), draw(st.integers(3, 9))),
         ("v", draw(st.sampled_from(["min", "above"])), draw(st.integers(0, 6))),
@@ -34,8 +36,8 @@ def studies(draw):
         "counts": {"x": draw(st.integers(1, 2)), "y": draw(st.integers(1, 2))},
         "scope": draw(st.sampled_from(["category", "package"])),
         "descending": draw(st.booleans()),
-        "rejects": draw(st.sets(st.sampled_from([it["id"] for it in pool]), max_size=2)),
-        "relaxations": {f"r{n}": it for n, it in enumerate(draw(st.lists(relaxation, max_size=4)))},
+        "rejects": draw(st.sets(st.sampled_from([entry["id"] for entry in pool]), max_size=2)),
+        "relaxations": {f"r{n}": drawn for n, drawn in enumerate(draw(st.lists(relaxation, max_size=4)))},
     }
 
 
@@ -72,8 +74,12 @@ def as_rule(study, swaps=()):
 
 def as_pool(rows):
     entries = [
-        PoolEntry(it["id"], it["category"], {"u": tenths(it["u"]), "v": tenths(it["v"]), "seed": it["seed"]})
-        for it in rows
+        PoolEntry(
+            entry["id"],
+            entry["category"],
+            {"u": tenths(entry["u"]), "v": tenths(entry["v"]), "seed": entry["seed"]},
+        )
+        for entry in rows
     ]
     return Pool(candidates=entries, heldout=[], pair=None)
 
@@ -95,20 +101,27 @@ def admitted(study, row, relaxation):
 
 def restated(study):
     sign, taken = -1 if study["descending"] else 1, []
-    order = sorted(study["pool"], key=lambda it: (it["v"] is None, sign * (it["v"] or 0), it["id"]))
+    order = sorted(
+        study["pool"], key=lambda entry: (entry["v"] is None, sign * (entry["v"] or 0), entry["id"])
+    )
     for category, count in study["counts"].items():
-        queue = [(it, None) for it in order if it["category"] == category and not failed(study, it)]
+        queue = [
+            (entry, None) for entry in order if entry["category"] == category and not failed(study, entry)
+        ]
         for name, relaxation in study["relaxations"].items():
             own, (metric, _, bound), by = relaxation
-            more = [it for it in order if own == category and admitted(study, it, relaxation)]
+            more = [entry for entry in order if own == category and admitted(study, entry, relaxation)]
             queue += [
-                (it, name) for it in (more if by else sorted(more, key=lambda it: abs(it[metric] - bound)))
+                (entry, name)
+                for entry in (more if by else sorted(more, key=lambda entry: abs(entry[metric] - bound)))
             ]
         for row, name in queue:
-            rivals = [it for it, _ in taken if study["scope"] == "package" or it["category"] == category]
-            clashes = any(it is row or (row["seed"] and it["seed"] == row["seed"]) for it in rivals)
+            rivals = [
+                entry for entry, _ in taken if study["scope"] == "package" or entry["category"] == category
+            ]
+            clashes = any(entry is row or (row["seed"] and entry["seed"] == row["seed"]) for entry in rivals)
             if (
-                sum(it["category"] == category for it, _ in taken) < count
+                sum(entry["category"] == category for entry, _ in taken) < count
                 and not clashes
                 and row["id"] not in study["rejects"]
             ):
@@ -132,7 +145,7 @@ def test_row_order_never_matters(study, random):
 
 @given(studies(), st.data())
 def test_no_final_breaks_a_filter_except_under_its_named_relaxation(study, data):
-    rows, pool = {it["id"]: it for it in study["pool"]}, as_pool(study["pool"])
+    rows, pool = {entry["id"]: entry for entry in study["pool"]}, as_pool(study["pool"])
     swaps = [
         Swap.model_validate(
             {"slot": pick.slot, "out": pick.id, "reason": "so"}
@@ -171,14 +184,15 @@ def test_an_alternative_that_needs_no_new_relaxation_is_accepted_as_a_swap(study
 def test_a_bound_can_move_as_far_as_sensitivity_says_and_no_further(study):
     study = study | {
         "counts": {"x": study["counts"]["x"]},
-        "relaxations": {name: it for name, it in study["relaxations"].items() if it[0] == "x"},
+        "relaxations": {name: stated for name, stated in study["relaxations"].items() if stated[0] == "x"},
     }
     selection = apply_rule(as_rule(study), as_pool(study["pool"]))
     if selection.faults:
         return
     # In twentieths, a bound can stand between two values.
     doubled = [
-        it | {name: None if it[name] is None else 2 * it[name] for name in "uv"} for it in study["pool"]
+        entry | {name: None if entry[name] is None else 2 * entry[name] for name in "uv"}
+        for entry in study["pool"]
     ]
 
     def finals_after(metric, outward):
@@ -190,11 +204,16 @@ def test_a_bound_can_move_as_far_as_sensitivity_says_and_no_further(study):
             )
 
         relaxations = {
-            name: (own, move(*it), by and 2 * by) for name, (own, it, by) in study["relaxations"].items()
+            name: (own, move(*bound), by and 2 * by)
+            for name, (own, bound, by) in study["relaxations"].items()
         }
         return restated(
             study
-            | {"pool": doubled, "bounds": [move(*it) for it in study["bounds"]], "relaxations": relaxations}
+            | {
+                "pool": doubled,
+                "bounds": [move(*bound) for bound in study["bounds"]],
+                "relaxations": relaxations,
+            }
         )
 
     for bound in sensitivity(as_rule(study), as_pool(study["pool"]), selection).bounds:
