@@ -150,12 +150,12 @@ def test_the_lower_bound_is_the_percentile_of_resampled_means(gains, seed):
     assert bound.verdict == ("passed" if expected > 0 else "failed")
 
 
-def test_all_slips_in_a_protocol_are_told_with_their_lines(tmp_path):
+def test_all_mistakes_in_a_protocol_are_reported_with_their_lines(tmp_path):
     clauses = {"panel": {"check": "pooled", "min": 0}}
     path = evidence_protocol(tmp_path, clauses, OLD, OLD, finals=[{"candidate": "nwe"}])
     refused = run("protocol", path)
     assert refused.code == 2
-    assert "protocol.yaml:10: every gate has this clause already" in refused.err
+    assert "protocol.yaml:10: every evidence gate has this clause" in refused.err
     assert "Did you mean 'new'?" in refused.err
 
 

@@ -96,7 +96,7 @@ def test_a_circle_or_a_long_chain_of_extends_is_refused(tmp_path):
         ({"gates": {"clinical-review": {"signers": 0}}}, "at least 1"),
     ],
 )
-def test_a_slip_is_named(base, keys, message):
+def test_a_mistake_is_named(base, keys, message):
     assert message in refused(extend(base, **keys))
 
 
