@@ -27,7 +27,9 @@ def improved(parent, *, pooled, embryo_a, spread):
     for embryo, total in (("embryo-a", 71 * embryo_a), ("embryo-b", 199 * pooled - 71 * embryo_a)):
         gains = {movie: noise(spread) for movie in EMBRYOS if EMBRYOS[movie] == embryo}
         each, left_over = divmod(total - sum(gains.values()), len(gains))
-        scores |= {it: parent[it] + gains[it] + each + (place < left_over) for place, it in enumerate(gains)}
+        scores |= {
+            unit: parent[unit] + gains[unit] + each + (place < left_over) for place, unit in enumerate(gains)
+        }
     return scores
 
 

@@ -37,7 +37,7 @@ def write(name, rows):
 
 def enrol(prefix, count):
     """Patients with a stage, and outcomes that follow the stage and nothing else."""
-    patients = [{"patient": f"{prefix}{it:03}", "stage": 1 + int(4 * random.random())} for it in range(count)]
+    patients = [{"patient": f"{prefix}{at:03}", "stage": 1 + int(4 * random.random())} for at in range(count)]
     outcomes = []
     for row in patients:
         event, followed = -math.log(random.random()) * 400 / 2.1 ** row["stage"], 30 + 60 * random.random()
@@ -69,25 +69,30 @@ def write_first_study():
                 luck = int((3 if place < covered else NEEDED - so_far) * random.random())
                 good = NEEDED - so_far + luck if place < covered else luck
                 accepted[patient] += good
-                cut = sorted((field(is_accepted=it < good) for it in range(6)), key=lambda _: random.random())
+                cut = sorted(
+                    (field(is_accepted=nth < good) for nth in range(6)), key=lambda _: random.random()
+                )
                 rows += [
-                    {"field": f"{patient}-{6 * turn + at:02}", "patient": patient, **it}
-                    for at, it in enumerate(cut)
+                    {"field": f"{patient}-{6 * turn + at:02}", "patient": patient, **cells}
+                    for at, cells in enumerate(cut)
                 ]
         write(name, sorted(rows, key=lambda row: row["field"]))
 
 
 def write_second_study():
     patients, outcomes = enrol("Q", 84)
-    followed = [(min(it["time"], HORIZON), it["event"] == 1 and it["time"] <= HORIZON) for it in outcomes]
+    followed = [(min(row["time"], HORIZON), row["event"] == 1 and row["time"] <= HORIZON) for row in outcomes]
     while True:  # Scores are noise, drawn again until they give the published C.
         scores = [between(0, 1, 4) for _ in patients]
         if (
-            abs(harrell_c([Patient(risk, *it) for risk, it in zip(scores, followed, strict=True)]) - 0.46)
+            abs(harrell_c([Patient(risk, *end) for risk, end in zip(scores, followed, strict=True)]) - 0.46)
             < 0.001
         ):
             break
-    write("second-patients.csv", [row | {"risk_score": it} for row, it in zip(patients, scores, strict=True)])
+    write(
+        "second-patients.csv",
+        [row | {"risk_score": score} for row, score in zip(patients, scores, strict=True)],
+    )
     write("second-outcomes.csv", outcomes)
 
 
