@@ -5,9 +5,8 @@ from decimal import Decimal
 from pathlib import Path
 from random import Random
 
-from sgh_build.files.atomic import write_atomic
-from sgh_build.files.tables import table_bytes
-
+from sgh_build.base.files.table_formats import table_bytes
+from sgh_build.base.files.writing import write_atomic
 from sgh_build.protocol.freezing import amend, freeze
 from sgh_build.protocol.run import run_protocol
 

@@ -6,20 +6,19 @@ from decimal import Decimal
 from pathlib import Path
 from random import Random
 
-from sgh_build.files.atomic import write_atomic
-from sgh_build.files.digests import digest_bytes
-from sgh_build.files.tables import table_bytes
-from sgh_build.protocol.fitted import Layer
-from sgh_build.records.storage import record_bytes
-
+from sgh_build.base.files.checksums import digest_bytes
+from sgh_build.base.files.table_formats import table_bytes
+from sgh_build.base.files.writing import write_atomic
+from sgh_build.protocol.cohort import LogisticLayer
 from sgh_build.protocol.concordance import Patient, harrell_c
 from sgh_build.protocol.freezing import amend, freeze
 from sgh_build.protocol.run import run_protocol
+from sgh_build.study.records.lock import record_bytes
 
 HERE = Path(__file__).parent
 COVERED = {"fields.csv": 76, "top-up-1.csv": 113, "top-up-2.csv": 127}
 NEEDED, HORIZON = 4, 60
-LAYER = Layer(
+LAYER = LogisticLayer(
     encoder={"model": "none: the embeddings are generated", "sha256": digest_bytes(b"")},
     weights=[1.5, -1.0, 0.5, 1.0],
     bias=-0.2,
