@@ -57,7 +57,7 @@ def verdict(python, manifest, jobs, variables):
         [
             audit["verdict"].partition(" at the")[0] + ".",
             *audit["notes"],
-            *(it["problem"] for it in audit["faults"][:3]),
+            *(fault["problem"] for fault in audit["faults"][:3]),
         ]
     )
 

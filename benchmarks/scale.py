@@ -156,8 +156,8 @@ def main():
             print_table(
                 ["", "seconds", "CPU seconds", "peak MB"],
                 [
-                    [name, f"{it.seconds:.1f}", f"{it.cpu_seconds:.1f}", f"{it.peak_mb:.0f}"]
-                    for name, it in runs.items()
+                    [name, f"{timing.seconds:.1f}", f"{timing.cpu_seconds:.1f}", f"{timing.peak_mb:.0f}"]
+                    for name, timing in runs.items()
                 ],
             )
             beside_bagit(manifest)

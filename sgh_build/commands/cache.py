@@ -1,6 +1,7 @@
 """Showing and trimming a project's cache."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -33,7 +34,7 @@ class CacheReport(Model):
 
 @contextmanager
 def building_alone(project: Project, progress: Progress | None) -> Iterator[None]:
-    """A second build of one manifest waits, and then finds its work in the cache."""
+    """Hold a manifest's build lock. A second build waits, and then finds its work in the cache."""
     lock = FileLock(project.cache / f"{project.manifest.stem}.busy")
     try:
         lock.acquire(blocking=False)
@@ -47,16 +48,21 @@ def building_alone(project: Project, progress: Progress | None) -> Iterator[None
         lock.release()
 
 
-def note_use(project: Project, driver: Driver, *, changed: bool) -> None:
-    """An unchanged build only adds to the note: it never opens the indexes that the next swap will want."""
+def record_use(project: Project, driver: Driver, *, changed: bool) -> None:
+    """Write down which files of the cache a build used, so that trimming keeps them.
+
+    An unchanged build only adds to the list, since it never opens the indexes that the next swap will need.
+    """
     note = project.cache / f"{project.manifest.name}.uses"
     used = {path.relative_to(driver.store.folder).as_posix() for path in driver.stored_files()}
-    earlier = _noted(note)
+    earlier = _recorded_use(note)
     if changed or not used <= earlier:
         write_atomic(note, json.dumps(sorted(used if changed else used | earlier)).encode())
 
 
-def trim_cache(manifest: Path | str, *, remove: Literal["unused", "all"] | None = "unused") -> CacheReport:
+def trim_cache(
+    manifest: str | os.PathLike[str], *, remove: Literal["unused", "all"] | None = "unused"
+) -> CacheReport:
     """Delete the `unused` results of a project's cache, or `all`. With None, only measure it.
 
     Only what can be made again is deleted: never an image of a model or a command, nor anyone else's file.
@@ -67,7 +73,7 @@ def trim_cache(manifest: Path | str, *, remove: Literal["unused", "all"] | None 
     cache = project.cache
     with _no_build_running(cache) if remove else ExitStack():
         notes = (note for note in cache.glob("*.uses") if (project.folder / note.stem).exists())
-        used = {name for note in notes for name in _noted(note)}
+        used = {name for note in notes for name in _recorded_use(note)}
         sizes = {"in_use": 0, "unused": 0, "kept": 0, "freed": 0}
         for path, is_unrepeatable in _own_files(cache):
             is_used = path.relative_to(cache).as_posix() in used
@@ -103,7 +109,7 @@ def _own_files(cache: Path) -> list[tuple[Path, bool]]:
     return [(path, path in unrepeatable) for path in own]
 
 
-def _noted(note: Path) -> set[str]:
+def _recorded_use(note: Path) -> set[str]:
     try:
         return set(json.loads(note.read_bytes()))
     except (OSError, ValueError, TypeError):

@@ -1,5 +1,6 @@
 """The rule's result for a study, without loading an imaging library where the tables settle it."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class SelectResult:
+    """The rule's result, with the study and the pool that it was applied to."""
+
     study: Study
     pool: Pool
     selection: Selection
@@ -27,7 +30,7 @@ class SelectResult:
     """None where the tables settled it, and no image was opened."""
 
     def would_fail(self, name: str, beside: Iterable[str] = ()) -> bool:
-        """As `SelectionOutcome.would_fail`. Where the screens cannot run here, the build will tell."""
+        """As `SelectionOutcome.would_fail`, but False where the screens cannot run here."""
         with suppress(BadInput, CannotRun):
             return self.decision is not None and self.decision.would_fail(name, beside)
         return False
@@ -35,7 +38,7 @@ class SelectResult:
 
 @contextmanager
 def choose(study: Study, options: Options) -> Iterator[SelectResult]:
-    """Within the block, the pool can still measure further pairs."""
+    """Apply a study's rule. Within the block, the result's pool can still measure further pairs."""
     if not (study.origins.measured or study.origins.measured_pairs or study.setups.grids):
         pool = declared_pool(study)
         selection = apply_rule(study.manifest.rule, pool)
@@ -55,8 +58,28 @@ def choose(study: Study, options: Options) -> Iterator[SelectResult]:
         yield SelectResult(study, decision.pool, decision.selection, decision)
 
 
-def select(manifest: Path | str, options: Options | None = None) -> Selection:
-    """Apply a manifest's rule, measuring what it needs. The result's `faults` says if it is not filled."""
+def select(manifest: str | os.PathLike[str], options: Options | None = None) -> Selection:
+    """Apply a manifest's rule, measuring what it needs. Only the cache and the list of copies are written.
+
+    Parameters
+    ----------
+    manifest : str or os.PathLike
+        The study's manifest.
+    options : Options, optional
+        The workers, the progress callback, and whether the manifest's programs may run.
+
+    Returns
+    -------
+    Selection
+        The finals and how they were chosen. Its `faults` says if the rule is not filled.
+
+    Raises
+    ------
+    BadInput
+        If the manifest, a table or a reference cannot be used.
+    CannotRun
+        If a model, an extra or an outside part is missing, or a program may not run.
+    """
     with choose(load_study(Path(manifest)), options or Options()) as choice:
         return choice.selection
 
@@ -64,7 +87,7 @@ def select(manifest: Path | str, options: Options | None = None) -> Selection:
 def preview_checks(choice: SelectResult) -> CheckReport:
     """Check a rule's finals as `build` does. The work goes into the cache, where a build finds it.
 
-    What keeps the finals from being checked is told in the result, and raises nothing.
+    If the finals cannot be checked, the result says why, and nothing is raised.
     """
     decision = choice.decision
     if decision is None:

@@ -1,5 +1,6 @@
 """`train-adapter`: training an arm's layout adapter on a study's training references."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def train_adapter(
-    manifest: Path | str,
+    manifest: str | os.PathLike[str],
     steps: int,
     options: Options | None = None,
     *,
@@ -43,14 +44,16 @@ def train_adapter(
     with caching_driver(study.project.cache, options) as driver:
         image_set = ImageSet(BuildContext(study, driver))
         fields = [
-            it for name in study.manifest.categories for it in image_set.training_library(name).references
+            reference
+            for name in study.manifest.categories
+            for reference in image_set.training_library(name).references
         ]
 
     def report(step: int, loss: float) -> None:
         if options.progress:
             options.progress("Training", step, steps)
 
-    references = [Reference(it.id, it.slide, it.image.pixels) for it in fields]
+    references = [Reference(field.id, field.slide, field.image.pixels) for field in fields]
     return folder, training.train_adapter(
         parameters, study.setups.um_per_px, references, folder, steps, report, settings=chosen
     )

@@ -1,11 +1,11 @@
-"""Generators: what makes an arm's candidates. They are declared here, and implemented in the modules beside."""
+"""The declarations of the generators, which make candidates. The modules beside this implement them."""
 
 import re
 from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
-from sgh_build.parts.declaration import LOCAL_PATH, GeneratorPart, Parameters
+from sgh_build.parts.declaration import LOCAL_PATH, MODEL_LIBRARIES, GeneratorPart, Parameters
 from sgh_build.parts.models import Device, ModelRef
 
 Cut: TypeAlias = Literal["across", "oblique", "along"]
@@ -96,6 +96,7 @@ COMMAND = GeneratorPart(
     summary="Runs the user's own program, once for each image.",
     implementation="sgh_build.generators.command:Command",
     parameters=CommandParameters,
+    has_models=True,
     needs="commands",
 )
 
@@ -214,7 +215,10 @@ DIFFUSION = GeneratorPart(
     summary="PixCell paints overlapping windows of one latent canvas from tokens of the training fields.",
     implementation="sgh_build.generators.diffusion:Diffusion",
     parameters=DiffusionParameters,
+    libraries=MODEL_LIBRARIES,
+    uses_gpu=True,
     extra="models",
+    has_models=True,
     needs="models",
     reads_references=True,
 )

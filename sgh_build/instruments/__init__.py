@@ -1,4 +1,4 @@
-"""Instruments: numbers from pixels. They are declared here, and implemented in the modules beside."""
+"""The declarations of the instruments, which measure images. The modules beside this implement them."""
 
 from functools import partial
 
@@ -67,8 +67,8 @@ SEAMS = InstrumentPart(
             name="seam_ratio_x",
             title="Vertical seams",
             better="lower",
-            definition="Mean absolute grey step across a vertical window border, over that of the lines 8 and "
-            "16 px to either side, at the worst border.",
+            definition="Mean absolute grey step across a vertical window border, over that of the lines 8 "
+            "and 16 px to either side, at the worst border.",
         ),
         _seam_ratio(
             name="seam_ratio_y",
@@ -378,6 +378,7 @@ ENVELOPE = FittedPart(
     f"needs at least {MIN_TRAINING_FIELDS}.",
     implementation="sgh_build.instruments.envelope:Envelope",
     parameters=EnvelopeParameters,
+    libraries=("scikit-learn",),
     inputs=tuple(metric.name for metric in FEATURES),
     metrics=(
         Metric(

@@ -24,6 +24,28 @@ from sgh_build.parts.models import PRESETS, Device, ModelRef, Preprocessing, Pre
 BATCH = 16
 """Images in one forward pass: few enough for a giant vision transformer on a small GPU."""
 
+WEIGHTS = ("pytorch_model.bin",)
+"""The file that holds UNI2-h."""
+_HEAD_WIDTH = 64
+"""The one size that the weights' shapes do not show: UNI2-h has 24 heads in a width of 1536."""
+
+_RENAMED = {
+    "cls_token": "embeddings.cls_token",
+    "reg_token": "embeddings.register_tokens",
+    "patch_embed.proj.weight": "embeddings.patch_embeddings.projection.weight",
+    "patch_embed.proj.bias": "embeddings.patch_embeddings.projection.bias",
+    "norm.weight": "layernorm.weight",
+    "norm.bias": "layernorm.bias",
+}
+_LAYERS_OF_A_BLOCK = {
+    "norm1": "norm1",
+    "attn.proj": "attention.output.dense",
+    "norm2": "norm2",
+    "mlp.fc1": "mlp.weights_in",
+    "mlp.fc2": "mlp.weights_out",
+}
+"""To the names in published DINOv2 checkpoints, which transformers reads whatever it calls its modules."""
+
 
 class Encoder:
     """A loaded image encoder. `preset` says what a folder holds; a hub name is recognised without it."""
@@ -33,7 +55,7 @@ class Encoder:
         files = locate(ref)
         self.digest = files.digest
         preset = preset or preset_named(ref.model)
-        self.recipe = PRESETS[preset].recipe if preset else _own_recipe(ref, files.folder)
+        self.recipe = PRESETS[preset].recipe if preset else _preprocessing_of(ref, files.folder)
         self._model = _load(ref, files.folder).to(self.device)
 
     def embed(self, images: Sequence[Rgb]) -> NDArray[np.float32]:
@@ -53,6 +75,7 @@ class Encoder:
 
 
 def torch_device(device: Device) -> torch.device:
+    """Return the device to run on, or raise `CannotRun` if CUDA is asked for and absent."""
     available = torch.cuda.is_available()
     if device == "cuda" and not available:
         raise CannotRun("`device` is cuda, but torch finds no CUDA device. Set it to cpu or auto.")
@@ -67,7 +90,7 @@ def pixel_values(images: Sequence[Rgb], recipe: Preprocessing) -> torch.Tensor:
     return torch.from_numpy(normalised.astype(np.float32)).permute(0, 3, 1, 2)
 
 
-def _own_recipe(ref: ModelRef, folder: Path) -> Preprocessing:
+def _preprocessing_of(ref: ModelRef, folder: Path) -> Preprocessing:
     try:
         config = json.loads((folder / "preprocessor_config.json").read_bytes())
         size = config.get("crop_size") or config["size"]
@@ -109,41 +132,19 @@ def _load(ref: ModelRef, folder: Path) -> PreTrainedModel:
     return model
 
 
-# JOINED: UNI2-h, whose weights have timm's keys, run by transformers' `Dinov2WithRegistersModel`.
-#
-# The two classes compute the same function. Converting the keys spares users timm and torchvision.
-
-WEIGHTS = ("pytorch_model.bin",)
-_HEAD_WIDTH = 64
-"""The one size that the weights' shapes do not show: UNI2-h has 24 heads in a width of 1536."""
-
-_RENAMED = {
-    "cls_token": "embeddings.cls_token",
-    "reg_token": "embeddings.register_tokens",
-    "patch_embed.proj.weight": "embeddings.patch_embeddings.projection.weight",
-    "patch_embed.proj.bias": "embeddings.patch_embeddings.projection.bias",
-    "norm.weight": "layernorm.weight",
-    "norm.bias": "layernorm.bias",
-}
-_LAYERS_OF_A_BLOCK = {
-    "norm1": "norm1",
-    "attn.proj": "attention.output.dense",
-    "norm2": "norm2",
-    "mlp.fc1": "mlp.weights_in",
-    "mlp.fc2": "mlp.weights_out",
-}
-"""To the names in published DINOv2 checkpoints, which transformers reads whatever it calls its modules."""
-
-
 class Uni(Encoder):
-    """Embeds an image as its class token. The sizes are read from the weights."""
+    """UNI2-h, which embeds an image as its class token. The sizes are read from the weights.
+
+    Its weights have timm's keys, and are run by transformers' `Dinov2WithRegistersModel`, which computes the
+    same function. Converting the keys spares users timm and torchvision.
+    """
 
     def __init__(self, ref: ModelRef, *, device: Device = "auto") -> None:
         self.device = torch_device(device)
         files = locate(ref, WEIGHTS)
         self.digest = files.digest
         try:
-            model = _model(torch.load(files.folder / WEIGHTS[0], map_location="cpu", weights_only=True))
+            model = _uni_model(torch.load(files.folder / WEIGHTS[0], map_location="cpu", weights_only=True))
         except (pickle.UnpicklingError, EOFError, OSError, RuntimeError, KeyError, ValueError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
             raise CannotRun(
@@ -153,7 +154,7 @@ class Uni(Encoder):
         self._model = model.to(self.device)
 
 
-def _model(weights: Mapping[str, Tensor]) -> PreTrainedModel:
+def _uni_model(weights: Mapping[str, Tensor]) -> PreTrainedModel:
     width, _, patch, _ = weights["patch_embed.proj.weight"].shape
     config = Dinov2WithRegistersConfig(
         hidden_size=width,
@@ -165,7 +166,7 @@ def _model(weights: Mapping[str, Tensor]) -> PreTrainedModel:
         use_swiglu_ffn=True,
     )
     logging.disable_progress_bar()
-    converted = _converted(weights, config.num_hidden_layers)
+    converted = _with_dinov2_keys(weights, config.num_hidden_layers)
     loaded = Dinov2WithRegistersModel.from_pretrained(
         None, config=config, state_dict=converted, dtype=torch.float32, output_loading_info=True
     )
@@ -175,7 +176,7 @@ def _model(weights: Mapping[str, Tensor]) -> PreTrainedModel:
     return model
 
 
-def _converted(weights: Mapping[str, Tensor], depth: int) -> dict[str, Tensor]:
+def _with_dinov2_keys(weights: Mapping[str, Tensor], depth: int) -> dict[str, Tensor]:
     left = dict(weights)
     converted = {new: left.pop(old) for old, new in _RENAMED.items()}
     # UNI2-h adds no position to its class token, and is never given masked patches.

@@ -12,6 +12,9 @@ from sgh_build.parts.declaration import LOCAL_PATH, Parameters
 Device: TypeAlias = Literal["auto", "cpu", "cuda"]
 """Where a model runs. `auto` takes a CUDA device if there is one."""
 
+_ESSENTIALS = ("*.safetensors", "pytorch_model.bin", "scheduler_config.json")
+"""A model has one of these. A scheduler has no weights."""
+
 
 class ModelRef(Parameters):
     """A model on the Hugging Face hub or in a folder, optionally pinned."""
@@ -69,11 +72,8 @@ def preset_named(hub_name: str) -> PresetName | None:
     return next((name for name, preset in PRESETS.items() if preset.hub_name == hub_name.lower()), None)
 
 
-_ESSENTIALS = ("*.safetensors", "pytorch_model.bin", "scheduler_config.json")
-"""A model has one of these. A scheduler has no weights."""
-
-
 def models_in(parameters: Parameters) -> Iterator[ModelRef]:
+    """Yield every model that some parameters name, also in nested ones."""
     if isinstance(parameters, ModelRef):
         yield parameters
     for _, value in parameters:
@@ -81,7 +81,7 @@ def models_in(parameters: Parameters) -> Iterator[ModelRef]:
             yield from models_in(value)
 
 
-def is_at_hand(ref: ModelRef) -> bool:
+def is_downloaded(ref: ModelRef) -> bool:
     """Whether its weights are in a folder, or in Hugging Face's cache. Configs alone do not count."""
     folder = Path(ref.model, ref.subfolder or "") if Path(ref.model).is_dir() else _cached_folder(ref)
     return folder is not None and any(any(folder.glob(pattern)) for pattern in _ESSENTIALS)

@@ -1,4 +1,4 @@
-"""Results by key and files by content. Whatever is damaged counts as absent."""
+"""The cache on disk: results by key, and files by content. Whatever is damaged counts as absent."""
 
 import io
 import re
@@ -38,6 +38,8 @@ class ArrayFiles(Model):
 
 @dataclass(frozen=True)
 class Store:
+    """A folder of entries, each sealed with a digest of its key and content, and the files they name."""
+
     folder: Path
 
     def file(self, sha256: str) -> Path:

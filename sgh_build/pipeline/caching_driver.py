@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sgh_build.base.errors import BadInput, CannotRun, SghError
 from sgh_build.base.files.checksums import readable_digests
@@ -29,16 +29,17 @@ _CACHE_TAG = b"Signature: 8a477f597d28d172789f06886806bc55\n# sgh-build's cache.
 
 
 class CachingDriver(Driver):
+    """Takes each result from the project's cache, or makes it and stores it there."""
+
     def __init__(self, store: Store, workers: Workers, options: Options, project: Project | None) -> None:
         super().__init__(store, workers)
         self._options = options
         self._project = project
         self._remembered: dict[str, list[object]] = json.loads(store.read(DIGESTS) or "{}")
         self._has_new_digests = False
-        self._unrepeatable: set[str] = set()
 
     def digests(self, paths: Sequence[Path]) -> list[str | None]:
-        """Only files whose status has changed are read. A rewrite cannot keep its change time."""
+        """Read only the files whose size or times have changed. A rewrite cannot keep its change time."""
         settled_before = time.time_ns() - _SETTLED_AFTER_NS
         statuses = {str(path.absolute()): status for path in paths if (status := _status(path))}
         digests = {
@@ -66,27 +67,26 @@ class CachingDriver(Driver):
             present = {name: entry for name, entry in self._remembered.items() if Path(name).exists()}
             self.store.write(DIGESTS, json.dumps(present).encode())
 
-    def _settle(self, title: str, steps: Sequence[Step[R]], work: Work) -> list[R]:
-        def guarded(
+    def _results_of(self, title: str, steps: Sequence[Step[R]], work: Work) -> list[R]:
+        def reuse_or_work(
             driver: Driver, title: str, due: Sequence[Step[R]]
         ) -> Iterator[tuple[str, Model | SghError]]:
-            kept = dict(self._still_in_build(due))
+            kept = dict(self._images_of_last_build(due))
             yield from kept.items()
             due = [step for step in due if step.key not in kept]
             self._check_commands(due)
             yield from work(driver, title, due)
 
-        self._unrepeatable |= {
-            step.key for step in steps if isinstance(step, Generate) and step.tool.part.needs != "nothing"
-        }
-        return succeeded(self.compute(title, steps, guarded))
+        return succeeded(self.compute(title, steps, reuse_or_work))
 
-    def _entry(self, key: str) -> str:
+    def _entry_name(self, step: Step[Any]) -> str:
         """An image that cannot be made again outlasts an upgrade of the libraries too."""
-        return UNREPEATABLE + key if key in self._unrepeatable else super()._entry(key)
+        return UNREPEATABLE + step.key if _is_unrepeatable(step) else super()._entry_name(step)
 
     def _check_commands(self, due: Sequence[Step[R]]) -> None:
-        arms = sorted({it.arm for it in due if isinstance(it, Generate) and it.tool.part.needs == "commands"})
+        arms = sorted(
+            {step.arm for step in due if isinstance(step, Generate) and step.tool.part.needs == "commands"}
+        )
         if arms and not self._options.allow_commands:
             raise CannotRun(
                 *(
@@ -96,9 +96,9 @@ class CachingDriver(Driver):
                 )
             )
 
-    def _still_in_build(self, due: Sequence[Step[R]]) -> Iterator[tuple[str, GeneratedImage]]:
+    def _images_of_last_build(self, due: Sequence[Step[R]]) -> Iterator[tuple[str, GeneratedImage]]:
         """A GPU or a user's program may not give the same pixels twice, so the last build's are kept."""
-        wanted = self._unrepeatable.intersection(step.key for step in due)
+        wanted = {step.key for step in due if _is_unrepeatable(step)}
         if not wanted or self._project is None:
             return
         try:
@@ -115,6 +115,10 @@ class CachingDriver(Driver):
                     yield made.recipe, made
 
 
+def _is_unrepeatable(step: Step[Any]) -> bool:
+    return isinstance(step, Generate) and step.tool.part.needs != "nothing"
+
+
 def _status(path: Path) -> list[int] | None:
     try:
         status = path.stat()
@@ -125,6 +129,7 @@ def _status(path: Path) -> list[int] | None:
 
 @contextmanager
 def caching_driver(cache: Path, options: Options, project: Project | None = None) -> Iterator[CachingDriver]:
+    """Open a cache folder and start the workers. With a `project`, its last build's images are reused."""
     # Behind a link may be a folder with the user's own files, which git and backups must not pass over.
     if not cache.is_symlink():
         keep_out_of_git(cache)

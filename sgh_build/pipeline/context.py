@@ -1,19 +1,25 @@
 """A study and a driver, with the parts and input files that its stages share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
-from sgh_build.parts.declaration import GeneratorPart, Part, ScreenPart, Setup
+from sgh_build.base.errors import CannotRun
+from sgh_build.base.files.reading import children, nfc
+from sgh_build.parts.declaration import GeneratorPart, Part, Setup, local_paths
 from sgh_build.pipeline.cache_store import Store
 from sgh_build.pipeline.checks.known_copies import KnownCopies
+from sgh_build.pipeline.checks.unlisted_references import unlisted_files
 from sgh_build.pipeline.driver import Driver
 from sgh_build.pipeline.images import ImageFile
-from sgh_build.pipeline.steps import About, Step, Tool
+from sgh_build.pipeline.steps import About, ConfiguredPart, Step, content_key
 from sgh_build.study.loading import Study
 from sgh_build.study.records.step_results import PartRecord
 
 P = TypeVar("P", bound=Part)
+
+_VOLATILE_FOLDERS = ("__pycache__", ".git")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +27,8 @@ class Identify(Step[PartRecord]):
     """A part's version, parameters and models. An arm has a setup for each point of its grid."""
 
     setups: Sequence[Setup[Part]]
+    files: Mapping[str, str]
+    """The digests of the files and folders that an outside part's parameters name."""
 
     kind = "identify"
     gives = (PartRecord,)
@@ -40,48 +48,96 @@ class Identify(Step[PartRecord]):
     def declared(self) -> PartRecord:
         """The record as far as it is known without loading anything: all but the models."""
         first, *others = (setup.parameters.model_dump(mode="json") for setup in self.setups)
-        shared = {name: value for name, value in first.items() if all(it[name] == value for it in others)}
+        shared = {
+            name: value for name, value in first.items() if all(other[name] == value for other in others)
+        }
         return PartRecord(name=self.part.name, version=self.part.version, parameters=shared, models={})
 
     def run(self, store: Store) -> PartRecord:
-        digests: dict[str, set[str]] = {}
-        if isinstance(self.part, ScreenPart | GeneratorPart) and self.part.has_models:
+        digests = {role: {digest} for role, digest in self.files.items()}
+        if self.part.has_models or (self.part.distribution and self.part.defines("models")):
             for setup in self.setups:
-                for role, digest in self.part.create(setup.local, setup.um_per_px).models().items():
+                for role, digest in self.part.models(setup.local, setup.um_per_px).items():
                     digests.setdefault(role, set()).add(digest)
         models = {role: ",".join(sorted(found)) for role, found in sorted(digests.items())}
         return self.declared().model_copy(update={"models": models})
 
 
-def identified(driver: Driver, setups: Sequence[Setup[P]], about: About | None = None) -> Tool[P]:
-    step = Identify(about=about or About("part", setups[0].part.name), setups=setups)
+def identified(driver: Driver, setups: Sequence[Setup[P]], about: About | None = None) -> ConfiguredPart[P]:
+    """Record a part's version, parameters and models, and return it ready for steps to use."""
+    part = setups[0].part
+    # A built-in part's `models` covers what it reads, and may leave out other files of a folder.
+    paths = (
+        {role: path for setup in setups for role, path in _named_paths(setup)} if part.distribution else {}
+    )
+    files = {role: _digest_of(path, driver) for role, path in paths.items() if path.exists()}
+    step = Identify(about=about or About("part", part.name), setups=setups, files=files)
     [record] = driver.resolve("Loading models", [step])
-    return Tool(setups[0], record)
+    return ConfiguredPart(setups[0], record)
+
+
+def _named_paths(setup: Setup[Part]) -> Iterator[tuple[str, Path]]:
+    """Yield each path in the parameters, with a role such as `weights=net.pt`."""
+    written = local_paths(setup.parameters)
+    for name, path in local_paths(setup.local).items():
+        if path:
+            yield f"{name}={written[name]}", Path(path).absolute()
+
+
+def _digest_of(path: Path, driver: Driver) -> str:
+    """Return a file's digest, or one over the names and contents of all the files in a folder."""
+    files = sorted(_files_below(path)) if path.is_dir() else [path]
+    digests = dict(zip(files, driver.digests(files), strict=True))
+    if unreadable := [file for file, digest in digests.items() if digest is None]:
+        raise CannotRun(f"{unreadable[0]}: a part's parameter names it, and it cannot be read.")
+    by_name = {nfc(file.relative_to(path).as_posix()): digest for file, digest in digests.items()}
+    return digests.get(path) or content_key(by_name)
+
+
+def _files_below(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Links are followed, as the part would follow them, but not in a circle."""
+    if (real := folder.resolve()) not in above:
+        for path in children(folder):
+            if not path.is_dir():
+                yield path
+            elif path.name not in _VOLATILE_FOLDERS:
+                yield from _files_below(path, (*above, real))
 
 
 @dataclass
 class BuildContext:
+    """What the stages of one run share."""
+
     study: Study
     driver: Driver
     known_copies: KnownCopies = field(default_factory=KnownCopies)
+    unlisted: list[str] | None = None
+    """What `unlisted_files` returns, once it is known."""
     input_files: dict[str, str | None] = field(default_factory=dict)
     """The digest of every file that was asked for, by its name in the study."""
-    tools: dict[str, Tool[Any]] = field(default_factory=dict)
+    tools: dict[str, ConfiguredPart[Any]] = field(default_factory=dict)
     """By the label of what they are for."""
 
-    def tool(self, part: P) -> Tool[P]:
-        """An instrument, a screen or an overlay, with the manifest's parameters."""
-        return self._identified(About("part", part.name), [self.study.setups.of(part)])
+    def unlisted_files(self) -> list[str]:
+        """Return the files among the references that no table lists. The folders are walked only once."""
+        if self.unlisted is None:
+            self.unlisted = unlisted_files(self.study)
+        return self.unlisted
 
-    def generator(self, arm: str, setup: Setup[GeneratorPart]) -> Tool[GeneratorPart]:
-        """One point of an arm's grid."""
-        shared = self._identified(About("arm", arm), [point.setup for point in self.study.setups.grids[arm]])
-        return Tool(
+    def tool(self, part: P) -> ConfiguredPart[P]:
+        """Return an instrument, a screen or an overlay, with the manifest's parameters."""
+        return self._configure_once(About("part", part.name), lambda: [self.study.setups.of(part)])
+
+    def generator(self, arm: str, setup: Setup[GeneratorPart]) -> ConfiguredPart[GeneratorPart]:
+        """Return an arm's generator, with the parameters of one point of its grid."""
+        grid = self.study.setups.grids[arm]
+        shared = self._configure_once(About("arm", arm), lambda: [point.setup for point in grid])
+        return ConfiguredPart(
             setup, shared.record.model_copy(update={"parameters": setup.parameters.model_dump(mode="json")})
         )
 
     def files(self, names: Iterable[str]) -> dict[str, ImageFile | None]:
-        """Input images by name, with None for one that cannot be read."""
+        """Return input images by name, with None for one that cannot be read."""
         paths = {name: self.study.path(name).absolute() for name in names if name}
         new = [name for name in paths if name not in self.input_files]
         self.input_files.update(zip(new, self.driver.digests([paths[name] for name in new]), strict=True))
@@ -90,7 +146,9 @@ class BuildContext:
             for name, path in paths.items()
         }
 
-    def _identified(self, about: About, setups: Sequence[Setup[Any]]) -> Tool[Any]:
+    def _configure_once(
+        self, about: About, setups: Callable[[], Sequence[Setup[Any]]]
+    ) -> ConfiguredPart[Any]:
         if str(about) not in self.tools:
-            self.tools[str(about)] = identified(self.driver, setups, about)
+            self.tools[str(about)] = identified(self.driver, setups(), about)
         return self.tools[str(about)]

@@ -41,7 +41,7 @@ class ImageFile:
         return image
 
     def pixels(self) -> Rgb:
-        """At the canvas's scale, and read-only."""
+        """Return the pixels at the canvas's scale. They must not be changed."""
         rgb = self.decode().rgb
         try:
             return rescale(rgb, *self.rescaling) if self.rescaling else rgb
@@ -93,6 +93,7 @@ class StudyImage:
     overlaid: "StudyImage | None" = None
     """A finished overlay that ships in its place."""
     made: GeneratedImage | None = None
+    """For a generated candidate, what its generator gave."""
     generator: PartRecord | None = None
 
     @property

@@ -1,8 +1,9 @@
 """The versions of the libraries that results depend on."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import PackageNotFoundError, version
+from importlib import metadata
 
 from sgh_build.base.version import __version__
 
@@ -17,16 +18,16 @@ _CORE = (
     "scikit-learn",
     "scipy",
 )
-_MODELS = ("diffusers", "torch", "transformers")
 
 
-def versions(*, models: bool) -> dict[str, str]:
-    names = sorted((*_CORE, *(_MODELS if models else ())))
-    return {"sgh-build": __version__} | {name: found for name in names if (found := _installed(name))}
+def versions(libraries: Iterable[str] = ()) -> dict[str, str]:
+    """Return the versions of sgh-build, its core libraries and some others, as far as they are installed."""
+    found = {name: installed_version(name) for name in sorted({*_CORE, *libraries} - {"sgh-build"})}
+    return {"sgh-build": __version__} | {name: version for name, version in found.items() if version}
 
 
 @cache
-def _installed(name: str) -> str | None:
-    with suppress(PackageNotFoundError):
-        return version(name)
+def installed_version(distribution: str) -> str | None:
+    with suppress(metadata.PackageNotFoundError, ValueError):  # An empty name raises ValueError.
+        return metadata.version(distribution)
     return None

@@ -1,14 +1,21 @@
-"""Running tasks on threads, or on a Dask cluster."""
+"""Running tasks on threads or on a Dask cluster, with one core for each."""
 
+import sys
+import threading
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
 from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
 
 from sgh_build.base.errors import CannotRun
 from sgh_build.base.options import Options, Progress
-from sgh_build.parts.declaration import missing_extra
+from sgh_build.parts.declaration import Part, missing_extra
 
 T = TypeVar("T")
 
@@ -19,15 +26,15 @@ _CONNECT_SECONDS = 15
 class Workers:
     count: int
     executor: Executor
-    model_executor: Executor
-    """Takes the tasks that load a model: on a cluster, the workers that have a GPU."""
+    gpu_executor: Executor
+    """On a cluster with GPUs, the workers that have one. Otherwise any worker."""
     progress: Progress | None
 
     def run(
-        self, title: str, tasks: Sequence[Callable[[], T]], *, models: bool = False
+        self, title: str, tasks: Sequence[Callable[[], T]], *, uses_gpu: bool = False
     ) -> Iterator[tuple[int, T]]:
-        """Each task's place in `tasks` and its result, as it finishes."""
-        executor = self.model_executor if models else self.executor
+        """Run the tasks, and yield each one's index and result as it finishes."""
+        executor = self.gpu_executor if uses_gpu else self.executor
         futures = {executor.submit(task): place for place, task in enumerate(tasks)}
         try:
             self._report(title, 0, len(tasks))
@@ -45,6 +52,7 @@ class Workers:
 
 @contextmanager
 def start_workers(options: Options) -> Iterator[Workers]:
+    """Start threads, or connect to the cluster that the options name."""
     if options.scheduler:
         with _cluster(options.scheduler, options.progress) as workers:
             yield workers
@@ -71,6 +79,34 @@ def _cluster(address: str, progress: Progress | None) -> Iterator[Workers]:
         yield Workers(
             count=max(1, sum(worker["nthreads"] for worker in workers)),
             executor=client.get_executor(pure=False),
-            model_executor=client.get_executor(pure=False, resources={"GPU": 1} if has_gpus else None),
+            gpu_executor=client.get_executor(pure=False, resources={"GPU": 1} if has_gpus else None),
             progress=progress,
         )
+
+
+class _ThreadState(threading.local):
+    def __init__(self) -> None:
+        self.starts: Counter[str] = Counter()
+        """How often this thread has started each part, by name."""
+
+
+_THREAD = _ThreadState()
+
+
+def hold_to_one_core(part: Part) -> None:
+    """Stop the libraries that a part has loaded from running threads of their own beside this one.
+
+    Those would only contend with the other workers, and change the rounding. OpenMP keeps a limit for each
+    thread, and finding the loaded libraries takes milliseconds. So each thread does it twice for a part:
+    for what its import loaded, and for what its first call loaded.
+    """
+    _THREAD.starts[part.name] += 1
+    if _THREAD.starts[part.name] > 2:
+        return
+    # Loaded any later, torch would replace this thread's limit with its own.
+    if "torch" in part.libraries and find_spec("torch"):
+        import_module("torch")
+    for module, setter in (("torch", "set_num_threads"), ("cv2", "setNumThreads")):
+        if set_threads := getattr(sys.modules.get(module), setter, None):
+            set_threads(1)
+    threadpool_limits(1)

@@ -1,10 +1,21 @@
-"""Screens: what an image took from real fields. They are declared here, and implemented in the modules beside."""
+"""The declarations of the screens, which find what an image took from real fields.
+
+The modules beside this implement them. The pipeline works `CHECKS` and `TWINS` out from their results.
+"""
 
 from typing import Annotated, Any
 
 from pydantic import Field, model_validator
 
-from sgh_build.parts.declaration import LOCAL_PATH, Metric, PairwisePart, Parameters, Part, ScreenPart
+from sgh_build.parts.declaration import (
+    LOCAL_PATH,
+    MODEL_LIBRARIES,
+    Metric,
+    PairwisePart,
+    Parameters,
+    Part,
+    ScreenPart,
+)
 from sgh_build.parts.models import PRESETS, Device, ModelRef, PresetName, preset_named
 
 
@@ -87,13 +98,6 @@ REGIONS = ScreenPart(
 )
 
 
-# JOINED: The `layout` screen: a real field's arrangement, redrawn with new pixels.
-#
-# `features` and `grids` reduce an image to coarse maps. `sweep` and `shortlist` propose places where it fits a
-# reference, `agreement` weighs a fit against chance, `line` says what is enough, `fits` outlines what a fit
-# explains, and `power` says whether finding nothing means anything.
-
-
 class LayoutParameters(Parameters):
     cell_px: int = Field(
         32,
@@ -107,7 +111,8 @@ class LayoutParameters(Parameters):
         0.002,
         ge=1e-9,
         le=0.1,
-        description="The share of unrelated images that may be traced to some reference. It sets the line.",
+        description="The share of unrelated images that may be traced to some reference. It sets the "
+        "threshold.",
     )
 
 
@@ -144,11 +149,6 @@ LAYOUT = ScreenPart(
     ),
 )
 
-
-# JOINED: The `plausibility` screen: blanks, noise, and tissue at the wrong scale.
-#
-# `tiles` finds where an image shows anything, `octaves` measures a tile's detail, `noise` and `size` read
-# those measures, and `yardstick` learns from the references what size is usual and whether a wrong one shows.
 
 PLAUSIBILITY = ScreenPart(
     name="plausibility",
@@ -187,7 +187,7 @@ PLAUSIBILITY = ScreenPart(
 
 
 PUBLISHED_LINES: dict[tuple[PresetName | None, int], float] = {("phikon-v2", 1024): 0.95}
-"""By encoder and tile size. A line means nothing for any other pair."""
+"""By encoder and tile size. A threshold means nothing for any other pair."""
 
 
 class EmbeddingParameters(ModelRef):
@@ -227,7 +227,10 @@ EMBEDDING = ScreenPart(
     summary="Finds tiles that a pretrained encoder can hardly tell from a real one.",
     implementation="sgh_build.screens.embedding:EmbeddingScreen",
     parameters=EmbeddingParameters,
+    libraries=MODEL_LIBRARIES,
+    uses_gpu=True,
     extra="models",
+    has_models=True,
     metrics=(
         Metric(
             name="copy_margin",

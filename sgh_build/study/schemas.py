@@ -15,7 +15,7 @@ def schema_of(model: type[BaseModel], mode: JsonSchemaMode = "serialization") ->
 
 
 def manifest_schema() -> dict[str, Any]:
-    """For editors: with each built-in part's parameters, and with `extends`."""
+    """Return the manifest's schema for editors: with each built-in part's parameters, and with `extends`."""
     schema = schema_of(Manifest, "validation")
     keys, models = schema["properties"], schema["$defs"]
 
@@ -37,7 +37,7 @@ def manifest_schema() -> dict[str, Any]:
             section = keys["screens" if isinstance(part, ScreenPart) else "instruments"]
             section.setdefault("properties", {})[part.name] = parameters(part) | {"type": ["object", "null"]}
     models["Filter"]["properties"]["metric"]["examples"] = [
-        it.name for part in catalog.BUILT_IN for it in part.metrics
+        metric.name for part in catalog.BUILT_IN for metric in part.metrics
     ]
     # A manifest that extends another may leave out any key, or remove it with null.
     extending = {

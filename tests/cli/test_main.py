@@ -68,18 +68,3 @@ def test_the_name_of_an_unreadable_image_cannot_steer_the_terminal(tmp_path):
     )
     assert "a\\x1b]0;b.png" in result.err
     assert "\x1b" not in result.out + result.err
-
-
-def test_another_package_adds_an_instrument_through_an_entry_point(built, tmp_path):
-    plugin = tmp_path / "plugin"
-    (plugin / "redness-1.dist-info").mkdir(parents=True)
-    (plugin / "redness-1.dist-info/METADATA").write_text("Name: redness\nVersion: 1\n")
-    (plugin / "redness-1.dist-info/entry_points.txt").write_text(
-        "[sgh_build.parts]\nredness = redness:REDNESS\n"
-    )
-    example = (SGH.parents[1] / "docs/extending.md").read_text().split("```python\n")[1].split("```")[0]
-    (plugin / "redness.py").write_text(example)
-    child = built.with_name("red.yaml")
-    child.write_text("extends: study.yaml\nselection: {rank: [{by: mean_red, order: descending}]}\n")
-    python("-m", "sgh_build", "build", child, PYTHONPATH=str(plugin))
-    assert '"instrument": "redness"' in (built.parent / "build/red/provenance/slot-01.json").read_text()

@@ -121,7 +121,7 @@ def test_a_changed_candidate_is_noticed_with_its_size_and_time_restored(built):
 
 def test_a_swap_leaves_the_other_finals_byte_for_byte(built):
     before = snapshot(folder(built))
-    edit_manifest(built, lambda it: it.update(swaps=[SWAP]))
+    edit_manifest(built, lambda data: data.update(swaps=[SWAP]))
     assert stages(built)["Writing finals"] == 1
     after = snapshot(folder(built))
     changed = {
@@ -163,7 +163,7 @@ def test_a_copied_final_fails_the_build_whatever_was_declared(built):
     save(built.parent / "made/calm-0.png", copy)
     edit_rows(built.parent / "candidates.csv", lambda rows: [row.update(copied_regions=0) for row in rows])
     edit_manifest(
-        built, lambda it: it["selection"]["filters"].update(clean={"metric": "copied_regions", "max": 0})
+        built, lambda data: data["selection"]["filters"].update(clean={"metric": "copied_regions", "max": 0})
     )
     result = run("build", built)
     assert result.code == 1
@@ -182,7 +182,9 @@ def test_with_declared_values_only_the_finals_need_files(built):
     edit_rows(
         built.parent / "candidates.csv", lambda rows: [row.update(score=n) for n, row in enumerate(rows)]
     )
-    edit_manifest(built, lambda it: it.update(selection={"rank": [{"by": "score", "order": "ascending"}]}))
+    edit_manifest(
+        built, lambda data: data.update(selection={"rank": [{"by": "score", "order": "ascending"}]})
+    )
     (built.parent / "made/calm-4.png").unlink()
     (built.parent / "made/calm-0.png").write_bytes(b"")
     result = run("build", built, "--json").json
@@ -240,7 +242,7 @@ def test_a_cell_that_looks_like_a_formula_stays_text(built):
 def test_a_build_folder_that_holds_someones_file_is_refused(built):
     (folder(built) / "my notes.txt").write_text("mine")
     (folder(built) / ".DS_Store").write_text("clutter")
-    edit_manifest(built, lambda it: it.update(swaps=[SWAP]))
+    edit_manifest(built, lambda data: data.update(swaps=[SWAP]))
     result = run("build", built)
     assert (result.code, result.err.count("\n")) == (2, 1)
     assert "my notes.txt" in result.err
@@ -272,7 +274,7 @@ def test_a_corrupt_cache_costs_only_time(built):
 def test_a_reference_too_flat_to_screen_still_fails_as_a_final(built):
     for name in ("made/calm-0.png", "real/calm-0.png"):
         save(built.parent / name, np.full((SIDE, SIDE, 3), (200, 120, 170), np.uint8))
-    edit_manifest(built, lambda it: it.update(selection={}))
+    edit_manifest(built, lambda data: data.update(selection={}))
     result = run("build", built)
     assert (result.code, "is the reference real/calm-0.png, pixel for pixel" in result.err) == (1, True)
     assert provenance(built, 1)["screens"]["regions"]["measured"]["values"] == {"copied_regions": None}

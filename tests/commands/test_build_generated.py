@@ -129,7 +129,7 @@ def test_a_diffusion_arm_records_what_really_happened(diffused):
 
 def test_an_adapter_is_trained_resumed_and_used(diffused):
     layout = {"tokens": "procedural-layout", "adapter": {"model": "./adapter"}}
-    edit_manifest(diffused, lambda it: it["arms"]["arm"]["generator"]["parameters"].update(layout))
+    edit_manifest(diffused, lambda data: data["arms"]["arm"]["generator"]["parameters"].update(layout))
     assert "./adapter is not on this machine" in run("build", diffused, "--dry-run").out
     assert "holds 2 steps on 2 fields" in run("train-adapter", diffused, "--steps", 2, "--batch", 2).out
     assert "from step 2" in run("train-adapter", diffused, "--steps", 3, "--batch", 2).out

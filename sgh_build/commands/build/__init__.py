@@ -1,13 +1,14 @@
-"""`build`."""
+"""`build`: running a study's stages, and writing its lock and build folder."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from sgh_build.base.files.writing import discard_leftovers
 from sgh_build.base.options import Options
 from sgh_build.commands.build.contents import BuildContents, contents_of
-from sgh_build.commands.build.publishing import check_output_folders, publish, settle
-from sgh_build.commands.cache import building_alone, note_use
+from sgh_build.commands.build.publishing import check_output_folders, finish_or_discard_staged, publish
+from sgh_build.commands.cache import building_alone, record_use
 from sgh_build.gates import GateReport, write_pending
 from sgh_build.gates.definition import gates_of
 from sgh_build.gates.pending_file import keep_edited_page
@@ -24,38 +25,71 @@ from sgh_build.study.records.lock import Lock
 
 @dataclass(frozen=True)
 class BuildResult:
+    """What `build` made.
+
+    Attributes
+    ----------
+    study : Study
+        The manifest and its tables.
+    lock : Lock
+        The build's record. Its `faults` lists the checks that the finals fail, which bar packaging.
+    gates : GateReport
+        The state of the gates for this build.
+    changed : bool
+        False if the lock and the build folder were already as they should be.
+    set_aside : list of Path
+        Copies of the files that had been changed by hand, and that this build replaced.
+    checks : CheckReport
+        The outcome of each check on each final.
+    """
+
     study: Study
     lock: Lock
-    """Its `faults` lists the checks that the finals fail. With any, the build cannot be packaged."""
     gates: GateReport
     changed: bool
-    """False if the lock and the build folder were already as they should be."""
     set_aside: list[Path]
-    """Copies of the files that had been changed by hand, and that this build replaced."""
 
     @property
     def checks(self) -> CheckReport:
         return CheckReport.of_lock(self.lock)
 
 
-def build(manifest: Path | str, options: Options | None = None) -> BuildResult:
+def build(manifest: str | os.PathLike[str], options: Options | None = None) -> BuildResult:
     """Make or reuse everything that a manifest asks for, and write its lock and build folder.
 
-    A rule that cannot be filled, a refused swap or a change to what is frozen raises `CheckFailed`, and
-    leaves the last build in place.
+    Parameters
+    ----------
+    manifest : str or os.PathLike
+        The study's manifest.
+    options : Options, optional
+        The workers, the progress callback, and whether the manifest's programs may run.
+
+    Returns
+    -------
+    BuildResult
+        The lock, the checks and the state of the gates.
+
+    Raises
+    ------
+    BadInput
+        If the manifest, a table or a reference cannot be used.
+    CheckFailed
+        If the rule cannot be filled, a swap is refused or something frozen has changed. The last build stays.
+    CannotRun
+        If a model, an extra or an outside part is missing, or a program may not run.
     """
     options = options or Options()
     study = load_study(Path(manifest))
     project = study.project
-    gates_of(study.manifest)  # A slip in the `gates` block should not wait for the end of the work.
+    gates_of(study.manifest)  # A mistake in the `gates` block should not wait for the end of the work.
     check_output_folders(study)
     with caching_driver(project.cache, options, project) as driver, building_alone(project, options.progress):
-        settle(project)
+        finish_or_discard_staged(project)
         keep_before_building(project)
         contents = _contents(study, driver)
         check_output_folders(study)  # Again, since hours may have passed.
         published = publish(project, contents, driver)
-        note_use(project, driver, changed=published.changed)
+        record_use(project, driver, changed=published.changed)
         for file in (project.settled_lock, project.pending_gates):
             discard_leftovers(file)
         set_aside = published.set_aside + keep_edited_page(project)
@@ -64,11 +98,12 @@ def build(manifest: Path | str, options: Options | None = None) -> BuildResult:
 
 
 def _contents(study: Study, driver: Driver) -> BuildContents:
-    """A run that finds new copies is repeated from the cache, since every later one will know of them."""
-    history, known = history_of(study), KnownCopies.of(study)
+    """Run the stages. A run that finds new copies is repeated, since every later one will know of them."""
+    history, context = history_of(study), BuildContext(study, driver, KnownCopies.of(study))
     while True:
-        known_before = len(known.references)
-        contents = contents_of(BuildContext(study, driver, known), history)
-        if len(known.references) == known_before:
+        known_before = len(context.known_copies.references)
+        contents = contents_of(context, history)
+        if len(context.known_copies.references) == known_before:
             return contents
         driver.results.clear()
+        context = BuildContext(study, driver, context.known_copies, context.unlisted)

@@ -10,12 +10,14 @@ from sgh_build.base.project import REAL
 from sgh_build.pipeline.context import BuildContext
 from sgh_build.pipeline.library_versions import versions
 from sgh_build.pipeline.stages.finals import generated_name, readings
+from sgh_build.pipeline.stages.measurements import instruments_for, parts_for
 from sgh_build.pipeline.stages.run import BuildOutcome, Files, run_stages
 from sgh_build.pipeline.stages.selection import SelectionOutcome
 from sgh_build.report import REPORT, WORDING
 from sgh_build.report.writing import report_files
+from sgh_build.study.manifest.value_origins import PIXEL_DIGEST
 from sgh_build.study.records.history import History
-from sgh_build.study.records.lock import Inputs, Lock, record_bytes
+from sgh_build.study.records.lock import Inputs, Lock, OutsidePart, record_bytes
 from sgh_build.study.records.provenance import Provenance
 from sgh_build.study.records.report_data import Fits, ReportData
 from sgh_build.study.records.step_results import StoredImage
@@ -23,77 +25,10 @@ from sgh_build.study.rule.bounds import failed_limits
 from sgh_build.study.rule.pool import PoolEntry
 
 
-def metadata_table(finals: Sequence[Provenance]) -> bytes:
-    named = {"slot", "category", "label", "id", "arm", "provenance"}
-    return _table(
-        [{"file": it.image.file} | it.model_dump(include=named) | it.image.model_dump() for it in finals]
-    )
-
-
-def pool_table(decision: SelectionOutcome) -> bytes:
-    """Every candidate with its own columns, its values and what became of it."""
-    return _table(list(_pool_rows(decision)))
-
-
-def heldout_table(decision: SelectionOutcome) -> bytes:
-    """The real fields that bounds and bands come from."""
-    references, samples = decision.study.references, decision.image_set.references
-    return _table(
-        [
-            {"id": it.id, "category": it.category, "slide": references[it.id].slide}
-            | {name: reading.value for name, reading in readings(decision, it, samples.get(it.id)).items()}
-            for it in decision.pool.heldout
-        ],
-        ("id", "category", "slide"),
-    )
-
-
-def _pool_rows(decision: SelectionOutcome) -> Iterator[Mapping[str, object]]:
-    selection, entries = decision.selection, {entry.id: entry for entry in decision.pool.candidates}
-    slots = {pick.id: pick.slot for pick in selection.finals}
-    outcomes = (
-        {skip.id: f"skipped: {skip.by}" for skip in selection.skipped}
-        | {swap.out: "swapped out" for swap in decision.study.manifest.swaps}
-        | {name: f"excluded: {why}" for name, why in selection.excluded.items()}
-        | dict.fromkeys(slots, "final")
-    )
-    limits = {name: selection.limits_of(name) for name in selection.funnel}
-    for row in decision.study.candidates.values():
-        entry, sample = (
-            entries.get(row.id, PoolEntry(row.id, row.category, {})),
-            decision.image_set.candidates.get(row.id),
-        )
-        failed = dict.fromkeys(limit.filter for limit in failed_limits(entry, limits[row.category]))
-        own = {
-            "id": row.id,
-            "category": row.category,
-            "arm": row.arm,
-            "provenance": entry.values.get("provenance"),
-            "slot": slots.get(row.id),
-            "outcome": outcomes.get(row.id, f"fails: {', '.join(failed)}" if failed else "not needed"),
-            "file": generated_name(decision, sample) if sample and sample.made else row.file,
-            "pixel_sha256": sample and sample.pixel_sha256,
-            "donors": "|".join(sample.donors if sample else row.donors),
-        }
-        values = (
-            {name: it.value for name, it in readings(decision, entry, sample).items()}
-            if row.id in entries
-            else {}
-        )
-        # A user's column keeps its cells where its name is also one of ours.
-        fields = {
-            f"{name} (table)" if name in own or (name in values and name not in row.declared) else name: cell
-            for name, cell in row.fields.items()
-        }
-        yield own | fields | values
-
-
-def _table(rows: Sequence[Mapping[str, object]], first: Sequence[str] = ()) -> bytes:
-    return table_bytes(list(dict.fromkeys([*first, *(column for row in rows for column in row)])), rows)
-
-
 @dataclass(frozen=True)
 class BuildContents:
+    """The lock and every file of a build, before any is written."""
+
     lock: Lock
     data: Files
     """Images, provenance and tables."""
@@ -106,6 +41,7 @@ class BuildContents:
 
 
 def contents_of(context: BuildContext, history: History | None) -> BuildContents:
+    """Run a study's stages, and return the lock and the files that follow from them."""
     outcome = run_stages(context, history)
     data = _images(outcome) | _records(outcome)
     context.tool(REPORT)
@@ -113,7 +49,8 @@ def contents_of(context: BuildContext, history: History | None) -> BuildContents
     if any(name.startswith(REAL) for name in data | reports):
         data = {f"{REAL}.gitignore": b"*\n"} | data
     lock = Lock(
-        versions=versions(models=any(tool.part.extra for tool in context.tools.values())),
+        versions=versions(name for tool in context.tools.values() for name in tool.part.libraries),
+        outside_parts=_outside_parts(context),
         wording=WORDING,
         manifest=context.study.manifest,
         history=history,
@@ -133,9 +70,31 @@ def contents_of(context: BuildContext, history: History | None) -> BuildContents
     return BuildContents(lock, data, report, reports)
 
 
+def _outside_parts(context: BuildContext) -> dict[str, OutsidePart]:
+    """Return the outside parts that ran, and those without which the manifest cannot be read."""
+    setups, origins = context.study.setups, context.study.origins
+    measured = [name for name in origins.measured if name != PIXEL_DIGEST]
+    parts = [
+        *(tool.part for tool in context.tools.values()),
+        *(setup.part for setup in setups.named.values()),
+        *(point.setup.part for grid in setups.grids.values() for point in grid[:1]),
+        *parts_for((*measured, *origins.measured_pairs)),
+        *instruments_for(measured),
+    ]
+    return {
+        part.name: OutsidePart(
+            distribution=part.distribution.name,
+            version=part.distribution.version,
+            metrics=[metric.name for metric in part.metrics],
+        )
+        for part in sorted(parts, key=lambda part: part.name)
+        if part.distribution
+    }
+
+
 def _known_copies(outcome: BuildOutcome) -> dict[str, str]:
-    """Only this study's, so that what another manifest finds does not change this lock."""
-    candidates = (sample.pixel_sha256 for sample in outcome.decision.image_set.candidates.values())
+    """Return the known copies among this study's images. Another manifest's must not change this lock."""
+    candidates = (image.pixel_sha256 for image in outcome.decision.image_set.candidates.values())
     digests = {*candidates, *(final.shipped.pixel_sha256 for final in outcome.finals)}
     known = outcome.context.known_copies.references
     return {digest: known[digest] for digest in sorted(digests & known.keys())}
@@ -143,11 +102,11 @@ def _known_copies(outcome: BuildOutcome) -> dict[str, str]:
 
 def _images(outcome: BuildOutcome) -> Files:
     files: Files = {}
-    for sample in outcome.decision.image_set.candidates.values():
-        if sample.made:
-            files[generated_name(outcome.decision, sample)] = sample.made.image
-            if sample.made.label_map:
-                files[f"label-maps/{portable_name(sample.id)}.png"] = sample.made.label_map
+    for image in outcome.decision.image_set.candidates.values():
+        if image.made:
+            files[generated_name(outcome.decision, image)] = image.made.image
+            if image.made.label_map:
+                files[f"label-maps/{portable_name(image.id)}.png"] = image.made.label_map
     for final, record in zip(outcome.finals, outcome.provenance, strict=True):
         files[record.image.file] = final.shipped
         files |= {overlay.original: final.original for overlay in record.overlays}
@@ -156,17 +115,95 @@ def _images(outcome: BuildOutcome) -> Files:
 
 def _records(outcome: BuildOutcome) -> Files:
     files: Files = {
-        "metadata.csv": metadata_table(outcome.provenance),
-        "selection/pool.csv": pool_table(outcome.decision),
-        "selection/heldout.csv": heldout_table(outcome.decision),
+        "metadata.csv": _metadata_table(outcome.provenance),
+        "selection/pool.csv": _pool_table(outcome.decision),
+        "selection/heldout.csv": _heldout_table(outcome.decision),
     }
     for record in outcome.provenance:
         files[f"provenance/slot-{record.slot:02}.json"] = record_bytes(record)
-        files |= {f"overlay/slot-{record.slot:02}.{it.name}.json": record_bytes(it) for it in record.overlays}
+        files |= {
+            f"overlay/slot-{record.slot:02}.{overlay.name}.json": record_bytes(overlay)
+            for overlay in record.overlays
+        }
     if fitted := sorted(outcome.decision.measurements.fits.items()):
         fits = {
-            part: {category: it.fit for (own, category), it in fitted if own == part}
+            part: {category: fit.fit for (own, category), fit in fitted if own == part}
             for (part, _), _ in fitted
         }
         files["selection/fits.json"] = record_bytes(Fits(fits=fits))
     return files
+
+
+def _metadata_table(finals: Sequence[Provenance]) -> bytes:
+    named = {"slot", "category", "label", "id", "arm", "provenance"}
+    return _table(
+        [
+            {"file": final.image.file} | final.model_dump(include=named) | final.image.model_dump()
+            for final in finals
+        ]
+    )
+
+
+def _pool_table(decision: SelectionOutcome) -> bytes:
+    """Every candidate with its own columns, its values and what became of it."""
+    return _table(list(_pool_rows(decision)))
+
+
+def _heldout_table(decision: SelectionOutcome) -> bytes:
+    """The real fields that bounds and bands come from."""
+    references, images = decision.study.references, decision.image_set.references
+    return _table(
+        [
+            {"id": entry.id, "category": entry.category, "slide": references[entry.id].slide}
+            | {
+                name: reading.value
+                for name, reading in readings(decision, entry, images.get(entry.id)).items()
+            }
+            for entry in decision.pool.heldout
+        ],
+        ("id", "category", "slide"),
+    )
+
+
+def _pool_rows(decision: SelectionOutcome) -> Iterator[Mapping[str, object]]:
+    selection, entries = decision.selection, {entry.id: entry for entry in decision.pool.candidates}
+    slots = {pick.id: pick.slot for pick in selection.finals}
+    outcomes = (
+        {skip.id: f"skipped: {skip.by}" for skip in selection.skipped}
+        | {swap.out: "swapped out" for swap in decision.study.manifest.swaps}
+        | {name: f"excluded: {why}" for name, why in selection.excluded.items()}
+        | dict.fromkeys(slots, "final")
+    )
+    limits = {name: selection.limits_of(name) for name in selection.funnel}
+    for row in decision.study.candidates.values():
+        entry, image = (
+            entries.get(row.id, PoolEntry(row.id, row.category, {})),
+            decision.image_set.candidates.get(row.id),
+        )
+        failed = dict.fromkeys(limit.filter for limit in failed_limits(entry, limits[row.category]))
+        own = {
+            "id": row.id,
+            "category": row.category,
+            "arm": row.arm,
+            "provenance": entry.values.get("provenance"),
+            "slot": slots.get(row.id),
+            "outcome": outcomes.get(row.id, f"fails: {', '.join(failed)}" if failed else "not needed"),
+            "file": generated_name(decision, image) if image and image.made else row.file,
+            "pixel_sha256": image and image.pixel_sha256,
+            "donors": "|".join(image.donors if image else row.donors),
+        }
+        values = (
+            {name: reading.value for name, reading in readings(decision, entry, image).items()}
+            if row.id in entries
+            else {}
+        )
+        # A user's column keeps its cells where its name is also one of ours.
+        fields = {
+            f"{name} (table)" if name in own or (name in values and name not in row.declared) else name: cell
+            for name, cell in row.fields.items()
+        }
+        yield own | fields | values
+
+
+def _table(rows: Sequence[Mapping[str, object]], first: Sequence[str] = ()) -> bytes:
+    return table_bytes(list(dict.fromkeys([*first, *(column for row in rows for column in row)])), rows)

@@ -1,5 +1,6 @@
 """`build --dry-run`: the work that a manifest asks for, and what is missing for it."""
 
+import os
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,8 +13,8 @@ from sgh_build.base.values import Model
 from sgh_build.generators import CartoonParameters, CommandParameters
 from sgh_build.generators.cartoon import preset_for
 from sgh_build.generators.command import Command
-from sgh_build.parts.declaration import PairwisePart, Part, Setup, missing_extra
-from sgh_build.parts.models import is_at_hand, models_in
+from sgh_build.parts.declaration import MODEL_LIBRARIES, PairwisePart, Part, Setup, missing_extra
+from sgh_build.parts.models import is_downloaded, models_in
 from sgh_build.study import catalog
 from sgh_build.study.loading import Study, load_study
 from sgh_build.study.manifest.reading import ManifestFile, read_manifest
@@ -23,6 +24,8 @@ from sgh_build.study.manifest.value_origins import uses
 
 
 class PlannedTask(Model):
+    """One piece of a build's work: its stage, what runs, and on how many images."""
+
     stage: str
     what: str
     images: int = Field(description="At most.")
@@ -37,8 +40,29 @@ class BuildPlan(Model):
     missing: list[str]
 
 
-def plan_build(manifest: Path | str, options: Options | None = None) -> BuildPlan:
-    """Nothing is made, written or downloaded."""
+def plan_build(manifest: str | os.PathLike[str], options: Options | None = None) -> BuildPlan:
+    """List the work that a build would do, and what is missing for it. Nothing is written or downloaded.
+
+    Parameters
+    ----------
+    manifest : str or os.PathLike
+        The study's manifest.
+    options : Options, optional
+        Only `allow_commands` counts.
+
+    Returns
+    -------
+    BuildPlan
+        Its `work` lists the tasks of a build from nothing, and its `missing` the files, models and
+        permissions that a build would lack.
+
+    Raises
+    ------
+    BadInput
+        If the manifest itself cannot be used.
+    CannotRun
+        If it names an outside part that is not installed.
+    """
     file, missing, study = read_manifest(Path(manifest)), Problems(), None
     setups = read_setups(file)
     with missing.gathered():
@@ -56,7 +80,7 @@ def plan_build(manifest: Path | str, options: Options | None = None) -> BuildPla
     in_use = [
         *setups.screens,
         *map(setups.of, parts.values()),
-        *(it.setup for grid in setups.grids.values() for it in grid),
+        *(point.setup for grid in setups.grids.values() for point in grid),
     ]
     missing += (problem for setup in in_use for problem in _missing_models(setup))
     for arm, grid in setups.grids.items():
@@ -79,12 +103,14 @@ def _work(
     if study and (references := sum(bool(row.file) for row in study.references.values())):
         yield PlannedTask(stage="read", what="references", images=references)
     pool = len(study.candidates) if study else sum(generated.values())
-    for part in {it.name: it for it in parts.values() if not isinstance(it, PairwisePart)}.values():
+    for part in {part.name: part for part in parts.values() if not isinstance(part, PairwisePart)}.values():
         metrics = ", ".join(name for name, own in parts.items() if own is part)
         yield PlannedTask(stage="measure", what=f"{part.name} ({metrics})", images=pool)
     for name, overlay in manifest.overlays.items():
         yield PlannedTask(
-            stage="draw", what=name, images=sum(manifest.categories[it].count for it in overlay.categories)
+            stage="draw",
+            what=name,
+            images=sum(manifest.categories[category].count for category in overlay.categories),
         )
     for setup in setups.screens:
         yield PlannedTask(
@@ -93,7 +119,7 @@ def _work(
 
 
 def _missing_to_generate(row: CandidateRow, study: Study | None) -> Iterator[str]:
-    """Without a study its references are unknown, and their table is reported instead."""
+    """Yield what a generator lacks for one candidate. Without a study, references are not looked at."""
     assert row.generator is not None
     parameters = row.generator.local
     if isinstance(parameters, CommandParameters):
@@ -104,18 +130,22 @@ def _missing_to_generate(row: CandidateRow, study: Study | None) -> Iterator[str
         except BadInput as refusal:
             yield from refusal.problems
     if study and row.generator.part.reads_references:
-        fields = (it for it in study.references.values() if it.file and it.split == "train")
-        if not any(it.category == row.category for it in fields):
+        fields = (
+            reference
+            for reference in study.references.values()
+            if reference.file and reference.split == "train"
+        )
+        if not any(reference.category == row.category for reference in fields):
             yield f"'{row.category}' has no training field. Add references, or narrow the arm's `categories`."
 
 
 def _missing_models(setup: Setup[Part]) -> Iterator[str]:
     refs = list(models_in(setup.local))
-    if refs and not all(map(find_spec, ("torch", "diffusers", "transformers"))):
+    if refs and not all(map(find_spec, MODEL_LIBRARIES)):
         yield str(missing_extra(setup.part.name, "models"))
         return
     for ref in refs:
-        if is_at_hand(ref):
+        if is_downloaded(ref):
             continue
         if ref is getattr(setup.local, "adapter", None):
             way_out = "`train-adapter` writes it."

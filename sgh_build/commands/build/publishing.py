@@ -17,8 +17,12 @@ from sgh_build.study.loading import Study
 from sgh_build.study.records.lock import read_lock, record_bytes
 from sgh_build.study.records.step_results import StoredImage
 
+# Git must not convert the line ends of files whose bytes are summed.
+_GIT_ATTRIBUTES = b"* -text\n"
+
 
 def check_output_folders(study: Study) -> None:
+    """Raise `BadInput` if replacing the build folder would delete anything that no build made."""
     project = study.project
     if project.settled_build.is_symlink():
         raise BadInput(
@@ -52,7 +56,9 @@ def _foreign_files(project: Project) -> list[str]:
 
 def _inputs_inside(study: Study) -> list[str]:
     project = study.project
-    ours = [Path(os.path.realpath(it)) for it in (project.settled_build, project.staging, project.cache)]
+    ours = [
+        Path(os.path.realpath(folder)) for folder in (project.settled_build, project.staging, project.cache)
+    ]
     names = {*study.tables, *study.image_files()}
     real = {name: Path(os.path.realpath(project.folder / name)) for name in names if "\0" not in name}
     return sorted(name for name, path in real.items() if any(path.is_relative_to(folder) for folder in ours))
@@ -63,14 +69,14 @@ def sums_of(outputs: Mapping[str, str]) -> bytes:
     return sums_bytes({name: digest for name, digest in outputs.items() if not name.startswith(REAL)})
 
 
-def last_built(project: Project) -> dict[str, str]:
+def _last_built(project: Project) -> dict[str, str]:
     """The digest that the last build gave each of its files: by the lock, or without one by the sums."""
     listed = _listed_in_lock(project) or _listed_in_sums(project)
     return listed | {SUMS: digest_bytes(sums_of(listed))}
 
 
 def _listed_in_sums(project: Project) -> dict[str, str]:
-    """Only sums that list a build's own report are a build's."""
+    """Return the digests in the folder's SHA256SUMS, if a build wrote it: it then lists the report."""
     with suppress(BadInput):
         listed = parse_sums(read_bytes(project.build / SUMS, limit=MAX_BYTES), SUMS)
         if "SELECTION.json" in listed:
@@ -82,10 +88,6 @@ def _listed_in_lock(project: Project) -> dict[str, str]:
     with suppress(BadInput):
         return dict(read_lock(project).outputs)
     return {}
-
-
-# Git must not convert the line ends of files whose bytes are summed.
-_GIT_ATTRIBUTES = b"* -text\n"
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ def publish(project: Project, contents: BuildContents, driver: Driver) -> Publis
     found = dict(zip(old, driver.digests(list(old.values())), strict=True))
     if found == wanted and driver.digests([project.settled_lock]) == [digest_bytes(lock)]:
         return PublishResult(changed=False, set_aside=[])
-    as_built = last_built(project) if old else {}
+    as_built = _last_built(project) if old else {}
     copies = [
         set_aside(project, old[name], project.name_of(name))
         for name, digest in found.items()
@@ -121,11 +123,11 @@ def publish(project: Project, contents: BuildContents, driver: Driver) -> Publis
                 write_atomic(target, _read(content, driver) if isinstance(content, StoredImage) else content)
         write_atomic(project.staged_lock, lock)
     finally:
-        settle(project)
+        finish_or_discard_staged(project)
     return PublishResult(changed=True, set_aside=copies)
 
 
-def settle(project: Project) -> None:
+def finish_or_discard_staged(project: Project) -> None:
     """Finish the replacement of a build if its staged lock exists, and otherwise drop what was staged."""
     staging = Staging(project.staging, project.settled_build)
     if project.staged_lock.exists():

@@ -1,5 +1,6 @@
 """`verify`: the bytes are those on record, the numbers come from the pixels, and the choice from the rule."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,8 +26,124 @@ from sgh_build.study.records.step_results import (
     UnreadableImage,
 )
 
+_KINDS = (
+    "finals",
+    "generated candidates",
+    "candidate files",
+    "reference files",
+    "overlays",
+    "values",
+    "fits",
+    "screen results",
+    "pictures",
+    "reports and tables",
+)
 
-def blind_spots(study: Study, lock: Lock) -> Iterator[str]:
+
+def verify_project(
+    manifest: str | os.PathLike[str],
+    *,
+    depth: Depth = "default",
+    signers: str | os.PathLike[str] | None = None,
+    options: Options | None = None,
+) -> Audit:
+    """Audit a build. It reads no cache and writes nothing into the project, and reports every fault at once.
+
+    Parameters
+    ----------
+    manifest : str or os.PathLike
+        The study's manifest.
+    depth : {"quick", "default", "full"}
+        "quick" checks sums, schemas and signatures. "default" also replays the rule, and works out again
+        what is recorded of the finals and references. "full" does so for every candidate.
+    signers : str or os.PathLike, optional
+        The auditor's own list of keys, trusted in place of the author's.
+    options : Options, optional
+        The workers, the progress callback, and whether the manifest's programs may run.
+
+    Returns
+    -------
+    Audit
+        The faults, what could not be checked, and the state of the gates.
+
+    Raises
+    ------
+    BadInput
+        If there is no such manifest, or it has not been built.
+    """
+    signers = None if signers is None else Path(signers)
+    project, options, findings = Project(Path(manifest)), options or Options(), AuditFindings()
+    study, lock = _open(project, findings)
+    if project.staged_lock.exists():
+        waiting = (
+            f"an interrupted build waits here, and the visible one is not it. Run: sgh-build build {manifest}"
+        )
+        findings.fault(project.staging.relative_to(project.folder).as_posix(), waiting)
+    hashed = check_integrity(project, study, lock, options.jobs, findings)
+    gates = None
+    if study and lock:
+        findings.faults += changes_since(lock, study, hashed.unlisted)
+        if depth != "quick" and lock.is_outdated:
+            findings.unchecked.append(
+                "An earlier release made this build, so only its sums, schemas and signatures were checked. "
+                "Build again, or audit it with that release."
+            )
+        # With other references, nearly every line of every report would differ, and hide the one cause.
+        elif depth != "quick" and not any(new_real_tissue(lock, study, hashed.unlisted)):
+            from sgh_build.commands.verify.retrace import retrace  # The quick depth loads no imaging library.
+
+            retrace(study, lock, hashed, depth, options, findings)
+        findings.notes += _limits_of_audit(study, lock)
+        if name := study.manifest.protocol:
+            with findings.from_errors(name):
+                findings.notes += protocol_notes(study.path(name), options, signers, quick=depth == "quick")
+        with findings.from_errors(project.gates.name):
+            gates = review_gates(
+                project, study.manifest, lock, signers=signers, at="recorded", recompare=depth != "quick"
+            )
+            findings.faults += gates.faults
+    elif lock and findings.unchecked:
+        findings.notes.append(
+            "The manifest could not be used, so only the build's sums and schemas were checked."
+        )
+    if lock:
+        for fault in lock.faults:
+            findings.fault(project.settled_lock.name, fault)
+        if findings.faults or findings.unchecked:
+            findings.notes += _other_versions(lock)
+    return Audit(
+        depth=depth,
+        faults=list(dict.fromkeys(findings.faults)),
+        unchecked=list(dict.fromkeys(findings.unchecked)),
+        notes=findings.notes,
+        checked=_count_checked(study, lock, findings) if lock else {},
+        checks=CheckReport.of_lock(lock) if lock else None,
+        gates=gates,
+        lock=lock,
+    )
+
+
+def _open(project: Project, findings: AuditFindings) -> tuple[Study | None, Lock | None]:
+    """Read the study and the lock. If there is a build, one that cannot be read is a finding, and None."""
+    if not project.manifest.is_file() or not (project.lock.exists() or project.build.exists()):
+        return load_study(project.manifest), read_lock(project)
+    study = lock = None
+    with findings.from_errors(project.manifest.name):
+        study = load_study(project.manifest)
+    with findings.from_errors(project.settled_lock.name):
+        lock = read_lock(project)
+    return study, lock
+
+
+def _other_versions(lock: Lock) -> Iterator[str]:
+    here = versions(lock.all_versions)
+    for name, version in lock.all_versions.items():
+        if here.get(name) != version:
+            yield f"The build was made with {name} {version}, and this machine has {here.get(name, 'none')}."
+
+
+def _limits_of_audit(study: Study, lock: Lock) -> Iterator[str]:
+    """Yield the notes on what a passed audit still leaves in doubt."""
     for final in lock.finals:
         if any(overlay.part is None for overlay in final.overlays):
             yield (
@@ -49,21 +166,7 @@ def _in_both_splits(study: Study, lock: Lock) -> Iterator[str]:
                 )
 
 
-_KINDS = (
-    "finals",
-    "generated candidates",
-    "candidate files",
-    "reference files",
-    "overlays",
-    "values",
-    "fits",
-    "screen results",
-    "pictures",
-    "reports and tables",
-)
-
-
-def tally(study: Study | None, lock: Lock, findings: AuditFindings) -> dict[str, CheckedCounts]:
+def _count_checked(study: Study | None, lock: Lock, findings: AuditFindings) -> dict[str, CheckedCounts]:
     counts: dict[str, Counter[str]] = {kind: Counter() for kind in _KINDS}
     for kind, check, count in (*_of_lock(lock, findings), *(_of_tables(study) if study else ())):
         counts[kind][check] += count
@@ -111,80 +214,3 @@ def _of_tables(study: Study) -> Iterator[tuple[str, Check, int]]:
     cells = sum(row.declared.get(name) is not None for row in rows for name in study.origins.declared)
     yield "values", "declared", cells + len(study.pairs)
     yield "reference files", "declared", sum(not row.file for row in study.references.values())
-
-
-def verify_project(
-    manifest: Path | str,
-    *,
-    depth: Depth = "default",
-    signers: Path | None = None,
-    options: Options | None = None,
-) -> Audit:
-    """Audit a build. It reads no cache and writes nothing into the project, and reports every fault at once.
-
-    `signers` is the auditor's own list of keys, trusted in place of the author's.
-    """
-    project, options, findings = Project(Path(manifest)), options or Options(), AuditFindings()
-    study, lock = _open(project, findings)
-    if project.staged_lock.exists():
-        waiting = (
-            f"an interrupted build waits here, and the visible one is not it. Run: sgh-build build {manifest}"
-        )
-        findings.fault(project.staging.relative_to(project.folder).as_posix(), waiting)
-    hashed = check_integrity(project, study, lock, options.jobs, findings)
-    gates = None
-    if study and lock:
-        findings.faults += changes_since(lock, study)
-        if depth != "quick" and lock.is_outdated:
-            findings.unchecked.append(
-                "An earlier release made this build, so only its sums, schemas and signatures were checked. "
-                "Build again, or audit it with that release."
-            )
-        # With other references, nearly every line of every report would differ, and hide the one cause.
-        elif depth != "quick" and not any(new_real_tissue(lock, study)):
-            from sgh_build.commands.verify.retrace import retrace  # The quick depth loads no imaging library.
-
-            retrace(study, lock, hashed, depth, options, findings)
-        findings.notes += blind_spots(study, lock)
-        if name := study.manifest.protocol:
-            with findings.from_errors(name):
-                findings.notes += protocol_notes(study.path(name), options, signers, quick=depth == "quick")
-        with findings.from_errors(project.gates.name):
-            gates = review_gates(
-                project, study.manifest, lock, signers=signers, at="recorded", recompare=depth != "quick"
-            )
-            findings.faults += gates.faults
-    if lock:
-        for fault in lock.faults:
-            findings.fault(project.settled_lock.name, fault)
-        if findings.faults or findings.unchecked:
-            findings.notes += _other_versions(lock)
-    return Audit(
-        depth=depth,
-        faults=list(dict.fromkeys(findings.faults)),
-        unchecked=list(dict.fromkeys(findings.unchecked)),
-        notes=findings.notes,
-        checked=tally(study, lock, findings) if lock else {},
-        checks=CheckReport.of_lock(lock) if lock else None,
-        gates=gates,
-        lock=lock,
-    )
-
-
-def _open(project: Project, findings: AuditFindings) -> tuple[Study | None, Lock | None]:
-    """Once there is a build to audit, a manifest or a lock that cannot be read is a fault among others."""
-    if not project.manifest.is_file() or not (project.lock.exists() or project.build.exists()):
-        return load_study(project.manifest), read_lock(project)
-    study = lock = None
-    with findings.from_errors(project.manifest.name):
-        study = load_study(project.manifest)
-    with findings.from_errors(project.settled_lock.name):
-        lock = read_lock(project)
-    return study, lock
-
-
-def _other_versions(lock: Lock) -> Iterator[str]:
-    here = versions(models=True)
-    for name, version in lock.versions.items():
-        if here.get(name) != version:
-            yield f"The build was made with {name} {version}, and this machine has {here.get(name, 'none')}."

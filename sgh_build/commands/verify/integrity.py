@@ -1,6 +1,6 @@
 """The quick depth: every sum and schema, and whether the lock is still that of its manifest and tables."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -38,9 +38,11 @@ class FileDigests:
     build: Mapping[str, Path]
     digests: dict[Path, str | None]
     """By absolute path."""
+    unlisted: list[str]
+    """The files among the references that no table lists."""
 
     def digest(self, name: str) -> str | None:
-        """Of a file of the build."""
+        """Return the digest of a file of the build, or None if it is not there."""
         return self.digests.get(self.build[name]) if name in self.build else None
 
     def is_left_out(self, name: str) -> bool:
@@ -55,18 +57,20 @@ class FileDigests:
 def check_integrity(
     project: Project, study: Study | None, lock: Lock | None, jobs: int, findings: AuditFindings
 ) -> FileDigests:
+    """Hold every output and input to its recorded digest and schema, and return the digests found."""
     build: dict[str, Path] = {}
     with findings.from_errors(project.name_of("")):
         build = list_files(project.build.absolute())
     # The lock is not trusted to say which files may be opened.
-    named = _named_inputs(study) if study else {}
+    unlisted = unlisted_files(study) if study else []
+    named = _named_inputs(study, unlisted) if study else {}
     inputs = (
         {name: study.path(name).absolute() for name in lock.inputs.files if name in named}
         if study and lock
         else {}
     )
     paths = [*build.values(), *inputs.values()]
-    hashed = FileDigests(build, dict(zip(paths, readable_digests(paths, jobs), strict=True)))
+    hashed = FileDigests(build, dict(zip(paths, readable_digests(paths, jobs), strict=True)), unlisted)
     _check_outputs(project, lock, hashed, findings)
     _check_schemas(project, build, findings)
     if lock:
@@ -75,9 +79,9 @@ def check_integrity(
     return hashed
 
 
-def _named_inputs(study: Study) -> dict[str, str]:
+def _named_inputs(study: Study, unlisted: Sequence[str]) -> dict[str, str]:
     """Each input image, with the label of the step that decoded it."""
-    named = {name: f"reference {name}: pixels" for name in unlisted_files(study)}
+    named = {name: f"reference {name}: pixels" for name in unlisted}
     named |= {row.file: f"reference {row.id}: pixels" for row in study.references.values()}
     for row in study.candidates.values():
         named |= {
@@ -109,9 +113,9 @@ def _check_outputs(project: Project, lock: Lock | None, hashed: FileDigests, fin
         for name, problem in compare_digests(listed, own):
             disagreeing.setdefault((name, problem), []).append(source)
     pixels = {
-        it.file_sha256: it.pixel_sha256
+        image.file_sha256: image.pixel_sha256
         for step in (lock.steps.values() if lock else ())
-        for it in stored_images(step)
+        for image in stored_images(step)
     }
     for (name, problem), sources in sorted(disagreeing.items()):
         expected = lists[sources[0]].get(name)
@@ -140,6 +144,7 @@ def _check_input(
 
 
 def how_changed(path: Path, file_sha256: str, pixel_sha256: str | None) -> str:
+    """Return a sentence to append on how a file differs from its record, or "" if there is no telling."""
     try:
         if pixel_sha256:
             same = pixel_sha256 in pixel_digests(path)
@@ -177,10 +182,14 @@ def current_lock(project: Project) -> Lock | None:
     return None if lock is None or any(changes_since(lock, study)) else lock
 
 
-def changes_since(lock: Lock, study: Study) -> Iterator[Fault]:
+def changes_since(lock: Lock, study: Study, unlisted: Sequence[str] | None = None) -> Iterator[Fault]:
+    """Yield each way in which a study is no longer the one that was built.
+
+    A caller that already has the study's `unlisted_files` passes them, to spare a walk of the folders.
+    """
     yield from history_faults(study, lock.history)
     yield from _known_copy_faults(lock, study)
-    yield from new_real_tissue(lock, study)
+    yield from new_real_tissue(lock, study, unlisted_files(study) if unlisted is None else unlisted)
     for difference in differences(meaning(lock.manifest), meaning(study.manifest)):
         problem = f"not what was built: {difference.tell('in the lock', 'here')}."
         yield Fault(path=study.project.manifest.name, problem=problem)
@@ -191,12 +200,12 @@ def changes_since(lock: Lock, study: Study) -> Iterator[Fault]:
             )
 
 
-def new_real_tissue(lock: Lock, study: Study) -> Iterator[Fault]:
-    """A fault if files have come among the references that the build did not know of."""
-    if lock.is_outdated or not lock.finals or not unlisted_files(study):
+def new_real_tissue(lock: Lock, study: Study, unlisted: Sequence[str]) -> Iterator[Fault]:
+    """Yield a fault if files have come among the references that the build did not know of."""
+    if lock.is_outdated or not lock.finals or not unlisted:
         return
     recorded = lock.finals[0].checks.get(UNSCREENED_REFERENCES)
-    if (now := unscreened_references(study)) != (recorded and recorded.evidence):
+    if (now := unscreened_references(study, unlisted)) != (recorded and recorded.evidence):
         problem = f"not what was built: {now}. Give each its row, and build again."
         yield Fault(path=study.manifest.references or study.project.manifest.name, problem=problem)
 

@@ -31,8 +31,8 @@ class Audit(Model):
     """The result of `verify` on a project."""
 
     format: Literal["sgh-build/audit/1"] = Field("sgh-build/audit/1", alias="schema")
-    depth: Depth
-    faults: list[Fault]
+    depth: Depth = Field(description="How much was worked out again.")
+    faults: list[Fault] = Field(description="What is wrong, each with its file.")
     unchecked: list[str] = Field(description="Checks that could not run. With any, the audit has not passed.")
     notes: list[str] = Field(description="Worth knowing, but no fault.")
     checked: dict[str, CheckedCounts] = Field(description="By kind of artefact.")
@@ -40,7 +40,7 @@ class Audit(Model):
     gates: GateReport | None = Field(description="Null if the manifest or the lock could not be read.")
     lock: Lock | None = Field(None, exclude=True)
 
-    @computed_field(description="Sound, which is not approved.")  # type: ignore[prop-decorator]
+    @computed_field(description="No fault and nothing unchecked. It does not mean approved.")  # type: ignore[prop-decorator]
     @property
     def passed(self) -> bool:
         return not self.faults and not self.unchecked
@@ -66,7 +66,7 @@ class Audit(Model):
 
 @dataclass
 class AuditFindings:
-    """Filled in as the audit goes."""
+    """What an audit has found so far."""
 
     faults: list[Fault] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
@@ -81,7 +81,7 @@ class AuditFindings:
 
     @contextmanager
     def from_errors(self, path: str) -> Iterator[None]:
-        """A file that cannot be used is a fault like any other, and the audit goes on."""
+        """Record an expected error of the block as a fault of `path`, or as unchecked, and go on."""
         try:
             yield
         except CannotRun as error:

@@ -21,6 +21,7 @@ from sgh_build.commands.verify.result import AuditFindings, Depth
 from sgh_build.pipeline.cache_store import Store
 from sgh_build.pipeline.checks.known_copies import KnownCopies
 from sgh_build.pipeline.context import BuildContext
+from sgh_build.pipeline.driver import Driver
 from sgh_build.pipeline.stages.run import Files
 from sgh_build.pipeline.stages.selection import decide
 from sgh_build.pipeline.workers import Workers, start_workers
@@ -38,6 +39,7 @@ _MISSING = "missing: a build of this study makes it."
 def retrace(
     study: Study, lock: Lock, hashed: FileDigests, depth: Depth, options: Options, findings: AuditFindings
 ) -> None:
+    """Run the build's stages again in a scratch folder, and add every disagreement to `findings`."""
     with (
         TemporaryDirectory(prefix="sgh-audit-") as scratch,
         start_workers(options) as workers,
@@ -53,15 +55,17 @@ def retrace(
             options=options,
             findings=findings,
         )
-        contents = contents_of(
-            BuildContext(study, driver, KnownCopies(dict(lock.known_copies))), lock.history
-        )
+        contents = contents_of(_context(study, lock, hashed, driver), lock.history)
         _compare_data(study, lock, contents, hashed, findings)
         if REPORT.name not in driver.unavailable:
             _compare_reports(study, lock, contents, hashed, findings)
         _check_images(study, contents, hashed, depth, workers, findings)
         if driver.near_misses:
-            _check_choice_is_robust(study, lock, driver, findings)
+            _check_choice_is_robust(study, lock, hashed, driver, findings)
+
+
+def _context(study: Study, lock: Lock, hashed: FileDigests, driver: Driver) -> BuildContext:
+    return BuildContext(study, driver, KnownCopies(dict(lock.known_copies)), hashed.unlisted)
 
 
 def _compare_data(
@@ -69,6 +73,10 @@ def _compare_data(
 ) -> None:
     for part in ("selection", "finals", "faults", "known_copies", "inputs"):
         _compare_lock_part(study, lock, contents.lock, {part: True}, findings)
+    for name in sorted(lock.outside_parts.keys() - contents.lock.outside_parts.keys()):
+        findings.fault(
+            study.project.settled_lock.name, f"it names an outside part that this study does not use: {name}."
+        )
     _compare_files(study, contents.data, hashed, findings)
 
 
@@ -92,7 +100,8 @@ def _compare_reports(
         if lock.wording < WORDING:
             findings.notes.append(
                 "An earlier release worded the report's pages, so they were only held to their sums. "
-                f"Their figures were checked in {REPORT_DATA_FILE}. Build again for pages that are checked too."
+                f"Their figures were checked in {REPORT_DATA_FILE}. "
+                "Build again for pages that are checked too."
             )
         else:
             findings.unchecked.append("A later release worded the report's pages. Audit with that release.")
@@ -152,17 +161,20 @@ def _compare_files(study: Study, files: Files, hashed: FileDigests, findings: Au
 def _text_differences(name: str, found: bytes, expected: bytes) -> list[str]:
     if name.endswith(".json"):
         try:
-            told = [
-                it.tell("here", "by the data") for it in differences(json.loads(found), json.loads(expected))
+            problems = [
+                difference.tell("here", "by the data")
+                for difference in differences(json.loads(found), json.loads(expected))
             ]
         except (ValueError, RecursionError):
-            told = []
+            problems = []
     else:
         lines = zip_longest(
             found.decode(errors="replace").splitlines(), expected.decode().splitlines(), fillvalue=""
         )
-        told = [_line_difference(number, *pair) for number, pair in enumerate(lines, 1) if pair[0] != pair[1]]
-    return told[:_DIFFERENCES_SHOWN] or ["its bytes differ"]
+        problems = [
+            _line_difference(number, *pair) for number, pair in enumerate(lines, 1) if pair[0] != pair[1]
+        ]
+    return problems[:_DIFFERENCES_SHOWN] or ["its bytes differ"]
 
 
 def _line_difference(number: int, found: str, expected: str) -> str:
@@ -179,7 +191,7 @@ def _check_images(
     workers: Workers,
     findings: AuditFindings,
 ) -> None:
-    """Steps were compared by the pixel digests on record. This ties those digests to the files."""
+    """Check that the build's PNGs hold the pixels on record, by whose digests the steps were compared."""
     in_use = {final.source.pixel_sha256 for final in contents.lock.finals}
     images = {
         name: stored
@@ -215,13 +227,15 @@ def _flaws(path: Path, stored: StoredImage, um_per_px: float | None) -> Iterator
         yield f"it does not state the canvas's scale of {um_per_px:g} µm/px."
 
 
-def _check_choice_is_robust(study: Study, lock: Lock, driver: AuditDriver, findings: AuditFindings) -> None:
+def _check_choice_is_robust(
+    study: Study, lock: Lock, hashed: FileDigests, driver: AuditDriver, findings: AuditFindings
+) -> None:
     findings.notes.append(
         f"Within the tolerance, and not exactly as recorded: {counted(len(driver.near_misses), 'result')}."
     )
-    context = BuildContext(study, FreshResultsDriver(driver), KnownCopies(dict(lock.known_copies)))
+    context = _context(study, lock, hashed, FreshResultsDriver(driver))
     again = decide(context, shipping=True).selection
-    moved = [f"slot {it.slot} ({it.id})" for it in lock.selection.lost_in(again.finals)]
+    moved = [f"slot {pick.slot} ({pick.id})" for pick in lock.selection.lost_in(again.finals)]
     if moved or again.faults:
         findings.fault(
             study.project.settled_lock.name,

@@ -1,12 +1,20 @@
 """The checks that hold for every final: from what the screens found to each outcome, in words. Pure."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from sgh_build.base.text import counted, listed, percent
 from sgh_build.parts.declaration import ScreenPart
 from sgh_build.study.catalog import DECIDING_SCREENS
 from sgh_build.study.manifest import Manifest
-from sgh_build.study.records.checks import INHERITED_LAYOUT, CheckName, CheckResult, Checks
+from sgh_build.study.records.checks import (
+    COPY,
+    INHERITED_LAYOUT,
+    UNSCREENED_REFERENCES,
+    CheckName,
+    CheckResult,
+    Checks,
+    failed,
+)
 from sgh_build.study.records.step_results import MatchRecord, ScreenRecord
 
 Screenings = Sequence[tuple[ScreenPart, ScreenRecord]]
@@ -16,21 +24,19 @@ Screenings = Sequence[tuple[ScreenPart, ScreenRecord]]
 def verdict(
     check: CheckName, manifest: Manifest, arm: str, *, evidence: str, unmeasurable: str = ""
 ) -> CheckResult:
-    """A check fails on any `evidence`, unless the manifest allows that for the arm."""
+    """Return a check's outcome. It fails on any `evidence`, unless the manifest allows that for the arm."""
     if not evidence:
         return CheckResult(outcome="not measurable" if unmeasurable else "passed", evidence=unmeasurable)
     reason = manifest.reason_to_allow(check, arm)
     return CheckResult(outcome="allowed" if reason else "failed", evidence=evidence, reason=reason)
 
 
-def screen_verdicts(
-    screenings: Screenings, manifest: Manifest, arm: str, other_evidence: Mapping[CheckName, str]
-) -> Checks:
-    """The checks that screens decide, as far as their screens ran. `other_evidence` fails one by itself."""
+def screen_verdicts(screenings: Screenings, manifest: Manifest, arm: str, copy_evidence: str) -> Checks:
+    """Return the checks that screens decide, as far as they ran. Any `copy_evidence` fails `copy` too."""
     checks: Checks = {}
     for deciding in DECIDING_SCREENS:
         own = [(part, record) for part, record in screenings if part.check == deciding.check]
-        found = next(_evidence(own), other_evidence.get(deciding.check, ""))
+        found = next(_evidence(own), copy_evidence if deciding.check == COPY else "")
         record = next((record for part, record in own if part is deciding), None)
         if found or record:
             unmeasurable = record.unmeasurable if record else ""
@@ -38,6 +44,11 @@ def screen_verdicts(
                 deciding.check, manifest, arm, evidence=found, unmeasurable=unmeasurable
             )
     return checks
+
+
+def may_be_real(checks: Checks) -> bool:
+    """Whether an image is a copy, or could be one of real tissue that was not searched."""
+    return bool(failed(checks).keys() & {COPY, UNSCREENED_REFERENCES})
 
 
 def clearest_match(screenings: Screenings, check: CheckName) -> MatchRecord | None:

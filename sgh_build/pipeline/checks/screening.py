@@ -1,11 +1,11 @@
 """Running the screens that the checks rest on, and keeping what they find."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from sgh_build.parts.declaration import ScreenPart
-from sgh_build.pipeline.checks import Screenings, screen_verdicts
+from sgh_build.pipeline.checks import Screenings, may_be_real, screen_verdicts, verdict
 from sgh_build.pipeline.checks.unlisted_references import unscreened_references
 from sgh_build.pipeline.images import StudyImage
 from sgh_build.pipeline.stages.inputs import ImageSet
@@ -16,7 +16,7 @@ from sgh_build.study.records.checks import (
     COPY,
     UNLIKE_TISSUE,
     UNSCREENED_REFERENCES,
-    CheckName,
+    CheckResult,
     Checks,
     failed,
 )
@@ -31,7 +31,7 @@ class Checker:
     _screenings: dict[About, dict[str, tuple[ScreenPart, ScreenRecord]]] = field(default_factory=dict)
 
     def screen(self, requests: Sequence[tuple[StudyImage, ScreenPart]]) -> list[ScreenRecord]:
-        """Each confirmed copy is written down at once, since the command may end without a build."""
+        """Screen some images. Each copy is written down at once, as the command may end without a build."""
         if not requests:
             return []
         context = self.image_set.context
@@ -60,32 +60,35 @@ class Checker:
         """`copy`, `inherited-layout` and `unlike-tissue`, as far as the image has been screened."""
         study = self.image_set.context.study
         arm = study.candidates[image.id].arm
-        return screen_verdicts(self.screenings(image), study.manifest, arm, dict(self._by_digest(image)))
+        return screen_verdicts(self.screenings(image), study.manifest, arm, self._copy_by_digest(image))
 
     def is_copy(self, image: StudyImage) -> bool:
         return COPY in failed(self.checks(image))
 
-    def may_be_real(self, image: StudyImage) -> bool:
-        """Whether it is a copy, or could be one of real tissue that was not searched."""
+    def references_check(self, image: StudyImage) -> CheckResult:
+        """`unscreened-references`, which differs between images only by what their arms are allowed."""
         study = self.image_set.context.study
-        is_excused = study.manifest.reason_to_allow(UNSCREENED_REFERENCES, study.candidates[image.id].arm)
-        return self.is_copy(image) or (bool(self.unscreened) and not is_excused)
+        arm = study.candidates[image.id].arm
+        return verdict(UNSCREENED_REFERENCES, study.manifest, arm, evidence=self._unscreened)
+
+    def may_be_real(self, image: StudyImage) -> bool:
+        return may_be_real(self.checks(image) | {UNSCREENED_REFERENCES: self.references_check(image)})
 
     @cached_property
-    def unscreened(self) -> str:
-        """The evidence for the `unscreened-references` check."""
-        return unscreened_references(self.image_set.context.study)
+    def _unscreened(self) -> str:
+        context = self.image_set.context
+        return unscreened_references(context.study, context.unlisted_files())
 
-    def _by_digest(self, image: StudyImage) -> Iterable[tuple[CheckName, str]]:
+    def _copy_by_digest(self, image: StudyImage) -> str:
+        """Return the evidence of a copy that an image's pixel digest alone gives, or "" for none."""
         context = self.image_set.context
         # An image that no screen has seen is not held against the references, which may not be open.
         if image.about in self._screenings and (same := self._references_by_digest.get(image.pixel_sha256)):
-            yield COPY, f"it is the reference {same}, pixel for pixel"
-        elif source := context.known_copies.references.get(image.pixel_sha256):
-            yield (
-                COPY,
-                f"it was confirmed as a copy of {source}, as {context.study.project.known_copies.name} records",
-            )
+            return f"it is the reference {same}, pixel for pixel"
+        if source := context.known_copies.references.get(image.pixel_sha256):
+            listing = context.study.project.known_copies.name
+            return f"it was confirmed as a copy of {source}, as {listing} records"
+        return ""
 
     @cached_property
     def _library(self) -> ReferenceLibrary:

@@ -46,7 +46,7 @@ class Twins:
         Many images of one tissue can hide some of their pairs from the index. So only an image without any
         match is taken as settled, and the others are searched again when the set has changed.
         """
-        images = {sample.id: sample.overlaid or sample for sample in candidates}
+        images = {candidate.id: candidate.overlaid or candidate for candidate in candidates}
         if len(images) < 2 or frozenset(images) in self._searched:
             return False
         self._searched.add(frozenset(images))

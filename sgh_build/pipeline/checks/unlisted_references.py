@@ -1,7 +1,7 @@
 """Whether the references' table holds all the real tissue that a study knows of."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -10,12 +10,15 @@ from sgh_build.base.files.reading import children, locate, nfc
 from sgh_build.base.text import counted, listed
 from sgh_build.study.loading import Study
 
-_NAMED = 200
+_FILES_NAMED = 200
 
 
-def unscreened_references(study: Study) -> str:
-    """The evidence for the `unscreened-references` check, or nothing if it passes."""
-    return "; ".join(_gaps(study))
+def unscreened_references(study: Study, unlisted: Sequence[str]) -> str:
+    """Return the evidence for the `unscreened-references` check, or "" if it passes.
+
+    `unlisted` is what `unlisted_files` returns.
+    """
+    return "; ".join(_gaps(study, unlisted))
 
 
 def unlisted_files(study: Study) -> list[str]:
@@ -51,7 +54,7 @@ def _files_among_references(study: Study) -> Iterator[str]:
                 yield posixpath.join(name, path.name)
 
 
-def _gaps(study: Study) -> Iterator[str]:
+def _gaps(study: Study, unlisted: Sequence[str]) -> Iterator[str]:
     rows = study.references.values()
     without_file = [row.id for row in rows if not row.file]
     if not rows:
@@ -61,6 +64,6 @@ def _gaps(study: Study) -> Iterator[str]:
     for folder in study.manifest.reference_folders:
         if not locate(study.project.folder, folder).is_dir():
             yield f"the references' folder {folder} is not there"
-    if unlisted := unlisted_files(study):
+    if unlisted:
         files = f"{counted(len(unlisted), 'file')} that may hold real tissue"
-        yield f"the references' table lacks {files} ({listed(unlisted, most=_NAMED)})"
+        yield f"the references' table lacks {files} ({listed(unlisted, most=_FILES_NAMED)})"

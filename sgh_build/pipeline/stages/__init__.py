@@ -1,1 +1,1 @@
-"""The stages of a build, in order: `inputs`, `measurements`, `selection`, `finals`. `run` goes through them."""
+"""The stages of a build, which `run` goes through: `inputs`, `measurements`, `selection`, `finals`."""

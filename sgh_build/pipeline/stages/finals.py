@@ -7,12 +7,12 @@ from sgh_build.base.errors import BadInput
 from sgh_build.base.files.images import COLOUR_POLICY
 from sgh_build.base.text import listed
 from sgh_build.parts.declaration import OverlayPart
-from sgh_build.pipeline.checks import verdict
+from sgh_build.pipeline.checks import may_be_real, verdict
 from sgh_build.pipeline.context import BuildContext
 from sgh_build.pipeline.images import StudyImage
 from sgh_build.pipeline.stages.measurements import instruments_for
 from sgh_build.pipeline.stages.selection import SelectionOutcome
-from sgh_build.pipeline.steps import About, Tool
+from sgh_build.pipeline.steps import About, ConfiguredPart
 from sgh_build.pipeline.steps.encode import Draw, Encode
 from sgh_build.screens import REGIONS, WINDOWS
 from sgh_build.study.loading import heldout_references
@@ -37,22 +37,23 @@ EVIDENCE = ("pale_fraction", "detail", "seam_ratio", "nuclei_per_mm2", "ring_fra
 
 @dataclass
 class BuiltFinal:
+    """A chosen candidate, filled in as it is encoded, overlaid, screened and checked."""
+
     pick: Pick
     source: StudyImage
     original: StoredImage
     """Without overlays."""
     shipped: StoredImage
-    drawn: list[tuple[Tool[OverlayPart], OverlaidImage]] = field(default_factory=list)
+    drawn: list[tuple[ConfiguredPart[OverlayPart], OverlaidImage]] = field(default_factory=list)
     screens: dict[str, ScreenRecord] = field(default_factory=dict)
     checks: Checks = field(default_factory=dict)
 
     @property
     def may_be_real(self) -> bool:
-        """Whether it is a copy, or could be one of real tissue that was not searched."""
-        return bool(failed(self.checks).keys() & {COPY, UNSCREENED_REFERENCES})
+        return may_be_real(self.checks)
 
     def sample(self, context: BuildContext) -> StudyImage:
-        """The pixels that ship."""
+        """Return the image that ships, with its overlays."""
         return replace(
             self.source,
             about=_about(context, self.pick),
@@ -73,13 +74,14 @@ class BuiltFinal:
             yield f"{subject} fails the check '{check}': {evidence}."
 
 
-def finish(decision: SelectionOutcome) -> list[BuiltFinal]:
+def finish_finals(decision: SelectionOutcome) -> list[BuiltFinal]:
+    """Encode, overlay, measure, screen and check the candidates that the rule chose."""
     context, image_set = decision.image_set.context, decision.image_set
     picks = decision.selection.finals
     if bare := [pick for pick in picks if pick.id not in image_set.candidates]:
         raise BadInput(
             "A build needs the files of the finals, and the tables name none for "
-            f"{', '.join(it.id for it in bare)}. "
+            f"{', '.join(pick.id for pick in bare)}. "
             "Add a `file` column. `select`, `diff` and `gates` run on the tables alone."
         )
     finals = list(_encoded(context, [(pick, image_set.candidates[pick.id]) for pick in picks]))
@@ -98,13 +100,17 @@ def _screen(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
         final.screens[part.name] = record
     # The build folder also holds these, and must keep a copy among them out of git.
     originals = [final.source for final in finals if final.source.overlaid]
-    generated = [sample for sample in decision.image_set.candidates.values() if _may_copy(context, sample)]
-    checker.screen([(sample, part) for sample in (*originals, *generated) for part in (REGIONS, WINDOWS)])
+    generated = [
+        candidate for candidate in decision.image_set.candidates.values() if _may_copy(context, candidate)
+    ]
+    checker.screen(
+        [(candidate, part) for candidate in (*originals, *generated) for part in (REGIONS, WINDOWS)]
+    )
 
 
-def _may_copy(context: BuildContext, sample: StudyImage) -> bool:
+def _may_copy(context: BuildContext, candidate: StudyImage) -> bool:
     """Whether its generator can have seen real tissue: in references, a model or a program."""
-    generator = context.study.candidates[sample.id].generator
+    generator = context.study.candidates[candidate.id].generator
     return generator is not None and (generator.part.reads_references or generator.part.needs != "nothing")
 
 
@@ -127,9 +133,7 @@ def _check(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
             evidence=named and f"it shows the same tissue as {named}",
             unmeasurable=twins.unmeasurable.get(name, ""),
         )
-        final.checks[UNSCREENED_REFERENCES] = verdict(
-            UNSCREENED_REFERENCES, study.manifest, arm, evidence=checker.unscreened
-        )
+        final.checks[UNSCREENED_REFERENCES] = checker.references_check(final.source)
 
 
 def _about(context: BuildContext, pick: Pick) -> About:
@@ -140,23 +144,25 @@ def _encoded(context: BuildContext, chosen: Sequence[tuple[Pick, StudyImage]]) -
     um_per_px = context.study.manifest.canvas.um_per_px
     steps = [
         Encode(about=_about(context, pick), source=source, um_per_px=um_per_px, role=role)
-        for pick, sample in chosen
-        for role, source in (("png", sample), ("overlaid png", sample.overlaid))
+        for pick, candidate in chosen
+        for role, source in (("png", candidate), ("overlaid png", candidate.overlaid))
         if source and not source.made
     ]
     results = context.driver.resolve("Writing finals", steps)
     stored = {(step.about.name, step.role): result for step, result in zip(steps, results, strict=True)}
-    for pick, sample in chosen:
-        original = sample.made.image if sample.made else stored[pick.id, "png"]
-        yield BuiltFinal(pick, sample, original, shipped=stored.get((pick.id, "overlaid png"), original))
+    for pick, candidate in chosen:
+        original = candidate.made.image if candidate.made else stored[pick.id, "png"]
+        yield BuiltFinal(pick, candidate, original, shipped=stored.get((pick.id, "overlaid png"), original))
 
 
 def _draw_overlays(context: BuildContext, finals: Sequence[BuiltFinal]) -> None:
     for setup in context.study.setups.overlays:
         categories = context.study.manifest.overlays[setup.part.name].categories
-        carriers = [it for it in finals if it.pick.category in categories and not it.source.overlaid]
-        samples = [final.sample(context) for final in carriers]
-        steps = [Draw(about=sample.about, tool=context.tool(setup.part), source=sample) for sample in samples]
+        carriers = [
+            final for final in finals if final.pick.category in categories and not final.source.overlaid
+        ]
+        images = [final.sample(context) for final in carriers]
+        steps = [Draw(about=image.about, tool=context.tool(setup.part), source=image) for image in images]
         results = context.driver.resolve(f"Drawing {setup.part.name}", steps)
         for final, step, drawn in zip(carriers, steps, results, strict=True):
             final.shipped = drawn.image
@@ -166,23 +172,24 @@ def _draw_overlays(context: BuildContext, finals: Sequence[BuiltFinal]) -> None:
 def _measure_evidence(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
     instruments = instruments_for(EVIDENCE)
     heldout = decision.image_set.library(heldout_references(decision.study), lambda _: instruments)
-    requests = [(it, EVIDENCE) for it in heldout.references] + [
-        (it.source, (*EVIDENCE, "layout_iou") if it.source.label_map else EVIDENCE) for it in finals
+    requests = [(reference, EVIDENCE) for reference in heldout.references] + [
+        (final.source, (*EVIDENCE, "layout_iou") if final.source.label_map else EVIDENCE) for final in finals
     ]
     decision.measurements.take(requests, "Measuring finals")
 
 
-def generated_name(decision: SelectionOutcome, sample: StudyImage) -> str:
-    return generated_file(sample.id, may_be_real=decision.measurements.checker.may_be_real(sample))
+def generated_name(decision: SelectionOutcome, candidate: StudyImage) -> str:
+    """Return the path of a generated candidate in the build folder."""
+    return generated_file(candidate.id, may_be_real=decision.measurements.checker.may_be_real(candidate))
 
 
 def readings(
-    decision: SelectionOutcome, entry: PoolEntry, sample: StudyImage | None
+    decision: SelectionOutcome, entry: PoolEntry, image: StudyImage | None
 ) -> dict[str, MetricReading]:
     """Every value of a candidate or a held-out field. A declared metric is never shown as measured too."""
     origins = decision.study.origins
     found = {name: MetricReading(value=entry.number(name), origin="declared") for name in origins.declared}
-    for part, result in decision.measurements.of(sample).items() if sample else ():
+    for part, result in decision.measurements.of(image).items() if image else ():
         for name, value in result.values.items():
             if name not in found and name not in origins.fields:
                 found[name] = MetricReading(
@@ -192,9 +199,10 @@ def readings(
 
 
 def provenance_of(decision: SelectionOutcome, final: BuiltFinal, entry: PoolEntry) -> Provenance:
+    """Gather everything on record about a final."""
     manifest, pick, source = decision.study.manifest, final.pick, final.source
     row = decision.study.candidates[pick.id]
-    concession = next((it for it in decision.selection.concessions if it.slot == pick.slot), None)
+    concession = next((used for used in decision.selection.concessions if used.slot == pick.slot), None)
     return Provenance(
         slot=pick.slot,
         category=pick.category,
@@ -225,7 +233,11 @@ def provenance_of(decision: SelectionOutcome, final: BuiltFinal, entry: PoolEntr
         if source.made
         else None,
         values=readings(decision, entry, source),
-        details={part: it.details for part, it in decision.measurements.of(source).items() if it.details},
+        details={
+            part: result.details
+            for part, result in decision.measurements.of(source).items()
+            if result.details
+        },
         overlays=list(_overlays(final)),
         screens=final.screens,
         checks=final.checks,

@@ -7,7 +7,6 @@ from sgh_build.base.errors import BadInput, Problems
 from sgh_build.base.files.images import file_problem
 from sgh_build.base.values import Model
 from sgh_build.parts.declaration import InstrumentPart
-from sgh_build.pipeline.checks.unlisted_references import unlisted_files
 from sgh_build.pipeline.context import BuildContext
 from sgh_build.pipeline.images import ImageFile, StudyImage
 from sgh_build.pipeline.steps import About, Step
@@ -17,9 +16,9 @@ from sgh_build.pipeline.steps.prepare import ReferenceLibrary
 from sgh_build.study.manifest import tables
 from sgh_build.study.records.step_results import ImageInfo, UnreadableImage
 
-_ABSENT = UnreadableImage(problem="no such file, or it cannot be read. Check the path and its permissions.")
+_NO_FILE = UnreadableImage(problem="no such file, or it cannot be read. Check the path and its permissions.")
 
-Foreseen = Callable[[str], Iterable[InstrumentPart]]
+InstrumentsFor = Callable[[str], Iterable[InstrumentPart]]
 """By category, the instruments that will be wanted. They run while the image is decoded anyway."""
 
 
@@ -43,11 +42,11 @@ class ImageSet:
     """How many of the references state no scale, in their row or their file."""
 
     def library(
-        self, wanted: Iterable[tables.ReferenceRow], foreseen: Foreseen = lambda _: ()
+        self, wanted: Iterable[tables.ReferenceRow], instruments_for: InstrumentsFor = lambda _: ()
     ) -> ReferenceLibrary:
-        """Those of some references that have a file. One that cannot be read is bad input."""
+        """Open those of some references that have a file. One that cannot be read raises `BadInput`."""
         chosen = [row for row in wanted if row.file]
-        self._open_references([row for row in chosen if row.id not in self.references], foreseen)
+        self._open_references([row for row in chosen if row.id not in self.references], instruments_for)
         return ReferenceLibrary(tuple(self.references[row.id] for row in chosen))
 
     def screening_library(self) -> ReferenceLibrary:
@@ -57,31 +56,33 @@ class ImageSet:
         """
         study = self.context.study
         with_rows = self.library(study.references.values()).references
-        names = [name for name in unlisted_files(study) if not file_problem(study.path(name))]
+        names = [name for name in self.context.unlisted_files() if not file_problem(study.path(name))]
         steps = [
             Inspect(about=About("reference", name, name), image=image)
             for name, image in self.context.files(names).items()
             if image and name not in study.references
         ]
         without_rows = [
-            _sample(step.about, "", self._on_canvas(step.image, found.um_per_px), found)
+            _study_image(step.about, "", self._on_canvas(step.image, found.um_per_px), found)
             for step, found in zip(
                 steps, self.context.driver.resolve("Reading references", steps), strict=True
             )
             if isinstance(found, ImageInfo)
         ]
-        self.references |= {sample.id: sample for sample in without_rows}
+        self.references |= {reference.id: reference for reference in without_rows}
         return ReferenceLibrary((*with_rows, *without_rows))
 
     def training_library(self, category: str) -> ReferenceLibrary:
         references = self.context.study.references.values()
         return self.library(row for row in references if row.split == "train" and row.category == category)
 
-    def open(self, wanted: Iterable[tables.CandidateRow], foreseen: Foreseen = lambda _: ()) -> None:
+    def open(
+        self, wanted: Iterable[tables.CandidateRow], instruments_for: InstrumentsFor = lambda _: ()
+    ) -> None:
         """Generate or read some candidates. One that cannot be used is excluded, with the reason."""
         new = [row for row in wanted if row.id not in self.candidates and row.id not in self.excluded]
         self._generate([row for row in new if row.generator])
-        self._read([row for row in new if row.file], foreseen)
+        self._read([row for row in new if row.file], instruments_for)
 
     def _on_canvas(self, image: ImageFile, um_per_px: float | None) -> ImageFile:
         canvas = self.context.study.manifest.canvas
@@ -89,7 +90,7 @@ class ImageSet:
             return image
         return replace(image, rescaling=(um_per_px, canvas.um_per_px))
 
-    def _open_references(self, new: Sequence[tables.ReferenceRow], foreseen: Foreseen) -> None:
+    def _open_references(self, new: Sequence[tables.ReferenceRow], instruments_for: InstrumentsFor) -> None:
         canvas, files = self.context.study.manifest.canvas, self.context.files(row.file for row in new)
         images = {}
         steps: list[Step[Model]] = []
@@ -97,11 +98,11 @@ class ImageSet:
             if image := files[row.file]:
                 images[row.id] = image = self._on_canvas(image, row.um_per_px)
                 steps += self._steps(
-                    About("reference", row.id, row.file), image, None, foreseen(row.category)
+                    About("reference", row.id, row.file), image, None, instruments_for(row.category)
                 )
         seen, problems = self._inspected("Reading references", steps), Problems()
         for row in new:
-            found = seen.get((row.id, "pixels"), _ABSENT)
+            found = seen.get((row.id, "pixels"), _NO_FILE)
             if isinstance(found, UnreadableImage):
                 problems.append(f"{row.file}: {found.problem} Every reference must be screened against.")
             elif row.um_per_px is None and found.um_per_px and not canvas.has_scale(found.um_per_px):
@@ -113,17 +114,17 @@ class ImageSet:
                 self.assumed_scales += row.um_per_px is None and found.um_per_px is None
                 about = About("reference", row.id, row.file)
                 self.references[row.id] = replace(
-                    _sample(about, row.category, images[row.id], found), slide=row.slide
+                    _study_image(about, row.category, images[row.id], found), slide=row.slide
                 )
         problems.raise_any()
 
-    def _read(self, new: Sequence[tables.CandidateRow], foreseen: Foreseen) -> None:
+    def _read(self, new: Sequence[tables.CandidateRow], instruments_for: InstrumentsFor) -> None:
         files = self.context.files(name for row in new for name in (row.file, row.label_map, row.overlaid))
         steps: list[Step[Model]] = []
         for row in new:
             if image := files[row.file]:
                 about = About("candidate", row.id, row.file)
-                steps += self._steps(about, image, files.get(row.label_map), foreseen(row.category))
+                steps += self._steps(about, image, files.get(row.label_map), instruments_for(row.category))
             if overlaid := files.get(row.overlaid):
                 steps.append(
                     Inspect(about=About("candidate", row.id, row.overlaid), image=overlaid, role="overlaid")
@@ -131,26 +132,30 @@ class ImageSet:
         seen = self._inspected("Measuring candidates", steps)
         for row in new:
             names = {"pixels": row.file} | ({"overlaid": row.overlaid} if row.overlaid else {})
-            found = {role: seen.get((row.id, role), _ABSENT) for role in names}
-            faults = [f"{names[role]}: {why}" for role, it in found.items() if (why := self._unfit(row, it))]
+            found = {role: seen.get((row.id, role), _NO_FILE) for role in names}
+            faults = [
+                f"{names[role]}: {why}"
+                for role, info in found.items()
+                if (why := self._why_unusable(row, info))
+            ]
             if row.label_map and not files[row.label_map]:
-                faults.append(f"{row.label_map}: {_ABSENT.problem}")
+                faults.append(f"{row.label_map}: {_NO_FILE.problem}")
             if faults:
                 self.excluded[row.id] = " ".join(faults)
                 continue
-            samples = {
-                role: _sample(About("candidate", row.id, names[role]), row.category, image, it)
-                for role, it in found.items()
-                if isinstance(it, ImageInfo) and (image := files[names[role]])
+            by_role = {
+                role: _study_image(About("candidate", row.id, names[role]), row.category, image, info)
+                for role, info in found.items()
+                if isinstance(info, ImageInfo) and (image := files[names[role]])
             }
             self.candidates[row.id] = replace(
-                samples["pixels"],
+                by_role["pixels"],
                 label_map=files.get(row.label_map),
                 donors=row.donors,
-                overlaid=samples.get("overlaid"),
+                overlaid=by_role.get("overlaid"),
             )
 
-    def _unfit(self, row: tables.CandidateRow, found: ImageInfo | UnreadableImage) -> str | None:
+    def _why_unusable(self, row: tables.CandidateRow, found: ImageInfo | UnreadableImage) -> str | None:
         canvas = self.context.study.manifest.canvas
         if isinstance(found, UnreadableImage):
             return found.problem
@@ -212,7 +217,7 @@ class ImageSet:
         }
 
 
-def _sample(about: About, category: str, image: ImageFile, found: ImageInfo) -> StudyImage:
+def _study_image(about: About, category: str, image: ImageFile, found: ImageInfo) -> StudyImage:
     return StudyImage(
         about=about,
         category=category,

@@ -24,13 +24,14 @@ Request = tuple[StudyImage, Iterable[str]]
 
 
 def parts_for(metrics: Iterable[str]) -> list[Part]:
+    """Return the parts that give some metrics, each once. Unknown names are passed over."""
     return list(
         {found[0].name: found[0] for name in metrics if (found := catalog.find_metric(name))}.values()
     )
 
 
 def instruments_for(metrics: Iterable[str]) -> list[InstrumentPart]:
-    """Those that read pixels, for these metrics or for the fits that give them."""
+    """Return the instruments that give some metrics, or the inputs of the fits that give them."""
     parts = parts_for(metrics)
     parts += parts_for(name for part in parts if isinstance(part, FittedPart) for name in part.inputs)
     return list({part.name: part for part in parts if isinstance(part, InstrumentPart)}.values())
@@ -50,11 +51,11 @@ class Measurements:
     def checker(self) -> Checker:
         return Checker(self.image_set)
 
-    def of(self, sample: StudyImage) -> Mapping[str, MeasuredValues]:
-        return dict(sorted(self.results.get(sample.about, {}).items()))
+    def of(self, subject: StudyImage) -> Mapping[str, MeasuredValues]:
+        return dict(sorted(self.results.get(subject.about, {}).items()))
 
-    def values(self, sample: StudyImage) -> dict[str, Decimal | None]:
-        return {name: value for result in self.of(sample).values() for name, value in result.values.items()}
+    def values(self, subject: StudyImage) -> dict[str, Decimal | None]:
+        return {name: value for result in self.of(subject).values() for name, value in result.values.items()}
 
     def why_missing(self) -> list[str]:
         """A sentence for each reason why images lack a value that the rule names."""
@@ -76,33 +77,43 @@ class Measurements:
         context = self.image_set.context
         parts = {
             metrics: (parts_for(metrics), instruments_for(metrics))
-            for metrics in {tuple(it) for _, it in requests}
+            for metrics in {tuple(names) for _, names in requests}
         }
-        wanted = [(sample, *parts[tuple(metrics)]) for sample, metrics in requests]
+        wanted = [(subject, *parts[tuple(metrics)]) for subject, metrics in requests]
         steps = [
-            measure_step(context, part, sample.about, sample.image, sample.label_map)
-            for sample, _, instruments in wanted
+            measure_step(context, part, subject.about, subject.image, subject.label_map)
+            for subject, _, instruments in wanted
             for part in instruments
         ]
         for step, result in zip(steps, context.driver.resolve(title, steps), strict=True):
             self._keep(step.about, step.tool.part, result)
         self._apply_fits(
-            [(it, part) for it, asked, _ in wanted for part in asked if isinstance(part, FittedPart)]
+            [
+                (subject, part)
+                for subject, asked, _ in wanted
+                for part in asked
+                if isinstance(part, FittedPart)
+            ]
         )
         self._screen(
-            [(it, part) for it, asked, _ in wanted for part in asked if isinstance(part, ScreenPart)]
+            [
+                (subject, part)
+                for subject, asked, _ in wanted
+                for part in asked
+                if isinstance(part, ScreenPart)
+            ]
         )
-        self._count_failed_checks([sample for sample, asked, _ in wanted if CHECKS in asked])
+        self._count_failed_checks([subject for subject, asked, _ in wanted if CHECKS in asked])
 
-    def recount_failed_checks(self, samples: Iterable[StudyImage]) -> bool:
+    def recount_failed_checks(self, subjects: Iterable[StudyImage]) -> bool:
         """Add the screens that are too slow for a whole pool, and return whether a count has changed."""
-        checked = [sample for sample in samples if CHECKS.name in self.of(sample)]
-        before = [self.of(sample)[CHECKS.name] for sample in checked]
+        checked = [subject for subject in subjects if CHECKS.name in self.of(subject)]
+        before = [self.of(subject)[CHECKS.name] for subject in checked]
         self._count_failed_checks(checked, every_screen=True)
-        return before != [self.of(sample)[CHECKS.name] for sample in checked]
+        return before != [self.of(subject)[CHECKS.name] for subject in checked]
 
     def compare(self, metric: str, pairs: Sequence[tuple[StudyImage, StudyImage]]) -> list[Decimal | None]:
-        """A pairwise metric. The order within a pair does not count."""
+        """Measure a pairwise metric for each pair. The order within a pair does not count."""
         [part] = [part for part in parts_for([metric]) if isinstance(part, PairwisePart)]
         context = self.image_set.context
         steps = [
@@ -112,7 +123,7 @@ class Measurements:
                 first=first.image,
                 second=second.image,
             )
-            for first, second in (sorted(pair, key=lambda sample: str(sample.about)) for pair in pairs)
+            for first, second in (sorted(pair, key=lambda subject: str(subject.about)) for pair in pairs)
         ]
         return [result.values.get(metric) for result in context.driver.resolve("Comparing", steps)]
 
@@ -121,20 +132,20 @@ class Measurements:
 
     def _apply_fits(self, requests: Sequence[tuple[StudyImage, FittedPart]]) -> None:
         context = self.image_set.context
-        needed = {(part.name, sample.category): part for sample, part in requests}
+        needed = {(part.name, subject.category): part for subject, part in requests}
         fitting = list(self._fit_steps({key: part for key, part in needed.items() if key not in self.fits}))
         for fit, fitted in zip(fitting, context.driver.resolve("Fitting", fitting), strict=True):
             self.fits[fit.tool.part.name, fit.about.name] = fitted
         keys = {key: content_key(self.fits[key].fit) for key in needed}
         steps = [
             ApplyFit(
-                about=sample.about,
+                about=subject.about,
                 tool=context.tool(part),
-                fitted=self.fits[part.name, sample.category],
-                fitted_key=keys[part.name, sample.category],
-                features=self._features(sample, part),
+                fitted=self.fits[part.name, subject.category],
+                fitted_key=keys[part.name, subject.category],
+                features=self._features(subject, part),
             )
-            for sample, part in requests
+            for subject, part in requests
         ]
         for step, result in zip(steps, context.driver.resolve("Applying fits", steps), strict=True):
             self._keep(step.about, step.tool.part, result)
@@ -144,45 +155,45 @@ class Measurements:
             return
         rows = self.image_set.context.study.references
         categories = {category for _, category in needed}
-        inputs = tuple(
-            name for part in {it.name: it for it in needed.values()}.values() for name in part.inputs
-        )
+        inputs = tuple(dict.fromkeys(name for part in needed.values() for name in part.inputs))
         instruments = instruments_for(inputs)
         fields = self.image_set.library(
-            (it for it in rows.values() if it.category in categories), lambda _: instruments
+            (row for row in rows.values() if row.category in categories), lambda _: instruments
         )
         self.take([(reference, inputs) for reference in fields.references], "Measuring references")
         for (_, category), part in needed.items():
-            own = [it for it in fields.references if it.category == category]
+            own = [reference for reference in fields.references if reference.category == category]
             yield Fit(
                 about=About("category", category),
                 tool=self.image_set.context.tool(part),
-                train=[self._features(it, part) for it in own if rows[it.id].split == "train"],
-                heldout=[self._features(it, part) for it in own if rows[it.id].split == "heldout"],
+                train=[self._features(subject, part) for subject in own if rows[subject.id].split == "train"],
+                heldout=[
+                    self._features(subject, part) for subject in own if rows[subject.id].split == "heldout"
+                ],
             )
 
-    def _features(self, sample: StudyImage, part: FittedPart) -> Features:
-        values = self.values(sample)
+    def _features(self, subject: StudyImage, part: FittedPart) -> Features:
+        values = self.values(subject)
         return {name: None if (value := values.get(name)) is None else float(value) for name in part.inputs}
 
     def _screen(self, requests: Sequence[tuple[StudyImage, ScreenPart]]) -> None:
-        for (sample, part), record in zip(requests, self.checker.screen(requests), strict=True):
-            self._keep(sample.about, part, record.measured)
+        for (subject, part), record in zip(requests, self.checker.screen(requests), strict=True):
+            self._keep(subject.about, part, record.measured)
 
-    def _count_failed_checks(self, samples: Sequence[StudyImage], *, every_screen: bool = False) -> None:
+    def _count_failed_checks(self, subjects: Sequence[StudyImage], *, every_screen: bool = False) -> None:
         study = self.image_set.context.study
         screens = [setup.part for setup in study.setups.screens]
         known = self.image_set.context.known_copies.references
         self._screen(
             [
-                (sample, part)
-                for sample in samples
+                (subject, part)
+                for subject in subjects
                 for part in screens
                 # A known copy gets every screen, so that the one which found it shows the place again.
-                if every_screen or part in catalog.DECIDING_SCREENS or sample.pixel_sha256 in known
-                if not study.manifest.reason_to_allow(part.check, study.candidates[sample.id].arm)
+                if every_screen or part in catalog.DECIDING_SCREENS or subject.pixel_sha256 in known
+                if not study.manifest.reason_to_allow(part.check, study.candidates[subject.id].arm)
             ]
         )
-        for sample in samples:
-            count = Decimal(len(failed(self.checker.checks(sample))))
-            self._keep(sample.about, CHECKS, MeasuredValues(values={FAILED_CHECKS: count}))
+        for subject in subjects:
+            count = Decimal(len(failed(self.checker.checks(subject))))
+            self._keep(subject.about, CHECKS, MeasuredValues(values={FAILED_CHECKS: count}))

@@ -31,6 +31,8 @@ _ROUNDS_BEFORE_OPENING_ALL = 8
 
 @dataclass(frozen=True)
 class SelectionOutcome:
+    """The rule's result, with the pool and the measurements that it came from."""
+
     measurements: Measurements
     twins: Twins
     pool: Pool
@@ -53,8 +55,8 @@ class SelectionOutcome:
         image_set.open([row] if row.file and self.study.path(row.file).exists() else [])
         if name not in image_set.candidates:
             return name in image_set.excluded
-        sample, checker = image_set.candidates[name], self.measurements.checker
-        images = [sample, sample.overlaid] if sample.overlaid else [sample]
+        study_image, checker = image_set.candidates[name], self.measurements.checker
+        images = [study_image, study_image.overlaid] if study_image.overlaid else [study_image]
         checker.screen([(image, setup.part) for image in images for setup in self.study.setups.screens])
         if any(failed(checker.checks(image)) for image in images):
             return True
@@ -72,14 +74,14 @@ class SelectionOutcome:
 
 
 class _PoolChanged(CheckFailed):
-    """A candidate that the walk reached has turned out to be unusable."""
+    """A candidate that the rule reached has turned out to be unusable."""
 
 
 def decide(context: BuildContext, *, shipping: bool) -> SelectionOutcome:
     """Apply the rule. Unless the finals are `shipping`, a file that nothing measures need not be there.
 
-    What is costly to find out is found out only of the candidates that the walk takes: whether their files
-    can be used, whether they are twins, and what the slow screens say. If that is news, the rule runs again.
+    The costly questions are asked only of the candidates that the rule takes: whether their files can be
+    used, whether they are twins, and what the slow screens say. If one fails, the rule runs again.
     """
     study, measurements, twins = context.study, Measurements(ImageSet(context)), Twins(context)
     declared = declared_pool(study)
@@ -97,9 +99,9 @@ def decide(context: BuildContext, *, shipping: bool) -> SelectionOutcome:
         try:
             selection = apply_rule(study.manifest.rule, pool)
             image_set.open(at_hand(study.candidates[pick.id] for pick in selection.finals))
-            # Before the swaps too, since those name the slots that the walk gave.
+            # Before the swaps too, since those name the slots that the ranking gave.
             if len(image_set.excluded) == excluded and not any(
-                _shows_news(measurements, twins, picks)
+                _finds_new_failures(measurements, twins, picks)
                 for picks in (selection.before_swaps, selection.finals)
             ):
                 break
@@ -116,7 +118,8 @@ def decide(context: BuildContext, *, shipping: bool) -> SelectionOutcome:
     return SelectionOutcome(measurements, twins, replace(pool, pair=exact_pair), selection)
 
 
-def _shows_news(measurements: Measurements, twins: Twins, picks: Sequence[Pick]) -> bool:
+def _finds_new_failures(measurements: Measurements, twins: Twins, picks: Sequence[Pick]) -> bool:
+    """Run the slow screens on some picks, and return whether that changed a value that the rule uses."""
     image_set, names = measurements.image_set, [pick.id for pick in picks]
     wants_twins = SHARED_REGIONS in image_set.context.study.origins.measured_pairs
     if wants_twins and twins.search(_opened(image_set, SHARED_REGIONS, names)):
@@ -127,7 +130,7 @@ def _shows_news(measurements: Measurements, twins: Twins, picks: Sequence[Pick])
 
 
 def _opened(image_set: ImageSet, metric: str, names: Sequence[str]) -> list[StudyImage]:
-    """The candidates whose pairs the rule has reached."""
+    """Open and return the candidates whose pairs the rule needs measured."""
     image_set.open(image_set.context.study.candidates[name] for name in dict.fromkeys(names))
     if any(name in image_set.excluded for name in names):
         raise _PoolChanged(f"{metric} of {listed(names)} cannot be measured: an image is unusable.")
@@ -158,10 +161,12 @@ def _measure_for_rule(measurements: Measurements, candidates: list[CandidateRow]
     heldout = image_set.library(
         (row for row in heldout_references(study) if of_real[row.category]), instruments
     )
-    measurements.take([(it, of_real[it.category]) for it in heldout.references], "Measuring references")
+    measurements.take(
+        [(reference, of_real[reference.category]) for reference in heldout.references], "Measuring references"
+    )
     image_set.open((row for row in candidates if row.generator or study.origins.measured), instruments)
     measurements.take(
-        [(it, metrics[it.category]) for it in image_set.candidates.values()], "Measuring candidates"
+        [(image, metrics[image.category]) for image in image_set.candidates.values()], "Measuring candidates"
     )
 
 
@@ -169,14 +174,14 @@ def _pool(measurements: Measurements, twins: Twins, declared: Pool) -> Pool:
     image_set = measurements.image_set
     study = image_set.context.study
 
-    def measured(entry: PoolEntry, sample: StudyImage | None) -> PoolEntry:
-        if sample is None:
+    def measured(entry: PoolEntry, study_image: StudyImage | None) -> PoolEntry:
+        if study_image is None:
             return entry
-        found: dict[str, Value] = {**measurements.values(sample), PIXEL_DIGEST: sample.pixel_sha256}
+        found: dict[str, Value] = {**measurements.values(study_image), PIXEL_DIGEST: study_image.pixel_sha256}
         values = {**entry.values, **{name: found.get(name) for name in study.origins.measured}}
-        # A generator's own account of its method overrules the manifest's, but not a word of the user's own.
-        if sample.made and sample.made.provenance and values["provenance"] in _KNOWN_CLASSES:
-            values["provenance"] = sample.made.provenance
+        # The class that a generator reports overrules the manifest's, unless the user made that one up.
+        if study_image.made and study_image.made.provenance and values["provenance"] in _KNOWN_CLASSES:
+            values["provenance"] = study_image.made.provenance
         return replace(entry, values=values)
 
     def pair(metric: str, first: str, second: str) -> Decimal | None:
@@ -189,11 +194,11 @@ def _pool(measurements: Measurements, twins: Twins, declared: Pool) -> Pool:
 
     return Pool(
         candidates=[
-            measured(it, image_set.candidates.get(it.id))
-            for it in declared.candidates
-            if it.id not in image_set.excluded
+            measured(entry, image_set.candidates.get(entry.id))
+            for entry in declared.candidates
+            if entry.id not in image_set.excluded
         ],
-        heldout=[measured(it, image_set.references.get(it.id)) for it in declared.heldout],
+        heldout=[measured(entry, image_set.references.get(entry.id)) for entry in declared.heldout],
         pair=pair,
         excluded={**declared.excluded, **image_set.excluded},
     )

@@ -2,19 +2,15 @@
 
 import hashlib
 import json
-import sys
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from importlib import import_module
+from functools import cached_property
 from typing import Any, ClassVar, Generic, Literal, TypeVar
-
-from threadpoolctl import threadpool_limits
 
 from sgh_build.base.values import Model
 from sgh_build.parts.declaration import Parameters, Part, Setup
 from sgh_build.pipeline.cache_store import Store
+from sgh_build.pipeline.workers import hold_to_one_core
 from sgh_build.study.records.step_results import PartRecord
 
 R_co = TypeVar("R_co", bound=Model, covariant=True)
@@ -36,8 +32,8 @@ class About:
 
 
 @dataclass(frozen=True)
-class Tool(Generic[P_co]):
-    """A part that is ready to run, with the record that its results are filed under."""
+class ConfiguredPart(Generic[P_co]):
+    """A part with its parameters and the digests of its models, by which its results are keyed."""
 
     setup: Setup[P_co]
     record: PartRecord
@@ -53,28 +49,14 @@ class Tool(Generic[P_co]):
     def start(self, create: Callable[[Parameters, float], T]) -> T:
         """Make the part's implementation with its own `create`, held to one core."""
         implementation = create(self.setup.local, self.setup.um_per_px)
-        if self.part.extra == "models":
-            # A part may load torch late, and torch then sets each thread's limit anew from its own.
-            import_module("torch").set_num_threads(1)
-        _hold_to_one_core()
+        hold_to_one_core(self.part)
         return implementation
-
-
-def _hold_to_one_core() -> None:
-    """Workers are the parallelism: libraries that add their own only contend, and change the rounding."""
-    _limit_threads(threading.get_native_id(), len(sys.modules))
-
-
-@lru_cache(maxsize=1024)
-def _limit_threads(*thread_and_imports: int) -> None:
-    # OpenMP's limit holds for one thread, and any import may load another library.
-    threadpool_limits(1)
-    if opencv := getattr(sys.modules.get("cv2"), "setNumThreads", None):
-        opencv(1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Step(Generic[R_co]):
+    """One piece of work. Its `key` names the result in the cache, and its `label` names it in the lock."""
+
     about: About
 
     kind: ClassVar[str]
@@ -96,7 +78,8 @@ class Step(Generic[R_co]):
         raise NotImplementedError
 
     @property
-    def uses(self) -> Tool[Any] | None:
+    def uses(self) -> ConfiguredPart[Any] | None:
+        """The part that it runs, if any."""
         return None
 
     @property
@@ -117,16 +100,17 @@ class Step(Generic[R_co]):
 class ToolStep(Step[R_co], Generic[R_co, P_co]):
     """A step that runs a part."""
 
-    tool: Tool[P_co]
+    tool: ConfiguredPart[P_co]
 
     @property
     def action(self) -> str:
         return self.tool.part.name
 
     @property
-    def uses(self) -> Tool[P_co]:
+    def uses(self) -> ConfiguredPart[P_co]:
         return self.tool
 
 
 def content_key(*inputs: object) -> str:
+    """Return the digest of some JSON values."""
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()

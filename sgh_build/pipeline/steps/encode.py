@@ -33,6 +33,8 @@ class Encode(Step[StoredImage]):
 
 @dataclass(frozen=True, kw_only=True)
 class Draw(ToolStep[OverlaidImage, OverlayPart]):
+    """Draw an overlay on a final."""
+
     source: StudyImage
 
     kind = "draw"

@@ -16,7 +16,7 @@ from sgh_build.study.records.step_results import FitRecord, ImageInfo, MeasuredV
 
 
 def recorded(part: Part, values: Values, details: Details | None = None) -> MeasuredValues:
-    """Round each value, for the only time."""
+    """Return a part's values as they are recorded. This is the only place where they are rounded."""
     numbers: dict[str, Decimal | None] = {}
     missing = {}
     for metric in part.metrics:
@@ -34,7 +34,7 @@ def all_missing(part: Part, reason: str) -> MeasuredValues:
 
 
 def _without_path(error: BadInput, *images: ImageFile | None) -> str:
-    """Results are shared by files of equal content, and the lock holds no absolute path."""
+    """Return the error's text without paths: files of equal content share results, and locks hold none."""
     problem = str(error)
     for image in filter(None, images):
         problem = problem.replace(f"{image.path}: ", "")
@@ -43,6 +43,8 @@ def _without_path(error: BadInput, *images: ImageFile | None) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Inspect(Step[ImageInfo | UnreadableImage]):
+    """Decode an image, to learn its size, scale and pixel digest, or why it is unreadable."""
+
     image: ImageFile
     role: str = "pixels"
 
@@ -77,6 +79,8 @@ class Inspect(Step[ImageInfo | UnreadableImage]):
 
 @dataclass(frozen=True, kw_only=True)
 class Measure(ToolStep[MeasuredValues, InstrumentPart]):
+    """Run an instrument on one image."""
+
     image: ImageFile
     label_map: ImageFile | None = None
 
@@ -101,6 +105,8 @@ class Measure(ToolStep[MeasuredValues, InstrumentPart]):
 
 @dataclass(frozen=True, kw_only=True)
 class Compare(ToolStep[MeasuredValues, PairwisePart]):
+    """Run a pairwise instrument on two images."""
+
     first: ImageFile
     second: ImageFile
 
@@ -117,6 +123,8 @@ class Compare(ToolStep[MeasuredValues, PairwisePart]):
 
 @dataclass(frozen=True, kw_only=True)
 class Fit(ToolStep[FitRecord, FittedPart]):
+    """Fit an instrument to one category's references."""
+
     train: Sequence[Features]
     heldout: Sequence[Features]
 
@@ -130,11 +138,15 @@ class Fit(ToolStep[FitRecord, FittedPart]):
         try:
             return FitRecord(fit=dict(self.tool.start(self.tool.part.create).fit(self.train, self.heldout)))
         except BadInput as error:
-            raise BadInput(*(f"Category '{self.about.name}': {it}" for it in error.problems)) from error
+            raise BadInput(
+                *(f"Category '{self.about.name}': {problem}" for problem in error.problems)
+            ) from error
 
 
 @dataclass(frozen=True, kw_only=True)
 class ApplyFit(ToolStep[MeasuredValues, FittedPart]):
+    """Judge one image by its category's fit."""
+
     fitted: FitRecord
     fitted_key: str
     """The digest of `fitted`, which many steps share."""
@@ -154,9 +166,9 @@ class ApplyFit(ToolStep[MeasuredValues, FittedPart]):
         instrument = self.tool.start(self.tool.part.create)
         try:
             return recorded(self.tool.part, *instrument.apply(self.fitted.fit, self.features))
-        except (
-            LookupError,
-            TypeError,
-            ValueError,
-        ) as error:  # An audit reads the fit from an untrusted lock.
-            raise BadInput(f"The stored fit of {self.tool.part.name} is damaged. Build again.") from error
+        # An audit reads the fit from an untrusted lock.
+        except (LookupError, TypeError, ValueError) as error:
+            raise BadInput(
+                f"The stored fit of {self.tool.part.name} is damaged, or its `apply` is faulty "
+                f"({type(error).__name__}: {error}). Build again, or mend the part."
+            ) from error

@@ -1,4 +1,4 @@
-"""What screens and generators learn from the references. It is worked out only when one of them must run."""
+"""What screens and generators prepare from the references. It is worked out only when one must run."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,9 +9,9 @@ from sgh_build.parts.interfaces import Prepares, Reference
 from sgh_build.pipeline.cache_store import ArrayFiles, Store
 from sgh_build.pipeline.driver import Driver, succeeded
 from sgh_build.pipeline.images import StudyImage
-from sgh_build.pipeline.steps import About, Tool, ToolStep, content_key
+from sgh_build.pipeline.steps import About, ConfiguredPart, ToolStep, content_key
 
-Learner = ScreenPart | GeneratorPart
+PreparingPart = ScreenPart | GeneratorPart
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class ReferenceLibrary:
 class ReferenceView:
     """A reference at one of the scales at which a part is given it."""
 
-    sample: StudyImage
+    reference: StudyImage
     to_canvas: float = 1.0
 
 
@@ -43,9 +43,9 @@ class PreparedLibrary:
     def open(self, store: Store) -> list[Reference]:
         return [
             Reference(
-                view.sample.id,
-                view.sample.slide,
-                view.sample.image.pixels,
+                view.reference.id,
+                view.reference.slide,
+                view.reference.image.pixels,
                 store.arrays(arrays),
                 view.to_canvas,
             )
@@ -53,7 +53,7 @@ class PreparedLibrary:
         ]
 
 
-def _views(library: ReferenceLibrary, part: Learner) -> Iterator[ReferenceView]:
+def _views(library: ReferenceLibrary, part: PreparingPart) -> Iterator[ReferenceView]:
     for reference in library.references:
         yield ReferenceView(reference)
         if reference.image.rescaling and isinstance(part, ScreenPart) and part.also_as_stored:
@@ -63,12 +63,12 @@ def _views(library: ReferenceLibrary, part: Learner) -> Iterator[ReferenceView]:
             )
 
 
-def _start(tool: Tool[Learner]) -> Prepares:
+def _start(tool: ConfiguredPart[PreparingPart]) -> Prepares:
     return tool.start(tool.part.create)
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Describe(ToolStep[ArrayFiles, Learner]):
+class _Describe(ToolStep[ArrayFiles, PreparingPart]):
     reference: StudyImage
 
     kind = "describe"
@@ -81,14 +81,13 @@ class _Describe(ToolStep[ArrayFiles, Learner]):
         return self.reference.pixel_sha256
 
     def run(self, store: Store) -> ArrayFiles:
-        learner = _start(self.tool)
-        if type(learner).describe is Prepares.describe:  # It would ignore the pixels, so none are decoded.
+        if not self.tool.part.defines("describe"):  # The default ignores the pixels, so none are decoded.
             return ArrayFiles()
-        return store.add_arrays(learner.describe(self.reference.image.pixels()))
+        return store.add_arrays(_start(self.tool).describe(self.reference.image.pixels()))
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Prepare(ToolStep[ArrayFiles, Learner]):
+class _Prepare(ToolStep[ArrayFiles, PreparingPart]):
     library: ReferenceLibrary
     described: PreparedLibrary
 
@@ -101,13 +100,15 @@ class _Prepare(ToolStep[ArrayFiles, Learner]):
         return store.add_arrays(_start(self.tool).prepare(self.described.open(store)))
 
 
-def learn(driver: Driver, lessons: Sequence[tuple[Tool[Learner], ReferenceLibrary]]) -> list[PreparedLibrary]:
-    """Describe every reference, once for all the parts, and then let each part prepare."""
-    kinds = {image.about.kind for _, library in lessons for image in library.references[:1]}
+def prepare_libraries(
+    driver: Driver, requests: Sequence[tuple[ConfiguredPart[PreparingPart], ReferenceLibrary]]
+) -> list[PreparedLibrary]:
+    """Let each part describe the references of its library, and then prepare from the descriptions."""
+    kinds = {image.about.kind for _, library in requests for image in library.references[:1]}
     what = "references" if "reference" in kinds else "images"
     describing = [
-        _Describe(about=view.sample.about, tool=tool, reference=view.sample)
-        for tool, library in lessons
+        _Describe(about=view.reference.about, tool=tool, reference=view.reference)
+        for tool, library in requests
         for view in _views(library, tool.part)
     ]
     descriptions = iter(succeeded(driver.compute(f"Describing {what}", describing)))
@@ -118,9 +119,10 @@ def learn(driver: Driver, lessons: Sequence[tuple[Tool[Learner], ReferenceLibrar
             library=library,
             described=PreparedLibrary([(view, next(descriptions)) for view in _views(library, tool.part)]),
         )
-        for tool, library in lessons
+        for tool, library in requests
     ]
     prepared = succeeded(driver.compute(f"Indexing {what}", preparing))
     return [
-        PreparedLibrary(step.described.references, it) for step, it in zip(preparing, prepared, strict=True)
+        PreparedLibrary(step.described.references, arrays)
+        for step, arrays in zip(preparing, prepared, strict=True)
     ]

@@ -12,9 +12,9 @@ from sgh_build.parts.interfaces import Match, Screened, Subject
 from sgh_build.pipeline.cache_store import ArrayFiles, Store
 from sgh_build.pipeline.driver import Driver, attempt
 from sgh_build.pipeline.images import StudyImage
-from sgh_build.pipeline.steps import Tool, ToolStep
+from sgh_build.pipeline.steps import ConfiguredPart, ToolStep
 from sgh_build.pipeline.steps.measure import all_missing, recorded
-from sgh_build.pipeline.steps.prepare import PreparedLibrary, ReferenceLibrary, learn
+from sgh_build.pipeline.steps.prepare import PreparedLibrary, ReferenceLibrary, prepare_libraries
 from sgh_build.study.records.step_results import MatchRecord, ScreenRecord
 
 T = TypeVar("T")
@@ -47,11 +47,12 @@ class Search(ToolStep[ScreenRecord, ScreenPart]):
 
 
 def screen(
-    driver: Driver, requests: Sequence[tuple[StudyImage, Tool[ScreenPart], ReferenceLibrary]]
+    driver: Driver, requests: Sequence[tuple[StudyImage, ConfiguredPart[ScreenPart], ReferenceLibrary]]
 ) -> list[ScreenRecord]:
+    """Screen each image with its screen against its library, and put the results on record."""
     steps = [
-        Search(about=sample.about, tool=tool, subject=sample, library=library)
-        for sample, tool, library in requests
+        Search(about=subject.about, tool=tool, subject=subject, library=library)
+        for subject, tool, library in requests
     ]
     return driver.resolve("Screening", steps, search)
 
@@ -59,6 +60,7 @@ def screen(
 def search(
     driver: Driver, title: str, steps: Sequence[Search]
 ) -> Iterator[tuple[str, ScreenRecord | SghError]]:
+    """The `Work` for `Search` steps: each screen prepares once, and then searches in batches."""
     by_screen: dict[str, list[Search]] = {}
     for step in steps:
         if step.library.references or not step.tool.part.needs_references:
@@ -69,39 +71,39 @@ def search(
                 step.key,
                 ScreenRecord(measured=unscreened, references=0, screened_share=0, matches=[], nearest=[]),
             )
-    lessons = [(group[0].tool, group[0].library) for group in by_screen.values()]
-    for (name, group), learned in zip(by_screen.items(), learn(driver, lessons), strict=True):
-        yield from _search_with(driver, f"{title}: {name}", group, learned)
+    requests = [(group[0].tool, group[0].library) for group in by_screen.values()]
+    for (name, group), described in zip(by_screen.items(), prepare_libraries(driver, requests), strict=True):
+        yield from _search_with(driver, f"{title}: {name}", group, described)
 
 
 def _search_with(
-    driver: Driver, title: str, steps: Sequence[Search], learned: PreparedLibrary
+    driver: Driver, title: str, steps: Sequence[Search], described: PreparedLibrary
 ) -> Iterator[tuple[str, ScreenRecord | SghError]]:
     tool, workers = steps[0].tool, driver.workers
     if tool.part.splits_by_reference:
         batches = _split(steps, math.ceil(len(steps) / _LARGEST_BATCH))
-        shares = _split(learned.references, workers.count * _SHARES_FOR_EACH_WORKER)
+        shares = _split(described.references, workers.count * _SHARES_FOR_EACH_WORKER) or [()]
     else:
         batches = _split(steps, workers.count * math.ceil(len(steps) / _LARGEST_BATCH / workers.count))
-        shares = [learned.references]
+        shares = [described.references]
     tasks = [
         partial(
             attempt,
             _search_batch,
             tool,
-            [Subject(it.subject.image.pixels, it.subject.donors, it.itself) for it in batch],
-            PreparedLibrary(share, learned.prepared),
+            [Subject(step.subject.image.pixels, step.subject.donors, step.itself) for step in batch],
+            PreparedLibrary(share, described.prepared),
             driver.store,
         )
         for batch in batches
         for share in shares
     ]
     finished: dict[int, dict[int, list[Screened] | SghError]] = {}
-    for place, outcome in workers.run(title, tasks, models=tool.part.extra is not None):
+    for place, outcome in workers.run(title, tasks, uses_gpu=tool.part.uses_gpu):
         batch, share = divmod(place, len(shares))
         finished.setdefault(batch, {})[share] = outcome
         if len(finished[batch]) == len(shares):
-            yield from _joined(batches[batch], [it for _, it in sorted(finished.pop(batch).items())])
+            yield from _joined(batches[batch], [found for _, found in sorted(finished.pop(batch).items())])
 
 
 def _split(items: Sequence[T], count: int) -> list[Sequence[T]]:
@@ -110,10 +112,13 @@ def _split(items: Sequence[T], count: int) -> list[Sequence[T]]:
 
 
 def _search_batch(
-    tool: Tool[ScreenPart], subjects: Sequence[Subject], learned: PreparedLibrary, store: Store
+    tool: ConfiguredPart[ScreenPart],
+    subjects: Sequence[Subject],
+    described: PreparedLibrary,
+    store: Store,
 ) -> list[Screened]:
-    prepared = store.arrays(learned.prepared or ArrayFiles())
-    return tool.start(tool.part.create).search(subjects, learned.open(store), prepared)
+    prepared = store.arrays(described.prepared or ArrayFiles())
+    return tool.start(tool.part.create).search(subjects, described.open(store), prepared)
 
 
 def _joined(

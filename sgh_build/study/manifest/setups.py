@@ -7,24 +7,26 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, TypeVar
 
-from sgh_build.base.errors import BadInput, Problems
+from sgh_build.base.errors import BadInput, CannotRun, Problems
 from sgh_build.base.files.reading import locate
 from sgh_build.base.files.validation import Keys, validate
+from sgh_build.base.project import Project
+from sgh_build.base.text import listed
 from sgh_build.parts.declaration import (
-    LOCAL_PATH,
     FittedPart,
     GeneratorPart,
     InstrumentPart,
     OverlayPart,
     PairwisePart,
-    Parameters,
     Part,
     ScreenPart,
     Setup,
+    map_local_paths,
 )
 from sgh_build.study import catalog
 from sgh_build.study.manifest import GeneratorBlock
 from sgh_build.study.manifest.reading import ManifestFile, unknown
+from sgh_build.study.records.lock import OutsidePart, read_lock
 
 P = TypeVar("P", bound=Part)
 
@@ -41,7 +43,9 @@ class GridPoint:
 
 @dataclass(frozen=True)
 class Setups:
-    um_per_px: float
+    """All the parts that a manifest sets up."""
+
+    file: ManifestFile
     named: Mapping[str, Setup[Part]]
     """Instruments, screens and overlays whose parameters the manifest sets."""
     screens: tuple[Setup[ScreenPart], ...]
@@ -50,18 +54,24 @@ class Setups:
     grids: Mapping[str, list[GridPoint]]
     """By arm."""
 
+    @property
+    def um_per_px(self) -> float:
+        return self.file.manifest.canvas.um_per_px
+
     def of(self, part: P) -> Setup[P]:
-        """An instrument that shares an overlay's parameters measures for that overlay, unless set apart."""
+        """Return an instrument, screen or overlay with the manifest's parameters, or with its defaults.
+
+        An instrument that has no block of its own, and shares an overlay's parameters, takes the overlay's.
+        """
         overlays = (setup for setup in self.overlays if setup.part.parameters is part.parameters)
-        found = self.named.get(part.name) or next(overlays, None)
-        return (
-            Setup(part, found.parameters, found.local, self.um_per_px)
-            if found
-            else Setup.of(part, self.um_per_px)
-        )
+        if found := self.named.get(part.name) or next(overlays, None):
+            return Setup(part, found.parameters, found.local, self.um_per_px)
+        section = "screens" if isinstance(part, ScreenPart) else "instruments"
+        return _setup(self.file, part, {}, _under(section, part.name))
 
 
 def read_setups(file: ManifestFile) -> Setups:
+    """Find each part that a manifest names, and check its parameters."""
     manifest, problems = file.manifest, Problems()
     named: dict[str, Setup[Part]] = {}
     overlays, grids, screens = [], {}, list(catalog.ALWAYS_SCREENED)
@@ -84,9 +94,40 @@ def read_setups(file: ManifestFile) -> Setups:
                 grids[name] = list(_grid(file, name, arm.generator))
     problems.raise_any()
     named |= {setup.part.name: setup for setup in overlays}
-    setups = Setups(manifest.canvas.um_per_px, named, (), tuple(overlays), grids)
-    searches = tuple(_exact_enough(file, setups.of(screen)) for screen in screens)
+    setups = Setups(file, named, (), tuple(overlays), grids)
+    searches = tuple(_with_threshold_for_rule(file, setups.of(screen)) for screen in screens)
     return replace(setups, named=named | {setup.part.name: setup for setup in searches}, screens=searches)
+
+
+def require_recorded_part(file: ManifestFile, unknown_name: str) -> None:
+    """Raise `CannotRun` if a lock shows that an unknown part or metric is from a package that is not here.
+
+    The locks are those of the manifest and of the manifests that it extends.
+    """
+    installed = {part.name: {metric.name for metric in part.metrics} for part in catalog.parts(Part)}
+    for manifest in (file.path, *file.layers.extended):
+        try:
+            recorded = read_lock(Project(manifest)).outside_parts
+        except BadInput:
+            continue
+        absent = {
+            name: part
+            for name, part in recorded.items()
+            if name not in installed or not installed[name].issuperset(part.metrics)
+        }
+        if any(unknown_name in (name, *part.metrics) for name, part in absent.items()):
+            raise CannotRun(*_install_hints(absent))
+
+
+def _install_hints(absent: Mapping[str, OutsidePart]) -> Iterator[str]:
+    by_package: dict[tuple[str, str], list[str]] = {}
+    for name, part in absent.items():
+        by_package.setdefault((part.distribution, part.version), []).append(f"'{name}'")
+    for (distribution, version), names in by_package.items():
+        yield (
+            f"This study was built with {listed(names)} from {distribution} {version}, which is not "
+            f"installed. If you trust that package, run: pip install {distribution}=={version}"
+        )
 
 
 def _instruments() -> Iterator[Part]:
@@ -97,6 +138,7 @@ def _instruments() -> Iterator[Part]:
 def _find(file: ManifestFile, keys: Keys, name: str, kind: str, known: Callable[[], Iterator[P]]) -> P:
     part = next((part for part in known() if part.name == name), None)
     if part is None:
+        require_recorded_part(file, name)
         raise BadInput(f"{file.where(*keys)}: {unknown(kind, name, [part.name for part in known()])}")
     return part
 
@@ -108,25 +150,21 @@ def _under(*block: str) -> Callable[[Keys], Keys]:
 def _setup(
     file: ManifestFile, part: P, settings: Mapping[str, Any], place: Callable[[Keys], Keys]
 ) -> Setup[P]:
-    """`place` turns a parameter's keys into those of the manifest where it was written."""
+    """Check a part's settings. `place` turns a parameter's keys into those under which it was written."""
 
     def resolve(keys: Keys, written: str) -> str:
         path = locate(file.path.parent, file.layers.rebase(place(keys), written))
+        if part.distribution and file.path.resolve().parent.is_relative_to(path.resolve()):
+            if not written:
+                return written
+            raise BadInput(
+                f"{file.where(*place(keys))}: '{written}' holds the whole project, so a change to what "
+                f"{part.name} reads there cannot be told from a new build. Name a file or a subfolder."
+            )
         return str(path.absolute()) if path.exists() else written
 
     parameters = validate(part.parameters, settings, lambda keys: file.where(*place(keys)))
-    return Setup(part, parameters, _localised(parameters, resolve, ()), file.manifest.canvas.um_per_px)
-
-
-def _localised(parameters: Parameters, resolve: Callable[[Keys, str], str], keys: Keys) -> Parameters:
-    update: dict[str, object] = {}
-    for name, field in type(parameters).model_fields.items():
-        value = getattr(parameters, name)
-        if isinstance(value, Parameters):
-            update[name] = _localised(value, resolve, (*keys, name))
-        elif isinstance(value, str) and LOCAL_PATH in field.metadata:
-            update[name] = resolve((*keys, name), value)
-    return parameters.model_copy(update=update)
+    return Setup(part, parameters, map_local_paths(parameters, resolve), file.manifest.canvas.um_per_px)
 
 
 def _grid(file: ManifestFile, arm: str, block: GeneratorBlock) -> Iterator[GridPoint]:
@@ -146,7 +184,7 @@ def _grid(file: ManifestFile, arm: str, block: GeneratorBlock) -> Iterator[GridP
         yield GridPoint(values, _setup(file, part, {**block.parameters, **values}, place))
 
 
-def _exact_enough(file: ManifestFile, setup: Setup[ScreenPart]) -> Setup[ScreenPart]:
+def _with_threshold_for_rule(file: ManifestFile, setup: Setup[ScreenPart]) -> Setup[ScreenPart]:
     """Lower a search's threshold to the rule's bounds, since below it a value is only a lower bound."""
     if setup.part.exact_from is None:
         return setup

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from sgh_build.base.errors import BadInput, Problems
+from sgh_build.base.errors import BadInput, CannotRun, Problems
 from sgh_build.base.files.tables import InputTable
 from sgh_build.base.files.validation import Keys
 from sgh_build.base.files.yaml import read_yaml
@@ -15,6 +15,7 @@ from sgh_build.parts.declaration import FittedPart, PairwisePart, ScreenPart
 from sgh_build.study import catalog
 from sgh_build.study.manifest import Manifest
 from sgh_build.study.manifest.reading import ManifestFile
+from sgh_build.study.manifest.setups import require_recorded_part
 from sgh_build.study.manifest.tables import CandidateRow
 
 BUILT_IN_FIELDS = ("id", "arm", "category", "provenance")
@@ -35,6 +36,7 @@ class ValueUse:
 
 
 def uses(manifest: Manifest) -> Iterator[ValueUse]:
+    """Yield each place where the rule names a value: in filters, then constraints, then the ranking."""
     for name, check in manifest.selection.filters.items():
         yield ValueUse(
             check.metric, ("selection", "filters", name), "bounded", check.uses_heldout, check.categories
@@ -67,7 +69,7 @@ class ValueOrigins:
 
     @property
     def unmeasured(self) -> tuple[str, ...]:
-        """What the rule takes from tables that pixels could have told."""
+        """What the rule takes from tables that could have been measured from pixels."""
         return (*self.declared, *self.declared_pairs, *(name for name in self.fields if name == PIXEL_DIGEST))
 
     @property
@@ -77,6 +79,7 @@ class ValueOrigins:
 
 
 def metrics_to_measure(manifest: Manifest, origins: ValueOrigins, category: str) -> list[str]:
+    """Return the metrics of one image that the rule needs measured in a category."""
     used = {use.name for use in uses(manifest) if use.categories is None or category in use.categories}
     return [name for name in origins.measured if name in used and name != PIXEL_DIGEST]
 
@@ -88,28 +91,30 @@ def find_origins(
     references: InputTable | None,
     pairs: InputTable | None,
 ) -> ValueOrigins:
+    """Decide where each value that the rule names comes from, or raise `BadInput` for one with no source."""
     holders = {table.name: set(table.columns) for table in tables}
-    holders |= {f"the generated arm '{it.arm}'": set(it.cells) for it in generated}
-    sorted_by: dict[str, dict[str, None]] = {name: {} for name in ValueOrigins.__annotations__}
+    holders |= {f"the generated arm '{row.arm}'": set(row.cells) for row in generated}
+    by_origin: dict[str, dict[str, None]] = {name: {} for name in ValueOrigins.__annotations__}
     problems = Problems()
     for use in uses(file.manifest):
         try:
             if use.kind == "pairwise":
-                sorted_by[_pair_origin(use, pairs)][use.name] = None
+                by_origin[_pair_origin(file, use, pairs)][use.name] = None
             elif use.name not in BUILT_IN_FIELDS or use.kind == "bounded":
-                sorted_by[_origin(use, holders, references, tables, generated)][use.name] = None
+                by_origin[_origin(file, use, holders, references, tables, generated)][use.name] = None
         except BadInput as error:
             problems.append(f"{file.where(*use.keys)}: {error}")
     problems.raise_any()
-    sorted_by["fields"] = {name: None for name in sorted_by["fields"] if name not in sorted_by["declared"]}
-    return ValueOrigins(**{origin: tuple(names) for origin, names in sorted_by.items()})
+    by_origin["fields"] = {name: None for name in by_origin["fields"] if name not in by_origin["declared"]}
+    return ValueOrigins(**{origin: tuple(names) for origin, names in by_origin.items()})
 
 
-def _pair_origin(use: ValueUse, pairs: InputTable | None) -> str:
+def _pair_origin(file: ManifestFile, use: ValueUse, pairs: InputTable | None) -> str:
     if pairs and use.name in pairs.columns:
         return "declared_pairs"
     known = [metric.name for part in catalog.parts(PairwisePart) for metric in part.metrics]
     if use.name not in known:
+        require_recorded_part(file, use.name)
         raise BadInput(
             f"'{use.name}' is neither a column of a `pairs` table nor a pairwise metric."
             f"{nearest(use.name, [*known, *(pairs.columns if pairs else ())])}"
@@ -118,6 +123,7 @@ def _pair_origin(use: ValueUse, pairs: InputTable | None) -> str:
 
 
 def _origin(
+    file: ManifestFile,
     use: ValueUse,
     holders: Mapping[str, set[str]],
     references: InputTable | None,
@@ -131,25 +137,28 @@ def _origin(
     lacking = [holder for holder in holders if holder not in having]
     in_references = references is not None and name in references.columns
     if not having:
-        _check_measurable(use, holders, has_references=bool(references and references.rows))
+        _check_measurable(file, use, holders, has_references=bool(references and references.rows))
         if use.from_heldout and references and in_references:
-            raise _both(name, references.name, "the candidates")
+            raise _mixed_origins(name, references.name, "the candidates")
         return "measured"
     if lacking and (name == PIXEL_DIGEST or catalog.find_metric(name)):
-        raise _both(name, having[0], lacking[0])
+        raise _mixed_origins(name, having[0], lacking[0])
     if use.from_heldout and references and not in_references:
-        raise _both(name, having[0], references.name)
+        raise _mixed_origins(name, having[0], references.name)
     if use.kind == "sorted" and name != PIXEL_DIGEST:
-        rows = [*(row for table in tables for row in table.rows), *(it.cells for it in generated)]
+        rows = [*(row for table in tables for row in table.rows), *(row.cells for row in generated)]
         return "declared" if any(_LOOKS_NUMERIC.fullmatch(row.get(name, "")) for row in rows) else "fields"
     return "declared" if use.kind == "bounded" else "fields"
 
 
-def _check_measurable(use: ValueUse, holders: Mapping[str, set[str]], *, has_references: bool) -> None:
+def _check_measurable(
+    file: ManifestFile, use: ValueUse, holders: Mapping[str, set[str]], *, has_references: bool
+) -> None:
     if use.name == PIXEL_DIGEST:
         return
     found = catalog.find_metric(use.name)
     if found is None:
+        require_recorded_part(file, use.name)
         known = [*BUILT_IN_FIELDS, *catalog.metric_names(), *set().union(*holders.values())]
         raise BadInput(
             f"'{use.name}' is neither a column of the candidates nor a metric.{nearest(use.name, known)}"
@@ -162,13 +171,20 @@ def _check_measurable(use: ValueUse, holders: Mapping[str, set[str]], *, has_ref
         raise BadInput(
             f"'{use.name}' is measured against real fields. Name a table of them under `references`."
         )
+    for name in found[0].inputs if isinstance(found[0], FittedPart) else ():
+        if catalog.find_metric(name) is None:
+            require_recorded_part(file, name)
+            raise CannotRun(
+                f"The part '{found[0].name}' reads the metric '{name}', which no installed part gives."
+                f"{nearest(name, catalog.metric_names())}"
+            )
     if catalog.is_screened(use.name) and use.from_heldout:
         raise BadInput(
             f"a real field always matches itself, so '{use.name}' has no held-out bound. State a number."
         )
 
 
-def _both(name: str, declaring: str, lacking: str) -> BadInput:
+def _mixed_origins(name: str, declaring: str, lacking: str) -> BadInput:
     return BadInput(
         f"'{name}' is declared in {declaring}, but not for {lacking}. A bound from one instrument must not "
         "judge values from another: declare it everywhere, or drop the column to have it measured."
@@ -176,11 +192,12 @@ def _both(name: str, declaring: str, lacking: str) -> BadInput:
 
 
 def refusal(column: str) -> str:
+    """Return the sentence that refuses to let an advisory column decide anything."""
     return f"'{column}' is advisory. It may raise an anomaly, and can decide nothing: use another column."
 
 
 def advisory_uses(file: ManifestFile, protocol: Path) -> Iterator[str]:
-    """Only that one key of the protocol is read here. Running it checks the rest."""
+    """Yield a problem for each use of a column that the protocol calls advisory. No other key is read."""
     data = read_yaml(protocol).data
     advisory = data.get("advisory") if isinstance(data, dict) else None
     for use in uses(file.manifest):

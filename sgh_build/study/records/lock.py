@@ -17,7 +17,13 @@ from sgh_build.study.records.provenance import Provenance
 from sgh_build.study.records.step_results import Result
 from sgh_build.study.rule.result import Selection
 
+R = TypeVar("R", bound=BaseModel)
+
+MAX_RECORD_BYTES = 512 * MIB
 _FORMAT: Final = "sgh-build/lock/2"
+_PROBLEMS_SHOWN = 10
+# These go into a command that an auditor may paste.
+_PIP_WORD = r"^[A-Za-z0-9][A-Za-z0-9._+!-]*$"
 
 
 class Inputs(Model):
@@ -29,11 +35,22 @@ class Inputs(Model):
     files: dict[str, Sha256 | None] = Field(description="Of the bytes. Null for a file that was not there.")
 
 
+class OutsidePart(Model):
+    """A part that another package adds, and that is needed to build or audit the study."""
+
+    distribution: str = Field(pattern=_PIP_WORD, description="The package to install.")
+    version: str = Field(pattern=_PIP_WORD, description="That package's version.")
+    metrics: list[str] = Field(description="The metrics that the part gives.")
+
+
 class Lock(Model):
     """One build. It has no times, host names or paths of its own making, and never depends on signatures."""
 
     format: Literal["sgh-build/lock/1", "sgh-build/lock/2"] = Field(_FORMAT, alias="schema")
     versions: dict[str, str] = Field(description="Of sgh-build and the libraries that it ran on.")
+    outside_parts: dict[str, OutsidePart] = Field(
+        {}, exclude_if=lambda parts: not parts, description="By the part's name. Left out if there are none."
+    )
     wording: int = Field(1, ge=1, description="The version of the report's pages, apart from their data.")
     manifest: Manifest = Field(description="As it reads after `extends`.")
     history: History | None = Field(None, description="Null if neither it nor its protocol is frozen.")
@@ -54,27 +71,27 @@ class Lock(Model):
         """Whether an earlier release wrote it, whose steps and texts this one cannot retrace."""
         return self.format != _FORMAT
 
-
-R = TypeVar("R", bound=BaseModel)
-
-MAX_RECORD_BYTES = 512 * MIB
-_PROBLEMS_SHOWN = 10
+    @property
+    def all_versions(self) -> dict[str, str]:
+        """The versions of sgh-build, its libraries and the outside parts' distributions, by name."""
+        return self.versions | {part.distribution: part.version for part in self.outside_parts.values()}
 
 
 def record_bytes(record: BaseModel) -> bytes:
-    """Keys stay in order, since that of categories, filters and relaxations has meaning."""
+    """Write a record as JSON. Keys are not sorted: the order of categories and filters has meaning."""
     return (json.dumps(record.model_dump(mode="json"), indent=2, ensure_ascii=False) + "\n").encode()
 
 
 def parse_record(model: type[R], data: bytes, name: str) -> R:
+    """Parse JSON as a record, or raise `BadInput` with the places at which the file `name` does not fit."""
     try:
         return model.model_validate_json(data)
     except ValidationError as error:
         raise BadInput(
             *(
-                f"{name}: does not fit its schema at {'.'.join(map(str, it['loc'])) or 'the top'}: "
-                f"{it['msg']}."
-                for it in error.errors()[:_PROBLEMS_SHOWN]
+                f"{name}: does not fit its schema at {'.'.join(map(str, problem['loc'])) or 'the top'}: "
+                f"{problem['msg']}."
+                for problem in error.errors()[:_PROBLEMS_SHOWN]
             )
         ) from error
 
@@ -84,6 +101,7 @@ def read_record(model: type[R], path: Path) -> R:
 
 
 def read_lock(project: Project) -> Lock:
+    """Read a project's lock, or raise `BadInput` if there is none or it is damaged."""
     if not project.lock.exists():
         raise BadInput(f"{project.lock}: there is no build yet. Run: sgh-build build {project.manifest}")
     return read_record(Lock, project.lock)

@@ -8,6 +8,8 @@ from pydantic import Field, JsonValue, TypeAdapter, ValidationError
 
 from sgh_build.base.values import Model, Number, Sha256
 
+T = TypeVar("T")
+
 Box: TypeAlias = tuple[int, int, int, int]
 
 
@@ -105,13 +107,13 @@ class ScreenRecord(Model):
     measured: MeasuredValues
     references: int = Field(description="How many were searched.")
     screened_share: float = Field(description="The share of the image that was searched.")
-    matches: list[MatchRecord] = Field(description="Hits at or over the screen's line.")
+    matches: list[MatchRecord] = Field(description="Hits at or over the screen's threshold.")
     nearest: list[MatchRecord] = Field(description="The closest places below it.")
     failure: str = Field("", description="Why the image fails as a whole, where no match shows it.")
 
     @property
     def searched_references(self) -> int:
-        """Without those that the screen says it could not search."""
+        """The number of references, less those that the screen says it could not search."""
         skipped = self.measured.details.get("not_searched")
         return max(0, self.references - (len(skipped) if isinstance(skipped, list) else 0))
 
@@ -159,11 +161,8 @@ def stored_images(result: Result) -> list[StoredImage]:
     return [result] if isinstance(result, StoredImage) else []
 
 
-T = TypeVar("T")
-
-
 def detail(details: Mapping[str, JsonValue], key: str, kind: type[T]) -> T | None:
-    """None where it is absent or of another kind: a plug-in or an altered lock can put anything there."""
+    """Return one detail, or None if it is absent or of another type, as an outside part's may be."""
     try:
         found: T = _adapter(kind).validate_python(details.get(key))  # type: ignore[arg-type]
     except ValidationError:

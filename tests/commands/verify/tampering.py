@@ -16,20 +16,20 @@ def rich_project(folder):
     rows = read_table(folder / "candidates.csv")
     write_table(folder / "candidates.csv", [row | {"score": 5} for row in rows])
 
-    def enrich(it):
-        it["categories"]["gastritis"] = {"count": 1, "label": "Drawn gastritis"}
+    def enrich(data):
+        data["categories"]["gastritis"] = {"count": 1, "label": "Drawn gastritis"}
         generator = {
             "kind": "cartoon",
             "grid": {"seed": [1, 2]},
             "parameters": {"cut": "across"},
             "categories": ["gastritis"],
         }
-        it["arms"]["drawn"] = {"provenance": "procedural-layout", "generator": generator}
-        it["allow"] = {"unlike-tissue": {"arms": ["drawn"], "reason": "The references are only textures."}}
-        it["overlays"] = {"organisms": {"categories": ["gastritis"], "parameters": {"min_lumen_um2": 100}}}
-        it["selection"]["filters"]["pale"]["categories"] = ["calm", "inflamed"]
-        it["selection"]["filters"]["scored"] = {"metric": "score", "min": 3, "categories": ["calm"]}
-        it["relaxations"] = {
+        data["arms"]["drawn"] = {"provenance": "procedural-layout", "generator": generator}
+        data["allow"] = {"unlike-tissue": {"arms": ["drawn"], "reason": "The references are only textures."}}
+        data["overlays"] = {"organisms": {"categories": ["gastritis"], "parameters": {"min_lumen_um2": 100}}}
+        data["selection"]["filters"]["pale"]["categories"] = ["calm", "inflamed"]
+        data["selection"]["filters"]["scored"] = {"metric": "score", "min": 3, "categories": ["calm"]}
+        data["relaxations"] = {
             "paler": {
                 "category": "calm",
                 "filter": "pale",
@@ -38,7 +38,7 @@ def rich_project(folder):
                 "reason": "Few fields.",
             }
         }
-        it["swaps"] = [{"slot": 2, "out": "calm-1", "in": "calm-4", "under": "paler", "reason": "Better."}]
+        data["swaps"] = [{"slot": 2, "out": "calm-1", "in": "calm-4", "under": "paler", "reason": "Better."}]
 
     edit_manifest(manifest, enrich)
     result = run("build", manifest)

@@ -129,17 +129,17 @@ CARELESS = {
     ),
     "the lock deleted": (lambda f: f.lock.unlink(), "study.lock.json", "no build"),
     "a key added to the lock": (
-        lambda f: f.edit_lock(lambda it: it.update(approved=True)),
+        lambda f: f.edit_lock(lambda data: data.update(approved=True)),
         "study.lock.json",
         "schema",
     ),
     "a bound": (
-        in_manifest(lambda it: it["selection"]["filters"]["scored"].update(min=4)),
+        in_manifest(lambda data: data["selection"]["filters"]["scored"].update(min=4)),
         "study.yaml",
         "scored.min is 3",
     ),
     "a label in the manifest": (
-        in_manifest(lambda it: it["categories"]["calm"].update(label="Ill")),
+        in_manifest(lambda data: data["categories"]["calm"].update(label="Ill")),
         "study.yaml",
         "calm.label",
     ),
@@ -192,22 +192,22 @@ RESEALED = {
         "Ill tissue",
     ),
     "a label in the provenance": (
-        lambda f: f.edit_final(1, lambda it: it.update(label="Ill")),
+        lambda f: f.edit_final(1, lambda data: data.update(label="Ill")),
         "slot-01.json",
         'label is "Ill"',
     ),
     "a class in the provenance": (
-        lambda f: f.edit_final(2, lambda it: it.update(provenance="bag")),
+        lambda f: f.edit_final(2, lambda data: data.update(provenance="bag")),
         "slot-02.json",
         "provenance",
     ),
     "a measured value": (
-        lambda f: f.edit_final(1, lambda it: it["values"]["detail"].update(value=1)),
+        lambda f: f.edit_final(1, lambda data: data["values"]["detail"].update(value=1)),
         "slot-01.json",
         "values.detail",
     ),
     "a declared value called measured": (
-        lambda f: f.edit_final(1, lambda it: it["values"]["score"].update(origin="measured")),
+        lambda f: f.edit_final(1, lambda data: data["values"]["score"].update(origin="measured")),
         "slot-01.json",
         "origin",
     ),
@@ -229,22 +229,22 @@ RESEALED = {
         "ssim is 0.5",
     ),
     "a bound in the manifest": (
-        in_manifest(lambda it: it["selection"]["filters"]["scored"].update(min=4)),
+        in_manifest(lambda data: data["selection"]["filters"]["scored"].update(min=4)),
         "SELECTION.json",
         "value is 3",
     ),
     "a bound in the lock": (
-        lambda f: f.edit_lock(lambda it: it["selection"]["limits"][0].update(value=0.9)),
+        lambda f: f.edit_lock(lambda data: data["selection"]["limits"][0].update(value=0.9)),
         "study.lock.json",
         "limits[1].value",
     ),
     "a relaxation narrowed": (
-        in_manifest(lambda it: it["relaxations"]["paler"].update(by=0.01)),
+        in_manifest(lambda data: data["relaxations"]["paler"].update(by=0.01)),
         "study.yaml",
         "does not admit",
     ),
     "a dropped relaxation": (
-        lambda f: f.edit_final(2, lambda it: it.update(relaxation=None)),
+        lambda f: f.edit_final(2, lambda data: data.update(relaxation=None)),
         "slot-02.json",
         "relaxation is null",
     ),
@@ -274,7 +274,7 @@ RESEALED = {
         "13",
     ),
     "a count in SELECTION.json": (
-        lambda f: f.edit_json(f.build / "SELECTION.json", lambda it: it["funnel"]["calm"].update(pool=9)),
+        lambda f: f.edit_json(f.build / "SELECTION.json", lambda data: data["funnel"]["calm"].update(pool=9)),
         "SELECTION.json",
         "funnel.calm.pool is 9",
     ),
@@ -283,17 +283,17 @@ RESEALED = {
     "a failed screen unlisted": (hide_a_copy, "study.lock.json", "Slot 1 (calm-0) fails the check 'copy'"),
     "a copy's matches erased": (hide_a_match, FINAL, "a copy of real/calm-0.png that is not on record"),
     "a step's record removed": (
-        lambda f: f.edit_lock(lambda it: it["steps"].pop("final calm-0: regions")),
+        lambda f: f.edit_lock(lambda data: data["steps"].pop("final calm-0: regions")),
         "study.lock.json",
         "no record",
     ),
     "a screen's parameter": (
-        in_step("part windows: version", lambda it: it["parameters"].update(threshold=1)),
+        in_step("part windows: version", lambda data: data["parameters"].update(threshold=1)),
         "study.lock.json",
         "threshold",
     ),
     "a generator's parameter": (
-        in_manifest(lambda it: it["arms"]["drawn"]["generator"]["parameters"].update(cut="along")),
+        in_manifest(lambda data: data["arms"]["drawn"]["generator"]["parameters"].update(cut="along")),
         "study.lock.json",
         "other parameters",
     ),
@@ -353,7 +353,7 @@ def test_only_the_full_depth_catches(forger, name):
 
 def test_another_version_dodges_recomputation_but_never_passes(forger):
     forger.build_with_doctored_cache("candidate calm-0: tone", "pale_fraction", 0.01)
-    in_step("part tone: version", lambda it: it.update(version=99))(forger)
+    in_step("part tone: version", lambda data: data.update(version=99))(forger)
     result = run("verify", forger.manifest, "--json")
     assert (result.code, result.json["passed"], result.json["faults"]) == (4, False, [])
     assert "the lock names version 99" in result.json["unchecked"][0]

@@ -48,11 +48,11 @@ def test_it_reads_no_cache_and_writes_nothing(forger):
     (forger.root / ".sgh-cache").write_text("not even a folder")
     before, times = (
         snapshot(forger.root, skip=()),
-        {it: it.stat().st_mtime_ns for it in (forger.root, *forger.root.rglob("*"))},
+        {path: path.stat().st_mtime_ns for path in (forger.root, *forger.root.rglob("*"))},
     )
     assert run("verify", forger.manifest, "--full", "--jobs", 3).code == 0
     assert snapshot(forger.root, skip=()) == before
-    assert {it: it.stat().st_mtime_ns for it in times} == times
+    assert {path: path.stat().st_mtime_ns for path in times} == times
 
 
 def test_one_run_names_every_fault(forger):
@@ -97,7 +97,7 @@ def test_a_difference_inside_the_tolerance_is_a_fault_only_if_it_changes_the_sel
     assert run("verify", forger.manifest).code == 0
 
     tight = {"metric": "pale_fraction", "max": near, "categories": ["inflamed"]}
-    edit_manifest(forger.manifest, lambda it: it["selection"]["filters"].update(tight=tight))
+    edit_manifest(forger.manifest, lambda data: data["selection"]["filters"].update(tight=tight))
     assert run("build", forger.manifest).code == 0
     [fault] = run("verify", forger.manifest, "--json").json["faults"]
     assert "enough to change the selection: slot 4 (inflamed-1)" in fault["problem"]

@@ -129,7 +129,9 @@ def shows(picture, field):
     """Whether a picture holds the middle of a field, in any flip, at 1:1 or doubled."""
     middle = field[96:160, 96:160]
     views = [
-        view for it in (middle, middle.repeat(2, 0).repeat(2, 1)) for view in (it, it[:, ::-1], it[::-1])
+        view
+        for size in (middle, middle.repeat(2, 0).repeat(2, 1))
+        for view in (size, size[:, ::-1], size[::-1])
     ]
     return picture.ndim == 3 and any(
         cv2.matchTemplate(picture, view.copy(), cv2.TM_CCOEFF_NORMED).max() > 0.95

@@ -18,14 +18,14 @@ def sizes(manifest, *flags):
 def test_trimming_keeps_what_the_last_build_drew_on(built):
     assert sizes(built)[1] == 0
     edit_manifest(
-        built, lambda it: it.update(swaps=[{"slot": 2, "out": "calm-1", "in": "calm-2", "reason": "So."}])
+        built, lambda data: data.update(swaps=[{"slot": 2, "out": "calm-1", "in": "calm-2", "reason": "So."}])
     )
     assert run("build", built).code == run("build", built).code == 0
     in_use, unused, _ = sizes(built)
     assert unused > 0
     assert sizes(built, "--trim") == (in_use, 0, unused)
 
-    edit_manifest(built, lambda it: it["swaps"][0].update({"in": "calm-3"}))
+    edit_manifest(built, lambda data: data["swaps"][0].update({"in": "calm-3"}))
     stages = set()
     sgh_build.build(built, sgh_build.Options(progress=lambda title, *_: stages.add(title)))
     assert not stages & {

@@ -52,7 +52,7 @@ def trial(tmp_path):
 def swapping(built, tmp_path):
     """A signed build whose manifest has since gained a swap."""
     sign_everything(built, tmp_path / "keys")
-    edit_manifest(built, lambda it: it.update(swaps=[SWAP]))
+    edit_manifest(built, lambda data: data.update(swaps=[SWAP]))
     return built
 
 
@@ -79,7 +79,7 @@ def check_build_survives(swapping, trial, stops):
 
 def test_build_killed(swapping, trial):
     outcomes = check_build_survives(
-        swapping, trial, lambda changes: [{"stop_at": it} for it in points(changes, 82)]
+        swapping, trial, lambda changes: [{"stop_at": point} for point in points(changes, 82)]
     )
     assert {(code, is_new) for code, is_new, _ in outcomes} == {
         (-signal.SIGKILL, False),
@@ -88,7 +88,7 @@ def test_build_killed(swapping, trial):
 
 
 def test_build_interrupted(swapping, trial):
-    stops = lambda changes: [{"stop_at": it, "how": signal.SIGINT} for it in points(changes, 4)]  # noqa: E731
+    stops = lambda changes: [{"stop_at": point, "how": signal.SIGINT} for point in points(changes, 4)]  # noqa: E731
     for code, _, shown in check_build_survives(swapping, trial, stops):
         assert code == 130
         assert "Finished work is kept" in shown
@@ -96,7 +96,7 @@ def test_build_interrupted(swapping, trial):
 
 def test_build_out_of_space(swapping, trial):
     for code, is_new, shown in check_build_survives(
-        swapping, trial, lambda _: [{"largest_file": it} for it in (100, 50_000)]
+        swapping, trial, lambda _: [{"largest_file": size} for size in (100, 50_000)]
     ):
         assert (code, is_new) == (2, False)
         assert "free space" in shown
@@ -107,7 +107,8 @@ def test_two_builds_at_once(swapping, trial):
     assert run("build", whole).code == 0
     with ThreadPoolExecutor(2) as pool:
         codes = [
-            it[0] for it in pool.map(lambda _: run_victim(["build", swapping], swapping.parent), range(2))
+            outcome[0]
+            for outcome in pool.map(lambda _: run_victim(["build", swapping], swapping.parent), range(2))
         ]
     assert codes == [0, 0]
     assert snapshot(swapping.parent) == snapshot(whole.parent)
@@ -119,7 +120,7 @@ def test_package_killed_or_out_of_space(built, trial, tmp_path):
     code, changes, _ = run_victim(["package", whole, "-o", whole.with_name("out.zip")], whole.parent)
     assert code == 0
     finished = visible(whole.parent)
-    for settings in [*({"stop_at": it} for it in points(changes, 6)), {"largest_file": 400_000}]:
+    for settings in [*({"stop_at": point} for point in points(changes, 6)), {"largest_file": 400_000}]:
         manifest = trial(built)
         package = manifest.with_name("out.zip")
         assert run_victim(["package", manifest, "-o", package], manifest.parent, **settings)[0] in (
@@ -161,7 +162,7 @@ def test_sign_killed(built, trial, tmp_path):
 
 def test_amend_killed(built, trial):
     assert run("freeze", built).code == 0
-    edit_manifest(built, lambda it: it["selection"]["constraints"].pop("alike"))
+    edit_manifest(built, lambda data: data["selection"]["constraints"].pop("alike"))
     whole = trial(built)
     code, changes, _ = run_victim(["amend", whole, "--reason", "Needless."], whole.parent)
     assert code == 0

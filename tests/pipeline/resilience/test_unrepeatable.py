@@ -44,7 +44,7 @@ def test_images_that_left_the_build_or_never_reached_one_come_back(tmp_path, mon
     trimmed = run("cache", manifest, flag)
     assert "kept until you delete the folder" in " ".join(trimmed.out.split())
 
-    monkeypatch.setattr("sgh_build.pipeline.driver.versions", lambda models: {"numpy": "upgraded"})
+    monkeypatch.setattr("sgh_build.pipeline.driver.versions", lambda libraries: {"numpy": "upgraded"})
     build([1, 2, 3])  # which may not run the painter
     assert {load(path).tobytes() for path in tmp_path.glob("build/study/**/candidates/*.png")} == {
         load(tmp_path / f"painted-{seed}.png").tobytes() for seed in (1, 2, 3)

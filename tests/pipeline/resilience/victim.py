@@ -29,7 +29,7 @@ def run_victim(arguments, folder, *, stop_at=None, how=signal.SIGKILL, largest_f
     """Returns the exit code, the number of changes below `folder`, and what the terminal showed."""
     changes, (ours, theirs) = _CONTEXT.Value("i", 0, lock=False), _CONTEXT.Pipe()
     settings = (
-        [str(it) for it in arguments],
+        [str(argument) for argument in arguments],
         str(folder),
         stop_at,
         how,
