@@ -79,7 +79,7 @@ def false_alarms():
                     np.nan if auc.low is None else auc.side(0.5) > 0,
                 ]
             )
-        rates = ("no interval" if np.isnan(it) else f"{it:.1%}" for it in np.mean(wrong, axis=0))
+        rates = ("no interval" if np.isnan(rate) else f"{rate:.1%}" for rate in np.mean(wrong, axis=0))
         print(f"| {size} | {' | '.join(rates)} |", flush=True)
 
 

@@ -14,6 +14,7 @@ import click
 
 from sgh_build.base.errors import SghError
 from sgh_build.base.options import Options, Progress, usable_cores
+from sgh_build.base.text import first_and_rest
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -24,18 +25,18 @@ _NUMBER = re.compile(r"[+\-−]?[0-9][0-9,.]*%?|–|")
 _PIPED_WIDTH = 200
 _COLUMN_GAP = 3
 _PROBLEMS_SHOWN = 200
+_JSON_PENDING = "sgh-build.json-pending"
+"""The key in click's context that is true while `--json` was given and nothing has been printed."""
 
-manifest_argument = click.argument("manifest", type=click.Path(path_type=Path))
-_OWES_JSON = "sgh-build.owes-json"
 
-
-def _promise_json(context: click.Context, _: click.Parameter, wanted: bool) -> bool:
-    context.meta[_OWES_JSON] = wanted
+def _note_json_wanted(context: click.Context, _: click.Parameter, wanted: bool) -> bool:
+    context.meta[_JSON_PENDING] = wanted
     return wanted
 
 
+manifest_argument = click.argument("manifest", type=click.Path(path_type=Path))
 json_option = click.option(
-    "--json", "as_json", is_flag=True, callback=_promise_json, help="Print JSON alone on standard output."
+    "--json", "as_json", is_flag=True, callback=_note_json_wanted, help="Print JSON alone on standard output."
 )
 
 
@@ -63,7 +64,7 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
 
 @contextmanager
 def progress_bar() -> Iterator[Progress | None]:
-    """One bar at a time with the time left, on standard error and on a terminal only."""
+    """Yield a callback that draws a progress bar on standard error, or None if that is no terminal."""
     if not sys.stderr.isatty():
         yield None
         return
@@ -77,7 +78,7 @@ def progress_bar() -> Iterator[Progress | None]:
 
 
 def printable(text: str) -> str:
-    """Text that cannot move the cursor or recolour a terminal."""
+    """Escape control characters, so that the text cannot move the cursor or recolour a terminal."""
     return _CONTROL_CHARACTERS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
@@ -92,6 +93,7 @@ def console() -> "Console":
 
 
 def say(text: str = "", style: str | None = None) -> None:
+    """Print a line of plain text, in one of rich's styles if given."""
     console().print(printable(text), style=style, soft_wrap=True)
 
 
@@ -102,15 +104,20 @@ def heading(text: str) -> None:
 def print_table(
     headers: Sequence[str], rows: Iterable[Sequence[object]], *, optional: Sequence[int] = ()
 ) -> None:
-    """Numbers are set to the right, and empty columns are left out.
+    """Print a table, with numbers aligned to the right and without its empty columns.
 
-    In a narrow terminal sentences wrap before names do, and `optional` columns are dropped in their order.
+    In a narrow terminal, sentences wrap before names do, and the `optional` columns are dropped in their
+    order. A cell that is rich's `Text` keeps its style, and must be `printable` already.
     """
     from rich import box
     from rich.table import Table
+    from rich.text import Text
 
-    cells = [[printable("" if cell is None else str(cell)) for cell in row] for row in rows]
-    columns = {index: [row[index] for row in cells] for index in range(len(headers))}
+    def styled(cell: object) -> Text:
+        return cell if isinstance(cell, Text) else Text(printable("" if cell is None else str(cell)))
+
+    cells = [list(map(styled, row)) for row in rows]
+    columns = {index: [row[index].plain for row in cells] for index in range(len(headers))}
     columns = {index: column for index, column in columns.items() if any(column)}
 
     def fits() -> bool:
@@ -127,13 +134,13 @@ def print_table(
             overflow="fold",
             no_wrap=fits() and not any(" " in cell for cell in (headers[index], *column)),
         )
-    for row in zip(*columns.values(), strict=True):
-        table.add_row(*row)
+    for row in cells if columns else ():
+        table.add_row(*(row[index] for index in columns))
     console().print(table)
 
 
 def fits_terminal(columns: Iterable[Iterable[object]]) -> bool:
-    """Whether a table can be shown without breaking a word."""
+    """Say whether a table can be shown without breaking a word."""
     widths = (max(map(len, " ".join(map(str, column)).split()), default=0) for column in columns)
     return sum(width + _COLUMN_GAP for width in widths) - _COLUMN_GAP <= console().width
 
@@ -141,19 +148,20 @@ def fits_terminal(columns: Iterable[Iterable[object]]) -> bool:
 def print_json(value: "BaseModel | dict[str, Any] | list[Any]") -> None:
     data = value if isinstance(value, dict | list) else value.model_dump(mode="json")
     click.echo(json.dumps(data, indent=2, allow_nan=False))
-    click.get_current_context().meta[_OWES_JSON] = False
+    click.get_current_context().meta[_JSON_PENDING] = False
 
 
 def print_refusal(error: SghError) -> None:
-    """On standard error. A command that was asked for JSON, and has given none, gives this as JSON too."""
-    if click.get_current_context().meta.get(_OWES_JSON):
+    """Print an error's problems on standard error, and as JSON too if `--json` has had no answer yet."""
+    if click.get_current_context().meta.get(_JSON_PENDING):
         print_json({"passed": False, "exit_code": error.exit_code, "problems": list(error.problems)})
-    for problem in error.problems[:_PROBLEMS_SHOWN]:
+    problems, rest = first_and_rest(error.problems, _PROBLEMS_SHOWN)
+    for problem in problems:
         click.echo(printable(problem), err=True)
-    if len(error.problems) > _PROBLEMS_SHOWN:
-        click.echo(f"… and {len(error.problems) - _PROBLEMS_SHOWN:,} more.", err=True)
+    if rest:
+        click.echo(f"{rest}.", err=True)
 
 
 def command_line(*words: object) -> str:
-    """A command to paste, quoted for a shell."""
+    """Return an sgh-build command to paste, quoted for a shell."""
     return shlex.join(["sgh-build", *map(str, words)])

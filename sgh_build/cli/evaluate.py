@@ -1,26 +1,18 @@
-"""`evaluate`."""
+"""The command `evaluate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from sgh_build.base.errors import CannotRun
 from sgh_build.base.options import Options
 from sgh_build.cli.common import (
-    heading,
     json_option,
     manifest_argument,
     print_json,
-    print_table,
     say,
     with_options,
 )
-
-if TYPE_CHECKING:
-    from sgh_build.commands.evaluate.result import Evaluation
-
-_SHOWN = 20
 
 
 @click.command()
@@ -62,46 +54,18 @@ def evaluate(
     """
     if no_report and output:
         raise click.UsageError("--no-report writes no folder. Leave out --output.")
-    from sgh_build.commands import evaluate as run
+    from sgh_build.cli.terminal import print_blocks
+    from sgh_build.commands.evaluate import evaluate
+    from sgh_build.commands.evaluate.summary import terminal_summary
 
-    found = run.evaluate(
+    evaluation = evaluate(
         manifest, options, records=records, baseline=baseline, output=output, report=not no_report
     )
     if as_json:
-        print_json(found)
+        print_json(evaluation)
     else:
-        _show(found)
-    if found.could_not_run:
-        raise CannotRun(*found.could_not_run)
-
-
-def _show(found: "Evaluation") -> None:
-    from sgh_build.commands.evaluate.summary import glance, verdict
-    from sgh_build.report.document import Alarm, Strong
-
-    headline, reasons = verdict(found)
-    say(headline, "bold")
-    for reason in reasons:
-        say(f"  {reason}")
-    if found.arms:
-        headers, rows = glance(found)
-        say()
-        print_table(
-            headers, ([it.text if isinstance(it, Alarm | Strong) else it for it in row] for row in rows)
-        )
-    if found.declared:
-        say("\nEvery value is declared in a table. None was measured.")
-    _list("Left out", [f"{it.name}: {it.problem}" for it in found.left_out])
-    _list("Kept, with a fault", found.notes)
-    _list("Lacking", list(dict.fromkeys(lack for lacks in found.lacks.values() for lack in lacks)))
-    if found.report:
-        say(f"\nWrote {found.report}.")
-
-
-def _list(title: str, lines: list[str]) -> None:
-    if lines:
-        heading(title)
-    for line in lines[:_SHOWN]:
-        say(f"  {line}")
-    if len(lines) > _SHOWN:
-        say(f"  … and {len(lines) - _SHOWN:,} more, which --json lists.")
+        print_blocks(terminal_summary(evaluation))
+        if evaluation.report:
+            say(f"\nWrote {evaluation.report}.")
+    if evaluation.could_not_run:
+        raise CannotRun(*evaluation.could_not_run)

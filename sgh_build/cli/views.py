@@ -1,18 +1,27 @@
-"""A selection and its checks as tables for a terminal."""
+"""What the terminal shows of a selection, its checks, and the explanation of a candidate or a slot."""
 
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 
 from sgh_build.base.text import counted, show, slots
 from sgh_build.cli.common import fits_terminal, heading, print_table, say
+from sgh_build.cli.terminal import print_blocks
+from sgh_build.commands.explain import CandidateReport, SlotReport
 from sgh_build.commands.select import SelectResult
+from sgh_build.report.document import bullets, left_out, table
+from sgh_build.report.pages import limits_section
 from sgh_build.study.loading import Study
 from sgh_build.study.records.check_report import CheckReport, FinalChecks
 from sgh_build.study.records.checks import IMAGE_CHECKS, KeptOut, in_words
+from sgh_build.study.rule import relaxation_yaml
+from sgh_build.study.rule.bounds import SYMBOLS
 from sgh_build.study.rule.result import Selection
 from sgh_build.study.rule.sensitivity import Effect, Margin, Sensitivity
 
 _ROWS_SHOWN = 40
+_KEPT_OUT_SHOWN = 10
 _METRICS_SHOWN = 5
+_CHANGES_SHOWN = 3
 
 
 def print_selection(choice: SelectResult) -> None:
@@ -35,11 +44,14 @@ def print_selection(choice: SelectResult) -> None:
 
 
 def print_funnel(study: Study, selection: Selection) -> None:
+    """Print the funnel, with a row for each category if that fits, and otherwise a column."""
     heading("Funnel: candidates left after each filter")
     stages = ["pool", *study.manifest.selection.filters]
     rows: list[list[object]] = [["", *stages, "needed"]]
     for name, funnel in selection.funnel.items():
-        rows.append([name, *(funnel.get(it, "–") for it in stages), study.manifest.categories[name].count])
+        rows.append(
+            [name, *(funnel.get(stage, "–") for stage in stages), study.manifest.categories[name].count]
+        )
     columns = [list(column) for column in zip(*rows, strict=True)]
     headers, *body = rows if fits_terminal(columns) else columns
     print_table(list(map(str, headers)), body)
@@ -57,39 +69,33 @@ def _print_finals(choice: SelectResult) -> None:
         ["slot", "candidate", "category", *metrics, "under"],
         [
             [
-                it.slot,
-                it.id,
-                it.category,
-                *(show(entries[it.id].number(name)) for name in metrics),
-                it.relaxation,
+                pick.slot,
+                pick.id,
+                pick.category,
+                *(show(entries[pick.id].number(name)) for name in metrics),
+                pick.relaxation,
             ]
-            for it in choice.selection.finals
+            for pick in choice.selection.finals
         ],
         optional=[*range(2 + len(metrics), 3, -1), 2, 3 + len(metrics)],
     )
 
 
 def _print_skips(selection: Selection) -> None:
-    if skips := [rung for rung in selection.walk if rung.by]:
+    if skips := [step for step in selection.walk if step.by]:
         heading("Skipped, in walking order")
         print_table(
             ["candidate", "by", "why", "under"],
-            [[it.id, it.by, it.why, it.relaxation] for it in skips[:_ROWS_SHOWN]],
+            [[step.id, step.by, step.why, step.relaxation] for step in skips[:_ROWS_SHOWN]],
             optional=[2],
         )
-        _print_rest(len(skips))
+        print_blocks(left_out(len(skips), None, _ROWS_SHOWN))
 
 
 def print_excluded(excluded: Mapping[str, str]) -> None:
     if excluded:
         heading(f"Excluded: {counted(len(excluded), 'candidate')} that cannot be used")
-        print_table(["candidate", "why"], list(excluded.items())[:_ROWS_SHOWN])
-        _print_rest(len(excluded))
-
-
-def _print_rest(total: int) -> None:
-    if total > _ROWS_SHOWN:
-        say(f"… and {total - _ROWS_SHOWN:,} more, which --json lists.")
+        print_blocks(table(["candidate", "why"], list(excluded.items()), most=_ROWS_SHOWN))
 
 
 def _print_swaps(study: Study) -> None:
@@ -100,39 +106,47 @@ def _print_swaps(study: Study) -> None:
 
 
 def print_rests_on(study: Study, selection: Selection) -> None:
+    """Print each relaxation that a final needed."""
     heading("Rests on")
     if not selection.concessions:
         say("No relaxation: every final passes every filter.")
-    for it in selection.concessions:
+    for concession in selection.concessions:
+        limit = concession.limit
         say(
-            f"{it.relaxation}: slot {it.slot} has {it.limit.metric} {show(it.value)}, which is "
-            f"{show(it.distance)} outside {it.limit} ({it.limit.origin}). "
-            f"{study.manifest.relaxations[it.relaxation].reason}"
+            f"{concession.relaxation}: slot {concession.slot} has {limit.metric} {show(concession.value)}, "
+            f"which is {show(concession.distance)} outside {limit} ({limit.origin}). "
+            f"{study.manifest.relaxations[concession.relaxation].reason}"
         )
 
 
-def print_sensitivity(found: Sensitivity) -> None:
+def print_sensitivity(sensitivity: Sensitivity) -> None:
     heading("Sensitivity: how far each bound can move before a final changes")
     print_table(
         ["category", "bound", "from", "tighter by", "looser by"],
         [
-            [it.limit.category, it.limit, it.limit.origin, _margin(it.tighter), _margin(it.looser)]
-            for it in found.bounds
+            [
+                bound.limit.category,
+                bound.limit,
+                bound.limit.origin,
+                _margin(bound.tighter),
+                _margin(bound.looser),
+            ]
+            for bound in sensitivity.bounds
         ],
     )
     heading("Finals that depend on a single held-out field")
-    if not found.single_fields:
+    if not sensitivity.single_fields:
         say("None: every final stays without any one of them.")
         return
     print_table(
         ["without", "the bounds become", "which changes"],
         [
             [
-                it.reference,
-                ", ".join(map(str, it.bounds)) or "unknown: it is the only one",
-                _effect(it.effect),
+                field.reference,
+                ", ".join(map(str, field.bounds)) or "unknown: it is the only one",
+                _effect(field.effect),
             ]
-            for it in found.single_fields
+            for field in sensitivity.single_fields
         ],
     )
 
@@ -142,34 +156,26 @@ def _margin(margin: Margin | None) -> str:
 
 
 def _effect(effect: Effect) -> str:
-    slots = (
-        f"slot{'s' if len(effect.slots) > 1 else ''} {', '.join(map(str, effect.slots))}"
-        if effect.slots
-        else ""
-    )
-    return "; ".join(filter(None, [slots, effect.trouble]))
-
-
-_FINALS_SHOWN = 40
-_KEPT_OUT_SHOWN = 10
+    return "; ".join(filter(None, [slots(effect.slots) if effect.slots else "", effect.trouble]))
 
 
 def print_checks(report: CheckReport, *, title: str = "Checks", with_failures: bool = True) -> None:
-    """`with_failures` is off for a command that ends by listing them itself."""
+    """Print each final's outcomes, the failures with their remedies, what was kept out, and the limits.
+
+    Turn `with_failures` off for a command that ends by listing the failures itself.
+    """
     heading(title)
-    _print_checked_finals(report.gravest(_FINALS_SHOWN))
-    for remark in report.remarks(_FINALS_SHOWN):
+    _print_checked_finals(report.most_serious(_ROWS_SHOWN))
+    for remark in report.remarks(_ROWS_SHOWN):
         say(remark)
     for line in (*report.failures, *report.remedies) if with_failures else ():
         say(line, "bold red" if line in report.failures else "")
     _print_kept_out(report.kept_out)
-    if report.limits:
-        heading("Limits")
-        for limit in report.limits:
-            say(f"- {limit.title}. {limit.text}")
+    print_blocks(limits_section(report.limits))
 
 
 def _print_checked_finals(finals: Sequence[FinalChecks]) -> None:
+    """Print one table if it fits, and otherwise group the slots that have the same outcomes."""
     if not finals:
         return
     words = [[in_words(name, final.checks) for name in IMAGE_CHECKS] for final in finals]
@@ -197,7 +203,99 @@ def _print_kept_out(candidates: Sequence[KeptOut]) -> None:
     if not candidates:
         return
     heading(f"Kept out: {counted(len(candidates), 'candidate')} that would fail a check")
-    for candidate in candidates[:_KEPT_OUT_SHOWN]:
-        say(f"- {candidate.id}. {candidate.why}")
-    if rest := candidates[_KEPT_OUT_SHOWN:]:
-        say(f"… and {len(rest):,} more, which --json lists.")
+    print_blocks(
+        bullets([f"{candidate.id}. {candidate.why}" for candidate in candidates], most=_KEPT_OUT_SHOWN)
+    )
+
+
+def print_candidate(report: CandidateReport) -> None:
+
+    say(report.id, "bold")
+    say(report.verdict)
+    if kept_out := report.kept_out:
+        say(kept_out.why, "bold red")
+        if kept_out.match:
+            say(f"{kept_out.match.places} See both places in {kept_out.picture}")
+    if report.filters:
+        heading("Filters")
+        print_table(
+            ["filter", "metric", "value", "is", "bound", "from", "result"],
+            [
+                [
+                    check.limit.filter,
+                    check.limit.metric,
+                    show(check.value),
+                    report.origins[check.limit.metric],
+                    f"{SYMBOLS[check.limit.bound]} {show(check.limit.value)}",
+                    check.origin,
+                    _filter_result(check.passes, check.distance),
+                ]
+                for check in report.filters
+            ],
+        )
+    if rank := report.rank:
+        heading("Rank")
+        survivors = f", and {rank.among_survivors} among those that pass" if rank.among_survivors else ""
+        keys = ", ".join(f"{name} {value}" for name, value in rank.keys.items()) or "its id"
+        say(f"{rank.place} of {rank.of} in its category{survivors}. By {keys}.")
+    if smallest := report.smallest_relaxation:
+        heading("The smallest relaxation that admits it")
+        say(relaxation_yaml(f"{smallest.category}-{smallest.filter}", smallest))
+        if report.admitted_by:
+            say(f"The manifest already admits it under: {', '.join(report.admitted_by)}.")
+    _print_final_checks(report.checks)
+
+
+def print_slot(report: SlotReport) -> None:
+
+    say(f"Slot {report.holder.slot} ({report.holder.category}) holds {report.holder.id}.", "bold")
+    if report.alternatives:
+        metrics = list(report.alternatives[0].changes)[:_CHANGES_SHOWN]
+        heading("Alternatives")
+        print_table(
+            ["", "candidate", *metrics, "cost"],
+            [
+                [
+                    number,
+                    alternative.id,
+                    *(
+                        _with_step(change.after, change.step)
+                        if (change := alternative.changes.get(name))
+                        else ""
+                        for name in metrics
+                    ),
+                    f"{show(alternative.distance)} outside {alternative.outside}"
+                    if alternative.outside
+                    else "passes every filter",
+                ]
+                for number, alternative in enumerate(report.alternatives, 1)
+            ],
+        )
+        say("\nAdd one to the manifest's `swaps`, or to a manifest that extends it, and write its reason.")
+    else:
+        say("No other candidate can take it, even under one relaxation. Add candidates.")
+    for number, alternative in enumerate(report.alternatives, 1):
+        say(f"\n# {number}", "dim")
+        say(alternative.paste)
+    if report.undecided:
+        say(
+            f"\n{counted(len(report.undecided), 'candidate')} could not be judged, since a "
+            "pairwise value is missing."
+        )
+    _print_final_checks(report.checks)
+
+
+def _print_final_checks(report: CheckReport) -> None:
+
+    print_checks(report.model_copy(update={"kept_out": []}), title="Checks on the finals")
+
+
+def _with_step(value: Decimal | None, step: Decimal | None) -> str:
+
+    return show(value) + ("" if step is None else f" ({step:+f})")
+
+
+def _filter_result(passes: bool, distance: Decimal | None) -> str:
+    if passes:
+        return "passes"
+    return "FAILS: missing" if distance is None else f"FAILS by {show(distance)}"

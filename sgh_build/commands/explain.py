@@ -1,5 +1,6 @@
-"""`explain`."""
+"""`explain`: why a candidate is in or out, and what else could take a slot."""
 
+from os import PathLike
 from pathlib import Path
 from typing import Literal
 
@@ -18,31 +19,73 @@ from sgh_build.study.rule.explanation import Alternatives, Explanation, alternat
 
 
 class CandidateReport(Explanation):
+    """Why one candidate is a final or is not. It has the attributes of `Explanation`, and these.
+
+    Attributes
+    ----------
+    origins : dict
+        "measured" or "declared", for each metric that the rule names.
+    kept_out : KeptOut or None
+        The checks that it would fail as a final.
+    checks : CheckReport
+        The checks on the study's finals.
+    """
+
     origins: dict[str, Literal["measured", "declared"]] = Field(
-        description="Of each metric that the rule names."
+        description="Where each metric that the rule names comes from."
     )
     kept_out: KeptOut | None = Field(
         description="The checks that it would fail as a final, if any were seen."
     )
-    checks: CheckReport = Field(description="Of the study's finals.")
+    checks: CheckReport = Field(description="The checks on the study's finals.")
 
 
 class SlotReport(Alternatives):
-    checks: CheckReport = Field(description="Of the study's finals.")
+    """What could take one slot. It has the attributes of `Alternatives`, and this.
+
+    Attributes
+    ----------
+    checks : CheckReport
+        The checks on the study's finals.
+    """
+
+    checks: CheckReport = Field(description="The checks on the study's finals.")
 
 
 def explain_candidate(
-    manifest: Path | str, candidate: str, options: Options | None = None
+    manifest: str | PathLike[str], candidate: str, options: Options | None = None
 ) -> CandidateReport:
-    """Each filter's value and bound for one candidate, its rank, what stops it, and what would admit it."""
+    """Say why a candidate is a final or is not.
+
+    Parameters
+    ----------
+    manifest : str or path-like
+        The study's manifest.
+    candidate : str
+        The candidate's id.
+    options : Options, optional
+        Workers, progress, and permission to run the manifest's commands.
+
+    Returns
+    -------
+    CandidateReport
+        Its value and the bound for each filter, its rank, what stops it, and what would admit it.
+
+    Raises
+    ------
+    BadInput
+        If the manifest is not valid, or has no such candidate.
+    CannotRun
+        If a model, an extra or a program that is needed is missing.
+    """
     study = load_study(Path(manifest))
     if candidate not in study.candidates:
         raise BadInput(f"{manifest}: {unknown('candidate', candidate, study.candidates)}")
     with choose(study, options or Options()) as choice:
         explanation = explain(study.manifest.rule, choice.pool, choice.selection, candidate)
-        choice.would_fail(candidate)  # So that the checks know all of it, whatever the rule measured.
+        choice.would_fail(candidate)  # Runs every check on it, also those that the rule did not need.
         checks = preview_checks(choice)
-        kept_out = next((_pictured(choice, each) for each in checks.kept_out if each.id == candidate), None)
+        kept_out = next((_with_picture(choice, out) for out in checks.kept_out if out.id == candidate), None)
     origins = {
         name: "declared" if name in study.origins.declared else "measured" for name in study.origins.metrics
     }
@@ -50,9 +93,33 @@ def explain_candidate(
 
 
 def explain_slot(
-    manifest: Path | str, slot: int, options: Options | None = None, *, most: int = 5
+    manifest: str | PathLike[str], slot: int, options: Options | None = None, *, most: int = 5
 ) -> SlotReport:
-    """The next admissible candidates for a slot, each with its cost and its swap."""
+    """List the next candidates that could take a slot.
+
+    Parameters
+    ----------
+    manifest : str or path-like
+        The study's manifest.
+    slot : int
+        The slot's number, from 1.
+    options : Options, optional
+        Workers, progress, and permission to run the manifest's commands.
+    most : int, optional
+        How many candidates to list.
+
+    Returns
+    -------
+    SlotReport
+        The slot's final, and the alternatives, each with its cost and a swap to paste.
+
+    Raises
+    ------
+    BadInput
+        If the manifest is not valid, or no final has that slot.
+    CannotRun
+        If a model, an extra or a program that is needed is missing.
+    """
     with choose(load_study(Path(manifest)), options or Options()) as choice:
         found = alternatives(
             choice.study.manifest.rule,
@@ -65,8 +132,9 @@ def explain_slot(
         return SlotReport(**dict(found), checks=preview_checks(choice))
 
 
-def _pictured(choice: SelectResult, candidate: KeptOut) -> KeptOut:
-    """Draw its two places into the cache, which git leaves out. There may be no build to hold them."""
+def _with_picture(choice: SelectResult, candidate: KeptOut) -> KeptOut:
+    """Draw both places of its match. The picture goes into the cache, since there may be no build."""
+    # Imported here, so that a study of tables alone loads no imaging library.
     from sgh_build.base.files.png import encode_png
     from sgh_build.pipeline.stages.run import compared_images
     from sgh_build.report.pictures import both_places

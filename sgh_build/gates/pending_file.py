@@ -18,7 +18,7 @@ from sgh_build.gates.verification import ledger_for, read_ledger
 from sgh_build.study.manifest import Manifest
 from sgh_build.study.records.lock import Lock
 
-_SEAL = b"\n<!-- generated: "
+_CHECKSUM_START = b"\n<!-- generated: "
 
 
 def write_pending(project: Project, manifest: Manifest, lock: Lock | None) -> GateReport:
@@ -31,33 +31,33 @@ def write_pending(project: Project, manifest: Manifest, lock: Lock | None) -> Ga
     keep_rejections(project, lock, ledger)
     report = judge(manifest, lock, ledger, now)
     text = pending_text(report, manifest, project.manifest.name).encode()
-    if _page(project) != _sealed(text):
+    if _read_page(project) != _with_checksum(text):
         keep_edited_page(project)
-        write_atomic(project.pending_gates, _sealed(text))
+        write_atomic(project.pending_gates, _with_checksum(text))
     return report
 
 
 def keep_edited_page(project: Project) -> list[Path]:
     """Set the page aside if it is not as it was written. Returns the copy's path, or an empty list."""
-    page = _page(project)
-    if page in (b"", _sealed(page.rpartition(_SEAL)[0])):
+    page = _read_page(project)
+    if page in (b"", _with_checksum(page.rpartition(_CHECKSUM_START)[0])):
         return []
     return [set_aside(project, project.pending_gates, project.pending_gates.name)]
 
 
-def _page(project: Project) -> bytes:
-    """Without the carriage returns that git may have added."""
+def _read_page(project: Project) -> bytes:
+    """Return the page on disk, without the carriage returns that git may have added."""
     path = project.pending_gates
     return path.read_bytes().replace(b"\r\n", b"\n") if path.is_file() else b""
 
 
-def _sealed(text: bytes) -> bytes:
-    """With a last line by which an edit can be told from a page that is only out of date."""
-    return text + _SEAL + digest_bytes(text)[:12].encode() + b" -->\n"
+def _with_checksum(text: bytes) -> bytes:
+    """Add a last line by which an edited page can be told from one that is only out of date."""
+    return text + _CHECKSUM_START + digest_bytes(text)[:12].encode() + b" -->\n"
 
 
 def pending_text(report: GateReport, manifest: Manifest, manifest_file: str) -> str:
-    """`manifest_file` is the manifest as the commands are to name it."""
+    """Return the page's Markdown. Its commands name the manifest as `manifest_file`."""
     file = shlex.quote(manifest_file)
     images = counted(sum(category.count for category in manifest.categories.values()), "image")
     blocks = [
@@ -88,16 +88,16 @@ def pending_text(report: GateReport, manifest: Manifest, manifest_file: str) -> 
 
 def _open_gate(state: GateState, file: str) -> Iterator[str]:
     gate = state.gate
-    listed = ", ".join(dict.fromkeys(signer.name for signer in state.may_sign)) or "nobody yet"
+    signers = ", ".join(dict.fromkeys(signer.name for signer in state.may_sign)) or "nobody yet"
     yield f"## {gate.name}"
     yield f"**{markdown.escape(gate.question)}**"
     facts = [
         f"Who: {gate.who}",
         f"Look at: {gate.look_at}",
         *state.evidence,
-        f"Listed for it: {listed}."
+        f"Listed for it: {signers}."
         if gate.dropped
-        else f"It takes {signers_needed(gate)}. Listed for it: {listed}.",
+        else f"It takes {signers_needed(gate)}. Listed for it: {signers}.",
         *(line[0].upper() + line[1:] for line in state.unsigned),
         *state.ways_out,
         *state.notes,

@@ -1,4 +1,4 @@
-"""The account of a build that people read, with every count and figure computed from its records."""
+"""The report of a build, and the documents, plots and pictures that other commands also use."""
 
 from sgh_build.parts.declaration import Part
 

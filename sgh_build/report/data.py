@@ -1,4 +1,4 @@
-"""From a build's outcome to the figures that its reports state. Nothing here looks at a pixel."""
+"""Computes `SELECTION.json`, the figures that a build's reports state. Nothing here looks at a pixel."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
@@ -52,8 +52,23 @@ from sgh_build.study.rule.pool import PoolEntry, ranked
 _CATEGORIES_COMPARED = 12
 _CLASSES_COMPARED = 5
 
+_Readings = Mapping[str, MetricReading]
 
-class PoolSummary:
+_FINDINGS_PICTURED = 16
+"""For one final and screen, so that a swap changes no other final's pictures."""
+_KEPT_OUT_PICTURED = 60
+
+_ALWAYS_STATED = (
+    *("envelope_d", "envelope_percentile"),
+    *("seam_ratio", "seam_null"),
+    *("layout_iou", "layout_iou_ceiling"),
+)
+"""Metrics stated for every final that has them, besides the rule's. Its provenance holds the rest."""
+
+
+class _PoolSummary:
+    """The pool in rank order, with the filters that each candidate fails."""
+
     def __init__(self, decision: SelectionOutcome) -> None:
         self._decision = decision
         manifest = decision.study.manifest
@@ -62,17 +77,20 @@ class PoolSummary:
             self._members[entry.category].append(entry)
         self._entries = {entry.id: entry for entry in decision.pool.candidates}
         self._slots = {pick.id: pick.slot for pick in decision.selection.finals}
-        by_hand = {it.candidate for it in manifest.rejects} | {it.out for it in manifest.swaps}
-        self._turned_down = by_hand - self._slots.keys()
+        overruled = {reject.candidate for reject in manifest.rejects} | {swap.out for swap in manifest.swaps}
+        self._turned_down = overruled - self._slots.keys()
         self.ranks: dict[str, int] = {}
         self._fails: dict[str, list[str]] = {}
         for category, members in self._members.items():
             limits = decision.selection.limits_of(category)
             for place, entry in enumerate(members, 1):
                 self.ranks[entry.id] = place
-                self._fails[entry.id] = list(dict.fromkeys(it.filter for it in failed_limits(entry, limits)))
+                self._fails[entry.id] = list(
+                    dict.fromkeys(limit.filter for limit in failed_limits(entry, limits))
+                )
 
-    def tallies(self, field: str) -> Iterator[CandidateCounts]:
+    def counts_by(self, field: str) -> Iterator[CandidateCounts]:
+        """Count the candidates by "arm" or by "provenance"."""
         for name, entries in _grouped(self._entries.values(), field):
             categories = Counter(entry.category for entry in entries)
             yield CandidateCounts(
@@ -86,7 +104,7 @@ class PoolSummary:
 
     def swap_costs(self) -> Iterator[SwapCost]:
         for swap in self._decision.study.manifest.swaps:
-            outgoing, incoming = self._standing(swap.out), self._standing(swap.incoming)
+            outgoing, incoming = self._ranked_candidate(swap.out), self._ranked_candidate(swap.incoming)
             pairs = {name: (value, incoming.values[name]) for name, value in outgoing.values.items()}
             changes = {
                 name: None if before is None or after is None else EXACT.subtract(after, before)
@@ -111,29 +129,33 @@ class PoolSummary:
             )
 
     def _best(self, in_rank_order: Iterable[PoolEntry], picture_set: PictureSet, picture: str) -> BestOfClass:
-        best = min(in_rank_order, key=lambda it: (it.id in self._turned_down, len(self._fails[it.id])))
-        sample = self._opened(best.id)
+        best = min(
+            in_rank_order, key=lambda entry: (entry.id in self._turned_down, len(self._fails[entry.id]))
+        )
+        sample = self._image_of(best.id)
         return BestOfClass(
-            candidate=self._standing(best.id),
+            candidate=self._ranked_candidate(best.id),
             slot=self._slots.get(best.id),
             turned_down=best.id in self._turned_down,
             crop=picture_set.crop(picture, sample, COMPARISON_PX) if sample else None,
         )
 
-    def _opened(self, name: str) -> StudyImage | None:
+    def _image_of(self, name: str) -> StudyImage | None:
         image_set = self._decision.image_set
         if name not in image_set.candidates:
-            # On a shelf of its own, since a file that the rule never needed must exclude nothing.
+            # In an image set of its own, since a file that the rule never needed must exclude nothing.
             image_set = ImageSet(image_set.context)
             image_set.open([self._decision.study.candidates[name]])
         return image_set.candidates.get(name)
 
     def _real_field(self, category: str) -> StudyImage | None:
-        rows = [it for it in self._decision.study.references.values() if it.category == category and it.file]
+        rows = [
+            row for row in self._decision.study.references.values() if row.category == category and row.file
+        ]
         first = min(rows, key=lambda row: row.split != "heldout", default=None)
         return self._decision.image_set.references[first.id] if first else None
 
-    def _standing(self, name: str) -> RankedCandidate:
+    def _ranked_candidate(self, name: str) -> RankedCandidate:
         entry = self._entries[name]
         return RankedCandidate(
             id=name,
@@ -147,7 +169,7 @@ class PoolSummary:
 
 
 def _grouped(entries: Iterable[PoolEntry], field: str) -> Iterator[tuple[str, list[PoolEntry]]]:
-    """By a field's text. Each group keeps the order that it had."""
+    """Group entries by a field's text. Each group keeps the order that it had."""
 
     def text(entry: PoolEntry) -> str:
         return str(entry.values[field])
@@ -155,157 +177,12 @@ def _grouped(entries: Iterable[PoolEntry], field: str) -> Iterator[tuple[str, li
     return ((name, list(group)) for name, group in groupby(sorted(entries, key=text), key=text))
 
 
-Readings = Mapping[str, MetricReading]
-
-
-def real_fields(image_set: ImageSet) -> RealFields:
-    study = image_set.context.study
-    rows = study.references.values()
-    train, heldout = (
-        {
-            category: _fields([it for it in rows if (it.category, it.split) == (category, split)])
-            for category in study.manifest.categories
-        }
-        for split in ("train", "heldout")
-    )
-    without_file = [it.id for it in rows if not it.file]
-    return RealFields(
-        total=len(rows),
-        train=train,
-        heldout=heldout,
-        without_file=without_file,
-        assumed_scales=image_set.assumed_scales,
-    )
-
-
-def _fields(rows: Sequence[ReferenceRow]) -> FieldCount:
-    slides = {row.slide.casefold() for row in rows}
-    return FieldCount(fields=len(rows), slides=None if "" in slides else len(slides))
-
-
-def bands(outcome: BuildOutcome) -> Iterator[RealRange]:
-    """For the metrics that the rule names, then those that are measured for signers."""
-    decision = outcome.decision
-    categories = decision.study.manifest.categories
-    heldout: dict[str, list[Readings]] = {category: [] for category in categories}
-    for it in decision.pool.heldout:
-        heldout[it.category].append(readings(decision, it, decision.image_set.references.get(it.id)))
-    for metric, category in product(dict.fromkeys([*decision.study.origins.metrics, *EVIDENCE]), categories):
-        real = sorted(_known(metric, dict(enumerate(heldout[category]))).values())
-        own = _known(metric, {it.slot: it.values for it in outcome.provenance if it.category == category})
-        if real:
-            yield RealRange(
-                category=category,
-                metric=metric,
-                real=real,
-                median=median(real),
-                finals=own,
-                below=[slot for slot, value in own.items() if value < real[0]],
-                above=[slot for slot, value in own.items() if value > real[-1]],
-            )
-
-
-def _known(metric: str, images: Mapping[int, Readings]) -> dict[int, Decimal]:
-    found = {key: it[metric].value for key, it in images.items() if metric in it}
-    return {key: value for key, value in found.items() if value is not None}
-
-
-def varieties(outcome: BuildOutcome) -> Iterator[Variety]:
-    decision = outcome.decision
-    opened, values = decision.image_set.references, decision.measurements.values
-    heldout = [opened[it.id] for it in decision.pool.heldout if it.id in opened]
-    for category in decision.study.manifest.categories:
-        yield variety(
-            category,
-            [values(it.source) for it in outcome.finals if it.pick.category == category],
-            [values(it) for it in heldout if it.category == category],
-        )
-
-
-FINDINGS_PICTURED = 16
-"""For one final and screen, so that a swap changes no other final's pictures."""
-KEPT_OUT_PICTURED = 60
-
-
-def pictured_kept_out(decision: SelectionOutcome, picture_set: PictureSet) -> Iterator[KeptOut]:
-    for place, candidate in enumerate(kept_out(decision)):
-        images, picture = compared_images(decision, candidate), None
-        if images and candidate.match and place < KEPT_OUT_PICTURED:
-            name = f"{REAL}kept-out/{portable_name(candidate.id)}.png"
-            picture = picture_set.side_by_side(name, *images, candidate.match)
-        yield candidate.model_copy(update={"picture": picture})
-
-
-def screenings(outcome: BuildOutcome, picture_set: PictureSet) -> Iterator[Screening]:
-    for setup in outcome.decision.study.setups.screens:
-        part = setup.part
-        finals = [_searched(outcome, final, part.name, picture_set) for final in outcome.finals]
-        details = [it.measured.details for it in finals]
-        yield Screening(
-            part=outcome.context.tool(part).record,
-            check=part.check,
-            summary=part.summary,
-            covers=part.covers,
-            cannot_show=part.cannot_show,
-            notes=list(dict.fromkeys(note for it in details if (note := detail(it, "note", str)))),
-            not_searched=sorted(
-                {name for it in details for name in detail(it, "not_searched", list[str]) or ()}
-            ),
-            least_share=min((final.share for final in finals if not _lacks_value(part, final)), default=None),
-            findings=sum(len(final.findings) for final in finals),
-            with_findings=[it.slot for it in finals if it.findings],
-            failed=[it.slot for it in finals if it.failing or it.failure],
-            unscreened=[it.slot for it in finals if _lacks_value(part, it)],
-            finals=finals,
-        )
-
-
-def _lacks_value(part: ScreenPart, searched: FinalScreening) -> bool:
-    if searched.failing or searched.failure:
-        return False
-    return bool(searched.measured.missing) if part in DECIDING_SCREENS else not searched.share
-
-
-def _searched(
-    outcome: BuildOutcome, final: BuiltFinal, screen: str, picture_set: PictureSet
-) -> FinalScreening:
-    record, slot, shipped = final.screens[screen], final.pick.slot, final.sample(outcome.context)
-    findings = []
-    for number, match in enumerate(sorted(record.matches, key=lambda it: (not it.fails, -it.score)), 1):
-        real = outcome.decision.image_set.references.get(match.reference)
-        name = f"{REAL}findings/slot-{slot:02}.{portable_name(screen)}-{number:02}.png"
-        picture = (
-            picture_set.side_by_side(name, shipped, real, match)
-            if real and number <= FINDINGS_PICTURED
-            else None
-        )
-        findings.append(PicturedMatch(match=match, picture=picture))
-    return FinalScreening(
-        slot=slot,
-        references=record.references,
-        share=Decimal(str(record.screened_share)),
-        measured=record.measured,
-        findings=findings,
-        failing=sum(match.fails for match in record.matches),
-        failure=record.failure,
-        nearest=max(record.nearest, key=lambda it: it.score, default=None),
-    )
-
-
-_BESIDE_THE_RULE = (
-    *("envelope_d", "envelope_percentile"),
-    *("seam_ratio", "seam_null"),
-    *("layout_iou", "layout_iou_ceiling"),
-)
-"""Stated for every final that has them. Its provenance holds the rest."""
-
-
 def report_data_of(outcome: BuildOutcome, picture_set: PictureSet) -> ReportData:
-    """The pictures that it names are asked of `picture_set`."""
+    """Return the data of a build's report. The pictures that it names are requested from `picture_set`."""
     decision = outcome.decision
-    study, pool = decision.study, PoolSummary(decision)
+    study, pool = decision.study, _PoolSummary(decision)
     manifest, origins = study.manifest, study.origins
-    heldout = {it.id for it in study.references.values() if it.split == "heldout"}
+    heldout = {row.id for row in study.references.values() if row.split == "heldout"}
     report = ReportData(
         **dict(decision.selection),
         name=manifest.name,
@@ -319,20 +196,20 @@ def report_data_of(outcome: BuildOutcome, picture_set: PictureSet) -> ReportData
         metrics=list(origins.metrics),
         definitions=dict(_definitions(study)),
         candidates=len(decision.pool.candidates),
-        by_arm=list(pool.tallies("arm")),
-        by_class=list(pool.tallies("provenance")),
+        by_arm=list(pool.counts_by("arm")),
+        by_class=list(pool.counts_by("provenance")),
         with_heldout_donor=_count_with_donor_in(heldout, decision),
-        references=real_fields(decision.image_set),
-        bands=list(bands(outcome)),
-        variety=list(varieties(outcome)),
+        references=_real_fields(decision.image_set),
+        bands=list(_real_ranges(outcome)),
+        variety=list(_varieties(outcome)),
         criteria=manifest.selection,
         relaxations=manifest.relaxations,
         rejects=manifest.rejects,
         swaps=list(pool.swap_costs()),
-        shipped=list(_shipped(outcome, pool, heldout, picture_set)),
+        shipped=list(_final_summaries(outcome, pool, heldout, picture_set)),
         comparisons=list(pool.comparisons(picture_set)),
-        screens=list(screenings(outcome, picture_set)),
-        kept_out=list(pictured_kept_out(decision, picture_set)),
+        screens=list(_screenings(outcome, picture_set)),
+        kept_out=list(_kept_out_with_pictures(decision, picture_set)),
         sources=[
             Licence(name=name, source=source, concern=licence_concern(source.licence))
             for name, source in manifest.sources.items()
@@ -358,15 +235,15 @@ def _definitions(study: Study) -> Iterator[tuple[str, str]]:
 def _count_with_donor_in(references: Set[str], decision: SelectionOutcome) -> int:
     opened, rows = decision.image_set.candidates, decision.study.candidates
     return sum(
-        not references.isdisjoint((opened.get(it.id) or rows[it.id]).donors)
-        for it in decision.pool.candidates
+        not references.isdisjoint((opened.get(entry.id) or rows[entry.id]).donors)
+        for entry in decision.pool.candidates
     )
 
 
-def _shipped(
-    outcome: BuildOutcome, pool: PoolSummary, heldout: Set[str], picture_set: PictureSet
+def _final_summaries(
+    outcome: BuildOutcome, pool: _PoolSummary, heldout: Set[str], picture_set: PictureSet
 ) -> Iterator[FinalSummary]:
-    stated = (*outcome.decision.study.origins.metrics, *_BESIDE_THE_RULE)
+    stated = (*outcome.decision.study.origins.metrics, *_ALWAYS_STATED)
     for final, record in zip(outcome.finals, outcome.provenance, strict=True):
         sample = final.sample(outcome.context)
         stem = kept_from_git(f"doc/slot-{record.slot:02}", final.may_be_real)
@@ -377,11 +254,146 @@ def _shipped(
             values={name: record.values[name].value for name in stated if name in record.values},
             top_features=detail(record.details.get(ENVELOPE.name, {}), "top_features", list[Feature]) or [],
             overlays=[
-                OverlaySummary(**it.model_dump(include=set(OverlaySummary.model_fields)))
-                for it in record.overlays
+                OverlaySummary(**overlay.model_dump(include=set(OverlaySummary.model_fields)))
+                for overlay in record.overlays
             ],
             layout_inheritance=record.screens["layout"].measured.values.get("layout_inheritance"),
             file=record.image.file,
             overview=picture_set.overview(f"{stem}.png", sample),
             crop=picture_set.crop(f"{stem}.crop.png", sample, CROP_PX),
         )
+
+
+def _real_fields(image_set: ImageSet) -> RealFields:
+    study = image_set.context.study
+    rows = study.references.values()
+    train, heldout = (
+        {
+            category: _field_count([row for row in rows if (row.category, row.split) == (category, split)])
+            for category in study.manifest.categories
+        }
+        for split in ("train", "heldout")
+    )
+    without_file = [row.id for row in rows if not row.file]
+    return RealFields(
+        total=len(rows),
+        train=train,
+        heldout=heldout,
+        without_file=without_file,
+        assumed_scales=image_set.assumed_scales,
+    )
+
+
+def _field_count(rows: Sequence[ReferenceRow]) -> FieldCount:
+    slides = {row.slide.casefold() for row in rows}
+    return FieldCount(fields=len(rows), slides=None if "" in slides else len(slides))
+
+
+def _real_ranges(outcome: BuildOutcome) -> Iterator[RealRange]:
+    """Yield the held-out ranges of the rule's metrics, then of those that are measured for signers."""
+    decision = outcome.decision
+    categories = decision.study.manifest.categories
+    heldout: dict[str, list[_Readings]] = {category: [] for category in categories}
+    for entry in decision.pool.heldout:
+        heldout[entry.category].append(readings(decision, entry, decision.image_set.references.get(entry.id)))
+    for metric, category in product(dict.fromkeys([*decision.study.origins.metrics, *EVIDENCE]), categories):
+        real = sorted(_known_values(metric, dict(enumerate(heldout[category]))).values())
+        own = _known_values(
+            metric, {final.slot: final.values for final in outcome.provenance if final.category == category}
+        )
+        if real:
+            yield RealRange(
+                category=category,
+                metric=metric,
+                real=real,
+                median=median(real),
+                finals=own,
+                below=[slot for slot, value in own.items() if value < real[0]],
+                above=[slot for slot, value in own.items() if value > real[-1]],
+            )
+
+
+def _known_values(metric: str, images: Mapping[int, _Readings]) -> dict[int, Decimal]:
+    found = {key: readings[metric].value for key, readings in images.items() if metric in readings}
+    return {key: value for key, value in found.items() if value is not None}
+
+
+def _varieties(outcome: BuildOutcome) -> Iterator[Variety]:
+    decision = outcome.decision
+    opened, values = decision.image_set.references, decision.measurements.values
+    heldout = [opened[entry.id] for entry in decision.pool.heldout if entry.id in opened]
+    for category in decision.study.manifest.categories:
+        yield variety(
+            category,
+            [values(final.source) for final in outcome.finals if final.pick.category == category],
+            [values(field) for field in heldout if field.category == category],
+        )
+
+
+def _kept_out_with_pictures(decision: SelectionOutcome, picture_set: PictureSet) -> Iterator[KeptOut]:
+    for place, candidate in enumerate(kept_out(decision)):
+        images, picture = compared_images(decision, candidate), None
+        if images and candidate.match and place < _KEPT_OUT_PICTURED:
+            name = f"{REAL}kept-out/{portable_name(candidate.id)}.png"
+            picture = picture_set.side_by_side(name, *images, candidate.match)
+        yield candidate.model_copy(update={"picture": picture})
+
+
+def _screenings(outcome: BuildOutcome, picture_set: PictureSet) -> Iterator[Screening]:
+    for setup in outcome.decision.study.setups.screens:
+        part = setup.part
+        finals = [_final_screening(outcome, final, part.name, picture_set) for final in outcome.finals]
+        all_details = [final.measured.details for final in finals]
+        yield Screening(
+            part=outcome.context.tool(part).record,
+            check=part.check,
+            summary=part.summary,
+            covers=part.covers,
+            cannot_show=part.cannot_show,
+            notes=list(
+                dict.fromkeys(note for details in all_details if (note := detail(details, "note", str)))
+            ),
+            not_searched=sorted(
+                {name for details in all_details for name in detail(details, "not_searched", list[str]) or ()}
+            ),
+            least_share=min((final.share for final in finals if not _lacks_value(part, final)), default=None),
+            findings=sum(len(final.findings) for final in finals),
+            with_findings=[final.slot for final in finals if final.findings],
+            failed=[final.slot for final in finals if final.failing or final.failure],
+            unscreened=[final.slot for final in finals if _lacks_value(part, final)],
+            finals=finals,
+        )
+
+
+def _lacks_value(part: ScreenPart, searched: FinalScreening) -> bool:
+    if searched.failing or searched.failure:
+        return False
+    return bool(searched.measured.missing) if part in DECIDING_SCREENS else not searched.share
+
+
+def _final_screening(
+    outcome: BuildOutcome, final: BuiltFinal, screen: str, picture_set: PictureSet
+) -> FinalScreening:
+    record, slot, shipped = final.screens[screen], final.pick.slot, final.sample(outcome.context)
+    findings = []
+    for number, match in enumerate(
+        sorted(record.matches, key=lambda match: (not match.fails, -match.score)), 1
+    ):
+        real = outcome.decision.image_set.references.get(match.reference)
+        name = f"{REAL}findings/slot-{slot:02}.{portable_name(screen)}-{number:02}.png"
+        picture = (
+            picture_set.side_by_side(name, shipped, real, match)
+            if real and number <= _FINDINGS_PICTURED
+            else None
+        )
+        findings.append(PicturedMatch(match=match, picture=picture))
+    return FinalScreening(
+        slot=slot,
+        references=record.references,
+        share=Decimal(str(record.screened_share)),
+        measured=record.measured,
+        findings=findings,
+        failing=sum(match.fails for match in record.matches),
+        failure=record.failure,
+        nearest=max(record.nearest, key=lambda match: match.score, default=None),
+    )

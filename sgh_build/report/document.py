@@ -1,6 +1,6 @@
-"""A document as plain values. `markdown` and `html` both render it, and both keep every word as text.
+"""A document as plain values. `report.html`, `report.markdown` and `cli.terminal` render it.
 
-Paths are relative to the folder that the documents are written under.
+All three keep every word as text. Paths are relative to the folder that the documents are written under.
 """
 
 import re
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import TypeAlias
 
-from sgh_build.base.text import aligned, show
+from sgh_build.base.text import aligned, first_and_rest, show
 
 ROWS_SHOWN = 60
 
@@ -32,7 +32,7 @@ class Alarm:
 class Link:
     text: str
     path: str
-    """One that ends in `.md` names another document, whose twin the HTML links to."""
+    """One that ends in `.md` names another document, and HTML links to its `.html`."""
 
 
 Inline: TypeAlias = str | Strong | Alarm | Link
@@ -42,7 +42,8 @@ Cell: TypeAlias = Words | int | Decimal | None
 
 
 def inlines(words: Words) -> Sequence[Inline]:
-    return [it for it in (words if isinstance(words, tuple) else (words,)) if it]
+    """Return the parts of some words, without the empty ones."""
+    return [inline for inline in (words if isinstance(words, tuple) else (words,)) if inline]
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ class Notice:
 
 @dataclass(frozen=True)
 class Table:
+    """Make one with `table`, which formats the cells."""
+
     headers: Sequence[str]
     rows: Sequence[Sequence[Words]]
     figures: Sequence[bool]
@@ -82,12 +85,14 @@ class Table:
 class Picture:
     path: str
     description: str
-    """For those who cannot see it."""
+    """The alternative text, for those who cannot see the picture."""
     caption: Words = ""
 
 
 @dataclass(frozen=True)
 class Gallery:
+    """Pictures in rows of `columns`."""
+
     pictures: Sequence[Picture]
     columns: int = 1
 
@@ -98,30 +103,52 @@ Block: TypeAlias = Heading | Paragraph | Bullets | Notice | Table | Gallery
 @dataclass(frozen=True)
 class Document:
     name: str
-    """Its path, without an ending."""
+    """Its path, without a file extension."""
     title: str
     blocks: Sequence[Block]
 
     def href(self, path: str) -> str:
+        """Return a path as a link from this document's folder."""
         return "../" * self.name.count("/") + path
 
 
-def table(headers: Sequence[str], rows: Sequence[Sequence[Cell]], *, rest_in: str) -> list[Block]:
-    """The first rows without any blank column, and a line on where the others are. Nothing, without rows."""
+def table(
+    headers: Sequence[str],
+    rows: Sequence[Sequence[Cell]],
+    *,
+    rest_in: str | None = None,
+    most: int = ROWS_SHOWN,
+) -> list[Block]:
+    """Return a table of the first `most` rows, and a line on where the others are (see `left_out`).
+
+    Blank columns are dropped, and no rows give no table.
+    """
     if not rows:
         return []
-    named = zip(headers, map(_column, zip(*rows[:ROWS_SHOWN], strict=True)), strict=True)
+    named = zip(headers, map(_column, zip(*rows[:most], strict=True)), strict=True)
     kept, columns = zip(*((header, cells) for header, cells in named if any(cells)), strict=True)
     figures = [all(_FIGURE.fullmatch(_plain(cell)) for cell in column) for column in columns]
-    return [Table(kept, list(zip(*columns, strict=True)), figures), *left_out(len(rows), rest_in)]
+    return [Table(kept, list(zip(*columns, strict=True)), figures), *left_out(len(rows), rest_in, most)]
 
 
-def left_out(total: int, rest_in: str, shown: int = ROWS_SHOWN) -> list[Block]:
-    return [Paragraph((f"… and {total - shown:,} more, in", Link(rest_in, rest_in)))] if total > shown else []
+def bullets(items: Sequence[Words], *, rest_in: str | None = None, most: int = ROWS_SHOWN) -> list[Block]:
+    """Return a list of the first `most` items, and a line on where the others are (see `left_out`)."""
+    return [Bullets(items[:most]), *left_out(len(items), rest_in, most)] if items else []
+
+
+def left_out(total: int, rest_in: str | None, shown: int) -> list[Block]:
+    """Return a line that counts what is not shown, if anything.
+
+    `rest_in` is the file that holds it all. None stands for the `--json` of the command that prints this.
+    """
+    _, rest = first_and_rest(range(total), shown)
+    words = (f"{rest}, in", Link(rest_in, rest_in)) if rest_in else f"{rest}, which --json lists."
+    return [Paragraph(words)] if rest else []
 
 
 def _column(cells: Sequence[Cell]) -> list[Words]:
-    numbers = iter(aligned([it for it in cells if isinstance(it, Decimal)]))
+    """Format the cells of one column, with its decimals padded to one length."""
+    numbers = iter(aligned([cell for cell in cells if isinstance(cell, Decimal)]))
 
     def words(cell: Cell) -> Words:
         if isinstance(cell, Decimal):
@@ -132,4 +159,4 @@ def _column(cells: Sequence[Cell]) -> list[Words]:
 
 
 def _plain(words: Words) -> str:
-    return " ".join(it if isinstance(it, str) else it.text for it in inlines(words))
+    return " ".join(inline if isinstance(inline, str) else inline.text for inline in inlines(words))

@@ -1,15 +1,17 @@
-"""The limits that follow from a build's data, the gravest first. Pure."""
+"""The caveats that follow from a report's data, and the measure of variety that one of them rests on."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from math import comb
+from typing import TypeAlias
 
 from sgh_build.base.text import counted, listed, percent, show, slots
 from sgh_build.base.values import EXACT
 from sgh_build.instruments import FEATURES
 from sgh_build.protocol.history.log import LogEntry, decisions
+from sgh_build.report.metrics import metric_named
 from sgh_build.screens import REGIONS
 from sgh_build.study.records.checks import (
     LOOKED_FOR,
@@ -26,44 +28,16 @@ from sgh_build.study.rule.bounds import median
 LEAST_FINALS = 2
 LEAST_HELDOUT = 3
 FAR_MORE_ALIKE = Decimal("0.33")
-"""The ratio up to which a report warns."""
+"""The report warns of a variety up to this ratio."""
 
 _LEAST_FEATURES = 10
 
-Values = Mapping[str, Decimal | None]
+_Values: TypeAlias = Mapping[str, Decimal | None]
 
-
-def variety(category: str, finals: Sequence[Values], heldout: Sequence[Values]) -> Variety:
-    """Feature by feature, how far two finals lie apart over how far two real fields do; then the median.
-
-    The mean difference (Gini's) does not grow with the number of images, as a range would.
-    """
-    ratios = []
-    for feature in FEATURES:
-        own, real = (
-            sorted(value for it in images if (value := it.get(feature.name)) is not None)
-            for images in (finals, heldout)
-        )
-        if len(own) >= LEAST_FINALS and len(real) >= LEAST_HELDOUT and real[0] != real[-1]:
-            ratios.append(EXACT.divide(_mean_difference(own), _mean_difference(real)))
-    ratio = Decimal(f"{median(sorted(ratios)):.2f}") if len(ratios) >= _LEAST_FEATURES else None
-    return Variety(
-        category=category, finals=len(finals), heldout=len(heldout), features=len(ratios), ratio=ratio
-    )
-
-
-def _mean_difference(ascending: Sequence[Decimal]) -> Decimal:
-    count = len(ascending)
-    total = sum((2 * place - count + 1) * value for place, value in enumerate(ascending))
-    return EXACT.divide(total, count * (count - 1) // 2)
-
-
-FEW_FIELDS = 19
+_FEW_FIELDS = 19
 """Below this, a further real field falls outside the range of the others more than one time in ten."""
 
-LOWER_IS_NO_FLAW = ("envelope_d", "envelope_percentile", "seam_ratio")
-
-Found = Iterator[tuple[str, str, str]]
+_CaveatTexts: TypeAlias = Iterator[tuple[str, str, str]]
 """Each caveat's topic, title and text."""
 
 _VERBS = {"freeze": "frozen", "amend": "amended", "result": "judged"}
@@ -71,24 +45,25 @@ _UNLIKELY = Fraction(1, 20)
 
 
 def caveats(report: ReportData) -> Iterator[Caveat]:
+    """Yield the limits of a build that its readers should know, the most serious first."""
     for find in (
-        *(_unscreened, _too_plain, _inherited, _allowed, _not_measurable, _assumed_scale),
-        *(_drawn, _declared, _missing, _relaxed, _by_hand, _amended),
-        *(_unlike_real, _alike, _heldout_donors, _few_fields, _rights),
+        *(_unscreened, _not_searched, _inherited, _allowed, _not_measurable, _assumed_scale),
+        *(_overlays, _declared, _missing, _relaxed, _overruled, _changed_after_results),
+        *(_unlike_real, _too_alike, _heldout_donors, _few_fields, _rights),
     ):
         for topic, title, text in find(report):
             yield Caveat(topic=topic, title=title, text=text)
 
 
 def decision_logs(report: ReportData) -> dict[str, list[LogEntry]]:
-    """Those of the rule and of the protocol, where they are frozen."""
+    """Return the log of decisions for "rule" and for "protocol", for each that is frozen."""
     if report.history is None:
         return {}
     chains = {"rule": (report.history.manifest, report.by_hand), "protocol": (report.history.protocol, [])}
     return {what: decisions(entries, by_hand) for what, (entries, by_hand) in chains.items() if entries}
 
 
-def _unscreened(report: ReportData) -> Found:
+def _unscreened(report: ReportData) -> _CaveatTexts:
     real = report.references
     if len(real.without_file) == real.total:
         why = "No reference has a file" if real.total else "The study names no references"
@@ -99,14 +74,14 @@ def _unscreened(report: ReportData) -> Found:
         yield "without-file", "Some real fields were not searched", f"{text}; a copy of one would go unseen."
 
 
-def _too_plain(report: ReportData) -> Found:
+def _not_searched(report: ReportData) -> _CaveatTexts:
     skipped = next((screen.not_searched for screen in report.screens if screen.part.name == REGIONS.name), [])
     if skipped:
         text = f"A copy of these would go unseen, since they are too small or too flat: {listed(skipped)}."
         yield "not-searched", f"{counted(len(skipped), 'reference')} could not be searched", text
 
 
-def _allowed(report: ReportData) -> Found:
+def _allowed(report: ReportData) -> _CaveatTexts:
     for check, results in _with_outcome(report, "allowed").items():
         first = next(iter(results.values()))
         what = (
@@ -117,7 +92,7 @@ def _allowed(report: ReportData) -> Found:
         yield "allowed", f"The manifest allows '{check}'", f"{what} The reason given: {first.reason}"
 
 
-def _not_measurable(report: ReportData) -> Found:
+def _not_measurable(report: ReportData) -> _CaveatTexts:
     for check, results in _with_outcome(report, "not measurable").items():
         if check != TWINS and len(report.references.without_file) == report.references.total:
             continue  # The first limit says that nothing was compared.
@@ -133,7 +108,7 @@ def _not_measurable(report: ReportData) -> Found:
 
 
 def _with_outcome(report: ReportData, outcome: CheckOutcome) -> dict[CheckName, dict[int, CheckResult]]:
-    """By check, then by slot."""
+    """Return the results that have this outcome, by check and then by slot."""
     found: dict[CheckName, dict[int, CheckResult]] = {}
     for final in report.shipped:
         for check, result in final.checks.items():
@@ -142,7 +117,7 @@ def _with_outcome(report: ReportData, outcome: CheckOutcome) -> dict[CheckName, 
     return found
 
 
-def _assumed_scale(report: ReportData) -> Found:
+def _assumed_scale(report: ReportData) -> _CaveatTexts:
     if count := report.references.assumed_scales:
         yield (
             "assumed-scale",
@@ -153,17 +128,17 @@ def _assumed_scale(report: ReportData) -> Found:
         )
 
 
-def _inherited(report: ReportData) -> Found:
-    traced = [it for it in report.shipped if it.layout_inheritance]
+def _inherited(report: ReportData) -> _CaveatTexts:
+    traced = [final for final in report.shipped if final.layout_inheritance]
     if traced:
-        shares = listed(f"{percent(it.layout_inheritance)} of slot {it.slot}" for it in traced)
+        shares = listed(f"{percent(final.layout_inheritance)} of slot {final.slot}" for final in traced)
         text = f"The arrangement of tissue traces to a real field in {shares}."
-        if drawn := [it.slot for it in traced if it.provenance == "procedural-layout"]:
+        if drawn := [final.slot for final in traced if final.provenance == "procedural-layout"]:
             text += f" Yet the layout of {slots(drawn)} is declared to be drawn (procedural-layout)."
         yield "inherited-layout", "Inherited layouts", text
 
 
-def _drawn(report: ReportData) -> Found:
+def _overlays(report: ReportData) -> _CaveatTexts:
     carriers: dict[str, list[int]] = {}
     for final in report.shipped:
         for overlay in final.overlays:
@@ -172,37 +147,42 @@ def _drawn(report: ReportData) -> Found:
         yield "drawn", f"Drawn features in {slots(numbers)}", disclosure
 
 
-def _declared(report: ReportData) -> Found:
+def _declared(report: ReportData) -> _CaveatTexts:
     if report.declared:
         text = f"These come from the author's tables, and no audit can check them: {listed(report.declared)}."
         yield "declared", "Values that are only declared", text
 
 
-def _missing(report: ReportData) -> Found:
+def _missing(report: ReportData) -> _CaveatTexts:
     if report.missing:
         text = f"{' '.join(report.missing)} Such an image passes no filter on it, and ranks last."
         yield "missing", "Values that the rule names are missing", text
 
 
-def _relaxed(report: ReportData) -> Found:
+def _relaxed(report: ReportData) -> _CaveatTexts:
     if report.concessions:
         beyond = listed(
-            f"slot {it.slot} is {show(it.distance)} outside {it.limit} (under {it.relaxation})"
-            for it in report.concessions
+            f"slot {concession.slot} is {show(concession.distance)} outside {concession.limit} "
+            f"(under {concession.relaxation})"
+            for concession in report.concessions
         )
         yield "relaxed", "The rule was relaxed", f"Not every final passes every filter: {beyond}."
 
 
-def _by_hand(report: ReportData) -> Found:
+def _overruled(report: ReportData) -> _CaveatTexts:
     counts = [(len(report.swaps), "swap"), (len(report.rejects), "reject")]
-    if made := [counted(*it) for it in counts if it[0]]:
+    if made := [counted(*pair) for pair in counts if pair[0]]:
         text = f"The manifest overrules the rule with {listed(made)}. Each has its reason below."
         yield "by-hand", "Choices made by hand", text
 
 
-def _amended(report: ReportData) -> Found:
+def _changed_after_results(report: ReportData) -> _CaveatTexts:
     for what, log in decision_logs(report).items():
-        late = Counter((_VERBS[it.kind], it.afterwards) for it in log if it.kind in _VERBS and it.afterwards)
+        late = Counter(
+            (_VERBS[entry.kind], entry.afterwards)
+            for entry in log
+            if entry.kind in _VERBS and entry.afterwards
+        )
         if late:
             steps = listed(
                 f"{verb}{f' {times:,} times' if times > 1 else ''} {when}"
@@ -211,40 +191,50 @@ def _amended(report: ReportData) -> Found:
             yield "hindsight", f"Results may have shaped the {what}", f"It was {steps}."
 
 
-def _unlike_real(report: ReportData) -> Found:
-    told: dict[str, list[str]] = {}
-    most_chance = Fraction(0)
+def _unlike_real(report: ReportData) -> _CaveatTexts:
+    """Warn of finals beyond the real range, unless they lie on the metric's better side."""
+    places: dict[str, list[str]] = {}
+    highest_probability = Fraction(0)
     for band in report.bands:
         for side, outside in (("lower", band.below), ("higher", band.above)):
-            chance = _chance(band, len(outside))
+            probability = _probability_outside(band, len(outside))
             is_all = len(band.real) > 1 and len(outside) == len(band.finals) > 0
-            if (is_all or chance <= _UNLIKELY) and not (side == "lower" and band.metric in LOWER_IS_NO_FLAW):
-                told.setdefault(f"{band.metric} is {side}", []).append(f"{band.category} ({slots(outside)})")
-                most_chance = max(most_chance, chance)
-    if told:
-        where = "; ".join(f"{what} in {listed(categories)}" for what, categories in told.items())
-        doubt = " With so few images, some of this may be chance." if most_chance > _UNLIKELY else ""
+            if (is_all or probability <= _UNLIKELY) and side != metric_named(band.metric).better:
+                places.setdefault(f"{band.metric} is {side}", []).append(
+                    f"{band.category} ({slots(outside)})"
+                )
+                highest_probability = max(highest_probability, probability)
+    if places:
+        where = "; ".join(f"{what} in {listed(categories)}" for what, categories in places.items())
+        doubt = " With so few images, some of this may be chance." if highest_probability > _UNLIKELY else ""
         text = f"Beyond the range of the held-out fields, {where}.{doubt}"
         yield "unlike-real", "Finals differ from real tissue", text
 
 
-def _chance(band: RealRange, outside: int) -> Fraction:
-    """That so many finals would lie beyond every real field on one side, if they were real fields too."""
+def _probability_outside(band: RealRange, outside: int) -> Fraction:
+    """Return the probability that `outside` or more finals lie beyond all real fields on a given side.
+
+    It assumes that finals and real fields come from one population.
+    """
     finals = len(band.finals)
     return Fraction(comb(finals, outside), comb(finals + len(band.real), outside))
 
 
-def _alike(report: ReportData) -> Found:
-    alike = [it for it in report.variety if it.ratio is not None and it.ratio <= FAR_MORE_ALIKE]
+def _too_alike(report: ReportData) -> _CaveatTexts:
+    alike = [
+        category
+        for category in report.variety
+        if category.ratio is not None and category.ratio <= FAR_MORE_ALIKE
+    ]
     if alike:
-        shares = listed(f"{percent(it.ratio)} in {it.category}" for it in alike)
+        shares = listed(f"{percent(category.ratio)} in {category.category}" for category in alike)
         text = f"Their variety in tissue features, as a share of that of the held-out fields, is {shares}."
         yield "alike", "Finals are far more alike than real fields are", text
 
 
-def _heldout_donors(report: ReportData) -> Found:
+def _heldout_donors(report: ReportData) -> _CaveatTexts:
     if report.with_heldout_donor:
-        finals = [it.slot for it in report.shipped if it.heldout_donors]
+        finals = [final.slot for final in report.shipped if final.heldout_donors]
         yield (
             "heldout-donors",
             "Held-out fields were used as donors",
@@ -254,12 +244,12 @@ def _heldout_donors(report: ReportData) -> Found:
         )
 
 
-def _few_fields(report: ReportData) -> Found:
-    counts = {name: it.fields for name, it in report.references.heldout.items()}
+def _few_fields(report: ReportData) -> _CaveatTexts:
+    counts = {name: count.fields for name, count in report.references.heldout.items()}
     if none := [name for name, count in counts.items() if not count]:
         text = f"Nothing shows how the finals of {listed(none)} compare with real tissue."
         yield "no-heldout", "No held-out fields", text
-    if few := {name: count for name, count in counts.items() if 0 < count < FEW_FIELDS}:
+    if few := {name: count for name, count in counts.items() if 0 < count < _FEW_FIELDS}:
         least = min(few.values())
         each = listed(f"{count} for {name}" for name, count in few.items())
         if len(few) == len(counts) > 1 and max(few.values()) == least:
@@ -273,9 +263,36 @@ def _few_fields(report: ReportData) -> Found:
         )
 
 
-def _rights(report: ReportData) -> Found:
-    if doubtful := [f"{it.name} ({it.concern})" for it in report.sources if it.concern]:
+def _rights(report: ReportData) -> _CaveatTexts:
+    if doubtful := [f"{source.name} ({source.concern})" for source in report.sources if source.concern]:
         yield "licences", "Licences to check", f"The submission-rights signer must weigh {listed(doubtful)}."
     if report.without_source:
         text = "Some references or arms have no declared source, so submission-rights cannot be signed yet."
         yield "without-source", "Sources are missing", text
+
+
+def variety(category: str, finals: Sequence[_Values], heldout: Sequence[_Values]) -> Variety:
+    """Measure how varied a category's finals are, as a share of how varied its held-out fields are.
+
+    For each feature, the mean difference between two finals is divided by that between two real fields. The
+    result is the median of these ratios. Gini's mean difference is used because, unlike a range, it does not
+    grow with the number of images.
+    """
+    ratios = []
+    for feature in FEATURES:
+        own, real = (
+            sorted(value for values in images if (value := values.get(feature.name)) is not None)
+            for images in (finals, heldout)
+        )
+        if len(own) >= LEAST_FINALS and len(real) >= LEAST_HELDOUT and real[0] != real[-1]:
+            ratios.append(EXACT.divide(_mean_difference(own), _mean_difference(real)))
+    ratio = Decimal(f"{median(sorted(ratios)):.2f}") if len(ratios) >= _LEAST_FEATURES else None
+    return Variety(
+        category=category, finals=len(finals), heldout=len(heldout), features=len(ratios), ratio=ratio
+    )
+
+
+def _mean_difference(ascending: Sequence[Decimal]) -> Decimal:
+    count = len(ascending)
+    total = sum((2 * place - count + 1) * value for place, value in enumerate(ascending))
+    return EXACT.divide(total, count * (count - 1) // 2)

@@ -22,26 +22,29 @@ from sgh_build.report.document import (
 )
 
 
-def as_markdown(document: Document) -> bytes:
-    blocks = map(_Writer(document).block, [Heading(document.title, 1), *document.blocks])
+def as_markdown(document: Document, *, title_level: int = 1) -> bytes:
+    """Render a document. A higher `title_level` lowers every heading, for text that is pasted into more."""
+    writer = _MarkdownWriter(document, title_level)
+    blocks = map(writer.block, [Heading(document.title, 1), *document.blocks])
     return ("\n\n".join(blocks) + "\n").encode()
 
 
 @dataclass(frozen=True)
-class _Writer:
+class _MarkdownWriter:
     document: Document
+    title_level: int
 
     def block(self, block: Block) -> str:
         match block:
             case Heading():
-                return f"{'#' * block.level} {escape(block.text)}"
+                return f"{'#' * (self.title_level + block.level - 1)} {escape(block.text)}"
             case Paragraph():
                 return self._words(block.words)
             case Bullets():
                 return "\n".join(f"- {self._words(item)}" for item in block.items)
             case Notice():
                 return "\n".join(
-                    [f"> {self._words(block.words)}", *(f"> - {self._words(it)}" for it in block.items)]
+                    [f"> {self._words(block.words)}", *(f"> - {self._words(item)}" for item in block.items)]
                 )
             case Table():
                 rows = [map(self._words, row) for row in block.rows]
@@ -49,12 +52,13 @@ class _Writer:
             case Gallery():
                 starts = range(0, len(block.pictures), block.columns)
                 return "\n\n".join(
-                    self._strip(block.pictures[at : at + block.columns], block.columns) for at in starts
+                    self._picture_row(block.pictures[start : start + block.columns], block.columns)
+                    for start in starts
                 )
 
-    def _strip(self, pictures: Sequence[Picture], columns: int) -> str:
-        images = [f"![{escape(it.description)}]({self._href(it.path)})" for it in pictures]
-        captions = [self._words(it.caption) for it in pictures]
+    def _picture_row(self, pictures: Sequence[Picture], columns: int) -> str:
+        images = [f"![{escape(picture.description)}]({self._href(picture.path)})" for picture in pictures]
+        captions = [self._words(picture.caption) for picture in pictures]
         if columns == 1:
             return "\n\n".join(filter(None, [*images, *captions]))
         return table(images, [captions])

@@ -1,4 +1,7 @@
-"""The reports' pictures as steps, so that they are cached and audited like every other result."""
+"""The reports' pictures: cutting and joining pixels, and the steps that do so.
+
+They are steps so that they are cached and audited like every other result.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,47 +24,51 @@ _FRAME_PX = 2
 _GAP_PX = 12
 _PANEL_PX = 512
 _CONTEXT_PX = 160
-"""A smaller place is shown in its surroundings, which is where a copy and a look-alike part ways."""
+"""A smaller place is shown with its surroundings, which help to tell a copy from a look-alike."""
+
+OVERVIEW_PX = 1024
+CROP_PX = 768
+COMPARISON_PX = 512
 
 
 def crop(rgb: Pixels, box: Box) -> Pixels:
-    """The part of a box that lies inside the image."""
+    """Return the part of a box that lies inside the image."""
     x, y, width, height = box
     return rgb[max(y, 0) : max(y + height, 0), max(x, 0) : max(x + width, 0)]
 
 
-def middle(rgb: Pixels, side: int) -> Pixels:
-    """The central square at 1:1, or as much of it as the image has."""
+def _middle(rgb: Pixels, side: int) -> Pixels:
+    """Return the central square at 1:1, or as much of it as the image has."""
     height, width = rgb.shape[:2]
     return crop(rgb, ((width - side) // 2, (height - side) // 2, side, side))
 
 
 def fitted(rgb: Pixels, side: int) -> Pixels:
-    """Shrunk until its longer side is `side`. It is never enlarged."""
+    """Shrink an image until its longer side is `side`. It is never enlarged."""
     longer = max(rgb.shape[:2])
     height, width = (max(1, (length * min(side, longer) + longer // 2) // longer) for length in rgb.shape[:2])
     return resize(rgb, width, height)
 
 
-def turned(rgb: Pixels, turn: int) -> Pixels:
-    """A reference's place as the candidate has it: quarter turns, then a mirror from 4 up."""
+def _oriented(rgb: Pixels, turn: int) -> Pixels:
+    """Orient a reference's place as the candidate has it: quarter turns, then a mirror for 4 and up."""
     rotated = np.rot90(rgb, turn % 4)
     return np.fliplr(rotated) if turn >= 4 else rotated
 
 
 def side_by_side(first: Pixels, first_box: Box, second: Pixels, second_box: Box, turn: int) -> Pixels:
-    """Two places at one height, the second turned to match the first."""
-    left, right = _place(first, first_box), turned(_place(second, second_box), turn)
+    """Return the two boxes beside each other at one height, the second turned to match the first."""
+    left, right = _framed(first, first_box), _oriented(_framed(second, second_box), turn)
     zoom = max(1, _PANEL_PX // max(left.shape[:2]))
-    left, right = (it.repeat(zoom, axis=0).repeat(zoom, axis=1) for it in (left, right))
+    left, right = (place.repeat(zoom, axis=0).repeat(zoom, axis=1) for place in (left, right))
     left = fitted(left, _PANEL_PX)
     width = max(1, right.shape[1] * len(left) // len(right))
     gap = np.full((len(left), _GAP_PX, 3), _WHITE, np.uint8)
     return np.hstack([left, gap, resize(right, min(width, 2 * _PANEL_PX), len(left))])
 
 
-def _place(rgb: Pixels, box: Box) -> Pixels:
-    """A box's pixels, framed in their surroundings if it is small. Outside the image is white."""
+def _framed(rgb: Pixels, box: Box) -> Pixels:
+    """Return a box's pixels, framed in their surroundings if it is small. Outside the image is white."""
     x, y, width, height = box
     # An audit reads boxes from an untrusted lock, so their size is held to what the image could give.
     width, height = (min(max(side, 1), max(rgb.shape)) for side in (width, height))
@@ -78,17 +85,14 @@ def _place(rgb: Pixels, box: Box) -> Pixels:
     return place
 
 
-OVERVIEW_PX = 1024
-CROP_PX = 768
-COMPARISON_PX = 512
-
-
-def _pixels_key(sample: StudyImage) -> object:
-    return [sample.pixel_sha256, sample.image.rescaling]
+def _pixels_key(source: StudyImage) -> object:
+    return [source.pixel_sha256, source.image.rescaling]
 
 
 @dataclass(frozen=True, kw_only=True)
-class PictureStep(ToolStep[StoredImage, Part]):
+class _PictureStep(ToolStep[StoredImage, Part]):
+    """A step that draws a picture of one image."""
+
     source: StudyImage
 
     gives = (StoredImage,)
@@ -99,7 +103,9 @@ class PictureStep(ToolStep[StoredImage, Part]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Overview(PictureStep):
+class Overview(_PictureStep):
+    """The whole image, shrunk to `OVERVIEW_PX`."""
+
     kind = "overview"
 
     def inputs(self) -> object:
@@ -110,7 +116,9 @@ class Overview(PictureStep):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Crop(PictureStep):
+class Crop(_PictureStep):
+    """The middle of the image at 1:1."""
+
     side: int
 
     kind = "crop"
@@ -119,11 +127,13 @@ class Crop(PictureStep):
         return [_pixels_key(self.source), self.side]
 
     def run(self, store: Store) -> StoredImage:
-        return store.add_image(middle(self.source.image.pixels(), self.side), self.tool.setup.um_per_px)
+        return store.add_image(_middle(self.source.image.pixels(), self.side), self.tool.setup.um_per_px)
 
 
 @dataclass(frozen=True, kw_only=True)
-class SideBySide(PictureStep):
+class SideBySide(_PictureStep):
+    """Both places of a match."""
+
     reference: StudyImage
     match: MatchRecord
 
@@ -138,17 +148,20 @@ class SideBySide(PictureStep):
 
 
 def both_places(image: StudyImage, reference: StudyImage, match: MatchRecord) -> Pixels:
-    """A match's place in the image, beside its place in the reference."""
+    """Return a match's place in the image, beside its place in the reference."""
     own, real = image.image.pixels(), reference.image.pixels()
     return side_by_side(own, match.candidate_box, real, match.reference_box, match.turn)
 
 
 @dataclass
 class PictureSet:
-    """Collects the pictures that are asked for, and makes them together. Each call gives the name back."""
+    """Collects the pictures that a report asks for, so that `files` can draw them together.
+
+    Each request returns the file name that it was given.
+    """
 
     context: BuildContext
-    _steps: dict[str, PictureStep] = field(default_factory=dict)
+    _steps: dict[str, _PictureStep] = field(default_factory=dict)
 
     def overview(self, name: str, source: StudyImage) -> str:
         return self._add(name, Overview, source=source)
@@ -163,7 +176,7 @@ class PictureSet:
         results = self.context.driver.resolve("Drawing pictures", list(self._steps.values()))
         return dict(zip(self._steps, results, strict=True))
 
-    def _add(self, name: str, step: type[PictureStep], **inputs: Any) -> str:
+    def _add(self, name: str, step: type[_PictureStep], **inputs: Any) -> str:
         about = About("picture", name, self.context.study.project.name_of(name))
         self._steps[name] = step(about=about, tool=self.context.tool(REPORT), **inputs)
         return name

@@ -1,4 +1,4 @@
-"""Every report of a build."""
+"""The files of a build's report."""
 
 from sgh_build.pipeline.stages.run import BuildOutcome, Files
 from sgh_build.report.data import report_data_of
@@ -8,17 +8,17 @@ from sgh_build.report.markdown import as_markdown
 from sgh_build.report.pages import REPORT_DATA_FILE
 from sgh_build.report.pages.pictures import picture_index
 from sgh_build.report.pages.screens import screen_results
-from sgh_build.report.pages.selection import figures, selection_report
+from sgh_build.report.pages.selection import selection_plots, selection_report
 from sgh_build.report.pictures import PictureSet
 from sgh_build.study.records.lock import record_bytes
 from sgh_build.study.records.report_data import ReportData
 
 
 def report_files(outcome: BuildOutcome) -> tuple[ReportData, Files]:
-    """The account, and its files: itself, the documents and figures written from it alone, and pictures."""
+    """Return the report's data and its files: that data, the pages and plots made from it, and pictures."""
     picture_set = PictureSet(outcome.context)
     report = report_data_of(outcome, picture_set)
-    files: Files = {REPORT_DATA_FILE: record_bytes(report), **figures(report), **picture_set.files()}
+    files: Files = {REPORT_DATA_FILE: record_bytes(report), **selection_plots(report), **picture_set.files()}
     for page in (selection_report, screen_results, picture_index):
         files |= document_files(page(report))
     return report, files

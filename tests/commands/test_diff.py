@@ -28,19 +28,22 @@ def diff(*arguments):
 
 
 def gates(found):
-    return {it["gate"]: (it["survives"], it["sign_again"]) for it in found["signatures"]}
+    return {gate["gate"]: (gate["survives"], gate["sign_again"]) for gate in found["signatures"]}
 
 
 def test_the_two_sgh_manifests():
     found = diff(SGH / "selected.yaml", SGH / "swapped.yaml")
-    assert {it["slot"]: it["metrics"]["envelope_d"] for it in found["slots"]} == {
+    assert {slot["slot"]: slot["metrics"]["envelope_d"] for slot in found["slots"]} == {
         7: {"before": 3.01, "after": 3.50},
         10: {"before": 7.12, "after": 3.27},
     }
     assert found["untouched"] == [1, 2, 3, 4, 5, 6, 8, 9]
-    rests = [[(it["limit"]["metric"], it["distance"]) for it in side] for side in found["rests_on"].values()]
+    rests = [
+        [(concession["limit"]["metric"], concession["distance"]) for concession in side]
+        for side in found["rests_on"].values()
+    ]
     assert rests == [[("envelope_d", 2.78)], [("ring_fraction", 0.009)]]
-    mix = {name: tuple(it.values()) for name, it in found["provenance_mix"].items()}
+    mix = {name: tuple(counts.values()) for name, counts in found["provenance_mix"].items()}
     assert mix == {"mosaic": (4, 5), "bag": (1, 0), "procedural-layout": (4, 4), "single-donor": (1, 1)}
     assert gates(found)["clinical-review"] == (found["untouched"], [7, 10])
     assert "no lumen large enough" in found["slots"][0]["reason"]
@@ -75,9 +78,9 @@ def test_comments_key_order_and_number_spelling_are_no_difference(tmp_path):
 
 def test_the_order_of_categories_is_a_difference(tmp_path):
     other = copy_of(SGH / "selected.yaml", tmp_path)
-    edit_manifest(other, lambda it: it.update(categories=dict(reversed(it["categories"].items()))))
+    edit_manifest(other, lambda data: data.update(categories=dict(reversed(data["categories"].items()))))
     found = diff(SGH / "selected.yaml", other)
-    assert [it["key"] for it in found["manifest"]] == ["order of categories"]
+    assert [change["key"] for change in found["manifest"]] == ["order of categories"]
     assert "moved to slot" in found["slots"][0]["reason"]
     assert gates(found)["clinical-review"] == (list(range(1, 11)), [])
 
@@ -89,7 +92,7 @@ def test_a_changed_reference_value_shows_as_a_bound(tmp_path):
     assert found["inputs"] == [
         {"path": "references.csv", "change": "1 row changed (heldout.gastritis_6: envelope_d)"}
     ]
-    assert [(it["before"]["value"], it["after"]["value"]) for it in found["bounds"]] == [(7.97, 7.5)]
+    assert [(bound["before"]["value"], bound["after"]["value"]) for bound in found["bounds"]] == [(7.97, 7.5)]
 
 
 def test_what_is_foreseen_is_what_a_build_and_the_gates_then_do(built, tmp_path):
@@ -123,9 +126,9 @@ def test_a_new_label_asks_for_its_images_again(built):
 
 def test_a_slot_whose_image_was_replaced_is_not_untouched(built, built_once):
     save(built.parent / "made/calm-0.png", texture(99, pale=0.12))
-    assert [(it["slot"], "other pixels" in it["reason"]) for it in diff(built_once, built)["slots"]] == [
-        (1, True)
-    ]
+    assert [
+        (slot["slot"], "other pixels" in slot["reason"]) for slot in diff(built_once, built)["slots"]
+    ] == [(1, True)]
 
 
 def test_a_git_revision_brings_its_tables_and_images(built):
@@ -144,7 +147,7 @@ def test_a_git_revision_brings_its_tables_and_images(built):
     save(built.parent / "made/calm-3.png", texture(99, pale=0.02))
     found = diff(built, "--rev", "HEAD")
     assert found["inputs"] == [{"path": "made/calm-3.png", "change": "changed"}]
-    assert [it["incoming"]["id"] for it in found["slots"]] == ["calm-3", "calm-0"]
+    assert [slot["incoming"]["id"] for slot in found["slots"]] == ["calm-3", "calm-0"]
     assert run("build", built).code == 0
     assert json.dumps(diff(built.with_suffix(".lock.json"), "--rev", "HEAD")["slots"]) == json.dumps(
         found["slots"]

@@ -67,11 +67,11 @@ def test_a_pasted_swap_survives_odd_ids_and_a_bound_that_excludes_its_value(tmp_
 
 def test_slot_10_hangs_on_the_largest_of_four_real_fields():
     found = run("select", SGH / "swapped.yaml", "--sensitivity", "--json").json["sensitivity"]
-    [ceiling] = [it for it in found["bounds"] if it["limit"]["value"] == 0.976]
+    [ceiling] = [bound for bound in found["bounds"] if bound["limit"]["value"] == 0.976]
     assert (
         ceiling["limit"]["heldout_fields"],
         ceiling["tighter"]["distance"],
         ceiling["tighter"]["effect"]["slots"],
     ) == (4, 0, [10])
-    [field] = [it for it in found["single_fields"] if it["effect"]["slots"] == [10]]
+    [field] = [field for field in found["single_fields"] if field["effect"]["slots"] == [10]]
     assert [bound["metric"] for bound in field["bounds"]] == ["ring_fraction"]

@@ -54,12 +54,12 @@ def page(manifest, name="SELECTION"):
     return Page((folder(manifest) / f"{name}.html").read_text(encoding="utf-8"))
 
 
-def report(manifest):
+def report_data(manifest):
     return json.loads((folder(manifest) / "SELECTION.json").read_bytes())
 
 
 def caveats(manifest):
-    return {it["topic"]: it["text"] for it in report(manifest)["caveats"]}
+    return {caveat["topic"]: caveat["text"] for caveat in report_data(manifest)["caveats"]}
 
 
 def build(manifest, code=0):

@@ -23,7 +23,7 @@ from tests.projects import (
     texture,
     write_table,
 )
-from tests.report.reading import DOCUMENTS, Page, build, caveats, folder, page, report
+from tests.report.reading import DOCUMENTS, Page, build, caveats, folder, page, report_data
 
 HOSTILE = "<script>alert(1)</script> | *bold* [x](https://example.org) & \x0b"
 SWAP = {"slot": 2, "out": "calm-1", "in": "calm-4", "under": "paler", "reason": HOSTILE}
@@ -54,7 +54,7 @@ def eventful(built_once, tmp_path_factory):
     }
     edit_manifest(
         manifest,
-        lambda it: it.update(
+        lambda data: data.update(
             relaxations={"paler": relaxation},
             swaps=[SWAP],
             rejects=[{"candidate": "inflamed-0", "reason": "Folded."}],
@@ -73,8 +73,8 @@ def declared_project(root, pool, **keys):
     )
 
 
-def test_the_account_keeps_all_that_select_gives(built_once):
-    selected, found = run("select", built_once, "--json").json, report(built_once)
+def test_the_report_keeps_all_that_select_gives(built_once):
+    selected, found = run("select", built_once, "--json").json, report_data(built_once)
     assert {key: found[key] for key in Selection.model_fields} == {
         key: selected[key] for key in Selection.model_fields
     }
@@ -89,7 +89,7 @@ def test_the_pool_is_counted_by_arm_and_class(built_once):
 
 def test_the_funnel_figure_has_the_counts_of_the_table(built_once):
     figure = ElementTree.parse(folder(built_once) / "selection/funnel.svg")
-    labels = [it.text for it in figure.findall(".//{*}text")]
+    labels = [text.text for text in figure.findall(".//{*}text")]
     assert labels[:7] == ["calm", "pool", "5", "pale", "4", "finals", "2"]
     assert [row[-2:] for row in page(built_once).rows if row[1] == "pale"] == [
         ["max of 2 held-out fields", "4"]
@@ -98,7 +98,7 @@ def test_the_funnel_figure_has_the_counts_of_the_table(built_once):
 
 def test_a_band_is_the_range_of_the_heldout_fields(built_once):
     pale = [(load(built_once.parent / f"real/calm-{n}.png") >= 200).all(axis=2).mean() for n in (2, 3)]
-    band = report(built_once)["bands"][0]
+    band = report_data(built_once)["bands"][0]
     assert (band["category"], band["metric"]) == ("calm", "pale_fraction")
     assert band["real"] == pytest.approx(pale, abs=1e-4)
     assert "only 2 for each category" in caveats(built_once)["few-heldout"]
@@ -131,7 +131,7 @@ def test_faults_come_first(eventful):
 
 
 def test_a_finding_is_shown_beside_the_real_place_turned_to_match(eventful):
-    [regions] = [it for it in report(eventful)["screens"] if it["part"]["name"] == "regions"]
+    [regions] = [screen for screen in report_data(eventful)["screens"] if screen["part"]["name"] == "regions"]
     assert regions["failed"] == [1]
     picture = load(folder(eventful) / regions["finals"][0]["findings"][0]["picture"])
     side = (picture.shape[1] - 12) // 2
@@ -139,12 +139,13 @@ def test_a_finding_is_shown_beside_the_real_place_turned_to_match(eventful):
     assert regions["covers"] in page(eventful, "screens/RESULTS").text
 
 
-def test_a_swap_is_told_with_its_cost(eventful):
+def test_a_swap_is_shown_with_its_cost(eventful):
     pale = {row["id"]: row["pale_fraction"] for row in read_table(folder(eventful) / "selection/pool.csv")}
     report = page(eventful)
-    [row] = [row for row in report.rows if row[0] == "pale_fraction" and len(row) == 4]
+    swap = report.rows[report.rows.index(["", "out", "in", "cost"]) :]
+    row = next(row for row in swap if row[0] == "pale_fraction")
     before, after = float(pale["calm-1"]), float(pale["calm-4"])
-    assert [float(it) for it in row[1:]] == pytest.approx([before, after, after - before])
+    assert [float(cell) for cell in row[1:]] == pytest.approx([before, after, after - before])
     assert ["place in rank", "2", "5", "+3"] in report.rows
     assert ["filters failed", "none", "pale", "admitted under paler"] in report.rows
     assert ["calm", "calm-1", "taken for slot 2 and later swapped out"] in report.rows
@@ -165,8 +166,8 @@ def test_limits_follow_from_the_data(eventful):
 
 
 def test_the_best_of_a_class_is_no_reject_and_stands_beside_a_heldout_field(eventful):
-    root, [_, inflamed] = eventful.parent, report(eventful)["comparisons"]
-    assert [it["candidate"]["id"] for it in inflamed["best"]] == ["inflamed-1", "inflamed-2"]
+    root, [_, inflamed] = eventful.parent, report_data(eventful)["comparisons"]
+    assert [best["candidate"]["id"] for best in inflamed["best"]] == ["inflamed-1", "inflamed-2"]
     for picture, source in (
         (inflamed["best"][1]["crop"], "made/inflamed-2.png"),
         (inflamed["reference_crop"], "real/inflamed-2.png"),
@@ -177,7 +178,7 @@ def test_the_best_of_a_class_is_no_reject_and_stands_beside_a_heldout_field(even
 def test_a_swap_leaves_the_pictures_of_other_finals(built):
     before = snapshot(folder(built))
     swap = {"slot": 2, "out": "calm-1", "in": "calm-3", "reason": "Better."}
-    edit_manifest(built, lambda it: it.update(swaps=[swap]))
+    edit_manifest(built, lambda data: data.update(swaps=[swap]))
     after = snapshot(folder(build(built)))
     changed = {name for name in before if name.startswith("doc/slot") and before[name] != after[name]}
     assert changed == {"doc/slot-02.png", "doc/slot-02.crop.png"}
@@ -203,7 +204,7 @@ def test_an_audit_finds_a_picture_of_something_else(built):
     lock["steps"][f"picture {own}: report"] = lock["steps"][f"picture {other}: report"]
     lock_path.write_text(json.dumps(lock))
     faults = run("verify", built, "--json").json["faults"]
-    assert any(it["path"].endswith(own) and "other pixels" in it["problem"] for it in faults)
+    assert any(fault["path"].endswith(own) and "other pixels" in fault["problem"] for fault in faults)
 
 
 def test_blurred_finals_fall_short_of_real_tissue(built):
@@ -215,7 +216,7 @@ def test_blurred_finals_fall_short_of_real_tissue(built):
 def test_what_was_decided_after_a_build_is_marked(built):
     assert "Freeze and amendments" not in page(built).text
     assert run("freeze", built).code == 0
-    edit_manifest(built, lambda it: it["selection"]["constraints"]["alike"].update(below=0.8))
+    edit_manifest(built, lambda data: data["selection"]["constraints"]["alike"].update(below=0.8))
     assert run("amend", built, "--reason", "Stricter.").code == 0
     [row] = [row for row in page(build(built)).rows if row[0].startswith("Amended")]
     assert row[:2] == ["Amended after a build existed", "Stricter."]
@@ -227,10 +228,10 @@ def test_a_large_declared_pool_gives_a_short_report_that_owns_up(tmp_path):
     pool = [{"id": f"c{n}", "v": n, "arm": f"arm-{n % 200}"} for n in range(3000)]
     manifest = build(declared_project(tmp_path, pool))
     report, found = page(manifest), caveats(manifest)
-    assert "a pool of 3000 candidates" in report.text
+    assert "a pool of 3,000 candidates" in report.text
     assert len(report.rows) < 100
     assert "and 140 more" in report.text
-    assert len(report(manifest)["by_arm"]) == 200
+    assert len(report_data(manifest)["by_arm"]) == 200
     assert ["slot", "category", "v (declared)"] in report.rows
     assert {"declared", "unscreened", "no-heldout"} <= found.keys()
     assert "crops of the real" not in report.text
@@ -242,7 +243,7 @@ def test_a_broken_file_that_the_rule_never_needed_only_lacks_its_picture(tmp_pat
     pool = [{"id": "one", "v": 1}, {"id": "two", "v": 2, "arm": "b", "file": "broken.png"}]
     arms = {"a": {"provenance": "bag"}, "b": {"provenance": "mosaic"}}
     manifest = build(declared_project(tmp_path, pool, arms=arms))
-    assert report(manifest)["excluded"] == {}
+    assert report_data(manifest)["excluded"] == {}
     assert "mosaic: two, not a final. It has no usable file." in page(manifest).text
     assert run("verify", manifest).code == 0
 
@@ -285,8 +286,8 @@ def test_twins_an_envelope_and_an_overlay_made_elsewhere_are_told(tmp_path):
     rows = page(manifest).rows
     _, _, percentile, features = rows[[row[-1] for row in rows].index("features that add most to it") + 1]
     assert float(percentile) == record["values"]["envelope_percentile"]["value"]
-    assert [it.split()[0] for it in features.split("; ")] == [
-        it["feature"] for it in record["details"]["envelope"]["top_features"]
+    assert [feature.split()[0] for feature in features.split("; ")] == [
+        feature["feature"] for feature in record["details"]["envelope"]["top_features"]
     ]
-    [drawn] = [it for it in report(manifest)["shipped"] if it["overlays"]]
+    [drawn] = [final for final in report_data(manifest)["shipped"] if final["overlays"]]
     assert np.array_equal(load(folder(manifest) / drawn["overview"]), texture(1) // 2)

@@ -25,71 +25,57 @@ from sgh_build.study.records.check_report import CheckReport
 from sgh_build.study.records.lock import Inputs, Lock, read_record
 
 
-@contextmanager
-def at_revision(file: Path, revision: str) -> Iterator[Fetch]:
-    """Files that git shows as changed come from the revision. All others are read where they lie."""
-    root = Path(os.fsdecode(_git(file.parent, "rev-parse", "--show-toplevel")).strip()).resolve()
-    commit = (
-        _git(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").decode().strip()
-    )
-    fields = os.fsdecode(_git(root, "diff", "--name-status", "--no-renames", "-z", commit, "--")).split("\0")
-    changed = dict(zip(fields[1::2], fields[::2], strict=False))
-    _git(root, "cat-file", "-e", f"{commit}:{file.resolve().relative_to(root).as_posix()}")
-    with TemporaryDirectory(prefix="sgh-revision-") as scratch:
-
-        def fetch(path: Path) -> Path:
-            real = path.resolve()
-            name = real.relative_to(root).as_posix() if real.is_relative_to(root) else ""
-            if name not in changed:
-                return path
-            copy = Path(scratch, name)
-            if changed[name] != "A" and not copy.exists():
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                copy.write_bytes(_git(root, "cat-file", "--filters", f"{commit}:{name}"))
-            return copy
-
-        yield fetch
-
-
-def _git(folder: Path, *arguments: str) -> bytes:
-    try:
-        done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False)
-    except FileNotFoundError as error:
-        if not folder.is_dir():
-            raise BadInput(f"{folder}: no such folder. Check the path.") from error
-        raise CannotRun("--rev needs git. Install it, for example with: apt install git") from error
-    if done.returncode:
-        raise BadInput(f"--rev: git says: {done.stderr.decode(errors='replace').strip()}")
-    return done.stdout
-
-
 def diff(
-    before: Path | str,
-    after: Path | str | None = None,
+    before: str | os.PathLike[str],
+    after: str | os.PathLike[str] | None = None,
     options: Options | None = None,
     *,
     rev: str | None = None,
 ) -> Diff:
-    """What differs in meaning between two manifests or locks, and what follows from it.
+    """Say what differs in meaning between two manifests or locks, and what follows from it.
 
-    With `rev`, `before` is read as it was at that git revision, and `after` defaults to the same file today.
+    Parameters
+    ----------
+    before : str or path-like
+        A manifest, or a lock (`*.lock.json`).
+    after : str or path-like, optional
+        Another. With `rev`, it defaults to `before` as it is today.
+    options : Options, optional
+        Workers, progress, and permission to run the manifest's commands.
+    rev : str, optional
+        Read `before` as it was at this git revision.
+
+    Returns
+    -------
+    Diff
+        The changed keys, inputs and slots, and which files and signatures they affect.
+
+    Raises
+    ------
+    BadInput
+        If neither `after` nor `rev` is given, or a file or the revision cannot be read.
+    CannotRun
+        If a model, an extra or a program that is needed is missing.
     """
     if after is None and rev is None:
         raise BadInput("Name two manifests or locks, or one and --rev.")
     first, second, options = Path(before), Path(after or before), options or Options()
-    with at_revision(first, rev) if rev else nullcontext(as_it_is) as fetch:
-        old = _side(first, fetch, options)
-    return compare(replace(old, name=f"{first} at {rev}") if rev else old, _side(second, as_it_is, options))
+    with _at_revision(first, rev) if rev else nullcontext(as_it_is) as fetch:
+        old = _read_side(first, fetch, options)
+    return compare(
+        replace(old, name=f"{first} at {rev}") if rev else old, _read_side(second, as_it_is, options)
+    )
 
 
-def _side(path: Path, fetch: Fetch, options: Options) -> DiffSide:
+def _read_side(path: Path, fetch: Fetch, options: Options) -> DiffSide:
+    """Read a lock, or a manifest's current lock, or else apply the manifest's rule."""
     if path.name.lower().endswith(".lock.json"):
-        return _of_lock(path, read_record(Lock, fetch(path)))
+        return _side_of_lock(path, read_record(Lock, fetch(path)))
     study = load_study(path, fetch)
     names = sorted({*study.image_files(), *unlisted_files(study)})
     files = dict(zip(names, readable_digests(map(study.path, names), options.jobs), strict=True))
     if lock := _current_lock(study, files):
-        return replace(_of_lock(path, lock), tables=study.tables)
+        return replace(_side_of_lock(path, lock), tables=study.tables)
     with choose(study, options) as choice:
         entries = {entry.id: entry for entry in choice.pool.candidates}
         checks = preview_checks(choice)
@@ -116,6 +102,7 @@ def _side(path: Path, fetch: Fetch, options: Options) -> DiffSide:
 
 
 def _current_lock(study: Study, files: dict[str, str | None]) -> Lock | None:
+    """Return the study's lock, if it has one and nothing has changed since it was built."""
     with suppress(BadInput):
         lock = read_record(Lock, study.fetch(study.project.lock))
         if not any(changes_since(lock, study)) and lock.inputs.files.items() <= files.items():
@@ -123,36 +110,77 @@ def _current_lock(study: Study, files: dict[str, str | None]) -> Lock | None:
     return None
 
 
-def _of_lock(path: Path, lock: Lock) -> DiffSide:
+def _side_of_lock(path: Path, lock: Lock) -> DiffSide:
     named = dict.fromkeys(use.name for use in uses(lock.manifest))
     return DiffSide(
         name=str(path),
         manifest=lock.manifest,
         selection=lock.selection,
         finals={
-            it.slot: SlotHolder(
-                slot=it.slot,
-                id=it.id,
-                category=it.category,
-                arm=it.arm,
-                pixel_sha256=it.image.pixel_sha256,
-                provenance=it.provenance,
-                donors=() if it.recipe else tuple(it.donors),
-                relaxation=it.relaxation.concession.relaxation if it.relaxation else None,
-                values={name: it.values[name].value for name in named if name in it.values},
+            final.slot: SlotHolder(
+                slot=final.slot,
+                id=final.id,
+                category=final.category,
+                arm=final.arm,
+                pixel_sha256=final.image.pixel_sha256,
+                provenance=final.provenance,
+                donors=() if final.recipe else tuple(final.donors),
+                relaxation=final.relaxation.concession.relaxation if final.relaxation else None,
+                values={name: final.values[name].value for name in named if name in final.values},
             )
-            for it in lock.finals
+            for final in lock.finals
         },
         checks=CheckReport.of_lock(lock),
         inputs=lock.inputs,
         sources={
-            it.id: (
-                *(() if it.recipe else (it.source.file,)),
-                *(str(overlay.details.get("file")) for overlay in it.overlays if overlay.part is None),
+            final.id: (
+                *(() if final.recipe else (final.source.file,)),
+                *(str(overlay.details.get("file")) for overlay in final.overlays if overlay.part is None),
             )
-            for it in lock.finals
+            for final in lock.finals
         },
         outputs=lock.outputs,
         requests=requests_of(lock),
         gates=review_gates(Project(path), lock.manifest, lock),
     )
+
+
+@contextmanager
+def _at_revision(file: Path, revision: str) -> Iterator[Fetch]:
+    """Yield a function that gives the path of any file as it was at a git revision.
+
+    Files that git shows as changed are copied out of the revision. All others are read in place.
+    """
+    root = Path(os.fsdecode(_git(file.parent, "rev-parse", "--show-toplevel")).strip()).resolve()
+    commit = (
+        _git(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").decode().strip()
+    )
+    fields = os.fsdecode(_git(root, "diff", "--name-status", "--no-renames", "-z", commit, "--")).split("\0")
+    changed = dict(zip(fields[1::2], fields[::2], strict=False))
+    _git(root, "cat-file", "-e", f"{commit}:{file.resolve().relative_to(root).as_posix()}")
+    with TemporaryDirectory(prefix="sgh-revision-") as scratch:
+
+        def fetch(path: Path) -> Path:
+            real = path.resolve()
+            name = real.relative_to(root).as_posix() if real.is_relative_to(root) else ""
+            if name not in changed:
+                return path
+            copy = Path(scratch, name)
+            if changed[name] != "A" and not copy.exists():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                copy.write_bytes(_git(root, "cat-file", "--filters", f"{commit}:{name}"))
+            return copy
+
+        yield fetch
+
+
+def _git(folder: Path, *arguments: str) -> bytes:
+    try:
+        process = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False)
+    except FileNotFoundError as error:
+        if not folder.is_dir():
+            raise BadInput(f"{folder}: no such folder. Check the path.") from error
+        raise CannotRun("--rev needs git. Install it, for example with: apt install git") from error
+    if process.returncode:
+        raise BadInput(f"--rev: git says: {process.stderr.decode(errors='replace').strip()}")
+    return process.stdout

@@ -1,4 +1,4 @@
-"""What differs between two sides, and what follows. Pure."""
+"""Works out what differs between two sides of a diff, and what follows from it. It reads no files."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -29,10 +29,12 @@ from sgh_build.study.rule.explanation import MetricChange
 from sgh_build.study.rule.pool import PoolEntry
 from sgh_build.study.rule.result import Concession, Selection
 
+_ROWS_NAMED = 3
+
 
 @dataclass(frozen=True)
 class SlotHolder:
-    """A final."""
+    """What a diff needs to know of one final, built or not."""
 
     slot: int
     id: str
@@ -41,15 +43,17 @@ class SlotHolder:
     provenance: str
     relaxation: str | None
     donors: tuple[str, ...]
-    """Those that its row declares. A generator's are known only once it has run."""
+    """The donors that its row declares. A generator's are known only once it has run."""
     values: Mapping[str, Decimal | None]
-    """Those that the rule names."""
+    """The metrics that the rule names."""
     pixel_sha256: str | None = None
-    """Of the image that ships, once it is built."""
+    """The digest of the image that ships, once it is built."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class DiffSide:
+    """One manifest or lock, with its selection."""
+
     name: str
     manifest: Manifest
     selection: Selection
@@ -59,124 +63,17 @@ class DiffSide:
     sources: Mapping[str, tuple[str, ...]]
     """By the id of a final: the input files that it is made from."""
     tables: Mapping[str, InputTable] = field(default_factory=dict)
-    """A lock holds only their digests."""
+    """Empty for a lock, which holds only their digests."""
     outputs: Mapping[str, str] | None = None
-    """Null unless there is a build."""
+    """The digests of the built files. This, `requests` and `gates` are None without a build."""
     requests: list[Request] | None = None
     gates: GateReport | None = None
 
 
-def file_changes(before: DiffSide, after: DiffSide) -> FileChanges:
-    exact = before.outputs is not None and after.outputs is not None
-    first, second = (
-        side.outputs or {}
-        if exact
-        else {image_name(it.slot): _pixels(side, it) for it in side.finals.values()}
-        for side in (before, after)
-    )
-    names = sorted(first.keys() | second.keys())
-    return FileChanges(
-        exact=exact,
-        identical=[name for name in names if first.get(name) == second.get(name)],
-        changed=[name for name in names if first.get(name) != second.get(name)],
-    )
-
-
-def same_pixels(before: DiffSide, old: SlotHolder, after: DiffSide, new: SlotHolder) -> bool:
-    if old.pixel_sha256 and new.pixel_sha256:
-        return old.pixel_sha256 == new.pixel_sha256 and before.manifest.canvas == after.manifest.canvas
-    return _pixels(before, old) == _pixels(after, new)
-
-
-def gate_changes(before: DiffSide, after: DiffSide) -> list[GateChange]:
-    exact = before.requests is not None and after.requests is not None
-    earlier = gates_of(before.manifest)
-    changes: list[GateChange] = []
-    for gate in gates_of(after.manifest).values():
-        was = _questions(before, earlier[gate.name], exact) if gate.name in earlier else {}
-        now = _questions(after, gate, exact)
-        kept = [slot for slot, question in now.items() if question in was.values()]
-        # Its statement lists every other, so it is given again whenever any is.
-        if gate.name == AUTHORITY and any(change.sign_again for change in changes):
-            kept = []
-        lapsed = [slot for slot, question in was.items() if question not in now.values() or not kept]
-        signed = [was.get(item.slot) for item in _items(before, gate) if item.approvals]
-        signed += [now.get(item.slot) for item in _items(after, gate) if item.approvals]
-        holding = [slot for slot in kept if now[slot] in signed]
-        per_image = gate.signed_for == "image"
-        again = [slot for slot in now if slot and slot not in kept] if per_image else not kept
-        changes.append(
-            GateChange(
-                gate=gate.name,
-                signed_for=gate.signed_for,
-                survives=[slot for slot in kept if slot] if per_image else bool(kept),
-                still_holds=[slot for slot in holding if slot] if per_image else bool(holding),
-                sign_again=again,
-                who=(_signers(before, gate, lapsed) or [gate.who]) if again else [],
-            )
-        )
-    return changes
-
-
-def _questions(side: DiffSide, gate: Gate, exact: bool) -> dict[int | None, object]:
-    """By slot, or under None for the package: a value that is equal where a signature carries over."""
-    if exact:
-        return {it.slot: it.claim.digest for it in side.requests or () if it.gate.name == gate.name}
-    manifest = side.manifest
-    # What a final is found to inherit depends on every reference, and on how they are searched.
-    searched = (side.inputs.tables.get(manifest.references or ""), manifest.screens.get("layout"))
-    images: dict[int | None, object] = {
-        it.slot: (
-            manifest.name,
-            gate.question,
-            _pixels(side, it),
-            manifest.categories[it.category].label,
-            (it.provenance, searched) if gate.name == LAYOUT else None,
-        )
-        for it in side.finals.values()
-    }
-    if gate.signed_for == "image":
-        return images
-    shipped = sorted(images.values(), key=repr), searched, manifest.sources, manifest.package, manifest.allow
-    if gate.name != AUTHORITY:
-        return {None: shipped}
-    basis = {
-        final.id: (sorted(final.donors), manifest.relaxations.get(final.relaxation or ""))
-        for final in side.finals.values()
-    }
-    return {None: (shipped, basis, manifest.swaps, manifest.gates)}
-
-
-def _pixels(side: DiffSide, final: SlotHolder) -> object:
-    """All that decides a final's pixels."""
-    manifest = side.manifest
-    generator = manifest.arms[final.arm].generator
-    files = [side.inputs.files.get(name) for name in side.sources[final.id]]
-    overlays = [
-        (name, it.parameters) for name, it in manifest.overlays.items() if final.category in it.categories
-    ]
-    source = (
-        files if files and all(files) else (final.id, generator and (generator.kind, generator.parameters))
-    )
-    return source, manifest.canvas, overlays
-
-
-def _items(side: DiffSide, gate: Gate) -> list[ItemState]:
-    states = side.gates.gates if side.gates else []
-    return [item for state in states if state.gate.name == gate.name for item in state.items]
-
-
-def _signers(side: DiffSide, gate: Gate, slots: list[int | None]) -> list[str]:
-    items = (item for item in _items(side, gate) if item.slot in slots)
-    return sorted({signature.signer.name for item in items for signature in item.approvals})
-
-
-_ROWS_NAMED = 3
-
-
 def compare(before: DiffSide, after: DiffSide) -> Diff:
+    """Return the changes from `before` to `after`, and their effect on slots, files and signatures."""
     manifest, inputs = list(_key_changes(before, after)), list(_input_changes(before, after))
-    slots, files = list(_slot_changes(before, after)), file_changes(before, after)
+    slots, files = list(_slot_changes(before, after)), _file_changes(before, after)
     changed = {change.slot for change in slots}
     mixes = [Counter(final.provenance for final in side.finals.values()) for side in (before, after)]
     return Diff(
@@ -196,7 +93,7 @@ def compare(before: DiffSide, after: DiffSide) -> Diff:
         },
         checks=BeforeAfter[CheckReport](before=before.checks, after=after.checks),
         files=files,
-        signatures=gate_changes(before, after),
+        signatures=_gate_changes(before, after),
         faults=BeforeAfter[list[str]](before=before.selection.faults, after=after.selection.faults),
     )
 
@@ -204,26 +101,33 @@ def compare(before: DiffSide, after: DiffSide) -> Diff:
 def _key_changes(before: DiffSide, after: DiffSide) -> Iterator[KeyChange]:
     first, second = meaning(before.manifest), meaning(after.manifest)
     orders = first.pop("order"), second.pop("order")
-    for it in differences(first, second):
-        yield KeyChange(key=it.place, before=_stated(it.first), after=_stated(it.second))
+    for difference in differences(first, second):
+        yield KeyChange(
+            key=difference.place,
+            before=_without_unset(difference.first),
+            after=_without_unset(difference.second),
+        )
     for name in orders[0]:
         one, other = ([key for key in own[name] if key in rest[name]] for own, rest in (orders, orders[::-1]))
         if one != other:
             yield KeyChange(key=f"order of {name}", before=list(one), after=list(other))
 
 
-def _stated(value: object) -> object:
-    """Without the keys that were left unset."""
+def _without_unset(value: object) -> object:
+    """Return a value of the manifest without the keys that were left unset."""
     if isinstance(value, dict):
         return {
-            key: _stated(inner) for key, inner in value.items() if inner is not None and inner is not False
+            key: _without_unset(inner)
+            for key, inner in value.items()
+            if inner is not None and inner is not False
         }
     return None if value is Absent else value
 
 
 def _bound_changes(before: DiffSide, after: DiffSide) -> Iterator[BeforeAfter[Limit | None]]:
     first, second = (
-        {(it.category, it.filter, it.bound): it for it in side.selection.limits} for side in (before, after)
+        {(limit.category, limit.filter, limit.bound): limit for limit in side.selection.limits}
+        for side in (before, after)
     )
     for place in first | second:
         one, other = first.get(place), second.get(place)
@@ -261,7 +165,7 @@ def _row_changes(before: InputTable, after: InputTable) -> str:
         "added": sorted(second.keys() - first.keys()),
         "removed": sorted(first.keys() - second.keys()),
         "changed": [
-            f"{name}: {', '.join(it.place for it in differences(first[name], second[name]))}"
+            f"{name}: {', '.join(difference.place for difference in differences(first[name], second[name]))}"
             for name in sorted(first.keys() & second.keys())
             if first[name] != second[name]
         ],
@@ -296,9 +200,9 @@ def _slot_changes(before: DiffSide, after: DiffSide) -> Iterator[SlotChange]:
 
 
 def _alteration(old: SlotHolder, new: SlotHolder, before: DiffSide, after: DiffSide) -> str | None:
-    """How a final that keeps its slot is no longer what was signed."""
-    labels = [side.manifest.categories[it.category].label for side, it in ((before, old), (after, new))]
-    if not same_pixels(before, old, after, new):
+    """Say how a final that keeps its slot differs from what was signed, if it does."""
+    labels = [side.manifest.categories[final.category].label for side, final in ((before, old), (after, new))]
+    if not _same_pixels(before, old, after, new):
         return "The same candidate, with other pixels or another scale."
     return f"Its label goes from '{labels[0]}' to '{labels[1]}'." if labels[0] != labels[1] else None
 
@@ -306,25 +210,142 @@ def _alteration(old: SlotHolder, new: SlotHolder, before: DiffSide, after: DiffS
 def _reason(
     slot: int, old: SlotHolder | None, new: SlotHolder | None, before: DiffSide, after: DiffSide
 ) -> str:
-    if swaps := [it for it in after.manifest.swaps if it.slot == slot and it not in before.manifest.swaps]:
+    """Say why a slot holds another candidate."""
+    if swaps := [
+        swap for swap in after.manifest.swaps if swap.slot == slot and swap not in before.manifest.swaps
+    ]:
         return " ".join(f"Swap: {swap.reason}" for swap in swaps)
-    if any(it.slot == slot and it not in after.manifest.swaps for it in before.manifest.swaps):
+    if any(swap.slot == slot and swap not in after.manifest.swaps for swap in before.manifest.swaps):
         return "A swap was taken back."
     if old is None or new is None:
         return "The slot is new." if old is None else "The slot is gone, or could not be filled."
-    return _why_out(old, after) or f"{new.id} now ranks higher, or is newly admitted."
+    return _why_outgoing(old, after) or f"{new.id} now ranks higher, or is newly admitted."
 
 
-def _why_out(old: SlotHolder, after: DiffSide) -> str | None:
-    if moved := next((it for it in after.finals.values() if it.id == old.id), None):
+def _why_outgoing(old: SlotHolder, after: DiffSide) -> str | None:
+    if moved := next((final for final in after.finals.values() if final.id == old.id), None):
         return f"{old.id} moved to slot {moved.slot}."
     if old.id in after.selection.excluded:
         return f"{old.id} is now excluded: {after.selection.excluded[old.id]}"
     if kept_out := next((each for each in after.checks.kept_out if each.id == old.id), None):
         return f"{old.id} is now kept out. {kept_out.why}"
-    if rung := next((rung for rung in after.selection.walk if rung.id == old.id and rung.by), None):
-        return f"{old.id} is now skipped by '{rung.by}': {rung.why}"
+    if step := next((step for step in after.selection.walk if step.id == old.id and step.by), None):
+        return f"{old.id} is now skipped by '{step.by}': {step.why}"
     limits = [limit for limit in after.selection.limits_of(old.category) if limit.metric in old.values]
     if failed := failed_limits(PoolEntry(old.id, old.category, old.values), limits):
         return f"With its earlier values, {old.id} fails {' and '.join(map(str, failed))}."
     return None
+
+
+def _file_changes(before: DiffSide, after: DiffSide) -> FileChanges:
+    exact = before.outputs is not None and after.outputs is not None
+    first, second = (
+        side.outputs or {}
+        if exact
+        else {image_name(final.slot): _pixel_inputs(side, final) for final in side.finals.values()}
+        for side in (before, after)
+    )
+    names = sorted(first.keys() | second.keys())
+    return FileChanges(
+        exact=exact,
+        identical=[name for name in names if first.get(name) == second.get(name)],
+        changed=[name for name in names if first.get(name) != second.get(name)],
+    )
+
+
+def _same_pixels(before: DiffSide, old: SlotHolder, after: DiffSide, new: SlotHolder) -> bool:
+    if old.pixel_sha256 and new.pixel_sha256:
+        return old.pixel_sha256 == new.pixel_sha256 and before.manifest.canvas == after.manifest.canvas
+    return _pixel_inputs(before, old) == _pixel_inputs(after, new)
+
+
+def _pixel_inputs(side: DiffSide, final: SlotHolder) -> object:
+    """Return all that decides a final's pixels."""
+    manifest = side.manifest
+    generator = manifest.arms[final.arm].generator
+    files = [side.inputs.files.get(name) for name in side.sources[final.id]]
+    overlays = [
+        (name, overlay.parameters)
+        for name, overlay in manifest.overlays.items()
+        if final.category in overlay.categories
+    ]
+    source = (
+        files if files and all(files) else (final.id, generator and (generator.kind, generator.parameters))
+    )
+    return source, manifest.canvas, overlays
+
+
+def _gate_changes(before: DiffSide, after: DiffSide) -> list[GateChange]:
+    exact = before.requests is not None and after.requests is not None
+    earlier = gates_of(before.manifest)
+    changes: list[GateChange] = []
+    for gate in gates_of(after.manifest).values():
+        was = _questions(before, earlier[gate.name], exact) if gate.name in earlier else {}
+        now = _questions(after, gate, exact)
+        kept = [slot for slot, question in now.items() if question in was.values()]
+        # The authority's statement lists all the others, so it is signed again whenever one of them is.
+        if gate.name == AUTHORITY and any(change.sign_again for change in changes):
+            kept = []
+        lapsed = [slot for slot, question in was.items() if question not in now.values() or not kept]
+        signed = [was.get(item.slot) for item in _items(before, gate) if item.approvals]
+        signed += [now.get(item.slot) for item in _items(after, gate) if item.approvals]
+        holding = [slot for slot in kept if now[slot] in signed]
+        per_image = gate.signed_for == "image"
+        again = [slot for slot in now if slot and slot not in kept] if per_image else not kept
+        changes.append(
+            GateChange(
+                gate=gate.name,
+                signed_for=gate.signed_for,
+                survives=[slot for slot in kept if slot] if per_image else bool(kept),
+                still_holds=[slot for slot in holding if slot] if per_image else bool(holding),
+                sign_again=again,
+                who=(_signers(before, gate, lapsed) or [gate.who]) if again else [],
+            )
+        )
+    return changes
+
+
+def _questions(side: DiffSide, gate: Gate, exact: bool) -> dict[int | None, object]:
+    """Return what a gate asks, by slot or under None for the package.
+
+    Two values are equal where a signature would carry over. They are exact only if both sides are built.
+    """
+    if exact:
+        return {
+            request.slot: request.claim.digest
+            for request in side.requests or ()
+            if request.gate.name == gate.name
+        }
+    manifest = side.manifest
+    # What a final is found to inherit depends on every reference, and on how they are searched.
+    searched = (side.inputs.tables.get(manifest.references or ""), manifest.screens.get("layout"))
+    images: dict[int | None, object] = {
+        final.slot: (
+            manifest.name,
+            gate.question,
+            _pixel_inputs(side, final),
+            manifest.categories[final.category].label,
+            (final.provenance, searched) if gate.name == LAYOUT else None,
+        )
+        for final in side.finals.values()
+    }
+    if gate.signed_for == "image":
+        return images
+    shipped = sorted(images.values(), key=repr), searched, manifest.sources, manifest.package, manifest.allow
+    if gate.name != AUTHORITY:
+        return {None: shipped}
+    basis = {
+        final.id: (sorted(final.donors), manifest.relaxations.get(final.relaxation or ""))
+        for final in side.finals.values()
+    }
+    return {None: (shipped, basis, manifest.swaps, manifest.gates)}
+
+
+def _items(side: DiffSide, gate: Gate) -> list[ItemState]:
+    states = side.gates.gates if side.gates else []
+    return [item for state in states if state.gate.name == gate.name for item in state.items]
+
+
+def _signers(side: DiffSide, gate: Gate, slots: list[int | None]) -> list[str]:
+    items = (item for item in _items(side, gate) if item.slot in slots)
+    return sorted({signature.signer.name for item in items for signature in item.approvals})

@@ -1,183 +1,159 @@
-"""A diff as titled tables and sentences, for a terminal or for Markdown."""
+"""A diff as a document, for the terminal or for a pull request."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
-from sgh_build.base import markdown
-from sgh_build.base.text import counted, show
+from sgh_build.base.text import counted, show, slots
 from sgh_build.commands.diff.result import Diff, GateChange, SlotChange
-from sgh_build.study.records.checks import IMAGE_CHECKS, in_words
+from sgh_build.report.document import Alarm, Block, Cell, Document, Heading, Paragraph, table
+from sgh_build.report.pages import limits_section
+from sgh_build.study.records.checks import IMAGE_CHECKS, CheckName, Checks, in_words
+from sgh_build.study.rule.bounds import Limit
 
-_ROWS_SHOWN = 40
-
-
-@dataclass(frozen=True)
-class DiffSection:
-    title: str
-    headers: Sequence[str] = ()
-    rows: Sequence[Sequence[object]] = ()
-    lines: Sequence[str] = ()
+_FINALS_SHOWN = 40
+_FILES_NAMED = 12
 
 
-def as_markdown(diff: Diff) -> str:
-    blocks = []
-    for number, section in enumerate(sections(diff)):
-        blocks.append(f"{'###' if number else '##'} {markdown.escape(section.title)}")
-        rows = [[markdown.escape(str(cell)) for cell in row] for row in section.rows]
-        blocks += [markdown.table(section.headers, rows)] if section.rows else []
-        blocks += map(markdown.escape, section.lines)
-    return "\n\n".join(blocks) + "\n"
+def diff_document(diff: Diff) -> Document:
+    changes = [Paragraph("No difference in meaning.")] if diff.same else _changes(diff)
+    return Document("diff", f"{diff.names.before} → {diff.names.after}", [*changes, *_checks(diff)])
 
 
-def sections(diff: Diff) -> Iterator[DiffSection]:
-    title = f"{diff.names.before} → {diff.names.after}"
-    if diff.same:
-        yield DiffSection(title, lines=["No difference in meaning."])
-        yield from _checks(diff)
-        return
-    untouched = f" ({_listed(diff.untouched)})" if diff.untouched else ""
-    faults = [f"{side.title()}: {fault}" for side, found in diff.faults for fault in found]
-    yield DiffSection(
-        title,
-        lines=[
-            f"{counted(len(diff.slots), 'slot')} changed, {len(diff.untouched)} untouched{untouched}.",
-            *faults,
-        ],
+def _changes(diff: Diff) -> Iterator[Block]:
+    untouched = f" ({slots(diff.untouched)})" if diff.untouched else ""
+    yield Paragraph(
+        f"{counted(len(diff.slots), 'slot')} changed, {len(diff.untouched)} untouched{untouched}."
     )
+    for side, faults in diff.faults:
+        yield from (Paragraph(f"{side.title()}: {fault}") for fault in faults)
     yield from _causes(diff)
-    yield from map(_slot, diff.slots)
-    yield from _consequences(diff)
-    yield from _checks(diff)
+    for change in diff.slots:
+        yield from _slot(change)
+    yield from _relaxations(diff)
+    if any(counts.before != counts.after for counts in diff.provenance_mix.values()):
+        rows = [(name, counts.before, counts.after) for name, counts in diff.provenance_mix.items()]
+        yield from _titled_table("Provenance mix", ["class", "before", "after"], rows)
+    yield from _files(diff)
+    yield from _signatures(diff.signatures)
 
 
-def _causes(diff: Diff) -> Iterator[DiffSection]:
+def _titled_table(title: str, headers: Sequence[str], rows: Sequence[Sequence[Cell]]) -> list[Block]:
+    return [Heading(title), *table(headers, rows)] if rows else []
+
+
+def _causes(diff: Diff) -> Iterator[Block]:
+    keys = [(change.key, _value(change.before), _value(change.after)) for change in diff.manifest]
+    yield from _titled_table("Manifest", ["key", "before", "after"], keys)
     bounds = [
-        [f"{limit.category}: {limit.filter}", *(f"{it} ({it.origin})" if it else "–" for _, it in change)]
+        (f"{limit.category}: {limit.filter}", _bound(change.before), _bound(change.after))
         for change in diff.bounds
         if (limit := change.after or change.before)
     ]
-    for title, headers, rows in (
-        (
-            "Manifest",
-            ["key", "before", "after"],
-            [[it.key, _value(it.before), _value(it.after)] for it in diff.manifest],
-        ),
-        ("Bounds", ["filter", "before", "after"], bounds),
-        ("Inputs", ["file", "change"], [[it.path, it.change] for it in diff.inputs]),
-    ):
-        if rows:
-            rest = (
-                [f"… and {len(rows) - _ROWS_SHOWN:,} more, which --json lists."] if rows[_ROWS_SHOWN:] else []
-            )
-            yield DiffSection(title, headers, rows[:_ROWS_SHOWN], rest)
-
-
-def _slot(change: SlotChange) -> DiffSection:
-    picks = (change.outgoing, change.incoming)
-    rows: list[Sequence[object]] = [
-        ["candidate", *(pick.id if pick else "–" for pick in picks), ""],
-        ["provenance", show(change.provenance.before), show(change.provenance.after), ""],
-        *(
-            [name, show(it.before), show(it.after), "" if it.step is None else f"{it.step:+f}"]
-            for name, it in change.metrics.items()
-        ),
-    ]
-    if any(pick and pick.relaxation for pick in picks):
-        rows.append(["under", *(show(pick.relaxation if pick else None) for pick in picks), ""])
-    return DiffSection(f"Slot {change.slot}", ["", "outgoing", "incoming", "change"], rows, [change.reason])
-
-
-def _consequences(diff: Diff) -> Iterator[DiffSection]:
-    if diff.rests_on.before != diff.rests_on.after:
-        rows = [
-            row
-            for side, concessions in diff.rests_on
-            for row in [
-                [side, it.relaxation, it.slot, f"{show(it.distance)} outside {it.limit}"]
-                for it in concessions
-            ]
-            or [[side, "none", "", ""]]
-        ]
-        yield DiffSection("Relaxations rested on", ["", "relaxation", "slot", "distance"], rows)
-    if any(it.before != it.after for it in diff.provenance_mix.values()):
-        rows = [[name, it.before, it.after] for name, it in diff.provenance_mix.items()]
-        yield DiffSection("Provenance mix", ["class", "before", "after"], rows)
-    files = diff.files
-    lines = [
-        f"{what}: {_files(names)}."
-        for what, names in (("Byte-identical", files.identical), ("Changed", files.changed))
-    ]
-    foreseen = [] if files.exact else ["Foreseen from the inputs. Build both for the exact list."]
-    yield DiffSection("Files", lines=[*lines, *foreseen])
-    yield _signatures(diff.signatures)
-
-
-def _checks(diff: Diff) -> Iterator[DiffSection]:
-    """Those of the second side, with what an outcome was before wherever it has changed."""
-    report = diff.checks.after
-    earlier = {final.slot: final.checks for final in diff.checks.before.finals}
-    rows: list[Sequence[object]] = []
-    for final in report.gravest(_ROWS_SHOWN):
-        words = [
-            (in_words(name, final.checks), in_words(name, earlier.get(final.slot, final.checks)))
-            for name in IMAGE_CHECKS
-        ]
-        rows.append(
-            [final.slot, final.id, *(now if now == was else f"{now} (was: {was})" for now, was in words)]
-        )
-    yield DiffSection(
-        f"Checks on the finals of {diff.names.after}",
-        ["slot", "candidate", *IMAGE_CHECKS],
-        rows,
-        [*report.remarks(_ROWS_SHOWN), *report.failures],
-    )
-    if report.limits:
-        yield DiffSection("Limits", lines=[f"{limit.title}. {limit.text}" for limit in report.limits])
-
-
-def _signatures(changes: Sequence[GateChange]) -> DiffSection:
-    def which(slots: list[int] | bool) -> str:
-        return "–" if not slots else "the package" if slots is True else _listed(slots)
-
-    def table(kept: Callable[[GateChange], list[int] | bool]) -> list[list[str]]:
-        return [
-            [change.gate, which(kept(change)), which(change.sign_again), ", ".join(change.who)]
-            for change in changes
-        ]
-
-    if any(change.still_holds for change in changes):
-        return DiffSection(
-            "Signatures",
-            ["gate", "still hold", "sign again", "who"],
-            table(lambda change: change.still_holds),
-        )
-    headers = ["gate", "asked as before", "asked anew", "who"]
-    return DiffSection(
-        "Signatures", headers, table(lambda change: change.survives), ["No signature is known to carry over."]
-    )
-
-
-def _listed(slots: Sequence[int]) -> str:
-    return f"slot{'s' if len(slots) > 1 else ''} {', '.join(map(str, slots))}"
-
-
-def _files(names: Sequence[str]) -> str:
-    """Folder by folder, counting those with too many to read."""
-    folders: dict[str, list[str]] = {}
-    for name in names:
-        folder, _, file = name.rpartition("/")
-        folders.setdefault(f"{folder}/ " if folder else "", []).append(file)
-    told = [
-        folder + (", ".join(files) if len(files) <= 12 else counted(len(files), "file"))
-        for folder, files in folders.items()
-    ]
-    return "; ".join(told) or "none"
+    yield from _titled_table("Bounds", ["filter", "before", "after"], bounds)
+    inputs = [(change.path, change.change) for change in diff.inputs]
+    yield from _titled_table("Inputs", ["file", "change"], inputs)
 
 
 def _value(value: object) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{key}: {_value(inner)}" for key, inner in value.items())
-    return (
-        "–" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    )
+    return show(value) if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _bound(limit: Limit | None) -> str | None:
+    return f"{limit} ({limit.origin})" if limit else None
+
+
+def _slot(change: SlotChange) -> Iterator[Block]:
+    picks = (change.outgoing, change.incoming)
+    rows: list[list[Cell]] = [
+        ["candidate", *(pick.id if pick else None for pick in picks), ""],
+        ["provenance", change.provenance.before, change.provenance.after, ""],
+    ]
+    for name, metric in change.metrics.items():
+        step = "" if metric.step is None else f"{metric.step:+f}"
+        rows.append([name, show(metric.before), show(metric.after), step])
+    if any(pick and pick.relaxation for pick in picks):
+        rows.append(["under", *(pick.relaxation if pick else None for pick in picks), ""])
+    yield from _titled_table(f"Slot {change.slot}", ["", "outgoing", "incoming", "change"], rows)
+    yield Paragraph(change.reason)
+
+
+def _relaxations(diff: Diff) -> list[Block]:
+    if diff.rests_on.before == diff.rests_on.after:
+        return []
+    rows: list[list[Cell]] = []
+    for side, concessions in diff.rests_on:
+        rows += [
+            [side, used.relaxation, used.slot, f"{show(used.distance)} outside {used.limit}"]
+            for used in concessions
+        ] or [[side, "none", "", ""]]
+    return _titled_table("Relaxations rested on", ["", "relaxation", "slot", "distance"], rows)
+
+
+def _files(diff: Diff) -> Iterator[Block]:
+    yield Heading("Files")
+    yield Paragraph(f"Byte-identical: {_by_folder(diff.files.identical)}.")
+    yield Paragraph(f"Changed: {_by_folder(diff.files.changed)}.")
+    if not diff.files.exact:
+        yield Paragraph("Foreseen from the inputs. Build both for the exact list.")
+
+
+def _by_folder(names: Sequence[str]) -> str:
+    """List files folder by folder. A folder with too many to read gets a count."""
+    folders: dict[str, list[str]] = {}
+    for name in names:
+        folder, _, file = name.rpartition("/")
+        folders.setdefault(f"{folder}/ " if folder else "", []).append(file)
+    listings = [
+        folder + (", ".join(files) if len(files) <= _FILES_NAMED else counted(len(files), "file"))
+        for folder, files in folders.items()
+    ]
+    return "; ".join(listings) or "none"
+
+
+def _signatures(changes: Sequence[GateChange]) -> Iterator[Block]:
+    any_holds = any(change.still_holds for change in changes)
+    headers = ["still hold", "sign again"] if any_holds else ["asked as before", "asked anew"]
+    rows = [
+        (
+            change.gate,
+            _signed_for(change.still_holds if any_holds else change.survives),
+            _signed_for(change.sign_again),
+            ", ".join(change.who),
+        )
+        for change in changes
+    ]
+    yield from _titled_table("Signatures", ["gate", *headers, "who"], rows)
+    if not any_holds:
+        yield Paragraph("No signature is known to carry over.")
+
+
+def _signed_for(subject: list[int] | bool) -> str | None:
+    if not subject:
+        return None
+    return "the package" if subject is True else slots(subject)
+
+
+def _checks(diff: Diff) -> Iterator[Block]:
+    """Show the checks of the second side, with the earlier outcome wherever it has changed."""
+    report = diff.checks.after
+    earlier = {final.slot: final.checks for final in diff.checks.before.finals}
+    rows: list[list[Cell]] = [
+        [
+            final.slot,
+            final.id,
+            *(_outcome(name, final.checks, earlier.get(final.slot, final.checks)) for name in IMAGE_CHECKS),
+        ]
+        for final in report.most_serious(_FINALS_SHOWN)
+    ]
+    yield Heading(f"Checks on the finals of {diff.names.after}")
+    yield from table(["slot", "candidate", *IMAGE_CHECKS], rows)
+    yield from map(Paragraph, report.remarks(_FINALS_SHOWN))
+    yield from (Paragraph(Alarm(failure)) for failure in report.failures)
+    yield from limits_section(report.limits)
+
+
+def _outcome(check: CheckName, after: Checks, before: Checks) -> str:
+    now, was = in_words(check, after), in_words(check, before)
+    return now if now == was else f"{now} (was: {was})"

@@ -1,4 +1,4 @@
-"""What `diff --json` prints."""
+"""The result of `diff`, which `--json` prints."""
 
 from typing import Generic, Literal, TypeVar
 
@@ -14,12 +14,14 @@ T = TypeVar("T")
 
 
 class BeforeAfter(Model, Generic[T]):
+    """One value on both sides."""
+
     before: T
     after: T
 
 
 class KeyChange(Model):
-    """A key of the manifest. Null stands for an absent one."""
+    """A changed key of the manifest. Null stands for an absent one."""
 
     key: str
     before: JsonValue
@@ -27,11 +29,15 @@ class KeyChange(Model):
 
 
 class InputChange(Model):
+    """A table or an image file that was added, removed or changed."""
+
     path: str
     change: str
 
 
 class SlotChange(Model):
+    """A slot whose final is another candidate, or has other pixels or another label."""
+
     slot: int
     outgoing: Pick | None
     incoming: Pick | None
@@ -41,13 +47,15 @@ class SlotChange(Model):
 
 
 class FileChanges(Model):
+    """Which files of the build stay the same, and which change."""
+
     exact: bool = Field(description="True if both are built. Otherwise only the finals' images are foreseen.")
     identical: list[str]
     changed: list[str] = Field(description="Added and removed files too.")
 
 
 class GateChange(Model):
-    """Slots are those of the second side."""
+    """Which of a gate's signatures carry over. Slots are those of the second side."""
 
     gate: str
     signed_for: Literal["image", "package"]
@@ -60,6 +68,30 @@ class GateChange(Model):
 
 
 class Diff(Model):
+    """What differs between two manifests or locks, and what follows from it.
+
+    Attributes
+    ----------
+    names : BeforeAfter
+        What the two sides are called.
+    same : bool
+        Whether nothing differs in meaning.
+    manifest, bounds, inputs : list
+        The keys, the filters' bounds and the input files that changed.
+    slots : list of SlotChange
+        The slots that changed, each with the reason.
+    untouched : list of int
+        The slots that keep their final.
+    rests_on, checks, faults : BeforeAfter
+        Each side's relaxations in use, its checks, and why its rule gives no result.
+    provenance_mix : dict
+        The number of finals of each provenance class, on both sides.
+    files : FileChanges
+        The files of the build that stay the same, and those that change.
+    signatures : list of GateChange
+        For each gate, what carries over and what must be signed again.
+    """
+
     format: Literal["sgh-build/diff/1"] = Field("sgh-build/diff/1", alias="schema")
     names: BeforeAfter[str]
     same: bool = Field(description="Whether nothing differs in meaning.")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
@@ -10,9 +11,32 @@ from threadpoolctl import threadpool_limits
 from sgh_build.base.files.writing import output_folder
 from sgh_build.base.options import Options
 from sgh_build.commands.evaluate.analysis import analyse
-from sgh_build.commands.evaluate.measuring import gather
+from sgh_build.commands.evaluate.measuring import measure_sweep
+from sgh_build.commands.evaluate.metrics import ALWAYS_COMPARED as ALWAYS_COMPARED
+from sgh_build.commands.evaluate.metrics import AXES as AXES
+from sgh_build.commands.evaluate.metrics import CONTROL_IOU as CONTROL_IOU
+from sgh_build.commands.evaluate.metrics import DONOR_IOU as DONOR_IOU
+from sgh_build.commands.evaluate.metrics import NEAREST_SSIM as NEAREST_SSIM
+from sgh_build.commands.evaluate.metrics import RING_GAP as RING_GAP
+from sgh_build.commands.evaluate.metrics import SHARE_DECIMALS as SHARE_DECIMALS
+from sgh_build.commands.evaluate.metrics import TURNED as TURNED
+from sgh_build.commands.evaluate.metrics import better_sign as better_sign
+from sgh_build.commands.evaluate.metrics import sweep_metric as sweep_metric
 from sgh_build.commands.evaluate.records import SweepRecords, read_records
-from sgh_build.commands.evaluate.result import Evaluation, declared_sweep
+from sgh_build.commands.evaluate.result import Evaluation
+from sgh_build.commands.evaluate.sweep import Sweep as Sweep
+from sgh_build.commands.evaluate.sweep import by_arm as by_arm
+from sgh_build.commands.evaluate.sweep import by_category as by_category
+from sgh_build.commands.evaluate.sweep import column as column
+from sgh_build.commands.evaluate.sweep import declared_sweep
+from sgh_build.commands.evaluate.sweep import empty_sweep as empty_sweep
+from sgh_build.commands.evaluate.sweep import grouped as grouped
+from sgh_build.commands.evaluate.sweep import held_out as held_out
+from sgh_build.commands.evaluate.sweep import median_of as median_of
+from sgh_build.commands.evaluate.sweep import medians_of as medians_of
+from sgh_build.commands.evaluate.sweep import numbers as numbers
+from sgh_build.commands.evaluate.sweep import share as share
+from sgh_build.commands.evaluate.writing import write_report
 from sgh_build.pipeline.caching_driver import caching_driver
 from sgh_build.pipeline.checks.known_copies import KnownCopies
 from sgh_build.pipeline.context import BuildContext
@@ -21,47 +45,72 @@ from sgh_build.study.loading import Study, load_study, load_without_candidates
 
 
 def evaluate(
-    manifest: Path | str,
+    manifest: str | PathLike[str],
     options: Options | None = None,
     *,
-    records: Path | str | Sequence[Path | str] = (),
+    records: str | PathLike[str] | Sequence[str | PathLike[str]] = (),
     baseline: str | None = None,
-    output: Path | str | None = None,
+    output: str | PathLike[str] | None = None,
     report: bool = True,
 ) -> Evaluation:
-    """Compare the arms of a sweep: the manifest's candidates, or in their place those of `records`.
+    """Compare the arms of a sweep, before anything is selected.
 
-    The report goes to `output`, by default `evaluation/<manifest's name>` beside the manifest. An image or
-    a record that cannot be used is listed under `left_out`, and raises nothing.
+    Parameters
+    ----------
+    manifest : str or path-like
+        The study's manifest.
+    options : Options, optional
+        Workers, progress, and permission to run the manifest's commands.
+    records : str, path-like or a sequence of them, optional
+        Files of JSON lines, whose images are evaluated in place of the manifest's candidates.
+    baseline : str, optional
+        The arm that the others are set against. By default one called "baseline", "base" or "control", or
+        else the largest that has no parent.
+    output : str or path-like, optional
+        The report's folder. By default `evaluation/<manifest's name>`, beside the manifest.
+    report : bool, optional
+        Whether to write the report.
+
+    Returns
+    -------
+    Evaluation
+        The ranked arms and every figure. An image or a record that cannot be used raises nothing, and is
+        listed under `left_out`. An arm or a screen that cannot run is listed under `could_not_run`.
+
+    Raises
+    ------
+    BadInput
+        If the manifest or a file of records cannot be read, or `output` may not be replaced.
     """
-    study, listed = _load(Path(manifest), [records] if isinstance(records, Path | str) else records)
+    study, sweep_records = _load(
+        Path(manifest), [records] if isinstance(records, str | PathLike) else records
+    )
     project = study.project
     target = Path(output or project.folder / "evaluation" / project.manifest.stem)
     with ExitStack() as stack:
         # Entered first, so that a folder that may not be replaced is refused before the work.
         folder = stack.enter_context(output_folder(project, target, "evaluation")) if report else None
         image_set = None
-        if study.candidates and not any(it.file or it.generator for it in study.candidates.values()):
+        if study.candidates and not any(row.file or row.generator for row in study.candidates.values()):
             sweep = declared_sweep(study)
         else:
             driver = stack.enter_context(caching_driver(project.cache, options or Options(), project))
-            sweep = gather(image_set := ImageSet(BuildContext(study, driver, KnownCopies.of(study))))
-        sweep.left_out[:0] = listed.left_out
-        sweep.notes += listed.notes
+            image_set = ImageSet(BuildContext(study, driver, KnownCopies.of(study)))
+            sweep = measure_sweep(image_set)
+        sweep.left_out[:0] = sweep_records.left_out
+        sweep.notes += sweep_records.notes
         with threadpool_limits(1):  # The matrices are small, and more threads would change the rounding.
             evaluation = analyse(sweep, baseline)
         if folder is None:
             return evaluation
 
-        from sgh_build.commands.evaluate.page import write_report
-
         page = write_report(evaluation, image_set, folder)
     return evaluation.model_copy(update={"report": str(target / page)})
 
 
-def _load(manifest: Path, records: Sequence[Path | str]) -> tuple[Study, SweepRecords]:
+def _load(manifest: Path, records: Sequence[str | PathLike[str]]) -> tuple[Study, SweepRecords]:
     if not records:
         return load_study(manifest), SweepRecords()
     study = load_without_candidates(manifest)
-    listed = read_records([Path(it) for it in records], study)
-    return replace(study, candidates=listed.candidates), listed
+    sweep_records = read_records([Path(path) for path in records], study)
+    return replace(study, candidates=sweep_records.candidates), sweep_records

@@ -11,10 +11,16 @@ from numpy.typing import NDArray
 
 from sgh_build.base.statistics import draws, ends
 from sgh_build.base.values import Bootstrap
+from sgh_build.commands.evaluate.metrics import (
+    DONOR_IOU,
+    NEAREST_SSIM,
+    SHARE_DECIMALS,
+    TURNED,
+    better_sign,
+    sweep_metric,
+)
 from sgh_build.commands.evaluate.records import ImageFinder
 from sgh_build.commands.evaluate.result import (
-    BETTER,
-    SHARE_DECIMALS,
     ArmComparison,
     Estimate,
     LayoutResult,
@@ -22,9 +28,10 @@ from sgh_build.commands.evaluate.result import (
     NearCopies,
     SweepRow,
     Values,
+)
+from sgh_build.commands.evaluate.sweep import (
     by_category,
     column,
-    decimals,
     grouped,
     median_of,
 )
@@ -32,22 +39,43 @@ from sgh_build.commands.evaluate.result import (
 Floats: TypeAlias = NDArray[np.float64]
 
 LEAST_UNITS = 5
-"""Even the whole range of four values misses their population's median one time in eight."""
+"""The fewest for an interval. Even the whole range of four values misses the median one time in eight."""
 
-_PLAN = Bootstrap()
+_BOOTSTRAP = Bootstrap()
+
+_BASELINE_NAMES = ("baseline", "base", "control")
+_LEAST_IN_GROUP = 3
+"""With fewer images of a cut than this, the median is that of the whole category."""
+
+_Match: TypeAlias = tuple[list[SweepRow], Sequence[SweepRow]]
+"""Some images, and those that they are set against."""
+
+LEAST_GAIN = 0.05
+"""An arm follows a map only if it gains this much over the turned map, however narrow the interval."""
+
+_VERDICTS: dict[tuple[bool, bool], Literal["drawing", "donor", "both", "neither"]] = {
+    (True, True): "both",
+    (True, False): "drawing",
+    (False, True): "donor",
+    (False, False): "neither",
+}
+
+NEAR_COPY_SSIM = 0.75
+"""From this SSIM, two images are near-copies. It is the SGH programme's bound on two finals."""
 
 
 @lru_cache(maxsize=64)
 def resamples(units: int, stream: int = 0) -> NDArray[np.int64]:
-    """Draws × units, each row a resample. Different streams are independent."""
+    """Return bootstrap indices of shape (draws, units). Different streams are independent."""
     return np.concatenate(list(draws(units, Bootstrap(seed=stream))))
 
 
 def estimate(value: float, resampled: Floats, units: int, decimals: int) -> Estimate:
+    """Return a value with the percentile interval of its resampled values, if there are enough units."""
     low = high = None
     if units >= LEAST_UNITS and len(resampled):
         ordered = np.sort(resampled)
-        low, high = (round(float(ordered[end]), decimals) + 0.0 for end in ends(len(ordered), _PLAN))
+        low, high = (round(float(ordered[end]), decimals) + 0.0 for end in ends(len(ordered), _BOOTSTRAP))
     return Estimate(value=round(value, decimals) + 0.0, low=low, high=high, units=units)
 
 
@@ -57,12 +85,12 @@ def median_difference(
     *,
     decimals: int,
 ) -> Estimate:
-    """The median of paired differences, and of unpaired values less the median of their group.
+    """Estimate the median of paired differences, and of unpaired values minus the median of their group.
 
     `unpaired` holds some values with the group that they are set against. A group's median is itself
     uncertain, so the groups are resampled too: without that, equal arms would often seem to differ.
     """
-    differences = np.array([*paired, *(it - median(group) for own, group in unpaired for it in own)])
+    differences = np.array([*paired, *(value - median(group) for own, group in unpaired for value in own)])
     drawn = resamples(len(differences))
     resampled = differences[drawn]
     start = len(paired)
@@ -76,21 +104,13 @@ def median_difference(
 
 
 def _medians(rows: Floats) -> Floats:
-    """Sorting short rows is several times quicker than `np.median`."""
+    """Return each row's median. Sorting short rows is several times quicker than `np.median`."""
     ordered, middle = np.sort(rows, axis=1), rows.shape[1] // 2
     return np.asarray((ordered[:, middle] + ordered[:, ~middle]) / 2)
 
 
-BASELINE_NAMES = ("baseline", "base", "control")
-LEAST_IN_GROUP = 3
-"""With fewer images of a cut than this, the median is that of the whole category."""
-
-_Match: TypeAlias = tuple[list[SweepRow], Sequence[SweepRow]]
-"""Some images, and those that they are set against."""
-
-
-def drawing_names(row: SweepRow) -> dict[str, str]:
-    """What tells an image's cartoon, the surest first."""
+def _drawing_keys(row: SweepRow) -> dict[str, str]:
+    """Return the keys that identify an image's cartoon, the most reliable first."""
     seed = row.fields.get("seed")
     names = {
         "cartoon": row.fields.get("cartoon", ""),
@@ -109,33 +129,40 @@ class SameDrawingIndex:
             self.add(row)
 
     def add(self, row: SweepRow) -> None:
-        for kind, name in drawing_names(row).items():
+        for kind, name in _drawing_keys(row).items():
             self._rows.setdefault((row.category, kind, name), []).append(row)
 
     def same_as(self, row: SweepRow) -> list[SweepRow]:
-        """The surest name that both have decides: one seed with two label maps is two cartoons."""
-        names, found = drawing_names(row), []
+        """Return the images on the same cartoon as `row`.
+
+        The most reliable key that both have decides, so one seed with two label maps is two cartoons.
+        """
+        names, found = _drawing_keys(row), []
         for kind, name in names.items():
             for other in self._rows.get((row.category, kind, name), ()):
-                if kind == next(it for it in drawing_names(other) if it in names):
+                if kind == next(key for key in _drawing_keys(other) if key in names):
                     found.append(other)
         return found
 
 
 def default_baseline(arms: Mapping[str, Sequence[SweepRow]]) -> str | None:
-    """An arm that is called so, or else the largest that has no parent."""
+    """Return the arm that is named as a baseline, or else the largest that has no parent."""
 
-    def claim(arm: str) -> tuple[bool, bool, int, str]:
+    def preference(arm: str) -> tuple[bool, bool, int, str]:
         has_parent = any("parent" in row.fields for row in arms[arm])
-        return arm.casefold() not in BASELINE_NAMES, has_parent, -len(arms[arm]), arm
+        return arm.casefold() not in _BASELINE_NAMES, has_parent, -len(arms[arm]), arm
 
-    return min(arms, key=claim, default=None)
+    return min(arms, key=preference, default=None)
 
 
-def against_parents(
+def compare_with_parents(
     arms: Mapping[str, Sequence[SweepRow]], metrics: Sequence[str], lacking: list[str]
 ) -> Iterator[ArmComparison]:
-    """A `parent` names a record, or an arm. An image whose parent is gone is taken for its arm's usual."""
+    """Compare each arm with the arms that its images name as `parent`.
+
+    A `parent` names a record or an arm. An image whose parent is missing is set against the arm that most
+    of its siblings name. If an arm has none of its parents, a sentence is appended to `lacking`.
+    """
     rows = {row.id: row for members in arms.values() for row in members}
     if not any("parent" in row.fields for row in rows.values()):
         return
@@ -147,38 +174,44 @@ def against_parents(
             for child, name in written.items()
             if (found := finder.find(name)) and found != child
         }
-        homes = {child: name for child, name in written.items() if name in arms and name != arm}
-        homes |= {child: parent.arm for child, parent in parents.items()}
-        if written and not homes:
+        parent_arms = {child: name for child, name in written.items() if name in arms and name != arm}
+        parent_arms |= {child: parent.arm for child, parent in parents.items()}
+        if written and not parent_arms:
             lacking.append(f"None of the parents that arm {arm} names is among the usable records.")
-        for usual, _ in Counter(homes.values()).most_common(1):
+        for usual, _ in Counter(parent_arms.values()).most_common(1):
             children = [row for row in members if row.id in written]
-            for other, own in sorted(grouped(children, lambda row: homes.get(row.id, usual)).items()):  # noqa: B023
+            for other, own in sorted(grouped(children, lambda row: parent_arms.get(row.id, usual)).items()):  # noqa: B023
                 others = [row for row in arms[other] if other != arm or row.id not in written]
-                yield compare(own, others or arms[other], metrics, "parent", parents)
+                yield compare_arms(own, others or arms[other], metrics, "parent", parents)
 
 
-def compare(
+def compare_arms(
     own: Sequence[SweepRow],
     others: Sequence[SweepRow],
     metrics: Sequence[str],
     kind: Literal["baseline", "parent", "runner-up"],
     parents: Mapping[str, SweepRow] | None = None,
 ) -> ArmComparison:
-    """Each image against its parent, its cartoon's twin, or else the median of its category and cut."""
+    """Return the median differences of `own` from `others`.
+
+    Each image is set against its parent, or the images on the same cartoon, or else the median of its
+    category and cut.
+    """
     drawings, categories = SameDrawingIndex(others), by_category(others)
     cuts = grouped(others, lambda row: (row.category, row.cut))
     pairs: dict[tuple[str, ...], _Match] = {}
     groups: dict[tuple[str, ...], _Match] = {}
     for row in own:
-        twins = [parents[row.id]] if parents and row.id in parents else drawings.same_as(row)
+        same_drawing = [parents[row.id]] if parents and row.id in parents else drawings.same_as(row)
         group = cuts.get((row.category, row.cut), [])
-        group = group if len(group) >= LEAST_IN_GROUP else categories.get(row.category, [])
-        if counterparts := twins or group:
-            matches = pairs if twins else groups
-            matches.setdefault(tuple(it.id for it in counterparts), ([], counterparts))[0].append(row)
-    paired, by_median = (sum(len(rows) for rows, _ in it.values()) for it in (pairs, groups))
-    found = {metric: _difference(list(pairs.values()), list(groups.values()), metric) for metric in metrics}
+        group = group if len(group) >= _LEAST_IN_GROUP else categories.get(row.category, [])
+        if counterparts := same_drawing or group:
+            matches = pairs if same_drawing else groups
+            matches.setdefault(tuple(other.id for other in counterparts), ([], counterparts))[0].append(row)
+    paired, by_median = (sum(len(rows) for rows, _ in found.values()) for found in (pairs, groups))
+    estimates = {
+        metric: _difference(list(pairs.values()), list(groups.values()), metric) for metric in metrics
+    }
     return ArmComparison(
         arm=own[0].arm,
         against=others[0].arm,
@@ -186,99 +219,99 @@ def compare(
         paired=paired,
         by_median=by_median,
         unmatched=len(own) - paired - by_median,
-        differences={metric: it for metric, it in found.items() if it},
+        differences={metric: estimated for metric, estimated in estimates.items() if estimated},
     )
 
 
 def _difference(pairs: Sequence[_Match], groups: Sequence[_Match], metric: str) -> Estimate | None:
-    """Images that share a counterpart are not independent, so together they give one difference."""
+    """Estimate one difference. Images that share a counterpart are not independent, so they count once."""
 
     def values(matches: Sequence[_Match]) -> list[tuple[list[float], list[float]]]:
         both = ((column(own, metric), column(others, metric)) for own, others in matches)
-        return [it for it in both if all(it)]
+        return [pair for pair in both if all(pair)]
 
     paired = [median(own) - median(others) for own, others in values(pairs)]
     unpaired = values(groups)
-    return median_difference(paired, unpaired, decimals=decimals(metric)) if paired or unpaired else None
+    return (
+        median_difference(paired, unpaired, decimals=sweep_metric(metric).decimals)
+        if paired or unpaired
+        else None
+    )
 
 
-LEAST_GAIN = 0.05
-"""A smaller gain over the turned map is no following, however sure."""
+def map_overlap(rows: Sequence[SweepRow], metric: str) -> MapOverlap | None:
+    """Compare an overlap metric with the same on the turned map, or return None if no row has both.
 
-_VERDICTS: dict[tuple[bool, bool], Literal["drawing", "donor", "both", "neither"]] = {
-    (True, True): "both",
-    (True, False): "drawing",
-    (False, True): "donor",
-    (False, False): "neither",
-}
-
-
-def following(rows: Sequence[SweepRow], metric: str) -> MapOverlap | None:
-    """The turned map has lumina of the same area and shapes, so it shows the overlap that chance gives."""
-    turned = f"{metric}_turned"
+    The turned map has lumina of the same area and shapes, so it shows the overlap that chance gives.
+    """
+    turned = TURNED[metric].name
     usable = [row for row in rows if metric in row.values and turned in row.values]
     own, by_chance = median_of(usable, metric), median_of(usable, turned)
     if own is None or by_chance is None:
         return None
     # Images of one map share its luck, so they count once.
-    maps = grouped(usable, lambda row: (row.donors[0] if metric == "donor_iou" else row.label_map) or row.id)
+    maps = grouped(
+        usable, lambda row: (row.donors[0] if metric == DONOR_IOU.name else row.label_map) or row.id
+    )
     gains = [median(row.values[metric] - row.values[turned] for row in same) for same in maps.values()]
     return MapOverlap(own=own, turned=by_chance, gain=median_difference(gains, decimals=SHARE_DECIMALS))
 
 
-def follows(found: MapOverlap | None) -> bool:
-    return found is not None and found.gain.side() > 0 and found.gain.value >= LEAST_GAIN
+def follows(overlap: MapOverlap | None) -> bool:
+    """Say whether the gain over the turned map is both certain and large enough."""
+    return overlap is not None and overlap.gain.side() > 0 and overlap.gain.value >= LEAST_GAIN
 
 
-def layout(rows: Sequence[SweepRow]) -> LayoutResult:
-    drawing, donor = following(rows, "layout_iou"), following(rows, "donor_iou")
+def layout_result(rows: Sequence[SweepRow]) -> LayoutResult:
+    """Say whether an arm's images follow their label maps or their donors."""
+    drawing, donor = map_overlap(rows, "layout_iou"), map_overlap(rows, DONOR_IOU.name)
     inherited = column(rows, "layout_inheritance")
-    traced = sum(it > 0 for it in inherited) if inherited else None
-    found = follows(drawing), follows(donor) or 2 * (traced or 0) > len(rows)
-    is_tested = any(found) or (drawing is not None and drawing.gain.low is not None)
+    traced = sum(share > 0 for share in inherited) if inherited else None
+    followed = follows(drawing), follows(donor) or 2 * (traced or 0) > len(rows)
+    is_tested = any(followed) or (drawing is not None and drawing.gain.low is not None)
     return LayoutResult(
         drawing=drawing,
         ceiling=median_of(rows, "layout_iou_ceiling"),
         donor=donor,
         traced=traced,
-        follows=_VERDICTS[found] if is_tested else None,
+        follows=_VERDICTS[followed] if is_tested else None,
     )
 
 
-NEAR_COPY_SSIM = 0.75
-"""The SGH programme's bound on two finals."""
-
-
 def nearest_neighbours(thumbnails: NDArray[np.uint8]) -> list[int]:
-    """For each of two or more rows of pixels, the other row that correlates best with it."""
+    """Return, for each of two or more rows of pixels, the other row that correlates best with it."""
     # The sums are whole numbers below 2⁵³, so they are exact, and ties break alike on every machine.
     pixels = thumbnails.astype(np.float64)
     sums = pixels.sum(axis=1)
     covariances = pixels.shape[1] * (pixels @ pixels.T) - np.outer(sums, sums)
     scores = covariances / np.sqrt(np.maximum(covariances.diagonal(), 1))
     np.fill_diagonal(scores, -np.inf)
-    return [int(it) for it in scores.argmax(axis=1)]
+    return [int(index) for index in scores.argmax(axis=1)]
 
 
-def similarity(rows: Sequence[SweepRow]) -> NearCopies | None:
-    if (median := median_of(rows, "nearest_ssim")) is None:
+def near_copies(rows: Sequence[SweepRow]) -> NearCopies | None:
+    """Sum up each image's likeness to its nearest, or return None if there is no pair."""
+    if (typical := median_of(rows, NEAREST_SSIM.name)) is None:
         return None
     return NearCopies(
-        median=median,
-        highest=max(column(rows, "nearest_ssim")),
+        median=typical,
+        highest=max(column(rows, NEAREST_SSIM.name)),
         near_copies=[
-            row.id for row in rows if row.twin or row.values.get("nearest_ssim", 0) >= NEAR_COPY_SSIM
+            row.id for row in rows if row.twin or row.values.get(NEAREST_SSIM.name, 0) >= NEAR_COPY_SSIM
         ],
     )
 
 
 def costs(values: Values, axes: Sequence[str]) -> list[float]:
-    """Lower is better on each. A missing value is the worst: an image with no rings is far from real."""
-    return [-BETTER[axis] * values[axis] if axis in values else np.inf for axis in axes]
+    """Return a cost for each axis, where lower is better.
+
+    A missing value is the worst: an image with no rings is far from real.
+    """
+    return [-better_sign(axis) * values[axis] if axis in values else np.inf for axis in axes]
 
 
 def on_front(points: Sequence[Values], axes: Sequence[str]) -> list[bool]:
-    """Whether no other point is as good on every axis, and better on one."""
+    """Say for each point whether no other is as good on every axis, and better on one."""
     table = np.array([costs(point, axes) for point in points])
     return [
         bool(np.isfinite(own).any() and not ((table <= own).all(axis=1) & (table < own).any(axis=1)).any())

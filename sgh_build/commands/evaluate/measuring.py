@@ -1,4 +1,4 @@
-"""Measuring a sweep with the build's instruments, screens and cache. What cannot be had is written down."""
+"""Measuring a sweep with the build's instruments, screens and cache."""
 
 import base64
 from collections import Counter
@@ -11,13 +11,15 @@ from sgh_build.base.errors import BadInput, CannotRun, SghError
 from sgh_build.base.files.png import Pixels, resize
 from sgh_build.base.text import counted
 from sgh_build.commands.evaluate.comparisons import nearest_neighbours
-from sgh_build.commands.evaluate.result import (
-    LeftOut,
-    Section,
+from sgh_build.commands.evaluate.metrics import (
+    CONTROL_IOU,
+    DONOR_IOU,
+    NEAREST_SSIM,
+    TURNED,
+)
+from sgh_build.commands.evaluate.result import LeftOut, Section, SweepFinding, SweepRow, Values
+from sgh_build.commands.evaluate.sweep import (
     Sweep,
-    SweepFinding,
-    SweepRow,
-    Values,
     empty_sweep,
     numbers,
 )
@@ -42,10 +44,265 @@ _REPAINT_UM = 1.5
 _REPAINT_TINT = (-8, 4, 6)
 _REPAINT_GRAIN = 6
 
+_EXPLAINED_IF_MISSING: dict[Section, str] = {"features": "ring_fraction", "layout": "layout_iou"}
+
+
+def measure_sweep(image_set: ImageSet) -> Sweep:
+    """Measure and screen every candidate, and measure the real fields of their categories.
+
+    What cannot be measured is noted in the sweep. The usable images stay open in `image_set`.
+    """
+    return _SweepMeasurer(image_set, Measurements(image_set), empty_sweep(image_set.context.study)).run()
+
+
+@dataclass
+class _SweepMeasurer:
+    image_set: ImageSet
+    measurements: Measurements
+    sweep: Sweep
+    added: dict[About, Values] = field(default_factory=dict)
+    """Values that `measurements` does not hold."""
+    nearest: dict[About, str] = field(default_factory=dict)
+    twins: dict[str, str] = field(default_factory=dict)
+    findings: dict[About, dict[str, SweepFinding]] = field(default_factory=dict)
+    not_measurable: dict[About, list[str]] = field(default_factory=dict)
+
+    @property
+    def study(self) -> Study:
+        return self.image_set.context.study
+
+    def run(self) -> Sweep:
+        parts = instruments_for(self.sweep.metrics)
+        instruments = [instrument for instrument in parts if not instrument.needs_label_map]
+        wanted = (row for row in self.study.references.values() if row.category in self.sweep.categories)
+        real = self.image_set.library(wanted, lambda _: instruments).references
+        self._generate()
+        self.image_set.excluded |= other_scales(self.study)
+        self.image_set.open(self.study.candidates.values(), lambda _: instruments)
+        images = list(self._usable())
+        heldout = [field for field in real if self.study.references[field.id].split == "heldout"]
+
+        metrics = tuple(part.metrics[0].name for part in instruments)
+        with_map = (
+            *metrics,
+            "layout_iou",
+            *(instrument.metrics[0].name for instrument in parts if instrument.needs_label_map),
+        )
+        self.measurements.take(
+            [(sample, with_map if sample.label_map else metrics) for sample in (*real, *images)]
+        )
+        self._apply_fits(images, real)
+        self._measure_overlaps(images, heldout)
+        self._compare_neighbours(images, heldout)
+        self._find_twins(images)
+        self._screen(images)
+
+        self.sweep.real = [self._real_row(field) for field in real]
+        self.sweep.images = [self._row(image) for image in images]
+        self._explain_missing(images)
+        return self.sweep
+
+    def _generate(self) -> None:
+        """Generate arm by arm, so that the others go on if one cannot be made."""
+        for arm in self.study.setups.grids:
+            rows = [row for row in self.study.candidates.values() if row.arm == arm and row.generator]
+            try:
+                self.image_set.open(rows)
+            except SghError as error:
+                self.image_set.excluded |= dict.fromkeys((row.id for row in rows), error.problems[0])
+                if isinstance(error, CannotRun):
+                    self.sweep.could_not_run.append(f"Arm {arm}: {error.problems[0]}")
+
+    def _usable(self) -> Iterator[StudyImage]:
+        """Yield the candidates that could be opened, and note the others as left out."""
+        for name in self.study.candidates:
+            if name in self.image_set.candidates:
+                yield self.image_set.candidates[name]
+            else:
+                problem = self.image_set.excluded.get(name, "its row names no file.")
+                self.sweep.left_out.append(LeftOut(name=name, problem=problem.removeprefix(f"{name}: ")))
+
+    def _apply_fits(self, images: Sequence[StudyImage], real: Sequence[StudyImage]) -> None:
+        train = Counter(field.category for field in real if self.study.references[field.id].split == "train")
+        present = {image.category for image in images}
+        for part in (part for part in parts_for(self.sweep.metrics) if isinstance(part, FittedPart)):
+            metrics = [part.metrics[0].name]
+            for category in (category for category in self.sweep.categories if category in present):
+                lack = f"No {metrics[0]} for {category}:"
+                # A refusal is not cached, and this one would load scikit-learn on every run.
+                if part is ENVELOPE and train[category] < MIN_TRAINING_FIELDS:
+                    have = counted(train[category], "training reference")
+                    self.sweep.lacks.append(("features", f"{lack} it has {have}, of {MIN_TRAINING_FIELDS}."))
+                    continue
+                try:
+                    self.measurements.take(
+                        [(sample, metrics) for sample in (*real, *images) if sample.category == category]
+                    )
+                except BadInput as error:
+                    self.sweep.lacks.append(("features", f"{lack} {error}"))
+
+    def _measure_overlaps(self, images: Sequence[StudyImage], heldout: Sequence[StudyImage]) -> None:
+        """Measure overlaps with the turned label map, with the one donor, and for the positive control."""
+        drawn = [(image, image.label_map) for image in images if image.label_map]
+        donated = [
+            (image, donor)
+            for image in images
+            if len(image.donors) == 1 and (donor := self.image_set.references.get(image.donors[0]))
+        ]
+        controls = heldout if drawn or donated else []
+        maps = self._trace_label_maps([*(donor for _, donor in donated), *controls])
+        # The instruments have measured layout_iou itself, so only its turned form is added.
+        wanted = [("layout_iou", True, sample, labels) for sample, labels in drawn]
+        for turned in (False, True):
+            wanted += [(DONOR_IOU.name, turned, sample, maps[donor.id]) for sample, donor in donated]
+            wanted += [(CONTROL_IOU.name, turned, sample, maps[sample.id]) for sample in controls]
+        steps = [
+            _MeasureOverlap(
+                about=sample.about,
+                tool=self.image_set.context.tool(LUMEN_LAYOUT),
+                image=sample.image,
+                label_map=labels,
+                turned=turned,
+                repainted=name == CONTROL_IOU.name,
+            )
+            for name, turned, sample, labels in wanted
+        ]
+        results = succeeded(self.image_set.context.driver.compute("Comparing layouts", steps))
+        for (name, turned, sample, _), result in zip(wanted, results, strict=True):
+            metric = TURNED[name].name if turned else name
+            self._add_values(sample, numbers({metric: result.values["layout_iou"]}))
+
+    def _trace_label_maps(self, fields: Sequence[StudyImage]) -> dict[str, ImageFile]:
+        context = self.image_set.context
+        steps = {
+            field.id: _TraceLabelMap(about=field.about, tool=context.tool(LUMEN_LAYOUT), image=field.image)
+            for field in fields
+        }
+        results = succeeded(context.driver.compute("Tracing real fields", list(steps.values())))
+        return dict(zip(steps, map(context.driver.image, results), strict=True))
+
+    def _compare_neighbours(self, images: Sequence[StudyImage], heldout: Sequence[StudyImage]) -> None:
+        """Measure the SSIM of each image with its nearest in the arm. All pairs would be too many."""
+        samples = [*images, *heldout]
+        steps = [_Thumbnail(about=sample.about, image=sample.image) for sample in samples]
+        thumbnails = succeeded(self.image_set.context.driver.compute("Shrinking", steps))
+        groups: dict[str, list[int]] = {}
+        for place, sample in enumerate(samples):
+            arm = self.study.candidates[sample.id].arm if place < len(images) else ""
+            groups.setdefault(arm, []).append(place)
+        pairs = []
+        for places in (group for group in groups.values() if len(group) > 1):
+            nearest = nearest_neighbours(np.array([_Thumbnail.pixels(thumbnails[place]) for place in places]))
+            pairs += [
+                (samples[place], samples[places[other]]) for place, other in zip(places, nearest, strict=True)
+            ]
+        for (sample, other), ssim in zip(pairs, self.measurements.compare("ssim", pairs), strict=True):
+            self.nearest[sample.about] = other.id
+            self._add_values(sample, numbers({NEAREST_SSIM.name: ssim}))
+
+    def _find_twins(self, images: Sequence[StudyImage]) -> None:
+        """Search each arm for the same picture shifted or turned, which SSIM would miss."""
+        for arm in dict.fromkeys(self.study.candidates[image.id].arm for image in images):
+            twins = Twins(self.image_set.context)
+            twins.search(image for image in images if self.study.candidates[image.id].arm == arm)
+            self.twins |= {name: min(others) for name, others in twins.found.items()}
+
+    def _screen(self, images: Sequence[StudyImage]) -> None:
+        if not any(row.file for row in self.study.references.values()):
+            self.sweep.lacks.append(("screens", "No reference has a file, so nothing was screened."))
+            return
+        for part in (setup.part for setup in self.study.setups.screens):
+            try:
+                records = self.measurements.checker.screen([(image, part) for image in images])
+            except (CannotRun, BadInput) as error:
+                self.sweep.could_not_run.append(f"The {part.name} screen could not run: {error}")
+                self.sweep.lacks.append(("screens", self.sweep.could_not_run[-1]))
+                continue
+            self.sweep.screens.append(part.name)
+            for sample, record in zip(images, records, strict=True):
+                self._add_values(sample, numbers(record.measured.values))
+                if finding := self._finding(sample, part, record):
+                    self.findings.setdefault(sample.about, {})[part.name] = finding
+                elif record.unmeasurable and (part in DECIDING_SCREENS or not record.screened_share):
+                    self.not_measurable.setdefault(sample.about, []).append(part.name)
+
+    def _finding(self, sample: StudyImage, part: ScreenPart, record: ScreenRecord) -> SweepFinding | None:
+        """Sum up what a screen found. A known copy counts for the screen that decides that check."""
+        evidence = failed(self.measurements.checker.checks(sample)).get(part.check, "")
+        fails = bool(evidence) and (
+            record.fails or (part in DECIDING_SCREENS and self._is_known_copy(sample))
+        )
+        if not (fails or record.matches or record.failure):
+            return None
+        return SweepFinding(
+            hits=len(record.matches),
+            fails=fails,
+            copied=any(match.is_copy for match in record.matches),
+            references=sorted({match.reference for match in record.matches}),
+            evidence=evidence if fails else "",
+            match=clearest_match([(part, record)], part.check) if fails else None,
+        )
+
+    def _is_known_copy(self, sample: StudyImage) -> bool:
+        return sample.pixel_sha256 in self.image_set.context.known_copies.references
+
+    def _explain_missing(self, images: Sequence[StudyImage]) -> None:
+        for section, metric in _EXPLAINED_IF_MISSING.items():
+            reasons = Counter(
+                result.missing[metric]
+                for image in images
+                for result in self.measurements.results[image.about].values()
+                if metric in result.missing
+            )
+            for reason, count in sorted(reasons.items()):
+                self.sweep.lacks.append((section, f"No {metric} for {counted(count, 'image')}: {reason}"))
+
+    def _add_values(self, sample: StudyImage, values: Values) -> None:
+        self.added.setdefault(sample.about, {}).update(values)
+
+    def _values(self, sample: StudyImage) -> Values:
+        return numbers(self.measurements.values(sample)) | self.added.get(sample.about, {})
+
+    def _real_row(self, sample: StudyImage) -> SweepRow:
+        return SweepRow(
+            id=sample.id,
+            category=sample.category,
+            split=self.study.references[sample.id].split,
+            file=sample.about.file,
+            slide=sample.slide,
+            values=self._values(sample),
+            nearest=self.nearest.get(sample.about, ""),
+        )
+
+    def _row(self, sample: StudyImage) -> SweepRow:
+        candidate = self.study.candidates[sample.id]
+        slides = {self.study.references[donor].slide for donor in sample.donors}
+        return SweepRow(
+            id=sample.id,
+            category=sample.category,
+            arm=candidate.arm,
+            file=candidate.file,
+            slide=min(slides) if len(slides) == 1 else "",
+            donors=list(sample.donors),
+            label_map=sample.label_map.sha256 if sample.label_map else "",
+            fields=_cut_of(sample) | {name: cell for name, cell in candidate.fields.items() if cell},
+            values=self._values(sample),
+            nearest=self.nearest.get(sample.about, ""),
+            twin=self.twins.get(sample.id, ""),
+            findings=self.findings.get(sample.about, {}),
+            not_measurable=self.not_measurable.get(sample.about, []),
+        )
+
+
+def _cut_of(sample: StudyImage) -> dict[str, str]:
+    """Return the cut that the generator recorded, which it does even if the cut is no axis of the grid."""
+    cut = sample.made.details.get("cut") if sample.made else None
+    return {"cut": cut} if isinstance(cut, str) else {}
+
 
 @dataclass(frozen=True, kw_only=True)
-class Thumbnail(Step[MeasuredValues]):
-    """A tiny green channel, where both stains show. It finds the pairs that are worth a comparison."""
+class _Thumbnail(Step[MeasuredValues]):
+    """A tiny copy of the green channel, where both stains show, for finding images that look alike."""
 
     image: ImageFile
 
@@ -73,7 +330,7 @@ class Thumbnail(Step[MeasuredValues]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TraceLabelMap(ToolStep[StoredImage, InstrumentPart]):
+class _TraceLabelMap(ToolStep[StoredImage, InstrumentPart]):
     """The label map that the instruments find in a real field."""
 
     image: ImageFile
@@ -92,8 +349,8 @@ class TraceLabelMap(ToolStep[StoredImage, InstrumentPart]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MeasureOverlap(ToolStep[MeasuredValues, InstrumentPart]):
-    """The layout instrument, on a map that may be turned and on an image that may be repainted."""
+class _MeasureOverlap(ToolStep[MeasuredValues, InstrumentPart]):
+    """The overlap of lumina with a label map. The map may be turned, and the image repainted."""
 
     image: ImageFile
     label_map: ImageFile
@@ -125,7 +382,7 @@ class MeasureOverlap(ToolStep[MeasuredValues, InstrumentPart]):
 
 
 def _repainted(rgb: Pixels, um_per_px: float) -> Pixels:
-    """The same layout with other fine detail, tint and grain, as a faithful generator would give it."""
+    """Return the same layout with other fine detail, tint and grain, as a faithful generator would."""
     height, width = rgb.shape[:2]
     coarse = (max(1, min(side, round(side * um_per_px / _REPAINT_UM))) for side in (width, height))
     soft = resize(resize(rgb, *coarse), width, height).astype(np.int16)
@@ -133,248 +390,3 @@ def _repainted(rgb: Pixels, um_per_px: float) -> Pixels:
         -_REPAINT_GRAIN, _REPAINT_GRAIN + 1, (height, width, 1), np.int16
     )
     return np.asarray(np.clip(soft + grain + np.array(_REPAINT_TINT, np.int16), 0, 255), np.uint8)
-
-
-_TOLD_IF_MISSING: dict[Section, str] = {"features": "ring_fraction", "layout": "layout_iou"}
-
-
-def gather(image_set: ImageSet) -> Sweep:
-    """The images that could be used stay on the shelf."""
-    return _Gatherer(image_set, Measurements(image_set), empty_sweep(image_set.context.study)).gather()
-
-
-@dataclass
-class _Gatherer:
-    image_set: ImageSet
-    measurements: Measurements
-    sweep: Sweep
-    added: dict[About, Values] = field(default_factory=dict)
-    """Values that `measurements` does not hold."""
-    nearest: dict[About, str] = field(default_factory=dict)
-    twins: dict[str, str] = field(default_factory=dict)
-    findings: dict[About, dict[str, SweepFinding]] = field(default_factory=dict)
-    not_measurable: dict[About, list[str]] = field(default_factory=dict)
-
-    @property
-    def study(self) -> Study:
-        return self.image_set.context.study
-
-    def gather(self) -> Sweep:
-        parts = instruments_for(self.sweep.metrics)
-        instruments = [it for it in parts if not it.needs_label_map]
-        wanted = (it for it in self.study.references.values() if it.category in self.sweep.categories)
-        real = self.image_set.library(wanted, lambda _: instruments).references
-        self._generate()
-        self.image_set.excluded |= other_scales(self.study)
-        self.image_set.open(self.study.candidates.values(), lambda _: instruments)
-        images = list(self._usable())
-        heldout = [it for it in real if self.study.references[it.id].split == "heldout"]
-
-        metrics = tuple(part.metrics[0].name for part in instruments)
-        with_map = (*metrics, "layout_iou", *(it.metrics[0].name for it in parts if it.needs_label_map))
-        self.measurements.take([(it, with_map if it.label_map else metrics) for it in (*real, *images)])
-        self._apply_fits(images, real)
-        self._overlaps(images, heldout)
-        self._neighbours(images, heldout)
-        self._twins(images)
-        self._screen(images)
-
-        self.sweep.real = [self._real_row(it) for it in real]
-        self.sweep.images = [self._row(it) for it in images]
-        self._tell_missing(images)
-        return self.sweep
-
-    def _generate(self) -> None:
-        """Arm by arm, so that one which cannot be made costs only itself."""
-        for arm in self.study.setups.grids:
-            rows = [it for it in self.study.candidates.values() if it.arm == arm and it.generator]
-            try:
-                self.image_set.open(rows)
-            except SghError as error:
-                self.image_set.excluded |= dict.fromkeys((it.id for it in rows), error.problems[0])
-                if isinstance(error, CannotRun):
-                    self.sweep.could_not_run.append(f"Arm {arm}: {error.problems[0]}")
-
-    def _usable(self) -> Iterator[StudyImage]:
-        for name in self.study.candidates:
-            if name in self.image_set.candidates:
-                yield self.image_set.candidates[name]
-            else:
-                problem = self.image_set.excluded.get(name, "its row names no file.")
-                self.sweep.left_out.append(LeftOut(name=name, problem=problem.removeprefix(f"{name}: ")))
-
-    def _apply_fits(self, images: Sequence[StudyImage], real: Sequence[StudyImage]) -> None:
-        train = Counter(it.category for it in real if self.study.references[it.id].split == "train")
-        present = {it.category for it in images}
-        for part in (it for it in parts_for(self.sweep.metrics) if isinstance(it, FittedPart)):
-            metrics = [part.metrics[0].name]
-            for category in (it for it in self.sweep.categories if it in present):
-                lack = f"No {metrics[0]} for {category}:"
-                # A refusal is not cached, and this one would load scikit-learn on every run.
-                if part is ENVELOPE and train[category] < MIN_TRAINING_FIELDS:
-                    have = counted(train[category], "training reference")
-                    self.sweep.lacks.append(("features", f"{lack} it has {have}, of {MIN_TRAINING_FIELDS}."))
-                    continue
-                try:
-                    self.measurements.take(
-                        [(it, metrics) for it in (*real, *images) if it.category == category]
-                    )
-                except BadInput as error:
-                    self.sweep.lacks.append(("features", f"{lack} {error}"))
-
-    def _overlaps(self, images: Sequence[StudyImage], heldout: Sequence[StudyImage]) -> None:
-        """Against the turned drawing, against the one donor, and the control that must succeed."""
-        drawn = [(it, it.label_map) for it in images if it.label_map]
-        donated = [
-            (it, donor)
-            for it in images
-            if len(it.donors) == 1 and (donor := self.image_set.references.get(it.donors[0]))
-        ]
-        controls = heldout if drawn or donated else []
-        maps = self._traced([*(donor for _, donor in donated), *controls])
-        wanted = [("layout_iou_turned", sample, labels) for sample, labels in drawn]
-        for turn in ("", "_turned"):
-            wanted += [(f"donor_iou{turn}", sample, maps[donor.id]) for sample, donor in donated]
-            wanted += [(f"control_iou{turn}", sample, maps[sample.id]) for sample in controls]
-        steps = [
-            MeasureOverlap(
-                about=sample.about,
-                tool=self.image_set.context.tool(LUMEN_LAYOUT),
-                image=sample.image,
-                label_map=labels,
-                turned=name.endswith("_turned"),
-                repainted=name.startswith("control"),
-            )
-            for name, sample, labels in wanted
-        ]
-        results = succeeded(self.image_set.context.driver.compute("Comparing layouts", steps))
-        for (name, sample, _), result in zip(wanted, results, strict=True):
-            self._add(sample, numbers({name: result.values["layout_iou"]}))
-
-    def _traced(self, fields: Sequence[StudyImage]) -> dict[str, ImageFile]:
-        context = self.image_set.context
-        steps = {
-            it.id: TraceLabelMap(about=it.about, tool=context.tool(LUMEN_LAYOUT), image=it.image)
-            for it in fields
-        }
-        results = succeeded(context.driver.compute("Tracing real fields", list(steps.values())))
-        return dict(zip(steps, map(context.driver.image, results), strict=True))
-
-    def _neighbours(self, images: Sequence[StudyImage], heldout: Sequence[StudyImage]) -> None:
-        """One comparison for each image, where all the pairs of an arm would take thousands."""
-        samples = [*images, *heldout]
-        steps = [Thumbnail(about=it.about, image=it.image) for it in samples]
-        thumbnails = succeeded(self.image_set.context.driver.compute("Shrinking", steps))
-        groups: dict[str, list[int]] = {}
-        for place, sample in enumerate(samples):
-            groups.setdefault(self.study.candidates[sample.id].arm if place < len(images) else "", []).append(
-                place
-            )
-        pairs = []
-        for places in (it for it in groups.values() if len(it) > 1):
-            nearest = nearest_neighbours(np.array([Thumbnail.pixels(thumbnails[it]) for it in places]))
-            pairs += [
-                (samples[it], samples[places[other]]) for it, other in zip(places, nearest, strict=True)
-            ]
-        for (sample, other), ssim in zip(pairs, self.measurements.compare("ssim", pairs), strict=True):
-            self.nearest[sample.about] = other.id
-            self._add(sample, numbers({"nearest_ssim": ssim}))
-
-    def _twins(self, images: Sequence[StudyImage]) -> None:
-        """SSIM compares pixel by pixel, so it misses the same picture shifted or turned."""
-        for arm in dict.fromkeys(self.study.candidates[image.id].arm for image in images):
-            twins = Twins(self.image_set.context)
-            twins.search(image for image in images if self.study.candidates[image.id].arm == arm)
-            self.twins |= {name: min(others) for name, others in twins.found.items()}
-
-    def _screen(self, images: Sequence[StudyImage]) -> None:
-        if not any(row.file for row in self.study.references.values()):
-            self.sweep.lacks.append(("screens", "No reference has a file, so nothing was screened."))
-            return
-        for part in (setup.part for setup in self.study.setups.screens):
-            try:
-                records = self.measurements.checker.screen([(image, part) for image in images])
-            except (CannotRun, BadInput) as error:
-                self.sweep.could_not_run.append(f"The {part.name} screen could not run: {error}")
-                self.sweep.lacks.append(("screens", self.sweep.could_not_run[-1]))
-                continue
-            self.sweep.screens.append(part.name)
-            for sample, record in zip(images, records, strict=True):
-                self._add(sample, numbers(record.measured.values))
-                if finding := self._finding(sample, part, record):
-                    self.findings.setdefault(sample.about, {})[part.name] = finding
-                elif record.unmeasurable and (part in DECIDING_SCREENS or not record.screened_share):
-                    self.not_measurable.setdefault(sample.about, []).append(part.name)
-
-    def _finding(self, sample: StudyImage, part: ScreenPart, record: ScreenRecord) -> SweepFinding | None:
-        """A known copy counts as a finding of the screen that decides that check."""
-        evidence = failed(self.measurements.checker.checks(sample)).get(part.check, "")
-        fails = bool(evidence) and (
-            record.fails or (part in DECIDING_SCREENS and self._is_known_copy(sample))
-        )
-        if not (fails or record.matches or record.failure):
-            return None
-        return SweepFinding(
-            hits=len(record.matches),
-            fails=fails,
-            copied=any(match.is_copy for match in record.matches),
-            references=sorted({match.reference for match in record.matches}),
-            evidence=evidence if fails else "",
-            match=clearest_match([(part, record)], part.check) if fails else None,
-        )
-
-    def _is_known_copy(self, sample: StudyImage) -> bool:
-        return sample.pixel_sha256 in self.image_set.context.known_copies.references
-
-    def _tell_missing(self, images: Sequence[StudyImage]) -> None:
-        for section, metric in _TOLD_IF_MISSING.items():
-            reasons = Counter(
-                result.missing[metric]
-                for it in images
-                for result in self.measurements.results[it.about].values()
-                if metric in result.missing
-            )
-            for reason, count in sorted(reasons.items()):
-                self.sweep.lacks.append((section, f"No {metric} for {counted(count, 'image')}: {reason}"))
-
-    def _add(self, sample: StudyImage, values: Values) -> None:
-        self.added.setdefault(sample.about, {}).update(values)
-
-    def _values(self, sample: StudyImage) -> Values:
-        return numbers(self.measurements.values(sample)) | self.added.get(sample.about, {})
-
-    def _real_row(self, sample: StudyImage) -> SweepRow:
-        return SweepRow(
-            id=sample.id,
-            category=sample.category,
-            split=self.study.references[sample.id].split,
-            file=sample.about.file,
-            slide=sample.slide,
-            values=self._values(sample),
-            nearest=self.nearest.get(sample.about, ""),
-        )
-
-    def _row(self, sample: StudyImage) -> SweepRow:
-        candidate = self.study.candidates[sample.id]
-        slides = {self.study.references[it].slide for it in sample.donors}
-        return SweepRow(
-            id=sample.id,
-            category=sample.category,
-            arm=candidate.arm,
-            file=candidate.file,
-            slide=min(slides) if len(slides) == 1 else "",
-            donors=list(sample.donors),
-            label_map=sample.label_map.sha256 if sample.label_map else "",
-            fields=_cut_of(sample) | {name: cell for name, cell in candidate.fields.items() if cell},
-            values=self._values(sample),
-            nearest=self.nearest.get(sample.about, ""),
-            twin=self.twins.get(sample.id, ""),
-            findings=self.findings.get(sample.about, {}),
-            not_measurable=self.not_measurable.get(sample.about, []),
-        )
-
-
-def _cut_of(sample: StudyImage) -> dict[str, str]:
-    """A generator knows its cut, also where that is no axis of the grid."""
-    cut = sample.made.details.get("cut") if sample.made else None
-    return {"cut": cut} if isinstance(cut, str) else {}

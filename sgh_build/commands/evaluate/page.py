@@ -1,21 +1,23 @@
-"""The evaluation as one document, and the files of its folder."""
+"""An evaluation's page and its plots. The sections are defined in the order in which they appear."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from decimal import Decimal
-from itertools import islice
 from statistics import quantiles
+from typing import TypeVar
 
-from sgh_build.base.files.png import encode_png
 from sgh_build.base.files.reading import portable_name
-from sgh_build.base.files.table_formats import table_bytes
-from sgh_build.base.files.writing import PATIENTS, OutputFolder
-from sgh_build.base.text import counted
+from sgh_build.base.files.writing import PATIENTS
+from sgh_build.base.text import counted, show
 from sgh_build.commands.evaluate.comparisons import LEAST_GAIN, NEAR_COPY_SSIM, follows
-from sgh_build.commands.evaluate.contact_sheets import CROP_PX, ContactSheet, contact_sheets
+from sgh_build.commands.evaluate.contact_sheets import CROP_PX, ContactSheet
+from sgh_build.commands.evaluate.metrics import (
+    NEAREST_SSIM,
+    better_sign,
+    sweep_metric,
+)
 from sgh_build.commands.evaluate.realism import NEIGHBOURS
 from sgh_build.commands.evaluate.result import (
-    BETTER,
     ArmComparison,
     Estimate,
     Evaluation,
@@ -23,19 +25,26 @@ from sgh_build.commands.evaluate.result import (
     NearCopies,
     ScreenTally,
     Section,
-    SweepFinding,
     SweepRow,
-    Values,
+)
+from sgh_build.commands.evaluate.summary import (
+    ONLY_DECLARED,
+    REAL_LABEL,
+    figure,
+    overview_table,
+    percentage,
+    verdict,
+    with_interval,
+)
+from sgh_build.commands.evaluate.sweep import (
     by_arm,
     by_category,
     column,
     held_out,
     median_of,
 )
-from sgh_build.commands.evaluate.summary import REAL, figure, glance, percentage, verdict, with_interval
-from sgh_build.pipeline.stages.inputs import ImageSet
+from sgh_build.parts.declaration import Metric, ScreenPart
 from sgh_build.report.document import (
-    ROWS_SHOWN,
     Alarm,
     Block,
     Bullets,
@@ -48,12 +57,10 @@ from sgh_build.report.document import (
     Paragraph,
     Picture,
     Strong,
-    left_out,
+    bullets,
     table,
 )
-from sgh_build.report.html import as_html
-from sgh_build.report.markdown import as_markdown
-from sgh_build.report.pictures import both_places
+from sgh_build.report.metrics import name_and_direction
 from sgh_build.report.plots import (
     Interval,
     Panel,
@@ -64,65 +71,94 @@ from sgh_build.report.plots import (
     scatter_plot,
     strip_plot,
 )
+from sgh_build.study import catalog
+
+T = TypeVar("T")
 
 FEATURES_FILE = "features.csv"
 MEDIANS_FILE = "medians.csv"
 DATA_FILE = "evaluation.json"
 
+_CONTROL = "positive control"
+
 
 @dataclass
-class EvaluationPage:
-    found: Evaluation
-    plots: dict[str, bytes] = field(default_factory=dict)
+class _Plots:
+    """Collects the SVG files that the page shows, by path."""
 
-    def plot(self, name: str, svg: bytes, caption: str) -> Gallery:
+    files: dict[str, bytes] = field(default_factory=dict)
+
+    def add(self, name: str, svg: bytes, caption: str) -> Gallery:
         path = f"images/{name}.svg"
-        self.plots[path] = svg
+        self.files[path] = svg
         return Gallery([Picture(path, caption, caption)])
 
-    def section(self, title: str, name: Section, blocks: Iterator[Block]) -> Iterator[Block]:
+
+def evaluation_page(
+    evaluation: Evaluation, sheets: Sequence[ContactSheet], failure_pictures: Sequence[Picture]
+) -> tuple[Document, dict[str, bytes]]:
+    """Return the page, and the SVG files of its plots by path."""
+
+    def section(title: str, name: Section, blocks: Iterator[Block]) -> Iterator[Block]:
         yield Heading(title)
-        if self.found.images:
+        if evaluation.images:
             yield from blocks
-        if lacks := self.found.lacks.get(name):
-            yield Notice(Strong("What this section lacks"), lacks)
+        if lacking := evaluation.lacks.get(name):
+            yield Notice(Strong("What this section lacks"), lacking)
+
+    plots = _Plots()
+    blocks = [
+        *_overview(evaluation, plots),
+        *section("Pareto front", "front", _front(evaluation, plots)),
+        *section("Paired differences", "differences", _differences(evaluation, plots)),
+        *section("Layout", "layout", _layout(evaluation, plots)),
+        *section("Near-copies", "similarity", _near_copies(evaluation)),
+        *section("Screens", "screens", _screens(evaluation)),
+        *_failures(evaluation, failure_pictures),
+        *section("Passing for real", "realism", _realism(evaluation, plots)),
+        *section("Contact sheets", "sheets", _contact_sheets(evaluation, sheets)),
+        *([Notice(PATIENTS)] if sheets and evaluation.real else []),
+        *section("Medians", "features", _medians(evaluation, plots)),
+        *_left_out(evaluation),
+        *_metrics(evaluation),
+    ]
+    return Document("index", f"The arms of {evaluation.name}", blocks), plots.files
 
 
-def direction(axis: str) -> str:
-    return f"{axis} ({'higher' if BETTER[axis] > 0 else 'lower'} is better)" if axis in BETTER else axis
-
-
-def summary(page: EvaluationPage) -> Iterator[Block]:
-    found = page.found
-    headline, reasons = verdict(found)
+def _overview(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
+    headline, reasons = verdict(evaluation)
     yield Heading("At a glance")
-    yield Notice(Strong(headline), reasons, is_alarm=found.preferred is None)
-    if found.arms:
-        yield from table(*glance(found), rest_in=DATA_FILE)
-    if found.axes:
-        arms, real = by_arm(found.images), held_out(found.real)
+    yield Notice(Strong(headline), reasons, is_alarm=evaluation.preferred is None)
+    if evaluation.arms:
+        yield from table(*overview_table(evaluation), rest_in=DATA_FILE)
+    if evaluation.axes:
+        arms, real = by_arm(evaluation.images), held_out(evaluation.real)
         groups: list[tuple[str, Sequence[SweepRow], Tone]] = [
             (
-                it.name,
-                arms[it.name],
-                "bad" if it.set_aside else "good" if it.name == found.preferred else "plain",
+                arm.name,
+                arms[arm.name],
+                "bad" if arm.set_aside else "good" if arm.name == evaluation.preferred else "plain",
             )
-            for it in found.arms
+            for arm in evaluation.arms
         ]
-        groups += [(REAL, real, "quiet")] if real else []
-        panels = [Panel(direction(axis), [_quartiles(axis, *it) for it in groups]) for axis in found.axes]
+        groups += [(REAL_LABEL, real, "quiet")] if real else []
+        panels = [
+            _metric_panel(axis, [_quartiles(axis, *group) for group in groups]) for axis in evaluation.axes
+        ]
         caption = "Medians, with the middle half of the images. Green leads, and orange is set aside."
-        yield page.plot("glance", interval_plot("The arms at a glance", panels), caption)
-    if len(winners := found.preferred_by_category) > 1:
+        yield plots.add("glance", interval_plot("The arms at a glance", panels), caption)
+    if len(winners := evaluation.preferred_by_category) > 1:
         names = (f"{arm} for {category}" for category, arm in winners.items())
         yield Paragraph((Strong("Best median by category:"), f"{'; '.join(names)}."))
-    facts = f"{counted(len(found.images), 'image')} in {counted(len(found.arms), 'arm')}"
-    facts += f", against {counted(len(found.real), 'real field')}. {len(found.left_out) or 'None'} left out."
-    yield Paragraph(f"{facts} Nothing is selected here.")
-    if found.declared:
-        yield Notice("Every value is declared in a table. None was measured.", is_alarm=True)
-    if found.could_not_run:
-        yield Notice(Strong("Could not run"), found.could_not_run, is_alarm=True)
+    yield Paragraph(
+        f"{counted(len(evaluation.images), 'image')} in {counted(len(evaluation.arms), 'arm')}, against "
+        f"{counted(len(evaluation.real), 'real field')}. {len(evaluation.left_out) or 'None'} left out. "
+        "Nothing is selected here."
+    )
+    if evaluation.declared:
+        yield Notice(ONLY_DECLARED, is_alarm=True)
+    if evaluation.could_not_run:
+        yield Notice(Strong("Could not run"), evaluation.could_not_run, is_alarm=True)
 
 
 def _quartiles(metric: str, label: str, rows: Sequence[SweepRow], tone: Tone) -> Interval:
@@ -131,9 +167,13 @@ def _quartiles(metric: str, label: str, rows: Sequence[SweepRow], tone: Tone) ->
     return Interval(label, median_of(rows, metric), low, high, tone)
 
 
-def front(page: EvaluationPage) -> Iterator[Block]:
-    found = page.found
-    if not found.axes:
+def _metric_panel(name: str, rows: Sequence[T]) -> Panel[T]:
+    metric = sweep_metric(name)
+    return Panel(metric.title, rows, name_and_direction(metric))
+
+
+def _front(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
+    if not evaluation.axes:
         return
     yield Paragraph(
         "An image is on the front if no other of its category is as good on every axis and better on one. "
@@ -141,13 +181,13 @@ def front(page: EvaluationPage) -> Iterator[Block]:
         "held-out median, and a missing value counts as the worst. Images that fail a screen, and arms that "
         "are set aside, are out of the running."
     )
-    names = [arm.name for arm in found.arms]
-    best = {name for arm in found.arms for name in arm.images_on_front}
-    x, *others = found.axes
+    names = [arm.name for arm in evaluation.arms]
+    best = {name for arm in evaluation.arms for name in arm.images_on_front}
+    x, *others = evaluation.axes
     for y in others:
         panels = [
             Panel(category, points)
-            for category, rows in sorted(by_category(found.images).items())
+            for category, rows in sorted(by_category(evaluation.images).items())
             if (
                 points := [
                     Point(names.index(row.arm), row.values[x], row.values[y], row.id in best)
@@ -156,72 +196,82 @@ def front(page: EvaluationPage) -> Iterator[Block]:
                 ]
             )
         ]
-        svg = scatter_plot("The Pareto front", panels, names, x=direction(x), y=direction(y))
-        yield page.plot(f"front-{y}", svg, f"Each image that has {x} and {y}. Those on the front are ringed.")
+        svg = scatter_plot(
+            "The Pareto front",
+            panels,
+            names,
+            x=name_and_direction(sweep_metric(x)),
+            y=name_and_direction(sweep_metric(y)),
+        )
+        yield plots.add(f"front-{y}", svg, f"Each image that has {x} and {y}. Those on the front are ringed.")
     order = {name: place for place, name in enumerate(names)}
     rows: list[list[Cell]] = [
-        [it.category, it.arm, it.id, *(figure(it.values.get(axis), axis) for axis in found.axes)]
-        for it in sorted(found.images, key=lambda it: (it.category, order[it.arm]))
-        if it.id in best
+        [row.category, row.arm, row.id, *(figure(row.values.get(axis), axis) for axis in evaluation.axes)]
+        for row in sorted(evaluation.images, key=lambda row: (row.category, order[row.arm]))
+        if row.id in best
     ]
-    yield from table(["category", "arm", "on the front", *found.axes], rows, rest_in=FEATURES_FILE)
+    yield from table(["category", "arm", "on the front", *evaluation.axes], rows, rest_in=FEATURES_FILE)
 
 
-def differences(page: EvaluationPage) -> Iterator[Block]:
-    found = page.found
-    if found.comparisons:
+def _differences(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
+    if evaluation.comparisons:
         yield Paragraph(
-            "Each image less its counterpart on the same cartoon: the median difference, with its 95% "
+            "Each image minus its counterpart on the same cartoon: the median difference, with its 95% "
             "bootstrap interval. Where the interval excludes zero the mark is coloured: green for better, "
             "orange for worse, and blue where neither way is better. About one in twenty does so by chance."
         )
     for kind, title in (
-        ("baseline", f"Against the baseline, {found.baseline}"),
+        ("baseline", f"Against the baseline, {evaluation.baseline}"),
         ("parent", "Against the parent pass"),
     ):
-        if chosen := [it for it in found.comparisons if it.kind == kind]:
+        if chosen := [comparison for comparison in evaluation.comparisons if comparison.kind == kind]:
             yield Heading(title, 3)
-            yield from _comparisons(page, kind, chosen)
+            yield from _comparison_blocks(evaluation, plots, kind, chosen)
 
 
-def _comparisons(page: EvaluationPage, kind: str, comparisons: Sequence[ArmComparison]) -> Iterator[Block]:
-    found = page.found
-    labels = [it.arm if kind == "baseline" else f"{it.arm} − {it.against}" for it in comparisons]
+def _comparison_blocks(
+    evaluation: Evaluation, plots: _Plots, kind: str, comparisons: Sequence[ArmComparison]
+) -> Iterator[Block]:
+    labels = [
+        comparison.arm if kind == "baseline" else f"{comparison.arm} − {comparison.against}"
+        for comparison in comparisons
+    ]
     panels = [
-        Panel(
+        _metric_panel(
             metric,
             [
-                interval(label, it.differences.get(metric), metric)
-                for label, it in zip(labels, comparisons, strict=True)
+                _difference_mark(label, comparison.differences.get(metric), metric)
+                for label, comparison in zip(labels, comparisons, strict=True)
             ],
         )
-        for metric in found.compared
-        if any(metric in it.differences for it in comparisons)
+        for metric in evaluation.compared
+        if any(metric in comparison.differences for comparison in comparisons)
     ]
     if panels:
-        yield page.plot(
+        yield plots.add(
             kind,
-            interval_plot(f"Differences from the {kind}", panels, line=0),
+            interval_plot(f"Differences from the {kind}", panels, no_effect=0),
             "The black line is no difference.",
         )
     rows: list[list[Cell]] = [
         [
             label,
-            it.paired,
-            it.by_median,
+            comparison.paired,
+            comparison.by_median,
             *(
-                with_interval(it.differences[axis], axis) if axis in it.differences else None
-                for axis in found.axes
+                with_interval(comparison.differences[axis], axis) if axis in comparison.differences else None
+                for axis in evaluation.axes
             ),
         ]
-        for label, it in zip(labels, comparisons, strict=True)
+        for label, comparison in zip(labels, comparisons, strict=True)
     ]
-    yield from table(["arm", "paired", "by median", *found.axes], rows, rest_in=DATA_FILE)
-    if fallbacks := [text for it in comparisons for text in _fallbacks(it)]:
+    yield from table(["arm", "paired", "by median", *evaluation.axes], rows, rest_in=DATA_FILE)
+    if fallbacks := [text for comparison in comparisons for text in _fallbacks(comparison)]:
         yield Bullets(fallbacks)
 
 
 def _fallbacks(comparison: ArmComparison) -> Iterator[str]:
+    """Say how many images had no counterpart, and what was done with them."""
     arm, other = comparison.arm, comparison.against
     if comparison.by_median:
         yield (
@@ -232,76 +282,24 @@ def _fallbacks(comparison: ArmComparison) -> Iterator[str]:
         yield f"{arm}: {counted(comparison.unmatched, 'image')} left aside, since {other} lacks the category."
 
 
-def interval(label: str, estimate: Estimate | None, metric: str = "") -> Interval:
+def _difference_mark(label: str, estimate: Estimate | None, metric: str) -> Interval:
+    """Return a difference's mark, coloured by the metric's direction if the interval excludes zero."""
+    tone: Tone = "quiet"
+    if side := estimate.side() if estimate else 0:
+        better = better_sign(metric)
+        tone = "plain" if not better else "good" if side == better else "bad"
+    return _estimate_mark(label, estimate, tone)
+
+
+def _estimate_mark(label: str, estimate: Estimate | None, tone: Tone) -> Interval:
     if estimate is None:
         return Interval(label, None)
-    tone: Tone = "quiet"
-    if side := estimate.side():
-        tone = "plain" if metric not in BETTER else "good" if side == BETTER[metric] else "bad"
     return Interval(label, estimate.value, estimate.low, estimate.high, tone)
 
 
-def medians(page: EvaluationPage) -> Iterator[Block]:
-    found = page.found
-    yield Paragraph(
-        (
-            "Every feature of every image and real field is in",
-            Link(FEATURES_FILE, FEATURES_FILE),
-            "and these medians are in",
-            Link(MEDIANS_FILE, MEDIANS_FILE),
-        )
-    )
-    headers = ["cut", "arm", "n", *(it.replace("_", " ") for it in found.compared)]
-    for category in dict.fromkeys(it.category for it in found.medians):
-        yield Heading(category, 3)
-        yield from _strips(page, category)
-        rows: list[list[Cell]] = [
-            [
-                "all" if it.cut is None else it.cut or "none",
-                it.arm or Strong(REAL),
-                it.images,
-                *(figure(it.values.get(metric), metric) for metric in found.compared),
-            ]
-            for it in found.medians
-            if it.category == category
-        ]
-        yield from table(headers, rows, rest_in=MEDIANS_FILE)
-
-
-def _strips(page: EvaluationPage, category: str) -> Iterator[Block]:
-    found = page.found
-    real = by_category(held_out(found.real)).get(category, [])
-    arms = by_arm(by_category(found.images)[category])
-
-    def figures(rows: Sequence[SweepRow], metric: str) -> list[Decimal]:
-        return [number for it in column(rows, metric) if (number := figure(it, metric)) is not None]
-
-    panels = [
-        Panel(
-            metric,
-            [
-                Strip(it.name, figures(real, metric), figures(arms[it.name], metric))
-                for it in found.arms
-                if it.name in arms
-            ],
-        )
-        for metric in ("envelope_d", "ring_fraction")
-        if column(real, metric)
-    ]
-    if panels:
-        svg = strip_plot(f"The arms against real {category}", panels, own="the arm's images")
-        yield page.plot(
-            f"range-{portable_name(category)}", svg, "Each image against the range of the held-out fields."
-        )
-
-
-_CONTROL = "positive control"
-_WORST = {"ncc_max": max, "layout_inheritance": max, "copy_margin": min}
-
-
-def layout(page: EvaluationPage) -> Iterator[Block]:
-    found, control = page.found, page.found.layout_control
-    if not any(it.layout.drawing or it.layout.donor or it.layout.traced for it in found.arms):
+def _layout(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
+    control = evaluation.layout_control
+    if not any(arm.layout.drawing or arm.layout.donor or arm.layout.traced for arm in evaluation.arms):
         return
     yield Paragraph(
         "The overlap (IoU) of an image's lumina with its own label map, and with that map turned by half, "
@@ -310,35 +308,30 @@ def layout(page: EvaluationPage) -> Iterator[Block]:
         "tinted and grained, against its own lumina. An arm follows a map if the gain is sure and at least "
         f"{LEAST_GAIN}, and also follows its donors if the layout screen traces most of its images."
     )
+    overlaps = {
+        "Gain against the drawing": {arm.name: arm.layout.drawing for arm in evaluation.arms},
+        "Gain against the donor": {arm.name: arm.layout.donor for arm in evaluation.arms},
+    }
     panels = [
-        Panel(title, [_gain(name, it) for name, it in rows])
-        for title, rows in (
-            (
-                "Gain against the drawing",
-                [*((it.name, it.layout.drawing) for it in found.arms), (_CONTROL, control)],
-            ),
-            (
-                "Gain against the donor",
-                [*((it.name, it.layout.donor) for it in found.arms), (_CONTROL, control)],
-            ),
-        )
-        if any(it for _, it in rows[:-1])
+        Panel(title, [_gain(name, overlap) for name, overlap in (*by_name.items(), (_CONTROL, control))])
+        for title, by_name in overlaps.items()
+        if any(by_name.values())
     ]
     if panels:
-        svg = interval_plot("Whose layout the arms follow", panels, line=0)
-        yield page.plot(
-            "layout", svg, "Own IoU less turned IoU, with its 95% interval. Blue follows the map."
+        svg = interval_plot("Whose layout the arms follow", panels, no_effect=0)
+        yield plots.add(
+            "layout", svg, "Own IoU minus turned IoU, with its 95% interval. Blue follows the map."
         )
     rows: list[list[Cell]] = [
         [
-            it.name,
-            it.layout.follows,
-            *_overlaps(it.layout.drawing),
-            figure(it.layout.ceiling),
-            *_overlaps(it.layout.donor),
-            None if it.layout.traced is None else f"{it.layout.traced} of {it.images}",
+            arm.name,
+            arm.layout.follows,
+            *_overlaps(arm.layout.drawing),
+            figure(arm.layout.ceiling),
+            *_overlaps(arm.layout.donor),
+            None if arm.layout.traced is None else f"{arm.layout.traced} of {arm.images}",
         ]
-        for it in found.arms
+        for arm in evaluation.arms
     ]
     if control:
         outcome = "itself" if follows(control) else "not shown"
@@ -356,24 +349,23 @@ def layout(page: EvaluationPage) -> Iterator[Block]:
     yield from table(headers, rows, rest_in=DATA_FILE)
 
 
-def _gain(label: str, found: MapOverlap | None) -> Interval:
-    return replace(
-        interval(label, found.gain if found else None), tone="plain" if follows(found) else "quiet"
-    )
+def _gain(label: str, overlap: MapOverlap | None) -> Interval:
+    return _estimate_mark(label, overlap.gain if overlap else None, "plain" if follows(overlap) else "quiet")
 
 
-def _overlaps(found: MapOverlap | None) -> list[Cell]:
-    return [figure(found.own), figure(found.turned)] if found else [None, None]
+def _overlaps(overlap: MapOverlap | None) -> list[Cell]:
+    return [figure(overlap.own), figure(overlap.turned)] if overlap else [None, None]
 
 
-def similarity(page: EvaluationPage) -> Iterator[Block]:
-    found = page.found
-    arms = by_arm(found.images)
-    rows = [_alike(it.name, it.similarity, arms[it.name]) for it in found.arms if it.similarity]
+def _near_copies(evaluation: Evaluation) -> Iterator[Block]:
+    arms = by_arm(evaluation.images)
+    rows = [
+        _near_copy_row(arm.name, arm.similarity, arms[arm.name]) for arm in evaluation.arms if arm.similarity
+    ]
     if not rows:
         return
-    if found.real_similarity:
-        rows.append(_alike(Strong(REAL), found.real_similarity, held_out(found.real)))
+    if evaluation.real_similarity:
+        rows.append(_near_copy_row(Strong(REAL_LABEL), evaluation.real_similarity, held_out(evaluation.real)))
     yield Paragraph(
         "The SSIM of each image with the one of its arm whose thumbnail is most like its own. From "
         f"{NEAR_COPY_SSIM} it counts as a near-copy, as does an image in which the copy screen finds "
@@ -382,62 +374,84 @@ def similarity(page: EvaluationPage) -> Iterator[Block]:
     yield from table(["arm", "median", "highest", "near-copies", "closest pair"], rows, rest_in=DATA_FILE)
 
 
-def _alike(label: Cell, alike: NearCopies, rows: Sequence[SweepRow]) -> list[Cell]:
-    closest = next(row for row in rows if row.values.get("nearest_ssim") == alike.highest)
+def _near_copy_row(label: Cell, alike: NearCopies, rows: Sequence[SweepRow]) -> list[Cell]:
+    closest = next(row for row in rows if row.values.get(NEAREST_SSIM.name) == alike.highest)
     copies = f"{len(alike.near_copies)} of {len(rows)}"
     return [
         label,
-        figure(alike.median, "ssim"),
-        figure(alike.highest, "ssim"),
+        figure(alike.median, NEAREST_SSIM.name),
+        figure(alike.highest, NEAREST_SSIM.name),
         Alarm(copies) if alike.near_copies else copies,
         f"{closest.id} and {closest.nearest}",
     ]
 
 
-def screens(page: EvaluationPage) -> Iterator[Block]:
-    found = page.found
-    names, arms = list(found.arms[0].screens), by_arm(found.images)
+def _screens(evaluation: Evaluation) -> Iterator[Block]:
+    names = list(evaluation.arms[0].screens)
     if not names:
         return
     yield Paragraph(
         "How many images each screen found something in. Red would fail a build. A hit that does not fail is "
         "a likeness which the pixels did not confirm as a copy, or a failure that the manifest allows."
     )
-    worst = {metric: pick for metric, pick in _WORST.items() if column(found.images, metric)}
-    shares = ["own_source"] if column(found.images, "own_source") else []
     rows: list[list[Cell]] = [
-        [
-            arm.name,
-            arm.images,
-            *(_tally(arm.screens[name]) for name in names),
-            *(figure(pick(column(arms[arm.name], it), default=None), it) for it, pick in worst.items()),
-            *(figure(median_of(arms[arm.name], it), it) for it in shares),
-        ]
-        for arm in found.arms
+        [arm.name, arm.images, *(_tally(arm.screens[name]) for name in names)] for arm in evaluation.arms
     ]
-    headers = ["arm", "images", *names, *(f"worst {it}" for it in worst), *(f"median {it}" for it in shares)]
-    yield from table([it.replace("_", " ") for it in headers], rows, rest_in=FEATURES_FILE)
+    yield from table(["arm", "images", *names], rows, rest_in=FEATURES_FILE)
+    yield from _screen_values(evaluation)
 
 
 def _tally(tally: ScreenTally) -> Cell:
-    if tally.failing:
-        others = f"and {tally.hit - tally.failing} hit" if tally.hit > tally.failing else ""
-        unmeasured = f"({tally.not_measurable} not measurable)" if tally.not_measurable else ""
-        return (
-            Alarm(f"{tally.failing} {'copied' if tally.copied == tally.failing else 'fail'}"),
-            others,
-            unmeasured,
-        )
-    told = [f"{tally.hit} hit"] * bool(tally.hit) + [f"{tally.not_measurable} not measurable"] * bool(
-        tally.not_measurable
+    unmeasured = f"{tally.not_measurable} not measurable" if tally.not_measurable else ""
+    if not tally.failing:
+        return ", ".join(filter(None, [f"{tally.hit} hit" if tally.hit else "", unmeasured])) or "clean"
+    return (
+        Alarm(f"{tally.failing} {'copied' if tally.copied == tally.failing else 'fail'}"),
+        f"and {tally.hit - tally.failing} hit" if tally.hit > tally.failing else "",
+        unmeasured and f"({unmeasured})",
     )
-    return ", ".join(told) or "clean"
 
 
-def realism(page: EvaluationPage) -> Iterator[Block]:
-    found = page.found
-    results = [*((it.name, it.realism) for it in found.arms), (REAL, found.real_realism)]
-    if not any(it.auc or it.precision is not None for _, it in results[:-1]):
+def _screen_values(evaluation: Evaluation) -> list[Block]:
+    """Give each arm's worst and median value of every screen's metric that has a direction."""
+    arms = by_arm(evaluation.images)
+    rows: list[list[Cell]] = []
+    for metric in _screen_metrics(evaluation):
+        worst = min if metric.better == "higher" else max
+        for number, arm in enumerate(evaluation.arms):
+            images = arms[arm.name]
+            values = worst(column(images, metric.name), default=None), median_of(images, metric.name)
+            shown = (show(figure(value, metric.name)) for value in values)
+            rows.append(["" if number else metric.title, arm.name, *shown])
+    return table(["metric", "arm", "worst", "median"], rows, rest_in=FEATURES_FILE)
+
+
+def _screen_metrics(evaluation: Evaluation) -> list[Metric]:
+    return [
+        metric
+        for screen in catalog.parts(ScreenPart)
+        for metric in screen.metrics
+        if metric.better and column(evaluation.images, metric.name) and not evaluation.declared
+    ]
+
+
+def _failures(evaluation: Evaluation, pictures: Sequence[Picture]) -> Iterator[Block]:
+    rows = [
+        (row.id, "; ".join(dict.fromkeys(finding.evidence for finding in failures)))
+        for row in evaluation.images
+        if (failures := row.failures())
+    ]
+    if rows:
+        yield Heading("Images that would fail a check", 3)
+        yield from table(["image", "why"], rows, rest_in=DATA_FILE)
+    if pictures:
+        yield Paragraph("The image is on the left, and the real field on the right.")
+        yield Gallery(pictures, columns=2)
+
+
+def _realism(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
+    results = [*((arm.name, arm.realism) for arm in evaluation.arms), (REAL_LABEL, evaluation.real_realism)]
+    if not any(result.auc or result.precision is not None for _, result in results[:-1]):
         return
     yield Paragraph(
         "A ridge classifier learns to tell an arm from the real fields of its categories, and is judged on "
@@ -446,175 +460,126 @@ def realism(page: EvaluationPage) -> Iterator[Block]:
         "and recall the share of real fields that lie among the arm's images. The last row sets the "
         "held-out fields against the training ones, and so shows what real tissue scores."
     )
+    aucs, precisions, recalls = [], [], []
+    for name, result in results:
+        tone: Tone = "quiet" if name == REAL_LABEL else "plain"
+        aucs.append(_estimate_mark(name, result.auc, tone))
+        precisions.append(Interval(name, result.precision, tone=tone))
+        recalls.append(Interval(name, result.recall, tone=tone))
     panels = [
-        Panel(
-            "AUC (0.5 is best)", [replace(interval(name, it.auc), tone=_tone(name)) for name, it in results]
-        ),
-        Panel(
-            "Precision (higher is better)",
-            [Interval(name, it.precision, tone=_tone(name)) for name, it in results],
-        ),
-        Panel(
-            "Recall (higher is better)", [Interval(name, it.recall, tone=_tone(name)) for name, it in results]
-        ),
+        Panel("AUC", aucs, "0.5 is best"),
+        Panel("Precision", precisions, "higher is better"),
+        Panel("Recall", recalls, "higher is better"),
     ]
     svg = interval_plot("How well the arms pass for real", panels, span=(0, 1))
-    yield page.plot(
+    yield plots.add(
         "realism", svg, "An arm that copies real fields scores well here. Read it with the screens."
     )
     rows: list[list[Cell]] = [
         [
             name,
-            with_interval(it.auc, sign="") if it.auc else None,
-            percentage(it.precision),
-            percentage(it.recall),
+            with_interval(result.auc, sign="") if result.auc else None,
+            percentage(result.precision),
+            percentage(result.recall),
         ]
-        for name, it in results
+        for name, result in results
     ]
     yield from table(["arm", "AUC", "precision", "recall"], rows, rest_in=DATA_FILE)
 
 
-def _tone(name: str) -> Tone:
-    return "quiet" if name == REAL else "plain"
-
-
-def pictures(found: Evaluation, sheets: Sequence[ContactSheet]) -> Iterator[Block]:
+def _contact_sheets(evaluation: Evaluation, sheets: Sequence[ContactSheet]) -> Iterator[Block]:
     if sheets:
         yield Paragraph(
-            f"The central {CROP_PX} px of {sum(it.images for it in sheets):,} of the {len(found.images):,} "
-            "images, at 1:1 when a sheet is opened. The best arm is first, and arms that painted the same "
-            "cartoon share a column. The figure d is envelope_d."
+            f"The central {CROP_PX} px of {sum(sheet.images for sheet in sheets):,} of the "
+            f"{len(evaluation.images):,} images, at 1:1 when a sheet is opened. The best arm is first, and "
+            "arms that painted the same cartoon share a column. The figure d is envelope_d."
         )
-    for category in dict.fromkeys(it.category for it in sheets):
+    for category in dict.fromkeys(sheet.category for sheet in sheets):
         yield Heading(category, 3)
         first, *others = (
-            Picture(it.name, f"A contact sheet of {category}") for it in sheets if it.category == category
+            Picture(sheet.name, f"A contact sheet of {category}")
+            for sheet in sheets
+            if sheet.category == category
         )
         yield Gallery([first])
         if others:
             yield Paragraph(
-                ("More:", *(Link(f"sheet {number}", it.path) for number, it in enumerate(others, 2)))
+                ("More:", *(Link(f"sheet {number}", sheet.path) for number, sheet in enumerate(others, 2)))
             )
 
 
-def omissions(found: Evaluation) -> Iterator[Block]:
+def _medians(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
+    yield Paragraph(
+        (
+            "Every feature of every image and real field is in",
+            Link(FEATURES_FILE, FEATURES_FILE),
+            "and these medians are in",
+            Link(MEDIANS_FILE, MEDIANS_FILE),
+        )
+    )
+    headers = ["cut", "arm", "n", *(sweep_metric(name).title for name in evaluation.compared)]
+    for category in dict.fromkeys(group.category for group in evaluation.medians):
+        yield Heading(category, 3)
+        yield from _range_plot(evaluation, plots, category)
+        rows: list[list[Cell]] = [
+            [
+                "all" if group.cut is None else group.cut or "none",
+                group.arm or Strong(REAL_LABEL),
+                group.images,
+                *(figure(group.values.get(metric), metric) for metric in evaluation.compared),
+            ]
+            for group in evaluation.medians
+            if group.category == category
+        ]
+        yield from table(headers, rows, rest_in=MEDIANS_FILE)
+
+
+def _range_plot(evaluation: Evaluation, plots: _Plots, category: str) -> Iterator[Block]:
+    real = by_category(held_out(evaluation.real)).get(category, [])
+    arms = by_arm(by_category(evaluation.images)[category])
+
+    def figures(rows: Sequence[SweepRow], metric: str) -> list[Decimal]:
+        return [number for value in column(rows, metric) if (number := figure(value, metric)) is not None]
+
+    panels = [
+        _metric_panel(
+            metric,
+            [
+                Strip(arm.name, figures(real, metric), figures(arms[arm.name], metric))
+                for arm in evaluation.arms
+                if arm.name in arms
+            ],
+        )
+        for metric in ("envelope_d", "ring_fraction")
+        if column(real, metric)
+    ]
+    if panels:
+        svg = strip_plot(f"The arms against real {category}", panels, own="the arm's images")
+        yield plots.add(
+            f"range-{portable_name(category)}", svg, "Each image against the range of the held-out fields."
+        )
+
+
+def _left_out(evaluation: Evaluation) -> Iterator[Block]:
     yield Heading("Left out")
-    if not found.left_out:
+    if not evaluation.left_out:
         yield Paragraph("Everything that was listed could be used.")
     yield from table(
-        ["record", "problem"], [[it.name, it.problem] for it in found.left_out], rest_in=DATA_FILE
+        ["record", "problem"],
+        [[record.name, record.problem] for record in evaluation.left_out],
+        rest_in=DATA_FILE,
     )
-    if found.notes:
-        yield Paragraph(f"{counted(len(found.notes), 'fault')} in records that were kept:")
-        yield Bullets(found.notes[:ROWS_SHOWN])
-        yield from left_out(len(found.notes), DATA_FILE)
+    if evaluation.notes:
+        yield Paragraph(f"{counted(len(evaluation.notes), 'fault')} in records that were kept:")
+        yield from bullets(evaluation.notes, rest_in=DATA_FILE)
 
 
-_PICTURED = 24
-
-
-def failures(found: Evaluation, image_set: ImageSet | None, folder: OutputFolder) -> Iterator[Block]:
-    """The pictures are written into `folder`."""
-    failing = {
-        row.id: sorted(findings, key=lambda finding: not finding.copied)
-        for row in found.images
-        if (findings := [finding for finding in row.findings.values() if finding.fails])
-    }
-    if not failing or image_set is None:
-        return
-    yield Heading("Images that would fail a check", 3)
-    rows: list[list[Cell]] = [
-        [name, "; ".join(dict.fromkeys(finding.evidence for finding in findings))]
-        for name, findings in failing.items()
+def _metrics(evaluation: Evaluation) -> Iterator[Block]:
+    metrics = dict.fromkeys([*map(sweep_metric, evaluation.compared), *_screen_metrics(evaluation)])
+    rows = [
+        (metric.name, metric.title, metric.better or "", metric.meaning.replace("`", ""))
+        for metric in metrics
     ]
-    yield from table(["image", "why"], rows, rest_in=DATA_FILE)
-    if pictures := list(islice(_pictures(failing, image_set, folder), _PICTURED)):
-        yield Paragraph("The image is on the left, and the real field on the right.")
-        yield Gallery(pictures, columns=2)
-
-
-def _pictures(
-    failing: dict[str, list[SweepFinding]], image_set: ImageSet, folder: OutputFolder
-) -> Iterator[Picture]:
-    for name, findings in failing.items():
-        if match := next((finding.match for finding in findings if finding.match), None):
-            both = both_places(image_set.candidates[name], image_set.references[match.reference], match)
-            path = folder.add_picture(encode_png(both, None))
-            yield Picture(path, f"{name} beside {match.reference}", (Strong(f"{name}:"), match.places))
-
-
-def write_report(found: Evaluation, image_set: ImageSet | None, folder: OutputFolder) -> str:
-    """Returns the page's name. With no shelf, there are no contact sheets."""
-    sheets = contact_sheets(found, image_set) if image_set else []
-    own = EvaluationPage(found)
-    blocks = [
-        *summary(own),
-        *own.section("Pareto front", "front", front(own)),
-        *own.section("Paired differences", "differences", differences(own)),
-        *own.section("Layout", "layout", layout(own)),
-        *own.section("Near-copies", "similarity", similarity(own)),
-        *own.section("Screens", "screens", screens(own)),
-        *failures(found, image_set, folder),
-        *own.section("Passing for real", "realism", realism(own)),
-        *own.section("Contact sheets", "sheets", pictures(found, sheets)),
-        *([Notice(PATIENTS)] if sheets and found.real else []),
-        *own.section("Medians", "features", medians(own)),
-        *omissions(found),
-    ]
-    document = Document("index", f"The arms of {found.name}", blocks)
-    files = own.plots | {it.name: it.png for it in sheets}
-    files[FEATURES_FILE] = _features(found)
-    files[MEDIANS_FILE] = _medians(found)
-    files[DATA_FILE] = found.model_dump_json(indent=1, exclude={"report"}).encode() + b"\n"
-    files[f"{document.name}.md"] = as_markdown(document)
-    for name, data in files.items():
-        folder.add(name, data)
-    return folder.add(f"{document.name}.html", as_html(document))
-
-
-def _features(found: Evaluation) -> bytes:
-    rows = [*found.images, *found.real]
-    best = {name for arm in found.arms for name in arm.images_on_front}
-    facts = [_facts(row, row.id in best) for row in rows]
-    fixed = list(facts[0]) if facts else ["id"]
-    metrics = dict.fromkeys([*found.compared, *sorted({name for row in rows for name in row.values})])
-    # What a record says of itself must not pass for a measurement.
-    taken = {*fixed, *metrics, *BETTER}
-    fields = {
-        name: f"record.{name}" if name in taken else name for row in rows for name in sorted(row.fields)
-    }
-    cells = (
-        {fields[name]: cell for name, cell in row.fields.items()} | known | _figures(row.values)
-        for row, known in zip(rows, facts, strict=True)
-    )
-    return table_bytes([*fixed, *sorted(fields.values()), *metrics], cells)
-
-
-def _facts(row: SweepRow, is_on_front: bool) -> dict[str, object]:
-    return {
-        "id": row.id,
-        "arm": row.arm,
-        "split": row.split,
-        "category": row.category,
-        "file": row.file,
-        "slide": row.slide,
-        "donors": "|".join(row.donors),
-        "on_front": "" if row.split else "yes" if is_on_front else "no",
-        "fails": row.faults(),
-        "nearest": row.nearest,
-        "twin": row.twin,
-    }
-
-
-def _medians(found: Evaluation) -> bytes:
-    rows = (
-        {"category": it.category, "cut": "all" if it.cut is None else it.cut, "arm": it.arm or REAL}
-        | {"images": it.images}
-        | _figures(it.values)
-        for it in found.medians
-    )
-    return table_bytes(["category", "cut", "arm", "images", *found.compared], rows)
-
-
-def _figures(values: Values) -> dict[str, object]:
-    return {name: figure(value, name) for name, value in values.items()}
+    if rows:
+        yield Heading("Metrics")
+        yield from table(["metric", "title", "better", "meaning"], rows, rest_in=DATA_FILE)

@@ -1,26 +1,15 @@
-"""What an evaluation finds."""
+"""The result of `evaluate`, which `--json` prints and `evaluation.json` holds."""
 
-import statistics
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from decimal import Decimal
-from functools import cache
-from typing import Literal, TypeAlias, TypeVar
+from typing import Literal, TypeAlias
 
 from pydantic import Field
 
 from sgh_build.base.values import Model
-from sgh_build.parts.declaration import FittedPart, InstrumentPart
-from sgh_build.study import catalog
-from sgh_build.study.loading import Study
-from sgh_build.study.manifest.value_origins import uses
 from sgh_build.study.records.step_results import MatchRecord
-from sgh_build.study.rule.pool import Value
 
 Section: TypeAlias = Literal[
     "features", "differences", "layout", "similarity", "screens", "realism", "front", "sheets"
 ]
-Lacks: TypeAlias = list[tuple[Section, str]]
 Values: TypeAlias = dict[str, float]
 """By metric. A missing value has no entry."""
 
@@ -35,10 +24,10 @@ class LeftOut(Model):
 class SweepFinding(Model):
     """What one screen found in one image."""
 
-    hits: int = Field(description="Places at or over the screen's line.")
+    hits: int = Field(description="Places at or over the screen's threshold.")
     fails: bool = Field(description="Whether a final with these hits would fail a build.")
     copied: bool = Field(description="Whether any is confirmed as copied pixels.")
-    references: list[str] = Field(description="Those that were hit.")
+    references: list[str] = Field(description="The references that were hit.")
     evidence: str = Field("", description="Why it would fail, in words.")
     match: MatchRecord | None = Field(None, description="The clearest place that would fail it.")
 
@@ -49,12 +38,12 @@ class SweepRow(Model):
     id: str
     category: str
     arm: str = Field("", description="Empty for a real field.")
-    split: Literal["train", "heldout"] | None = Field(None, description="Of a real field.")
+    split: Literal["train", "heldout"] | None = Field(None, description="Null for an image of the sweep.")
     file: str = ""
     slide: str = Field("", description="A real field's slide, or the one slide of an image's donors.")
     donors: list[str] = []
     label_map: str = Field("", description="The digest of its label map's file.")
-    fields: dict[str, str] = Field({}, description="What its record says besides.")
+    fields: dict[str, str] = Field({}, description="The other keys of its record.")
     values: Values = {}
     nearest: str = Field("", description="The image of its arm that looks most like it.")
     twin: str = Field("", description="An image of its arm that shows the same tissue, by the copy screen.")
@@ -65,13 +54,18 @@ class SweepRow(Model):
     def cut(self) -> str:
         return self.fields.get("cut", "")
 
-    def faults(self) -> str:
-        """The screens that it fails."""
+    def failures(self) -> list[SweepFinding]:
+        """Return the findings that would fail it, confirmed copies first."""
+        failing = (finding for finding in self.findings.values() if finding.fails)
+        return sorted(failing, key=lambda finding: not finding.copied)
+
+    def failed_screens(self) -> str:
+        """Return the names of the screens that it fails, with commas between them."""
         return ", ".join(name for name, finding in self.findings.items() if finding.fails)
 
 
 class Medians(Model):
-    """Of one arm's images of a category, or of that category's held-out fields."""
+    """The medians of one arm's images of a category, or of that category's held-out fields."""
 
     category: str
     cut: str | None = Field(description="Null for all cuts together.")
@@ -89,7 +83,7 @@ class Estimate(Model):
     units: int = Field(description="How many independent things were resampled.")
 
     def side(self, of: float = 0) -> int:
-        """1 if the whole interval is above a value, −1 if below, and 0 otherwise."""
+        """Return 1 if the whole interval is above a value, −1 if it is below, and 0 otherwise."""
         return 0 if self.low is None or self.high is None else (self.low > of) - (self.high < of)
 
 
@@ -110,10 +104,12 @@ class MapOverlap(Model):
 
     own: float
     turned: float
-    gain: Estimate = Field(description="Own less turned, image by image.")
+    gain: Estimate = Field(description="Own minus turned, image by image.")
 
 
 class LayoutResult(Model):
+    """Whether an arm's images follow their label maps, their donors, both or neither."""
+
     drawing: MapOverlap | None
     ceiling: float | None = Field(description="The overlap of a flat drawing of the label map.")
     donor: MapOverlap | None = Field(description="Against the lumina found in an image's one donor.")
@@ -139,12 +135,16 @@ class ScreenTally(Model):
 
 
 class Realism(Model):
+    """How well some images pass for real fields."""
+
     auc: Estimate | None = Field(description="0.5 if a classifier cannot tell it from real, and 1 if always.")
     precision: float | None = Field(description="The share of its images that lie among real fields.")
     recall: float | None = Field(description="The share of real fields that lie among its images.")
 
 
 class ArmResult(Model):
+    """All that was found for one arm."""
+
     name: str
     images: int
     categories: list[str]
@@ -156,12 +156,42 @@ class ArmResult(Model):
     similarity: NearCopies | None
     realism: Realism
     on_front: bool = Field(description="Whether no other arm's medians beat its own on every axis.")
-    images_on_front: list[str] = Field(description="Those that no image of their category beats.")
+    images_on_front: list[str] = Field(description="Its images that no other of their category beats.")
     set_aside: list[str] = Field(description="Why it ranks last, whatever its medians.")
 
 
 class Evaluation(Model):
-    """The arms of a sweep, compared."""
+    """The arms of a sweep, compared.
+
+    Attributes
+    ----------
+    name : str
+        The study's name.
+    declared : bool
+        Whether the values were read from tables, because there are no images.
+    arms : list of ArmResult
+        The results of each arm, the best first.
+    preferred, baseline : str or None
+        The leading arm, and the arm that the others are set against.
+    preferred_by_category : dict
+        The arm with the best medians in each category.
+    lead : ArmComparison or None
+        The leading arm against the next.
+    axes, compared : list of str
+        The metrics that rank the arms, and all those that are compared.
+    medians, comparisons : list
+        The medians by category, cut and arm, and the paired differences.
+    layout_control, real_similarity, real_realism
+        What real fields score in the tests of layout, near-copies and realism.
+    images, real : list of SweepRow
+        The values of every image and real field.
+    left_out, notes, could_not_run : list
+        The records that could not be used, faults in those that were kept, and what could not run.
+    lacks : dict
+        What each section of the page could not measure, and why.
+    report : str or None
+        The path of the page, if one was written.
+    """
 
     name: str
     declared: bool = Field(description="Whether the values were read from tables, there being no images.")
@@ -169,123 +199,20 @@ class Evaluation(Model):
     preferred: str | None
     preferred_by_category: dict[str, str]
     lead: ArmComparison | None = Field(description="The preferred arm against the next.")
-    axes: list[str] = Field(description="Those of the Pareto front, in the order that ranks the arms.")
+    axes: list[str] = Field(description="The metrics of the Pareto front, in the order that ranks the arms.")
     baseline: str | None
     compared: list[str] = Field(description="The metrics of the medians and the differences.")
     medians: list[Medians]
     comparisons: list[ArmComparison]
     layout_control: MapOverlap | None = Field(description="Repainted real fields against their own lumina.")
-    real_similarity: NearCopies | None = Field(description="Among the held-out fields.")
-    real_realism: Realism = Field(description="Of the held-out fields against the training ones.")
+    real_similarity: NearCopies | None = Field(description="The same figures among the held-out fields.")
+    real_realism: Realism = Field(description="The held-out fields, scored against the training ones.")
     images: list[SweepRow]
     real: list[SweepRow]
     left_out: list[LeftOut]
     notes: list[str] = Field(description="Faults in records that were kept.")
-    lacks: dict[Section, list[str]]
-    could_not_run: list[str] = Field(description="Arms and screens that lack a model, an extra or leave.")
+    lacks: dict[Section, list[str]] = Field(description="What each section could not measure, and why.")
+    could_not_run: list[str] = Field(
+        description="Arms and screens that lack a model, an extra or permission."
+    )
     report: str | None = Field(None, description="The page, if one was written.")
-
-
-K = TypeVar("K", bound=Hashable)
-
-BETTER = {"envelope_d": -1, "ring_gap": -1, "copy_margin": 1}
-"""The axes of the Pareto front in the order that ranks arms, each with the direction that is better."""
-
-SHOWN = ("ring_fraction", "pale_fraction", "detail", "nuclei_per_mm2", "stromal_nuclei_per_mm2", "seam_ratio")
-"""Compared whatever the rule names."""
-
-SHARE_DECIMALS = 3
-_ROUNDED_LIKE = {"ring_gap": "ring_fraction", "nearest_ssim": "ssim"}
-
-
-@cache
-def decimals(metric: str) -> int:
-    found = catalog.find_metric(_ROUNDED_LIKE.get(metric, metric))
-    return found[1].decimals if found else SHARE_DECIMALS
-
-
-def column(rows: Iterable[SweepRow], metric: str) -> list[float]:
-    return [row.values[metric] for row in rows if metric in row.values]
-
-
-def median_of(rows: Iterable[SweepRow], metric: str) -> float | None:
-    values = column(rows, metric)
-    return round(statistics.median(values), decimals(metric)) if values else None
-
-
-def medians_of(rows: Sequence[SweepRow], metrics: Iterable[str]) -> Values:
-    return {metric: value for metric in metrics if (value := median_of(rows, metric)) is not None}
-
-
-def share(flags: Sequence[bool]) -> float | None:
-    return round(sum(flags) / len(flags), SHARE_DECIMALS) if flags else None
-
-
-def grouped(rows: Iterable[SweepRow], key: Callable[[SweepRow], K]) -> dict[K, list[SweepRow]]:
-    groups: dict[K, list[SweepRow]] = {}
-    for row in rows:
-        groups.setdefault(key(row), []).append(row)
-    return groups
-
-
-def by_category(rows: Iterable[SweepRow]) -> dict[str, list[SweepRow]]:
-    return grouped(rows, lambda row: row.category)
-
-
-def by_arm(rows: Iterable[SweepRow]) -> dict[str, list[SweepRow]]:
-    return grouped(rows, lambda row: row.arm)
-
-
-def held_out(real: Iterable[SweepRow]) -> list[SweepRow]:
-    return [row for row in real if row.split == "heldout"]
-
-
-@dataclass
-class Sweep:
-    name: str
-    categories: list[str]
-    metrics: list[str]
-    """Those to compare, where any image has them."""
-    declared: bool = False
-    images: list[SweepRow] = field(default_factory=list)
-    real: list[SweepRow] = field(default_factory=list)
-    screens: list[str] = field(default_factory=list)
-    """Those that ran."""
-    left_out: list[LeftOut] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    lacks: Lacks = field(default_factory=list)
-    could_not_run: list[str] = field(default_factory=list)
-
-
-def empty_sweep(study: Study) -> Sweep:
-    """It will compare the usual metrics, and those of the rule that an instrument gives."""
-    of_rule = [
-        use.name
-        for use in uses(study.manifest)
-        if (found := catalog.find_metric(use.name)) and isinstance(found[0], InstrumentPart | FittedPart)
-    ]
-    metrics = list(dict.fromkeys([*BETTER, *SHOWN, *of_rule]))
-    return Sweep(study.manifest.name, list(study.manifest.categories), metrics)
-
-
-def declared_sweep(study: Study) -> Sweep:
-    """For a study of tables alone."""
-    sweep = empty_sweep(study)
-    sweep.declared = True
-    sweep.metrics = list(dict.fromkeys([*sweep.metrics, *study.origins.declared]))
-    sweep.images = [
-        SweepRow(id=it.id, category=it.category, arm=it.arm, fields=it.fields, values=numbers(it.declared))
-        for it in study.candidates.values()
-    ]
-    sweep.real = [
-        SweepRow(id=it.id, category=it.category, split=it.split, slide=it.slide, values=numbers(it.declared))
-        for it in study.references.values()
-        if it.category in sweep.categories
-    ]
-    for section in ("layout", "similarity", "screens", "realism", "sheets"):
-        sweep.lacks.append((section, "The tables name no image. Add a `file` column."))
-    return sweep
-
-
-def numbers(values: Mapping[str, Value]) -> Values:
-    return {name: float(value) for name, value in values.items() if isinstance(value, Decimal)}

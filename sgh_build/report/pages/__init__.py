@@ -1,11 +1,12 @@
-"""The documents of a build, each a pure function of the report's data. What they share is here."""
+"""The pages of a build's report, each written from its data. The sections that they share are here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sgh_build.base.text import counted
 from sgh_build.report.document import (
     Alarm,
     Block,
+    Bullets,
     Cell,
     Gallery,
     Heading,
@@ -16,8 +17,15 @@ from sgh_build.report.document import (
     left_out,
     table,
 )
-from sgh_build.study.records.checks import IMAGE_CHECKS, TWINS, CheckName, in_words
-from sgh_build.study.records.report_data import FinalSummary, ReportData
+from sgh_build.study.records.checks import IMAGE_CHECKS as IMAGE_CHECKS
+from sgh_build.study.records.checks import (
+    TWINS,
+    Caveat,
+)
+from sgh_build.study.records.checks import CheckName as CheckName
+from sgh_build.study.records.checks import in_words as in_words
+from sgh_build.study.records.report_data import FinalSummary as FinalSummary
+from sgh_build.study.records.report_data import ReportData
 
 REPORT_DATA_FILE = "SELECTION.json"
 REPORT_PAGE = "SELECTION"
@@ -28,6 +36,7 @@ _FAULTS_SHOWN = 20
 
 
 def real_tissue_warning(report: ReportData) -> list[Block]:
+    """Warn that the build folder holds real tissue, if any reference has a file."""
     if len(report.references.without_file) == report.references.total:
         return []
     advice = (
@@ -37,7 +46,8 @@ def real_tissue_warning(report: ReportData) -> list[Block]:
     return [Notice((Strong("This build folder holds crops of the real reference fields."), advice))]
 
 
-def failure(report: ReportData) -> list[Block]:
+def failure_notice(report: ReportData) -> list[Block]:
+    """List the failed checks, if there are any."""
     faults = report.failed_checks
     if not faults:
         return []
@@ -48,27 +58,8 @@ def failure(report: ReportData) -> list[Block]:
     ]
 
 
-def titled(report: ReportData, metric: str) -> str:
-    """A metric's name, which says so wherever its values are only declared."""
-    return f"{metric} (declared)" if metric in report.declared else metric
-
-
-def checks(report: ReportData) -> Iterator[Block]:
-    yield Heading("Checks")
-    yield Paragraph(
-        "These hold for every final, whatever the rule. Not measurable is neither a pass nor a failure: the "
-        "screen could not be relied on to find anything there."
-    )
-    rows = [[final.slot, *(_outcome(final, name) for name in IMAGE_CHECKS)] for final in report.shipped]
-    yield from table(["slot", *IMAGE_CHECKS], rows, rest_in=REPORT_DATA_FILE)
-
-
-def _outcome(final: FinalSummary, check: CheckName) -> Cell:
-    words, outcome = in_words(check, final.checks), final.checks[check].outcome
-    return Alarm(words) if outcome == "failed" else words if outcome == "passed" else Strong(words)
-
-
-def kept_out(report: ReportData) -> Iterator[Block]:
+def kept_out_section(report: ReportData) -> Iterator[Block]:
+    """List and picture the candidates that would fail a check as finals."""
     if not report.kept_out:
         return
     yield Heading("Kept out")
@@ -92,3 +83,9 @@ def kept_out(report: ReportData) -> Iterator[Block]:
     if pictures:
         yield Paragraph("The candidate is on the left, and what it was found in is on the right.")
         yield Gallery(pictures, columns=2)
+
+
+def limits_section(caveats: Sequence[Caveat]) -> Iterator[Block]:
+    if caveats:
+        yield Heading("Limits")
+        yield Bullets([(Strong(f"{caveat.title}."), caveat.text) for caveat in caveats])

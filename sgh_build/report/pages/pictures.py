@@ -1,7 +1,7 @@
 """`doc/index`: each final whole, and a crop at 1:1."""
 
 from sgh_build.report.document import Block, Document, Gallery, Heading, Link, Paragraph, Picture, left_out
-from sgh_build.report.pages import INDEX_PAGE, REPORT_DATA_FILE, REPORT_PAGE, failure
+from sgh_build.report.pages import INDEX_PAGE, REPORT_DATA_FILE, REPORT_PAGE, failure_notice
 from sgh_build.report.pictures import CROP_PX, OVERVIEW_PX
 from sgh_build.study.records.report_data import ReportData
 
@@ -12,7 +12,7 @@ def picture_index(report: ReportData) -> Document:
     canvas = report.canvas
     whole, crop = _extent(report, max(canvas.width, canvas.height)), _extent(report, CROP_PX)
     blocks: list[Block] = [
-        *failure(report),
+        *failure_notice(report),
         Paragraph(
             (
                 f"Each final as it ships: whole, at no more than {OVERVIEW_PX} px, and its middle at 1:1. "
@@ -30,7 +30,7 @@ def picture_index(report: ReportData) -> Document:
         ]
         blocks += [
             Heading(f"{name}: {report.categories[final.category].label}", 3),
-            Paragraph((f"{final.id}, {final.provenance}.", *(it.summary for it in final.overlays))),
+            Paragraph((f"{final.id}, {final.provenance}.", *(overlay.summary for overlay in final.overlays))),
             Gallery(pictures, columns=2),
         ]
     rest = left_out(len(report.shipped), REPORT_DATA_FILE, _FINALS_SHOWN)
@@ -38,6 +38,7 @@ def picture_index(report: ReportData) -> Document:
 
 
 def _extent(report: ReportData, side_px: int) -> str:
+    """Return the size in µm of a central crop of at most `side_px`."""
     canvas = report.canvas
     return (
         " × ".join(f"{min(side, side_px) * canvas.um_per_px:.0f}" for side in (canvas.width, canvas.height))

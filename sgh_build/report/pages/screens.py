@@ -24,8 +24,8 @@ from sgh_build.report.pages import (
     REPORT_DATA_FILE,
     REPORT_PAGE,
     RESULTS_PAGE,
-    failure,
-    kept_out,
+    failure_notice,
+    kept_out_section,
     real_tissue_warning,
 )
 from sgh_build.study.records.checks import COPY, failed
@@ -37,17 +37,18 @@ _FINDINGS_SHOWN = 200
 
 def screen_results(report: ReportData) -> Document:
     blocks = [
-        *failure(report),
+        *failure_notice(report),
         *real_tissue_warning(report),
         *screens_in_brief(report),
-        Paragraph(("The selection itself is told in", Link("the report.", f"{REPORT_PAGE}.md"))),
-        *kept_out(report),
+        Paragraph(("The selection itself is described in", Link("the report.", f"{REPORT_PAGE}.md"))),
+        *kept_out_section(report),
         *(block for screen in report.screens for block in _screen(screen, report.definitions)),
     ]
     return Document(RESULTS_PAGE, f"{report.name}: screens", blocks)
 
 
 def screens_in_brief(report: ReportData) -> Iterator[Block]:
+    """Say what was searched, and give one row for each screen."""
     real = report.references
     searched = real.total - len(real.without_file)
     if not searched:
@@ -60,16 +61,16 @@ def screens_in_brief(report: ReportData) -> Iterator[Block]:
         "training and held-out alike. No screen sees a field that is not among them."
     )
     if real.without_file:
-        yield Paragraph((Alarm("Not searched, for want of a file:"), f"{listed(real.without_file)}."))
+        yield Paragraph((Alarm("Not searched, since they have no file:"), f"{listed(real.without_file)}."))
     rows: list[list[Cell]] = [
         [
-            it.part.name,
-            it.summary,
-            percent(it.least_share),
-            it.findings + sum(bool(final.failure) for final in it.finals),
-            _verdict(it, report),
+            screen.part.name,
+            screen.summary,
+            percent(screen.least_share),
+            screen.findings + sum(bool(final.failure) for final in screen.finals),
+            _verdict(screen, report),
         ]
-        for it in report.screens
+        for screen in report.screens
     ]
     yield from table(
         ["screen", "purpose", "least share searched", "findings", "result for the finals"],
@@ -93,28 +94,30 @@ def _verdict(screen: Screening, report: ReportData) -> Words:
 
 def _screen(screen: Screening, definitions: Mapping[str, str]) -> Iterator[Block]:
     yield Heading(f"The {screen.part.name} screen")
-    metrics = list(dict.fromkeys(name for it in screen.finals for name in it.measured.values))
+    metrics = list(dict.fromkeys(name for final in screen.finals for name in final.measured.values))
     defined = [(Strong(f"{name}:"), definitions[name]) for name in metrics if name in definitions]
     yield Bullets([*_facts(screen), *defined])
     rows: list[list[Cell]] = [
         [
-            it.slot,
-            None if it.slot in screen.unscreened else percent(it.share),
-            *(_value(it, name, screen) for name in metrics),
-            Alarm(it.failure or f"{len(it.findings):,}") if it.failing or it.failure else len(it.findings),
-            f"{line:g}" if (line := detail(it.measured.details, "line", float)) else "",
-            f"{it.nearest.score:g} with {it.nearest.reference}" if it.nearest else None,
-            _unscreened(it, screen),
+            final.slot,
+            None if final.slot in screen.unscreened else percent(final.share),
+            *(_value(final, name, screen) for name in metrics),
+            Alarm(final.failure or f"{len(final.findings):,}")
+            if final.failing or final.failure
+            else len(final.findings),
+            f"{threshold:g}" if (threshold := detail(final.measured.details, "line", float)) else "",
+            f"{final.nearest.score:g} with {final.nearest.reference}" if final.nearest else None,
+            _not_measurable(final, screen),
         ]
-        for it in screen.finals
+        for final in screen.finals
     ]
     headers = [
         "slot",
         "searched",
         *metrics,
         "findings",
-        "score that makes a finding",
-        "best score short of a finding",
+        "threshold",
+        "best score below it",
         "not measurable",
     ]
     yield from table(headers, rows, rest_in=REPORT_DATA_FILE)
@@ -127,7 +130,11 @@ def _facts(screen: Screening) -> Iterator[Words]:
     yield Strong("It cannot show:"), screen.cannot_show
     settings = [
         f"version {part.version}",
-        *(f"{name} {json.dumps(it, ensure_ascii=False)}" for name, it in part.parameters.items() if it),
+        *(
+            f"{name} {json.dumps(value, ensure_ascii=False)}"
+            for name, value in part.parameters.items()
+            if value
+        ),
         *(f"{role} digest {digest}" for role, digest in part.models.items()),
     ]
     yield Strong("Settings:"), f"{', '.join(settings)}."
@@ -141,7 +148,8 @@ def _value(searched: FinalScreening, metric: str, screen: Screening) -> Cell:
     return "not measurable" if value is None and searched.slot in screen.unscreened else value
 
 
-def _unscreened(searched: FinalScreening, screen: Screening) -> Cell:
+def _not_measurable(searched: FinalScreening, screen: Screening) -> Cell:
+    """Say which part of a final the screen could not judge, or why it could judge none."""
     if searched.slot in screen.unscreened:
         return Strong(next(iter(searched.measured.missing.values()), "it is flat"))
     details = searched.measured.details
@@ -152,16 +160,16 @@ def _unscreened(searched: FinalScreening, screen: Screening) -> Cell:
 
 
 def _findings(screen: Screening) -> Iterator[Block]:
-    finals = sorted((it for it in screen.finals if it.findings), key=lambda it: not it.failing)
+    finals = sorted((final for final in screen.finals if final.findings), key=lambda final: not final.failing)
     pictures = [
         Picture(
-            it.picture,
-            f"Slot {final.slot} beside {it.match.reference}",
-            _caption(final.slot, it.match, screen),
+            finding.picture,
+            f"Slot {final.slot} beside {finding.match.reference}",
+            _caption(final.slot, finding.match, screen),
         )
         for final in finals
-        for it in final.findings
-        if it.picture
+        for finding in final.findings
+        if finding.picture
     ][:_FINDINGS_SHOWN]
     if pictures:
         yield Heading("Findings", 3)

@@ -17,17 +17,23 @@ BUILD_RECORDS: dict[str, type[Model]] = {
 
 
 def image_name(slot: int) -> str:
+    """Return the path of a slot's final in the build folder."""
     return f"images/slot-{slot:02}.png"
 
 
 def generated_file(candidate: str, *, may_be_real: bool) -> str:
+    """Return the path of a generated candidate in the build folder."""
     return kept_from_git(f"candidates/{portable_name(candidate)}.png", may_be_real)
 
 
 def kept_from_git(name: str, may_be_real: bool) -> str:
-    """Where a picture goes. It needs another path, since git stages a tracked file, ignored or not."""
+    """Return a picture's path: under `real/`, which git ignores, if it may show real tissue.
+
+    An ignore rule on the usual path would not do, since git stages a tracked file even if it is ignored.
+    """
     return REAL + name if may_be_real else name
 
 
 def record_model(name: str) -> type[Model] | None:
+    """Return the model of a JSON file in the build folder, or None for any other file."""
     return next((model for pattern, model in BUILD_RECORDS.items() if fnmatchcase(name, pattern)), None)

@@ -1,4 +1,4 @@
-"""What every command says of a study's checks: each final's outcomes, the ways out, and the limits."""
+"""What every command says of a study's checks: each final's outcomes, the remedies, and the limits."""
 
 from collections.abc import Iterator, Sequence
 from typing import Self
@@ -25,14 +25,16 @@ from sgh_build.study.rule import REASON_WANTED, yaml_scalar
 
 
 class FinalChecks(Model):
+    """The checks on one final."""
+
     slot: int
     id: str
     category: str
     checks: Checks
 
     @property
-    def gravity(self) -> list[bool]:
-        """Sorts the finals that need a look first."""
+    def urgency(self) -> list[bool]:
+        """A sort key: failed first, then allowed, then not measurable, then passed."""
         outcomes = {result.outcome for result in self.checks.values()}
         return [outcome not in outcomes for outcome in ("failed", "allowed", "not measurable")]
 
@@ -44,7 +46,7 @@ class CheckReport(Model):
     failures: list[str] = Field([], description="With any, nothing can be packaged.")
     remedies: list[str] = Field([], description="What to add to the manifest, ready to paste.")
     kept_out: list[KeptOut] = []
-    limits: list[Caveat] = Field([], description="Those of the report.")
+    limits: list[Caveat] = Field([], description="The caveats that the report states.")
     not_checked: str = Field("", description="Why the finals could not be checked.")
 
     @classmethod
@@ -56,6 +58,7 @@ class CheckReport(Model):
         kept_out: Sequence[KeptOut],
         limits: Sequence[Caveat],
     ) -> Self:
+        """Return the report on some finals, with remedies for their failures."""
         return cls(
             finals=[
                 FinalChecks(slot=final.slot, id=final.id, category=final.category, checks=final.checks)
@@ -73,13 +76,13 @@ class CheckReport(Model):
             return cls(failures=lock.faults, not_checked="an earlier release made this build. Build again.")
         return cls.of(lock.manifest, lock.finals, lock.faults, lock.kept_out, lock.limits)
 
-    def gravest(self, most: int) -> list[FinalChecks]:
-        """The finals for a table of limited length, by slot."""
-        shown = sorted(self.finals, key=lambda final: final.gravity)[:most]
+    def most_serious(self, most: int) -> list[FinalChecks]:
+        """Return the `most` finals with the most serious outcomes, in slot order."""
+        shown = sorted(self.finals, key=lambda final: final.urgency)[:most]
         return sorted(shown, key=lambda final: final.slot)
 
     def remarks(self, most: int) -> Iterator[str]:
-        """What such a table leaves out."""
+        """Yield a line for whatever the table of `most_serious(most)` leaves out."""
         if self.not_checked:
             yield f"Not checked: {self.not_checked}"
         if rest := self.finals[most:]:
@@ -87,6 +90,7 @@ class CheckReport(Model):
 
 
 def allowance_to_paste(check: CheckName, arms: Sequence[str] = ()) -> str:
+    """Return a line for the manifest's `allow`, with the reason left for the author to write."""
     named = f"arms: [{', '.join(map(yaml_scalar, arms))}], " if arms else ""
     return f"  {check}: {{{named}reason: {yaml_scalar(REASON_WANTED)}}}"
 
@@ -100,14 +104,14 @@ def _remedies(manifest: Manifest, finals: Sequence[Provenance]) -> Iterator[str]
         has_filter = any(check.metric == FAILED_CHECKS for check in manifest.selection.filters.values())
         line = f"  safe: {{metric: {FAILED_CHECKS}, max: 0}}"
         first = min(failing[name][0].slot for name in failing.keys() - {TWINS, UNSCREENED_REFERENCES})
-        yield _by_rule("filters", line, has_filter, first)
+        yield _rule_remedy("filters", line, has_filter, first)
     if TWINS in failing:
         has_constraint = any(
             (constraint.pairwise, constraint.scope) == (SHARED_REGIONS, "package")
             for constraint in manifest.selection.constraints.values()
         )
         line = f"  twins: {{pairwise: {SHARED_REGIONS}, max: 0, scope: package}}"
-        yield _by_rule("constraints", line, has_constraint, failing[TWINS][-1].slot)
+        yield _rule_remedy("constraints", line, has_constraint, failing[TWINS][-1].slot)
     if UNSCREENED_REFERENCES in failing:
         yield (
             "Give all real tissue a row with its file in the references' table. Unpack archives, convert "
@@ -115,8 +119,8 @@ def _remedies(manifest: Manifest, finals: Sequence[Provenance]) -> Iterator[str]
         )
     # A copy also fails other checks, and allowing those would not let it pass.
     allowable = {
-        name: sorted({final.arm for final in failers if COPY not in failed(final.checks)})
-        for name, failers in failing.items()
+        name: sorted({final.arm for final in failed_finals if COPY not in failed(final.checks)})
+        for name, failed_finals in failing.items()
     }
     lines = [
         allowance_to_paste(name, () if name == UNSCREENED_REFERENCES else arms)
@@ -131,7 +135,8 @@ def _remedies(manifest: Manifest, finals: Sequence[Provenance]) -> Iterator[str]
         yield "\n".join([advice, *lines])
 
 
-def _by_rule(section: str, line: str, is_there: bool, slot: int) -> str:
-    if is_there:
+def _rule_remedy(section: str, line: str, is_in_rule: bool, slot: int) -> str:
+    """Advise adding `line` to the rule, or a swap if the rule has it already."""
+    if is_in_rule:
         return f"Swap each such final out. `sgh-build explain`, with `--slot {slot}`, writes a swap to paste."
     return f"To keep such images out, add this under `selection.{section}`:\n{line}"

@@ -1,4 +1,4 @@
-"""The checks that hold for every final, whatever the rule, and what they gave."""
+"""The checks that hold for every final, whatever the rule, and their results."""
 
 from typing import Final, Literal, TypeAlias
 
@@ -31,7 +31,7 @@ LOOKED_FOR: dict[CheckName, str] = {
     UNLIKE_TISSUE: "a wrong scale",
     TWINS: "the same tissue twice",
 }
-"""What stays open where a check is not measurable."""
+"""What cannot be ruled out where a check is not measurable."""
 
 
 class CheckResult(Model):
@@ -46,12 +46,12 @@ Checks: TypeAlias = dict[CheckName, CheckResult]
 
 
 def failed(checks: Checks) -> dict[CheckName, str]:
-    """The evidence of each check that failed."""
+    """Return the evidence of each check that failed."""
     return {name: result.evidence for name, result in checks.items() if result.outcome == "failed"}
 
 
 def in_words(check: CheckName, checks: Checks) -> str:
-    """A check's outcome, short enough for a table."""
+    """Return a check's outcome in words that are short enough for a table."""
     outcome = checks[check].outcome
     return {"passed": IMAGE_CHECKS[check], "failed": "FAILED"}.get(outcome, outcome)
 
@@ -69,13 +69,13 @@ class KeptOut(Model):
 
     @property
     def why(self) -> str:
-        """That a copy also has its source's layout goes without saying."""
-        told = {COPY: self.failed[COPY]} if COPY in self.failed else self.failed
-        return " ".join(f"It fails the check '{name}': {evidence}." for name, evidence in told.items())
+        """The failures as sentences. For a copy only that is stated, since the others follow from it."""
+        stated = {COPY: self.failed[COPY]} if COPY in self.failed else self.failed
+        return " ".join(f"It fails the check '{name}': {evidence}." for name, evidence in stated.items())
 
 
 class Caveat(Model):
-    """A limit that follows from the data."""
+    """A limit of a build that its readers should know."""
 
     topic: str
     title: str

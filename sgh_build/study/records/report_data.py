@@ -32,7 +32,7 @@ class FieldCount(Model):
 
 
 class RealFields(Model):
-    """The references."""
+    """How many references there are, and of what kind."""
 
     total: int
     train: dict[str, FieldCount] = Field(description="By category.")
@@ -67,7 +67,7 @@ class Feature(Model):
     """One of the features that add most to a final's envelope distance."""
 
     feature: str
-    share: Number = Field(description="Of the squared distance.")
+    share: Number = Field(description="Its share of the squared distance.")
     value: Number | None
     score: Number | None = Field(description="Above 0 where it is higher than in the training fields.")
 
@@ -143,10 +143,10 @@ class ClassComparison(Model):
 
 
 class PicturedMatch(Model):
-    """A hit at or over a screen's line, with the picture of both places."""
+    """A hit at or over a screen's threshold, with the picture of both places."""
 
     match: MatchRecord
-    picture: str | None = Field(description="Null past the most that are drawn for one final and screen.")
+    picture: str | None = Field(description="Null if too many findings come before it.")
 
 
 class FinalScreening(Model):
@@ -154,12 +154,12 @@ class FinalScreening(Model):
 
     slot: int
     references: int
-    share: Number = Field(description="Of the image, that was searched.")
+    share: Number = Field(description="The share of the image that was searched.")
     measured: MeasuredValues
     findings: list[PicturedMatch] = Field(description="Those that fail it come first.")
     failing: int
     failure: str = Field("", description="Why the final fails as a whole.")
-    nearest: MatchRecord | None = Field(description="The closest place below the line.")
+    nearest: MatchRecord | None = Field(description="The closest place below the threshold.")
 
 
 class Screening(Model):
@@ -170,18 +170,18 @@ class Screening(Model):
     summary: str
     covers: str
     cannot_show: str
-    notes: list[str] = Field(description="What the screen says of its line and calibration.")
+    notes: list[str] = Field(description="What the screen says of its threshold and calibration.")
     not_searched: list[str] = Field(description="References that are too flat or too small for it.")
-    least_share: Number | None = Field(description="Among the finals for which it gives a value.")
+    least_share: Number | None = Field(description="The least share searched, among finals with a value.")
     findings: int
-    with_findings: list[int] = Field(description="Slots.")
-    failed: list[int] = Field(description="Slots.")
+    with_findings: list[int] = Field(description="The slots in which it found anything.")
+    failed: list[int] = Field(description="The slots that it fails, even if that is allowed.")
     unscreened: list[int] = Field(description="Slots for which it gives no value.")
     finals: list[FinalScreening]
 
 
 class Licence(Model):
-    """One source."""
+    """One source of images, with its licence."""
 
     name: str
     source: Source
@@ -202,9 +202,9 @@ class ReportData(Selection):
     declared: list[str] = Field(description="Metrics that were read from tables, and never measured.")
     measured: list[str]
     missing: list[str] = Field([], description="Why images lack a value that the rule names.")
-    metrics: list[str] = Field(description="The numbers of one image that the rule names.")
-    definitions: dict[str, str] = Field(description="Of the measured metrics that the reports state.")
-    candidates: int = Field(description="In the pool, which the excluded never entered.")
+    metrics: list[str] = Field(description="The metrics of single images that the rule names.")
+    definitions: dict[str, str] = Field(description="For each measured metric that the reports state.")
+    candidates: int = Field(description="How many are in the pool. Excluded ones are not counted.")
     by_arm: list[CandidateCounts]
     by_class: list[CandidateCounts]
     with_heldout_donor: int = Field(description="Candidates that a held-out field conditioned.")
@@ -225,7 +225,7 @@ class ReportData(Selection):
     by_hand: list[str] = Field(description="The rejects and swaps, as a history notes them.")
 
     def without_wording(self) -> dict[str, JsonValue]:
-        """Return its JSON without the sentences that a later release may put otherwise."""
+        """Return its JSON without the sentences that a later release may reword."""
         return self.model_dump(
             mode="json",
             exclude={

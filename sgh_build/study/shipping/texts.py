@@ -1,4 +1,4 @@
-"""The files that a package's reader reads.
+"""The table and the texts that ship in a package.
 
 Signatures bind these bytes, and a package is checked by writing them again. So the wording belongs to the
 format `sgh-build/package/2`, and changes only with it.
@@ -34,7 +34,7 @@ _ASSUMED = " Some real fields' scale was not on record, and was assumed to be th
 
 
 class _Wording(NamedTuple):
-    """For one check. `{images}` and `{fields}` stand for counts with their nouns."""
+    """The sentences for one check. `{images}` and `{fields}` stand for counts with their nouns."""
 
     title: str
     passed: str
@@ -81,14 +81,16 @@ _CHECKS: dict[CheckName, _Wording] = {
 
 
 def metadata(contents: PackageContents) -> bytes:
+    """Return the CSV table, with one row for each image."""
     rows = []
     for name, image in contents.named_images.items():
-        held = {"file": name, "id": PurePosixPath(name).stem} | dict(contents.canvas) | dict(image)
-        rows.append({header: held[column] for header, column in contents.columns.items()})
+        values = {"file": name, "id": PurePosixPath(name).stem} | dict(contents.canvas) | dict(image)
+        rows.append({header: values[column] for header, column in contents.columns.items()})
     return table_bytes(list(contents.columns), rows)
 
 
 def disclosure(contents: PackageContents) -> bytes:
+    """Return the text that says what the images are, what the checks found, and what was drawn on them."""
     return _paragraphs(
         "Disclosure",
         SYNTHETIC,
@@ -99,6 +101,7 @@ def disclosure(contents: PackageContents) -> bytes:
 
 
 def attribution(contents: PackageContents) -> bytes:
+    """Return the text that credits the sources."""
     credits = [f"{credit.attribution}\nLicence: {credit.licence}" for credit in contents.credits]
     return _paragraphs("Attribution", *(credits or ["The makers declared no source that asks for credit."]))
 
@@ -127,7 +130,7 @@ def _checks(contents: PackageContents) -> Iterator[str]:
                 images = f"{count:,} of {counted(len(contents.images), 'image')}"
                 lines += [
                     sentence.format(images=images, fields=fields),
-                    *_which(contents, check, outcome, count),
+                    *_image_lines(contents, check, outcome, count),
                 ]
         if tally.allowed:
             lines.append(f"The makers allow this, and give the reason: {tally.reason}")
@@ -135,8 +138,8 @@ def _checks(contents: PackageContents) -> Iterator[str]:
             yield "\n".join([wording.title, *lines])
 
 
-def _which(contents: PackageContents, check: CheckName, outcome: CheckOutcome, count: int) -> list[str]:
-    """The images with an outcome, unless it is a pass or holds for all. Traced layouts get their shares."""
+def _image_lines(contents: PackageContents, check: CheckName, outcome: CheckOutcome, count: int) -> list[str]:
+    """Name the images with an outcome, unless all have it. An inherited layout is given with its share."""
     named = {
         name: image for name, image in contents.named_images.items() if image.checks.get(check) == outcome
     }

@@ -1,7 +1,8 @@
 """Rows of values, for testing the statistics without any pixels."""
 
 from sgh_build.commands.evaluate.analysis import analyse
-from sgh_build.commands.evaluate.result import Sweep, SweepRow
+from sgh_build.commands.evaluate.result import SweepRow
+from sgh_build.commands.evaluate.sweep import Sweep
 from sgh_build.instruments import FEATURES
 
 METRICS = ["envelope_d", "ring_gap", "copy_margin", "ring_fraction"]
@@ -9,7 +10,7 @@ METRICS = ["envelope_d", "ring_gap", "copy_margin", "ring_fraction"]
 
 def image(arm, number, category="x", fields=None, label_map="", **values):
     name = f"{arm}/{category}{number}"
-    fields = {key: str(it) for key, it in (fields or {}).items()}
+    fields = {key: str(value) for key, value in (fields or {}).items()}
     return SweepRow(
         id=name,
         file=f"out/{name}.png",
@@ -42,7 +43,7 @@ def featured(random, count, *, arm="", category="x", centre=0, spread=1, slide=N
             arm=arm,
             split=None if arm else "train",
             slide=slide or "",
-            values={metric.name: float(it) for metric, it in zip(FEATURES, row, strict=True)},
+            values={metric.name: float(value) for metric, value in zip(FEATURES, row, strict=True)},
         )
         for number, row in enumerate(values)
     ]

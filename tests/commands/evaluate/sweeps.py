@@ -76,6 +76,6 @@ def write_images(folder, arms, categories, seeds, train):
 def write_records(path, records):
     """A record that is text is written as it is."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    lines = (it if isinstance(it, str) else json.dumps(it) for it in records)
+    lines = (record if isinstance(record, str) else json.dumps(record) for record in records)
     path.write_text("\n".join(lines) + "\n", encoding="utf-8")
     return path

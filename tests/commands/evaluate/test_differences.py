@@ -17,8 +17,8 @@ COPIED = {"regions": SweepFinding(hits=1, fails=True, copied=True, references=["
 def arm(name, distances, seeds=None, **fields):
     seeds = seeds or range(len(distances))
     return [
-        image(name, seed, fields={"seed": seed, **fields}, envelope_d=float(it))
-        for seed, it in zip(seeds, distances, strict=True)
+        image(name, seed, fields={"seed": seed, **fields}, envelope_d=float(distance))
+        for seed, distance in zip(seeds, distances, strict=True)
     ]
 
 
@@ -57,7 +57,7 @@ def test_pairing_finds_a_small_effect_that_the_groups_median_cannot():
     cartoons = random.uniform(3, 12, 20)
     better = cartoons - 0.3 + random.normal(0, 0.05, 20)
     found = analysed(arm("base", cartoons) + arm("twin", better) + arm("other", better, range(100, 120)))
-    by_arm = {it.arm: it for it in found.comparisons}
+    by_arm = {comparison.arm: comparison for comparison in found.comparisons}
     twin, other = by_arm["twin"], by_arm["other"]
     assert (twin.paired, twin.by_median, other.paired, other.by_median) == (20, 0, 0, 20)
     assert -0.4 < twin.differences["envelope_d"].low < twin.differences["envelope_d"].high < -0.2
@@ -103,7 +103,9 @@ def test_a_parent_is_named_by_id_path_or_arm(parent):
         for n in range(6)
     ]
     first = arm("first", [n * n for n in range(5)])  # the sixth was broken
-    [found] = [it for it in analysed(first + second).comparisons if it.kind == "parent"]
+    [found] = [
+        comparison for comparison in analysed(first + second).comparisons if comparison.kind == "parent"
+    ]
     assert (found.against, found.paired, found.by_median) == ("first", 5, 1)
     assert found.differences["envelope_d"].value == 2
 
@@ -116,10 +118,10 @@ def test_a_lost_baseline_and_lost_parents_are_told():
 
 
 def test_medians_and_the_ring_gap_by_hand():
-    real = [heldout(n, ring_fraction=it) for n, it in enumerate([0.2, 0.5, 0.6])]
+    real = [heldout(n, ring_fraction=share) for n, share in enumerate([0.2, 0.5, 0.6])]
     rings = [("across", 0.1), ("across", 0.7), ("along", 0.5)]
-    rows = [image("a", n, fields={"cut": cut}, ring_fraction=it) for n, (cut, it) in enumerate(rings)]
-    medians = {(it.arm, it.cut): it.values for it in analysed(rows, real).medians}
+    rows = [image("a", n, fields={"cut": cut}, ring_fraction=share) for n, (cut, share) in enumerate(rings)]
+    medians = {(group.arm, group.cut): group.values for group in analysed(rows, real).medians}
     assert medians == {
         (None, None): {"ring_fraction": 0.5, "ring_gap": 0.1},
         ("a", None): {"ring_fraction": 0.5, "ring_gap": 0.2},
@@ -132,10 +134,13 @@ def test_medians_and_the_ring_gap_by_hand():
 def test_the_front_is_what_nothing_beats(points):
     axes = ["envelope_d", "ring_gap", "copy_margin"]
     expected = [
-        not any(it != own and it[0] <= own[0] and it[1] <= own[1] and it[2] >= own[2] for it in points)
+        not any(
+            other != own and other[0] <= own[0] and other[1] <= own[1] and other[2] >= own[2]
+            for other in points
+        )
         for own in points
     ]
-    assert on_front([dict(zip(axes, it, strict=True)) for it in points], axes) == expected
+    assert on_front([dict(zip(axes, other, strict=True)) for other in points], axes) == expected
 
 
 def test_a_missing_value_is_the_worst():
@@ -144,9 +149,9 @@ def test_a_missing_value_is_the_worst():
 
 
 def test_a_copying_arm_is_never_preferred_or_on_the_front():
-    copies = [it.model_copy(update={"findings": COPIED}) for it in arm("copies", [1] * 6)]
+    copies = [row.model_copy(update={"findings": COPIED}) for row in arm("copies", [1] * 6)]
     found = analysed(copies + arm("good", range(3, 9)) + arm("poor", range(5, 11)))
-    assert [(it.name, it.on_front, it.images_on_front) for it in found.arms] == [
+    assert [(result.name, result.on_front, result.images_on_front) for result in found.arms] == [
         ("good", True, ["good/x0"]),
         ("poor", False, []),
         ("copies", False, []),
@@ -157,7 +162,7 @@ def test_a_copying_arm_is_never_preferred_or_on_the_front():
 def test_a_lead_that_rests_on_no_shared_cartoon_says_so():
     good, poor = arm("good", range(3, 9)), arm("poor", range(5, 11))
     assert "falls back" not in " ".join(verdict(analysed(good + poor))[1])
-    elsewhere = [it.model_copy(update={"fields": {"seed": f"other {it.id}"}}) for it in poor]
+    elsewhere = [row.model_copy(update={"fields": {"seed": f"other {row.id}"}}) for row in poor]
     assert "For 6 of its images poor has none" in " ".join(verdict(analysed(good + elsewhere))[1])
 
 

@@ -60,12 +60,12 @@ def test_each_broken_record_is_listed_and_the_report_is_written(bare, tmp_path):
         "made/1.png": (record(1, um_per_px=2), "2 µm/px"),
     }
     found = evaluated(bare, [record(0), *(line for line, _ in broken.values())])
-    problems = {it["name"]: it["problem"] for it in found["left_out"]}
+    problems = {record["name"]: record["problem"] for record in found["left_out"]}
     assert problems.keys() == broken.keys()
     for name, (_, words) in broken.items():
         assert words in problems[name]
         assert name in page(bare)
-    assert [it["id"] for it in found["images"]] == ["made/0.png"]
+    assert [row["id"] for row in found["images"]] == ["made/0.png"]
 
 
 def test_every_section_says_what_it_lacks(bare):
@@ -124,7 +124,7 @@ def test_records_are_read_generously(tmp_path):
         "(no arm)",
         ("real/calm-0.png",),
     )
-    assert [it.name for it in found.left_out] == ["job/records.jsonl:3"]
+    assert [record.name for record in found.left_out] == ["job/records.jsonl:3"]
     assert "'who'" in found.notes[0]
 
 
@@ -135,13 +135,17 @@ def test_a_manifests_own_arms_are_evaluated_whatever_its_rule(tmp_path):
         "run": {"kind": "command", "parameters": {"run": ["true", "{output}"]}},
     }
     arms = {
-        name: {"provenance": "bag", "generator": it | {"categories": ["calm"]}}
-        for name, it in generators.items()
+        name: {"provenance": "bag", "generator": generator | {"categories": ["calm"]}}
+        for name, generator in generators.items()
     }
     edit_manifest(manifest, lambda data: data["arms"].update(arms))
     result = run("evaluate", manifest, "--json")
     assert (result.code, "--allow-commands" in result.err) == (4, True)
-    assert {it["name"]: it["images"] for it in result.json["arms"]} == {"sketch": 6, "quilt": 4, "drawn": 1}
+    assert {arm["name"]: arm["images"] for arm in result.json["arms"]} == {
+        "sketch": 6,
+        "quilt": 4,
+        "drawn": 1,
+    }
     assert "2 training references, of 4" in page(manifest)
     assert not (tmp_path / "build").exists()
 
@@ -159,7 +163,9 @@ def test_tables_alone_are_evaluated_as_declared(tmp_path):
     pool = read_table(SGH / "pool.csv")
     assert (result.json["declared"], len(result.json["axes"])) == (True, 3)
     for arm in result.json["arms"]:
-        margins = [float(it["copy_margin"]) for it in pool if it["arm"] == arm["name"] and it["copy_margin"]]
+        margins = [
+            float(row["copy_margin"]) for row in pool if row["arm"] == arm["name"] and row["copy_margin"]
+        ]
         assert arm["medians"]["copy_margin"] == pytest.approx(np.median(margins))
 
 

@@ -34,9 +34,11 @@ def test_cover_agrees_with_scikit_learns_neighbours(random):
 
 def test_an_arm_drawn_like_the_real_fields_is_not_told_apart(random):
     found = [realism(featured(random, 20, arm="a"), featured(random, 20)) for _ in range(40)]
-    assert np.mean([it.auc.value for it in found]) == pytest.approx(0.5, abs=0.06)
-    assert sum(it.auc.side(0.5) > 0 for it in found) <= 4
-    assert np.mean([[it.precision, it.recall] for it in found], axis=0) == pytest.approx(0.8, abs=0.15)
+    assert np.mean([result.auc.value for result in found]) == pytest.approx(0.5, abs=0.06)
+    assert sum(result.auc.side(0.5) > 0 for result in found) <= 4
+    assert np.mean([[result.precision, result.recall] for result in found], axis=0) == pytest.approx(
+        0.8, abs=0.15
+    )
 
 
 def test_a_shifted_arm_is_told_apart(random):
@@ -55,8 +57,8 @@ def test_knowing_a_slide_is_no_help(random):
     def side(arm):
         centres = random.normal(size=(10, len(FEATURES)))
         slides = (
-            featured(random, 4, arm=arm, centre=it, spread=0.2, slide=f"{arm}{n}")
-            for n, it in enumerate(centres)
+            featured(random, 4, arm=arm, centre=centre, spread=0.2, slide=f"{arm}{n}")
+            for n, centre in enumerate(centres)
         )
         return [row for rows in slides for row in rows]
 
@@ -64,8 +66,8 @@ def test_knowing_a_slide_is_no_help(random):
         return [row.model_copy(update={"slide": ""}) for row in rows]
 
     trials = [(side("a"), side("")) for _ in range(10)]
-    assert np.mean([realism(*it).auc.value for it in trials]) == pytest.approx(0.5, abs=0.15)
-    assert np.mean([realism(*map(unnamed, it)).auc.value for it in trials]) > 0.95
+    assert np.mean([realism(*trial).auc.value for trial in trials]) == pytest.approx(0.5, abs=0.15)
+    assert np.mean([realism(*map(unnamed, trial)).auc.value for trial in trials]) > 0.95
 
 
 def test_an_arms_mix_of_categories_does_not_give_it_away(random):

@@ -44,7 +44,7 @@ def found(manifest):
 
 @pytest.fixture
 def arms(found):
-    return {it.name: it for it in found.arms}
+    return {arm.name: arm for arm in found.arms}
 
 
 @pytest.fixture
@@ -53,14 +53,14 @@ def report(manifest, found):
 
 
 def test_the_faulty_arms_rank_last(found, arms):
-    assert {it.name for it in found.arms[:2]} == {"faithful", "straying"}
+    assert {arm.name for arm in found.arms[:2]} == {"faithful", "straying"}
     assert found.arms[2].name == "blurred"
     assert arms["copying"].set_aside == ["5 of 5 fail a screen"]
     assert arms["stuck"].set_aside == ["5 of 5 are near-copies"]
 
 
 def test_layout_tells_the_drawing_from_the_donor(found, arms):
-    assert {name: it.layout.follows for name, it in arms.items()} == {
+    assert {name: arm.layout.follows for name, arm in arms.items()} == {
         "faithful": "drawing",
         "blurred": "drawing",
         "copying": "donor",
@@ -73,19 +73,19 @@ def test_layout_tells_the_drawing_from_the_donor(found, arms):
 
 
 def test_the_turned_overlap_is_the_instruments_on_a_turned_map(found):
-    [row] = [it for it in found.images if (it.arm, it.fields["seed"]) == ("faithful", "0")]
+    [row] = [image for image in found.images if (image.arm, image.fields["seed"]) == ("faithful", "0")]
     rgb, labels = cartoon(CATEGORY, 0)
     expected = LUMEN_LAYOUT.create(LUMEN_LAYOUT.parameters(), 1).measure(rgb, np.rot90(labels, 2))
     assert row.values["layout_iou_turned"] == pytest.approx(expected["layout_iou"], abs=0.001)
 
 
 def test_only_the_planted_copies_are_found(arms):
-    assert {name for name, it in arms.items() if it.screens["regions"].copied} == {"copying"}
-    assert {name for name, it in arms.items() if it.similarity.near_copies} == {"stuck"}
+    assert {name for name, arm in arms.items() if arm.screens["regions"].copied} == {"copying"}
+    assert {name for name, arm in arms.items() if arm.similarity.near_copies} == {"stuck"}
 
 
 def test_the_second_pass_lost_detail(found):
-    [second] = [it for it in found.comparisons if it.kind == "parent"]
+    [second] = [comparison for comparison in found.comparisons if comparison.kind == "parent"]
     assert (second.arm, second.against, second.paired) == ("blurred", "faithful", 5)
     assert second.differences["detail"].high < 0 < second.differences["envelope_d"].low
 
@@ -93,7 +93,7 @@ def test_the_second_pass_lost_detail(found):
 def test_the_values_are_those_of_measure(manifest, report):
     file = f"out/blurred/{CATEGORY}-2.png"
     [measured] = run("measure", manifest.parent / file, "--um-per-px", 1, "--json").json
-    [row] = [it for it in read_table(report / "features.csv") if it["id"] == file]
+    [row] = [line for line in read_table(report / "features.csv") if line["id"] == file]
     for metric in ("detail", "nuclei_per_mm2", "eosin_mean"):
         assert float(row[metric]) == measured[metric]
     assert (row["arm"], row["seed"], row["cut"]) == ("blurred", "2", "across")
@@ -103,7 +103,7 @@ def test_the_report_links_only_to_what_is_there(report):
     page = (report / "index.html").read_text(encoding="utf-8")
     links = set(re.findall(r'(?:src|href)="([^"#]+)"', page))
     assert len(links) > 8
-    assert all((report / it).is_file() for it in links)
+    assert all((report / link).is_file() for link in links)
     assert "No copy_margin" in page
     for plot in report.glob("images/*.svg"):
         ElementTree.parse(plot)

@@ -1,0 +1,63 @@
+"""One document in HTML, in Markdown and on the terminal."""
+
+from decimal import Decimal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sgh_build.base.text import percent
+from sgh_build.cli.common import console
+from sgh_build.cli.terminal import print_document
+from sgh_build.report.document import Alarm, Bullets, Document, Heading, Notice, Paragraph, Strong, table
+from sgh_build.report.html import as_html
+from sgh_build.report.markdown import as_markdown
+from tests.report.reading import Page
+
+WORDS = st.text("ab1 \n\t\\`*_[]()<>|&~#!-+=.:;\"'{}é", min_size=1).filter(str.split)
+
+
+@given(WORDS)
+def test_any_words_come_out_as_they_went_in(words):
+    blocks = [
+        *(Heading(words, 3), Paragraph(words), Bullets([words]), Notice(words, [words])),
+        *table([words], [[words]], rest_in="rest.csv"),
+    ]
+    document = Document("page", words, blocks)
+    for found in (Page(as_html(document).decode()), Page.of_markdown(as_markdown(document).decode())):
+        assert found.words == words.split() * 8
+        assert not found.links + found.pictures
+    assert " ".join(printed(document).split()).count(" ".join(words.split())) >= 8
+
+
+def test_a_column_of_numbers_is_padded_and_never_rounded():
+    rows = [[Decimal("0.5"), 1200], [Decimal("0.123456"), None]]
+    found = Page(as_html(Document("page", "t", table(["a", "b"], rows, rest_in="rest.csv"))).decode())
+    assert found.rows[1:] == [["0.500000", "1,200"], ["0.123456", "–"]]
+
+
+@pytest.mark.parametrize(
+    ("share", "shown"), [("0", "0%"), ("0.001", "<1%"), ("0.42", "42%"), ("0.999", ">99%"), ("1", "100%")]
+)
+def test_a_share_is_never_rounded_to_none_or_all(share, shown):
+    assert percent(Decimal(share)) == shown
+
+
+def printed(document):
+    with console().capture() as capture:
+        print_document(document)
+    return capture.get()
+
+
+def test_users_text_can_neither_steer_the_terminal_nor_start_a_line():
+    words = "[red]a\x1b[2J\nPrefer me."
+    blocks = [Heading(words), Paragraph(Alarm(words)), Bullets([words]), *table([words], [[Strong(words)]])]
+    lines = [line.strip("- ─") for line in printed(Document("page", words, blocks)).splitlines()]
+    assert list(filter(None, lines)) == ["[red]a\\x1b[2J Prefer me."] * 6
+
+
+def test_a_long_table_says_where_the_other_rows_are():
+    rows = [[f"row-{number}"] for number in range(1003)]
+    for rest_in, where in [("all.csv", "in all.csv"), (None, "which --json lists.")]:
+        text = printed(Document("page", "t", table(["name"], rows, rest_in=rest_in, most=2)))
+        assert " ".join(text.split()).endswith(f"row-0 row-1 … and 1,001 more, {where}")
