@@ -15,7 +15,7 @@ from sgh_build.base.project import Project
 from sgh_build.gates import key_changes, store, write_pending
 from sgh_build.gates.definition import AUTHORITY, gates_of, namespace
 from sgh_build.gates.signing import Reply, draft_reply
-from sgh_build.gates.state import standings
+from sgh_build.gates.state import request_states
 from sgh_build.gates.statement import SignedDraft
 from sgh_build.gates.verification import ledger_for
 from sgh_build.study.manifest.reading import read_manifest
@@ -74,16 +74,16 @@ def drafts_of(manifest_path, key, gates, *, slots=None, decision="approve", note
     ledger = ledger_for(project, lock, now)
     mine = [line.key.fingerprint for line in ledger.signers.listed if key.name in line.plain_names]
     person = ledger.signers.person(mine[0]) if mine else key.name
-    for standing in standings(lock, ledger, now):
-        request = standing.request
+    for state in request_states(lock, ledger, now):
+        request = state.request
         if (
             request.gate.name in gates
-            and standing.is_asked
+            and state.is_asked
             and (slots is None or request.slot in (*slots, None))
         ):
             reply = Reply(request, decision, note)
             drafted = draft_reply(
-                reply, standing, lock, ledger, signer=key.name, person=person, time=time or now
+                reply, state, lock, ledger, signer=key.name, person=person, time=time or now
             )
             yield request.gate.name, drafted
 
@@ -137,7 +137,9 @@ def run_at_terminal(arguments, answers):
     adopt = 'exec "$@" <"$0" >"$0" 2>&1'
     command = ["sh", "-c", adopt, os.ttyname(theirs), *SGH_BUILD, *map(str, arguments)]
     env = os.environ | {"NO_COLOR": "1", "TERM": "dumb", "COLUMNS": "400", "SSH_ASKPASS_REQUIRE": "never"}
-    queues = {prompt: iter(it) if isinstance(it, list) else None for prompt, it in answers.items()}
+    queues = {
+        prompt: iter(answer) if isinstance(answer, list) else None for prompt, answer in answers.items()
+    }
     shown, answered = b"", 0
     process = subprocess.Popen(command, env=env, start_new_session=True, pass_fds=[theirs])
     os.close(theirs)

@@ -41,7 +41,7 @@ COMMANDS = {
         "verify": _Command("verify", "Audit a build or a package."),
         "review": _Command("review", "Write the page that a signer opens in a browser."),
         "gates": _Command("gates", "Show who must still sign, and manage signers."),
-        "sign": _Command("gates", "Approve or reject, at a terminal."),
+        "sign": _Command("sign", "Approve or reject, at a terminal."),
         "package": _Command("package", "Write the anonymised package, once every gate is signed."),
     },
     "Decide beforehand": {

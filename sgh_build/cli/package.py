@@ -1,10 +1,11 @@
-"""`package`."""
+"""`package`: writing the anonymised zip."""
 
 from pathlib import Path
 
 import click
 
 from sgh_build.base.options import Options
+from sgh_build.base.text import counted
 from sgh_build.cli.common import command_line, json_option, manifest_argument, print_json, say, with_options
 
 
@@ -18,7 +19,6 @@ def package(manifest: Path, output: Path, as_json: bool, options: Options) -> No
 
     The build is audited first. While any gate is open, stale or rejected, this exits 3 and writes nothing.
     """
-    from sgh_build.base.text import counted
     from sgh_build.cli.views import print_checks
     from sgh_build.package.writing import write_package
 

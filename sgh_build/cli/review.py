@@ -1,10 +1,11 @@
-"""`review`."""
+"""`review`: writing the page that a signer opens in a browser, or a blind test."""
 
 from pathlib import Path
 
 import click
 
 from sgh_build.base.options import Options
+from sgh_build.base.text import counted, first_and_rest
 from sgh_build.cli.common import command_line, json_option, manifest_argument, print_json, say, with_options
 
 
@@ -49,13 +50,14 @@ def review(
     if answers and not blind:
         raise click.UsageError("--answer is for the blind test. Add --blind, or leave it out.")
     if blind:
-        _blind(manifest, output, dict(answers), as_json, options)
+        _write_blind_test(manifest, output, dict(answers), as_json, options)
     else:
-        _page(manifest, output, gates, as_json, options)
+        _write_page(manifest, output, gates, as_json, options)
 
 
-def _page(manifest: Path, output: Path, gates: tuple[str, ...], as_json: bool, options: Options) -> None:
-    from sgh_build.base.text import counted
+def _write_page(
+    manifest: Path, output: Path, gates: tuple[str, ...], as_json: bool, options: Options
+) -> None:
     from sgh_build.review.writing import write_review
 
     written = write_review(manifest, output, options, gates=gates)
@@ -64,11 +66,9 @@ def _page(manifest: Path, output: Path, gates: tuple[str, ...], as_json: bool, o
         return
     questions = counted(written.open_questions, "open question")
     say(f"Wrote {written.page}: {counted(written.images, 'image')}, {questions}.")
-    for gate, (first, *others) in written.not_ready.items():
-        say(
-            f"{gate} cannot be signed on this page: {first}"
-            + (f" (And {len(others)} more.)" if others else "")
-        )
+    for gate, reasons in written.not_ready.items():
+        [first], rest = first_and_rest(reasons, 1)
+        say(f"{gate} cannot be signed on this page: {first} {rest}".rstrip())
     if not written.images:
         say("It asks nothing yet, so there is nothing to send.")
         return
@@ -78,7 +78,9 @@ def _page(manifest: Path, output: Path, gates: tuple[str, ...], as_json: bool, o
     _say_how_to_send(manifest)
 
 
-def _blind(manifest: Path, output: Path, answers: dict[str, str], as_json: bool, options: Options) -> None:
+def _write_blind_test(
+    manifest: Path, output: Path, answers: dict[str, str], as_json: bool, options: Options
+) -> None:
     from sgh_build.review.blind import write_blind_test
 
     test = write_blind_test(manifest, output, options, answers=answers)

@@ -47,7 +47,7 @@ class AnswerFile(Model):
 
     format: Literal["sgh-build/answers/1"] = Field(alias="schema")
     public_key: str | None = Field(
-        pattern=_ED25519_KEY, description="Only a claim, until the author lists it."
+        pattern=_ED25519_KEY, description="It is not trusted until the author lists it."
     )
     statements: list[AnswerEntry] = Field(max_length=MAX_STATEMENTS)
     carried: list[AnswerEntry] = Field(
@@ -59,13 +59,14 @@ class AnswerFile(Model):
     notes: list[Note] = Field([], max_length=MAX_STATEMENTS)
 
     @model_validator(mode="after")
-    def _says_something(self) -> Self:
+    def _require_content(self) -> Self:
         if not (self.statements or self.carried or self.notes):
             raise ValueError("it holds no answer and no note")
         return self
 
 
 def read_answer_file(path: Path) -> AnswerFile | BlindAnswers:
+    """Parse a signer's or a blind reader's file. Raise `BadInput` for any other, such as a private key."""
     data = read_bytes(path, limit=MAX_BYTES)
     try:
         schema = json.loads(data)["schema"]

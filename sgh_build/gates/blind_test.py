@@ -14,7 +14,7 @@ TestName: TypeAlias = Annotated[str, Field(pattern="^[0-9a-f]{16}$")]
 
 
 class BlindLabel(Model):
-    """What a field is, or was taken for."""
+    """The origin and category of a field, as they are or as a reader guessed them."""
 
     origin: Origin
     category: str
@@ -49,7 +49,7 @@ class BlindAnswers(Model):
 
 
 class Share(Model):
-    """So many of so many, with the exact (Clopper–Pearson) 95% interval."""
+    """A count out of a total, with the exact (Clopper–Pearson) 95% interval of their ratio."""
 
     count: int
     of: int = Field(ge=1)
@@ -77,10 +77,10 @@ class BlindScore(Model):
 
     @property
     def summary(self) -> list[str]:
-        by_habit = max(self.synthetic_called_real.of, self.real_called_real.of) / self.right.of
+        baseline = max(self.synthetic_called_real.of, self.real_called_real.of) / self.right.of
         return [
             f"Blind test by {self.reader} (not signed): real or synthetic was right for {self.right}. "
-            f"Always giving one answer scores {by_habit:.0%}.",
+            f"Always giving one answer scores {baseline:.0%}.",
             f"Called real: synthetic fields {self.synthetic_called_real}; "
             f"real fields {self.real_called_real}.",
             f"Category right: synthetic fields {self.synthetic_category_right}; "
@@ -89,12 +89,14 @@ class BlindScore(Model):
 
 
 def score(key: BlindKey, answers: BlindAnswers) -> BlindScore:
-    """`answers` has one guess for each of the key's fields."""
+    """Score a reader's answers, which must hold one guess for each of the key's fields."""
     pairs = [
         (truth, BlindLabel(origin=guess.origin, category=key.categories[guess.category]))
         for truth, guess in zip(key.truths, answers.guesses, strict=True)
     ]
-    synthetic, real = ([it for it in pairs if it[0].origin == origin] for origin in ("synthetic", "real"))
+    synthetic, real = (
+        [pair for pair in pairs if pair[0].origin == origin] for origin in ("synthetic", "real")
+    )
     return BlindScore(
         project=key.project,
         test=key.test,
@@ -109,9 +111,9 @@ def score(key: BlindKey, answers: BlindAnswers) -> BlindScore:
 
 
 def gate_evidence(scores: Sequence[BlindScore], finals: Collection[str]) -> Iterator[str]:
-    """Each result that bears on some of `finals`, which are pixel digests."""
+    """Yield the summary of each test that included any of `finals`, which are pixel digests."""
     for result in scores:
-        untested = [it for it in finals if it not in result.taken_for]
+        untested = [pixels for pixels in finals if pixels not in result.taken_for]
         if len(untested) < len(finals):
             yield from result.summary
             if untested:
@@ -119,6 +121,7 @@ def gate_evidence(scores: Sequence[BlindScore], finals: Collection[str]) -> Iter
 
 
 def final_evidence(scores: Sequence[BlindScore], pixels: str) -> Iterator[str]:
+    """Yield what each reader guessed for the final with this pixel digest."""
     for result in scores:
         if guess := result.taken_for.get(pixels):
             yield f"In a blind test, {result.reader} called a crop of it {guess.origin} ({guess.category})."

@@ -1,4 +1,4 @@
-"""The six gates, and those that a manifest adds."""
+"""The six built-in gates, and those that a manifest adds."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -43,27 +43,31 @@ class Gate(Model):
 
 
 def gates_of(manifest: Manifest) -> dict[str, Gate]:
-    """By name, in the order of signing: those for images, those for the package, then its release."""
+    """Return a manifest's gates by name, in signing order. Raise `BadInput` if its `gates` has errors."""
     known = list(dict.fromkeys([*SIX, *manifest.gates]))
     if problems := [
-        f"gates.{name}: {slip}"
+        f"gates.{name}: {problem}"
         for name, block in manifest.gates.items()
-        for slip in _slips(name, block, known)
+        for problem in _block_problems(name, block, known)
     ]:
         raise BadInput(*problems)
-    gates = {gate.name: gate for gate in _six()}
+    gates = {gate.name: gate for gate in _built_in_gates()}
     for name, block in manifest.gates.items():
         stated = block.model_dump(exclude_none=True)
-        gates[name] = gates[name].model_copy(update=stated) if name in SIX else _own_gate(name, stated)
+        gates[name] = gates[name].model_copy(update=stated) if name in SIX else _custom_gate(name, stated)
     return {gate.name: gate for gate in in_signing_order(gates.values())}
 
 
 def in_signing_order(gates: Iterable[Gate]) -> list[Gate]:
+    """Sort gates: those for images, then those for the package, and `package-authority` last."""
     return sorted(gates, key=lambda gate: (gate.name == AUTHORITY, gate.signed_for == "package"))
 
 
 def dropped_gate(name: str, question: str, *, for_image: bool) -> Gate:
-    """A rejected gate that the manifest no longer has. It needs approvals only to lift the rejection."""
+    """Return a stand-in for a rejected gate that the manifest no longer has.
+
+    It needs approvals only to lift the rejection.
+    """
     return Gate(
         name=name,
         signed_for="image" if for_image else "package",
@@ -76,27 +80,27 @@ def dropped_gate(name: str, question: str, *, for_image: bool) -> Gate:
 
 
 def namespace(gate: str) -> str:
-    """Keeps a signature for one gate from passing for another, or for anything outside sgh-build."""
+    """Return a gate's SSH signature namespace, so that its signatures are valid for nothing else."""
     return f"{gate}@sgh-build"
 
 
 @cache
-def _six() -> tuple[Gate, ...]:
+def _built_in_gates() -> tuple[Gate, ...]:
     # Links to the files in the top-level gates/. A link to the folder itself would be lost from an sdist.
     folder = Path(__file__).with_name("definitions")
     return tuple(Gate(name=name, **read_yaml(folder / f"{name}.yaml").data) for name in SIX)
 
 
-def _own_gate(name: str, stated: dict[str, object]) -> Gate:
-    unstated = {
+def _custom_gate(name: str, stated: dict[str, object]) -> Gate:
+    defaults = {
         "signed_for": "image",
         "who": "A signer listed for it.",
         "look_at": "What the question names.",
     }
-    return Gate.model_validate({"name": name} | unstated | stated)
+    return Gate.model_validate({"name": name} | defaults | stated)
 
 
-def _slips(name: str, block: GateBlock, known: list[str]) -> Iterator[str]:
+def _block_problems(name: str, block: GateBlock, known: list[str]) -> Iterator[str]:
     for other in block.different_from:
         if other == name:
             yield "`different_from` names this very gate. For more people, raise `signers`."

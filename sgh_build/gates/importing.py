@@ -1,4 +1,4 @@
-"""Filing the statements that a signer signed in a browser. Each is checked as `sign` checks its own."""
+"""`gates import`: recording what a person signed in a browser. It is checked as `sign` checks its own."""
 
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,15 +22,28 @@ from sgh_build.gates.requests import Request
 from sgh_build.gates.result import Fault, Note
 from sgh_build.gates.signers import PublicKey, Signers, parse_key
 from sgh_build.gates.signing import Reply
-from sgh_build.gates.state import shortfalls, standings
+from sgh_build.gates.state import request_states, shortfalls
 from sgh_build.gates.statement import Answer, SignedDraft, read_answer
-from sgh_build.gates.store import record_score
 from sgh_build.gates.verification import check_statement, ledger_for
 from sgh_build.study.records.lock import Lock
 
 
+class ImportResult(Model):
+    """What `gates import --json` prints for signed answers."""
+
+    approvals: int
+    rejections: int
+    already_recorded: int
+    restored: int = Field(description="Statements that the file carried, and that had gone from the project.")
+    left_out: list[str] = Field(description="Why, for each statement or key that was passed over.")
+    falls_short: list[str] = Field(
+        description="What more is needed, where the file's approvals are not enough."
+    )
+    notes: list[str] = Field(description="What the signer wrote on questions that they left open.")
+
+
 @dataclass(frozen=True)
-class ReturnedStatement:
+class _ReturnedStatement:
     """One statement of a file, and the present request on its gate and pixels, if there is one."""
 
     signed: SignedDraft
@@ -50,7 +63,7 @@ class ReturnedStatement:
 
     @property
     def outdated(self) -> str | None:
-        """Why it answers nothing that the build now asks."""
+        """Why it answers no question of the present build, or None if it does answer one."""
         if self.request is None:
             return "the present build asks no such thing. Was the image swapped or made again since?"
         if self.request.claim.digest != self.answer.claim.digest:
@@ -58,73 +71,13 @@ class ReturnedStatement:
         return None
 
 
-def statements_of(
-    answers: AnswerFile, requests: Sequence[Request], project: str, path: Path
-) -> Iterator[ReturnedStatement]:
-    """The file's own statements, then those that it carries, which may be of any project in the folder."""
-    by_claim = {request.claim.digest: request for request in requests}
-    by_matter = {request.claim.matter: request for request in requests}
-    for number, entry in enumerate([*answers.statements, *answers.carried], start=1):
-        signed = entry.signed
-        try:
-            answer = read_answer(signed.draft)
-        except BadInput as error:
-            raise BadInput(
-                *(f"{path}, statement {number}: {problem}" for problem in error.problems)
-            ) from error
-        if answer.project != project and number <= len(answers.statements):
-            raise CheckFailed(
-                f"{path}: these answers are for the project '{answer.project}', not '{project}'."
-            )
-        yield ReturnedStatement(
-            signed, answer, by_claim.get(answer.claim.digest) or by_matter.get(answer.claim.matter)
-        )
+@dataclass
+class _Triage:
+    """The statements of a file that are not on record yet, sorted by whether they can be recorded."""
 
-
-def replies_in(
-    answers: AnswerFile,
-    path: Path,
-    requests: Sequence[Request],
-    project: str,
-    gate: str | None,
-    slots: Sequence[int],
-) -> dict[str, list[Reply]]:
-    """A file's answers by gate, in the order of signing, for someone with a key of their own.
-
-    `gate` and `slots` narrow them. The last answer to each question counts.
-    """
-    chosen = [
-        returned
-        for returned in statements_of(answers.model_copy(update={"carried": []}), requests, project, path)
-        if gate in (None, returned.answer.gate)
-        and (not slots or (returned.request and returned.request.slot in slots))
-    ]
-    if answers.statements and not chosen:
-        raise BadInput(
-            f"{path}: it holds no answer for that gate and those slots. Leave them out, to sign all."
-        )
-    if outdated := [f"{path}: {it.place}: {it.outdated}" for it in chosen if it.outdated]:
-        raise CheckFailed(*outdated, "Nothing was signed. Save your answers again from a new review page.")
-    latest = {returned.answer.claim.digest: returned.answer for returned in chosen}
-    replies: dict[str, list[Reply]] = {}
-    for request in requests:
-        if answer := latest.get(request.claim.digest):
-            replies.setdefault(request.gate.name, []).append(Reply(request, answer.decision, answer.note))
-    return replies
-
-
-class ImportResult(Model):
-    """What `gates import --json` prints for signed answers."""
-
-    approvals: int
-    rejections: int
-    already_recorded: int
-    restored: int = Field(description="Statements that the file carried, and that had gone from the project.")
-    left_out: list[str] = Field(description="Why, for each statement or key that was passed over.")
-    falls_short: list[str] = Field(
-        description="What more is needed, where the file's approvals close nothing."
-    )
-    notes: list[str] = Field(description="What the signer wrote on questions that they left open.")
+    sound: dict[str, _ReturnedStatement] = field(default_factory=dict)
+    unlisted: list[_ReturnedStatement] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
 
 
 def import_file(
@@ -137,25 +90,25 @@ def import_file(
     """
     answers, name, now = read_answer_file(path), lock.manifest.name, datetime.now(UTC)
     if isinstance(answers, BlindAnswers):
-        return record_score(project, name, answers, path)
+        return store.record_score(project, name, answers, path)
     if answers.statements and answers.public_key is None:
         command = shlex.join(
             ["sgh-build", "sign", str(project.manifest), "--from", str(path), "--key", "KEY"]
         )
         raise BadInput(f"{path}: these answers are not signed. Their signer runs: {command}")
     ledger = ledger_for(project, lock, now)
-    requests = [standing.request for standing in standings(lock, ledger, now)]
-    returned = list(statements_of(answers, requests, name, path))
+    requests = [state.request for state in request_states(lock, ledger, now)]
+    returned = list(_statements_of(answers, requests, name, path))
     own = {statement.digest for statement in returned[: len(answers.statements)]}
-    sorting = _sort(returned, own, answers, ledger, now)
+    triage = _triage(returned, own, answers, ledger, now)
     left_out = [
-        *(f"{path}: {refusal}" for refusal in sorting.refusals),
-        *_how_to_list(sorting.unlisted, answers, ledger.signers, project, path),
+        *(f"{path}: {refusal}" for refusal in triage.refusals),
+        *_how_to_list(triage.unlisted, answers, ledger.signers, project, path),
     ]
     notes = record_notes(project, answers.notes, requests)
-    counting = own & {*sorting.sound, *ledger.present}
-    is_refused = left_out and not (counting and (partial or not sorting.refusals))
-    filed = _with_rejections(sorting.sound) if is_refused else sorting.sound
+    counting = own & {*triage.sound, *ledger.present}
+    is_refused = left_out and not (counting and (partial or not triage.refusals))
+    filed = _with_rejections(triage.sound) if is_refused else triage.sound
     for statement in filed.values():
         store.add_statement(project, statement.answer.gate, statement.signed)
     after = ledger_for(project, lock, now) if filed else ledger
@@ -163,20 +116,54 @@ def import_file(
         keep_rejections(project, lock, after)
     rejections = sum(filed[digest].answer.decision == "reject" for digest in own & filed.keys())
     if is_refused:
-        raise CheckFailed(*left_out, *notes, _refusal(len(sorting.sound) - len(filed), rejections))
+        raise CheckFailed(*left_out, *notes, _refusal_summary(len(triage.sound) - len(filed), rejections))
     return ImportResult(
         approvals=len(own & filed.keys()) - rejections,
         rejections=rejections,
         already_recorded=len(own & ledger.present),
         restored=len(filed.keys() - own),
         left_out=left_out,
-        falls_short=list(shortfalls(standings(lock, after, now), own)),
+        falls_short=list(shortfalls(request_states(lock, after, now), own)),
         notes=notes,
     )
 
 
+def replies_in(
+    answers: AnswerFile,
+    path: Path,
+    requests: Sequence[Request],
+    project: str,
+    gate: str | None,
+    slots: Sequence[int],
+) -> dict[str, list[Reply]]:
+    """Return a file's answers by gate, in signing order, for `sign --from`.
+
+    `gate` and `slots` narrow them. The last answer to each question counts.
+    """
+    chosen = [
+        returned
+        for returned in _statements_of(answers.model_copy(update={"carried": []}), requests, project, path)
+        if gate in (None, returned.answer.gate)
+        and (not slots or (returned.request and returned.request.slot in slots))
+    ]
+    if answers.statements and not chosen:
+        raise BadInput(
+            f"{path}: it holds no answer for that gate and those slots. Leave them out, to sign all."
+        )
+    if outdated := [
+        f"{path}: {returned.place}: {returned.outdated}" for returned in chosen if returned.outdated
+    ]:
+        raise CheckFailed(*outdated, "Nothing was signed. Save your answers again from a new review page.")
+    latest = {returned.answer.claim.digest: returned.answer for returned in chosen}
+    replies: dict[str, list[Reply]] = {}
+    for request in requests:
+        if answer := latest.get(request.claim.digest):
+            replies.setdefault(request.gate.name, []).append(Reply(request, answer.decision, answer.note))
+    return replies
+
+
 def record_notes(project: Project, notes: Sequence[Note], requests: Sequence[Request]) -> list[str]:
-    """File the notes on questions that are still asked, and return a line on every note."""
+    """Store the notes on questions that are still asked, and return a sentence for every note."""
     places = {request.claim.digest: request.place for request in requests}
     for note in notes:
         if note.question in places:
@@ -187,88 +174,111 @@ def record_notes(project: Project, notes: Sequence[Note], requests: Sequence[Req
     ]
 
 
-@dataclass
-class _Sorting:
-    """The statements of a file that are not on record."""
+def _statements_of(
+    answers: AnswerFile, requests: Sequence[Request], project: str, path: Path
+) -> Iterator[_ReturnedStatement]:
+    """Yield the file's own statements, then those that it carries.
 
-    sound: dict[str, ReturnedStatement] = field(default_factory=dict)
-    unlisted: list[ReturnedStatement] = field(default_factory=list)
-    refusals: list[str] = field(default_factory=list)
+    Its own must be for `project`. Those that it carries may be for any project in the folder.
+    """
+    by_claim = {request.claim.digest: request for request in requests}
+    by_gate_and_pixels = {request.claim.gate_and_pixels: request for request in requests}
+    for number, entry in enumerate([*answers.statements, *answers.carried], start=1):
+        signed = entry.signed
+        try:
+            answer = read_answer(signed.draft)
+        except BadInput as error:
+            raise BadInput(
+                *(f"{path}, statement {number}: {problem}" for problem in error.problems)
+            ) from error
+        if answer.project != project and number <= len(answers.statements):
+            raise CheckFailed(
+                f"{path}: these answers are for the project '{answer.project}', not '{project}'."
+            )
+        yield _ReturnedStatement(
+            signed,
+            answer,
+            by_claim.get(answer.claim.digest) or by_gate_and_pixels.get(answer.claim.gate_and_pixels),
+        )
 
 
-def _sort(
-    returned: Sequence[ReturnedStatement], own: set[str], answers: AnswerFile, ledger: Ledger, now: datetime
-) -> _Sorting:
+def _triage(
+    returned: Sequence[_ReturnedStatement], own: set[str], answers: AnswerFile, ledger: Ledger, now: datetime
+) -> _Triage:
+    """Sort the new statements. `own` holds the digests of those that the file does not merely carry."""
     new = {statement.digest: statement for statement in returned if statement.digest not in ledger.present}
     key = parse_key(answers.public_key).fingerprint if answers.public_key else ""
     # A rejection blocks its pixels whatever else has changed, so no change to the build keeps it out.
-    timeless, sorting = _with_rejections(new), _Sorting()
+    never_outdated, triage = _with_rejections(new), _Triage()
     for statement in (statement for digest, statement in new.items() if digest in own):
         answer = statement.answer
         doubt = ledger.signers.doubt(answer.signer, key, answer.gate, now)
-        outdated = None if statement.digest in timeless else statement.outdated
+        outdated = None if statement.digest in never_outdated else statement.outdated
         if statement.request and doubt and doubt.kind == "unlisted":
-            sorting.unlisted.append(statement)
-        elif why := outdated or _flaw(statement, ledger.signers, now):
+            triage.unlisted.append(statement)
+        elif why := outdated or _why_refused(statement, ledger.signers, now):
             note = f" It is a rejection, with the note: {answer.note}" if answer.decision == "reject" else ""
-            sorting.refusals.append(f"{statement.place}: {why}{note}")
+            triage.refusals.append(f"{statement.place}: {why}{note}")
         else:
-            sorting.sound[statement.digest] = statement
+            triage.sound[statement.digest] = statement
     carried = {digest: statement for digest, statement in new.items() if digest not in own}
-    sorting.sound |= _restorable(carried, sorting.sound.values(), ledger, now)
-    while stranded := list(_stranded(sorting.sound, own, ledger)):
-        for statement, missing in stranded:
-            del sorting.sound[statement.digest]
-            sorting.refusals.append(
+    triage.sound |= _restorable(carried, triage.sound.values(), ledger, now)
+    while incomplete := list(_following_missing(triage.sound, own, ledger)):
+        for statement, missing in incomplete:
+            del triage.sound[statement.digest]
+            triage.refusals.append(
                 f"{statement.place}: it follows the statement {missing[:16]}, which is not on record. "
                 "Restore that one first."
             )
-    return sorting
+    return triage
 
 
 def _restorable(
-    carried: Mapping[str, ReturnedStatement],
-    sound: Iterable[ReturnedStatement],
+    carried: Mapping[str, _ReturnedStatement],
+    sound: Iterable[_ReturnedStatement],
     ledger: Ledger,
     now: datetime,
-) -> dict[str, ReturnedStatement]:
-    """Rejections by valid keys, and whatever a true statement shows to have been on record.
+) -> dict[str, _ReturnedStatement]:
+    """Return the carried statements that may be put back on record.
 
-    The second kind goes back even if its key has been revoked since.
+    They are the rejections by valid keys, and whatever a checked statement follows. The latter were on record
+    once, so they go back even if their key has been revoked since.
     """
     rejections = {
         digest: statement
         for digest, statement in carried.items()
-        if statement.answer.decision == "reject" and not _flaw(statement, ledger.signers, now)
+        if statement.answer.decision == "reject" and not _why_refused(statement, ledger.signers, now)
     }
-    witnesses: list[ReturnedStatement | CheckedStatement] = [*sound, *rejections.values(), *ledger.statements]
+    checked: list[_ReturnedStatement | CheckedStatement] = [*sound, *rejections.values(), *ledger.statements]
     return rejections | {
         digest: statement
-        for digest, statement in all_followed((witness.answer for witness in witnesses), carried).items()
-        if not _flaw(statement, ledger.signers, now, any_key=True)
+        for digest, statement in all_followed((known.answer for known in checked), carried).items()
+        if not _why_refused(statement, ledger.signers, now, any_key=True)
     }
 
 
-def _stranded(
-    sound: Mapping[str, ReturnedStatement], own: set[str], ledger: Ledger
-) -> Iterator[tuple[ReturnedStatement, str]]:
-    """The file's approvals that follow a statement which is nowhere, each with that one's digest."""
+def _following_missing(
+    sound: Mapping[str, _ReturnedStatement], own: set[str], ledger: Ledger
+) -> Iterator[tuple[_ReturnedStatement, str]]:
+    """Yield each of the file's approvals that follows a missing statement, with the missing digest."""
     for digest, statement in sound.items():
         missing = [earlier for earlier in statement.answer.after - ledger.present if earlier not in sound]
         if missing and digest in own and statement.answer.decision == "approve":
             yield statement, min(missing)
 
 
-def _with_rejections(statements: Mapping[str, ReturnedStatement]) -> dict[str, ReturnedStatement]:
-    """The rejections among some statements, and all that they follow there."""
-    rejections = {digest: one for digest, one in statements.items() if one.answer.decision == "reject"}
+def _with_rejections(statements: Mapping[str, _ReturnedStatement]) -> dict[str, _ReturnedStatement]:
+    """Return the rejections among `statements`, and all among them that those follow."""
+    rejections = {
+        digest: statement for digest, statement in statements.items() if statement.answer.decision == "reject"
+    }
     return rejections | all_followed((rejection.answer for rejection in rejections.values()), statements)
 
 
-def _flaw(
-    statement: ReturnedStatement, signers: Signers, now: datetime, *, any_key: bool = False
+def _why_refused(
+    statement: _ReturnedStatement, signers: Signers, now: datetime, *, any_key: bool = False
 ) -> str | None:
-    """Why it must not be filed. With `any_key`, its key may have been revoked or may have expired."""
+    """Return why a statement must not be recorded, if so. `any_key` accepts a revoked or expired key."""
     gate = statement.answer.gate
     if not (NAME.fullmatch(gate) or gate == EXCEPTION):
         return "no gate can have this name."
@@ -278,7 +288,7 @@ def _flaw(
     return f"{checked.doubt.problem}." if checked.doubt and not any_key else None
 
 
-def _refusal(held_back: int, rejections: int) -> str:
+def _refusal_summary(held_back: int, rejections: int) -> str:
     recorded = (
         f"Nothing was recorded but {counted(rejections, 'rejection')}."
         if rejections
@@ -288,7 +298,11 @@ def _refusal(held_back: int, rejections: int) -> str:
 
 
 def _how_to_list(
-    unlisted: Sequence[ReturnedStatement], answers: AnswerFile, signers: Signers, project: Project, path: Path
+    unlisted: Sequence[_ReturnedStatement],
+    answers: AnswerFile,
+    signers: Signers,
+    project: Project,
+    path: Path,
 ) -> Iterator[str]:
     if not (unlisted and answers.public_key):
         return

@@ -1,4 +1,4 @@
-"""Adding a signer's key to a project, and revoking one."""
+"""`gates add-signer` and `gates revoke`: changing whose keys a project trusts."""
 
 import re
 from collections.abc import Sequence
@@ -39,7 +39,10 @@ def add_signer(
 def list_key(
     project: Project, known: list[str], *, name: str, key: PublicKey, gates: Sequence[str], until: date | None
 ) -> Signer:
-    """`known` is all that can be signed: a manifest's gates, or a protocol's exceptions."""
+    """Add a key to `allowed_signers` for `gates`, each of which must be among `known`.
+
+    `known` is all that can be signed: a manifest's gates, or a protocol's exceptions.
+    """
     signers = store.read_signers(project)
     problems = Problems(unknown("gate", gate, known) for gate in gates if gate not in known)
     if not gates:
@@ -66,9 +69,11 @@ def revoke(project: Project, who: str) -> list[Signer]:
     The key stays in `allowed_signers`, so that its statements can still be told from forgeries.
     """
     listed = store.read_signers(project).listed
-    chosen = {it.key: it.names for it in listed if who == it.key.fingerprint or who in it.names.split(",")}
+    chosen = {
+        line.key: line.names for line in listed if who == line.key.fingerprint or who in line.names.split(",")
+    }
     if not chosen:
-        known = dict.fromkeys(word for it in listed for word in (it.names, it.key.fingerprint))
+        known = dict.fromkeys(word for line in listed for word in (line.names, line.key.fingerprint))
         raise BadInput(f"{project.gates / store.ALLOWED}: {unknown('name or fingerprint', who, known)}")
     for key, names in chosen.items():
         store.append_line(project, store.REVOKED, f"{key} {names}")
@@ -76,7 +81,7 @@ def revoke(project: Project, who: str) -> list[Signer]:
 
 
 def read_public_key(path: Path) -> PublicKey:
-    """From a `.pub` file, a public key that PuTTYgen saved, or the answers that a review page signed."""
+    """Read a key from a `.pub` file, PuTTYgen's public key file or a review page's answers."""
     if path.suffix.lower() == ".json":
         answers = read_answer_file(path)
         if not isinstance(answers, AnswerFile) or answers.public_key is None:
@@ -89,6 +94,6 @@ def read_public_key(path: Path) -> PublicKey:
         key = parse_key(ssh.from_rfc4716(text) if "BEGIN SSH2 PUBLIC KEY" in text else text)
     except ValueError as error:
         raise BadInput(f"{path}: {error}. Name the .pub file that ssh-keygen wrote.") from error
-    if not ssh.is_whole(str(key)):
+    if not ssh.is_readable(str(key)):
         raise BadInput(f"{path}: ssh-keygen cannot read this key. Is it cut short? Ask for the file again.")
     return key

@@ -1,4 +1,4 @@
-"""What a folder's `gates/` holds, as values."""
+"""What a project's `gates/` folder holds once its signatures are checked. `verification` builds it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,20 +9,32 @@ from sgh_build.base.text import counted
 from sgh_build.gates.blind_test import BlindScore
 from sgh_build.gates.definition import EXCEPTION
 from sgh_build.gates.result import Fault, GateReport, GateState, Note, Signature, Signer
-from sgh_build.gates.signers import SignatureDoubt, Signers
+from sgh_build.gates.signers import KeyDoubt, Signers
 from sgh_build.gates.statement import Answer, Claim, SignedDraft
+
+
+class _HasAnswer(Protocol):
+    @property
+    def answer(self) -> Answer: ...
+
+
+T = TypeVar("T", bound=_HasAnswer)
 
 
 @dataclass(frozen=True, eq=False)
 class CheckedStatement:
-    """A statement whose signature is true, by a key that is listed for its gate."""
+    """A statement with a valid signature, by a key that is listed for its gate.
+
+    `person` is the same for all names and keys of one signer. `doubt` is set if the key is revoked or
+    expired.
+    """
 
     path: str
     signed: SignedDraft
     answer: Answer
     signer: Signer
     person: str
-    doubt: SignatureDoubt | None = None
+    doubt: KeyDoubt | None = None
 
     @property
     def digest(self) -> str:
@@ -33,6 +45,7 @@ class CheckedStatement:
         return self.answer.decision == "approve"
 
     def answers(self, claim: Claim) -> bool:
+        """Return whether it was signed for exactly this claim."""
         return self.answer.claim.digest == claim.digest
 
     @property
@@ -44,7 +57,7 @@ class CheckedStatement:
 
 @dataclass(frozen=True)
 class Ledger:
-    """All that bears on one project, with each signature checked."""
+    """The keys, statements and notes from which the state of one project's gates is decided."""
 
     signers: Signers
     keys_from: Literal["author", "auditor"]
@@ -52,10 +65,10 @@ class Ledger:
     """The project's own, and of other projects in the folder the rejections and what lifts them."""
     faults: Sequence[Fault]
     """Statements that are damaged, moved, gone or by unlisted keys."""
-    folder: Mapping[str, CheckedStatement]
-    """Every sound statement in the folder, by digest."""
+    by_digest: Mapping[str, CheckedStatement]
+    """Every checked statement in the folder, of whichever project."""
     present: frozenset[str]
-    """The digest of every statement's file, sound or not."""
+    """The digest of every statement's file, whether or not it passed the check."""
     related: frozenset[str] = frozenset()
     """The projects in the folder that share a table or an arm with this one."""
     blind: Sequence[BlindScore] = ()
@@ -71,21 +84,15 @@ class Ledger:
         return [rejection for rejection in self.rejections if rejection.person == person]
 
     def with_earlier(self, statements: Iterable[CheckedStatement]) -> list[CheckedStatement]:
-        """Some statements and all that they follow: what it takes to put them back on record."""
+        """Return `statements` and all that they follow, which is what restoring them takes."""
         own = {checked.digest: checked for checked in statements}
-        return list((own | all_followed((checked.answer for checked in own.values()), self.folder)).values())
-
-
-class _HasAnswer(Protocol):
-    @property
-    def answer(self) -> Answer: ...
-
-
-T = TypeVar("T", bound=_HasAnswer)
+        return list(
+            (own | all_followed((checked.answer for checked in own.values()), self.by_digest)).values()
+        )
 
 
 def all_followed(answers: Iterable[Answer], among: Mapping[str, T]) -> dict[str, T]:
-    """Of some statements by digest, those that the answers follow, directly or through one another."""
+    """Return the statements of `among` that the answers follow, directly or indirectly, by digest."""
     found: dict[str, T] = {}
     waiting = list(answers)
     while waiting:
@@ -96,12 +103,12 @@ def all_followed(answers: Iterable[Answer], among: Mapping[str, T]) -> dict[str,
     return found
 
 
-def on_record(report: GateReport, ledger: Ledger) -> Iterator[str]:
-    """Who approved each gate, then every rejection, exception and signature that was set aside."""
+def describe_record(report: GateReport, ledger: Ledger) -> Iterator[str]:
+    """Yield sentences on who approved each gate, and on each rejection, exception and void approval."""
     for state in report.gates:
         for signer in state.approvers:
             who = f"{signer.name} ({signer.fingerprint})"
-            yield f"{state.gate.name} was approved by {who}{_extent(state, signer)}."
+            yield f"{state.gate.name} was approved by {who}{_images_approved(state, signer)}."
     blocked: dict[str, list[str]] = {}
     for item in (item for state in report.gates for item in state.items):
         for rejection in item.rejections:
@@ -120,8 +127,8 @@ def on_record(report: GateReport, ledger: Ledger) -> Iterator[str]:
     yield from (f"Set aside: {fault}" for fault in report.set_aside)
 
 
-def _extent(state: GateState, signer: Signer) -> str:
+def _images_approved(state: GateState, signer: Signer) -> str:
     if state.gate.signed_for == "package":
         return ""
-    approved = sum(any(it.signer == signer for it in item.approvals) for item in state.items)
+    approved = sum(any(approval.signer == signer for approval in item.approvals) for item in state.items)
     return f" for {approved} of {counted(len(state.items), 'image')}"

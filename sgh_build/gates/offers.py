@@ -1,4 +1,7 @@
-"""What is put before signers: each question with its statement to fill in, and who may answer."""
+"""The statement that a signer fills in for each question, and who may answer it.
+
+`sign` and the review page fill in the same templates, so both write the same bytes.
+"""
 
 import secrets
 from collections.abc import Collection, Iterable, Sequence
@@ -11,11 +14,11 @@ from sgh_build.base.files.checksums import digest_bytes, digest_json
 from sgh_build.base.values import Model, Sha256
 from sgh_build.gates.answer_file import AnswerEntry
 from sgh_build.gates.definition import AUTHORITY
-from sgh_build.gates.evidence import is_public
+from sgh_build.gates.findings import is_public
 from sgh_build.gates.ledger import Ledger
 from sgh_build.gates.result import ItemState
 from sgh_build.gates.signers import AllowedSigner, Signers
-from sgh_build.gates.state import RequestState, standings
+from sgh_build.gates.state import RequestState, request_states
 from sgh_build.gates.statement import (
     Annex,
     Claim,
@@ -80,7 +83,10 @@ def fill(
     lifts: Iterable[str] = (),
     salt: str | None = None,
 ) -> Draft:
-    """The bytes to be signed. `after` adds to the template's, and the salt is random unless it is given."""
+    """Fill in a template, and return the bytes to be signed.
+
+    `after` adds to the template's own list. The salt is random unless it is given.
+    """
     private = {
         "salt": salt or secrets.token_hex(32),
         "note": note,
@@ -127,38 +133,39 @@ class ListedSigner(Model):
 
 
 def offers(lock: Lock, ledger: Ledger, now: datetime) -> list[Offer]:
-    """Every question of a build, in the order of signing."""
+    """Return every question that a build asks, in signing order."""
     return [
         Offer(
-            id=standing.claim.digest,
+            id=state.claim.digest,
             round=digest_json(
-                sorted({*standing.must_follow, *(block.rejection.digest for block in standing.blocks)})
+                sorted({*state.must_follow, *(block.rejection.digest for block in state.blocks)})
             ),
-            gate=standing.request.gate.name,
-            slot=standing.request.slot,
-            asked=standing.claim.asked,
-            evidence=standing.request.evidence,
-            standing=standing.item(ledger),
-            template=template_for(standing, lock, ledger),
+            gate=state.request.gate.name,
+            slot=state.request.slot,
+            asked=state.claim.asked,
+            evidence=state.request.evidence,
+            standing=state.item(ledger),
+            template=template_for(state, lock, ledger),
         )
-        for standing in standings(lock, ledger, now)
-        if standing.is_asked
+        for state in request_states(lock, ledger, now)
+        if state.is_asked
     ]
 
 
-def template_for(standing: RequestState, lock: Lock, ledger: Ledger) -> StatementTemplate:
-    earlier = [*standing.statements, *(block.rejection for block in standing.blocks)]
-    if standing.request.gate.name == AUTHORITY:
+def template_for(state: RequestState, lock: Lock, ledger: Ledger) -> StatementTemplate:
+    """Return the template for a request, listing the earlier statements that an answer follows."""
+    earlier = [*state.statements, *(block.rejection for block in state.blocks)]
+    if state.request.gate.name == AUTHORITY:
         earlier = list(ledger.statements)
     return template_of(
-        standing.claim,
+        state.claim,
         shows_label="label" in lock.manifest.package.columns.values(),
         after={checked.digest for checked in earlier},
         # The digest of a statement without an annex has no salt, so only the annex may list it.
         rests_on=[
             checked.digest
             for checked in earlier
-            if checked.digest in standing.must_follow
+            if checked.digest in state.must_follow
             and checked.approves
             and checked.answer.has_annex
             and not checked.doubt
@@ -166,9 +173,9 @@ def template_for(standing: RequestState, lock: Lock, ledger: Ledger) -> Statemen
     )
 
 
-def people(lock: Lock, ledger: Ledger, now: datetime, on_page: Collection[str]) -> list[ListedSigner]:
-    """Everyone whom the list of signers names, for a page that asks the gates `on_page`."""
-    asked = [standing for standing in standings(lock, ledger, now) if standing.is_asked]
+def listed_signers(lock: Lock, ledger: Ledger, now: datetime, on_page: Collection[str]) -> list[ListedSigner]:
+    """Return everyone in the list of signers, with the gates among `on_page` that they may answer."""
+    asked = [state for state in request_states(lock, ledger, now) if state.is_asked]
     by_name: dict[str, list[AllowedSigner]] = {}
     for listed in ledger.signers.listed:
         for name in listed.plain_names:
@@ -176,9 +183,7 @@ def people(lock: Lock, ledger: Ledger, now: datetime, on_page: Collection[str]) 
     found = []
     for name, lines in by_name.items():
         person = ledger.signers.person(lines[0].key.fingerprint)
-        open_to = dict.fromkeys(
-            standing.request.gate.name for standing in asked if standing.is_open_to(person)
-        )
+        open_to = dict.fromkeys(state.request.gate.name for state in asked if state.is_open_to(person))
         gates = [gate for gate in open_to if gate in on_page and any(line.may_sign(gate) for line in lines)]
         # An annex can name real fields, so it travels only on a page that its signer can answer on.
         rejections = ledger.rejections_by(person) if gates else []

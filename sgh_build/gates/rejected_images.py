@@ -1,4 +1,9 @@
-"""What a project keeps of rejected images, and which finals are their twins."""
+"""The copies that a project keeps of rejections and their pixels, and which finals are their twins.
+
+An image may have been rejected as a copy of a patient's, so its pixels are kept in `private/`, out of git.
+The verdicts are kept in `gates/twins/`, so that each pair is compared once and a clone needs no pixels. No
+imaging library is loaded while every verdict is on record.
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -24,12 +29,6 @@ from sgh_build.study.records.step_results import ImageInfo, StoredImage, stored_
 if TYPE_CHECKING:
     from sgh_build.parts.interfaces import Rgb
 
-# JOINED: The pixels of rejected images, and which finals are their twins.
-#
-# An image may have been rejected as a copy of a patient's, so its pixels are kept in `private/`, out of git.
-# The verdicts are kept in `gates/twins/`, so that each pair is compared once and a clone needs no pixels.
-# No imaging library is loaded while every verdict is on record.
-
 
 class TwinVerdicts(Model):
     """The verdicts on one rejected image, whose pixel digest is the file's name."""
@@ -41,18 +40,43 @@ class TwinVerdicts(Model):
     )
 
 
-def rejected_image(project: Project, lock: Lock, pixels: str) -> Path | None:
-    """The file that holds some rejected pixels: the kept copy, or else a final or a candidate."""
-    return next((path for path in _places(project, lock, pixels) if path.is_file()), None)
+def keep_rejections(project: Project, lock: Lock | None, ledger: Ledger) -> None:
+    """Keep a copy of each rejection and of its pixels, and record the verdicts on its twins."""
+    for checked in ledger.with_earlier(ledger.rejections):
+        store.keep_statement(project, checked.answer.gate, checked.signed)
+    if lock:
+        _keep_images(project, lock, rejected_pixels(checked.answer for checked in ledger.rejections))
+    _save_twins(project, ledger.twins)
+
+
+def keep_before_building(project: Project) -> None:
+    """Keep the last build's rejected pixels, in case their rejection came in through git."""
+    rejected = rejected_pixels(answer for _, _, answer in store.unchecked_answers(project.gates))
+    if unkept := [pixels for pixels in rejected if not _is_kept(project, pixels)]:
+        with suppress(BadInput):  # A lock that is missing or damaged must not stop its own replacement.
+            _keep_images(project, read_lock(project), unkept)
+
+
+def lost_rejections(project: Project, present: Collection[str]) -> Iterator[Fault]:
+    """Yield a fault for each rejection that is kept in `private/` but is not among `present`."""
+    kept = project.private / store.REJECTIONS
+    for folder, digest, answer in store.unchecked_answers(kept):
+        if answer.decision == "reject" and digest not in present:
+            yield Fault(
+                path=f"{project.gates.name}/{folder.relative_to(kept).as_posix()}",
+                problem=f"this rejection by {answer.signer} is gone. To restore it, copy the folder "
+                f"{project.private.name}/{store.REJECTIONS}/{store.SIGNED} into {project.gates.name}. "
+                f"They wrote: {answer.note}",
+            )
 
 
 def find_twins(
     project: Project, lock: Lock, rejected: Iterable[str], *, recompare: bool
 ) -> tuple[dict[str, dict[str, bool]], list[Fault]]:
-    """For each rejected image, whether each final is its twin, as far as that can be known.
+    """Return whether each final is a twin of each rejected image, by pixel digest, and any faults.
 
-    Without the rejected pixels, only the verdicts on record are. With them and `recompare`, those are worked
-    out again, and one that hid a twin is a fault.
+    If the rejected pixels are missing, only the recorded verdicts are returned. With `recompare`, the
+    recorded verdicts are worked out again, and one that hid a twin is a fault.
     """
     found, faults = {}, []
     for pixels in rejected:
@@ -75,30 +99,53 @@ def find_twins(
     return found, faults
 
 
-def save_twins(project: Project, twins: Mapping[str, Mapping[str, bool]]) -> None:
+def rejected_pixels(answers: Iterable[Answer]) -> list[str]:
+    """Return the sorted pixel digests of the images that `answers` reject."""
+    return sorted(
+        {pixels for answer in answers if answer.decision == "reject" and (pixels := answer.claim.pixels)}
+    )
+
+
+def rejected_image(project: Project, lock: Lock, pixels: str) -> Path | None:
+    """Return a file that should hold these rejected pixels: the kept copy, a final or a candidate."""
+    return next((path for path in _possible_files(project, lock, pixels) if path.is_file()), None)
+
+
+def read_pixels(path: Path, pixels: str) -> "Rgb | None":
+    """Return the image in a file, or None if it is unreadable or its pixel digest is not `pixels`."""
+    from sgh_build.base.files.images import read_image
+    from sgh_build.base.files.png import pixel_digest
+
+    with suppress(BadInput):
+        if pixel_digest(rgb := read_image(path).rgb) == pixels:
+            return rgb
+    return None
+
+
+def _save_twins(project: Project, twins: Mapping[str, Mapping[str, bool]]) -> None:
     for pixels, verdicts in twins.items():
         path = _record_path(project, pixels)
         data = record_bytes(TwinVerdicts(screen=REGIONS.version, is_twin=dict(sorted(verdicts.items()))))
-        if verdicts and is_kept(project, pixels) and not (path.is_file() and path.read_bytes() == data):
+        if verdicts and _is_kept(project, pixels) and not (path.is_file() and path.read_bytes() == data):
             write_atomic(path, data)
 
 
-def keep_images(project: Project, lock: Lock, rejected: Iterable[str]) -> None:
+def _keep_images(project: Project, lock: Lock, rejected: Iterable[str]) -> None:
     """Copy rejected pixels out of the build, which the next one replaces."""
     for pixels in rejected:
-        source = None if is_kept(project, pixels) else rejected_image(project, lock, pixels)
+        source = None if _is_kept(project, pixels) else rejected_image(project, lock, pixels)
         if source and (rgb := read_pixels(source, pixels)) is not None:
             from sgh_build.base.files.png import encode_png
 
             store.write_private(project, _kept_name(pixels), encode_png(rgb, None))
 
 
-def is_kept(project: Project, pixels: str) -> bool:
+def _is_kept(project: Project, pixels: str) -> bool:
     return (project.private / _kept_name(pixels)).is_file()
 
 
 def _compare(project: Project, lock: Lock, source: Path, pixels: str, wanted: set[str]) -> dict[str, bool]:
-    """A final gets no verdict if either file has lost the pixels that it should hold."""
+    """Compare the `wanted` finals with a rejected image. A file with other pixels gives no verdict."""
     from sgh_build.gates.resemblance import Resemblance
 
     if (rejected := read_pixels(source, pixels)) is None:
@@ -112,18 +159,7 @@ def _compare(project: Project, lock: Lock, source: Path, pixels: str, wanted: se
     }
 
 
-def read_pixels(path: Path, pixels: str) -> "Rgb | None":
-    """The image in a file, unless the file cannot be read or holds other pixels than these."""
-    from sgh_build.base.files.images import read_image
-    from sgh_build.base.files.png import pixel_digest
-
-    with suppress(BadInput):
-        if pixel_digest(rgb := read_image(path).rgb) == pixels:
-            return rgb
-    return None
-
-
-def _places(project: Project, lock: Lock, pixels: str) -> Iterator[Path]:
+def _possible_files(project: Project, lock: Lock, pixels: str) -> Iterator[Path]:
     yield project.private / _kept_name(pixels)
     stored = [image for step in lock.steps.values() for image in stored_images(step)]
     images: list[StoredImage | FinalImage] = [*stored, *(final.image for final in lock.finals)]
@@ -150,39 +186,3 @@ def _kept_name(pixels: str) -> str:
 
 def _record_path(project: Project, pixels: str) -> Path:
     return project.gates / "twins" / f"{pixels}.json"
-
-
-def keep_rejections(project: Project, lock: Lock | None, ledger: Ledger) -> None:
-    """Keep a copy of each rejection and of its pixels, and record the verdicts on its twins."""
-    for checked in ledger.with_earlier(ledger.rejections):
-        store.keep_statement(project, checked.answer.gate, checked.signed)
-    if lock:
-        keep_images(project, lock, rejected_pixels(checked.answer for checked in ledger.rejections))
-    save_twins(project, ledger.twins)
-
-
-def keep_before_building(project: Project) -> None:
-    """Keep the last build's rejected pixels, in case their rejection came in through git."""
-    rejected = rejected_pixels(answer for _, _, answer in store.unchecked_answers(project.gates))
-    if lacking := [pixels for pixels in rejected if not is_kept(project, pixels)]:
-        with suppress(BadInput):  # A lock that is missing or damaged must not stop its own replacement.
-            keep_images(project, read_lock(project), lacking)
-
-
-def lost_rejections(project: Project, present: Collection[str]) -> Iterator[Fault]:
-    """Those that this copy has seen, and that are no longer among the statements `present`."""
-    kept = project.private / store.REJECTIONS
-    for folder, digest, answer in store.unchecked_answers(kept):
-        if answer.decision == "reject" and digest not in present:
-            yield Fault(
-                path=f"{project.gates.name}/{folder.relative_to(kept).as_posix()}",
-                problem=f"this rejection by {answer.signer} is gone. To restore it, copy the folder "
-                f"{project.private.name}/{store.REJECTIONS}/{store.SIGNED} into {project.gates.name}. "
-                f"They wrote: {answer.note}",
-            )
-
-
-def rejected_pixels(answers: Iterable[Answer]) -> list[str]:
-    return sorted(
-        {pixels for answer in answers if answer.decision == "reject" and (pixels := answer.claim.pixels)}
-    )

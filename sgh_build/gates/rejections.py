@@ -1,4 +1,21 @@
-"""How far a rejection reaches, what lifts it, and the swaps that would replace a rejected image."""
+"""What a rejection blocks, what lifts it, and the swaps that would replace a rejected image.
+
+The caller passes in the checked statements, the verdicts on twins and the time. This module opens no file,
+reads no clock and runs no program. It upholds these rules:
+
+- A rejection blocks its gate, even if the manifest drops that gate or the key is revoked or expires.
+- An image's rejection blocks those pixels and their twins, under every manifest in the folder.
+- An image that could not be compared counts as a twin, until the person who rejected has approved it.
+- A package's rejection blocks its project, and any other that shares an image, a table or an arm with it.
+- Only an approval by a valid key that names the rejection in `lifts` can lift it. It must be by the person
+  who rejected or, once they have no valid key for the gate, by two other people.
+- That approval must be of the blocked claim or of the rejected one. A package's rejection, once lifted, also
+  stays lifted for later packages, unless the rejected package comes back.
+- The times that statements record decide nothing.
+
+A build of an earlier release kept no rejected pixels, so no twin blocks it. No package is written from such a
+build.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -17,19 +34,10 @@ from sgh_build.study.rule.explanation import WouldFail, alternatives, smallest_r
 from sgh_build.study.rule.pool import Pool
 from sgh_build.study.rule.selection import apply_rule
 
-# JOINED: How far a rejection reaches, and what lifts it.
-#
-# - It blocks its gate, whether or not the manifest still has that gate, and whatever becomes of its key.
-# - An image's rejection follows the pixels and their twins through every manifest in the folder. An image that
-#   could not be compared counts as a twin, until the same person has approved it.
-# - A package's rejection blocks its project, and any other that shares an image, a table or an arm with it.
-# - It is lifted by an approval that names it: the same person's, or once they have no valid key, those of two
-#   others. Clocks decide nothing.
-
-LIFTED_TOGETHER_BY = 2
+_OTHERS_TO_LIFT = 2
 
 _NEAREST_FIRST: tuple[Reach, ...] = ("same", "twin", "uncompared")
-_TOLD: dict[Reach, str] = {
+_DESCRIPTIONS: dict[Reach, str] = {
     "same": "{name} wrote: {note}",
     "twin": "it is a twin of an image that {name} rejected. They wrote: {note}",
     "uncompared": "it may be a twin of an image that {name} rejected, whose pixels are not in this copy of "
@@ -39,51 +47,56 @@ _TOLD: dict[Reach, str] = {
 
 @dataclass(frozen=True)
 class BlockingRejection:
-    """A rejection that reaches one claim, whether it still stands or not."""
+    """A rejection that applies to one claim, whether or not it has been lifted."""
 
     rejection: CheckedStatement
     reach: Reach
     lifting: Sequence[CheckedStatement]
     """The valid approvals that lift it for this claim, or would with one more."""
-    is_orphaned: bool
+    signer_has_no_key: bool
     """Whether its signer has no valid key left."""
 
     @cached_property
     def lifted_by_others(self) -> list[str]:
         """The names of those who lifted it in its signer's place. Empty if nobody did."""
         names = {approval.person: approval.signer.name for approval in self.lifting}
-        is_joint = self.rejection.person not in names and len(names) >= LIFTED_TOGETHER_BY
+        is_joint = self.rejection.person not in names and len(names) >= _OTHERS_TO_LIFT
         return sorted(names.values()) if is_joint else []
 
     @property
     def stands(self) -> bool:
+        """Whether it still blocks the claim."""
         is_withdrawn = any(approval.person == self.rejection.person for approval in self.lifting)
         return not (is_withdrawn or self.lifted_by_others)
 
-    def is_open_to(self, person: str) -> bool:
-        return self.is_orphaned or person == self.rejection.person
+    def can_be_lifted_by(self, person: str) -> bool:
+        """Return whether this person's approval can lift it, or help to."""
+        return self.signer_has_no_key or person == self.rejection.person
 
     @property
-    def told(self) -> str:
-        return _TOLD[self.reach].format(name=self.rejection.signer.name, note=self.rejection.answer.note)
+    def description(self) -> str:
+        return _DESCRIPTIONS[self.reach].format(
+            name=self.rejection.signer.name, note=self.rejection.answer.note
+        )
 
     def why_not_lifted(self, approval: CheckedStatement) -> str:
-        """For an approval of the claim that it still blocks."""
+        """Explain why an approval of the claim did not lift it, and what would."""
         name, rejecter = approval.signer.name, self.rejection.signer.name
-        if self.is_open_to(approval.person) and approval not in self.lifting:
+        if self.can_be_lifted_by(approval.person) and approval not in self.lifting:
             return (
                 f"it stays rejected, because {name} approved on a page that did not show the rejection. "
                 "Send them a new page from `sgh-build review`, to approve once more."
             )
         return f"it stays rejected by {rejecter}. {self.way_out}"
 
-    def reported(self, signers: Signers) -> Rejection:
+    def to_result(self, signers: Signers) -> Rejection:
+        """Return it as the gates' report gives it, with the names of those who may lift it."""
         rejection = self.rejection
         names = [
             name
             for listed in signers.listed
             if listed.may_sign(rejection.answer.gate)
-            and self.is_open_to(signers.person(listed.key.fingerprint))
+            and self.can_be_lifted_by(signers.person(listed.key.fingerprint))
             for name in listed.plain_names
         ]
         return Rejection(
@@ -97,14 +110,15 @@ class BlockingRejection:
 
     @property
     def way_out(self) -> str:
+        """The instructions for lifting it."""
         copying = (
             "Copy private/rejections from where the rejection was recorded, to have the images compared. "
         )
-        return (copying if self.reach == "uncompared" else "") + self._who_lifts()
+        return (copying if self.reach == "uncompared" else "") + self._who_can_lift()
 
-    def _who_lifts(self) -> str:
+    def _who_can_lift(self) -> str:
         name = self.rejection.signer.name
-        if not self.is_orphaned:
+        if not self.signer_has_no_key:
             return (
                 f"Only {name} can lift it, by approving with `sign` or on a review page that shows the "
                 "rejection. If they are gone, revoke their keys. Two others can then lift it together."
@@ -118,14 +132,14 @@ class BlockingRejection:
 
 @dataclass(frozen=True)
 class Rejections:
-    """Those of a folder, held against one build."""
+    """Finds which of a ledger's rejections apply to one build."""
 
     lock: Lock
     ledger: Ledger
     now: datetime
 
     def dropped_gates(self, kept: Sequence[str]) -> list[Gate]:
-        """The gates, other than those `kept`, at which a rejection reaches this build."""
+        """Return the gates that are not among `kept`, but whose rejection applies to this build."""
         gates = {}
         for name, rejections in sorted(self._by_gate.items()):
             claims = [rejection.answer.claim for rejection in rejections if self._reach(rejection, None)]
@@ -134,37 +148,41 @@ class Rejections:
                 gates[name] = dropped_gate(name, widest.asked.question, for_image=widest.pixels is not None)
         return list(gates.values())
 
-    def blocks(self, claim: Claim) -> Iterator[BlockingRejection]:
+    def applying_to(self, claim: Claim) -> Iterator[BlockingRejection]:
+        """Yield every rejection that applies to a claim, lifted or not."""
         for rejection in self._by_gate.get(claim.asked.gate, ()):
             reach = self._reach(rejection, claim.pixels)
-            if reach == "uncompared" and (rejection.person, claim.digest) in self._approved:
+            if reach == "uncompared" and (rejection.person, claim.digest) in self._approved_claims:
                 continue
             if reach:
-                is_orphaned = not self.ledger.signers.can_sign(rejection.person, claim.asked.gate, self.now)
+                signer_has_no_key = not self.ledger.signers.can_sign(
+                    rejection.person, claim.asked.gate, self.now
+                )
                 lifting = [
                     approval
-                    for approval in self._naming[rejection.digest]
-                    if _covers(approval, rejection, claim)
-                    # A statement of the first version names every rejection before it, whatever is meant.
-                    if approval.person == rejection.person or (is_orphaned and approval.answer.has_annex)
+                    for approval in self._approvals_lifting[rejection.digest]
+                    if _lifts_for(approval, rejection, claim)
+                    # A version 1 statement names every earlier rejection, so it cannot lift another's.
+                    if approval.person == rejection.person
+                    or (signer_has_no_key and approval.answer.has_annex)
                 ]
-                yield BlockingRejection(rejection, reach, lifting, is_orphaned)
+                yield BlockingRejection(rejection, reach, lifting, signer_has_no_key)
 
     def _reach(self, rejection: CheckedStatement, pixels: str | None) -> Reach | None:
-        """How it bears on one image, or with no `pixels` on the package."""
+        """Return how a rejection applies to one image, or with no `pixels` to the package."""
         rejected, finals = rejection.answer.claim, self.lock.finals
         if rejected.pixels is None:
             is_related = rejected.asked.project in (self.lock.manifest.name, *self.ledger.related)
             shares = not set(rejected.files.values()).isdisjoint(final.image.file_sha256 for final in finals)
             return "same" if is_related or shares else None
         images = [pixels] if pixels else [final.image.pixel_sha256 for final in finals]
-        found = {self._kinship(rejected.pixels, image) for image in images}
+        found = {self._reach_to_image(rejected.pixels, image) for image in images}
         return next((reach for reach in _NEAREST_FIRST if reach in found), None)
 
-    def _kinship(self, rejected: str, image: str) -> Reach | None:
+    def _reach_to_image(self, rejected: str, image: str) -> Reach | None:
         if rejected == image:
             return "same"
-        # An earlier release kept no rejected pixels. Nothing is packaged from its build before the next.
+        # An earlier release kept no rejected pixels, and its build must be made again to be packaged.
         is_twin = False if self.lock.is_outdated else self.ledger.twins.get(rejected, {}).get(image)
         return "uncompared" if is_twin is None else "twin" if is_twin else None
 
@@ -181,19 +199,19 @@ class Rejections:
         return [checked for checked in self.ledger.statements if checked.approves and not checked.doubt]
 
     @cached_property
-    def _approved(self) -> set[tuple[str, str]]:
+    def _approved_claims(self) -> set[tuple[str, str]]:
         return {(approval.person, approval.answer.claim.digest) for approval in self._valid_approvals}
 
     @cached_property
-    def _naming(self) -> defaultdict[str, list[CheckedStatement]]:
-        naming = defaultdict(list)
+    def _approvals_lifting(self) -> defaultdict[str, list[CheckedStatement]]:
+        by_rejection = defaultdict(list)
         for approval in self._valid_approvals:
             for digest in approval.answer.lifts:
-                naming[digest].append(approval)
-        return naming
+                by_rejection[digest].append(approval)
+        return by_rejection
 
 
-def _covers(approval: CheckedStatement, rejection: CheckedStatement, claim: Claim) -> bool:
+def _lifts_for(approval: CheckedStatement, rejection: CheckedStatement, claim: Claim) -> bool:
     """Whether an approval that names a rejection lifts it for this claim."""
     rejected = rejection.answer.claim
     if approval.answers(claim) or approval.answers(rejected):
@@ -209,6 +227,8 @@ def _covers(approval: CheckedStatement, rejection: CheckedStatement, claim: Clai
 
 @dataclass(frozen=True)
 class Replacements:
+    """The changes to a manifest that would replace its rejected images."""
+
     swaps: list[Swap]
     relaxations: dict[str, Relaxation]
     """Those that the swaps need, and the manifest lacks."""
@@ -217,11 +237,11 @@ class Replacements:
 
 
 def rejected_slots(report: GateReport) -> dict[int, str]:
-    """The signers' reasons, by slot."""
+    """Return the signers' reasons for each slot whose rejection a swap would resolve."""
     reasons: dict[int, list[str]] = {}
     for state in report.gates:
         for item in state.items:
-            # No swap helps against lost pixels, since its image could not be compared with them either.
+            # If the rejected pixels are lost, a new image could not be compared with them either.
             rejections = [
                 rejection
                 for rejection in item.rejections
@@ -234,7 +254,7 @@ def rejected_slots(report: GateReport) -> dict[int, str]:
 
 
 def replacements(rule: Rule, pool: Pool, reasons: dict[int, str], would_fail: WouldFail) -> Replacements:
-    """The best swap for each slot, given those before it, so that all can be made together."""
+    """Find the best swap for each slot, given those before it, so that all can be made together."""
     found = Replacements([], {}, [])
     for slot, reason in reasons.items():
         so_far = replace(
@@ -246,7 +266,7 @@ def replacements(rule: Rule, pool: Pool, reasons: dict[int, str], would_fail: Wo
             continue
         [best] = offered.alternatives
         if best.is_new and best.relaxation and best.outside:
-            entry = next(it for it in pool.candidates if it.id == best.id)
+            entry = next(candidate for candidate in pool.candidates if candidate.id == best.id)
             found.relaxations[best.relaxation] = smallest_relaxation(entry, best.outside)
         swap = {
             "slot": slot,

@@ -7,13 +7,8 @@ from pydantic import Field
 from sgh_build.base.values import Model
 from sgh_build.gates.blind_test import BlindScore, final_evidence, gate_evidence
 from sgh_build.gates.definition import AUTHORITY, CLINICAL, RIGHTS, Gate, gates_of, in_signing_order
-from sgh_build.gates.evidence import (
-    image_evidence,
-    image_findings,
-    package_evidence,
-    package_findings,
-    without_source,
-)
+from sgh_build.gates.evidence import image_evidence, package_evidence, without_source
+from sgh_build.gates.findings import image_findings, package_findings
 from sgh_build.gates.statement import PIXELS, Answer, Claim, ClaimSubject, ClaimTerms, Digest
 from sgh_build.study.manifest import Manifest
 from sgh_build.study.records.lock import Lock
@@ -22,43 +17,20 @@ from sgh_build.study.shipping import contents_of, shipped_finals
 from sgh_build.study.shipping.files import PAYLOAD, shipment_of
 
 
-def shipped_digests(lock: Lock, signed: Iterable[Answer]) -> dict[str, str]:
-    """The digest of each file of a lock's package, by name. Empty if it has no package.
-
-    For an older lock they are those that were last signed for exactly its images.
-    """
-    if lock.faults or not lock.finals:
-        return {}
-    if not lock.is_outdated:
-        return shipment_of(contents_of(lock)).digests
-    images = _image_digests(lock)
-    fitting = [
-        answer
-        for answer in signed
-        if answer.project == lock.manifest.name
-        # A newer statement is of a newer build, whose lock cannot be passed off as an older one.
-        and not answer.has_annex
-        and {name: digest for name, digest in answer.claim.files.items() if name.endswith(".png")} == images
-    ]
-    return max(fitting, key=_lateness).claim.files if fitting else {}
-
-
-def _image_digests(lock: Lock) -> dict[str, str]:
-    package = lock.manifest.package
-    folder = PAYLOAD if package.bag else ""
-    return {
-        folder + package.names.format(n=number): final.image.file_sha256
-        for number, final in enumerate(shipped_finals(lock), start=1)
-    }
-
-
-def _lateness(answer: Answer) -> tuple[bool, int]:
-    """A release lists every statement before it, so the last one lists the most."""
-    return answer.gate == AUTHORITY, len(answer.after)
-
-
 class Request(Model):
-    """One gate's question about one image, or about the package. A signature binds `claim` and no more."""
+    """One gate's question about one image, or about the package.
+
+    Attributes
+    ----------
+    gate : Gate
+        The gate, with its question and how many people must approve.
+    slot : int or None
+        The image's slot, or None for the package.
+    claim : Claim
+        All that a signature binds: the pixels or files, the question, the label, the scale and the findings.
+    evidence : list of str
+        What else the signer is shown.
+    """
 
     gate: Gate
     slot: int | None = Field(description="Null for the package.")
@@ -67,6 +39,7 @@ class Request(Model):
 
     @property
     def place(self) -> str:
+        """The request in words, such as `clinical-review for slot 3`."""
         return f"{self.gate.name} for {f'slot {self.slot}' if self.slot else 'the package'}"
 
 
@@ -77,10 +50,29 @@ def requests_of(
     signed: Sequence[Answer] = (),
     dropped: Sequence[Gate] = (),
 ) -> list[Request]:
-    """In the order of signing, and by slot. A build that fails its checks has no package to ask about.
+    """List the questions that a build puts to people.
 
-    Nor has a build of an earlier release, unless its package is among what was `signed`. The gates that are
-    `dropped` are asked beside the manifest's.
+    Parameters
+    ----------
+    lock : Lock
+        The build's lock.
+    blind : sequence of BlindScore, optional
+        Results of blind tests, which are added to the evidence for `clinical-review`.
+    signed : sequence of Answer, optional
+        The project's statements. Only a build of an earlier release needs them: its package is asked about
+        only if it is among them.
+    dropped : sequence of Gate, optional
+        Gates to ask beside the manifest's, since a rejection outlives its gate.
+
+    Returns
+    -------
+    list of Request
+        In signing order, and within a gate by slot. A build that fails its checks has none for the package.
+
+    Raises
+    ------
+    BadInput
+        If the manifest's `gates` has errors, or the build has more images than a package can hold.
     """
     gates = gates_of(lock.manifest)
     files = shipped_digests(lock, signed)
@@ -98,8 +90,30 @@ def requests_of(
     return requests
 
 
+def shipped_digests(lock: Lock, signed: Iterable[Answer]) -> dict[str, str]:
+    """Return the digest of each file of a lock's package, by name, or {} if it has no package.
+
+    An earlier release's texts cannot be written again. For its lock, the digests are those that were last
+    `signed` for exactly its images.
+    """
+    if lock.faults or not lock.finals:
+        return {}
+    if not lock.is_outdated:
+        return shipment_of(contents_of(lock)).digests
+    images = _image_digests(lock)
+    matching = [
+        answer
+        for answer in signed
+        if answer.project == lock.manifest.name
+        # A newer statement is of a newer build, whose lock cannot be passed off as an older one.
+        and not answer.has_annex
+        and {name: digest for name, digest in answer.claim.files.items() if name.endswith(".png")} == images
+    ]
+    return max(matching, key=_signing_rank).claim.files if matching else {}
+
+
 def obstacles(gate: Gate, manifest: Manifest, lock: Lock | None) -> list[str]:
-    """What the author must mend before this gate can be signed."""
+    """Return what the author must mend before this gate can be signed."""
     found = without_source(manifest) if gate.name == RIGHTS else []
     if lock and lock.faults and gate.signed_for == "package":
         found.append("The build fails its checks, so there is no package to sign for.")
@@ -109,9 +123,23 @@ def obstacles(gate: Gate, manifest: Manifest, lock: Lock | None) -> list[str]:
 
 
 def blind_evidence(gate: Gate, lock: Lock | None, blind: Sequence[BlindScore]) -> list[str]:
-    """The results of blind tests. They inform the clinical gate, and decide nothing."""
+    """Return the blind tests' results for `clinical-review`. They inform it, and decide nothing."""
     finals = lock.finals if lock and gate.name == CLINICAL else []
     return list(gate_evidence(blind, [final.image.pixel_sha256 for final in finals]))
+
+
+def _image_digests(lock: Lock) -> dict[str, str]:
+    package = lock.manifest.package
+    folder = PAYLOAD if package.bag else ""
+    return {
+        folder + package.names.format(n=number): final.image.file_sha256
+        for number, final in enumerate(shipped_finals(lock), start=1)
+    }
+
+
+def _signing_rank(answer: Answer) -> tuple[bool, int]:
+    """Sort key that puts the latest last: a `package-authority` statement lists all before it."""
+    return answer.gate == AUTHORITY, len(answer.after)
 
 
 def _image_request(gate: Gate, lock: Lock, final: Provenance, more_evidence: list[str]) -> Request:

@@ -10,15 +10,15 @@ from sgh_build.parts.interfaces import Reference, Rgb, Subject
 from sgh_build.screens import REGIONS
 from sgh_build.screens.copy_confirmation import Grey, to_grey
 
-_UNSEEN_LEVELS = 2
+_INVISIBLE_LEVELS = 2
 """A mean difference, or a spread, of so few levels out of 255 cannot be seen."""
-_LEAST_SEARCHED = 0.8
-_OUTLINE_PX = 128
-_OUTLINE_CORRELATION = 0.8
+_MIN_SCREENED_SHARE = 0.8
+_THUMBNAIL_PX = 128
+_MIN_CORRELATION = 0.8
 
 
 class Resemblance:
-    """Holds images against one rejected image. No verdict depends on which others are asked about."""
+    """Compares images with one rejected image. Each verdict depends on that pair alone."""
 
     def __init__(self, rejected: Rgb, um_per_px: float) -> None:
         self._rejected = rejected
@@ -27,34 +27,37 @@ class Resemblance:
         self._prepared = self._screen.prepare(self._references)
 
     def is_twin(self, rgb: Rgb) -> bool:
-        """By the copy screen's standard, or by outline where the image is too small or flat for that."""
-        if rgb.shape == self._rejected.shape and cv2.absdiff(rgb, self._rejected).mean() <= _UNSEEN_LEVELS:
+        """Return whether an image is nearly identical, or the copy screen calls it a copy.
+
+        An image that is too small or flat for that screen to search is compared at a low resolution instead.
+        """
+        if rgb.shape == self._rejected.shape and cv2.absdiff(rgb, self._rejected).mean() <= _INVISIBLE_LEVELS:
             return True
         [screened] = self._screen.search([Subject(lambda: rgb)], self._references, self._prepared)
         if any(match.copy for match in screened.matches):
             return True
-        return screened.screened_share < _LEAST_SEARCHED and _share_an_outline(rgb, self._rejected)
+        return screened.screened_share < _MIN_SCREENED_SHARE and _thumbnails_match(rgb, self._rejected)
 
 
-def _share_an_outline(first: Rgb, second: Rgb) -> bool:
+def _thumbnails_match(first: Rgb, second: Rgb) -> bool:
     """Whether the middle of one is found in the other, in any flip or quarter turn, at a low resolution."""
-    one, other = _outline(first), _outline(second)
-    if max(one.std(), other.std()) <= _UNSEEN_LEVELS:
+    one, other = _thumbnail(first), _thumbnail(second)
+    if max(one.std(), other.std()) <= _INVISIBLE_LEVELS:
         return True
     margin = len(one) // 6
     # A middle with nothing in it would match anywhere.
     middle = one[margin : len(one) - margin, margin : len(one) - margin]
-    sought = middle if middle.std() > _UNSEEN_LEVELS else one
+    sought = middle if middle.std() > _INVISIBLE_LEVELS else one
     return bool(sought.std()) and any(
-        cv2.matchTemplate(other, view, cv2.TM_CCOEFF_NORMED).max() >= _OUTLINE_CORRELATION
-        for view in _views(sought)
+        cv2.matchTemplate(other, view, cv2.TM_CCOEFF_NORMED).max() >= _MIN_CORRELATION
+        for view in _flips_and_turns(sought)
     )
 
 
-def _outline(rgb: Rgb) -> Grey:
-    return to_grey(resize(rgb, _OUTLINE_PX, _OUTLINE_PX))
+def _thumbnail(rgb: Rgb) -> Grey:
+    return to_grey(resize(rgb, _THUMBNAIL_PX, _THUMBNAIL_PX))
 
 
-def _views(grey: Grey) -> Iterator[Grey]:
+def _flips_and_turns(grey: Grey) -> Iterator[Grey]:
     for side in (grey, grey.T):
         yield from (np.ascontiguousarray(np.rot90(side, turns)) for turns in range(4))

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field
 
+from sgh_build.base.text import slots
 from sgh_build.base.values import Model, Sha256, Text
 from sgh_build.gates.definition import Gate
 from sgh_build.gates.statement import SignerName
@@ -26,6 +27,8 @@ class Fault(Model):
 
 
 class Signer(Model):
+    """A name in the list of signers, with the fingerprint of one key."""
+
     name: str
     fingerprint: str
 
@@ -47,8 +50,8 @@ class Rejection(Signature):
         description="Whether it is of these pixels or this package, of a twin, or of pixels that are lost."
     )
     pixels: Sha256 | None = Field(description="The rejected image. Null for a package.")
-    may_lift: list[str] = Field(description="Its signer, then any others, of whom it takes two.")
-    way_out: str
+    may_lift: list[str] = Field(description="Its signer, then the others of whom any two can lift it.")
+    way_out: str = Field(description="How it can be lifted.")
 
 
 class Note(Model):
@@ -71,6 +74,8 @@ class ItemState(Model):
 
 
 class GateState(Model):
+    """One gate, with the state of each image or of the package."""
+
     gate: Gate
     state: State = Field(description="The worst among its items.")
     items: list[ItemState] = Field(description="Empty while there is no current build to sign for.")
@@ -84,14 +89,18 @@ class GateState(Model):
 
     @property
     def unsigned(self) -> list[str]:
-        """A line for each reason that it is not signed, with the slots that share the reason."""
-        slots: dict[tuple[State, str], list[str]] = {}
+        """One sentence for each reason that it is not signed, with the slots that share the reason."""
+        by_reason: dict[tuple[State, str], list[ItemState]] = {}
         for item in self.items:
             if item.state != "signed":
-                slots.setdefault((item.state, item.why), []).extend([str(item.slot)] if item.slot else [])
-        lines = [f"{state}{_for_slots(numbers)}: {why}" for (state, why), numbers in slots.items()]
-        mend = [f"open: {obstacle}" for obstacle in self.obstacles]
-        return [*lines, *mend] if self.items or mend else ["open: there is no current build to sign for."]
+                by_reason.setdefault((item.state, item.why), []).append(item)
+        lines = [f"{state}{_for_slots(items)}: {why}" for (state, why), items in by_reason.items()]
+        obstacles = [f"open: {obstacle}" for obstacle in self.obstacles]
+        return (
+            [*lines, *obstacles]
+            if self.items or obstacles
+            else ["open: there is no current build to sign for."]
+        )
 
     @property
     def ways_out(self) -> list[str]:
@@ -101,19 +110,43 @@ class GateState(Model):
     @property
     def notes(self) -> list[str]:
         return [
-            f"{note.signer} left it open{_for_slots([str(item.slot)] if item.slot else [])}: {note.note}"
+            f"{note.signer} left it open{_for_slots([item])}: {note.note}"
             for item in self.items
             for note in item.notes
         ]
 
     @property
     def refusals(self) -> list[str]:
-        """The same lines, each naming the gate."""
+        """The sentences of `unsigned`, each beginning with the gate's name."""
         return [f"{self.gate.name} is {line}" for line in self.unsigned]
 
 
 class GateReport(Model):
-    """Who has signed what, and what is still open."""
+    """Who has signed what, and what is still open.
+
+    Attributes
+    ----------
+    all_signed : bool
+        Whether every gate is signed, with no fault.
+    summary : str
+        The state of all gates in one line.
+    keys_from : {"author", "auditor"}
+        Whose list of keys was trusted.
+    built : bool
+        Whether there is a current build to sign for.
+    gates : list of GateState
+        Each gate, in signing order.
+    signers : list of Signer
+        Everyone with a signature that counts.
+    people : int
+        How many different people have an approval that counts.
+    lifted_by_others : list of str
+        The rejections that two people lifted in their signer's place.
+    faults : list of Fault
+        Statements that are altered, moved or deleted, or whose key is unlisted, revoked or expired.
+    set_aside : list of Fault
+        Approvals by revoked or expired keys that nothing rests on.
+    """
 
     format: Literal["sgh-build/gates/1"] = Field("sgh-build/gates/1", alias="schema")
     all_signed: bool = Field(description="Whether every gate is signed, with no fault.")
@@ -130,5 +163,6 @@ class GateReport(Model):
     set_aside: list[Fault] = Field(description="Approvals by revoked or expired keys that nothing rests on.")
 
 
-def _for_slots(numbers: list[str]) -> str:
-    return f" for slot{'s' if len(numbers) > 1 else ''} {', '.join(numbers)}" if numbers else ""
+def _for_slots(items: list[ItemState]) -> str:
+    numbers = [item.slot for item in items if item.slot]
+    return f" for {slots(numbers)}" if numbers else ""

@@ -1,7 +1,7 @@
-"""Who may sign what: OpenSSH's `allowed_signers` and a list of revoked keys, as values.
+"""Who may sign what: OpenSSH's `allowed_signers` and a list of revoked keys, parsed into values.
 
-ssh-keygen gives few reasons for a refusal, so those come from here. So does the judging of times, which it
-reads in UTC only from OpenSSH 9.1 on.
+ssh-keygen decides whether a signature is valid. This module says why a key does not count, which ssh-keygen
+seldom does, and checks validity times, which ssh-keygen reads in UTC only from OpenSSH 9.1 on.
 """
 
 import base64
@@ -40,7 +40,7 @@ class PublicKey:
     def check_number(self) -> str:
         """106 bits of the fingerprint as digits, which can be read out by phone. The review page shows it."""
         return " ".join(
-            f"{it % 10_000:04}" for it in struct.unpack(">8I", hashlib.sha256(self.blob).digest())
+            f"{number % 10_000:04}" for number in struct.unpack(">8I", hashlib.sha256(self.blob).digest())
         )
 
     def __str__(self) -> str:
@@ -59,7 +59,7 @@ class AllowedSigner:
 
     @property
     def plain_names(self) -> list[str]:
-        """Those that are no patterns."""
+        """Its names, without those that are patterns."""
         return [name for name in self.names.split(",") if re.fullmatch(SIGNER_NAME, name)]
 
     def may_sign(self, gate: str) -> bool:
@@ -70,8 +70,8 @@ class AllowedSigner:
 
 
 @dataclass(frozen=True)
-class SignatureDoubt:
-    """Why a true signature does not count."""
+class KeyDoubt:
+    """Why a key does not count, though its signature is valid."""
 
     kind: Literal["unlisted", "revoked", "expired"]
     problem: str
@@ -79,9 +79,10 @@ class SignatureDoubt:
 
 @dataclass(frozen=True)
 class Signers:
+    """The lines of `allowed_signers`, and the fingerprints of the revoked keys."""
+
     listed: tuple[AllowedSigner, ...]
     revoked: frozenset[str]
-    """Fingerprints."""
 
     @cached_property
     def text(self) -> str:
@@ -89,7 +90,7 @@ class Signers:
         return "".join(f'"{line.names}" namespaces="{line.namespaces}" {line.key}\n' for line in self.listed)
 
     def valid_for(self, gate: str, time: datetime) -> list[AllowedSigner]:
-        """The lines whose keys can sign a gate at that time."""
+        """Return the lines whose keys can sign a gate at that time."""
         return [
             line
             for line in self.listed
@@ -97,44 +98,53 @@ class Signers:
         ]
 
     def can_sign(self, person: str, gate: str, time: datetime) -> bool:
+        """Return whether any key of a person can sign a gate at that time."""
         return any(self.person(line.key.fingerprint) == person for line in self.valid_for(gate, time))
 
-    def doubt(self, name: str, fingerprint: str, gate: str, time: datetime) -> SignatureDoubt | None:
+    def doubt(self, name: str, fingerprint: str, gate: str, time: datetime) -> KeyDoubt | None:
+        """Return why a key cannot sign a gate under this name at that time, or None if it can."""
         key = f"the key {fingerprint} of {name}"
-        own = [it for it in self.listed if it.key.fingerprint == fingerprint and _matches(name, it.names)]
-        allowed = [it for it in own if it.may_sign(gate)]
+        own = [
+            line for line in self.listed if line.key.fingerprint == fingerprint and _matches(name, line.names)
+        ]
+        allowed = [line for line in own if line.may_sign(gate)]
         if not allowed:
-            return SignatureDoubt(
-                "unlisted", f"{key} is not listed " + (f"for {gate}" if own else "as a signer's")
-            )
+            return KeyDoubt("unlisted", f"{key} is not listed " + (f"for {gate}" if own else "as a signer's"))
         if fingerprint in self.revoked:
-            return SignatureDoubt("revoked", f"{key} is revoked")
-        if any(it.is_valid(time) for it in allowed):
+            return KeyDoubt("revoked", f"{key} is revoked")
+        if any(line.is_valid(time) for line in allowed):
             return None
-        if ended := [it.valid_before for it in allowed if it.valid_before and it.valid_before < time]:
-            return SignatureDoubt("expired", f"{key} expired on {max(ended):%Y-%m-%d}")
-        return SignatureDoubt("expired", f"{key} was not valid yet")
+        if ended := [line.valid_before for line in allowed if line.valid_before and line.valid_before < time]:
+            return KeyDoubt("expired", f"{key} expired on {max(ended):%Y-%m-%d}")
+        return KeyDoubt("expired", f"{key} was not valid yet")
 
     def other_owner(self, key: PublicKey, name: str) -> str | None:
-        """Whom `key` is listed for, if that is not `name`."""
-        return min((it.names for it in self.listed if it.key == key and it.names != name), default=None)
+        """Return another name that `key` is listed for, if there is one."""
+        return min(
+            (line.names for line in self.listed if line.key == key and line.names != name), default=None
+        )
 
     def person(self, fingerprint: str) -> str:
-        """One word for all names and keys that the list ties together, so that nobody is counted twice."""
+        """Return an id for a listed key's owner, so that nobody is counted twice.
+
+        Lines that share a name or a key, directly or through other lines, are one person. The id is the least
+        of that person's fingerprints.
+        """
         own = [entry for entry in self.listed if entry.key.fingerprint == fingerprint]
-        for entry in own:  # grows until nothing more is tied to it
-            own += [other for other in self.listed if _are_tied(entry, other) and other not in own]
+        for entry in own:  # The list grows as it is walked, until no other line belongs to it.
+            own += [other for other in self.listed if _share_name_or_key(entry, other) and other not in own]
         return min(entry.key.fingerprint for entry in own)
 
 
 def parse_signers(allowed: str, allowed_name: str, revoked: str, revoked_name: str) -> Signers:
+    """Parse the texts of both lists. `BadInput` names each bad line, by the file names given."""
     listed, keys, problems = [], [], []
-    for number, line in _lines(allowed):
+    for number, line in _numbered_lines(allowed):
         try:
-            listed.append(_listed(line))
+            listed.append(_parse_allowed_line(line))
         except (ValueError, OverflowError) as error:
             problems.append(f"{allowed_name}:{number}: {error}. Correct the line, or remove it.")
-    for number, line in _lines(revoked):
+    for number, line in _numbered_lines(revoked):
         try:
             keys.append(parse_key(line))
         except ValueError as error:
@@ -145,7 +155,7 @@ def parse_signers(allowed: str, allowed_name: str, revoked: str, revoked_name: s
 
 
 def parse_key(line: str) -> PublicKey:
-    """A line of a `.pub` file. Anything else raises `ValueError`."""
+    """Parse a line of a `.pub` file. Raise `ValueError` for anything else."""
     match = _KEY.fullmatch(line.strip())
     if not match:
         raise ValueError("expected a public key, as in 'ssh-ed25519 AAAA…'")
@@ -157,16 +167,16 @@ def parse_key(line: str) -> PublicKey:
     return PublicKey(match["kind"], blob)
 
 
-def _lines(text: str) -> Iterator[tuple[int, str]]:
+def _numbered_lines(text: str) -> Iterator[tuple[int, str]]:
     stripped = (line.strip() for line in text.split("\n"))
     return ((number, line) for number, line in enumerate(stripped, start=1) if line and line[0] != "#")
 
 
-def _listed(line: str) -> AllowedSigner:
+def _parse_allowed_line(line: str) -> AllowedSigner:
     match = _ENTRY.fullmatch(line)
     if not match:
         raise ValueError("expected a name, any options, then a public key")
-    # A certificate authority could issue any number of names, so no threshold would mean anything.
+    # A certificate authority could issue any number of names, and so pass for several people.
     if _OPTION.sub("", written := match["options"] or ""):
         raise ValueError(
             'the options that can be used are namespaces="…", valid-after="…" and valid-before="…"'
@@ -176,12 +186,12 @@ def _listed(line: str) -> AllowedSigner:
         names=match["names"].strip('"'),
         key=parse_key(line[match.start("kind") :]),
         namespaces=options.get("namespaces", "*"),
-        valid_after=_time(options.get("valid-after")),
-        valid_before=_time(options.get("valid-before")),
+        valid_after=_parse_time(options.get("valid-after")),
+        valid_before=_parse_time(options.get("valid-before")),
     )
 
 
-def _time(written: str | None) -> datetime | None:
+def _parse_time(written: str | None) -> datetime | None:
     if written is None:
         return None
     match = _TIME.fullmatch(written)
@@ -192,12 +202,16 @@ def _time(written: str | None) -> datetime | None:
 
 
 def _matches(word: str, patterns: str) -> bool:
-    """OpenSSH's pattern lists: `*`, `?`, commas, and `!` to exclude."""
-    hits = [it for it in patterns.split(",") if fnmatchcase(word, it.removeprefix("!").replace("[", "[[]"))]
-    return bool(hits) and not any(it.startswith("!") for it in hits)
+    """Match a word against an OpenSSH pattern list, which has `*`, `?`, commas, and `!` to exclude."""
+    hits = [
+        pattern
+        for pattern in patterns.split(",")
+        if fnmatchcase(word, pattern.removeprefix("!").replace("[", "[[]"))
+    ]
+    return bool(hits) and not any(pattern.startswith("!") for pattern in hits)
 
 
-def _are_tied(first: AllowedSigner, second: AllowedSigner) -> bool:
+def _share_name_or_key(first: AllowedSigner, second: AllowedSigner) -> bool:
     return first.key == second.key or any(
         _matches(name, other.names.casefold())
         for one, other in ((first, second), (second, first))

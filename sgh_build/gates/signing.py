@@ -1,5 +1,6 @@
-"""A person's signing of one gate: what they are asked, then their typed confirmation and their key."""
+"""`sign`: what one person is asked at a gate, their typed confirmation, and signing with their key."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -16,7 +17,7 @@ from sgh_build.gates.rejected_images import read_pixels
 from sgh_build.gates.requests import Request, obstacles
 from sgh_build.gates.result import Fault, GateReport, Signer
 from sgh_build.gates.signers import Signers
-from sgh_build.gates.state import RequestState, deletions, judge, shortfalls, standings
+from sgh_build.gates.state import RequestState, deletions, judge, request_states, shortfalls
 from sgh_build.gates.statement import Decision, Draft, SignedDraft
 from sgh_build.gates.verification import check_statement, ledger_for
 from sgh_build.study.manifest.reading import unknown
@@ -25,6 +26,8 @@ from sgh_build.study.records.lock import Lock
 
 @dataclass(frozen=True)
 class Reply:
+    """A person's decision on one request, before it is signed."""
+
     request: Request
     decision: Decision
     note: str = ""
@@ -32,7 +35,7 @@ class Reply:
 
 @dataclass(frozen=True)
 class SigningSession:
-    """One signer before one gate."""
+    """One signer at one gate, with the requests that they are `asked` and the record so far."""
 
     project: Project
     lock: Lock
@@ -45,33 +48,10 @@ class SigningSession:
     report: GateReport
 
 
-def draft_reply(
-    reply: Reply,
-    standing: RequestState,
-    lock: Lock,
-    ledger: Ledger,
-    *,
-    signer: str,
-    person: str,
-    time: datetime,
-) -> Draft:
-    """The bytes to be signed. An approval lifts every rejection that this person was shown and can lift."""
-    lifted = standing.liftable_by(person) if reply.decision == "approve" else []
-    return fill(
-        template_for(standing, lock, ledger),
-        decision=reply.decision,
-        note=reply.note,
-        signer=signer,
-        time=time,
-        after=(rejection.digest for rejection in ledger.rejections_by(person)),
-        lifts=(block.rejection.digest for block in lifted),
-    )
-
-
-def open_sitting(
+def open_session(
     project: Project, lock: Lock, gate: str, key: Path, slots: Sequence[int] = ()
 ) -> SigningSession:
-    """Refuse whatever would make the signer's work count for nothing, before they start on it.
+    """Identify the key's owner and choose what to ask them. Raise if their answers could not count.
 
     Without `slots`, they are asked about the images that they have not approved as they now are.
     """
@@ -81,18 +61,19 @@ def open_sitting(
     gates = {state.gate.name: state.gate for state in report.gates}
     if gate not in gates:
         raise BadInput(unknown("gate", gate, gates))
-    how = f"sgh-build gates add-signer {project.manifest} --name NAME --key KEY.pub --gate {gate}"
+    manifest = shlex.quote(str(project.manifest))
+    how = f"sgh-build gates add-signer {manifest} --name NAME --key KEY.pub --gate {gate}"
     signer = identify(ledger.signers, gate, key, now, how_to_list=how)
     waiting = before_release(report, ledger) if gate == AUTHORITY else []
-    if mend := obstacles(gates[gate], lock.manifest, lock) or waiting:
-        raise CheckFailed(f"{gate} cannot be signed yet.", *mend)
+    if problems := obstacles(gates[gate], lock.manifest, lock) or waiting:
+        raise CheckFailed(f"{gate} cannot be signed yet.", *problems)
     person = ledger.signers.person(signer.fingerprint)
     own = [
-        standing
-        for standing in standings(lock, ledger, now)
-        if standing.request.gate.name == gate and standing.is_asked
+        state
+        for state in request_states(lock, ledger, now)
+        if state.request.gate.name == gate and state.is_asked
     ]
-    if not any(standing.is_open_to(person) for standing in own):
+    if not any(state.is_open_to(person) for state in own):
         others = " or ".join(gates[gate].different_from)
         why = (
             f"it takes someone who did not approve {others}"
@@ -100,15 +81,15 @@ def open_sitting(
             else "the rejection is not theirs to lift"
         )
         raise CheckFailed(f"{gate} cannot be signed by {signer.name}: {why}.")
-    asked = _chosen(own, slots) if slots else _unanswered(own, person)
-    _check_pixels(project, lock, [standing.request for standing in asked])
+    asked = _in_slots(own, slots) if slots else _unanswered(own, person)
+    _check_pixels(project, lock, [state.request for state in asked])
     return SigningSession(project, lock, gates[gate], key, signer, person, asked, ledger, report)
 
 
 def sign(session: SigningSession, replies: Sequence[Reply]) -> list[str]:
-    """Ask at the terminal for the gate's name, sign with the sitting's key, and file the statements.
+    """Have the person confirm by typing the gate's name, then sign and store their replies.
 
-    Returns what more is needed, wherever an approval closes nothing.
+    Returns a sentence for each approval that does not count or does not lift a rejection.
     """
     ssh.require_terminal()
     project, lock, gate, name = session.project, session.lock, session.gate.name, session.signer.name
@@ -117,7 +98,7 @@ def sign(session: SigningSession, replies: Sequence[Reply]) -> list[str]:
     if input(f"To sign {what} as {name}, type {gate}: ").strip() != gate:
         raise BadInput(f"That was not '{gate}'. Nothing was signed.")
     _check_pixels(project, lock, [reply.request for reply in replies])
-    now, asked = datetime.now(UTC), {standing.claim.digest: standing for standing in session.asked}
+    now, asked = datetime.now(UTC), {state.claim.digest: state for state in session.asked}
     drafts = [
         draft_reply(
             reply,
@@ -133,14 +114,39 @@ def sign(session: SigningSession, replies: Sequence[Reply]) -> list[str]:
     file_signed(project, gate, drafts, session.key, session.ledger.signers, now)
     # Read again, since a statement may have arrived while they were looking.
     return list(
-        shortfalls(standings(lock, ledger_for(project, lock, now), now), {draft.digest for draft in drafts})
+        shortfalls(
+            request_states(lock, ledger_for(project, lock, now), now), {draft.digest for draft in drafts}
+        )
+    )
+
+
+def draft_reply(
+    reply: Reply,
+    state: RequestState,
+    lock: Lock,
+    ledger: Ledger,
+    *,
+    signer: str,
+    person: str,
+    time: datetime,
+) -> Draft:
+    """Return the bytes to be signed. An approval lifts each rejection that the person can lift."""
+    lifted = state.liftable_by(person) if reply.decision == "approve" else []
+    return fill(
+        template_for(state, lock, ledger),
+        decision=reply.decision,
+        note=reply.note,
+        signer=signer,
+        time=time,
+        after=(rejection.digest for rejection in ledger.rejections_by(person)),
+        lifts=(block.rejection.digest for block in lifted),
     )
 
 
 def file_signed(
     project: Project, gate: str, drafts: Sequence[Draft], key: Path, signers: Signers, now: datetime
 ) -> list[Path]:
-    """Sign what a person has just confirmed, and file it only if every signature counts."""
+    """Sign what a person has just confirmed. Store the statements only if every signature counts."""
     signatures = ssh.sign([draft.statement for draft in drafts], gate, key)
     statements = [SignedDraft(draft, signature) for draft, signature in zip(drafts, signatures, strict=True)]
     for signed in statements:
@@ -150,18 +156,8 @@ def file_signed(
     return [store.add_statement(project, gate, signed) for signed in statements]
 
 
-def _check_pixels(project: Project, lock: Lock, requests: Sequence[Request]) -> None:
-    """The files that a signer opens must hold the pixels that they sign, before they look and after."""
-    slots = {request.slot for request in requests}
-    if changed := [
-        f"{project.name_of(it.image.file)}: these are not the pixels that would be signed. Build again."
-        for it in lock.finals
-        if it.slot in slots and read_pixels(project.build / it.image.file, it.image.pixel_sha256) is None
-    ]:
-        raise CheckFailed(*changed)
-
-
 def identify(signers: Signers, gate: str, key: Path, now: datetime, *, how_to_list: str) -> Signer:
+    """Return the name under which a key file may sign a gate. Raise `BadInput` if there is none."""
     fingerprint = ssh.fingerprint_of(key)
     names = [
         name for line in signers.listed if line.key.fingerprint == fingerprint for name in line.plain_names
@@ -170,18 +166,32 @@ def identify(signers: Signers, gate: str, key: Path, now: datetime, *, how_to_li
     for name, doubt in doubts.items():
         if doubt is None:
             return Signer(name=name, fingerprint=fingerprint)
-    why = next((it.problem for it in doubts.values() if it), f"the key {fingerprint} is not listed by name")
+    why = next(
+        (doubt.problem for doubt in doubts.values() if doubt), f"the key {fingerprint} is not listed by name"
+    )
     raise BadInput(f"{key}: {why}. The project's author can list a key with: {how_to_list}")
 
 
 def before_release(report: GateReport, ledger: Ledger) -> list[str]:
-    """What `package-authority` still waits for."""
+    """Return what must be signed or mended before `package-authority` can be."""
     unsigned = [line for state in report.gates if state.gate.name != AUTHORITY for line in state.refusals]
     return [*unsigned, *map(str, (*ledger.faults, *deletions(ledger)))]
 
 
-def _chosen(own: Sequence[RequestState], slots: Sequence[int]) -> list[RequestState]:
-    known = [standing.request.slot for standing in own]
+def _check_pixels(project: Project, lock: Lock, requests: Sequence[Request]) -> None:
+    """Raise `CheckFailed` unless the files that a signer opens hold the pixels that they sign."""
+    slots = {request.slot for request in requests}
+    if changed := [
+        f"{project.name_of(final.image.file)}: these are not the pixels that would be signed. Build again."
+        for final in lock.finals
+        if final.slot in slots
+        and read_pixels(project.build / final.image.file, final.image.pixel_sha256) is None
+    ]:
+        raise CheckFailed(*changed)
+
+
+def _in_slots(own: Sequence[RequestState], slots: Sequence[int]) -> list[RequestState]:
+    known = [state.request.slot for state in own]
     if None in known:
         raise BadInput("This gate is signed for the whole package. Leave out --slot.")
     asked = ", ".join(map(str, known)) if own[0].request.gate.dropped else f"1 to {len(own)}"
@@ -189,13 +199,13 @@ def _chosen(own: Sequence[RequestState], slots: Sequence[int]) -> list[RequestSt
         f"There is no slot {slot}. The slots are {asked}." for slot in slots if slot not in known
     ]:
         raise BadInput(*problems)
-    return [it for it in own if it.request.slot in slots]
+    return [state for state in own if state.request.slot in slots]
 
 
 def _unanswered(own: Sequence[RequestState], person: str) -> list[RequestState]:
     return [
-        standing
-        for standing in own
-        if standing.is_open_to(person)
-        and (standing.request.slot is None or person not in standing.persons or standing.liftable_by(person))
+        state
+        for state in own
+        if state.is_open_to(person)
+        and (state.request.slot is None or person not in state.persons or state.liftable_by(person))
     ]

@@ -11,7 +11,7 @@ from pathlib import Path
 from sgh_build.base.errors import BadInput, CannotRun
 from sgh_build.gates.definition import namespace
 
-NEEDED = (
+HOW_TO_INSTALL = (
     "Signatures need ssh-keygen, from OpenSSH 8.7 or later. Install it with "
     "`sudo apt install openssh-client`, `brew install openssh`, or on Windows "
     "`Add-WindowsCapability -Online -Name OpenSSH.Client~~~~0.0.1.0`."
@@ -19,7 +19,7 @@ NEEDED = (
 
 _FINGERPRINT = re.compile(r"SHA256:[A-Za-z0-9+/]{43}")
 
-# A true signature of the word below, under that word's namespace. Its key was thrown away.
+# A valid signature of the word below, under that word's namespace. Its key was thrown away.
 _PROBE = "probe"
 _PROBE_SIGNATURE = b"""\
 -----BEGIN SSH SIGNATURE-----
@@ -32,39 +32,44 @@ VvI+yB+GhZiSE0mad6yheC4aJmCEEW6Ljy8Qk=
 
 
 def allowed_key(data: bytes, signature: bytes, gate: str, *, name: str, listed: str) -> str | None:
-    """The key's fingerprint, if the signature is true and the list allows it for this name and gate."""
-    with _scratch([signature, listed.encode()]) as (signature_file, list_file):
+    """Return the key's fingerprint if the signature is valid and `listed` allows its name and gate."""
+    with _temporary_files([signature, listed.encode()]) as (signature_file, list_file):
         options = ["-s", str(signature_file), "-f", str(list_file), "-I", name]
-        return _verdict(_run(["-Y", "verify", "-n", namespace(gate), *options], data))
+        return _accepted_fingerprint(_run(["-Y", "verify", "-n", namespace(gate), *options], data))
 
 
 def require_working() -> None:
-    """Raise `CannotRun` if ssh-keygen refuses a signature that is known to be true, and so any other."""
+    """Raise `CannotRun` if ssh-keygen refuses a signature that is known to be valid."""
     if not signing_key(_PROBE.encode(), _PROBE_SIGNATURE, _PROBE):
-        raise CannotRun(f"This ssh-keygen cannot check signatures: it refuses a true one. {NEEDED}")
+        raise CannotRun(f"This ssh-keygen cannot check signatures: it refuses a true one. {HOW_TO_INSTALL}")
 
 
 def signing_key(data: bytes, signature: bytes, gate: str) -> str | None:
-    """The fingerprint of whichever key made a true signature. It explains a refusal, and is no verdict."""
-    with _scratch([signature]) as (file,):
-        return _verdict(_run(["-Y", "check-novalidate", "-n", namespace(gate), "-s", str(file)], data))
+    """Return the fingerprint of whichever key made a valid signature, listed or not.
+
+    Use it only to explain a refusal. `allowed_key` decides whether a signature is accepted.
+    """
+    with _temporary_files([signature]) as (file,):
+        return _accepted_fingerprint(
+            _run(["-Y", "check-novalidate", "-n", namespace(gate), "-s", str(file)], data)
+        )
 
 
 def fingerprint_of(key: Path) -> str:
-    """Of a public or a private key's file. It needs no passphrase."""
+    """Return the fingerprint of a public or private key's file. No passphrase is needed."""
     done = _run(["-l", "-E", "sha256", "-f", str(key.absolute())], b"")
     found = _FINGERPRINT.search(done.stdout.decode(errors="replace"))
     if done.returncode or not found:
         require_working()
         raise BadInput(
-            f"{key}: ssh-keygen cannot read this key ({_complaint(done)}). Name an SSH key's file."
+            f"{key}: ssh-keygen cannot read this key ({_error_message(done)}). Name an SSH key's file."
         )
     return found[0]
 
 
-def is_whole(public_key: str) -> bool:
-    """Whether ssh-keygen can read this line of a `.pub` file."""
-    with _scratch([f"{public_key}\n".encode()]) as (file,):
+def is_readable(public_key: str) -> bool:
+    """Return whether ssh-keygen can read this line of a `.pub` file."""
+    with _temporary_files([f"{public_key}\n".encode()]) as (file,):
         try:
             return bool(fingerprint_of(file))
         except BadInput:
@@ -72,20 +77,21 @@ def is_whole(public_key: str) -> bool:
 
 
 def from_rfc4716(text: str) -> str:
-    """The `.pub` line for a public key as PuTTYgen saves it. Empty if it is damaged."""
-    with _scratch([text.encode()]) as (file,):
+    """Convert a public key as PuTTYgen saves it to a `.pub` line. Return "" if it is damaged."""
+    with _temporary_files([text.encode()]) as (file,):
         return _run(["-i", "-f", str(file)], b"").stdout.decode(errors="replace")
 
 
 def require_terminal() -> None:
+    """Raise `BadInput` unless both standard input and standard output are a terminal."""
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         raise BadInput("Signing needs a person at a terminal. Run the command in one, without a pipe.")
 
 
 def sign(statements: Sequence[bytes], gate: str, key: Path) -> list[bytes]:
-    """One call signs them all, so that a passphrase is asked for once."""
+    """Return a signature for each statement. One call signs all, so a passphrase is asked for once."""
     require_terminal()
-    with _scratch(statements) as files:
+    with _temporary_files(statements) as files:
         options = ["-q", "-n", namespace(gate), "-f", str(key.absolute())]
         if _run(["-Y", "sign", *options, *map(str, files)], None).returncode:
             require_working()
@@ -94,7 +100,7 @@ def sign(statements: Sequence[bytes], gate: str, key: Path) -> list[bytes]:
 
 
 @contextmanager
-def _scratch(contents: Sequence[bytes]) -> Iterator[list[Path]]:
+def _temporary_files(contents: Sequence[bytes]) -> Iterator[list[Path]]:
     with tempfile.TemporaryDirectory(prefix="sgh-") as folder:
         files = [Path(folder, str(number)) for number in range(len(contents))]
         for file, data in zip(files, contents, strict=True):
@@ -103,25 +109,25 @@ def _scratch(contents: Sequence[bytes]) -> Iterator[list[Path]]:
 
 
 def _run(arguments: Sequence[str], data: bytes | None) -> subprocess.CompletedProcess[bytes]:
-    """With no `data` it keeps the terminal, to ask for a passphrase or for a touch of a hardware key."""
+    """Run ssh-keygen. With no `data` it keeps the terminal, to ask for a passphrase or a key's touch."""
     command = ["ssh-keygen", *arguments]
     try:
         done = subprocess.run(command, input=data, capture_output=data is not None, check=False)
     except FileNotFoundError as error:
-        raise CannotRun(NEEDED) from error
+        raise CannotRun(HOW_TO_INSTALL) from error
     except OSError as error:
-        raise CannotRun(f"ssh-keygen cannot be started ({error.strerror}). {NEEDED}") from error
+        raise CannotRun(f"ssh-keygen cannot be started ({error.strerror}). {HOW_TO_INSTALL}") from error
     if done.returncode < 0:
         raise CannotRun(f"ssh-keygen was ended by signal {-done.returncode}. Run the command again.")
     return done
 
 
-def _verdict(done: subprocess.CompletedProcess[bytes]) -> str | None:
+def _accepted_fingerprint(done: subprocess.CompletedProcess[bytes]) -> str | None:
     found: list[str] = _FINGERPRINT.findall(done.stdout.decode(errors="replace"))
     # The signer's name is printed first and could look like a fingerprint, so the last one is the key's.
     return found[-1] if found and not done.returncode else None
 
 
-def _complaint(done: subprocess.CompletedProcess[bytes]) -> str:
+def _error_message(done: subprocess.CompletedProcess[bytes]) -> str:
     lines = (done.stderr or done.stdout).decode(errors="replace").strip().splitlines()
     return lines[-1].rstrip(".") if lines else f"exit status {done.returncode}"

@@ -1,4 +1,21 @@
-"""The state of all gates, from a lock and checked statements. No file, clock or program is used."""
+"""Which approvals count, and so whether each gate is signed.
+
+The caller passes in the lock, a ledger of statements whose signatures are checked, and the time. This module
+opens no project file, reads no clock and runs no program. It upholds these rules:
+
+- An approval counts only for its own project, and for exactly the claim that was signed. A change of pixels,
+  files, label, scale, question or findings makes it stale.
+- An approval by a revoked or expired key does not count. It is a fault while its request is unsigned.
+- A request is signed once as many different people approve as its gate needs. Each person counts once,
+  however many names and keys they have.
+- No request is signed while a rejection of it stands. `rejections` says when one does.
+- Someone who approved a gate in `different_from` cannot approve this one.
+- An approval of `package-authority` must list every approval and rejection of the other requests, so a
+  statement that arrives later makes it stale.
+- A statement that another one follows must still be present. Its deletion is a fault.
+- A gate has the worst state of its requests. With no request, or with an obstacle, it is not signed.
+- `all_signed` holds only if every gate is signed and there is no fault.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -16,40 +33,40 @@ from sgh_build.gates.statement import Claim
 from sgh_build.study.manifest import Manifest
 from sgh_build.study.records.lock import Lock
 
-# JOINED: Where each request stands, given the statements about it.
-#
-# - An approval counts for exactly the claim that was signed, and only with a key that is in no doubt.
-# - Nothing is signed while a rejection stands.
-# - Each person counts once, however many names and keys they have.
-# - The release has to follow every statement that bears on the other requests.
+_TERMS_IN_WORDS = {"um_per_px": "the scale", "label": "the label", "question": "the question"}
 
-_TOPICS = {"um_per_px": "the scale", "label": "the label", "question": "the question"}
+
+_WORST_FIRST: tuple[State, ...] = ("rejected", "stale", "open", "signed")
 
 
 @dataclass(frozen=True)
 class RequestState:
+    """One request, with the statements that decide whether it is signed."""
+
     request: Request
     statements: Sequence[CheckedStatement]
-    """The project's own on the request's gate and pixels, whatever else they claim."""
+    """The project's statements on this gate and these pixels, stale ones included."""
     blocks: Sequence[BlockingRejection]
-    """Every rejection that reaches it, lifted or not."""
+    """Every rejection that applies to it, lifted or not."""
     must_follow: frozenset[str] = frozenset()
     """The statements that an approval has to come after."""
     barred: frozenset[str] = frozenset()
-    """The people who approved a gate that this one needs other people for."""
+    """The people who approved a gate in this one's `different_from`."""
 
     @cached_property
-    def answering(self) -> list[CheckedStatement]:
+    def claim_approvals(self) -> list[CheckedStatement]:
         """The approvals of this very claim, whether they count or not."""
         return [checked for checked in self.statements if checked.approves and checked.answers(self.claim)]
 
     @cached_property
     def approvals(self) -> list[CheckedStatement]:
-        return [approval for approval in self.answering if not self.why_void(approval)]
+        """The approvals that count."""
+        return [approval for approval in self.claim_approvals if not self.why_void(approval)]
 
     @property
-    def relevant(self) -> list[CheckedStatement]:
-        return [*self.answering, *(block.rejection for block in self.blocks)]
+    def deciding_statements(self) -> list[CheckedStatement]:
+        """The statements that `package-authority` must follow because of this request."""
+        return [*self.claim_approvals, *(block.rejection for block in self.blocks)]
 
     @cached_property
     def standing_blocks(self) -> list[BlockingRejection]:
@@ -69,7 +86,7 @@ class RequestState:
 
     @property
     def is_asked(self) -> bool:
-        """A gate that the manifest has dropped is asked only where a rejection stands."""
+        """Whether signers are asked it. A dropped gate is asked only where a rejection stands."""
         return not self.request.gate.dropped or bool(self.standing_blocks)
 
     def is_open_to(self, person: str) -> bool:
@@ -77,11 +94,11 @@ class RequestState:
         return bool(self.liftable_by(person)) or not (self.request.gate.dropped or person in self.barred)
 
     def liftable_by(self, person: str) -> list[BlockingRejection]:
-        """The standing rejections that this person's approval would lift, or help to."""
+        """Return the standing rejections that this person's approval would lift, or help to."""
         return [
             block
             for block in self.standing_blocks
-            if block.is_open_to(person) and all(approval.person != person for approval in block.lifting)
+            if block.can_be_lifted_by(person) and all(approval.person != person for approval in block.lifting)
         ]
 
     def why_void(self, approval: CheckedStatement) -> str:
@@ -99,13 +116,14 @@ class RequestState:
         return ""
 
     def item(self, ledger: Ledger) -> ItemState:
+        """Return it as the gates' report gives it."""
         state, why = self._state()
         return ItemState(
             slot=self.request.slot,
             state=state,
             why=why,
             approvals=[approval.signature for approval in self.approvals],
-            rejections=[block.reported(ledger.signers) for block in self.standing_blocks],
+            rejections=[block.to_result(ledger.signers) for block in self.standing_blocks],
             notes=[]
             if self.is_signed
             else [note for note in ledger.notes if note.question == self.claim.digest],
@@ -115,96 +133,29 @@ class RequestState:
         if self.is_signed:
             return "signed", ""
         if self.standing_blocks:
-            return "rejected", " ".join("; ".join(block.told for block in self.standing_blocks).split())
-        lapsed = [it for it in self.statements if it.approves and it.person not in self.persons]
-        if lapsed:
-            return "stale", "; ".join(sorted({self.why_void(approval) for approval in _latest(lapsed)})) + "."
+            reasons = "; ".join(block.description for block in self.standing_blocks)
+            return "rejected", " ".join(reasons.split())
+        void = [
+            checked for checked in self.statements if checked.approves and checked.person not in self.persons
+        ]
+        if void:
+            return "stale", "; ".join(sorted({self.why_void(approval) for approval in _latest(void)})) + "."
         needed = self.request.gate.signers
         if self.persons:
             return "open", f"{len(self.persons)} of {counted(needed, 'signer')} approved."
         return "open", "nobody has signed."
 
 
-def standings(lock: Lock, ledger: Ledger, now: datetime) -> list[RequestState]:
-    """One for each request, in the order of signing. Some may be of gates that the manifest has dropped."""
-    own = [checked for checked in ledger.statements if checked.answer.project == lock.manifest.name]
-    by_matter = defaultdict(list)
-    for checked in own:
-        by_matter[checked.answer.claim.matter].append(checked)
-    rejections = Rejections(lock, ledger, now)
-    requests = requests_of(
-        lock,
-        ledger.blind,
-        signed=[checked.answer for checked in own],
-        dropped=rejections.dropped_gates(list(gates_of(lock.manifest))),
-    )
-    alone = [
-        RequestState(request, by_matter[request.claim.matter], list(rejections.blocks(request.claim)))
-        for request in requests
-    ]
-    approvers: defaultdict[str, set[str]] = defaultdict(set)
-    before_release: set[str] = set()
-    for standing in alone:
-        approvers[standing.request.gate.name] |= standing.persons
-        if standing.request.gate.name != AUTHORITY:
-            before_release |= {checked.digest for checked in standing.relevant}
-    return [
-        replace(
-            standing,
-            must_follow=frozenset(before_release if standing.request.gate.name == AUTHORITY else ()),
-            barred=frozenset().union(*(approvers[gate] for gate in standing.request.gate.different_from)),
-        )
-        for standing in alone
-    ]
-
-
-def shortfalls(found: Sequence[RequestState], digests: Collection[str]) -> Iterator[str]:
-    """What more is needed, wherever one of these statements approves and yet does not do its part."""
-    for standing in found:
-        place = standing.request.place
-        for approval in _latest([checked for checked in standing.answering if checked.digest in digests]):
-            if why := standing.why_void(approval):
-                again = (
-                    ""
-                    if approval.person in standing.barred
-                    else " It must be signed again, on a new page or with `sign`."
-                )
-                yield f"{place}: the approval does not count, because {why}.{again}"
-            for block in standing.standing_blocks:
-                if approval.digest not in block.rejection.answer.after:
-                    yield f"{place}: {block.why_not_lifted(approval)}"
-
-
-def _latest(statements: Sequence[CheckedStatement]) -> Iterator[CheckedStatement]:
-    return (
-        checked
-        for checked in statements
-        if not any(
-            checked.digest in later.answer.after for later in statements if later.person == checked.person
-        )
-    )
-
-
-def _changes(old: Claim, new: Claim) -> Iterator[str]:
-    if old.subject != new.subject:
-        yield "the files"
-    yield from (topic for key, topic in _TOPICS.items() if getattr(old.asked, key) != getattr(new.asked, key))
-    before, now = old.asked.findings, new.asked.findings
-    yield from (f"'{topic}'" for topic in now | before if before.get(topic) != now.get(topic))
-
-
-_WORST_FIRST: tuple[State, ...] = ("rejected", "stale", "open", "signed")
-
-
 def judge(manifest: Manifest, lock: Lock | None, ledger: Ledger, now: datetime) -> GateReport:
-    found = standings(lock, ledger, now) if lock else []
-    asked = [standing for standing in found if standing.is_asked]
-    known = gates_of(manifest) | {standing.request.gate.name: standing.request.gate for standing in asked}
+    """Return the state of every gate, and every fault. With no lock, every gate is open."""
+    found = request_states(lock, ledger, now) if lock else []
+    asked = [state for state in found if state.is_asked]
+    known = gates_of(manifest) | {state.request.gate.name: state.request.gate for state in asked}
     gates = [
         _gate_state(gate, asked, manifest, lock, ledger, now) for gate in in_signing_order(known.values())
     ]
     relied_on = {
-        checked.digest for standing in found if not standing.is_signed for checked in standing.answering
+        checked.digest for state in found if not state.is_signed for checked in state.claim_approvals
     }
     faults = [*ledger.faults, *deletions(ledger), *_counted_twice(found)]
     set_aside: list[Fault] = []
@@ -212,9 +163,9 @@ def judge(manifest: Manifest, lock: Lock | None, ledger: Ledger, now: datetime) 
         if checked.doubt and checked.approves:
             fault = Fault(path=checked.path, problem=f"{checked.doubt.problem}, so it cannot approve.")
             (faults if checked.digest in relied_on else set_aside).append(fault)
-    approvals = [approval for standing in found for approval in standing.approvals]
+    approvals = [approval for state in found for approval in state.approvals]
     signers = {approval.signer for approval in approvals}
-    signers |= {block.rejection.signer for standing in found for block in standing.standing_blocks}
+    signers |= {block.rejection.signer for state in found for block in state.standing_blocks}
     report = GateReport(
         all_signed=not faults and all(gate.state == "signed" for gate in gates),
         summary="",
@@ -230,13 +181,90 @@ def judge(manifest: Manifest, lock: Lock | None, ledger: Ledger, now: datetime) 
     return report.model_copy(update={"summary": _summary(report, ledger)})
 
 
+def request_states(lock: Lock, ledger: Ledger, now: datetime) -> list[RequestState]:
+    """Return the state of each request, in signing order, with those of dropped but rejected gates."""
+    own = [checked for checked in ledger.statements if checked.answer.project == lock.manifest.name]
+    by_gate_and_pixels = defaultdict(list)
+    for checked in own:
+        by_gate_and_pixels[checked.answer.claim.gate_and_pixels].append(checked)
+    rejections = Rejections(lock, ledger, now)
+    requests = requests_of(
+        lock,
+        ledger.blind,
+        signed=[checked.answer for checked in own],
+        dropped=rejections.dropped_gates(list(gates_of(lock.manifest))),
+    )
+    # `must_follow` and `barred` depend on the other requests, so they are filled in by a second pass.
+    first_pass = [
+        RequestState(
+            request,
+            by_gate_and_pixels[request.claim.gate_and_pixels],
+            list(rejections.applying_to(request.claim)),
+        )
+        for request in requests
+    ]
+    approvers: defaultdict[str, set[str]] = defaultdict(set)
+    before_release: set[str] = set()
+    for state in first_pass:
+        approvers[state.request.gate.name] |= state.persons
+        if state.request.gate.name != AUTHORITY:
+            before_release |= {checked.digest for checked in state.deciding_statements}
+    return [
+        replace(
+            state,
+            must_follow=frozenset(before_release if state.request.gate.name == AUTHORITY else ()),
+            barred=frozenset().union(*(approvers[gate] for gate in state.request.gate.different_from)),
+        )
+        for state in first_pass
+    ]
+
+
+def shortfalls(found: Sequence[RequestState], digests: Collection[str]) -> Iterator[str]:
+    """Yield a sentence for each approval among `digests` that is void or leaves a rejection standing."""
+    for state in found:
+        place = state.request.place
+        for approval in _latest([checked for checked in state.claim_approvals if checked.digest in digests]):
+            if why := state.why_void(approval):
+                again = (
+                    ""
+                    if approval.person in state.barred
+                    else " It must be signed again, on a new page or with `sign`."
+                )
+                yield f"{place}: the approval does not count, because {why}.{again}"
+            for block in state.standing_blocks:
+                if approval.digest not in block.rejection.answer.after:
+                    yield f"{place}: {block.why_not_lifted(approval)}"
+
+
 def deletions(ledger: Ledger) -> Iterator[Fault]:
+    """Yield a fault wherever a statement follows one that is no longer present."""
     for checked in ledger.statements:
         for digest in sorted(checked.answer.after - ledger.present):
             problem = (
                 f"it follows the statement {digest[:16]}, which was deleted or altered. Restore that one."
             )
             yield Fault(path=checked.path, problem=problem)
+
+
+def _latest(statements: Sequence[CheckedStatement]) -> Iterator[CheckedStatement]:
+    """Yield the statements that no other statement by the same person follows."""
+    return (
+        checked
+        for checked in statements
+        if not any(
+            checked.digest in later.answer.after for later in statements if later.person == checked.person
+        )
+    )
+
+
+def _changes(old: Claim, new: Claim) -> Iterator[str]:
+    if old.subject != new.subject:
+        yield "the files"
+    yield from (
+        topic for key, topic in _TERMS_IN_WORDS.items() if getattr(old.asked, key) != getattr(new.asked, key)
+    )
+    before, now = old.asked.findings, new.asked.findings
+    yield from (f"'{topic}'" for topic in now | before if before.get(topic) != now.get(topic))
 
 
 def _gate_state(
@@ -247,11 +275,11 @@ def _gate_state(
     ledger: Ledger,
     now: datetime,
 ) -> GateState:
-    items = [standing.item(ledger) for standing in asked if standing.request.gate.name == gate.name]
+    items = [state.item(ledger) for state in asked if state.request.gate.name == gate.name]
     states: list[State] = [item.state for item in items]
-    # What was signed for an older build holds, though nothing more can be.
-    mend = obstacles(gate, manifest, None if set(states) == {"signed"} else lock)
-    if mend or not items:
+    # A build of an earlier release cannot be signed any more, but a gate that is signed stays so.
+    problems = obstacles(gate, manifest, None if set(states) == {"signed"} else lock)
+    if problems or not items:
         states.append("open")
     may_sign = (
         Signer(name=listed.names, fingerprint=listed.key.fingerprint)
@@ -261,29 +289,31 @@ def _gate_state(
         gate=gate,
         state=min(states, key=_WORST_FIRST.index),
         items=items,
-        obstacles=mend,
+        obstacles=problems,
         may_sign=list(dict.fromkeys(may_sign)),
         evidence=blind_evidence(gate, lock, ledger.blind),
     )
 
 
 def _counted_twice(found: Sequence[RequestState]) -> Iterator[Fault]:
-    """Where a threshold would be met, if only one person's names or keys counted as several people."""
-    for standing in found:
-        signers, needed = {it.signer for it in standing.approvals}, standing.request.gate.signers
-        if len(standing.persons) < needed <= len(signers):
-            ((person, _),) = Counter(it.person for it in standing.approvals).most_common(1)
-            own = [it for it in standing.approvals if it.person == person]
-            names = " and ".join(f"{it.signer.name} ({it.signer.fingerprint})" for it in own)
+    """Yield a fault wherever a gate has enough signers only if one person counts as several."""
+    for state in found:
+        signers, needed = {approval.signer for approval in state.approvals}, state.request.gate.signers
+        if len(state.persons) < needed <= len(signers):
+            ((person, _),) = Counter(approval.person for approval in state.approvals).most_common(1)
+            own = [approval for approval in state.approvals if approval.person == person]
+            names = " and ".join(
+                f"{approval.signer.name} ({approval.signer.fingerprint})" for approval in own
+            )
             problem = f"{names} share a name or a key, so they are one person. It takes {needed} people."
             yield Fault(path=own[-1].path, problem=problem)
 
 
 def _lifted_by_others(found: Sequence[RequestState]) -> Iterator[str]:
-    for standing in found:
-        for block in standing.blocks:
+    for state in found:
+        for block in state.blocks:
             if others := " and ".join(block.lifted_by_others):
-                name, gate = block.rejection.signer.name, standing.request.gate.name
+                name, gate = block.rejection.signer.name, state.request.gate.name
                 yield f"a rejection by {name} at {gate} was lifted by {others}"
 
 

@@ -20,6 +20,17 @@ from sgh_build.study.records.lock import parse_record
 PIXELS = "pixels"
 """The name of an image's subject. Its digest is of the decoded pixels, not of a file."""
 
+SIGNER_NAME = r'^[^\s\x00-\x1f\x7f-\x9f,"\\*?!#]{1,200}$'
+"""Free of everything that `allowed_signers` reads as a pattern, a separator or a comment."""
+
+
+Decision: TypeAlias = Literal["approve", "reject"]
+
+SignerName: TypeAlias = Annotated[str, Field(pattern=SIGNER_NAME, description="A name in `allowed_signers`.")]
+SignedAt: TypeAlias = Annotated[
+    AwareDatetime, Field(description="By the signer's own clock. Statements are not ordered by it.")
+]
+
 
 class Digest(Model):
     sha256: Sha256
@@ -43,7 +54,7 @@ class PosedQuestion(Model):
 
 
 class ClaimTerms(PosedQuestion):
-    """All that an answer holds for, beside its subject. If any of it changes, the answer is stale."""
+    """All that an answer is bound to, beside its subject. If any of it changes, the answer is stale."""
 
     project: str
 
@@ -70,20 +81,9 @@ class Claim(Model):
         return {subject.name: subject.digest.sha256 for subject in self.subject}
 
     @property
-    def matter(self) -> tuple[str, str | None]:
-        """The gate and the pixels, or the gate alone for a package."""
+    def gate_and_pixels(self) -> tuple[str, str | None]:
+        """The gate and the pixel digest, which a stale claim still shares with the present one."""
         return self.asked.gate, self.pixels
-
-
-Decision: TypeAlias = Literal["approve", "reject"]
-
-SIGNER_NAME = r'^[^\s\x00-\x1f\x7f-\x9f,"\\*?!#]{1,200}$'
-"""Free of everything that `allowed_signers` reads as a pattern, a separator or a comment."""
-
-SignerName: TypeAlias = Annotated[str, Field(pattern=SIGNER_NAME, description="A name in `allowed_signers`.")]
-SignedAt: TypeAlias = Annotated[
-    AwareDatetime, Field(description="By the signer's own clock. It orders nothing.")
-]
 
 
 class Predicate(Model):
@@ -123,7 +123,7 @@ class Statement(Model):
     predicate: Predicate | FirstPredicate
 
     @model_validator(mode="after")
-    def _fits_its_version(self) -> Self:
+    def _check_version(self) -> Self:
         if isinstance(self.predicate, FirstPredicate) != (self.predicate_type == "urn:sgh-build:gate:1"):
             raise ValueError(f"the predicate is not that of {self.predicate_type}")
         return self
@@ -159,13 +159,19 @@ class Draft:
 
 @dataclass(frozen=True)
 class SignedDraft:
+    """The bytes of a statement, its annex and its signature. Nothing about them is checked yet."""
+
     draft: Draft
     signature: bytes
 
 
 @dataclass(frozen=True)
 class Answer:
-    """All that a statement of either version says."""
+    """The content of a statement and its annex, in one form for both versions.
+
+    `after` holds the digests of the statements that it follows, and `lifts` those of the rejections that it
+    is meant to lift.
+    """
 
     claim: Claim
     decision: Decision
@@ -186,36 +192,36 @@ class Answer:
 
 
 def read_answer(draft: Draft) -> Answer:
-    """Join a statement and its annex. If they are damaged or do not belong together, raises `BadInput`."""
+    """Parse a statement and its annex. Raise `BadInput` if they are damaged or do not match."""
     statement = parse_record(Statement, draft.statement, "not a statement")
-    said = statement.predicate
-    if isinstance(said, FirstPredicate):
-        asked, note, after, lifts = said.asked, said.note, said.after, said.after
+    predicate = statement.predicate
+    if isinstance(predicate, FirstPredicate):
+        asked, note, after, lifts = predicate.asked, predicate.note, predicate.after, predicate.after
     else:
-        annex = _annex_of(draft, said.annex)
+        annex = _annex_of(draft, predicate.annex)
         private = {
             "project": annex.project,
-            "label": said.asked.label or annex.label,
-            "findings": annex.findings | said.asked.findings,
+            "label": predicate.asked.label or annex.label,
+            "findings": annex.findings | predicate.asked.findings,
         }
-        asked = ClaimTerms.model_validate(dict(said.asked) | private)
-        note, after, lifts = annex.note, [*said.rests_on, *annex.after], annex.lifts
+        asked = ClaimTerms.model_validate(dict(predicate.asked) | private)
+        note, after, lifts = annex.note, [*predicate.rests_on, *annex.after], annex.lifts
     return Answer(
         claim=Claim(subject=statement.subject, asked=asked),
-        decision=said.decision,
+        decision=predicate.decision,
         note=note,
-        signer=said.signer,
-        signed_at=said.signed_at,
+        signer=predicate.signer,
+        signed_at=predicate.signed_at,
         after=frozenset(after),
-        lifts=frozenset(lifts if said.decision == "approve" else ()),
-        has_annex=isinstance(said, Predicate),
+        lifts=frozenset(lifts if predicate.decision == "approve" else ()),
+        has_annex=isinstance(predicate, Predicate),
     )
 
 
 def _annex_of(draft: Draft, digest: str) -> Annex:
     if draft.annex is None:
         raise BadInput("its annex is missing. Restore it.")
-    # JSON holds a line end only as layout, so one that git has converted changes nothing.
+    # In JSON a line end is only white space, so git's conversion to CRLF changes no content.
     if digest_bytes(draft.annex.replace(b"\r\n", b"\n")) != digest:
         raise BadInput("its annex is not the one that was signed. Restore it.")
     return parse_record(Annex, draft.annex, "not an annex")

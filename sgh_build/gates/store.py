@@ -1,10 +1,12 @@
-"""A project's `gates/` folder.
+"""Reading and writing a project's `gates/` folder, and what is kept for it in `private/`.
 
-    allowed_signers, revoked_keys
-    signed/GATE/ID/statement.json, statement.json.sig, annex.json
-    notes/ID.json, twins/PIXELS.json, blind/TEST.READER.json
+    gates/allowed_signers, revoked_keys
+    gates/signed/GATE/ID/statement.json, statement.json.sig, annex.json
+    gates/notes/ID.json, twins/PIXELS.json, blind/TEST.READER.json
+    private/blind-TEST.json, rejections/signed/GATE/ID/, rejections/images/PIXELS.png
 
-A statement's files arrive together, by the rename of their folder, and are never changed.
+A statement's files arrive together, by the rename of their folder, and are never changed. No signature is
+checked here.
 """
 
 import secrets
@@ -31,32 +33,39 @@ STATEMENT = "statement.json"
 SIGNATURE = "statement.json.sig"
 ANNEX = "annex.json"
 REJECTIONS = "rejections"
-"""The folder in `private/` that holds copies of them."""
+"""The folder in `private/` that holds a copy of each rejection."""
 
-MAX_STATEMENT_BYTES = 16 * MIB
-MAX_LIST_BYTES = 1 * MIB
+_MAX_STATEMENT_BYTES = 16 * MIB
+_MAX_LIST_BYTES = 1 * MIB
 
 
 def read_signers(project: Project, auditors_list: Path | None = None) -> Signers:
-    """The project's revocations hold against an auditor's list too, since they can only take trust away."""
+    """Read the project's list of signers, or an auditor's in its place.
+
+    The project's revocations apply to an auditor's list too, since they can only take trust away.
+    """
     allowed, revoked = auditors_list or project.gates / ALLOWED, project.gates / REVOKED
     listed = read_text(allowed) if auditors_list else _text_if_any(allowed)
     return parse_signers(listed, str(allowed), _text_if_any(revoked), str(revoked))
 
 
 def read_text(path: Path) -> str:
-    return decode_text(read_bytes(path, limit=MAX_LIST_BYTES), str(path), way_out="Save it as UTF-8.")
+    return decode_text(read_bytes(path, limit=_MAX_LIST_BYTES), str(path), way_out="Save it as UTF-8.")
 
 
 def append_line(project: Project, name: str, line: str) -> None:
-    _prepare(project)
+    """Add a line to the list `name` in `gates/`, unless it is there already."""
+    _prepare_folder(project)
     lines = _text_if_any(project.gates / name).splitlines()
     if line not in lines:
-        write_atomic(project.gates / name, "".join(f"{it}\n" for it in (*lines, line)).encode())
+        write_atomic(project.gates / name, "".join(f"{text}\n" for text in (*lines, line)).encode())
 
 
 def statement_folders(root: Path) -> Iterator[Path]:
-    """Whatever stands where a statement's folder should, below `root`. The name of its parent is the gate."""
+    """Yield each statement's folder below `root`, and any stray file in the place of one.
+
+    The name of a folder's parent is the gate that it is filed under.
+    """
     signed = root / SIGNED
     for gate in children(signed) if signed.exists() else ():
         entries = children(gate) if gate.is_dir() else [gate]
@@ -64,16 +73,16 @@ def statement_folders(root: Path) -> Iterator[Path]:
 
 
 def read_signed(folder: Path) -> SignedDraft:
-    """The files of one statement. A folder that holds anything else raises `BadInput`."""
+    """Read the files of one statement. Raise `BadInput` if the folder holds anything else."""
     names = {file.name for file in children(folder)} if folder.is_dir() else set()
     if names - {ANNEX} != {STATEMENT, SIGNATURE}:
         raise BadInput(f"expected a folder of just {STATEMENT}, {SIGNATURE} and {ANNEX}.")
-    files = {name: read_bytes(folder / name, limit=MAX_STATEMENT_BYTES) for name in names}
+    files = {name: read_bytes(folder / name, limit=_MAX_STATEMENT_BYTES) for name in names}
     return SignedDraft(Draft(files[STATEMENT], files.get(ANNEX)), files[SIGNATURE])
 
 
 def unchecked_answers(root: Path) -> Iterator[tuple[Path, str, Answer]]:
-    """The folder, digest and content of each readable statement below `root`, whoever signed it."""
+    """Yield the folder, digest and content of each readable statement, whoever signed it."""
     for folder in statement_folders(root):
         with suppress(BadInput):
             draft = read_signed(folder).draft
@@ -81,12 +90,13 @@ def unchecked_answers(root: Path) -> Iterator[tuple[Path, str, Answer]]:
 
 
 def add_statement(project: Project, gate: str, signed: SignedDraft) -> Path:
-    """File a statement that someone has signed. Whether it counts is decided each time that it is read."""
-    _prepare(project)
+    """Store a statement and return its folder. Whether it counts is decided whenever it is read."""
+    _prepare_folder(project)
     return _write_statement(project.gates, gate, signed)
 
 
 def keep_statement(project: Project, gate: str, signed: SignedDraft) -> None:
+    """Copy a statement into `private/`, so that its deletion from `gates/` is noticed."""
     keep_out_of_git(project.private)
     _write_statement(project.private / REJECTIONS, gate, signed)
 
@@ -97,16 +107,49 @@ def add_note(project: Project, note: Note) -> None:
 
 
 def read_notes(project: Project) -> list[Note]:
-    folder = project.gates / "notes"
-    return (
-        [read_record(Note, file) for file in children(folder) if file.suffix == ".json"]
-        if folder.exists()
-        else []
-    )
+    return [read_record(Note, file) for file in _json_files(project.gates / "notes")]
+
+
+def save_blind_key(project: Project, key: BlindKey) -> Path:
+    return write_private(project, _blind_key_name(key.test), record_bytes(key))
+
+
+def record_score(project: Project, name: str, answers: BlindAnswers, source: Path) -> BlindScore:
+    """Score and store a reader's answers to a blind test of the project `name`.
+
+    Their first attempt stands, since they may have heard the result since.
+    """
+    key_file = project.private / _blind_key_name(answers.test)
+    if not key_file.exists():
+        raise BadInput(
+            f"{source}: the key to this test, {key_file}, is not here. Import it where the test was made."
+        )
+    key = read_record(BlindKey, key_file)
+    if key.project != name:
+        raise BadInput(f"{source}: this test is of the project '{key.project}', not of '{name}'.")
+    if len(answers.guesses) != len(key.truths) or any(
+        guess.category >= len(key.categories) for guess in answers.guesses
+    ):
+        raise BadInput(f"{source}: these answers do not fit the test. Ask the reader to save them again.")
+    result = score(key, answers)
+    path = project.gates / "blind" / f"{key.test}.{portable_name(answers.reader.casefold())}.json"
+    if path.exists() and read_record(BlindScore, path) != result:
+        raise CheckFailed(
+            f"{source}: {answers.reader} has answered this test before, and that attempt stands. "
+            "For another, write a new test."
+        )
+    write_atomic(path, record_bytes(result))
+    return result
+
+
+def read_scores(project: Project, name: str) -> list[BlindScore]:
+    """Read the results of the blind tests of the project `name`."""
+    scores = (read_record(BlindScore, file) for file in _json_files(project.gates / "blind"))
+    return [result for result in scores if result.project == name]
 
 
 def write_private(project: Project, name: str, data: bytes) -> Path:
-    """A file in `private/`, which git is told to pass over."""
+    """Write a file into `private/`, which git ignores, and return its path."""
     keep_out_of_git(project.private)
     write_atomic(project.private / name, data)
     return project.private / name
@@ -132,7 +175,7 @@ def _write_statement(root: Path, gate: str, signed: SignedDraft) -> Path:
     return folder
 
 
-def _prepare(project: Project) -> None:
+def _prepare_folder(project: Project) -> None:
     # Git on Windows would otherwise convert line ends on checkout, and so break every signature.
     _write_if_missing(project.gates / ".gitattributes", b"* -text\n")
     # `ssh-keygen -Y verify -r` refuses every key if the list of revoked ones is missing.
@@ -148,40 +191,9 @@ def _text_if_any(path: Path) -> str:
     return read_text(path) if path.exists() else ""
 
 
-def save_key(project: Project, key: BlindKey) -> Path:
-    return write_private(project, _key_name(key.test), record_bytes(key))
+def _json_files(folder: Path) -> list[Path]:
+    return [file for file in children(folder) if file.suffix == ".json"] if folder.exists() else []
 
 
-def record_score(project: Project, name: str, answers: BlindAnswers, source: Path) -> BlindScore:
-    """Score a reader's answers. Their first attempt stands, since they may have heard the result since."""
-    key_file = project.private / _key_name(answers.test)
-    if not key_file.exists():
-        raise BadInput(
-            f"{source}: the key to this test, {key_file}, is not here. Import it where the test was made."
-        )
-    key = read_record(BlindKey, key_file)
-    if key.project != name:
-        raise BadInput(f"{source}: this test is of the project '{key.project}', not of '{name}'.")
-    if len(answers.guesses) != len(key.truths) or any(
-        it.category >= len(key.categories) for it in answers.guesses
-    ):
-        raise BadInput(f"{source}: these answers do not fit the test. Ask the reader to save them again.")
-    result = score(key, answers)
-    path = project.gates / "blind" / f"{key.test}.{portable_name(answers.reader.casefold())}.json"
-    if path.exists() and read_record(BlindScore, path) != result:
-        raise CheckFailed(
-            f"{source}: {answers.reader} has answered this test before, and that attempt stands. "
-            "For another, write a new test."
-        )
-    write_atomic(path, record_bytes(result))
-    return result
-
-
-def read_scores(project: Project, name: str) -> list[BlindScore]:
-    folder = project.gates / "blind"
-    files = [it for it in children(folder) if it.suffix == ".json"] if folder.exists() else []
-    return [result for it in files if (result := read_record(BlindScore, it)).project == name]
-
-
-def _key_name(test: str) -> str:
+def _blind_key_name(test: str) -> str:
     return f"blind-{test}.json"

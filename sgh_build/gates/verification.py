@@ -1,9 +1,10 @@
-"""Checking a project's signatures, and judging its gates. Nothing is written."""
+"""Checking every signature of a project, and collecting the results into a ledger. Nothing is written."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from os import PathLike
 from pathlib import Path
 from typing import Literal
 
@@ -19,45 +20,9 @@ from sgh_build.gates.result import Fault, GateReport, Signer
 from sgh_build.gates.signers import Signers
 from sgh_build.gates.state import judge
 from sgh_build.gates.statement import SignedDraft, read_answer
-from sgh_build.gates.store import read_scores
 from sgh_build.study.manifest import Manifest
 from sgh_build.study.manifest.reading import read_manifest
 from sgh_build.study.records.lock import Lock
-
-
-def check_statement(
-    signed: SignedDraft, *, gate: str, path: str, signers: Signers, time: datetime | None
-) -> CheckedStatement | Fault:
-    """`gate` is where it was filed, not what it says. With no `time`, the key is judged at its own."""
-    data, signature = signed.draft.statement, signed.signature
-    try:
-        answer = read_answer(signed.draft)
-    except BadInput as error:
-        return Fault(path=path, problem=error.problems[0])
-    if answer.gate != gate:
-        return Fault(path=path, problem=f"it is filed under {gate}, but is a statement for {answer.gate}.")
-    allowed = ssh.allowed_key(data, signature, gate, name=answer.signer, listed=signers.text)
-    fingerprint = allowed or ssh.signing_key(data, signature, gate)
-    if fingerprint is None:
-        ssh.require_working()
-        return Fault(path=path, problem=_why_bad(data, signature, gate))
-    doubt = signers.doubt(answer.signer, fingerprint, gate, time or answer.signed_at)
-    if doubt and doubt.kind == "unlisted":
-        return Fault(path=path, problem=f"{doubt.problem}.")
-    if not allowed:
-        raise CannotRun(f"ssh-keygen refuses a true signature by the listed key {fingerprint}. {ssh.NEEDED}")
-    signer = Signer(name=answer.signer, fingerprint=fingerprint)
-    return CheckedStatement(path, signed, answer, signer, signers.person(fingerprint), doubt)
-
-
-def _why_bad(data: bytes, signature: bytes, gate: str) -> str:
-    as_written = data.replace(b"\r\n", b"\n"), signature.replace(b"\r\n", b"\n")
-    if as_written != (data, signature) and ssh.signing_key(*as_written, gate):
-        return (
-            "bad signature: only the line endings differ, converted to CRLF. Convert the files of its folder "
-            "back to LF, and keep gates/.gitattributes so that git leaves them alone."
-        )
-    return "bad signature: the statement was altered, or the signature was made for another one."
 
 
 def review_gates(
@@ -65,42 +30,69 @@ def review_gates(
     manifest: Manifest,
     lock: Lock | None,
     *,
-    signers: Path | None = None,
+    signers: str | PathLike[str] | None = None,
     at: Literal["now", "recorded"] = "now",
     recompare: bool = False,
 ) -> GateReport:
-    """Check every signature, and say where each gate stands for `lock`. With no lock, every gate is open.
+    """Check every signature of a project, and report the state of each gate. Nothing is written.
 
-    `signers` is an auditor's own list, used in place of the project's. `at` is when a key must be valid:
-    now, to release a package, or at the time that its statement records, to audit one. With `recompare`,
-    the finals are compared anew with every rejected image.
+    Parameters
+    ----------
+    project : Project
+        The project's paths, as `sgh_build.base.project.Project(manifest_path)` gives them.
+    manifest : Manifest
+        The manifest that defines the gates, usually `lock.manifest`.
+    lock : Lock or None
+        The build that is signed for. With None, every gate is open.
+    signers : str or os.PathLike, optional
+        An auditor's own `allowed_signers` file, to trust in place of the project's.
+    at : {"now", "recorded"}, default "now"
+        When a key must be valid: now, to release a package, or at the time that its statement records, to
+        audit one.
+    recompare : bool, default False
+        Compare the finals with every rejected image again, and report a recorded verdict that hid a twin.
+
+    Returns
+    -------
+    GateReport
+        Each gate's state. A bad signature is among its `faults`, and raises nothing.
+
+    Raises
+    ------
+    BadInput
+        If a list of keys, another record in `gates/` or the manifest's `gates` cannot be read.
+    CannotRun
+        If there are signatures to check, and ssh-keygen is missing or too old.
     """
     now = datetime.now(UTC)
-    ledger = read_ledger(project, manifest, signers, now if at == "now" else None)
+    ledger = read_ledger(project, manifest, Path(signers) if signers else None, now if at == "now" else None)
     if lock:
         ledger = _with_twins(project, lock, ledger, recompare=recompare)
     return judge(manifest, lock, ledger, now)
 
 
 def package_digests(project: Project, lock: Lock, signers: Path | None = None) -> dict[str, str]:
-    """The digest that each file of the lock's package must have, by its name in the zip.
+    """Return the digest that each file of the lock's package must have, by its name in the zip.
 
     For a lock of an earlier release they are those that were signed, by the project's list of keys or an
-    auditor's `signers`. Empty if nothing was, or if the build fails its checks.
+    auditor's `signers`. The result is empty if nothing was, or if the build fails its checks.
     """
     statements = read_ledger(project, lock.manifest, signers, None).statements if lock.is_outdated else []
     return shipped_digests(lock, (checked.answer for checked in statements))
 
 
 def ledger_for(project: Project, lock: Lock, now: datetime) -> Ledger:
-    """All that decides what can be signed and released for a build, by the project's own list of keys."""
+    """Read a build's ledger, with the verdicts on twins, trusting the project's own list of keys."""
     return _with_twins(project, lock, read_ledger(project, lock.manifest, None, now), recompare=False)
 
 
 def read_ledger(
     project: Project, manifest: Manifest, auditors_list: Path | None, time: datetime | None
 ) -> Ledger:
-    """The statements that bear on a manifest's project. It knows no twins yet."""
+    """Check every statement in the folder, and return the ledger for a manifest, without twins.
+
+    Keys must be valid at `time`, or with no `time` at the one that each statement records.
+    """
     name, signers = manifest.name, store.read_signers(project, auditors_list)
     folders = store.statement_folders(project.gates)
     with ThreadPoolExecutor() as pool:
@@ -127,13 +119,19 @@ def read_ledger(
         ],
         faults=[
             *(result for _, result in read if isinstance(result, Fault)),
-            *(_moved(checked, name) for checked in foreign.values() if checked.answer.project not in names),
+            *(
+                _other_project_fault(checked, name)
+                for checked in foreign.values()
+                if checked.answer.project not in names
+            ),
             *lost_rejections(project, present),
         ],
-        folder=sound,
+        by_digest=sound,
         present=present,
-        related=frozenset(other.name for other in neighbours if _drawn_on(other) & _drawn_on(manifest)),
-        blind=read_scores(project, name),
+        related=frozenset(
+            other.name for other in neighbours if _table_and_arm_names(other) & _table_and_arm_names(manifest)
+        ),
+        blind=store.read_scores(project, name),
         notes=store.read_notes(project),
     )
 
@@ -141,7 +139,7 @@ def read_ledger(
 def read_statement(
     project: Project, folder: Path, signers: Signers, time: datetime | None
 ) -> tuple[str, CheckedStatement | Fault]:
-    """The statement's digest, or "" if its folder cannot be read, and what checking it gave."""
+    """Return a statement's digest, or "" if its folder cannot be read, and the result of its check."""
     name = folder.relative_to(project.folder).as_posix()
     try:
         signed = store.read_signed(folder)
@@ -151,13 +149,55 @@ def read_statement(
     return signed.draft.digest, check_statement(signed, gate=gate, path=path, signers=signers, time=time)
 
 
+def check_statement(
+    signed: SignedDraft, *, gate: str, path: str, signers: Signers, time: datetime | None
+) -> CheckedStatement | Fault:
+    """Check one statement's form, signature and key. Return a fault at `path` if any is wrong.
+
+    `gate` is the gate that it is filed under, which it must agree with. The key must be valid at `time`, or
+    with no `time` at the one that the statement records. A revoked or expired key gives no fault here: the
+    result has a `doubt`, since its rejections still count.
+    """
+    data, signature = signed.draft.statement, signed.signature
+    try:
+        answer = read_answer(signed.draft)
+    except BadInput as error:
+        return Fault(path=path, problem=error.problems[0])
+    if answer.gate != gate:
+        return Fault(path=path, problem=f"it is filed under {gate}, but is a statement for {answer.gate}.")
+    allowed = ssh.allowed_key(data, signature, gate, name=answer.signer, listed=signers.text)
+    fingerprint = allowed or ssh.signing_key(data, signature, gate)
+    if fingerprint is None:
+        ssh.require_working()
+        return Fault(path=path, problem=_why_invalid(data, signature, gate))
+    doubt = signers.doubt(answer.signer, fingerprint, gate, time or answer.signed_at)
+    if doubt and doubt.kind == "unlisted":
+        return Fault(path=path, problem=f"{doubt.problem}.")
+    if not allowed:
+        raise CannotRun(
+            f"ssh-keygen refuses a true signature by the listed key {fingerprint}. {ssh.HOW_TO_INSTALL}"
+        )
+    signer = Signer(name=answer.signer, fingerprint=fingerprint)
+    return CheckedStatement(path, signed, answer, signer, signers.person(fingerprint), doubt)
+
+
+def _why_invalid(data: bytes, signature: bytes, gate: str) -> str:
+    as_written = data.replace(b"\r\n", b"\n"), signature.replace(b"\r\n", b"\n")
+    if as_written != (data, signature) and ssh.signing_key(*as_written, gate):
+        return (
+            "bad signature: only the line endings differ, converted to CRLF. Convert the files of its folder "
+            "back to LF, and keep gates/.gitattributes so that git leaves them alone."
+        )
+    return "bad signature: the statement was altered, or the signature was made for another one."
+
+
 def _with_twins(project: Project, lock: Lock, ledger: Ledger, *, recompare: bool) -> Ledger:
     rejected = [] if lock.is_outdated else rejected_pixels(checked.answer for checked in ledger.rejections)
     twins, faults = find_twins(project, lock, rejected, recompare=recompare)
     return replace(ledger, twins=twins, faults=[*ledger.faults, *faults])
 
 
-def _moved(checked: CheckedStatement, name: str) -> Fault:
+def _other_project_fault(checked: CheckedStatement, name: str) -> Fault:
     problem = (
         f"it was signed for the project '{checked.answer.project}', not for '{name}'. "
         "If that was this project's name, keep a manifest of that name in this folder."
@@ -166,7 +206,7 @@ def _moved(checked: CheckedStatement, name: str) -> Fault:
 
 
 def _manifests_in(folder: Path) -> list[Manifest]:
-    """They all keep their statements in one `gates/`."""
+    """Return the readable manifests of a folder, which share one `gates/`."""
     manifests = []
     for path in children(folder):
         if path.suffix in (".yaml", ".yml"):
@@ -175,6 +215,6 @@ def _manifests_in(folder: Path) -> list[Manifest]:
     return manifests
 
 
-def _drawn_on(manifest: Manifest) -> set[str]:
-    """The names of its tables and arms, which a copy under another name still has."""
+def _table_and_arm_names(manifest: Manifest) -> set[str]:
+    """Return the names of a manifest's tables and arms, which a renamed copy still has."""
     return {*filter(None, [manifest.references]), *manifest.candidates, *manifest.arms}

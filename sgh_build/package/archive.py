@@ -1,4 +1,4 @@
-"""The zip around a package: written in one way only, and read within limits."""
+"""The zip around a package: the same files always give the same bytes, and reading has limits of size."""
 
 import stat
 import zipfile
@@ -13,7 +13,7 @@ from sgh_build.base.files.reading import MIB, open_file
 from sgh_build.study.shipping import MAX_IMAGES
 
 NO_DATE = (1980, 1, 1, 0, 0, 0)
-"""The earliest that a zip can state."""
+"""The earliest date that a zip can state."""
 
 MAX_ENTRIES = 3 * MAX_IMAGES
 """Leaves room for the texts, and for what an archiver adds."""
@@ -23,11 +23,14 @@ FREE_EXPANSION_BYTES = 16 * MIB
 
 _UNIX = 3
 # What `zipfile` raises on damaged, encrypted or exotic input.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, OverflowError, RuntimeError)
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, OverflowError, RuntimeError)
 
 
 def write_zip(handle: IO[bytes], names: Iterable[str], read: Callable[[str], bytes]) -> None:
-    """Nothing is compressed, since PNGs are already and since zlib's output differs between versions."""
+    """Write a zip of the named files, sorted, with fixed dates and permissions.
+
+    Nothing is compressed, since PNGs already are and since zlib's output differs between versions.
+    """
     with zipfile.ZipFile(handle, "w") as archive:
         for name in sorted(names):
             entry = zipfile.ZipInfo(name, NO_DATE)
@@ -38,11 +41,11 @@ def write_zip(handle: IO[bytes], names: Iterable[str], read: Callable[[str], byt
 
 @contextmanager
 def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
-    """Refuses a zip that would unpack to too much, before any of it is unpacked."""
+    """Open a zip. Raise `BadInput`, before anything is unpacked, if it is damaged or too large."""
     with open_file(path) as handle:
         try:
             archive = zipfile.ZipFile(handle)
-        except _DAMAGE as error:
+        except _ZIP_ERRORS as error:
             raise BadInput(f"{path}: this is not a whole zip ({error}). Get an unaltered copy.") from error
         with archive:
             sizes = [entry.file_size for entry in archive.infolist()]
@@ -57,11 +60,11 @@ def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
 
 
 def read_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
-    """No more than the size that the entry states, whatever its data would expand to."""
+    """Read one file of a zip, up to the size that its entry states, whatever it would expand to."""
     if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise BadInput("it is compressed in a way that packages never are.")
     try:
         with archive.open(entry) as member:
             return member.read(entry.file_size)
-    except _DAMAGE as error:
+    except _ZIP_ERRORS as error:
         raise BadInput(f"it cannot be unpacked ({error}).") from error

@@ -1,4 +1,4 @@
-"""Checking a package: alone, or against the project that it is said to come from."""
+"""`verify PACKAGE.zip`: checking a package alone, or against the project that it is said to come from."""
 
 import hashlib
 import tempfile
@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 from typing import Literal
 
@@ -19,7 +20,7 @@ from sgh_build.base.files.png import pixel_digest
 from sgh_build.base.files.reading import MIB, check_size, is_clutter
 from sgh_build.base.options import Options
 from sgh_build.base.project import Project
-from sgh_build.base.text import counted
+from sgh_build.base.text import counted, listed
 from sgh_build.base.values import Model, Sha256
 from sgh_build.commands.verify import verify_project
 from sgh_build.commands.verify.result import Depth
@@ -34,133 +35,45 @@ from sgh_build.study.shipping import PackageContents
 from sgh_build.study.shipping.anonymity import image_problems, leaks
 from sgh_build.study.shipping.files import CONTENTS, PAYLOAD, Shipment, finals_by_name, shipment_of
 
-MAX_CONTENTS_BYTES = 16 * MIB
+_MAX_CONTENTS_BYTES = 16 * MIB
 
 
-@dataclass
-class ZipContents:
-    """What a zip was found to hold."""
-
-    contents: PackageContents | None = None
-    digests: dict[str, str] = field(default_factory=dict)
-    pixels: dict[str, str] = field(default_factory=dict)
-    """The pixel digest of each image that could be decoded."""
-    clutter: list[str] = field(default_factory=list)
-    """Folders, and what Finder or Explorer added. They are passed over."""
-    faults: list[Fault] = field(default_factory=list)
-
-    def fault(self, path: str, *problems: str) -> None:
-        self.faults += [Fault(path=path, problem=problem) for problem in problems]
-
-
-def examine(path: Path) -> ZipContents:
-    """Write every text again from `contents.json`, and hold the zip's files and bytes against that."""
-    opened = ZipContents()
-    with open_zip(path) as archive:
-        entries = _entries(archive, opened)
-        opened.contents = _contents(archive, entries, opened)
-        shipment = _expected(archive, entries, opened.contents) if opened.contents else None
-        for name, entry in entries.items():
-            try:
-                data = read_entry(archive, entry)
-                opened.digests[name] = digest_bytes(data)
-                if opened.contents and shipment and name in shipment.images:
-                    _image(name, data, opened.contents.canvas, opened)
-            except BadInput as error:
-                opened.fault(name, *error.problems)
-        if shipment:
-            for name, problem in compare_digests(shipment.digests, opened.digests):
-                if name in opened.digests or name not in entries:
-                    opened.fault(name, problem)
-        if archive.comment:
-            opened.fault(path.name, "the zip has a comment.")
-        if not opened.faults and not opened.clutter and _rewritten(archive, entries) != digest_file(path):
-            opened.fault(path.name, "its files are right, but it was packed again or holds other bytes too.")
-    return opened
-
-
-def _expected(
-    archive: zipfile.ZipFile, entries: dict[str, zipfile.ZipInfo], contents: PackageContents
-) -> Shipment:
-    """An earlier release's texts cannot be written again, so they are held to the zip's own sums."""
-    shipment = shipment_of(contents)
-    if not contents.is_outdated:
-        return shipment
-    stored = {}
-    for name in shipment.texts.keys() & entries.keys():
-        with suppress(BadInput):  # It is reported when every entry is read.
-            stored[name.removeprefix(PAYLOAD)] = read_entry(archive, entries[name])
-    return shipment_of(contents, stored)
-
-
-def _entries(archive: zipfile.ZipFile, opened: ZipContents) -> dict[str, zipfile.ZipInfo]:
-    entries = {}
-    counts = Counter(entry.orig_filename for entry in archive.infolist())
-    for entry in archive.infolist():
-        name = entry.orig_filename
-        if why := name_problem(name.removesuffix("/")):
-            opened.fault(ascii(name), f"this name {why}.")
-        elif is_clutter(name) or (name.endswith("/") and not entry.file_size):
-            opened.clutter.append(name)
-        elif name not in entries:
-            entries[name] = entry
-            opened.fault(name, *_entry_problems(entry, counts[name]))
-    return entries
-
-
-def _entry_problems(entry: zipfile.ZipInfo, count: int) -> Iterator[str]:
-    if count > 1:
-        yield f"the zip holds {count} files of this name."
-    # A zip of several gigabytes keeps its long offsets in an extra field of this kind.
-    is_zip64 = entry.extra.startswith(b"\x01\x00")
-    if entry.date_time != NO_DATE or entry.comment or (entry.extra and not is_zip64):
-        yield "its entry in the zip carries a date, a comment or file attributes."
-
-
-def _contents(
-    archive: zipfile.ZipFile, entries: dict[str, zipfile.ZipInfo], opened: ZipContents
-) -> PackageContents | None:
-    name = PAYLOAD + CONTENTS if PAYLOAD + CONTENTS in entries else CONTENTS
-    if name not in entries:
-        opened.fault(name, "missing, so this is no package of sgh-build's.")
-        return None
-    try:
-        check_size(entries[name].file_size, "its size", limit=MAX_CONTENTS_BYTES)
-        contents = parse_record(PackageContents, read_entry(archive, entries[name]), "unusable")
-    except BadInput as error:
-        opened.fault(name, *error.problems)
-        return None
-    opened.fault(name, *(f"not anonymous: {leak}" for leak in leaks(contents, {})))
-    return contents
-
-
-def _image(name: str, data: bytes, canvas: Canvas, opened: ZipContents) -> None:
-    opened.fault(name, *image_problems(data, canvas))
-    opened.pixels[name] = pixel_digest(decode_image(data, "the image").rgb)
-
-
-def _rewritten(archive: zipfile.ZipFile, entries: dict[str, zipfile.ZipInfo]) -> str:
-    with tempfile.TemporaryFile() as handle:
-        write_zip(handle, entries, lambda name: read_entry(archive, entries[name]))
-        handle.seek(0)
-        return hashlib.file_digest(handle, "sha256").hexdigest()
-
-
-_ALONE = (
+# What a check does not show, even when it passes.
+_WITHOUT_PROJECT = (
     "Who approved it. A package holds no signatures: check it with --project for those.",
     "That it is unaltered. Whoever changes a file can change the sums too.",
     "That it is free of the project's own identifiers, which only the project knows.",
 )
-_ALWAYS = "That nothing is hidden in the images' pixels."
-_SHALLOW = {
+_WITHOUT_SIGNERS = "Whose keys these are. The list is the author's: give your own with --signers."
+_BY_DEPTH = {
     "quick": ["That the project's numbers come from its pixels: it was audited at the quick depth."],
     "default": ["That the losing candidates are as recorded: --full audits those too."],
 }
-_AUTHORS_KEYS = "Whose keys these are. The list is the author's: give your own with --signers."
+_ALWAYS = "That nothing is hidden in the images' pixels."
 
 
 class PackageCheck(Model):
-    """What `verify PACKAGE.zip --json` prints."""
+    """The result of checking a package, which `verify PACKAGE.zip --json` prints.
+
+    Attributes
+    ----------
+    passed : bool
+        Whether every check ran and found no fault.
+    summary : str
+        The result in a sentence or two.
+    sha256 : str
+        The zip's digest.
+    faults : list of Fault
+        Each problem, with the file that it is in.
+    unchecked : list of str
+        The checks of the project that could not run.
+    not_shown : list of str
+        What this check leaves open, even when it passes.
+    checks : CheckReport or None
+        The checks on the project's finals. None without a project.
+    gates : GateReport or None
+        The state of the project's gates. None without a project.
+    """
 
     format: Literal["sgh-build/package-check/1"] = Field("sgh-build/package-check/1", alias="schema")
     passed: bool
@@ -177,41 +90,81 @@ class PackageCheck(Model):
         return CheckFailed.exit_code if self.faults else CannotRun.exit_code if self.unchecked else 0
 
 
+@dataclass
+class _ZipContents:
+    """What a zip was found to hold."""
+
+    contents: PackageContents | None = None
+    digests: dict[str, str] = field(default_factory=dict)
+    pixels: dict[str, str] = field(default_factory=dict)
+    """The pixel digest of each image that could be decoded."""
+    clutter: list[str] = field(default_factory=list)
+    """Folders, and what Finder or Explorer added. They are passed over."""
+    faults: list[Fault] = field(default_factory=list)
+
+    def add_faults(self, path: str, *problems: str) -> None:
+        self.faults += [Fault(path=path, problem=problem) for problem in problems]
+
+
 def verify_package(
-    zip_path: Path | str,
-    project: Path | str | None = None,
-    signers: Path | None = None,
+    zip_path: str | PathLike[str],
+    project: str | PathLike[str] | None = None,
+    signers: str | PathLike[str] | None = None,
     options: Options | None = None,
     *,
     depth: Depth = "default",
 ) -> PackageCheck:
-    """Check a zip's sums, schema, sizes and anonymity. Nothing is unpacked to disk under its own name.
+    """Check a package's sums, schema, sizes and anonymity, and optionally its project.
 
-    With `project`, a manifest's path, that project is audited too, at `depth`, and the zip must be exactly
-    the one that its signed build gives. `signers` is then the auditor's own list of keys.
+    Nothing is unpacked to disk under its own name.
+
+    Parameters
+    ----------
+    zip_path : str or os.PathLike
+        The package.
+    project : str or os.PathLike, optional
+        The path of a manifest. Its project is audited too, and the zip must be exactly the one that its
+        signed build gives.
+    signers : str or os.PathLike, optional
+        An auditor's own `allowed_signers` file, to trust in place of the project's. It needs `project`.
+    options : Options, optional
+        How the project's audit runs.
+    depth : {"quick", "default", "full"}, default "default"
+        How much of the project is worked out again, as in `verify_project`.
+
+    Returns
+    -------
+    PackageCheck
+        Every fault that was found. A package that fails raises nothing.
+
+    Raises
+    ------
+    BadInput
+        If the file is missing, is no whole zip or would unpack to too much, or if `signers` is given without
+        `project`.
     """
     if signers and not project:
         raise BadInput("A package holds no signatures, so --signers needs --project as well.")
     zip_path = Path(zip_path)
-    opened = examine(zip_path)
+    opened = _examine(zip_path)
     faults, unchecked, gates, checks = list(opened.faults), [], None, None
-    not_shown = [*(() if project else _ALONE), *([_AUTHORS_KEYS] if project and not signers else []), _ALWAYS]
+    not_shown = [
+        *(() if project else _WITHOUT_PROJECT),
+        *([_WITHOUT_SIGNERS] if project and not signers else []),
+        _ALWAYS,
+    ]
     if project:
-        audit = verify_project(project, depth=depth, signers=signers, options=options)
-        not_shown += _SHALLOW.get(depth, [])
+        audited, keys = Project(Path(project)), Path(signers) if signers else None
+        audit = verify_project(audited.manifest, depth=depth, signers=keys, options=options)
+        not_shown += _BY_DEPTH.get(depth, [])
         faults, unchecked, gates = [*faults, *audit.faults], audit.unchecked, audit.gates
         checks = audit.checks
         if audit.lock and audit.lock.finals and gates:
-            faults += _differences(
-                opened, audit.lock, package_digests(Project(Path(project)), audit.lock, signers)
-            )
-            faults += [
-                Fault(path=zip_path.name, problem=it)
-                for it in project_leaks(Project(Path(project)), audit.lock)
-            ]
+            faults += _differences(opened, audit.lock, package_digests(audited, audit.lock, keys))
+            faults += [Fault(path=zip_path.name, problem=leak) for leak in project_leaks(audited, audit.lock)]
             faults += [Fault(path="gates", problem=line) for gate in gates.gates for line in gate.refusals]
     elif opened.clutter:
-        not_shown.append(f"What was added to it and passed over: {', '.join(opened.clutter[:5])}.")
+        not_shown.append(f"What was added to it and passed over: {listed(opened.clutter)}.")
     return PackageCheck(
         passed=not faults and not unchecked,
         summary=_summary(opened, len(faults), len(unchecked), gates),
@@ -224,8 +177,115 @@ def verify_package(
     )
 
 
-def _differences(opened: ZipContents, lock: Lock, expected: Mapping[str, str]) -> Iterator[Fault]:
-    """With none, and a zip that was written the one way, its bytes are those that `package` writes."""
+def _examine(path: Path) -> _ZipContents:
+    """Read a zip, and compare its files and bytes with those that its `contents.json` gives."""
+    opened = _ZipContents()
+    with open_zip(path) as archive:
+        entries = _read_entries(archive, opened)
+        opened.contents = _read_contents(archive, entries, opened)
+        shipment = _expected_files(archive, entries, opened.contents) if opened.contents else None
+        for name, entry in entries.items():
+            try:
+                data = read_entry(archive, entry)
+                opened.digests[name] = digest_bytes(data)
+                if opened.contents and shipment and name in shipment.images:
+                    _check_image(name, data, opened.contents.canvas, opened)
+            except BadInput as error:
+                opened.add_faults(name, *error.problems)
+        if shipment:
+            for name, problem in compare_digests(shipment.digests, opened.digests):
+                if name in opened.digests or name not in entries:
+                    opened.add_faults(name, problem)
+        if archive.comment:
+            opened.add_faults(path.name, "the zip has a comment.")
+        if (
+            not opened.faults
+            and not opened.clutter
+            and _repacked_digest(archive, entries) != digest_file(path)
+        ):
+            opened.add_faults(
+                path.name, "its files are right, but it was packed again or holds other bytes too."
+            )
+    return opened
+
+
+def _read_entries(archive: zipfile.ZipFile, opened: _ZipContents) -> dict[str, zipfile.ZipInfo]:
+    """Return the zip's files by name, and add its bad entries and its clutter to `opened`."""
+    entries = {}
+    counts = Counter(entry.orig_filename for entry in archive.infolist())
+    for entry in archive.infolist():
+        name = entry.orig_filename
+        if why := name_problem(name.removesuffix("/")):
+            opened.add_faults(ascii(name), f"this name {why}.")
+        elif is_clutter(name) or (name.endswith("/") and not entry.file_size):
+            opened.clutter.append(name)
+        elif name not in entries:
+            entries[name] = entry
+            opened.add_faults(name, *_entry_problems(entry, counts[name]))
+    return entries
+
+
+def _entry_problems(entry: zipfile.ZipInfo, count: int) -> Iterator[str]:
+    if count > 1:
+        yield f"the zip holds {count} files of this name."
+    # A zip of several gigabytes keeps its long offsets in an extra field of this kind.
+    is_zip64 = entry.extra.startswith(b"\x01\x00")
+    if entry.date_time != NO_DATE or entry.comment or (entry.extra and not is_zip64):
+        yield "its entry in the zip carries a date, a comment or file attributes."
+
+
+def _read_contents(
+    archive: zipfile.ZipFile, entries: dict[str, zipfile.ZipInfo], opened: _ZipContents
+) -> PackageContents | None:
+    name = PAYLOAD + CONTENTS if PAYLOAD + CONTENTS in entries else CONTENTS
+    if name not in entries:
+        opened.add_faults(name, "missing, so this is no package of sgh-build's.")
+        return None
+    try:
+        check_size(entries[name].file_size, "its size", limit=_MAX_CONTENTS_BYTES)
+        contents = parse_record(PackageContents, read_entry(archive, entries[name]), "unusable")
+    except BadInput as error:
+        opened.add_faults(name, *error.problems)
+        return None
+    opened.add_faults(name, *(f"not anonymous: {leak}" for leak in leaks(contents, {})))
+    return contents
+
+
+def _expected_files(
+    archive: zipfile.ZipFile, entries: dict[str, zipfile.ZipInfo], contents: PackageContents
+) -> Shipment:
+    """Return the files that the zip should hold.
+
+    An earlier release's texts cannot be written again, so they are checked against the zip's own sums.
+    """
+    shipment = shipment_of(contents)
+    if not contents.is_outdated:
+        return shipment
+    stored = {}
+    for name in shipment.texts.keys() & entries.keys():
+        with suppress(BadInput):  # It is reported when every entry is read.
+            stored[name.removeprefix(PAYLOAD)] = read_entry(archive, entries[name])
+    return shipment_of(contents, stored)
+
+
+def _check_image(name: str, data: bytes, canvas: Canvas, opened: _ZipContents) -> None:
+    opened.add_faults(name, *image_problems(data, canvas))
+    opened.pixels[name] = pixel_digest(decode_image(data, "the image").rgb)
+
+
+def _repacked_digest(archive: zipfile.ZipFile, entries: dict[str, zipfile.ZipInfo]) -> str:
+    """Return the digest that the zip would have if `package` had written these files."""
+    with tempfile.TemporaryFile() as handle:
+        write_zip(handle, entries, lambda name: read_entry(archive, entries[name]))
+        handle.seek(0)
+        return hashlib.file_digest(handle, "sha256").hexdigest()
+
+
+def _differences(opened: _ZipContents, lock: Lock, expected: Mapping[str, str]) -> Iterator[Fault]:
+    """Yield a fault for each file that differs from the signed build's.
+
+    If there is none, and `_examine` found none, the zip has the bytes that `package` writes.
+    """
     if not expected:
         yield Fault(path="gates", problem="this build has no package that anyone signed for.")
         return
@@ -238,7 +298,7 @@ def _differences(opened: ZipContents, lock: Lock, expected: Mapping[str, str]) -
     yield from (Fault(path=name, problem="it was added after packaging.") for name in opened.clutter)
 
 
-def _summary(opened: ZipContents, faults: int, unchecked: int, gates: GateReport | None) -> str:
+def _summary(opened: _ZipContents, faults: int, unchecked: int, gates: GateReport | None) -> str:
     if faults:
         return f"Failed, with {counted(faults, 'fault')}." + (f" {gates.summary}." if gates else "")
     held = (

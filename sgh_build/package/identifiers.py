@@ -1,4 +1,4 @@
-"""The words that would give a project away."""
+"""Collecting the identifiers of a project and of this computer, and finding them in what would ship."""
 
 import getpass
 import re
@@ -19,17 +19,17 @@ from sgh_build.study.shipping.anonymity import IdentifierKind, leaks
 _PATIENT_COLUMN = re.compile(r"patient([ _.-]?id)?", re.IGNORECASE)
 # A TCGA slide's barcode starts with its patient's.
 _TCGA_PATIENT = re.compile(r"TCGA[-_.][A-Z0-9]{2}[-_.][A-Z0-9]{4}(?![A-Z0-9])", re.IGNORECASE)
-_NO_ID = frozenset({"", "na", "n/a", "nan", "none", "null", "unknown"})
+_PLACEHOLDERS = frozenset({"", "na", "n/a", "nan", "none", "null", "unknown"})
 
 
 def leak_warnings(project: Project, lock: Lock) -> list[str]:
-    """What `package` would refuse, as sentences that name the key to change. Empty if there is nothing.
+    """Return a sentence for each identifier that would ship, naming the manifest key to change.
 
-    The author should hear of it after a build, since a later change makes signatures stale.
+    `build` shows these, since a change after signing makes signatures stale.
     """
     if not 0 < len(lock.finals) <= MAX_IMAGES:
         return []
-    found = _leaks(lock, [*_identifiers(project, lock), *_this_computer(project)])
+    found = _leaks(lock, [*_project_identifiers(project, lock), *_computer_identifiers(project)])
     way_out = f"Change that in {project.manifest} and build again, before anyone signs."
     return [*(f"The package would not be anonymous: {leak}" for leak in found), way_out] if found else []
 
@@ -41,18 +41,23 @@ def refuse_leaks(project: Project, lock: Lock) -> None:
 
 
 def project_leaks(project: Project, lock: Lock) -> list[str]:
-    """For an auditor, whose own computer has nothing to do with the package."""
-    return _leaks(lock, _identifiers(project, lock))
+    """Return a sentence for each of the project's own identifiers that would ship.
+
+    It is for an auditor, so the names of this computer and its user are not searched for.
+    """
+    return _leaks(lock, _project_identifiers(project, lock))
 
 
 def _leaks(lock: Lock, identifiers: Iterable[tuple[str, IdentifierKind]]) -> list[str]:
     built_in = {part.name for part in BUILT_IN}
     overlays = (overlay for final in lock.finals for overlay in final.overlays)
-    own_sentences = {it.disclosure for it in overlays if it.part is None or it.part.name in built_in}
+    own_sentences = {
+        overlay.disclosure for overlay in overlays if overlay.part is None or overlay.part.name in built_in
+    }
     return list(leaks(contents_of(lock), identifiers, own_sentences, lock.manifest))
 
 
-def _identifiers(project: Project, lock: Lock) -> list[tuple[str, IdentifierKind]]:
+def _project_identifiers(project: Project, lock: Lock) -> list[tuple[str, IdentifierKind]]:
     """Each of the project's own identifiers, with what it is."""
     study = load_study(project.manifest)
     references = study.references.values()
@@ -61,8 +66,8 @@ def _identifiers(project: Project, lock: Lock) -> list[tuple[str, IdentifierKind
         IdentifierKind.CANDIDATE: [final.id for final in lock.finals],
         IdentifierKind.REFERENCE: [reference.id for reference in references],
         IdentifierKind.PATH: [*lock.inputs.files, *lock.inputs.tables],
-        IdentifierKind.SLIDE: _real_ids(reference.slide for reference in references),
-        IdentifierKind.PATIENT: _real_ids(_listed_patients(study)),
+        IdentifierKind.SLIDE: _without_placeholders(reference.slide for reference in references),
+        IdentifierKind.PATIENT: _without_placeholders(_listed_patients(study)),
         IdentifierKind.ARM: list(lock.manifest.arms),
         IdentifierKind.ADDRESS: [name for name in signers if "@" in name and "*" not in name],
         IdentifierKind.SIGNER: [name.partition("@")[0] for name in signers],
@@ -82,11 +87,11 @@ def _listed_patients(study: Study) -> Iterator[str]:
         yield from (row[column] for row in table.rows for column in columns)
 
 
-def _real_ids(cells: Iterable[str]) -> list[str]:
-    return [cell for cell in cells if cell.casefold() not in _NO_ID]
+def _without_placeholders(cells: Iterable[str]) -> list[str]:
+    return [cell for cell in cells if cell.casefold() not in _PLACEHOLDERS]
 
 
-def _this_computer(project: Project) -> list[tuple[str, IdentifierKind]]:
+def _computer_identifiers(project: Project) -> list[tuple[str, IdentifierKind]]:
     host = socket.gethostname()
     found = [
         (str(project.folder.resolve()), IdentifierKind.FOLDER),

@@ -1,7 +1,8 @@
-"""From a sound, signed build to the zip."""
+"""`package`: auditing a build, requiring its gates to be signed, and writing the zip and its name map."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
@@ -28,8 +29,64 @@ from sgh_build.study.shipping import contents_of
 from sgh_build.study.shipping.anonymity import image_problems
 from sgh_build.study.shipping.files import CONTENTS, PAYLOAD, finals_by_name, shipment_of
 
+_NAME_MAP_DIGITS = 12
+"""How much of a package's digest its map is named after."""
 
-class ShippedFiles:
+
+class PackageResult(Model):
+    """The package that was written, as `package --json` prints it.
+
+    Attributes
+    ----------
+    file : str
+        The zip's path.
+    sha256 : str
+        The zip's digest.
+    images : int
+        How many images it holds.
+    name_map : str
+        The path of the private file that says which image is which.
+    set_aside : str or None
+        Where a different package that had this name was moved to.
+    gates : str
+        The state of the gates in one line.
+    protocol : str or None
+        The protocol's result in one line, if the manifest names a protocol.
+    checks : CheckReport
+        The checks on the finals.
+    """
+
+    file: str
+    sha256: Sha256
+    images: int
+    name_map: str
+    set_aside: str | None = Field(description="Where the different package that had this name now is.")
+    gates: str
+    protocol: str | None
+    checks: CheckReport
+
+
+class NamedFinal(Model):
+    """The final behind one neutral name."""
+
+    slot: int
+    id: str
+    category: str
+    label: str
+    pixel_sha256: Sha256
+
+
+class NameMap(Model):
+    """Which final is behind each name of one package. It stays in the project's `private/`."""
+
+    format: Literal["sgh-build/names/1"] = Field("sgh-build/names/1", alias="schema")
+    package_sha256: Sha256 = Field(description="Of the zip.")
+    names: dict[str, NamedFinal]
+
+
+class _ShippedFiles:
+    """Reads the files of a lock's package by name, and checks each image against the lock."""
+
     def __init__(self, project: Project, lock: Lock) -> None:
         self._project, self._canvas = project, lock.manifest.canvas
         self._finals = finals_by_name(lock)
@@ -46,84 +103,53 @@ class ShippedFiles:
             list(image_problems(data, self._canvas)) if is_recorded else ["it changed after the build."]
         )
         if problems:
-            raise CheckFailed(*(f"{self._project.name_of(image.file)}: {it} Build again." for it in problems))
+            raise CheckFailed(
+                *(f"{self._project.name_of(image.file)}: {problem} Build again." for problem in problems)
+            )
         return data
 
 
-@contextmanager
-def preview(project: Project, lock: Lock) -> Iterator[Path]:
-    """A folder with every file that will ship, for a signer to open. It lasts as long as the block."""
-    files = ShippedFiles(project, lock)
-    with TemporaryDirectory(prefix="sgh-preview-") as folder:
-        for name in files.names:
-            write_atomic(Path(folder, name), files.read(name))
-        yield Path(folder)
+def write_package(
+    manifest: str | PathLike[str], output: str | PathLike[str], options: Options | None = None
+) -> PackageResult:
+    """Audit a build, and write its anonymised package if every gate is signed.
 
+    A refusal writes no package. The map from its neutral names to the finals goes into `private/`.
 
-_DIGITS = 12
-"""How much of a package's digest its map is named after."""
+    Parameters
+    ----------
+    manifest : str or os.PathLike
+        The manifest of a built project.
+    output : str or os.PathLike
+        The zip to write. An earlier package of this project under that name is set aside.
+    options : Options, optional
+        How the audit runs.
 
+    Returns
+    -------
+    PackageResult
+        The zip's path and digest, and the path of its name map.
 
-class NamedFinal(Model):
-    """The final behind one neutral name."""
-
-    slot: int
-    id: str
-    category: str
-    label: str
-    pixel_sha256: Sha256
-
-
-class NameMap(Model):
-    """Undoes one package's anonymity."""
-
-    format: Literal["sgh-build/names/1"] = Field("sgh-build/names/1", alias="schema")
-    package_sha256: Sha256 = Field(description="Of the zip.")
-    names: dict[str, NamedFinal]
-
-
-def write_name_map(project: Project, lock: Lock, package_sha256: str) -> Path:
-    """Each package has a map of its own, so a later one never replaces that of one already sent."""
-    names = {
-        name: NamedFinal(
-            slot=it.slot, id=it.id, category=it.category, label=it.label, pixel_sha256=it.image.pixel_sha256
-        )
-        for name, it in finals_by_name(lock).items()
-    }
-    record = record_bytes(NameMap(package_sha256=package_sha256, names=names))
-    return write_private(project, f"{project.manifest.stem}.{package_sha256[:_DIGITS]}.json", record)
-
-
-def has_name_map(project: Project, package_sha256: str) -> bool:
-    """Whether a manifest of this folder wrote exactly that zip."""
-    return any(project.private.glob(f"*.{package_sha256[:_DIGITS]}.json"))
-
-
-class PackageResult(Model):
-    """What `package --json` prints."""
-
-    file: str
-    sha256: Sha256
-    images: int
-    name_map: str
-    set_aside: str | None = Field(description="Where the different package that had this name now is.")
-    gates: str
-    protocol: str | None
-    checks: CheckReport
-
-
-def write_package(manifest: Path | str, output: Path | str, options: Options | None = None) -> PackageResult:
-    """Audit the build, and write its package if every gate is signed. A refusal writes nothing.
-
-    Raises `CheckFailed` for a fault in the build or a signature, `GatesOpen` while people must still sign,
-    and `CannotRun` if the audit was incomplete.
+    Raises
+    ------
+    BadInput
+        If `output` is no `.zip`, lies in one of sgh-build's own folders, or exists and is not a package of
+        this project.
+    CheckFailed
+        If the build or a signature has a fault, or the package would not be anonymous.
+    GatesOpen
+        If a gate is open, stale or rejected.
+    CannotRun
+        If the audit is incomplete.
     """
     project, output = Project(Path(manifest)), Path(output)
     _check_output(project, output)
     # The quick depth comes first, so that nobody waits for an audit to hear that gates are open.
-    _releasable(project, verify_project(manifest, depth="quick", options=options), options)
-    lock, gates, protocol = _releasable(project, verify_project(manifest, options=options), options)
-    files = ShippedFiles(project, lock)
+    _require_releasable(project, verify_project(project.manifest, depth="quick", options=options), options)
+    lock, gates, protocol = _require_releasable(
+        project, verify_project(project.manifest, options=options), options
+    )
+    files = _ShippedFiles(project, lock)
     discard_leftovers(output)
     with atomic_file(output) as handle:
         write_zip(handle, files.names, files.read)
@@ -131,7 +157,7 @@ def write_package(manifest: Path | str, output: Path | str, options: Options | N
         digest = digest_file(Path(handle.name))
         earlier = _keep_earlier(project, output, digest)
         # Before the zip gets its name, so that no package is ever without its map.
-        name_map = write_name_map(project, lock, digest)
+        name_map = _write_name_map(project, lock, digest)
     return PackageResult(
         file=str(output),
         sha256=digest,
@@ -144,8 +170,30 @@ def write_package(manifest: Path | str, output: Path | str, options: Options | N
     )
 
 
-def _releasable(project: Project, audit: Audit, options: Options | None) -> tuple[Lock, str, str | None]:
-    """The audited lock and the summaries of its gates and protocol, if nothing stands in the way."""
+@contextmanager
+def preview(project: Project, lock: Lock) -> Iterator[Path]:
+    """Yield a temporary folder with every file that will ship, for a signer to open."""
+    files = _ShippedFiles(project, lock)
+    with TemporaryDirectory(prefix="sgh-preview-") as folder:
+        for name in files.names:
+            write_atomic(Path(folder, name), files.read(name))
+        yield Path(folder)
+
+
+def _check_output(project: Project, output: Path) -> None:
+    if output.suffix.lower() != ".zip":
+        raise BadInput(f"{output}: a package is a zip. Give it a name that ends in .zip.")
+    kept = (project.settled_build.parent, project.gates, project.cache)
+    if any(output.resolve().is_relative_to(folder.resolve()) for folder in kept):
+        raise BadInput(f"{output}: sgh-build keeps its own files in that folder. Choose another.")
+    if output.exists() and not _is_package(output):
+        raise BadInput(f"{output}: this exists, and is no package. Move it, or choose another name.")
+
+
+def _require_releasable(
+    project: Project, audit: Audit, options: Options | None
+) -> tuple[Lock, str, str | None]:
+    """Raise unless the build may ship. Return its lock and the summaries of its gates and protocol."""
     if audit.faults or audit.lock is None:
         raise CheckFailed(
             "No package was written, because the audit failed.",
@@ -161,7 +209,10 @@ def _releasable(project: Project, audit: Audit, options: Options | None) -> tupl
 
 
 def _require_signed(project: Project, lock: Lock) -> str:
-    """An audit judges keys at their recorded time. To release, they must be valid now."""
+    """Raise `GatesOpen` unless every gate is signed by keys that are valid now.
+
+    The audit does not show this, since it checks each key at the time that its statement records.
+    """
     report = review_gates(project, lock.manifest, lock, at="now")
     if report.all_signed:
         return report.summary
@@ -174,21 +225,11 @@ def _require_signed(project: Project, lock: Lock) -> str:
     )
 
 
-def _check_output(project: Project, output: Path) -> None:
-    if output.suffix.lower() != ".zip":
-        raise BadInput(f"{output}: a package is a zip. Give it a name that ends in .zip.")
-    kept = (project.settled_build.parent, project.gates, project.cache)
-    if any(output.resolve().is_relative_to(folder.resolve()) for folder in kept):
-        raise BadInput(f"{output}: sgh-build keeps its own files in that folder. Choose another.")
-    if output.exists() and not _is_package(output):
-        raise BadInput(f"{output}: this exists, and is no package. Move it, or choose another name.")
-
-
 def _keep_earlier(project: Project, output: Path, digest: str) -> Path | None:
     """Set aside the package that is about to be replaced: it may have been sent, and its build be gone."""
     if not output.exists() or (earlier := digest_file(output)) == digest:
         return None
-    if not has_name_map(project, earlier):
+    if not _has_name_map(project, earlier):
         raise BadInput(
             f"{output}: this zip was not written from this project's folder, or has been changed since. "
             "Move it, or choose another name."
@@ -202,3 +243,24 @@ def _is_package(path: Path) -> bool:
             return bool({CONTENTS, PAYLOAD + CONTENTS} & set(archive.namelist()))
     except BadInput:
         return False
+
+
+def _write_name_map(project: Project, lock: Lock, package_sha256: str) -> Path:
+    """Write the map under the package's digest, so that it replaces no earlier package's."""
+    names = {
+        name: NamedFinal(
+            slot=final.slot,
+            id=final.id,
+            category=final.category,
+            label=final.label,
+            pixel_sha256=final.image.pixel_sha256,
+        )
+        for name, final in finals_by_name(lock).items()
+    }
+    record = record_bytes(NameMap(package_sha256=package_sha256, names=names))
+    return write_private(project, f"{project.manifest.stem}.{package_sha256[:_NAME_MAP_DIGITS]}.json", record)
+
+
+def _has_name_map(project: Project, package_sha256: str) -> bool:
+    """Whether a manifest of this folder wrote exactly that zip."""
+    return any(project.private.glob(f"*.{package_sha256[:_NAME_MAP_DIGITS]}.json"))

@@ -1,5 +1,9 @@
 """What a signer opens in a browser: the review page, and the blind test.
 
-`questions`, `finals` and `values` turn a build into the values of `model`. `html` joins them with the
-files in `page/`, and `folder` puts the result in place. What comes back is read by `gates.returned`.
+- `writing`: the `review` command. `blind`: `review --blind`.
+- `page_data`: the data that a page is given. `finals` makes that of each image.
+- `pixels`: reads the images, and checks each against the lock.
+- `folder`: joins the data with the scripts and style in `page/`, and writes the folder.
+
+What comes back from a page is read by `gates.answer_file` and recorded by `gates.importing`.
 """

@@ -10,6 +10,7 @@ import random
 import secrets
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 
 import PIL.Image
@@ -18,27 +19,28 @@ from pydantic import Field
 from sgh_build.base.errors import BadInput, CheckFailed, Problems
 from sgh_build.base.files.writing import PATIENTS
 from sgh_build.base.options import Options
+from sgh_build.base.text import slots
 from sgh_build.base.values import Model
 from sgh_build.gates.blind_test import BlindKey, BlindTruth
-from sgh_build.gates.store import save_key
+from sgh_build.gates.store import save_blind_key
 from sgh_build.instruments import PALE_LEVEL
 from sgh_build.parts.interfaces import Rgb
-from sgh_build.review.html import BLIND_SCRIPTS, PAGE, new_folder, page_html
+from sgh_build.review.folder import BLIND_SCRIPTS, PAGE, new_folder, page_html
 from sgh_build.review.page_data import AnyPage, is_copy
-from sgh_build.review.pixels import PagePixels, open_sources
+from sgh_build.review.pixels import PagePixels, open_pixels
 from sgh_build.study.manifest import Manifest
 from sgh_build.study.manifest.reading import unknown
 
 CROP_PX = 1024
 _PLACES_TRIED = 10
-_LEAST_TISSUE = 0.1
+_MIN_TISSUE_SHARE = 0.1
 """A place with less is passed over, since nobody can judge empty glass."""
 
-_CHANCE = random.SystemRandom()
+_RANDOM = random.SystemRandom()
 
 
 class BlindPage(AnyPage):
-    """All that the blind page is told."""
+    """The data that the blind page is given. None of it tells the answers."""
 
     test: str
     categories: list[str]
@@ -46,7 +48,23 @@ class BlindPage(AnyPage):
 
 
 class BlindTest(Model):
-    """What `review --blind --json` prints."""
+    """The blind test that was written, as `review --blind --json` prints it.
+
+    Attributes
+    ----------
+    page : str
+        The path of the page to open.
+    key : str
+        The path of the private file with the right answers.
+    synthetic, real : int
+        How many crops of each kind the test has.
+    width, height : int
+        The size of every crop, in pixels.
+    answers : dict of str to str
+        What the page calls each category.
+    warning : str
+        The notice that the folder holds patients' tissue.
+    """
 
     page: str
     key: str
@@ -65,45 +83,72 @@ class _Crop:
 
 
 def write_blind_test(
-    manifest: Path | str,
-    output: Path | str,
+    manifest: str | PathLike[str],
+    output: str | PathLike[str],
     options: Options | None = None,
     *,
     answers: Mapping[str, str] | None = None,
 ) -> BlindTest:
-    """Write a folder that asks "real or synthetic, and which category?", and its key into `private/`.
+    """Write a folder that asks of each crop: real or synthetic, and which category?
 
-    Each final gives one crop, and so does one held-out field of its category, as far as they go.
-    `answers` gives the words for any category whose name a reader would not understand.
+    Each final gives one crop, and so does one held-out field of its category, as long as there are enough.
+    The right answers go into the project's `private/`.
+
+    Parameters
+    ----------
+    manifest : str or os.PathLike
+        The manifest of a built project.
+    output : str or os.PathLike
+        The folder to write. It replaces an earlier review or test, and nothing else.
+    options : Options, optional
+        How the references are read.
+    answers : mapping of str to str, optional
+        The words to show for any category whose name a reader would not understand.
+
+    Returns
+    -------
+    BlindTest
+        The paths of the page and of the key, and the number and size of the crops.
+
+    Raises
+    ------
+    BadInput
+        If there is no current build, a category has no held-out field, `answers` names an unknown category or
+        gives two the same words, or `output` holds other files.
+    CheckFailed
+        If a final is a copy of a real field, or a file changed after the build.
     """
-    with open_sources(Path(manifest), options or Options()) as sources:
-        project, stated = sources.study.project, sources.lock.manifest
-        offered = _offered(stated, answers or {})
+    with open_pixels(Path(manifest), options or Options()) as sources:
+        project, parsed = sources.study.project, sources.lock.manifest
+        offered = _category_words(parsed, answers or {})
         _refuse_copies(sources)
         fields = dict(_real_fields(sources))
-        sizes = [(stated.canvas.height, stated.canvas.width), *(sources.real(it).shape[:2] for it in fields)]
+        sizes = [
+            (parsed.canvas.height, parsed.canvas.width),
+            *(sources.real(field).shape[:2] for field in fields),
+        ]
         height, width = (min(CROP_PX, *sides) for sides in zip(*sizes, strict=True))
         with new_folder(project, Path(output), PATIENTS) as folder:
             # All are cut before any is written, so that the files' times say nothing of their sources.
             crops = list(_crops(sources, fields, width, height))
-            _CHANCE.shuffle(crops)
+            _RANDOM.shuffle(crops)
             page = BlindPage(
                 test=secrets.token_hex(8),
-                um_per_px=stated.canvas.um_per_px,
+                um_per_px=parsed.canvas.um_per_px,
                 categories=list(offered.values()),
                 pictures=[
-                    folder.add(f"images/{number:04}.png", _plain_png(crop.rgb))
+                    folder.add(f"images/{number:04}.png", _uncompressed_png(crop.rgb))
                     for number, crop in enumerate(crops, start=1)
                 ],
             )
             folder.add(PAGE, page_html("Real or synthetic?", page, BLIND_SCRIPTS, PATIENTS))
             key = BlindKey(
                 test=page.test,
-                project=stated.name,
-                categories=list(stated.categories),
+                project=parsed.name,
+                categories=list(parsed.categories),
                 truths=[crop.truth for crop in crops],
             )
-            key_file = save_key(project, key)
+            key_file = save_blind_key(project, key)
     return BlindTest(
         page=str(Path(output, PAGE)),
         key=str(key_file),
@@ -115,8 +160,8 @@ def write_blind_test(
     )
 
 
-def _offered(stated: Manifest, given: Mapping[str, str]) -> dict[str, str]:
-    known = stated.categories
+def _category_words(parsed: Manifest, given: Mapping[str, str]) -> dict[str, str]:
+    known = parsed.categories
     Problems(unknown("category", name, known) for name in given if name not in known).raise_any()
     offered = {name: given.get(name, name.replace("_", " ")).strip() for name in known}
     if len(set(offered.values()) - {""}) < len(offered):
@@ -125,24 +170,27 @@ def _offered(stated: Manifest, given: Mapping[str, str]) -> dict[str, str]:
 
 
 def _refuse_copies(sources: PagePixels) -> None:
-    if copies := [str(final.slot) for final in sources.lock.finals if is_copy(final)]:
+    if copies := [final.slot for final in sources.lock.finals if is_copy(final)]:
         raise CheckFailed(
-            f"A final that failed as a copy is real tissue, and would be scored as synthetic: slot "
-            f"{', '.join(copies)}. Swap it out, and build again."
+            f"A final that failed as a copy is real tissue, and would be scored as synthetic: "
+            f"{slots(copies)}. Swap it out, and build again."
         )
 
 
 def _real_fields(sources: PagePixels) -> Iterator[tuple[str, str]]:
-    """Ids with their categories. No field is used twice, since two crops that overlap would stand out."""
+    """Yield the id and category of each chosen real field.
+
+    No field is used twice, since two crops that overlap would stand out.
+    """
     categories = sources.lock.manifest.categories
-    if lacking := [name for name in categories if not sources.heldout(name)]:
+    if missing := [name for name in categories if not sources.heldout(name)]:
         raise BadInput(
             f"A blind test needs real fields of every category, and no held-out reference with a file is of "
-            f"{', '.join(lacking)}. Add some to the references, and build again."
+            f"{', '.join(missing)}. Add some to the references, and build again."
         )
     for name, category in categories.items():
         heldout = sources.heldout(name)
-        yield from ((it, name) for it in _CHANCE.sample(heldout, min(category.count, len(heldout))))
+        yield from ((field, name) for field in _RANDOM.sample(heldout, min(category.count, len(heldout))))
 
 
 def _crops(sources: PagePixels, fields: dict[str, str], width: int, height: int) -> Iterator[_Crop]:
@@ -157,18 +205,18 @@ def _crops(sources: PagePixels, fields: dict[str, str], width: int, height: int)
 
 
 def crop_of(rgb: Rgb, width: int, height: int) -> Rgb:
-    """A crop at a random place that holds some tissue."""
+    """Return a crop from a random place that holds some tissue."""
 
-    def anywhere() -> Rgb:
-        y, x = _CHANCE.randint(0, rgb.shape[0] - height), _CHANCE.randint(0, rgb.shape[1] - width)
+    def random_crop() -> Rgb:
+        y, x = _RANDOM.randint(0, rgb.shape[0] - height), _RANDOM.randint(0, rgb.shape[1] - width)
         return rgb[y : y + height, x : x + width]
 
     # Taking the fullest place would make crops of the larger kind of image look denser.
-    tried = (anywhere() for _ in range(_PLACES_TRIED))
-    return max(tried, key=lambda crop: min((crop.min(axis=2) < PALE_LEVEL).mean(), _LEAST_TISSUE)).copy()
+    tried = (random_crop() for _ in range(_PLACES_TRIED))
+    return max(tried, key=lambda crop: min((crop.min(axis=2) < PALE_LEVEL).mean(), _MIN_TISSUE_SHARE)).copy()
 
 
-def _plain_png(rgb: Rgb) -> bytes:
+def _uncompressed_png(rgb: Rgb) -> bytes:
     buffer = io.BytesIO()
     PIL.Image.fromarray(rgb).save(buffer, "PNG", compress_level=0)
     return buffer.getvalue()

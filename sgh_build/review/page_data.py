@@ -1,4 +1,4 @@
-"""All that the review page is told. Pictures are named by their path in the page's folder."""
+"""The data that the review page is given. Pictures are named by their path in the page's folder."""
 
 from collections.abc import Iterator
 
@@ -20,6 +20,14 @@ from sgh_build.study.records.checks import (
 )
 from sgh_build.study.records.provenance import Provenance
 from sgh_build.study.records.step_results import Box
+
+_LOOKS_FOR: dict[CheckName, str] = {
+    COPY: "Pixels copied from a real field",
+    INHERITED_LAYOUT: "A real field's arrangement, redrawn",
+    UNLIKE_TISSUE: "A blank, noise or a wrong scale",
+    TWINS: "The same tissue as another of these images",
+    UNSCREENED_REFERENCES: "Real fields that could not be searched",
+}
 
 
 class PageGate(Gate):
@@ -125,7 +133,7 @@ class PagePackage(Model):
 
 
 class AnyPage(Model):
-    """What the scripts that both pages share are told."""
+    """The data that the review page and the blind test both have."""
 
     um_per_px: float
     name_pattern: str = SIGNER_NAME
@@ -133,7 +141,7 @@ class AnyPage(Model):
 
 class ReviewPage(AnyPage):
     project: str
-    id: Sha256 = Field(description="Of its questions and what is on record. A choice of gates holds for it.")
+    id: Sha256 = Field(description="The digest of its questions and of what is on record.")
     faults: list[str]
     gates: list[PageGate]
     people: list[ListedSigner]
@@ -145,20 +153,12 @@ class ReviewPage(AnyPage):
     on_record: list[Sha256] = Field(description="The digest of every statement that the project holds.")
 
 
-_LOOKS_FOR: dict[CheckName, str] = {
-    COPY: "Pixels copied from a real field",
-    INHERITED_LAYOUT: "A real field's arrangement, redrawn",
-    UNLIKE_TISSUE: "A blank, noise or a wrong scale",
-    TWINS: "The same tissue as another of these images",
-    UNSCREENED_REFERENCES: "Real fields that could not be searched",
-}
-
-
 def checks_of(final: Provenance) -> Iterator[PageCheck]:
+    """Yield a final's checks, each with what it looks for in a signer's words."""
     return (PageCheck(looks_for=_LOOKS_FOR[name], **dict(result)) for name, result in final.checks.items())
 
 
 def is_copy(final: Provenance) -> bool:
-    """Whether it holds a real field's pixels. A build of the first release has matches, and no checks."""
+    """Return whether a final holds a real field's pixels. A 0.1.0 build has matches, but no checks."""
     matches = (match for screen in final.screens.values() for match in screen.matches)
     return COPY in failed(final.checks) or any(match.is_copy for match in matches)

@@ -1,5 +1,6 @@
 """The pixels that a page shows, each checked against the lock as it is read."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -29,17 +30,19 @@ _HELDOUT = "selection/heldout.csv"
 
 @dataclass(frozen=True)
 class PagePixels:
+    """Reads a build's images and its references."""
+
     study: Study
     lock: Lock
     image_set: ImageSet
 
     def built(self, name: str) -> bytes:
-        """A file of the build folder."""
+        """Return a file of the build folder. Raise `CheckFailed` if it changed after the build."""
         project = self.study.project
         if name.startswith(REAL) and not (project.build / name).exists():
             raise BadInput(
                 f"{project.name_of(name)}: it holds real tissue, so git leaves it out, and it is not here. "
-                f"Build again where the references are: sgh-build build {project.manifest}"
+                f"Build again where the references are: {_build_command(project)}"
             )
         data = read_bytes(project.build / name, limit=MAX_BYTES)
         if digest_bytes(data) != self.lock.outputs.get(name):
@@ -53,7 +56,7 @@ class PagePixels:
         return rgb
 
     def rejected(self, pixels: str) -> Rgb:
-        """A rejected image, by its pixel digest. It may be a patient's."""
+        """Return a rejected image, by its pixel digest. It may be a patient's."""
         project = self.study.project
         path = rejected_image(project, self.lock, pixels)
         if path is None or (rgb := read_pixels(path, pixels)) is None:
@@ -64,19 +67,23 @@ class PagePixels:
         return rgb
 
     def real(self, reference: str) -> Rgb:
-        """At the canvas's scale."""
+        """Return a reference's pixels, at the canvas's scale."""
         return self.image_set.references[reference].image.pixels()
 
     def heldout(self, category: str) -> list[str]:
-        """The ids of those that have pixels."""
-        return [it.id for it in heldout_references(self.study) if it.category == category and it.file]
+        """Return the ids of a category's held-out references that have a file."""
+        return [
+            reference.id
+            for reference in heldout_references(self.study)
+            if reference.category == category and reference.file
+        ]
 
     def heldout_values(self) -> InputTable:
         self.built(_HELDOUT)
         return read_table(self.study.project.build / _HELDOUT, required=("id", "category"))
 
     def label_map(self, final: Provenance) -> LabelMap | None:
-        """The drawing that a final was made from."""
+        """Return the label map that a final was made from, if it has one."""
         if name := self.study.candidates[final.id].label_map:
             drawing = self.image_set.context.files([name])[name]
             if drawing is None or drawing.sha256 != self.lock.inputs.files.get(name):
@@ -89,7 +96,7 @@ class PagePixels:
                 and made.image.file_sha256 == final.source.file_sha256
             ):
                 name = next(
-                    it for it, digest in self.lock.outputs.items() if digest == made.label_map.file_sha256
+                    file for file, digest in self.lock.outputs.items() if digest == made.label_map.file_sha256
                 )
                 self.built(name)
                 return read_label_map(self.study.project.build / name)
@@ -97,20 +104,27 @@ class PagePixels:
 
 
 @contextmanager
-def open_sources(manifest: Path, options: Options) -> Iterator[PagePixels]:
+def open_pixels(manifest: Path, options: Options) -> Iterator[PagePixels]:
+    """Open a project's current build. Raise if there is none, or if its references have changed."""
     project = Project(manifest)
     lock = current_lock(project)
     if lock is None:
-        raise BadInput(f"There is no current build to review. Run: sgh-build build {manifest}")
+        raise BadInput(f"There is no current build to review. Run: {_build_command(project)}")
     study = load_study(manifest)
     with caching_driver(project.cache, options, project) as driver:
         image_set = ImageSet(BuildContext(study, driver))
         image_set.screening_library()
         if changed := [
-            it for it, digest in image_set.context.input_files.items() if lock.inputs.files.get(it) != digest
+            name
+            for name, digest in image_set.context.input_files.items()
+            if lock.inputs.files.get(name) != digest
         ]:
             raise _changed(*changed)
         yield PagePixels(study, lock, image_set)
+
+
+def _build_command(project: Project) -> str:
+    return shlex.join(["sgh-build", "build", str(project.manifest)])
 
 
 def _changed(*names: str) -> CheckFailed:

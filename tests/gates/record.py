@@ -8,7 +8,7 @@ from sgh_build.gates.ledger import CheckedStatement, Ledger
 from sgh_build.gates.result import Signer
 from sgh_build.gates.signers import AllowedSigner, PublicKey, Signers
 from sgh_build.gates.signing import Reply, draft_reply
-from sgh_build.gates.state import judge, standings
+from sgh_build.gates.state import judge, request_states
 from sgh_build.gates.statement import SignedDraft, read_answer
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
@@ -37,11 +37,11 @@ class Record:
         """Signed with what is on record in view, and not yet filed."""
         ledger, signer = self.ledger(lock), Signer(name=who, fingerprint=self.keys[who][-1].fingerprint)
         person, signed = ledger.signers.person(signer.fingerprint), []
-        for standing in standings(lock, ledger, NOW) if gates else ():
-            request = standing.request
-            if request.gate.name in gates and standing.is_asked and slot in (None, request.slot or slot):
+        for state in request_states(lock, ledger, NOW) if gates else ():
+            request = state.request
+            if request.gate.name in gates and state.is_asked and slot in (None, request.slot or slot):
                 reply = Reply(request, decision, "A note.")
-                drafted = draft_reply(reply, standing, lock, ledger, signer=who, person=person, time=time)
+                drafted = draft_reply(reply, state, lock, ledger, signer=who, person=person, time=time)
                 signed.append(
                     CheckedStatement(
                         drafted.digest, SignedDraft(drafted, b""), read_answer(drafted), signer, person

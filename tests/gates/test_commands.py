@@ -21,12 +21,14 @@ CLINICAL, DISEASE, SCALE, LAYOUT, RIGHTS, AUTHORITY = SIX
 
 def states(manifest, gate=CLINICAL):
     report = run("gates", manifest, "--json").json
-    return [item["state"] for it in report["gates"] if it["gate"]["name"] == gate for item in it["items"]]
+    return [
+        item["state"] for state in report["gates"] if state["gate"]["name"] == gate for item in state["items"]
+    ]
 
 
 def session(manifest, key, gate=CLINICAL, slots=()):
     project = Project(manifest)
-    return signing.open_sitting(project, read_lock(project), gate, key.private, slots)
+    return signing.open_session(project, read_lock(project), gate, key.private, slots)
 
 
 def pending(manifest):
@@ -50,7 +52,7 @@ def test_a_person_approves_rejects_and_skips_at_a_terminal(built, tmp_path):
     assert r"zoë.o'neil\@lab.example wrote: \<b\>Smeared\</b\> nuclei" in pending(built)
     assert str(tmp_path) not in pending(built)
     assert (built.parent / "gates/.gitattributes").read_bytes() == b"* -text\n"
-    assert [it.request.slot for it in session(built, key).asked] == [2, 3]
+    assert [state.request.slot for state in session(built, key).asked] == [2, 3]
 
 
 def test_nothing_is_signed_without_the_typed_confirmation(built, key):
@@ -69,13 +71,13 @@ def test_the_release_is_signed_after_seeing_every_file_and_rejection(built, key)
     sign_gates(built, key, SIX[:5])
     code, shown = sign_at_terminal(built, AUTHORITY, key)
     assert code == 0, shown
-    for said in (
+    for printed in (
         "images/image_004.png",
         "DISCLOSURE.txt",
         "Too calm.",
         f"{RIGHTS} was approved by {key.name} ({key.fingerprint})",
     ):
-        assert said in shown
+        assert printed in shown
     assert run("gates", built).code == 0
     assert "Nothing is pending" in pending(built)
 
@@ -196,6 +198,6 @@ def test_gates_runs_on_tables_alone(tmp_path):
     manifest = shutil.copytree(SGH, tmp_path / "sgh") / "swapped.yaml"
     assert run("gates", manifest).code == 3
     assert all(f"## {gate}" in pending(manifest) for gate in SIX)
-    assert [it["gate"]["name"] for it in json.loads(run("gates", manifest, "--json").out)["gates"]] == list(
-        SIX
-    )
+    assert [
+        state["gate"]["name"] for state in json.loads(run("gates", manifest, "--json").out)["gates"]
+    ] == list(SIX)

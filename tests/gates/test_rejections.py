@@ -162,7 +162,12 @@ def test_a_rejection_that_came_through_git_has_its_pixels_kept_before_a_build_re
     clone = clone_of(built)
     assert "rejections" not in git(built.parent, "ls-files")
     change_one_pixel(clone)
-    assert [[it["reach"] for it in item["rejections"]] for item in items(clone)] == [["twin"], [], [], []]
+    assert [[rejection["reach"] for rejection in item["rejections"]] for item in items(clone)] == [
+        ["twin"],
+        [],
+        [],
+        [],
+    ]
 
 
 def test_a_verdict_that_hides_a_twin_is_a_fault(built, listed):
@@ -181,7 +186,12 @@ def test_a_clone_without_the_rejected_pixels_ships_neither_a_twin_nor_an_image_t
     reject_slot_1(built, listed(built, "ana"))
     change_one_pixel(built)
     bob, clone = listed(built, "bob"), clone_of(built)
-    assert [[it["reach"] for it in item["rejections"]] for item in items(clone)] == [["twin"], [], [], []]
+    assert [[rejection["reach"] for rejection in item["rejections"]] for item in items(clone)] == [
+        ["twin"],
+        [],
+        [],
+        [],
+    ]
     change_one_pixel(clone, row=6)
     sign_gates(clone, bob)
     refused = package(clone)
@@ -298,7 +308,8 @@ def test_a_statement_shows_nothing_private_and_no_digest_that_could_be_guessed(b
     key = listed(built, "ana")
     folders = [*sign_gates(built, key, note="Like S00x."), *sign_gates(built, key, note="Like S00x.")]
     public, private = (
-        "".join((it / name).read_text() for it in folders) for name in ("statement.json", "annex.json")
+        "".join((folder / name).read_text() for folder in folders)
+        for name in ("statement.json", "annex.json")
     )
     for word in ("trial", "S00x", "quilt", "sketch", "textures", "Calm tissue", "digest "):
         assert (word in public, word in private) == (False, True), word

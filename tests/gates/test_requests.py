@@ -17,16 +17,16 @@ CLINICAL, DISEASE, SCALE, LAYOUT, RIGHTS, AUTHORITY = SIX
 
 
 def request(lock, gate):
-    return next(it for it in requests_of(lock) if it.gate.name == gate)
+    return next(request for request in requests_of(lock) if request.gate.name == gate)
 
 
 def changed(before, after):
-    kept = {it.claim.digest for it in requests_of(before)}
-    return {it.gate.name for it in requests_of(after) if it.claim.digest not in kept}
+    kept = {request.claim.digest for request in requests_of(before)}
+    return {request.gate.name for request in requests_of(after) if request.claim.digest not in kept}
 
 
 def test_each_image_has_four_questions_and_the_package_two():
-    asked = [(it.gate.name, it.slot) for it in requests_of(lock_of(final(1), final(2)))]
+    asked = [(request.gate.name, request.slot) for request in requests_of(lock_of(final(1), final(2)))]
     assert asked == [
         *((gate, slot) for gate in SIX[:4] for slot in (1, 2)),
         (RIGHTS, None),
@@ -107,14 +107,14 @@ def test_the_signer_is_shown_what_is_only_declared_without_being_bound_to_it():
     swap = Swap.model_validate({"slot": 1, "out": "old", "in": "new", "reason": "No lumen."})
     lock = lock_of(final(1, values=values, swap=swap))
     evidence = "\n".join(request(lock, CLINICAL).evidence)
-    for said in (
+    for expected in (
         "Measured: detail 4.5, feature_0 0",
-        "feature_6 6, and 3 more",
+        "feature_6 6 … and 3 more in its provenance.",
         "Only declared, not measured: envelope_d 3.01",
         "No lumen.",
         "4 real fields",
     ):
-        assert said in evidence
+        assert expected in evidence
     assert "envelope_d" in "\n".join(request(lock, AUTHORITY).evidence)
     assert changed(lock_of(final(1, swap=swap)), lock) == set()
 
@@ -135,7 +135,7 @@ def test_doubtful_licences_come_first_for_the_rights_signer():
     ],
 )
 def test_licences(concern, licences):
-    assert [licence_concern(it) for it in licences] == [concern] * len(licences)
+    assert [licence_concern(licence) for licence in licences] == [concern] * len(licences)
 
 
 def test_references_and_arms_need_a_source():
@@ -164,5 +164,5 @@ def test_this_release_asks_what_earlier_ones_did():
     marked = final(1, drawn="3 rods", layout="0.42", traced=["a.png"])
     lock = lock_of(marked, final(2), final(3))
     # The package's texts are those of this release, so its files are left out.
-    claims = digest_json([it.claim.digest for it in requests_of(lock) if it.slot])
+    claims = digest_json([request.claim.digest for request in requests_of(lock) if request.slot])
     assert claims == "82531cff8d74687cb8d016844d5cb63017bf9140cac6d44351934ad07ba66101"

@@ -24,7 +24,9 @@ def keys(tmp_path_factory):
 
 
 def listing(text, keys):
-    return parse_signers(text.format(*(it.public.read_text().strip() for it in keys)), "list", "", "revoked")
+    return parse_signers(
+        text.format(*(key.public.read_text().strip() for key in keys)), "list", "", "revoked"
+    )
 
 
 @pytest.mark.parametrize(
@@ -74,7 +76,7 @@ def test_our_reason_agrees_with_ssh_keygens_verdict(keys, line, doubt):
 )
 def test_names_and_keys_that_are_tied_together_are_one_person(keys, text, people):
     signers = listing(text, keys)
-    assert len({signers.person(it.fingerprint) for it in keys}) == people
+    assert len({signers.person(key.fingerprint) for key in keys}) == people
 
 
 def test_every_unusable_line_is_named(keys):

@@ -83,7 +83,7 @@ def test_a_revoked_approval_is_a_fault_until_it_is_replaced():
     assert [fault.path for fault in record.report(ONE).faults] == [record.statements[0].path]
     report = record.sign(ONE, who="bob").report(ONE)
     assert report.all_signed
-    assert [it.path for it in report.set_aside] == [record.statements[0].path]
+    assert [fault.path for fault in report.set_aside] == [record.statements[0].path]
     assert "1 signature set aside" in report.summary
 
 

@@ -7,6 +7,9 @@ from datetime import UTC, date, datetime
 import pytest
 
 from sgh_build import build
+from sgh_build.base.project import Project
+from sgh_build.gates import review_gates
+from sgh_build.study.records.lock import read_lock
 from tests.projects import edit_manifest, run, snapshot
 from tests.signing import Key, add_signer, make_key, raw_signature, sign_gates
 
@@ -55,7 +58,8 @@ def signature_moved_to_another_image(manifest, key):
 def statement_pointed_at_another_image(manifest, key):
     first, second, *_ = folders(manifest)
     old, new = (
-        json.loads((it / STATEMENT).read_bytes())["subject"][0]["digest"]["sha256"] for it in (first, second)
+        json.loads((folder / STATEMENT).read_bytes())["subject"][0]["digest"]["sha256"]
+        for folder in (first, second)
     )
     replace(first / STATEMENT, old.encode(), new.encode())
     return first, "bad signature"
@@ -197,9 +201,11 @@ def test_tampering_is_caught_and_named(signed, key, tamper):
     result = run("verify", signed, "--quick", "--json")
     path = folder.relative_to(signed.parent).as_posix()
     assert result.code == 1
-    assert [it for it in result.json["faults"] if it["path"].startswith(path) and cause in it["problem"]], (
-        result.out
-    )
+    assert [
+        fault
+        for fault in result.json["faults"]
+        if fault["path"].startswith(path) and cause in fault["problem"]
+    ], result.out
     assert not result.json["gates"]["all_signed"]
 
 
@@ -220,6 +226,8 @@ def test_an_auditors_list_exposes_a_key_that_the_author_listed_under_the_signers
     assert "keys from the auditor's own list" in trusted.out
     mine.write_text(f"{key.name} {make_key(tmp_path / 'keys').public.read_text()}")
     assert run("verify", signed, "--quick", "--signers", mine).code == 1
+    lock = read_lock(Project(signed))
+    assert review_gates(Project(signed), lock.manifest, lock, signers=str(mine)).faults
 
 
 def test_a_key_that_expired_after_signing_passes_an_audit_but_releases_nothing(built, key, tmp_path):

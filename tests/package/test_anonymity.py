@@ -63,9 +63,9 @@ ANYWHERE = {
     ],
 )
 def test_an_identifier_is_stopped_with_the_key_to_change(scan, place, key, text):
-    said = scan(**{place: text})
-    assert f"{key} holds" in said
-    assert ANYWHERE[text] in said
+    printed = scan(**{place: text})
+    assert f"{key} holds" in printed
+    assert ANYWHERE[text] in printed
 
 
 DATES = "2026-03-14|2026 03 14|2026/3/4|20260314|202603141205|14.03.2026|3/14/2026|14/03/26|14032026"
@@ -117,8 +117,8 @@ def test_honest_credit_passes(scan, credit):
 def test_only_what_ships_is_scanned(scan):
     leaking = {"label": "Heron", "category": "S24-1187"}
     assert scan(**leaking, columns={"file": "file"}) == ""
-    [said] = scan(**leaking, columns={"file": "file", "class": "category"}).splitlines()
-    assert "the name of `categories.S24-1187`" in said
+    [printed] = scan(**leaking, columns={"file": "file", "class": "category"}).splitlines()
+    assert "the name of `categories.S24-1187`" in printed
 
 
 def test_a_folders_name_as_the_label_is_refused_before_gates_are_spoken_of(tmp_path):

@@ -41,7 +41,7 @@ def made_consistent(files, change=lambda contents: None):
     """What a careful forger would do: recompute every sum and text."""
     contents = json.loads(files["contents.json"])
     for image, name in zip(
-        contents["images"], sorted(it for it in files if it.endswith(".png")), strict=True
+        contents["images"], sorted(name for name in files if name.endswith(".png")), strict=True
     ):
         image["sha256"] = hashlib.sha256(files[name]).hexdigest()
     change(contents)
@@ -77,6 +77,12 @@ def test_with_its_project_it_shows_each_signers_fingerprint(package, signed, key
     result = run("verify", package, "--project", signed, "--json")
     assert (result.code, result.json["passed"]) == (0, True)
     assert result.json["gates"]["signers"] == [{"name": key.name, "fingerprint": key.fingerprint}]
+
+
+def test_every_path_may_be_a_string(package, signed):
+    keys = str(signed.parent / "gates" / "allowed_signers")
+    check = verify_package(str(package), str(signed), keys, depth="quick")
+    assert (check.passed, check.gates.keys_from) == (True, "auditor")
 
 
 def test_a_build_that_nobody_signed_does_not_vouch_for_it(package, built):
@@ -120,8 +126,8 @@ def test_a_bad_image_is_caught_with_every_sum_recomputed(package, tmp_path, chan
 @pytest.mark.parametrize(
     ("change", "problem"),
     [
-        (lambda it: it["overlays"].append("Drawn in /home/jo/work"), "holds a path"),
-        (lambda it: it.update(columns={"file": "file"}), "is blind, yet"),
+        (lambda contents: contents["overlays"].append("Drawn in /home/jo/work"), "holds a path"),
+        (lambda contents: contents.update(columns={"file": "file"}), "is blind, yet"),
     ],
 )
 def test_a_leak_is_caught_with_every_sum_recomputed(package, tmp_path, change, problem):
@@ -133,7 +139,8 @@ def test_a_consistent_forgery_takes_the_project_to_catch(package, signed, tmp_pa
     files = files_of(package)
     files |= {FIRST: redrawn(files[FIRST], lambda rgb: rgb ^ 1), SECOND: in_two_chunks(files[SECOND])}
     forged = packed(
-        made_consistent(files, lambda it: it["images"][2].update(label="Other")), tmp_path / "p.zip"
+        made_consistent(files, lambda contents: contents["images"][2].update(label="Other")),
+        tmp_path / "p.zip",
     )
     assert faults(forged) == []
     found = "\n".join(faults(forged, signed))
@@ -225,7 +232,7 @@ def test_no_damaged_zip_passes_or_gives_a_traceback(tiny, data):
 
 _JSON = st.recursive(
     st.none() | st.integers() | st.floats() | st.text(),
-    lambda it: st.lists(it) | st.dictionaries(st.text(), it),
+    lambda values: st.lists(values) | st.dictionaries(st.text(), values),
     max_leaves=4,
 )
 

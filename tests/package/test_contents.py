@@ -40,24 +40,25 @@ def finals_in(counts):
 
 
 def is_grouped(order):
-    runs = [category for category, _ in groupby(it.category for it in order)]
+    runs = [category for category, _ in groupby(final.category for final in order)]
     return len(runs) == len(set(runs))
 
 
 @given(
-    st.lists(st.integers(1, 3), min_size=1, max_size=3).filter(lambda it: sum(it) <= 6), st.text(min_size=1)
+    st.lists(st.integers(1, 3), min_size=1, max_size=3).filter(lambda counts: sum(counts) <= 6),
+    st.text(min_size=1),
 )
 def test_the_order_is_neither_that_of_slots_nor_grouped_where_another_exists(counts, project):
     finals = finals_in(counts)
     order = neutral_order(project, finals)
-    assert sorted(order, key=lambda it: it.slot) == finals
+    assert sorted(order, key=lambda final: final.slot) == finals
     assert order != finals or len(finals) == 1
     assert not is_grouped(order) or all(map(is_grouped, permutations(finals)))
 
 
 def test_every_slot_is_as_likely_in_every_place_for_whoever_lacks_the_project():
     finals = finals_in([3, 2, 2, 3])
-    orders = [[it.slot for it in neutral_order(f"project {number}", finals)] for number in range(1000)]
+    orders = [[final.slot for final in neutral_order(f"project {number}", finals)] for number in range(1000)]
     counts = Counter((place, slot) for order in orders for place, slot in enumerate(order))
     assert len(counts) == 100
     assert 60 < min(counts.values()) <= max(counts.values()) < 140
@@ -65,12 +66,16 @@ def test_every_slot_is_as_likely_in_every_place_for_whoever_lacks_the_project():
 
 def test_the_order_takes_nothing_from_ranks():
     finals = finals_in([10])
-    reranked = [it.model_copy(update={"slot": slot}) for slot, it in enumerate(reversed(finals), start=1)]
-    assert [it.id for it in neutral_order("p", finals)] == [it.id for it in neutral_order("p", reranked)]
+    reranked = [
+        final.model_copy(update={"slot": slot}) for slot, final in enumerate(reversed(finals), start=1)
+    ]
+    assert [final.id for final in neutral_order("p", finals)] == [
+        final.id for final in neutral_order("p", reranked)
+    ]
 
 
 def test_labels_and_disclosures_go_with_the_right_images():
-    names = {it.slot: name for name, it in finals_by_name(lock_of(*FINALS)).items()}
+    names = {final.slot: name for name, final in finals_by_name(lock_of(*FINALS)).items()}
     shipped = texts()
     assert f"{names[3]},Label of well,8,6,0.5\n" in shipped["metadata.csv"]
     assert f"{DRAWN}\nThis applies to:\n  {names[1]}\n" in shipped["DISCLOSURE.txt"]
@@ -113,8 +118,16 @@ def test_a_label_stays_text():
     "block",
     [
         *(
-            {"names": it}
-            for it in ("a.png", "{n}.jpg", "../{n}.png", "/{n}.png", "{id}.png", "{n}{n}.png", "{n.real}.png")
+            {"names": pattern}
+            for pattern in (
+                "a.png",
+                "{n}.jpg",
+                "../{n}.png",
+                "/{n}.png",
+                "{id}.png",
+                "{n}{n}.png",
+                "{n.real}.png",
+            )
         ),
         {"columns": {"label": "label"}},
         {"columns": {"file": "file", "arm": "arm"}},

@@ -43,15 +43,15 @@ def refusal(manifest, code):
 
 
 def test_open_gates_are_each_named(built):
-    said = refusal(built, 3)
-    assert all(f"{gate} is open" in said for gate in SIX)
+    printed = refusal(built, 3)
+    assert all(f"{gate} is open" in printed for gate in SIX)
 
 
 def test_a_rejection_after_the_release_blocks_the_package(signed, key):
     sign_gates(signed, key, ["disease-truth"], slots=[3], decision="reject", note="Too calm.")
-    said = refusal(signed, 3)
-    assert f"disease-truth is rejected for slot 3: {key.name} wrote: Too calm." in said
-    assert "package-authority is stale" in said
+    printed = refusal(signed, 3)
+    assert f"disease-truth is rejected for slot 3: {key.name} wrote: Too calm." in printed
+    assert "package-authority is stale" in printed
 
 
 def test_other_file_names_need_the_package_signed_again(signed):
@@ -125,7 +125,10 @@ def test_the_package_is_the_same_from_another_folder_time_and_umask(signed, pack
     assert output.read_bytes() == package.read_bytes()
     assert result.json["sha256"] == hashlib.sha256(package.read_bytes()).hexdigest()
     with zipfile.ZipFile(output) as archive:
-        stated = {(it.date_time, it.compress_type, it.create_system, it.extra) for it in archive.infolist()}
+        stated = {
+            (entry.date_time, entry.compress_type, entry.create_system, entry.extra)
+            for entry in archive.infolist()
+        }
     assert stated == {((1980, 1, 1, 0, 0, 0), zipfile.ZIP_STORED, 3, b"")}
 
 
@@ -182,7 +185,8 @@ def test_a_blind_bag_is_valid_and_holds_no_name_planted_in_a_candidate(built, ke
     assert b"Inflamed" not in (tmp_path / "bag.zip").read_bytes()
     bagit.Bag(str(folder)).validate()
     graph = {
-        it["@id"]: it for it in json.loads((folder / "data/ro-crate-metadata.json").read_bytes())["@graph"]
+        entity["@id"]: entity
+        for entity in json.loads((folder / "data/ro-crate-metadata.json").read_bytes())["@graph"]
     }
     assert graph["./"]["datePublished"] == "2027-03-01"
     parts = {part["@id"] for part in graph["./"]["hasPart"]}

@@ -39,7 +39,9 @@ def list_key(manifest, file, *gates, name=NAME):
 
 
 def states(manifest, gate="clinical-review"):
-    found = next(it for it in run("gates", manifest, "--json").json["gates"] if it["gate"]["name"] == gate)
+    found = next(
+        state for state in run("gates", manifest, "--json").json["gates"] if state["gate"]["name"] == gate
+    )
     return [item["state"] for item in found["items"]]
 
 
@@ -50,13 +52,21 @@ class Signer:
         self.page, self.troubles = context.new_page(), []
         self.downloads, self.files = browser.downloads, files
         # Firefox saves them there itself, and Playwright tells of none.
-        self.page.on("download", lambda it: it.save_as(self.downloads / it.suggested_filename))
-        self.page.set_default_timeout(30_000)
-        self.page.on("pageerror", lambda it: _SCREENSHOT_STYLE in it.stack or self.troubles.append(it.stack))
-        self.page.on("dialog", lambda dialog: (self.troubles.append(dialog.message), dialog.dismiss()))
-        self.page.on("console", lambda it: "Content Security" in it.text and self.troubles.append(it.text))
         self.page.on(
-            "request", lambda it: it.url.startswith(("file:", "blob:")) or self.troubles.append(it.url)
+            "download", lambda download: download.save_as(self.downloads / download.suggested_filename)
+        )
+        self.page.set_default_timeout(30_000)
+        self.page.on(
+            "pageerror", lambda error: _SCREENSHOT_STYLE in error.stack or self.troubles.append(error.stack)
+        )
+        self.page.on("dialog", lambda dialog: (self.troubles.append(dialog.message), dialog.dismiss()))
+        self.page.on(
+            "console",
+            lambda message: "Content Security" in message.text and self.troubles.append(message.text),
+        )
+        self.page.on(
+            "request",
+            lambda request: request.url.startswith(("file:", "blob:")) or self.troubles.append(request.url),
         )
 
     @property
@@ -96,17 +106,19 @@ class Signer:
     @property
     def decisions(self):
         """For each question on show, the button that is down."""
-        pressed = "cards => cards.map(it => it.querySelector('[aria-pressed=true]')?.className ?? null)"
+        pressed = "cards => cards.map(card => card.querySelector('[aria-pressed=true]')?.className ?? null)"
         return self.page.locator(".question").evaluate_all(pressed)
 
     @property
     def notes(self):
-        return [it.input_value() for it in self.page.locator("textarea").all()]
+        return [note.input_value() for note in self.page.locator("textarea").all()]
 
     @property
     def ticked(self):
         """On Start, whether each gate on offer is ticked."""
-        return {it.get_attribute("value"): it.is_checked() for it in self.page.locator("[name=gate]").all()}
+        return {
+            box.get_attribute("value"): box.is_checked() for box in self.page.locator("[name=gate]").all()
+        }
 
     def wait_for_zoom(self, label):
         for pane in self.page.locator(".pane").all():
@@ -131,7 +143,9 @@ class Signer:
         self.page.get_by_role("button", name=button).click()
         for _ in range(600):
             self.page.wait_for_timeout(50)
-            if whole := [it for it in self.downloads.glob("*.json") if it.read_bytes().endswith(b"\n}\n")]:
+            if whole := [
+                file for file in self.downloads.glob("*.json") if file.read_bytes().endswith(b"\n}\n")
+            ]:
                 [file] = whole
                 folder = self.files / str(len(list(self.files.glob("*"))))
                 folder.mkdir(parents=True)

@@ -46,12 +46,14 @@ def test_only_the_pixels_differ_between_real_and_synthetic(manifest):
     assert sorted(truths) == heldout + finals
 
     pictures = [folder / name for name in page_data(folder)["pictures"]]
-    assert [it.name for it in pictures] == [f"{n:04}.png" for n in range(1, 9)]
-    assert {load(it).shape for it in pictures} == {(256, 200, 3)}
-    layouts = {tuple((kind, len(body)) for kind, body in png_chunks(it.read_bytes())) for it in pictures}
+    assert [picture.name for picture in pictures] == [f"{n:04}.png" for n in range(1, 9)]
+    assert {load(picture).shape for picture in pictures} == {(256, 200, 3)}
+    layouts = {
+        tuple((kind, len(body)) for kind, body in png_chunks(picture.read_bytes())) for picture in pictures
+    }
     assert len(layouts) == 1
     assert {kind for kind, _ in layouts.pop()} == {"IHDR", "IDAT", "IEND"}
-    assert np.all(np.diff([it.stat().st_mtime_ns for it in pictures]) >= 0)
+    assert np.all(np.diff([picture.stat().st_mtime_ns for picture in pictures]) >= 0)
 
 
 def test_tests_in_other_orders_have_the_same_page_and_keep_their_keys_private(manifest):
@@ -85,10 +87,15 @@ def test_a_reading_in_the_browser_becomes_evidence_for_the_clinical_gate_alone(m
     assert result in (manifest.parent / "PENDING_HUMAN_GATES.md").read_text()
 
     after = page_data(write_page(manifest))
-    told = {(it["gate"], it["standing"]["slot"]): " ".join(it["evidence"]) for it in after["questions"]}
-    assert {gate for (gate, _), words in told.items() if result in words} == {"clinical-review"}
-    assert [slot for (_, slot), words in told.items() if "crop of it real" in words] == [2]
-    assert [it["id"] for it in after["questions"]] == [it["id"] for it in before["questions"]]
+    message = {
+        (question["gate"], question["standing"]["slot"]): " ".join(question["evidence"])
+        for question in after["questions"]
+    }
+    assert {gate for (gate, _), words in message.items() if result in words} == {"clinical-review"}
+    assert [slot for (_, slot), words in message.items() if "crop of it real" in words] == [2]
+    assert [question["id"] for question in after["questions"]] == [
+        question["id"] for question in before["questions"]
+    ]
 
 
 def test_the_answers_are_words_that_hold_for_real_fields_too(manifest, signer, tmp_path):
@@ -98,7 +105,7 @@ def test_the_answers_are_words_that_hold_for_real_fields_too(manifest, signer, t
     assert not any(b"painted" in data for data in snapshot(folder).values())
     signer.begin(write_page(manifest, "--blind", "--answer", "inflamed", "Active gastritis"))
     options = signer.page.get_by_role("group", name="What does it show?").get_by_role("button")
-    assert [it.splitlines()[0] for it in options.all_inner_texts()] == ["Calm", "Active gastritis"]
+    assert [text.splitlines()[0] for text in options.all_inner_texts()] == ["Calm", "Active gastritis"]
     for misfit in (["inflammed", "Gastritis"], ["inflamed", "calm"], ["calm", " "]):
         assert run("review", manifest, "-o", tmp_path / "x", "--blind", "--answer", *misfit).code == 2
 
@@ -125,12 +132,13 @@ def test_the_browsers_back_button_goes_to_the_field_before(manifest, signer):
 
 def test_the_first_attempt_stands_and_a_swap_is_said_to_be_untested(manifest):
     folder = write_page(manifest, "--blind")
-    real, synthetic = ([{"origin": it, "category": 0}] * 8 for it in ("real", "synthetic"))
+    real, synthetic = ([{"origin": origin, "category": 0}] * 8 for origin in ("real", "synthetic"))
     for misfit in (real[1:], [{"origin": "real", "category": 2}] * 8):
         assert run("gates", "import", manifest, answers_file(folder, misfit)).code == 2
     assert run("gates", "import", manifest, answers_file(folder, real, test="0" * 16)).code == 2
     codes = [
-        run("gates", "import", manifest, answers_file(folder, it)).code for it in (real, real, synthetic)
+        run("gates", "import", manifest, answers_file(folder, guesses)).code
+        for guesses in (real, real, synthetic)
     ]
     assert codes == [0, 0, 1]
 
@@ -142,7 +150,7 @@ def test_the_first_attempt_stands_and_a_swap_is_said_to_be_untested(manifest):
 
 def test_a_category_without_real_fields_would_give_its_crops_away(manifest, tmp_path):
     rows = read_table(manifest.parent / "references.csv")
-    write_table(manifest.parent / "references.csv", [it for it in rows if it["category"] == "calm"])
+    write_table(manifest.parent / "references.csv", [row for row in rows if row["category"] == "calm"])
     edit_manifest(manifest, lambda data: data["selection"].pop("filters"))
     assert run("build", manifest).code == 0
     done = run("review", manifest, "-o", tmp_path / "blind", "--blind")
@@ -158,14 +166,14 @@ def test_each_end_of_the_interval_leaves_the_binomial_tail_that_it_should(origin
         for n in range(len(origins))
     ]
     key = BlindKey(test="0" * 16, project="p", categories=["a"], truths=truths)
-    guesses = [{"origin": it, "category": 0} for it in origins]
+    guesses = [{"origin": origin, "category": 0} for origin in origins]
     right = score(
         key, BlindAnswers(schema="sgh-build/blind-answers/1", test=key.test, reader="r", guesses=guesses)
     ).right
-    k, n = sum(it["origin"] == origin for it, origin in zip(truths, origins, strict=True)), len(origins)
+    k, n = sum(truth["origin"] == origin for truth, origin in zip(truths, origins, strict=True)), len(origins)
 
     def chance(counts, p):
-        return sum(comb(n, it) * p**it * (1 - p) ** (n - it) for it in counts)
+        return sum(comb(n, count) * p**count * (1 - p) ** (n - count) for count in counts)
 
     assert (right.count, right.of) == (k, n)
     assert chance(range(k, n + 1), right.low) == pytest.approx(0.025 if k else 1, abs=0.002)

@@ -12,6 +12,7 @@ from sgh_build.base.files import tables
 from sgh_build.base.project import Project
 from sgh_build.gates.evidence import screen_summary
 from sgh_build.review.finals import values_of
+from sgh_build.review.writing import write_review
 from sgh_build.study.records.lock import read_lock
 from tests.projects import edit_manifest, load, read_table, run, save, snapshot, texture, write_table
 from tests.review.browsing import IMAGE_GATES, page_data, write_page
@@ -39,7 +40,7 @@ def test_it_warns_of_real_fields_and_gives_the_same_bytes_each_time(manifest, tm
     assert b"real patients" in first["READ ME FIRST.txt"]
     assert str(tmp_path).encode() not in first["index.html"]
     assert snapshot(write_page(manifest, name="first")) == first
-    assert sorted(it.name for it in tmp_path.iterdir()) == ["first", "project"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["first", "project"]
 
 
 def test_finals_are_the_built_files_and_stand_among_the_heldout_values_of_their_category(manifest):
@@ -49,7 +50,7 @@ def test_finals_are_the_built_files_and_stand_among_the_heldout_values_of_their_
     pale = final["values"][0]
     real = [(load(manifest.parent / f"real/inflamed-{n}.png").min(axis=2) >= 200).mean() for n in (2, 3)]
     assert pale["real"] == pytest.approx(sorted(real), abs=1e-4)
-    assert [it["value"] for it in pale["bounds"]] == [pale["real"][-1]]
+    assert [bound["value"] for bound in pale["bounds"]] == [pale["real"][-1]]
     assert pale["verdict"].startswith("Within the range of 2 real fields")
 
 
@@ -57,7 +58,7 @@ def test_a_seam_is_flagged_above_the_real_range_and_never_below_it(manifest):
     final = read_lock(Project(manifest)).finals[0]
     heldout = manifest.parent / "heldout.csv"
     for real, is_flagged in [((90, 91), False), ((-2, -1), True)]:
-        write_table(heldout, [{"category": "calm", "seam_ratio": it} for it in real])
+        write_table(heldout, [{"category": "calm", "seam_ratio": value} for value in real])
         seam = final.values["pale_fraction"]
         measured = final.model_copy(update={"values": {"seam_ratio": seam}})
         [shown] = values_of(measured, [], [], tables.read_table(heldout, required=()))
@@ -89,7 +90,7 @@ def test_a_generated_final_is_shown_beside_the_label_map_of_its_own_candidate(ma
     folder = write_page(manifest)
     drawing = load(folder / page_data(folder)["finals"][1]["companions"][-1]["picture"])
     labels = load(sorted((manifest.parent / "build/study/label-maps").glob("*calm*"))[1])
-    assert [len(np.unique(drawing[labels == it], axis=0)) for it in np.unique(labels)] == [1] * len(
+    assert [len(np.unique(drawing[labels == label], axis=0)) for label in np.unique(labels)] == [1] * len(
         np.unique(labels)
     )
     assert len(np.unique(drawing.reshape(-1, 3), axis=0)) == len(np.unique(labels))
@@ -97,10 +98,20 @@ def test_a_generated_final_is_shown_beside_the_label_map_of_its_own_candidate(ma
 
 def test_a_page_asks_only_the_gates_that_are_named_and_ready(manifest):
     data = page_data(write_page(manifest, "--gate", "disease-truth", "--gate", "package-authority"))
-    assert {it["gate"] for it in data["questions"]} == {"disease-truth"}
+    assert {question["gate"] for question in data["questions"]} == {"disease-truth"}
     assert data["package"] is None
     misspelt = run("review", manifest, "-o", manifest.parent / "x", "--gate", "disease-trut")
     assert (misspelt.code, "disease-truth" in misspelt.err) == (2, True)
+
+
+def test_one_gate_can_be_named_by_a_plain_string(manifest, tmp_path):
+    write_review(str(manifest), str(tmp_path / "page"), gates="disease-truth")
+    assert {question["gate"] for question in page_data(tmp_path / "page")["questions"]} == {"disease-truth"}
+
+
+def test_the_suggested_build_command_quotes_the_manifest(manifest, tmp_path):
+    unbuilt = shutil.copy(manifest, manifest.with_name("my study.yaml"))
+    assert f"sgh-build build '{unbuilt}'" in run("review", unbuilt, "-o", tmp_path / "page").err
 
 
 def test_a_rights_holder_is_sent_no_real_tissue(manifest, signer):
@@ -138,8 +149,8 @@ def test_with_only_the_rights_open_a_page_holds_no_real_tissue_and_ticks_no_fini
     assert run("build", manifest).code == 0
     assert "real patients" in run("review", manifest, "-o", tmp_path / "page").out
     finals = page_data(tmp_path / "page")["finals"]
-    assert [bool(it["companions"]) for it in finals] == [True, False, False, False]
-    assert not any(screen["likenesses"] for it in finals[1:] for screen in it["screens"])
+    assert [bool(final["companions"]) for final in finals] == [True, False, False, False]
+    assert not any(screen["likenesses"] for final in finals[1:] for screen in final["screens"])
 
 
 def test_a_final_that_failed_as_a_copy_is_sent_only_as_real_tissue_for_an_open_question(manifest, tmp_path):
@@ -153,7 +164,7 @@ def test_a_final_that_failed_as_a_copy_is_sent_only_as_real_tissue_for_an_open_q
         ("disease-truth", [1, 2, 3, 4]),
     ]:
         done = run("review", manifest, "-o", tmp_path / "page", "--gate", gate)
-        assert [it["slot"] for it in page_data(tmp_path / "page")["finals"]] == slots
+        assert [final["slot"] for final in page_data(tmp_path / "page")["finals"]] == slots
         is_real = 1 in slots
         assert ("real patients" in done.out) == is_real
         assert bool(pictures_beyond_the_finals(tmp_path / "page")) == is_real
@@ -195,8 +206,10 @@ def test_the_package_step_shows_each_slot_that_it_speaks_of(manifest, signer):
 
 def test_a_search_of_nearly_all_of_an_image_is_not_called_complete(manifest):
     record = next(iter(read_lock(Project(manifest)).finals[0].screens.values()))
-    told = [screen_summary(record.model_copy(update={"screened_share": it})) for it in (0.997, 1.0)]
-    assert [">99% of" in told[0], "100% of" in told[1]] == [True, True]
+    summaries = [
+        screen_summary(record.model_copy(update={"screened_share": share})) for share in (0.997, 1.0)
+    ]
+    assert [">99% of" in summaries[0], "100% of" in summaries[1]] == [True, True]
 
 
 @pytest.mark.parametrize("name", ["signed-answers.json", "images/mine.png", "READ ME FIRST.txt"])
@@ -225,7 +238,7 @@ def test_pixels_that_changed_since_the_build_are_never_shown(manifest, tmp_path,
     done = run("review", manifest, "-o", folder)
     assert (done.code, name in done.err) == (1, True)
     assert snapshot(folder) == before
-    assert sorted(it.name for it in tmp_path.iterdir()) == ["page", "project"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["page", "project"]
 
 
 def test_a_manifest_that_changed_must_be_built_first(manifest, tmp_path):

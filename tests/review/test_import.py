@@ -14,11 +14,11 @@ from sgh_build.base.files.checksums import digest_bytes
 from sgh_build.base.project import Project
 from sgh_build.gates import key_changes, store
 from sgh_build.gates.definition import AUTHORITY, EXCEPTION, SIX
-from sgh_build.gates.offers import offers, people
+from sgh_build.gates.offers import listed_signers, offers
 from sgh_build.gates.statement import Draft
 from sgh_build.gates.verification import ledger_for
 from sgh_build.study.records.lock import read_lock
-from tests.gates.test_older import RELEASED
+from tests.gates.test_earlier_release import RELEASED
 from tests.projects import edit_manifest, run, snapshot
 from tests.review.browsing import page_data, states, write_page
 from tests.signing import (
@@ -88,9 +88,9 @@ def test_a_file_counts_once_however_often_it_is_imported(manifest, key):
 def test_answers_for_other_pixels_are_refused_and_the_rest_count_only_on_request(manifest, key):
     file, pixels = answers_file(manifest, key), read_lock(Project(manifest)).finals[0].image.pixel_sha256
     rebuild(manifest, swap_slot_1)
-    said = refusal(manifest, file)
-    assert pixels[:12] in said
-    assert "--partial" in said
+    printed = refusal(manifest, file)
+    assert pixels[:12] in printed
+    assert "--partial" in printed
     assert run("gates", "import", manifest, file, "--partial").code == 0
     assert states(manifest) == ["open", "signed", "signed", "signed"]
 
@@ -108,7 +108,7 @@ def test_a_new_label_does_not_keep_out_a_rejection_that_took_an_approval_back(ma
     approval = json.loads(answers_file(manifest, key).read_text())["statements"][-1]
     follows = f'"after": ["{hashlib.sha256(approval["statement"].encode()).hexdigest()}"]'
     file = answers_file(
-        manifest, key, decision="reject", before=lambda it: it.replace('"after": []', follows)
+        manifest, key, decision="reject", before=lambda text: text.replace('"after": []', follows)
     )
     data = json.loads(file.read_text())
     file.write_text(json.dumps(data | {"statements": [approval, data["statements"][-1]]}))
@@ -118,7 +118,7 @@ def test_a_new_label_does_not_keep_out_a_rejection_that_took_an_approval_back(ma
 
 
 @pytest.mark.parametrize(
-    ("spoil", "said"),
+    ("spoil", "printed"),
     [
         ({"after": lambda text: text.replace('"approve"', '"reject"')}, "bad signature"),
         ({"before": lambda text: text.replace('"trial"', '"other"')}, "project 'other'"),
@@ -127,8 +127,8 @@ def test_a_new_label_does_not_keep_out_a_rejection_that_took_an_approval_back(ma
         ({"gate": "disease-truth"}, "is not listed for throwaway@example.test to sign disease-truth"),
     ],
 )
-def test_one_statement_that_would_not_count_refuses_the_file(manifest, key, spoil, said):
-    assert said in refusal(manifest, answers_file(manifest, key, **spoil))
+def test_one_statement_that_would_not_count_refuses_the_file(manifest, key, spoil, printed):
+    assert printed in refusal(manifest, answers_file(manifest, key, **spoil))
 
 
 def test_a_listed_name_or_public_key_does_not_let_another_key_in(manifest, key, tmp_path):
@@ -140,9 +140,9 @@ def test_a_listed_name_or_public_key_does_not_let_another_key_in(manifest, key, 
 
 
 def test_a_listed_key_under_another_name_is_not_sent_to_a_command_that_would_refuse_it(manifest, key):
-    said = refusal(manifest, answers_file(manifest, Key("at-home", key.private)))
-    assert f"signed as at-home, with the key of {key.name}" in said
-    assert "add-signer" not in said
+    printed = refusal(manifest, answers_file(manifest, Key("at-home", key.private)))
+    assert f"signed as at-home, with the key of {key.name}" in printed
+    assert "add-signer" not in printed
 
 
 def test_revoked_and_expired_keys_are_refused(manifest, key, tmp_path):
@@ -194,7 +194,7 @@ def page_of(manifest):
     project, now = Project(manifest), datetime.now(UTC)
     lock = read_lock(project)
     ledger = ledger_for(project, lock, now)
-    return offers(lock, ledger, now), people(lock, ledger, now, [GATE])[0]
+    return offers(lock, ledger, now), listed_signers(lock, ledger, now, [GATE])[0]
 
 
 def test_an_approval_that_does_not_lift_a_rejection_is_told_what_would(manifest, key, tmp_path):
@@ -256,8 +256,8 @@ def test_a_note_on_an_open_question_reaches_the_author_until_it_is_signed(manife
     note = {"question": page_of(manifest)[0][1].id, "signer": "unlisted@example.test", "note": text}
     result = imported(manifest, None, [], notes=[note])
     assert (result.code, f"left {GATE} for slot 2 open: Cannot judge" in result.out) == (0, True)
-    told = run("gates", manifest).out
-    assert ("for slot 2: Cannot judge" in told, "\x1b" in told) == (True, False)
+    message = run("gates", manifest).out
+    assert ("for slot 2: Cannot judge" in message, "\x1b" in message) == (True, False)
     assert "Cannot judge" in (manifest.parent / "PENDING_HUMAN_GATES.md").read_text()
     sign_gates(manifest, key, [GATE], slots=[2])
     assert "Cannot judge" not in run("gates", manifest).out
@@ -334,8 +334,8 @@ def test_whoever_signs_for_the_package_is_told_of_a_protocols_exception(manifest
     [(_, drafted)] = drafts_of(manifest, key, [GATE], slots=[1], note="Too few slides.")
     drafted = Draft(drafted.statement.replace(GATE.encode(), EXCEPTION.encode()), drafted.annex)
     store.add_statement(project, EXCEPTION, signed_by(key, drafted, EXCEPTION))
-    [told] = page_data(write_page(manifest, "--gate", "submission-rights"))["package"]["record"]
-    assert told == f"An exception to a protocol's clause was made by {key.name}: Too few slides."
+    [message] = page_data(write_page(manifest, "--gate", "submission-rights"))["package"]["record"]
+    assert message == f"An exception to a protocol's clause was made by {key.name}: Too few slides."
 
 
 def test_the_record_says_how_much_was_approved_and_which_rejections_still_block(manifest, key):
@@ -345,26 +345,26 @@ def test_the_record_says_how_much_was_approved_and_which_rejections_still_block(
         "record"
     ]
     assert approval.endswith("for 3 of 4 images.")
-    assert sorted(it.split(". ")[1] for it in rejections) == [
+    assert sorted(line.split(". ")[1] for line in rejections) == [
         "It blocks nothing now",
         "It still blocks image 2",
     ]
 
 
 def paste_proposal(manifest):
-    told = run("gates", manifest).out
-    proposal = re.search(r"^(relaxations:\n(  .*\n)+)?swaps:\n(  .*\n)+", told, re.MULTILINE)[0]
+    message = run("gates", manifest).out
+    proposal = re.search(r"^(relaxations:\n(  .*\n)+)?swaps:\n(  .*\n)+", message, re.MULTILINE)[0]
     edit_manifest(
         manifest, lambda data: data.update(yaml.safe_load(proposal.replace("Say why here.", "So.")))
     )
-    return [it["id"] for it in run("build", manifest, "--json").json["finals"]], told
+    return [final["id"] for final in run("build", manifest, "--json").json["finals"]], message
 
 
 def test_the_swaps_for_two_rejections_can_be_made_together(manifest, key):
     sign_gates(manifest, key, [GATE], slots=[1, 2], decision="reject", note='Bad: "seam"}\n# here \x1b[2J')
-    finals, told = paste_proposal(manifest)
+    finals, message = paste_proposal(manifest)
     assert finals == ["calm-2", "calm-3", "inflamed-0", "inflamed-1"]
-    assert "\x1b" not in told
+    assert "\x1b" not in message
     assert states(manifest) == ["open"] * 4
 
 
@@ -372,6 +372,6 @@ def test_a_swap_brings_its_relaxation_and_a_slot_that_nobody_can_take_is_named(m
     rejects = [{"candidate": name, "reason": "Torn."} for name in ("calm-2", "calm-3")]
     rebuild(manifest, lambda data: data.update(rejects=rejects))
     sign_gates(manifest, key, [GATE], slots=[1, 2], decision="reject", note="A seam.")
-    finals, told = paste_proposal(manifest)
+    finals, message = paste_proposal(manifest)
     assert finals[:2] == ["calm-4", "calm-1"]
-    assert "No candidate can take slot 2" in told
+    assert "No candidate can take slot 2" in message

@@ -54,9 +54,9 @@ def test_an_approval_on_a_page_that_never_saw_the_rejection_is_asked_for_again(m
     elsewhere.begin(write_page(manifest))
     assert "You rejected this earlier: Nuclei repeat" in elsewhere.text
     assert "Please answer again" in elsewhere.text
-    told = " ".join(run("gates", "import", manifest, unsent).text.split())
-    assert "it stays rejected" in told
-    assert "a new page" in told
+    message = " ".join(run("gates", "import", manifest, unsent).text.split())
+    assert "it stays rejected" in message
+    assert "a new page" in message
 
     elsewhere.approve()
     elsewhere.go("Sign")

@@ -59,7 +59,7 @@ def test_a_browser_alone_takes_a_build_to_a_package(manifest, signer, tmp_path):
     packaged = run("package", manifest, "-o", tmp_path / "out.zip")
     assert packaged.code == 0, packaged.text
     with zipfile.ZipFile(tmp_path / "out.zip") as archive:
-        assert len([it for it in archive.namelist() if it.endswith((".png", ".html"))]) == 4
+        assert len([name for name in archive.namelist() if name.endswith((".png", ".html"))]) == 4
 
 
 def test_a_rejection_leads_to_a_swap_and_only_the_new_image_is_asked_about(manifest, signer):
@@ -71,9 +71,9 @@ def test_a_rejection_leads_to_a_swap_and_only_the_new_image_is_asked_about(manif
     signer.make_key()
     first = signer.sign(4)
     list_key(manifest, first, *CLINICAL)
-    told = run("gates", "import", manifest, first).out
+    message = run("gates", "import", manifest, first).out
 
-    paste = re.search(r"^swaps:\n  - .*Nuclei repeat.*\n", told, re.MULTILINE)[0]
+    paste = re.search(r"^swaps:\n  - .*Nuclei repeat.*\n", message, re.MULTILINE)[0]
     manifest.write_text(manifest.read_text() + paste)
     assert run("build", manifest).code == 0
     signer.begin(write_page(manifest))
@@ -117,13 +117,13 @@ def test_nothing_is_signed_without_a_name_a_reason_the_typed_words_and_the_passp
     signer.press("Enter", "x", "Escape")
     signer.go("Sign")
     key_file = signer.make_key()
-    for confirmation, passphrase, said in [
+    for confirmation, passphrase, printed in [
         ("yes", PASSPHRASE, "That was not “sign 1 answer”"),
         ("sign 1 answer", "not the passphrase", "not this key's passphrase"),
     ]:
         signer.fill_in(confirmation, passphrase)
         page.press("[name=confirmation]", "Enter")
-        page.wait_for_selector(f'.problem:has-text("{said}")')
+        page.wait_for_selector(f'.problem:has-text("{printed}")')
     stored = page.evaluate("JSON.stringify(localStorage)")
     assert "SSH SIGNATURE" not in stored
     assert PASSPHRASE not in stored + key_file.read_text()
@@ -189,7 +189,7 @@ def test_hostile_text_stays_text_and_is_signed_as_sign_would(manifest, signer):
 
     project, now = Project(manifest), datetime.now(UTC)
     lock = read_lock(project)
-    offer = next(it for it in offers(lock, ledger_for(project, lock, now), now) if it.gate == "own")
+    offer = next(offer for offer in offers(lock, ledger_for(project, lock, now), now) if offer.gate == "own")
     time = datetime.fromisoformat(json.loads(entry["statement"])["predicate"]["signed_at"])
     salt = json.loads(entry["annex"])["salt"]
     drafted = fill(offer.template, decision="reject", note=HOSTILE, signer=NAME, time=time, salt=salt)

@@ -69,9 +69,12 @@ def test_a_copy_is_shown_the_same_way_up_as_its_source(manifest, signer):
     assert run("build", manifest).code == 1
     folder = write_page(manifest)
     screens = [
-        it for final in page_data(folder)["finals"] for it in final["screens"] if it["name"] == "regions"
+        screen
+        for final in page_data(folder)["finals"]
+        for screen in final["screens"]
+        if screen["name"] == "regions"
     ]
-    [copy] = [it for screen in screens for it in screen["likenesses"] if it["fails"]]
+    [copy] = [likeness for screen in screens for likeness in screen["likenesses"] if likeness["fails"]]
     pair = load(folder / copy["picture"])
     side = (pair.shape[1] - 12) // 2
     assert np.corrcoef(pair[:, :side].ravel(), pair[:, -side:].ravel())[0, 1] > 0.9
@@ -103,10 +106,10 @@ def test_signers_see_what_is_allowed_what_is_assumed_and_what_no_screen_could_te
 
     on_image = signer.page.inner_text("aside")
     signer.go("Package")
-    for told in (on_image, signer.text):
-        assert "A mirrored pair is wanted." in told
-        assert "It was assumed to be 0.5 µm/px" in told
-        assert "nothing rules out a redrawn patient" in told
+    for message in (on_image, signer.text):
+        assert "A mirrored pair is wanted." in message
+        assert "It was assumed to be 0.5 µm/px" in message
+        assert "nothing rules out a redrawn patient" in message
 
 
 def test_a_picture_that_is_missing_cannot_be_approved(manifest, signer):
@@ -123,7 +126,7 @@ def test_the_page_may_load_nothing_but_pictures_from_disk(manifest, signer):
     policy = signer.page.get_attribute("[http-equiv=Content-Security-Policy]", "content")
     sources = {word for directive in policy.split("; ") for word in directive.split()[1:]}
     assert "default-src 'none'" in policy
-    assert {it for it in sources if not it.startswith("'sha256-")} == {"'none'", "file:"}
+    assert {source for source in sources if not source.startswith("'sha256-")} == {"'none'", "file:"}
     assert signer.page.evaluate("fetch('data:,local').then(() => 'fetched', () => 'refused')") == "refused"
     assert signer.troubles
     signer.troubles.clear()
@@ -132,7 +135,7 @@ def test_the_page_may_load_nothing_but_pictures_from_disk(manifest, signer):
 @pytest.mark.parametrize(("width", "height"), [(1280, 720), (768, 1024)])
 def test_the_current_question_stays_in_view_and_nothing_spills_sideways(manifest, new_signer, width, height):
     rows = read_table(manifest.parent / "candidates.csv")
-    write_table(manifest.parent / "candidates.csv", [it | {"w" * 120: "1"} for it in rows])
+    write_table(manifest.parent / "candidates.csv", [row | {"w" * 120: "1"} for row in rows])
     edit_manifest(
         manifest, lambda data: data["selection"]["rank"].append({"by": "w" * 120, "order": "ascending"})
     )

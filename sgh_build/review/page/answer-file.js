@@ -6,10 +6,10 @@ function noteOf(question, answers) {
   return answers.draft(question).note.trim().toWellFormed();
 }
 
-/** `earlier` is what goes into the same file before it. */
+/** Resolves to the statement and annex for one answer. `earlier` holds the entries before it in the file. */
 function statementOn(question, answers, earlier) {
   const { decision } = answers.draft(question);
-  // A rejection at another gate is not followed, lest one that they are not listed for hold this one up.
+  // Rejections at other gates are not followed: one at a gate they are not listed for would block the import.
   const isFollowed = (entry) =>
     gateOf(question).is_last ||
     entry.id === question.id ||
@@ -43,18 +43,24 @@ function answerFile(answers, publicKey, entries) {
     public_key: publicKey,
     statements: entries.map(fileEntry),
     carried: answers.signed.carried.map(fileEntry),
-    notes: answers.noted.map((it) => ({ question: it.id, signer: answers.name, note: noteOf(it, answers) })),
+    notes: answers.noted.map((question) => ({
+      question: question.id,
+      signer: answers.name,
+      note: noteOf(question, answers),
+    })),
   };
 }
 
-/** It repeats what earlier files held, so it does not matter whether those arrived. */
+/** The file to send. It repeats what earlier files held, so it does not matter whether those arrived. */
 function signedFile(answers) {
   const { toSend } = answers.signed;
   return answerFile(answers, toSend.length > 0 ? answers.key.public_key : null, toSend);
 }
 
-/** For `sgh-build sign --from`. */
+/** The file of unsigned answers, for `sgh-build sign --from`. */
 async function unsignedFile(answers) {
-  const statements = await Promise.all(answers.unsigned.map((it) => statementOn(it, answers, [])));
+  const statements = await Promise.all(
+    answers.unsigned.map((question) => statementOn(question, answers, [])),
+  );
   return answerFile(answers, null, statements);
 }

@@ -12,11 +12,11 @@ function namesOf(gates) {
 }
 
 class Answers {
-  /** Why the key in this browser cannot sign here. `open` finds it out. */
+  /** Why the key in this browser cannot sign here. It is set by `open`. */
   keyObjection = null;
   #store;
 
-  /** A spelling that the author or this browser knows is kept to, whatever its capitals. */
+  /** If the author's list or this browser knows the typed name in other capitals, that spelling is used. */
   constructor(typed) {
     this.#store = storeAt([page.project, typed.toLowerCase()]);
     this.person = personNamed(typed);
@@ -52,18 +52,24 @@ class Answers {
 
   /** Whether, by what is on record, a gate has nothing left to ask of them. */
   hasFinished(gate) {
-    return this.questionsAt(gate).every((it) => it.standing.state === "signed" || this.#approvedOnRecord(it));
+    return this.questionsAt(gate).every(
+      (question) => question.standing.state === "signed" || this.#approvedOnRecord(question),
+    );
   }
 
-  /** Those that they chose on this page. Until then, the unfinished ones that seem to be theirs. */
+  /** The gates that they chose on this page. Until then, the unfinished ones that seem to be theirs. */
   get gates() {
     const ready = this.offeredGates.filter((gate) => gate.waits_for.length === 0);
     const chosen = ready.filter((gate) => this.#store.get("gates", []).includes(gate.name));
     if (this.#store.get("page", null) === page.id) return chosen;
-    const guesses = this.person ? [ready] : [chosen, ready.filter((it) => it.signed_for === "image"), ready];
+    const guesses = this.person
+      ? [ready]
+      : [chosen, ready.filter((gate) => gate.signed_for === "image"), ready];
     const unfinished = guesses.map((gates) => gates.filter((gate) => !this.hasFinished(gate)));
     const guess = unfinished.find((gates) => gates.length > 0) ?? [];
-    return guess.filter((gate, place) => !guess.slice(0, place).some((it) => needOtherPeople(it, gate)));
+    return guess.filter(
+      (gate, place) => !guess.slice(0, place).some((earlier) => needOtherPeople(earlier, gate)),
+    );
   }
 
   chooseGates(names) {
@@ -85,7 +91,7 @@ class Answers {
   // Their key and their name
 
   get #storedKey() {
-    return recall(["key", this.name.toLowerCase()], null);
+    return readStored(["key", this.name.toLowerCase()], null);
   }
 
   get key() {
@@ -94,7 +100,7 @@ class Answers {
 
   useKey(key) {
     if (key.public_key !== this.#storedKey?.public_key) this.#unsign();
-    remember(["key", this.name.toLowerCase()], { ...key, name: this.name });
+    writeStored(["key", this.name.toLowerCase()], { ...key, name: this.name });
     this.keyObjection = null;
   }
 
@@ -147,7 +153,7 @@ class Answers {
     this.#setDraft(question, { ...this.draft(question), note });
   }
 
-  /** A rejection's reason goes with it, and comes back if they reject again. */
+  /** Sets a draft's decision. A rejection's note is put aside with it, and restored if they reject again. */
   decide(question, decision) {
     const { decision: before, note, reason = "" } = this.draft(question);
     if (decision === "reject") this.#setDraft(question, { decision, note: note || reason });
@@ -181,7 +187,7 @@ class Answers {
     return standing.rejections.filter(({ may_lift }) => may_lift.some((name) => this.isMine({ name })));
   }
 
-  /** A rejection that they can lift is put to them again. */
+  /** Whether their approval is on record, and no rejection is left for them to lift. */
   #approvedOnRecord(question) {
     const hasApproved = question.standing.approvals.some(({ signer }) => this.isMine(signer));
     return hasApproved && this.liftable(question).length === 0;
@@ -203,7 +209,7 @@ class Answers {
     return !this.draft(question).decision && !this.isSettled(question);
   }
 
-  lacksReason(question) {
+  needsReason(question) {
     const { decision, note } = this.draft(question);
     return decision === "reject" && !note.trim();
   }

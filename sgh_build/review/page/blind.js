@@ -1,6 +1,6 @@
 // The blind test. The page is never told the answers, so it cannot give them away.
 
-const READING_FORMAT = "sgh-build/blind-answers/1";
+const BLIND_ANSWERS_FORMAT = "sgh-build/blind-answers/1";
 const ORIGINS = [
   ["real", "Real", "r"],
   ["synthetic", "Synthetic", "s"],
@@ -10,11 +10,11 @@ const DIGIT_KEYS = 9;
 let openPane;
 
 function reader() {
-  return recall(["blind", page.test, "reader"], null);
+  return readStored(["blind", page.test, "reader"], null);
 }
 
 function guesses() {
-  return recall(
+  return readStored(
     ["blind", page.test, "guesses", reader()],
     page.pictures.map(() => ({ origin: null, category: null })),
   );
@@ -37,10 +37,10 @@ function firstOpen() {
 }
 
 function goTo(index) {
-  go(`field/${index + 1}`);
+  navigate(`field/${index + 1}`);
 }
 
-/** No address leads past a field that is not answered. */
+/** Shows the field that the address names, but none beyond the first unanswered one. */
 function showPlace() {
   const number = Number.parseInt(currentPlace()[1]);
   if (!reader() || !(number >= 1)) return showIntroduction();
@@ -50,7 +50,7 @@ function showPlace() {
 
 function showIntroduction() {
   function begin(values) {
-    remember(["blind", page.test, "reader"], values.get("name"));
+    writeStored(["blind", page.test, "reader"], values.get("name"));
     goTo(firstOpen());
   }
   show(
@@ -80,10 +80,10 @@ function showIntroduction() {
 /** `options` holds a value, a label and a key for each button. */
 function pickOne(index, topic, question, options, onchange) {
   const refresh = () =>
-    buttons.forEach((it, place) => setPressed(it, options[place][0] === guesses()[index][topic]));
+    buttons.forEach((button, place) => setPressed(button, options[place][0] === guesses()[index][topic]));
   const buttons = options.map(([value, label, key]) =>
-    keyed(label, key, () => {
-      remember(
+    shortcutButton(label, key, () => {
+      writeStored(
         ["blind", page.test, "guesses", reader()],
         guesses().with(index, { ...guesses()[index], [topic]: value }),
       );
@@ -103,7 +103,7 @@ function pickOne(index, topic, question, options, onchange) {
 async function showCrop(index) {
   const isLast = index === page.pictures.length - 1;
   const pane = new Pane(null);
-  const onward = keyed(isLast ? "Finish" : "Next field", KEYS.next, () => goTo(index + 1), {
+  const onward = shortcutButton(isLast ? "Finish" : "Next field", KEYS.next, () => goTo(index + 1), {
     class: "primary",
   });
   const refresh = () => (onward.disabled = !isComplete(guesses()[index]));
@@ -130,7 +130,7 @@ async function showCrop(index) {
         html(
           "div",
           { class: "tools" },
-          keyed("Back", KEYS.back, () => goTo(index - 1), { disabled: index === 0 }),
+          shortcutButton("Back", KEYS.back, () => goTo(index - 1), { disabled: index === 0 }),
           onward,
         ),
       ),
@@ -153,12 +153,13 @@ function showEnd() {
   const news = html("div", { class: "notice good", role: "status", hidden: true });
   function save() {
     const name = download(`blind answers ${reader()}`, {
-      schema: READING_FORMAT,
+      schema: BLIND_ANSWERS_FORMAT,
       test: page.test,
       reader: reader(),
       guesses: guesses(),
     });
-    put(news, `The file ${name} is in your Downloads. Attach it to an e-mail to the author.`).hidden = false;
+    setChildren(news, `The file ${name} is in your Downloads. Attach it to an e-mail to the author.`).hidden =
+      false;
   }
   show(
     html(
@@ -173,8 +174,8 @@ function showEnd() {
       html(
         "div",
         { class: "tools" },
-        keyed("Back", KEYS.back, () => goTo(page.pictures.length - 1)),
-        keyed("Save my answers", null, save, { class: "primary" }),
+        shortcutButton("Back", KEYS.back, () => goTo(page.pictures.length - 1)),
+        shortcutButton("Save my answers", null, save, { class: "primary" }),
       ),
       news,
     ),

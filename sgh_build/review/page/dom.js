@@ -8,10 +8,10 @@ function fill(element, attributes, children) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
   }
-  return put(element, children);
+  return setChildren(element, children);
 }
 
-function put(element, ...children) {
+function setChildren(element, ...children) {
   element.replaceChildren(...children.flat(Infinity).filter(Boolean));
   return element;
 }
@@ -39,7 +39,7 @@ function notice(tone, ...children) {
   return html("div", { class: `notice ${tone}` }, children);
 }
 
-function folded(summary, ...children) {
+function collapsible(summary, ...children) {
   return html("details", {}, html("summary", {}, summary), children);
 }
 
@@ -68,12 +68,12 @@ function form(act, ...children) {
     event.preventDefault();
     const values = new FormData(event.target);
     const focused = document.activeElement;
-    put(problem);
+    setChildren(problem);
     controls.disabled = true;
     try {
       await act(values);
     } catch (error) {
-      put(problem, error.message);
+      setChildren(problem, error.message);
     }
     controls.disabled = false;
     focused.focus();
@@ -113,13 +113,13 @@ function download(words, value) {
   return name;
 }
 
-function showTrouble(words) {
-  put(document.getElementById("trouble"), words).hidden = false;
+function showError(words) {
+  setChildren(document.getElementById("trouble"), words).hidden = false;
 }
 
 /** Starts a screen reader and the Tab key at the top of what has just been shown. */
 function showMain(content) {
-  put(document.getElementById("main"), content);
+  setChildren(document.getElementById("main"), content);
   window.scrollTo(0, 0);
   const heading = content.querySelector("h1");
   heading.tabIndex = -1;

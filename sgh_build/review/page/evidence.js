@@ -73,7 +73,7 @@ function screenSection(screen, stage) {
     html("p", { class: "quiet" }, screen.purpose),
     html("p", {}, screen.summary),
     screen.covers &&
-      folded(
+      collapsible(
         "What this screen can and cannot show",
         html("p", {}, `With no match: ${screen.covers}`),
         html("p", {}, `Its limits: ${screen.cannot_show}`),
@@ -124,6 +124,6 @@ function evidenceOf(final, stage) {
       ),
       final.screens.map((screen) => screenSection(screen, stage)),
     ),
-    html("section", { class: "card" }, folded("The full record of this image", bullets(final.record))),
+    html("section", { class: "card" }, collapsible("The full record of this image", bullets(final.record))),
   );
 }

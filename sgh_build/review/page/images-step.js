@@ -9,15 +9,19 @@ function questionsAbout(final, answers) {
   return answers.questions.filter((question) => question.standing.slot === final.slot);
 }
 
-/** After a swap, these are just the images that changed. */
+/** The finals with a question still to sign. After a swap, these are just the images that changed. */
 function waitingFinals(answers) {
-  return page.finals.filter((final) => questionsAbout(final, answers).some((it) => !answers.isSettled(it)));
+  return page.finals.filter((final) =>
+    questionsAbout(final, answers).some((question) => !answers.isSettled(question)),
+  );
 }
 
 function progressOf(final, answers) {
   const questions = questionsAbout(final, answers);
-  const decisions = questions.map((it) => answers.draft(it).decision ?? answers.signedDecision(it));
-  if (questions.some((it) => answers.isUnanswered(it))) return "open";
+  const decisions = questions.map(
+    (question) => answers.draft(question).decision ?? answers.signedDecision(question),
+  );
+  if (questions.some((question) => answers.isUnanswered(question))) return "open";
   return decisions.includes("reject") ? "reject" : "approve";
 }
 
@@ -39,7 +43,7 @@ function chip(final, current, answers) {
 function settledNotice(settled) {
   function flip() {
     showsSettled = !showsSettled;
-    go("images");
+    navigate("images");
   }
   const words = `${counted(settled, "image")} ${settled === 1 ? "is" : "are"} already signed and unchanged. `;
   return html(
@@ -50,12 +54,14 @@ function settledNotice(settled) {
   );
 }
 
-/** Those that every image has are folded away after the first answer, so that an image's own stand out. */
+/** Cautions that every image has are folded away after the first answer, so that its own stand out. */
 function cautionsOf(final, answers) {
   const others = page.finals.filter((other) => other !== final && other.cautions);
   const isShared = (words) => others.length > 0 && others.every(({ cautions }) => cautions.includes(words));
-  const [shared, own] = [true, false].map((kind) => final.cautions.filter((it) => isShared(it) === kind));
-  const fold = folded(`${counted(shared.length, "caution")} for every image`, bullets(shared));
+  const [shared, own] = [true, false].map((kind) =>
+    final.cautions.filter((words) => isShared(words) === kind),
+  );
+  const fold = collapsible(`${counted(shared.length, "caution")} for every image`, bullets(shared));
   fold.open = answers.unsigned.length === 0;
   return [own.map((words) => notice("caution", words)), shared.length > 0 && notice("caution", fold)];
 }
@@ -63,14 +69,14 @@ function cautionsOf(final, answers) {
 function imagesStep(answers, slot, nextStep) {
   const waiting = waitingFinals(answers);
   const asked = page.finals.filter((final) => questionsAbout(final, answers).length > 0);
-  const finals = asked.filter((it) => showsSettled || waiting.includes(it) || it.slot === slot);
+  const finals = asked.filter((final) => showsSettled || waiting.includes(final) || final.slot === slot);
   const settled = waiting.length < asked.length && settledNotice(asked.length - waiting.length);
   const final =
-    finals.find((it) => it.slot === slot) ??
-    finals.find((it) => progressOf(it, answers) === "open") ??
+    finals.find((shown) => shown.slot === slot) ??
+    finals.find((shown) => progressOf(shown, answers) === "open") ??
     finals[0];
   if (!final) {
-    const onward = keyed("Continue", KEYS.next, () => go(nextStep), { class: "primary" });
+    const onward = shortcutButton("Continue", KEYS.next, () => navigate(nextStep), { class: "primary" });
     return {
       element: html(
         "div",
@@ -83,11 +89,13 @@ function imagesStep(answers, slot, nextStep) {
   }
 
   const [previous, next] = [-1, 1].map((by) => finals[finals.indexOf(final) + by]);
-  const back = keyed("Back", KEYS.back, () => go(`images/${previous.slot}`), { disabled: !previous });
-  const onward = keyed(
+  const back = shortcutButton("Back", KEYS.back, () => navigate(`images/${previous.slot}`), {
+    disabled: !previous,
+  });
+  const onward = shortcutButton(
     next ? "Next image" : "Continue",
     KEYS.next,
-    () => go(next ? `images/${next.slot}` : nextStep),
+    () => navigate(next ? `images/${next.slot}` : nextStep),
     {
       class: "primary",
     },
@@ -96,17 +104,17 @@ function imagesStep(answers, slot, nextStep) {
   const tally = html("span", { role: "status" });
   function drawProgress() {
     const own = questionsAbout(final, answers);
-    const answered = own.filter((it) => !answers.isUnanswered(it));
-    put(
+    const answered = own.filter((question) => !answers.isUnanswered(question));
+    setChildren(
       strip,
-      finals.map((it) => chip(it, final, answers)),
+      finals.map((shown) => chip(shown, final, answers)),
     );
-    put(tally, `${answered.length} of ${own.length} answered`);
+    setChildren(tally, `${answered.length} of ${own.length} answered`);
   }
   const stage = new Stage(final);
   const questions = questionList(questionsAbout(final, answers), answers, {
     onchange: drawProgress,
-    rest: () => stage.main.focus(),
+    restoreFocus: () => stage.main.focus(),
   });
   const fails = final.checks.some(({ outcome }) => outcome === "failed");
   // Nobody can answer for a picture that they have not been shown.

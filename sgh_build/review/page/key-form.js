@@ -1,6 +1,6 @@
 // Making a key, or bringing one from another computer.
 
-/** The start of its check number is in the file's name, so that no key takes the place of another. */
+/** Downloads the key. The file's name holds the start of the check number, so it overwrites no other key. */
 async function saveKeyFile(answers) {
   const { checkNumber } = await fingerprintOf(answers.key.public_key);
   return download(`PRIVATE signing key ${checkNumber.slice(0, 9)} ${answers.name}`, answers.key);
@@ -37,21 +37,21 @@ function keyFileForm(answers, done) {
 
   async function useAs(owner, key) {
     await signIn(owner, { correcting: answers, key });
-    go("sign");
+    navigate("sign");
   }
 
   async function load(values) {
-    put(waysOut);
+    setChildren(waysOut);
     const key = await readKeyFile(values.get("file"));
     const objection = await objectionTo(key, answers.name);
-    const isListed = (await standingOfKey(key)).owners.length > 0;
+    const isListed = (await keyStatus(key)).owners.length > 0;
     const madeFor = !isListed && key.name && !isSameName(key.name, answers.name) ? key.name : null;
     if (!objection && !madeFor) return use(key);
     const owner = objection ? objection.owner : madeFor;
-    put(
+    setChildren(
       waysOut,
-      owner && keyed(`I am ${owner}. Keep my answers`, null, () => useAs(owner, key)),
-      !objection && keyed(`That was a mistake. I am ${answers.name}`, null, () => use(key)),
+      owner && shortcutButton(`I am ${owner}. Keep my answers`, null, () => useAs(owner, key)),
+      !objection && shortcutButton(`That was a mistake. I am ${answers.name}`, null, () => use(key)),
     );
     throw new Error(`That key ${objection?.why ?? `was made for ${madeFor}, not for ${answers.name}.`}`);
   }
@@ -68,7 +68,7 @@ function bringKeyFirst(answers, done) {
     html("h2", {}, "First, bring your signing key"),
     html("p", {}, "The author already knows a key of yours. Choose the spare copy from when you made it."),
     keyFileForm(answers, done),
-    folded(
+    collapsible(
       "I have lost that file, or forgot my passphrase",
       html("p", {}, "Make a new key. The author will phone you to confirm it."),
       newKeyForm(answers, done),
@@ -85,11 +85,11 @@ function makeKeyFirst(answers, done) {
       "A key is your personal seal. It stays with you, locked by a passphrase that nobody else should know, not even the author.",
     ),
     newKeyForm(answers, done),
-    folded("I made a key before, on another computer or browser", keyFileForm(answers, done)),
+    collapsible("I made a key before, on another computer or browser", keyFileForm(answers, done)),
   ];
 }
 
-/** For someone who has no key in this browser, or none that can sign. */
+/** The forms for someone who has no key in this browser, or none that can sign. */
 function firstKeySection(answers, done) {
   return html(
     "section",
@@ -100,7 +100,7 @@ function firstKeySection(answers, done) {
 }
 
 function keyHelp(answers, done) {
-  return folded(
+  return collapsible(
     "I forgot my passphrase, or want to use another key",
     html(
       "p",
@@ -117,11 +117,11 @@ function keyHelp(answers, done) {
   );
 }
 
-/** What the author asks for by phone, before they count a key that they do not know. */
+/** Shows the number that the author asks for by phone, before they list a new key. */
 function checkNumberSection(answers) {
   const section = html("section", { class: "card" });
   fingerprintOf(answers.key.public_key).then(({ fingerprint, checkNumber }) =>
-    put(
+    setChildren(
       section,
       html("h2", {}, "Your check number"),
       html(

@@ -18,7 +18,7 @@ function browserCanSign() {
     );
 }
 
-async function lockFrom(passphrase, salt) {
+async function deriveWrappingKey(passphrase, salt) {
   // Keyboards differ in how they spell accents.
   const secret = await crypto.subtle.importKey("raw", utf8(passphrase.normalize()), "PBKDF2", false, [
     "deriveKey",
@@ -30,7 +30,7 @@ async function lockFrom(passphrase, salt) {
   ]);
 }
 
-/** The public half is authenticated too, so it cannot be exchanged for another. */
+/** The parameters that encrypt a key. They authenticate its public half, so that cannot be exchanged. */
 function cipherFor(key) {
   return { name: "AES-GCM", iv: fromBase64(key.nonce), additionalData: utf8(key.public_key) };
 }
@@ -48,17 +48,17 @@ async function makeKey(passphrase) {
     salt: randomBase64(16),
     nonce: randomBase64(12),
   };
-  const lock = await lockFrom(passphrase, key.salt);
+  const wrappingKey = await deriveWrappingKey(passphrase, key.salt);
   return {
     ...key,
-    locked: toBase64(await crypto.subtle.wrapKey("pkcs8", pair.privateKey, lock, cipherFor(key))),
+    locked: toBase64(await crypto.subtle.wrapKey("pkcs8", pair.privateKey, wrappingKey, cipherFor(key))),
   };
 }
 
 async function unlockKey(key, passphrase) {
-  const lock = await lockFrom(passphrase, key.salt);
+  const wrappingKey = await deriveWrappingKey(passphrase, key.salt);
   return crypto.subtle
-    .unwrapKey("pkcs8", fromBase64(key.locked), lock, cipherFor(key), "Ed25519", false, ["sign"])
+    .unwrapKey("pkcs8", fromBase64(key.locked), wrappingKey, cipherFor(key), "Ed25519", false, ["sign"])
     .catch(() => Promise.reject(new Error("That is not this key's passphrase. Nothing was signed.")));
 }
 
@@ -68,7 +68,7 @@ async function readKeyFile(file) {
     [key.salt, key.nonce, key.locked].forEach(fromBase64);
     if (key.schema === KEY_FORMAT && keyBlob(key.public_key)) return key;
   } catch {
-    // Whatever is wrong with it, the way out is the same.
+    // Every way in which the file can be wrong gets the message below.
   }
   throw new Error("That is not a key file. Its name begins with PRIVATE-signing-key.");
 }

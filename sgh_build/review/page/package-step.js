@@ -1,7 +1,7 @@
 // Every file that will ship, and the questions about them.
 
 function shippedImage(name, slot, onerror) {
-  const final = page.finals.find((it) => it.slot === slot);
+  const final = page.finals.find((final) => final.slot === slot);
   return html(
     "a",
     { href: final.picture, target: "_blank" },
@@ -13,7 +13,7 @@ function shippedImage(name, slot, onerror) {
 }
 
 function shippedText([name, text]) {
-  const file = folded(name, html("pre", { tabindex: 0 }, text));
+  const file = collapsible(name, html("pre", { tabindex: 0 }, text));
   file.open = /\.(txt|csv)$/.test(name);
   return file;
 }
@@ -24,11 +24,11 @@ function packageStep(answers) {
   const questions = answers.questions.filter((question) => question.standing.slot === null);
   const list = questionList(questions, answers, {
     onchange() {},
-    rest: () => heading.focus({ preventScroll: true }),
+    restoreFocus: () => heading.focus({ preventScroll: true }),
   });
   function refuse() {
     list.disabled = true;
-    showTrouble(PICTURE_MISSING);
+    showError(PICTURE_MISSING);
   }
   const count = Object.keys(images).length + Object.keys(texts).length;
   return html(
@@ -50,6 +50,6 @@ function packageStep(answers) {
     Object.entries(texts).map(shippedText),
     record.length > 0 && [html("h2", {}, "Signed so far"), bullets(record)],
     list,
-    keyed("Continue", KEYS.next, () => go("sign"), { class: "primary" }),
+    shortcutButton("Continue", KEYS.next, () => navigate("sign"), { class: "primary" }),
   );
 }

@@ -5,7 +5,7 @@ function currentPlace() {
   return location.hash.slice(1).split("/");
 }
 
-function go(place) {
+function navigate(place) {
   history.pushState(null, "", `#${place}`);
   window.dispatchEvent(new HashChangeEvent("hashchange"));
 }

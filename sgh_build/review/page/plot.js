@@ -3,7 +3,7 @@
 const PLOT_MARGIN_PERCENT = 4;
 
 function valuePlot({ title, value, real, bounds, verdict }) {
-  const numbers = [value, ...real, ...bounds.map((bound) => bound.value)].filter((it) => it !== null);
+  const numbers = [value, ...real, ...bounds.map((bound) => bound.value)].filter((number) => number !== null);
   const [low, high] = [Math.min(...numbers), Math.max(...numbers)];
   const share = (number) => (high > low ? (number - low) / (high - low) : 0.5);
   const percent = (number) => PLOT_MARGIN_PERCENT + share(number) * (100 - 2 * PLOT_MARGIN_PERCENT);

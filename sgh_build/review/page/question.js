@@ -17,17 +17,17 @@ function findingsOf(question) {
   );
 }
 
-/** Open until they have answered this gate once. After that, the room is better given to the other questions. */
+/** What to look at. It is folded once they have answered this gate, to leave room for the other questions. */
 function guidanceFor(gate, answers) {
-  const guidance = folded("What to look at", html("p", { class: "quiet" }, gate.look_at));
+  const guidance = collapsible("What to look at", html("p", { class: "quiet" }, gate.look_at));
   guidance.open = !answers.unsigned.some((question) => question.gate === gate.name);
   return guidance;
 }
 
-/** Beside an image there is room for its first line only. */
+/** A question's own evidence. Beside an image, all but the first line is folded. */
 function ownEvidenceOf({ evidence, standing }) {
   const lines = standing.slot ? 1 : evidence.length;
-  const rest = evidence.length > lines && folded("More evidence", bullets(evidence.slice(lines)));
+  const rest = evidence.length > lines && collapsible("More evidence", bullets(evidence.slice(lines)));
   return evidence.length > 0 && html("div", { class: "more" }, bullets(evidence.slice(0, lines)), rest);
 }
 
@@ -67,8 +67,12 @@ function historyOf(question, answers) {
       html("p", { class: "quiet" }, `${nameFor({ name: signer }, answers)} left this open: ${note}`),
     ),
     state === "stale" && notice("caution", `Asked again, because ${why}`),
-    others.map((it) =>
-      html("p", { class: "quiet" }, `${it.signer.name} approved this${it.note ? `: ${it.note}` : "."}`),
+    others.map((approval) =>
+      html(
+        "p",
+        { class: "quiet" },
+        `${approval.signer.name} approved this${approval.note ? `: ${approval.note}` : "."}`,
+      ),
     ),
     signed &&
       html(
@@ -94,8 +98,8 @@ function questionCard(question, answers, listeners) {
   );
 }
 
-/** `rest` takes the focus after an answer, so that the page's keys work again. */
-function questionList(questions, answers, { onchange, rest }) {
+/** `restoreFocus` is called after an answer, so that the page's shortcuts work again. */
+function questionList(questions, answers, { onchange, restoreFocus }) {
   let current;
 
   function mark(name, index) {
@@ -113,13 +117,13 @@ function questionList(questions, answers, { onchange, rest }) {
     select(index, latest);
     cards[index]?.scrollIntoView({ block: "nearest" });
     // Someone who moves by Tab keeps their place.
-    if (!document.activeElement.matches(".reply > button:focus-visible")) rest();
+    if (!document.activeElement.matches(".reply > button:focus-visible")) restoreFocus();
   }
 
-  /** With none left, none is current, so that one key too many changes no answer. */
+  /** The index of the next unfinished question, or one past the last, where a stray key changes nothing. */
   function firstUnfinished(from) {
-    const isUnfinished = (it) => answers.isUnanswered(it) || answers.lacksReason(it);
-    const index = questions.findIndex((it, place) => place >= from && isUnfinished(it));
+    const isUnfinished = (question) => answers.isUnanswered(question) || answers.needsReason(question);
+    const index = questions.findIndex((question, place) => place >= from && isUnfinished(question));
     return index < 0 ? questions.length : index;
   }
 
@@ -135,8 +139,8 @@ function questionList(questions, answers, { onchange, rest }) {
     "div",
     { class: "tools key-only" },
     html("span", { class: "quiet" }, "Keys go to the outlined question."),
-    keyed("Up", KEYS.above, step(-1)),
-    keyed("Down", KEYS.below, step(1)),
+    shortcutButton("Up", KEYS.above, step(-1)),
+    shortcutButton("Down", KEYS.below, step(1)),
   );
   return html("fieldset", { class: "questions" }, cards, moves);
 }

@@ -17,12 +17,12 @@ function replyBox(question, answers, { onchange, onfinished }) {
   const hint = html("p", { class: "quiet hint key-only" }, "Esc ends the note.");
 
   function answerButton(label, decision) {
-    return keyed(label, KEYS[decision], () => decide(decision), { class: decision });
+    return shortcutButton(label, KEYS[decision], () => decide(decision), { class: decision });
   }
 
   function decide(decision) {
     save(() => answers.decide(question, decision));
-    if (decision === "reject") writeIn(note);
+    if (decision === "reject") focusNote(note);
     else onfinished();
   }
 
@@ -37,7 +37,7 @@ function replyBox(question, answers, { onchange, onfinished }) {
     for (const [name, button] of Object.entries(buttons)) setPressed(button, name === decision);
     if (note.value !== text) note.value = text;
     note.placeholder = decision === "reject" ? "Say why. A rejection needs a reason." : "Note, if any";
-    note.ariaInvalid = String(answers.lacksReason(question));
+    note.ariaInvalid = String(answers.needsReason(question));
     takeBack.hidden = !decision;
   }
 

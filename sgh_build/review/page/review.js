@@ -3,16 +3,16 @@
 const STEP_TITLES = { start: "Start", images: "Images", package: "Package", sign: "Sign" };
 
 let openView;
-/** Those of whoever is at the page. Null until they have said who they are. */
+/** The answers of whoever is at the page. Null until they have said who they are. */
 let currentAnswers = null;
 
-/** `correcting` is the same person's answers under a wrong name, and `key` one that they bring. */
+/** `correcting` holds the same person's answers under a wrong name, and `key` is a key file's content. */
 async function signIn(name, { correcting, key } = {}) {
   const answers = new Answers(name);
   if (correcting) await answers.takeOver(correcting);
   if (key) answers.useKey(key);
   await answers.open();
-  remember([page.project, "signer"], name);
+  writeStored([page.project, "signer"], name);
   currentAnswers = answers;
 }
 
@@ -25,7 +25,7 @@ function stepsFor(answers) {
 async function begin(name, gates, correcting) {
   await signIn(name, { correcting });
   currentAnswers.chooseGates(gates);
-  go(stepsFor(currentAnswers)[1]);
+  navigate(stepsFor(currentAnswers)[1]);
 }
 
 function showStep() {
@@ -41,7 +41,7 @@ function showStep() {
   };
   const link = (name) =>
     html("a", { href: `#${name}`, "aria-current": name === step && "step" }, STEP_TITLES[name]);
-  put(
+  setChildren(
     document.getElementById("steps"),
     answers && [html("span", { class: "quiet" }, answers.name), steps.map(link)],
   );
@@ -52,11 +52,11 @@ function showStep() {
 }
 
 const canSign = await browserCanSign();
-const lastSigner = recall([page.project, "signer"], null);
+const lastSigner = readStored([page.project, "signer"], null);
 if (canSign && lastSigner) await signIn(lastSigner);
 followAddress(showStep);
 if (!canSign) {
-  showTrouble(
+  showError(
     "This browser is too old to sign. Open the page in a current Chrome, Edge, Firefox or Safari before you begin.",
   );
 }

@@ -1,6 +1,6 @@
 // Saving the file that goes back, and telling the signer to send it.
 
-/** Says which answers and notes a file holds, to know whether the newest download is still whole. */
+/** Says which answers and notes a file holds, to know whether the newest download is up to date. */
 function contentsOf(answers) {
   const notes = answers.noted.map((question) => [question.id, noteOf(question, answers)]);
   return JSON.stringify([answers.signed.toSend.at(-1)?.digest, answers.signed.toSend.length, notes]);
@@ -16,7 +16,7 @@ function fileKind(answers) {
 
 /** Returns the file's name. */
 function saveFile(answers) {
-  remember(savedPath(answers), contentsOf(answers));
+  writeStored(savedPath(answers), contentsOf(answers));
   return download(`${fileKind(answers)} ${page.project} ${answers.name}`, signedFile(answers));
 }
 
@@ -24,7 +24,7 @@ function hasFileToSend(answers) {
   return answers.signed.toSend.length + answers.noted.length > 0;
 }
 
-function withdrawal(answers, done) {
+function withdrawSection(answers, done) {
   const gates = [...new Set(answers.signed.toSend.map(gateNameIn))];
   function withdraw(gate) {
     answers.withdraw(gate);
@@ -33,13 +33,13 @@ function withdrawal(answers, done) {
   }
   return (
     gates.length > 0 &&
-    folded(
+    collapsible(
       "Some of these questions were not mine to answer",
       html("p", {}, "Leave them out, and a new file is saved. What the author has already recorded stays."),
       html(
         "div",
         { class: "tools" },
-        gates.map((gate) => keyed(`Leave out: ${titleOf(gate)}`, null, () => withdraw(gate))),
+        gates.map((gate) => shortcutButton(`Leave out: ${titleOf(gate)}`, null, () => withdraw(gate))),
       ),
     )
   );
@@ -51,7 +51,7 @@ function sendSection(answers, done) {
     [answers.noted.length, "note"],
   ];
   const held = counts.filter(([count]) => count > 0).map(([count, what]) => counted(count, what));
-  const isSaved = recall(savedPath(answers), null) === contentsOf(answers);
+  const isSaved = readStored(savedPath(answers), null) === contentsOf(answers);
   const save = () => done(`The file ${saveFile(answers)} is in your Downloads.`);
   return html(
     "section",
@@ -65,7 +65,9 @@ function sendSection(answers, done) {
       html("b", {}, fileKind(answers)),
       ` to an e-mail. It holds ${held.join(" and ")}, and no image or secret.`,
     ),
-    keyed(isSaved ? "Save the file again" : "Save the file", null, save, { class: !isSaved && "primary" }),
-    withdrawal(answers, done),
+    shortcutButton(isSaved ? "Save the file again" : "Save the file", null, save, {
+      class: !isSaved && "primary",
+    }),
+    withdrawSection(answers, done),
   );
 }

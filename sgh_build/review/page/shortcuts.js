@@ -1,6 +1,6 @@
-// A key works the control that shows it, so nothing can be done by key that cannot be seen.
+// Keyboard shortcuts. Each one activates the button that shows it, so none is hidden.
 //
-// No key that writes text answers a question or leaves an image: those take keys that typing never makes.
+// Answering and leaving an image need Control or Shift, so ordinary typing cannot do either by accident.
 // Text that is typed outside a note goes into one.
 
 const KEYS = {
@@ -22,15 +22,15 @@ const KEY_SIGNS = {
   ArrowLeft: "←",
   ArrowRight: "→",
 };
-/** They change only the view. Where an image has no control for one, it does nothing. */
+/** The keys that change only the view. One that has no button on this image does nothing. */
 const VIEW_KEYS = [..."fzsctmhg+-"];
 /** A key that comes sooner than this after another goes on with the same word. */
 const WORD_PAUSE_MS = 1000;
 
 /** The view's keys that were pressed last, in case they turn out to have begun a word. */
-let begun = { text: "", at: 0 };
+let recentKeys = { text: "", at: 0 };
 
-function keyed(label, key, onclick, attributes = {}) {
+function shortcutButton(label, key, onclick, attributes = {}) {
   const signs = key?.replace(/\w+\+?/g, (name) => KEY_SIGNS[name] ?? name.toUpperCase());
   return html(
     "button",
@@ -46,7 +46,7 @@ function setPressed(button, isPressed) {
 
 /** A button that stays down. `onchange` is told whether it now is. */
 function toggle(label, key, isPressed, onchange) {
-  const button = keyed(label, key, () => {
+  const button = shortcutButton(label, key, () => {
     isPressed = !isPressed;
     setPressed(button, isPressed);
     onchange(isPressed);
@@ -60,15 +60,15 @@ function isTyped({ key, ctrlKey, metaKey }) {
   return ([...key].length === 1 || key === "Dead") && !ctrlKey && !metaKey;
 }
 
-/** As `aria-keyshortcuts` writes it. ⌘ stands for Control, and Caps Lock makes no capital. */
+/** A key's name, as `aria-keyshortcuts` writes it. ⌘ counts as Control, and Caps Lock is ignored. */
 function nameOfKey(event) {
   const { key, shiftKey, ctrlKey, metaKey } = event;
   if (isTyped(event)) return KEY_ALIASES[key] ?? (shiftKey ? key.toUpperCase() : key.toLowerCase());
   return [(ctrlKey || metaKey) && "Control", shiftKey && "Shift", key].filter(Boolean).join("+");
 }
 
-/** Called while a key goes down, it also makes the browser type that key there. */
-function writeIn(note) {
+/** Puts the cursor at the end of a note. During a keydown event, the browser then types that key there. */
+function focusNote(note) {
   note.focus();
   note.setSelectionRange(note.value.length, note.value.length);
 }
@@ -80,15 +80,15 @@ function controlFor(key) {
   );
 }
 
-function work(control) {
+function activate(control) {
   control.closest(".question")?.scrollIntoView({ block: "nearest" });
-  if (control.matches("textarea")) writeIn(control);
+  if (control.matches("textarea")) focusNote(control);
   else control.click();
 }
 
 /** Whether a key is text, from someone who began to write without a click on the note. */
 function isWriting(event, key, word) {
-  // Alone, these two work the button or link that has the focus. But a space must not answer.
+  // Alone, these two activate the button or link that has the focus. But a space must not answer.
   if (key === " " || key === "Enter") return !!word || (key === " " && !!event.target.closest(".reply"));
   return isTyped(event) && !VIEW_KEYS.includes(key);
 }
@@ -96,19 +96,19 @@ function isWriting(event, key, word) {
 document.addEventListener("keydown", (event) => {
   if (event.altKey || event.key === "Shift" || event.target.matches("input, textarea")) return;
   const key = nameOfKey(event);
-  const word = event.timeStamp - begun.at < WORD_PAUSE_MS ? begun.text : "";
+  const word = event.timeStamp - recentKeys.at < WORD_PAUSE_MS ? recentKeys.text : "";
   const note = document.querySelector(".question.latest textarea:enabled");
-  begun = { text: "", at: event.timeStamp };
+  recentKeys = { text: "", at: event.timeStamp };
   if (note && isWriting(event, key, word)) {
     note.value += word;
-    return writeIn(note);
+    return focusNote(note);
   }
-  if (VIEW_KEYS.includes(key)) begun.text = word + event.key;
+  if (VIEW_KEYS.includes(key)) recentKeys.text = word + event.key;
   const control = controlFor(key);
   if (!control || (key === "Enter" && event.target.matches("a, button, summary"))) return;
   event.preventDefault();
   // A key that is held down must not answer one question after another.
-  if (!event.repeat) work(control);
+  if (!event.repeat) activate(control);
 });
 
-document.addEventListener("pointerdown", () => (begun.text = ""), { capture: true });
+document.addEventListener("pointerdown", () => (recentKeys.text = ""), { capture: true });

@@ -23,7 +23,7 @@ function answerTable(answers, questions) {
         "tr",
         {},
         html("th", { scope: "row" }, gate.question),
-        ["approve", "reject"].map((it) => html("td", { class: it }, which(it))),
+        ["approve", "reject"].map((decision) => html("td", { class: decision }, which(decision))),
       )
     );
   };
@@ -46,7 +46,7 @@ function answerTable(answers, questions) {
       html(
         "tr",
         {},
-        ["Question", "Approved", "Rejected"].map((it) => html("th", { scope: "col" }, it)),
+        ["Question", "Approved", "Rejected"].map((title) => html("th", { scope: "col" }, title)),
       ),
       page.gates.map(row),
     ),
@@ -102,7 +102,7 @@ function ownKeySection(answers, done) {
     done(
       `Saved ${download(`unsigned answers ${page.project} ${answers.name}`, await unsignedFile(answers))}. Nothing is signed yet.`,
     );
-  return folded(
+  return collapsible(
     "I have my own SSH key, and a copy of the project",
     html(
       "p",
@@ -116,7 +116,10 @@ function ownKeySection(answers, done) {
 }
 
 function noteList(answers) {
-  const line = (it) => [linkTo(it), `, ${titleOf(it.gate).toLowerCase()}: ${noteOf(it, answers)}`];
+  const line = (question) => [
+    linkTo(question),
+    `, ${titleOf(question.gate).toLowerCase()}: ${noteOf(question, answers)}`,
+  ];
   return html(
     "section",
     { class: "card" },
@@ -140,12 +143,12 @@ function liftingNotice(answers, questions) {
   return lines.length > 0 && notice("caution", "You are approving what was rejected before:", bullets(lines));
 }
 
-/** `news` tells what the signer's last action did. */
+/** `news` is a sentence on what the signer's last action did. */
 function signStep(answers, news) {
   const done = (words) => showMain(signStep(answers, words));
   const { unsigned } = answers;
   const unanswered = answers.questions.filter((question) => answers.isUnanswered(question));
-  const unexplained = unsigned.filter((question) => answers.lacksReason(question));
+  const unexplained = unsigned.filter((question) => answers.needsReason(question));
   const canSign = unsigned.length > 0 && unexplained.length === 0;
   const isDone = unsigned.length === 0 && hasFileToSend(answers);
   return html(

@@ -6,7 +6,7 @@
 const questionsById = new Map(page.questions.map((question) => [question.id, question]));
 const onRecord = new Set(page.on_record);
 
-/** An approval from before a rejection arrived, or of the release before a late statement, cannot count. */
+/** Whether an approval cannot count, since a rejection or a statement that it must follow came later. */
 function isOvertaken({ decision, round }, question) {
   return decision === "approve" && (round ?? question.round) !== question.round;
 }
@@ -20,7 +20,7 @@ class SignedHere {
     this.#name = name;
   }
 
-  /** By their present key, oldest first, and not on record when this page was written. */
+  /** What their present key signed, oldest first, but for what was on record when this page was written. */
   get entries() {
     return this.#store.get("signed", []).filter(({ digest }) => !onRecord.has(digest));
   }
@@ -69,20 +69,20 @@ class SignedHere {
     return this.#store.get("carried", []);
   }
 
-  /** They are kept for good, so that a file restores them even if a later page no longer knows of them. */
+  /** Adds to `carried` for good, so that a file restores them even if a later page no longer has them. */
   carry(entries) {
     const byText = new Map([...entries, ...this.carried].map((entry) => [entry.statement, entry]));
     if (entries.length > 0) this.#store.set("carried", [...byText.values()]);
   }
 
-  /** Those that they signed here on a question, with any key, and that this page does not have on record. */
+  /** The rejections of a question that they signed here, with any key, and that are not on record. */
   rejectionsOf(question) {
     return [...this.carried, ...this.entries].filter(
       ({ id, decision, digest }) => id === question.id && decision === "reject" && !onRecord.has(digest),
     );
   }
 
-  /** For a change of key or name. Returns the entries, which have to be signed again. */
+  /** Clears the entries when the key or name changes, and returns them to be signed again. */
   retire() {
     const { entries, toSend } = this;
     const rejections = toSend.filter(({ decision }) => decision === "reject");

@@ -2,21 +2,24 @@
 
 const WHY_BARRED = { revoked: "was cancelled by the author", expired: "has expired" };
 
-/** The list tells capitals apart, and people do not. */
+/** Capitals are ignored, since people type their names either way. */
 function isSameName(one, other) {
   return one.toLowerCase() === other.toLowerCase();
 }
 
-/** Undefined for someone whom the author has not listed yet. */
+/** The listed signer of a name, or undefined for someone whom the author has not listed yet. */
 function personNamed(name) {
-  return page.people.find((it) => it.name === name) ?? page.people.find((it) => isSameName(it.name, name));
+  return (
+    page.people.find((person) => person.name === name) ??
+    page.people.find((person) => isSameName(person.name, name))
+  );
 }
 
 function hasValidKey(name) {
   return !!personNamed(name)?.keys.some((key) => key.state === "valid");
 }
 
-/** Someone who is not listed yet may answer any that the manifest has. */
+/** The gates that someone is listed for. If they are not listed yet, all that the manifest has. */
 function gatesOfferedTo(name) {
   const person = personNamed(name);
   return page.gates.filter((gate) => (person ? person.gates.includes(gate.name) : !gate.dropped));
@@ -28,9 +31,9 @@ function needOtherPeople(one, other) {
 }
 
 /** Resolves to the names that a key is listed for, and to why it cannot sign under any, if it cannot. */
-async function standingOfKey(key) {
+async function keyStatus(key) {
   const { fingerprint } = await fingerprintOf(key.public_key);
-  const listed = (person) => person.keys.find((it) => it.fingerprint === fingerprint);
+  const listed = (person) => person.keys.find((listedKey) => listedKey.fingerprint === fingerprint);
   const owners = page.people.filter(listed);
   const state = page.revoked.includes(fingerprint) ? "revoked" : owners.map(listed)[0]?.state;
   return { owners: owners.map(({ name }) => name), barred: WHY_BARRED[state] };
@@ -38,7 +41,7 @@ async function standingOfKey(key) {
 
 /** Resolves to why an import would refuse this key under this name, with its `owner` if that is why. */
 async function objectionTo(key, name) {
-  const { owners, barred } = await standingOfKey(key);
+  const { owners, barred } = await keyStatus(key);
   if (barred) return { why: `${barred}, and cannot sign.` };
   if (owners.length === 0 || owners.some((owner) => isSameName(owner, name))) return null;
   return { why: `is known to the author as the key of ${owners[0]}, not of ${name}.`, owner: owners[0] };

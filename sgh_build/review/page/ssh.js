@@ -29,13 +29,13 @@ function uint32(number) {
   return [24, 16, 8, 0].map((shift) => (number >>> shift) & 0xff);
 }
 
-/** Each piece of text or bytes, after its length. */
+/** Encodes texts or bytes as SSH strings: each one's length, then its bytes. */
 function sshStrings(...pieces) {
-  const encoded = pieces.map((it) => (typeof it === "string" ? utf8(it) : new Uint8Array(it)));
+  const encoded = pieces.map((piece) => (typeof piece === "string" ? utf8(piece) : new Uint8Array(piece)));
   return joined(...encoded.flatMap((bytes) => [uint32(bytes.length), bytes]));
 }
 
-/** As a line of a `.pub` file. */
+/** Resolves to a public key as a line of a `.pub` file. */
 async function sshPublicKey(publicKey) {
   return `${KEY_TYPE} ${toBase64(sshStrings(KEY_TYPE, await crypto.subtle.exportKey("raw", publicKey)))}`;
 }

@@ -20,7 +20,8 @@ class Stage {
     this.marks = final.overlays.flatMap((overlay) => overlay.marks);
     this.main = new Pane([html("b", {}, "Synthetic"), this.#drawnNote]);
     const another =
-      final.companions.length > 1 && keyed("Another", "t", () => this.#openCompanion(this.#companion + 1));
+      final.companions.length > 1 &&
+      shortcutButton("Another", "t", () => this.#openCompanion(this.#companion + 1));
     this.side = final.companions.length > 0 ? new Pane([this.#title, another]) : null;
     this.panes = html("div", { class: "panes" }, this.main.element, this.side?.element);
     this.panes.classList.toggle("single", !this.side || !stageChoices.isPaired);
@@ -68,7 +69,7 @@ class Stage {
       : "It is already signed, so no real field was sent with it.";
     return [
       this.main.zoomButtons(),
-      keyed("Next area at 1:1", "s", () => put(this.#status, this.main.nextArea())),
+      shortcutButton("Next area at 1:1", "s", () => setChildren(this.#status, this.main.nextArea())),
       this.side
         ? toggle("Side by side", "c", stageChoices.isPaired, (isPaired) => this.#pair(isPaired))
         : html("span", { class: "quiet" }, alone),
@@ -81,7 +82,7 @@ class Stage {
     // An overlay that was made elsewhere has no marks, and no name that would mean anything here.
     const what = this.marks.length > 0 ? overlays.map(({ name }) => name).join(" and ") : "overlay";
     const show = (isHidden) =>
-      put(this.#drawnNote, isHidden ? `without the drawn ${what}` : `with drawn ${what}`);
+      setChildren(this.#drawnNote, isHidden ? `without the drawn ${what}` : `with drawn ${what}`);
     show(false);
     return html(
       "div",
@@ -92,7 +93,7 @@ class Stage {
       }),
       this.marks.length > 0 && [
         toggle(`Mark ${what}`, "m", stageChoices.isMarked, (isMarked) => this.#mark(isMarked)),
-        keyed("Go to the next group", "g", () => this.#nextGroup()),
+        shortcutButton("Go to the next group", "g", () => this.#nextGroup()),
       ],
     );
   }
@@ -132,13 +133,13 @@ class Stage {
     this.main.showBox(first);
     const view = this.main.viewport.getBounds();
     this.#unvisited = others.filter(([x, y]) => !view.containsPoint(new OpenSeadragon.Point(x, y)));
-    put(this.#status, `${this.marks.length - this.#unvisited.length} of ${this.marks.length} seen`);
+    setChildren(this.#status, `${this.marks.length - this.#unvisited.length} of ${this.marks.length} seen`);
   }
 
   async #openCompanion(index) {
     this.#companion = index % this.final.companions.length;
     const { title, picture } = this.final.companions[this.#companion];
-    put(this.#title, html("b", { title }, title));
+    setChildren(this.#title, html("b", { title }, title));
     this.#leader = this.main;
     if (!(await this.side.open(picture))) return;
     this.side.viewport.minZoomLevel = this.main.viewport.minZoomLevel;

@@ -44,7 +44,7 @@ function gateChoices(answers, ticked) {
   ];
 }
 
-/** A new address may be a correction or a colleague, and nobody may be handed another's answers by default. */
+/** Asks whether a new name is a correction or a colleague. Neither is the default. */
 function samePersonChoices(earlier) {
   const option = (value, words) =>
     choice({ type: "radio", name: "person", value, required: true }, html("b", {}, words));
@@ -67,8 +67,8 @@ function startForm(earlier, begin) {
   function refresh() {
     const answers = new Answers(name.querySelector("input").value);
     const isNew = earlier?.countKept > 0 && !earlier.isMine(answers);
-    if (isNew !== person.hasChildNodes()) put(person, isNew && samePersonChoices(earlier));
-    put(gates, gateChoices(answers, chosen ?? answers.gates.map((gate) => gate.name)));
+    if (isNew !== person.hasChildNodes()) setChildren(person, isNew && samePersonChoices(earlier));
+    setChildren(gates, gateChoices(answers, chosen ?? answers.gates.map((gate) => gate.name)));
   }
 
   function ticked() {

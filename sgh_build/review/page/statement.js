@@ -1,4 +1,4 @@
-// The bytes that are signed. `gates.drafting.fill` writes the same ones for `sgh-build sign`.
+// The bytes that are signed. `gates.offers.fill` writes the same ones for `sgh-build sign`.
 
 const SALT_BYTES = 32;
 
@@ -46,7 +46,7 @@ function withFollowed(wanted, all) {
   return all.filter(({ digest }) => needed.has(digest));
 }
 
-/** As an answer file holds it. */
+/** A statement's texts, as an answer file holds them. */
 function fileEntry({ statement, annex = null, signature = null }) {
   return { statement, annex, signature };
 }

@@ -1,13 +1,13 @@
 // What outlives a reload. It stays in this browser, on this computer.
 
-/** Holds what the browser would not, for as long as the page is open. */
+/** The values that `localStorage` refused. They last as long as the page is open. */
 const unsaved = new Map();
 
 function storageKey(path) {
   return JSON.stringify(["sgh-build", ...path]);
 }
 
-function recall(path, otherwise) {
+function readStored(path, otherwise) {
   const key = storageKey(path);
   try {
     return JSON.parse(unsaved.get(key) ?? localStorage.getItem(key)) ?? otherwise;
@@ -16,14 +16,14 @@ function recall(path, otherwise) {
   }
 }
 
-function remember(path, value) {
+function writeStored(path, value) {
   const key = storageKey(path);
   try {
     localStorage.setItem(key, JSON.stringify(value));
     unsaved.delete(key);
   } catch {
     unsaved.set(key, JSON.stringify(value));
-    showTrouble(
+    showError(
       "This browser will not keep your answers. Finish and save them before you close or reload the page.",
     );
   }
@@ -32,7 +32,7 @@ function remember(path, value) {
 /** The values below one path. They are read each time, since the page may be open in two tabs. */
 function storeAt(path) {
   return {
-    get: (name, otherwise) => recall([...path, name], otherwise),
-    set: (name, value) => remember([...path, name], value),
+    get: (name, otherwise) => readStored([...path, name], otherwise),
+    set: (name, value) => writeStored([...path, name], value),
   };
 }

@@ -68,7 +68,7 @@ class Pane {
     try {
       this.layers = (await Promise.all(pictures.map(add))).map(({ item }) => item);
     } catch {
-      showTrouble(PICTURE_MISSING);
+      showError(PICTURE_MISSING);
       return false;
     }
     if (opening !== this.#opening) return false;
@@ -88,7 +88,7 @@ class Pane {
     this.viewer.canvas.focus({ preventScroll: true });
   }
 
-  /** OpenSeadragon corrects the zoom only after it has told of a new size. */
+  /** Calls `act` after each resize, once OpenSeadragon has corrected the zoom, which follows its event. */
   afterResize(act) {
     this.viewer.addHandler("after-resize", () => queueMicrotask(act));
   }
@@ -137,10 +137,10 @@ class Pane {
 
   zoomButtons() {
     return [
-      keyed("Fit", "f", () => this.viewport.goHome()),
-      keyed("1:1", "z", () => this.zoomTo(1)),
-      keyed("In", "+", () => this.zoomTo(this.zoom * ZOOM_STEP), { "aria-label": "Zoom in" }),
-      keyed("Out", "-", () => this.zoomTo(this.zoom / ZOOM_STEP), { "aria-label": "Zoom out" }),
+      shortcutButton("Fit", "f", () => this.viewport.goHome()),
+      shortcutButton("1:1", "z", () => this.zoomTo(1)),
+      shortcutButton("In", "+", () => this.zoomTo(this.zoom * ZOOM_STEP), { "aria-label": "Zoom in" }),
+      shortcutButton("Out", "-", () => this.zoomTo(this.zoom / ZOOM_STEP), { "aria-label": "Zoom out" }),
     ];
   }
 
@@ -156,15 +156,15 @@ class Pane {
     if (!this.size) return;
     const zoom = this.shownZoom;
     const micrometres = roundLength((SCALE_BAR_PX / zoom) * page.um_per_px);
-    put(this.#bar, `${micrometres} µm`).style.width = `${(micrometres / page.um_per_px) * zoom}px`;
-    put(this.#zoomLabel, Math.abs(zoom - 1) < 0.002 ? "1:1" : `${Math.round(zoom * 100)}%`);
+    setChildren(this.#bar, `${micrometres} µm`).style.width = `${(micrometres / page.um_per_px) * zoom}px`;
+    setChildren(this.#zoomLabel, Math.abs(zoom - 1) < 0.002 ? "1:1" : `${Math.round(zoom * 100)}%`);
   }
 }
 
 /** The largest of 1, 2, 5, 10, 20 and so on that is no longer than `most`. */
 function roundLength(most) {
   const power = 10 ** Math.floor(Math.log10(most));
-  const step = [5, 2].find((it) => it * power <= most) ?? 1;
+  const step = [5, 2].find((factor) => factor * power <= most) ?? 1;
   return Number((step * power).toPrecision(1));
 }
 

@@ -1,4 +1,8 @@
-"""What ships, as values. Whatever is not in `PackageContents` cannot reach a file of the package."""
+"""What a package holds, worked out from a lock.
+
+This module builds `PackageContents`, and whatever is not in it cannot reach a file of the package. `texts`
+writes the text files from it, `files` names every file, and `anonymity` searches it for identifiers.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,44 +20,16 @@ from sgh_build.study.records.checks import CheckName, CheckOutcome
 from sgh_build.study.records.lock import Lock
 from sgh_build.study.records.provenance import Provenance
 
+MAX_IMAGES = 20_000
+MAX_OVERLAYS = 32
+
+_FORMAT: Final = "sgh-build/package/2"
+
 _ATTEMPTS = 64
 """At worst one shuffle in three is free of flaws, so this many all but never miss one."""
 
 
-def neutral_order(project: str, finals: Sequence[Provenance]) -> list[Provenance]:
-    """A shuffle of `finals`, which come in slot order, that shows neither their rank nor their category.
-
-    The shuffles are drawn from the project's name and the set of ids, which a package does not hold.
-    They take nothing from slots or categories, so even a right guess of those names does not undo them.
-    """
-    flawed = []
-    for order in _shuffles(digest_json([project, sorted(final.id for final in finals)]), finals):
-        if not any(_flaws(order)):
-            return order
-        flawed.append(order)
-    return min(flawed, key=_flaws)
-
-
-def _shuffles(key: str, finals: Sequence[Provenance]) -> Iterator[list[Provenance]]:
-    for attempt in range(_ATTEMPTS):
-        lots = {it.slot: digest_bytes(f"{key} {attempt} {it.image.pixel_sha256}".encode()) for it in finals}
-        yield sorted(finals, key=lambda final: lots[final.slot])
-
-
-def _flaws(order: Sequence[Provenance]) -> tuple[bool, bool, bool]:
-    """The worst first: slot order, each category in one run, slot order backwards."""
-    slots = [final.slot for final in order]
-    categories = len({final.category for final in order})
-    runs = len(list(groupby(final.category for final in order)))
-    is_grouped = 1 < categories < len(order) and runs == categories
-    return slots == sorted(slots), is_grouped, slots == sorted(slots, reverse=True)
-
-
 Percent: TypeAlias = Annotated[int, Field(ge=0, le=100)]
-
-_FORMAT: Final = "sgh-build/package/2"
-MAX_IMAGES = 20_000
-MAX_OVERLAYS = 32
 
 
 class ShippedImage(Model):
@@ -66,7 +42,9 @@ class ShippedImage(Model):
         [], max_length=MAX_OVERLAYS, description="Places in the package's list of overlays, from 0."
     )
     layout_percent: Percent | None = Field(None, description="How much of its layout traces to real fields.")
-    checks: dict[CheckName, CheckOutcome] = Field({}, description="Those that it did not plainly pass.")
+    checks: dict[CheckName, CheckOutcome] = Field(
+        {}, description="The outcome of each check that it did not pass."
+    )
 
 
 class CheckTally(Model):
@@ -112,6 +90,7 @@ class PackageContents(Model):
 
     @property
     def is_blind(self) -> bool:
+        """Whether the package withholds its images' labels and categories."""
         return _is_blind(self.columns)
 
     @property
@@ -119,22 +98,20 @@ class PackageContents(Model):
         return {self.names.format(n=number): image for number, image in enumerate(self.images, start=1)}
 
 
-def shipped_finals(lock: Lock) -> list[Provenance]:
-    """The finals in the order of the package's images."""
-    return neutral_order(lock.manifest.name, lock.finals)
-
-
 def contents_of(lock: Lock) -> PackageContents:
+    """Return the `contents.json` of a lock's package. Raise `BadInput` if it has too many images."""
     if len(lock.finals) > MAX_IMAGES:
         raise BadInput(f"A package holds up to {MAX_IMAGES:,} images. Lower the categories' counts.")
     manifest, finals = lock.manifest, shipped_finals(lock)
     overlays = sorted({overlay.disclosure for final in finals for overlay in final.overlays})
-    credits = {(it.attribution, it.licence) for it in manifest.sources.values() if it.attribution}
+    credits = {
+        (source.attribution, source.licence) for source in manifest.sources.values() if source.attribution
+    }
     return PackageContents(
         canvas=manifest.canvas,
         names=manifest.package.names,
         columns=manifest.package.columns,
-        images=[_shipped(final, manifest.package.columns, overlays) for final in finals],
+        images=[_shipped_image(final, manifest.package.columns, overlays) for final in finals],
         overlays=overlays,
         layout_percents=sorted(share for final in finals if (share := layout_percent(final)) is not None),
         checks={check: _tally(check, finals) for check in (finals[0].checks if finals else ())},
@@ -144,11 +121,48 @@ def contents_of(lock: Lock) -> PackageContents:
     )
 
 
+def shipped_finals(lock: Lock) -> list[Provenance]:
+    """Return the finals in the order of the package's images."""
+    return neutral_order(lock.manifest.name, lock.finals)
+
+
 def layout_percent(final: Provenance) -> int | None:
-    """The share of a final's layout that traces to real fields, in whole percent. None if not measurable."""
+    """Return the whole percent of a final's layout that traces to real fields, if measurable."""
     screen = final.screens.get("layout")
     share = screen.measured.values.get("layout_inheritance") if screen else None
     return None if share is None else max(round(share * 100), int(share > 0))
+
+
+def neutral_order(project: str, finals: Sequence[Provenance]) -> list[Provenance]:
+    """Shuffle `finals`, which come in slot order, so that neither their rank nor category shows.
+
+    The shuffles are drawn from the project's name and the set of ids, which a package does not hold. They
+    take nothing from slots or categories, so even a right guess of those names does not undo them.
+    """
+    flawed = []
+    for order in _shuffles(digest_json([project, sorted(final.id for final in finals)]), finals):
+        if not any(_flaws(order)):
+            return order
+        flawed.append(order)
+    return min(flawed, key=_flaws)
+
+
+def _shuffles(key: str, finals: Sequence[Provenance]) -> Iterator[list[Provenance]]:
+    for attempt in range(_ATTEMPTS):
+        draws = {
+            final.slot: digest_bytes(f"{key} {attempt} {final.image.pixel_sha256}".encode())
+            for final in finals
+        }
+        yield sorted(finals, key=lambda final: draws[final.slot])
+
+
+def _flaws(order: Sequence[Provenance]) -> tuple[bool, bool, bool]:
+    """Return whether an order is, worst first: by slot, grouped by category, or by slot backwards."""
+    slots = [final.slot for final in order]
+    categories = len({final.category for final in order})
+    runs = len(list(groupby(final.category for final in order)))
+    is_grouped = 1 < categories < len(order) and runs == categories
+    return slots == sorted(slots), is_grouped, slots == sorted(slots, reverse=True)
 
 
 def _tally(check: CheckName, finals: list[Provenance]) -> CheckTally:
@@ -174,7 +188,7 @@ def _is_blind(columns: PackageColumns) -> bool:
     return not {"label", "category"} & set(columns.values())
 
 
-def _shipped(final: Provenance, columns: PackageColumns, overlays: list[str]) -> ShippedImage:
+def _shipped_image(final: Provenance, columns: PackageColumns, overlays: list[str]) -> ShippedImage:
     if _is_blind(columns):
         return ShippedImage(sha256=final.image.file_sha256)
     return ShippedImage(

@@ -12,6 +12,40 @@ from sgh_build.base.files.png import png_chunks
 from sgh_build.study.manifest import BagBlock, Canvas, Manifest, PackageBlock, PackageColumn
 from sgh_build.study.shipping import PackageContents, ShippedImage
 
+# A slide called 4 is not given away by CC-BY-4.0.
+_TOO_SHORT = re.compile(r" (\d{0,2}|[a-z]) ")
+
+_MONTH = (
+    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
+    "|nov(ember)?|dec(ember)?)"
+)
+_YEAR, _MM, _DD, _GAP = r"(19|20)\d\d", "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])", "[-_./ ]"
+_DATES = (
+    rf"{_YEAR}({_MM}{_DD}(\d{{4,6}})?|{_GAP}\d\d?{_GAP}\d\d?)",  # 20260314, 2026-03-14
+    rf"({_DD}{_MM}|{_MM}{_DD}|\d\d?{_GAP}\d\d?{_GAP}){_YEAR}",  # 14032026, 3/14/2026
+    rf"(?<![a-z])({_DD}{_GAP}{_MM}|{_MM}{_GAP}{_DD}){_GAP}\d\d",  # 14.03.26, and not CD10/20/30
+    rf"(?<![a-z]){_MONTH}[-_./, ]*(\d\d?(st|nd|rd|th)?[-_./, ]+)?{_YEAR}",  # March 14, 2026
+    rf"(\d\d?|{_YEAR}){_GAP}?{_MONTH}{_GAP}?(19|20)?\d\d",  # 14Mar26, 2026 Mar 14
+)
+# A SNOMED code names a diagnosis.
+_RECORD_NUMBER = re.compile(r"(?<!SNOMED )(?<!SNOMED CT )(?<!\d)\d{5,}|[^\W\d_]\d{4}", re.IGNORECASE)
+# Each shape, with the uses in which it is a leak. Credit may give a date, and an address to write to.
+_IDENTIFIER_SHAPES = {
+    "a path": (
+        re.compile(r"(?<![\w:/])(~|/[\w.-]+)/[\w.-]+|\b[A-Za-z]:[\\/]|\\\\\w+\\|\bfile:/"),
+        ("name", "label", "prose"),
+    ),
+    "an SSH key": (
+        re.compile(r"AAAA[A-Za-z0-9+/]{40}|SHA256:[A-Za-z0-9+/]{43}"),
+        ("name", "label", "prose"),
+    ),
+    "an e-mail address": (re.compile(r"[\w.+-]@[\w-]+\.\w"), ("name", "label")),
+    "a time": (re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d"), ("name",)),
+    "a number like a record's": (_RECORD_NUMBER, ("label",)),
+    "a date": (re.compile(rf"(?<!\d)({'|'.join(_DATES)})(?!\d)", re.IGNORECASE), ("label",)),
+}
+_URL = re.compile(r"\b(https?://|ftp://|www\.)\S+")
+
 
 class IdentifierKind(StrEnum):
     """What an identifier is, as messages say it. A word of several kinds is reported as the first."""
@@ -31,49 +65,16 @@ class IdentifierKind(StrEnum):
 
 
 @dataclass(frozen=True)
-class _Place:
+class _ShippedText:
+    """A text that ships."""
+
     key: str
-    """Of the manifest, where the author can change it."""
+    """The manifest key at which the author can change it."""
     text: str
     use: Literal["name", "label", "prose"] = "name"
     """Labels and prose are written to be read, and share ordinary words with arms, candidates and people."""
     own_wording: str = ""
     """What sgh-build itself would have written there."""
-
-
-# A slide called 4 is not given away by CC-BY-4.0.
-_TOO_SHORT = re.compile(r" (\d{0,2}|[a-z]) ")
-
-_MONTH = (
-    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
-    "|nov(ember)?|dec(ember)?)"
-)
-_YEAR, _MM, _DD, _GAP = r"(19|20)\d\d", "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])", "[-_./ ]"
-_DATES = (
-    rf"{_YEAR}({_MM}{_DD}(\d{{4,6}})?|{_GAP}\d\d?{_GAP}\d\d?)",  # 20260314, 2026-03-14
-    rf"({_DD}{_MM}|{_MM}{_DD}|\d\d?{_GAP}\d\d?{_GAP}){_YEAR}",  # 14032026, 3/14/2026
-    rf"(?<![a-z])({_DD}{_GAP}{_MM}|{_MM}{_GAP}{_DD}){_GAP}\d\d",  # 14.03.26, and not CD10/20/30
-    rf"(?<![a-z]){_MONTH}[-_./, ]*(\d\d?(st|nd|rd|th)?[-_./, ]+)?{_YEAR}",  # March 14, 2026
-    rf"(\d\d?|{_YEAR}){_GAP}?{_MONTH}{_GAP}?(19|20)?\d\d",  # 14Mar26, 2026 Mar 14
-)
-# A SNOMED code names a diagnosis.
-_RECORD_NUMBER = re.compile(r"(?<!SNOMED )(?<!SNOMED CT )(?<!\d)\d{5,}|[^\W\d_]\d{4}", re.IGNORECASE)
-# Each shape, with the uses in which it is a leak. Credit may give a date, and an address to write to.
-_TELLTALES = {
-    "a path": (
-        re.compile(r"(?<![\w:/])(~|/[\w.-]+)/[\w.-]+|\b[A-Za-z]:[\\/]|\\\\\w+\\|\bfile:/"),
-        ("name", "label", "prose"),
-    ),
-    "an SSH key": (
-        re.compile(r"AAAA[A-Za-z0-9+/]{40}|SHA256:[A-Za-z0-9+/]{43}"),
-        ("name", "label", "prose"),
-    ),
-    "an e-mail address": (re.compile(r"[\w.+-]@[\w-]+\.\w"), ("name", "label")),
-    "a time": (re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d"), ("name",)),
-    "a number like a record's": (_RECORD_NUMBER, ("label",)),
-    "a date": (re.compile(rf"(?<!\d)({'|'.join(_DATES)})(?!\d)", re.IGNORECASE), ("label",)),
-}
-_URL = re.compile(r"\b(https?://|ftp://|www\.)\S+")
 
 
 def leaks(
@@ -82,17 +83,17 @@ def leaks(
     own_sentences: Collection[str] = (),
     manifest: Manifest | None = None,
 ) -> Iterator[str]:
-    """A sentence for each identifier, or thing shaped like one, in a package. It names the key to change.
+    """Yield a sentence for each identifier, or text shaped like one, in a package.
 
-    A word that sgh-build itself would have written in that place is passed over: an arm may be called
-    `images`. `own_sentences` are those of its overlays, as opposed to another package's. Labels and credit
-    are scanned only with the `manifest` that they come from.
+    Each sentence names the key to change. A word that sgh-build itself would have written in that place is
+    passed over: an arm may be called `images`. `own_sentences` are the disclosures of sgh-build's own
+    overlays. Labels and credit are scanned only with the `manifest` that they come from.
     """
     if contents.is_blind and any(image != ShippedImage(sha256=image.sha256) for image in contents.images):
         yield "the package is blind, yet it says more of an image than its digest."
-    places, ordinary = list(_names(contents, own_sentences)), set()
+    places, ordinary = list(_name_texts(contents, own_sentences)), set()
     if manifest:
-        places += _wording(manifest)
+        places += _author_texts(manifest)
         labels = (category.label for category in manifest.categories.values())
         ordinary = {_words(name) for name in (*manifest.arms, *manifest.categories, *labels)}
     sought = [(_words(text), text, kind) for text, kind in sorted(set(identifiers), key=_by_kind)]
@@ -100,40 +101,19 @@ def leaks(
         held, own = _words(place.text), _words(place.own_wording)
         found: dict[str, str] = {}
         for words, identifier, kind in sought:
-            if words in held and words not in own and _gives_away(words, kind, place, ordinary):
+            if words in held and words not in own and _is_leak(words, kind, place, ordinary):
                 found.setdefault(words, f"'{identifier}', {kind}")
         without_urls = _URL.sub(" ", place.text)
         shapes = [
             shape
-            for shape, (pattern, uses) in _TELLTALES.items()
+            for shape, (pattern, uses) in _IDENTIFIER_SHAPES.items()
             if place.use in uses and pattern.search(without_urls)
         ]
         yield from (f"{place.key} holds {what}." for what in (*found.values(), *shapes))
 
 
-def _by_kind(identifier: tuple[str, IdentifierKind]) -> tuple[int, str]:
-    text, kind = identifier
-    return list(IdentifierKind).index(kind), text
-
-
-def _gives_away(words: str, kind: IdentifierKind, place: _Place, ordinary: Collection[str]) -> bool:
-    """Whether an identifier that a text holds is more than a chance likeness."""
-    if _TOO_SHORT.fullmatch(words):
-        return False
-    if place.use == "name" or kind in (IdentifierKind.PRIVATE, IdentifierKind.ADDRESS, IdentifierKind.PATH):
-        return True
-    if kind not in (IdentifierKind.PATIENT, IdentifierKind.SLIDE):
-        return False
-    signs = words.replace(" ", "")
-    if kind == IdentifierKind.SLIDE and signs.isalpha():
-        # Such a slide is often named after its diagnosis or its data set.
-        return place.use == "label" and words not in ordinary and len(signs) > 2
-    # G2 is a grade, and prose has years, volumes and pages.
-    return len(signs) > (2 if place.use == "label" else 4 if signs.isdigit() else 3)
-
-
 def image_problems(data: bytes, canvas: Canvas) -> Iterator[str]:
-    """How a PNG differs from one that holds the canvas's pixels, its scale and nothing else."""
+    """Yield each way in which a PNG holds other than pixels of the canvas's size, and its scale."""
     chunks = png_chunks(data)
     per_metre = round(1e6 / canvas.um_per_px)
     expected = [
@@ -153,37 +133,62 @@ def image_problems(data: bytes, canvas: Canvas) -> Iterator[str]:
         yield f"it holds metadata other than the scale: {', '.join(others)}."
 
 
-def _names(contents: PackageContents, own_sentences: Collection[str]) -> Iterator[_Place]:
+def _by_kind(identifier: tuple[str, IdentifierKind]) -> tuple[int, str]:
+    text, kind = identifier
+    return list(IdentifierKind).index(kind), text
+
+
+def _is_leak(words: str, kind: IdentifierKind, place: _ShippedText, ordinary: Collection[str]) -> bool:
+    """Return whether an identifier that was found in a text is unlikely to be there by chance."""
+    if _TOO_SHORT.fullmatch(words):
+        return False
+    if place.use == "name" or kind in (IdentifierKind.PRIVATE, IdentifierKind.ADDRESS, IdentifierKind.PATH):
+        return True
+    if kind not in (IdentifierKind.PATIENT, IdentifierKind.SLIDE):
+        return False
+    characters = words.replace(" ", "")
+    if kind == IdentifierKind.SLIDE and characters.isalpha():
+        # Such a slide is often named after its diagnosis or its data set.
+        return place.use == "label" and words not in ordinary and len(characters) > 2
+    # G2 is a grade, and prose has years, volumes and pages.
+    return len(characters) > (2 if place.use == "label" else 4 if characters.isdigit() else 3)
+
+
+def _name_texts(contents: PackageContents, own_sentences: Collection[str]) -> Iterator[_ShippedText]:
     numberless = re.sub(r"\{.*\}", " ", contents.names)
-    yield _Place("`package.names`", numberless, own_wording=PackageBlock().names)
+    yield _ShippedText("`package.names`", numberless, own_wording=PackageBlock().names)
     for header in contents.columns:
         key = f"the header '{header}' in `package.columns`"
-        yield _Place(key, header, own_wording=" ".join(get_args(PackageColumn)))
+        yield _ShippedText(key, header, own_wording=" ".join(get_args(PackageColumn)))
     for sentence in contents.overlays:
         own = sentence if sentence in own_sentences else ""
-        yield _Place("the disclosure of one of the `overlays`", sentence, own_wording=own)
+        yield _ShippedText("the disclosure of one of the `overlays`", sentence, own_wording=own)
     if bag := contents.bag:
-        yield _Place("`package.bag.title`", bag.title, own_wording=BagBlock.model_fields["title"].default)
-        yield _Place("`package.bag.licence`", bag.licence)
+        yield _ShippedText(
+            "`package.bag.title`", bag.title, own_wording=BagBlock.model_fields["title"].default
+        )
+        yield _ShippedText("`package.bag.licence`", bag.licence)
 
 
-def _wording(manifest: Manifest) -> Iterator[_Place]:
-    """What the author wrote for the package's reader, as far as it ships."""
+def _author_texts(manifest: Manifest) -> Iterator[_ShippedText]:
+    """Yield the labels, credit and reasons that the author wrote, as far as they ship."""
     columns = manifest.package.columns.values()
     for name, category in manifest.categories.items():
         if "label" in columns:
-            yield _Place(f"`categories.{name}.label`", category.label, "label")
+            yield _ShippedText(f"`categories.{name}.label`", category.label, "label")
         if "category" in columns:
-            yield _Place(f"the name of `categories.{name}`, which `package.columns` ships,", name, "label")
+            yield _ShippedText(
+                f"the name of `categories.{name}`, which `package.columns` ships,", name, "label"
+            )
     for name, source in manifest.sources.items():
         if source.attribution:
-            yield _Place(f"`sources.{name}.attribution`", source.attribution, "prose")
-            yield _Place(f"`sources.{name}.licence`", source.licence, "prose")
+            yield _ShippedText(f"`sources.{name}.attribution`", source.attribution, "prose")
+            yield _ShippedText(f"`sources.{name}.licence`", source.licence, "prose")
     for check, allowance in manifest.allow.items():
-        yield _Place(f"`allow.{check}.reason`", allowance.reason, "prose")
+        yield _ShippedText(f"`allow.{check}.reason`", allowance.reason, "prose")
 
 
 def _words(text: str) -> str:
-    """Runs of letters and runs of digits between single spaces, whatever their case and separators."""
+    """Return a text's runs of letters and of digits, case-folded, each between single spaces."""
     folded = unicodedata.normalize("NFKC", text).casefold()
     return " " + " ".join(re.findall(r"\d+|[^\W\d_]+", folded)) + " "

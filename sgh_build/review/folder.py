@@ -1,4 +1,7 @@
-"""One HTML file that holds a page's data, style and scripts, and may load nothing but pictures from disk."""
+"""The folder that a signer is sent.
+
+Its one HTML file holds the page's data, style and scripts, and may load nothing but pictures from disk.
+"""
 
 import base64
 import hashlib
@@ -12,26 +15,33 @@ from sgh_build.base.files.writing import OutputFolder, output_folder
 from sgh_build.base.project import Project
 from sgh_build.review.page_data import AnyPage
 
+PAGE = "index.html"
+
+_HOW_TO_OPEN = f"Unzip this whole folder, then open {PAGE} in a web browser. It needs no internet."
+
 _HERE = Path(__file__).parent
 
-_SHARED = ("dom", "storage", "places", "shortcuts", "viewer")
+_SHARED_SCRIPTS = ("dom", "storage", "places", "shortcuts", "viewer")
 REVIEW_SCRIPTS = (
-    *_SHARED,
+    *_SHARED_SCRIPTS,
     *("ssh", "keyring", "signers", "statement", "signed", "answers", "answer-file"),
     *("reply", "question", "stage", "plot", "evidence"),
     *("start-step", "images-step", "package-step", "key-form", "send-section", "sign-step", "review"),
 )
-BLIND_SCRIPTS = (*_SHARED, "blind")
+BLIND_SCRIPTS = (*_SHARED_SCRIPTS, "blind")
 
 
 def page_html(title: str, data: AnyPage, scripts: Sequence[str], warning: str) -> bytes:
-    """The scripts are joined into one module, since browsers let no page from disk import one."""
-    viewer, style = _text("vendor/openseadragon.min.js"), _text("page/style.css")
-    script = "\n".join(_text(f"page/{name}.js") for name in scripts)
+    """Return the HTML of a page, with a content security policy that allows only its own scripts.
+
+    The scripts are joined into one module, since browsers let no page from disk import one.
+    """
+    viewer, style = _read_asset("vendor/openseadragon.min.js"), _read_asset("page/style.css")
+    script = "\n".join(_read_asset(f"page/{name}.js") for name in scripts)
     policy = {
         "default-src": "'none'",
-        "script-src": f"{_hash(viewer)} {_hash(script)}",
-        "style-src": _hash(style),
+        "script-src": f"{_csp_hash(viewer)} {_csp_hash(script)}",
+        "style-src": _csp_hash(style),
         "img-src": "file:",
         "base-uri": "'none'",
         "form-action": "'none'",
@@ -39,34 +49,30 @@ def page_html(title: str, data: AnyPage, scripts: Sequence[str], warning: str) -
     environment = Environment(autoescape=True, undefined=StrictUndefined, keep_trailing_newline=True)
     # A statement's keys keep their order, so that the page writes the bytes that `sign` would.
     environment.policies["json.dumps_kwargs"] = {"sort_keys": False}
-    html = environment.from_string(_text("page/page.html")).render(
+    html = environment.from_string(_read_asset("page/page.html")).render(
         title=title,
         policy="; ".join(f"{name} {sources}" for name, sources in policy.items()),
         warning=warning,
         data=data.model_dump(mode="json"),
         style=style,
         viewer=viewer,
-        viewer_licence=_text("vendor/openseadragon.LICENSE.txt"),
+        viewer_licence=_read_asset("vendor/openseadragon.LICENSE.txt"),
         script=script,
     )
     return html.encode()
 
 
-def _text(name: str) -> str:
+def _read_asset(name: str) -> str:
     return (_HERE / name).read_text(encoding="utf-8")
 
 
-def _hash(text: str) -> str:
+def _csp_hash(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
-
-
-PAGE = "index.html"
-
-_HOW_TO_OPEN = f"Unzip this whole folder, then open {PAGE} in a web browser. It needs no internet."
 
 
 @contextmanager
 def new_folder(project: Project, output: Path, warning: str) -> Iterator[OutputFolder]:
+    """Yield a review folder to fill, which already holds a note on how to open it."""
     with output_folder(project, output, "review") as folder:
         folder.add("READ ME FIRST.txt", f"{_HOW_TO_OPEN}\n\n{warning}\n".encode())
         yield folder
