@@ -68,6 +68,9 @@ def test_the_tutorial_ends_in_a_package_that_verifies(tmp_path):
     with zipfile.ZipFile(folder / "submission.zip") as package:
         assert sum(name.endswith(".png") for name in package.namelist()) == 2
 
+    [notebook] = _blocks("python")
+    shell(f"python -c {shlex.quote(notebook)}")
+
 
 def test_every_link_in_the_docs_leads_somewhere():
     broken = []
