@@ -17,7 +17,7 @@ from sgh_build.pipeline.library_versions import installed_version
 from sgh_build.study import catalog
 from tests.projects import copy_of, edit_manifest, load, run, save
 
-MANUAL = (Path(__file__).resolve().parents[2] / "docs/extending.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).resolve().parents[2] / "docs/how-to/extending.md").read_text(encoding="utf-8")
 CLASSES = {
     "redness": "Redness",
     "red-gap": "RedGap",
