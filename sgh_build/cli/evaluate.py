@@ -6,13 +6,7 @@ import click
 
 from sgh_build.base.errors import CannotRun
 from sgh_build.base.options import Options
-from sgh_build.cli.common import (
-    json_option,
-    manifest_argument,
-    print_json,
-    say,
-    with_options,
-)
+from sgh_build.cli.common import json_option, manifest_argument, print_json, say, with_options
 
 
 @click.command()

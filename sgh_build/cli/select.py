@@ -6,12 +6,7 @@ import click
 
 from sgh_build.base.errors import CheckFailed
 from sgh_build.base.options import Options
-from sgh_build.cli.common import (
-    json_option,
-    manifest_argument,
-    print_json,
-    with_options,
-)
+from sgh_build.cli.common import json_option, manifest_argument, print_json, with_options
 
 
 @click.command()

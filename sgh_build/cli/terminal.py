@@ -46,7 +46,8 @@ def print_blocks(blocks: Iterable[Block]) -> None:
                     _print_line(item, prefix="  ")
             case Table():
                 headers = [_styled(header).plain for header in block.headers]
-                print_table(headers, [list(map(_styled, row)) for row in block.rows])
+                rows = [list(map(_styled, row)) for row in block.rows]
+                print_table(headers, rows, optional=list(map(block.headers.index, block.optional)))
             case Gallery():
                 for picture in block.pictures:
                     _print_line(Link(picture.description, picture.path))

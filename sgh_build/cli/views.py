@@ -8,7 +8,7 @@ from sgh_build.cli.common import fits_terminal, heading, print_table, say
 from sgh_build.cli.terminal import print_blocks
 from sgh_build.commands.explain import CandidateReport, SlotReport
 from sgh_build.commands.select import SelectResult
-from sgh_build.report.document import bullets, left_out, table
+from sgh_build.report.document import bullets, table
 from sgh_build.report.pages import limits_section
 from sgh_build.study.loading import Study
 from sgh_build.study.records.check_report import CheckReport, FinalChecks
@@ -84,12 +84,8 @@ def _print_finals(choice: SelectResult) -> None:
 def _print_skips(selection: Selection) -> None:
     if skips := [step for step in selection.walk if step.by]:
         heading("Skipped, in walking order")
-        print_table(
-            ["candidate", "by", "why", "under"],
-            [[step.id, step.by, step.why, step.relaxation] for step in skips[:_ROWS_SHOWN]],
-            optional=[2],
-        )
-        print_blocks(left_out(len(skips), None, _ROWS_SHOWN))
+        rows = [(step.id, step.by, step.why, step.relaxation or "") for step in skips]
+        print_blocks(table(["candidate", "by", "why", "under"], rows, most=_ROWS_SHOWN, optional=["why"]))
 
 
 def print_excluded(excluded: Mapping[str, str]) -> None:

@@ -55,13 +55,16 @@ _CLASSES_COMPARED = 5
 _Readings = Mapping[str, MetricReading]
 
 _FINDINGS_PICTURED = 16
-"""For one final and screen, so that a swap changes no other final's pictures."""
+"""The most for one final and screen, so that a swap changes no other final's pictures."""
 _KEPT_OUT_PICTURED = 60
 
 _ALWAYS_STATED = (
-    *("envelope_d", "envelope_percentile"),
-    *("seam_ratio", "seam_null"),
-    *("layout_iou", "layout_iou_ceiling"),
+    "envelope_d",
+    "envelope_percentile",
+    "seam_ratio",
+    "seam_null",
+    "layout_iou",
+    "layout_iou_ceiling",
 )
 """Metrics stated for every final that has them, besides the rule's. Its provenance holds the rest."""
 

@@ -79,6 +79,8 @@ class Table:
     rows: Sequence[Sequence[Words]]
     figures: Sequence[bool]
     """For each column, whether it holds only numbers."""
+    optional: Sequence[str] = ()
+    """The headers of the columns that a narrow terminal may drop, in that order."""
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,7 @@ def table(
     *,
     rest_in: str | None = None,
     most: int = ROWS_SHOWN,
+    optional: Sequence[str] = (),
 ) -> list[Block]:
     """Return a table of the first `most` rows, and a line on where the others are (see `left_out`).
 
@@ -128,7 +131,10 @@ def table(
     named = zip(headers, map(_column, zip(*rows[:most], strict=True)), strict=True)
     kept, columns = zip(*((header, cells) for header, cells in named if any(cells)), strict=True)
     figures = [all(_FIGURE.fullmatch(_plain(cell)) for cell in column) for column in columns]
-    return [Table(kept, list(zip(*columns, strict=True)), figures), *left_out(len(rows), rest_in, most)]
+    shown = Table(
+        kept, list(zip(*columns, strict=True)), figures, [name for name in optional if name in kept]
+    )
+    return [shown, *left_out(len(rows), rest_in, most)]
 
 
 def bullets(items: Sequence[Words], *, rest_in: str | None = None, most: int = ROWS_SHOWN) -> list[Block]:

@@ -47,20 +47,26 @@ _UNLIKELY = Fraction(1, 20)
 def caveats(report: ReportData) -> Iterator[Caveat]:
     """Yield the limits of a build that its readers should know, the most serious first."""
     for find in (
-        *(_unscreened, _not_searched, _inherited, _allowed, _not_measurable, _assumed_scale),
-        *(_overlays, _declared, _missing, _relaxed, _overruled, _changed_after_results),
-        *(_unlike_real, _too_alike, _heldout_donors, _few_fields, _rights),
+        _unscreened,
+        _not_searched,
+        _inherited,
+        _allowed,
+        _not_measurable,
+        _assumed_scale,
+        _overlays,
+        _declared,
+        _missing,
+        _relaxed,
+        _overruled,
+        _changed_after_results,
+        _unlike_real,
+        _too_alike,
+        _heldout_donors,
+        _few_fields,
+        _rights,
     ):
         for topic, title, text in find(report):
             yield Caveat(topic=topic, title=title, text=text)
-
-
-def decision_logs(report: ReportData) -> dict[str, list[LogEntry]]:
-    """Return the log of decisions for "rule" and for "protocol", for each that is frozen."""
-    if report.history is None:
-        return {}
-    chains = {"rule": (report.history.manifest, report.by_hand), "protocol": (report.history.protocol, [])}
-    return {what: decisions(entries, by_hand) for what, (entries, by_hand) in chains.items() if entries}
 
 
 def _unscreened(report: ReportData) -> _CaveatTexts:
@@ -79,6 +85,16 @@ def _not_searched(report: ReportData) -> _CaveatTexts:
     if skipped:
         text = f"A copy of these would go unseen, since they are too small or too flat: {listed(skipped)}."
         yield "not-searched", f"{counted(len(skipped), 'reference')} could not be searched", text
+
+
+def _inherited(report: ReportData) -> _CaveatTexts:
+    traced = [final for final in report.shipped if final.layout_inheritance]
+    if traced:
+        shares = listed(f"{percent(final.layout_inheritance)} of slot {final.slot}" for final in traced)
+        text = f"The arrangement of tissue traces to a real field in {shares}."
+        if drawn := [final.slot for final in traced if final.provenance == "procedural-layout"]:
+            text += f" Yet the layout of {slots(drawn)} is declared to be drawn (procedural-layout)."
+        yield "inherited-layout", "Inherited layouts", text
 
 
 def _allowed(report: ReportData) -> _CaveatTexts:
@@ -126,16 +142,6 @@ def _assumed_scale(report: ReportData) -> _CaveatTexts:
             f"{report.canvas.um_per_px:g} µm/px was taken. If that is wrong, so is every comparison with "
             "real tissue but the search for copies. State it in their table, under um_per_px.",
         )
-
-
-def _inherited(report: ReportData) -> _CaveatTexts:
-    traced = [final for final in report.shipped if final.layout_inheritance]
-    if traced:
-        shares = listed(f"{percent(final.layout_inheritance)} of slot {final.slot}" for final in traced)
-        text = f"The arrangement of tissue traces to a real field in {shares}."
-        if drawn := [final.slot for final in traced if final.provenance == "procedural-layout"]:
-            text += f" Yet the layout of {slots(drawn)} is declared to be drawn (procedural-layout)."
-        yield "inherited-layout", "Inherited layouts", text
 
 
 def _overlays(report: ReportData) -> _CaveatTexts:
@@ -189,6 +195,14 @@ def _changed_after_results(report: ReportData) -> _CaveatTexts:
                 for (verb, when), times in late.items()
             )
             yield "hindsight", f"Results may have shaped the {what}", f"It was {steps}."
+
+
+def decision_logs(report: ReportData) -> dict[str, list[LogEntry]]:
+    """Return the log of decisions for "rule" and for "protocol", for each that is frozen."""
+    if report.history is None:
+        return {}
+    chains = {"rule": (report.history.manifest, report.by_hand), "protocol": (report.history.protocol, [])}
+    return {what: decisions(entries, by_hand) for what, (entries, by_hand) in chains.items() if entries}
 
 
 def _unlike_real(report: ReportData) -> _CaveatTexts:

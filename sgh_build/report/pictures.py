@@ -10,6 +10,7 @@ import numpy as np
 
 from sgh_build.base.files.png import Pixels, resize
 from sgh_build.parts.declaration import Part
+from sgh_build.parts.turns import turned
 from sgh_build.pipeline.cache_store import Store
 from sgh_build.pipeline.context import BuildContext
 from sgh_build.pipeline.images import StudyImage
@@ -50,15 +51,9 @@ def fitted(rgb: Pixels, side: int) -> Pixels:
     return resize(rgb, width, height)
 
 
-def _oriented(rgb: Pixels, turn: int) -> Pixels:
-    """Orient a reference's place as the candidate has it: quarter turns, then a mirror for 4 and up."""
-    rotated = np.rot90(rgb, turn % 4)
-    return np.fliplr(rotated) if turn >= 4 else rotated
-
-
 def side_by_side(first: Pixels, first_box: Box, second: Pixels, second_box: Box, turn: int) -> Pixels:
     """Return the two boxes beside each other at one height, the second turned to match the first."""
-    left, right = _framed(first, first_box), _oriented(_framed(second, second_box), turn)
+    left, right = _framed(first, first_box), turned(_framed(second, second_box), turn)
     zoom = max(1, _PANEL_PX // max(left.shape[:2]))
     left, right = (place.repeat(zoom, axis=0).repeat(zoom, axis=1) for place in (left, right))
     left = fitted(left, _PANEL_PX)

@@ -61,3 +61,10 @@ def test_a_long_table_says_where_the_other_rows_are():
     for rest_in, where in [("all.csv", "in all.csv"), (None, "which --json lists.")]:
         text = printed(Document("page", "t", table(["name"], rows, rest_in=rest_in, most=2)))
         assert " ".join(text.split()).endswith(f"row-0 row-1 … and 1,001 more, {where}")
+
+
+def test_a_narrow_terminal_drops_an_optional_column_before_it_breaks_a_name():
+    for name, is_kept in [("a" * 20, True), ("a" * 500, False)]:
+        blocks = table(["blank", "slot", "name"], [["", 7, name]], optional=["blank", "name"])
+        words = printed(Document("page", "t", blocks)).split()
+        assert ("7" in words, "name" in words) == (True, is_kept)

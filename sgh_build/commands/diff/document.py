@@ -148,7 +148,7 @@ def _checks(diff: Diff) -> Iterator[Block]:
         for final in report.most_serious(_FINALS_SHOWN)
     ]
     yield Heading(f"Checks on the finals of {diff.names.after}")
-    yield from table(["slot", "candidate", *IMAGE_CHECKS], rows)
+    yield from table(["slot", "candidate", *IMAGE_CHECKS], rows, optional=["candidate"])
     yield from map(Paragraph, report.remarks(_FINALS_SHOWN))
     yield from (Paragraph(Alarm(failure)) for failure in report.failures)
     yield from limits_section(report.limits)

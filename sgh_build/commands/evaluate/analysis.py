@@ -18,12 +18,7 @@ from sgh_build.commands.evaluate.comparisons import (
     near_copies,
     on_front,
 )
-from sgh_build.commands.evaluate.metrics import (
-    AXES,
-    CONTROL_IOU,
-    DONOR_IOU,
-    RING_GAP,
-)
+from sgh_build.commands.evaluate.metrics import AXES, CONTROL_IOU, DONOR_IOU, RING_GAP
 from sgh_build.commands.evaluate.realism import LEAST_UNITS_A_SIDE, NEIGHBOURS, has_features, realism
 from sgh_build.commands.evaluate.result import ArmResult, Evaluation, Medians, ScreenTally, Section, SweepRow
 from sgh_build.commands.evaluate.sweep import (
@@ -258,7 +253,7 @@ def _front_lacking(evaluation: Evaluation) -> Iterator[str]:
 
 def _layout_lacking(evaluation: Evaluation) -> Iterator[str]:
     if without := [arm.name for arm in evaluation.arms if not arm.layout.drawing]:
-        yield f"No usable label map in {listed(without)}, so there is no drawing to follow. Add `label_map`."
+        yield f"No usable label map in {listed(without)}, so there is none to follow. Add `label_map`."
     if few := [
         arm.name for arm in evaluation.arms if arm.layout.drawing and arm.layout.drawing.gain.low is None
     ]:

@@ -29,12 +29,7 @@ from sgh_build.commands.evaluate.result import (
     SweepRow,
     Values,
 )
-from sgh_build.commands.evaluate.sweep import (
-    by_category,
-    column,
-    grouped,
-    median_of,
-)
+from sgh_build.commands.evaluate.sweep import by_category, column, grouped, median_of
 
 Floats: TypeAlias = NDArray[np.float64]
 

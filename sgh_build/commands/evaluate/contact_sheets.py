@@ -12,11 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 from sgh_build.base.files.reading import portable_name
 from sgh_build.commands.evaluate.comparisons import SameDrawingIndex
 from sgh_build.commands.evaluate.result import Evaluation, SweepRow
-from sgh_build.commands.evaluate.sweep import (
-    by_arm,
-    by_category,
-    held_out,
-)
+from sgh_build.commands.evaluate.sweep import by_arm, by_category, held_out
 from sgh_build.pipeline.cache_store import Store
 from sgh_build.pipeline.driver import succeeded
 from sgh_build.pipeline.images import ImageFile

@@ -11,18 +11,9 @@ from sgh_build.base.errors import BadInput, CannotRun, SghError
 from sgh_build.base.files.png import Pixels, resize
 from sgh_build.base.text import counted
 from sgh_build.commands.evaluate.comparisons import nearest_neighbours
-from sgh_build.commands.evaluate.metrics import (
-    CONTROL_IOU,
-    DONOR_IOU,
-    NEAREST_SSIM,
-    TURNED,
-)
+from sgh_build.commands.evaluate.metrics import CONTROL_IOU, DONOR_IOU, NEAREST_SSIM, TURNED
 from sgh_build.commands.evaluate.result import LeftOut, Section, SweepFinding, SweepRow, Values
-from sgh_build.commands.evaluate.sweep import (
-    Sweep,
-    empty_sweep,
-    numbers,
-)
+from sgh_build.commands.evaluate.sweep import Sweep, empty_sweep, numbers
 from sgh_build.instruments import ENVELOPE, LUMEN_LAYOUT, MIN_TRAINING_FIELDS
 from sgh_build.parts.declaration import FittedPart, InstrumentPart, ScreenPart
 from sgh_build.pipeline.cache_store import Store

@@ -8,14 +8,10 @@ from typing import TypeVar
 
 from sgh_build.base.files.reading import portable_name
 from sgh_build.base.files.writing import PATIENTS
-from sgh_build.base.text import counted, show
+from sgh_build.base.text import counted
 from sgh_build.commands.evaluate.comparisons import LEAST_GAIN, NEAR_COPY_SSIM, follows
 from sgh_build.commands.evaluate.contact_sheets import CROP_PX, ContactSheet
-from sgh_build.commands.evaluate.metrics import (
-    NEAREST_SSIM,
-    better_sign,
-    sweep_metric,
-)
+from sgh_build.commands.evaluate.metrics import NEAREST_SSIM, better_sign, sweep_metric
 from sgh_build.commands.evaluate.realism import NEIGHBOURS
 from sgh_build.commands.evaluate.result import (
     ArmComparison,
@@ -36,13 +32,7 @@ from sgh_build.commands.evaluate.summary import (
     verdict,
     with_interval,
 )
-from sgh_build.commands.evaluate.sweep import (
-    by_arm,
-    by_category,
-    column,
-    held_out,
-    median_of,
-)
+from sgh_build.commands.evaluate.sweep import by_arm, by_category, column, held_out, median_of
 from sgh_build.parts.declaration import Metric, ScreenPart
 from sgh_build.report.document import (
     Alarm,
@@ -309,7 +299,7 @@ def _layout(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
         f"{LEAST_GAIN}, and also follows its donors if the layout screen traces most of its images."
     )
     overlaps = {
-        "Gain against the drawing": {arm.name: arm.layout.drawing for arm in evaluation.arms},
+        "Gain against the label map": {arm.name: arm.layout.drawing for arm in evaluation.arms},
         "Gain against the donor": {arm.name: arm.layout.donor for arm in evaluation.arms},
     }
     panels = [
@@ -412,21 +402,26 @@ def _tally(tally: ScreenTally) -> Cell:
     )
 
 
-def _screen_values(evaluation: Evaluation) -> list[Block]:
-    """Give each arm's worst and median value of every screen's metric that has a direction."""
-    arms = by_arm(evaluation.images)
-    rows: list[list[Cell]] = []
-    for metric in _screen_metrics(evaluation):
-        worst = min if metric.better == "higher" else max
-        for number, arm in enumerate(evaluation.arms):
-            images = arms[arm.name]
-            values = worst(column(images, metric.name), default=None), median_of(images, metric.name)
-            shown = (show(figure(value, metric.name)) for value in values)
-            rows.append(["" if number else metric.title, arm.name, *shown])
-    return table(["metric", "arm", "worst", "median"], rows, rest_in=FEATURES_FILE)
+def _screen_values(evaluation: Evaluation) -> Iterator[Block]:
+    if metrics := _screen_metrics(evaluation):
+        arms = by_arm(evaluation.images)
+        rows = [
+            [arm.name, *(_worst_and_median(arms[arm.name], metric) for metric in metrics)]
+            for arm in evaluation.arms
+        ]
+        yield Paragraph("The worst value that the screens gave in each arm, with the median in brackets.")
+        yield from table(["arm", *(metric.title for metric in metrics)], rows, rest_in=FEATURES_FILE)
+
+
+def _worst_and_median(rows: Sequence[SweepRow], metric: Metric) -> str | None:
+    if not (values := column(rows, metric.name)):
+        return None
+    worst = min(values) if metric.better == "higher" else max(values)
+    return f"{figure(worst, metric.name)} ({figure(median_of(rows, metric.name), metric.name)})"
 
 
 def _screen_metrics(evaluation: Evaluation) -> list[Metric]:
+    """Return the screens' metrics that were measured and have a direction."""
     return [
         metric
         for screen in catalog.parts(ScreenPart)

@@ -7,14 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sgh_build.commands.evaluate.comparisons import Floats, estimate, resamples
-from sgh_build.commands.evaluate.metrics import (
-    SHARE_DECIMALS,
-)
+from sgh_build.commands.evaluate.metrics import SHARE_DECIMALS
 from sgh_build.commands.evaluate.result import Estimate, Realism, SweepRow
-from sgh_build.commands.evaluate.sweep import (
-    by_category,
-    share,
-)
+from sgh_build.commands.evaluate.sweep import by_category, share
 from sgh_build.instruments import FEATURES
 
 _FOLDS = 5

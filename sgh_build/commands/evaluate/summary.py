@@ -4,17 +4,9 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from sgh_build.base.text import listed, percent
-from sgh_build.commands.evaluate.metrics import (
-    AXES,
-    SHARE_DECIMALS,
-    better_sign,
-    sweep_metric,
-)
+from sgh_build.commands.evaluate.metrics import AXES, SHARE_DECIMALS, better_sign, sweep_metric
 from sgh_build.commands.evaluate.result import ArmResult, Estimate, Evaluation
-from sgh_build.commands.evaluate.sweep import (
-    held_out,
-    medians_of,
-)
+from sgh_build.commands.evaluate.sweep import held_out, medians_of
 from sgh_build.report.document import Alarm, Block, Cell, Heading, Notice, Paragraph, Strong, bullets, table
 
 REAL_LABEL = "real, held out"
@@ -85,7 +77,7 @@ def _doubts(evaluation: Evaluation, best: ArmResult) -> Iterator[str]:
     if best.layout.follows in ("donor", "both"):
         yield "It takes its layout from real fields."
     elif best.layout.follows == "neither":
-        yield "Its layout does not follow its drawing."
+        yield "Its layout does not follow its label map."
     if best.realism.auc and best.realism.auc.side(0.5) > 0:
         yield f"A classifier still tells it from real fields (AUC {figure(best.realism.auc.value)})."
 

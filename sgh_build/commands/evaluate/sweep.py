@@ -6,12 +6,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import TypeVar
 
-from sgh_build.commands.evaluate.metrics import (
-    ALWAYS_COMPARED,
-    AXES,
-    SHARE_DECIMALS,
-    sweep_metric,
-)
+from sgh_build.commands.evaluate.metrics import ALWAYS_COMPARED, AXES, SHARE_DECIMALS, sweep_metric
 from sgh_build.commands.evaluate.result import LeftOut, Section, SweepRow, Values
 from sgh_build.parts.declaration import FittedPart, InstrumentPart
 from sgh_build.study import catalog

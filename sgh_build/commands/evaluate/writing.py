@@ -9,20 +9,10 @@ from sgh_build.base.files.writing import OutputFolder
 from sgh_build.commands.evaluate.contact_sheets import contact_sheets
 from sgh_build.commands.evaluate.metrics import AXES
 from sgh_build.commands.evaluate.page import DATA_FILE, FEATURES_FILE, MEDIANS_FILE, evaluation_page
-from sgh_build.commands.evaluate.result import (
-    Evaluation,
-    SweepRow,
-    Values,
-)
-from sgh_build.commands.evaluate.summary import (
-    REAL_LABEL,
-    figure,
-)
+from sgh_build.commands.evaluate.result import Evaluation, SweepRow, Values
+from sgh_build.commands.evaluate.summary import REAL_LABEL, figure
 from sgh_build.pipeline.stages.inputs import ImageSet
-from sgh_build.report.document import (
-    Picture,
-    Strong,
-)
+from sgh_build.report.document import Picture, Strong
 from sgh_build.report.html import as_html
 from sgh_build.report.markdown import as_markdown
 from sgh_build.report.pictures import both_places
