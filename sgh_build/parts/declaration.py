@@ -113,7 +113,8 @@ class Part:
     uses_gpu : bool
         Whether a cluster runs it on the workers that have a GPU.
     extra : str or None
-        The extra to install if the implementation cannot be imported.
+        The extra to install if the implementation cannot be imported. Given without `libraries`, it also
+        sets `uses_gpu`, and the extra "models" then stands for `MODEL_LIBRARIES`.
     has_models : bool
         Whether a built-in part is asked for the digests of its models. An outside part always is.
     distribution : Distribution or None

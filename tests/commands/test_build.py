@@ -8,6 +8,7 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 import sgh_build
+from sgh_build.pipeline.checks import unlisted_references
 from tests.projects import (
     SIDE,
     edit_manifest,
@@ -285,3 +286,13 @@ def test_declared_digests_cannot_hide_two_identical_finals(built):
     edit_rows(built.parent / "candidates.csv", lambda rows: [row.update(sha256=row["id"]) for row in rows])
     (built.parent / "made/inflamed-0.png").write_bytes((built.parent / "made/calm-0.png").read_bytes())
     assert "Slot 3 (inflamed-0) has the pixels of slot 1, against 'identical'" in run("build", built).err
+
+
+@pytest.mark.parametrize("command", ["build", "verify"])
+def test_the_references_folders_are_walked_once(built, monkeypatch, command):
+    walks, walk = [], unlisted_references._files_among_references
+    monkeypatch.setattr(
+        unlisted_references, "_files_among_references", lambda study: walks.append(study) or walk(study)
+    )
+    assert run(command, built).code == 0
+    assert len(walks) == 1

@@ -211,6 +211,23 @@ def test_a_generator_without_preparation_describes_anew_for_other_parameters(man
     assert sorted(image.mean() for image in images) == pytest.approx([60, 120], abs=1)
 
 
+def test_what_a_generator_copies_from_its_own_model_is_kept_from_git(manifest, site):
+    code = f"""
+from dataclasses import replace
+from PIL import Image
+TINT = replace(TINT, reads_references=False)
+Tint.models = lambda self: {{"net": "one"}}
+Tint.generate = lambda *_: Generated(np.array(Image.open({str(manifest.parent / "real/calm-0.png")!r})))
+"""
+    edit_manifest(manifest, lambda data: data["selection"]["filters"].pop("tissue"))
+    edit_manifest(manifest, lambda data: data["selection"].update(rank=[{"by": "arm", "order": ["sketch"]}]))
+    with installed(site, code):
+        result = run("build", manifest)
+    assert result.code == 0, result.text
+    generated = [name for name in lock_of(manifest)["outputs"] if "candidates/" in name]
+    assert [name.startswith("real/") for name in generated] == [True] * 4
+
+
 @pytest.mark.parametrize("command", [["verify"], ["verify", "--quick"], ["build"], ["select"], ["gates"]])
 def test_without_the_package_a_command_says_what_to_install(manifest, command):
     result = run(*command, manifest)

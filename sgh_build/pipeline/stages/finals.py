@@ -111,7 +111,10 @@ def _screen(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
 def _may_copy(context: BuildContext, candidate: StudyImage) -> bool:
     """Whether its generator can have seen real tissue: in references, a model or a program."""
     generator = context.study.candidates[candidate.id].generator
-    return generator is not None and (generator.part.reads_references or generator.part.needs != "nothing")
+    if generator is None or candidate.generator is None:
+        return False
+    has_models = bool(candidate.generator.models) or generator.part.needs != "nothing"
+    return has_models or generator.part.reads_references
 
 
 def _check(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:

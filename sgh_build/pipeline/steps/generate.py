@@ -73,7 +73,8 @@ def generate(
 
 def _keyed_for_preparation(tool: ConfiguredPart[GeneratorPart]) -> ConfiguredPart[GeneratorPart]:
     """Return the generator, known only by the parameters that its preparation depends on."""
-    parameters = tool.start(tool.part.create).preparation()
+    prepares = tool.part.defines("describe") or tool.part.defines("prepare")
+    parameters = tool.start(tool.part.create).preparation() if prepares else {}
     if parameters is None:
         return tool
     return replace(tool, record=tool.record.model_copy(update={"parameters": dict(parameters)}))
