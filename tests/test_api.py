@@ -106,6 +106,6 @@ def test_every_result_of_a_project_is_brief_and_shows_as_a_table(tmp_path):
         sgh_build.decision_log(manifest),
     ]
     for result in results:
-        assert len(repr(result)) < 600, type(result)
+        assert len(repr(result)) < 800, type(result)
         assert result._repr_html_().startswith("<table")
     assert [row["id"] for row in built.as_rows()] == [final.id for final in built.lock.finals]

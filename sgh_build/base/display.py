@@ -4,38 +4,48 @@ import dataclasses
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from decimal import Decimal
 from html import escape
-from pathlib import PurePath
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
-from sgh_build.base.text import counted, first_and_rest, show
+from sgh_build.base.text import counted, first_and_rest, listed, show
 
 _LONGEST_VALUE = 60
 _LONGEST_CELL = 300
-_FIELDS_SHOWN = 8
+_FIELDS_SHOWN = 12
 _ROWS_SHOWN = 60
 
 
 class Displayable:
     """A base for dataclasses (declared with `repr=False`) and models, which can hold a whole build."""
 
+    rows_field: ClassVar[str] = ""
+    """The list whose items are the table's rows. Without one, the table has a row for each field."""
+
     def as_rows(self) -> Sequence[Mapping[str, object]]:
         """Return the result as the rows of a table, which `pandas.DataFrame` takes."""
+        if self.rows_field:
+            return [dict(item._fields()) for item in getattr(self, self.rows_field)]
         return [{"field": name, "value": value} for name, value in self._fields()]
 
     def _fields(self) -> Iterator[tuple[str, object]]:
-        is_dataclass = dataclasses.is_dataclass(self)
-        names = [field.name for field in dataclasses.fields(self)] if is_dataclass else vars(self)  # type: ignore[arg-type]
-        return ((name, getattr(self, name)) for name in names if name != "format" and name[0] != "_")
+        kind: Any = type(self)
+        if dataclasses.is_dataclass(kind):
+            names = [field.name for field in dataclasses.fields(kind)]
+        else:
+            names = [*kind.model_computed_fields, *kind.model_fields]  # The computed ones are the verdicts.
+        return ((name, getattr(self, name)) for name in names if name != "format")
 
     def __repr__(self) -> str:
-        shown, rest = first_and_rest(list(self._fields()), _FIELDS_SHOWN)
+        filled = [(name, value) for name, value in self._fields() if not _is_empty(value)]
+        shown, rest = first_and_rest(filled, _FIELDS_SHOWN)
         fields = [f"{name}={_abridged(value)}" for name, value in shown]
         return f"{type(self).__name__}({', '.join(filter(None, [*fields, rest]))})"
 
     __str__ = __repr__
 
     def _repr_html_(self) -> str:
-        return _html_table(type(self).__name__, self.as_rows())
+        # The caption keeps in view what the rows leave out, such as a verdict or faults.
+        is_by_field = not self.rows_field and type(self).as_rows is Displayable.as_rows
+        return _html_table(type(self).__name__ if is_by_field else repr(self), self.as_rows())
 
 
 D = TypeVar("D", bound=Displayable)
@@ -54,6 +64,10 @@ class ResultList(list[D], Generic[D]):
 
     def _repr_html_(self) -> str:
         return _html_table(counted(len(self), "result"), self.as_rows())
+
+
+def _is_empty(value: object) -> bool:
+    return value is None or (isinstance(value, Collection) and not len(value))
 
 
 def _abridged(value: Any) -> str:
@@ -89,5 +103,7 @@ def _html_table(caption: str, rows: Sequence[Mapping[str, object]]) -> str:
 def _cell(value: object) -> str:
     if value is None or isinstance(value, Decimal):
         return show(value)
-    is_plain = isinstance(value, str | PurePath | Displayable)
-    return _cut(str(value), _LONGEST_CELL) if is_plain else _abridged(value)
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return _cut(listed(value), _LONGEST_CELL)
+    is_container = isinstance(value, Collection) and not isinstance(value, str)
+    return _abridged(value) if is_container else _cut(str(value), _LONGEST_CELL)

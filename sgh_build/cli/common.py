@@ -165,3 +165,21 @@ def print_refusal(error: SghError) -> None:
 def command_line(*words: object) -> str:
     """Return an sgh-build command to paste, quoted for a shell."""
     return shlex.join(["sgh-build", *map(str, words)])
+
+
+class DefaultCommandGroup(click.Group):
+    """A group that runs its `show` command if the first argument names no command."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        is_bare = (
+            args and args[0] not in (*self.commands, *ctx.help_option_names) and not ctx.resilient_parsing
+        )
+        return super().parse_args(ctx, ["show", *args] if is_bare else args)
+
+
+def print_list(title: str, lines: Sequence[object]) -> None:
+    """Print indented lines under a heading, or nothing if there are none."""
+    if lines:
+        heading(title)
+    for line in lines:
+        say(f"  {line}")

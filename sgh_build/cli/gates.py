@@ -1,6 +1,6 @@
 """`gates`: showing who must still sign, managing signers, and importing their answers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,11 +12,13 @@ from sgh_build.base.options import Options
 from sgh_build.base.project import Project
 from sgh_build.base.text import counted
 from sgh_build.cli.common import (
+    DefaultCommandGroup,
     command_line,
     heading,
     json_option,
     manifest_argument,
     print_json,
+    print_list,
     print_table,
     say,
 )
@@ -29,16 +31,6 @@ if TYPE_CHECKING:
 
 
 _PATH = click.Path(path_type=Path)
-
-
-class DefaultCommandGroup(click.Group):
-    """A group that runs its `show` command if the first argument names no command."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        is_bare = (
-            args and args[0] not in (*self.commands, *ctx.help_option_names) and not ctx.resilient_parsing
-        )
-        return super().parse_args(ctx, ["show", *args] if is_bare else args)
 
 
 @click.group(cls=DefaultCommandGroup, subcommand_metavar="MANIFEST | COMMAND [ARGS]...")
@@ -163,14 +155,6 @@ def open_project(manifest: Path) -> tuple[Project, "Manifest", "Lock | None"]:
 
     project = Project(manifest)
     return project, read_manifest(manifest).manifest, current_lock(project)
-
-
-def print_list(title: str, lines: Sequence[object]) -> None:
-    """Print indented lines under a heading, or nothing if there are none."""
-    if lines:
-        heading(title)
-    for line in lines:
-        say(f"  {line}")
 
 
 def _refresh_pending(project: Project, manifest: "Manifest", lock: "Lock | None") -> "GateReport":

@@ -8,9 +8,16 @@ import click
 from sgh_build.base.errors import CheckFailed
 from sgh_build.base.project import Project
 from sgh_build.base.text import counted, show
-from sgh_build.cli.common import command_line, heading, json_option, print_json, print_table, say
+from sgh_build.cli.common import (
+    DefaultCommandGroup,
+    command_line,
+    heading,
+    json_option,
+    print_json,
+    print_table,
+    say,
+)
 from sgh_build.cli.freeze import print_log
-from sgh_build.cli.gates import DefaultCommandGroup
 from sgh_build.protocol.result import (
     EXPLORATORY,
     STANDING,

@@ -10,8 +10,8 @@ import click
 
 from sgh_build.base.errors import BadInput
 from sgh_build.base.project import Project
-from sgh_build.cli.common import command_line, heading, manifest_argument, say
-from sgh_build.cli.gates import open_project, print_list
+from sgh_build.cli.common import command_line, heading, manifest_argument, print_list, say
+from sgh_build.cli.gates import open_project
 
 if TYPE_CHECKING:
     from sgh_build.gates.signing import Reply, SigningSession

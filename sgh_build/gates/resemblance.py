@@ -6,9 +6,10 @@ import cv2
 import numpy as np
 
 from sgh_build.base.files.png import resize
+from sgh_build.instruments.pixels import Grey, to_grey
 from sgh_build.parts.interfaces import Reference, Rgb, Subject
+from sgh_build.parts.turns import TURNS, turned
 from sgh_build.screens import REGIONS
-from sgh_build.screens.copy_confirmation import Grey, to_grey
 
 _INVISIBLE_LEVELS = 2
 """A mean difference, or a spread, of so few levels out of 255 cannot be seen."""
@@ -59,5 +60,4 @@ def _thumbnail(rgb: Rgb) -> Grey:
 
 
 def _flips_and_turns(grey: Grey) -> Iterator[Grey]:
-    for side in (grey, grey.T):
-        yield from (np.ascontiguousarray(np.rot90(side, turns)) for turns in range(4))
+    return (np.ascontiguousarray(turned(grey, turn)) for turn in range(TURNS))

@@ -59,6 +59,8 @@ class DecisionLog(Model):
     log: list[LogEntry]
     protocol: list[LogEntry] = Field(description="The log of the protocol that a manifest names.")
 
+    rows_field = "log"
+
 
 def freeze(path: str | os.PathLike[str], reason: str = "", options: Options | None = None) -> DecisionLog:
     """Freeze a manifest or a protocol, so that any later change must be put on record with `amend`.

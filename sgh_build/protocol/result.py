@@ -183,6 +183,8 @@ class ProtocolResult(Model):
     faults: list[Fault] = Field(description="Exceptions that are damaged, or by unlisted keys.")
     log: list[LogEntry]
 
+    rows_field = "gates"
+
 
 def total(values: Iterable[Decimal]) -> Decimal:
     """Return the exact sum."""

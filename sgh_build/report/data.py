@@ -16,7 +16,7 @@ from sgh_build.pipeline.stages.finals import EVIDENCE, BuiltFinal, readings
 from sgh_build.pipeline.stages.inputs import ImageSet
 from sgh_build.pipeline.stages.run import BuildOutcome, compared_images, kept_out
 from sgh_build.pipeline.stages.selection import SelectionOutcome
-from sgh_build.protocol.history.manifests import by_hand
+from sgh_build.protocol.history.manifests import rejects_and_swaps
 from sgh_build.report.limits import caveats, variety
 from sgh_build.report.pictures import COMPARISON_PX, CROP_PX, PictureSet
 from sgh_build.study import catalog
@@ -219,7 +219,7 @@ def report_data_of(outcome: BuildOutcome, picture_set: PictureSet) -> ReportData
         ],
         without_source=without_source(manifest),
         history=outcome.history,
-        by_hand=list(by_hand(manifest)),
+        by_hand=list(rejects_and_swaps(manifest)),
     )
     # Through JSON, so that the reports say what the file says, and 0.50 in a manifest reads as 0.5 does.
     report = ReportData.model_validate_json(report.model_dump_json())

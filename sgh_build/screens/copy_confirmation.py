@@ -13,9 +13,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from sgh_build.instruments.pixels import Grey as Grey
-from sgh_build.instruments.pixels import Mask, gaussian_blur
-from sgh_build.instruments.pixels import to_grey as to_grey
+from sgh_build.instruments.pixels import Grey, Mask, gaussian_blur
 from sgh_build.parts.interfaces import Box
 
 Plane: TypeAlias = NDArray[np.float32]

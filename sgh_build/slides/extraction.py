@@ -1,7 +1,7 @@
 """From whole slides to a folder of reference fields and the table that lists them."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from sgh_build.base.display import Displayable
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.checksums import digest_bytes, digest_file
 from sgh_build.base.files.images import read_image
@@ -37,8 +38,8 @@ _TABLE_NAME = "references.csv"
 _DEFAULT_CATEGORY = "tissue"
 
 
-@dataclass(frozen=True)
-class Extraction:
+@dataclass(frozen=True, repr=False)
+class Extraction(Displayable):
     """The result of `extract_references`.
 
     Attributes
@@ -54,6 +55,10 @@ class Extraction:
     table: Path
     rows: list[dict[str, object]]
     warnings: list[str]
+
+    def as_rows(self) -> Sequence[Mapping[str, object]]:
+        """Return the rows of the table that was written."""
+        return self.rows
 
 
 def extract_references(

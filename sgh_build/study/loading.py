@@ -6,6 +6,7 @@ from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 
+from sgh_build.base.display import Displayable
 from sgh_build.base.errors import BadInput, Problems
 from sgh_build.base.files.checksums import digest_bytes
 from sgh_build.base.files.reading import locate, nfc
@@ -31,8 +32,8 @@ _CANDIDATES_NEED = ("arm", "category", ("file", "id"))
 _REFERENCES_NEED = ("category", "split", ("file", "id"))
 
 
-@dataclass(frozen=True)
-class Study:
+@dataclass(frozen=True, repr=False)
+class Study(Displayable):
     """All that is known about a study before any image is opened."""
 
     project: Project

@@ -106,3 +106,5 @@ class Diff(Model):
     files: FileChanges
     signatures: list[GateChange]
     faults: BeforeAfter[list[str]] = Field(description="Why a side's rule gives no result.")
+
+    rows_field = "slots"

@@ -1,5 +1,6 @@
 """The result of `evaluate`, which `--json` prints and `evaluation.json` holds."""
 
+from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias
 
 from pydantic import Field
@@ -216,3 +217,10 @@ class Evaluation(Model):
         description="Arms and screens that lack a model, an extra or permission."
     )
     report: str | None = Field(None, description="The page, if one was written.")
+
+    def as_rows(self) -> Sequence[Mapping[str, object]]:
+        """Return a row for each arm, best first, with the median of each metric."""
+        return [
+            {"arm": arm.name, "images": arm.images, "failing": arm.failing, **arm.medians}
+            for arm in self.arms
+        ]

@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 from pydantic import Field
 from torch import Tensor
 
+from sgh_build.base.display import Displayable
 from sgh_build.base.errors import BadInput, CheckFailed
 from sgh_build.base.files.checksums import digest_bytes
 from sgh_build.base.files.writing import discard_leftovers, write_atomic
@@ -53,8 +54,8 @@ class TrainingSettings(Parameters):
     checkpoint_every: int = Field(default=100, ge=1, description="The most steps that a stop can lose.")
 
 
-@dataclass(frozen=True)
-class TrainingResult:
+@dataclass(frozen=True, repr=False)
+class TrainingResult(Displayable):
     """What a run of `train_adapter` did."""
 
     steps: int

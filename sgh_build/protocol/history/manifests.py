@@ -142,7 +142,7 @@ def freezable_manifest(study: Study) -> Freezable:
             result_seen=bool(with_action("result", protocol)),
             outcomes_opened=bool(with_action("open", protocol)),
         ),
-        rejects_and_swaps=list(by_hand(study.manifest)),
+        rejects_and_swaps=list(rejects_and_swaps(study.manifest)),
     )
 
 
@@ -183,7 +183,7 @@ def _frozen_meaning(study: Study) -> Meaning:
     }
 
 
-def by_hand(manifest: Manifest) -> Iterator[str]:
+def rejects_and_swaps(manifest: Manifest) -> Iterator[str]:
     """Yield a manifest's rejects and swaps in words. Histories hold these, so they must not change."""
     yield from (f"Rejected {reject.candidate}: {reject.reason}" for reject in manifest.rejects)
     for swap in manifest.swaps:

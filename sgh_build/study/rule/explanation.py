@@ -55,6 +55,8 @@ class Alternatives(Model):
         description="Candidates that were passed over because a pairwise value is missing."
     )
 
+    rows_field = "alternatives"
+
 
 class FilterCheck(Model):
     """One bound, applied to one candidate."""
@@ -90,6 +92,8 @@ class Explanation(Model):
     smallest_relaxation: Relaxation | None = Field(
         None, description="The least loosening that admits it. Null unless it fails exactly one bound."
     )
+
+    rows_field = "filters"
 
 
 def alternatives(

@@ -65,6 +65,8 @@ class Selection(Model):
         "is empty."
     )
 
+    rows_field = "finals"
+
     def limits_of(self, category: str) -> list[Limit]:
         return [limit for limit in self.limits if limit.category == category]
 
