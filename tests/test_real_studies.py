@@ -9,7 +9,7 @@ from collections import Counter
 import numpy as np
 from PIL import Image
 
-from sgh_build.gates.definition import SIX
+from sgh_build.gates.definition import BUILT_IN_GATES
 from tests.projects import load, read_table, run, save, write_table, write_yaml
 from tests.signing import make_key, sign_at_terminal
 
@@ -80,12 +80,12 @@ def test_pixcell_against_its_real_fields(real, tmp_path):
     assert run("verify", manifest).code == 0
     refusal = run("package", manifest, "-o", tmp_path / "early.zip")
     assert (refusal.code, (tmp_path / "early.zip").exists()) == (3, False)
-    assert all(gate in refusal.err for gate in SIX)
+    assert all(gate in refusal.err for gate in BUILT_IN_GATES)
 
     key = make_key(tmp_path / "keys")
-    flags = [word for gate in SIX for word in ("--gate", gate)]
+    flags = [word for gate in BUILT_IN_GATES for word in ("--gate", gate)]
     assert run("gates", "add-signer", manifest, "--name", key.name, "--key", key.public, *flags).code == 0
-    for gate in SIX:
+    for gate in BUILT_IN_GATES:
         code, shown = sign_at_terminal(manifest, gate, key)
         assert code == 0, shown
     for name in ("first.zip", "second.zip"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from decimal import Context, Decimal
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
 
@@ -14,6 +14,12 @@ EXACT = Context(prec=200)
 _LARGEST = Decimal("1e100")
 
 
+def _drop_attributes_section(schema: dict[str, Any]) -> None:
+    """A schema describes each key in its place, so it needs no list of them from the docstring."""
+    if "description" in schema:
+        schema["description"] = schema["description"].partition("\n\nAttributes\n")[0]
+
+
 class Model(Displayable, BaseModel):
     """A frozen value that refuses unknown keys. Its validator is built on first use, for a quick start."""
 
@@ -23,6 +29,7 @@ class Model(Displayable, BaseModel):
         defer_build=True,
         allow_inf_nan=False,
         serialize_by_alias=True,
+        json_schema_extra=_drop_attributes_section,
     )
 
 

@@ -69,16 +69,16 @@ def _print_decision_log(log: "DecisionLog", file: Path, as_json: bool) -> None:
 def print_log(log: "Sequence[LogEntry]", amendments_left: int | None, title: str = "Decision log") -> None:
     """Print the entries of a decision log, each beside the start of its digest."""
 
-    from sgh_build.protocol.history import SHORT
+    from sgh_build.protocol.history import SHORT_DIGEST
 
     if log:
         heading(title)
-    margin = " " * (SHORT + 4)
+    margin = " " * (SHORT_DIGEST + 4)
     for decision in log:
         what = ", ".join(filter(None, (decision.title, decision.afterwards)))
         why = f": {decision.reason}" if decision.reason else ""
         say(
-            f"  {(decision.sha256 or '')[:SHORT]:{SHORT}}  {what}{why}",
+            f"  {(decision.sha256 or '')[:SHORT_DIGEST]:{SHORT_DIGEST}}  {what}{why}",
             "yellow" if decision.afterwards else None,
         )
         for line in decision.details:

@@ -50,7 +50,7 @@ def show(manifest: Path, signers: Path | None, markdown: bool, as_json: bool) ->
     PENDING_HUMAN_GATES.md up to date.
     """
     from sgh_build.gates import review_gates
-    from sgh_build.gates.pending_file import pending_text
+    from sgh_build.gates.pending_file import pending_markdown
 
     project, parsed, lock = open_project(manifest)
     if signers or markdown or as_json:
@@ -60,7 +60,7 @@ def show(manifest: Path, signers: Path | None, markdown: bool, as_json: bool) ->
     if as_json:
         print_json(report)
     elif markdown:
-        click.echo(pending_text(report, parsed, manifest.as_posix()), nl=False)
+        click.echo(pending_markdown(report, parsed, manifest.as_posix()), nl=False)
     else:
         _print_report(report, manifest)
     status = CheckFailed.exit_code if report.faults else 0 if report.all_signed else GatesOpen.exit_code

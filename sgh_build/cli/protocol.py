@@ -104,7 +104,7 @@ def add_signer(file: Path, name: str, key: Path, until: datetime | None) -> None
 
     read_protocol(file)
     public, last_day = key_changes.read_public_key(key), until and until.date()
-    signer = key_changes.list_key(
+    signer = key_changes.add_key(
         Project(file), [EXCEPTION], name=name, key=public, gates=[EXCEPTION], until=last_day
     )
     say(f"{signer.name} may sign exceptions. Ask them to confirm the key's fingerprint: {signer.fingerprint}")

@@ -12,7 +12,7 @@ from sgh_build.report.document import bullets, table
 from sgh_build.report.pages import limits_section
 from sgh_build.study.loading import Study
 from sgh_build.study.records.check_report import CheckReport, FinalChecks
-from sgh_build.study.records.checks import IMAGE_CHECKS, KeptOut, in_words
+from sgh_build.study.records.checks import IMAGE_CHECKS, KeptOut, outcome_in_words
 from sgh_build.study.rule import relaxation_yaml
 from sgh_build.study.rule.bounds import SYMBOLS
 from sgh_build.study.rule.result import Selection
@@ -174,7 +174,7 @@ def _print_checked_finals(finals: Sequence[FinalChecks]) -> None:
     """Print one table if it fits, and otherwise group the slots that have the same outcomes."""
     if not finals:
         return
-    words = [[in_words(name, final.checks) for name in IMAGE_CHECKS] for final in finals]
+    words = [[outcome_in_words(name, final.checks) for name in IMAGE_CHECKS] for final in finals]
     columns = [["slot"], [final.id for final in finals], *zip(IMAGE_CHECKS, *words, strict=True)]
     if fits_terminal(columns):
         rows = [

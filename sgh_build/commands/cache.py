@@ -1,7 +1,6 @@
 """Showing and trimming a project's cache."""
 
 import json
-import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,6 +11,7 @@ from filelock import FileLock, Timeout
 from pydantic import Field
 
 from sgh_build.base.errors import BadInput
+from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.files.writing import TEMPORARY_PREFIX, write_atomic
 from sgh_build.base.options import Progress
 from sgh_build.base.project import Project
@@ -60,9 +60,7 @@ def record_use(project: Project, driver: Driver, *, changed: bool) -> None:
         write_atomic(note, json.dumps(sorted(used if changed else used | earlier)).encode())
 
 
-def trim_cache(
-    manifest: str | os.PathLike[str], *, remove: Literal["unused", "all"] | None = "unused"
-) -> CacheReport:
+def trim_cache(manifest: AnyPath, *, remove: Literal["unused", "all"] | None = "unused") -> CacheReport:
     """Delete the `unused` results of a project's cache, or `all`. With None, only measure it.
 
     Only what can be made again is deleted: never an image of a model or a command, nor anyone else's file.

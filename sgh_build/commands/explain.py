@@ -1,18 +1,17 @@
 """`explain`: why a candidate is in or out, and what else could take a slot."""
 
-from os import PathLike
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
 from sgh_build.base.errors import BadInput
-from sgh_build.base.files.reading import portable_name
+from sgh_build.base.files.reading import AnyPath, portable_name
 from sgh_build.base.files.writing import write_atomic
 from sgh_build.base.options import Options
 from sgh_build.commands.select import SelectResult, choose, preview_checks
 from sgh_build.study.loading import load_study
-from sgh_build.study.manifest.reading import unknown
+from sgh_build.study.manifest.reading import unknown_name_message
 from sgh_build.study.records.check_report import CheckReport
 from sgh_build.study.records.checks import KeptOut
 from sgh_build.study.rule.explanation import Alternatives, Explanation, alternatives, explain
@@ -52,9 +51,7 @@ class SlotReport(Alternatives):
     checks: CheckReport = Field(description="The checks on the study's finals.")
 
 
-def explain_candidate(
-    manifest: str | PathLike[str], candidate: str, options: Options | None = None
-) -> CandidateReport:
+def explain_candidate(manifest: AnyPath, candidate: str, options: Options | None = None) -> CandidateReport:
     """Say why a candidate is a final or is not.
 
     Parameters
@@ -80,7 +77,7 @@ def explain_candidate(
     """
     study = load_study(Path(manifest))
     if candidate not in study.candidates:
-        raise BadInput(f"{manifest}: {unknown('candidate', candidate, study.candidates)}")
+        raise BadInput(f"{manifest}: {unknown_name_message('candidate', candidate, study.candidates)}")
     with choose(study, options or Options()) as choice:
         explanation = explain(study.manifest.rule, choice.pool, choice.selection, candidate)
         choice.would_fail(candidate)  # Runs every check on it, also those that the rule did not need.
@@ -93,7 +90,7 @@ def explain_candidate(
 
 
 def explain_slot(
-    manifest: str | PathLike[str], slot: int, options: Options | None = None, *, most: int = 5
+    manifest: AnyPath, slot: int, options: Options | None = None, *, most: int = 5
 ) -> SlotReport:
     """List the next candidates that could take a slot.
 

@@ -20,14 +20,14 @@ from sgh_build.base.options import Options
 from sgh_build.base.values import Model
 from sgh_build.commands.standalone_images import Images, check_scale, locate_images, scratch_driver
 from sgh_build.parts.declaration import InstrumentPart, Setup
-from sgh_build.pipeline.context import identified
+from sgh_build.pipeline.context import configure
 from sgh_build.pipeline.driver import Driver
 from sgh_build.pipeline.images import ImageFile
 from sgh_build.pipeline.stages.measurements import instruments_for
 from sgh_build.pipeline.steps import About, Step
 from sgh_build.pipeline.steps.measure import Inspect, Measure
 from sgh_build.study import catalog
-from sgh_build.study.manifest.reading import unknown
+from sgh_build.study.manifest.reading import unknown_name_message
 from sgh_build.study.records.step_results import MeasuredValues, UnreadableImage
 
 
@@ -108,7 +108,7 @@ def measure(
     with scratch_driver(options) as driver:
         files = locate_images(driver, images, hidden=False)
         labels = _label_map(driver, label_map) if label_map is not None else None
-        tools = [identified(driver, [Setup.of(part, um_per_px)]) for part in parts]
+        configured_parts = [configure(driver, [Setup.of(part, um_per_px)]) for part in parts]
         found = {
             name: Measurement(name, problem=file if isinstance(file, str) else None)
             for name, file in files.items()
@@ -118,7 +118,10 @@ def measure(
         for name, image in located.items():
             about = About("candidate", name)
             steps.append(Inspect(about=about, image=image))
-            steps += [Measure(about=about, tool=tool, image=image, label_map=labels) for tool in tools]
+            steps += [
+                Measure(about=about, configured=configured, image=image, label_map=labels)
+                for configured in configured_parts
+            ]
         for step, result in zip(steps, driver.resolve("Measuring", steps), strict=True):
             _add_result(found[step.about.name], result, metrics)
         if overlays:
@@ -141,7 +144,9 @@ def _instruments(metrics: Sequence[str], has_label_map: bool) -> list[Instrument
     for name in metrics:
         if name not in known:
             needs = f"'{name}' needs references, a second image or a label map. Use it in a manifest."
-            problems.append(needs if catalog.find_metric(name) else unknown("metric", name, known))
+            problems.append(
+                needs if catalog.find_metric(name) else unknown_name_message("metric", name, known)
+            )
     problems.raise_any()
     return instruments_for(metrics) if metrics else parts
 

@@ -18,14 +18,14 @@ from sgh_build.commands.standalone_images import (
     scratch_driver,
 )
 from sgh_build.parts.declaration import ScreenPart, Setup
-from sgh_build.pipeline.context import identified
+from sgh_build.pipeline.context import configure
 from sgh_build.pipeline.images import StudyImage
 from sgh_build.pipeline.steps import About
 from sgh_build.pipeline.steps.prepare import ReferenceLibrary
 from sgh_build.pipeline.steps.screen import screen as run_screens
 from sgh_build.study import catalog
 from sgh_build.study.manifest import same_scale
-from sgh_build.study.manifest.reading import unknown
+from sgh_build.study.manifest.reading import unknown_name_message
 from sgh_build.study.records.step_results import MatchRecord, ScreenRecord
 
 _USUAL_UM_PER_PX = 0.25
@@ -137,15 +137,19 @@ def screen(
         scale = um_per_px or next(
             (image.info.um_per_px for image in subjects if image.info.um_per_px), _USUAL_UM_PER_PX
         )
-        tools = [identified(driver, [setup]) for setup in _setups(only, settings or {}, scale)]
+        configured_parts = [configure(driver, [setup]) for setup in _setups(only, settings or {}, scale)]
         library = ReferenceLibrary(
             tuple(_at_scale(image, against_um_per_px or image.info.um_per_px, scale) for image in references)
         )
-        requests = [(_at_scale(image, None, scale), tool, library) for image in subjects for tool in tools]
+        requests = [
+            (_at_scale(image, None, scale), configured, library)
+            for image in subjects
+            for configured in configured_parts
+        ]
         records = run_screens(driver, requests)
     results: dict[str, dict[str, ScreenRecord]] = {image.name: {} for image in subjects}
-    for (image, tool, _), record in zip(requests, records, strict=True):
-        results[image.id][tool.part.name] = record
+    for (image, configured, _), record in zip(requests, records, strict=True):
+        results[image.id][configured.part.name] = record
     matches = [
         ScreenMatch.model_validate(match.model_dump() | {"candidate": name, "screen": screen_name})
         for name, by_screen in results.items()
@@ -179,7 +183,9 @@ def _setups(
     only: Sequence[str], settings: Mapping[str, Mapping[str, object]], um_per_px: float
 ) -> Iterator[Setup[ScreenPart]]:
     known = {part.name: part for part in catalog.parts(ScreenPart)}
-    Problems(unknown("screen", name, known) for name in (*only, *settings) if name not in known).raise_any()
+    Problems(
+        unknown_name_message("screen", name, known) for name in (*only, *settings) if name not in known
+    ).raise_any()
     for name in dict.fromkeys(
         only or [*(part.name for part in catalog.ALWAYS_SCREENED if part.needs_references), *settings]
     ):

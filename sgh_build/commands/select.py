@@ -1,6 +1,5 @@
 """The rule's result for a study, without loading an imaging library where the tables settle it."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sgh_build.base.errors import BadInput, CannotRun, CheckFailed
+from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.options import Options
 from sgh_build.study.loading import Study, declared_pool, load_study
 from sgh_build.study.records.check_report import CheckReport
@@ -58,7 +58,7 @@ def choose(study: Study, options: Options) -> Iterator[SelectResult]:
         yield SelectResult(study, decision.pool, decision.selection, decision)
 
 
-def select(manifest: str | os.PathLike[str], options: Options | None = None) -> Selection:
+def select(manifest: AnyPath, options: Options | None = None) -> Selection:
     """Apply a manifest's rule, measuring what it needs. Only the cache and the list of copies are written.
 
     Parameters

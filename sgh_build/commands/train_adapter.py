@@ -1,10 +1,10 @@
 """`train-adapter`: training an arm's layout adapter on a study's training references."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sgh_build.base.errors import BadInput
+from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.files.validation import validate
 from sgh_build.base.options import Options
 from sgh_build.generators import DiffusionParameters
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def train_adapter(
-    manifest: str | os.PathLike[str],
+    manifest: AnyPath,
     steps: int,
     options: Options | None = None,
     *,

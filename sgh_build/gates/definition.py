@@ -13,14 +13,14 @@ from sgh_build.base.files.yaml import read_yaml
 from sgh_build.base.text import nearest
 from sgh_build.base.values import Model
 from sgh_build.study.manifest import GateBlock, Manifest
-from sgh_build.study.manifest.reading import unknown
+from sgh_build.study.manifest.reading import unknown_name_message
 
 CLINICAL = "clinical-review"
 DISEASE = "disease-truth"
 LAYOUT = "manual-layout-retention"
 RIGHTS = "submission-rights"
 AUTHORITY = "package-authority"
-SIX = (CLINICAL, DISEASE, "target-scale-fidelity", LAYOUT, RIGHTS, AUTHORITY)
+BUILT_IN_GATES = (CLINICAL, DISEASE, "target-scale-fidelity", LAYOUT, RIGHTS, AUTHORITY)
 
 # A name is also a folder and a signature's namespace, on systems that ignore case too.
 NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
@@ -44,7 +44,7 @@ class Gate(Model):
 
 def gates_of(manifest: Manifest) -> dict[str, Gate]:
     """Return a manifest's gates by name, in signing order. Raise `BadInput` if its `gates` has errors."""
-    known = list(dict.fromkeys([*SIX, *manifest.gates]))
+    known = list(dict.fromkeys([*BUILT_IN_GATES, *manifest.gates]))
     if problems := [
         f"gates.{name}: {problem}"
         for name, block in manifest.gates.items()
@@ -54,7 +54,9 @@ def gates_of(manifest: Manifest) -> dict[str, Gate]:
     gates = {gate.name: gate for gate in _built_in_gates()}
     for name, block in manifest.gates.items():
         stated = block.model_dump(exclude_none=True)
-        gates[name] = gates[name].model_copy(update=stated) if name in SIX else _custom_gate(name, stated)
+        gates[name] = (
+            gates[name].model_copy(update=stated) if name in BUILT_IN_GATES else _custom_gate(name, stated)
+        )
     return {gate.name: gate for gate in in_signing_order(gates.values())}
 
 
@@ -88,7 +90,7 @@ def namespace(gate: str) -> str:
 def _built_in_gates() -> tuple[Gate, ...]:
     # Links to the files in the top-level gates/. A link to the folder itself would be lost from an sdist.
     folder = Path(__file__).with_name("definitions")
-    return tuple(Gate(name=name, **read_yaml(folder / f"{name}.yaml").data) for name in SIX)
+    return tuple(Gate(name=name, **read_yaml(folder / f"{name}.yaml").data) for name in BUILT_IN_GATES)
 
 
 def _custom_gate(name: str, stated: dict[str, object]) -> Gate:
@@ -105,8 +107,8 @@ def _block_problems(name: str, block: GateBlock, known: list[str]) -> Iterator[s
         if other == name:
             yield "`different_from` names this very gate. For more people, raise `signers`."
         elif other not in known:
-            yield f"in `different_from`, {unknown('gate', other, known)}"
-    if name in SIX:
+            yield f"in `different_from`, {unknown_name_message('gate', other, known)}"
+    if name in BUILT_IN_GATES:
         if block.model_dump(exclude_none=True).keys() - {"signers", "different_from"}:
             yield (
                 "one of the six gates takes only `signers` and `different_from`. "
@@ -115,4 +117,4 @@ def _block_problems(name: str, block: GateBlock, known: list[str]) -> Iterator[s
     elif not NAME.fullmatch(name):
         yield "a gate's name has up to 64 lower-case letters, digits, '-' and '_'. Rename it."
     elif block.question is None:
-        yield f"a gate of your own needs a `question`.{nearest(name, SIX) or ' Add one.'}"
+        yield f"a gate of your own needs a `question`.{nearest(name, BUILT_IN_GATES) or ' Add one.'}"

@@ -7,7 +7,7 @@ from sgh_build.base.text import counted, first_and_rest, percent, show, slots
 from sgh_build.gates.definition import Gate
 from sgh_build.screens import PLAUSIBILITY
 from sgh_build.study.manifest import Manifest
-from sgh_build.study.records.checks import LOOKED_FOR, CheckName, CheckResult
+from sgh_build.study.records.checks import NOT_RULED_OUT, CheckName, CheckResult
 from sgh_build.study.records.history import History
 from sgh_build.study.records.lock import Lock
 from sgh_build.study.records.provenance import Provenance
@@ -131,7 +131,9 @@ def _not_passed(final: Provenance) -> Iterator[tuple[CheckName, CheckResult]]:
 
 def _check_caution(check: CheckName, result: CheckResult, images: str) -> str:
     if result.outcome == "not measurable":
-        return f"Not measurable: nothing rules out {LOOKED_FOR[check]} in {images}, since {result.evidence}."
+        return (
+            f"Not measurable: nothing rules out {NOT_RULED_OUT[check]} in {images}, since {result.evidence}."
+        )
     failure = f"An automatic check fails {images}, since {result.evidence}."
     return f"{failure} The author allows that, because: {result.reason}" if result.reason else failure
 

@@ -14,7 +14,7 @@ from sgh_build.gates.result import Signer
 from sgh_build.gates.signers import PublicKey, parse_key
 from sgh_build.gates.statement import SIGNER_NAME
 from sgh_build.study.manifest import Manifest
-from sgh_build.study.manifest.reading import unknown
+from sgh_build.study.manifest.reading import unknown_name_message
 
 
 def add_signer(
@@ -33,10 +33,10 @@ def add_signer(
     answers = (answer for _, _, answer in store.unchecked_answers(project.gates))
     rejected = sorted({answer.gate for answer in answers if answer.decision == "reject"})
     known = list(dict.fromkeys([*gates_of(manifest), *filter(NAME.fullmatch, rejected)]))
-    return list_key(project, known, name=name, key=key, gates=gates, until=until)
+    return add_key(project, known, name=name, key=key, gates=gates, until=until)
 
 
-def list_key(
+def add_key(
     project: Project, known: list[str], *, name: str, key: PublicKey, gates: Sequence[str], until: date | None
 ) -> Signer:
     """Add a key to `allowed_signers` for `gates`, each of which must be among `known`.
@@ -44,7 +44,7 @@ def list_key(
     `known` is all that can be signed: a manifest's gates, or a protocol's exceptions.
     """
     signers = store.read_signers(project)
-    problems = Problems(unknown("gate", gate, known) for gate in gates if gate not in known)
+    problems = Problems(unknown_name_message("gate", gate, known) for gate in gates if gate not in known)
     if not gates:
         problems.append(f"Say which gates this key may sign: {', '.join(known)}.")
     if not re.fullmatch(SIGNER_NAME, name):
@@ -74,7 +74,9 @@ def revoke(project: Project, who: str) -> list[Signer]:
     }
     if not chosen:
         known = dict.fromkeys(word for line in listed for word in (line.names, line.key.fingerprint))
-        raise BadInput(f"{project.gates / store.ALLOWED}: {unknown('name or fingerprint', who, known)}")
+        raise BadInput(
+            f"{project.gates / store.ALLOWED}: {unknown_name_message('name or fingerprint', who, known)}"
+        )
     for key, names in chosen.items():
         store.append_line(project, store.REVOKED, f"{key} {names}")
     return [Signer(name=names, fingerprint=key.fingerprint) for key, names in chosen.items()]

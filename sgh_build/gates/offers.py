@@ -35,7 +35,7 @@ _NO_DIGEST = "0" * 64
 
 
 class StatementTemplate(Model):
-    """A statement and its annex, with placeholders for all that `fill` is given."""
+    """A statement and its annex, with placeholders for all that `fill_template` is given."""
 
     statement: Statement
     annex: Annex
@@ -72,7 +72,7 @@ def template_of(
     return StatementTemplate(statement=Statement(subject=claim.subject, predicate=predicate), annex=annex)
 
 
-def fill(
+def fill_template(
     template: StatementTemplate,
     *,
     decision: Decision,

@@ -13,7 +13,7 @@ from sgh_build.base.text import counted
 from sgh_build.gates.evidence import signers_needed
 from sgh_build.gates.rejected_images import keep_rejections
 from sgh_build.gates.result import GateReport, GateState
-from sgh_build.gates.state import judge
+from sgh_build.gates.state import judge_gates
 from sgh_build.gates.verification import ledger_for, read_ledger
 from sgh_build.study.manifest import Manifest
 from sgh_build.study.records.lock import Lock
@@ -29,8 +29,8 @@ def write_pending(project: Project, manifest: Manifest, lock: Lock | None) -> Ga
     now = datetime.now(UTC)
     ledger = ledger_for(project, lock, now) if lock else read_ledger(project, manifest, None, now)
     keep_rejections(project, lock, ledger)
-    report = judge(manifest, lock, ledger, now)
-    text = pending_text(report, manifest, project.manifest.name).encode()
+    report = judge_gates(manifest, lock, ledger, now)
+    text = pending_markdown(report, manifest, project.manifest.name).encode()
     if _read_page(project) != _with_checksum(text):
         keep_edited_page(project)
         write_atomic(project.pending_gates, _with_checksum(text))
@@ -56,7 +56,7 @@ def _with_checksum(text: bytes) -> bytes:
     return text + _CHECKSUM_START + digest_bytes(text)[:12].encode() + b" -->\n"
 
 
-def pending_text(report: GateReport, manifest: Manifest, manifest_file: str) -> str:
+def pending_markdown(report: GateReport, manifest: Manifest, manifest_file: str) -> str:
     """Return the page's Markdown. Its commands name the manifest as `manifest_file`."""
     file = shlex.quote(manifest_file)
     images = counted(sum(category.count for category in manifest.categories.values()), "image")

@@ -49,7 +49,7 @@ def keep_rejections(project: Project, lock: Lock | None, ledger: Ledger) -> None
     _save_twins(project, ledger.twins)
 
 
-def keep_before_building(project: Project) -> None:
+def keep_rejected_images(project: Project) -> None:
     """Keep the last build's rejected pixels, in case their rejection came in through git."""
     rejected = rejected_pixels(answer for _, _, answer in store.unchecked_answers(project.gates))
     if unkept := [pixels for pixels in rejected if not _is_kept(project, pixels)]:

@@ -12,15 +12,15 @@ from sgh_build.base.text import counted
 from sgh_build.gates import ssh, store
 from sgh_build.gates.definition import AUTHORITY, Gate
 from sgh_build.gates.ledger import Ledger
-from sgh_build.gates.offers import fill, template_for
+from sgh_build.gates.offers import fill_template, template_for
 from sgh_build.gates.rejected_images import read_pixels
 from sgh_build.gates.requests import Request, obstacles
 from sgh_build.gates.result import Fault, GateReport, Signer
 from sgh_build.gates.signers import Signers
-from sgh_build.gates.state import RequestState, deletions, judge, request_states, shortfalls
+from sgh_build.gates.state import RequestState, deletions, judge_gates, request_states, shortfalls
 from sgh_build.gates.statement import Decision, Draft, SignedDraft
 from sgh_build.gates.verification import check_statement, ledger_for
-from sgh_build.study.manifest.reading import unknown
+from sgh_build.study.manifest.reading import unknown_name_message
 from sgh_build.study.records.lock import Lock
 
 
@@ -57,13 +57,13 @@ def open_session(
     """
     now = datetime.now(UTC)
     ledger = ledger_for(project, lock, now)
-    report = judge(lock.manifest, lock, ledger, now)
+    report = judge_gates(lock.manifest, lock, ledger, now)
     gates = {state.gate.name: state.gate for state in report.gates}
     if gate not in gates:
-        raise BadInput(unknown("gate", gate, gates))
+        raise BadInput(unknown_name_message("gate", gate, gates))
     manifest = shlex.quote(str(project.manifest))
     how = f"sgh-build gates add-signer {manifest} --name NAME --key KEY.pub --gate {gate}"
-    signer = identify(ledger.signers, gate, key, now, how_to_list=how)
+    signer = identify_signer(ledger.signers, gate, key, now, how_to_list=how)
     waiting = before_release(report, ledger) if gate == AUTHORITY else []
     if problems := obstacles(gates[gate], lock.manifest, lock) or waiting:
         raise CheckFailed(f"{gate} cannot be signed yet.", *problems)
@@ -111,7 +111,7 @@ def sign(session: SigningSession, replies: Sequence[Reply]) -> list[str]:
         )
         for reply in replies
     ]
-    file_signed(project, gate, drafts, session.key, session.ledger.signers, now)
+    sign_and_store(project, gate, drafts, session.key, session.ledger.signers, now)
     # Read again, since a statement may have arrived while they were looking.
     return list(
         shortfalls(
@@ -132,7 +132,7 @@ def draft_reply(
 ) -> Draft:
     """Return the bytes to be signed. An approval lifts each rejection that the person can lift."""
     lifted = state.liftable_by(person) if reply.decision == "approve" else []
-    return fill(
+    return fill_template(
         template_for(state, lock, ledger),
         decision=reply.decision,
         note=reply.note,
@@ -143,7 +143,7 @@ def draft_reply(
     )
 
 
-def file_signed(
+def sign_and_store(
     project: Project, gate: str, drafts: Sequence[Draft], key: Path, signers: Signers, now: datetime
 ) -> list[Path]:
     """Sign what a person has just confirmed. Store the statements only if every signature counts."""
@@ -156,7 +156,7 @@ def file_signed(
     return [store.add_statement(project, gate, signed) for signed in statements]
 
 
-def identify(signers: Signers, gate: str, key: Path, now: datetime, *, how_to_list: str) -> Signer:
+def identify_signer(signers: Signers, gate: str, key: Path, now: datetime, *, how_to_list: str) -> Signer:
     """Return the name under which a key file may sign a gate. Raise `BadInput` if there is none."""
     fingerprint = ssh.fingerprint_of(key)
     names = [

@@ -146,7 +146,7 @@ class RequestState:
         return "open", "nobody has signed."
 
 
-def judge(manifest: Manifest, lock: Lock | None, ledger: Ledger, now: datetime) -> GateReport:
+def judge_gates(manifest: Manifest, lock: Lock | None, ledger: Ledger, now: datetime) -> GateReport:
     """Return the state of every gate, and every fault. With no lock, every gate is open."""
     found = request_states(lock, ledger, now) if lock else []
     asked = [state for state in found if state.is_asked]

@@ -4,12 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from os import PathLike
 from pathlib import Path
 from typing import Literal
 
 from sgh_build.base.errors import BadInput, CannotRun
-from sgh_build.base.files.reading import children
+from sgh_build.base.files.reading import AnyPath, children
 from sgh_build.base.project import Project
 from sgh_build.gates import ssh, store
 from sgh_build.gates.definition import EXCEPTION
@@ -18,7 +17,7 @@ from sgh_build.gates.rejected_images import find_twins, lost_rejections, rejecte
 from sgh_build.gates.requests import shipped_digests
 from sgh_build.gates.result import Fault, GateReport, Signer
 from sgh_build.gates.signers import Signers
-from sgh_build.gates.state import judge
+from sgh_build.gates.state import judge_gates
 from sgh_build.gates.statement import SignedDraft, read_answer
 from sgh_build.study.manifest import Manifest
 from sgh_build.study.manifest.reading import read_manifest
@@ -30,7 +29,7 @@ def review_gates(
     manifest: Manifest,
     lock: Lock | None,
     *,
-    signers: str | PathLike[str] | None = None,
+    signers: AnyPath | None = None,
     at: Literal["now", "recorded"] = "now",
     recompare: bool = False,
 ) -> GateReport:
@@ -68,7 +67,7 @@ def review_gates(
     ledger = read_ledger(project, manifest, Path(signers) if signers else None, now if at == "now" else None)
     if lock:
         ledger = _with_twins(project, lock, ledger, recompare=recompare)
-    return judge(manifest, lock, ledger, now)
+    return judge_gates(manifest, lock, ledger, now)
 
 
 def package_digests(project: Project, lock: Lock, signers: Path | None = None) -> dict[str, str]:

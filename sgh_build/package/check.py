@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from os import PathLike
 from pathlib import Path
 from typing import Literal
 
@@ -17,7 +16,7 @@ from sgh_build.base.errors import BadInput, CannotRun, CheckFailed
 from sgh_build.base.files.checksums import compare_digests, digest_bytes, digest_file, name_problem
 from sgh_build.base.files.images import decode_image
 from sgh_build.base.files.png import pixel_digest
-from sgh_build.base.files.reading import MIB, check_size, is_clutter
+from sgh_build.base.files.reading import MIB, AnyPath, check_size, is_clutter
 from sgh_build.base.options import Options
 from sgh_build.base.project import Project
 from sgh_build.base.text import counted, listed
@@ -107,9 +106,9 @@ class _ZipContents:
 
 
 def verify_package(
-    zip_path: str | PathLike[str],
-    project: str | PathLike[str] | None = None,
-    signers: str | PathLike[str] | None = None,
+    zip_path: AnyPath,
+    project: AnyPath | None = None,
+    signers: AnyPath | None = None,
     options: Options | None = None,
     *,
     depth: Depth = "default",

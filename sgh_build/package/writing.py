@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
@@ -11,7 +10,7 @@ from pydantic import Field
 
 from sgh_build.base.errors import BadInput, CannotRun, CheckFailed, GatesOpen
 from sgh_build.base.files.checksums import digest_bytes, digest_file
-from sgh_build.base.files.reading import locate, read_bytes
+from sgh_build.base.files.reading import AnyPath, locate, read_bytes
 from sgh_build.base.files.writing import atomic_file, discard_leftovers, set_aside, write_atomic
 from sgh_build.base.options import Options
 from sgh_build.base.project import Project
@@ -109,9 +108,7 @@ class _ShippedFiles:
         return data
 
 
-def write_package(
-    manifest: str | PathLike[str], output: str | PathLike[str], options: Options | None = None
-) -> PackageResult:
+def write_package(manifest: AnyPath, output: AnyPath, options: Options | None = None) -> PackageResult:
     """Audit a build, and write its anonymised package if every gate is signed.
 
     A refusal writes no package. The map from its neutral names to the finals goes into `private/`.

@@ -24,7 +24,7 @@ from sgh_build.parts.models import PRESETS, Device, ModelRef, Preprocessing, Pre
 BATCH = 16
 """Images in one forward pass: few enough for a giant vision transformer on a small GPU."""
 
-WEIGHTS = ("pytorch_model.bin",)
+UNI_WEIGHTS = ("pytorch_model.bin",)
 """The file that holds UNI2-h."""
 _HEAD_WIDTH = 64
 """The one size that the weights' shapes do not show: UNI2-h has 24 heads in a width of 1536."""
@@ -132,7 +132,7 @@ def _load(ref: ModelRef, folder: Path) -> PreTrainedModel:
     return model
 
 
-class Uni(Encoder):
+class UniEncoder(Encoder):
     """UNI2-h, which embeds an image as its class token. The sizes are read from the weights.
 
     Its weights have timm's keys, and are run by transformers' `Dinov2WithRegistersModel`, which computes the
@@ -141,14 +141,16 @@ class Uni(Encoder):
 
     def __init__(self, ref: ModelRef, *, device: Device = "auto") -> None:
         self.device = torch_device(device)
-        files = locate(ref, WEIGHTS)
+        files = locate(ref, UNI_WEIGHTS)
         self.digest = files.digest
         try:
-            model = _uni_model(torch.load(files.folder / WEIGHTS[0], map_location="cpu", weights_only=True))
+            model = _uni_model(
+                torch.load(files.folder / UNI_WEIGHTS[0], map_location="cpu", weights_only=True)
+            )
         except (pickle.UnpicklingError, EOFError, OSError, RuntimeError, KeyError, ValueError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
             raise CannotRun(
-                f"{ref.model} does not hold the weights of UNI2-h: {cause}. Download {WEIGHTS[0]} again."
+                f"{ref.model} does not hold the weights of UNI2-h: {cause}. Download {UNI_WEIGHTS[0]} again."
             ) from error
         self.recipe = Preprocessing(size=model.config.image_size, filter="bilinear")
         self._model = model.to(self.device)

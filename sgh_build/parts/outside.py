@@ -188,10 +188,7 @@ class CheckedImplementation(Screen, Generator):
             if name not in given:
                 slip = closest(name, map(str, given.keys() - declared))
                 raise _WrongResult(f"no value for '{name}'" + (f", but one for '{slip}'" if slip else ""))
-        return {
-            name: given[name] if isinstance(given[name], Missing) else _number(given[name], f"'{name}'")
-            for name in declared
-        }
+        return {name: _value(given[name], name) for name in declared}
 
     def _screened(self, result: object) -> Screened:
         screened = _instance(result, Screened)
@@ -237,6 +234,16 @@ def _validated(adapter: TypeAdapter[T], value: object, name: str) -> T:
     except ValidationError as error:
         first = error.errors()[0]
         raise _WrongResult(f"unusable {'.'.join(map(str, (name, *first['loc'])))}: {first['msg']}") from error
+
+
+def _value(value: Any, metric: str) -> float | Missing:
+    """NumPy gives NaN for the mean of nothing, so one odd image must not stop a build."""
+    if isinstance(value, Missing):
+        return value
+    with suppress(TypeError):
+        if not math.isfinite(value):
+            return Missing("not a finite number")
+    return _number(value, f"'{metric}'")
 
 
 def _number(value: Any, name: str) -> float:

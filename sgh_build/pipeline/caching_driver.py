@@ -85,7 +85,11 @@ class CachingDriver(Driver):
 
     def _check_commands(self, due: Sequence[Step[R]]) -> None:
         arms = sorted(
-            {step.arm for step in due if isinstance(step, Generate) and step.tool.part.needs == "commands"}
+            {
+                step.arm
+                for step in due
+                if isinstance(step, Generate) and step.configured.part.needs == "commands"
+            }
         )
         if arms and not self._options.allow_commands:
             raise CannotRun(
@@ -116,7 +120,7 @@ class CachingDriver(Driver):
 
 
 def _is_unrepeatable(step: Step[Any]) -> bool:
-    return isinstance(step, Generate) and step.tool.part.needs != "nothing"
+    return isinstance(step, Generate) and step.configured.part.needs != "nothing"
 
 
 def _status(path: Path) -> list[int] | None:

@@ -63,7 +63,7 @@ class Identify(Step[PartRecord]):
         return self.declared().model_copy(update={"models": models})
 
 
-def identified(driver: Driver, setups: Sequence[Setup[P]], about: About | None = None) -> ConfiguredPart[P]:
+def configure(driver: Driver, setups: Sequence[Setup[P]], about: About | None = None) -> ConfiguredPart[P]:
     """Record a part's version, parameters and models, and return it ready for steps to use."""
     part = setups[0].part
     # A built-in part's `models` covers what it reads, and may leave out other files of a folder.
@@ -115,7 +115,7 @@ class BuildContext:
     """What `unlisted_files` returns, once it is known."""
     input_files: dict[str, str | None] = field(default_factory=dict)
     """The digest of every file that was asked for, by its name in the study."""
-    tools: dict[str, ConfiguredPart[Any]] = field(default_factory=dict)
+    configured_parts: dict[str, ConfiguredPart[Any]] = field(default_factory=dict)
     """By the label of what they are for."""
 
     def unlisted_files(self) -> list[str]:
@@ -124,7 +124,7 @@ class BuildContext:
             self.unlisted = unlisted_files(self.study)
         return self.unlisted
 
-    def tool(self, part: P) -> ConfiguredPart[P]:
+    def configured(self, part: P) -> ConfiguredPart[P]:
         """Return an instrument, a screen or an overlay, with the manifest's parameters."""
         return self._configure_once(About("part", part.name), lambda: [self.study.setups.of(part)])
 
@@ -149,6 +149,6 @@ class BuildContext:
     def _configure_once(
         self, about: About, setups: Callable[[], Sequence[Setup[Any]]]
     ) -> ConfiguredPart[Any]:
-        if str(about) not in self.tools:
-            self.tools[str(about)] = identified(self.driver, setups(), about)
-        return self.tools[str(about)]
+        if str(about) not in self.configured_parts:
+            self.configured_parts[str(about)] = configure(self.driver, setups(), about)
+        return self.configured_parts[str(about)]

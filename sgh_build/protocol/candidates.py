@@ -14,7 +14,7 @@ from sgh_build.base.values import EXACT
 from sgh_build.protocol import Protocol, Slot
 from sgh_build.protocol.loading import ProtocolFile, by_key, numbers
 from sgh_build.protocol.result import STANDING, Anomaly, ProtocolFinal, Risk, Verdict
-from sgh_build.study.manifest.reading import unknown
+from sgh_build.study.manifest.reading import unknown_name_message
 from sgh_build.study.rule.pool import PoolEntry, Value, identity, ranked
 
 
@@ -68,7 +68,9 @@ def read_candidates(file: ProtocolFile) -> dict[str, ProtocolCandidate]:
     for name, gate in protocol.evidence.items():
         if gate.candidate not in rows:
             where = file.where("evidence", name, "candidate")
-            problems.append(f"{where}: in {table.name}, {unknown('candidate', gate.candidate, rows)}")
+            problems.append(
+                f"{where}: in {table.name}, {unknown_name_message('candidate', gate.candidate, rows)}"
+            )
     problems.raise_any()
     return candidates
 
@@ -99,9 +101,9 @@ def _digest(file: ProtocolFile, table: str, row: Mapping[str, str]) -> str:
 
 def _unknown_names(candidate: ProtocolCandidate, protocol: Protocol, ids: Mapping[str, int]) -> Iterator[str]:
     if candidate.parent and candidate.parent not in ids:
-        yield f"in `parent`, {unknown('candidate', candidate.parent, ids)}"
+        yield f"in `parent`, {unknown_name_message('candidate', candidate.parent, ids)}"
     for risk in sorted(candidate.risks - protocol.risks.keys()):
-        yield f"under the protocol's `risks`, {unknown('risk', risk, protocol.risks)}"
+        yield f"under the protocol's `risks`, {unknown_name_message('risk', risk, protocol.risks)}"
 
 
 def fill_slots(

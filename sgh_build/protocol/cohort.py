@@ -24,7 +24,7 @@ from sgh_build.protocol import CoverageRule, Sealed
 from sgh_build.protocol.loading import MAX_UNITS, ProtocolFile, by_key
 from sgh_build.protocol.result import CoverageResult, mean
 from sgh_build.study import catalog
-from sgh_build.study.manifest.reading import unknown
+from sgh_build.study.manifest.reading import unknown_name_message
 from sgh_build.study.records.lock import parse_record
 
 _MAX_LAYER_BYTES = 4 * MIB
@@ -192,7 +192,9 @@ def _read_fields(file: ProtocolFile, sealed: Sealed, patients: Mapping[str, int]
             table = tables[name] = file.table(name, ("field", "patient"), known)
             for field, index in by_key(table, "field").items():
                 if (patient := nfc(table.rows[index]["patient"])) not in patients:
-                    problems.append(f"{table.where(index)}: {unknown('patient', patient, patients)}")
+                    problems.append(
+                        f"{table.where(index)}: {unknown_name_message('patient', patient, patients)}"
+                    )
                 if (first := places.setdefault(field, (name, index))) != (name, index):
                     problems.append(f"{table.where(index)}: '{field}' is in {first[0]} too. Keep one.")
     for metric, pinned in sealed.fitted.items():

@@ -10,15 +10,15 @@ from sgh_build.base.options import Options
 from sgh_build.base.project import Project
 from sgh_build.gates import ssh, store
 from sgh_build.gates.definition import EXCEPTION
-from sgh_build.gates.offers import fill, template_of
+from sgh_build.gates.offers import fill_template, template_of
 from sgh_build.gates.result import Signer
-from sgh_build.gates.signing import file_signed, identify
+from sgh_build.gates.signing import identify_signer, sign_and_store
 from sgh_build.gates.statement import Claim, ClaimTerms, Draft
 from sgh_build.protocol.exceptions import CLAUSE, GATE, subject_of
 from sgh_build.protocol.history import head
 from sgh_build.protocol.result import GateResult, value_text
 from sgh_build.protocol.run import compute_findings
-from sgh_build.study.manifest.reading import unknown
+from sgh_build.study.manifest.reading import unknown_name_message
 from sgh_build.study.records.history import head_topic
 from sgh_build.study.rule import placeholder_problem
 
@@ -40,14 +40,18 @@ def request_exception(
     found = compute_findings(path, options or Options(), record=False)
     gates = {gate.name: gate for gate in found.gates}
     if gate_name not in gates:
-        raise BadInput(f"{path}: {unknown('evidence gate', gate_name, gates)} Nothing else can be excepted.")
+        raise BadInput(
+            f"{path}: {unknown_name_message('evidence gate', gate_name, gates)} Nothing else can be excepted."
+        )
     gate = gates[gate_name]
     clauses = {clause.name: clause for clause in gate.clauses}
     if gate.verdict != "failed":
         raise BadInput(f"{path}: {gate_name} has {gate.verdict}, so there is nothing to except.")
     if clause_name not in clauses or clauses[clause_name].verdict != "failed":
         failed = [name for name, clause in clauses.items() if clause.verdict == "failed"]
-        raise BadInput(f"{path}: in {gate_name}, {unknown('failed clause', clause_name, failed)}")
+        raise BadInput(
+            f"{path}: in {gate_name}, {unknown_name_message('failed clause', clause_name, failed)}"
+        )
     last = head(found.plan.record.entries)
     if last is None or not found.on_record:
         command = join(["sgh-build", "protocol" if last else "freeze", str(path)])
@@ -77,12 +81,16 @@ def signer_of(request: ExceptionRequest, key: Path) -> Signer:
     """Return the listed signer whose key this is, if they may sign exceptions."""
     listing = join(["sgh-build", "protocol", "add-signer", str(request.project.manifest)])
     how = f"{listing} --name NAME --key KEY.pub"
-    return identify(store.read_signers(request.project), EXCEPTION, key, datetime.now(UTC), how_to_list=how)
+    return identify_signer(
+        store.read_signers(request.project), EXCEPTION, key, datetime.now(UTC), how_to_list=how
+    )
 
 
 def draft(request: ExceptionRequest, reason: str, *, signer: str, time: datetime) -> Draft:
     """Return the statement that is to be signed."""
-    return fill(template_of(request.claim), decision="approve", note=reason, signer=signer, time=time)
+    return fill_template(
+        template_of(request.claim), decision="approve", note=reason, signer=signer, time=time
+    )
 
 
 def sign_exception(request: ExceptionRequest, reason: str, signer: Signer, key: Path) -> Path:
@@ -97,5 +105,7 @@ def sign_exception(request: ExceptionRequest, reason: str, signer: Signer, key: 
         raise BadInput("That was not the clause's name. Nothing was signed.")
     now = datetime.now(UTC)
     drafts = [draft(request, reason.strip(), signer=signer.name, time=now)]
-    [folder] = file_signed(request.project, EXCEPTION, drafts, key, store.read_signers(request.project), now)
+    [folder] = sign_and_store(
+        request.project, EXCEPTION, drafts, key, store.read_signers(request.project), now
+    )
     return folder

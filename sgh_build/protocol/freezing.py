@@ -1,12 +1,12 @@
 """`freeze`, `amend` and the decision log, for a manifest or a protocol."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
+from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.options import Options
 from sgh_build.base.values import Model, Sha256
 from sgh_build.protocol.evidence_gates import read_scores
@@ -18,7 +18,7 @@ from sgh_build.protocol.history import (
     record_amendment,
     record_freeze,
 )
-from sgh_build.protocol.history.log import LogEntry, decisions
+from sgh_build.protocol.history.log import LogEntry, log_entries
 from sgh_build.protocol.history.manifests import freezable_manifest
 from sgh_build.protocol.loading import is_protocol
 from sgh_build.protocol.plan import load_plan
@@ -59,10 +59,10 @@ class DecisionLog(Model):
     log: list[LogEntry]
     protocol: list[LogEntry] = Field(description="The log of the protocol that a manifest names.")
 
-    rows_field = "log"
+    rows_field: ClassVar[str] = "log"
 
 
-def freeze(path: str | os.PathLike[str], reason: str = "", options: Options | None = None) -> DecisionLog:
+def freeze(path: AnyPath, reason: str = "", options: Options | None = None) -> DecisionLog:
     """Freeze a manifest or a protocol, so that any later change must be put on record with `amend`.
 
     The record is `NAME.history.json`, beside the file. Freezing an unchanged file again adds nothing.
@@ -92,7 +92,7 @@ def freeze(path: str | os.PathLike[str], reason: str = "", options: Options | No
     return _log(record_freeze(file, reason), written=file.chain is None)
 
 
-def amend(path: str | os.PathLike[str], reason: str, options: Options | None = None) -> DecisionLog:
+def amend(path: AnyPath, reason: str, options: Options | None = None) -> DecisionLog:
     """Put a change to a frozen manifest or protocol on record. Edit the file first.
 
     The new entry holds what changed, the reason, and whether a build or a result existed by then.
@@ -121,7 +121,7 @@ def amend(path: str | os.PathLike[str], reason: str, options: Options | None = N
     return _log(record_amendment(_open_to_decide(Path(path), options), reason), written=True)
 
 
-def decision_log(path: str | os.PathLike[str], options: Options | None = None) -> DecisionLog:
+def decision_log(path: AnyPath, options: Options | None = None) -> DecisionLog:
     """Return the history of a manifest or a protocol, without writing anything or opening sealed outcomes.
 
     Parameters
@@ -179,7 +179,7 @@ def _log(file: Freezable, *, written: bool) -> DecisionLog:
         written=written,
         amendments_left=file.amendments_left,
         unrecorded=list(map(describe_change, file.unrecorded)),
-        log=decisions(file.entries, file.rejects_and_swaps),
+        log=log_entries(file.entries, file.rejects_and_swaps),
         protocol=[],
     )
 
@@ -187,4 +187,4 @@ def _log(file: Freezable, *, written: bool) -> DecisionLog:
 def _protocol_log(path: Path, options: Options | None) -> list[LogEntry]:
     """Return a protocol's log. Exceptions are left out if it has changed, since they cannot be checked."""
     file = _open(path, options)
-    return decisions(file.entries) if file.unrecorded else run_protocol(path, options, record=False).log
+    return log_entries(file.entries) if file.unrecorded else run_protocol(path, options, record=False).log

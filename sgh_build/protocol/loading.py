@@ -12,7 +12,7 @@ from sgh_build.base.files.tables import InputTable, read_table
 from sgh_build.base.files.validation import Keys, validate
 from sgh_build.base.files.yaml import YamlDocument, read_yaml
 from sgh_build.protocol import FORMAT, PANEL, Protocol, Sealed
-from sgh_build.study.manifest.reading import unknown
+from sgh_build.study.manifest.reading import unknown_name_message
 from sgh_build.study.manifest.value_origins import refusal
 
 MAX_UNITS = 20_000
@@ -113,13 +113,13 @@ def _slot_problems(protocol: Protocol) -> Iterator[tuple[Keys, str]]:
     judged = dict.fromkeys(gate.candidate for gate in protocol.evidence.values())
     for index, slot in enumerate(protocol.finals):
         if slot.candidate and slot.candidate not in judged:
-            yield ("finals", index), unknown("evidence gate for", slot.candidate, judged)
+            yield ("finals", index), unknown_name_message("evidence gate for", slot.candidate, judged)
         if slot.candidate and slot.candidate in (earlier.candidate for earlier in protocol.finals[:index]):
             yield ("finals", index), f"'{slot.candidate}' has a slot already. Name another."
         if slot.hedge_of and slot.hedge_of > index:
             yield ("finals", index, "hedge_of"), "a slot can hedge only an earlier one. They count from 1."
         if slot.against and slot.against not in protocol.risks:
-            yield ("finals", index, "against"), unknown("risk", slot.against, protocol.risks)
+            yield ("finals", index, "against"), unknown_name_message("risk", slot.against, protocol.risks)
 
 
 def _advisory_problems(protocol: Protocol) -> Iterator[tuple[Keys, str]]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from typing import Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 from pydantic import Field
 
@@ -183,7 +183,7 @@ class ProtocolResult(Model):
     faults: list[Fault] = Field(description="Exceptions that are damaged, or by unlisted keys.")
     log: list[LogEntry]
 
-    rows_field = "gates"
+    rows_field: ClassVar[str] = "gates"
 
 
 def total(values: Iterable[Decimal]) -> Decimal:

@@ -1,6 +1,5 @@
 """Running a protocol, and judging whether it has passed."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from sgh_build.base.errors import Problems
+from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.options import Options
 from sgh_build.base.project import Project
 from sgh_build.base.text import counted
@@ -15,7 +15,7 @@ from sgh_build.protocol.candidates import ProtocolCandidate, anomalies, fill_slo
 from sgh_build.protocol.evidence_gates import judge_gate, read_scores, worst
 from sgh_build.protocol.exceptions import Exceptions, read_exceptions
 from sgh_build.protocol.history import Freezable, append, require_unchanged, with_action
-from sgh_build.protocol.history.log import afterwards, decisions, revised_evidence
+from sgh_build.protocol.history.log import afterwards, log_entries, revised_evidence
 from sgh_build.protocol.plan import ProtocolPlan, load_plan
 from sgh_build.protocol.result import (
     STANDING,
@@ -66,11 +66,11 @@ class ProtocolFindings:
 
 
 def run_protocol(
-    path: str | os.PathLike[str],
+    path: AnyPath,
     options: Options | None = None,
     *,
     record: bool = True,
-    signers: str | os.PathLike[str] | None = None,
+    signers: AnyPath | None = None,
     at: Literal["now", "recorded"] = "now",
 ) -> ProtocolResult:
     """Work out every verdict of a protocol.
@@ -142,7 +142,7 @@ def run_protocol(
         risks=risks_of(protocol, finals, found.candidates),
         study=found.study,
         faults=faults,
-        log=exceptions.merged_into(decisions(file.entries)),
+        log=exceptions.merged_into(log_entries(file.entries)),
     )
 
 

@@ -12,7 +12,7 @@ from sgh_build.gates.evidence import licence_concern, without_source
 from sgh_build.instruments import ENVELOPE
 from sgh_build.parts.declaration import ScreenPart
 from sgh_build.pipeline.images import StudyImage
-from sgh_build.pipeline.stages.finals import EVIDENCE, BuiltFinal, readings
+from sgh_build.pipeline.stages.finals import SIGNER_METRICS, BuiltFinal, readings
 from sgh_build.pipeline.stages.inputs import ImageSet
 from sgh_build.pipeline.stages.run import BuildOutcome, compared_images, kept_out
 from sgh_build.pipeline.stages.selection import SelectionOutcome
@@ -23,7 +23,7 @@ from sgh_build.study import catalog
 from sgh_build.study.catalog import DECIDING_SCREENS
 from sgh_build.study.loading import Study
 from sgh_build.study.manifest.tables import ReferenceRow
-from sgh_build.study.records.build_folder import kept_from_git
+from sgh_build.study.records.build_folder import picture_path
 from sgh_build.study.records.checks import KeptOut
 from sgh_build.study.records.provenance import MetricReading
 from sgh_build.study.records.report_data import (
@@ -229,7 +229,7 @@ def report_data_of(outcome: BuildOutcome, picture_set: PictureSet) -> ReportData
 def _definitions(study: Study) -> Iterator[tuple[str, str]]:
     origins = study.origins
     screened = [metric.name for setup in study.setups.screens for metric in setup.part.metrics]
-    stated = {*origins.measured, *origins.measured_pairs, *EVIDENCE} - {*origins.declared}
+    stated = {*origins.measured, *origins.measured_pairs, *SIGNER_METRICS} - {*origins.declared}
     for name in sorted({*stated, *screened}):
         if found := catalog.find_metric(name):
             yield name, found[1].definition.replace("`", "")
@@ -248,8 +248,8 @@ def _final_summaries(
 ) -> Iterator[FinalSummary]:
     stated = (*outcome.decision.study.origins.metrics, *_ALWAYS_STATED)
     for final, record in zip(outcome.finals, outcome.provenance, strict=True):
-        sample = final.sample(outcome.context)
-        stem = kept_from_git(f"doc/slot-{record.slot:02}", final.may_be_real)
+        sample = final.shipped_image(outcome.context)
+        stem = picture_path(f"doc/slot-{record.slot:02}", final.may_be_real)
         yield FinalSummary(
             **record.model_dump(include={"slot", "id", "category", "arm", "provenance", "donors", "checks"}),
             rank=pool.ranks[record.id],
@@ -299,7 +299,9 @@ def _real_ranges(outcome: BuildOutcome) -> Iterator[RealRange]:
     heldout: dict[str, list[_Readings]] = {category: [] for category in categories}
     for entry in decision.pool.heldout:
         heldout[entry.category].append(readings(decision, entry, decision.image_set.references.get(entry.id)))
-    for metric, category in product(dict.fromkeys([*decision.study.origins.metrics, *EVIDENCE]), categories):
+    for metric, category in product(
+        dict.fromkeys([*decision.study.origins.metrics, *SIGNER_METRICS]), categories
+    ):
         real = sorted(_known_values(metric, dict(enumerate(heldout[category]))).values())
         own = _known_values(
             metric, {final.slot: final.values for final in outcome.provenance if final.category == category}
@@ -348,7 +350,7 @@ def _screenings(outcome: BuildOutcome, picture_set: PictureSet) -> Iterator[Scre
         finals = [_final_screening(outcome, final, part.name, picture_set) for final in outcome.finals]
         all_details = [final.measured.details for final in finals]
         yield Screening(
-            part=outcome.context.tool(part).record,
+            part=outcome.context.configured(part).record,
             check=part.check,
             summary=part.summary,
             covers=part.covers,
@@ -377,7 +379,7 @@ def _lacks_value(part: ScreenPart, searched: FinalScreening) -> bool:
 def _final_screening(
     outcome: BuildOutcome, final: BuiltFinal, screen: str, picture_set: PictureSet
 ) -> FinalScreening:
-    record, slot, shipped = final.screens[screen], final.pick.slot, final.sample(outcome.context)
+    record, slot, shipped = final.screens[screen], final.pick.slot, final.shipped_image(outcome.context)
     findings = []
     for number, match in enumerate(
         sorted(record.matches, key=lambda match: (not match.fails, -match.score)), 1

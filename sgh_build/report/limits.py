@@ -10,11 +10,11 @@ from typing import TypeAlias
 from sgh_build.base.text import counted, listed, percent, show, slots
 from sgh_build.base.values import EXACT
 from sgh_build.instruments import FEATURES
-from sgh_build.protocol.history.log import LogEntry, decisions
+from sgh_build.protocol.history.log import LogEntry, log_entries
 from sgh_build.report.metrics import metric_named
 from sgh_build.screens import REGIONS
 from sgh_build.study.records.checks import (
-    LOOKED_FOR,
+    NOT_RULED_OUT,
     TWINS,
     UNSCREENED_REFERENCES,
     Caveat,
@@ -119,7 +119,7 @@ def _not_measurable(report: ReportData) -> _CaveatTexts:
         yield (
             "not-measurable",
             f"The check '{check}' is not measurable",
-            f"Nothing rules out {LOOKED_FOR[check]} in {where}.",
+            f"Nothing rules out {NOT_RULED_OUT[check]} in {where}.",
         )
 
 
@@ -202,7 +202,7 @@ def decision_logs(report: ReportData) -> dict[str, list[LogEntry]]:
     if report.history is None:
         return {}
     chains = {"rule": (report.history.manifest, report.by_hand), "protocol": (report.history.protocol, [])}
-    return {what: decisions(entries, by_hand) for what, (entries, by_hand) in chains.items() if entries}
+    return {what: log_entries(entries, by_hand) for what, (entries, by_hand) in chains.items() if entries}
 
 
 def _unlike_real(report: ReportData) -> _CaveatTexts:

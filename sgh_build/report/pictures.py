@@ -15,7 +15,7 @@ from sgh_build.pipeline.cache_store import Store
 from sgh_build.pipeline.context import BuildContext
 from sgh_build.pipeline.images import StudyImage
 from sgh_build.pipeline.stages.run import Files
-from sgh_build.pipeline.steps import About, ToolStep
+from sgh_build.pipeline.steps import About, PartStep
 from sgh_build.report import REPORT
 from sgh_build.study.records.step_results import Box, MatchRecord, StoredImage
 
@@ -85,7 +85,7 @@ def _pixels_key(source: StudyImage) -> object:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _PictureStep(ToolStep[StoredImage, Part]):
+class _PictureStep(PartStep[StoredImage, Part]):
     """A step that draws a picture of one image."""
 
     source: StudyImage
@@ -122,7 +122,9 @@ class Crop(_PictureStep):
         return [_pixels_key(self.source), self.side]
 
     def run(self, store: Store) -> StoredImage:
-        return store.add_image(_middle(self.source.image.pixels(), self.side), self.tool.setup.um_per_px)
+        return store.add_image(
+            _middle(self.source.image.pixels(), self.side), self.configured.setup.um_per_px
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,5 +175,5 @@ class PictureSet:
 
     def _add(self, name: str, step: type[_PictureStep], **inputs: Any) -> str:
         about = About("picture", name, self.context.study.project.name_of(name))
-        self._steps[name] = step(about=about, tool=self.context.tool(REPORT), **inputs)
+        self._steps[name] = step(about=about, configured=self.context.configured(REPORT), **inputs)
         return name

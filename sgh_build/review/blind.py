@@ -10,13 +10,13 @@ import random
 import secrets
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 
 import PIL.Image
 from pydantic import Field
 
 from sgh_build.base.errors import BadInput, CheckFailed, Problems
+from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.files.writing import PATIENTS
 from sgh_build.base.options import Options
 from sgh_build.base.text import slots
@@ -29,7 +29,7 @@ from sgh_build.review.folder import BLIND_SCRIPTS, PAGE, new_folder, page_html
 from sgh_build.review.page_data import AnyPage, is_copy
 from sgh_build.review.pixels import PagePixels, open_pixels
 from sgh_build.study.manifest import Manifest
-from sgh_build.study.manifest.reading import unknown
+from sgh_build.study.manifest.reading import unknown_name_message
 
 CROP_PX = 1024
 _PLACES_TRIED = 10
@@ -83,8 +83,8 @@ class _Crop:
 
 
 def write_blind_test(
-    manifest: str | PathLike[str],
-    output: str | PathLike[str],
+    manifest: AnyPath,
+    output: AnyPath,
     options: Options | None = None,
     *,
     answers: Mapping[str, str] | None = None,
@@ -162,7 +162,7 @@ def write_blind_test(
 
 def _category_words(parsed: Manifest, given: Mapping[str, str]) -> dict[str, str]:
     known = parsed.categories
-    Problems(unknown("category", name, known) for name in given if name not in known).raise_any()
+    Problems(unknown_name_message("category", name, known) for name in given if name not in known).raise_any()
     offered = {name: given.get(name, name.replace("_", " ")).strip() for name in known}
     if len(set(offered.values()) - {""}) < len(offered):
         raise BadInput("Each category needs words of its own, or a reader cannot tell the answers apart.")

@@ -13,7 +13,7 @@ from sgh_build.base.text import counted, show
 from sgh_build.gates.evidence import bound_in_words, image_cautions, image_evidence, screen_summary
 from sgh_build.parts.declaration import ScreenPart
 from sgh_build.parts.interfaces import Rgb, Tissue
-from sgh_build.pipeline.stages.finals import EVIDENCE
+from sgh_build.pipeline.stages.finals import SIGNER_METRICS
 from sgh_build.report.metrics import declared_metric, metric_named
 from sgh_build.report.pictures import fitted, side_by_side
 from sgh_build.review.page_data import (
@@ -87,7 +87,7 @@ class FinalPictures:
             cautions=list(image_cautions(final)),
             checks=list(checks_of(final)),
             screens=list(self._screens(final, rgb, _CLOSEST_PLACES_SHOWN if is_compared else 0)),
-            values=list(values_of(final, sources.study.origins.metrics, limits, self.heldout)),
+            values=list(page_values(final, sources.study.origins.metrics, limits, self.heldout)),
             record=list(image_evidence(final)),
         )
 
@@ -180,11 +180,11 @@ def _verdict(match: MatchRecord) -> str:
     return "Copied pixels" if match.is_copy else "Too close" if match.fails else "Alike, but not copied"
 
 
-def values_of(
+def page_values(
     final: Provenance, named: Sequence[str], limits: Sequence[Limit], heldout: InputTable
 ) -> Iterator[PageValue]:
     """Yield a final's metrics among the held-out values: the rule's, then those measured for signers."""
-    for name in dict.fromkeys([*named, *EVIDENCE]):
+    for name in dict.fromkeys([*named, *SIGNER_METRICS]):
         # A count of failures would hide what is allowed or not measurable. The checks are shown one by one.
         if name in final.values and name != FAILED_CHECKS:
             cells = zip(heldout.rows, heldout.numbers(name), strict=True) if name in heldout.columns else ()

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from os import PathLike
 from pathlib import Path
 
 from sgh_build.base.errors import BadInput, CheckFailed, Problems
 from sgh_build.base.files.checksums import digest_json
+from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.files.writing import PATIENTS
 from sgh_build.base.options import Options
 from sgh_build.base.project import REAL
@@ -18,14 +18,14 @@ from sgh_build.gates.offers import Offer, listed_signers, offers
 from sgh_build.gates.rejected_images import keep_rejections
 from sgh_build.gates.result import GateReport
 from sgh_build.gates.signing import before_release
-from sgh_build.gates.state import judge
+from sgh_build.gates.state import judge_gates
 from sgh_build.gates.verification import ledger_for
 from sgh_build.package.identifiers import refuse_leaks
 from sgh_build.review.finals import FinalPictures
 from sgh_build.review.folder import PAGE, REVIEW_SCRIPTS, new_folder, page_html
 from sgh_build.review.page_data import PageFinal, PageGate, PagePackage, Question, ReviewPage, is_copy
 from sgh_build.review.pixels import PagePixels, open_pixels
-from sgh_build.study.manifest.reading import unknown
+from sgh_build.study.manifest.reading import unknown_name_message
 from sgh_build.study.records.lock import Lock
 from sgh_build.study.shipping import contents_of
 from sgh_build.study.shipping.files import finals_by_name, shipment_of
@@ -61,8 +61,8 @@ class ReviewResult(Model):
 
 
 def write_review(
-    manifest: str | PathLike[str],
-    output: str | PathLike[str],
+    manifest: AnyPath,
+    output: AnyPath,
     options: Options | None = None,
     *,
     gates: str | Sequence[str] = (),
@@ -103,9 +103,9 @@ def write_review(
             raise BadInput(f"A review page holds up to {MAX_FINALS} images. Use `sgh-build sign` for more.")
         ledger = ledger_for(project, lock, now)
         keep_rejections(project, lock, ledger)
-        report = judge(lock.manifest, lock, ledger, now)
+        report = judge_gates(lock.manifest, lock, ledger, now)
         known = [state.gate.name for state in report.gates]
-        Problems(unknown("gate", gate, known) for gate in gates if gate not in known).raise_any()
+        Problems(unknown_name_message("gate", gate, known) for gate in gates if gate not in known).raise_any()
         shown = [_hold_if_leaking(gate, sources) for gate in _gates_on_page(report, ledger, gates or known)]
         questions = _sendable(list(_questions_on_page(lock, offers(lock, ledger, now), shown)), lock)
         holds_tissue = any(question.is_open and question.slot for question in questions)

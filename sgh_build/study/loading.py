@@ -14,7 +14,13 @@ from sgh_build.base.files.tables import InputTable, read_table
 from sgh_build.base.project import Project
 from sgh_build.base.text import counted
 from sgh_build.study.manifest import Manifest
-from sgh_build.study.manifest.reading import Fetch, ManifestFile, as_it_is, read_manifest, unknown
+from sgh_build.study.manifest.reading import (
+    Fetch,
+    ManifestFile,
+    read_manifest,
+    same_path,
+    unknown_name_message,
+)
 from sgh_build.study.manifest.setups import Setups, read_setups
 from sgh_build.study.manifest.tables import (
     CANDIDATE_COLUMNS,
@@ -49,7 +55,7 @@ class Study(Displayable):
     tables: Mapping[str, InputTable]
     extended: Sequence[Path] = ()
     """The manifests that this one extends, nearest first."""
-    fetch: Fetch = as_it_is
+    fetch: Fetch = same_path
     """Maps each of the project's paths to the file that is read for it."""
 
     def path(self, name: str) -> Path:
@@ -69,7 +75,7 @@ class Study(Displayable):
         return {name: digest_cells(table) for name, table in sorted(self.tables.items())}
 
 
-def load_study(path: Path, fetch: Fetch = as_it_is) -> Study:
+def load_study(path: Path, fetch: Fetch = same_path) -> Study:
     """Read and check a manifest and its tables. No image is opened.
 
     Raises `BadInput` with every problem that was found.
@@ -240,7 +246,7 @@ def _unknown_ids(file: ManifestFile, ids: Mapping[str, CandidateRow]) -> Iterato
         named += [(("swaps", index, "out"), swap.out), (("swaps", index, "in"), swap.incoming)]
     for keys, name in named:
         if name not in ids:
-            yield f"{file.where(*keys)}: {unknown('candidate', name, ids)}"
+            yield f"{file.where(*keys)}: {unknown_name_message('candidate', name, ids)}"
 
 
 def digest_cells(table: InputTable) -> str:
@@ -252,7 +258,7 @@ def digest_cells(table: InputTable) -> str:
 
 def declared_pool(study: Study) -> Pool:
     """Return the pool with only the values that the tables declare."""
-    excluded = other_scales(study)
+    excluded = excluded_for_scale(study)
     return Pool(
         candidates=[
             PoolEntry(row.id, row.category, _declared_values(study, row))
@@ -281,7 +287,7 @@ def heldout_references(study: Study) -> list[ReferenceRow]:
     return [row for row in study.references.values() if row.split == "heldout" and row.category in categories]
 
 
-def other_scales(study: Study) -> dict[str, str]:
+def excluded_for_scale(study: Study) -> dict[str, str]:
     """Return the candidates whose stated scale is not the canvas's: by id, the reason to exclude each."""
     canvas = study.manifest.canvas
     return {

@@ -113,6 +113,7 @@ def test_out_of_space(tmp_path):
 
 def test_tables_and_manifests_load_no_heavy_library():
     modules = "yaml, validation, tables, checksums, writing"
-    script = f"import sys, sgh_build.slides.settings; from sgh_build.base.files import {modules}; print(*sys.modules)"
+    script = f"import sys, sgh_build.slides.settings\nfrom sgh_build.base.files import {modules}\n"
+    script += "print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"numpy", "PIL", "openpyxl", "openslide"} & set(loaded)

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from sgh_build.gates.definition import AUTHORITY, SIX
+from sgh_build.gates.definition import AUTHORITY, BUILT_IN_GATES
 from sgh_build.gates.ledger import CheckedStatement, Ledger
 from sgh_build.gates.result import Signer
 from sgh_build.gates.signers import AllowedSigner, PublicKey, Signers
 from sgh_build.gates.signing import Reply, draft_reply
-from sgh_build.gates.state import judge, request_states
+from sgh_build.gates.state import judge_gates, request_states
 from sgh_build.gates.statement import SignedDraft, read_answer
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
@@ -28,7 +28,7 @@ class Record:
     """The rejected pixels that nothing can be compared with."""
 
     def sign(self, lock, *gates, who="ana", decision="approve", time=NOW):
-        gates = set(gates or SIX)
+        gates = set(gates or BUILT_IN_GATES)
         for chosen in (gates - {AUTHORITY}, gates & {AUTHORITY}):
             self.statements += self.drafts(lock, chosen, who=who, decision=decision, time=time)
         return self
@@ -77,7 +77,7 @@ class Record:
         return Ledger(signers, "author", statements, [], folder, frozenset(folder), twins=twins)
 
     def report(self, lock):
-        return judge(lock.manifest, lock, self.ledger(lock), NOW)
+        return judge_gates(lock.manifest, lock, self.ledger(lock), NOW)
 
     def states(self, lock):
         return {state.gate.name: state.state for state in self.report(lock).gates}

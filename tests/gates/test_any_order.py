@@ -28,9 +28,9 @@ from sgh_build.base.errors import CheckFailed
 from sgh_build.base.files.png import pixel_digest
 from sgh_build.base.project import Project
 from sgh_build.gates import review_gates, ssh
-from sgh_build.gates.definition import SIX
+from sgh_build.gates.definition import BUILT_IN_GATES
 from sgh_build.gates.importing import import_file
-from sgh_build.gates.rejected_images import keep_before_building
+from sgh_build.gates.rejected_images import keep_rejected_images
 from sgh_build.study.records.lock import record_bytes
 from tests.gates.locks import final, lock_of, manifest_of
 from tests.projects import save, texture, write_yaml
@@ -89,7 +89,7 @@ class Author(RuleBasedStateMachine):
             one.model_copy(update={"image": shipped}), name=name, gates=OWN_GATE if has_ethics else {}
         )
         self.lock = lock.model_copy(update={"outputs": {shipped.file: shipped.file_sha256}})
-        keep_before_building(self.project)
+        keep_rejected_images(self.project)
         save(self.project.build / shipped.file, np.ascontiguousarray(IMAGES[image]))
         self.project.lock.write_bytes(record_bytes(self.lock))
 
@@ -142,7 +142,7 @@ class Author(RuleBasedStateMachine):
         if who in self.absent:
             return
         waiting = [state.gate.name for state in self.report().gates if state.state != "signed"]
-        sign_gates(self.project.manifest, self.key(who), [*waiting, SIX[-1]])
+        sign_gates(self.project.manifest, self.key(who), [*waiting, BUILT_IN_GATES[-1]])
         self.recorded += [self.word(who, gate, approves=True) for gate in waiting]
         if self.report().all_signed:
             assert [word for word in self.rejections() if self.stands(word)] == []

@@ -10,13 +10,13 @@ from sgh_build import build
 from sgh_build.base.errors import BadInput, CheckFailed
 from sgh_build.base.project import Project
 from sgh_build.gates import signing, ssh, store
-from sgh_build.gates.definition import SIX
+from sgh_build.gates.definition import BUILT_IN_GATES
 from sgh_build.gates.statement import Draft, SignedDraft
 from sgh_build.study.records.lock import read_lock
 from tests.projects import SGH, edit_manifest, load, run, save, snapshot
 from tests.signing import add_signer, make_key, run_at_terminal, sign_at_terminal, sign_gates
 
-CLINICAL, DISEASE, SCALE, LAYOUT, RIGHTS, AUTHORITY = SIX
+CLINICAL, DISEASE, SCALE, LAYOUT, RIGHTS, AUTHORITY = BUILT_IN_GATES
 
 
 def states(manifest, gate=CLINICAL):
@@ -68,7 +68,7 @@ def test_nothing_is_signed_without_the_typed_confirmation(built, key):
 def test_the_release_is_signed_after_seeing_every_file_and_rejection(built, key):
     add_signer(built, key)
     sign_gates(built, key, [DISEASE], slots=[3], decision="reject", note="Too calm.")
-    sign_gates(built, key, SIX[:5])
+    sign_gates(built, key, BUILT_IN_GATES[:5])
     code, shown = sign_at_terminal(built, AUTHORITY, key)
     assert code == 0, shown
     for printed in (
@@ -197,7 +197,7 @@ def test_a_missing_ssh_keygen_is_no_verdict(signed, monkeypatch):
 def test_gates_runs_on_tables_alone(tmp_path):
     manifest = shutil.copytree(SGH, tmp_path / "sgh") / "swapped.yaml"
     assert run("gates", manifest).code == 3
-    assert all(f"## {gate}" in pending(manifest) for gate in SIX)
+    assert all(f"## {gate}" in pending(manifest) for gate in BUILT_IN_GATES)
     assert [
         state["gate"]["name"] for state in json.loads(run("gates", manifest, "--json").out)["gates"]
-    ] == list(SIX)
+    ] == list(BUILT_IN_GATES)

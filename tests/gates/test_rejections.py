@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from sgh_build import build
-from sgh_build.gates.definition import SIX
+from sgh_build.gates.definition import BUILT_IN_GATES
 from tests.pipeline.checks.newcomer import git
 from tests.projects import edit_manifest, load, read_table, run, save, snapshot, write_table, write_yaml
 from tests.signing import add_signer, make_key, sign_at_terminal, sign_gates
 
-CLINICAL, DISEASE, SCALE, LAYOUT, RIGHTS, AUTHORITY = SIX
+CLINICAL, DISEASE, SCALE, LAYOUT, RIGHTS, AUTHORITY = BUILT_IN_GATES
 ETHICS = {"ethics": {"question": "Does the approval cover this?", "signed_for": "package"}}
 SWAP = {"slot": 1, "out": "calm-0", "in": "calm-2", "reason": "Rejected."}
 

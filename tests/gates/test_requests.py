@@ -7,13 +7,13 @@ import pytest
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.checksums import digest_json
 from sgh_build.gates import requests_of
-from sgh_build.gates.definition import SIX, gates_of
+from sgh_build.gates.definition import BUILT_IN_GATES, gates_of
 from sgh_build.gates.evidence import licence_concern, without_source
 from sgh_build.study.records.provenance import MetricReading
 from sgh_build.study.rule import Swap
 from tests.gates.locks import CANVAS, final, lock_of, manifest_of
 
-CLINICAL, DISEASE, SCALE, LAYOUT, RIGHTS, AUTHORITY = SIX
+CLINICAL, DISEASE, SCALE, LAYOUT, RIGHTS, AUTHORITY = BUILT_IN_GATES
 
 
 def request(lock, gate):
@@ -28,7 +28,7 @@ def changed(before, after):
 def test_each_image_has_four_questions_and_the_package_two():
     asked = [(request.gate.name, request.slot) for request in requests_of(lock_of(final(1), final(2)))]
     assert asked == [
-        *((gate, slot) for gate in SIX[:4] for slot in (1, 2)),
+        *((gate, slot) for gate in BUILT_IN_GATES[:4] for slot in (1, 2)),
         (RIGHTS, None),
         (AUTHORITY, None),
     ]
@@ -39,10 +39,10 @@ def test_each_image_has_four_questions_and_the_package_two():
     [
         (lock_of(final(7, "candidate-1", arm="other", notes="new")), set()),
         (lock_of(final(1, layout="0.004")), {LAYOUT, RIGHTS, AUTHORITY}),
-        (lock_of(final(1, "other pixels")), set(SIX)),
-        (lock_of(final(1, label="Other")), set(SIX)),
-        (lock_of(name="other"), set(SIX)),
-        (lock_of(canvas=CANVAS | {"um_per_px": 0.25}), set(SIX)),
+        (lock_of(final(1, "other pixels")), set(BUILT_IN_GATES)),
+        (lock_of(final(1, label="Other")), set(BUILT_IN_GATES)),
+        (lock_of(name="other"), set(BUILT_IN_GATES)),
+        (lock_of(canvas=CANVAS | {"um_per_px": 0.25}), set(BUILT_IN_GATES)),
         (lock_of(final(1, drawn="3 rods")), {DISEASE, RIGHTS, AUTHORITY}),
         (lock_of(final(1, layout="0.31")), {LAYOUT, RIGHTS, AUTHORITY}),
         (lock_of(final(1, provenance="mosaic")), {LAYOUT}),
@@ -147,7 +147,13 @@ def test_references_and_arms_need_a_source():
 
 def test_a_gate_of_ones_own_comes_before_the_release():
     own = {"z-ethics": {"question": "Covered?", "signed_for": "package"}, "stain": {"question": "Even?"}}
-    assert list(gates_of(manifest_of(gates=own))) == [*SIX[:4], "stain", RIGHTS, "z-ethics", AUTHORITY]
+    assert list(gates_of(manifest_of(gates=own))) == [
+        *BUILT_IN_GATES[:4],
+        "stain",
+        RIGHTS,
+        "z-ethics",
+        AUTHORITY,
+    ]
 
 
 def test_every_slip_in_the_gates_is_named_at_once():

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sgh_build.gates.definition import SIX
+from sgh_build.gates.definition import BUILT_IN_GATES
 from tests.gates.locks import final, lock_of
 from tests.gates.record import NOW, Record
 
-CLINICAL, DISEASE, SCALE, LAYOUT, RIGHTS, AUTHORITY = SIX
+CLINICAL, DISEASE, SCALE, LAYOUT, RIGHTS, AUTHORITY = BUILT_IN_GATES
 ONE = lock_of()
 
 
@@ -35,7 +35,7 @@ def test_after_a_swap_only_the_incoming_image_and_the_package_are_asked_again():
 def test_two_manifests_of_one_name_stay_signed_side_by_side():
     before, after = lock_of(final(1), final(2)), lock_of(final(1), final(2, "incoming"))
     record = Record().sign(before)
-    record.statements += record.drafts(after, SIX[:5], who="ana", slot=2)
+    record.statements += record.drafts(after, BUILT_IN_GATES[:5], who="ana", slot=2)
     record.sign(after, AUTHORITY)
     assert record.report(before).all_signed
     assert record.report(after).all_signed
@@ -95,7 +95,7 @@ def test_a_threshold_takes_different_people():
 
 
 def test_every_verdict_counts_people_not_keys():
-    record = Record().sign(ONE, *SIX[:2]).new_key("ana").sign(ONE, *SIX[2:5])
+    record = Record().sign(ONE, *BUILT_IN_GATES[:2]).new_key("ana").sign(ONE, *BUILT_IN_GATES[2:5])
     assert record.report(ONE).summary.endswith("; signed by 1 person")
     assert record.sign(ONE, AUTHORITY, who="bob").report(ONE).summary.endswith("; signed by 2 people")
 
@@ -155,9 +155,11 @@ def test_a_rejection_outlasts_any_change_to_its_gate(before, after):
         lock_of(gates={"ethics": {"question": question, "signed_for": kind}} if kind else {})
         for question, kind in (("Covered?", before), ("Fine?", after))
     )
-    record = Record().sign(asked, "ethics", decision="reject").sign(changed, *SIX, "ethics", who="bob")
+    record = (
+        Record().sign(asked, "ethics", decision="reject").sign(changed, *BUILT_IN_GATES, "ethics", who="bob")
+    )
     assert record.states(changed)["ethics"] == "rejected"
-    assert record.sign(changed, *SIX, "ethics").report(changed).all_signed
+    assert record.sign(changed, *BUILT_IN_GATES, "ethics").report(changed).all_signed
 
 
 def test_a_packages_rejection_blocks_an_unrelated_project_only_if_that_ships_one_of_its_images():
@@ -175,7 +177,7 @@ def test_a_packages_rejection_that_was_lifted_blocks_a_copy_only_if_that_is_the_
 
 
 def test_the_release_has_to_be_last():
-    early = Record().sign(ONE, AUTHORITY).sign(ONE, *SIX[:5])
+    early = Record().sign(ONE, AUTHORITY).sign(ONE, *BUILT_IN_GATES[:5])
     assert early.states(ONE)[AUTHORITY] == "stale"
     assert early.sign(ONE, AUTHORITY).report(ONE).all_signed
 

@@ -16,7 +16,7 @@ from sgh_build.generators import DIFFUSION, DiffusionParameters
 from sgh_build.generators.cartoon.draw import draw_cartoon
 from sgh_build.generators.diffusion.loading import Models
 from sgh_build.generators.diffusion.painting import paint
-from sgh_build.parts.encoders import Uni
+from sgh_build.parts.encoders import UniEncoder
 from sgh_build.parts.models import ModelRef
 from tests.generators import tiny_models
 from tests.generators.tiny_models import UM_PER_PX, cartoon_fields, generate
@@ -203,7 +203,7 @@ def test_grid_points_and_threads_share_one_copy_of_each_model(tiny):
 
 class TestUni:
     def load(self, folder, weights):
-        return Uni(ModelRef(model=tiny_models.write_uni(folder, weights)["model"]), device="cpu")
+        return UniEncoder(ModelRef(model=tiny_models.write_uni(folder, weights)["model"]), device="cpu")
 
     def test_it_gives_what_timm_gives(self, tmp_path):
         # From timm 1.0.32: vit_giant_patch14_224 with UNI2-h's settings, at this size and on these weights.

@@ -15,7 +15,7 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 from sgh_build import build
-from sgh_build.gates.definition import SIX
+from sgh_build.gates.definition import BUILT_IN_GATES
 from sgh_build.package.archive import write_zip
 from sgh_build.package.writing import write_package
 from tests.projects import edit_manifest, load, read_table, run, save, snapshot
@@ -44,7 +44,7 @@ def refusal(manifest, code):
 
 def test_open_gates_are_each_named(built):
     printed = refusal(built, 3)
-    assert all(f"{gate} is open" in printed for gate in SIX)
+    assert all(f"{gate} is open" in printed for gate in BUILT_IN_GATES)
 
 
 def test_a_rejection_after_the_release_blocks_the_package(signed, key):
@@ -81,7 +81,7 @@ def test_a_changed_byte_is_caught_though_size_and_time_are_kept(signed):
 def test_an_identifier_stops_even_a_signed_package(signed, key, monkeypatch, block, leak):
     monkeypatch.setenv("LOGNAME", "jdoe")
     with_package_block(signed, **block)
-    sign_gates(signed, key, SIX[4:])
+    sign_gates(signed, key, BUILT_IN_GATES[4:])
     assert leak in refusal(signed, 1)
 
 
@@ -106,7 +106,7 @@ def test_an_earlier_package_that_differs_is_set_aside(signed, key, tmp_path):
     assert [write_package(signed, output).set_aside for _ in range(2)] == [None, None]
     sent = output.read_bytes()
     with_package_block(signed, names="{n}.png")
-    sign_gates(signed, key, SIX[4:])
+    sign_gates(signed, key, BUILT_IN_GATES[4:])
     copy = Path(write_package(signed, output).set_aside)
     assert copy.read_bytes() == sent != output.read_bytes()
     assert copy.is_relative_to(signed.parent / "private")

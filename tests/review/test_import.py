@@ -13,7 +13,7 @@ import yaml
 from sgh_build.base.files.checksums import digest_bytes
 from sgh_build.base.project import Project
 from sgh_build.gates import key_changes, store
-from sgh_build.gates.definition import AUTHORITY, EXCEPTION, SIX
+from sgh_build.gates.definition import AUTHORITY, BUILT_IN_GATES, EXCEPTION
 from sgh_build.gates.offers import listed_signers, offers
 from sgh_build.gates.statement import Draft
 from sgh_build.gates.verification import ledger_for
@@ -216,7 +216,7 @@ def test_an_approval_that_does_not_lift_a_rejection_is_told_what_would(manifest,
 
 def test_a_release_that_a_late_statement_overtook_is_said_not_to_count(manifest, key, tmp_path):
     add_signer(manifest, key)
-    sign_gates(manifest, key, SIX[:5])
+    sign_gates(manifest, key, BUILT_IN_GATES[:5])
     release, old_round = entries(manifest, key, [AUTHORITY]), page_of(manifest)[0][-1].round
     assert "6 of 6" in imported(manifest, key, release).out
     add_signer(manifest, bob := make_key(tmp_path / "keys", "bob"), [GATE])

@@ -8,7 +8,7 @@ import zipfile
 from datetime import UTC, datetime
 
 from sgh_build.base.project import Project
-from sgh_build.gates.offers import fill, offers
+from sgh_build.gates.offers import fill_template, offers
 from sgh_build.gates.verification import ledger_for
 from sgh_build.study.records.lock import read_lock
 from tests.projects import edit_manifest, run, snapshot
@@ -192,7 +192,9 @@ def test_hostile_text_stays_text_and_is_signed_as_sign_would(manifest, signer):
     offer = next(offer for offer in offers(lock, ledger_for(project, lock, now), now) if offer.gate == "own")
     time = datetime.fromisoformat(json.loads(entry["statement"])["predicate"]["signed_at"])
     salt = json.loads(entry["annex"])["salt"]
-    drafted = fill(offer.template, decision="reject", note=HOSTILE, signer=NAME, time=time, salt=salt)
+    drafted = fill_template(
+        offer.template, decision="reject", note=HOSTILE, signer=NAME, time=time, salt=salt
+    )
     assert (entry["statement"].encode(), entry["annex"].encode()) == (drafted.statement, drafted.annex)
 
 

@@ -1,9 +1,11 @@
 """`build`: running a study's stages, and writing its lock and build folder."""
 
-import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from sgh_build.base.display import Displayable
+from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.files.writing import discard_leftovers
 from sgh_build.base.options import Options
 from sgh_build.commands.build.contents import BuildContents, contents_of
@@ -12,7 +14,7 @@ from sgh_build.commands.cache import building_alone, record_use
 from sgh_build.gates import GateReport, write_pending
 from sgh_build.gates.definition import gates_of
 from sgh_build.gates.pending_file import keep_edited_page
-from sgh_build.gates.rejected_images import keep_before_building
+from sgh_build.gates.rejected_images import keep_rejected_images
 from sgh_build.pipeline.caching_driver import caching_driver
 from sgh_build.pipeline.checks.known_copies import KnownCopies
 from sgh_build.pipeline.context import BuildContext
@@ -23,8 +25,8 @@ from sgh_build.study.records.check_report import CheckReport
 from sgh_build.study.records.lock import Lock
 
 
-@dataclass(frozen=True)
-class BuildResult:
+@dataclass(frozen=True, repr=False)
+class BuildResult(Displayable):
     """What `build` made.
 
     Attributes
@@ -53,8 +55,16 @@ class BuildResult:
     def checks(self) -> CheckReport:
         return CheckReport.of_lock(self.lock)
 
+    def as_rows(self) -> Sequence[Mapping[str, object]]:
+        """Return a row for each final, with the outcome of each check."""
+        return [
+            {"slot": final.slot, "category": final.category, "id": final.id, "arm": final.arm}
+            | {name: result.outcome for name, result in final.checks.items()}
+            for final in self.lock.finals
+        ]
 
-def build(manifest: str | os.PathLike[str], options: Options | None = None) -> BuildResult:
+
+def build(manifest: AnyPath, options: Options | None = None) -> BuildResult:
     """Make or reuse everything that a manifest asks for, and write its lock and build folder.
 
     Parameters
@@ -85,7 +95,7 @@ def build(manifest: str | os.PathLike[str], options: Options | None = None) -> B
     check_output_folders(study)
     with caching_driver(project.cache, options, project) as driver, building_alone(project, options.progress):
         finish_or_discard_staged(project)
-        keep_before_building(project)
+        keep_rejected_images(project)
         contents = _contents(study, driver)
         check_output_folders(study)  # Again, since hours may have passed.
         published = publish(project, contents, driver)

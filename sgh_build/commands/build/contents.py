@@ -44,12 +44,14 @@ def contents_of(context: BuildContext, history: History | None) -> BuildContents
     """Run a study's stages, and return the lock and the files that follow from them."""
     outcome = run_stages(context, history)
     data = _images(outcome) | _records(outcome)
-    context.tool(REPORT)
+    context.configured(REPORT)
     report, reports = report_files(outcome)
     if any(name.startswith(REAL) for name in data | reports):
         data = {f"{REAL}.gitignore": b"*\n"} | data
     lock = Lock(
-        versions=versions(name for tool in context.tools.values() for name in tool.part.libraries),
+        versions=versions(
+            name for configured in context.configured_parts.values() for name in configured.part.libraries
+        ),
         outside_parts=_outside_parts(context),
         wording=WORDING,
         manifest=context.study.manifest,
@@ -75,7 +77,7 @@ def _outside_parts(context: BuildContext) -> dict[str, OutsidePart]:
     setups, origins = context.study.setups, context.study.origins
     measured = [name for name in origins.measured if name != PIXEL_DIGEST]
     parts = [
-        *(tool.part for tool in context.tools.values()),
+        *(configured.part for configured in context.configured_parts.values()),
         *(setup.part for setup in setups.named.values()),
         *(point.setup.part for grid in setups.grids.values() for point in grid[:1]),
         *parts_for((*measured, *origins.measured_pairs)),

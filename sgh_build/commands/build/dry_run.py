@@ -1,6 +1,5 @@
 """`build --dry-run`: the work that a manifest asks for, and what is missing for it."""
 
-import os
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from pydantic import Field
 
 from sgh_build.base.errors import BadInput, Problems
+from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.options import Options
 from sgh_build.base.values import Model
 from sgh_build.generators import CartoonParameters, CommandParameters
@@ -40,7 +40,7 @@ class BuildPlan(Model):
     missing: list[str]
 
 
-def plan_build(manifest: str | os.PathLike[str], options: Options | None = None) -> BuildPlan:
+def plan_build(manifest: AnyPath, options: Options | None = None) -> BuildPlan:
     """List the work that a build would do, and what is missing for it. Nothing is written or downloaded.
 
     Parameters

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from sgh_build.base.errors import BadInput, CannotRun
 from sgh_build.base.files.checksums import readable_digests
+from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.options import Options
 from sgh_build.base.project import Project
 from sgh_build.commands.diff.compare import DiffSide, SlotHolder, compare
@@ -19,15 +20,15 @@ from sgh_build.commands.verify.integrity import changes_since
 from sgh_build.gates import requests_of, review_gates
 from sgh_build.pipeline.checks.unlisted_references import unlisted_files
 from sgh_build.study.loading import Study, load_study
-from sgh_build.study.manifest.reading import Fetch, as_it_is
+from sgh_build.study.manifest.reading import Fetch, same_path
 from sgh_build.study.manifest.value_origins import uses
 from sgh_build.study.records.check_report import CheckReport
 from sgh_build.study.records.lock import Inputs, Lock, read_record
 
 
 def diff(
-    before: str | os.PathLike[str],
-    after: str | os.PathLike[str] | None = None,
+    before: AnyPath,
+    after: AnyPath | None = None,
     options: Options | None = None,
     *,
     rev: str | None = None,
@@ -60,10 +61,10 @@ def diff(
     if after is None and rev is None:
         raise BadInput("Name two manifests or locks, or one and --rev.")
     first, second, options = Path(before), Path(after or before), options or Options()
-    with _at_revision(first, rev) if rev else nullcontext(as_it_is) as fetch:
+    with _at_revision(first, rev) if rev else nullcontext(same_path) as fetch:
         old = _read_side(first, fetch, options)
     return compare(
-        replace(old, name=f"{first} at {rev}") if rev else old, _read_side(second, as_it_is, options)
+        replace(old, name=f"{first} at {rev}") if rev else old, _read_side(second, same_path, options)
     )
 
 

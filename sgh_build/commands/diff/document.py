@@ -7,7 +7,7 @@ from sgh_build.base.text import counted, show, slots
 from sgh_build.commands.diff.result import Diff, GateChange, SlotChange
 from sgh_build.report.document import Alarm, Block, Cell, Document, Heading, Paragraph, table
 from sgh_build.report.pages import limits_section
-from sgh_build.study.records.checks import IMAGE_CHECKS, CheckName, Checks, in_words
+from sgh_build.study.records.checks import IMAGE_CHECKS, CheckName, Checks, outcome_in_words
 from sgh_build.study.rule.bounds import Limit
 
 _FINALS_SHOWN = 40
@@ -155,5 +155,5 @@ def _checks(diff: Diff) -> Iterator[Block]:
 
 
 def _outcome(check: CheckName, after: Checks, before: Checks) -> str:
-    now, was = in_words(check, after), in_words(check, before)
+    now, was = outcome_in_words(check, after), outcome_in_words(check, before)
     return now if now == was else f"{now} (was: {was})"

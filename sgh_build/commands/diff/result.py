@@ -1,6 +1,6 @@
 """The result of `diff`, which `--json` prints."""
 
-from typing import Generic, Literal, TypeVar
+from typing import ClassVar, Generic, Literal, TypeVar
 
 from pydantic import Field, JsonValue
 
@@ -107,4 +107,4 @@ class Diff(Model):
     signatures: list[GateChange]
     faults: BeforeAfter[list[str]] = Field(description="Why a side's rule gives no result.")
 
-    rows_field = "slots"
+    rows_field: ClassVar[str] = "slots"

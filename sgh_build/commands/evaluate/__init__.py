@@ -8,34 +8,14 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.files.writing import output_folder
 from sgh_build.base.options import Options
 from sgh_build.commands.evaluate.analysis import analyse
 from sgh_build.commands.evaluate.measuring import measure_sweep
-from sgh_build.commands.evaluate.metrics import ALWAYS_COMPARED as ALWAYS_COMPARED
-from sgh_build.commands.evaluate.metrics import AXES as AXES
-from sgh_build.commands.evaluate.metrics import CONTROL_IOU as CONTROL_IOU
-from sgh_build.commands.evaluate.metrics import DONOR_IOU as DONOR_IOU
-from sgh_build.commands.evaluate.metrics import NEAREST_SSIM as NEAREST_SSIM
-from sgh_build.commands.evaluate.metrics import RING_GAP as RING_GAP
-from sgh_build.commands.evaluate.metrics import SHARE_DECIMALS as SHARE_DECIMALS
-from sgh_build.commands.evaluate.metrics import TURNED as TURNED
-from sgh_build.commands.evaluate.metrics import better_sign as better_sign
-from sgh_build.commands.evaluate.metrics import sweep_metric as sweep_metric
 from sgh_build.commands.evaluate.records import SweepRecords, read_records
 from sgh_build.commands.evaluate.result import Evaluation
-from sgh_build.commands.evaluate.sweep import Sweep as Sweep
-from sgh_build.commands.evaluate.sweep import by_arm as by_arm
-from sgh_build.commands.evaluate.sweep import by_category as by_category
-from sgh_build.commands.evaluate.sweep import column as column
 from sgh_build.commands.evaluate.sweep import declared_sweep
-from sgh_build.commands.evaluate.sweep import empty_sweep as empty_sweep
-from sgh_build.commands.evaluate.sweep import grouped as grouped
-from sgh_build.commands.evaluate.sweep import held_out as held_out
-from sgh_build.commands.evaluate.sweep import median_of as median_of
-from sgh_build.commands.evaluate.sweep import medians_of as medians_of
-from sgh_build.commands.evaluate.sweep import numbers as numbers
-from sgh_build.commands.evaluate.sweep import share as share
 from sgh_build.commands.evaluate.writing import write_report
 from sgh_build.pipeline.caching_driver import caching_driver
 from sgh_build.pipeline.checks.known_copies import KnownCopies
@@ -45,12 +25,12 @@ from sgh_build.study.loading import Study, load_study, load_without_candidates
 
 
 def evaluate(
-    manifest: str | PathLike[str],
+    manifest: AnyPath,
     options: Options | None = None,
     *,
-    records: str | PathLike[str] | Sequence[str | PathLike[str]] = (),
+    records: AnyPath | Sequence[AnyPath] = (),
     baseline: str | None = None,
-    output: str | PathLike[str] | None = None,
+    output: AnyPath | None = None,
     report: bool = True,
 ) -> Evaluation:
     """Compare the arms of a sweep, before anything is selected.
@@ -108,7 +88,7 @@ def evaluate(
     return evaluation.model_copy(update={"report": str(target / page)})
 
 
-def _load(manifest: Path, records: Sequence[str | PathLike[str]]) -> tuple[Study, SweepRecords]:
+def _load(manifest: Path, records: Sequence[AnyPath]) -> tuple[Study, SweepRecords]:
     if not records:
         return load_study(manifest), SweepRecords()
     study = load_without_candidates(manifest)

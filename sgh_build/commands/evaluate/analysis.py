@@ -32,7 +32,7 @@ from sgh_build.commands.evaluate.sweep import (
     medians_of,
     share,
 )
-from sgh_build.study.manifest.reading import unknown
+from sgh_build.study.manifest.reading import unknown_name_message
 
 _AXIS_NEEDS = {
     "envelope_d": "enough training references",
@@ -228,7 +228,7 @@ def _features_lacking(evaluation: Evaluation) -> Iterator[str]:
 def _differences_lacking(evaluation: Evaluation) -> Iterator[str]:
     arms = [arm.name for arm in evaluation.arms]
     if evaluation.baseline and evaluation.baseline not in arms:
-        yield f"No baseline: among the usable images {unknown('arm', evaluation.baseline, arms)}"
+        yield f"No baseline: among the usable images {unknown_name_message('arm', evaluation.baseline, arms)}"
     elif not evaluation.comparisons:
         yield "There is only one arm, and no parent to compare it with."
     if any(

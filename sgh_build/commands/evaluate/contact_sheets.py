@@ -133,7 +133,8 @@ def contact_sheets(evaluation: Evaluation, image_set: ImageSet) -> list[ContactS
         (image_set.references if row.split else image_set.candidates)[row.id] for row in shown.values()
     ]
     cropping = [
-        Crop(about=sample.about, tool=context.tool(REPORT), source=sample, side=CROP_PX) for sample in samples
+        Crop(about=sample.about, configured=context.configured(REPORT), source=sample, side=CROP_PX)
+        for sample in samples
     ]
     crops = dict(zip(shown, succeeded(context.driver.compute("Cropping", cropping)), strict=True))
 

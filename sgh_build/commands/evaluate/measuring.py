@@ -23,10 +23,10 @@ from sgh_build.pipeline.driver import succeeded
 from sgh_build.pipeline.images import ImageFile, StudyImage
 from sgh_build.pipeline.stages.inputs import ImageSet
 from sgh_build.pipeline.stages.measurements import Measurements, instruments_for, parts_for
-from sgh_build.pipeline.steps import About, Step, ToolStep
+from sgh_build.pipeline.steps import About, PartStep, Step
 from sgh_build.pipeline.steps.measure import all_missing, recorded
 from sgh_build.study.catalog import DECIDING_SCREENS
-from sgh_build.study.loading import Study, other_scales
+from sgh_build.study.loading import Study, excluded_for_scale
 from sgh_build.study.records.checks import failed
 from sgh_build.study.records.step_results import MeasuredValues, ScreenRecord, StoredImage
 
@@ -68,7 +68,7 @@ class _SweepMeasurer:
         wanted = (row for row in self.study.references.values() if row.category in self.sweep.categories)
         real = self.image_set.library(wanted, lambda _: instruments).references
         self._generate()
-        self.image_set.excluded |= other_scales(self.study)
+        self.image_set.excluded |= excluded_for_scale(self.study)
         self.image_set.open(self.study.candidates.values(), lambda _: instruments)
         images = list(self._usable())
         heldout = [field for field in real if self.study.references[field.id].split == "heldout"]
@@ -150,7 +150,7 @@ class _SweepMeasurer:
         steps = [
             _MeasureOverlap(
                 about=sample.about,
-                tool=self.image_set.context.tool(LUMEN_LAYOUT),
+                configured=self.image_set.context.configured(LUMEN_LAYOUT),
                 image=sample.image,
                 label_map=labels,
                 turned=turned,
@@ -166,7 +166,9 @@ class _SweepMeasurer:
     def _trace_label_maps(self, fields: Sequence[StudyImage]) -> dict[str, ImageFile]:
         context = self.image_set.context
         steps = {
-            field.id: _TraceLabelMap(about=field.about, tool=context.tool(LUMEN_LAYOUT), image=field.image)
+            field.id: _TraceLabelMap(
+                about=field.about, configured=context.configured(LUMEN_LAYOUT), image=field.image
+            )
             for field in fields
         }
         results = succeeded(context.driver.compute("Tracing real fields", list(steps.values())))
@@ -321,7 +323,7 @@ class _Thumbnail(Step[MeasuredValues]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _TraceLabelMap(ToolStep[StoredImage, InstrumentPart]):
+class _TraceLabelMap(PartStep[StoredImage, InstrumentPart]):
     """The label map that the instruments find in a real field."""
 
     image: ImageFile
@@ -335,12 +337,14 @@ class _TraceLabelMap(ToolStep[StoredImage, InstrumentPart]):
     def run(self, store: Store) -> StoredImage:
         from sgh_build.instruments.segmentation import segment
 
-        self.tool.start(self.tool.part.create)  # Holds the libraries to one core.
-        return store.add_image(segment(self.image.pixels(), self.tool.setup.um_per_px).label_map(), None)
+        self.configured.start(self.configured.part.create)  # Holds the libraries to one core.
+        return store.add_image(
+            segment(self.image.pixels(), self.configured.setup.um_per_px).label_map(), None
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
-class _MeasureOverlap(ToolStep[MeasuredValues, InstrumentPart]):
+class _MeasureOverlap(PartStep[MeasuredValues, InstrumentPart]):
     """The overlap of lumina with a label map. The map may be turned, and the image repainted."""
 
     image: ImageFile
@@ -360,7 +364,7 @@ class _MeasureOverlap(ToolStep[MeasuredValues, InstrumentPart]):
         return [self.image.content, self.label_map.content, self.turned, repainting]
 
     def run(self, store: Store) -> MeasuredValues:
-        part, rgb = self.tool.part, self.image.pixels()
+        part, rgb = self.configured.part, self.image.pixels()
         try:
             labels = self.label_map.labels()
         except BadInput:
@@ -368,8 +372,8 @@ class _MeasureOverlap(ToolStep[MeasuredValues, InstrumentPart]):
         if self.turned:  # By half, which keeps the shape of any canvas and the area of the lumina.
             labels = np.ascontiguousarray(labels[::-1, ::-1])
         if self.repainted:
-            rgb = _repainted(rgb, self.tool.setup.um_per_px)
-        return recorded(part, self.tool.start(part.create).measure(rgb, labels))
+            rgb = _repainted(rgb, self.configured.setup.um_per_px)
+        return recorded(part, self.configured.start(part.create).measure(rgb, labels))
 
 
 def _repainted(rgb: Pixels, um_per_px: float) -> Pixels:

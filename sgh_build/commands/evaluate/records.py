@@ -13,7 +13,7 @@ from sgh_build.base.errors import BadInput
 from sgh_build.base.files.reading import MIB, nfc, read_bytes, relative_path
 from sgh_build.commands.evaluate.result import LeftOut
 from sgh_build.study.loading import Study
-from sgh_build.study.manifest.reading import join, unknown
+from sgh_build.study.manifest.reading import join, unknown_name_message
 from sgh_build.study.manifest.tables import CandidateRow
 
 _MAX_BYTES = 64 * MIB
@@ -175,7 +175,7 @@ class _RecordReader:
             in (_letters_and_digits(name), _letters_and_digits(category.label))
         ]
         if len(found) != 1:
-            raise BadInput(unknown("category", written, categories))
+            raise BadInput(unknown_name_message("category", written, categories))
         return found[0]
 
     def _donors(self, cell: str, where: str) -> Iterator[str]:

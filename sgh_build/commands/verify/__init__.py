@@ -1,10 +1,10 @@
 """`verify`: the bytes are those on record, the numbers come from the pixels, and the choice from the rule."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.options import Options
 from sgh_build.base.project import Project
 from sgh_build.commands.verify.integrity import changes_since, check_integrity, new_real_tissue
@@ -41,10 +41,10 @@ _KINDS = (
 
 
 def verify_project(
-    manifest: str | os.PathLike[str],
+    manifest: AnyPath,
     *,
     depth: Depth = "default",
-    signers: str | os.PathLike[str] | None = None,
+    signers: AnyPath | None = None,
     options: Options | None = None,
 ) -> Audit:
     """Audit a build. It reads no cache and writes nothing into the project, and reports every fault at once.

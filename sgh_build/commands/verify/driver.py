@@ -228,4 +228,4 @@ class FreshResultsDriver(Driver):
         return cast("list[R]", [outcomes.get(step.label) or self._given[step.label] for step in steps])
 
     def _follows_from_values(self, step: Step[Any]) -> bool:
-        return isinstance(step, ApplyFit) and step.tool.part.name not in self._audit.unavailable
+        return isinstance(step, ApplyFit) and step.configured.part.name not in self._audit.unavailable

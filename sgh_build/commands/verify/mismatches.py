@@ -64,7 +64,7 @@ def _pixels(stored: StoredImage, fresh: StoredImage) -> Iterator[str]:
 
 def _made(step: Generate, stored: GeneratedImage, fresh: GeneratedImage, driver: Driver) -> Iterator[str]:
     if stored.image.pixel_sha256 != fresh.image.pixel_sha256:
-        generator = step.tool.start(step.tool.part.create)
+        generator = step.configured.start(step.configured.part.create)
         remade = Driver.image(driver, fresh.image).pixels()
         if not generator.same_image(driver.image(stored.image).pixels(), remade):
             yield from _pixels(stored.image, fresh.image)
@@ -98,7 +98,7 @@ def _numbers(part: Part, stored: MeasuredValues, fresh: MeasuredValues) -> Itera
 
 
 def _screens(step: Search, stored: ScreenRecord, fresh: ScreenRecord) -> Iterator[str]:
-    yield from _values(step.tool.part, stored.measured, fresh.measured)
+    yield from _values(step.configured.part, stored.measured, fresh.measured)
     yield from _json(stored, fresh, include={"references", "screened_share", "failure"})
     for match in _without_counterpart(fresh.matches, stored.matches):
         yield (
@@ -143,6 +143,8 @@ class Refits:
                 plain = {name for name, value in entries if isinstance(value, int | float)}
                 return _json(stored, fresh, include={"fit": plain})
             case MeasuredValues(), _, ApplyFit() if refit := self._by_stored_key.get(step.fitted_key):
-                problems = _numbers(step.tool.part, stored, replace(step, fitted=refit).run(self._store))
+                problems = _numbers(
+                    step.configured.part, stored, replace(step, fitted=refit).run(self._store)
+                )
                 return [f"by a new fit on the same references, {problem}" for problem in problems]
         return []

@@ -235,7 +235,7 @@ def _check_choice_is_robust(
     )
     context = _context(study, lock, hashed, FreshResultsDriver(driver))
     again = decide(context, shipping=True).selection
-    moved = [f"slot {pick.slot} ({pick.id})" for pick in lock.selection.lost_in(again.finals)]
+    moved = [f"slot {pick.slot} ({pick.id})" for pick in lock.selection.finals_missing_from(again.finals)]
     if moved or again.faults:
         findings.fault(
             study.project.settled_lock.name,

@@ -145,7 +145,7 @@ class Models:
             "transformer": (networks.DENOISER_WEIGHTS,),
             "scheduler": (),
             "vae": SAFETENSORS,
-            "encoder": encoders.WEIGHTS if self.parameters.encoder.is_uni else SAFETENSORS,
+            "encoder": encoders.UNI_WEIGHTS if self.parameters.encoder.is_uni else SAFETENSORS,
             "adapter": (networks.ADAPTER_WEIGHTS,),
         }
         ref = getattr(self.parameters, role)
@@ -178,7 +178,7 @@ def _autoencoder(files: ModelFiles, name: str, device: torch.device) -> Autoenco
 
 @_shared(_KEPT)
 def _encoder(ref: TokenEncoderRef, files: ModelFiles, device: Device) -> Encoder:
-    return encoders.Uni(ref, device=device) if ref.is_uni else Encoder(ref, device=device)
+    return encoders.UniEncoder(ref, device=device) if ref.is_uni else Encoder(ref, device=device)
 
 
 @_shared(_KEPT)

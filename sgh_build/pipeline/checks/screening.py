@@ -40,7 +40,7 @@ class Checker:
         records = screen(
             context.driver,
             [
-                (image, context.tool(part), with_rows if part.check == UNLIKE_TISSUE else self._library)
+                (image, context.configured(part), with_rows if part.check == UNLIKE_TISSUE else self._library)
                 for image, part in requests
             ],
         )

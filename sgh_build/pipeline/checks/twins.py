@@ -56,7 +56,7 @@ class Twins:
         steps = [
             SearchTwins(
                 about=image.about,
-                tool=self.context.tool(REGIONS),
+                configured=self.context.configured(REGIONS),
                 subject=image,
                 library=library,
                 itself=image.id,

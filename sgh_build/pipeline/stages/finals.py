@@ -16,7 +16,7 @@ from sgh_build.pipeline.steps import About, ConfiguredPart
 from sgh_build.pipeline.steps.encode import Draw, Encode
 from sgh_build.screens import REGIONS, WINDOWS
 from sgh_build.study.loading import heldout_references
-from sgh_build.study.records.build_folder import generated_file, image_name, kept_from_git
+from sgh_build.study.records.build_folder import generated_file, image_name, picture_path
 from sgh_build.study.records.checks import COPY, TWINS, UNSCREENED_REFERENCES, Checks, failed
 from sgh_build.study.records.provenance import (
     FinalImage,
@@ -31,7 +31,7 @@ from sgh_build.study.records.step_results import OverlaidImage, ScreenRecord, St
 from sgh_build.study.rule.pool import PoolEntry
 from sgh_build.study.rule.result import Pick
 
-EVIDENCE = ("pale_fraction", "detail", "seam_ratio", "nuclei_per_mm2", "ring_fraction")
+SIGNER_METRICS = ("pale_fraction", "detail", "seam_ratio", "nuclei_per_mm2", "ring_fraction")
 """Measured on every final and held-out field, whatever the rule names, for signers to compare."""
 
 
@@ -52,7 +52,7 @@ class BuiltFinal:
     def may_be_real(self) -> bool:
         return may_be_real(self.checks)
 
-    def sample(self, context: BuildContext) -> StudyImage:
+    def shipped_image(self, context: BuildContext) -> StudyImage:
         """Return the image that ships, with its overlays."""
         return replace(
             self.source,
@@ -63,10 +63,10 @@ class BuiltFinal:
 
     def faults(self) -> Iterator[str]:
         name = f"Slot {self.pick.slot} ({self.pick.id})"
-        for tool, drawn in self.drawn:
+        for configured, drawn in self.drawn:
             if not drawn.marks:
                 yield (
-                    f"{name} should carry {tool.part.name}, and none could be drawn: {drawn.summary} "
+                    f"{name} should carry {configured.part.name}, and none could be drawn: {drawn.summary} "
                     "Swap it out."
                 )
         for check, evidence in failed(self.checks).items():
@@ -95,7 +95,7 @@ def finish_finals(decision: SelectionOutcome) -> list[BuiltFinal]:
 def _screen(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
     context, checker = decision.image_set.context, decision.measurements.checker
     requests = [(final, setup.part) for final in finals for setup in context.study.setups.screens]
-    records = checker.screen([(final.sample(context), part) for final, part in requests])
+    records = checker.screen([(final.shipped_image(context), part) for final, part in requests])
     for (final, part), record in zip(requests, records, strict=True):
         final.screens[part.name] = record
     # The build folder also holds these, and must keep a copy among them out of git.
@@ -125,7 +125,7 @@ def _check(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
         name, arm = final.pick.id, study.candidates[final.pick.id].arm
         others = sorted((slots[other], other) for other in twins.found.get(name, ()) if other in slots)
         named = listed(f"slot {slot} ({other})" for slot, other in others)
-        final.checks = checker.checks(final.sample(decision.image_set.context))
+        final.checks = checker.checks(final.shipped_image(decision.image_set.context))
         # An overlay changes the pixels, and must not hide what they were drawn on.
         if COPY not in failed(final.checks) and checker.is_copy(final.source):
             final.checks[COPY] = checker.checks(final.source)[COPY]
@@ -164,19 +164,23 @@ def _draw_overlays(context: BuildContext, finals: Sequence[BuiltFinal]) -> None:
         carriers = [
             final for final in finals if final.pick.category in categories and not final.source.overlaid
         ]
-        images = [final.sample(context) for final in carriers]
-        steps = [Draw(about=image.about, tool=context.tool(setup.part), source=image) for image in images]
+        images = [final.shipped_image(context) for final in carriers]
+        steps = [
+            Draw(about=image.about, configured=context.configured(setup.part), source=image)
+            for image in images
+        ]
         results = context.driver.resolve(f"Drawing {setup.part.name}", steps)
         for final, step, drawn in zip(carriers, steps, results, strict=True):
             final.shipped = drawn.image
-            final.drawn.append((step.tool, drawn))
+            final.drawn.append((step.configured, drawn))
 
 
 def _measure_evidence(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
-    instruments = instruments_for(EVIDENCE)
+    instruments = instruments_for(SIGNER_METRICS)
     heldout = decision.image_set.library(heldout_references(decision.study), lambda _: instruments)
-    requests = [(reference, EVIDENCE) for reference in heldout.references] + [
-        (final.source, (*EVIDENCE, "layout_iou") if final.source.label_map else EVIDENCE) for final in finals
+    requests = [(reference, SIGNER_METRICS) for reference in heldout.references] + [
+        (final.source, (*SIGNER_METRICS, "layout_iou") if final.source.label_map else SIGNER_METRICS)
+        for final in finals
     ]
     decision.measurements.take(requests, "Measuring finals")
 
@@ -218,7 +222,7 @@ def provenance_of(decision: SelectionOutcome, final: BuiltFinal, entry: PoolEntr
         fields=row.fields,
         notes=row.cells.get("notes", ""),
         image=FinalImage(
-            file=kept_from_git(image_name(pick.slot), final.may_be_real),
+            file=picture_path(image_name(pick.slot), final.may_be_real),
             file_sha256=final.shipped.file_sha256,
             pixel_sha256=final.shipped.pixel_sha256,
             **manifest.canvas.model_dump(),
@@ -252,7 +256,7 @@ def provenance_of(decision: SelectionOutcome, final: BuiltFinal, entry: PoolEntr
 
 
 def _overlays(final: BuiltFinal) -> Iterator[OverlayRecord]:
-    original = kept_from_git(f"overlay/slot-{final.pick.slot:02}.original.png", final.may_be_real)
+    original = picture_path(f"overlay/slot-{final.pick.slot:02}.original.png", final.may_be_real)
     if final.source.overlaid:
         yield OverlayRecord(
             name="overlaid",
@@ -264,13 +268,13 @@ def _overlays(final: BuiltFinal) -> Iterator[OverlayRecord]:
             marks=[],
             details={"file": final.source.overlaid.about.file},
         )
-    for tool, drawn in final.drawn:
+    for configured, drawn in final.drawn:
         yield OverlayRecord(
-            name=tool.part.name,
-            part=tool.record,
+            name=configured.part.name,
+            part=configured.record,
             original=original,
             summary=drawn.summary,
-            disclosure=tool.part.disclosure,
+            disclosure=configured.part.disclosure,
             seed=drawn.seed,
             marks=drawn.marks,
             details=drawn.details,

@@ -26,7 +26,10 @@ def measure_step(
     context: BuildContext, part: InstrumentPart, about: About, image: ImageFile, labels: ImageFile | None
 ) -> Measure:
     return Measure(
-        about=about, tool=context.tool(part), image=image, label_map=labels if part.needs_label_map else None
+        about=about,
+        configured=context.configured(part),
+        image=image,
+        label_map=labels if part.needs_label_map else None,
     )
 
 
@@ -172,7 +175,7 @@ class ImageSet:
         steps = [
             Generate(
                 about=About("candidate", row.id),
-                tool=context.generator(row.arm, row.generator),
+                configured=context.generator(row.arm, row.generator),
                 arm=row.arm,
                 category=row.category,
                 size=(canvas.width, canvas.height),
@@ -198,7 +201,7 @@ class ImageSet:
                 label_map=context.driver.image(made.label_map) if made.label_map else None,
                 donors=tuple(made.donors),
                 made=made,
-                generator=step.tool.record,
+                generator=step.configured.record,
             )
 
     def _steps(

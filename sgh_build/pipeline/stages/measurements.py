@@ -86,7 +86,7 @@ class Measurements:
             for part in instruments
         ]
         for step, result in zip(steps, context.driver.resolve(title, steps), strict=True):
-            self._keep(step.about, step.tool.part, result)
+            self._keep(step.about, step.configured.part, result)
         self._apply_fits(
             [
                 (subject, part)
@@ -119,7 +119,7 @@ class Measurements:
         steps = [
             Compare(
                 about=About("pair", f"{first.about} and {second.about}", first.about.file),
-                tool=context.tool(part),
+                configured=context.configured(part),
                 first=first.image,
                 second=second.image,
             )
@@ -135,12 +135,12 @@ class Measurements:
         needed = {(part.name, subject.category): part for subject, part in requests}
         fitting = list(self._fit_steps({key: part for key, part in needed.items() if key not in self.fits}))
         for fit, fitted in zip(fitting, context.driver.resolve("Fitting", fitting), strict=True):
-            self.fits[fit.tool.part.name, fit.about.name] = fitted
+            self.fits[fit.configured.part.name, fit.about.name] = fitted
         keys = {key: content_key(self.fits[key].fit) for key in needed}
         steps = [
             ApplyFit(
                 about=subject.about,
-                tool=context.tool(part),
+                configured=context.configured(part),
                 fitted=self.fits[part.name, subject.category],
                 fitted_key=keys[part.name, subject.category],
                 features=self._features(subject, part),
@@ -148,7 +148,7 @@ class Measurements:
             for subject, part in requests
         ]
         for step, result in zip(steps, context.driver.resolve("Applying fits", steps), strict=True):
-            self._keep(step.about, step.tool.part, result)
+            self._keep(step.about, step.configured.part, result)
 
     def _fit_steps(self, needed: Mapping[tuple[str, str], FittedPart]) -> Iterator[Fit]:
         if not needed:
@@ -165,7 +165,7 @@ class Measurements:
             own = [reference for reference in fields.references if reference.category == category]
             yield Fit(
                 about=About("category", category),
-                tool=self.image_set.context.tool(part),
+                configured=self.image_set.context.configured(part),
                 train=[self._features(subject, part) for subject in own if rows[subject.id].split == "train"],
                 heldout=[
                     self._features(subject, part) for subject in own if rows[subject.id].split == "heldout"

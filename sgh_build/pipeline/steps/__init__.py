@@ -97,18 +97,18 @@ class Step(Generic[R_co]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ToolStep(Step[R_co], Generic[R_co, P_co]):
+class PartStep(Step[R_co], Generic[R_co, P_co]):
     """A step that runs a part."""
 
-    tool: ConfiguredPart[P_co]
+    configured: ConfiguredPart[P_co]
 
     @property
     def action(self) -> str:
-        return self.tool.part.name
+        return self.configured.part.name
 
     @property
     def uses(self) -> ConfiguredPart[P_co]:
-        return self.tool
+        return self.configured
 
 
 def content_key(*inputs: object) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sgh_build.parts.declaration import OverlayPart
 from sgh_build.pipeline.cache_store import Store
 from sgh_build.pipeline.images import StudyImage
-from sgh_build.pipeline.steps import Step, ToolStep
+from sgh_build.pipeline.steps import PartStep, Step
 from sgh_build.study.records.step_results import OverlaidImage, StoredImage
 
 
@@ -32,7 +32,7 @@ class Encode(Step[StoredImage]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Draw(ToolStep[OverlaidImage, OverlayPart]):
+class Draw(PartStep[OverlaidImage, OverlayPart]):
     """Draw an overlay on a final."""
 
     source: StudyImage
@@ -46,9 +46,9 @@ class Draw(ToolStep[OverlaidImage, OverlayPart]):
     def run(self, store: Store) -> OverlaidImage:
         # From the pixels, so that neither its slot nor its name changes what is drawn on a candidate.
         seed = int(self.source.pixel_sha256[:8], 16)
-        drawn = self.tool.start(self.tool.part.create).draw(self.source.image.pixels(), seed)
+        drawn = self.configured.start(self.configured.part.create).draw(self.source.image.pixels(), seed)
         return OverlaidImage(
-            image=store.add_image(drawn.rgb, self.tool.setup.um_per_px),
+            image=store.add_image(drawn.rgb, self.configured.setup.um_per_px),
             seed=seed,
             marks=list(drawn.marks),
             summary=drawn.summary,

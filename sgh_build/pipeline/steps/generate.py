@@ -7,13 +7,13 @@ from sgh_build.base.errors import BadInput, CheckFailed, SghError
 from sgh_build.parts.declaration import GeneratorPart
 from sgh_build.pipeline.cache_store import ArrayFiles, Store
 from sgh_build.pipeline.driver import Driver, run_in_groups
-from sgh_build.pipeline.steps import ConfiguredPart, ToolStep, content_key
+from sgh_build.pipeline.steps import ConfiguredPart, PartStep, content_key
 from sgh_build.pipeline.steps.prepare import PreparedLibrary, ReferenceLibrary, prepare_libraries
 from sgh_build.study.records.step_results import GeneratedImage
 
 
 @dataclass(frozen=True, kw_only=True)
-class Generate(ToolStep[GeneratedImage, GeneratorPart]):
+class Generate(PartStep[GeneratedImage, GeneratorPart]):
     """Make one candidate."""
 
     arm: str
@@ -30,8 +30,11 @@ class Generate(ToolStep[GeneratedImage, GeneratorPart]):
         return [self.category, self.size, self.library.key]
 
     def run(self, store: Store) -> GeneratedImage:
-        prepared_library, um_per_px = self.prepared_library or PreparedLibrary(), self.tool.setup.um_per_px
-        generator = self.tool.start(self.tool.part.create)
+        prepared_library, um_per_px = (
+            self.prepared_library or PreparedLibrary(),
+            self.configured.setup.um_per_px,
+        )
+        generator = self.configured.start(self.configured.part.create)
         prepared = store.arrays(prepared_library.prepared or ArrayFiles())
         try:
             made = generator.generate(self.category, *self.size, prepared_library.open(store), prepared)
@@ -57,11 +60,13 @@ def generate(
 ) -> Iterator[tuple[str, GeneratedImage | SghError]]:
     """The `Work` for `Generate` steps. Grid points that prepare alike share one preparation."""
     requests = {
-        step.key: (_keyed_for_preparation(step.tool), step.library)
+        step.key: (_keyed_for_preparation(step.configured), step.library)
         for step in steps
         if step.library.references
     }
-    names = {key: content_key(tool.content, library.key) for key, (tool, library) in requests.items()}
+    names = {
+        key: content_key(configured.content, library.key) for key, (configured, library) in requests.items()
+    }
     distinct = {names[key]: request for key, request in requests.items()}
     libraries = dict(zip(distinct, prepare_libraries(driver, list(distinct.values())), strict=True))
     ready = [
@@ -71,10 +76,10 @@ def generate(
     return run_in_groups(driver, title, ready)
 
 
-def _keyed_for_preparation(tool: ConfiguredPart[GeneratorPart]) -> ConfiguredPart[GeneratorPart]:
+def _keyed_for_preparation(configured: ConfiguredPart[GeneratorPart]) -> ConfiguredPart[GeneratorPart]:
     """Return the generator, known only by the parameters that its preparation depends on."""
-    prepares = tool.part.defines("describe") or tool.part.defines("prepare")
-    parameters = tool.start(tool.part.create).preparation() if prepares else {}
+    prepares = configured.part.defines("describe") or configured.part.defines("prepare")
+    parameters = configured.start(configured.part.create).preparation() if prepares else {}
     if parameters is None:
-        return tool
-    return replace(tool, record=tool.record.model_copy(update={"parameters": dict(parameters)}))
+        return configured
+    return replace(configured, record=configured.record.model_copy(update={"parameters": dict(parameters)}))

@@ -11,7 +11,7 @@ from sgh_build.parts.declaration import FittedPart, InstrumentPart, PairwisePart
 from sgh_build.parts.interfaces import Details, Features, Missing, Values
 from sgh_build.pipeline.cache_store import Store
 from sgh_build.pipeline.images import ImageFile
-from sgh_build.pipeline.steps import Step, ToolStep
+from sgh_build.pipeline.steps import PartStep, Step
 from sgh_build.study.records.step_results import FitRecord, ImageInfo, MeasuredValues, UnreadableImage
 
 
@@ -78,7 +78,7 @@ class Inspect(Step[ImageInfo | UnreadableImage]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Measure(ToolStep[MeasuredValues, InstrumentPart]):
+class Measure(PartStep[MeasuredValues, InstrumentPart]):
     """Run an instrument on one image."""
 
     image: ImageFile
@@ -95,16 +95,16 @@ class Measure(ToolStep[MeasuredValues, InstrumentPart]):
         return [self.image.content, self.label_map and self.label_map.content]
 
     def run(self, store: Store) -> MeasuredValues:
-        part = self.tool.part
+        part = self.configured.part
         try:
             rgb, labels = self.image.pixels(), self.label_map.labels() if self.label_map else None
-            return recorded(part, self.tool.start(part.create).measure(rgb, labels))
+            return recorded(part, self.configured.start(part.create).measure(rgb, labels))
         except BadInput as error:
             return all_missing(part, _without_path(error, self.image, self.label_map))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Compare(ToolStep[MeasuredValues, PairwisePart]):
+class Compare(PartStep[MeasuredValues, PairwisePart]):
     """Run a pairwise instrument on two images."""
 
     first: ImageFile
@@ -117,12 +117,12 @@ class Compare(ToolStep[MeasuredValues, PairwisePart]):
         return [self.first.content, self.second.content]
 
     def run(self, store: Store) -> MeasuredValues:
-        instrument = self.tool.start(self.tool.part.create)
-        return recorded(self.tool.part, instrument.compare(self.first.pixels(), self.second.pixels()))
+        instrument = self.configured.start(self.configured.part.create)
+        return recorded(self.configured.part, instrument.compare(self.first.pixels(), self.second.pixels()))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fit(ToolStep[FitRecord, FittedPart]):
+class Fit(PartStep[FitRecord, FittedPart]):
     """Fit an instrument to one category's references."""
 
     train: Sequence[Features]
@@ -136,7 +136,9 @@ class Fit(ToolStep[FitRecord, FittedPart]):
 
     def run(self, store: Store) -> FitRecord:
         try:
-            return FitRecord(fit=dict(self.tool.start(self.tool.part.create).fit(self.train, self.heldout)))
+            return FitRecord(
+                fit=dict(self.configured.start(self.configured.part.create).fit(self.train, self.heldout))
+            )
         except BadInput as error:
             raise BadInput(
                 *(f"Category '{self.about.name}': {problem}" for problem in error.problems)
@@ -144,7 +146,7 @@ class Fit(ToolStep[FitRecord, FittedPart]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ApplyFit(ToolStep[MeasuredValues, FittedPart]):
+class ApplyFit(PartStep[MeasuredValues, FittedPart]):
     """Judge one image by its category's fit."""
 
     fitted: FitRecord
@@ -163,12 +165,12 @@ class ApplyFit(ToolStep[MeasuredValues, FittedPart]):
         return [self.fitted_key, self.features]
 
     def run(self, store: Store) -> MeasuredValues:
-        instrument = self.tool.start(self.tool.part.create)
+        instrument = self.configured.start(self.configured.part.create)
         try:
-            return recorded(self.tool.part, *instrument.apply(self.fitted.fit, self.features))
+            return recorded(self.configured.part, *instrument.apply(self.fitted.fit, self.features))
         # An audit reads the fit from an untrusted lock.
         except (LookupError, TypeError, ValueError) as error:
             raise BadInput(
-                f"The stored fit of {self.tool.part.name} is damaged, or its `apply` is faulty "
+                f"The stored fit of {self.configured.part.name} is damaged, or its `apply` is faulty "
                 f"({type(error).__name__}: {error}). Build again, or mend the part."
             ) from error

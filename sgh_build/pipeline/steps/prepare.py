@@ -9,7 +9,7 @@ from sgh_build.parts.interfaces import Prepares, Reference
 from sgh_build.pipeline.cache_store import ArrayFiles, Store
 from sgh_build.pipeline.driver import Driver, succeeded
 from sgh_build.pipeline.images import StudyImage
-from sgh_build.pipeline.steps import About, ConfiguredPart, ToolStep, content_key
+from sgh_build.pipeline.steps import About, ConfiguredPart, PartStep, content_key
 
 PreparingPart = ScreenPart | GeneratorPart
 
@@ -63,12 +63,12 @@ def _views(library: ReferenceLibrary, part: PreparingPart) -> Iterator[Reference
             )
 
 
-def _start(tool: ConfiguredPart[PreparingPart]) -> Prepares:
-    return tool.start(tool.part.create)
+def _start(configured: ConfiguredPart[PreparingPart]) -> Prepares:
+    return configured.start(configured.part.create)
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Describe(ToolStep[ArrayFiles, PreparingPart]):
+class _Describe(PartStep[ArrayFiles, PreparingPart]):
     reference: StudyImage
 
     kind = "describe"
@@ -81,13 +81,15 @@ class _Describe(ToolStep[ArrayFiles, PreparingPart]):
         return self.reference.pixel_sha256
 
     def run(self, store: Store) -> ArrayFiles:
-        if not self.tool.part.defines("describe"):  # The default ignores the pixels, so none are decoded.
+        if not self.configured.part.defines(
+            "describe"
+        ):  # The default ignores the pixels, so none are decoded.
             return ArrayFiles()
-        return store.add_arrays(_start(self.tool).describe(self.reference.image.pixels()))
+        return store.add_arrays(_start(self.configured).describe(self.reference.image.pixels()))
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Prepare(ToolStep[ArrayFiles, PreparingPart]):
+class _Prepare(PartStep[ArrayFiles, PreparingPart]):
     library: ReferenceLibrary
     described: PreparedLibrary
 
@@ -97,7 +99,7 @@ class _Prepare(ToolStep[ArrayFiles, PreparingPart]):
         return self.library.key
 
     def run(self, store: Store) -> ArrayFiles:
-        return store.add_arrays(_start(self.tool).prepare(self.described.open(store)))
+        return store.add_arrays(_start(self.configured).prepare(self.described.open(store)))
 
 
 def prepare_libraries(
@@ -107,19 +109,21 @@ def prepare_libraries(
     kinds = {image.about.kind for _, library in requests for image in library.references[:1]}
     what = "references" if "reference" in kinds else "images"
     describing = [
-        _Describe(about=view.reference.about, tool=tool, reference=view.reference)
-        for tool, library in requests
-        for view in _views(library, tool.part)
+        _Describe(about=view.reference.about, configured=configured, reference=view.reference)
+        for configured, library in requests
+        for view in _views(library, configured.part)
     ]
     descriptions = iter(succeeded(driver.compute(f"Describing {what}", describing)))
     preparing = [
         _Prepare(
-            about=About("part", tool.part.name),
-            tool=tool,
+            about=About("part", configured.part.name),
+            configured=configured,
             library=library,
-            described=PreparedLibrary([(view, next(descriptions)) for view in _views(library, tool.part)]),
+            described=PreparedLibrary(
+                [(view, next(descriptions)) for view in _views(library, configured.part)]
+            ),
         )
-        for tool, library in requests
+        for configured, library in requests
     ]
     prepared = succeeded(driver.compute(f"Indexing {what}", preparing))
     return [

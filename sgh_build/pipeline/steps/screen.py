@@ -12,7 +12,7 @@ from sgh_build.parts.interfaces import Match, Screened, Subject
 from sgh_build.pipeline.cache_store import ArrayFiles, Store
 from sgh_build.pipeline.driver import Driver, attempt
 from sgh_build.pipeline.images import StudyImage
-from sgh_build.pipeline.steps import ConfiguredPart, ToolStep
+from sgh_build.pipeline.steps import ConfiguredPart, PartStep
 from sgh_build.pipeline.steps.measure import all_missing, recorded
 from sgh_build.pipeline.steps.prepare import PreparedLibrary, ReferenceLibrary, prepare_libraries
 from sgh_build.study.records.step_results import MatchRecord, ScreenRecord
@@ -25,7 +25,7 @@ _SCORE_DECIMALS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
-class Search(ToolStep[ScreenRecord, ScreenPart]):
+class Search(PartStep[ScreenRecord, ScreenPart]):
     """One screen on one image. It is carried out by `search`, together with others."""
 
     subject: StudyImage
@@ -51,8 +51,8 @@ def screen(
 ) -> list[ScreenRecord]:
     """Screen each image with its screen against its library, and put the results on record."""
     steps = [
-        Search(about=subject.about, tool=tool, subject=subject, library=library)
-        for subject, tool, library in requests
+        Search(about=subject.about, configured=configured, subject=subject, library=library)
+        for subject, configured, library in requests
     ]
     return driver.resolve("Screening", steps, search)
 
@@ -63,15 +63,15 @@ def search(
     """The `Work` for `Search` steps: each screen prepares once, and then searches in batches."""
     by_screen: dict[str, list[Search]] = {}
     for step in steps:
-        if step.library.references or not step.tool.part.needs_references:
-            by_screen.setdefault(step.tool.part.name, []).append(step)
+        if step.library.references or not step.configured.part.needs_references:
+            by_screen.setdefault(step.configured.part.name, []).append(step)
         else:
-            unscreened = all_missing(step.tool.part, "no reference has a file")
+            unscreened = all_missing(step.configured.part, "no reference has a file")
             yield (
                 step.key,
                 ScreenRecord(measured=unscreened, references=0, screened_share=0, matches=[], nearest=[]),
             )
-    requests = [(group[0].tool, group[0].library) for group in by_screen.values()]
+    requests = [(group[0].configured, group[0].library) for group in by_screen.values()]
     for (name, group), described in zip(by_screen.items(), prepare_libraries(driver, requests), strict=True):
         yield from _search_with(driver, f"{title}: {name}", group, described)
 
@@ -79,8 +79,8 @@ def search(
 def _search_with(
     driver: Driver, title: str, steps: Sequence[Search], described: PreparedLibrary
 ) -> Iterator[tuple[str, ScreenRecord | SghError]]:
-    tool, workers = steps[0].tool, driver.workers
-    if tool.part.splits_by_reference:
+    configured, workers = steps[0].configured, driver.workers
+    if configured.part.splits_by_reference:
         batches = _split(steps, math.ceil(len(steps) / _LARGEST_BATCH))
         shares = _split(described.references, workers.count * _SHARES_FOR_EACH_WORKER) or [()]
     else:
@@ -90,7 +90,7 @@ def _search_with(
         partial(
             attempt,
             _search_batch,
-            tool,
+            configured,
             [Subject(step.subject.image.pixels, step.subject.donors, step.itself) for step in batch],
             PreparedLibrary(share, described.prepared),
             driver.store,
@@ -99,7 +99,7 @@ def _search_with(
         for share in shares
     ]
     finished: dict[int, dict[int, list[Screened] | SghError]] = {}
-    for place, outcome in workers.run(title, tasks, uses_gpu=tool.part.uses_gpu):
+    for place, outcome in workers.run(title, tasks, uses_gpu=configured.part.uses_gpu):
         batch, share = divmod(place, len(shares))
         finished.setdefault(batch, {})[share] = outcome
         if len(finished[batch]) == len(shares):
@@ -112,13 +112,13 @@ def _split(items: Sequence[T], count: int) -> list[Sequence[T]]:
 
 
 def _search_batch(
-    tool: ConfiguredPart[ScreenPart],
+    configured: ConfiguredPart[ScreenPart],
     subjects: Sequence[Subject],
     described: PreparedLibrary,
     store: Store,
 ) -> list[Screened]:
     prepared = store.arrays(described.prepared or ArrayFiles())
-    return tool.start(tool.part.create).search(subjects, described.open(store), prepared)
+    return configured.start(configured.part.create).search(subjects, described.open(store), prepared)
 
 
 def _joined(
@@ -130,9 +130,13 @@ def _joined(
             yield step.key, error
             continue
         results = [share[place] for share in shares if isinstance(share, list)]
-        result = step.tool.start(step.tool.part.create).merge(results) if len(results) > 1 else results[0]
+        result = (
+            step.configured.start(step.configured.part.create).merge(results)
+            if len(results) > 1
+            else results[0]
+        )
         record = ScreenRecord(
-            measured=recorded(step.tool.part, result.values, result.details),
+            measured=recorded(step.configured.part, result.values, result.details),
             references=len(step.library.references),
             screened_share=round(result.screened_share, _SCORE_DECIMALS),
             matches=[_match_record(match) for match in result.matches],

@@ -19,12 +19,12 @@ from sgh_build.base.project import Project
 from sgh_build.base.text import counted
 from sgh_build.study.records.history import Chain, ChainEntry, HistoryChange, KnownAtDecision
 from sgh_build.study.records.lock import read_record, record_bytes
-from sgh_build.study.rule import REASON_WANTED, placeholder_problem
+from sgh_build.study.rule import REASON_PLACEHOLDER, placeholder_problem
 
 Meaning: TypeAlias = dict[str, Any]
 """What freezing covers in a file, as JSON. Comments and spacing are no part of it."""
 
-SHORT = 12
+SHORT_DIGEST = 12
 """How many digits of a digest are shown where a person only has to tell entries apart."""
 
 RESTORE = "Restore it from version control or a backup."
@@ -110,7 +110,9 @@ def describe_change(change: HistoryChange) -> str:
 
 def _quote(value: object) -> str:
     """Return a value in full, so that no change hides behind an ellipsis. Only digests are shortened."""
-    return re.sub("[0-9a-f]{64}", lambda match: f"{match[0][:SHORT]}…", json.dumps(value, ensure_ascii=False))
+    return re.sub(
+        "[0-9a-f]{64}", lambda match: f"{match[0][:SHORT_DIGEST]}…", json.dumps(value, ensure_ascii=False)
+    )
 
 
 def _digest(entry: ChainEntry) -> str:
@@ -158,7 +160,7 @@ def _read(path: Path) -> Chain:
 def require_unchanged(file: Freezable) -> None:
     """Raise `CheckFailed` if a frozen file has changed without an amendment."""
     if unrecorded := file.unrecorded:
-        command = join(["sgh-build", "amend", str(file.path), "--reason", REASON_WANTED])
+        command = join(["sgh-build", "amend", str(file.path), "--reason", REASON_PLACEHOLDER])
         way_out = (
             "It allows no more amendments, so undo that."
             if file.amendments_left == 0

@@ -23,7 +23,7 @@ class LogEntry(Model):
     sha256: Sha256 | None = Field(None, description="Of its entry. Null for what is not in the chain.")
 
 
-def decisions(entries: Sequence[ChainEntry], rejects_and_swaps: Sequence[str] = ()) -> list[LogEntry]:
+def log_entries(entries: Sequence[ChainEntry], rejects_and_swaps: Sequence[str] = ()) -> list[LogEntry]:
     """Return the log of a chain.
 
     `rejects_and_swaps` are a manifest's as they now stand. Each is logged where it first appears.

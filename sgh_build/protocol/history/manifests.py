@@ -15,7 +15,7 @@ from sgh_build.gates.result import Fault
 from sgh_build.gates.store import STATEMENT, unchecked_answers
 from sgh_build.protocol.history import (
     RESTORE,
-    SHORT,
+    SHORT_DIGEST,
     Freezable,
     Meaning,
     chains_in,
@@ -61,7 +61,7 @@ def witnessed_chain(file: Path, witnesses: Iterable[Witness]) -> Chain | None:
     own = {entry.sha256 for entry in chain.entries} if chain else set()
     what = "it was cut short or rewritten" if chain else "it was deleted"
     if lost := [
-        f"{path}: {what}, since {witness.path} names its entry {witness.head[:SHORT]}. {RESTORE}"
+        f"{path}: {what}, since {witness.path} names its entry {witness.head[:SHORT_DIGEST]}. {RESTORE}"
         for witness in witnesses
         if witness.head and witness.head not in own
         # Files of one name share their statements, so the entry that one names may be a neighbour's.

@@ -17,11 +17,7 @@ from sgh_build.report.document import (
     left_out,
     table,
 )
-from sgh_build.study.records.checks import IMAGE_CHECKS as IMAGE_CHECKS
 from sgh_build.study.records.checks import TWINS, Caveat
-from sgh_build.study.records.checks import CheckName as CheckName
-from sgh_build.study.records.checks import in_words as in_words
-from sgh_build.study.records.report_data import FinalSummary as FinalSummary
 from sgh_build.study.records.report_data import ReportData
 
 REPORT_DATA_FILE = "SELECTION.json"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from sgh_build.base.text import aligned, counted, listed, percent, show, slots
 from sgh_build.parts.declaration import Metric
-from sgh_build.protocol.history import SHORT
+from sgh_build.protocol.history import SHORT_DIGEST
 from sgh_build.report.document import (
     Alarm,
     Block,
@@ -36,7 +36,7 @@ from sgh_build.report.pages import (
 )
 from sgh_build.report.pages.screens import screens_in_brief
 from sgh_build.report.plots import Bar, Panel, Strip, bar_plot, strip_plot
-from sgh_build.study.records.checks import IMAGE_CHECKS, CheckName, failed, in_words
+from sgh_build.study.records.checks import IMAGE_CHECKS, CheckName, failed, outcome_in_words
 from sgh_build.study.records.report_data import (
     BestOfClass,
     ClassComparison,
@@ -50,7 +50,7 @@ from sgh_build.study.records.report_data import (
 )
 from sgh_build.study.rule import Constraint, RankStep
 from sgh_build.study.rule.bounds import SYMBOLS
-from sgh_build.study.rule.result import LadderStep
+from sgh_build.study.rule.result import WalkStep
 
 _FUNNEL_FILE = "selection/funnel.svg"
 _FUNNEL_TITLE = "Candidates left after each filter"
@@ -172,7 +172,7 @@ def _checks(report: ReportData) -> Iterator[Block]:
 
 
 def _check_outcome(final: FinalSummary, check: CheckName) -> Cell:
-    words, outcome = in_words(check, final.checks), final.checks[check].outcome
+    words, outcome = outcome_in_words(check, final.checks), final.checks[check].outcome
     return Alarm(words) if outcome == "failed" else words if outcome == "passed" else Strong(words)
 
 
@@ -446,14 +446,14 @@ def _constraint(report: ReportData, constraint: Constraint) -> str:
     return f"at most {counted(constraint.at_most or 0, 'final')} {scope} with {where}."
 
 
-def _walk_outcome(step: LadderStep, taken: dict[str, int], finals: dict[str, int]) -> Words:
+def _walk_outcome(step: WalkStep, taken: dict[str, int], finals: dict[str, int]) -> Words:
     if step.by:
         return f"{'rejected' if step.by == 'reject' else f'skipped by {step.by}'}: {step.why}"
     slot = taken[step.id]
     return Strong(f"taken for slot {slot}"), "" if finals.get(step.id) == slot else "and later swapped out"
 
 
-def _relaxation_used(step: LadderStep) -> str:
+def _relaxation_used(step: WalkStep) -> str:
     return f"{step.relaxation}, {show(step.distance)} outside the bound" if step.relaxation else ""
 
 
@@ -538,7 +538,7 @@ def _history(report: ReportData) -> Iterator[Block]:
                 (Strong(entry.title), Alarm(entry.afterwards) if entry.afterwards else ""),
                 entry.reason,
                 "; ".join(line.rstrip(".") for line in entry.details),
-                entry.sha256[:SHORT] if entry.sha256 else "",
+                entry.sha256[:SHORT_DIGEST] if entry.sha256 else "",
             ]
             for entry in log
         ]

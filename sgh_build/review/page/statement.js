@@ -1,4 +1,4 @@
-// The bytes that are signed. `gates.offers.fill` writes the same ones for `sgh-build sign`.
+// The bytes that are signed. `gates.offers.fill_template` writes the same ones for `sgh-build sign`.
 
 const SALT_BYTES = 32;
 

@@ -28,7 +28,7 @@ Fetch: TypeAlias = Callable[[Path], Path]
 """Gives the file to read in place of a project's own, such as its copy at a git revision."""
 
 
-def as_it_is(path: Path) -> Path:
+def same_path(path: Path) -> Path:
     """Return the path unchanged: the `Fetch` that reads a project's own files."""
     return path
 
@@ -91,14 +91,14 @@ class ManifestFile:
         return self.layers.where(keys)
 
 
-def read_manifest(path: Path, fetch: Fetch = as_it_is, *, needs_candidates: bool = True) -> ManifestFile:
+def read_manifest(path: Path, fetch: Fetch = same_path, *, needs_candidates: bool = True) -> ManifestFile:
     """Read a manifest with those that it extends, and check it. Raises `BadInput` with every problem."""
     layers = _read_layers(path, fetch)
     if str(layers.data.get("schema")).startswith("sgh-build/protocol"):
         raise BadInput(f"{path}: this is a protocol, not a manifest. Run: sgh-build protocol {path}")
     manifest = validate(Manifest, layers.data, layers.where)
     faults = [*_broken_links(manifest), *(_no_candidates(manifest) if needs_candidates else ())]
-    if fetch is as_it_is:  # An earlier revision can no longer be mended, and must still open.
+    if fetch is same_path:  # An earlier revision can no longer be mended, and must still open.
         faults += _placeholders(layers.data)
     if problems := [f"{layers.where(keys)}: {problem}" for keys, problem in faults]:
         raise BadInput(*problems)
@@ -112,7 +112,7 @@ def read_manifest(path: Path, fetch: Fetch = as_it_is, *, needs_candidates: bool
     return ManifestFile(path, manifest.model_copy(update=paths), layers)
 
 
-def unknown(kind: str, name: str, known: Collection[str]) -> str:
+def unknown_name_message(kind: str, name: str, known: Collection[str]) -> str:
     """Return the message for an unknown name, with the nearest known one or a list of them."""
     listing = f" Use one of: {', '.join(known)}." if 0 < len(known) <= 12 else ""
     return f"there is no {kind} '{name}'.{nearest(name, list(known)) or listing}"
@@ -209,7 +209,7 @@ def _plain(node: _MergedNode) -> Any:
 
 def _broken_links(manifest: Manifest) -> Iterator[tuple[Keys, str]]:
     for keys, kind, names, known in _links(manifest):
-        yield from ((keys, unknown(kind, name, known)) for name in names if name not in known)
+        yield from ((keys, unknown_name_message(kind, name, known)) for name in names if name not in known)
     for section, word in _RESERVED.items():
         if word in getattr(manifest.selection, section):
             yield ("selection", section, word), f"reports use the name '{word}' themselves. Choose another."

@@ -25,7 +25,7 @@ from sgh_build.parts.declaration import (
 )
 from sgh_build.study import catalog
 from sgh_build.study.manifest import GeneratorBlock
-from sgh_build.study.manifest.reading import ManifestFile, unknown
+from sgh_build.study.manifest.reading import ManifestFile, unknown_name_message
 from sgh_build.study.records.lock import OutsidePart, read_lock
 
 P = TypeVar("P", bound=Part)
@@ -139,7 +139,9 @@ def _find(file: ManifestFile, keys: Keys, name: str, kind: str, known: Callable[
     part = next((part for part in known() if part.name == name), None)
     if part is None:
         require_recorded_part(file, name)
-        raise BadInput(f"{file.where(*keys)}: {unknown(kind, name, [part.name for part in known()])}")
+        raise BadInput(
+            f"{file.where(*keys)}: {unknown_name_message(kind, name, [part.name for part in known()])}"
+        )
     return part
 
 

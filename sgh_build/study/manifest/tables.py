@@ -12,7 +12,7 @@ from sgh_build.base.files.reading import nfc, relative_path
 from sgh_build.base.files.tables import InputTable
 from sgh_build.parts.declaration import GeneratorPart, Setup
 from sgh_build.study.manifest import LARGEST_UM_PER_PX, SMALLEST_UM_PER_PX
-from sgh_build.study.manifest.reading import ManifestFile, join, unknown
+from sgh_build.study.manifest.reading import ManifestFile, join, unknown_name_message
 from sgh_build.study.manifest.setups import GridPoint
 from sgh_build.study.rule.pool import Value
 
@@ -72,7 +72,9 @@ class _NameMatcher:
         name = cell if cell in self._exact else self._loose.get(_loose(cell))
         if name is None:
             what = (
-                unknown(self._kind, cell, self._names) if cell else f"the {self._kind} is blank. Fill it in."
+                unknown_name_message(self._kind, cell, self._names)
+                if cell
+                else f"the {self._kind} is blank. Fill it in."
             )
             problems.append(f"{table.where(index)}: {what}")
         return name or cell
@@ -180,7 +182,9 @@ def _donors(
         if donor:
             donors.add(donor)
         else:
-            problems.append(f"{table.where(index)}: in `donors`, {unknown('reference', written, ids)}")
+            problems.append(
+                f"{table.where(index)}: in `donors`, {unknown_name_message('reference', written, ids)}"
+            )
     return tuple(sorted(donors))
 
 

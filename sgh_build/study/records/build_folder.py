@@ -23,10 +23,10 @@ def image_name(slot: int) -> str:
 
 def generated_file(candidate: str, *, may_be_real: bool) -> str:
     """Return the path of a generated candidate in the build folder."""
-    return kept_from_git(f"candidates/{portable_name(candidate)}.png", may_be_real)
+    return picture_path(f"candidates/{portable_name(candidate)}.png", may_be_real)
 
 
-def kept_from_git(name: str, may_be_real: bool) -> str:
+def picture_path(name: str, may_be_real: bool) -> str:
     """Return a picture's path: under `real/`, which git ignores, if it may show real tissue.
 
     An ignore rule on the usual path would not do, since git stages a tracked file even if it is ignored.

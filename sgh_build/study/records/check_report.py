@@ -21,7 +21,7 @@ from sgh_build.study.records.checks import (
 )
 from sgh_build.study.records.lock import Lock
 from sgh_build.study.records.provenance import Provenance
-from sgh_build.study.rule import REASON_WANTED, yaml_scalar
+from sgh_build.study.rule import REASON_PLACEHOLDER, yaml_scalar
 
 
 class FinalChecks(Model):
@@ -92,7 +92,7 @@ class CheckReport(Model):
 def allowance_to_paste(check: CheckName, arms: Sequence[str] = ()) -> str:
     """Return a line for the manifest's `allow`, with the reason left for the author to write."""
     named = f"arms: [{', '.join(map(yaml_scalar, arms))}], " if arms else ""
-    return f"  {check}: {{{named}reason: {yaml_scalar(REASON_WANTED)}}}"
+    return f"  {check}: {{{named}reason: {yaml_scalar(REASON_PLACEHOLDER)}}}"
 
 
 def _remedies(manifest: Manifest, finals: Sequence[Provenance]) -> Iterator[str]:

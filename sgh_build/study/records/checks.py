@@ -25,7 +25,7 @@ IMAGE_CHECKS: dict[CheckName, str] = {
 }
 """The checks on a final's own pixels, each with the words for a pass."""
 
-LOOKED_FOR: dict[CheckName, str] = {
+NOT_RULED_OUT: dict[CheckName, str] = {
     COPY: "copied pixels",
     INHERITED_LAYOUT: "a redrawn patient",
     UNLIKE_TISSUE: "a wrong scale",
@@ -50,7 +50,7 @@ def failed(checks: Checks) -> dict[CheckName, str]:
     return {name: result.evidence for name, result in checks.items() if result.outcome == "failed"}
 
 
-def in_words(check: CheckName, checks: Checks) -> str:
+def outcome_in_words(check: CheckName, checks: Checks) -> str:
     """Return a check's outcome in words that are short enough for a table."""
     outcome = checks[check].outcome
     return {"passed": IMAGE_CHECKS[check], "failed": "FAILED"}.get(outcome, outcome)

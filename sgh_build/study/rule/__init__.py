@@ -18,7 +18,7 @@ from sgh_build.base.values import Model, Number, Text
 Side: TypeAlias = Literal["min", "max", "above", "below"]
 SIDES: tuple[Side, ...] = ("min", "above", "max", "below")
 
-REASON_WANTED = "Say why here."
+REASON_PLACEHOLDER = "Say why here."
 """The placeholder that stands for the reason in suggested lines."""
 # Anything else is quoted, since other tools would read it as a number, a boolean or null.
 _SAFE_UNQUOTED = re.compile(r"(?!(null|true|false|yes|no|on|off)$)[a-z][a-z0-9_./-]*", re.IGNORECASE)
@@ -195,9 +195,9 @@ class Rule:
 
 def placeholder_problem(reason: str) -> str | None:
     """Return the error message if a reason is still the placeholder, and otherwise None."""
-    if re.findall(r"\w+", reason.casefold()) != re.findall(r"\w+", REASON_WANTED.casefold()):
+    if re.findall(r"\w+", reason.casefold()) != re.findall(r"\w+", REASON_PLACEHOLDER.casefold()):
         return None
-    return f"'{REASON_WANTED}' is only a placeholder. Write your own reason in its place."
+    return f"'{REASON_PLACEHOLDER}' is only a placeholder. Write your own reason in its place."
 
 
 def flow_mapping(**keys: object) -> str:

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import count
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 from pydantic import Field
 
 from sgh_build.base.errors import BadInput
 from sgh_build.base.text import show
 from sgh_build.base.values import EXACT, Model, Number
-from sgh_build.study.rule import REASON_WANTED, Relaxation, Rule, Swap, swap_yaml
+from sgh_build.study.rule import REASON_PLACEHOLDER, Relaxation, Rule, Swap, swap_yaml
 from sgh_build.study.rule.bounds import Limit, admits, failed_limits
 from sgh_build.study.rule.pool import Pool, PoolEntry, ranked
 from sgh_build.study.rule.result import Pick, Selection
@@ -55,7 +55,7 @@ class Alternatives(Model):
         description="Candidates that were passed over because a pairwise value is missing."
     )
 
-    rows_field = "alternatives"
+    rows_field: ClassVar[str] = "alternatives"
 
 
 class FilterCheck(Model):
@@ -93,7 +93,7 @@ class Explanation(Model):
         None, description="The least loosening that admits it. Null unless it fails exactly one bound."
     )
 
-    rows_field = "filters"
+    rows_field: ClassVar[str] = "filters"
 
 
 def alternatives(
@@ -103,7 +103,7 @@ def alternatives(
     slot: int,
     *,
     most: int = 5,
-    reason: str = REASON_WANTED,
+    reason: str = REASON_PLACEHOLDER,
     would_fail: WouldFail = lambda name, beside: False,
 ) -> Alternatives:
     """Return up to `most` of the best swaps for a slot.
@@ -199,7 +199,11 @@ def smallest_relaxation(entry: PoolEntry, limit: Limit) -> Relaxation:
     if limit.bound in ("above", "below"):  # It must move past the value: by one in the last place written.
         distance = EXACT.add(distance, Decimal(1).scaleb(int(distance.as_tuple().exponent)))
     return Relaxation(
-        category=limit.category, filter=limit.filter, bound=limit.bound, by=distance, reason=REASON_WANTED
+        category=limit.category,
+        filter=limit.filter,
+        bound=limit.bound,
+        by=distance,
+        reason=REASON_PLACEHOLDER,
     )
 
 

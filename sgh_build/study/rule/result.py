@@ -1,5 +1,7 @@
 """The result of applying the selection rule."""
 
+from typing import ClassVar
+
 from pydantic import Field
 
 from sgh_build.base.values import Model, Number
@@ -23,7 +25,7 @@ class Skip(Model):
     relaxation: str | None
 
 
-class LadderStep(Model):
+class WalkStep(Model):
     """One candidate that the walk reached. It was taken unless `by` says what stopped it."""
 
     id: str
@@ -58,19 +60,19 @@ class Selection(Model):
     )
     concessions: list[Concession]
     limits: list[Limit]
-    walk: list[LadderStep]
+    walk: list[WalkStep]
     excluded: dict[str, str] = Field(description="Candidates that never entered the pool, and why.")
     faults: list[str] = Field(
         description="Categories with too few finals, and refused swaps. The finals are valid only if this "
         "is empty."
     )
 
-    rows_field = "finals"
+    rows_field: ClassVar[str] = "finals"
 
     def limits_of(self, category: str) -> list[Limit]:
         return [limit for limit in self.limits if limit.category == category]
 
-    def lost_in(self, finals: list[Pick]) -> list[Pick]:
+    def finals_missing_from(self, finals: list[Pick]) -> list[Pick]:
         """Return this selection's finals that are missing, or in another slot or relaxation, in `finals`."""
         # A short category stops every swap, which says nothing about the slots of other categories.
         own = self.before_swaps if len(finals) < len(self.finals) else self.finals

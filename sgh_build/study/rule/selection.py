@@ -25,7 +25,7 @@ from sgh_build.study.rule.bounds import (
     within,
 )
 from sgh_build.study.rule.pool import PairLookup, Pool, PoolEntry, identity, ranked
-from sgh_build.study.rule.result import Concession, LadderStep, Pick, Selection, Skip
+from sgh_build.study.rule.result import Concession, Pick, Selection, Skip, WalkStep
 
 
 def apply_rule(rule: Rule, pool: Pool) -> Selection:
@@ -134,7 +134,7 @@ class Walk:
     limits: Sequence[Limit]
     finals: list[PoolEntry]
     """Those of earlier categories, then those taken here."""
-    steps: dict[str, LadderStep] = field(default_factory=dict)
+    steps: dict[str, WalkStep] = field(default_factory=dict)
 
     @property
     def short_by(self) -> int:
@@ -161,7 +161,7 @@ class Walk:
             if entry.id in self.steps:
                 continue
             obstacle = self.checker.obstacle(entry, self.finals)
-            self.steps[entry.id] = LadderStep(
+            self.steps[entry.id] = WalkStep(
                 id=entry.id,
                 category=self.category,
                 relaxation=relaxation,

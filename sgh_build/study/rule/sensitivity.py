@@ -141,7 +141,7 @@ class _Trials:
         except BadInput:  # The walk went somewhere new, and reached a pair that no table holds.
             return Effect(slots=[], trouble="an undeclared pair is reached")
         is_short = len(finals) < len(self.selection.finals)
-        slots = [pick.slot for pick in self.selection.lost_in(finals)]
+        slots = [pick.slot for pick in self.selection.finals_missing_from(finals)]
         trouble = "a category is short" if is_short else "a swap is refused" if refusals else None
         return Effect(slots=slots, trouble=trouble) if slots or trouble else None
 
