@@ -285,7 +285,6 @@ def test_a_slip_in_a_built_project_still_gets_a_suggestion(built):
         ("del Redness.measure", "has no method `measure`"),
         ("Redness.measure = lambda *_: {'rednes': 1}", "no value for 'redness', but one for 'rednes'."),
         ("Redness.measure = lambda *_: {}", "`measure` returned no value for 'redness'."),
-        ("Redness.measure = lambda *_: {'redness': None}", "None for 'redness'"),
         ("Redness.measure = lambda *_: {'redness': '1'}", "'1' for 'redness'"),
         ("Redness.measure = lambda *_: {'redness': None}", "None for 'redness'"),
         ("Redness.measure = lambda *_: 1.0", "float in place of a dict"),
