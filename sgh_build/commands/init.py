@@ -24,7 +24,7 @@ from sgh_build.base.text import counted
 from sgh_build.commands.standalone_images import StandaloneImage, check_scale, open_images
 from sgh_build.instruments import MIN_TRAINING_FIELDS
 from sgh_build.pipeline.caching_driver import caching_driver
-from sgh_build.slides.settings import split_by_slide
+from sgh_build.slides.settings import split_by_patient
 from sgh_build.study.manifest import same_scale
 from sgh_build.study.rule import yaml_scalar
 from sgh_build.study.schemas import manifest_schema
@@ -363,7 +363,7 @@ def _reference_rows(
     units = {
         found.name: slides[found.name][0].casefold() or found.image.info.pixel_sha256 for found in fields
     }
-    splits = split_by_slide(
+    splits = split_by_patient(
         [(units[found.name], categories[found.name]) for found in fields if categories[found.name]]
     )
     return [

@@ -8,18 +8,18 @@ from contextlib import suppress
 from pathlib import Path
 
 from sgh_build.base.errors import CheckFailed
+from sgh_build.base.patients import is_placeholder
 from sgh_build.base.project import Project
 from sgh_build.gates.store import read_signers
 from sgh_build.study.catalog import BUILT_IN
 from sgh_build.study.loading import Study, load_study
+from sgh_build.study.manifest.tables import patient_columns
 from sgh_build.study.records.lock import Lock
 from sgh_build.study.shipping import MAX_IMAGES, contents_of
 from sgh_build.study.shipping.anonymity import IdentifierKind, leaks
 
-_PATIENT_COLUMN = re.compile(r"patient([ _.-]?id)?", re.IGNORECASE)
 # A TCGA slide's barcode starts with its patient's.
 _TCGA_PATIENT = re.compile(r"TCGA[-_.][A-Z0-9]{2}[-_.][A-Z0-9]{4}(?![A-Z0-9])", re.IGNORECASE)
-_PLACEHOLDERS = frozenset({"", "na", "n/a", "nan", "none", "null", "unknown"})
 
 
 def leak_warnings(project: Project, lock: Lock) -> list[str]:
@@ -83,12 +83,12 @@ def _project_identifiers(project: Project, lock: Lock) -> list[tuple[str, Identi
 
 def _listed_patients(study: Study) -> Iterator[str]:
     if table := study.tables.get(study.manifest.references or ""):
-        columns = [column for column in table.columns if _PATIENT_COLUMN.fullmatch(column)]
+        columns = patient_columns(table)
         yield from (row[column] for row in table.rows for column in columns)
 
 
 def _without_placeholders(cells: Iterable[str]) -> list[str]:
-    return [cell for cell in cells if cell.casefold() not in _PLACEHOLDERS]
+    return [cell for cell in cells if not is_placeholder(cell)]
 
 
 def _computer_identifiers(project: Project) -> list[tuple[str, IdentifierKind]]:

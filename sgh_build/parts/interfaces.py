@@ -17,6 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import JsonValue
 
+from sgh_build.base.patients import group_of
+
 Rgb: TypeAlias = NDArray[np.uint8]
 """Height × width × 3, sRGB, 0 to 255."""
 
@@ -82,6 +84,9 @@ class Reference:
     to_canvas : float
         The factor that takes its pixels to the canvas's scale, in which a `Match` gives its box. It differs
         from 1 only for a screen that declares `also_as_stored`, which gets a rescaled reference twice.
+    patient : str
+        Whose tissue it is. Empty where that is unknown, and for a generator, so that naming the patients
+        changes no image.
     """
 
     name: str
@@ -89,11 +94,12 @@ class Reference:
     pixels: Callable[[], Rgb]
     description: Arrays = field(default_factory=dict)
     to_canvas: float = 1.0
+    patient: str = ""
 
     @property
     def group(self) -> str:
-        """What related fields share: their slide. One whose slide is unknown stands alone."""
-        return f"slide {self.slide}" if self.slide else f"field {self.name}"
+        """What related fields share: their patient, or else their slide. With neither, a field is alone."""
+        return group_of(self.patient, self.slide, self.name)
 
 
 class HasModels:

@@ -10,6 +10,7 @@ from sgh_build.base.files.checksums import digest_bytes
 from sgh_build.base.files.images import DecodedImage, decode_image, image_bytes, read_label_map
 from sgh_build.base.files.png import rescale
 from sgh_build.base.files.reading import MIB
+from sgh_build.base.patients import group_of
 from sgh_build.parts.interfaces import LabelMap, Rgb
 from sgh_build.pipeline.steps import About
 from sgh_build.study.records.step_results import GeneratedImage, PartRecord
@@ -88,6 +89,7 @@ class StudyImage:
     pixel_sha256: str
     conversions: tuple[str, ...] = ()
     slide: str = ""
+    patient: str = ""
     label_map: ImageFile | None = None
     donors: tuple[str, ...] = ()
     overlaid: "StudyImage | None" = None
@@ -101,6 +103,13 @@ class StudyImage:
         return self.about.name
 
     @property
+    def group(self) -> str:
+        """What related references share: their patient, or else their slide, or else nothing."""
+        return group_of(self.patient, self.slide, self.id)
+
+    @property
     def content(self) -> object:
         """What a result that depends on it as a reference is keyed by."""
-        return [self.id, self.slide, self.pixel_sha256, self.image.rescaling]
+        # Released locks hold keys that were made without a patient.
+        patient = [self.patient] if self.patient else []
+        return [self.id, self.slide, self.pixel_sha256, self.image.rescaling, *patient]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sgh_build.base.files.png import Pixels
 from sgh_build.slides.masks import AnnotationMask, Legend
 from sgh_build.slides.reading import Slide, SlideBox, SlideScale, open_slide
-from sgh_build.slides.settings import ExtractionSettings, Split, seeded_rank, split_by_slide
+from sgh_build.slides.settings import ExtractionSettings, Split, seeded_rank, split_by_patient
 from sgh_build.slides.sources import SlideSource
 
 Cells: TypeAlias = NDArray[np.bool_]
@@ -206,13 +206,13 @@ class CutField:
 
 
 def choose_fields(surveys: Sequence[Survey], settings: ExtractionSettings) -> list[CutField]:
-    """Take up to `count` fields of each category from its slides in turn, and split them by slide."""
+    """Take up to `count` fields of each category from its slides in turn, and split them by patient."""
     taken = [
         (survey, category, box)
         for category in sorted({category for survey in surveys for category in survey.boxes})
         for survey, box in islice(_in_turn(surveys, category, settings.seed), settings.count)
     ]
-    splits = split_by_slide(
+    splits = split_by_patient(
         ((_split_unit(survey), category) for survey, category, _ in taken),
         heldout_share=settings.heldout,
         seed=settings.seed,

@@ -1,4 +1,4 @@
-"""What to cut, and the seeded split into training and held-out references, which never divides a slide."""
+"""What to cut, and the seeded split into training and held-out references, which never divides a patient."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sgh_build.base.errors import BadInput
+from sgh_build.base.patients import one_spelling
 from sgh_build.base.values import PLAUSIBLE_UM_PER_PX
 
 Split = Literal["train", "heldout"]
@@ -21,48 +22,51 @@ def seeded_rank(seed: int, *names: object) -> bytes:
     return hashlib.sha256("\0".join(map(str, (seed, *names))).encode()).digest()
 
 
-def split_by_slide(
+def split_by_patient(
     fields: Iterable[tuple[str, str]], *, heldout_share: float = _HELDOUT_SHARE, seed: int = 0
 ) -> dict[str, Split]:
-    """Return each slide's split, given a (slide, category) pair for each field, in any order.
+    """Return each patient's split, given a (patient, category) pair for each field, in any order.
 
-    About `heldout_share` of each category's fields are held out. Every category keeps a training slide, and
-    holds out at least one if it can without taking the last training slide of any category.
+    Where a field's patient is unknown, give its slide instead. Names that differ only by case or spaces are
+    one patient. About `heldout_share` of each category's fields are held out. Every category keeps a training
+    patient, and holds out at least one if it can without taking the last training patient of any category.
     """
+    pairs = list(fields)
+    spelling = one_spelling(patient for patient, _ in pairs)
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     totals: Counter[str] = Counter()
-    for slide, category in sorted(fields):
-        counts[slide][category] += 1
+    for patient, category in sorted((spelling[patient], category) for patient, category in pairs):
+        counts[patient][category] += 1
         totals[category] += 1
     heldout: Counter[str] = Counter()
     splits: dict[str, Split] = dict.fromkeys(counts, "train")
 
-    def can_hold_out(slide: str) -> bool:
-        return splits[slide] == "train" and all(
-            heldout[name] + count < totals[name] for name, count in counts[slide].items()
+    def can_hold_out(patient: str) -> bool:
+        return splits[patient] == "train" and all(
+            heldout[name] + count < totals[name] for name, count in counts[patient].items()
         )
 
-    def added_error(slide: str) -> float:
+    def added_error(patient: str) -> float:
         return sum(
             abs((heldout[name] + count) / totals[name] - heldout_share)
             - abs(heldout[name] / totals[name] - heldout_share)
-            for name, count in counts[slide].items()
+            for name, count in counts[patient].items()
         )
 
-    def hold_out(slide: str) -> None:
-        splits[slide] = "heldout"
-        heldout.update(counts[slide])
+    def hold_out(patient: str) -> None:
+        splits[patient] = "heldout"
+        heldout.update(counts[patient])
 
-    order = sorted(counts, key=lambda slide: seeded_rank(seed, slide))
-    for slide in order:
-        if can_hold_out(slide) and added_error(slide) < 0:
-            hold_out(slide)
+    order = sorted(counts, key=lambda patient: seeded_rank(seed, patient))
+    for patient in order:
+        if can_hold_out(patient) and added_error(patient) < 0:
+            hold_out(patient)
     for category in sorted(totals) if heldout_share else ():
         if not heldout[category] and (
-            able := [s for s in order if category in counts[s] and can_hold_out(s)]
+            able := [patient for patient in order if category in counts[patient] and can_hold_out(patient)]
         ):
             hold_out(min(able, key=added_error))
-    return splits
+    return {name: splits[patient] for name, patient in spelling.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,13 +80,13 @@ class ExtractionSettings:
     count: int = 30
     """Fields for each category, spread evenly over its slides."""
     heldout: float = _HELDOUT_SHARE
-    """The share of each category's fields to hold out. A slide is never divided."""
+    """The share of each category's fields to hold out. A patient is never divided."""
     min_tissue: float = 0.6
     """The least share of a field that is stained. Lumina count as glass, so glands need some room."""
     min_annotated: float = 0.75
     """The least share of a field that its category covers in the mask."""
     seed: int = 0
-    """Decides which fields are taken, and which slides are held out."""
+    """Decides which fields are taken, and which patients are held out."""
 
     def __post_init__(self) -> None:
         low, high = PLAUSIBLE_UM_PER_PX

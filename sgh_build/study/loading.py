@@ -91,7 +91,7 @@ def load_study(path: Path, fetch: Fetch = same_path) -> Study:
     problems.raise_any()
 
     reference_table, pair_table = tables.get(manifest.references or ""), tables.get(manifest.pairs or "")
-    references = list(reference_rows(file, reference_table, problems)) if reference_table else []
+    references = reference_rows(file, reference_table, problems) if reference_table else []
     listed = {
         name: list(candidate_rows(file, name, tables[name], references, problems))
         for name in manifest.candidates
@@ -145,7 +145,7 @@ def load_without_candidates(path: Path) -> Study:
     if name := file.manifest.references:
         with problems.gathered():
             table = read_table(locate(path.parent, name), required=_REFERENCES_NEED, known=REFERENCE_COLUMNS)
-            references = list(reference_rows(file, table, problems))
+            references = reference_rows(file, table, problems)
             problems += _repeated_ids([(table, references)], file)
     problems.raise_any()
     return Study(

@@ -1,13 +1,13 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sgh_build.slides.settings import split_by_slide
+from sgh_build.slides.settings import split_by_patient
 
 FIELDS = [(f"s{slide}", category) for slide in range(20) for category in "ab" for _ in range(3)]
 
 
 def held_out(fields, **options):
-    return {slide for slide, split in split_by_slide(fields, **options).items() if split == "heldout"}
+    return {slide for slide, split in split_by_patient(fields, **options).items() if split == "heldout"}
 
 
 def test_the_share_is_met_and_the_seed_decides_the_slides():
@@ -26,6 +26,6 @@ def test_the_smaller_of_two_slides_is_held_out():
     st.lists(st.tuples(st.sampled_from("pqrstu"), st.sampled_from("abc"))), st.floats(0, 0.99), st.integers()
 )
 def test_every_category_keeps_a_training_slide_whatever_the_order(fields, share, seed):
-    splits = split_by_slide(fields, heldout_share=share, seed=seed)
-    assert splits == split_by_slide(reversed(fields), heldout_share=share, seed=seed)
+    splits = split_by_patient(fields, heldout_share=share, seed=seed)
+    assert splits == split_by_patient(reversed(fields), heldout_share=share, seed=seed)
     assert {c for slide, c in fields if splits[slide] == "train"} == {c for _, c in fields}

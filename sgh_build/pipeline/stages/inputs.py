@@ -76,8 +76,10 @@ class ImageSet:
         return ReferenceLibrary((*with_rows, *without_rows))
 
     def training_library(self, category: str) -> ReferenceLibrary:
+        """Return what a generator may draw on. It is told no patient, so naming them changes no recipe."""
         references = self.context.study.references.values()
-        return self.library(row for row in references if row.split == "train" and row.category == category)
+        library = self.library(row for row in references if row.split == "train" and row.category == category)
+        return ReferenceLibrary(tuple(replace(reference, patient="") for reference in library.references))
 
     def open(
         self, wanted: Iterable[tables.CandidateRow], instruments_for: InstrumentsFor = lambda _: ()
@@ -117,7 +119,9 @@ class ImageSet:
                 self.assumed_scales += row.um_per_px is None and found.um_per_px is None
                 about = About("reference", row.id, row.file)
                 self.references[row.id] = replace(
-                    _study_image(about, row.category, images[row.id], found), slide=row.slide
+                    _study_image(about, row.category, images[row.id], found),
+                    slide=row.slide,
+                    patient=row.patient,
                 )
         problems.raise_any()
 

@@ -48,6 +48,7 @@ class PreparedLibrary:
                 view.reference.image.pixels,
                 store.arrays(arrays),
                 view.to_canvas,
+                view.reference.patient,
             )
             for view, arrays in self.references
         ]

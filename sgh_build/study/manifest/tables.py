@@ -10,6 +10,7 @@ from typing import Literal
 from sgh_build.base.errors import Problems
 from sgh_build.base.files.reading import nfc, relative_path
 from sgh_build.base.files.tables import InputTable
+from sgh_build.base.patients import group_of, is_placeholder, one_spelling
 from sgh_build.parts.declaration import GeneratorPart, Setup
 from sgh_build.study.manifest import LARGEST_UM_PER_PX, SMALLEST_UM_PER_PX
 from sgh_build.study.manifest.reading import ManifestFile, join, unknown_name_message
@@ -18,6 +19,8 @@ from sgh_build.study.rule.pool import Value
 
 REFERENCE_COLUMNS = ("id", "file", "category", "split", "slide", "um_per_px")
 CANDIDATE_COLUMNS = ("id", "file", "arm", "category", "donors", "label_map", "um_per_px", "notes", "overlaid")
+
+_PATIENT_COLUMN = re.compile(r"patient([ _.-]?id)?", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -32,6 +35,13 @@ class ReferenceRow:
     slide: str
     um_per_px: float | None
     declared: dict[str, Value] = field(default_factory=dict)
+    patient: str = ""
+    """Spelt alike in all of a patient's rows. Empty where the table names none for the row or its slide."""
+
+    @property
+    def group(self) -> str:
+        """What related references share: their patient, or else their slide, or else nothing."""
+        return group_of(self.patient, self.slide, self.id)
 
 
 @dataclass(slots=True)
@@ -84,32 +94,66 @@ def _loose(text: str) -> str:
     return re.sub(r"[\s_-]+", "", nfc(text)).casefold()
 
 
-def reference_rows(file: ManifestFile, table: InputTable, problems: Problems) -> Iterator[ReferenceRow]:
-    """Yield the rows of the references' table, and add what is wrong with them to `problems`."""
+def reference_rows(file: ManifestFile, table: InputTable, problems: Problems) -> list[ReferenceRow]:
+    """Return the rows of the references' table, and add what is wrong with them to `problems`."""
     folder = posixpath.dirname(file.manifest.references or "")
     categories = _NameMatcher("category", file.manifest.categories, {"", *file.layers.removed_categories})
     splits = _NameMatcher("split", ("train", "heldout"))
-    first_of_slide: dict[tuple[str, str], int] = {}
-    for index, (row, scale) in enumerate(zip(table.rows, _scales(table, problems), strict=True)):
-        split = splits.find(row["split"], table, index, problems)
-        slide = row.get("slide", "")
-        other = first_of_slide.get((slide.casefold(), "train" if split == "heldout" else "heldout"))
-        if (
-            first_of_slide.setdefault((slide.casefold(), split), index) == index
-            and slide
-            and other is not None
-        ):
-            problems.append(
-                f"{table.where(index)}: slide '{slide}' is in both splits, here and at {table.where(other)}. "
-                "Held-out fields must come from slides that nothing was trained on: put all of it in one."
-            )
-        yield ReferenceRow(
+    scales, patients = _scales(table, problems), _patients(table, problems)
+    rows = [
+        ReferenceRow(
+            split="heldout" if splits.find(row["split"], table, index, problems) == "heldout" else "train",
             id=_id(table, index, problems),
             file=_path(folder, row, "file"),
             category=categories.find(row["category"], table, index, problems),
-            split="heldout" if split == "heldout" else "train",
-            slide=slide,
-            um_per_px=scale,
+            slide=row.get("slide", ""),
+            patient=patients[index],
+            um_per_px=scales[index],
+        )
+        for index, row in enumerate(table.rows)
+    ]
+    problems.extend(_in_both_splits(table, rows))
+    return rows
+
+
+def patient_columns(table: InputTable) -> list[str]:
+    """Return the columns that name patients, such as `Patient ID`. The first is the one that is read."""
+    # They are not among the known columns, since a header that is respelt changes the table's digest.
+    return sorted(filter(_PATIENT_COLUMN.fullmatch, table.columns), key=lambda name: (len(name), name))
+
+
+def _patients(table: InputTable, problems: Problems) -> list[str]:
+    """Return each row's patient: its own, or else the one that another row gives its slide."""
+    column = next(iter(patient_columns(table)), None)
+    cells = [nfc(row[column]) if column and not is_placeholder(row[column]) else "" for row in table.rows]
+    spelling = one_spelling(cells)
+    patients = [spelling[cell] for cell in cells]
+    slides = [row.get("slide", "").casefold() for row in table.rows]
+    named_at: dict[str, int] = {}
+    reported = set()
+    for index, (slide, patient) in enumerate(zip(slides, patients, strict=True)):
+        first = named_at.setdefault(slide, index) if slide and patient else index
+        if patients[first] != patient and (slide, patient) not in reported:
+            reported.add((slide, patient))
+            problems.append(
+                f"{table.where(index)}: slide '{table.rows[index]['slide']}' belongs to patient '{patient}' "
+                f"here, and to '{patients[first]}' at {table.where(first)}. Correct the patient, or give two "
+                "slides different names."
+            )
+    return [patient or patients[named_at.get(slides[index], index)] for index, patient in enumerate(patients)]
+
+
+def _in_both_splits(table: InputTable, rows: Sequence[ReferenceRow]) -> Iterator[str]:
+    first_rows: dict[str, dict[str, int]] = {}
+    for index, row in enumerate(rows):
+        if row.patient or row.slide:
+            first_rows.setdefault(row.group, {}).setdefault(row.split, index)
+    for first, later in (sorted(by_split.values()) for by_split in first_rows.values() if len(by_split) > 1):
+        kind, name = ("patient", rows[later].patient) if rows[later].patient else ("slide", rows[later].slide)
+        yield (
+            f"{table.where(later)}: {kind} '{name}' is in both splits, here and at {table.where(first)}. "
+            f"Held-out fields must come from {kind}s that nothing was trained on: put all of this {kind}'s "
+            "fields in one split."
         )
 
 
