@@ -88,8 +88,9 @@ def namespace(gate: str) -> str:
 
 @cache
 def _built_in_gates() -> tuple[Gate, ...]:
-    # Links to the files in the top-level gates/. A link to the folder itself would be lost from an sdist.
-    folder = Path(__file__).with_name("definitions")
+    # A wheel holds a copy of the checkout's top-level gates/.
+    packaged = Path(__file__).with_name("definitions")
+    folder = packaged if packaged.is_dir() else Path(__file__).parents[2] / "gates"
     return tuple(Gate(name=name, **read_yaml(folder / f"{name}.yaml").data) for name in BUILT_IN_GATES)
 
 

@@ -1,1 +1,0 @@
-../../../gates/clinical-review.yaml

@@ -1,1 +1,0 @@
-../../../gates/disease-truth.yaml

@@ -1,1 +1,0 @@
-../../../gates/manual-layout-retention.yaml

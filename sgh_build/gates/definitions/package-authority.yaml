@@ -1,1 +1,0 @@
-../../../gates/package-authority.yaml

@@ -1,1 +1,0 @@
-../../../gates/submission-rights.yaml

@@ -1,1 +1,0 @@
-../../../gates/target-scale-fidelity.yaml
