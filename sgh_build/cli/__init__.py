@@ -13,7 +13,7 @@ import click
 
 from sgh_build.base.errors import BadInput, SghError
 from sgh_build.base.version import __version__
-from sgh_build.cli.common import print_refusal
+from sgh_build.cli.common import print_refusal, set_output_encoding
 
 _INTERRUPTED = 130
 # Imports and tables make many objects and no garbage, so Python's default of 700 wastes a fifth of the time.
@@ -62,6 +62,10 @@ _ENTRIES = {name: entry for section in COMMANDS.values() for name, entry in sect
 
 class _LazyGroup(click.Group):
     """Loads only the command that runs, and turns expected failures into messages and exit codes."""
+
+    def main(self, *args: Any, **options: Any) -> Any:
+        set_output_encoding()
+        return super().main(*args, **options)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_ENTRIES)

@@ -1,5 +1,6 @@
 """The options and the printing that commands share. Users' text is never read as markup."""
 
+import io
 import json
 import re
 import shlex
@@ -75,6 +76,13 @@ def progress_bar() -> Iterator[Progress | None]:
         yield bar.show
     finally:
         bar.close()
+
+
+def set_output_encoding() -> None:
+    """Write UTF-8 to files and pipes whatever the locale, and escape what a terminal cannot show."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
 
 
 def printable(text: str) -> str:

@@ -69,7 +69,17 @@ def test_whatever_is_parsed_stays_inside_and_can_be_written_again(pieces):
 
 
 def test_listing_passes_over_clutter_and_nothing_else(tmp_path):
-    fill(tmp_path, "b", "a/cafe\u0301", ".hidden", ".DS_Store", "a/Thumbs.db", "a/._x", "__MACOSX/y")
+    fill(
+        tmp_path,
+        "b",
+        "a/cafe\u0301",
+        ".hidden",
+        ".DS_Store",
+        "a/Thumbs.db",
+        "Desktop.ini",
+        "a/._x",
+        "__MACOSX/y",
+    )
     (tmp_path / "__MACOSX/link").symlink_to("nowhere")
     (tmp_path / "inside").symlink_to("b")
     files = list_files(tmp_path)

@@ -60,9 +60,10 @@ def test_anchors_and_merges_mean_what_they_do_in_pyyaml():
     assert data["d"]["l"] is not data["a"]["l"]
 
 
-def test_a_file_from_windows_reads_the_same(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_from_windows_reads_the_same(tmp_path, encoding):
     path = tmp_path / "m.yaml"
-    path.write_bytes((SAMPLE + "note: |\n  one\n  two\n").replace("\n", "\r\n").encode("utf-8-sig"))
+    path.write_bytes((SAMPLE + "note: |\n  one\n  two\n").replace("\n", "\r\n").encode(encoding))
     document = read_yaml(path)
     assert document.data == parse_yaml(SAMPLE, "m").data | {"note": "one\ntwo\n"}
     assert document.where(["canvas", "width"]) == f"{path}:3"

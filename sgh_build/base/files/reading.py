@@ -11,6 +11,8 @@ from io import BufferedReader
 from pathlib import Path
 from typing import TypeAlias
 
+import webencodings
+
 from sgh_build.base.errors import BadInput
 
 MIB = 2**20
@@ -18,7 +20,7 @@ MIB = 2**20
 AnyPath: TypeAlias = str | os.PathLike[str]
 """A path as a caller of the public functions may give it."""
 
-_CLUTTER = frozenset({".ds_store", "__macosx", "thumbs.db"})
+_CLUTTER = frozenset({".ds_store", "__macosx", "desktop.ini", "thumbs.db"})
 
 
 @contextmanager
@@ -59,12 +61,12 @@ def check_size(size: int, name: str, *, limit: int) -> None:
 
 
 def decode_text(data: bytes, name: str, *, way_out: str) -> str:
-    """Decode UTF-8, with or without a byte-order mark. Other encodings could only be guessed."""
+    """Decode UTF-8, or the UTF-16 that a byte-order mark declares. Other encodings could only be guessed."""
     try:
-        text = data.decode("utf-8-sig")
+        text: str = webencodings.decode(data, "utf-8", errors="strict")[0]
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise BadInput(f"{name}:{line}: this is not UTF-8 text. {way_out}") from error
+        line = error.object[: error.start].decode(error.encoding).count("\n") + 1
+        raise BadInput(f"{name}:{line}: this is not {error.encoding.upper()} text. {way_out}") from error
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise BadInput(f"{name}:{line}: this is not UTF-8 text (it holds null bytes). {way_out}")

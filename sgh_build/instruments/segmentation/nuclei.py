@@ -12,9 +12,9 @@ from typing import Any, TypeAlias
 
 import cv2
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from sgh_build.base.compiling import compiled
 from sgh_build.instruments.pixels import Floats, gaussian_blur
 from sgh_build.instruments.segmentation.stains import UNIT, ZERO, Fixed, Stains, ramp
 from sgh_build.instruments.segmentation.view import VIEW_UM
@@ -282,7 +282,7 @@ def fill(polygons: Floats, shape: tuple[int, ...], max_overlap: float = 1.0) -> 
     return labels, areas
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _sample(plane: Fixed, centres: Floats, profiles: NDArray[np.float32]) -> None:
     """Fill `profiles` with the plane's bilinear values along each ray of each centre."""
     for index in range(len(centres)):
@@ -297,7 +297,7 @@ def _sample(plane: Fixed, centres: Floats, profiles: NDArray[np.float32]) -> Non
                 profiles[index, ray, step] = (upper * (1 - down) + lower * down) * (1 / UNIT) - ZERO
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _follow_edges(profiles: NDArray[np.float32], totals: Floats, radii: Integers) -> None:
     """Viterbi's algorithm over two laps. The middle lap is kept, since it depends on neither loose end."""
     for index in range(len(profiles)):
@@ -320,7 +320,7 @@ def _follow_edges(profiles: NDArray[np.float32], totals: Floats, radii: Integers
             radius = _best_before(totals, position, radius)[1]
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _best_before(totals: Floats, position: int, radius: int) -> tuple[float, int]:
     """Return the best total with which the previous ray leads to this radius, and that ray's radius."""
     best, chosen = -np.inf, radius
@@ -332,7 +332,7 @@ def _best_before(totals: Floats, position: int, radius: int) -> tuple[float, int
     return best, chosen
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _spread(radii: Integers, profiles: NDArray[np.float32], spreads: Floats) -> None:
     for index in range(len(radii)):
         area = total = squares = 0.0
@@ -345,7 +345,7 @@ def _spread(radii: Integers, profiles: NDArray[np.float32], spreads: Floats) -> 
         spreads[index] = np.sqrt(max(squares / area - total * total / (area * area), 0.0))
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _fill(
     polygons: Floats, max_overlap: float, labels: Integers, areas: Integers, cuts: Integers, spans: Integers
 ) -> None:
@@ -365,7 +365,7 @@ def _fill(
                     labels[spans[span, 0], x] = index + 1
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _spans(polygon: Floats, height: int, width: int, cuts: Integers, spans: Integers) -> int:
     """Write the row, start and stop of each run of pixel centres inside a polygon. Returns how many."""
     top = bottom = polygon[0, 1]

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+import webencodings
+
 from sgh_build.base.errors import BadInput, Problems
 from sgh_build.base.files.reading import MIB, decode_text, read_bytes
 from sgh_build.base.project import Project
@@ -78,10 +80,10 @@ def _append(path: Path, lines: str) -> None:
     """One write in append mode, so that builds of two manifests cannot lose each other's lines."""
     try:
         with path.open("ab+") as file:
-            file.seek(max(0, file.tell() - 1))
-            last = file.read(1)
-            start = "" if last == b"\n" else "\n" if last else _HEADER
-            file.write((start + lines).encode())
+            file.seek(0)
+            text, saved_as = webencodings.decode(file.read(), "utf-8")  # An editor may have made it UTF-16.
+            start = "" if text.endswith("\n") else "\n" if text else _HEADER
+            file.write(webencodings.encode(start + lines, saved_as))
             file.flush()
             os.fsync(file.fileno())
     except OSError as error:

@@ -24,9 +24,9 @@ from typing import NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from sgh_build.base.compiling import compiled
 from sgh_build.instruments.pixels import Floats, Grey
 
 Integers: TypeAlias = NDArray[np.int32]
@@ -189,7 +189,7 @@ def _least_product(cosines: Floats) -> Floats:
     return np.asarray(np.floor(UNIT**2 * cosines - ROUNDING), np.float64)
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _fill_rims(
     step: int, size: int, integrals: Integrals, norms: Floats, rims: Sketches, highest: Sketches
 ) -> None:
@@ -211,7 +211,7 @@ def _fill_rims(
                 rims[row, at, crop], highest[row, at] = rim, max(rim, highest[row, at])
 
 
-@njit(nogil=True, cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _project(
     blocks: Floats, gains: Floats, waves: Floats, terms: NDArray[np.int64], sketches: Sketches
 ) -> None:

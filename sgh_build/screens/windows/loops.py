@@ -6,12 +6,13 @@ Numba's cache notices a change only in a function's own file, so touch this one 
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from sgh_build.base.compiling import Function, compiled
 from sgh_build.instruments.pixels import Floats, Grey
 from sgh_build.screens.windows.bound import (
     LENGTH,
@@ -24,8 +25,6 @@ from sgh_build.screens.windows.bound import (
     Integrals,
     Sketches,
 )
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 RUN = 128
 """The grid points that take the first test together."""
@@ -42,8 +41,7 @@ _RIM_ERROR = 2e-3
 
 def _inner_loop(*, fastmath: bool) -> Callable[[Function], Function]:
     """Compile a function that allocates nothing, and spare it an atomic count for each array on each call."""
-    options: dict[str, Any] = {"nogil": True, "cache": True, "fastmath": fastmath, "_nrt": False}
-    return cast(Callable[[Function], Function], njit(**options))
+    return compiled(fastmath=fastmath, _nrt=False)
 
 
 def order_by_signs(sketches: Sketches) -> NDArray[np.intp]:
@@ -52,7 +50,7 @@ def order_by_signs(sketches: Sketches) -> NDArray[np.intp]:
     return np.argsort(signs[:, 0].astype(np.uint16) << 8 | signs[:, 1], kind="stable")
 
 
-@njit(nogil=True, cache=True, fastmath=True)
+@compiled(fastmath=True)
 def lay_out(sketches: Sketches, order: NDArray[np.intp], run: int) -> Sketches:
     """Arrange sketches for the first test: runs × parts × (the terms and a tail, each for a whole run).
 
