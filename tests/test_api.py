@@ -51,6 +51,7 @@ def test_one_path_a_list_and_arrays_give_the_same_values(tmp_path):
         (np.zeros((0, 0, 3), np.uint8), "its shape is"),
         (PIL.Image.new("RGB", (8, 8)), "a path or a NumPy array"),
         ([], "No images were given"),
+        ("", "path is empty"),
         ("p/src.png", "p/src.png: no such file"),
     ],
 )
@@ -109,3 +110,12 @@ def test_every_result_of_a_project_is_brief_and_shows_as_a_table(tmp_path):
         assert len(repr(result)) < 800, type(result)
         assert result._repr_html_().startswith("<table")
     assert [row["id"] for row in built.as_rows()] == [final.id for final in built.lock.finals]
+
+
+def test_a_mistyped_choice_is_refused_before_any_work():
+    with pytest.raises(sgh_build.BadInput, match="depth is 'ful'"):
+        sgh_build.verify_project("study.yaml", depth="ful")
+    with pytest.raises(sgh_build.BadInput, match="remove is 'al'"):
+        sgh_build.trim_cache("study.yaml", remove="al")
+    with pytest.raises(sgh_build.BadInput, match="must be a number"):
+        sgh_build.measure(texture(1), None)

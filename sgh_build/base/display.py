@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from sgh_build.base.text import counted, first_and_rest, listed, show
 
 _LONGEST_VALUE = 60
+_LONGEST_NESTED = 80
 _LONGEST_CELL = 300
 _FIELDS_SHOWN = 12
 _ROWS_SHOWN = 60
@@ -72,6 +73,8 @@ def _is_empty(value: object) -> bool:
 
 def _abridged(value: Any) -> str:
     """Return a value's repr if that is short, and otherwise its type and size."""
+    if isinstance(value, Displayable) and len(text := repr(value)) <= _LONGEST_NESTED:
+        return text
     if isinstance(value, Displayable) or dataclasses.is_dataclass(value):
         return f"{type(value).__name__}(…)"
     if isinstance(value, Collection) and not isinstance(value, str):

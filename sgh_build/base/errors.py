@@ -1,6 +1,6 @@
 """The expected failures. Each carries every problem found, and its exit code."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import ClassVar
 
@@ -64,3 +64,9 @@ class Problems(list[str]):
     def raise_any(self) -> None:
         if self:
             raise BadInput(*dict.fromkeys(self))
+
+
+def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
+    """Refuse an argument that is none of its choices."""
+    if value not in choices:
+        raise BadInput(f"{name} is {value!r}, and must be one of: {', '.join(map(repr, choices))}.")

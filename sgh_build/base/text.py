@@ -44,7 +44,7 @@ def slots(numbers: Sequence[int]) -> str:
 
 
 def percent(share: Decimal | float | None) -> str:
-    """In whole percent. Neither some nor nearly all is rounded to none or all."""
+    """Return a share in whole percent, with `<1%` and `>99%` where rounding would say none or all."""
     if share is None:
         return show(None)
     text = f"{share:.0%}"

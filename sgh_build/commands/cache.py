@@ -10,7 +10,7 @@ from typing import Literal
 from filelock import FileLock, Timeout
 from pydantic import Field
 
-from sgh_build.base.errors import BadInput
+from sgh_build.base.errors import BadInput, check_choice
 from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.files.writing import TEMPORARY_PREFIX, write_atomic
 from sgh_build.base.options import Progress
@@ -61,10 +61,28 @@ def record_use(project: Project, driver: Driver, *, changed: bool) -> None:
 
 
 def trim_cache(manifest: AnyPath, *, remove: Literal["unused", "all"] | None = "unused") -> CacheReport:
-    """Delete the `unused` results of a project's cache, or `all`. With None, only measure it.
+    """Delete results from a project's cache, or only measure it.
 
     Only what can be made again is deleted: never an image of a model or a command, nor anyone else's file.
+
+    Parameters
+    ----------
+    manifest : str or os.PathLike
+        Any manifest of the project.
+    remove : {"unused", "all", None}
+        What to delete: the results that no present build uses, all results, or nothing.
+
+    Returns
+    -------
+    CacheReport
+        The bytes in use, unused, kept and freed.
+
+    Raises
+    ------
+    BadInput
+        If there is no such manifest.
     """
+    check_choice("remove", remove, ("unused", "all", None))
     project = Project(Path(manifest))
     if not project.manifest.is_file():
         raise BadInput(f"{manifest}: no such file. Name a manifest of the project.")

@@ -90,7 +90,7 @@ def measure(
     Returns
     -------
     list of Measurement
-        One for each image, in the order given, also for a file that could not be read.
+        One for each array and each distinct file, in the order given, also if it could not be read.
 
     Raises
     ------
@@ -103,7 +103,7 @@ def measure(
     >>> image.values["nuclei_per_mm2"]
     """
     metrics = [metrics] if isinstance(metrics, str) else metrics
-    check_scale(um_per_px)
+    check_scale(um_per_px, required=True)
     parts = _instruments(metrics, label_map is not None)
     with scratch_driver(options) as driver:
         files = locate_images(driver, images, hidden=False)
@@ -138,12 +138,20 @@ def _label_map(driver: Driver, label_map: Images) -> ImageFile:
 
 
 def _instruments(metrics: Sequence[str], has_label_map: bool) -> list[InstrumentPart]:
-    parts = [part for part in catalog.parts(InstrumentPart) if has_label_map or not part.needs_label_map]
+    """Return the instruments that give these metrics, or by default all that can run without a manifest."""
+    parts = [
+        part
+        for part in catalog.parts(InstrumentPart)
+        if has_label_map or not part.needs_label_map
+        if not any(setting.is_required() for setting in part.parameters.model_fields.values())
+    ]
     known = [metric.name for part in parts for metric in part.metrics]
     problems = Problems()
     for name in metrics:
         if name not in known:
-            needs = f"'{name}' needs references, a second image or a label map. Use it in a manifest."
+            needs = (
+                f"'{name}' needs references, a second image, a label map or settings. Use it in a manifest."
+            )
             problems.append(
                 needs if catalog.find_metric(name) else unknown_name_message("metric", name, known)
             )

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -92,9 +93,13 @@ def open_images(
     return opened, problems
 
 
-def check_scale(um_per_px: float | None) -> None:
+def check_scale(um_per_px: object, *, required: bool = False) -> None:
     """Refuse a scale that no microscope gives."""
-    if um_per_px is not None and not SMALLEST_UM_PER_PX <= um_per_px <= LARGEST_UM_PER_PX:
+    if um_per_px is None and not required:
+        return
+    if not isinstance(um_per_px, Real):
+        raise BadInput(f"The scale must be a number of micrometres a pixel, and is {um_per_px!r}.")
+    if not SMALLEST_UM_PER_PX <= float(um_per_px) <= LARGEST_UM_PER_PX:
         raise BadInput(
             f"{um_per_px:g} is no scale in micrometres a pixel, which lie between {SMALLEST_UM_PER_PX} and "
             f"{LARGEST_UM_PER_PX}. A 40× scan has about 0.25, and a 20× scan about 0.5."
@@ -104,6 +109,8 @@ def check_scale(um_per_px: float | None) -> None:
 def _each_source(images: Images) -> Iterator[Path | NDArray[Any]]:
     if isinstance(images, np.ndarray) and images.dtype.kind not in "OU":
         yield from images if images.ndim == 4 else [images]
+    elif isinstance(images, str) and not images.strip():
+        raise BadInput("An image's path is empty. Name a file or a folder.")
     elif isinstance(images, str | PathLike):
         yield Path(images)
     elif isinstance(images, Iterable) and not hasattr(images, "__dlpack__"):  # A tensor is no list of images.

@@ -28,10 +28,37 @@ def train_adapter(
     arm: str | None = None,
     **settings: float,
 ) -> tuple[Path, "TrainingResult"]:
-    """Train until `steps`, in the folder that the arm names as its `adapter`. It resumes what is there.
+    """Train the adapter that makes a diffusion arm follow a label map, resuming what its folder holds.
 
-    `settings` are `seed`, `batch`, `learning_rate` and `checkpoint_every`. Only the training fields of the
-    manifest's categories are read: none that is held out, or that is only screened against.
+    Only the training fields of the manifest's categories are read: none that is held out, or that is only
+    screened against.
+
+    Parameters
+    ----------
+    manifest : str or os.PathLike
+        The study's manifest.
+    steps : int
+        The step at which training stops.
+    options : Options, optional
+        The workers and the progress callback.
+    arm : str, optional
+        The arm whose `adapter` is trained. It is needed only if several arms name one.
+    settings : float
+        Any of `seed`, `batch`, `learning_rate` and `checkpoint_every`.
+
+    Returns
+    -------
+    folder : Path
+        Where the adapter lies.
+    result : TrainingResult
+        The steps done, the step that was resumed from, and the fields that were used.
+
+    Raises
+    ------
+    BadInput
+        If no arm names an adapter, or a setting or a field cannot be used.
+    CannotRun
+        If a model or the `models` extra is missing.
     """
     try:
         from sgh_build.generators.diffusion import training

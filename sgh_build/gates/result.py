@@ -1,5 +1,6 @@
 """The state of a project's gates, as `gates --json` prints it."""
 
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Literal, TypeAlias
 
@@ -161,6 +162,13 @@ class GateReport(Model):
     )
     faults: list[Fault] = Field(description="Bad, moved, unlisted, revoked or expired signatures; deletions.")
     set_aside: list[Fault] = Field(description="Approvals by revoked or expired keys that nothing rests on.")
+
+    def as_rows(self) -> Sequence[Mapping[str, object]]:
+        """Return a row for each gate, with its state and who may sign it."""
+        return [
+            {"gate": gate.gate.name, "state": gate.state, "may sign": [key.name for key in gate.may_sign]}
+            for gate in self.gates
+        ]
 
 
 def _for_slots(items: list[ItemState]) -> str:

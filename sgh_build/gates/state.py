@@ -65,7 +65,7 @@ class RequestState:
 
     @property
     def deciding_statements(self) -> list[CheckedStatement]:
-        """The statements that `package-authority` must follow because of this request."""
+        """The approvals and rejections of this request. `package-authority` must be signed after them."""
         return [*self.claim_approvals, *(block.rejection for block in self.blocks)]
 
     @cached_property

@@ -54,13 +54,35 @@ class Identify(Step[PartRecord]):
         return PartRecord(name=self.part.name, version=self.part.version, parameters=shared, models={})
 
     def run(self, store: Store) -> PartRecord:
-        digests = {role: {digest} for role, digest in self.files.items()}
+        models = dict(self.files)
         if self.part.has_models or (self.part.distribution and self.part.defines("models")):
-            for setup in self.setups:
-                for role, digest in self.part.models(setup.local, setup.um_per_px).items():
-                    digests.setdefault(role, set()).add(digest)
-        models = {role: ",".join(sorted(found)) for role, found in sorted(digests.items())}
-        return self.declared().model_copy(update={"models": models})
+            found = [self.part.models(setup.local, setup.um_per_px) for setup in self.setups]
+            points = [setup.parameters.model_dump(mode="json") for setup in self.setups]
+            for role in {role for digests in found for role in digests}:
+                models |= _by_grid_point(role, points, [digests.get(role) for digests in found])
+        return self.declared().model_copy(update={"models": dict(sorted(models.items()))})
+
+
+def _by_grid_point(
+    role: str, points: Sequence[Mapping[str, object]], digests: Sequence[str | None]
+) -> dict[str, str]:
+    """Return a role's digest. If a grid uses several, each is filed under the parameters that choose it.
+
+    Other parameters are left out, so that a further seed changes no record and remakes no image.
+    """
+    if len(distinct := set(filter(None, digests))) == 1:
+        return {role: distinct.pop()}
+
+    def settings(names: Sequence[str]) -> list[str]:
+        return [", ".join(f"{name}={point[name]}" for name in names) for point in points]
+
+    choosing = list(points[0])
+    for name in points[0]:
+        others = settings([other for other in choosing if other != name])
+        if len(set(zip(others, digests, strict=True))) == len(set(others)):
+            choosing.remove(name)
+    pairs = zip(settings(choosing), digests, strict=True)
+    return {f"{role} ({setting})": digest for setting, digest in pairs if digest}
 
 
 def configure(driver: Driver, setups: Sequence[Setup[P]], about: About | None = None) -> ConfiguredPart[P]:

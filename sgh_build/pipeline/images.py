@@ -109,7 +109,7 @@ class StudyImage:
 
     @property
     def content(self) -> object:
-        """What a result that depends on it as a reference is keyed by."""
+        """Its part in the key of any step that uses it as a reference."""
         # Released locks hold keys that were made without a patient.
         patient = [self.patient] if self.patient else []
         return [self.id, self.slide, self.pixel_sha256, self.image.rescaling, *patient]

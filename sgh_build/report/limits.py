@@ -268,12 +268,16 @@ def _few_fields(report: ReportData) -> _CaveatTexts:
         each = listed(f"{count} for {name}" for name, count in few.items())
         if len(few) == len(counts) > 1 and max(few.values()) == least:
             each = f"{least} for each category"
+        chance = (
+            f"A further real field would itself fall outside the band of {least} fields in "
+            f"{200 // (least + 1)}% of cases, and more often if they share a slide."
+            if least > 1
+            else "One field shows nothing of how real fields vary."
+        )
         yield (
             "few-heldout",
             "The real bands rest on few fields",
-            f"Held-out fields number only {each}. A further real field would itself fall outside a band of "
-            f"{counted(least, 'field')} in {200 // (least + 1)}% of cases, and more often if they "
-            "share a slide.",
+            f"Held-out fields number only {each}. {chance}",
         )
 
 

@@ -13,9 +13,11 @@ from pathlib import Path
 
 import pytest
 
+import sgh_build
+from sgh_build.pipeline.context import _by_grid_point
 from sgh_build.pipeline.library_versions import installed_version
 from sgh_build.study import catalog
-from tests.projects import copy_of, edit_manifest, load, run, save
+from tests.projects import copy_of, edit_manifest, load, run, save, texture
 
 MANUAL = (Path(__file__).resolve().parents[2] / "docs/how-to/extending.md").read_text(encoding="utf-8")
 CLASSES = {
@@ -346,3 +348,27 @@ Redness.measure = measure
     write_package(site, code, version="1.3")
     in_new_process(site, "-m", "sgh_build", "select", manifest, "--jobs", "1")
     assert set(log.read_text().split()[1:]) == {"1"}
+
+
+def test_measure_passes_over_an_instrument_that_needs_settings(site):
+    with installed(site):
+        assert "redness" not in sgh_build.measure(texture(1), 0.5)[0].values
+        with pytest.raises(sgh_build.BadInput, match="a label map or settings"):
+            sgh_build.measure(texture(1), 0.5, metrics="redness")
+
+
+def test_a_dry_run_names_a_missing_file_of_an_outside_part(manifest, site):
+    (manifest.parent / "weights.json").unlink()
+    with installed(site):
+        assert any("weights.json: no such file" in line for line in sgh_build.plan_build(manifest).missing)
+
+
+def test_exchanging_the_models_of_two_grid_points_is_noticed():
+    def record(digests, seeds):
+        points = [{"size": size, "seed": seed} for size in digests for seed in seeds]
+        return _by_grid_point("network", points, [digests[point["size"]] for point in points])
+
+    assert record({"a": "1", "b": "2"}, [1]) == {"network (size=a)": "1", "network (size=b)": "2"}
+    assert record({"a": "1", "b": "2"}, [1, 2, 3]) == record({"a": "1", "b": "2"}, [1])
+    assert record({"a": "2", "b": "1"}, [1]) != record({"a": "1", "b": "2"}, [1])
+    assert record({"a": "1", "b": "1"}, [1, 2]) == {"network": "1"}

@@ -57,11 +57,7 @@ class BuildResult(Displayable):
 
     def as_rows(self) -> Sequence[Mapping[str, object]]:
         """Return a row for each final, with the outcome of each check."""
-        return [
-            {"slot": final.slot, "category": final.category, "id": final.id, "arm": final.arm}
-            | {name: result.outcome for name, result in final.checks.items()}
-            for final in self.lock.finals
-        ]
+        return self.checks.as_rows()
 
 
 def build(manifest: AnyPath, options: Options | None = None) -> BuildResult:

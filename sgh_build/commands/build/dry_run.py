@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -13,7 +14,7 @@ from sgh_build.base.values import Model
 from sgh_build.generators import CartoonParameters, CommandParameters
 from sgh_build.generators.cartoon import preset_for
 from sgh_build.generators.command import Command
-from sgh_build.parts.declaration import MODEL_LIBRARIES, PairwisePart, Part, Setup, missing_extra
+from sgh_build.parts.declaration import MODEL_LIBRARIES, PairwisePart, Part, Setup, local_paths, missing_extra
 from sgh_build.parts.models import is_downloaded, models_in
 from sgh_build.study import catalog
 from sgh_build.study.loading import Study, load_study
@@ -37,7 +38,9 @@ class BuildPlan(Model):
     work: list[PlannedTask] = Field(
         description="For a build from nothing. Whatever is in the cache is not redone."
     )
-    missing: list[str]
+    missing: list[str] = Field(description="The files, models and permissions that a build would lack.")
+
+    rows_field: ClassVar[str] = "work"
 
 
 def plan_build(manifest: AnyPath, options: Options | None = None) -> BuildPlan:
@@ -140,6 +143,11 @@ def _missing_to_generate(row: CandidateRow, study: Study | None) -> Iterator[str
 
 
 def _missing_models(setup: Setup[Part]) -> Iterator[str]:
+    if setup.part.distribution:
+        # A name with no ending, such as `owner/model`, may be one that the part downloads.
+        for name, path in local_paths(setup.local).items():
+            if path and not Path(path).exists() and (Path(path).suffix[1:2].isalpha() or path[0] in "./"):
+                yield f"{path}: no such file, and `{name}` of {setup.part.name} names it."
     refs = list(models_in(setup.local))
     if refs and not all(map(find_spec, MODEL_LIBRARIES)):
         yield str(missing_extra(setup.part.name, "models"))

@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import get_args
 
+from sgh_build.base.errors import check_choice
 from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.options import Options
 from sgh_build.base.project import Project
@@ -71,6 +73,7 @@ def verify_project(
     BadInput
         If there is no such manifest, or it has not been built.
     """
+    check_choice("depth", depth, get_args(Depth))
     signers = None if signers is None else Path(signers)
     project, options, findings = Project(Path(manifest)), options or Options(), AuditFindings()
     study, lock = _open(project, findings)

@@ -177,7 +177,8 @@ class AuditDriver(Driver):
         elif isinstance(fresh, SghError):
             why = str(fresh).rstrip(".")
         elif isinstance(fresh, PartRecord) and fresh.models != stored.models:
-            why = "the models here are not those that the lock names"
+            roles = sorted({role for role, _ in fresh.models.items() ^ stored.models.items()})
+            why = f"the models here are not those that the lock names ({listed(roles)})"
         else:
             why = ""
         if why:

@@ -1,6 +1,6 @@
 """What every command says of a study's checks: each final's outcomes, the remedies, and the limits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Self
 
 from pydantic import Field
@@ -48,6 +48,14 @@ class CheckReport(Model):
     kept_out: list[KeptOut] = []
     limits: list[Caveat] = Field([], description="The caveats that the report states.")
     not_checked: str = Field("", description="Why the finals could not be checked.")
+
+    def as_rows(self) -> Sequence[Mapping[str, object]]:
+        """Return a row for each final, with the outcome of each check."""
+        return [
+            {"slot": final.slot, "category": final.category, "id": final.id}
+            | {name: result.outcome for name, result in final.checks.items()}
+            for final in self.finals
+        ]
 
     @classmethod
     def of(
