@@ -158,8 +158,8 @@ for owner in Base.__subclasses__():
         weights.write_text("two")
         audit = run("verify", manifest, "--json")
         assert (audit.code, audit.json["faults"]) == (4, [])
-        assert sorted(audit.json["unchecked"]) == sorted(
-            f"Nothing from {name} was worked out again: the models here are not those that the lock names."
+        assert sorted(line.partition(" (")[0] for line in audit.json["unchecked"]) == sorted(
+            f"Nothing from {name} was worked out again: the models here are not those that the lock names"
             for name in CLASSES
         )
         assert run("build", manifest).code == 0

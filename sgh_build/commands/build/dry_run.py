@@ -81,6 +81,7 @@ def plan_build(manifest: AnyPath, options: Options | None = None) -> BuildPlan:
         name: found[0] for name in named if name not in declared and (found := catalog.find_metric(name))
     }
     in_use = [
+        *setups.named.values(),
         *setups.screens,
         *map(setups.of, parts.values()),
         *(point.setup for grid in setups.grids.values() for point in grid),
