@@ -23,6 +23,7 @@ Decisions, which use no project file, clock or other program:
 Files and ssh-keygen:
 
 - `ssh`: every call of ssh-keygen.
+- `sshsig`: checks one signature, for most keys without ssh-keygen.
 - `store`: the project's `gates/` folder.
 - `rejected_images`: the kept copies of rejections and their pixels, and which finals are their twins.
 - `answer_file`: the file that a review page sends back.

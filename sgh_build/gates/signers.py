@@ -1,7 +1,7 @@
 """Who may sign what: OpenSSH's `allowed_signers` and a list of revoked keys, parsed into values.
 
-ssh-keygen decides whether a signature is valid. This module says why a key does not count, which ssh-keygen
-seldom does, and checks validity times, which ssh-keygen reads in UTC only from OpenSSH 9.1 on.
+`sshsig` says which key made a signature. This module says whether that key counts, by ssh-keygen's rules, and
+if not, why.
 """
 
 import base64
@@ -83,11 +83,6 @@ class Signers:
 
     listed: tuple[AllowedSigner, ...]
     revoked: frozenset[str]
-
-    @cached_property
-    def text(self) -> str:
-        """The list as ssh-keygen is to read it, without its times."""
-        return "".join(f'"{line.names}" namespaces="{line.namespaces}" {line.key}\n' for line in self.listed)
 
     def valid_for(self, gate: str, time: datetime) -> list[AllowedSigner]:
         """Return the lines whose keys can sign a gate at that time."""

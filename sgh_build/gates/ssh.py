@@ -31,28 +31,18 @@ VvI+yB+GhZiSE0mad6yheC4aJmCEEW6Ljy8Qk=
 """
 
 
-def allowed_key(data: bytes, signature: bytes, gate: str, *, name: str, listed: str) -> str | None:
-    """Return the key's fingerprint if the signature is valid and `listed` allows its name and gate."""
-    with _temporary_files([signature, listed.encode()]) as (signature_file, list_file):
-        options = ["-s", str(signature_file), "-f", str(list_file), "-I", name]
-        return _accepted_fingerprint(_run(["-Y", "verify", "-n", namespace(gate), *options], data))
+def signing_key(data: bytes, signature: bytes, gate: str) -> str | None:
+    """Return the fingerprint of whichever key made a valid signature, or None if it is not valid."""
+    fingerprint = _check(data, signature, gate)
+    if fingerprint is None:
+        require_working()
+    return fingerprint
 
 
 def require_working() -> None:
     """Raise `CannotRun` if ssh-keygen refuses a signature that is known to be valid."""
-    if not signing_key(_PROBE.encode(), _PROBE_SIGNATURE, _PROBE):
+    if not _check(_PROBE.encode(), _PROBE_SIGNATURE, _PROBE):
         raise CannotRun(f"This ssh-keygen cannot check signatures: it refuses a true one. {HOW_TO_INSTALL}")
-
-
-def signing_key(data: bytes, signature: bytes, gate: str) -> str | None:
-    """Return the fingerprint of whichever key made a valid signature, listed or not.
-
-    Use it only to explain a refusal. `allowed_key` decides whether a signature is accepted.
-    """
-    with _temporary_files([signature]) as (file,):
-        return _accepted_fingerprint(
-            _run(["-Y", "check-novalidate", "-n", namespace(gate), "-s", str(file)], data)
-        )
 
 
 def fingerprint_of(key: Path) -> str:
@@ -122,10 +112,11 @@ def _run(arguments: Sequence[str], data: bytes | None) -> subprocess.CompletedPr
     return done
 
 
-def _accepted_fingerprint(done: subprocess.CompletedProcess[bytes]) -> str | None:
-    found: list[str] = _FINGERPRINT.findall(done.stdout.decode(errors="replace"))
-    # The signer's name is printed first and could look like a fingerprint, so the last one is the key's.
-    return found[-1] if found and not done.returncode else None
+def _check(data: bytes, signature: bytes, gate: str) -> str | None:
+    with _temporary_files([signature]) as (file,):
+        done = _run(["-Y", "check-novalidate", "-n", namespace(gate), "-s", str(file)], data)
+    found = _FINGERPRINT.search(done.stdout.decode(errors="replace"))
+    return found[0] if found and not done.returncode else None
 
 
 def _error_message(done: subprocess.CompletedProcess[bytes]) -> str:

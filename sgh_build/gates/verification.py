@@ -7,16 +7,17 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from sgh_build.base.errors import BadInput, CannotRun
+from sgh_build.base.errors import BadInput
 from sgh_build.base.files.reading import AnyPath, children
 from sgh_build.base.project import Project
-from sgh_build.gates import ssh, store
+from sgh_build.gates import store
 from sgh_build.gates.definition import EXCEPTION
 from sgh_build.gates.ledger import CheckedStatement, Ledger
 from sgh_build.gates.rejected_images import find_twins, lost_rejections, rejected_pixels
 from sgh_build.gates.requests import shipped_digests
 from sgh_build.gates.result import Fault, GateReport, Signer
 from sgh_build.gates.signers import Signers
+from sgh_build.gates.sshsig import signing_key
 from sgh_build.gates.state import judge_gates
 from sgh_build.gates.statement import SignedDraft, read_answer
 from sgh_build.study.manifest import Manifest
@@ -61,7 +62,7 @@ def review_gates(
     BadInput
         If a list of keys, another record in `gates/` or the manifest's `gates` cannot be read.
     CannotRun
-        If there are signatures to check, and ssh-keygen is missing or too old.
+        If a signature needs ssh-keygen to check it, and that is missing or too old.
     """
     now = datetime.now(UTC)
     ledger = read_ledger(project, manifest, Path(signers) if signers else None, now if at == "now" else None)
@@ -164,25 +165,19 @@ def check_statement(
         return Fault(path=path, problem=error.problems[0])
     if answer.gate != gate:
         return Fault(path=path, problem=f"it is filed under {gate}, but is a statement for {answer.gate}.")
-    allowed = ssh.allowed_key(data, signature, gate, name=answer.signer, listed=signers.text)
-    fingerprint = allowed or ssh.signing_key(data, signature, gate)
+    fingerprint = signing_key(data, signature, gate)
     if fingerprint is None:
-        ssh.require_working()
         return Fault(path=path, problem=_why_invalid(data, signature, gate))
     doubt = signers.doubt(answer.signer, fingerprint, gate, time or answer.signed_at)
     if doubt and doubt.kind == "unlisted":
         return Fault(path=path, problem=f"{doubt.problem}.")
-    if not allowed:
-        raise CannotRun(
-            f"ssh-keygen refuses a true signature by the listed key {fingerprint}. {ssh.HOW_TO_INSTALL}"
-        )
     signer = Signer(name=answer.signer, fingerprint=fingerprint)
     return CheckedStatement(path, signed, answer, signer, signers.person(fingerprint), doubt)
 
 
 def _why_invalid(data: bytes, signature: bytes, gate: str) -> str:
     as_written = data.replace(b"\r\n", b"\n"), signature.replace(b"\r\n", b"\n")
-    if as_written != (data, signature) and ssh.signing_key(*as_written, gate):
+    if as_written != (data, signature) and signing_key(*as_written, gate):
         return (
             "bad signature: only the line endings differ, converted to CRLF. Convert the files of its folder "
             "back to LF, and keep gates/.gitattributes so that git leaves them alone."

@@ -8,7 +8,6 @@ import shutil
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from itertools import product
 from pathlib import Path
 
@@ -27,7 +26,7 @@ from hypothesis.stateful import (
 from sgh_build.base.errors import CheckFailed
 from sgh_build.base.files.png import pixel_digest
 from sgh_build.base.project import Project
-from sgh_build.gates import review_gates, ssh
+from sgh_build.gates import review_gates
 from sgh_build.gates.definition import BUILT_IN_GATES
 from sgh_build.gates.importing import import_file
 from sgh_build.gates.rejected_images import keep_rejected_images
@@ -187,9 +186,7 @@ class Author(RuleBasedStateMachine):
         return review_gates(self.project, self.lock.manifest, self.lock)
 
 
-def test_no_order_of_steps_gives_a_package_over_a_standing_rejection(tmp_path, monkeypatch):
-    # ssh-keygen's verdict depends on its arguments alone, and each step would ask for all of them again.
-    monkeypatch.setattr(ssh, "allowed_key", cache(ssh.allowed_key))
+def test_no_order_of_steps_gives_a_package_over_a_standing_rejection(tmp_path):
     listed, releases = tmp_path / "listed", []
     for name in NAMES:
         manifest = manifest_of(name=name, gates=OWN_GATE).model_dump(mode="json", exclude_unset=True)

@@ -1,5 +1,6 @@
 """Old, broken and talkative versions of ssh-keygen, and keys that other programs saved."""
 
+import base64
 import os
 import re
 import shutil
@@ -9,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from sgh_build.gates import ssh, sshsig
 from tests.projects import run
-from tests.signing import add_signer, make_key, sign_at_terminal, sign_gates
+from tests.signing import add_signer, make_key, raw_signature, sign_at_terminal, sign_gates
 
 CLINICAL = "clinical-review"
 MANUAL = Path(__file__).parents[2] / "docs/explanation/gates.md"
@@ -58,11 +60,37 @@ def test_the_oldest_openssh_signs_checks_and_refuses(built, oldest, tmp_path):
 @pytest.mark.parametrize(
     "script", ["echo 'unknown option -- Y' >&2; exit 1", "exit 255", "exit 0", "kill -9 $$"]
 )
-def test_a_tool_that_cannot_check_gives_no_verdict(signed, stand_in, script):
+def test_a_tool_that_cannot_check_gives_no_verdict(signed, stand_in, script, tmp_path):
+    key = make_key(tmp_path / "keys", "ana", kind="ecdsa")
+    add_signer(signed, key)
+    sign_gates(signed, key, ["package-authority"])
     stand_in(script)
     for command in (["gates"], ["verify", "--quick"], ["package", "-o", signed.with_name("out.zip")]):
         result = run(*command, signed)
         assert (result.code, "fault" in result.text) == (4, False), result.text
+
+
+def test_the_usual_keys_are_checked_without_it(signed, stand_in):
+    stand_in("exit 255")
+    assert "6 of 6 gates signed" in run("verify", signed, "--quick").out
+
+
+@pytest.mark.parametrize("kind", ["ed25519", "rsa", "ecdsa"])
+def test_our_verdict_on_a_signature_is_ssh_keygens(tmp_path, kind):
+    key = make_key(tmp_path, kind=kind)
+    signature = raw_signature(b"text", key, CLINICAL)
+    assert sshsig.signing_key(b"text", signature, CLINICAL) == key.fingerprint
+    assert sshsig.signing_key(b"test", signature, CLINICAL) is None
+    assert sshsig.signing_key(b"text", signature, "disease-truth") is None
+    first, *lines, last = signature.splitlines()
+    blob = base64.b64decode(b"".join(lines))
+    flipped = [
+        blob[:at] + bytes([blob[at] ^ 1]) + blob[at + 1 :] for at in range(0, len(blob), len(blob) // 16)
+    ]
+    for other in (*flipped, blob[:-1], blob + bytes(4), blob):
+        armoured = b"\n".join([first, base64.b64encode(other), last, b""])
+        expected = ssh.signing_key(b"text", armoured, CLINICAL)
+        assert sshsig.signing_key(b"text", armoured, CLINICAL) == expected
 
 
 def test_a_hardware_keys_prompt_reaches_the_signer(built, key, stand_in):

@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sgh_build.base.errors import BadInput
-from sgh_build.gates import ssh
 from sgh_build.gates.signers import parse_signers
 from tests.signing import make_key, raw_signature
 
@@ -51,7 +50,6 @@ def listing(text, keys):
 )
 def test_our_reason_agrees_with_ssh_keygens_verdict(keys, line, doubt):
     signers, signature = listing(line, keys), raw_signature(b"text", keys[0], GATE)
-    verdict = ssh.allowed_key(b"text", signature, GATE, name="ana@lab", listed=signers.text)
     folder = keys[0].private.parent
     (folder / "list").write_text(line.format(*(key.public.read_text().strip() for key in keys)) + "\n")
     (folder / "signature").write_bytes(signature)
@@ -62,7 +60,6 @@ def test_our_reason_agrees_with_ssh_keygens_verdict(keys, line, doubt):
     )
     ours = signers.doubt("ana@lab", keys[0].fingerprint, GATE, NOON)
     assert (ours and ours.kind) == doubt
-    assert verdict == (None if doubt == "unlisted" else ssh.fingerprint_of(keys[0].private))
 
 
 @pytest.mark.parametrize(
