@@ -1,15 +1,18 @@
 """Running tasks on threads or on a Dask cluster, with one core for each."""
 
+import os
 import sys
 import threading
+import time
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TypeVar
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -17,71 +20,166 @@ from sgh_build.base.errors import CannotRun
 from sgh_build.base.options import Options, Progress
 from sgh_build.parts.declaration import Part, missing_extra
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 T = TypeVar("T")
 
 _CONNECT_SECONDS = 15
+_WORKER_SECONDS = 30
+"""How long a cluster may be without a worker. Restarting one takes a few seconds."""
+_POLL_SECONDS = 1
+_GO_ON = "Finished work is kept: run the command again to go on."
+
+if sys.platform == "darwin":
+    # FAISS and torch each bring a libomp, and the second to start aborts the process unless this is set.
+    # The two then crash in their threads, which `hold_to_one_core` does not let them start.
+    os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "True")
 
 
-@dataclass(frozen=True)
-class Workers:
-    count: int
-    executor: Executor
-    gpu_executor: Executor
-    """On a cluster with GPUs, the workers that have one. Otherwise any worker."""
-    progress: Progress | None
+class Workers(ABC):
+    """Runs tasks side by side."""
+
+    def __init__(self, progress: Progress | None) -> None:
+        self._progress = progress
+
+    @property
+    @abstractmethod
+    def count(self) -> int:
+        """How many tasks can run at once."""
+
+    @abstractmethod
+    def _executor(self, uses_gpu: bool) -> Executor:
+        """Return the executor for such tasks. Raises `CannotRun` if nothing is left to run them."""
 
     def run(
         self, title: str, tasks: Sequence[Callable[[], T]], *, uses_gpu: bool = False
     ) -> Iterator[tuple[int, T]]:
         """Run the tasks, and yield each one's index and result as it finishes."""
-        executor = self.gpu_executor if uses_gpu else self.executor
+        if not tasks:
+            return
+        executor = self._executor(uses_gpu)
         futures = {executor.submit(task): place for place, task in enumerate(tasks)}
+        finished: SimpleQueue[Future[T]] = SimpleQueue()
         try:
+            for future in futures:
+                future.add_done_callback(finished.put)
             self._report(title, 0, len(tasks))
-            for done, future in enumerate(as_completed(futures), 1):
+            for done in range(1, len(tasks) + 1):
+                future = self._next(finished, uses_gpu)
                 yield futures[future], future.result()
                 self._report(title, done, len(tasks))
         finally:
             for future in futures:
                 future.cancel()
 
+    def _next(self, finished: SimpleQueue[Future[T]], uses_gpu: bool) -> Future[T]:
+        """Wait for a task, for as long as there is a worker to run it."""
+        while True:
+            try:
+                return finished.get(timeout=_POLL_SECONDS)
+            except Empty:
+                self._executor(uses_gpu)
+
     def _report(self, title: str, done: int, total: int) -> None:
-        if self.progress and total:
-            self.progress(title, done, total)
+        if self._progress:
+            self._progress(title, done, total)
+
+
+class _Threads(Workers):
+    def __init__(self, threads: Executor, options: Options) -> None:
+        super().__init__(options.progress)
+        self._threads, self._count = threads, options.jobs
+
+    @property
+    def count(self) -> int:
+        return self._count
+
+    def _executor(self, uses_gpu: bool) -> Executor:
+        return self._threads
+
+
+class _Cluster(Workers):
+    """Dask's workers, which may join and leave at any time."""
+
+    def __init__(self, client: "Client", options: Options) -> None:
+        super().__init__(options.progress)
+        self._client, self._address = client, options.scheduler
+        self._has_gpus = False
+        """Whether any worker has declared a GPU. If those leave, their tasks do not move to the others."""
+
+    @property
+    def count(self) -> int:
+        return sum(worker["nthreads"] for worker in self._wait_for_workers(uses_gpu=False))
+
+    def run(
+        self, title: str, tasks: Sequence[Callable[[], T]], *, uses_gpu: bool = False
+    ) -> Iterator[tuple[int, T]]:
+        from distributed import KilledWorker
+
+        try:
+            yield from super().run(title, tasks, uses_gpu=uses_gpu)
+        except KilledWorker as error:
+            raise CannotRun(
+                f"{title}: every Dask worker that tried one task died, the last at "
+                f"{error.last_worker.address}. Most often they ran out of memory: read their logs, and give "
+                f"them more memory or fewer threads. {_GO_ON}"
+            ) from error
+        except CancelledError as error:
+            raise self._lost() from error
+
+    def _executor(self, uses_gpu: bool) -> Executor:
+        self._wait_for_workers(uses_gpu=uses_gpu)
+        resources = {"GPU": 1} if uses_gpu and self._has_gpus else None
+        executor: Executor = self._client.get_executor(pure=False, resources=resources)
+        return executor
+
+    def _wait_for_workers(self, *, uses_gpu: bool) -> list[dict[str, Any]]:
+        """Return the workers that can take such tasks, once there is one."""
+        deadline, title = time.monotonic() + _WORKER_SECONDS, "Waiting for a Dask worker"
+        while True:
+            if self._client.status != "running":
+                raise self._lost()
+            workers = list(self._client.scheduler_info(n_workers=-1)["workers"].values())
+            with_gpu = [worker for worker in workers if "GPU" in worker["resources"]]
+            self._has_gpus |= bool(with_gpu)
+            if able := with_gpu if uses_gpu and self._has_gpus else workers:
+                return able
+            if time.monotonic() > deadline:
+                raise CannotRun(
+                    f"The Dask scheduler at {self._address} has had no worker"
+                    f"{' with a GPU' if workers else ''} for {_WORKER_SECONDS} seconds. Start one with "
+                    f"`dask worker {self._address}`, or leave out --scheduler. {_GO_ON}"
+                )
+            self._report(title, 0, 1)
+            time.sleep(_POLL_SECONDS)
+
+    def _lost(self) -> CannotRun:
+        return CannotRun(f"The Dask scheduler at {self._address} stopped, or dropped the tasks. {_GO_ON}")
 
 
 @contextmanager
 def start_workers(options: Options) -> Iterator[Workers]:
     """Start threads, or connect to the cluster that the options name."""
     if options.scheduler:
-        with _cluster(options.scheduler, options.progress) as workers:
-            yield workers
+        with _connect(options.scheduler) as client:
+            yield _Cluster(client, options)
     else:
         with ThreadPoolExecutor(options.jobs) as threads:
-            yield Workers(options.jobs, threads, threads, options.progress)
+            yield _Threads(threads, options)
 
 
-@contextmanager
-def _cluster(address: str, progress: Progress | None) -> Iterator[Workers]:
+def _connect(address: str) -> "Client":
     try:
         from distributed import Client
     except ModuleNotFoundError as error:
         raise missing_extra("--scheduler", "cluster") from error
     try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise CannotRun(
             f"No Dask scheduler answers at {address}. Check the address, and that it runs."
         ) from error
-    with client:
-        workers = client.scheduler_info(n_workers=-1)["workers"].values()
-        has_gpus = any("GPU" in worker["resources"] for worker in workers)
-        yield Workers(
-            count=max(1, sum(worker["nthreads"] for worker in workers)),
-            executor=client.get_executor(pure=False),
-            gpu_executor=client.get_executor(pure=False, resources={"GPU": 1} if has_gpus else None),
-            progress=progress,
-        )
 
 
 class _ThreadState(threading.local):
