@@ -8,7 +8,7 @@ from decimal import Decimal
 from sgh_build.base.errors import Problems
 from sgh_build.base.files.checksums import digest_file, digest_json
 from sgh_build.base.files.reading import nfc
-from sgh_build.base.files.tables import InputTable
+from sgh_build.base.files.tables import InputTable, stated
 from sgh_build.base.text import nearest
 from sgh_build.base.values import EXACT
 from sgh_build.protocol import Protocol, Slot
@@ -46,16 +46,18 @@ def read_candidates(file: ProtocolFile) -> dict[str, ProtocolCandidate]:
         if name not in table.columns and (hint := nearest(name, set(table.columns) - set(protocol.advisory))):
             problems.append(f"{file.where('advisory', name)}: {table.name} has no such column.{hint}")
     advisory = {name: numbers(table, name) for name in protocol.advisory if name in table.columns}
-    ranks = {
-        step.by: _sort_keys(table, step.by, is_listed=isinstance(step.order, list)) for step in protocol.rank
-    }
     rows, candidates = by_key(table, "id"), {}
+    listed = {step.by: step.order for step in protocol.rank if isinstance(step.order, list)}
+    plain = table.without_missing({**listed, "id": rows, "parent": rows, "risks": protocol.risks})
+    ranks = {
+        step.by: _sort_keys(plain, step.by, is_listed=isinstance(step.order, list)) for step in protocol.rank
+    }
     for name, index in rows.items():
-        row = table.rows[index]
+        row = plain.rows[index]
         with problems.gathered():
             candidates[name] = ProtocolCandidate(
                 id=name,
-                sha256=_digest(file, protocol.candidates, row),
+                sha256=_digest(file, protocol.candidates, table.rows[index]),
                 parent=nfc(row.get("parent", "")),
                 risks=frozenset(filter(None, map(str.strip, nfc(row.get("risks", "")).split("|")))),
                 advisory={column: values[index] for column, values in advisory.items()},
@@ -94,7 +96,7 @@ def _sort_keys(table: InputTable, column: str, *, is_listed: bool) -> list[Value
 
 def _digest(file: ProtocolFile, table: str, row: Mapping[str, str]) -> str:
     cells = {name: cell for name, cell in row.items() if cell and name not in file.protocol.advisory}
-    if "file" in cells:
+    if stated(cells.get("file", "")):
         cells["file"] = digest_file(file.locate(posixpath.join(posixpath.dirname(table), row["file"])))
     return digest_json(cells)
 

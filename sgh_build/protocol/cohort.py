@@ -15,7 +15,7 @@ from pydantic import Field, model_validator
 from sgh_build.base.errors import BadInput, Problems
 from sgh_build.base.files.checksums import digest_bytes, digest_files, digest_json
 from sgh_build.base.files.reading import MIB, nfc, read_bytes
-from sgh_build.base.files.tables import InputTable
+from sgh_build.base.files.tables import InputTable, stated
 from sgh_build.base.text import counted, nearest
 from sgh_build.base.values import Model
 from sgh_build.parts.declaration import InstrumentPart, missing_extra
@@ -140,12 +140,12 @@ class CohortFields:
 
     def _fitted(self, metric: str) -> dict[str, Decimal | None]:
         layer, problems = self.layers[metric], Problems()
-        unlisted = [field for field in self.rows if not field.cells.get("embedding")]
+        unlisted = [field for field in self.rows if not stated(field.cells.get("embedding", ""))]
         folder = self.file.locate(self.sealed.fitted[metric].file).parent
         embedded = _embed(layer, folder, _images(unlisted, f"{metric} needs an `embedding` or"))
         values: dict[str, Decimal | None] = {}
         for field in self.rows:
-            cell = field.cells.get("embedding")
+            cell = stated(field.cells.get("embedding", ""))
             try:
                 values[field.id] = layer.probability(_numbers(cell) if cell else next(embedded))
             except (ValueError, OverflowError) as error:
@@ -170,8 +170,8 @@ class CohortFields:
             return {field.id: value for field, value in zip(self.rows, found, strict=True)}
 
     def _instrument(self, metric: str) -> tuple[InstrumentPart, int, float]:
-        part, stated = catalog.find_metric(metric) or (None, None)
-        if not (stated and self.tables and isinstance(part, InstrumentPart)) or part.needs_label_map:
+        part, declared = catalog.find_metric(metric) or (None, None)
+        if not (declared and self.tables and isinstance(part, InstrumentPart)) or part.needs_label_map:
             known = [*self.layers, *(column for table in self.tables.values() for column in table.columns)]
             raise BadInput(
                 f"'{metric}' is no column, fitted metric or measurement of one image.{nearest(metric, known)}"
@@ -180,7 +180,7 @@ class CohortFields:
             raise BadInput(
                 f"to measure {metric}, the fields' scale is needed. Add `um_per_px` under `sealed`."
             )
-        return part, stated.decimals, self.sealed.um_per_px
+        return part, declared.decimals, self.sealed.um_per_px
 
 
 def _read_fields(file: ProtocolFile, sealed: Sealed, patients: Mapping[str, int], jobs: int) -> CohortFields:
@@ -204,7 +204,7 @@ def _read_fields(file: ProtocolFile, sealed: Sealed, patients: Mapping[str, int]
     images = {
         field: file.locate(posixpath.join(posixpath.dirname(name), cell))
         for field, (name, index) in places.items()
-        if (cell := tables[name].rows[index].get("file"))
+        if (cell := stated(tables[name].rows[index].get("file", "")))
     }
     digests = dict(zip(images, digest_files(images.values(), jobs), strict=True))
     rows = [

@@ -8,7 +8,7 @@ from pathlib import Path
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.find_images import SLIDE_SUFFIXES, find_images
 from sgh_build.base.files.reading import locate, nfc, relative_path
-from sgh_build.base.files.tables import read_table
+from sgh_build.base.files.tables import read_table, stated
 from sgh_build.base.text import nearest
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
@@ -72,6 +72,9 @@ def _sources(path: Path) -> Iterator[SlideSource]:
 
 def _from_table(path: Path) -> Iterator[SlideSource]:
     table = read_table(path, required=["file"], known=_OPTIONAL_COLUMNS)
+    # No manifest lists the categories yet. A slide without a mask needs one, so there `NA` is a name.
+    unmasked = [row for row in table.rows if not stated(row.get("mask", ""))]
+    table = table.without_missing({"category": [row.get("category", "") for row in unmasked]})
     # Other columns are the user's own, but a mistyped 'mask' or 'patient' must not pass for one.
     absent = [column for column in _OPTIONAL_COLUMNS if column not in table.columns]
     problems = [

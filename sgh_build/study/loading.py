@@ -30,6 +30,7 @@ from sgh_build.study.manifest.tables import (
     candidate_rows,
     generated_rows,
     reference_rows,
+    without_missing,
 )
 from sgh_build.study.manifest.value_origins import ValueOrigins, advisory_uses, find_origins, uses
 from sgh_build.study.rule.pool import Pool, PoolEntry, Value
@@ -53,6 +54,7 @@ class Study(Displayable):
     pairs: Mapping[tuple[str, frozenset[str]], Decimal]
     """Declared pairwise values, by metric and the two ids."""
     tables: Mapping[str, InputTable]
+    """By name, with their cells as they were written."""
     extended: Sequence[Path] = ()
     """The manifests that this one extends, nearest first."""
     fetch: Fetch = same_path
@@ -82,7 +84,11 @@ def load_study(path: Path, fetch: Fetch = same_path) -> Study:
     """
     file = read_manifest(path, fetch)
     manifest, problems = file.manifest, Problems()
-    tables = _read_tables(file, fetch, problems)
+    written = _read_tables(file, fetch, problems)
+    tables = {
+        name: table if name == manifest.pairs else without_missing(file, table)
+        for name, table in written.items()
+    }
     with problems.gathered():
         setups = read_setups(file)
     if manifest.protocol:
@@ -130,7 +136,7 @@ def load_study(path: Path, fetch: Fetch = same_path) -> Study:
         candidates={row.id: row for row in sorted(kept, key=lambda row: row.id)},
         references={row.id: row for row in sorted(references, key=lambda row: row.id)},
         pairs=pairs,
-        tables=tables,
+        tables=written,
         extended=file.layers.extended,
         fetch=fetch,
     )
@@ -145,7 +151,7 @@ def load_without_candidates(path: Path) -> Study:
     if name := file.manifest.references:
         with problems.gathered():
             table = read_table(locate(path.parent, name), required=_REFERENCES_NEED, known=REFERENCE_COLUMNS)
-            references = reference_rows(file, table, problems)
+            references = reference_rows(file, without_missing(file, table), problems)
             problems += _repeated_ids([(table, references)], file)
     problems.raise_any()
     return Study(

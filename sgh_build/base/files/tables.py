@@ -1,11 +1,12 @@
 """A table of text cells that knows the row of each, and reads numbers as any locale writes them."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.reading import read_bytes
@@ -24,7 +25,9 @@ MAX_EXPONENT = 400
 """Beyond the range of a float, so that whatever a program printed is read."""
 MAX_LENGTH = 100
 
-_MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none"})
+_MISSING_MARKS = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "-nan", "NULL", "null", "None"})
+"""What R, pandas, spreadsheets and databases write for no value. In text, `none` and `Na` are words."""
+_NO_NUMBER = frozenset({"", *map(str.lower, _MISSING_MARKS)})
 _NUMBER = re.compile(r"[+\-−]?(?:[0-9]+(?:([.,])[0-9]*)?|([.,])[0-9]+)(?:[eE]([+-]?[0-9]+))?")
 _TWO_WAYS = re.compile(r"[+\-−]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _GROUPED = re.compile(r"[+\-−]?[0-9]{1,3}(?:[.,'’\s][0-9]{2,3})+(?:[.,][0-9]+)?")
@@ -63,9 +66,28 @@ class InputTable:
             )
         return values
 
+    def without_missing(self, names: Mapping[str, Iterable[str]]) -> Self:
+        """Return the table with a blank for each `NA` or other mark for no value.
+
+        `names` gives, by column, the words that name something there. They stay, in any letter case.
+        """
+        kept = {(column, word.casefold()) for column, words in names.items() for word in words}
+        rows = [
+            row
+            if _MISSING_MARKS.isdisjoint(row.values())
+            else {key: cell if (key, cell.casefold()) in kept else stated(cell) for key, cell in row.items()}
+            for row in self.rows
+        ]
+        return replace(self, rows=rows)
+
     @cached_property
     def _decimal_marks(self) -> frozenset[str]:
         return decimal_marks(cell for row in self.rows for cell in row.values())
+
+
+def stated(cell: str) -> str:
+    """Return a cell's text, or "" if it is `NA` or another mark for no value."""
+    return "" if cell in _MISSING_MARKS else cell
 
 
 def read_table(
@@ -141,7 +163,7 @@ def parse_column(
     values: list[Decimal | None] = []
     problems = {}
     for index, cell in enumerate(cells):
-        if cell.lower() in _MISSING:
+        if cell.lower() in _NO_NUMBER:
             values.append(None)
         elif problem := _problem(cell, marks):
             problems[index] = problem

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -9,7 +10,7 @@ from typing import Literal
 
 from sgh_build.base.errors import Problems
 from sgh_build.base.files.reading import nfc, relative_path
-from sgh_build.base.files.tables import InputTable
+from sgh_build.base.files.tables import InputTable, stated
 from sgh_build.base.patients import group_of, is_placeholder, one_spelling
 from sgh_build.parts.declaration import GeneratorPart, Setup
 from sgh_build.study.manifest import LARGEST_UM_PER_PX, SMALLEST_UM_PER_PX
@@ -94,6 +95,25 @@ def _loose(text: str) -> str:
     return re.sub(r"[\s_-]+", "", nfc(text)).casefold()
 
 
+def without_missing(file: ManifestFile, table: InputTable) -> InputTable:
+    """Blank each `NA` and its kin in a table of images, unless it names something in its column."""
+    manifest = file.manifest
+    names: defaultdict[str, list[str]] = defaultdict(list)
+    names["category"] += [*manifest.categories, *file.layers.removed_categories]
+    names["arm"] += [*manifest.arms, *file.layers.removed_arms]
+    names["provenance"] += [arm.provenance for arm in manifest.arms.values()]
+    # An id is one row's alone. Donors are judged later, against the references' ids.
+    ids = Counter(row.get("id", "") for row in table.rows)
+    names["id"] += [name for name, rows in ids.items() if rows == 1 and not stated(name)]
+    names["donors"] += {row.get("donors", "") for row in table.rows}
+    for constraint in manifest.selection.constraints.values():
+        for column, values in constraint.where.items():
+            names[column] += values
+    for step in manifest.selection.rank:
+        names[step.by] += step.order if isinstance(step.order, list) else []
+    return table.without_missing(names)
+
+
 def reference_rows(file: ManifestFile, table: InputTable, problems: Problems) -> list[ReferenceRow]:
     """Return the rows of the references' table, and add what is wrong with them to `problems`."""
     folder = posixpath.dirname(file.manifest.references or "")
@@ -169,10 +189,10 @@ def candidate_rows(
     }
     for index, (row, scale) in enumerate(zip(table.rows, _scales(table, problems), strict=True)):
         arm = arms.find(row["arm"], table, index, problems)
-        stated = row.get("provenance")
-        if stated and arm in manifest.arms and stated != manifest.arms[arm].provenance:
+        provenance = row.get("provenance")
+        if provenance and arm in manifest.arms and provenance != manifest.arms[arm].provenance:
             problems.append(
-                f"{table.where(index)}: its provenance is '{stated}', but that of arm '{arm}' is "
+                f"{table.where(index)}: its provenance is '{provenance}', but that of arm '{arm}' is "
                 f"'{manifest.arms[arm].provenance}'. Make them agree, or drop the column."
             )
         yield CandidateRow(
@@ -225,7 +245,7 @@ def _donors(
         donor = ids.get(nfc(written)) or ids.get(relative_path(written)) or ids.get(join(folder, written))
         if donor:
             donors.add(donor)
-        else:
+        elif stated(written):
             problems.append(
                 f"{table.where(index)}: in `donors`, {unknown_name_message('reference', written, ids)}"
             )
