@@ -30,6 +30,7 @@ WRITTEN = {
     "blind-key": "gates.blind_test:BlindKey",
     "blind-score": "gates.blind_test:BlindScore",
     "adapter": "generators.diffusion.networks:AdapterRecord",
+    "receipt": "package.receipt:Receipt",
     "names": "package.writing:NameMap",
 }
 PRINTED = {

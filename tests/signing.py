@@ -67,7 +67,9 @@ def signed_by(key, drafted, gate):
     return SignedDraft(drafted, raw_signature(drafted.statement, key, gate))
 
 
-def drafts_of(manifest_path, key, gates, *, slots=None, decision="approve", note="", time=None):
+def drafts_of(
+    manifest_path, key, gates, *, slots=None, decision="approve", note="", reservation="", time=None
+):
     """What `sign` would have a key sign now for some gates, each draft with its gate."""
     project, now = Project(manifest_path), datetime.now(UTC)
     lock = read_lock(project)
@@ -81,7 +83,7 @@ def drafts_of(manifest_path, key, gates, *, slots=None, decision="approve", note
             and state.is_asked
             and (slots is None or request.slot in (*slots, None))
         ):
-            reply = Reply(request, decision, note)
+            reply = Reply(request, decision, note, reservation)
             drafted = draft_reply(
                 reply, state, lock, ledger, signer=key.name, person=person, time=time or now
             )

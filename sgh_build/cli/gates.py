@@ -142,6 +142,7 @@ def import_answers(manifest: Path, file: Path, partial: bool, as_json: bool) -> 
         say(f"{report.summary}.", "bold")
         if (release := report.gates[-1]).state == "stale":
             say("\n".join(release.refusals))
+        _print_reservations(project, lock, report)
         _print_swaps(report, manifest)
     else:
         say("\n".join(result.summary))
@@ -155,6 +156,23 @@ def open_project(manifest: Path) -> tuple[Project, "Manifest", "Lock | None"]:
 
     project = Project(manifest)
     return project, read_manifest(manifest).manifest, current_lock(project)
+
+
+def _print_reservations(project: Project, lock: "Lock", report: "GateReport") -> None:
+    from sgh_build.package.identifiers import reservation_leaks
+
+    print_list("For the recipient", [line for state in report.gates for line in state.reservations])
+    reservations = {
+        f"The reservation '{approval.reservation}'": approval.reservation
+        for state in report.gates
+        for item in state.items
+        for approval in item.approvals
+        if approval.reservation
+    }
+    print_list(
+        "No package can be written until these are approved again, in other words",
+        reservation_leaks(project, lock, reservations),
+    )
 
 
 def _refresh_pending(project: Project, manifest: "Manifest", lock: "Lock | None") -> "GateReport":
@@ -195,6 +213,7 @@ def _print_report(report: "GateReport", manifest: Path) -> None:
         "Notes from signers, unsigned",
         [f"{state.gate.name}: {line}" for state in report.gates for line in state.notes],
     )
+    print_list("For the recipient", [line for state in report.gates for line in state.reservations])
     print_list("Evidence for clinical-review", [line for state in report.gates for line in state.evidence])
     print_list("Keys", [f"{signer.name}  {signer.fingerprint}" for signer in report.signers])
     print_list("Faults", report.faults)

@@ -15,7 +15,7 @@ from sgh_build.cli.common import command_line, json_option, manifest_argument, p
 @json_option
 @with_options
 def package(manifest: Path, output: Path, as_json: bool, options: Options) -> None:
-    """Write the anonymised package, once every gate is signed.
+    """Write the anonymised package and its receipt, once every gate is signed.
 
     The build is audited first. While any gate is open, stale or rejected, this exits 3 and writes nothing.
     """
@@ -34,4 +34,5 @@ def package(manifest: Path, output: Path, as_json: bool, options: Options) -> No
     if written.set_aside:
         say(f"Another package had this name. It is now {written.set_aside}.")
     say(f"Keep {written.name_map} to yourself. It says which image is which.")
-    say(f"Anyone can check the package with: {command_line('verify', output)}")
+    say(f"Send {written.receipt} with it. It names the signers, and the zip does not.")
+    say(f"The recipient checks both with: {command_line('verify', output, '--receipt', written.receipt)}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,6 +29,9 @@ _PATH = click.Path(path_type=Path)
 @click.option("--slot", "slots", type=int, multiple=True, help="Ask only about this image. Repeat it.")
 @click.option("--from", "answers", type=_PATH, help="Take the answers from this file of the review page.")
 @click.option("--skip-note", metavar="TEXT", help="Leave this note for the author on whatever you skip.")
+@click.option(
+    "--reservation", metavar="TEXT", help="Approve with these words, which the recipient will read."
+)
 def sign(
     manifest: Path,
     gate: str | None,
@@ -35,20 +39,31 @@ def sign(
     slots: tuple[int, ...],
     answers: Path | None,
     skip_note: str | None,
+    reservation: str | None,
 ) -> None:
     """Approve or reject, at a terminal.
 
     You are asked about each image that you have not yet approved, or about the package. With --from, you are
     shown that file's answers, for GATE or else for each gate in turn. Nothing is signed until you type the
     gate's name.
+
+    A note stays in the project. A reservation is published with every approval of this run, so name its
+    image with --slot.
     """
     from sgh_build.gates import ssh
     from sgh_build.gates.result import MAX_NOTE
+    from sgh_build.gates.statement import MAX_RESERVATION
 
     if not (gate or answers):
         raise click.UsageError("Name a GATE, or a file of answers with --from.")
     if skip_note is not None and not 0 < len(skip_note.strip()) <= MAX_NOTE:
         raise click.UsageError(f"--skip-note takes 1 to {MAX_NOTE:,} characters.")
+    if reservation is not None:
+        reservation = " ".join(reservation.split())
+        if not (0 < len(reservation) <= MAX_RESERVATION and reservation.isprintable()):
+            raise click.UsageError(f"--reservation takes 1 to {MAX_RESERVATION} printable characters.")
+        if answers:
+            raise click.UsageError("A file of answers holds its own reservations. Leave out --reservation.")
     ssh.require_terminal()
     project, _, lock = open_project(manifest)
     if lock is None:
@@ -56,7 +71,7 @@ def sign(
     if answers:
         _sign_file(project, lock, answers, gate, key, slots)
     elif gate:
-        _sign_gate(project, lock, gate, key, slots, (), (skip_note or "").strip())
+        _sign_gate(project, lock, gate, key, slots, (), (skip_note or "").strip(), reservation or "")
 
 
 def _sign_file(
@@ -101,6 +116,7 @@ def _sign_gate(
     slots: Sequence[int],
     given: Sequence["Reply"],
     skip_note: str = "",
+    reservation: str = "",
 ) -> None:
     """Ask about one gate and sign. A request that has a reply in `given` is shown, but not asked."""
     from sgh_build.gates import signing, write_pending
@@ -111,7 +127,11 @@ def _sign_gate(
     if not session.asked:
         say(f"You have approved every image for {gate}. To change an answer, name its image with --slot.")
         return
+    _refuse_leaking(session, [reservation, *(reply.reservation for reply in given)])
     replies = _collect_replies(session, given)
+    if reservation and any(reply.decision == "approve" for reply in replies):
+        replies = [replace(reply, reservation=reservation) for reply in replies]
+        say(f"With each approval, the recipient will read your reservation: {reservation}", "bold")
     answered = {reply.request.claim.digest for reply in replies}
     skipped = [state.request for state in session.asked if state.claim.digest not in answered]
     if skip_note:
@@ -125,6 +145,16 @@ def _sign_gate(
         return
     print_list("Not enough yet", signing.sign(session, replies))
     say(f"Signed. {write_pending(project, lock.manifest, lock).summary}.")
+
+
+def _refuse_leaking(session: "SigningSession", reservations: Sequence[str]) -> None:
+    """Raise if one of the signer's reservations, or of those that a release would publish, is a leak."""
+    from sgh_build.package.identifiers import refuse_leaking_reservations, reservation_leaks
+
+    own = {f"Your reservation '{text}'": text for text in reservations if text}
+    if found := reservation_leaks(session.project, session.lock, own):
+        raise BadInput(*found, "The recipient would read that, so use other words. Nothing was signed.")
+    refuse_leaking_reservations(session.project, session.lock, session.asked[0].others)
 
 
 def _collect_replies(session: "SigningSession", given: Sequence["Reply"]) -> list["Reply"]:
@@ -193,8 +223,21 @@ def _rejection_lines(session: "SigningSession", state: "RequestState") -> Iterat
             yield f"{name} has no valid key, so your approval and one other person's lift this rejection."
 
 
+def _earlier_lines(session: "SigningSession", state: "RequestState") -> Iterator[str]:
+    from sgh_build.gates.release import can_be_shown
+
+    for checked in state.latest_approvals:
+        if checked.person != session.person:
+            continue
+        if checked.answer.reservation:
+            yield f"To keep its reservation, give --reservation again: {checked.answer.reservation}"
+        if not can_be_shown(checked, session.lock):
+            yield "It counts, but the receipt cannot show it, since its statement holds private words."
+
+
 def _ask(session: "SigningSession", state: "RequestState", given: Sequence["Reply"]) -> list["Reply"]:
     """Show a request's findings, evidence and question. Return its reply, or none if it is skipped."""
+    from sgh_build.gates.release import release_evidence
     from sgh_build.gates.signing import Reply
 
     request = state.request
@@ -202,11 +245,14 @@ def _ask(session: "SigningSession", state: "RequestState", given: Sequence["Repl
         "You sign for these findings",
         [f"{topic}: {finding}" for topic, finding in request.claim.asked.findings.items()],
     )
-    print_list("Evidence", request.evidence)
+    print_list("Evidence", [*request.evidence, *release_evidence(state, session.lock)])
+    print_list("Your earlier approval, which a new answer replaces", list(_earlier_lines(session, state)))
     print_list("Rejected", list(_rejection_lines(session, state)))
     heading(request.gate.question)
     if reply := next((saved for saved in given if saved.request.claim.digest == request.claim.digest), None):
         say(f"  Your answer: {reply.decision}" + (f", with the note: {reply.note}" if reply.note else ""))
+        if reply.reservation:
+            say(f"  Your reservation, which the recipient will read: {reply.reservation}")
         if reply.decision == "reject" and not reply.note.strip():
             return [Reply(request, "reject", click.prompt("Note, saying why"))]
         return [reply]

@@ -17,6 +17,7 @@ Decisions, which use no project file, clock or other program:
 - `findings`: the facts that a signature binds. `evidence`: what a signer is shown beside them.
 - `rejections`: what a rejection blocks, what lifts it, and the swaps that replace a rejected image.
 - `state`: which approvals count, and so whether each gate is signed.
+- `release`: which approvals outsiders are shown, and how the images were reviewed.
 - `offers`: the statement that a signer fills in for each question.
 - `resemblance`: whether an image shows the same tissue as a rejected one.
 

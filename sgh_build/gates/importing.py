@@ -158,7 +158,8 @@ def replies_in(
     replies: dict[str, list[Reply]] = {}
     for request in requests:
         if answer := latest.get(request.claim.digest):
-            replies.setdefault(request.gate.name, []).append(Reply(request, answer.decision, answer.note))
+            reply = Reply(request, answer.decision, answer.note, answer.reservation)
+            replies.setdefault(request.gate.name, []).append(reply)
     return replies
 
 

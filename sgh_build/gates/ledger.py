@@ -51,7 +51,11 @@ class CheckedStatement:
     @property
     def signature(self) -> Signature:
         return Signature(
-            signer=self.signer, note=self.answer.note, signed_at=self.answer.signed_at, path=self.path
+            signer=self.signer,
+            note=self.answer.note,
+            reservation=self.answer.reservation,
+            signed_at=self.answer.signed_at,
+            path=self.path,
         )
 
 
@@ -109,6 +113,7 @@ def describe_record(report: GateReport, ledger: Ledger) -> Iterator[str]:
         for signer in state.approvers:
             who = f"{signer.name} ({signer.fingerprint})"
             yield f"{state.gate.name} was approved by {who}{_images_approved(state, signer)}."
+        yield from state.reservations
     blocked: dict[str, list[str]] = {}
     for item in (item for state in report.gates for item in state.items):
         for rejection in item.rejections:

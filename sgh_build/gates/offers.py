@@ -16,6 +16,7 @@ from sgh_build.gates.answer_file import AnswerEntry
 from sgh_build.gates.definition import AUTHORITY
 from sgh_build.gates.findings import is_public
 from sgh_build.gates.ledger import Ledger
+from sgh_build.gates.release import release_evidence, release_of, ships_labels
 from sgh_build.gates.result import ItemState
 from sgh_build.gates.signers import AllowedSigner, Signers
 from sgh_build.gates.state import RequestState, request_states
@@ -27,6 +28,7 @@ from sgh_build.gates.statement import (
     Draft,
     PosedQuestion,
     Predicate,
+    Release,
     Statement,
 )
 from sgh_build.study.records.lock import Lock, record_bytes
@@ -42,7 +44,7 @@ class StatementTemplate(Model):
 
 
 def template_of(
-    claim: Claim, *, shows_label: bool = False, after: Iterable[str] = (), rests_on: Iterable[str] = ()
+    claim: Claim, *, shows_label: bool = False, after: Iterable[str] = (), release: Release | None = None
 ) -> StatementTemplate:
     """Split a claim into what anyone may read and what stays in the project."""
     asked = claim.asked
@@ -55,9 +57,10 @@ def template_of(
             findings={topic: text for topic, text in asked.findings.items() if is_public(topic)},
         ),
         decision="reject",
+        reservation="",
         signer="nobody",
         signed_at=datetime.fromtimestamp(0, UTC),
-        rests_on=sorted(rests_on),
+        release=release,
         annex=_NO_DIGEST,
     )
     annex = Annex(
@@ -79,6 +82,7 @@ def fill_template(
     note: str,
     signer: str,
     time: datetime,
+    reservation: str = "",
     after: Iterable[str] = (),
     lifts: Iterable[str] = (),
     salt: str | None = None,
@@ -96,6 +100,7 @@ def fill_template(
     annex = record_bytes(template.annex.model_copy(update=private))
     public = {
         "decision": decision,
+        "reservation": reservation if decision == "approve" else "",
         "signer": signer,
         "signed_at": time.replace(microsecond=0),
         "annex": digest_bytes(annex),
@@ -143,7 +148,7 @@ def offers(lock: Lock, ledger: Ledger, now: datetime) -> list[Offer]:
             gate=state.request.gate.name,
             slot=state.request.slot,
             asked=state.claim.asked,
-            evidence=state.request.evidence,
+            evidence=[*state.request.evidence, *release_evidence(state, lock)],
             standing=state.item(ledger),
             template=template_for(state, lock, ledger),
         )
@@ -155,21 +160,12 @@ def offers(lock: Lock, ledger: Ledger, now: datetime) -> list[Offer]:
 def template_for(state: RequestState, lock: Lock, ledger: Ledger) -> StatementTemplate:
     """Return the template for a request, listing the earlier statements that an answer follows."""
     earlier = [*state.statements, *(block.rejection for block in state.blocks)]
-    if state.request.gate.name == AUTHORITY:
-        earlier = list(ledger.statements)
+    is_release = state.request.gate.name == AUTHORITY
     return template_of(
         state.claim,
-        shows_label="label" in lock.manifest.package.columns.values(),
-        after={checked.digest for checked in earlier},
-        # The digest of a statement without an annex has no salt, so only the annex may list it.
-        rests_on=[
-            checked.digest
-            for checked in earlier
-            if checked.digest in state.must_follow
-            and checked.approves
-            and checked.answer.has_annex
-            and not checked.doubt
-        ],
+        shows_label=ships_labels(lock),
+        after={checked.digest for checked in (ledger.statements if is_release else earlier)},
+        release=release_of(state, lock) if is_release else None,
     )
 
 

@@ -49,6 +49,7 @@ def requests_of(
     *,
     signed: Sequence[Answer] = (),
     dropped: Sequence[Gate] = (),
+    images_only: bool = False,
 ) -> list[Request]:
     """List the questions that a build puts to people.
 
@@ -63,6 +64,8 @@ def requests_of(
         only if it is among them.
     dropped : sequence of Gate, optional
         Gates to ask beside the manifest's, since a rejection outlives its gate.
+    images_only : bool, default False
+        Leave out the questions about the package.
 
     Returns
     -------
@@ -75,7 +78,7 @@ def requests_of(
         If the manifest's `gates` has errors, or the build has more images than a package can hold.
     """
     gates = gates_of(lock.manifest)
-    files = shipped_digests(lock, signed)
+    files = {} if images_only else shipped_digests(lock, signed)
     requests = []
     for gate in in_signing_order([*gates.values(), *dropped]):
         if gate.signed_for == "image":

@@ -39,6 +39,7 @@ class Signature(Model):
 
     signer: Signer
     note: str
+    reservation: str = Field("", description="The words for the recipient, with an approval.")
     signed_at: datetime
     path: str
 
@@ -114,6 +115,19 @@ class GateState(Model):
             f"{note.signer} left it open{_for_slots([item])}: {note.note}"
             for item in self.items
             for note in item.notes
+        ]
+
+    @property
+    def reservations(self) -> list[str]:
+        """A sentence for each signer's reservation, with the slots that it is on."""
+        by_text: dict[tuple[str, str], list[ItemState]] = {}
+        for item in self.items:
+            for approval in item.approvals:
+                if approval.reservation:
+                    by_text.setdefault((approval.signer.name, approval.reservation), []).append(item)
+        return [
+            f"{name} approved {self.gate.name}{_for_slots(items)} with the reservation: {text}"
+            for (name, text), items in by_text.items()
         ]
 
     @property

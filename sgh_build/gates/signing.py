@@ -14,6 +14,7 @@ from sgh_build.gates.definition import AUTHORITY, Gate
 from sgh_build.gates.ledger import Ledger
 from sgh_build.gates.offers import fill_template, template_for
 from sgh_build.gates.rejected_images import read_pixels
+from sgh_build.gates.release import can_be_shown
 from sgh_build.gates.requests import Request, obstacles
 from sgh_build.gates.result import Fault, GateReport, Signer
 from sgh_build.gates.signers import Signers
@@ -31,6 +32,7 @@ class Reply:
     request: Request
     decision: Decision
     note: str = ""
+    reservation: str = ""
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ def open_session(
 ) -> SigningSession:
     """Identify the key's owner and choose what to ask them. Raise if their answers could not count.
 
-    Without `slots`, they are asked about the images that they have not approved as they now are.
+    Without `slots`, they are asked about the images that they have not approved as they now are. If there are
+    none, they are asked about those whose approvals a receipt cannot show.
     """
     now = datetime.now(UTC)
     ledger = ledger_for(project, lock, now)
@@ -81,7 +84,7 @@ def open_session(
             else "the rejection is not theirs to lift"
         )
         raise CheckFailed(f"{gate} cannot be signed by {signer.name}: {why}.")
-    asked = _in_slots(own, slots) if slots else _unanswered(own, person)
+    asked = _in_slots(own, slots) if slots else _unanswered(own, person) or _not_shown(own, person, lock)
     _check_pixels(project, lock, [state.request for state in asked])
     return SigningSession(project, lock, gates[gate], key, signer, person, asked, ledger, report)
 
@@ -136,6 +139,7 @@ def draft_reply(
         template_for(state, lock, ledger),
         decision=reply.decision,
         note=reply.note,
+        reservation=reply.reservation,
         signer=signer,
         time=time,
         after=(rejection.digest for rejection in ledger.rejections_by(person)),
@@ -208,4 +212,15 @@ def _unanswered(own: Sequence[RequestState], person: str) -> list[RequestState]:
         for state in own
         if state.is_open_to(person)
         and (state.request.slot is None or person not in state.persons or state.liftable_by(person))
+    ]
+
+
+def _not_shown(own: Sequence[RequestState], person: str, lock: Lock) -> list[RequestState]:
+    return [
+        state
+        for state in own
+        if not lock.is_outdated
+        and any(
+            checked.person == person and not can_be_shown(checked, lock) for checked in state.latest_approvals
+        )
     ]

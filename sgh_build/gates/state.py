@@ -52,6 +52,8 @@ class RequestState:
     """The statements that an approval has to come after."""
     barred: frozenset[str] = frozenset()
     """The people who approved a gate in this one's `different_from`."""
+    others: Sequence["RequestState"] = ()
+    """For `package-authority`, every other request."""
 
     @cached_property
     def claim_approvals(self) -> list[CheckedStatement]:
@@ -62,6 +64,11 @@ class RequestState:
     def approvals(self) -> list[CheckedStatement]:
         """The approvals that count."""
         return [approval for approval in self.claim_approvals if not self.why_void(approval)]
+
+    @cached_property
+    def latest_approvals(self) -> list[CheckedStatement]:
+        """The approvals that count, without those that their signer has since replaced."""
+        return list(_latest(self.approvals))
 
     @property
     def deciding_statements(self) -> list[CheckedStatement]:
@@ -122,7 +129,7 @@ class RequestState:
             slot=self.request.slot,
             state=state,
             why=why,
-            approvals=[approval.signature for approval in self.approvals],
+            approvals=[approval.signature for approval in self.latest_approvals],
             rejections=[block.to_result(ledger.signers) for block in self.standing_blocks],
             notes=[]
             if self.is_signed
@@ -181,7 +188,9 @@ def judge_gates(manifest: Manifest, lock: Lock | None, ledger: Ledger, now: date
     return report.model_copy(update={"summary": _summary(report, ledger)})
 
 
-def request_states(lock: Lock, ledger: Ledger, now: datetime) -> list[RequestState]:
+def request_states(
+    lock: Lock, ledger: Ledger, now: datetime, *, images_only: bool = False
+) -> list[RequestState]:
     """Return the state of each request, in signing order, with those of dropped but rejected gates."""
     own = [checked for checked in ledger.statements if checked.answer.project == lock.manifest.name]
     by_gate_and_pixels = defaultdict(list)
@@ -193,6 +202,7 @@ def request_states(lock: Lock, ledger: Ledger, now: datetime) -> list[RequestSta
         ledger.blind,
         signed=[checked.answer for checked in own],
         dropped=rejections.dropped_gates(list(gates_of(lock.manifest))),
+        images_only=images_only,
     )
     # `must_follow` and `barred` depend on the other requests, so they are filled in by a second pass.
     first_pass = [
@@ -209,13 +219,17 @@ def request_states(lock: Lock, ledger: Ledger, now: datetime) -> list[RequestSta
         approvers[state.request.gate.name] |= state.persons
         if state.request.gate.name != AUTHORITY:
             before_release |= {checked.digest for checked in state.deciding_statements}
-    return [
+    states = [
         replace(
             state,
             must_follow=frozenset(before_release if state.request.gate.name == AUTHORITY else ()),
             barred=frozenset().union(*(approvers[gate] for gate in state.request.gate.different_from)),
         )
         for state in first_pass
+    ]
+    others = [state for state in states if state.request.gate.name != AUTHORITY]
+    return [
+        replace(state, others=others) if state.request.gate.name == AUTHORITY else state for state in states
     ]
 
 

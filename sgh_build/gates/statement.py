@@ -23,12 +23,21 @@ PIXELS = "pixels"
 SIGNER_NAME = r'^[^\s\x00-\x1f\x7f-\x9f,"\\*?!#]{1,200}$'
 """Free of everything that `allowed_signers` reads as a pattern, a separator or a comment."""
 
+MAX_RESERVATION = 500
 
 Decision: TypeAlias = Literal["approve", "reject"]
 
 SignerName: TypeAlias = Annotated[str, Field(pattern=SIGNER_NAME, description="A name in `allowed_signers`.")]
 SignedAt: TypeAlias = Annotated[
     AwareDatetime, Field(description="By the signer's own clock. Statements are not ordered by it.")
+]
+ReservationText: TypeAlias = Annotated[
+    str,
+    Field(
+        max_length=MAX_RESERVATION,
+        pattern=r"^[^\x00-\x1f\x7f-\x9f]*$",
+        description="One line that goes with an approval, and is meant for the recipient.",
+    ),
 ]
 
 
@@ -86,6 +95,31 @@ class Claim(Model):
         return self.asked.gate, self.pixels
 
 
+class GateTerms(Model):
+    """What it takes to sign a gate."""
+
+    signed_for: Literal["image", "package"]
+    question: str
+    signers: int = Field(ge=0, description="How many different people must approve.")
+    different_from: list[str] = Field(description="The gates whose approvers cannot approve this one.")
+
+
+class VouchedApproval(Model):
+    """An approval of an image, whose own statement holds words that must stay in the project."""
+
+    gate: str
+    pixels: Sha256
+    reservation: ReservationText
+
+
+class Release(Model):
+    """What `package-authority` states beside the files, so that nothing can be dropped from a receipt."""
+
+    gates: dict[str, GateTerms] = Field(description="In signing order.")
+    rests_on: list[Sha256] = Field(description="The statements of the other gates' approvals.")
+    vouches_for: list[VouchedApproval] = Field(description="The approvals whose statements cannot be shown.")
+
+
 class Predicate(Model):
     """One person's decision, as far as anyone may read it."""
 
@@ -93,9 +127,10 @@ class Predicate(Model):
         description="The annex has the other findings, and a label that does not ship."
     )
     decision: Decision
+    reservation: ReservationText
     signer: SignerName
     signed_at: SignedAt
-    rests_on: list[Sha256] = Field(description="For `package-authority`, the approvals of the other gates.")
+    release: Release | None = Field(description="Null for every gate but `package-authority`.")
     annex: Sha256 = Field(description="The digest of `annex.json`.")
 
 
@@ -170,7 +205,7 @@ class Answer:
     """The content of a statement and its annex, in one form for both versions.
 
     `after` holds the digests of the statements that it follows, and `lifts` those of the rejections that it
-    is meant to lift.
+    is meant to lift. `shows_label` is whether the statement itself gives the label.
     """
 
     claim: Claim
@@ -181,6 +216,9 @@ class Answer:
     after: frozenset[str]
     lifts: frozenset[str]
     has_annex: bool
+    shows_label: bool
+    reservation: str
+    release: Release | None
 
     @property
     def gate(self) -> str:
@@ -197,6 +235,7 @@ def read_answer(draft: Draft) -> Answer:
     predicate = statement.predicate
     if isinstance(predicate, FirstPredicate):
         asked, note, after, lifts = predicate.asked, predicate.note, predicate.after, predicate.after
+        reservation, release = "", None
     else:
         annex = _annex_of(draft, predicate.annex)
         private = {
@@ -205,7 +244,8 @@ def read_answer(draft: Draft) -> Answer:
             "findings": annex.findings | predicate.asked.findings,
         }
         asked = ClaimTerms.model_validate(dict(predicate.asked) | private)
-        note, after, lifts = annex.note, [*predicate.rests_on, *annex.after], annex.lifts
+        reservation, release = predicate.reservation, predicate.release
+        note, after, lifts = annex.note, [*(release.rests_on if release else ()), *annex.after], annex.lifts
     return Answer(
         claim=Claim(subject=statement.subject, asked=asked),
         decision=predicate.decision,
@@ -215,6 +255,9 @@ def read_answer(draft: Draft) -> Answer:
         after=frozenset(after),
         lifts=frozenset(lifts if predicate.decision == "approve" else ()),
         has_annex=isinstance(predicate, Predicate),
+        shows_label=predicate.asked.label is not None,
+        reservation=reservation,
+        release=release,
     )
 
 

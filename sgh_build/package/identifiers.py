@@ -3,23 +3,25 @@
 import getpass
 import re
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from sgh_build.base.errors import CheckFailed
 from sgh_build.base.patients import is_placeholder
 from sgh_build.base.project import Project
+from sgh_build.gates.state import RequestState
 from sgh_build.gates.store import read_signers
 from sgh_build.study.catalog import BUILT_IN
 from sgh_build.study.loading import Study, load_study
 from sgh_build.study.manifest.tables import patient_columns
 from sgh_build.study.records.lock import Lock
 from sgh_build.study.shipping import MAX_IMAGES, contents_of
-from sgh_build.study.shipping.anonymity import IdentifierKind, leaks
+from sgh_build.study.shipping.anonymity import IdentifierKind, leaks, remark_leaks
 
 # A TCGA slide's barcode starts with its patient's.
 _TCGA_PATIENT = re.compile(r"TCGA[-_.][A-Z0-9]{2}[-_.][A-Z0-9]{4}(?![A-Z0-9])", re.IGNORECASE)
+_IN_RECEIPT = (IdentifierKind.SIGNER, IdentifierKind.ADDRESS)
 
 
 def leak_warnings(project: Project, lock: Lock) -> list[str]:
@@ -48,13 +50,54 @@ def project_leaks(project: Project, lock: Lock) -> list[str]:
     return _leaks(lock, _project_identifiers(project, lock))
 
 
-def _leaks(lock: Lock, identifiers: Iterable[tuple[str, IdentifierKind]]) -> list[str]:
+def reservation_leaks(project: Project, lock: Lock, reservations: Mapping[str, str]) -> list[str]:
+    """Return a sentence for each identifier in some reservations, which are given by whose they are."""
+    if not reservations:
+        return []
+    identifiers = [*_project_identifiers(project, lock), *_computer_identifiers(project)]
+    if contents_of(lock).is_blind:
+        for name, category in lock.manifest.categories.items():
+            identifiers += [(name, IdentifierKind.WITHHELD), (category.label, IdentifierKind.WITHHELD)]
+    return remark_leaks(reservations, identifiers, _public_wording(lock))
+
+
+def refuse_leaking_reservations(project: Project, lock: Lock, states: Iterable[RequestState]) -> None:
+    """Raise `CheckFailed` if the reservation of an approval that counts holds an identifier."""
+    reservations = {
+        f"The reservation of {checked.signer.name} at {state.request.place}": checked.answer.reservation
+        for state in states
+        for checked in state.latest_approvals
+        if checked.answer.reservation
+    }
+    if found := reservation_leaks(project, lock, reservations):
+        raise CheckFailed(
+            *found, "The recipient would read that. Its signer must approve again, in other words."
+        )
+
+
+def _public_wording(lock: Lock) -> str:
+    """Return words that give nothing away, though an arm or a reference may be named by one of them."""
+    labels = {image.label or image.category or "" for image in contents_of(lock).images}
+    return " ".join(["generated synthetic images image", *sorted(labels)])
+
+
+def _leaks(lock: Lock, identifiers: Sequence[tuple[str, IdentifierKind]]) -> list[str]:
     built_in = {part.name for part in BUILT_IN}
     overlays = (overlay for final in lock.finals for overlay in final.overlays)
     own_sentences = {
         overlay.disclosure for overlay in overlays if overlay.part is None or overlay.part.name in built_in
     }
-    return list(leaks(contents_of(lock), identifiers, own_sentences, lock.manifest))
+    # The receipt gives the name and the question of each gate that the manifest adds.
+    questions = {
+        f"`gates.{name}`, which the receipt shows,": f"{name}: {block.question}"
+        for name, block in lock.manifest.gates.items()
+        if block.question
+    }
+    private = [(text, kind) for text, kind in identifiers if kind not in _IN_RECEIPT]
+    return [
+        *leaks(contents_of(lock), identifiers, own_sentences, lock.manifest),
+        *(remark_leaks(questions, private, _public_wording(lock)) if questions else ()),
+    ]
 
 
 def _project_identifiers(project: Project, lock: Lock) -> list[tuple[str, IdentifierKind]]:

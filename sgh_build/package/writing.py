@@ -21,6 +21,7 @@ from sgh_build.gates import review_gates, write_pending
 from sgh_build.gates.store import write_private
 from sgh_build.package.archive import MAX_ENTRY_BYTES, open_zip, write_zip
 from sgh_build.package.identifiers import refuse_leaks
+from sgh_build.package.receipt_writing import receipt_of, write_receipt
 from sgh_build.protocol.requirement import require_passed
 from sgh_build.study.records.check_report import CheckReport
 from sgh_build.study.records.lock import Lock, record_bytes
@@ -43,6 +44,8 @@ class PackageResult(Model):
         The zip's digest.
     images : int
         How many images it holds.
+    receipt : str
+        The path of the receipt, which names the signers.
     name_map : str
         The path of the private file that says which image is which.
     set_aside : str or None
@@ -58,6 +61,7 @@ class PackageResult(Model):
     file: str
     sha256: Sha256
     images: int
+    receipt: str
     name_map: str
     set_aside: str | None = Field(description="Where the different package that had this name now is.")
     gates: str
@@ -111,7 +115,8 @@ class _ShippedFiles:
 def write_package(manifest: AnyPath, output: AnyPath, options: Options | None = None) -> PackageResult:
     """Audit a build, and write its anonymised package if every gate is signed.
 
-    A refusal writes no package. The map from its neutral names to the finals goes into `private/`.
+    A refusal writes no package. The receipt is written beside the zip, as `NAME.receipt.json`. The map from
+    its neutral names to the finals goes into `private/`.
 
     Parameters
     ----------
@@ -143,9 +148,9 @@ def write_package(manifest: AnyPath, output: AnyPath, options: Options | None = 
     _check_output(project, output)
     # The quick depth comes first, so that nobody waits for an audit to hear that gates are open.
     _require_releasable(project, verify_project(project.manifest, depth="quick", options=options), options)
-    lock, gates, protocol = _require_releasable(
-        project, verify_project(project.manifest, options=options), options
-    )
+    audit = verify_project(project.manifest, options=options)
+    lock, gates, protocol = _require_releasable(project, audit, options)
+    receipt = receipt_of(project, lock, audit)
     files = _ShippedFiles(project, lock)
     discard_leftovers(output)
     with atomic_file(output) as handle:
@@ -155,10 +160,12 @@ def write_package(manifest: AnyPath, output: AnyPath, options: Options | None = 
         earlier = _keep_earlier(project, output, digest)
         # Before the zip gets its name, so that no package is ever without its map.
         name_map = _write_name_map(project, lock, digest)
+        receipt_file = write_receipt(project, output, receipt)
     return PackageResult(
         file=str(output),
         sha256=digest,
         images=len(lock.finals),
+        receipt=str(receipt_file),
         name_map=str(name_map),
         set_aside=str(earlier) if earlier else None,
         gates=gates,

@@ -18,9 +18,9 @@ from sgh_build.gates.offers import Offer, listed_signers, offers
 from sgh_build.gates.rejected_images import keep_rejections
 from sgh_build.gates.result import GateReport
 from sgh_build.gates.signing import before_release
-from sgh_build.gates.state import judge_gates
+from sgh_build.gates.state import RequestState, judge_gates, request_states
 from sgh_build.gates.verification import ledger_for
-from sgh_build.package.identifiers import refuse_leaks
+from sgh_build.package.identifiers import refuse_leaking_reservations, refuse_leaks
 from sgh_build.review.finals import FinalPictures
 from sgh_build.review.folder import PAGE, REVIEW_SCRIPTS, new_folder, page_html
 from sgh_build.review.page_data import PageFinal, PageGate, PagePackage, Question, ReviewPage, is_copy
@@ -106,7 +106,10 @@ def write_review(
         report = judge_gates(lock.manifest, lock, ledger, now)
         known = [state.gate.name for state in report.gates]
         Problems(unknown_name_message("gate", gate, known) for gate in gates if gate not in known).raise_any()
-        shown = [_hold_if_leaking(gate, sources) for gate in _gates_on_page(report, ledger, gates or known)]
+        states = request_states(lock, ledger, now)
+        shown = [
+            _hold_if_leaking(gate, sources, states) for gate in _gates_on_page(report, ledger, gates or known)
+        ]
         questions = _sendable(list(_questions_on_page(lock, offers(lock, ledger, now), shown)), lock)
         holds_tissue = any(question.is_open and question.slot for question in questions)
         asks_of_package = any(question.slot is None for question in questions)
@@ -153,11 +156,14 @@ def _gates_on_page(report: GateReport, ledger: Ledger, chosen: Sequence[str]) ->
     ]
 
 
-def _hold_if_leaking(gate: PageGate, sources: PagePixels) -> PageGate:
+def _hold_if_leaking(gate: PageGate, sources: PagePixels, states: Sequence[RequestState]) -> PageGate:
     """Mark a package's gate as not ready if `package` would refuse it as not anonymous."""
     if gate.signed_for == "package" and not gate.waits_for:
         try:
             refuse_leaks(sources.study.project, sources.lock)
+            if gate.is_last:
+                others = (state for state in states if state.request.gate.name != gate.name)
+                refuse_leaking_reservations(sources.study.project, sources.lock, others)
         except CheckFailed as refusal:
             return gate.model_copy(update={"waits_for": list(refusal.problems)})
     return gate

@@ -6,8 +6,15 @@ function noteOf(question, answers) {
   return answers.draft(question).note.trim().toWellFormed();
 }
 
+/** The words for the recipient, on one line. Only an approval has any. */
+function reservationOf(question, answers) {
+  const { decision, reservation = "" } = answers.draft(question);
+  const line = reservation.replace(/[\s\p{Cc}]+/gu, " ");
+  return decision === "approve" ? line.trim().toWellFormed() : "";
+}
+
 /** Resolves to the statement and annex for one answer. `earlier` holds the entries before it in the file. */
-function statementOn(question, answers, earlier) {
+function statementOn(question, answers, earlier, time) {
   const { decision } = answers.draft(question);
   // Rejections at other gates are not followed: one at a gate they are not listed for would block the import.
   const isFollowed = (entry) =>
@@ -18,7 +25,9 @@ function statementOn(question, answers, earlier) {
   return fillTemplate(question.template, {
     decision,
     note: noteOf(question, answers),
+    reservation: reservationOf(question, answers),
     signer: answers.name,
+    time,
     after: [...(answers.person?.rejections ?? []), ...earlier.filter(isFollowed).map(({ digest }) => digest)],
     lifts: decision === "approve" ? lifted.map(({ digest }) => digest) : [],
   });
@@ -26,13 +35,15 @@ function statementOn(question, answers, earlier) {
 
 async function signAnswers(questions, answers, privateKey) {
   const [earlier, added, publicKey] = [answers.signed.toSend, [], answers.key.public_key];
+  // One time for all, since times that run with the slots would tell a recipient their order.
+  const time = new Date();
   for (const question of questions) {
-    const { decision, note } = answers.draft(question);
-    const { statement, annex } = await statementOn(question, answers, [...earlier, ...added]);
+    const { decision, note, reservation } = answers.draft(question);
+    const { statement, annex } = await statementOn(question, answers, [...earlier, ...added], time);
     const { namespace } = gateOf(question);
     const signature = await sshSignature(privateKey, publicKey, namespace, statement);
     const [{ id, round }, digest] = [question, await sha256(statement)];
-    added.push({ id, round, decision, note, digest, statement, annex, signature, publicKey });
+    added.push({ id, round, decision, note, reservation, digest, statement, annex, signature, publicKey });
   }
   answers.markSigned(added);
 }
@@ -60,7 +71,7 @@ function signedFile(answers) {
 /** The file of unsigned answers, for `sgh-build sign --from`. */
 async function unsignedFile(answers) {
   const statements = await Promise.all(
-    answers.unsigned.map((question) => statementOn(question, answers, [])),
+    answers.unsigned.map((question) => statementOn(question, answers, [], new Date())),
   );
   return answerFile(answers, null, statements);
 }

@@ -108,7 +108,7 @@ class Answers {
   #unsign() {
     const reopened = this.signed
       .retire()
-      .map(({ id, decision, note, round }) => [id, { decision, note, round }]);
+      .map(({ id, decision, note, reservation, round }) => [id, { decision, note, reservation, round }]);
     this.#drafts = { ...Object.fromEntries(reopened), ...this.#drafts };
   }
 
@@ -138,14 +138,22 @@ class Answers {
     this.#store.set("drafts", drafts);
   }
 
+  #signedReservation(question) {
+    const recorded = question.standing.approvals.find(({ signer }) => this.isMine(signer));
+    return this.signed.reservationOn(question) ?? recorded?.reservation ?? "";
+  }
+
+  /** A new draft starts with the reservation that they signed before, so that none is dropped unseen. */
   draft(question) {
-    const draft = this.#drafts[question.id] ?? { decision: null, note: "" };
+    const blank = { decision: null, note: "", reservation: this.#signedReservation(question) };
+    const draft = { ...blank, ...this.#drafts[question.id] };
     return isOvertaken(draft, question) ? { ...draft, decision: null } : draft;
   }
 
   #setDraft(question, draft) {
     const drafts = { ...this.#drafts, [question.id]: { ...draft, round: question.round } };
-    if (!draft.decision && !draft.note && !draft.reason) delete drafts[question.id];
+    const hasWords = draft.note || draft.reason || draft.reservation !== this.#signedReservation(question);
+    if (!draft.decision && !hasWords) delete drafts[question.id];
     this.#drafts = drafts;
   }
 
@@ -153,12 +161,17 @@ class Answers {
     this.#setDraft(question, { ...this.draft(question), note });
   }
 
+  setReservation(question, reservation) {
+    this.#setDraft(question, { ...this.draft(question), reservation });
+  }
+
   /** Sets a draft's decision. A rejection's note is put aside with it, and restored if they reject again. */
   decide(question, decision) {
-    const { decision: before, note, reason = "" } = this.draft(question);
-    if (decision === "reject") this.#setDraft(question, { decision, note: note || reason });
-    else if (before === "reject") this.#setDraft(question, { decision, note: "", reason: note });
-    else this.#setDraft(question, { decision, note, reason });
+    const { decision: before, note, reservation, reason = "" } = this.draft(question);
+    const draft = { decision, reservation };
+    if (decision === "reject") this.#setDraft(question, { ...draft, note: note || reason });
+    else if (before === "reject") this.#setDraft(question, { ...draft, note: "", reason: note });
+    else this.#setDraft(question, { ...draft, note, reason });
   }
 
   /** Turns drafts into what `SignedHere` keeps. */

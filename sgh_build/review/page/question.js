@@ -72,6 +72,7 @@ function historyOf(question, answers) {
         "p",
         { class: "quiet" },
         `${approval.signer.name} approved this${approval.note ? `: ${approval.note}` : "."}`,
+        approval.reservation && ` Their reservation for the recipient: ${approval.reservation}`,
       ),
     ),
     signed &&

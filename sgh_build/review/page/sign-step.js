@@ -129,6 +129,16 @@ function noteList(answers) {
   );
 }
 
+function reservationNotice(answers, questions) {
+  const lines = questions
+    .filter((question) => reservationOf(question, answers))
+    .map((question) => [
+      linkTo(question),
+      `, ${titleOf(question.gate).toLowerCase()}: ${reservationOf(question, answers)}`,
+    ]);
+  return lines.length > 0 && notice("caution", "The recipient will read your reservations:", bullets(lines));
+}
+
 function liftingNotice(answers, questions) {
   const lines = questions
     .filter((question) => answers.draft(question).decision === "approve")
@@ -174,6 +184,7 @@ function signStep(answers, news) {
       ),
     canSign && !answers.key && firstKeySection(answers, done),
     unsigned.length > 0 && answerTable(answers, unsigned),
+    reservationNotice(answers, unsigned),
     liftingNotice(answers, unsigned),
     answers.noted.length > 0 && noteList(answers),
     canSign && [answers.key && signingSection(answers, unsigned, done), ownKeySection(answers, done)],

@@ -1,7 +1,7 @@
 // What one signer has signed in this browser, and what of it goes into the next file.
 //
-// Each entry has the question's `id` and `round`, the `decision` and `note`, the statement's `digest`, and
-// the texts of the `statement`, its `annex` and its `signature`, which is by `publicKey`.
+// Each entry has the question's `id` and `round`, the `decision`, `note` and `reservation`, the statement's
+// `digest`, and the texts of the `statement`, its `annex` and its `signature`, which is by `publicKey`.
 
 const questionsById = new Map(page.questions.map((question) => [question.id, question]));
 const onRecord = new Set(page.on_record);
@@ -40,6 +40,11 @@ class SignedHere {
   /** Their last decision on a question, if it can still count. */
   decisionOn(question) {
     return this.wasOvertaken(question) ? null : this.#lastOn(question)?.decision;
+  }
+
+  /** The reservation of the answer that they last signed here. Undefined if they signed none. */
+  reservationOn(question) {
+    return this.#lastOn(question)?.reservation;
   }
 
   /** The gates whose answers they have asked to leave out. */

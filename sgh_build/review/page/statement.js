@@ -7,7 +7,7 @@ function sortedOnce(digests) {
 }
 
 /** Resolves to the texts of a statement, and of the annex that holds all that is private. */
-async function fillTemplate(template, { decision, note, signer, after, lifts }) {
+async function fillTemplate(template, { decision, note, reservation, signer, time, after, lifts }) {
   const annex = asJson({
     ...template.annex,
     salt: toHex(crypto.getRandomValues(new Uint8Array(SALT_BYTES))),
@@ -20,8 +20,9 @@ async function fillTemplate(template, { decision, note, signer, after, lifts }) 
     predicate: {
       ...template.statement.predicate,
       decision,
+      reservation,
       signer,
-      signed_at: new Date().toISOString().replace(/\.\d+/, ""),
+      signed_at: time.toISOString().replace(/\.\d+/, ""),
       annex: await sha256(annex),
     },
   });

@@ -3,7 +3,7 @@
 import re
 import struct
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal, get_args
@@ -62,6 +62,7 @@ class IdentifierKind(StrEnum):
     FOLDER = "a folder of this computer"
     USER = "the user's name"
     HOST = "the host"
+    WITHHELD = "a category that the package withholds"
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,27 @@ def leaks(
         places += _author_texts(manifest)
         labels = (category.label for category in manifest.categories.values())
         ordinary = {_words(name) for name in (*manifest.arms, *manifest.categories, *labels)}
+    yield from _leaks_in(places, identifiers, ordinary)
+
+
+def remark_leaks(
+    remarks: Mapping[str, str], identifiers: Iterable[tuple[str, IdentifierKind]], own_wording: str
+) -> list[str]:
+    """Return a sentence for each identifier in the texts of a receipt, which are given by where they are.
+
+    Their writers have the references, candidates and arms in view, so none of those is passed over, unless
+    it is in `own_wording`.
+    """
+    places = [_ShippedText(key, text, own_wording=own_wording) for key, text in remarks.items()]
+    as_labels = [_ShippedText(key, text, "label") for key, text in remarks.items()]
+    return list(dict.fromkeys([*_leaks_in(places, identifiers, ()), *_leaks_in(as_labels, (), ())]))
+
+
+def _leaks_in(
+    places: Iterable[_ShippedText],
+    identifiers: Iterable[tuple[str, IdentifierKind]],
+    ordinary: Collection[str],
+) -> Iterator[str]:
     sought = [(_words(text), text, kind) for text, kind in sorted(set(identifiers), key=_by_kind)]
     for place in places:
         held, own = _words(place.text), _words(place.own_wording)

@@ -1,0 +1,84 @@
+"""Putting a signed build's receipt together, and writing it beside the zip."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from sgh_build.base.errors import GatesOpen
+from sgh_build.base.files.checksums import digest_bytes, digest_file
+from sgh_build.base.files.reading import check_size
+from sgh_build.base.files.writing import set_aside, write_atomic
+from sgh_build.base.project import Project
+from sgh_build.base.version import __version__
+from sgh_build.commands.verify.result import Audit
+from sgh_build.gates.definition import AUTHORITY, namespace
+from sgh_build.gates.ledger import CheckedStatement
+from sgh_build.gates.release import release_of, shown_approvals
+from sgh_build.gates.signers import Signers
+from sgh_build.gates.state import request_states
+from sgh_build.gates.verification import ledger_for
+from sgh_build.package.identifiers import refuse_leaking_reservations
+from sgh_build.package.receipt import MAX_BYTES, ClaimedAudit, Receipt, ReceiptEntry, receipt_path
+from sgh_build.study.records.lock import Lock, record_bytes
+
+
+def receipt_of(project: Project, lock: Lock, audit: Audit) -> bytes:
+    """Return the receipt of a build that has passed `audit`, and whose gates are all signed.
+
+    Raises `CheckFailed` if a reservation holds an identifier, and `GatesOpen` if the release names an
+    approval that no longer counts.
+    """
+    now = datetime.now(UTC)
+    ledger = ledger_for(project, lock, now)
+    states = request_states(lock, ledger, now)
+    refuse_leaking_reservations(project, lock, states)
+    authority = next(state for state in states if state.request.gate.name == AUTHORITY)
+    release = release_of(authority, lock)
+    releases = [checked for checked in authority.latest_approvals if checked.answer.release == release]
+    if len({checked.person for checked in releases}) < authority.request.gate.signers:
+        raise GatesOpen(
+            f"No package was written: {AUTHORITY} rests on an approval that no longer counts, as when a key "
+            "is revoked or expires. It must be signed again."
+        )
+    statements = [*sorted(releases, key=lambda checked: checked.digest), *shown_approvals(authority, lock)]
+    receipt = Receipt(
+        keys=_key_lines(statements, ledger.signers),
+        audit=ClaimedAudit(
+            version=__version__,
+            depth=audit.depth,
+            checked={kind: dict(counts) for kind, counts in audit.checked.items()},
+            lifted_by_others=audit.gates.lifted_by_others if audit.gates else [],
+        ),
+        statements=[
+            ReceiptEntry(
+                statement=checked.signed.draft.statement.decode(),
+                signature=checked.signed.signature.decode(errors="replace"),
+            )
+            for checked in statements
+        ],
+    )
+    data = record_bytes(receipt)
+    check_size(len(data), "The receipt", limit=MAX_BYTES)
+    return data
+
+
+def write_receipt(project: Project, package: Path, receipt: bytes) -> Path:
+    """Write a receipt beside its zip, and return its path. A different file of that name is set aside."""
+    path = receipt_path(package)
+    if path.exists() and digest_file(path) != digest_bytes(receipt):
+        set_aside(project, path, path.name)
+    write_atomic(path, receipt)
+    return path
+
+
+def _key_lines(statements: Sequence[CheckedStatement], signers: Signers) -> list[str]:
+    """Return an `allowed_signers` line for each key that signed, with just the gates that it signed."""
+    keys = {line.key.fingerprint: line.key for line in signers.listed}
+    namespaces: dict[tuple[str, str], set[str]] = {}
+    for checked in statements:
+        signer = checked.signer.name, checked.signer.fingerprint
+        namespaces.setdefault(signer, set()).add(namespace(checked.answer.gate))
+    return [
+        f'{name} namespaces="{",".join(sorted(own))}" {keys[fingerprint]}'
+        for (name, fingerprint), own in sorted(namespaces.items())
+    ]
