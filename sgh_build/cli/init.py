@@ -37,11 +37,12 @@ _PATH = click.Path(path_type=Path)
     help="The references' scale. Default: what their files state, or else the candidates'.",
 )
 @click.option(
-    "--slides", type=_PATH, help="A table with each reference's file and slide, and its um_per_px if known."
+    "--slides", type=_PATH, help="A table with each reference's file, and its slide, patient or um_per_px."
 )
 @click.option(
     "--slide-pattern", metavar="REGEX", help="Finds the slide in a reference's path: its first group."
 )
+@click.option("--patient-pattern", metavar="REGEX", help="The same for its patient. Default: a TCGA barcode.")
 @click.option("--count", type=click.IntRange(1), help="Finals in each category. Default: ten in all.")
 @with_options
 def init(
@@ -52,12 +53,14 @@ def init(
     references_um_per_px: float | None,
     slides: Path | None,
     slide_pattern: str | None,
+    patient_pattern: str | None,
     count: int | None,
     options: Options,
 ) -> None:
     """Write a commented manifest and its tables from folders of images. The images stay where they are.
 
-    Below a category's folder, a further sub-folder names a reference's slide or a candidate's arm.
+    Below a category's folder, a further sub-folder names a reference's slide or a candidate's arm. Folders
+    such as train, val and test, at any level, give the references' split.
     """
     from sgh_build.commands.init import init_project
 
@@ -69,6 +72,7 @@ def init(
         options,
         slides=slides,
         slide_pattern=slide_pattern,
+        patient_pattern=patient_pattern,
         count=count,
         references_um_per_px=references_um_per_px,
     )

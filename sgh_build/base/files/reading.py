@@ -78,6 +78,19 @@ def nfc(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def loose_name(name: str) -> str:
+    """Return what names share that differ only in letter case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_-]+", "", nfc(name)).casefold()
+
+
+def path_from(folder: Path, path: Path) -> str:
+    """Return the POSIX path that leads from `folder` to `path`. It is absolute if no other can."""
+    try:
+        return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+    except ValueError:  # They are on different drives of Windows.
+        return path.resolve().as_posix()
+
+
 def relative_path(cell: str) -> str:
     """Normalise a path from a table or a manifest: `/` between names, NFC, and no `./` or doubled `/`."""
     path = nfc(cell).replace("\\", "/")

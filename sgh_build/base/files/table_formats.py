@@ -14,7 +14,7 @@ from itertools import islice
 from typing import Any
 
 from sgh_build.base.errors import BadInput
-from sgh_build.base.files.reading import MIB, decode_text, nfc
+from sgh_build.base.files.reading import MIB, decode_text, loose_name
 from sgh_build.base.text import closest
 
 MAX_BYTES = 128 * MIB
@@ -33,8 +33,6 @@ HEADER_WITHIN = 50
 
 Record = tuple[int, list[str]]
 """A row's number, counted from 1, and its trimmed cells."""
-
-_GAPS = re.compile(r"[\s_\-]+")
 
 # Apostrophes count, so that text which already starts with `'=` gains one too and is read back unchanged.
 _FORMULA = re.compile(r"['\s]*[=+\-@]")
@@ -73,7 +71,7 @@ def unguarded(cell: str) -> str:
 
 
 def _folded(name: str) -> str:
-    return _GAPS.sub("", nfc(name).casefold()).replace("μm", "um")
+    return loose_name(name).replace("μm", "um")
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,9 @@
 
 import json
 import math
-import os
-import re
+import posixpath
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,17 +13,17 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from sgh_build.base.display import Displayable
 from sgh_build.base.errors import BadInput, Problems
 from sgh_build.base.files.find_images import COMMON_SUFFIXES
-from sgh_build.base.files.reading import AnyPath, nfc, relative_path
+from sgh_build.base.files.reading import AnyPath, nfc, path_from
 from sgh_build.base.files.table_formats import table_bytes
-from sgh_build.base.files.tables import read_table
 from sgh_build.base.files.writing import write_atomic
 from sgh_build.base.options import Options
 from sgh_build.base.project import Project
-from sgh_build.base.text import counted
+from sgh_build.base.text import counted, listed
+from sgh_build.commands.init.folders import label_of, place_candidates, place_references
+from sgh_build.commands.init.origins import assign_splits, find_origins
 from sgh_build.commands.standalone_images import StandaloneImage, check_scale, open_images
 from sgh_build.instruments import MIN_TRAINING_FIELDS
 from sgh_build.pipeline.caching_driver import caching_driver
-from sgh_build.slides.settings import split_by_patient
 from sgh_build.study.manifest import same_scale
 from sgh_build.study.rule import yaml_scalar
 from sgh_build.study.schemas import manifest_schema
@@ -62,17 +61,6 @@ class InitResult(Displayable):
         return [{"field": name, "value": value} for name, value in rows]
 
 
-@dataclass(frozen=True)
-class _FoundImage:
-    image: StandaloneImage
-    name: str
-    """Its path below the folder that was given."""
-
-    @property
-    def folders(self) -> list[str]:
-        return self.name.split("/")[:-1]
-
-
 def init_project(
     folder: AnyPath,
     references: AnyPath,
@@ -82,6 +70,7 @@ def init_project(
     *,
     slides: AnyPath | None = None,
     slide_pattern: str | None = None,
+    patient_pattern: str | None = None,
     count: int | None = None,
     references_um_per_px: float | None = None,
 ) -> InitResult:
@@ -93,6 +82,7 @@ def init_project(
         Where the project goes. Nothing in it is replaced.
     references : path
         The folder of real fields, with a sub-folder for each category. A further one names a slide.
+        Folders such as `train`, `val` and `test`, at any level, give the split.
     candidates : path
         The folder of synthetic images, with a sub-folder for each category. A further one names an arm.
     um_per_px : float
@@ -100,9 +90,12 @@ def init_project(
     options : Options, optional
         How to run.
     slides : path, optional
-        A table that gives each reference's slide, with the columns `file`, `slide` and perhaps `um_per_px`.
+        A table of the references, with the columns `file`, `slide` or `patient` or both, and perhaps
+        `um_per_px`.
     slide_pattern : str, optional
         A regular expression that finds the slide in a reference's path.
+    patient_pattern : str, optional
+        The same for the patient. If no patient is given, TCGA barcodes are looked for.
     count : int, optional
         The finals wanted in each category. By default, ten are shared among them.
     references_um_per_px : float, optional
@@ -138,27 +131,53 @@ def init_project(
     ).raise_any()
     if not made:
         raise BadInput(*(f"{name}: {why}" for name, why in unreadable.items()))
+    notes = [f"Left out: {name}: {why}" for name, why in unreadable.items()]
+    notes += [
+        f"Not screened against, which fails the check `unscreened-references`: {name}: {why}"
+        for name, why in unusable.items()
+    ]
     fields, pool = _named_below(references, real), _named_below(candidates, made)
-    categories = _categories(pool, candidates)
+
+    placed = place_candidates(list(pool), fields, nfc(candidates.resolve().name), notes)
     size = Counter((image.info.width, image.info.height) for image in made).most_common(1)[0][0]
-    usable = [found for found in pool if _fits(found.image, size, um_per_px)]
-    counts = _counts(usable, categories, count)
-    reference_rows = _reference_rows(
-        folder,
-        fields,
-        _reference_categories(fields, counts),
-        _slides(fields, Path(slides) if slides else None, slide_pattern, references_um_per_px),
-    )
+    usable = {name: image for name, image in pool.items() if _fits(image, size, um_per_px)}
+    if odd := len(pool) - len(usable):
+        notes.append(
+            f"{counted(odd, 'candidate')} of another size or scale than {size[0]}×{size[1]} will be excluded."
+        )
+    distinct = {(placed[name].category, image.info.pixel_sha256) for name, image in usable.items()}
+    available = Counter(category for category, _ in distinct)
+    counts = _counts(available, count)
+    notes += _shortfalls({place.category for place in placed.values()}, available, counts)
     candidate_rows = [
         {
-            "id": found.name,
-            "file": _path_from(folder, found),
-            "arm": _arm(found),
-            "category": categories[found.name],
+            "id": name,
+            "file": _file_from(folder, pool[name]),
+            "arm": place.subfolder or _ONE_ARM,
+            "category": place.category,
         }
-        for found in pool
-        if categories[found.name] in counts
+        for name, place in placed.items()
+        if place.category in counts
     ]
+
+    places = place_references(list(fields), counts, notes)
+    origins = find_origins(places, Path(slides) if slides else None, slide_pattern, patient_pattern, notes)
+    pixels = {name: image.info.pixel_sha256 for name, image in fields.items()}
+    splits = assign_splits(places, origins, pixels, notes)
+    reference_rows = [
+        {
+            "id": name,
+            "file": _file_from(folder, image),
+            "category": places[name].category,
+            "split": splits[name],
+            "slide": origins[name].slide,
+            "patient": origins[name].patient,
+            "um_per_px": origins[name].um_per_px or references_um_per_px or image.info.um_per_px,
+        }
+        for name, image in fields.items()
+    ]
+    notes += _gaps_in_references(reference_rows, um_per_px)
+
     training = Counter(row["category"] for row in reference_rows if row["split"] == "train")
     has_envelope = min(size) * um_per_px >= _SMALLEST_FIELD_UM and all(
         training[name] >= MIN_TRAINING_FIELDS for name in counts
@@ -171,34 +190,15 @@ def init_project(
             for name, rows in (("references.csv", reference_rows), ("candidates.csv", candidate_rows))
         },
         name=folder.resolve().name or "study",
-        reference_folder=Path(os.path.relpath(references.resolve(), folder.resolve())).as_posix(),
+        reference_folder=path_from(folder, references),
         size=size,
         um_per_px=um_per_px,
         counts=counts,
+        labels={category: label_of(category) for category in counts},
         arms=sorted({row["arm"] for row in candidate_rows}),
         has_envelope=has_envelope,
         least_training=MIN_TRAINING_FIELDS,
     )
-    notes = [f"Left out: {name}: {why}" for name, why in unreadable.items()]
-    notes += [
-        f"Not screened against, which fails the check `unscreened-references`: {name}: {why}"
-        for name, why in unusable.items()
-    ]
-    if odd := len(pool) - len(usable):
-        notes.append(
-            f"{counted(odd, 'candidate')} of another size or scale than {size[0]}×{size[1]} will be excluded."
-        )
-    if assumed := sum(row["um_per_px"] is None for row in reference_rows):
-        notes.append(
-            f"The scale of {counted(assumed, 'reference')} is not stated, and was assumed to be the "
-            f"candidates' {um_per_px:g} µm/px. If it is another, fill in `um_per_px` in references.csv, or "
-            "start again with --references-um-per-px."
-        )
-    if not all(row["slide"] for row in reference_rows):
-        notes.append(
-            "Without slides, fields were held out one by one, so a patient may be in both splits. Fill in "
-            "`slide` and `split` in references.csv, or start again with --slides or --slide-pattern."
-        )
     return InitResult(manifest, counts, notes)
 
 
@@ -242,19 +242,14 @@ def _refuse_nested(references: Path, candidates: Path, project: Path) -> None:
             )
 
 
-def _named_below(folder: Path, images: Sequence[StandaloneImage]) -> list[_FoundImage]:
-    return [_FoundImage(image, nfc(Path(image.name).relative_to(folder).as_posix())) for image in images]
+def _named_below(folder: Path, images: Iterable[StandaloneImage]) -> dict[str, StandaloneImage]:
+    """Return the images by their paths below the folder that was given."""
+    return {nfc(Path(image.name).relative_to(folder).as_posix()): image for image in images}
 
 
-def _path_from(folder: Path, found: _FoundImage) -> str:
-    return Path(
-        os.path.relpath(found.image.file.path.parent.resolve(), folder.resolve()),
-        found.image.file.path.name,
-    ).as_posix()
-
-
-def _arm(found: _FoundImage) -> str:
-    return found.folders[1] if len(found.folders) > 1 else _ONE_ARM
+def _file_from(folder: Path, image: StandaloneImage) -> str:
+    """Return an image's path for a table in `folder`. An image that is a link keeps its own name."""
+    return posixpath.normpath(posixpath.join(path_from(folder, image.file.path.parent), image.file.path.name))
 
 
 def _fits(image: StandaloneImage, size: tuple[int, int], um_per_px: float) -> bool:
@@ -263,117 +258,42 @@ def _fits(image: StandaloneImage, size: tuple[int, int], um_per_px: float) -> bo
     )
 
 
-def _categories(pool: Sequence[_FoundImage], folder: Path) -> dict[str, str]:
-    """Return each image's category. A folder without sub-folders is one category."""
-    if any(found.folders for found in pool):
-        Problems(
-            f"{found.image.name}: move it into its category's sub-folder."
-            for found in pool
-            if not found.folders
-        ).raise_any()
-    return {found.name: found.folders[0] if found.folders else folder.resolve().name for found in pool}
-
-
-def _counts(
-    usable: Sequence[_FoundImage], categories: Mapping[str, str], count: int | None
-) -> dict[str, int]:
+def _counts(available: Mapping[str, int], count: int | None) -> dict[str, int]:
     """Share ten finals among the categories, but take no more than half of any, to leave room for swaps."""
-    have = Counter(
-        category
-        for category, _ in {(categories[found.name], found.image.info.pixel_sha256) for found in usable}
-    )
-    if not have:
+    if not available:
         raise BadInput("The candidates' files state another scale than --um-per-px. Check which is right.")
-    each, spare = divmod(_FINALS_WANTED, len(have))
+    each, spare = divmod(_FINALS_WANTED, len(available))
     return {
-        name: count or max(1, min(each + (place < spare), math.ceil(have[name] / 2)))
-        for place, name in enumerate(sorted(have))
+        name: count or max(1, min(each + (place < spare), math.ceil(available[name] / 2)))
+        for place, name in enumerate(sorted(available))
     }
 
 
-def _reference_categories(fields: Sequence[_FoundImage], categories: Mapping[str, int]) -> dict[str, str]:
-    """Return each reference's category. It is blank, for screening only, where no candidate has it."""
-    known = {name.casefold(): name for name in categories}
-    only = next(iter(categories)) if len(categories) == 1 else ""
-    return {
-        found.name: known.get(found.folders[0].casefold(), "") if found.folders else only for found in fields
-    }
-
-
-def _slides(
-    fields: Sequence[_FoundImage], table: Path | None, pattern: str | None, um_per_px: float | None
-) -> dict[str, tuple[str, object]]:
-    """Return each field's slide and scale, as far as they are known."""
-    from_table = _listed_slides(fields, table) if table else {}
-    try:
-        finder = re.compile(pattern) if pattern else None
-    except re.error as error:
-        raise BadInput(f"--slide-pattern is no regular expression: {error}.") from error
-    problems, slides = Problems(), {}
-    for found in fields:
-        slide, scale = from_table.get(found.name, ("", None))
-        if finder and (match := finder.search(found.name)):
-            slide = slide or match[min(1, finder.groups)]
-        if not slide and (table or finder):
-            problems.append(
-                f"{found.image.name}: its slide is not given. Add it to the table, or widen the pattern."
+def _shortfalls(
+    categories: Iterable[str], available: Mapping[str, int], counts: Mapping[str, int]
+) -> Iterator[str]:
+    for name in sorted(categories):
+        if name not in counts:
+            yield f"The category {name!r} was left out, since none of its candidates has that size and scale."
+        elif available[name] < counts[name]:
+            yield (
+                f"--count asks for {counts[name]:,} finals of {name!r}, which has only "
+                f"{counted(available[name], 'usable candidate')}. The build will fail until you add "
+                f"candidates, or lower its `count` in {MANIFEST}."
             )
-        slides[found.name] = (
-            slide or "".join(found.folders[1:2]),
-            scale or um_per_px or found.image.info.um_per_px,
+
+
+def _gaps_in_references(rows: Sequence[Mapping[str, object]], um_per_px: float) -> Iterator[str]:
+    for split, kind in (("train", "training"), ("heldout", "held-out")):
+        having = {row["category"] for row in rows if row["split"] == split}
+        if lacking := {repr(row["category"]) for row in rows if row["category"] not in (*having, "")}:
+            yield (
+                f"There are no {kind} references of {listed(sorted(lacking))}. Add some, or change `split` "
+                "in references.csv."
+            )
+    if assumed := sum(row["um_per_px"] is None for row in rows):
+        yield (
+            f"The scale of {counted(assumed, 'reference')} is not stated, and was assumed to be the "
+            f"candidates' {um_per_px:g} µm/px. If it is another, fill in `um_per_px` in references.csv, or "
+            "start again with --references-um-per-px."
         )
-    problems.raise_any()
-    return slides
-
-
-def _listed_slides(fields: Sequence[_FoundImage], path: Path) -> dict[str, tuple[str, object]]:
-    """Return the slide and scale that a table gives for each field.
-
-    A row is a field's if one path ends with the other, so a table may list bare names or longer paths.
-    """
-    table = read_table(path, required=["file", "slide"], known=["um_per_px"])
-    scales = table.numbers("um_per_px") if "um_per_px" in table.columns else [None] * len(table.rows)
-    by_name: dict[str, list[tuple[str, tuple[str, object]]]] = {}
-    for row, scale in zip(table.rows, scales, strict=True):
-        listed = relative_path(row["file"])
-        by_name.setdefault(listed.rpartition("/")[2], []).append((f"/{listed}", (row["slide"], scale)))
-    from_table = {}
-    for found in fields:
-        own = f"/{found.name}"
-        matching = {
-            facts
-            for listed, facts in by_name.get(own.rpartition("/")[2], ())
-            if own.endswith(listed) or listed.endswith(own)
-        }
-        if len(matching) > 1:
-            raise BadInput(
-                f"{path}: several rows could be {found.name}. Give each file with its category's folder."
-            )
-        if matching:
-            from_table[found.name] = matching.pop()
-    return from_table
-
-
-def _reference_rows(
-    folder: Path,
-    fields: Sequence[_FoundImage],
-    categories: Mapping[str, str],
-    slides: Mapping[str, tuple[str, object]],
-) -> list[dict[str, object]]:
-    units = {
-        found.name: slides[found.name][0].casefold() or found.image.info.pixel_sha256 for found in fields
-    }
-    splits = split_by_patient(
-        [(units[found.name], categories[found.name]) for found in fields if categories[found.name]]
-    )
-    return [
-        {
-            "id": found.name,
-            "file": _path_from(folder, found),
-            "category": categories[found.name],
-            "split": splits.get(units[found.name], "train"),
-            "slide": slides[found.name][0],
-            "um_per_px": slides[found.name][1],
-        }
-        for found in fields
-    ]
