@@ -28,6 +28,9 @@ _FILE = click.Path(path_type=Path)
 @click.option(
     "--signers", type=_FILE, help="Your own allowed_signers file, trusted in place of the author's."
 )
+@click.option(
+    "--without-references", is_flag=True, help="Audit all that needs no patient's image. Exits 4 at best."
+)
 @json_option
 @with_options
 @click.pass_context
@@ -38,6 +41,7 @@ def verify(
     full: bool,
     project: Path | None,
     signers: Path | None,
+    without_references: bool,
     as_json: bool,
     options: Options,
 ) -> None:
@@ -65,7 +69,9 @@ def verify(
         )
     from sgh_build.commands.verify import verify_project
 
-    audit = verify_project(target, depth=depth, signers=signers, options=options)
+    audit = verify_project(
+        target, depth=depth, signers=signers, options=options, without_references=without_references
+    )
     if as_json:
         print_json(audit)
     else:

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from sgh_build.base.errors import CannotRun
+from sgh_build.base.files.images import file_problem
 from sgh_build.base.files.reading import children, nfc
 from sgh_build.parts.declaration import GeneratorPart, Part, Setup, local_paths
 from sgh_build.pipeline.cache_store import Store
 from sgh_build.pipeline.checks.known_copies import KnownCopies
-from sgh_build.pipeline.checks.unlisted_references import unlisted_files
+from sgh_build.pipeline.checks.unlisted_references import unlisted_files, unscreened_references
 from sgh_build.pipeline.driver import Driver
 from sgh_build.pipeline.images import ImageFile
 from sgh_build.pipeline.steps import About, ConfiguredPart, Step, content_key
@@ -145,6 +146,14 @@ class BuildContext:
         if self.unlisted is None:
             self.unlisted = unlisted_files(self.study)
         return self.unlisted
+
+    def unlisted_images(self) -> list[str]:
+        """Return those of the unlisted files that can be opened as images."""
+        return [name for name in self.unlisted_files() if not file_problem(self.study.path(name))]
+
+    def unscreened_references(self) -> str:
+        """Return the evidence for the check of that name, or "" if it passes."""
+        return unscreened_references(self.study, self.unlisted_files())
 
     def configured(self, part: P) -> ConfiguredPart[P]:
         """Return an instrument, a screen or an overlay, with the manifest's parameters."""

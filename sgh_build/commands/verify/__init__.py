@@ -48,6 +48,7 @@ def verify_project(
     depth: Depth = "default",
     signers: AnyPath | None = None,
     options: Options | None = None,
+    without_references: bool = False,
 ) -> Audit:
     """Audit a build. It reads no cache and writes nothing into the project, and reports every fault at once.
 
@@ -62,6 +63,8 @@ def verify_project(
         The auditor's own list of keys, trusted in place of the author's.
     options : Options, optional
         The workers, the progress callback, and whether the manifest's programs may run.
+    without_references : bool, default False
+        Open no reference, and take from the lock all that needs one. The audit is then incomplete at best.
 
     Returns
     -------
@@ -82,7 +85,9 @@ def verify_project(
             f"an interrupted build waits here, and the visible one is not it. Run: sgh-build build {manifest}"
         )
         findings.fault(project.staging.relative_to(project.folder).as_posix(), waiting)
-    hashed = check_integrity(project, study, lock, options.jobs, findings)
+    hashed = check_integrity(
+        project, study, lock, options.jobs, findings, without_references=without_references
+    )
     gates = None
     if study and lock:
         findings.faults += changes_since(lock, study, hashed.unlisted)
@@ -119,7 +124,7 @@ def verify_project(
         faults=list(dict.fromkeys(findings.faults)),
         unchecked=list(dict.fromkeys(findings.unchecked)),
         notes=findings.notes,
-        checked=_count_checked(study, lock, findings) if lock else {},
+        checked=_count_checked(study, lock, findings, bool(hashed.withheld)) if lock else {},
         checks=CheckReport.of_lock(lock) if lock else None,
         gates=gates,
         lock=lock,
@@ -169,10 +174,12 @@ def _in_both_splits(study: Study, lock: Lock) -> Iterator[str]:
                 )
 
 
-def _count_checked(study: Study | None, lock: Lock, findings: AuditFindings) -> dict[str, CheckedCounts]:
+def _count_checked(
+    study: Study | None, lock: Lock, findings: AuditFindings, without_references: bool
+) -> dict[str, CheckedCounts]:
     counts: dict[str, Counter[str]] = {kind: Counter() for kind in _KINDS}
     for kind, check, count in (*_of_lock(lock, findings), *(_of_tables(study) if study else ())):
-        counts[kind][check] += count
+        counts[kind]["declared" if without_references and kind == "reference files" else check] += count
     return {kind: CheckedCounts(**found) for kind, found in counts.items() if found.total()}
 
 

@@ -1,6 +1,7 @@
 """The driver that compares: it carries steps out again, and hands on the results that are on record."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -104,6 +105,8 @@ class AuditDriver(Driver):
         stored = self._on_record(step)
         if step.uses and not self._may_run(step.uses.part):
             return False
+        if self._hashed.withheld and any(image.path in self._hashed.withheld for image in _images_in(step)):
+            return False
         if stored is None:
             return True
         if step.about.kind == "picture" and self._hashed.is_left_out(step.about.name):
@@ -192,6 +195,18 @@ class AuditDriver(Driver):
 
     def _fault(self, step: Step[Any], problem: str) -> None:
         self._findings.fault(step.about.file or self._lock_name, f"{step.label}: {problem}.")
+
+
+def _images_in(value: object) -> Iterator[ImageFile]:
+    """Yield every image that a step holds, at any depth. It can read no other."""
+    if isinstance(value, ImageFile):
+        yield value
+    elif is_dataclass(value):
+        for field in fields(value):
+            yield from _images_in(getattr(value, field.name))
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _images_in(item)
 
 
 def _candidates_read(step: Step[Any]) -> list[ImageFile]:

@@ -40,6 +40,8 @@ class FileDigests:
     """By absolute path."""
     unlisted: list[str]
     """The files among the references that no table lists."""
+    withheld: frozenset[Path] = frozenset()
+    """The references, in an audit that goes without them. Their digests are the lock's."""
 
     def digest(self, name: str) -> str | None:
         """Return the digest of a file of the build, or None if it is not there."""
@@ -55,28 +57,59 @@ class FileDigests:
 
 
 def check_integrity(
-    project: Project, study: Study | None, lock: Lock | None, jobs: int, findings: AuditFindings
+    project: Project,
+    study: Study | None,
+    lock: Lock | None,
+    jobs: int,
+    findings: AuditFindings,
+    *,
+    without_references: bool = False,
 ) -> FileDigests:
     """Hold every output and input to its recorded digest and schema, and return the digests found."""
     build: dict[str, Path] = {}
     with findings.from_errors(project.name_of("")):
         build = list_files(project.build.absolute())
+    withheld = _recorded_references(study, lock) if without_references and study and lock else {}
     # The lock is not trusted to say which files may be opened.
-    unlisted = unlisted_files(study) if study else []
+    unlisted = unlisted_files(study) if study and not withheld else []
     named = _named_inputs(study, unlisted) if study else {}
     inputs = (
         {name: study.path(name).absolute() for name in lock.inputs.files if name in named}
         if study and lock
         else {}
     )
-    paths = [*build.values(), *inputs.values()]
-    hashed = FileDigests(build, dict(zip(paths, readable_digests(paths, jobs), strict=True)), unlisted)
+    paths = [path for path in (*build.values(), *inputs.values()) if path not in withheld]
+    digests = dict(zip(paths, readable_digests(paths, jobs), strict=True))
+    hashed = FileDigests(build, digests | withheld, unlisted, frozenset(withheld))
     _check_outputs(project, lock, hashed, findings)
     _check_schemas(project, build, findings)
     if lock:
         for name, path in inputs.items():
             _check_input(name, path, hashed.digests[path], lock, named[name], findings)
+    if withheld:
+        findings.unchecked.append(
+            f"Without the {counted(len(withheld), 'reference')}, these were taken from the lock: their own "
+            "digests and values, every search for their tissue, and each image or picture made from them."
+        )
+    elif study and lock:
+        paths = [inputs[row.file] for row in study.references.values() if row.file in inputs]
+        if paths and not any(digests[path] for path in paths):
+            findings.notes.append("No reference is here. To audit all the rest, add --without-references.")
     return hashed
+
+
+def _recorded_references(study: Study, lock: Lock) -> dict[Path, str | None]:
+    """Return the lock's digest of each reference's file, with or without a row in the table."""
+    names = [*(row.file for row in study.references.values()), *recorded_unlisted(study, lock)]
+    return {study.path(name).absolute(): lock.inputs.files.get(name) for name in names if name}
+
+
+def recorded_unlisted(study: Study, lock: Lock) -> list[str]:
+    """Return the images that the build found among the references, though no table lists them."""
+    listed = set(study.image_files())
+    return [
+        name for name in lock.inputs.files if name not in listed and f"reference {name}: pixels" in lock.steps
+    ]
 
 
 def _named_inputs(study: Study, unlisted: Sequence[str]) -> dict[str, str]:

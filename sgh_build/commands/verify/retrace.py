@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -16,10 +17,11 @@ from sgh_build.base.options import Options
 from sgh_build.base.text import counted
 from sgh_build.commands.build.contents import BuildContents, contents_of
 from sgh_build.commands.verify.driver import AuditDriver, FreshResultsDriver
-from sgh_build.commands.verify.integrity import FileDigests, how_changed, pixel_digests
+from sgh_build.commands.verify.integrity import FileDigests, how_changed, pixel_digests, recorded_unlisted
 from sgh_build.commands.verify.result import AuditFindings, Depth
 from sgh_build.pipeline.cache_store import Store
 from sgh_build.pipeline.checks.known_copies import KnownCopies
+from sgh_build.pipeline.checks.unlisted_references import gaps_in_table
 from sgh_build.pipeline.context import BuildContext
 from sgh_build.pipeline.driver import Driver
 from sgh_build.pipeline.stages.run import Files
@@ -28,6 +30,7 @@ from sgh_build.pipeline.workers import Workers, start_workers
 from sgh_build.report import REPORT, WORDING, is_page
 from sgh_build.report.pages import REPORT_DATA_FILE
 from sgh_build.study.loading import Study
+from sgh_build.study.records.checks import UNSCREENED_REFERENCES
 from sgh_build.study.records.lock import Lock, read_record
 from sgh_build.study.records.report_data import ReportData
 from sgh_build.study.records.step_results import StoredImage
@@ -64,8 +67,27 @@ def retrace(
             _check_choice_is_robust(study, lock, hashed, driver, findings)
 
 
+@dataclass(kw_only=True)
+class _ContextWithoutReferences(BuildContext):
+    """Takes from the lock what a build finds by looking into the references' folders."""
+
+    lock: Lock
+
+    def unlisted_images(self) -> list[str]:
+        return recorded_unlisted(self.study, self.lock)
+
+    def unscreened_references(self) -> str:
+        recorded = (final.checks.get(UNSCREENED_REFERENCES) for final in self.lock.finals)
+        evidence = next((check.evidence for check in recorded if check), "")
+        # A row without a file shows in the table itself, whatever the lock says.
+        return evidence or "; ".join(gaps_in_table(self.study))
+
+
 def _context(study: Study, lock: Lock, hashed: FileDigests, driver: Driver) -> BuildContext:
-    return BuildContext(study, driver, KnownCopies(dict(lock.known_copies)), hashed.unlisted)
+    known = KnownCopies(dict(lock.known_copies))
+    if hashed.withheld:
+        return _ContextWithoutReferences(study, driver, known, hashed.unlisted, lock=lock)
+    return BuildContext(study, driver, known, hashed.unlisted)
 
 
 def _compare_data(

@@ -6,7 +6,6 @@ from functools import cached_property
 
 from sgh_build.parts.declaration import ScreenPart
 from sgh_build.pipeline.checks import Screenings, may_be_real, screen_verdicts, verdict
-from sgh_build.pipeline.checks.unlisted_references import unscreened_references
 from sgh_build.pipeline.images import StudyImage
 from sgh_build.pipeline.stages.inputs import ImageSet
 from sgh_build.pipeline.steps import About
@@ -77,7 +76,7 @@ class Checker:
     @cached_property
     def _unscreened(self) -> str:
         context = self.image_set.context
-        return unscreened_references(context.study, context.unlisted_files())
+        return context.unscreened_references()
 
     def _copy_by_digest(self, image: StudyImage) -> str:
         """Return the evidence of a copy that an image's pixel digest alone gives, or "" for none."""

@@ -18,7 +18,7 @@ def unscreened_references(study: Study, unlisted: Sequence[str]) -> str:
 
     `unlisted` is what `unlisted_files` returns.
     """
-    return "; ".join(_gaps(study, unlisted))
+    return "; ".join([*gaps_in_table(study), *_gaps_on_disk(study, unlisted)])
 
 
 def unlisted_files(study: Study) -> list[str]:
@@ -54,13 +54,17 @@ def _files_among_references(study: Study) -> Iterator[str]:
                 yield posixpath.join(name, path.name)
 
 
-def _gaps(study: Study, unlisted: Sequence[str]) -> Iterator[str]:
+def gaps_in_table(study: Study) -> Iterator[str]:
+    """Yield the part of that check's evidence that needs no look into the references' folders."""
     rows = study.references.values()
     without_file = [row.id for row in rows if not row.file]
     if not rows:
         yield "the manifest names no references, so nothing rules out a copy"
     elif without_file:
         yield f"no file is named for {counted(len(without_file), 'reference')} ({listed(without_file)})"
+
+
+def _gaps_on_disk(study: Study, unlisted: Sequence[str]) -> Iterator[str]:
     for folder in study.manifest.reference_folders:
         if not locate(study.project.folder, folder).is_dir():
             yield f"the references' folder {folder} is not there"

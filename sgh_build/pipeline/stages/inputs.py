@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from sgh_build.base.errors import BadInput, Problems
-from sgh_build.base.files.images import file_problem
 from sgh_build.base.values import Model
 from sgh_build.parts.declaration import InstrumentPart
 from sgh_build.pipeline.context import BuildContext
@@ -59,7 +58,7 @@ class ImageSet:
         """
         study = self.context.study
         with_rows = self.library(study.references.values()).references
-        names = [name for name in self.context.unlisted_files() if not file_problem(study.path(name))]
+        names = self.context.unlisted_images()
         steps = [
             Inspect(about=About("reference", name, name), image=image)
             for name, image in self.context.files(names).items()
