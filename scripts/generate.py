@@ -31,12 +31,13 @@ WRITTEN = {
     "blind-score": "gates.blind_test:BlindScore",
     "adapter": "generators.diffusion.networks:AdapterRecord",
     "receipt": "package.receipt:Receipt",
-    "names": "package.writing:NameMap",
+    "names": "study.records.name_map:NameMap",
 }
 PRINTED = {
     "select": "study.rule.result:Selection",
     "explain": "commands.explain:CandidateReport",
     "explain-slot": "commands.explain:SlotReport",
+    "explain-patient": "commands.withdrawal:PatientReport",
     "build-dry-run": "commands.build.dry_run:BuildPlan",
     "diff": "commands.diff.result:Diff",
     "verify": "commands.verify.result:Audit",

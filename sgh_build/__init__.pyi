@@ -14,6 +14,7 @@ from .commands.screen import screen
 from .commands.select import select
 from .commands.train_adapter import train_adapter
 from .commands.verify import verify_project
+from .commands.withdrawal import explain_patient
 from .package.check import verify_package
 from .package.writing import write_package
 from .protocol.freezing import amend, decision_log, freeze
@@ -36,6 +37,7 @@ __all__ = [
     "diff",
     "evaluate",
     "explain_candidate",
+    "explain_patient",
     "explain_slot",
     "extract_references",
     "freeze",

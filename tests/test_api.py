@@ -99,6 +99,7 @@ def test_every_result_of_a_project_is_brief_and_shows_as_a_table(tmp_path):
         sgh_build.select(manifest),
         sgh_build.explain_candidate(manifest, "calm-1"),
         sgh_build.explain_slot(manifest, 1),
+        sgh_build.explain_patient(manifest, "S00x"),
         sgh_build.diff(manifest, manifest),
         sgh_build.verify_project(manifest, depth="quick"),
         sgh_build.write_review(manifest, str(tmp_path / "review")),

@@ -27,3 +27,8 @@ def group_of(patient: str, slide: str, field: str) -> str:
     if patient:
         return f"patient {name_key(patient)}"
     return f"slide {slide.casefold()}" if slide else f"field {field}"
+
+
+def patient_label(patient: str, slide: str, field: str) -> str:
+    """Return how reports name a field's patient: `P1`, or else `slide S1`, or else `field a.png`."""
+    return patient or (f"slide {slide}" if slide else f"field {field}")

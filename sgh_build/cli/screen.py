@@ -32,7 +32,12 @@ class _AgainstMany(click.Command):
 @click.command(cls=_AgainstMany)
 @click.argument("images", metavar="IMAGE...", nargs=-1, required=True, type=_PATH)
 @click.option(
-    "--against", multiple=True, required=True, type=_PATH, metavar="PATH...", help="Real files or folders."
+    "--against",
+    multiple=True,
+    required=True,
+    type=_PATH,
+    metavar="PATH...",
+    help="Real files or folders. Each sub-folder is one patient.",
 )
 @click.option(
     "--only",

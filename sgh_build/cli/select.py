@@ -47,24 +47,39 @@ def select(manifest: Path, with_sensitivity: bool, as_json: bool, options: Optio
 @manifest_argument
 @click.argument("candidate", metavar="[ID]", required=False)
 @click.option("--slot", type=int, metavar="N", help="List what could take this slot instead.")
+@click.option(
+    "--patient", metavar="ID", help="List what a withdrawal of this patient's consent touches instead."
+)
 @click.option("--most", type=click.IntRange(1), default=5, show_default=True, help="How many to list.")
 @json_option
 @with_options
 def explain(
-    manifest: Path, candidate: str | None, slot: int | None, most: int, as_json: bool, options: Options
+    manifest: Path,
+    candidate: str | None,
+    slot: int | None,
+    patient: str | None,
+    most: int,
+    as_json: bool,
+    options: Options,
 ) -> None:
-    """Say why a candidate is in or out, or list the swaps that a slot allows, ready to paste."""
+    """Say why a candidate is in or out, which swaps a slot allows, or what rests on a patient's tissue."""
     from sgh_build.cli.views import print_candidate, print_slot
+    from sgh_build.cli.withdrawal import print_patient
     from sgh_build.commands.explain import explain_candidate, explain_slot
+    from sgh_build.commands.withdrawal import explain_patient
 
-    if candidate is not None and slot is None:
-        report = explain_candidate(manifest, candidate, options)
-        print_json(report) if as_json else print_candidate(report)
-    elif slot is not None and candidate is None:
-        alternatives = explain_slot(manifest, slot, options, most=most)
-        print_json(alternatives) if as_json else print_slot(alternatives)
-    else:
-        raise click.UsageError("Give either a candidate's id or --slot N.")
+    match candidate, slot, patient:
+        case str(name), None, None:
+            report = explain_candidate(manifest, name, options)
+            print_json(report) if as_json else print_candidate(report)
+        case None, int(number), None:
+            alternatives = explain_slot(manifest, number, options, most=most)
+            print_json(alternatives) if as_json else print_slot(alternatives)
+        case None, None, str(name):
+            touched = explain_patient(manifest, name, options)
+            print_json(touched) if as_json else print_patient(touched)
+        case _:
+            raise click.UsageError("Give either a candidate's id, or --slot N, or --patient ID.")
 
 
 @click.command()

@@ -13,7 +13,7 @@ from sgh_build.report.pages import limits_section
 from sgh_build.study.loading import Study
 from sgh_build.study.records.check_report import CheckReport, FinalChecks
 from sgh_build.study.records.checks import IMAGE_CHECKS, KeptOut, outcome_in_words
-from sgh_build.study.rule import relaxation_yaml
+from sgh_build.study.rule import relaxations_yaml
 from sgh_build.study.rule.bounds import SYMBOLS
 from sgh_build.study.rule.result import Selection
 from sgh_build.study.rule.sensitivity import Effect, Margin, Sensitivity
@@ -236,7 +236,7 @@ def print_candidate(report: CandidateReport) -> None:
         say(f"{rank.place} of {rank.of} in its category{survivors}. By {keys}.")
     if smallest := report.smallest_relaxation:
         heading("The smallest relaxation that admits it")
-        say(relaxation_yaml(f"{smallest.category}-{smallest.filter}", smallest))
+        say(relaxations_yaml({f"{smallest.category}-{smallest.filter}": smallest}))
         if report.admitted_by:
             say(f"The manifest already admits it under: {', '.join(report.admitted_by)}.")
     _print_final_checks(report.checks)

@@ -32,7 +32,7 @@ _USUAL_UM_PER_PX = 0.25
 
 
 class ScreenMatch(MatchRecord):
-    """A match, with the image that it is in and the screen that found image."""
+    """A match, with the image that it is in and the screen that found it."""
 
     candidate: str
     screen: str
@@ -97,7 +97,8 @@ def screen(
     images : path, array, or a list of them
         The images in question: files, folders, or uint8 arrays of H×W×3 (RGB) or N×H×W×3.
     against : path, array, or a list of them
-        The real images, in the same forms.
+        The real images, in the same forms. Each sub-folder of a folder is one patient, and any other image
+        counts as a patient of its own.
     options : Options, optional
         How to run.
     only : str or list of str, optional
@@ -200,4 +201,5 @@ def _at_scale(image: StandaloneImage, own_scale: float | None, scale: float) -> 
         category="",
         image=replace(image.file, rescaling=rescaling),
         pixel_sha256=image.info.pixel_sha256,
+        patient=image.subfolder,
     )

@@ -1,6 +1,6 @@
 """Opening images that no table describes: files, folders and arrays."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Real
@@ -16,7 +16,7 @@ from sgh_build.base.errors import BadInput
 from sgh_build.base.files.find_images import find_images
 from sgh_build.base.files.images import file_problem
 from sgh_build.base.files.png import check_pixel_count, on_white
-from sgh_build.base.files.reading import AnyPath
+from sgh_build.base.files.reading import AnyPath, nfc
 from sgh_build.base.options import Options
 from sgh_build.pipeline.caching_driver import caching_driver
 from sgh_build.pipeline.driver import Driver
@@ -38,6 +38,8 @@ class StandaloneImage:
     """Its path as the user would write it, or its number among the arrays."""
     file: ImageFile
     info: ImageInfo
+    subfolder: str = ""
+    """The sub-folder of a named folder that it lies in, at any depth."""
 
 
 @contextmanager
@@ -78,7 +80,9 @@ def open_images(
     driver: Driver, images: Images, *, hidden: bool = True, array_name: str = "array"
 ) -> tuple[list[StandaloneImage], dict[str, str]]:
     """Return the images that can be decoded, and by name why each of the others cannot."""
-    files = locate_images(driver, images, hidden=hidden, array_name=array_name)
+    sources = list(_each_source(images))
+    folders = {source for source in sources if isinstance(source, Path)}
+    files = locate_images(driver, sources, hidden=hidden, array_name=array_name)
     steps = [
         Inspect(about=About("candidate", name), image=file)
         for name, file in files.items()
@@ -89,8 +93,16 @@ def open_images(
         if isinstance(info, UnreadableImage):
             problems[step.about.name] = info.problem
         else:
-            opened.append(StandaloneImage(step.about.name, step.image, info))
+            opened.append(
+                StandaloneImage(step.about.name, step.image, info, _subfolder(step.about.name, folders))
+            )
     return opened, problems
+
+
+def _subfolder(name: str, folders: Collection[Path]) -> str:
+    return next(
+        (nfc(above.name) for above in Path(name).parents if above.name and above.parent in folders), ""
+    )
 
 
 def check_scale(um_per_px: object, *, required: bool = False) -> None:

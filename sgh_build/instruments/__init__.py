@@ -380,6 +380,7 @@ ENVELOPE = FittedPart(
     parameters=EnvelopeParameters,
     libraries=("scikit-learn",),
     inputs=tuple(metric.name for metric in FEATURES),
+    by_patient=True,
     metrics=(
         Metric(
             name="envelope_d",

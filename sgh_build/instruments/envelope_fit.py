@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.covariance import MinCovDet
 
 from sgh_build.instruments import FEATURES, MIN_COMPONENTS, EnvelopeParameters
@@ -36,7 +37,8 @@ def fit_shape(train: Sequence[Features], parameters: EnvelopeParameters) -> Gaus
     count = min(max(len(train) // _FIELDS_PER_COMPONENT, MIN_COMPONENTS), parameters.max_components)
     mean, components = _principal_components(scores, count)
     residual_variance = max(
-        _cross_validated_residual(scores, count) / (len(scales) - count), _MIN_RESIDUAL_VARIANCE
+        _cross_validated_residual(scores, count, _folds(train, count)) / (len(scales) - count),
+        _MIN_RESIDUAL_VARIANCE,
     )
 
     reduced = (scores - mean) @ components.T
@@ -90,11 +92,23 @@ def _principal_components(scores: Floats, count: int) -> tuple[Floats, Floats]:
     return mean, components * np.sign(largest)
 
 
-def _cross_validated_residual(scores: Floats, count: int) -> float:
-    """Return the median squared distance of a field from components that were fitted without it."""
+def _folds(train: Sequence[Features], count: int) -> NDArray[np.int_]:
+    """Return each field's fold. A patient's fields share one, if the rest can give `count` components.
+
+    They resemble one another, so across folds they would make a new patient seem nearer than one is.
+    """
+    numbers: dict[float | None, int] = {}
+    by_patient = np.array([numbers.setdefault(row.get("patient"), len(numbers)) for row in train]) % _FOLDS
+    return (
+        by_patient if len(train) - np.bincount(by_patient).max() > count else np.arange(len(train)) % _FOLDS
+    )
+
+
+def _cross_validated_residual(scores: Floats, count: int, folds: NDArray[np.int_]) -> float:
+    """Return the median squared distance of a field from components that were fitted without its fold."""
     residuals = []
-    for fold in range(min(_FOLDS, len(scores))):
-        unseen = np.arange(len(scores)) % _FOLDS == fold
+    for fold in np.unique(folds):
+        unseen = folds == fold
         mean, components = _principal_components(scores[~unseen], count)
         offsets = scores[unseen] - mean
         residuals.extend(((offsets - offsets @ components.T @ components) ** 2).sum(axis=1))

@@ -125,9 +125,11 @@ def _project_identifiers(project: Project, lock: Lock) -> list[tuple[str, Identi
 
 
 def _listed_patients(study: Study) -> Iterator[str]:
-    if table := study.tables.get(study.manifest.references or ""):
-        columns = patient_columns(table)
-        yield from (row[column] for row in table.rows for column in columns)
+    for table in study.tables.values():
+        columns = patient_columns(table.columns)
+        yield from (
+            name.strip() for row in table.rows for column in columns for name in row[column].split("|")
+        )
 
 
 def _without_placeholders(cells: Iterable[str]) -> list[str]:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
 
 from pydantic import Field
 
@@ -23,14 +22,13 @@ from sgh_build.package.archive import MAX_ENTRY_BYTES, open_zip, write_zip
 from sgh_build.package.identifiers import refuse_leaks
 from sgh_build.package.receipt_writing import receipt_of, write_receipt
 from sgh_build.protocol.requirement import require_passed
+from sgh_build.study.loading import load_study
 from sgh_build.study.records.check_report import CheckReport
 from sgh_build.study.records.lock import Lock, record_bytes
+from sgh_build.study.records.name_map import NameMap, map_name
 from sgh_build.study.shipping import contents_of
 from sgh_build.study.shipping.anonymity import image_problems
 from sgh_build.study.shipping.files import CONTENTS, PAYLOAD, finals_by_name, shipment_of
-
-_NAME_MAP_DIGITS = 12
-"""How much of a package's digest its map is named after."""
 
 
 class PackageResult(Model):
@@ -67,24 +65,6 @@ class PackageResult(Model):
     gates: str
     protocol: str | None
     checks: CheckReport
-
-
-class NamedFinal(Model):
-    """The final behind one neutral name."""
-
-    slot: int
-    id: str
-    category: str
-    label: str
-    pixel_sha256: Sha256
-
-
-class NameMap(Model):
-    """Which final is behind each name of one package. It stays in the project's `private/`."""
-
-    format: Literal["sgh-build/names/1"] = Field("sgh-build/names/1", alias="schema")
-    package_sha256: Sha256 = Field(description="Of the zip.")
-    names: dict[str, NamedFinal]
 
 
 class _ShippedFiles:
@@ -159,7 +139,7 @@ def write_package(manifest: AnyPath, output: AnyPath, options: Options | None = 
         digest = digest_file(Path(handle.name))
         earlier = _keep_earlier(project, output, digest)
         # Before the zip gets its name, so that no package is ever without its map.
-        name_map = _write_name_map(project, lock, digest)
+        name_map = _write_name_map(project, lock, output, digest)
         receipt_file = write_receipt(project, output, receipt)
     return PackageResult(
         file=str(output),
@@ -249,22 +229,11 @@ def _is_package(path: Path) -> bool:
         return False
 
 
-def _write_name_map(project: Project, lock: Lock, package_sha256: str) -> Path:
-    """Write the map under the package's digest, so that it replaces no earlier package's."""
-    names = {
-        name: NamedFinal(
-            slot=final.slot,
-            id=final.id,
-            category=final.category,
-            label=final.label,
-            pixel_sha256=final.image.pixel_sha256,
-        )
-        for name, final in finals_by_name(lock).items()
-    }
-    record = record_bytes(NameMap(package_sha256=package_sha256, names=names))
-    return write_private(project, f"{project.manifest.stem}.{package_sha256[:_NAME_MAP_DIGITS]}.json", record)
+def _write_name_map(project: Project, lock: Lock, output: Path, package_sha256: str) -> Path:
+    record = NameMap.of(load_study(project.manifest), finals_by_name(lock), output.name, package_sha256)
+    return write_private(project, map_name(project.manifest.stem, package_sha256), record_bytes(record))
 
 
 def _has_name_map(project: Project, package_sha256: str) -> bool:
     """Whether a manifest of this folder wrote exactly that zip."""
-    return any(project.private.glob(f"*.{package_sha256[:_NAME_MAP_DIGITS]}.json"))
+    return any(project.private.glob(map_name("*", package_sha256)))

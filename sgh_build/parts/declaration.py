@@ -217,9 +217,13 @@ class FittedPart(Part):
     ----------
     inputs : tuple of str
         The metrics of instruments that it reads.
+    by_patient : bool
+        Whether, if the references name patients, each training reference's features also hold `patient`: a
+        number that one patient's references share.
     """
 
     inputs: tuple[str, ...]
+    by_patient: bool = False
 
     def create(self, parameters: Parameters, um_per_px: float) -> "interfaces.FittedInstrument":
         """Return the instrument, set up with these parameters for images of this scale."""

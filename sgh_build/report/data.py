@@ -185,7 +185,7 @@ def report_data_of(outcome: BuildOutcome, picture_set: PictureSet) -> ReportData
     decision = outcome.decision
     study, pool = decision.study, _PoolSummary(decision)
     manifest, origins = study.manifest, study.origins
-    heldout = {row.id for row in study.references.values() if row.split == "heldout"}
+    heldout = {study.patient_of(row.id) for row in study.references.values() if row.split == "heldout"}
     report = ReportData(
         **dict(decision.selection),
         name=manifest.name,
@@ -201,7 +201,9 @@ def report_data_of(outcome: BuildOutcome, picture_set: PictureSet) -> ReportData
         candidates=len(decision.pool.candidates),
         by_arm=list(pool.counts_by("arm")),
         by_class=list(pool.counts_by("provenance")),
-        with_heldout_donor=_count_with_donor_in(heldout, decision),
+        with_heldout_donor=sum(
+            bool(_donors_among(heldout, decision, entry.id)) for entry in decision.pool.candidates
+        ),
         references=_real_fields(decision.image_set),
         bands=list(_real_ranges(outcome)),
         variety=list(_varieties(outcome)),
@@ -235,12 +237,12 @@ def _definitions(study: Study) -> Iterator[tuple[str, str]]:
             yield name, found[1].definition.replace("`", "")
 
 
-def _count_with_donor_in(references: Set[str], decision: SelectionOutcome) -> int:
-    opened, rows = decision.image_set.candidates, decision.study.candidates
-    return sum(
-        not references.isdisjoint((opened.get(entry.id) or rows[entry.id]).donors)
-        for entry in decision.pool.candidates
-    )
+def _donors_among(patients: Set[str], decision: SelectionOutcome, candidate: str) -> list[str]:
+    """Return a candidate's donors that are of these patients, or else those of them that its row names."""
+    study = decision.study
+    donors = (decision.image_set.candidates.get(candidate) or study.candidates[candidate]).donors
+    own = [donor for donor in donors if study.patient_of(donor) in patients]
+    return own or sorted(study.patients_of(candidate, ()) & patients)
 
 
 def _final_summaries(
@@ -251,9 +253,11 @@ def _final_summaries(
         sample = final.shipped_image(outcome.context)
         stem = picture_path(f"doc/slot-{record.slot:02}", final.may_be_real)
         yield FinalSummary(
-            **record.model_dump(include={"slot", "id", "category", "arm", "provenance", "donors", "checks"}),
+            **record.model_dump(
+                include={"slot", "id", "category", "arm", "provenance", "donors", "patients", "checks"}
+            ),
             rank=pool.ranks[record.id],
-            heldout_donors=[name for name in record.donors if name in heldout],
+            heldout_donors=_donors_among(heldout, outcome.decision, record.id),
             values={name: record.values[name].value for name in stated if name in record.values},
             top_features=detail(record.details.get(ENVELOPE.name, {}), "top_features", list[Feature]) or [],
             overlays=[
@@ -282,14 +286,20 @@ def _real_fields(image_set: ImageSet) -> RealFields:
         total=len(rows),
         train=train,
         heldout=heldout,
+        patients=len({row.group for row in rows}),
+        without_patient=sum(not row.patient for row in rows),
         without_file=without_file,
         assumed_scales=image_set.assumed_scales,
     )
 
 
 def _field_count(rows: Sequence[ReferenceRow]) -> FieldCount:
-    slides = {row.slide.casefold() for row in rows}
-    return FieldCount(fields=len(rows), slides=None if "" in slides else len(slides))
+    slides, patients = {row.slide.casefold() for row in rows}, {row.patient for row in rows}
+    return FieldCount(
+        fields=len(rows),
+        slides=None if "" in slides else len(slides),
+        patients=None if "" in patients else len(patients),
+    )
 
 
 def _real_ranges(outcome: BuildOutcome) -> Iterator[RealRange]:

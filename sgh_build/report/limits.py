@@ -62,6 +62,7 @@ def caveats(report: ReportData) -> Iterator[Caveat]:
         _unlike_real,
         _too_alike,
         _heldout_donors,
+        _unknown_patients,
         _few_fields,
         _rights,
     ):
@@ -258,6 +259,26 @@ def _heldout_donors(report: ReportData) -> _CaveatTexts:
         )
 
 
+def _unknown_patients(report: ReportData) -> _CaveatTexts:
+    untraced = [final.slot for final in report.shipped if not final.patients]
+    if untraced and report.criteria.caps_patients:
+        yield (
+            "uncapped",
+            "Some finals count for no patient",
+            f"The cap on each patient passes over {slots(untraced)}, for which no donor is named and no "
+            "screen traced a real field. A model may still have learnt from any patient it was trained on.",
+        )
+    real = report.references
+    if real.without_patient:
+        yield (
+            "no-patients",
+            "Each slide counts as a patient",
+            f"No patient is named for {real.without_patient:,} of {counted(real.total, 'reference')}, and a "
+            "field without a slide counts on its own. One patient could then be in both splits unnoticed. "
+            "Fill in the column `patient`.",
+        )
+
+
 def _few_fields(report: ReportData) -> _CaveatTexts:
     counts = {name: count.fields for name, count in report.references.heldout.items()}
     if none := [name for name, count in counts.items() if not count]:
@@ -270,7 +291,7 @@ def _few_fields(report: ReportData) -> _CaveatTexts:
             each = f"{least} for each category"
         chance = (
             f"A further real field would itself fall outside the band of {least} fields in "
-            f"{200 // (least + 1)}% of cases, and more often if they share a slide."
+            f"{200 // (least + 1)}% of cases, and more often if they share a patient."
             if least > 1
             else "One field shows nothing of how real fields vary."
         )

@@ -120,10 +120,10 @@ class _Calibration:
     line: float
     """The threshold, as a cosine."""
     slides: int
-    """A reference of unknown slide counts as a slide of its own."""
+    """One patient's slides count as one, and so does a reference of which neither is known."""
     unrelated_tiles: int
     unrelated_highest: float
-    """The highest cosine between tiles of different slides."""
+    """The highest cosine between tiles of different patients."""
     unrelated_at_line: int
     copies: int
     copies_lowest: float
@@ -138,13 +138,13 @@ class _Calibration:
     def note(self) -> str:
         note = (
             f"Line {self.line:.3f}, derived: {self.copies} recoloured copies scored {self.copies_lowest:.4f} "
-            f"or more, and {self.unrelated_tiles} real tiles from {self.slides} slides at most "
-            f"{self.unrelated_highest:.4f} against other slides."
+            f"or more, and {self.unrelated_tiles} real tiles from {self.slides} patients at most "
+            f"{self.unrelated_highest:.4f} against other patients."
         )
         if self.unrelated_at_line:
             note += (
                 f" {self.unrelated_at_line} of those tiles reach the line, so expect false alarms: check the "
-                "references' `slide`, or use an encoder trained on histology."
+                "references' `patient`, or use an encoder trained on histology."
             )
         return note
 
@@ -154,17 +154,18 @@ def _calibrate(library: _TileLibrary, embed: Callable[[Sequence[Rgb]], NDArray[n
 
     Where the two groups overlap, it still catches every copy.
     """
-    _, slides = np.unique([reference.group for reference in library.owners], return_inverse=True)
-    count = len(set(slides))
+    _, patients = np.unique([reference.group for reference in library.owners], return_inverse=True)
+    count = len(set(patients))
     if count < 2:
         raise BadInput(
             "The embedding screen has no threshold for this encoder, and deriving one takes references with "
-            f"tissue from two slides or more; these come from {count}. Add references, or set `line`."
+            f"tissue from two slides or more, of different patients; these come from {count}. "
+            "Add references, or set `line`."
         )
     unrelated = np.concatenate(
         [
-            (library.vectors[slides == slide] @ library.vectors[slides != slide].T).max(axis=1)
-            for slide in range(count)
+            (library.vectors[patients == patient] @ library.vectors[patients != patient].T).max(axis=1)
+            for patient in range(count)
         ]
     ).round(4)
     copies = _copy_cosines(library, embed)

@@ -72,8 +72,8 @@ _OUTER_SHARE, _OUTER_ROOM = 0.05, 1.3
 _TILES_PER_IMAGE = 16
 _SPECKS = 0.01
 """A blank with a larger share of textured cells is called nearly blank."""
-_LEAST_SLIDES = 3
-"""With fewer, one odd slide moves the median, and over 1% of true scales fail."""
+_LEAST_PATIENTS = 3
+"""With fewer, one odd patient moves the median, and over 1% of true scales fail."""
 LEAST_CAUGHT = 0.8
 
 
@@ -203,8 +203,8 @@ def structure_size(octaves: Sequence[Octave]) -> float:
 class ScaleCalibration:
     """What the references say about scale: which sizes are usual, and whether a wrong scale would show."""
 
-    slides: int = 0
-    """How many slides the sample is from. A reference whose slide is unknown counts as one."""
+    patients: int = 0
+    """How many patients the sample is from, as `Reference.group` tells them apart."""
     usual: float = 0.0
     """The median `structure_size`."""
     smallest: float = 0.0
@@ -224,17 +224,17 @@ def calibrate_scale(references: Sequence[Reference]) -> ScaleCalibration:
     """Calibrate on a sample of the references that are large enough and not blank.
 
     Each is also enlarged and reduced, to test whether a wrong scale would fail. If no reference is usable,
-    `slides` is 0.
+    `patients` is 0.
     """
-    slides: set[str] = set()
+    patients: set[str] = set()
     true_scale: list[list[Octave]] = []
     reduced: list[float] = []
     enlarged: list[float] = []
-    for reference in islice(_slide_by_slide(references), _MOST_REFERENCES):
+    for reference in islice(_patient_by_patient(references), _MOST_REFERENCES):
         rgb = reference.pixels()
         if min(rgb.shape[:2]) < LEAST_SIDE_PX or not (tiles := _tiles(rgb)):
             continue
-        slides.add(reference.group)
+        patients.add(reference.group)
         true_scale += map(octaves, tiles)
         reduced += _sizes(_reduced(rgb))
         enlarged += (size for tile in tiles for size in _sizes(_enlarged(tile)))
@@ -250,7 +250,7 @@ def calibrate_scale(references: Sequence[Reference]) -> ScaleCalibration:
     # So the true sizes, moved as far as reducing moved the median, are a second trial.
     moved = [size - usual + median(reduced) for size in sizes] if reduced else []
     return ScaleCalibration(
-        slides=len(slides),
+        patients=len(patients),
         usual=usual,
         smallest=smallest,
         largest=largest,
@@ -260,12 +260,12 @@ def calibrate_scale(references: Sequence[Reference]) -> ScaleCalibration:
     )
 
 
-def _slide_by_slide(references: Sequence[Reference]) -> Iterator[Reference]:
-    """Yield one reference of each slide, then a second, and so on, in an order that their names shuffle."""
-    slides: dict[str, list[Reference]] = {}
+def _patient_by_patient(references: Sequence[Reference]) -> Iterator[Reference]:
+    """Yield one reference of each patient, then a second, and so on, in an order that their names shuffle."""
+    patients: dict[str, list[Reference]] = {}
     for reference in sorted(references, key=lambda each: (zlib.crc32(each.name.encode()), each.name)):
-        slides.setdefault(reference.group, []).append(reference)
-    return filter(None, chain.from_iterable(zip_longest(*slides.values())))
+        patients.setdefault(reference.group, []).append(reference)
+    return filter(None, chain.from_iterable(zip_longest(*patients.values())))
 
 
 def _tiles(rgb: Rgb) -> list[Rgb]:
@@ -337,10 +337,11 @@ def _judge(tiles: Sequence[Rgb], calibration: ScaleCalibration) -> tuple[float |
 def _judge_scale(
     tiles: Sequence[Sequence[Octave]], calibration: ScaleCalibration
 ) -> tuple[float | Missing, str]:
-    if calibration.slides < _LEAST_SLIDES:
+    if calibration.patients < _LEAST_PATIENTS:
         return Missing(
-            f"scale is judged against references from {_LEAST_SLIDES} slides or more, each showing tissue "
-            f"and {LEAST_SIDE_PX} px a side at this scale, and the study has {calibration.slides or 'none'}"
+            f"scale is judged against references from {_LEAST_PATIENTS} slides or more, of different "
+            f"patients, each showing tissue and {LEAST_SIDE_PX} px a side at this scale, and the study has "
+            f"{calibration.patients or 'none'}"
         ), ""
     size = median(map(structure_size, tiles))
     ratio = 2 ** (size - calibration.usual)

@@ -1,9 +1,9 @@
 """Loading a study: its manifest, its tables and the candidates that its generators will make."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from sgh_build.base.display import Displayable
@@ -11,6 +11,7 @@ from sgh_build.base.errors import BadInput, Problems
 from sgh_build.base.files.checksums import digest_bytes
 from sgh_build.base.files.reading import locate, nfc
 from sgh_build.base.files.tables import InputTable, read_table
+from sgh_build.base.patients import group_of, patient_label
 from sgh_build.base.project import Project
 from sgh_build.base.text import counted
 from sgh_build.study.manifest import Manifest
@@ -70,6 +71,23 @@ class Study(Displayable):
             name for row in self.candidates.values() for name in (row.file, row.label_map, row.overlaid)
         )
         return {*of_candidates, *(row.file for row in self.references.values())} - {""}
+
+    def patient_of(self, reference: str) -> str:
+        """Return the `patient_label` of a reference, or of an image that no row lists."""
+        row = self.references.get(reference)
+        return self._patient_labels[row.group] if row else patient_label("", "", reference)
+
+    def patients_of(self, candidate: str, references: Iterable[str]) -> frozenset[str]:
+        """Return the patients of the references that a candidate draws on, and those that its row names."""
+        named = (self._patient_labels[group_of(name, "", "")] for name in self.candidates[candidate].patients)
+        return frozenset((*named, *map(self.patient_of, references)))
+
+    @cached_property
+    def _patient_labels(self) -> dict[str, str]:
+        """One label for each group, however its rows spell it. The references' spelling comes first."""
+        named = {group_of(name, "", ""): name for row in self.candidates.values() for name in row.patients}
+        rows = self.references.values()
+        return named | {row.group: patient_label(row.patient, row.slide, row.id) for row in rows}
 
     @cached_property
     def table_digests(self) -> dict[str, str]:
@@ -273,6 +291,7 @@ def declared_pool(study: Study) -> Pool:
         ],
         heldout=[PoolEntry(row.id, row.category, row.declared) for row in heldout_references(study)],
         pair=lambda metric, first, second: declared_pair(study, metric, first, second),
+        patients=cache(lambda name: study.patients_of(name, study.candidates[name].donors)),
         excluded=excluded,
     )
 

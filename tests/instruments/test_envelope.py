@@ -142,3 +142,20 @@ def test_repeated_fields_and_constant_or_collinear_features_give_finite_stable_d
     nudged = {name: value and value * (1 + 1e-6) for name, value in train[0].items()}
     assert math.isfinite(distance(fitted, fields(1, seed=9)[0]))
     assert distance(fitted, nudged) == pytest.approx(distance(fitted, train[0]), abs=0.01)
+
+
+def test_a_new_patient_lies_about_as_far_out_however_alike_each_patients_fields_are():
+    rng = np.random.default_rng(5)
+
+    def patient(count):
+        own = rng.normal(size=3), rng.normal(0, 1.5, len(NAMES))
+        return [field(own[0], own[1] + rng.normal(0, 0.5, len(NAMES))) for _ in range(count)]
+
+    train = [row | {"patient": number} for number in range(6) for row in patient(4)]
+    strangers = [row for _ in range(40) for row in patient(1)]
+    by_patient, by_field = (
+        np.median([distance(fit, row) for row in strangers])
+        for fit in (envelope.fit(train, []), envelope.fit([row | {"patient": None} for row in train], []))
+    )
+    assert by_patient == pytest.approx(len(NAMES) ** 0.5, 0.25)
+    assert by_field > 2 * by_patient

@@ -105,7 +105,13 @@ def test_a_band_is_the_range_of_the_heldout_fields(built_once):
 
 
 def test_a_plain_build_raises_no_false_limit(built_once):
-    assert caveats(built_once).keys() <= {"few-heldout", "unlike-real", "not-measurable", "assumed-scale"}
+    assert caveats(built_once).keys() <= {
+        "few-heldout",
+        "unlike-real",
+        "not-measurable",
+        "assumed-scale",
+        "no-patients",
+    }
     assert "No automatic check failed" in page(built_once).text
 
 

@@ -29,3 +29,10 @@ def test_every_category_keeps_a_training_slide_whatever_the_order(fields, share,
     splits = split_by_patient(fields, heldout_share=share, seed=seed)
     assert splits == split_by_patient(reversed(fields), heldout_share=share, seed=seed)
     assert {c for slide, c in fields if splits[slide] == "train"} == {c for _, c in fields}
+
+
+def test_a_patient_is_not_divided_by_spelling():
+    fields = [(name, "a") for number in range(10) for name in (f"P{number}", f"p {number}")]
+    names = held_out(fields)
+    assert len(names) == 4
+    assert len({name[-1] for name in names}) == 2

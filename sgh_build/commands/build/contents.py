@@ -157,6 +157,7 @@ def _heldout_table(decision: SelectionOutcome) -> bytes:
     return _table(
         [
             {"id": entry.id, "category": entry.category, "slide": references[entry.id].slide}
+            | ({"patient": patient} if (patient := references[entry.id].patient) else {})
             | {
                 name: reading.value
                 for name, reading in readings(decision, entry, images.get(entry.id)).items()

@@ -218,6 +218,7 @@ def provenance_of(decision: SelectionOutcome, final: BuiltFinal, entry: PoolEntr
         arm=row.arm,
         provenance=str(entry.values["provenance"]),
         donors=list(source.donors),
+        patients=sorted(decision.tracer.patients(pick.id, final.screens)),
         seeds={name: cell for name, cell in row.fields.items() if "seed" in name.casefold() and cell},
         fields=row.fields,
         notes=row.cells.get("notes", ""),

@@ -166,11 +166,21 @@ class Measurements:
             yield Fit(
                 about=About("category", category),
                 configured=self.image_set.context.configured(part),
-                train=[self._features(subject, part) for subject in own if rows[subject.id].split == "train"],
+                train=self._training_features([each for each in own if rows[each.id].split == "train"], part),
                 heldout=[
                     self._features(subject, part) for subject in own if rows[subject.id].split == "heldout"
                 ],
             )
+
+    def _training_features(self, references: Sequence[StudyImage], part: FittedPart) -> list[Features]:
+        features = [self._features(reference, part) for reference in references]
+        if not (part.by_patient and any(reference.patient for reference in references)):
+            return features
+        numbers: dict[str, int] = {}
+        return [
+            {**own, "patient": numbers.setdefault(reference.group, len(numbers))}
+            for reference, own in zip(references, features, strict=True)
+        ]
 
     def _features(self, subject: StudyImage, part: FittedPart) -> Features:
         values = self.values(subject)

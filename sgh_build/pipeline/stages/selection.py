@@ -14,6 +14,7 @@ from sgh_build.pipeline.context import BuildContext
 from sgh_build.pipeline.images import StudyImage
 from sgh_build.pipeline.stages.inputs import ImageSet
 from sgh_build.pipeline.stages.measurements import Measurements, instruments_for
+from sgh_build.pipeline.stages.tracing import PatientTracer
 from sgh_build.screens import SHARED_REGIONS
 from sgh_build.study import catalog
 from sgh_build.study.loading import Study, declared_pair, declared_pool, heldout_references
@@ -35,6 +36,7 @@ class SelectionOutcome:
 
     measurements: Measurements
     twins: Twins
+    tracer: PatientTracer
     pool: Pool
     selection: Selection
 
@@ -81,13 +83,14 @@ def decide(context: BuildContext, *, shipping: bool) -> SelectionOutcome:
     """Apply the rule. Unless the finals are `shipping`, a file that nothing measures need not be there.
 
     The costly questions are asked only of the candidates that the rule takes: whether their files can be
-    used, whether they are twins, and what the slow screens say. If one fails, the rule runs again.
+    used, whether they are twins, what the slow screens say, and which patients those trace. If an answer
+    changes a value, the rule runs again.
     """
     study, measurements, twins = context.study, Measurements(ImageSet(context)), Twins(context)
     declared = declared_pool(study)
     candidates = [study.candidates[entry.id] for entry in declared.candidates]
     _measure_for_rule(measurements, candidates)
-    image_set = measurements.image_set
+    image_set, tracer = measurements.image_set, PatientTracer(measurements.checker)
 
     def at_hand(rows: Iterable[CandidateRow]) -> Iterable[CandidateRow]:
         return (row for row in rows if shipping or (row.file and study.path(row.file).exists()))
@@ -96,12 +99,16 @@ def decide(context: BuildContext, *, shipping: bool) -> SelectionOutcome:
         if round_number == _ROUNDS_BEFORE_OPENING_ALL:
             image_set.open(at_hand(candidates))
         pool, excluded = _pool(measurements, twins, declared), len(image_set.excluded)
+        # Tracing the finals together is quicker, until so many rounds show that most will be skipped.
+        pool = replace(
+            pool, patients=tracer.known if round_number < _ROUNDS_BEFORE_OPENING_ALL else tracer.traced
+        )
         try:
             selection = apply_rule(study.manifest.rule, pool)
             image_set.open(at_hand(study.candidates[pick.id] for pick in selection.finals))
             # Before the swaps too, since those name the slots that the ranking gave.
             if len(image_set.excluded) == excluded and not any(
-                _finds_new_failures(measurements, twins, picks)
+                _finds_new_failures(measurements, twins, tracer, picks)
                 for picks in (selection.before_swaps, selection.finals)
             ):
                 break
@@ -115,14 +122,19 @@ def decide(context: BuildContext, *, shipping: bool) -> SelectionOutcome:
             twins.search(_opened(image_set, metric, [*(pick.id for pick in selection.finals), first, second]))
         return pool.pair(metric, first, second)
 
-    return SelectionOutcome(measurements, twins, replace(pool, pair=exact_pair), selection)
+    exact = replace(pool, pair=exact_pair, patients=tracer.traced)
+    return SelectionOutcome(measurements, twins, tracer, exact, selection)
 
 
-def _finds_new_failures(measurements: Measurements, twins: Twins, picks: Sequence[Pick]) -> bool:
+def _finds_new_failures(
+    measurements: Measurements, twins: Twins, tracer: PatientTracer, picks: Sequence[Pick]
+) -> bool:
     """Run the slow screens on some picks, and return whether that changed a value that the rule uses."""
     image_set, names = measurements.image_set, [pick.id for pick in picks]
     wants_twins = SHARED_REGIONS in image_set.context.study.origins.measured_pairs
     if wants_twins and twins.search(_opened(image_set, SHARED_REGIONS, names)):
+        return True
+    if image_set.context.study.manifest.selection.caps_patients and tracer.trace(names):
         return True
     return measurements.recount_failed_checks(
         image_set.candidates[name] for name in names if name in image_set.candidates

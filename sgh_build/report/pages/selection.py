@@ -48,7 +48,7 @@ from sgh_build.study.records.report_data import (
     ReportData,
     SwapCost,
 )
-from sgh_build.study.rule import Constraint, RankStep
+from sgh_build.study.rule import PATIENT, Constraint, RankStep
 from sgh_build.study.rule.bounds import SYMBOLS
 from sgh_build.study.rule.result import WalkStep
 
@@ -243,7 +243,8 @@ def _real_fields(report: ReportData) -> Iterator[Block]:
 
 def _field_count(count: FieldCount) -> str:
     slides = "slides not named" if count.slides is None else counted(count.slides, "slide")
-    return f"{counted(count.fields, 'field')}, {slides}" if count.fields else "none"
+    patients = f", {counted(count.patients, 'patient')}" if count.patients else ""
+    return f"{counted(count.fields, 'field')}, {slides}{patients}" if count.fields else "none"
 
 
 def _band_row(report: ReportData, band: RealRange) -> list[Cell]:
@@ -443,7 +444,10 @@ def _constraint(report: ReportData, constraint: Constraint) -> str:
         bounds = " and ".join(f"{SYMBOLS[side]} {show(bound)}" for side, bound in constraint.bounds())
         return f"any two finals {scope} have {_name_with_origin(report, constraint.pairwise)} {bounds}."
     where = " and ".join(f"{name} {' or '.join(values)}" for name, values in constraint.where.items())
-    return f"at most {counted(constraint.at_most or 0, 'final')} {scope} with {where}."
+    cap = f"at most {counted(constraint.at_most or 0, 'final')} {scope}{where and f' with {where}'}"
+    if constraint.per == PATIENT:
+        return f"{cap} may draw on one patient, through donors or what a screen traced."
+    return f"{cap} may have the same {constraint.per}." if constraint.per else f"{cap}."
 
 
 def _walk_outcome(step: WalkStep, taken: dict[str, int], finals: dict[str, int]) -> Words:

@@ -20,7 +20,7 @@ from sgh_build.screens.layout.grids import Grid, ReferenceGrid, make_grid
 from sgh_build.screens.layout.search import WINDOW, score_places
 
 _WIDEST_SPREAD = 1.6
-"""References that agree more closely than this share tissue, whatever their slides are called."""
+"""References that agree more closely than this share tissue, whoever their patients are said to be."""
 _PROBES, _FEWEST_PROBES = 24, 8
 """References to search for. The quartile of fewer than eight says little."""
 _PROBE_RATE = 0.002
@@ -49,15 +49,17 @@ def score_threshold(places: float, false_alarm_rate: float, spread: float = 1.0)
 
 
 def estimate_spread(references: Sequence[ReferenceGrid], index: Arrays) -> float:
-    """Estimate the spread, by searching for a window of some references in those of other slides."""
+    """Estimate the spread, by searching for a window of some references in those of other patients."""
     finest = [each for each in references if each.finest_on_canvas]
     probes = [each for each in finest if each.cells.textured[:WINDOW, :WINDOW].any()]
     if len(probes) < _FEWEST_PROBES:
         return 1.0
     probes = list(dict.fromkeys(probes[number * len(probes) // _PROBES] for number in range(_PROBES)))
     windows = [[make_grid(1, probe.cells[:WINDOW, :WINDOW])] for probe in probes]
-    slides = np.array([each.reference.group for each in references])
-    results = score_places(windows, [slides != probe.reference.group for probe in probes], references, index)
+    patients = np.array([each.reference.group for each in references])
+    results = score_places(
+        windows, [patients != probe.reference.group for probe in probes], references, index
+    )
     ratios = [
         max(fit.score / score_threshold(fit.places, _PROBE_RATE) for fit in each.fits)
         for each in results

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal
@@ -66,6 +66,12 @@ class CandidateRow:
     def fields(self) -> dict[str, str]:
         """The cells of the user's own columns, in order of name."""
         return {name: cell for name, cell in sorted(self.cells.items()) if name not in CANDIDATE_COLUMNS}
+
+    @property
+    def patients(self) -> list[str]:
+        """The patients that its own `patient` cell names, separated by `|`."""
+        cells = (self.cells[column] for column in patient_columns(self.cells)[:1])
+        return [nfc(name.strip()) for cell in cells for name in cell.split("|") if not is_placeholder(name)]
 
 
 class _NameMatcher:
@@ -136,15 +142,15 @@ def reference_rows(file: ManifestFile, table: InputTable, problems: Problems) ->
     return rows
 
 
-def patient_columns(table: InputTable) -> list[str]:
+def patient_columns(columns: Iterable[str]) -> list[str]:
     """Return the columns that name patients, such as `Patient ID`. The first is the one that is read."""
     # They are not among the known columns, since a header that is respelt changes the table's digest.
-    return sorted(filter(_PATIENT_COLUMN.fullmatch, table.columns), key=lambda name: (len(name), name))
+    return sorted(filter(_PATIENT_COLUMN.fullmatch, columns), key=lambda name: (len(name), name))
 
 
 def _patients(table: InputTable, problems: Problems) -> list[str]:
     """Return each row's patient: its own, or else the one that another row gives its slide."""
-    column = next(iter(patient_columns(table)), None)
+    column = next(iter(patient_columns(table.columns)), None)
     cells = [nfc(row[column]) if column and not is_placeholder(row[column]) else "" for row in table.rows]
     spelling = one_spelling(cells)
     patients = [spelling[cell] for cell in cells]

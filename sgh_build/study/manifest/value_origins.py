@@ -16,7 +16,8 @@ from sgh_build.study import catalog
 from sgh_build.study.manifest import Manifest
 from sgh_build.study.manifest.reading import ManifestFile
 from sgh_build.study.manifest.setups import require_recorded_part
-from sgh_build.study.manifest.tables import CandidateRow
+from sgh_build.study.manifest.tables import CandidateRow, patient_columns
+from sgh_build.study.rule import PATIENT
 
 BUILT_IN_FIELDS = ("id", "arm", "category", "provenance")
 PIXEL_DIGEST = "sha256"
@@ -43,9 +44,8 @@ def uses(manifest: Manifest) -> Iterator[ValueUse]:
         )
     for name, constraint in manifest.selection.constraints.items():
         keys = ("selection", "constraints", name)
-        yield from (
-            ValueUse(field, keys, "compared") for field in (constraint.distinct, *constraint.where) if field
-        )
+        columns = (constraint.distinct, *constraint.where, constraint.per != PATIENT and constraint.per)
+        yield from (ValueUse(column, keys, "compared") for column in columns if column)
         if constraint.pairwise:
             yield ValueUse(constraint.pairwise, keys, "pairwise")
     for index, step in enumerate(manifest.selection.rank):
@@ -104,6 +104,13 @@ def find_origins(
                 by_origin[_origin(file, use, holders, references, tables, generated)][use.name] = None
         except BadInput as error:
             problems.append(f"{file.where(*use.keys)}: {error}")
+    if not (references and references.rows) and not any(patient_columns(table.columns) for table in tables):
+        problems.extend(
+            f"{file.where('selection', 'constraints', name)}: nothing tells whose tissue a candidate draws "
+            "on. Name a table of real fields under `references`, or give the candidates a `patient` column."
+            for name, constraint in file.manifest.selection.constraints.items()
+            if constraint.per == PATIENT
+        )
     problems.raise_any()
     by_origin["fields"] = {name: None for name in by_origin["fields"] if name not in by_origin["declared"]}
     return ValueOrigins(**{origin: tuple(names) for origin, names in by_origin.items()})
@@ -159,6 +166,11 @@ def _check_measurable(
     found = catalog.find_metric(use.name)
     if found is None:
         require_recorded_part(file, use.name)
+        if patient_columns([use.name.removesuffix("s")]):
+            raise BadInput(
+                f"'{use.name}' is no column of the candidates. To cap the finals that draw on one patient, "
+                "write the constraint as {at_most: 1, per: patient}."
+            )
         known = [*BUILT_IN_FIELDS, *catalog.metric_names(), *set().union(*holders.values())]
         raise BadInput(
             f"'{use.name}' is neither a column of the candidates nor a metric.{nearest(use.name, known)}"

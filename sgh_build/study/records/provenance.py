@@ -1,5 +1,6 @@
 """Everything on record about one final."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import Field, JsonValue
@@ -9,6 +10,8 @@ from sgh_build.study.records.checks import Checks
 from sgh_build.study.records.step_results import Box, PartRecord, ScreenRecord
 from sgh_build.study.rule import Swap
 from sgh_build.study.rule.result import Concession
+
+DONOR = "donor"
 
 
 class MetricReading(Model):
@@ -82,6 +85,11 @@ class Provenance(Model):
     arm: str
     provenance: str = Field(description="The class: what it takes from real fields.")
     donors: list[str] = Field(description="The references that conditioned it.")
+    patients: list[str] = Field(
+        [],
+        description="Those that it draws on, through its donors or what a screen traced. Where no patient is "
+        "named, the slide or else the field stands for one. Empty in version 1.",
+    )
     seeds: dict[str, str] = Field(description="Those of its fields that are seeds.")
     fields: dict[str, str] = Field(description="Every other column of its row, or its point of the grid.")
     notes: str
@@ -98,3 +106,11 @@ class Provenance(Model):
     )
     swap: Swap | None
     relaxation: RelaxationUsed | None
+
+
+def drawn_on(donors: Iterable[str], screens: Iterable[tuple[str, ScreenRecord]]) -> dict[str, list[str]]:
+    """Return the references that an image draws on: under `donor`, and under each screen that matched any."""
+    found = {DONOR: set(donors)}
+    for screen, record in screens:
+        found.setdefault(screen, set()).update(match.reference for match in record.matches)
+    return {how: sorted(references) for how, references in found.items() if references}

@@ -29,6 +29,7 @@ class FieldCount(Model):
 
     fields: int
     slides: int | None = Field(description="Null unless every field names its slide.")
+    patients: int | None = Field(None, description="Null unless every field names its patient.")
 
 
 class RealFields(Model):
@@ -37,6 +38,8 @@ class RealFields(Model):
     total: int
     train: dict[str, FieldCount] = Field(description="By category.")
     heldout: dict[str, FieldCount] = Field(description="By category.")
+    patients: int = Field(0, description="Where none is named, a slide or else a field counts as one.")
+    without_patient: int = Field(0, description="How many name no patient.")
     without_file: list[str] = Field(description="No screen could search these.")
     assumed_scales: int = Field(0, description="How many were only taken to have the canvas's scale.")
 
@@ -92,6 +95,7 @@ class FinalSummary(Model):
     rank: int = Field(description="Its place in rank order among all of its category, before any filter.")
     donors: list[str]
     heldout_donors: list[str]
+    patients: list[str] = Field([], description="Those that it draws on.")
     values: dict[str, Number | None]
     top_features: list[Feature]
     overlays: list[OverlaySummary]
@@ -207,7 +211,7 @@ class ReportData(Selection):
     candidates: int = Field(description="How many are in the pool. Excluded ones are not counted.")
     by_arm: list[CandidateCounts]
     by_class: list[CandidateCounts]
-    with_heldout_donor: int = Field(description="Candidates that a held-out field conditioned.")
+    with_heldout_donor: int = Field(description="Candidates that a held-out patient's field conditioned.")
     references: RealFields
     bands: list[RealRange]
     variety: list[Variety]

@@ -18,6 +18,9 @@ from sgh_build.base.values import Model, Number, Text
 Side: TypeAlias = Literal["min", "max", "above", "below"]
 SIDES: tuple[Side, ...] = ("min", "above", "max", "below")
 
+PATIENT = "patient"
+"""Under `per`, it stands for each of the patients that a candidate draws on."""
+
 REASON_PLACEHOLDER = "Say why here."
 """The placeholder that stands for the reason in suggested lines."""
 # Anything else is quoted, since other tools would read it as a number, a boolean or null.
@@ -79,7 +82,15 @@ class Constraint(Model):
         description="A column, such as `seed`, in which no two finals may have the same value. Blank "
         "values never clash.",
     )
-    at_most: int | None = Field(None, ge=0, description="The most finals that may match `where`.")
+    at_most: int | None = Field(
+        None, ge=0, description="The most finals that may match `where`, or share one value of `per`."
+    )
+    per: Text | None = Field(
+        None,
+        exclude_if=lambda per: per is None,
+        description="For `at_most`: `patient`, to count the finals that draw on each patient, or a column, "
+        "to count those with each of its values. A final with no known patient, or a blank, counts for none.",
+    )
     where: dict[str, Names] = Field(
         {}, description="For `at_most`: columns, each with the value or values that match."
     )
@@ -103,8 +114,11 @@ class Constraint(Model):
             raise ValueError("a constraint takes exactly one of distinct, at_most and pairwise")
         if (self.pairwise is not None) != any(self.bounds()):
             raise ValueError("pairwise needs one of min, max, above and below, and no other kind takes them")
-        if (self.at_most is not None) != bool(self.where):
-            raise ValueError("at_most and where go together, as in {at_most: 1, where: {arm: bag}}")
+        if (self.at_most is not None) != bool(self.where or self.per):
+            raise ValueError(
+                "at_most goes together with where or per, as in {at_most: 1, where: {arm: bag}} or "
+                "{at_most: 2, per: patient}"
+            )
         return self
 
     def bounds(self) -> Iterator[tuple[Side, Number]]:
@@ -132,6 +146,11 @@ class Criteria(Model):
     rank: list[RankStep] = Field(
         [], description="The keys to sort by, most important first. The id breaks the last tie."
     )
+
+    @property
+    def caps_patients(self) -> bool:
+        """Whether a constraint counts the finals that draw on each patient."""
+        return any(constraint.per == PATIENT for constraint in self.constraints.values())
 
 
 class Reject(Model):
@@ -206,16 +225,18 @@ def flow_mapping(**keys: object) -> str:
     return "{" + ", ".join(pairs) + "}"
 
 
-def swap_yaml(swap: Swap, new: Relaxation | None = None) -> str:
-    """Return the manifest's lines for a swap, after those of its relaxation if that is `new`."""
-    swaps = f"swaps:\n  - {flow_mapping(**swap.model_dump())}"
-    return f"{relaxation_yaml(str(swap.under), new)}\n{swaps}" if new else swaps
+def swaps_yaml(swaps: Sequence[Swap], new: Mapping[str, Relaxation]) -> str:
+    """Return the manifest's lines for some swaps, after those of the relaxations that are `new`."""
+    lines = ["swaps:", *(f"  - {flow_mapping(**swap.model_dump())}" for swap in swaps)]
+    return "\n".join([relaxations_yaml(new), *lines] if new else lines)
 
 
-def relaxation_yaml(name: str, relaxation: Relaxation) -> str:
-    """Return the manifest's lines for a relaxation."""
-    keys = flow_mapping(**relaxation.model_dump(exclude_defaults=True))
-    return f"relaxations:\n  {yaml_scalar(name)}: {keys}"
+def relaxations_yaml(relaxations: Mapping[str, Relaxation]) -> str:
+    """Return the manifest's lines for some relaxations, which are given by name."""
+    return "relaxations:" + "".join(
+        f"\n  {yaml_scalar(name)}: {flow_mapping(**relaxation.model_dump(exclude_defaults=True))}"
+        for name, relaxation in relaxations.items()
+    )
 
 
 def yaml_scalar(value: object) -> str:

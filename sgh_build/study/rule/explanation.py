@@ -1,6 +1,7 @@
 """Why one candidate is in or out, and what could take a slot at what cost."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from itertools import count
 from typing import ClassVar, TypeAlias
@@ -10,7 +11,7 @@ from pydantic import Field
 from sgh_build.base.errors import BadInput
 from sgh_build.base.text import show
 from sgh_build.base.values import EXACT, Model, Number
-from sgh_build.study.rule import REASON_PLACEHOLDER, Relaxation, Rule, Swap, swap_yaml
+from sgh_build.study.rule import REASON_PLACEHOLDER, Relaxation, Rule, Swap, swaps_yaml
 from sgh_build.study.rule.bounds import Limit, admits, failed_limits
 from sgh_build.study.rule.pool import Pool, PoolEntry, ranked
 from sgh_build.study.rule.result import Pick, Selection
@@ -56,6 +57,15 @@ class Alternatives(Model):
     )
 
     rows_field: ClassVar[str] = "alternatives"
+
+
+class Replacements(Model):
+    """Swaps for several slots, which the rule accepts together and in this order."""
+
+    swaps: list[Swap]
+    relaxations: dict[str, Relaxation] = Field(description="Those that must be added for the swaps, by name.")
+    unfilled: list[int] = Field(description="The slots for which no candidate was found.")
+    paste: str = Field(description="The lines to add to the manifest. Empty without a swap.")
 
 
 class FilterCheck(Model):
@@ -119,7 +129,7 @@ def alternatives(
     members = (
         entry for entry in pool.candidates if entry.category == holder.category and entry.id not in used
     )
-    limits, checker = selection.limits_of(holder.category), ConstraintChecker.of(rule, pool.pair)
+    limits, checker = selection.limits_of(holder.category), ConstraintChecker.of(rule, pool)
     found: list[Alternative] = []
     undecided = []
     for entry, outside in _nearest_first(ranked(members, rule.criteria.rank), limits):
@@ -134,6 +144,40 @@ def alternatives(
         except BadInput:
             undecided.append(entry.id)
     return Alternatives(holder=holder, alternatives=found, undecided=undecided)
+
+
+def replacements(
+    rule: Rule, pool: Pool, selection: Selection, slots: Iterable[int], *, reason: str, would_fail: WouldFail
+) -> Replacements:
+    """Give each slot in turn its best alternative beside the swaps before it.
+
+    A slot without one is tried again after the others, since an outgoing final may have stood in the way.
+    """
+    swaps: list[Swap] = []
+    added: dict[str, Relaxation] = {}
+    entries, waiting = {entry.id: entry for entry in pool.candidates}, sorted(slots)
+    finals = {pick.slot: pick for pick in selection.finals}
+
+    def fill(slot: int) -> bool:
+        so_far = replace(rule, swaps=[*rule.swaps, *swaps], relaxations={**rule.relaxations, **added})
+        present = selection.model_copy(update={"finals": list(finals.values())})
+        for best in alternatives(so_far, pool, present, slot, most=1, would_fail=would_fail).alternatives:
+            if best.outside and best.is_new:
+                added[str(best.relaxation)] = smallest_relaxation(entries[best.id], best.outside)
+            swaps.append(_swap(finals[slot], best.id, best.relaxation, reason))
+            finals[slot] = finals[slot].model_copy(update={"id": best.id, "relaxation": best.relaxation})
+            return True
+        return False
+
+    while (unfilled := [slot for slot in waiting if not fill(slot)]) != waiting:
+        waiting = unfilled
+    paste = swaps_yaml(swaps, added) if swaps else ""
+    return Replacements(swaps=swaps, relaxations=added, unfilled=unfilled, paste=paste)
+
+
+def _swap(holder: Pick, incoming: str, under: str | None, reason: str) -> Swap:
+    keys = {"slot": holder.slot, "out": holder.id, "in": incoming, "under": under, "reason": reason}
+    return Swap.model_validate(keys)
 
 
 def _nearest_first(
@@ -163,9 +207,7 @@ def _alternative(
     reason: str,
 ) -> Alternative:
     name, new = _relaxation_for(rule, entry, outside, limits) if outside else (None, None)
-    swap = Swap.model_validate(
-        {"slot": holder.slot, "out": holder.id, "in": entry.id, "under": name, "reason": reason}
-    )
+    swap = _swap(holder, entry.id, name, reason)
     metrics = dict.fromkeys([*(step.by for step in rule.criteria.rank), *(limit.metric for limit in limits)])
     changes = {name: MetricChange(before=outgoing.number(name), after=entry.number(name)) for name in metrics}
     return Alternative(
@@ -177,7 +219,7 @@ def _alternative(
         changes={
             name: change for name, change in changes.items() if (change.before, change.after) != (None, None)
         },
-        paste=swap_yaml(swap, new),
+        paste=swaps_yaml([swap], {str(name): new} if new else {}),
     )
 
 
@@ -277,7 +319,7 @@ def _verdict(
     passed_over = "It passes every filter, but its category was full before the walk reached it."
     finals = {pick.id for pick in selection.finals}
     try:
-        obstacle = ConstraintChecker.of(rule, pool.pair).obstacle(
+        obstacle = ConstraintChecker.of(rule, pool).obstacle(
             entry, [other for other in pool.candidates if other.id in finals]
         )
     except BadInput:  # A pairwise value is missing, so there is nothing to add.

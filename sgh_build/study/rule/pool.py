@@ -41,6 +41,9 @@ def identity(value: Value) -> Value:
 PairLookup: TypeAlias = Callable[[str, str, str], Decimal | None]
 """Gives a pairwise metric for two ids. It is called only for the pairs that the walk reaches."""
 
+PatientLookup: TypeAlias = Callable[[str], frozenset[str]]
+"""Gives the patients that an id draws on. It too is called only for those that the walk reaches."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Pool:
@@ -49,6 +52,7 @@ class Pool:
     candidates: Sequence[PoolEntry]
     heldout: Sequence[PoolEntry]
     pair: PairLookup
+    patients: PatientLookup = lambda name: frozenset()
     excluded: Mapping[str, str] = field(default_factory=dict)
     """Ids that never entered the pool, each with the reason."""
 

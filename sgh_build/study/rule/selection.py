@@ -5,15 +5,16 @@ candidate that is not rejected and breaks no constraint, until the category is f
 walk goes on through those that a relaxation admits. Swaps are applied last.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from itertools import groupby
 from typing import Self
 
 from sgh_build.base.errors import BadInput
-from sgh_build.base.text import show
-from sgh_build.study.rule import Constraint, Relaxation, Rule, Swap, flow_mapping
+from sgh_build.base.text import listed, show
+from sgh_build.study.rule import PATIENT, Constraint, Relaxation, Rule, Swap, flow_mapping
 from sgh_build.study.rule.bounds import (
     SYMBOLS,
     Limit,
@@ -24,7 +25,7 @@ from sgh_build.study.rule.bounds import (
     resolve_limits,
     within,
 )
-from sgh_build.study.rule.pool import PairLookup, Pool, PoolEntry, identity, ranked
+from sgh_build.study.rule.pool import PairLookup, Pool, PoolEntry, Value, identity, ranked
 from sgh_build.study.rule.result import Concession, Pick, Selection, Skip, WalkStep
 
 
@@ -57,7 +58,7 @@ class Obstacle:
 
 
 def _first_broken(
-    entry: PoolEntry, finals: Sequence[PoolEntry], constraints: Mapping[str, Constraint], pair: PairLookup
+    entry: PoolEntry, finals: Sequence[PoolEntry], constraints: Mapping[str, Constraint], pool: Pool
 ) -> Obstacle | None:
     for name, constraint in constraints.items():
         others = [
@@ -66,9 +67,9 @@ def _first_broken(
         if constraint.distinct is not None:
             why = _clash(entry, others, constraint.distinct)
         elif constraint.at_most is not None:
-            why = _over_quota(entry, others, constraint.at_most, constraint.where)
+            why = _over_quota(entry, others, constraint.at_most, constraint, pool)
         else:
-            why = _too_close(entry, others, constraint, pair)
+            why = _too_close(entry, others, constraint, pool.pair)
         if why:
             return Obstacle(name, why)
     return None
@@ -81,15 +82,29 @@ def _clash(entry: PoolEntry, others: Sequence[PoolEntry], field: str) -> str | N
 
 
 def _over_quota(
-    entry: PoolEntry, others: Sequence[PoolEntry], quota: int, where: Mapping[str, list[str]]
+    entry: PoolEntry, others: Sequence[PoolEntry], quota: int, constraint: Constraint, pool: Pool
 ) -> str | None:
+    where, per = constraint.where, constraint.per
+
     def matches(candidate: PoolEntry) -> bool:
         return all(candidate.identity(field) in map(identity, values) for field, values in where.items())
 
-    if not matches(entry) or sum(map(matches, others)) < quota:
+    def counts_for(candidate: PoolEntry) -> Set[Value]:
+        return pool.patients(candidate.id) if per == PATIENT else {candidate.identity(str(per))} - {None}
+
+    if not matches(entry):
         return None
+    rivals = list(filter(matches, others)) if where else others
     wanted = ", ".join(f"{field} {' or '.join(values)}" for field, values in sorted(where.items()))
-    return f"at most {quota} with {wanted}"
+    cap = f"at most {quota} with {wanted}" if where else f"at most {quota}"
+    if per is None:
+        return cap if len(rivals) >= quota else None
+    for value in sorted(counts_for(entry), key=show):
+        sharing = [rival.id for rival in rivals if value in counts_for(rival)]
+        if len(sharing) >= quota:
+            beside = f", like {listed(sharing, most=3)}" if sharing else ""
+            return f"{cap} per {per}; it {'draws on' if per == PATIENT else 'has'} {show(value)}{beside}"
+    return None
 
 
 def _too_close(
@@ -109,18 +124,18 @@ class ConstraintChecker:
     """Checks a candidate against the rejects and the constraints, but not against the filters."""
 
     rule: Rule
-    pair: PairLookup
+    pool: Pool
     rejects: Mapping[str, str]
 
     @classmethod
-    def of(cls, rule: Rule, pair: PairLookup) -> Self:
-        return cls(rule, pair, {reject.candidate: reject.reason for reject in rule.rejects})
+    def of(cls, rule: Rule, pool: Pool) -> Self:
+        return cls(rule, pool, {reject.candidate: reject.reason for reject in rule.rejects})
 
     def obstacle(self, entry: PoolEntry, finals: Sequence[PoolEntry]) -> Obstacle | None:
         """Return what stops an entry from joining `finals`, or None if nothing does."""
         if entry.id in self.rejects:
             return Obstacle("reject", self.rejects[entry.id])
-        return _first_broken(entry, finals, self.rule.criteria.constraints, self.pair)
+        return _first_broken(entry, finals, self.rule.criteria.constraints, self.pool)
 
 
 @dataclass
@@ -185,6 +200,10 @@ class Walk:
         if unsafe := sum(not all(limit.keeps(entry) for limit in screened) for entry in self.members):
             names = " or ".join(dict.fromkeys(f"'{limit.filter}'" for limit in screened))
             short += f" There are too few clean ones: {unsafe} of its {len(self.members)} fail {names}."
+        constraints = self.checker.rule.criteria.constraints
+        skips = Counter(step.by for step in self.steps.values())
+        for name in (name for name in constraints if constraints[name].per and skips[name]):
+            short += f" The cap '{name}' stops {skips[name]} of its {len(self.members)}."
         remedies = list(self._remedies())
         if not remedies:
             add = "Add" if unsafe else "No single relaxation would fill it: add"
@@ -266,7 +285,7 @@ class Selector:
     """A pool in rank order, which can then be walked under any bounds at little cost."""
 
     def __init__(self, rule: Rule, pool: Pool) -> None:
-        self._rule, self._excluded, self._checker = rule, pool.excluded, ConstraintChecker.of(rule, pool.pair)
+        self._rule, self._excluded, self._checker = rule, pool.excluded, ConstraintChecker.of(rule, pool)
         self.entries = {entry.id: entry for entry in pool.candidates}
         self._members = {
             category: ranked(

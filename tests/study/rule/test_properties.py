@@ -1,12 +1,14 @@
 """The rule on random studies, against a plain restatement of it in integers."""
 
+from collections import Counter
+from dataclasses import replace
 from decimal import Decimal
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sgh_build.study.rule import Criteria, Reject, Relaxation, Rule, Swap
-from sgh_build.study.rule.explanation import alternatives
+from sgh_build.study.rule.explanation import alternatives, replacements
 from sgh_build.study.rule.pool import Pool, PoolEntry
 from sgh_build.study.rule.selection import apply_rule
 from sgh_build.study.rule.sensitivity import sensitivity
@@ -20,7 +22,14 @@ def studies(draw):
     """Values are in tenths, so that the restatement needs no decimals."""
     value = st.one_of(TENTHS, TENTHS, TENTHS, st.none())
     row = st.fixed_dictionaries(
-        {"category": st.sampled_from("xy"), "u": value, "v": value, "seed": st.sampled_from(["", *"pqrstu"])}
+        {
+            "category": st.sampled_from("xy"),
+            "u": value,
+            "v": value,
+            "seed": st.sampled_from(["", *"pqrstu"]),
+            "patient": st.frozensets(st.sampled_from("PQR"), max_size=2),
+            "site": st.sampled_from(["", "a", "b"]),
+        }
     )
     pool = [
         entry | {"id": f"c{n:02}"} for n, entry in enumerate(draw(st.lists(row, min_size=8, max_size=24)))
@@ -35,6 +44,12 @@ def studies(draw):
         "bounds": bounds,
         "counts": {"x": draw(st.integers(1, 2)), "y": draw(st.integers(1, 2))},
         "scope": draw(st.sampled_from(["category", "package"])),
+        "cap": {
+            "at_most": draw(st.sampled_from([1, 2, 1, 4, 2, 4, 0])),
+            "per": draw(st.sampled_from(["patient", "site"])),
+            "scope": draw(st.sampled_from(["category", "package"])),
+            "where": draw(st.sampled_from([{}, {"seed": [*"pqr"]}])),
+        },
         "descending": draw(st.booleans()),
         "rejects": draw(st.sets(st.sampled_from([entry["id"] for entry in pool]), max_size=2)),
         "relaxations": {f"r{n}": drawn for n, drawn in enumerate(draw(st.lists(relaxation, max_size=4)))},
@@ -50,7 +65,7 @@ def as_rule(study, swaps=()):
         "filters": {
             metric: {"metric": metric, side: tenths(bound)} for metric, side, bound in study["bounds"]
         },
-        "constraints": {"seeds": {"distinct": "seed", "scope": study["scope"]}},
+        "constraints": {"seeds": {"distinct": "seed", "scope": study["scope"]}, "cap": study["cap"]},
         "rank": [{"by": "v", "order": "descending" if study["descending"] else "ascending"}],
     }
     return Rule(
@@ -77,11 +92,12 @@ def as_pool(rows):
         PoolEntry(
             entry["id"],
             entry["category"],
-            {"u": tenths(entry["u"]), "v": tenths(entry["v"]), "seed": entry["seed"]},
+            {"u": tenths(entry["u"]), "v": tenths(entry["v"]), "seed": entry["seed"], "site": entry["site"]},
         )
         for entry in rows
     ]
-    return Pool(candidates=entries, heldout=[], pair=None)
+    patients = {entry["id"]: entry["patient"] for entry in rows}
+    return Pool(candidates=entries, heldout=[], pair=None, patients=patients.__getitem__)
 
 
 def failed(study, row):
@@ -97,6 +113,17 @@ def admitted(study, row, relaxation):
     if row["category"] != category or row[metric] is None or failed(study, row) != [(metric, side, bound)]:
         return False
     return by is None or KEEPS[side](row[metric], bound + by if side in ("max", "below") else bound - by)
+
+
+def keeps_cap(study, rows):
+    cap = study["cap"]
+    counts = Counter(
+        (row["category"] if cap["scope"] == "category" else "", letter)
+        for row in rows
+        if not cap["where"] or row["seed"] in cap["where"]["seed"]
+        for letter in row[cap["per"]]
+    )
+    return max(counts.values(), default=0) <= cap["at_most"]
 
 
 def restated(study):
@@ -123,6 +150,7 @@ def restated(study):
             if (
                 sum(entry["category"] == category for entry, _ in taken) < count
                 and not clashes
+                and keeps_cap(study, [row, *(entry for entry, _ in taken)])
                 and row["id"] not in study["rejects"]
             ):
                 taken.append((row, name))
@@ -158,6 +186,7 @@ def test_no_final_breaks_a_filter_except_under_its_named_relaxation(study, data)
     ]
     finals = apply_rule(as_rule(study, swaps), pool).finals
     assert len({pick.id for pick in finals} - study["rejects"]) == len(finals)
+    assert keeps_cap(study, [rows[pick.id] for pick in finals])
     for pick in finals:
         row = rows[pick.id]
         assert (
@@ -178,6 +207,23 @@ def test_an_alternative_that_needs_no_new_relaxation_is_accepted_as_a_swap(study
                 {"slot": pick.slot, "out": pick.id, "in": offer.id, "under": under, "reason": "so"}
             )
             assert bool(apply_rule(as_rule(study, [swap]), pool).faults) == offer.is_new
+
+
+@given(studies())
+def test_the_replacements_of_a_patients_finals_are_accepted_together(study):
+    rule, pool = as_rule(study), as_pool(study["pool"])
+    selection = apply_rule(rule, pool)
+    if selection.faults:
+        return
+    barred = {row["id"] for row in study["pool"] if "P" in row["patient"]}
+    slots = [pick.slot for pick in selection.finals if pick.id in barred]
+    found = replacements(rule, pool, selection, slots, reason="so", would_fail=lambda name, _: name in barred)
+    rule = replace(rule, swaps=found.swaps, relaxations=rule.relaxations | found.relaxations)
+    after = apply_rule(rule, pool)
+    assert after.faults == []
+    assert [pick.slot for pick in after.finals if pick.id in barred] == found.unfilled
+    for slot in found.unfilled:
+        assert {offer.id for offer in alternatives(rule, pool, after, slot, most=99).alternatives} <= barred
 
 
 @given(studies())
