@@ -1,5 +1,6 @@
 """Loading a study: its manifest, its tables and the candidates that its generators will make."""
 
+import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -23,6 +24,7 @@ from sgh_build.study.manifest.reading import (
     unknown_name_message,
 )
 from sgh_build.study.manifest.setups import Setups, read_setups
+from sgh_build.study.manifest.sweep_records import RecordResolver, is_records_file, read_record_table
 from sgh_build.study.manifest.tables import (
     CANDIDATE_COLUMNS,
     REFERENCE_COLUMNS,
@@ -116,10 +118,13 @@ def load_study(path: Path, fetch: Fetch = same_path) -> Study:
 
     reference_table, pair_table = tables.get(manifest.references or ""), tables.get(manifest.pairs or "")
     references = reference_rows(file, reference_table, problems) if reference_table else []
-    listed = {
-        name: list(candidate_rows(file, name, tables[name], references, problems))
-        for name in manifest.candidates
-    }
+    listed = {}
+    for name in manifest.candidates:
+        folder = posixpath.dirname(name)
+        if is_records_file(name):
+            resolved = RecordResolver.of(manifest, path.parent, folder, references).table(written[name])
+            tables[name], folder = without_missing(file, resolved), ""
+        listed[name] = list(candidate_rows(file, folder, tables[name], references, problems))
     generated = [row for arm, grid in setups.grids.items() for row in generated_rows(file, arm, grid)]
     problems += _repeated_ids([(reference_table, references)] if reference_table else [], file)
     problems += _repeated_ids(
@@ -196,7 +201,11 @@ def _read_tables(file: ManifestFile, fetch: Fetch, problems: Problems) -> dict[s
         if name is not None:
             with problems.gathered():
                 path = fetch(locate(file.path.parent, name))
-                tables[name] = read_table(path, required=required, known=[*known, *named])
+                tables[name] = (
+                    read_record_table(path)
+                    if name in manifest.candidates and is_records_file(name)
+                    else read_table(path, required=required, known=[*known, *named])
+                )
     return tables
 
 

@@ -19,7 +19,6 @@ from sgh_build.commands.evaluate.metrics import (
     better_sign,
     sweep_metric,
 )
-from sgh_build.commands.evaluate.records import ImageFinder
 from sgh_build.commands.evaluate.result import (
     ArmComparison,
     Estimate,
@@ -30,6 +29,7 @@ from sgh_build.commands.evaluate.result import (
     Values,
 )
 from sgh_build.commands.evaluate.sweep import by_category, column, grouped, median_of
+from sgh_build.study.manifest.sweep_records import ImageFinder
 
 Floats: TypeAlias = NDArray[np.float64]
 

@@ -232,7 +232,8 @@ class Manifest(Model):
         description="Folders of real tissue. An image or slide in one that no table lists fails a check.",
     )
     candidates: Names = Field(
-        [], description="The paths of tables that list candidate images made elsewhere."
+        [],
+        description="The paths of tables, or of a sweep's records, that list candidates made elsewhere.",
     )
     pairs: Text | None = Field(
         None,

@@ -184,10 +184,10 @@ def _in_both_splits(table: InputTable, rows: Sequence[ReferenceRow]) -> Iterator
 
 
 def candidate_rows(
-    file: ManifestFile, name: str, table: InputTable, references: Sequence[ReferenceRow], problems: Problems
+    file: ManifestFile, folder: str, table: InputTable, references: Sequence[ReferenceRow], problems: Problems
 ) -> Iterator[CandidateRow]:
-    """Yield the rows of the candidates' table `name`, and add what is wrong with them to `problems`."""
-    manifest, folder = file.manifest, posixpath.dirname(name)
+    """Yield the rows of a candidates' table with paths from `folder`, and add its faults to `problems`."""
+    manifest = file.manifest
     categories = _NameMatcher("category", manifest.categories, file.layers.removed_categories)
     arms = _NameMatcher("arm", manifest.arms, file.layers.removed_arms)
     donor_ids = {reference.file: reference.id for reference in references if reference.file} | {
