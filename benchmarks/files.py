@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import tifffile
 from PIL import Image
 
 from benchmarks import real
@@ -30,6 +31,20 @@ def cpu_seconds(work):
 def pillow_png(rgb):
     Image.fromarray(rgb).save(buffer := io.BytesIO(), "PNG")
     return buffer.getvalue()
+
+
+TIFF_FORMS = {
+    "uncompressed": {},
+    "LZW": {"compression": "lzw", "predictor": True},
+    "Deflate tiles": {"compression": "zlib", "tile": (256, 256)},
+    "JPEG tiles": {"compression": "jpeg", "tile": (256, 256)},
+}
+
+
+def tiff_case(rgb, options):
+    tifffile.imwrite(buffer := io.BytesIO(), rgb, maxworkers=1, **options)
+    data = buffer.getvalue()
+    return lambda: decode_image(data, "canvas"), lambda: np.array(Image.open(io.BytesIO(data)))
 
 
 def write_pool(path):
@@ -56,6 +71,10 @@ def main():
                 lambda: decode_image(ours, "canvas"),
                 lambda: np.array(Image.open(io.BytesIO(ours))),
             ),
+            **{
+                f"Decode a TIFF canvas, {form} | Pillow": tiff_case(rgb, options)
+                for form, options in TIFF_FORMS.items()
+            },
             "Encode a canvas | Pillow": (lambda: encode_png(rgb, 0.25), lambda: pillow_png(rgb)),
             f"Read {ROWS:,} rows of 10 columns | `csv.DictReader`": (
                 lambda: read_table(table, required=["id"]),

@@ -17,6 +17,7 @@ _CORE = (
     "scikit-image",
     "scikit-learn",
     "scipy",
+    "tifffile",
 )
 
 

@@ -116,6 +116,7 @@ def survey(
         size = max(1, round(settings.width * factor)), max(1, round(settings.height * factor))
         boxes = _boxes(slide, source, mask, categories, size, settings)
         warnings = list(_scale_warnings(slide, scale, settings))
+        fingerprint = slide.fingerprint()
     if mask and mask.stops_short:
         warnings.append("its mask stops short of the slide's edge. The rest counts as unannotated.")
     if size[0] > slide.width or size[1] > slide.height:
@@ -127,7 +128,7 @@ def survey(
         advice = "Check the mask's colours, or lower --min-annotated," if mask else "Lower"
         warnings.append(f"no field fits. {advice} --min-tissue, --width or --height.")
     named = tuple(f"{source.path}: {warning}" for warning in warnings)
-    return Survey(source, scale, slide.fingerprint, slide.has_colour_profile, boxes, named)
+    return Survey(source, scale, fingerprint, slide.has_colour_profile, boxes, named)
 
 
 def _boxes(

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from sgh_build.base.errors import BadInput
-from sgh_build.base.files.images import ALPHA_ON_WHITE, read_image
+from sgh_build.base.files.images import read_image
 from sgh_build.base.files.png import Pixels
 from sgh_build.base.files.reading import AnyPath
+from sgh_build.base.files.samples import ALPHA_ON_WHITE
 from sgh_build.base.files.validation import validate
 from sgh_build.base.files.yaml import read_yaml
 from sgh_build.base.text import nearest
@@ -118,6 +119,12 @@ class AnnotationMask:
         ):
             raise BadInput(
                 f"{self._path}: this mask is not black and white. Name its colours with --colours."
+            )
+        # tifffile stores booleans so, and ImageJ its masks: there the inside shows as black.
+        if self._image.white_is_zero:
+            raise BadInput(
+                f"{self._path}: this mask is stored with white as zero, so either colour may be its inside. "
+                "Save it as a PNG that is white where fields may be cut, or name that colour with --colours."
             )
         return sampled[..., 0] > 0
 

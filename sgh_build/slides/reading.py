@@ -1,6 +1,7 @@
-"""One whole slide through OpenSlide: its scale, an overview, and fields at any scale."""
+"""One whole slide: its scale, an overview, and fields at any scale."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,13 +9,12 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import openslide
 import PIL.Image
 
 from sgh_build.base.errors import BadInput
-from sgh_build.base.files.png import Pixels, check_pixel_count, on_white, resize
-from sgh_build.base.files.reading import open_file
+from sgh_build.base.files.png import Pixels, check_pixel_count, resize
 from sgh_build.base.values import PLAUSIBLE_UM_PER_PX, plausible_scale
+from sgh_build.slides.pyramids import Pyramid, open_pyramid
 
 _UM_PER_PX_TIMES_POWER = (4.0, 25.0)
 """Scanners give about 10 (0.25 µm/px at 40×). A mistake in the units is off by 2.54 or by 10."""
@@ -43,19 +43,16 @@ class SlideBox:
 class Slide:
     """An open slide. `width` and `height` are those of its largest level."""
 
-    def __init__(self, path: Path, handle: openslide.OpenSlide) -> None:
+    def __init__(self, path: Path, pyramid: Pyramid) -> None:
         self._path = path
-        self._handle = handle
-        self.width, self.height = handle.dimensions
-        self.fingerprint = handle.properties.get(openslide.PROPERTY_NAME_QUICKHASH1)
-        self.has_colour_profile = "openslide.icc-size" in handle.properties
-        self._stated = tuple(
-            map(self._number, (openslide.PROPERTY_NAME_MPP_X, openslide.PROPERTY_NAME_MPP_Y))
-        )
-        self.stated_um_per_px = plausible_scale(*self._stated)
+        self._pyramid = pyramid
+        self.width, self.height = pyramid.size
+        self.has_colour_profile = pyramid.has_colour_profile
+        self.stated_um_per_px = plausible_scale(*pyramid.pixel_size)
 
-    def _number(self, key: str) -> float:
-        return float(self._handle.properties.get(key, "nan"))  # OpenSlide has parsed its own properties
+    def fingerprint(self) -> str | None:
+        """Return what is equal for two copies of one scan. None for a large slide with no small level."""
+        return self._pyramid.fingerprint()
 
     def scale(self, declared: float | None) -> SlideScale:
         """Return the declared scale, or else the slide's own if it can be believed. It is never guessed."""
@@ -67,8 +64,8 @@ class Slide:
                     "Give the size of a pixel in micrometres: about 0.25 at 40×, and 0.5 at 20×."
                 )
             return SlideScale(declared, "declared")
-        across, down = self._stated
-        power = self._number(openslide.PROPERTY_NAME_OBJECTIVE_POWER)
+        across, down = self._pyramid.pixel_size
+        power = self._pyramid.objective_power
         if math.isnan(across + down):
             problem = "states no scale"
         elif self.stated_um_per_px is None:
@@ -90,7 +87,7 @@ class Slide:
         """Return the mean colour of each whole square of `cell` pixels: rows × columns × 3, uint8."""
         rows, columns = self.height // cell, self.width // cell
         overview = np.empty((rows, columns, 3), np.uint8)
-        step = max(1, int(_BLOCK * self._handle.level_downsamples[self._level(cell)] / cell))
+        step = max(1, int(_BLOCK * self._pyramid.downsamples[self._level(cell)] / cell))
         for row in range(0, rows, step):
             for column in range(0, columns, step):
                 block = overview[row : row + step, column : column + step]
@@ -101,29 +98,18 @@ class Slide:
         return overview
 
     def _level(self, downsample: float) -> int:
-        return self._handle.get_best_level_for_downsample(downsample * _LEVEL_SLACK)
+        return max(0, bisect_right(self._pyramid.downsamples, downsample * _LEVEL_SLACK) - 1)
 
     def _read(self, box: SlideBox, downsample: float) -> Pixels:
         level = self._level(downsample)
-        shrink = self._handle.level_downsamples[level]
+        shrink = self._pyramid.downsamples[level]
         size = max(1, round(box.width / shrink)), max(1, round(box.height / shrink))
         check_pixel_count(*size, f"{self._path}: one field would take", way_out="Ask for smaller fields.")
-        # What was never scanned is transparent, and must read as empty glass.
-        return on_white(np.asarray(self._handle.read_region((box.x, box.y), level, size)))
+        return self._pyramid.read(box.x, box.y, level, size)
 
 
 @contextmanager
 def open_slide(path: Path) -> Iterator[Slide]:
-    """Open a slide for a `with` block, in which OpenSlide's errors become `BadInput`."""
-    with open_file(path):  # OpenSlide reports a missing or unreadable file as an unknown format
-        pass
-    try:
-        with openslide.OpenSlide(path) as handle:
-            yield Slide(path, handle)
-    except openslide.OpenSlideUnsupportedFormatError as error:
-        raise BadInput(
-            f"{path}: OpenSlide does not know this as a whole slide. Export it as a tiled TIFF, or, "
-            "if it is a single field, list it in the references table as it is."
-        ) from error
-    except openslide.OpenSlideError as error:
-        raise BadInput(f"{path}: this slide is damaged or cut short ({error}). Copy it again.") from error
+    """Open a slide for a `with` block, and one thread. Raises `BadInput` with the cause if it is unusable."""
+    with open_pyramid(path) as pyramid:
+        yield Slide(path, pyramid)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sgh_build.base.errors import BadInput
-from sgh_build.base.files.find_images import SLIDE_SUFFIXES, find_images
+from sgh_build.base.files.find_images import SLIDE_SUFFIXES, TIFF_SUFFIXES, find_images
 from sgh_build.base.files.reading import locate, nfc, relative_path
 from sgh_build.base.files.tables import read_table, stated
 from sgh_build.base.text import nearest
@@ -65,7 +65,7 @@ def _sources(path: Path) -> Iterator[SlideSource]:
     if path.suffix.lower() in _TABLE_SUFFIXES:
         yield from _from_table(path)
         return
-    for slide in find_images([path], hidden=False, suffixes=SLIDE_SUFFIXES | {".tif", ".tiff"}):
+    for slide in find_images([path], hidden=False, suffixes=SLIDE_SUFFIXES | TIFF_SUFFIXES):
         folders = slide.relative_to(path).parts[:-1]
         yield SlideSource(path=slide, slide=nfc(slide.stem), folder=nfc(folders[0]) if folders else "")
 

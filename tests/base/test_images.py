@@ -5,7 +5,6 @@ from contextlib import suppress
 import imagecodecs
 import numpy as np
 import pytest
-import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -15,6 +14,7 @@ from sgh_build.base.errors import BadInput
 from sgh_build.base.files.images import decode_image, read_image, read_label_map
 from sgh_build.base.files.png import encode_png, pixel_digest, png_chunks, rescale
 from tests.base.support import damaged, refusal
+from tests.base.tiffs import tiff
 
 RGB = (np.arange(12 * 20 * 3).reshape(12, 20, 3) ** 2 % 251).astype(np.uint8)
 
@@ -22,11 +22,6 @@ RGB = (np.arange(12 * 20 * 3).reshape(12, 20, 3) ** 2 % 251).astype(np.uint8)
 def saved(pixels, kind="PNG", **options):
     image = Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels
     image.save(buffer := io.BytesIO(), kind, **options)
-    return buffer.getvalue()
-
-
-def tiff(pixels, **options):
-    tifffile.imwrite(buffer := io.BytesIO(), pixels, **options)
     return buffer.getvalue()
 
 
@@ -153,15 +148,47 @@ def test_only_a_plausible_scale_is_believed(data, expected):
         (saved(RGB).replace(b"\r\n", b"\n"), "line ends converted"),
         (b"<html>", "not a PNG"),
         (saved(Image.fromarray(RGB).convert("CMYK"), "JPEG"), "CMYK"),
-        (tiff(RGB[..., 0].astype(np.float32)), "floating-point"),
-        (planar_tiff(RGB.astype(np.uint16) * 257), "16-bit planar"),
-        (tiff(RGB[..., 0].astype(np.uint16) * 257, photometric="miniswhite"), "inverted"),
+        (saved(RGB, "GIF"), "GIF is not read"),
+        (b"RIFF\0\0\0\0AVI LIST", "not a PNG"),
+        (imagecodecs.jpeg8_encode(RGB.astype(np.uint16), bitspersample=12), "12-bit"),
         (tiff(RGB.transpose(2, 0, 1), photometric="minisblack"), "channels as pages"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_what_has_no_single_reading_is_refused(data, expected):
-    assert expected in refusal(decode, data)
+    message = refusal(decode, data)
+    assert expected in message
+    assert "damaged" not in message
+
+
+def test_large_metadata_is_no_damage(tmp_path):
+    info, labels = PngImagePlugin.PngInfo(), RGB[..., 0] % 5
+    info.add_text("workflow", "x" * 2**21, zip=True)
+    info.add_itxt("XML:com.adobe.xmp", "x" * 2**21, zip=True)
+    image = decode(saved(RGB, pnginfo=info, icc_profile=bytes(2**21), dpi=(50_800, 50_800)))
+    np.testing.assert_array_equal(image.rgb, RGB)
+    assert (image.um_per_px, image.conversions) == (0.5, ("embedded colour profile not applied",))
+    (tmp_path / "labels.png").write_bytes(saved(labels, pnginfo=info))
+    np.testing.assert_array_equal(read_label_map(tmp_path / "labels.png"), labels)
+
+
+def test_a_png_is_turned_by_its_xmp():
+    info = PngImagePlugin.PngInfo()
+    info.add_itxt("XML:com.adobe.xmp", '<rdf:Description tiff:Orientation="3"/>')
+    np.testing.assert_array_equal(decode(saved(RGB, pnginfo=info)).rgb, RGB[::-1, ::-1])
+
+
+def test_jpeg_2000_is_scaled_by_its_stated_depth():
+    twelve = RGB.astype(np.uint16) * 16
+    np.testing.assert_array_equal(decode(imagecodecs.jpeg2k_encode(twelve, bitspersample=12)).rgb, RGB)
+    assert "12 bits or fewer" in refusal(decode, imagecodecs.jpeg2k_encode(twelve))
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "WEBP", "PNG"])
+def test_a_scale_in_exif_is_read(kind):
+    exif = Image.Exif()
+    exif.update({282: 40_000, 283: 40_000, 296: 3})
+    assert decode(saved(RGB, kind, exif=exif, dpi=(72, 72))).um_per_px == 0.25
 
 
 SAMPLES = {**LOSSLESS, "JPEG": saved(RGB, "JPEG")}

@@ -1,6 +1,7 @@
 """Finding the images and slides among the files and folders that a user names."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePath
 
@@ -13,14 +14,15 @@ SLIDE_SUFFIXES = frozenset({
     ".avs", ".bif", ".czi", ".i2syntax", ".ims", ".isyntax", ".kfb", ".mds", ".mdsx", ".mrxs", ".ndpi",
     ".ndpis", ".qptiff", ".scn", ".sdpc", ".svs", ".svslide", ".tmap", ".vms", ".vmu", ".vsi",
 })  # fmt: skip
+TIFF_SUFFIXES = frozenset({".btf", ".ptif", ".tf2", ".tf8", ".tif", ".tiff"})
 RAW_SUFFIXES = frozenset({".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2", ".srw"})
 """Cameras' raw files. Most are TIFF files that open as their preview."""
 FOLDER_SUFFIXES = frozenset({".n5", ".zarr"})
 """One image that is stored as a folder of chunks."""
-_IMAGE_SUFFIXES = SLIDE_SUFFIXES | RAW_SUFFIXES | FOLDER_SUFFIXES | {
+_IMAGE_SUFFIXES = SLIDE_SUFFIXES | TIFF_SUFFIXES | RAW_SUFFIXES | FOLDER_SUFFIXES | {
     # Read here.
-    ".apng", ".bmp", ".btf", ".j2c", ".j2k", ".jfi", ".jfif", ".jif", ".jp2", ".jpc", ".jpe", ".jpeg", ".jpf",
-    ".jpg", ".jpx", ".pjp", ".pjpeg", ".png", ".ptif", ".tf2", ".tf8", ".tif", ".tiff", ".webp",
+    ".apng", ".bmp", ".j2c", ".j2k", ".jfi", ".jfif", ".jif", ".jp2", ".jpc", ".jpe", ".jpeg", ".jpf",
+    ".jpg", ".jpx", ".pjp", ".pjpeg", ".png", ".webp",
     # From browsers, phones and editors.
     ".avif", ".dib", ".exr", ".gif", ".heic", ".heif", ".hif", ".jls", ".jph", ".jxl", ".jxr", ".mpo", ".pam",
     ".pbm", ".pcx", ".pgm", ".pnm", ".ppm", ".psb", ".psd", ".qoi", ".svg", ".tga", ".wdp", ".xcf",
@@ -33,9 +35,23 @@ _IMAGE_SUFFIXES = SLIDE_SUFFIXES | RAW_SUFFIXES | FOLDER_SUFFIXES | {
 # An image that is compressed again, still downloading, or moved off the disk by iCloud.
 _WRAPPERS = frozenset({".bz2", ".crdownload", ".gz", ".icloud", ".part", ".xz", ".zip", ".zst"})
 
-_CODECS = ("avif", "bmp", "gif", "jpeg2k", "jpeg8", "jpegxl", "numpy", "png", "qoi", "tiff", "webp")
-# DICOM and HEIC, for which imagecodecs has no check, by the offset of their marks.
-_MARKS = ((128, b"DICM"), (4, b"ftyphei"), (4, b"ftypmif1"))
+_SIGNATURES = {
+    "PNG": rb"\x89PNG\r\n\x1a\n",
+    "JPEG": rb"\xff\xd8\xff",
+    "JPEG 2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "WebP": rb"RIFF....WEBP",
+    "BMP": rb"BM.{14}\0\0",
+    "AVIF": rb"....ftypavi",
+    "DICOM": rb".{128}DICM",
+    "GIF": rb"GIF8[79]a",
+    "HEIC": rb"....ftyp(hei|mif1)",
+    "JPEG XL": rb"\xff\x0a|\0\0\0\x0cJXL ",
+    "Netpbm": rb"P[1-7]\s+[\d#W]",
+    "NumPy's format": rb"\x93NUMPY",
+    "Photoshop's format": rb"8BPS",
+    "QOI": rb"qoif",
+}
 _HEAD_BYTES = 256
 
 # What programs keep for themselves, in lower case: copies, thumbnails and deleted files.
@@ -60,13 +76,12 @@ def looks_like_image(path: Path) -> bool:
             head = file.read(_HEAD_BYTES)
     except OSError:
         return True
-    # Text has no null byte, and may start like a BMP: "BMI,age".
-    if b"\0" not in head:
-        return False
-    import imagecodecs  # Late, since the quick audit lists folders and seldom gets here.
+    return b"\0" in head and format_of(head) is not None  # Text has no null byte.
 
-    is_known = any(getattr(imagecodecs, f"{codec}_check")(head) for codec in _CODECS)
-    return is_known or any(head.startswith(mark, offset) for offset, mark in _MARKS)
+
+def format_of(data: bytes) -> str | None:
+    """Return the name of the image format that some bytes start like, whether or not it is read here."""
+    return next((name for name, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL)), None)
 
 
 def find_images(

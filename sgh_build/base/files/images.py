@@ -2,18 +2,15 @@
 
 import io
 import logging
-import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import imagecodecs
 import numpy as np
 import PIL.Image
-import tifffile
 from numpy.typing import NDArray
 from PIL.BmpImagePlugin import BmpImageFile
 from PIL.ExifTags import Base as Tag
@@ -21,66 +18,58 @@ from PIL.ImageFile import ImageFile
 from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
-from PIL.TiffImagePlugin import (
-    IMAGEDESCRIPTION,
-    RESOLUTION_UNIT,
-    X_RESOLUTION,
-    Y_RESOLUTION,
-    TiffImageFile,
-)
 from PIL.WebPImagePlugin import WebPImageFile
+from tifffile import TiffFile
 
 from sgh_build.base.errors import BadInput
-from sgh_build.base.files import png
-from sgh_build.base.files.find_images import FOLDER_SUFFIXES, RAW_SUFFIXES, SLIDE_SUFFIXES, suffix_of
-from sgh_build.base.files.png import MAX_PIXELS, Pixels, check_pixel_count, on_white
+from sgh_build.base.files import png, tiff
+from sgh_build.base.files.find_images import (
+    FOLDER_SUFFIXES,
+    RAW_SUFFIXES,
+    SLIDE_SUFFIXES,
+    format_of,
+    suffix_of,
+)
+from sgh_build.base.files.png import MAX_PIXELS, Pixels, check_pixel_count
 from sgh_build.base.files.reading import MIB, open_file, read_bytes
+from sgh_build.base.files.samples import (
+    EXPORT,
+    PALETTE_EXPANDED,
+    PROFILE_NOT_APPLIED,
+    UPRIGHT,
+    Samples,
+    decoding,
+    to_labels,
+    to_rgb,
+)
 from sgh_build.base.values import UM_PER_UNIT, plausible_scale
-
-_TIFF_UNITS = {2: "inch", 3: "centimeter"}
-_TIFF_DEFAULT_UNIT = 2
-_APERIO = re.compile(r"Aperio.*\|MPP = ([0-9]*\.?[0-9]+)", re.DOTALL)
-_IMAGEJ_MICRONS = re.compile(r"ImageJ=.*\nunit=(?:microns?|um|µm|\\u00B5m)$", re.DOTALL | re.MULTILINE)
 
 COLOUR_POLICY = "stored values are taken as sRGB; embedded colour profiles and gamma are never applied"
 """For real and synthetic images alike. Applying profiles would tie pixel digests to a library version."""
 
-ALPHA_ON_WHITE = "alpha composited on white"
 MAX_BYTES = 1024 * MIB
 
-_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _LFS_POINTER = b"version https://git-lfs"
 _SLIDE = "this is a whole slide. Cut fields from it with `sgh-build references extract`, and use those."
-# A slide's label, overview and thumbnail come among its first pages.
-_PAGES_COMPARED = 16
+_TOO_LARGE = "Cut it into fields; `sgh-build references extract` does that for slides and large TIFF files."
 
 # Opened by class, since `PIL.Image.open` has a pixel limit of its own, which it reports as a warning.
-_FORMATS: dict[tuple[bytes, ...], type[ImageFile]] = {
-    (png.SIGNATURE,): PngImageFile,
-    (b"\xff\xd8\xff",): JpegImageFile,
-    (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51"): Jpeg2KImageFile,
-    _TIFF: TiffImageFile,
-    (b"RIFF",): WebPImageFile,
-    (b"BM",): BmpImageFile,
+_PILLOW_FORMATS: dict[str | None, type[ImageFile]] = {
+    "PNG": PngImageFile,
+    "JPEG": JpegImageFile,
+    "JPEG 2000": Jpeg2KImageFile,
+    "WebP": WebPImageFile,
+    "BMP": BmpImageFile,
 }
-_PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I;16", "I;16B")
-_CONVERTED_MODES = {"1": "L", "P": "RGBA", "PA": "RGBA", "RGBX": "RGB", "YCbCr": "RGB"}
-_UPRIGHT: dict[int, Callable[[NDArray[Any]], NDArray[Any]]] = {
-    2: np.fliplr,
-    3: lambda pixels: np.rot90(pixels, 2),
-    4: np.flipud,
-    5: lambda pixels: pixels.swapaxes(0, 1),
-    6: lambda pixels: np.rot90(pixels, -1),
-    7: lambda pixels: np.rot90(pixels, 2).swapaxes(0, 1),
-    8: np.rot90,
-}
-_BRIGHTEST_12_BIT = 4095 >> 8
-_SEPARATE_PLANES = 2
-_WHITE_IS_ZERO = 0
+_PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I;16")
+_CONVERTED_MODES = {"1": "L", "P": "RGBA", "PA": "RGBA"}
+_EXIF_UNITS = {2: "inch", 3: "centimeter"}
+
+_PNG_METADATA = (b"iCCP", b"iTXt", b"tEXt", b"zTXt")
+_PNG_ORIENTATION_TEXTS = (b"exif\0", b"Raw profile type exif\0", b"XML:com.adobe.xmp\0\0")
 
 # libpng remarks on colour profiles and interlacing, which change nothing here, would reach standard error.
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
-logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +80,8 @@ class DecodedImage:
     """The scale that the file states, if it is plausible for a microscope."""
     conversions: tuple[str, ...]
     """What was done to the stored samples. Empty for plain 8-bit RGB."""
+    white_is_zero: bool = False
+    """Whether it is stored inverted, so that its numbers and its look disagree."""
 
 
 def read_image(path: Path) -> DecodedImage:
@@ -106,84 +97,62 @@ def image_bytes(path: Path) -> bytes:
 
 def file_problem(path: Path) -> str | None:
     """Why a file is no image to read, as far as its name, size and first bytes tell. Slides are gigabytes."""
+    if problem := placeholder_problem(path):
+        return problem
     suffix = suffix_of(path.name)
-    if suffix in FOLDER_SUFFIXES and path.is_dir():
-        return "a Zarr or N5 image is not read. Export its fields as 8-bit RGB PNG."
-    try:
-        with open_file(path) as file:
-            head, size = file.read(len(_LFS_POINTER)), path.stat().st_size
-    except BadInput as error:
-        return str(error).removeprefix(f"{path}: ")
-    if head in (b"", _LFS_POINTER):
-        return _not_an_image(head)
     # Many such files would open as their thumbnail or label. Aperio's first page is the scan itself.
-    if suffix in SLIDE_SUFFIXES - {".svs"} or (size > MAX_BYTES and head.startswith(_TIFF)):
+    if suffix in SLIDE_SUFFIXES - {".svs"} or (path.stat().st_size > MAX_BYTES and is_tiff(path)):
         return _SLIDE
     if suffix in RAW_SUFFIXES:
-        return "a camera's raw file is not read. Export it as an 8-bit RGB PNG."
+        return f"a camera's raw file is not read. {EXPORT}"
     return None
+
+
+def placeholder_problem(path: Path) -> str | None:
+    """Why a path holds no content to read: it is absent, a folder, empty, or a pointer of Git LFS."""
+    if suffix_of(path.name) in FOLDER_SUFFIXES and path.is_dir():
+        return "a Zarr or N5 image is not read. Export it as OME-TIFF, or its fields as 8-bit RGB PNG."
+    try:
+        with open_file(path) as file:
+            head = file.read(len(_LFS_POINTER))
+    except BadInput as error:
+        return str(error).removeprefix(f"{path}: ")
+    return _not_an_image(head) if head in (b"", _LFS_POINTER) else None
+
+
+def is_tiff(path: Path) -> bool:
+    with open_file(path) as file:
+        return format_of(file.read(4)) == "TIFF"
 
 
 def decode_image(data: bytes, name: str) -> DecodedImage:
     """Decode PNG, JPEG, JPEG 2000, TIFF, WebP or BMP, by content. `name` stands for it in messages."""
-    with _opened(data, name) as file:
-        orientation = _orientation(file)
-        conversions = ["palette expanded to RGB"] if file.mode in ("P", "PA") else []
-        if "icc_profile" in file.info:
-            conversions.append("embedded colour profile not applied")
-        samples = np.atleast_3d(_samples(file, data, name))
-        if samples.itemsize == 2 or _is_16_bit_tiff(file):
-            samples = _high_bytes(samples, name)
-            conversions.append("16-bit samples reduced to their high byte")
-        if samples.shape[2] in (2, 4):
-            if samples[..., -1].min() < 255:
-                conversions.append(ALPHA_ON_WHITE)
-            samples = on_white(samples)
-        if samples.shape[2] == 1:
-            samples = samples.repeat(3, axis=2)
-            conversions.append("grey expanded to RGB")
-        if orientation:
-            conversions.append(f"EXIF orientation {orientation} applied")
-        return DecodedImage(_upright(samples, file, orientation), stated_scale(file), tuple(conversions))
+    with decoding(name, f"{format_of(data)} image"):
+        samples = _samples(data, keep_indices=False)
+        rgb, conversions = to_rgb(samples)
+    if samples.orientation != 1:
+        conversions += (f"EXIF orientation {samples.orientation} applied",)
+    return DecodedImage(_upright(rgb, samples), samples.um_per_px, conversions, samples.white_is_zero)
 
 
 def read_label_map(path: Path) -> Pixels:
     """H×W class numbers: a grey image's values, or a palette image's indices."""
-    with _opened(image_bytes(path), str(path)) as file:
-        orientation = _orientation(file)
-        labels = np.array(file)
-        if file.mode == "RGB" and (labels == labels[..., :1]).all():
-            labels = labels[..., 0]
-        if labels.ndim != 2 or labels.dtype.kind == "f" or labels.min() < 0 or labels.max() > 255:
-            raise BadInput(
-                f"{path}: a label map holds one class number from 0 to 255 in each pixel. "
-                "Save it as an 8-bit grey or palette PNG."
-            )
-        return _upright(labels.astype(np.uint8), file, orientation)
+    data = image_bytes(path)
+    with decoding(path, f"{format_of(data)} image"):
+        samples = _samples(data, keep_indices=True)
+        return _upright(to_labels(samples), samples)
 
 
-@contextmanager
-def _opened(data: bytes, name: str) -> Iterator[ImageFile]:
-    reader = next((reader for starts, reader in _FORMATS.items() if data.startswith(starts)), None)
-    if reader is None:
-        raise BadInput(f"{name}: {_not_an_image(data)}")
-    try:
-        if reader is TiffImageFile:
-            _refuse_slide(data, name)
-        with reader(io.BytesIO(data)) as file:
-            way_out = "Cut it into fields; `sgh-build references extract` does that for whole slides."
-            check_pixel_count(*file.size, f"{name}: has", way_out=way_out)
-            _refuse_stack(file, name)
-            yield file
-    except (BadInput, MemoryError):
-        raise
-    except Exception as error:  # the decoders raise a dozen unrelated types on a damaged file
-        if suffix_of(name) in SLIDE_SUFFIXES:
-            raise BadInput(f"{name}: {_SLIDE}") from error
-        raise BadInput(
-            f"{name}: this {reader.format} image is damaged, cut short or of an unusual kind ({error}). "
-            "Copy it again, or export it as an 8-bit RGB PNG."
-        ) from error
+def _upright(pixels: Pixels, samples: Samples) -> Pixels:
+    return np.ascontiguousarray(UPRIGHT[samples.orientation](pixels))
+
+
+def _samples(data: bytes, *, keep_indices: bool) -> Samples:
+    if (kind := format_of(data)) == "TIFF":
+        return _tiff_samples(data)
+    if reader := _PILLOW_FORMATS.get(kind):
+        return _pillow_samples(reader, data, keep_indices=keep_indices)
+    raise BadInput(_not_an_image(data))
 
 
 def _not_an_image(data: bytes) -> str:
@@ -193,107 +162,88 @@ def _not_an_image(data: bytes) -> str:
         return "this is a Git LFS pointer, not the image. Run: git lfs pull"
     if data.startswith(b"\x89PNG"):
         return "this PNG had its line ends converted like text. Mark it as binary, and copy it again."
-    return "this is not a PNG, JPEG, JPEG 2000, TIFF, WebP or BMP image. Export it as an 8-bit RGB PNG."
+    known = f"{kind} is not read: " if (kind := format_of(data)) else ""
+    return (
+        f"{known}this is not a PNG, JPEG, JPEG 2000, TIFF, WebP or BMP image. Export it as an 8-bit RGB PNG."
+    )
 
 
-def _refuse_slide(data: bytes, name: str) -> None:
-    """Only a TIFF's first page is read, so it must be the image itself, and no scan of a whole slide."""
-    with tifffile.TiffFile(io.BytesIO(data)) as file:
-        pages = [
-            (page.imagewidth * page.imagelength, page.is_tiled)
-            for page in (stored.aspage() for stored in islice(file.pages, _PAGES_COMPARED))
-        ]
-    size, is_tiled = pages[0]
-    larger_are_tiled = [tiled for other, tiled in pages if other > size]
-    if any(larger_are_tiled) or (is_tiled and size > MAX_PIXELS):
-        raise BadInput(f"{name}: {_SLIDE}")
-    # A tiled region of a scan may be smaller than the photograph of its slide that follows.
-    if larger_are_tiled and not is_tiled:
-        raise BadInput(f"{name}: its first page is only a preview. Export the image as an 8-bit RGB PNG.")
+def _tiff_samples(data: bytes) -> Samples:
+    """Read the image at the first page, which must be no preview and no scan of a whole slide."""
+    with TiffFile(io.BytesIO(data)) as file:
+        first, *others = tiff.first_pages(file)
+        larger = [page for page in others if tiff.pixel_count(page) > tiff.pixel_count(first)]
+        if any(page.is_tiled for page in larger) or (first.is_tiled and tiff.pixel_count(first) > MAX_PIXELS):
+            raise BadInput(_SLIDE)
+        # A tiled region of a scan may be smaller than the photograph of its slide that follows.
+        if (larger and not first.is_tiled) or (first.is_reduced and first.is_dng):
+            raise BadInput("its first page is only a preview. Export the image as an 8-bit RGB PNG.")
+        check_pixel_count(first.imagewidth, first.imagelength, "has", way_out=_TOO_LARGE)
+        image = tiff.TiffImage.at(file, first)
+        if image.is_stack:
+            raise BadInput(tiff.STACK)
+        return image.read(range(image.height), range(image.width))
 
 
-def _refuse_stack(file: ImageFile, name: str) -> None:
-    """A smaller second page is a thumbnail or a pyramid's level. One of the same size may be a channel."""
-    if not getattr(file, "is_animated", False):
-        return
-    if isinstance(file, TiffImageFile):
-        size = file.size
-        file.seek(1)
-        is_stack = file.size == size
-        file.seek(0)
-        if not is_stack:
-            return
-    raise BadInput(f"{name}: holds several frames or channels as pages. Export one as an 8-bit RGB PNG.")
-
-
-def _orientation(file: ImageFile) -> int | None:
-    # The base class's method, because PNG's own decodes the whole image in search of a late EXIF chunk.
-    orientation = PIL.Image.Image.getexif(file).get(Tag.Orientation)
-    return orientation if orientation in _UPRIGHT else None
-
-
-def _upright(pixels: Pixels, file: ImageFile, orientation: int | None) -> Pixels:
-    if orientation and not isinstance(file, TiffImageFile):  # Pillow turns a TIFF as it loads it
-        pixels = _UPRIGHT[orientation](pixels)
-    return np.ascontiguousarray(pixels)
-
-
-def _samples(file: ImageFile, data: bytes, name: str) -> NDArray[Any]:
-    """Grey or RGB, with or without alpha, in 8 or 16 bits."""
-    if isinstance(file, PngImageFile):
-        return imagecodecs.png_decode(data)
-    if _is_misread_by_pillow(file):
-        raise BadInput(f"{name}: 16-bit planar or inverted TIFF is not read. Export it as an 8-bit RGB PNG.")
-    if file.mode in _PLAIN_MODES:
-        return np.array(file)
-    if file.mode in _CONVERTED_MODES:
-        return np.array(file.convert(_CONVERTED_MODES[file.mode]))
-    kind = {"F": "floating-point", "I": "signed or 32-bit"}.get(file.mode, file.mode)
-    raise BadInput(f"{name}: {kind} samples have no single meaning as RGB. Export it as an 8-bit RGB PNG.")
-
-
-def _is_16_bit_tiff(file: ImageFile) -> bool:
-    """Pillow has already reduced such a file's colour samples to their high bytes."""
-    return isinstance(file, TiffImageFile) and 16 in file.tag_v2.get(Tag.BitsPerSample, ())
-
-
-def _is_misread_by_pillow(file: ImageFile) -> bool:
-    """It decodes these without complaint, to the wrong pixels."""
-    if not (isinstance(file, TiffImageFile) and _is_16_bit_tiff(file)):
-        return False
-    is_planar = file.tag_v2.get(Tag.PlanarConfiguration) == _SEPARATE_PLANES and len(file.getbands()) > 1
-    return is_planar or file.tag_v2.get(Tag.PhotometricInterpretation) == _WHITE_IS_ZERO
-
-
-def _high_bytes(samples: NDArray[Any], name: str) -> Pixels:
-    high = (samples >> 8).astype(np.uint8) if samples.itemsize == 2 else samples
-    if high[..., : 3 if high.shape[2] > 2 else 1].max() <= _BRIGHTEST_12_BIT:
-        raise BadInput(
-            f"{name}: this 16-bit image uses 12 bits or fewer, so it would be read as nearly black. "
-            "Export it with 8 bits, or scaled to the full 16."
+def _pillow_samples(reader: type[ImageFile], data: bytes, *, keep_indices: bool) -> Samples:
+    data, has_profile = _without_bulky_chunks(data) if reader is PngImageFile else (data, False)
+    with reader(io.BytesIO(data)) as file:
+        check_pixel_count(*file.size, "has", way_out=_TOO_LARGE)
+        if getattr(file, "is_animated", False):
+            raise BadInput(tiff.STACK)
+        if file.mode not in (*_PLAIN_MODES, *_CONVERTED_MODES):
+            raise BadInput(f"its colour space, {file.mode}, has no single meaning as RGB. {EXPORT}")
+        # The base class's method, because PNG's own decodes the whole image in search of a late EXIF chunk.
+        exif = PIL.Image.Image.getexif(file)
+        conversions = [PALETTE_EXPANDED] if file.mode in ("P", "PA") else []
+        if has_profile or "icc_profile" in file.info:
+            conversions.append(PROFILE_NOT_APPLIED)
+        is_stored_form = keep_indices and file.mode in ("1", "L", "P")
+        values, bits = (np.array(file), None) if is_stored_form else _colours(file, data)
+        return Samples(
+            values=np.atleast_3d(values),
+            bits=bits,
+            orientation=int(exif[Tag.Orientation]) if exif.get(Tag.Orientation) in UPRIGHT else 1,
+            um_per_px=next(filter(None, _stated_scales(file, exif)), None),
+            conversions=tuple(conversions),
         )
-    return high
 
 
-def stated_scale(image: ImageFile) -> float | None:
-    """Micrometres per pixel, if the file states a value that a microscope could have given."""
-    try:
-        if isinstance(image, TiffImageFile):
-            return _tiff_scale(image)
-        across, down = image.info["dpi"]
-        return plausible_scale(UM_PER_UNIT["inch"] / float(across), UM_PER_UNIT["inch"] / float(down))
-    except (KeyError, TypeError, ValueError, ZeroDivisionError):
-        return None  # absent, zero or nonsense: the pixels are still good
+def _colours(file: ImageFile, data: bytes) -> tuple[NDArray[Any], int | None]:
+    """Return grey or RGB, with or without alpha, and the bits in use. Pillow would narrow wide samples."""
+    if isinstance(file, PngImageFile):
+        return imagecodecs.png_decode(data), None
+    if isinstance(file, Jpeg2KImageFile) and (bits := _jpeg_2000_bits(data)) > 8:
+        return imagecodecs.jpeg2k_decode(data), bits
+    return np.array(
+        file.convert(_CONVERTED_MODES[file.mode]) if file.mode in _CONVERTED_MODES else file
+    ), None
 
 
-def _tiff_scale(image: TiffImageFile) -> float | None:
-    tags = image.tag_v2
-    description = str(tags.get(IMAGEDESCRIPTION, ""))
-    if aperio := _APERIO.match(description):
-        return plausible_scale(float(aperio[1]), float(aperio[1]))
-    if _IMAGEJ_MICRONS.match(description):
-        unit = "micron"
-    else:
-        unit = _TIFF_UNITS[tags.get(RESOLUTION_UNIT, _TIFF_DEFAULT_UNIT)]
-    length = UM_PER_UNIT[unit]
-    return plausible_scale(length / float(tags[X_RESOLUTION]), length / float(tags[Y_RESOLUTION]))
+def _jpeg_2000_bits(data: bytes) -> int:
+    """Return the depth of the first component, from the codestream's header."""
+    return (data[data.index(tiff.JPEG_2000_CODESTREAM) + 42] & 0x7F) + 1
+
+
+def _without_bulky_chunks(data: bytes) -> tuple[bytes, bool]:
+    """Drop a PNG's profile and texts, whose size the decoders limit. Also return whether it had a profile."""
+    kept, has_profile = [], False
+    start = kept_from = len(png.SIGNATURE)
+    while (kind := data[start + 4 : start + 8]).isalpha() and kind != b"IEND":
+        end = start + 12 + int.from_bytes(data[start : start + 4])
+        may_turn = end - start < MIB and data.startswith(_PNG_ORIENTATION_TEXTS, start + 8)
+        if kind in _PNG_METADATA and not may_turn:
+            kept.append(data[kept_from:start])
+            kept_from, has_profile = end, has_profile or kind == b"iCCP"
+        start = end
+    return b"".join([png.SIGNATURE, *kept, data[kept_from:]]) if kept else data, has_profile
+
+
+def _stated_scales(file: ImageFile, exif: PIL.Image.Exif) -> Iterator[float | None]:
+    """Yield µm/px by the format's own header and then by EXIF, each if a microscope could have given it."""
+    in_exif = exif.get(Tag.XResolution, 0), exif.get(Tag.YResolution, 0)
+    exif_unit = _EXIF_UNITS.get(exif.get(Tag.ResolutionUnit, 2), "")
+    for resolution, unit in ((file.info.get("dpi", ()), "inch"), (in_exif, exif_unit)):
+        with suppress(KeyError, TypeError, ValueError, ZeroDivisionError):  # absent, zero or nonsense
+            across, down = (UM_PER_UNIT[unit] / float(pixels) for pixels in resolution)
+            yield plausible_scale(across, down)
