@@ -1,5 +1,6 @@
 """A slide's levels behind one interface: OpenSlide for scanners' formats, and tifffile for other TIFF."""
 
+import mmap
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -13,12 +14,12 @@ import openslide
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile
 
 from sgh_build.base.errors import BadInput
-from sgh_build.base.files.find_images import suffix_of
+from sgh_build.base.files.find_images import format_of, suffix_of
 from sgh_build.base.files.images import is_tiff, placeholder_problem
 from sgh_build.base.files.png import Pixels, on_white
-from sgh_build.base.files.reading import MIB
+from sgh_build.base.files.reading import MIB, open_file
 from sgh_build.base.files.samples import decoding, to_rgb, white_level
-from sgh_build.base.files.tiff import STACK, TiffImage, first_pages, pixel_count
+from sgh_build.base.files.tiff import STACK, TiffImage, first_pages, pixel_count, stated_colour_space
 from sgh_build.slides.companions import missing_companions
 
 _PLAIN_TIFF_VENDORS = (None, "generic-tiff", "aperio")
@@ -32,6 +33,13 @@ _OPENSLIDE_CODECS = (
     COMPRESSION.PACKBITS,
 )
 _APERIO_CODECS = (COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.APERIO_JP2000_RGB)
+_FALSE_COLOURS = (
+    "its JPEG tiles are in another colour space than its tag says (YCbCr and RGB), so OpenSlide would give "
+    "false colours. Export it as OME-TIFF."
+)
+# Tags as they are stored beside compressed frames: little-endian, with their types.
+_DICOM_RGB = b"\x28\0\x04\0CS\x04\0RGB"
+_DICOM_FRAMES = b"\xe0\x7f\x10\0OB\0\0\xff\xff\xff\xff"
 _FINGERPRINT_BYTES = 64 * MIB
 _WINDOWS_ACROSS, _WINDOW = 4, 512
 """The range of wide samples is judged in a grid of windows of this side, on the smallest level."""
@@ -139,7 +147,25 @@ def _pyramid(path: Path, stack: ExitStack) -> Pyramid:
                     with suppress(openslide.OpenSlideError):  # It gives up over any odd page, even a label.
                         return _OpenSlidePyramid(path, stack.enter_context(openslide.OpenSlide(path)), image)
                 return _TiffPyramid(path, image)
-    return _OpenSlidePyramid(path, stack.enter_context(_open_slide(path, vendor)), None)
+    handle = stack.enter_context(_open_slide(path, vendor))
+    if vendor == "dicom":
+        with decoding(path, "slide"):
+            _check_dicom_colours(path)
+    return _OpenSlidePyramid(path, handle, None)
+
+
+def _check_dicom_colours(path: Path) -> None:
+    """Bio-Formats tags YCbCr frames as RGB in DICOM too."""
+    with open_file(path) as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        frames = data.find(_DICOM_FRAMES)
+        if frames < 0 or data.find(_DICOM_RGB, 0, frames) < 0:
+            return
+        # The first item lists offsets, and the second is a frame. Each starts with its tag and its length.
+        offsets = frames + len(_DICOM_FRAMES) + 8
+        start = offsets + int.from_bytes(data[offsets - 4 : offsets], "little") + 8
+        frame = data[start : start + MIB]
+    if format_of(frame) == "JPEG" and stated_colour_space(frame) == PHOTOMETRIC.YCBCR:
+        raise BadInput(_FALSE_COLOURS)
 
 
 def _scan(file: TiffFile, vendor: str | None) -> TiffImage | None:
@@ -147,10 +173,7 @@ def _scan(file: TiffFile, vendor: str | None) -> TiffImage | None:
     image = TiffImage.at(file, max(first_pages(file), key=lambda page: (page.is_tiled, pixel_count(page))))
     if vendor not in _PLAIN_TIFF_VENDORS:
         if image.contradicts_its_tag:
-            raise BadInput(
-                "its JPEG tiles are in another colour space than its tag says (YCbCr and RGB), so OpenSlide "
-                "would give false colours. Export it as OME-TIFF."
-            )
+            raise BadInput(_FALSE_COLOURS)
         return None
     # Pages of RGB are planes of focus, and the first will do. A grey one may be a single channel.
     if image.page.samplesperpixel == 1 and image.is_stack:

@@ -161,6 +161,12 @@ def test_a_file_whose_writing_stopped_is_not_filled_in():
     assert "incomplete" in refusal(decode, retagged(tiled(RGB), ImageLength=720))
 
 
+@pytest.mark.parametrize("compression", ["lzw", "zlib", "zstd"])
+def test_a_spoilt_tile_is_called_damage(compression):
+    data = tiled(RGB, compression=compression)
+    assert "damaged" in refusal(decode, data[:2_000] + b"\xff" * 900 + data[2_900:])
+
+
 LABELS = GREY % 5
 LABEL_MAPS = {
     **{dtype: tiff(LABELS.astype(dtype)) for dtype in ("uint16", "int64", "float32")},

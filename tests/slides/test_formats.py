@@ -1,6 +1,7 @@
 """Slides that OpenSlide would misread or cannot open, and the causes that refusals name."""
 
 import shutil
+import struct
 
 import numpy as np
 import pytest
@@ -115,6 +116,49 @@ def test_a_refusal_names_the_cause(tmp_path, files, cause):
     message = refusal(extract, tmp_path / "out", tmp_path / next(iter(files)))
     assert cause in message
     assert ("damaged" in message) == (cause == "cut short")
+
+
+def dicom(frame, photometric):
+    """A slide of one JPEG frame of 32×32 pixels."""
+
+    def element(tag, kind, value):
+        value = struct.pack("<H" if kind == "US" else "<I", value) if kind in ("US", "UL") else value.encode()
+        value += (b"\0" if kind == "UI" else b" ") * (len(value) % 2)
+        return struct.pack("<HH2sH", *divmod(tag, 2**16), kind.encode(), len(value)) + value
+
+    def item(value, tag=0xE000):
+        return struct.pack("<HHI", 0xFFFE, tag, len(value)) + value
+
+    slide_class = "1.2.840.10008.5.1.4.1.1.77.1.6"
+    meta = element(0x20002, "UI", slide_class) + element(0x20010, "UI", "1.2.840.10008.1.2.4.50")
+    numbers = {0x280002: 3, 0x280006: 0, 0x280010: 32, 0x280011: 32, 0x280100: 8, 0x280101: 8, 0x280102: 7}
+    elements = [
+        *((tag, "US", value) for tag, value in numbers.items()),
+        (0x80008, "CS", "ORIGINAL\\PRIMARY\\VOLUME\\NONE"),
+        (0x80018, "UI", "1.2"),
+        (0x20000E, "UI", "1.3"),
+        (0x280004, "CS", photometric),
+        (0x280008, "IS", "1"),
+        (0x280103, "US", 0),
+        (0x480006, "UL", 32),
+        (0x480007, "UL", 32),
+    ]
+    start = bytes(128) + b"DICM" + struct.pack("<HH2sHI", 2, 0, b"UL", 4, len(meta)) + meta
+    frames = b"\xe0\x7f\x10\0OB\0\0\xff\xff\xff\xff" + item(bytes(4)) + item(frame + bytes(len(frame) % 2))
+    return start + b"".join(element(*parts) for parts in sorted(elements)) + frames + item(b"", 0xE0DD)
+
+
+def test_dicom_never_gives_false_colours(tmp_path):
+    tile, slide = RGB[:32, :32], tmp_path / "a.dcm"
+    for truthful in (
+        dicom(tiffs.jpeg(tile, 1), "YBR_FULL_422"),
+        dicom(tiffs.jpeg(tile, keep_rgb=True), "RGB"),
+    ):
+        slide.write_bytes(truthful)
+        with open_slide(slide) as opened:
+            assert np.abs(opened.field(SlideBox(0, 0, 32, 32), 32, 32).astype(int) - tile).mean() < 2
+    slide.write_bytes(dicom(tiffs.jpeg(tile, 2), "RGB"))
+    assert "YCbCr" in refusal(extract, tmp_path / "out", slide)
 
 
 INSIDE = RGB[..., 0] > 160

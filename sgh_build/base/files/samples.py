@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.png import Pixels, on_white
 
+Place = tuple[slice, slice]
+"""Rows and columns."""
+
 ALPHA_ON_WHITE = "alpha composited on white"
 PALETTE_EXPANDED = "palette expanded to RGB"
 PROFILE_NOT_APPLIED = "embedded colour profile not applied"
@@ -44,8 +47,8 @@ class Samples:
     """N×3."""
     white_is_zero: bool = False
     is_premultiplied: bool = False
-    unscanned: tuple[tuple[slice, slice], ...] = ()
-    """The rows and columns of each tile that the file leaves out."""
+    unscanned: tuple[Place, ...] = ()
+    """Each tile that the file leaves out."""
     orientation: int = 1
     um_per_px: float | None = None
     conversions: tuple[str, ...] = ()

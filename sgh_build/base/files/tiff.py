@@ -22,7 +22,14 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, Tiff
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.png import MAX_PIXELS, Pixels, check_pixel_count
 from sgh_build.base.files.reading import MIB
-from sgh_build.base.files.samples import EXPORT, PALETTE_EXPANDED, PROFILE_NOT_APPLIED, UPRIGHT, Samples
+from sgh_build.base.files.samples import (
+    EXPORT,
+    PALETTE_EXPANDED,
+    PROFILE_NOT_APPLIED,
+    UPRIGHT,
+    Place,
+    Samples,
+)
 from sgh_build.base.files.tiff_metadata import TiffMetadata
 from sgh_build.base.values import plausible_scale
 
@@ -157,6 +164,16 @@ class TiffImage:
         )
 
 
+def stated_colour_space(jpeg: bytes) -> PHOTOMETRIC | None:
+    """Return RGB or YCbCr as the header of three-channel JPEG data shows it, or None if it does not."""
+    header = JpegImageFile(io.BytesIO(jpeg))
+    transform = header.info.get("adobe_transform")
+    if transform == 0 or bytes(component[0] for component in header.layer) == b"RGB":
+        return PHOTOMETRIC.RGB
+    is_subsampled = len({component[1:3] for component in header.layer}) > 1
+    return PHOTOMETRIC.YCBCR if transform == 1 or is_subsampled or "jfif" in header.info else None
+
+
 def _palette(page: TiffPage) -> Pixels:
     if page.colormap is None:
         raise ValueError("its palette is missing")
@@ -214,14 +231,8 @@ class _PageReader:
         if page.compression not in _JPEG or page.shaped[-1] != 3 or page.bitspersample != 8:
             return None
         stream = (page.jpegheader or b"") + self._first_segment
-        header = JpegImageFile(io.BytesIO(page.jpegtables[:-2] + stream[2:] if page.jpegtables else stream))
-        transform = header.info.get("adobe_transform")
-        if transform == 0 or bytes(component[0] for component in header.layer) == b"RGB":
-            return PHOTOMETRIC.RGB
-        is_subsampled = len({component[1:3] for component in header.layer}) > 1
-        if transform == 1 or is_subsampled or "jfif" in header.info:
-            return PHOTOMETRIC.YCBCR
-        return PHOTOMETRIC(page.photometric)
+        stream = page.jpegtables[:-2] + stream[2:] if page.jpegtables else stream
+        return stated_colour_space(stream) or PHOTOMETRIC(page.photometric)
 
     @cached_property
     def _decodes_to_ycbcr(self) -> bool:
@@ -237,10 +248,25 @@ class _PageReader:
             return is_tagged and page.shaped[-1] != 3
         return is_tagged and not self._needs_libtiff and page.compression not in TIFF.IMAGE_COMPRESSIONS
 
-    def read(self, rows: range, columns: range) -> tuple[NDArray[Any], list[tuple[slice, slice]]]:
+    def read(self, rows: range, columns: range) -> tuple[NDArray[Any], list[Place]]:
         """Return H×W×C samples, and the places in them for which the file has no tile."""
         if self._needs_libtiff:
-            return self._whole_by_libtiff[rows.start : rows.stop, columns.start : columns.stop], []
+            return self._converted_by_libtiff[rows.start : rows.stop, columns.start : columns.stop], []
+        page = self.page
+        unscanned: list[Place]
+        if (len(rows), len(columns)) == (page.imagelength, page.imagewidth) and _is_faster_by_libtiff(page):
+            values, unscanned = self._by_libtiff(as_rgba=False), []
+        else:
+            values, unscanned = self._by_tifffile(rows, columns)
+        colours = min(_COLOUR_SAMPLES[PHOTOMETRIC(page.photometric)], page.samplesperpixel)
+        if colours == 3 and self._decodes_to_ycbcr:
+            ycbcr = PIL.Image.frombytes("YCbCr", (len(columns), len(rows)), values[..., :3].tobytes())
+            values[..., :3] = np.asarray(ycbcr.convert("RGB"))
+        # A fourth sample that no tag explains is alpha, as OpenCV writes it.
+        has_alpha = page.extrasamples[:1] != (EXTRASAMPLE.UNSPECIFIED,)
+        return values[..., : colours + has_alpha], unscanned
+
+    def _by_tifffile(self, rows: range, columns: range) -> tuple[NDArray[Any], list[Place]]:
         page, unscanned = self.page, []
         planes = np.zeros((page.shaped[0], len(rows), len(columns), page.shaped[-1]), page.dtype)
         if self._is_raw:
@@ -251,14 +277,7 @@ class _PageReader:
                     planes[plane][target] = self._decode(data, index)[source]
                 else:
                     unscanned.append(target)
-        values = planes[0] if len(planes) == 1 else np.dstack(list(planes))
-        colours = min(_COLOUR_SAMPLES[PHOTOMETRIC(page.photometric)], page.samplesperpixel)
-        if colours == 3 and self._decodes_to_ycbcr:
-            ycbcr = PIL.Image.frombytes("YCbCr", (len(columns), len(rows)), values[..., :3].tobytes())
-            values[..., :3] = np.asarray(ycbcr.convert("RGB"))
-        # A fourth sample that no tag explains is alpha, as OpenCV writes it.
-        has_alpha = page.extrasamples[:1] != (EXTRASAMPLE.UNSPECIFIED,)
-        return values[..., : colours + has_alpha], unscanned
+        return planes[0] if len(planes) == 1 else np.dstack(list(planes)), unscanned
 
     def _read_raw(self, planes: NDArray[Any], rows: range, columns: range) -> None:
         """Read uncompressed rows where they lie, since one strip may hold a whole slide."""
@@ -269,9 +288,7 @@ class _PageReader:
                 self._file.seek(page.dataoffsets[0] + (row * page.imagewidth + columns.start) * pixel_bytes)
                 self._file.read_array(planes.dtype.newbyteorder(page.parent.byteorder), run.size, out=run)
 
-    def _segments_under(
-        self, rows: range, columns: range
-    ) -> Iterator[tuple[int, int, tuple[slice, slice], tuple[slice, slice]]]:
+    def _segments_under(self, rows: range, columns: range) -> Iterator[tuple[int, int, Place, Place]]:
         """Yield each segment's plane and index, the part of it to take, and that part's place."""
         height, width = self._segment_shape
         down, across = -(-self.page.imagelength // height), -(-self.page.imagewidth // width)
@@ -300,13 +317,18 @@ class _PageReader:
         )
         return np.atleast_3d(decoded)
 
+    def _by_libtiff(self, *, as_rgba: bool) -> NDArray[Any]:
+        if self.page.is_subifd:
+            raise NotImplementedError("old JPEG or YCbCr in a SubIFD")
+        self._file.seek(0)
+        return imagecodecs.tiff_decode(self._file.read(), index=self.page.index, asrgb=as_rgba)
+
     @cached_property
-    def _whole_by_libtiff(self) -> Pixels:
+    def _converted_by_libtiff(self) -> Pixels:
         page = self.page
         way_out = "Old JPEG and YCbCr are read only whole. " + EXPORT
         check_pixel_count(page.imagewidth, page.imagelength, "has", way_out=way_out)
-        self._file.seek(0)
-        rgba = imagecodecs.tiff_decode(self._file.read(), index=page.index, asrgb=True)
+        rgba = self._by_libtiff(as_rgba=True)
         # libtiff mirrors by the orientation tag, and never turns. Mirroring again restores the stored order.
         orientation = page.tags.valueof("Orientation")
         return UPRIGHT[(orientation - 1) % 4 + 1 if orientation in UPRIGHT else 1](rgba[..., :3])
@@ -332,6 +354,18 @@ def _needs_libtiff(page: TiffPage) -> bool:
     is_full_range = reference[0] == 0 and reference[2] == 255 * reference[3]
     is_full_size = page.subsampling == (1, 1) or sum(page.databytecounts) >= page.nbytes
     return not (page.compression == COMPRESSION.NONE and is_full_range and is_full_size)
+
+
+def _is_faster_by_libtiff(page: TiffPage) -> bool:
+    """Its LZW, which OpenCV writes by default, is twice as fast. It is handed the whole file."""
+    return (
+        (page.compression, page.photometric) == (COMPRESSION.LZW, PHOTOMETRIC.RGB)
+        and page.bitspersample in (8, 16)
+        and page.shaped[-1] >= 3
+        and not page.is_subifd
+        and all(page.databytecounts)
+        and page.parent.filehandle.size <= 2 * page.nbytes
+    )
 
 
 def _check_tags(page: TiffPage) -> None:
