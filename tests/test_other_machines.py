@@ -1,6 +1,7 @@
 """What differs on other people's machines: links, encodings and where one may write."""
 
 import json
+import ntpath
 import os
 import shutil
 import subprocess
@@ -11,7 +12,10 @@ from pathlib import Path
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
+from sgh_build.base.errors import BadInput
+from sgh_build.base.files.reading import path_from
 from sgh_build.gates.definition import BUILT_IN_GATES
+from sgh_build.pipeline.cache_store import Store
 from sgh_build.pipeline.checks.known_copies import KnownCopies, read_known_copies
 from tests.projects import run, tables_project
 
@@ -89,3 +93,22 @@ def test_known_copies_that_were_saved_as_utf_16_are_added_to(tmp_path):
     path.write_bytes(f"{'a' * 64}  real/é.png".encode("utf-16"))
     KnownCopies(read_known_copies(path), path).add({"b" * 64: "real/胃.png"})
     assert read_known_copies(path) == {"a" * 64: "real/é.png", "b" * 64: "real/胃.png"}
+
+
+def test_a_cached_file_that_windows_cannot_replace_is_kept_only_if_intact(tmp_path, monkeypatch):
+    def in_use(*_):
+        raise PermissionError(13, "Access is denied")
+
+    store = Store(tmp_path)
+    digest = store.add(b"pixels")
+    monkeypatch.setattr(Path, "replace", in_use)
+    assert store.add(b"pixels") == digest
+    store.file(digest).write_bytes(b"damaged")
+    with pytest.raises(BadInput, match="Access is denied"):
+        store.add(b"pixels")
+
+
+def test_a_path_on_another_drive_stays_absolute(tmp_path, monkeypatch):
+    assert path_from(tmp_path / "study", tmp_path / "real") == "../real"
+    monkeypatch.setattr(os.path, "relpath", lambda *_: ntpath.relpath("D:/real", "C:/study"))
+    assert path_from(tmp_path / "study", tmp_path / "real") == (tmp_path / "real").as_posix()

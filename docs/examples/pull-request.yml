@@ -1,12 +1,15 @@
 # A GitHub workflow for a project that keeps its images and build/ in the repository.
-# Copy it to .github/workflows/, and set the repository variable SGH_BUILD to where pip finds sgh-build:
-# a wheel's path, or git+URL@COMMIT.
+# Copy it to .github/workflows/, and set SGH_BUILD below.
 name: sgh-build
 on: pull_request
 
 permissions:
   contents: read
   pull-requests: write
+
+env:
+  # Where pip finds sgh-build: a wheel's path, or git+URL@COMMIT. A repository variable would not reach forks.
+  SGH_BUILD: git+URL@COMMIT
 
 jobs:
   audit:
@@ -20,14 +23,17 @@ jobs:
         with:
           python-version: "3.12"
       - run: pip install "$SGH_BUILD"
-        env:
-          SGH_BUILD: ${{ vars.SGH_BUILD }}
-      - name: Post what changes
+      - name: Show what changes, in the run's summary
         run: |
           sgh-build diff study.yaml --rev "$BASE" --markdown > "$RUNNER_TEMP/diff.md"
-          gh pr comment "$NUMBER" --edit-last --create-if-none --body-file "$RUNNER_TEMP/diff.md"
+          cat "$RUNNER_TEMP/diff.md" >> "$GITHUB_STEP_SUMMARY"
         env:
           BASE: ${{ github.event.pull_request.base.sha }}
+      - name: Post it as a comment
+        # A pull request from a fork gets a token that cannot write.
+        if: ${{ github.event.pull_request.head.repo.full_name == github.repository }}
+        run: gh pr comment "$NUMBER" --edit-last --create-if-none --body-file "$RUNNER_TEMP/diff.md"
+        env:
           NUMBER: ${{ github.event.pull_request.number }}
           GH_TOKEN: ${{ github.token }}
       - name: Audit the build

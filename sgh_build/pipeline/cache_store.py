@@ -1,7 +1,9 @@
 """The cache on disk: results by key, and files by content. Whatever is damaged counts as absent."""
 
 import io
+import math
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +12,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from sgh_build.base.files.checksums import digest_bytes
+from sgh_build.base.errors import BadInput
+from sgh_build.base.files.checksums import digest_bytes, digest_file
 from sgh_build.base.files.png import encode_png, pixel_digest
 from sgh_build.base.files.reading import MIB
 from sgh_build.base.files.writing import keep_out_of_git, write_atomic
@@ -25,8 +28,9 @@ UNREPEATABLE = "made-"
 """Starts the key of an image that its generator may never give again. Such an entry is never deleted."""
 
 _DIGEST = re.compile(rb"[0-9a-f]{64}")
-# A mapped file holds a descriptor open, and a study has thousands of small arrays.
-_MAPPED_FROM = 4 * MIB
+# A mapped file holds a descriptor open, and a study has thousands of small arrays. Windows can
+# neither replace nor delete one, which would leave real pixels in a temporary folder.
+_MAPPED_FROM = math.inf if sys.platform == "win32" else 4 * MIB
 
 
 class ArrayFiles(Model):
@@ -66,7 +70,12 @@ class Store:
     def add(self, data: bytes) -> str:
         sha256 = digest_bytes(data)
         keep_out_of_git(self.folder, [FILES, RESULTS])  # Pictures and indexes of the references come here.
-        write_atomic(self.file(sha256), data)
+        try:
+            write_atomic(self.file(sha256), data)
+        except BadInput:
+            # Windows cannot replace a file that another task is reading, and it may be this very content.
+            if not self.file(sha256).is_file() or digest_file(self.file(sha256)) != sha256:
+                raise
         return sha256
 
     def add_image(self, pixels: NDArray[np.uint8], um_per_px: float | None) -> StoredImage:
