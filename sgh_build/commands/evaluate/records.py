@@ -1,12 +1,11 @@
 """A sweep's records as the candidates of an evaluation. A bad line is left out, and the others are used."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from sgh_build.base.errors import BadInput
-from sgh_build.base.files.reading import nfc
+from sgh_build.base.files.reading import nfc, path_from
 from sgh_build.base.files.tables import stated
 from sgh_build.commands.evaluate.result import LeftOut
 from sgh_build.study.loading import Study
@@ -33,7 +32,7 @@ def read_records(paths: Sequence[Path], study: Study) -> SweepRecords:
     """
     records, places = SweepRecords(), dict[str, str]()
     for path in paths:
-        folder = Path(os.path.relpath(path.parent.resolve(), study.project.folder.resolve())).as_posix()
+        folder = path_from(study.project.folder, path.parent)
         resolver = RecordResolver.of(study.manifest, study.project.folder, folder, study.references.values())
         for number, line in record_lines(path):
             where = f"{join(folder, path.name)}:{number}"

@@ -153,9 +153,9 @@ def _unmatched_notes(unmatched: Mapping[str, int], without_references: Collectio
         folders = [repr(folder) if folder else "no sub-folder" for folder in unmatched]
         hints = (nearest(folder, without_references) for folder in unmatched)
         notes.append(
-            f"No category matches the {counted(sum(unmatched.values()), 'reference')} in {listed(folders)}, "
-            f"so they are only searched for copies.{next(filter(None, hints), '')} If they have a category, "
-            "add it to references.csv, or name their folders as the candidates' and start again."
+            f"No category matches {counted(sum(unmatched.values()), 'reference')} in {listed(folders)}."
+            f"{next(filter(None, hints), '')} Such references are only searched for copies. If they have a "
+            "category, add it to references.csv, or name their folders as the candidates' and start again."
         )
     if without_references:
         notes.append(

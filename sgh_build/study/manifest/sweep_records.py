@@ -64,6 +64,10 @@ def record_lines(path: Path) -> Iterator[tuple[int, str]]:
     """Yield each line of a records file that is not blank, with its number."""
     # A byte that does not decode becomes an escape that JSON lacks, so it spoils only its own line.
     text = webencodings.decode(read_bytes(path, limit=_MAX_BYTES), "utf-8", errors="backslashreplace")[0]
+    if re.match(r"\s*\[\s*\{", text) and text.rstrip().endswith("]"):
+        raise BadInput(
+            f"{path}: this is one JSON list. Write one {{…}} a line, as `jq -c '.[]'` does from such a file."
+        )
     for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
         if line := line.lstrip("\ufeff").strip():  # Files that were joined end to end repeat their mark.
             yield number, line
@@ -151,6 +155,8 @@ def read_record_table(path: Path) -> InputTable:
         except BadInput as error:
             problems.append(f"{path}:{number}: {error}")
     problems.raise_any()
+    if not latest:
+        raise BadInput(f"{path}: it holds no record. Check the job that wrote it, or stop listing it.")
     numbered = dict(sorted(latest.values()))
     blank = dict.fromkeys(["file", "arm", "category", *(key for row in numbered.values() for key in row)], "")
     if len(blank) * len(numbered) > _MAX_CELLS:

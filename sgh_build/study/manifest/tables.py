@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Literal
 
 from sgh_build.base.errors import Problems
-from sgh_build.base.files.reading import nfc, relative_path
+from sgh_build.base.files.reading import loose_name, nfc, relative_path
 from sgh_build.base.files.tables import InputTable, stated
 from sgh_build.base.patients import group_of, is_placeholder, one_spelling
 from sgh_build.parts.declaration import GeneratorPart, Setup
@@ -81,12 +81,12 @@ class _NameMatcher:
         self._kind, self._names = kind, names
         loose: dict[str, list[str]] = {}
         for name in (*names, *removed):
-            loose.setdefault(_loose(name), []).append(name)
+            loose.setdefault(loose_name(name), []).append(name)
         self._loose = {spelling: found[0] for spelling, found in loose.items() if len(found) == 1}
         self._exact = {*names, *removed}
 
     def find(self, cell: str, table: InputTable, index: int, problems: Problems) -> str:
-        name = cell if cell in self._exact else self._loose.get(_loose(cell))
+        name = cell if cell in self._exact else self._loose.get(loose_name(cell))
         if name is None:
             what = (
                 unknown_name_message(self._kind, cell, self._names)
@@ -95,10 +95,6 @@ class _NameMatcher:
             )
             problems.append(f"{table.where(index)}: {what}")
         return name or cell
-
-
-def _loose(text: str) -> str:
-    return re.sub(r"[\s_-]+", "", nfc(text)).casefold()
 
 
 def without_missing(file: ManifestFile, table: InputTable) -> InputTable:

@@ -109,3 +109,14 @@ def test_records_build_what_their_table_did_and_pass_the_audit(built):
     edit_manifest(built, lambda data: data.update(candidates=["job/records.jsonl"]))
     assert [final.id for final in sgh_build.build(built).lock.finals] == before
     assert sgh_build.verify_project(built, depth="quick").passed
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [(json.dumps([record()], indent=2), "one JSON list"), ("\n", "holds no record")]
+)
+def test_a_file_that_is_a_list_or_empty_is_refused_as_such(tmp_path, text, cause):
+    manifest = project(tmp_path, [record()])
+    (tmp_path / "job/records.jsonl").write_text(text)
+    result = run("select", manifest)
+    assert result.code == 2
+    assert cause in result.err
