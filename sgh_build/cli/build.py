@@ -51,12 +51,15 @@ def build(manifest: Path, dry_run: bool, as_json: bool, options: Options) -> Non
                 "faults": built.lock.faults,
                 **selection,
                 "leaks": leaks,
+                "notices": built.notices,
                 "set_aside": [str(path) for path in built.set_aside],
                 "checks": built.checks.model_dump(mode="json"),
             }
         )
     else:
         print_built(built)
+        for notice in built.notices:
+            say(notice, "bold")
         for leak in leaks:
             say(leak, "bold red")
         if not (built.lock.faults or leaks):

@@ -28,6 +28,10 @@ def package(manifest: Path, output: Path, as_json: bool, options: Options) -> No
         return
     print_checks(written.checks, title="Checks on the finals")
     say(f"\nWrote {written.file} with {counted(written.images, 'image')}: {written.gates}.", "bold")
+    for notice in written.notices:
+        say(notice)
+    if written.texts:
+        say(f"Its disclosure and other texts are in {written.texts}. Send that folder with it.")
     if written.protocol:
         say(f"Its protocol: {written.protocol}")
     say(f"SHA-256: {written.sha256}")

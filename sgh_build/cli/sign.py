@@ -188,6 +188,8 @@ def _show_image(session: "SigningSession", state: "RequestState") -> None:
     say(f"  Open {build / image.file} ({image.width}×{image.height} pixels at {image.um_per_px:g} µm/px)")
     if final.overlays:
         say(f"  Without overlays: {build / final.overlays[0].original}")
+    for name, mask in final.masks.items():
+        say(f"  Its mask {name}, which ships and which you sign too: {build / mask.file}")
 
 
 def _show_package(session: "SigningSession", state: "RequestState", folder: Path) -> None:

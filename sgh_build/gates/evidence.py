@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from sgh_build.base.text import counted, first_and_rest, percent, show, slots
+from sgh_build.base.text import counted, first_and_rest, listed, percent, show, slots
 from sgh_build.gates.definition import Gate
 from sgh_build.screens import PLAUSIBILITY
 from sgh_build.study.manifest import Manifest
@@ -41,6 +41,8 @@ def image_cautions(final: Provenance) -> Iterator[str]:
     """Yield the evidence that no signer should miss, such as failed checks, relaxations and swaps."""
     yield from (_check_caution(*check, "this image") for check in _not_passed(final))
     yield from _assumed_scale(final)
+    if final.masks:
+        yield f"Your answer also covers what ships with it: the mask {listed(final.masks)}."
     if declared := _shown_values(final, "declared"):
         yield f"Only declared, not measured: {', '.join(declared)}."
     if final.relaxation:

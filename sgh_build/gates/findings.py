@@ -11,6 +11,7 @@ from sgh_build.base.text import counted
 from sgh_build.gates.definition import AUTHORITY, DISEASE, LAYOUT, RIGHTS, Gate
 from sgh_build.gates.evidence import licence_concern, signers_needed
 from sgh_build.study.manifest import Source
+from sgh_build.study.records.checks import INHERITED_LAYOUT
 from sgh_build.study.records.history import head_topic
 from sgh_build.study.records.lock import Lock
 from sgh_build.study.records.provenance import Provenance
@@ -101,6 +102,8 @@ def _layout_findings(lock: Lock, final: Provenance) -> dict[str, str]:
         "declared class": final.provenance,
         "layout traced to real fields": unknown if percent is None else f"{percent}%",
     }
+    if final.masks:
+        findings["image and masks"] = final.checks[INHERITED_LAYOUT].outcome
     traced = screen.measured.details.get("references") if screen and share is not None else None
     if isinstance(traced, dict) and traced:
         findings["traced to"] = ", ".join(sorted(traced))

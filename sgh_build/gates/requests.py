@@ -9,12 +9,12 @@ from sgh_build.gates.blind_test import BlindScore, final_evidence, gate_evidence
 from sgh_build.gates.definition import AUTHORITY, CLINICAL, RIGHTS, Gate, gates_of, in_signing_order
 from sgh_build.gates.evidence import image_evidence, package_evidence, without_source
 from sgh_build.gates.findings import image_findings, package_findings
-from sgh_build.gates.statement import PIXELS, Answer, Claim, ClaimSubject, ClaimTerms, Digest
+from sgh_build.gates.statement import MASK, PIXELS, Answer, Claim, ClaimSubject, ClaimTerms, Digest
 from sgh_build.study.manifest import Manifest
 from sgh_build.study.records.lock import Lock
 from sgh_build.study.records.provenance import Provenance
-from sgh_build.study.shipping import contents_of, shipped_finals
-from sgh_build.study.shipping.files import PAYLOAD, shipment_of
+from sgh_build.study.shipping import contents_of
+from sgh_build.study.shipping.files import finals_by_name, shipment_of
 
 
 class Request(Model):
@@ -132,12 +132,7 @@ def blind_evidence(gate: Gate, lock: Lock | None, blind: Sequence[BlindScore]) -
 
 
 def _image_digests(lock: Lock) -> dict[str, str]:
-    package = lock.manifest.package
-    folder = PAYLOAD if package.bag else ""
-    return {
-        folder + package.names.format(n=number): final.image.file_sha256
-        for number, final in enumerate(shipped_finals(lock), start=1)
-    }
+    return {name: final.image.file_sha256 for name, final in finals_by_name(lock).items()}
 
 
 def _signing_rank(answer: Answer) -> tuple[bool, int]:
@@ -147,7 +142,8 @@ def _signing_rank(answer: Answer) -> tuple[bool, int]:
 
 def _image_request(gate: Gate, lock: Lock, final: Provenance, more_evidence: list[str]) -> Request:
     pixels, findings = {PIXELS: final.image.pixel_sha256}, image_findings(gate.name, lock, final)
-    claim = _claim(gate, lock.manifest, pixels, final.label, findings)
+    masks = {MASK + name: mask.pixel_sha256 for name, mask in sorted(final.masks.items())}
+    claim = _claim(gate, lock.manifest, pixels | masks, final.label, findings)
     return Request(gate=gate, slot=final.slot, claim=claim, evidence=[*image_evidence(final), *more_evidence])
 
 

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -190,8 +191,22 @@ def _check_pixels(project: Project, lock: Lock, requests: Sequence[Request]) -> 
         for final in lock.finals
         if final.slot in slots
         and read_pixels(project.build / final.image.file, final.image.pixel_sha256) is None
+    ] + [
+        f"{project.name_of(mask.file)}: this is not the mask that would be signed. Build again."
+        for final in lock.finals
+        for mask in final.masks.values()
+        if final.slot in slots and not _holds_mask(project.build / mask.file, mask.pixel_sha256)
     ]:
         raise CheckFailed(*changed)
+
+
+def _holds_mask(path: Path, pixels: str) -> bool:
+    from sgh_build.base.files.images import decode_mask, image_bytes
+    from sgh_build.base.files.png import pixel_digest
+
+    with suppress(BadInput):
+        return pixel_digest(decode_mask(image_bytes(path), str(path))) == pixels
+    return False
 
 
 def _in_slots(own: Sequence[RequestState], slots: Sequence[int]) -> list[RequestState]:

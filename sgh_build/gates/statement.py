@@ -19,6 +19,8 @@ from sgh_build.study.records.lock import parse_record
 
 PIXELS = "pixels"
 """The name of an image's subject. Its digest is of the decoded pixels, not of a file."""
+MASK = "mask "
+"""Starts the name of each further subject: a mask that ships with the image, by its pixel digest too."""
 
 SIGNER_NAME = r'^[^\s\x00-\x1f\x7f-\x9f,"\\*?!#]{1,200}$'
 """Free of everything that `allowed_signers` reads as a pattern, a separator or a comment."""

@@ -10,12 +10,13 @@ from typing import IO
 
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.reading import MIB, open_file
+from sgh_build.study.manifest import MAX_MASKS
 from sgh_build.study.shipping import MAX_IMAGES
 
 NO_DATE = (1980, 1, 1, 0, 0, 0)
 """The earliest date that a zip can state."""
 
-MAX_ENTRIES = 3 * MAX_IMAGES
+MAX_ENTRIES = (3 + MAX_MASKS) * MAX_IMAGES
 """Leaves room for the texts, and for what an archiver adds."""
 MAX_ENTRY_BYTES = 1024 * MIB
 MAX_EXPANSION = 4

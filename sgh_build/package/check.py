@@ -13,10 +13,14 @@ from typing import Literal
 from pydantic import Field
 
 from sgh_build.base.errors import BadInput, CannotRun, CheckFailed
-from sgh_build.base.files.checksums import compare_digests, digest_bytes, digest_file, name_problem
-from sgh_build.base.files.images import decode_image
-from sgh_build.base.files.png import pixel_digest
-from sgh_build.base.files.reading import MIB, AnyPath, check_size, is_clutter
+from sgh_build.base.files.checksums import (
+    compare_digests,
+    digest_bytes,
+    digest_file,
+    list_files,
+    name_problem,
+)
+from sgh_build.base.files.reading import AnyPath, check_size, is_clutter, read_bytes
 from sgh_build.base.options import Options
 from sgh_build.base.project import Project
 from sgh_build.base.text import counted, listed
@@ -27,15 +31,19 @@ from sgh_build.gates import GateReport, package_digests
 from sgh_build.gates.result import Fault
 from sgh_build.package.archive import NO_DATE, open_zip, read_entry, write_zip
 from sgh_build.package.identifiers import project_leaks
-from sgh_build.study.manifest import Canvas
 from sgh_build.study.records.check_report import CheckReport
 from sgh_build.study.records.lock import Lock, parse_record
 from sgh_build.study.shipping import PackageContents
-from sgh_build.study.shipping.anonymity import image_problems, leaks
-from sgh_build.study.shipping.files import CONTENTS, PAYLOAD, Shipment, finals_by_name, shipment_of
-
-_MAX_CONTENTS_BYTES = 16 * MIB
-
+from sgh_build.study.shipping.anonymity import leaks
+from sgh_build.study.shipping.encoding import Encoding, shipped_files
+from sgh_build.study.shipping.files import (
+    MAX_CONTENTS_BYTES,
+    Shipment,
+    finals_by_name,
+    shipment_of,
+    texts_folder,
+)
+from sgh_build.study.shipping.names import CONTENTS, PAYLOAD
 
 # What a check does not show, even when it passes.
 _WITHOUT_PROJECT = (
@@ -181,17 +189,19 @@ def _examine(path: Path) -> _ZipContents:
     opened = _ZipContents()
     with open_zip(path) as archive:
         entries = _read_entries(archive, opened)
-        opened.contents = _read_contents(archive, entries, opened)
+        opened.contents = _read_contents(archive, entries, texts_folder(path), opened)
         shipment = _expected_files(archive, entries, opened.contents) if opened.contents else None
+        encodings = shipped_files(opened.contents) if opened.contents else {}
         for name, entry in entries.items():
             try:
                 data = read_entry(archive, entry)
                 opened.digests[name] = digest_bytes(data)
-                if opened.contents and shipment and name in shipment.images:
-                    _check_image(name, data, opened.contents.canvas, opened)
+                if name in encodings:
+                    _check_image(name, data, encodings[name], opened)
             except BadInput as error:
                 opened.add_faults(name, *error.problems)
         if shipment:
+            _add_texts_beside(texts_folder(path), shipment, opened)
             for name, problem in compare_digests(shipment.digests, opened.digests):
                 if name in opened.digests or name not in entries:
                     opened.add_faults(name, problem)
@@ -233,16 +243,34 @@ def _entry_problems(entry: zipfile.ZipInfo, count: int) -> Iterator[str]:
         yield "its entry in the zip carries a date, a comment or file attributes."
 
 
+def _add_texts_beside(folder: Path, shipment: Shipment, opened: _ZipContents) -> None:
+    """Add the digests of the texts that lie beside a zip. Each file must be on its own side."""
+    for name in shipment.beside & opened.digests.keys():
+        opened.add_faults(name, f"it is in the zip, and belongs in {folder.name}.")
+    for name, path in list_files(folder).items() if shipment.beside and folder.is_dir() else ():
+        if name in shipment.beside:
+            opened.digests[name] = digest_file(path)
+        else:
+            opened.add_faults(f"{folder.name}/{name}", "extra: it is there, but not listed")
+
+
 def _read_contents(
-    archive: zipfile.ZipFile, entries: dict[str, zipfile.ZipInfo], opened: _ZipContents
+    archive: zipfile.ZipFile, entries: dict[str, zipfile.ZipInfo], beside: Path, opened: _ZipContents
 ) -> PackageContents | None:
     name = PAYLOAD + CONTENTS if PAYLOAD + CONTENTS in entries else CONTENTS
-    if name not in entries:
-        opened.add_faults(name, "missing, so this is no package of sgh-build's.")
+    if name not in entries and not (beside / name).exists():
+        opened.add_faults(
+            name,
+            f"missing, so this is no package of sgh-build's, or it came without the folder {beside.name}.",
+        )
         return None
     try:
-        check_size(entries[name].file_size, "its size", limit=_MAX_CONTENTS_BYTES)
-        contents = parse_record(PackageContents, read_entry(archive, entries[name]), "unusable")
+        if name in entries:
+            check_size(entries[name].file_size, "its size", limit=MAX_CONTENTS_BYTES)
+            data = read_entry(archive, entries[name])
+        else:
+            data = read_bytes(beside / name, limit=MAX_CONTENTS_BYTES)
+        contents = parse_record(PackageContents, data, "unusable")
     except BadInput as error:
         opened.add_faults(name, *error.problems)
         return None
@@ -267,9 +295,11 @@ def _expected_files(
     return shipment_of(contents, stored)
 
 
-def _check_image(name: str, data: bytes, canvas: Canvas, opened: _ZipContents) -> None:
-    opened.add_faults(name, *image_problems(data, canvas))
-    opened.pixels[name] = pixel_digest(decode_image(data, "the image").rgb)
+def _check_image(name: str, data: bytes, encoding: Encoding, opened: _ZipContents) -> None:
+    opened.add_faults(name, *encoding.problems(data))
+    digest = encoding.pixel_digest(data)
+    if not encoding.is_mask:
+        opened.pixels[name] = digest
 
 
 def _repacked_digest(archive: zipfile.ZipFile, entries: dict[str, zipfile.ZipInfo]) -> str:

@@ -106,7 +106,7 @@ def _project_identifiers(project: Project, lock: Lock) -> list[tuple[str, Identi
     references = study.references.values()
     signers = [name for entry in read_signers(project).listed for name in entry.names.split(",")]
     kinds = {
-        IdentifierKind.CANDIDATE: [final.id for final in lock.finals],
+        IdentifierKind.CANDIDATE: [*study.candidates, *(final.id for final in lock.finals)],
         IdentifierKind.REFERENCE: [reference.id for reference in references],
         IdentifierKind.PATH: [*lock.inputs.files, *lock.inputs.tables],
         IdentifierKind.SLIDE: _without_placeholders(reference.slide for reference in references),

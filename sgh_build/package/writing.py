@@ -8,12 +8,13 @@ from tempfile import TemporaryDirectory
 from pydantic import Field
 
 from sgh_build.base.errors import BadInput, CannotRun, CheckFailed, GatesOpen
-from sgh_build.base.files.checksums import digest_bytes, digest_file
+from sgh_build.base.files.checksums import digest_bytes, digest_file, list_files
 from sgh_build.base.files.reading import AnyPath, locate, read_bytes
 from sgh_build.base.files.writing import atomic_file, discard_leftovers, set_aside, write_atomic
 from sgh_build.base.options import Options
 from sgh_build.base.project import Project
 from sgh_build.base.values import Model, Sha256
+from sgh_build.commands.build.package_shape import mask_notices
 from sgh_build.commands.verify import verify_project
 from sgh_build.commands.verify.result import Audit
 from sgh_build.gates import review_gates, write_pending
@@ -27,8 +28,9 @@ from sgh_build.study.records.check_report import CheckReport
 from sgh_build.study.records.lock import Lock, record_bytes
 from sgh_build.study.records.name_map import NameMap, map_name
 from sgh_build.study.shipping import contents_of
-from sgh_build.study.shipping.anonymity import image_problems
-from sgh_build.study.shipping.files import CONTENTS, PAYLOAD, finals_by_name, shipment_of
+from sgh_build.study.shipping.encoding import shipped_files
+from sgh_build.study.shipping.files import Shipment, built_files, finals_by_name, shipment_of, texts_folder
+from sgh_build.study.shipping.names import CONTENTS, PAYLOAD, TEXTS
 
 
 class PackageResult(Model):
@@ -44,6 +46,8 @@ class PackageResult(Model):
         How many images it holds.
     receipt : str
         The path of the receipt, which names the signers.
+    texts : str or None
+        The folder beside the zip that holds its texts, if the zip does not.
     name_map : str
         The path of the private file that says which image is which.
     set_aside : str or None
@@ -54,40 +58,43 @@ class PackageResult(Model):
         The protocol's result in one line, if the manifest names a protocol.
     checks : CheckReport
         The checks on the finals.
+    notices : list of str
+        The masks that finals have and that did not ship, and those that some finals lack.
     """
 
     file: str
     sha256: Sha256
     images: int
     receipt: str
+    texts: str | None
     name_map: str
     set_aside: str | None = Field(description="Where the different package that had this name now is.")
     gates: str
     protocol: str | None
     checks: CheckReport
+    notices: list[str]
 
 
 class _ShippedFiles:
-    """Reads the files of a lock's package by name, and checks each image against the lock."""
+    """Reads the files of a lock's package by name, and checks each image and mask against the lock."""
 
     def __init__(self, project: Project, lock: Lock) -> None:
-        self._project, self._canvas = project, lock.manifest.canvas
-        self._finals = finals_by_name(lock)
-        self._texts = shipment_of(contents_of(lock)).texts
-        self.names = sorted([*self._finals, *self._texts])
+        contents = contents_of(lock)
+        self._project, self._built, self._encodings = project, built_files(lock), shipped_files(contents)
+        self.shipment = shipment_of(contents)
 
     def read(self, name: str) -> bytes:
-        if name in self._texts:
-            return self._texts[name]
-        image = self._finals[name].image
-        data = read_bytes(self._project.build / image.file, limit=MAX_ENTRY_BYTES)
-        is_recorded = digest_bytes(data) == image.file_sha256
+        if name in self.shipment.texts:
+            return self.shipment.texts[name]
+        built = self._built[name]
+        data = read_bytes(self._project.build / built.file, limit=MAX_ENTRY_BYTES)
+        is_recorded = digest_bytes(data) == built.file_sha256
         problems = (
-            list(image_problems(data, self._canvas)) if is_recorded else ["it changed after the build."]
+            list(self._encodings[name].problems(data)) if is_recorded else ["it changed after the build."]
         )
         if problems:
             raise CheckFailed(
-                *(f"{self._project.name_of(image.file)}: {problem} Build again." for problem in problems)
+                *(f"{self._project.name_of(built.file)}: {problem} Build again." for problem in problems)
             )
         return data
 
@@ -134,10 +141,13 @@ def write_package(manifest: AnyPath, output: AnyPath, options: Options | None = 
     files = _ShippedFiles(project, lock)
     discard_leftovers(output)
     with atomic_file(output) as handle:
-        write_zip(handle, files.names, files.read)
+        write_zip(handle, files.shipment.zipped, files.read)
         handle.flush()
         digest = digest_file(Path(handle.name))
+        _check_texts_folder(output, files.shipment)
         earlier = _keep_earlier(project, output, digest)
+        if files.shipment.beside or earlier:
+            _write_texts(project, output, files.shipment)
         # Before the zip gets its name, so that no package is ever without its map.
         name_map = _write_name_map(project, lock, output, digest)
         receipt_file = write_receipt(project, output, receipt)
@@ -146,11 +156,13 @@ def write_package(manifest: AnyPath, output: AnyPath, options: Options | None = 
         sha256=digest,
         images=len(lock.finals),
         receipt=str(receipt_file),
+        texts=str(texts_folder(output)) if files.shipment.beside else None,
         name_map=str(name_map),
         set_aside=str(earlier) if earlier else None,
         gates=gates,
         protocol=protocol,
         checks=CheckReport.of_lock(lock),
+        notices=mask_notices(load_study(project.manifest), lock),
     )
 
 
@@ -159,7 +171,7 @@ def preview(project: Project, lock: Lock) -> Iterator[Path]:
     """Yield a temporary folder with every file that will ship, for a signer to open."""
     files = _ShippedFiles(project, lock)
     with TemporaryDirectory(prefix="sgh-preview-") as folder:
-        for name in files.names:
+        for name in files.shipment.digests:
             write_atomic(Path(folder, name), files.read(name))
         yield Path(folder)
 
@@ -170,7 +182,7 @@ def _check_output(project: Project, output: Path) -> None:
     kept = (project.settled_build.parent, project.gates, project.cache)
     if any(output.resolve().is_relative_to(folder.resolve()) for folder in kept):
         raise BadInput(f"{output}: sgh-build keeps its own files in that folder. Choose another.")
-    if output.exists() and not _is_package(output):
+    if output.exists() and not _is_package(project, output):
         raise BadInput(f"{output}: this exists, and is no package. Move it, or choose another name.")
 
 
@@ -221,10 +233,33 @@ def _keep_earlier(project: Project, output: Path, digest: str) -> Path | None:
     return set_aside(project, output, output.name)
 
 
-def _is_package(path: Path) -> bool:
+def _check_texts_folder(output: Path, shipment: Shipment) -> None:
+    """Raise `BadInput` if the place for the texts holds anything but a package's texts."""
+    folder = texts_folder(output)
+    if shipment.beside and folder.exists():
+        names = set(list_files(folder)) if folder.is_dir() else {folder.name}
+        if not names <= {*shipment.beside, *TEXTS}:
+            raise BadInput(f"{folder}: the texts go here, and it holds other files. Move them elsewhere.")
+
+
+def _write_texts(project: Project, output: Path, shipment: Shipment) -> None:
+    """Make the folder beside the zip hold this package's texts. Those of an earlier one are set aside."""
+    folder = texts_folder(output)
+    wanted = {name: shipment.texts[name] for name in shipment.beside}
+    for name in sorted({*wanted, *TEXTS}):
+        path = folder / name
+        if path.is_file() and (name not in wanted or digest_file(path) != digest_bytes(wanted[name])):
+            set_aside(project, path, f"{folder.name}/{name}")
+            path.unlink()
+        if name in wanted:
+            write_atomic(path, wanted[name])
+
+
+def _is_package(project: Project, path: Path) -> bool:
     try:
         with open_zip(path) as archive:
-            return bool({CONTENTS, PAYLOAD + CONTENTS} & set(archive.namelist()))
+            has_contents = bool({CONTENTS, PAYLOAD + CONTENTS} & set(archive.namelist()))
+        return has_contents or _has_name_map(project, digest_file(path))
     except BadInput:
         return False
 

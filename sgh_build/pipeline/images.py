@@ -4,10 +4,13 @@ import threading
 from collections import OrderedDict
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
 
 from sgh_build.base.errors import BadInput, CheckFailed
 from sgh_build.base.files.checksums import digest_bytes
-from sgh_build.base.files.images import DecodedImage, decode_image, image_bytes, read_label_map
+from sgh_build.base.files.images import DecodedImage, decode_image, decode_mask, image_bytes, read_label_map
 from sgh_build.base.files.png import rescale
 from sgh_build.base.files.reading import MIB
 from sgh_build.base.patients import group_of
@@ -32,11 +35,7 @@ class ImageFile:
     def decode(self) -> DecodedImage:
         image = _RECENT.get(self.sha256)
         if image is None:
-            data = image_bytes(self.path)
-            # Results are filed under the digest, so they must come from the bytes that have it.
-            if digest_bytes(data) != self.sha256:
-                raise CheckFailed(f"{self.path}: changed while it was in use. Run the command again.")
-            image = decode_image(data, str(self.path))
+            image = decode_image(self._read(), str(self.path))
             image.rgb.flags.writeable = False
             _RECENT.put(self.sha256, image)
         return image
@@ -51,6 +50,17 @@ class ImageFile:
 
     def labels(self) -> LabelMap:
         return read_label_map(self.path)
+
+    def mask(self) -> NDArray[Any]:
+        """Return H×W class numbers, which unlike a label map's may need 16 bits."""
+        return decode_mask(self._read(), str(self.path))
+
+    def _read(self) -> bytes:
+        data = image_bytes(self.path)
+        # Results are filed under the digest, so they must come from the bytes that have it.
+        if digest_bytes(data) != self.sha256:
+            raise CheckFailed(f"{self.path}: changed while it was in use. Run the command again.")
+        return data
 
 
 class _RecentImages:

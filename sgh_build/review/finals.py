@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sgh_build.base.files.png import encode_png
 from sgh_build.base.files.tables import InputTable
@@ -52,6 +54,19 @@ _DRAWING_COLOURS = {
     Tissue.EPITHELIAL_NUCLEUS: (110, 60, 0),
     Tissue.STROMAL_NUCLEUS: (70, 20, 80),
 }
+# Okabe and Ito's, which people with colour blindness can tell apart.
+_MASK_COLOURS = np.array(
+    [
+        (86, 180, 233),
+        (230, 159, 0),
+        (204, 121, 167),
+        (0, 158, 115),
+        (213, 94, 0),
+        (0, 114, 178),
+        (240, 228, 66),
+    ],
+    np.uint8,
+)
 
 
 @dataclass
@@ -81,7 +96,11 @@ class FinalPictures:
             is_compared=is_compared,
             original=self.folder.add_picture(original) if original else None,
             overlays=[PageOverlay(name=overlay.name, marks=overlay.marks) for overlay in final.overlays],
-            companions=[*self._rejected_twins(final, questions), *self._companions(final)]
+            companions=[
+                *self._rejected_twins(final, questions),
+                *self._masks(final, rgb),
+                *self._companions(final),
+            ]
             if is_compared
             else [],
             cautions=list(image_cautions(final)),
@@ -92,10 +111,13 @@ class FinalPictures:
         )
 
     def _page_final(self, final: Provenance, rgb: Rgb) -> PageFinal:
+        is_png = final.image.file.endswith(".png")  # Browsers do not show TIFF.
         return PageFinal(
             slot=final.slot,
             label=final.label,
-            picture=self.folder.add_picture(self.sources.built(final.image.file)),
+            picture=self.folder.add_picture(self.sources.built(final.image.file))
+            if is_png
+            else self._add(rgb),
             thumbnail=self._add(fitted(rgb, _THUMBNAIL_PX)),
         )
 
@@ -113,6 +135,15 @@ class FinalPictures:
                 picture=self._add(rgb),
                 is_aligned=rgb.shape[:2] == (final.image.height, final.image.width),
                 is_rejected=True,
+            )
+
+    def _masks(self, final: Provenance, rgb: Rgb) -> Iterator[Companion]:
+        for name, mask in final.masks.items():
+            yield Companion(
+                title=f"Its mask {name}, which ships (a colour for each class but 0)",
+                picture=self._add(_tinted(rgb, self.sources.mask(mask))),
+                is_aligned=True,
+                is_signed=True,
             )
 
     def _companions(self, final: Provenance) -> Iterator[Companion]:
@@ -167,6 +198,18 @@ class FinalPictures:
 
     def _add(self, rgb: Rgb) -> str:
         return self.folder.add_picture(encode_png(rgb, None))
+
+
+def _tinted(rgb: Rgb, mask: NDArray[Any]) -> Rgb:
+    """Return an image in grey, with a mask's classes in colour and a black line wherever two meet."""
+    grey = rgb.mean(axis=2, keepdims=True, dtype=np.float32)
+    colours = _MASK_COLOURS[(mask - 1) % len(_MASK_COLOURS)]
+    picture: Rgb = np.where(mask[..., None] > 0, 0.4 * grey + np.float32(0.6) * colours, grey).astype(
+        np.uint8
+    )
+    picture[1:][mask[1:] != mask[:-1]] = 0
+    picture[:, 1:][mask[:, 1:] != mask[:, :-1]] = 0
+    return picture
 
 
 def _closest(record: ScreenRecord) -> list[tuple[MatchRecord, str]]:

@@ -53,6 +53,7 @@ class Companion(Model):
         False, description="Whether its places are the final's, so that both pan as one."
     )
     is_rejected: bool = Field(False, description="Whether it is a rejected twin, which the signer must see.")
+    is_signed: bool = Field(False, description="Whether it is a mask, which is signed with the image.")
 
 
 class PageOverlay(Model):

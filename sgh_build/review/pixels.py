@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
 
 from sgh_build.base.errors import BadInput, CheckFailed
 from sgh_build.base.files.checksums import digest_bytes
-from sgh_build.base.files.images import MAX_BYTES, decode_image, read_label_map
+from sgh_build.base.files.images import MAX_BYTES, decode_image, decode_mask, read_label_map
 from sgh_build.base.files.png import pixel_digest
 from sgh_build.base.files.reading import read_bytes
 from sgh_build.base.files.tables import InputTable, read_table
@@ -22,7 +25,7 @@ from sgh_build.pipeline.context import BuildContext
 from sgh_build.pipeline.stages.inputs import ImageSet
 from sgh_build.study.loading import Study, heldout_references, load_study
 from sgh_build.study.records.lock import Lock
-from sgh_build.study.records.provenance import Provenance
+from sgh_build.study.records.provenance import FinalMask, Provenance
 from sgh_build.study.records.step_results import GeneratedImage
 
 _HELDOUT = "selection/heldout.csv"
@@ -54,6 +57,12 @@ class PagePixels:
         if pixel_digest(rgb) != final.image.pixel_sha256:
             raise _changed(self.study.project.name_of(final.image.file))
         return rgb
+
+    def mask(self, mask: FinalMask) -> NDArray[Any]:
+        classes = decode_mask(self.built(mask.file), mask.file)
+        if pixel_digest(classes) != mask.pixel_sha256:
+            raise _changed(self.study.project.name_of(mask.file))
+        return classes
 
     def rejected(self, pixels: str) -> Rgb:
         """Return a rejected image, by its pixel digest. It may be a patient's."""

@@ -72,7 +72,12 @@ class Study(Displayable):
         of_candidates = (
             name for row in self.candidates.values() for name in (row.file, row.label_map, row.overlaid)
         )
-        return {*of_candidates, *(row.file for row in self.references.values())} - {""}
+        return {*of_candidates, *(row.file for row in self.references.values()), *self.mask_files()} - {""}
+
+    def mask_files(self) -> set[str]:
+        """Return the name of every mask that may ship, or that those are compared with."""
+        rows: list[CandidateRow | ReferenceRow] = [*self.candidates.values(), *self.references.values()]
+        return {name for row in rows for name in row.masks.values()}
 
     def patient_of(self, reference: str) -> str:
         """Return the `patient_label` of a reference, or of an image that no row lists."""

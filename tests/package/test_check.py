@@ -21,6 +21,7 @@ from sgh_build.package.archive import write_zip
 from sgh_build.package.check import verify_package
 from sgh_build.study.shipping import PackageContents
 from sgh_build.study.shipping.files import shipment_of
+from sgh_build.study.shipping.marks import TRAINED, xmp_block
 from tests.projects import run
 
 FIRST, SECOND = "images/image_001.png", "images/image_002.png"
@@ -54,7 +55,7 @@ def with_chunk(png, kind, body):
 
 
 def redrawn(png, change=lambda rgb: rgb, um_per_px=0.5):
-    return encode_png(change(decode_image(png, "").rgb), um_per_px)
+    return encode_png(change(decode_image(png, "").rgb), um_per_px, xmp_block(TRAINED))
 
 
 def in_two_chunks(png):
@@ -108,7 +109,10 @@ def test_every_changed_missing_and_extra_file_is_named_in_one_run(package, tmp_p
 @pytest.mark.parametrize(
     ("change", "problem"),
     [
-        (lambda png: with_chunk(png, b"tEXt", b"Author\0Jo"), "metadata other than the scale: tEXt"),
+        (
+            lambda png: with_chunk(png, b"tEXt", b"Author\0Jo"),
+            "metadata other than the scale and the mark: tEXt",
+        ),
         (lambda png: with_chunk(png, b"zTXt", b"Author\0\0" + zlib.compress(b"Jo")), "zTXt"),
         (lambda png: with_chunk(png, b"tIME", bytes(7)), "tIME"),
         (lambda png: png + b"Jo", "bytes follow the end"),

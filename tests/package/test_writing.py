@@ -180,7 +180,7 @@ def test_a_blind_bag_is_valid_and_holds_no_name_planted_in_a_candidate(built, ke
     folder = unpack(tmp_path / "bag.zip", tmp_path / "bag")
     for path in (images := sorted(folder.glob("data/*.png"))):
         with Image.open(path) as image:
-            assert (image.text, list(image.info)) == ({}, ["dpi"])
+            assert image.info.keys() - {"xmp"} == {"dpi", "XML:com.adobe.xmp"}
     assert [path.name for path in images] == [f"case_0{n}.png" for n in (1, 2, 3, 4)]
     assert b"Inflamed" not in (tmp_path / "bag.zip").read_bytes()
     bagit.Bag(str(folder)).validate()

@@ -137,10 +137,14 @@ def decode_image(data: bytes, name: str) -> DecodedImage:
 
 def read_label_map(path: Path) -> Pixels:
     """H×W class numbers: a grey image's values, or a palette image's indices."""
-    data = image_bytes(path)
-    with decoding(path, f"{format_of(data)} image"):
+    return decode_mask(image_bytes(path), str(path), largest=255)
+
+
+def decode_mask(data: bytes, name: str, *, largest: int = 65_535) -> NDArray[Any]:
+    """Return H×W class numbers, as uint16 if any needs it: an instance mask numbers each nucleus."""
+    with decoding(name, f"{format_of(data)} image"):
         samples = _samples(data, keep_indices=True)
-        return _upright(to_labels(samples), samples)
+        return _upright(to_labels(samples, largest), samples)
 
 
 def _upright(pixels: Pixels, samples: Samples) -> Pixels:

@@ -4,7 +4,7 @@ import hashlib
 import struct
 import zlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import imagecodecs
 import numpy as np
@@ -23,6 +23,32 @@ SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _GREY, _RGB = 0, 2
 _FILTER_UP = 2
 _METRE = 1
+
+
+class Raster(NamedTuple):
+    """The size and depth of an image."""
+
+    width: int
+    height: int
+    channels: int
+    bits: int
+
+    @classmethod
+    def of(cls, pixels: NDArray[Any]) -> "Raster":
+        """Describe H×W×3 uint8, or H×W uint8 or uint16. Raise `ValueError` for any other array."""
+        is_rgb = pixels.dtype == np.uint8 and pixels.shape[2:] == (3,)
+        is_grey = pixels.dtype in (np.uint8, np.uint16) and pixels.ndim == 2
+        if not (is_rgb or is_grey) or not pixels.size:
+            raise ValueError(
+                f"expected H×W×3 uint8, or H×W uint8 or uint16, got {pixels.dtype} of shape {pixels.shape}"
+            )
+        return cls(pixels.shape[1], pixels.shape[0], 3 if is_rgb else 1, 8 * pixels.itemsize)
+
+    @property
+    def png_header(self) -> bytes:
+        """The content of the IHDR chunk."""
+        colour = _RGB if self.channels == 3 else _GREY
+        return struct.pack(">IIBBBBB", self.width, self.height, self.bits, colour, 0, 0, 0)
 
 
 def check_pixel_count(width: int, height: int, subject: str, *, way_out: str) -> None:
@@ -66,15 +92,15 @@ def on_white(with_alpha: Pixels) -> Pixels:
     return np.asarray(255 - (ink + 127) // 255, np.uint8)
 
 
-def encode_png(rgb: Pixels, um_per_px: float | None) -> bytes:
-    """Encode H×W×3 or H×W uint8 as a PNG with the pixels, the scale if one is given, and nothing else."""
-    if rgb.dtype != np.uint8 or rgb.ndim < 2 or rgb.shape[2:] not in ((), (3,)) or not rgb.size:
-        raise ValueError(f"expected H×W×3 or H×W uint8, got {rgb.dtype} of shape {rgb.shape}")
-    height, width = rgb.shape[:2]
-    chunks = [(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, _GREY if rgb.ndim == 2 else _RGB, 0, 0, 0))]
+def encode_png(pixels: NDArray[Any], um_per_px: float | None, xmp: bytes = b"") -> bytes:
+    """Encode a `Raster` as a PNG with the pixels, the scale and XMP block if given, and nothing else."""
+    chunks = [(b"IHDR", Raster.of(pixels).png_header)]
     if um_per_px is not None:
         chunks.append((b"pHYs", scale_chunk(um_per_px)))
-    chunks += [(b"IDAT", _compressed(rgb.reshape(height, -1))), (b"IEND", b"")]
+    if xmp:
+        chunks.append((b"iTXt", xmp_chunk(xmp)))
+    samples = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">"))
+    chunks += [(b"IDAT", _compressed(samples.reshape(len(pixels), -1).view(np.uint8))), (b"IEND", b"")]
     return b"".join([SIGNATURE, *(piece for kind, body in chunks for piece in _framed(kind, body))])
 
 
@@ -87,6 +113,11 @@ def scale_chunk(um_per_px: float) -> bytes:
     """Return the content of the pHYs chunk that states a scale."""
     per_metre = round(1e6 / um_per_px)
     return struct.pack(">IIB", per_metre, per_metre, _METRE)
+
+
+def xmp_chunk(xmp: bytes) -> bytes:
+    """Return the content of the iTXt chunk that holds an XMP block: uncompressed, and with no language."""
+    return b"XML:com.adobe.xmp" + bytes(5) + xmp
 
 
 def _compressed(rows: Pixels) -> bytes:

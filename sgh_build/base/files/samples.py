@@ -148,21 +148,24 @@ def _straight_alpha(premultiplied: Pixels) -> Pixels:
     return np.dstack([np.minimum(colour * 255 // np.maximum(alpha, 1), 255).astype(np.uint8), alpha])
 
 
-def to_labels(samples: Samples) -> Pixels:
-    """Return H×W class numbers in the stored orientation: the stored values, whatever colours they show."""
+def to_labels(samples: Samples, largest: int) -> NDArray[Any]:
+    """Return H×W class numbers in the stored orientation: the stored values, whatever colours they show.
+
+    They are uint8, or uint16 if any needs it. One above `largest` is refused.
+    """
     labels, alpha = samples.values[..., 0], samples.values[..., -1]
     if samples.has_alpha and not 0 < alpha.min() == alpha.max():
         problem = "is partly transparent"
-    elif not 0 <= labels.min() <= labels.max() <= 255:
+    elif not 0 <= labels.min() <= labels.max() <= largest:
         problem = f"holds values from {labels.min():g} to {labels.max():g}"
     elif samples.colour.shape[2] > 1 and (samples.colour != labels[..., None]).any():
         problem = "holds colours"
     elif labels.dtype.kind == "f" and (labels % 1).any():
         problem = "holds fractions"
     else:
-        return labels.astype(np.uint8)
+        return labels.astype(np.uint8 if labels.max() <= 255 else np.uint16)
     raise BadInput(
-        f"a label map holds one class number from 0 to 255 in each pixel, and this {problem}. "
+        f"a label map holds one class number from 0 to {largest:,} in each pixel, and this {problem}. "
         "Save it as an 8-bit grey or palette PNG."
     )
 

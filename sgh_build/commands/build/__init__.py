@@ -9,6 +9,7 @@ from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.files.writing import discard_leftovers
 from sgh_build.base.options import Options
 from sgh_build.commands.build.contents import BuildContents, contents_of
+from sgh_build.commands.build.package_shape import mask_notices
 from sgh_build.commands.build.publishing import check_output_folders, finish_or_discard_staged, publish
 from sgh_build.commands.cache import building_alone, record_use
 from sgh_build.gates import GateReport, write_pending
@@ -43,6 +44,8 @@ class BuildResult(Displayable):
         Copies of the files that had been changed by hand, and that this build replaced.
     checks : CheckReport
         The outcome of each check on each final.
+    notices : list of str
+        The masks that finals have and that will not ship, and those that some finals lack.
     """
 
     study: Study
@@ -54,6 +57,10 @@ class BuildResult(Displayable):
     @property
     def checks(self) -> CheckReport:
         return CheckReport.of_lock(self.lock)
+
+    @property
+    def notices(self) -> list[str]:
+        return mask_notices(self.study, self.lock)
 
     def as_rows(self) -> Sequence[Mapping[str, object]]:
         """Return a row for each final, with the outcome of each check."""

@@ -7,6 +7,7 @@ from sgh_build.base.files.checksums import digest_bytes
 from sgh_build.base.files.reading import portable_name
 from sgh_build.base.files.table_formats import table_bytes
 from sgh_build.base.project import REAL
+from sgh_build.commands.build.package_shape import check_shape, size_faults
 from sgh_build.pipeline.context import BuildContext
 from sgh_build.pipeline.library_versions import versions
 from sgh_build.pipeline.stages.finals import generated_name, readings
@@ -16,6 +17,7 @@ from sgh_build.pipeline.stages.selection import SelectionOutcome
 from sgh_build.report import REPORT, WORDING
 from sgh_build.report.writing import report_files
 from sgh_build.study.manifest.value_origins import PIXEL_DIGEST
+from sgh_build.study.records.build_folder import LABEL_MAPS
 from sgh_build.study.records.history import History
 from sgh_build.study.records.lock import Inputs, Lock, OutsidePart, record_bytes
 from sgh_build.study.records.provenance import Provenance
@@ -42,6 +44,7 @@ class BuildContents:
 
 def contents_of(context: BuildContext, history: History | None) -> BuildContents:
     """Run a study's stages, and return the lock and the files that follow from them."""
+    check_shape(context.study)
     outcome = run_stages(context, history)
     data = _images(outcome) | _records(outcome)
     context.configured(REPORT)
@@ -69,7 +72,17 @@ def contents_of(context: BuildContext, history: History | None) -> BuildContents
         },
         steps=dict(sorted(context.driver.results.items())),
     )
+    if not lock.faults:
+        lock = lock.model_copy(update={"faults": size_faults(lock, _sizes(data, context))})
     return BuildContents(lock, data, report, reports)
+
+
+def _sizes(files: Files, context: BuildContext) -> dict[str, int]:
+    """Return the bytes of each image. An audit reports a missing one, and it counts as empty here."""
+    paths = {
+        name: context.driver.image(file).path for name, file in files.items() if isinstance(file, StoredImage)
+    }
+    return {name: path.stat().st_size if path.exists() else 0 for name, path in paths.items()}
 
 
 def _outside_parts(context: BuildContext) -> dict[str, OutsidePart]:
@@ -108,9 +121,10 @@ def _images(outcome: BuildOutcome) -> Files:
         if image.made:
             files[generated_name(outcome.decision, image)] = image.made.image
             if image.made.label_map:
-                files[f"label-maps/{portable_name(image.id)}.png"] = image.made.label_map
+                files[f"{LABEL_MAPS}{portable_name(image.id)}.png"] = image.made.label_map
     for final, record in zip(outcome.finals, outcome.provenance, strict=True):
         files[record.image.file] = final.shipped
+        files |= {record.masks[name].file: mask for name, mask in final.masks.items()}
         files |= {overlay.original: final.original for overlay in record.overlays}
     return files
 

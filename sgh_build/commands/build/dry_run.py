@@ -11,6 +11,7 @@ from sgh_build.base.errors import BadInput, Problems
 from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.options import Options
 from sgh_build.base.values import Model
+from sgh_build.commands.build.package_shape import check_shape
 from sgh_build.generators import CartoonParameters, CommandParameters
 from sgh_build.generators.cartoon import preset_for
 from sgh_build.generators.command import Command
@@ -73,6 +74,7 @@ def plan_build(manifest: AnyPath, options: Options | None = None) -> BuildPlan:
         missing += (
             f"{name}: no such file." for name in sorted(study.image_files()) if not study.path(name).is_file()
         )
+        check_shape(study)
     named = dict.fromkeys(use.name for use in uses(file.manifest))
     declared = (
         (*study.origins.declared, *study.origins.declared_pairs, *study.origins.fields) if study else ()

@@ -242,7 +242,10 @@ def _file_changes(before: DiffSide, after: DiffSide) -> FileChanges:
     first, second = (
         side.outputs or {}
         if exact
-        else {image_name(final.slot): _pixel_inputs(side, final) for final in side.finals.values()}
+        else {
+            image_name(final.slot, side.manifest.package.names): _pixel_inputs(side, final)
+            for final in side.finals.values()
+        }
         for side in (before, after)
     )
     names = sorted(first.keys() | second.keys())
@@ -325,6 +328,7 @@ def _questions(side: DiffSide, gate: Gate, exact: bool) -> dict[int | None, obje
             gate.question,
             _pixel_inputs(side, final),
             manifest.categories[final.category].label,
+            sorted(manifest.package.masks or ()),
             (final.provenance, searched) if gate.name == LAYOUT else None,
         )
         for final in side.finals.values()

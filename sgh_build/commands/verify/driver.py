@@ -23,6 +23,8 @@ from sgh_build.pipeline.driver import Driver, Work, succeeded
 from sgh_build.pipeline.images import ImageFile
 from sgh_build.pipeline.library_versions import installed_version
 from sgh_build.pipeline.steps import Step
+from sgh_build.pipeline.steps.encode import Draw, Encode
+from sgh_build.pipeline.steps.masks import TraceMask
 from sgh_build.pipeline.steps.measure import ApplyFit, Compare, Measure
 from sgh_build.pipeline.steps.screen import Search
 from sgh_build.pipeline.workers import Workers
@@ -68,9 +70,10 @@ class AuditDriver(Driver):
         self._outputs = {
             digest: name for name, digest in lock.outputs.items() if not hashed.is_left_out(name)
         }
-        generated = (
-            step.image.file_sha256 for step in lock.steps.values() if isinstance(step, GeneratedImage)
-        )
+        generated = [
+            *(step.image.file_sha256 for step in lock.steps.values() if isinstance(step, GeneratedImage)),
+            *(final.image.file_sha256 for final in lock.finals if final.recipe),
+        ]
         self._left_out = set(lock.outputs.values()).intersection(generated) - self._outputs.keys()
         """The digests of generated images that may be real, whose files a clone lacks."""
         self._refits = Refits(store)
@@ -215,6 +218,10 @@ def _candidates_read(step: Step[Any]) -> list[ImageFile]:
             return [candidate.image for candidate in step.library.references]
         case Search():
             return [step.subject.image]
+        case Encode() | Draw():
+            return [step.source.image]
+        case TraceMask():
+            return [step.candidate.image]
         case Measure():
             return [step.image]
         case Compare():

@@ -114,7 +114,7 @@ def recorded_unlisted(study: Study, lock: Lock) -> list[str]:
 
 def _named_inputs(study: Study, unlisted: Sequence[str]) -> dict[str, str]:
     """Each input image, with the label of the step that decoded it."""
-    named = {name: f"reference {name}: pixels" for name in unlisted}
+    named = {name: f"reference {name}: pixels" for name in unlisted} | dict.fromkeys(study.mask_files(), "")
     named |= {row.file: f"reference {row.id}: pixels" for row in study.references.values()}
     for row in study.candidates.values():
         named |= {
@@ -191,14 +191,19 @@ def how_changed(path: Path, file_sha256: str, pixel_sha256: str | None) -> str:
 
 
 def pixel_digests(path: Path) -> Iterable[str]:
-    """The digest of a file's pixels as a picture, and then as a label map."""
-    from sgh_build.base.files.images import read_image
+    """The digest of a file's pixels as a picture, and then as a mask, as far as it is either."""
+    from sgh_build.base.files.images import decode_image, decode_mask, image_bytes
     from sgh_build.base.files.png import pixel_digest
 
-    rgb = read_image(path).rgb
+    data = image_bytes(path)
+    try:
+        rgb = decode_image(data, str(path)).rgb
+    except BadInput:  # A mask of 16 bits is too dark to pass for a picture.
+        yield pixel_digest(decode_mask(data, str(path)))
+        return
     yield pixel_digest(rgb)
     if (rgb == rgb[..., :1]).all():
-        yield pixel_digest(rgb[..., 0])
+        yield pixel_digest(decode_mask(data, str(path)))
 
 
 def _check_schemas(project: Project, build: Mapping[str, Path], findings: AuditFindings) -> None:

@@ -12,8 +12,9 @@ from typing import Any
 from sgh_build.base.differences import differences, quote
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.checksums import digest_bytes
-from sgh_build.base.files.png import png_chunks, scale_chunk
+from sgh_build.base.files.png import png_chunks
 from sgh_build.base.options import Options
+from sgh_build.base.project import REAL
 from sgh_build.base.text import counted
 from sgh_build.commands.build.contents import BuildContents, contents_of
 from sgh_build.commands.verify.driver import AuditDriver, FreshResultsDriver
@@ -30,10 +31,12 @@ from sgh_build.pipeline.workers import Workers, start_workers
 from sgh_build.report import REPORT, WORDING, is_page
 from sgh_build.report.pages import REPORT_DATA_FILE
 from sgh_build.study.loading import Study
+from sgh_build.study.records.build_folder import MASK_FOLDERS
 from sgh_build.study.records.checks import UNSCREENED_REFERENCES
 from sgh_build.study.records.lock import Lock, read_record
 from sgh_build.study.records.report_data import ReportData
 from sgh_build.study.records.step_results import StoredImage
+from sgh_build.study.shipping.encoding import Encoding
 
 _DIFFERENCES_SHOWN = 8
 _MISSING = "missing: a build of this study makes it."
@@ -213,7 +216,7 @@ def _check_images(
     workers: Workers,
     findings: AuditFindings,
 ) -> None:
-    """Check that the build's PNGs hold the pixels on record, by whose digests the steps were compared."""
+    """Check that the build's images hold the pixels on record, by whose digests the steps were compared."""
     in_use = {final.source.pixel_sha256 for final in contents.lock.finals}
     images = {
         name: stored
@@ -221,9 +224,16 @@ def _check_images(
         if isinstance(stored, StoredImage) and hashed.digest(name)
         if depth == "full" or not name.startswith("candidates/") or stored.pixel_sha256 in in_use
     }
-    um_per_px = study.manifest.canvas.um_per_px
+    canvas, finals = study.manifest.canvas, contents.lock.finals
+    encodings = {
+        name: Encoding.for_name(name, canvas, is_mask=name.removeprefix(REAL).startswith(MASK_FOLDERS))
+        for name in images.keys() & contents.data.keys()
+    } | {
+        final.image.file: Encoding.for_name(final.image.file, canvas, final.image.source_type)
+        for final in finals
+    }
     tasks = [
-        partial(_image_problems, hashed.build[name], stored, um_per_px if name in contents.data else None)
+        partial(_image_problems, hashed.build[name], stored, encodings.get(name))
         for name, stored in images.items()
     ]
     names = list(images)
@@ -232,21 +242,23 @@ def _check_images(
             findings.fault(study.project.name_of(names[place]), problem)
 
 
-def _image_problems(path: Path, stored: StoredImage, um_per_px: float | None) -> list[str]:
+def _image_problems(path: Path, stored: StoredImage, encoding: Encoding | None) -> list[str]:
     try:
-        return list(_flaws(path, stored, um_per_px))
+        return list(_flaws(path, stored, encoding))
     except BadInput as error:
         return [str(error).removeprefix(f"{path}: ")]
 
 
-def _flaws(path: Path, stored: StoredImage, um_per_px: float | None) -> Iterator[str]:
+def _flaws(path: Path, stored: StoredImage, encoding: Encoding | None) -> Iterator[str]:
+    """Yield what is wrong with an image or mask, or without an `encoding` with a picture of the report."""
     if stored.pixel_sha256 not in pixel_digests(path):
         yield "its pixels are not those on record."
+    if encoding:
+        yield from encoding.problems(path.read_bytes())
+        return
     chunks = png_chunks(path.read_bytes(), str(path))
     if foreign := sorted({kind for kind, _ in chunks} - {"IHDR", "pHYs", "IDAT", "IEND"}):
         yield f"it carries chunks that no build writes: {', '.join(foreign)}."
-    if um_per_px and [body for kind, body in chunks if kind == "pHYs"] != [scale_chunk(um_per_px)]:
-        yield f"it does not state the canvas's scale of {um_per_px:g} µm/px."
 
 
 def _check_choice_is_robust(

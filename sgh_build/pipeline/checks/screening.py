@@ -6,6 +6,7 @@ from functools import cached_property
 
 from sgh_build.parts.declaration import ScreenPart
 from sgh_build.pipeline.checks import Screenings, may_be_real, screen_verdicts, verdict
+from sgh_build.pipeline.checks.masks import MaskChecker
 from sgh_build.pipeline.images import StudyImage
 from sgh_build.pipeline.stages.inputs import ImageSet
 from sgh_build.pipeline.steps import About
@@ -59,7 +60,12 @@ class Checker:
         """`copy`, `inherited-layout` and `unlike-tissue`, as far as the image has been screened."""
         study = self.image_set.context.study
         arm = study.candidates[image.id].arm
-        return screen_verdicts(self.screenings(image), study.manifest, arm, self._copy_by_digest(image))
+        checks = screen_verdicts(self.screenings(image), study.manifest, arm, self._copy_by_digest(image))
+        return self.masks.applied_to(checks, image)
+
+    @cached_property
+    def masks(self) -> MaskChecker:
+        return MaskChecker(self.image_set)
 
     def is_copy(self, image: StudyImage) -> bool:
         return COPY in failed(self.checks(image))

@@ -10,16 +10,26 @@ from sgh_build.parts.declaration import OverlayPart
 from sgh_build.pipeline.checks import may_be_real, verdict
 from sgh_build.pipeline.context import BuildContext
 from sgh_build.pipeline.images import StudyImage
-from sgh_build.pipeline.stages.measurements import instruments_for
+from sgh_build.pipeline.stages.measurements import Request, instruments_for
 from sgh_build.pipeline.stages.selection import SelectionOutcome
 from sgh_build.pipeline.steps import About, ConfiguredPart
 from sgh_build.pipeline.steps.encode import Draw, Encode
+from sgh_build.pipeline.steps.masks import EncodeMask
 from sgh_build.screens import REGIONS, WINDOWS
 from sgh_build.study.loading import heldout_references
-from sgh_build.study.records.build_folder import generated_file, image_name, picture_path
-from sgh_build.study.records.checks import COPY, TWINS, UNSCREENED_REFERENCES, Checks, failed
+from sgh_build.study.manifest import SourceType, column_sources
+from sgh_build.study.records.build_folder import generated_file, image_name, mask_name, picture_path
+from sgh_build.study.records.checks import (
+    COPY,
+    INHERITED_LAYOUT,
+    TWINS,
+    UNSCREENED_REFERENCES,
+    Checks,
+    failed,
+)
 from sgh_build.study.records.provenance import (
     FinalImage,
+    FinalMask,
     MetricReading,
     OverlayRecord,
     Provenance,
@@ -30,6 +40,8 @@ from sgh_build.study.records.provenance import (
 from sgh_build.study.records.step_results import OverlaidImage, ScreenRecord, StoredImage
 from sgh_build.study.rule.pool import PoolEntry
 from sgh_build.study.rule.result import Pick
+from sgh_build.study.shipping.encoding import Encoding
+from sgh_build.study.shipping.marks import ALGORITHMIC, TRAINED, common_source_type, with_overlay
 
 SIGNER_METRICS = ("pale_fraction", "detail", "seam_ratio", "nuclei_per_mm2", "ring_fraction")
 """Measured on every final and held-out field, whatever the rule names, for signers to compare."""
@@ -42,9 +54,12 @@ class BuiltFinal:
     pick: Pick
     source: StudyImage
     original: StoredImage
-    """Without overlays."""
+    """Without overlays. For a final that has some, it is a plain PNG."""
     shipped: StoredImage
+    encoding: Encoding
+    """Of the file that ships."""
     drawn: list[tuple[ConfiguredPart[OverlayPart], OverlaidImage]] = field(default_factory=list)
+    masks: dict[str, StoredImage] = field(default_factory=dict)
     screens: dict[str, ScreenRecord] = field(default_factory=dict)
     checks: Checks = field(default_factory=dict)
 
@@ -88,6 +103,7 @@ def finish_finals(decision: SelectionOutcome) -> list[BuiltFinal]:
     _draw_overlays(context, finals)
     _measure_evidence(decision, finals)
     _screen(decision, finals)
+    _add_masks(decision, finals)
     _check(decision, finals)
     return finals
 
@@ -106,6 +122,32 @@ def _screen(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
     checker.screen(
         [(candidate, part) for candidate in (*originals, *generated) for part in (REGIONS, WINDOWS)]
     )
+
+
+def _add_masks(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
+    """Search the references for the source of each mask that ships, and write its file."""
+    context, checker = decision.image_set.context, decision.measurements.checker.masks
+    canvas, patterns = context.study.manifest.canvas, context.study.manifest.package.masks
+    if not patterns:
+        return
+    checker.search([final.source for final in finals])
+    by_id = {final.pick.id: final for final in finals}
+    steps = [
+        EncodeMask(
+            about=About(
+                "final",
+                final.pick.id,
+                context.study.project.name_of(mask_name(final.pick.slot, name, patterns[name])),
+            ),
+            name=name,
+            mask=mask,
+            encoding=Encoding.for_name(patterns[name], canvas, is_mask=True),
+        )
+        for final in finals
+        for name, mask in checker.masks_of(final.source).items()
+    ]
+    for step, stored in zip(steps, context.driver.resolve("Writing masks", steps), strict=True):
+        by_id[step.about.name].masks[step.name] = stored
 
 
 def _may_copy(context: BuildContext, candidate: StudyImage) -> bool:
@@ -140,34 +182,72 @@ def _check(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
 
 
 def _about(context: BuildContext, pick: Pick) -> About:
-    return About("final", pick.id, context.study.project.name_of(image_name(pick.slot)))
+    name = image_name(pick.slot, context.study.manifest.package.names)
+    return About("final", pick.id, context.study.project.name_of(name))
+
+
+def _overlays_to_draw(context: BuildContext, candidate: StudyImage) -> list[OverlayPart]:
+    blocks = context.study.manifest.overlays
+    return [
+        setup.part
+        for setup in context.study.setups.overlays
+        if candidate.category in blocks[setup.part.name].categories and not candidate.overlaid
+    ]
+
+
+def _source_type(context: BuildContext, candidate: StudyImage) -> SourceType:
+    """Return IPTC's term for how a final is made. An unknown maker is taken to be a trained model."""
+    arm = context.study.manifest.arms[context.study.candidates[candidate.id].arm]
+    is_drawn = candidate.made and not _may_copy(context, candidate)
+    source_type = arm.source_type or (ALGORITHMIC if is_drawn else TRAINED)
+    overlays = _overlays_to_draw(context, candidate)
+    if overlays or candidate.overlaid:
+        has_models = any(context.configured(part).record.models for part in overlays)
+        return with_overlay(source_type, overlay_has_models=has_models)
+    return source_type
+
+
+def _encodings(context: BuildContext, candidates: Sequence[StudyImage]) -> list[Encoding]:
+    canvas, package = context.study.manifest.canvas, context.study.manifest.package
+    terms = [_source_type(context, candidate) for candidate in candidates]
+    if package.is_blind and terms:
+        terms = [common_source_type(terms)] * len(terms)
+    return [Encoding.for_name(package.names, canvas, term if package.mark else None) for term in terms]
 
 
 def _encoded(context: BuildContext, chosen: Sequence[tuple[Pick, StudyImage]]) -> Iterator[BuiltFinal]:
-    um_per_px = context.study.manifest.canvas.um_per_px
-    steps = [
-        Encode(about=_about(context, pick), source=source, um_per_px=um_per_px, role=role)
-        for pick, candidate in chosen
-        for role, source in (("png", candidate), ("overlaid png", candidate.overlaid))
-        if source and not source.made
-    ]
+    """Write each final's file. One that is still to be drawn on gets only its original."""
+    plain = Encoding(context.study.manifest.canvas)
+    encodings = _encodings(context, [candidate for _, candidate in chosen])
+    steps = []
+    for (pick, candidate), encoding in zip(chosen, encodings, strict=True):
+        about, is_drawn_on = _about(context, pick), bool(_overlays_to_draw(context, candidate))
+        if (is_drawn_on or candidate.overlaid) and not candidate.made:
+            steps.append(Encode(about=about, source=candidate, encoding=plain, role="original"))
+        if not is_drawn_on:
+            source = candidate.overlaid or candidate
+            steps.append(Encode(about=about, source=source, encoding=encoding, role="file"))
     results = context.driver.resolve("Writing finals", steps)
     stored = {(step.about.name, step.role): result for step, result in zip(steps, results, strict=True)}
-    for pick, candidate in chosen:
-        original = candidate.made.image if candidate.made else stored[pick.id, "png"]
-        yield BuiltFinal(pick, candidate, original, shipped=stored.get((pick.id, "overlaid png"), original))
+    for (pick, candidate), encoding in zip(chosen, encodings, strict=True):
+        file = stored.get((pick.id, "file"))
+        original = candidate.made.image if candidate.made else file
+        original = stored.get((pick.id, "original"), original)
+        assert original is not None
+        yield BuiltFinal(pick, candidate, original, shipped=file or original, encoding=encoding)
 
 
 def _draw_overlays(context: BuildContext, finals: Sequence[BuiltFinal]) -> None:
     for setup in context.study.setups.overlays:
-        categories = context.study.manifest.overlays[setup.part.name].categories
-        carriers = [
-            final for final in finals if final.pick.category in categories and not final.source.overlaid
-        ]
-        images = [final.shipped_image(context) for final in carriers]
+        carriers = [final for final in finals if setup.part in _overlays_to_draw(context, final.source)]
         steps = [
-            Draw(about=image.about, configured=context.configured(setup.part), source=image)
-            for image in images
+            Draw(
+                about=_about(context, final.pick),
+                configured=context.configured(setup.part),
+                source=final.shipped_image(context),
+                encoding=final.encoding,
+            )
+            for final in carriers
         ]
         results = context.driver.resolve(f"Drawing {setup.part.name}", steps)
         for final, step, drawn in zip(carriers, steps, results, strict=True):
@@ -178,9 +258,11 @@ def _draw_overlays(context: BuildContext, finals: Sequence[BuiltFinal]) -> None:
 def _measure_evidence(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
     instruments = instruments_for(SIGNER_METRICS)
     heldout = decision.image_set.library(heldout_references(decision.study), lambda _: instruments)
-    requests = [(reference, SIGNER_METRICS) for reference in heldout.references] + [
-        (final.source, (*SIGNER_METRICS, "layout_iou") if final.source.label_map else SIGNER_METRICS)
-        for final in finals
+    sources = column_sources(decision.study.manifest.package.columns).values()
+    metrics = (*SIGNER_METRICS, *(source.metric for source in sources if source.metric))
+    requests: list[Request] = [(reference, SIGNER_METRICS) for reference in heldout.references]
+    requests += [
+        (final.source, (*metrics, "layout_iou") if final.source.label_map else metrics) for final in finals
     ]
     decision.measurements.take(requests, "Measuring finals")
 
@@ -223,11 +305,24 @@ def provenance_of(decision: SelectionOutcome, final: BuiltFinal, entry: PoolEntr
         fields=row.fields,
         notes=row.cells.get("notes", ""),
         image=FinalImage(
-            file=picture_path(image_name(pick.slot), final.may_be_real),
+            file=picture_path(image_name(pick.slot, manifest.package.names), final.may_be_real),
             file_sha256=final.shipped.file_sha256,
             pixel_sha256=final.shipped.pixel_sha256,
+            source_type=final.encoding.source_type,
             **manifest.canvas.model_dump(),
         ),
+        masks={
+            name: FinalMask(
+                file=picture_path(
+                    mask_name(pick.slot, name, pattern),
+                    final.may_be_real or INHERITED_LAYOUT in failed(final.checks),
+                ),
+                file_sha256=mask.file_sha256,
+                pixel_sha256=mask.pixel_sha256,
+            )
+            for name, pattern in (manifest.package.masks or {}).items()
+            if (mask := final.masks.get(name))
+        },
         source=SourceImage(
             file=generated_name(decision, source) if source.made else row.file,
             file_sha256=source.made.image.file_sha256 if source.made else source.image.sha256,

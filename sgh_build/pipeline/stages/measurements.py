@@ -204,6 +204,8 @@ class Measurements:
                 if not study.manifest.reason_to_allow(part.check, study.candidates[subject.id].arm)
             ]
         )
+        if every_screen:
+            self.checker.masks.search(subjects)
         for subject in subjects:
             count = Decimal(len(failed(self.checker.checks(subject))))
             self._keep(subject.about, CHECKS, MeasuredValues(values={FAILED_CHECKS: count}))

@@ -16,7 +16,8 @@ class Stage {
 
   constructor(final) {
     this.final = final;
-    if (final.companions[0]?.is_rejected) stageChoices.isPaired = true;
+    const [first] = final.companions;
+    if (first?.is_rejected || first?.is_signed) stageChoices.isPaired = true;
     this.marks = final.overlays.flatMap((overlay) => overlay.marks);
     this.main = new Pane([html("b", {}, "Synthetic"), this.#drawnNote]);
     const another =

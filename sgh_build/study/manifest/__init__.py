@@ -2,16 +2,18 @@
 
 import datetime
 import re
-from collections.abc import Iterable, Sized
-from typing import Annotated, Any, Literal, TypeAlias
+from collections.abc import Iterable, Iterator, Sized
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
+from sgh_build.base.text import listed
 from sgh_build.base.values import Model, Text
 from sgh_build.study import catalog
 from sgh_build.study.rule import Criteria, Names, Reject, Relaxation, Rule, Swap
 
 MAX_CANVAS_SIDE = 8192
+MAX_MASKS = 4
 MAX_FINALS_IN_CATEGORY = 10_000
 SMALLEST_UM_PER_PX = 0.01
 LARGEST_UM_PER_PX = 100
@@ -32,6 +34,11 @@ def _by_name(mapping: dict[str, Any]) -> dict[str, Any]:
 def _is_empty(value: Sized) -> bool:
     """Keys that are newer than the first release stay out of dumps while empty, so frozen digests hold."""
     return not value
+
+
+def _newer_key(default: Any, description: str, **limits: Any) -> Any:
+    """Declare a key that stays out of dumps while it has its default, so that frozen digests hold."""
+    return Field(default, exclude_if=lambda value: value == default, description=description, **limits)
 
 
 Unordered = AfterValidator(_by_name)
@@ -80,6 +87,15 @@ class GeneratorBlock(Model):
     categories: Names | None = Field(None, description="The categories to generate. Default: all.")
 
 
+SourceType: TypeAlias = Literal[
+    "trainedAlgorithmicMedia",
+    "algorithmicMedia",
+    "compositeSynthetic",
+    "compositeWithTrainedAlgorithmicMedia",
+]
+"""The terms of IPTC's Digital Source Type vocabulary that can fit a synthetic image."""
+
+
 class Arm(Model):
     """An arm: one method of making candidates, such as one model with its settings."""
 
@@ -94,6 +110,11 @@ class Arm(Model):
         None,
         description="The generator that makes its candidates. Without one, list them in a table under "
         "`candidates`.",
+    )
+    source_type: SourceType | None = _newer_key(
+        None,
+        "IPTC's term for how its images are made, which their mark states. Default: `algorithmicMedia` for "
+        "a generator that uses no model, program or reference, and otherwise `trainedAlgorithmicMedia`.",
     )
 
 
@@ -157,35 +178,81 @@ class BagBlock(Model):
 
 
 PackageColumn: TypeAlias = Literal[
-    "file", "id", "label", "category", "width", "height", "um_per_px", "sha256"
+    "file", "name", "id", "label", "category", "width", "height", "um_per_px", "sha256"
 ]
 
 
+class ColumnSource(Model):
+    """Where a column of the package's table takes its cells from. Give exactly one key."""
+
+    constant: str | None = _newer_key(None, "The text of every cell.", coerce_numbers_to_str=True)
+    column: Text | None = _newer_key(
+        None, "A column of your own in the candidates' tables, or a grid's axis."
+    )
+    metric: Text | None = _newer_key(None, "A metric to measure on each final, before any overlay.")
+    mask: Text | None = _newer_key(None, "One of `package.masks`. The cell holds the name of its file.")
+
+    @model_validator(mode="after")
+    def _check_one_key(self) -> Self:
+        if sum(value is not None for _, value in self) != 1:
+            raise ValueError("give exactly one of `constant`, `column`, `metric` and `mask`")
+        return self
+
+
+CATEGORY_FIELD = "{category}"
+LABEL_MAP = "label_map"
+"""The key in `package.masks` for the label maps of generators and of the column of this name."""
+
 # Plain enough to need no escaping in a zip, a bag, a URL or a shell.
+_NAME_PART = r"(?:\w[\w.-]{0,60})"
 _NAME_PATTERN = re.compile(
-    r"(?:\w[\w.-]{0,60}/){0,4}(?:\w[\w.-]{0,60})?\{n(?::0[1-9])?\}[\w.-]{0,60}\.png", re.ASCII
+    rf"(?:{_NAME_PART}/){{0,4}}{_NAME_PART}?\{{n(?::0[1-9])?\}}[\w.-]{{0,60}}\.(?:png|tiff?)", re.ASCII
 )
 
 
-def _numbered_png(names: str) -> str:
-    if not _NAME_PATTERN.fullmatch(names):
+def _numbered_image(names: str) -> str:
+    if not _NAME_PATTERN.fullmatch(names.replace(CATEGORY_FIELD, "_")):
         raise ValueError(
-            "write a name such as images/image_{n:03}.png: one {n} or {n:03} for the number, .png at the "
-            "end, and otherwise only ASCII letters, digits, '_', '-', '.' and '/'."
+            "write a name such as images/image_{n:03}.png: one {n} or {n:03} for the number, .png, .tif or "
+            ".tiff at the end, and otherwise only {category}, ASCII letters, digits, '_', '-', '.' and '/'."
         )
     return names
 
 
-def _names_each_image(columns: dict[str, PackageColumn]) -> dict[str, PackageColumn]:
-    if not {"file", "id"} & set(columns.values()):
-        raise ValueError("no column says which image a row is about. Add one that holds `file` or `id`.")
+def _table_name(name: str) -> str:
+    if not re.fullmatch(rf"{_NAME_PART}\.csv", name, re.ASCII):
+        raise ValueError(
+            "write a name such as labels.csv: ASCII letters, digits, '_', '-' and '.', with .csv at the end."
+        )
+    return name
+
+
+def _names_each_image(columns: dict[str, Any]) -> dict[str, Any]:
+    if not {"file", "name", "id"} & set(columns.values()):
+        raise ValueError(
+            "no column says which image a row is about. Add one that holds `file`, `name` or `id`."
+        )
     return columns
 
 
-NamePattern: TypeAlias = Annotated[str, AfterValidator(_numbered_png)]
+NamePattern: TypeAlias = Annotated[str, AfterValidator(_numbered_image)]
+TableName: TypeAlias = Annotated[str, AfterValidator(_table_name)]
+MaskPatterns: TypeAlias = Annotated[dict[Text, NamePattern], Field(max_length=MAX_MASKS), Unordered]
+Numbering: TypeAlias = Literal["by-category", "running"]
+TextsPlace: TypeAlias = Literal["inside", "beside"]
 PackageColumns: TypeAlias = Annotated[
-    dict[Text, PackageColumn], Field(max_length=20), AfterValidator(_names_each_image)
+    dict[Text, PackageColumn | ColumnSource], Field(max_length=20), AfterValidator(_names_each_image)
 ]
+
+
+def has_labels(columns: PackageColumns) -> bool:
+    """Return whether a table gives each image's label or category."""
+    return bool({"label", "category"} & set(columns.values()))
+
+
+def column_sources(columns: PackageColumns) -> dict[str, ColumnSource]:
+    """Return by header the columns that hold a constant, a candidates' column, a metric or a mask's name."""
+    return {header: source for header, source in columns.items() if isinstance(source, ColumnSource)}
 
 
 class PackageBlock(Model):
@@ -193,19 +260,84 @@ class PackageBlock(Model):
 
     names: NamePattern = Field(
         "images/image_{n:03}.png",
-        description="The pattern of the images' file names. `{n}` is the image's number, and `{n:03}` "
-        "pads it to three digits.",
+        description="The pattern of the images' file names. `{n}` is the image's number, `{n:03}` pads it "
+        "to three digits, and `{category}` is its category. `.tif` or `.tiff` gives lossless TIFF.",
     )
+    order: Literal["shuffled", "slot"] = _newer_key(
+        "shuffled", "The order in which the images are numbered. `slot` shows how the rule ranked them."
+    )
+    numbering: Numbering = _newer_key(
+        "by-category", "Whether `{n}` starts at 1 in each category, if `names` has `{category}`, or runs on."
+    )
+    masks: MaskPatterns | None = _newer_key(
+        None,
+        "The masks that ship beside the images: for `label_map`, or another column of files in the "
+        "candidates' tables, the pattern of its file names. `{}` says that none is meant to ship.",
+    )
+    table: TableName = _newer_key("metadata.csv", "The file name of the table.")
     columns: PackageColumns = Field(
         {name: name for name in ("file", "label", "width", "height", "um_per_px")},
-        description="The headers of `metadata.csv`, each with what it holds. `id` is the file's name without "
-        "its folder and ending. Without `label` and `category`, the package is blind.",
+        description="The headers of the table, each with what it holds. `name` is the file's name without "
+        "its folder, and `id` is that without its ending.",
+    )
+    blind: bool | None = _newer_key(
+        None,
+        "Whether the package must not tell its images' categories. Default: true if `columns` has neither "
+        "`label` nor `category`.",
+    )
+    mark: bool = _newer_key(
+        True, "Whether each image says in its metadata that it is synthetic, by IPTC's Digital Source Type."
+    )
+    texts: TextsPlace = _newer_key(
+        "inside",
+        "With `beside`, the zip holds only the images, the masks and the table, and the other files go into "
+        "a folder beside it.",
+    )
+    max_megabytes: float | None = _newer_key(
+        None, "The largest zip that the recipient takes, in millions of bytes. A larger build fails.", gt=0
     )
     private_words: Names = Field(
         [],
         description="Further words that must not appear anywhere in the package, such as a hospital's name.",
     )
     bag: BagBlock | None = Field(None, description="Give this to write the package as a BagIt bag.")
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether the package withholds its images' labels and categories."""
+        return not has_labels(self.columns) if self.blind is None else self.blind
+
+    @property
+    def ships_categories(self) -> bool:
+        """Whether the categories' names ship, in a column or in file names."""
+        patterns = [self.names, *(self.masks or {}).values()]
+        return "category" in self.columns.values() or any(CATEGORY_FIELD in pattern for pattern in patterns)
+
+    @model_validator(mode="after")
+    def _check_keys_agree(self) -> Self:
+        if self.bag and self.texts == "beside":
+            raise ValueError("a bag holds its texts. Remove `bag`, or `texts: beside`")
+        for header, source in column_sources(self.columns).items():
+            if source.mask and source.mask not in (self.masks or {}):
+                raise ValueError(f"the column '{header}' names the mask '{source.mask}'. Add it to `masks`")
+        if self.is_blind and (telling := listed(self._keys_that_tell_categories())):
+            why = "`blind` is true" if self.blind else "no column holds `label` or `category`"
+            raise ValueError(
+                f"the package is blind, since {why}, yet {telling} could give the images' categories away. "
+                "Remove that, or set `blind: false` if the recipient may know them"
+            )
+        return self
+
+    def _keys_that_tell_categories(self) -> Iterator[str]:
+        if CATEGORY_FIELD in self.names:
+            yield "{category} in `names`"
+        if self.order == "slot":
+            yield "`order: slot`"
+        if self.masks:
+            yield "`masks`"
+        for header, holds in self.columns.items():
+            if holds in ("label", "category") or (isinstance(holds, ColumnSource) and holds.constant is None):
+                yield f"the column '{header}'"
 
 
 class Manifest(Model):

@@ -21,6 +21,7 @@ from sgh_build.study.rule.pool import Value
 REFERENCE_COLUMNS = ("id", "file", "category", "split", "slide", "um_per_px")
 CANDIDATE_COLUMNS = ("id", "file", "arm", "category", "donors", "label_map", "um_per_px", "notes", "overlaid")
 
+_MASK_COLUMN = re.compile(r"(.*[ _.-])?(mask|label[ _.-]?map)([ _.-]?(file|path))?", re.IGNORECASE)
 _PATIENT_COLUMN = re.compile(r"patient([ _.-]?id)?", re.IGNORECASE)
 
 
@@ -38,6 +39,8 @@ class ReferenceRow:
     declared: dict[str, Value] = field(default_factory=dict)
     patient: str = ""
     """Spelt alike in all of a patient's rows. Empty where the table names none for the row or its slide."""
+    masks: dict[str, str] = field(default_factory=dict)
+    """The files of its own masks, by column. They are read only where the package has masks."""
 
     @property
     def group(self) -> str:
@@ -61,6 +64,8 @@ class CandidateRow:
     generator: Setup[GeneratorPart] | None = None
     declared: dict[str, Value] = field(default_factory=dict)
     """The cells that the rule names, parsed."""
+    masks: dict[str, str] = field(default_factory=dict)
+    """The files of the masks that would ship with it, by their keys in `package.masks`."""
 
     @property
     def fields(self) -> dict[str, str]:
@@ -122,6 +127,10 @@ def reference_rows(file: ManifestFile, table: InputTable, problems: Problems) ->
     categories = _NameMatcher("category", file.manifest.categories, {"", *file.layers.removed_categories})
     splits = _NameMatcher("split", ("train", "heldout"))
     scales, patients = _scales(table, problems), _patients(table, problems)
+    shipped = file.manifest.package.masks
+    mask_columns = [
+        name for name in table.columns if shipped and (name in shipped or _MASK_COLUMN.fullmatch(name))
+    ]
     rows = [
         ReferenceRow(
             split="heldout" if splits.find(row["split"], table, index, problems) == "heldout" else "train",
@@ -131,6 +140,7 @@ def reference_rows(file: ManifestFile, table: InputTable, problems: Problems) ->
             slide=row.get("slide", ""),
             patient=patients[index],
             um_per_px=scales[index],
+            masks=_paths(folder, row, mask_columns),
         )
         for index, row in enumerate(table.rows)
     ]
@@ -205,6 +215,7 @@ def candidate_rows(
             file=_path(folder, row, "file"),
             label_map=_path(folder, row, "label_map"),
             overlaid=_path(folder, row, "overlaid"),
+            masks=_paths(folder, row, manifest.package.masks or ()),
             um_per_px=scale,
             donors=_donors(table, index, folder, donor_ids, problems) if row.get("donors") else (),
         )
@@ -237,6 +248,10 @@ def _id(table: InputTable, index: int, problems: Problems) -> str:
 
 def _path(folder: str, row: Mapping[str, str], column: str) -> str:
     return join(folder, cell) if (cell := row.get(column)) else ""
+
+
+def _paths(folder: str, row: Mapping[str, str], columns: Collection[str]) -> dict[str, str]:
+    return {column: path for column in sorted(columns) if (path := _path(folder, row, column))}
 
 
 def _donors(

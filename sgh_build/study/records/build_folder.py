@@ -1,6 +1,7 @@
 """What a build folder holds, and where."""
 
 from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
 
 from sgh_build.base.files.reading import portable_name
 from sgh_build.base.project import REAL
@@ -15,10 +16,18 @@ BUILD_RECORDS: dict[str, type[Model]] = {
     "overlay/*.json": OverlayRecord,
 }
 
+LABEL_MAPS, MASKS = "label-maps/", "masks/"
+MASK_FOLDERS = (LABEL_MAPS, MASKS)
 
-def image_name(slot: int) -> str:
-    """Return the path of a slot's final in the build folder."""
-    return f"images/slot-{slot:02}.png"
+
+def image_name(slot: int, pattern: str) -> str:
+    """Return the path of a slot's final in the build folder, with the ending of its name's `pattern`."""
+    return f"images/slot-{slot:02}{PurePosixPath(pattern).suffix}"
+
+
+def mask_name(slot: int, mask: str, pattern: str) -> str:
+    """Return the path of a final's mask in the build folder, with the ending of its name's `pattern`."""
+    return f"{MASKS}slot-{slot:02}.{portable_name(mask)}{PurePosixPath(pattern).suffix}"
 
 
 def generated_file(candidate: str, *, may_be_real: bool) -> str:

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from sgh_build.base.values import Model, Number, Sha256
+from sgh_build.study.manifest import SourceType
 from sgh_build.study.records.checks import Checks
 from sgh_build.study.records.step_results import Box, PartRecord, ScreenRecord
 from sgh_build.study.rule import Swap
@@ -32,6 +33,15 @@ class FinalImage(Model):
     width: int
     height: int
     um_per_px: float
+    source_type: SourceType | None = Field(None, description="The term of its mark. Null if it has none.")
+
+
+class FinalMask(Model):
+    """A mask that ships beside a final."""
+
+    file: str = Field(description="Relative to the build folder.")
+    file_sha256: Sha256
+    pixel_sha256: Sha256
 
 
 class SourceImage(Model):
@@ -94,6 +104,7 @@ class Provenance(Model):
     fields: dict[str, str] = Field(description="Every other column of its row, or its point of the grid.")
     notes: str
     image: FinalImage
+    masks: dict[str, FinalMask] = Field({}, description="Those that ship, by their key in `package.masks`.")
     source: SourceImage
     recipe: Recipe | None
     values: dict[str, MetricReading]

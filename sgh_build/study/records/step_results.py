@@ -42,7 +42,7 @@ class UnreadableImage(Model):
 
 
 class StoredImage(Model):
-    """A PNG that the build made."""
+    """An image file that the build made."""
 
     kind: Literal["stored"] = "stored"
     file_sha256: Sha256

@@ -1,24 +1,43 @@
 """What a package holds, worked out from a lock.
 
 This module builds `PackageContents`, and whatever is not in it cannot reach a file of the package. `texts`
-writes the text files from it, `files` names every file, and `anonymity` searches it for identifiers.
+writes the text files from it, `files` lists every file, and `anonymity` searches it for identifiers. `names`
+holds the rules for file names, `encoding` those for the bytes of images and masks, and `marks` their mark.
 """
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby
-from typing import Annotated, Final, Literal, TypeAlias
+from functools import cached_property
+from itertools import chain, groupby
+from typing import Annotated, Final, Literal, Self, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.checksums import digest_bytes, digest_json
+from sgh_build.base.text import show
 from sgh_build.base.values import Model, Sha256
 from sgh_build.study.catalog import DECIDING_SCREENS
-from sgh_build.study.manifest import BagBlock, Canvas, NamePattern, PackageColumns
+from sgh_build.study.manifest import (
+    CATEGORY_FIELD,
+    BagBlock,
+    Canvas,
+    ColumnSource,
+    MaskPatterns,
+    NamePattern,
+    Numbering,
+    PackageBlock,
+    PackageColumns,
+    SourceType,
+    TableName,
+    TextsPlace,
+    column_sources,
+    has_labels,
+)
 from sgh_build.study.records.checks import CheckName, CheckOutcome
 from sgh_build.study.records.lock import Lock
 from sgh_build.study.records.provenance import Provenance
+from sgh_build.study.shipping.names import PAYLOAD, category_problems, name_problems, numbers
 
 MAX_IMAGES = 20_000
 MAX_OVERLAYS = 32
@@ -45,6 +64,9 @@ class ShippedImage(Model):
     checks: dict[CheckName, CheckOutcome] = Field(
         {}, description="The outcome of each check that it did not pass."
     )
+    source_type: SourceType | None = Field(None, description="The term of its mark, where the images differ.")
+    masks: dict[str, Sha256] = Field({}, description="The digest of each mask's file.")
+    cells: dict[str, str] = Field({}, description="By header: the candidate's cells and measured values.")
 
 
 class CheckTally(Model):
@@ -70,7 +92,15 @@ class PackageContents(Model):
     format: Literal["sgh-build/package/1", "sgh-build/package/2"] = Field(_FORMAT, alias="schema")
     canvas: Canvas
     names: NamePattern = Field(description="The images' file names, numbered from 1.")
-    columns: PackageColumns = Field(description="The headers of `metadata.csv`, each with what it holds.")
+    numbering: Numbering = "by-category"
+    masks: MaskPatterns = Field(
+        {}, description="The file names of each kind of mask, numbered as the images."
+    )
+    table: TableName = "metadata.csv"
+    columns: PackageColumns = Field(description="The headers of the table, each with what it holds.")
+    blind: bool | None = Field(None, description="Null where the columns tell: without labels, it is blind.")
+    texts: TextsPlace = Field("inside", description="Whether this file and the texts are in the zip.")
+    source_type: SourceType | None = Field(None, description="The term of the mark, if all images share it.")
     images: list[ShippedImage] = Field(min_length=1, max_length=MAX_IMAGES)
     overlays: list[str] = Field(
         max_length=MAX_OVERLAYS, description="A sentence on each kind of thing that was drawn on images."
@@ -91,11 +121,55 @@ class PackageContents(Model):
     @property
     def is_blind(self) -> bool:
         """Whether the package withholds its images' labels and categories."""
-        return _is_blind(self.columns)
+        return not has_labels(self.columns) if self.blind is None else self.blind
 
     @property
+    def folder(self) -> str:
+        """What comes before each name in the zip: a bag's `data/`, or nothing."""
+        return PAYLOAD if self.bag else ""
+
+    @cached_property
     def named_images(self) -> dict[str, ShippedImage]:
-        return {self.names.format(n=number): image for number, image in enumerate(self.images, start=1)}
+        """The images by their file names, in the package's order."""
+        return dict(zip(self._file_names(self.names), self.images, strict=True))
+
+    @cached_property
+    def mask_names(self) -> dict[str, dict[str, str]]:
+        """By an image's file name, the file name of each of its masks."""
+        names = {mask: self._file_names(pattern) for mask, pattern in self.masks.items()}
+        return {
+            name: {mask: names[mask][place] for mask in image.masks}
+            for place, (name, image) in enumerate(self.named_images.items())
+        }
+
+    @property
+    def named_masks(self) -> dict[str, str]:
+        """The digest of each mask, by its file name."""
+        return {
+            file: self.named_images[name].masks[mask]
+            for name, files in self.mask_names.items()
+            for mask, file in files.items()
+        }
+
+    def _file_names(self, pattern: str) -> list[str]:
+        categories = [image.category for image in self.images]
+        numbered = zip(numbers(self.names, self.numbering, categories), categories, strict=True)
+        return [pattern.format(n=number, category=category) for number, category in numbered]
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        """A package may come from anyone, so its names must neither leave the folder nor hide an image."""
+        patterns = [self.names, *self.masks.values()]
+        if any(mask not in self.masks for image in self.images for mask in image.masks):
+            raise ValueError("an image has a mask that `masks` does not list")
+        if self.masks or CATEGORY_FIELD in self.names:
+            named = self.images if any(CATEGORY_FIELD in pattern for pattern in patterns) else []
+            names = (name for pattern in patterns for name in self._file_names(pattern))
+            for problem in chain(
+                category_problems(image.category or "" for image in named), name_problems(names)
+            ):
+                raise ValueError(problem.removesuffix("."))
+        return self
 
 
 def contents_of(lock: Lock) -> PackageContents:
@@ -107,23 +181,37 @@ def contents_of(lock: Lock) -> PackageContents:
     credits = {
         (source.attribution, source.licence) for source in manifest.sources.values() if source.attribution
     }
+    package, source_types = manifest.package, {final.image.source_type for final in finals}
+    shared_type = source_types.pop() if len(source_types) == 1 else None
     return PackageContents(
         canvas=manifest.canvas,
-        names=manifest.package.names,
-        columns=manifest.package.columns,
-        images=[_shipped_image(final, manifest.package.columns, overlays) for final in finals],
+        names=package.names,
+        numbering=package.numbering,
+        masks=package.masks or {},
+        table=package.table,
+        columns=package.columns,
+        blind=package.blind,
+        texts=package.texts,
+        source_type=shared_type,
+        images=[_shipped_image(final, package, overlays, shared_type) for final in finals],
         overlays=overlays,
         layout_percents=sorted(share for final in finals if (share := layout_percent(final)) is not None),
         checks={check: _tally(check, finals) for check in (finals[0].checks if finals else ())},
         assumes_scales=any(final.assumed_scales for final in finals),
         credits=[Credit(attribution=text, licence=licence) for text, licence in sorted(credits)],
-        bag=manifest.package.bag,
+        bag=package.bag,
     )
 
 
 def shipped_finals(lock: Lock) -> list[Provenance]:
     """Return the finals in the order of the package's images."""
-    return neutral_order(lock.manifest.name, lock.finals)
+    package = lock.manifest.package
+    if package.order == "slot":
+        return list(lock.finals)
+    finals = neutral_order(lock.manifest.name, lock.finals)
+    if CATEGORY_FIELD in package.names and package.numbering == "by-category":
+        finals.sort(key=lambda final: final.category)
+    return finals
 
 
 def layout_percent(final: Provenance) -> int | None:
@@ -184,18 +272,31 @@ def _tally(check: CheckName, finals: list[Provenance]) -> CheckTally:
     )
 
 
-def _is_blind(columns: PackageColumns) -> bool:
-    return not {"label", "category"} & set(columns.values())
-
-
-def _shipped_image(final: Provenance, columns: PackageColumns, overlays: list[str]) -> ShippedImage:
-    if _is_blind(columns):
+def _shipped_image(
+    final: Provenance, package: PackageBlock, overlays: list[str], shared_type: SourceType | None
+) -> ShippedImage:
+    if package.is_blind:
         return ShippedImage(sha256=final.image.file_sha256)
     return ShippedImage(
         sha256=final.image.file_sha256,
-        label=final.label if "label" in columns.values() else None,
-        category=final.category if "category" in columns.values() else None,
+        label=final.label if "label" in package.columns.values() else None,
+        category=final.category if package.ships_categories else None,
         overlays=sorted({overlays.index(overlay.disclosure) for overlay in final.overlays}),
         layout_percent=layout_percent(final),
         checks={name: result.outcome for name, result in final.checks.items() if result.outcome != "passed"},
+        source_type=None if shared_type else final.image.source_type,
+        masks={name: mask.file_sha256 for name, mask in final.masks.items()},
+        cells={
+            header: _cell(final, source)
+            for header, source in column_sources(package.columns).items()
+            if source.column or source.metric
+        },
     )
+
+
+def _cell(final: Provenance, source: ColumnSource) -> str:
+    if source.column:
+        return final.fields.get(source.column, "")
+    reading = final.values.get(source.metric or "")
+    # As the lock holds it, so that a fresh build and a stored one give the same bytes.
+    return "" if reading is None or reading.value is None else show(reading.value.normalize())

@@ -1,15 +1,14 @@
-"""What a package must not hold: the project's identifiers, and image metadata other than the scale."""
+"""What a package must not hold: the project's identifiers, and texts that are shaped like one."""
 
 import re
-import struct
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal, get_args
 
-from sgh_build.base.files.png import png_chunks
-from sgh_build.study.manifest import BagBlock, Canvas, Manifest, PackageBlock, PackageColumn
+from sgh_build.base.text import first_and_rest
+from sgh_build.study.manifest import BagBlock, Manifest, PackageBlock, PackageColumn, column_sources
 from sgh_build.study.shipping import PackageContents, ShippedImage
 
 # A slide called 4 is not given away by CC-BY-4.0.
@@ -33,18 +32,28 @@ _RECORD_NUMBER = re.compile(r"(?<!SNOMED )(?<!SNOMED CT )(?<!\d)\d{5,}|[^\W\d_]\
 _IDENTIFIER_SHAPES = {
     "a path": (
         re.compile(r"(?<![\w:/])(~|/[\w.-]+)/[\w.-]+|\b[A-Za-z]:[\\/]|\\\\\w+\\|\bfile:/"),
-        ("name", "label", "prose"),
+        ("name", "label", "prose", "constant", "cell", "seed"),
     ),
     "an SSH key": (
         re.compile(r"AAAA[A-Za-z0-9+/]{40}|SHA256:[A-Za-z0-9+/]{43}"),
-        ("name", "label", "prose"),
+        ("name", "label", "prose", "constant", "cell", "seed"),
     ),
-    "an e-mail address": (re.compile(r"[\w.+-]@[\w-]+\.\w"), ("name", "label")),
-    "a time": (re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d"), ("name",)),
-    "a number like a record's": (_RECORD_NUMBER, ("label",)),
-    "a date": (re.compile(rf"(?<!\d)({'|'.join(_DATES)})(?!\d)", re.IGNORECASE), ("label",)),
+    "an e-mail address": (re.compile(r"[\w.+-]@[\w-]+\.\w"), ("name", "label", "constant", "cell", "seed")),
+    "a time": (re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d"), ("name", "constant", "cell", "seed")),
+    "a number like a record's": (_RECORD_NUMBER, ("label", "cell")),
+    "a date": (
+        re.compile(rf"(?<!\d)({'|'.join(_DATES)})(?!\d)", re.IGNORECASE),
+        ("label", "constant", "cell"),
+    ),
 }
 _URL = re.compile(r"\b(https?://|ftp://|www\.)\S+")
+# The digits of 0.104 are not slide 104. A spreadsheet's 104.0 may be.
+_FRACTION = re.compile(r"[+-]?\d{0,4}\.(?!0*$)\d+([eE][+-]?\d+)?")
+# Such a column's cells may be too short to be found, or be in no table of references.
+_PERSONAL_COLUMN = re.compile(
+    r" (patient|slide|donor|case|specimen|accession|mrn)s?(id)? (id |no |number )?$"
+)
+_FINDINGS_SHOWN = 5
 
 
 class IdentifierKind(StrEnum):
@@ -72,7 +81,7 @@ class _ShippedText:
     key: str
     """The manifest key at which the author can change it."""
     text: str
-    use: Literal["name", "label", "prose"] = "name"
+    use: Literal["name", "label", "prose", "constant", "cell", "seed"] = "name"
     """Labels and prose are written to be read, and share ordinary words with arms, candidates and people."""
     own_wording: str = ""
     """What sgh-build itself would have written there."""
@@ -92,12 +101,15 @@ def leaks(
     """
     if contents.is_blind and any(image != ShippedImage(sha256=image.sha256) for image in contents.images):
         yield "the package is blind, yet it says more of an image than its digest."
-    places, ordinary = list(_name_texts(contents, own_sentences)), set()
+    places, ordinary = [*_name_texts(contents, own_sentences), *_cell_texts(contents)], set()
     if manifest:
         places += _author_texts(manifest)
         labels = (category.label for category in manifest.categories.values())
         ordinary = {_words(name) for name in (*manifest.arms, *manifest.categories, *labels)}
     yield from _leaks_in(places, identifiers, ordinary)
+    for header, source in column_sources(contents.columns).items():
+        if source.column and _PERSONAL_COLUMN.search(_words(source.column)):
+            yield f"`package.columns.{header}` passes on '{source.column}', a column of identifiers."
 
 
 def remark_leaks(
@@ -118,41 +130,48 @@ def _leaks_in(
     identifiers: Iterable[tuple[str, IdentifierKind]],
     ordinary: Collection[str],
 ) -> Iterator[str]:
-    sought = [(_words(text), text, kind) for text, kind in sorted(set(identifiers), key=_by_kind)]
+    sought = _Sought(identifiers)
+    by_key: dict[str, dict[str, None]] = {}
     for place in places:
-        held, own = _words(place.text), _words(place.own_wording)
-        found: dict[str, str] = {}
-        for words, identifier, kind in sought:
-            if words in held and words not in own and _is_leak(words, kind, place, ordinary):
-                found.setdefault(words, f"'{identifier}', {kind}")
-        without_urls = _URL.sub(" ", place.text)
-        shapes = [
-            shape
-            for shape, (pattern, uses) in _IDENTIFIER_SHAPES.items()
-            if place.use in uses and pattern.search(without_urls)
-        ]
-        yield from (f"{place.key} holds {what}." for what in (*found.values(), *shapes))
+        by_key.setdefault(place.key, {}).update(dict.fromkeys(_identifiers_in(place, sought, ordinary)))
+    for key, found in by_key.items():
+        shown, rest = first_and_rest(list(found), _FINDINGS_SHOWN)
+        yield from (f"{key} holds {what}." for what in shown)
+        if rest:
+            yield f"{rest} in {key}."
 
 
-def image_problems(data: bytes, canvas: Canvas) -> Iterator[str]:
-    """Yield each way in which a PNG holds other than pixels of the canvas's size, and its scale."""
-    chunks = png_chunks(data)
-    per_metre = round(1e6 / canvas.um_per_px)
-    expected = [
-        ("IHDR", struct.pack(">IIBBBBB", canvas.width, canvas.height, 8, 2, 0, 0, 0)),
-        ("pHYs", struct.pack(">IIB", per_metre, per_metre, 1)),
-        ("IEND", b""),
-    ]
-    problems = [
-        f"it is not 8-bit RGB of {canvas.width}×{canvas.height} pixels.",
-        "it does not state the scale.",
-        "its end holds data.",
-    ]
-    for (kind, body), problem in zip(expected, problems, strict=True):
-        if [held for name, held in chunks if name == kind] != [body]:
-            yield problem
-    if others := sorted({kind for kind, _ in chunks} - {"IDAT", *dict(expected)}):
-        yield f"it holds metadata other than the scale: {', '.join(others)}."
+class _Sought:
+    """Finds identifiers in a text, in a time that does not grow with their number."""
+
+    def __init__(self, identifiers: Iterable[tuple[str, IdentifierKind]]) -> None:
+        self._by_words: dict[str, list[tuple[str, IdentifierKind]]] = {}
+        for text, kind in set(identifiers):
+            self._by_words.setdefault(_words(text), []).append((text, kind))
+        self._lengths = {len(words.split()) for words in self._by_words} - {0}
+
+    def within(self, text: str) -> list[tuple[str, IdentifierKind]]:
+        """Return the identifiers whose words occur in a text in a row, in order of kind."""
+        words = _words(text).split()
+        runs = {
+            f" {' '.join(words[start : start + length])} "
+            for length in self._lengths
+            for start in range(len(words) - length + 1)
+        }
+        return sorted((found for run in runs for found in self._by_words.get(run, ())), key=_by_kind)
+
+
+def _identifiers_in(place: _ShippedText, sought: _Sought, ordinary: Collection[str]) -> Iterator[str]:
+    own, found = _words(place.own_wording), set()
+    for identifier, kind in sought.within(place.text):
+        words = _words(identifier)
+        if words not in own and words not in found and _is_leak(words, kind, place, ordinary):
+            found.add(words)
+            yield f"'{identifier}', {kind}"
+    without_urls = _URL.sub(" ", place.text)
+    for shape, (pattern, uses) in _IDENTIFIER_SHAPES.items():
+        if place.use in uses and pattern.search(without_urls):
+            yield shape
 
 
 def _by_kind(identifier: tuple[str, IdentifierKind]) -> tuple[int, str]:
@@ -164,7 +183,9 @@ def _is_leak(words: str, kind: IdentifierKind, place: _ShippedText, ordinary: Co
     """Return whether an identifier that was found in a text is unlikely to be there by chance."""
     if _TOO_SHORT.fullmatch(words):
         return False
-    if place.use == "name" or kind in (IdentifierKind.PRIVATE, IdentifierKind.ADDRESS, IdentifierKind.PATH):
+    if place.use not in ("label", "prose"):
+        return True
+    if kind in (IdentifierKind.PRIVATE, IdentifierKind.ADDRESS, IdentifierKind.PATH):
         return True
     if kind not in (IdentifierKind.PATIENT, IdentifierKind.SLIDE):
         return False
@@ -177,8 +198,11 @@ def _is_leak(words: str, kind: IdentifierKind, place: _ShippedText, ordinary: Co
 
 
 def _name_texts(contents: PackageContents, own_sentences: Collection[str]) -> Iterator[_ShippedText]:
-    numberless = re.sub(r"\{.*\}", " ", contents.names)
-    yield _ShippedText("`package.names`", numberless, own_wording=PackageBlock().names)
+    yield _ShippedText("`package.names`", _without_fields(contents.names), own_wording=PackageBlock().names)
+    yield _ShippedText("`package.table`", contents.table, own_wording=PackageBlock().table)
+    for mask, names in contents.masks.items():
+        for text in (mask, _without_fields(names)):
+            yield _ShippedText(f"`package.masks.{mask}`", text, own_wording="masks/mask label_map.png")
     for header in contents.columns:
         key = f"the header '{header}' in `package.columns`"
         yield _ShippedText(key, header, own_wording=" ".join(get_args(PackageColumn)))
@@ -192,16 +216,34 @@ def _name_texts(contents: PackageContents, own_sentences: Collection[str]) -> It
         yield _ShippedText("`package.bag.licence`", bag.licence)
 
 
+def _without_fields(pattern: str) -> str:
+    return re.sub(r"\{.*?\}", " ", pattern)
+
+
+def _cell_texts(contents: PackageContents) -> Iterator[_ShippedText]:
+    """Yield what the table takes from the manifest and the candidates. Measured values name nobody."""
+    for header, source in column_sources(contents.columns).items():
+        key = f"`package.columns.{header}`"
+        if source.constant:
+            yield _ShippedText(key, source.constant, "constant")
+        if source.column:
+            yield _ShippedText(key, source.column)
+            is_seed = "seed" in source.column.casefold()
+            for cell in sorted({image.cells.get(header, "") for image in contents.images}):
+                if not _FRACTION.fullmatch(cell):
+                    use: Literal["seed", "cell"] = "seed" if is_seed and cell.isdecimal() else "cell"
+                    yield _ShippedText(f"the column '{source.column}', which {key} passes on,", cell, use)
+
+
 def _author_texts(manifest: Manifest) -> Iterator[_ShippedText]:
     """Yield the labels, credit and reasons that the author wrote, as far as they ship."""
     columns = manifest.package.columns.values()
     for name, category in manifest.categories.items():
         if "label" in columns:
             yield _ShippedText(f"`categories.{name}.label`", category.label, "label")
-        if "category" in columns:
-            yield _ShippedText(
-                f"the name of `categories.{name}`, which `package.columns` ships,", name, "label"
-            )
+        if manifest.package.ships_categories:
+            by = "`package.columns`" if "category" in columns else "a file's name"
+            yield _ShippedText(f"the name of `categories.{name}`, which {by} ships,", name, "label")
     for name, source in manifest.sources.items():
         if source.attribution:
             yield _ShippedText(f"`sources.{name}.attribution`", source.attribution, "prose")

@@ -1,27 +1,36 @@
 """Every file of a package by its name in the zip, with the BagIt and RO-Crate files around them."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from pathlib import PurePosixPath
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from pydantic import Field, JsonValue
 
 from sgh_build.base.files.checksums import digest_bytes, sums_bytes
+from sgh_build.base.files.reading import MIB
 from sgh_build.base.project import SUMS
 from sgh_build.base.values import Model
 from sgh_build.study.manifest import BagBlock
 from sgh_build.study.records.lock import Lock, record_bytes
-from sgh_build.study.records.provenance import Provenance
+from sgh_build.study.records.provenance import FinalImage, FinalMask, Provenance
 from sgh_build.study.shipping import PackageContents, contents_of, shipped_finals, texts
+from sgh_build.study.shipping.names import ATTRIBUTION, CONTENTS, CRATE, DISCLOSURE, PAYLOAD
 from sgh_build.study.shipping.texts import SYNTHETIC
 
-CONTENTS = "contents.json"
+MAX_CONTENTS_BYTES = 64 * MIB
 
-PAYLOAD = "data/"
-CRATE = "ro-crate-metadata.json"
+# The bytes of a zip's records, and the limits past which `zipfile` writes their longer forms.
+_FILE_HEADER, _DIRECTORY_ENTRY, _END, _LONG_OFFSET, _ZIP64_END = 30, 46, 22, 12, 76
+_ZIP64_PAST, _ZIP64_PAST_FILES = 2**31 - 1, 2**16 - 1
 
-_MEDIA_TYPES = {".png": "image/png", ".csv": "text/csv", ".json": "application/json"}
+_MEDIA_TYPES = {
+    ".png": "image/png",
+    ".tif": "image/tiff",
+    ".tiff": "image/tiff",
+    ".csv": "text/csv",
+    ".json": "application/json",
+}
 
 
 class Crate(Model):
@@ -35,25 +44,39 @@ class Crate(Model):
 
 @dataclass(frozen=True)
 class Shipment:
-    """Every file of a package by name: the digests of its images, and the bytes of its texts."""
+    """Every file of a package by name: the digests of its images and masks, and the bytes of its texts."""
 
     images: Mapping[str, str]
     """In the package's order."""
     texts: Mapping[str, bytes]
+    masks: Mapping[str, str] = field(default_factory=dict)
+    beside: frozenset[str] = frozenset()
+    """The texts that lie in `texts_folder`, and not in the zip."""
 
     @property
     def digests(self) -> dict[str, str]:
         written = {name: digest_bytes(data) for name, data in self.texts.items()}
-        return dict(sorted({**self.images, **written}.items()))
+        return dict(sorted({**self.images, **self.masks, **written}.items()))
+
+    @property
+    def zipped(self) -> list[str]:
+        """The names of the files in the zip, in its order."""
+        return sorted({*self.images, *self.masks, *self.texts} - self.beside)
 
     def with_texts(self, texts: Mapping[str, bytes]) -> "Shipment":
-        return Shipment(self.images, {**self.texts, **texts})
+        return replace(self, texts={**self.texts, **texts})
 
     def inside(self, folder: str) -> "Shipment":
         return Shipment(
             {folder + name: digest for name, digest in self.images.items()},
             {folder + name: data for name, data in self.texts.items()},
+            {folder + name: digest for name, digest in self.masks.items()},
         )
+
+
+def texts_folder(zip_path: Path) -> Path:
+    """Return the folder beside a zip that holds its texts, if the zip itself does not."""
+    return zip_path.with_suffix(".texts")
 
 
 def shipment_of(contents: PackageContents, stored: Mapping[str, bytes] | None = None) -> Shipment:
@@ -68,12 +91,15 @@ def shipment_of(contents: PackageContents, stored: Mapping[str, bytes] | None = 
     plain = Shipment(
         {name: image.sha256 for name, image in contents.named_images.items()},
         text(CONTENTS, record_bytes(contents))
-        | text("metadata.csv", texts.metadata(contents))
-        | text("DISCLOSURE.txt", texts.disclosure(contents))
-        | text("ATTRIBUTION.txt", texts.attribution(contents)),
+        | text(contents.table, texts.metadata(contents))
+        | text(DISCLOSURE, texts.disclosure(contents))
+        | text(ATTRIBUTION, texts.attribution(contents)),
+        contents.named_masks,
     )
     if contents.bag is None:
-        return _with_sums(plain)
+        whole = _with_sums(plain)
+        beside = whole.texts.keys() - {contents.table} if contents.texts == "beside" else ()
+        return replace(whole, beside=frozenset(beside))
     described = text(CRATE, record_bytes(_crate(contents.bag, [*plain.digests, SUMS])))
     payload = _with_sums(plain.with_texts(described)).inside(PAYLOAD)
     return payload.with_texts(_tag_files(contents.bag, payload.digests))
@@ -81,7 +107,29 @@ def shipment_of(contents: PackageContents, stored: Mapping[str, bytes] | None = 
 
 def finals_by_name(lock: Lock) -> dict[str, Provenance]:
     """Return the final behind each file name. The package itself must not show this."""
-    return dict(zip(shipment_of(contents_of(lock)).images, shipped_finals(lock), strict=True))
+    contents = contents_of(lock)
+    names = (contents.folder + name for name in contents.named_images)
+    return dict(zip(names, shipped_finals(lock), strict=True))
+
+
+def built_files(lock: Lock) -> dict[str, FinalImage | FinalMask]:
+    """Return the file of the build folder behind the name of each image and mask in the zip."""
+    contents = contents_of(lock)
+    files: dict[str, FinalImage | FinalMask] = {}
+    for (name, masks), final in zip(contents.mask_names.items(), shipped_finals(lock), strict=True):
+        files[contents.folder + name] = final.image
+        files |= {contents.folder + file: final.masks[mask] for mask, file in masks.items()}
+    return files
+
+
+def zip_size(sizes: Mapping[str, int]) -> int:
+    """Return the bytes of the zip that `package` writes for files of these sizes, by name."""
+    offset = directory = 0
+    for name in sorted(sizes):
+        directory += _DIRECTORY_ENTRY + len(name.encode()) + _LONG_OFFSET * (offset > _ZIP64_PAST)
+        offset += _FILE_HEADER + len(name.encode()) + sizes[name]
+    is_zip64 = offset > _ZIP64_PAST or len(sizes) > _ZIP64_PAST_FILES
+    return offset + directory + _ZIP64_END * is_zip64 + _END
 
 
 def _with_sums(shipment: Shipment) -> Shipment:

@@ -4,12 +4,13 @@ Signatures bind these bytes, and a package is checked by writing them again. So 
 format `sgh-build/package/2`, and changes only with it.
 """
 
+from collections import Counter
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from sgh_build.base.files.table_formats import table_bytes
 from sgh_build.base.text import counted
+from sgh_build.study.manifest import ColumnSource, PackageColumn
 from sgh_build.study.records.checks import (
     COPY,
     INHERITED_LAYOUT,
@@ -20,6 +21,8 @@ from sgh_build.study.records.checks import (
     CheckOutcome,
 )
 from sgh_build.study.shipping import PackageContents
+from sgh_build.study.shipping.marks import MEANINGS
+from sgh_build.study.shipping.names import column_cells
 
 SYNTHETIC = (
     "Their makers declare these images to be synthetic: made by software. "
@@ -82,11 +85,22 @@ _CHECKS: dict[CheckName, _Wording] = {
 
 def metadata(contents: PackageContents) -> bytes:
     """Return the CSV table, with one row for each image."""
-    rows = []
-    for name, image in contents.named_images.items():
-        values = {"file": name, "id": PurePosixPath(name).stem} | dict(contents.canvas) | dict(image)
-        rows.append({header: values[column] for header, column in contents.columns.items()})
+    rows = [
+        {header: _cell(contents, name, header, holds) for header, holds in contents.columns.items()}
+        for name in contents.named_images
+    ]
     return table_bytes(list(contents.columns), rows)
+
+
+def _cell(contents: PackageContents, name: str, header: str, holds: PackageColumn | ColumnSource) -> object:
+    image = contents.named_images[name]
+    if isinstance(holds, ColumnSource):
+        if holds.mask:
+            return contents.mask_names[name].get(holds.mask)
+        return image.cells.get(header, holds.constant)
+    if holds in ("file", "name", "id"):
+        return column_cells(name)[holds]
+    return getattr(contents.canvas if holds in ("width", "height", "um_per_px") else image, holds)
 
 
 def disclosure(contents: PackageContents) -> bytes:
@@ -97,6 +111,8 @@ def disclosure(contents: PackageContents) -> bytes:
         _SCOPE + _ASSUMED * contents.assumes_scales,
         *_checks(contents),
         *_overlays(contents),
+        *_masks(contents),
+        _marks(contents),
     )
 
 
@@ -114,6 +130,32 @@ def _overlays(contents: PackageContents) -> Iterator[str]:
         else:
             names = [f"  {name}" for name, image in named.items() if place in image.overlays]
             yield "\n".join([sentence, "This applies to:", *names])
+
+
+def _masks(contents: PackageContents) -> Iterator[str]:
+    if not contents.masks:
+        return
+    counts = Counter(mask for image in contents.images for mask in image.masks)
+    images = counted(len(contents.images), "image")
+    lines = [f"  {mask}: {counts[mask]:,} of {images}, as {names}" for mask, names in contents.masks.items()]
+    yield "\n".join(
+        [
+            "Masks",
+            "Each pixel of a mask holds a class number. What is said above of redrawn tissue holds for an "
+            "image together with its masks. No check shows that a mask is accurate.",
+            *lines,
+        ]
+    )
+
+
+def _marks(contents: PackageContents) -> str:
+    counts = Counter(term for image in contents.images if (term := contents.source_type or image.source_type))
+    if not counts:
+        return "Marks\nThe image files carry no mark. Apart from this text, they can be taken for real scans."
+    lines = [f"  {term} ({MEANINGS[term]}): {counted(counts[term], 'image')}" for term in sorted(counts)]
+    if contents.is_blind:
+        lines.append("A blind package gives all of its images one term, even if they were made differently.")
+    return "\n".join(["Marks", "Each image file states IPTC's Digital Source Type in its metadata.", *lines])
 
 
 def _checks(contents: PackageContents) -> Iterator[str]:
@@ -148,7 +190,11 @@ def _image_lines(contents: PackageContents, check: CheckName, outcome: CheckOutc
     if contents.is_blind:
         shares = ", ".join(f"{share}%" for share in contents.layout_percents if share)
         return [f"The shares that trace to real fields, from the smallest to the largest: {shares}."]
-    return [f"  {name}: {image.layout_percent}% of it" for name, image in named.items()]
+    return [
+        f"  {name}: "
+        + (f"{image.layout_percent}% of it" if image.layout_percent or not image.masks else "its masks")
+        for name, image in named.items()
+    ]
 
 
 def _paragraphs(*paragraphs: str) -> bytes:

@@ -1,0 +1,163 @@
+"""Finding the real field that a mask was drawn from.
+
+The outlines of a mask lie where its field's stain changes. So both are reduced to their fine contrast, and
+correlated at every shift, flip and quarter turn. A score is the highest correlation in standard deviations of
+all shifts, which for unrelated pictures is nearly normal.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+
+from sgh_build.parts.declaration import Metric, Parameters, ScreenPart
+from sgh_build.parts.interfaces import Arrays, Prepares, Reference, Rgb
+from sgh_build.parts.turns import TURNS, turned
+
+THRESHOLD = 8.0
+"""Chance gives this score about once in 10¹⁰ pairs of a 256-pixel mask and field."""
+MEASURABLE_FROM = 10.0
+"""A mask that scores less against its own image could as well miss a real field that it was drawn from."""
+
+FIT, TRACE = "mask_fit", "mask_trace"
+
+MASKS = ScreenPart(
+    name="masks",
+    version=1,
+    check="inherited-layout",
+    summary="Finds the real field that a mask was drawn from.",
+    implementation="sgh_build.screens.masks:MaskIndex",
+    metrics=tuple(
+        Metric(
+            name=name,
+            title=title,
+            family="layout",
+            unit="standard deviations",
+            definition=f"How well the outlines of a mask follow {target}.",
+            decimals=1,
+            tolerance=0.2,
+        )
+        for name, title, target in (
+            (FIT, "Fit of a mask to its image", "its own image"),
+            (TRACE, "Fit of a mask to a real field", "the reference that fits them best"),
+        )
+    ),
+    covers="A mask's outlines, against every place in every reference, in all eight flips and quarter turns.",
+    cannot_show="A mask that was rescaled, warped or turned by another angle, or that is loosely drawn.",
+)
+
+_CELL_SIDES = (4, 8, 16, 32, 64)
+"""In pixels. A mask is compared on the finest grid that has at most `_MOST_CELLS` on a side."""
+_MOST_CELLS, _FEWEST_CELLS = 128, 8
+_CLASSES_COMPARED = 3
+_STEPS_IN_A_UNIT = 32  # Contrast is stored in a byte.
+_CELLS_IN_A_BATCH = 1 << 20
+
+Plane = NDArray[np.float32]
+
+
+class Trace(NamedTuple):
+    """The reference that a mask fits best."""
+
+    score: float
+    place: int
+    """Among the references that were prepared."""
+
+
+class MaskIndex(Prepares):
+    """Prepares the references for `trace`."""
+
+    def __init__(self, parameters: Parameters, um_per_px: float) -> None:
+        """The grids are in pixels, so neither argument is needed."""
+
+    def describe(self, rgb: Rgb) -> Arrays:
+        sides = (side for side in _CELL_SIDES if min(rgb.shape[:2]) >= side * _FEWEST_CELLS)
+        return {str(side): _stain_contrast(rgb, side) for side in sides}
+
+    def prepare(self, references: Sequence[Reference]) -> Arrays:
+        """Stack the references of one size, so that they are compared together."""
+        groups: dict[str, dict[int, NDArray[Any]]] = {}
+        for place, reference in enumerate(references):
+            for side, plane in reference.description.items():
+                groups.setdefault(f"{side} {plane.shape}", {})[place] = plane
+        stacks = {name: np.stack(list(planes.values())) for name, planes in groups.items()}
+        return stacks | {f"places {name}": np.array(list(planes)) for name, planes in groups.items()}
+
+
+def fit(mask: NDArray[Any], rgb: Rgb) -> float | None:
+    """Return the score of an H×W mask against one image, or None if either is too small or the mask blank."""
+    side = _cell_side(mask)
+    outlines = _outlines(mask, side)
+    if not outlines or min(rgb.shape[:2]) < side * _FEWEST_CELLS:
+        return None
+    return float(_scores(outlines, _stain_contrast(rgb, side)[None])[0])
+
+
+def trace(mask: NDArray[Any], prepared: Arrays) -> Trace | None:
+    """Return the reference that an H×W mask fits best, or None if it could be compared with none."""
+    side = _cell_side(mask)
+    outlines, found = _outlines(mask, side), []
+    for name in prepared:
+        if outlines and name.startswith(f"{side} "):
+            scores = _scores(outlines, prepared[name])
+            found.append(Trace(float(scores.max()), int(prepared[f"places {name}"][scores.argmax()])))
+    return max(found, default=None)
+
+
+def forms(mask: NDArray[Any]) -> Iterator[NDArray[np.uint8]]:
+    """Yield where a mask's classes meet, in each flip and turn. Renumbering the classes changes nothing."""
+    for turn in range(TURNS):
+        view = turned(mask, turn)
+        yield np.packbits(np.stack([view[1:, 1:] != view[:-1, 1:], view[1:, 1:] != view[1:, :-1]]), axis=-1)
+
+
+def _cell_side(mask: NDArray[Any]) -> int:
+    return next((side for side in _CELL_SIDES if max(mask.shape) <= side * _MOST_CELLS), _CELL_SIDES[-1])
+
+
+def _outlines(mask: NDArray[Any], side: int) -> list[Plane]:
+    """Return the contrast of the largest classes. The smallest adds nothing, since the others outline it."""
+    if min(mask.shape) < side * _FEWEST_CELLS:
+        return []
+    areas = np.bincount(mask.ravel())
+    largest = np.argsort(-areas, kind="stable")[: min(np.count_nonzero(areas) - 1, _CLASSES_COMPARED)]
+    return [_contrast((mask == value).astype(np.float32), side) for value in largest]
+
+
+def _stain_contrast(rgb: Rgb, side: int) -> NDArray[np.int8]:
+    # Haematoxylin absorbs red most.
+    contrast = _contrast(rgb[..., 0].astype(np.float32), side)
+    return np.asarray(np.clip(np.rint(contrast * _STEPS_IN_A_UNIT), -127, 127), np.int8)
+
+
+def _contrast(plane: Plane, side: int) -> Plane:
+    """Return each cell's difference from its neighbours, evened out so that no one place decides."""
+    rows, columns = plane.shape[0] // side, plane.shape[1] // side
+    cells = cv2.resize(plane[: rows * side, : columns * side], (columns, rows), interpolation=cv2.INTER_AREA)
+    detail = cells - cv2.GaussianBlur(cells, (0, 0), 1)
+    strength = np.sqrt(cv2.GaussianBlur(detail * detail, (0, 0), 3))
+    # The last term keeps a flat plane's rounding errors from being taken for contrast.
+    return np.asarray(detail / (strength + 0.3 * strength.mean() + 1e-3), np.float32)
+
+
+def _scores(outlines: Sequence[Plane], stack: NDArray[np.int8]) -> NDArray[np.float32]:
+    """Return the best score against each of N×H×W planes. Shifts wrap around, so a part can match too."""
+    best = np.zeros(len(stack), np.float32)
+    views = [turned(outline, turn) for outline in outlines for turn in range(TURNS)]
+    for size in {view.shape for view in views}:
+        shape = [
+            fft.next_fast_len(max(sides), real=True) for sides in zip(size, stack.shape[1:], strict=True)
+        ]
+        spectra = [fft.rfft2(view, shape).conj() for view in views if view.shape == size]
+        step = max(1, _CELLS_IN_A_BATCH // (shape[0] * shape[1]))
+        for start in range(0, len(stack), step):
+            batch = slice(start, start + step)
+            fields = fft.rfft2(stack[batch].astype(np.float32), shape)
+            for spectrum in spectra:
+                surface = fft.irfft2(fields * spectrum, shape)
+                peaks = np.abs(surface).max((1, 2)) / (surface.std((1, 2)) + 1e-3)
+                best[batch] = np.maximum(best[batch], peaks)
+    return best
