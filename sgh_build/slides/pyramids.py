@@ -207,7 +207,7 @@ def _open_slide(path: Path, vendor: str | None) -> openslide.OpenSlide:
             f"OpenSlide knows this as a slide of the kind '{vendor}', but cannot open it ({error}). If its "
             "scanner's viewer opens it, export it as OME-TIFF. If not, copy it again."
             if vendor
-            else "OpenSlide does not know this as a whole slide. Export it as OME-TIFF, with QuPath or "
-            "Bio-Formats, or, if it is a single field, list it in the references table as it is."
+            else "OpenSlide does not know this as a whole slide. Export it as OME-TIFF, with its scanner's "
+            "software or QuPath, or, if it is a single field, list it in the references table as it is."
         )
         raise BadInput(*missing_companions(path) or [f"{path}: {problem}"]) from error
