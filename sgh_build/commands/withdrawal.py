@@ -315,13 +315,13 @@ def _not_on_record(choice: SelectResult) -> Iterator[str]:
     }
     if outside:
         yield (
-            f"What the models behind {slots(list(outside))} were trained on is not on record, since other "
-            f"programs made those images ({listed(sorted(set(outside.values())))})."
+            f"Other programs made {slots(list(outside))} ({listed(sorted(set(outside.values())))}). What "
+            "their models were trained on is not on record, and only a screen can find an undeclared donor."
         )
     if unnamed := sum(not row.patient for row in study.references.values()):
         yield (
-            f"No patient is named for {counted(unnamed, 'reference')}, so each slide counts as a patient. "
-            "Ask about each of the patient's slides."
+            f"No patient is named for {counted(unnamed, 'reference')}, whose slides each count as a patient. "
+            "If any is this patient's, ask about that slide too."
         )
 
 

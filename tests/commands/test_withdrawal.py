@@ -12,6 +12,7 @@ from sgh_build.pipeline.caching_driver import caching_driver
 from sgh_build.pipeline.context import BuildContext
 from sgh_build.pipeline.stages.inputs import ImageSet
 from sgh_build.study.loading import load_study
+from tests.parts.test_outside import installed
 from tests.projects import (
     copy_of,
     edit_manifest,
@@ -23,6 +24,7 @@ from tests.projects import (
     tables_project,
     texture,
     write_table,
+    write_yaml,
 )
 from tests.signing import sign_everything
 
@@ -130,7 +132,9 @@ def test_a_wrong_name_is_never_answered_with_nothing(packaged, name, words):
     assert (result.code, words in result.err) == (2, True)
 
 
-def test_the_cap_counts_what_a_screen_traces(packaged, tmp_path):
+@pytest.mark.parametrize("rounds_in_batches", [8, 0])
+def test_the_cap_counts_what_a_screen_traces(packaged, tmp_path, monkeypatch, rounds_in_batches):
+    monkeypatch.setattr("sgh_build.pipeline.stages.selection._ROUNDS_BEFORE_OPENING_ALL", rounds_in_batches)
     manifest = copy_of(packaged, tmp_path)
     # A second final of Ann's, which declares no donor.
     image = load(tmp_path / "made/calm-1.png")
@@ -142,6 +146,37 @@ def test_the_cap_counts_what_a_screen_traces(packaged, tmp_path):
         ("calm-1", "spread"),
         ("inflamed-1", "spread"),
     ]
+
+
+TRAINED = """
+def generate(self, category, width, height, references, prepared, plain=Tint.generate):
+    made = plain(self, category, width, height, references, prepared)
+    return Generated(made.rgb, donors=made.donors, trained_on=("real/inflamed-0.png",))
+Tint.generate = generate
+"""
+
+
+def test_reported_donors_and_a_models_training_are_traced(packaged, tmp_path):
+    base = copy_of(packaged, tmp_path / "project")
+    changes = {
+        "categories": {"inflamed": None},
+        "arms": {
+            "tinted": {"provenance": "single-donor", "generator": {"kind": "tint", "grid": {"seed": [0, 1]}}}
+        },
+        "selection": {"filters": {"pale": None}, "constraints": {"alike": None}},
+    }
+    manifest = write_yaml(base.with_name("tinted.yaml"), {"extends": base.name} | changes)
+    with installed(tmp_path / "site", TRAINED):
+        report = sgh_build.explain_patient(manifest, "Ann-4417")
+    assert {final.id: final.through for final in report.finals} == {
+        "tinted.calm_s0": {"donor": ["real/calm-0.png"], "training": ["real/inflamed-0.png"]},
+        "tinted.calm_s1": {"training": ["real/inflamed-0.png"]},
+    }
+    assert [(model.kind, model.references) for model in report.models if model.name == "tinted"] == [
+        ("trained model", ["real/inflamed-0.png"]),
+        ("library", ["real/calm-0.png"]),
+    ]
+    assert [swap.incoming for swap in report.replacements.swaps] == ["calm-1", "calm-2"]
 
 
 def test_naming_patients_changes_the_screens_key_and_not_the_generators(built):
