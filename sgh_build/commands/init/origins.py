@@ -108,7 +108,7 @@ def _from_table(names: Iterable[str], path: Path) -> dict[str, Origin]:
     """
     table = read_table(path, required=_TABLE_NEEDS, known=["um_per_px"]).without_missing({})
     scales = table.numbers("um_per_px") if "um_per_px" in table.columns else [None] * len(table.rows)
-    column = next(iter(patient_columns(table)), "")
+    column = next(iter(patient_columns(table.columns)), "")
     by_name: dict[str, list[tuple[str, Origin]]] = defaultdict(list)
     for row, scale in zip(table.rows, scales, strict=True):
         written, patient = relative_path(row["file"]), nfc(row.get(column, ""))
