@@ -125,6 +125,7 @@ UNUSUAL = {
     "14 bits or fewer": tiled(tiffs.wide(RGB, 14)),
     "floating-point samples run from -1": tiled(np.where(RGB > 99, 1.0, -1.0)),
     "floating-point samples run from 0 to 3": tiled((RGB > 99) * 3.0),
+    "linear light": tiled(np.float32(((RGB.clip(20) / 255 + 0.055) / 1.055) ** 2.4)),
     "floating-point samples run from nan": tiled(RGB * np.nan),
     "signed 32-bit": tiled(RGB.astype(np.int32) * 16),
     "COMPLEX": tiff(GREY.astype(np.complex64)),

@@ -102,6 +102,8 @@ def white_level(samples: Samples) -> float:
         return int(2 ** (samples.bits or 8) - 1)
     low, high = float(samples.colour.min()), float(samples.colour.max())
     width = 8 * dtype.itemsize
+    if dtype.kind == "f" and 0 <= low <= high <= 1 and _is_linear_light(samples.colour):
+        raise BadInput(f"its samples are linear light, such as scRGB, and would be read too dark. {EXPORT}")
     # Each possible white, and the least that the brightest sample must reach for it to be believed.
     ranges: list[tuple[int, float]] = [(1, 0), (255, 255 * _DARK)] if dtype.kind == "f" else [(255, 0)]
     if dtype.kind != "f" and samples.bits and 8 <= samples.bits < width:
@@ -121,6 +123,14 @@ def white_level(samples: Samples) -> float:
     kind = "floating-point" if dtype.kind == "f" else f"signed {width}-bit"
     usual = "0 to 1 or 0 to 255" if dtype.kind == "f" else "0 to 255"
     raise BadInput(f"its {kind} samples run from {low:g} to {high:g}, and not from {usual}. {EXPORT}")
+
+
+def _is_linear_light(values: NDArray[Any]) -> bool:
+    """Whether floats fall on the 256 levels only after sRGB's curve is applied. No tag would say so."""
+    linear = values[:: 1 + len(values) // 256].astype(np.float64)
+    encoded = np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
+    as_stored, with_curve = (np.abs(255 * one - np.rint(255 * one)).max() < 0.02 for one in (linear, encoded))
+    return bool(with_curve and not as_stored)
 
 
 def _to_8_bits(values: NDArray[Any], white: float) -> Pixels:
