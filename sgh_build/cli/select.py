@@ -98,10 +98,10 @@ def diff(
 
     The exit code is 0 whether or not they differ.
     """
+    from sgh_build.base.document.markdown import as_markdown
     from sgh_build.cli.terminal import print_document
     from sgh_build.commands.diff import diff
     from sgh_build.commands.diff.document import diff_document
-    from sgh_build.report.markdown import as_markdown
 
     changes = diff(before, after, options, rev=rev)
     if as_json:

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 from rich.text import Text
 
-from sgh_build.cli.common import console, print_table, printable
-from sgh_build.report.document import (
+from sgh_build.base.document import (
     Alarm,
     Block,
     Bullets,
@@ -21,6 +20,7 @@ from sgh_build.report.document import (
     Words,
     inlines,
 )
+from sgh_build.cli.common import console, print_table, printable
 
 _STYLES = {Strong: "bold", Alarm: "bold red"}
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
+from sgh_build.base.document import bullets, table
 from sgh_build.base.text import counted, show, slots
 from sgh_build.cli.common import fits_terminal, heading, print_table, say
 from sgh_build.cli.terminal import print_blocks
 from sgh_build.commands.explain import CandidateReport, SlotReport
 from sgh_build.commands.select import SelectResult
-from sgh_build.report.document import bullets, table
 from sgh_build.report.pages import limits_section
 from sgh_build.study.loading import Study
 from sgh_build.study.records.check_report import CheckReport, FinalChecks

@@ -1,4 +1,4 @@
-"""The report of a build, and the documents, plots and pictures that other commands also use."""
+"""The report of a build, and the plots and pictures that other commands also use."""
 
 from sgh_build.parts.declaration import Part
 

@@ -1,10 +1,10 @@
 """The files of a build's report."""
 
+from sgh_build.base.document import Document
+from sgh_build.base.document.html import as_html
+from sgh_build.base.document.markdown import as_markdown
 from sgh_build.pipeline.stages.run import BuildOutcome, Files
 from sgh_build.report.data import report_data_of
-from sgh_build.report.document import Document
-from sgh_build.report.html import as_html
-from sgh_build.report.markdown import as_markdown
 from sgh_build.report.pages import REPORT_DATA_FILE
 from sgh_build.report.pages.pictures import picture_index
 from sgh_build.report.pages.screens import screen_results

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sgh_build.base.document import Alarm, Bullets, Document, Heading, Notice, Paragraph, Strong, table
+from sgh_build.base.document.html import as_html
+from sgh_build.base.document.markdown import as_markdown
 from sgh_build.base.text import percent
 from sgh_build.cli.common import console
 from sgh_build.cli.terminal import print_document
-from sgh_build.report.document import Alarm, Bullets, Document, Heading, Notice, Paragraph, Strong, table
-from sgh_build.report.html import as_html
-from sgh_build.report.markdown import as_markdown
 from tests.report.reading import Page
 
 WORDS = st.text("ab1 \n\t\\`*_[]()<>|&~#!-+=.:;\"'{}é", min_size=1).filter(str.split)

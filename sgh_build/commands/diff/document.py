@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator, Sequence
 
+from sgh_build.base.document import Alarm, Block, Cell, Document, Heading, Paragraph, table
 from sgh_build.base.text import counted, show, slots
 from sgh_build.commands.diff.result import Diff, GateChange, SlotChange
-from sgh_build.report.document import Alarm, Block, Cell, Document, Heading, Paragraph, table
 from sgh_build.report.pages import limits_section
 from sgh_build.study.records.checks import IMAGE_CHECKS, CheckName, Checks, outcome_in_words
 from sgh_build.study.rule.bounds import Limit

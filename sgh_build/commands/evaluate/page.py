@@ -6,6 +6,22 @@ from decimal import Decimal
 from statistics import quantiles
 from typing import TypeVar
 
+from sgh_build.base.document import (
+    Alarm,
+    Block,
+    Bullets,
+    Cell,
+    Document,
+    Gallery,
+    Heading,
+    Link,
+    Notice,
+    Paragraph,
+    Picture,
+    Strong,
+    bullets,
+    table,
+)
 from sgh_build.base.files.reading import portable_name
 from sgh_build.base.files.writing import PATIENTS
 from sgh_build.base.text import counted
@@ -34,22 +50,6 @@ from sgh_build.commands.evaluate.summary import (
 )
 from sgh_build.commands.evaluate.sweep import by_arm, by_category, column, held_out, median_of
 from sgh_build.parts.declaration import Metric, ScreenPart
-from sgh_build.report.document import (
-    Alarm,
-    Block,
-    Bullets,
-    Cell,
-    Document,
-    Gallery,
-    Heading,
-    Link,
-    Notice,
-    Paragraph,
-    Picture,
-    Strong,
-    bullets,
-    table,
-)
 from sgh_build.report.metrics import name_and_direction
 from sgh_build.report.plots import (
     Interval,

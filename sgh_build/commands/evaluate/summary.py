@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from decimal import Decimal
 
+from sgh_build.base.document import Alarm, Block, Cell, Heading, Notice, Paragraph, Strong, bullets, table
 from sgh_build.base.text import listed, percent
 from sgh_build.commands.evaluate.metrics import AXES, SHARE_DECIMALS, better_sign, sweep_metric
 from sgh_build.commands.evaluate.result import ArmResult, Estimate, Evaluation
 from sgh_build.commands.evaluate.sweep import held_out, medians_of
-from sgh_build.report.document import Alarm, Block, Cell, Heading, Notice, Paragraph, Strong, bullets, table
 
 REAL_LABEL = "real, held out"
 ONLY_DECLARED = "Every value is declared in a table. None was measured."

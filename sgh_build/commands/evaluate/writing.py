@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from sgh_build.base.document import Picture, Strong
+from sgh_build.base.document.html import as_html
+from sgh_build.base.document.markdown import as_markdown
 from sgh_build.base.files.png import encode_png
 from sgh_build.base.files.table_formats import table_bytes
 from sgh_build.base.files.writing import OutputFolder
@@ -12,9 +15,6 @@ from sgh_build.commands.evaluate.page import DATA_FILE, FEATURES_FILE, MEDIANS_F
 from sgh_build.commands.evaluate.result import Evaluation, SweepRow, Values
 from sgh_build.commands.evaluate.summary import REAL_LABEL, figure
 from sgh_build.pipeline.stages.inputs import ImageSet
-from sgh_build.report.document import Picture, Strong
-from sgh_build.report.html import as_html
-from sgh_build.report.markdown import as_markdown
 from sgh_build.report.pictures import both_places
 
 _FAILURES_PICTURED = 24

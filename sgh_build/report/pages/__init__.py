@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from sgh_build.base.text import counted
-from sgh_build.report.document import (
+from sgh_build.base.document import (
     Alarm,
     Block,
     Bullets,
@@ -17,6 +16,7 @@ from sgh_build.report.document import (
     left_out,
     table,
 )
+from sgh_build.base.text import counted
 from sgh_build.study.records.checks import TWINS, Caveat
 from sgh_build.study.records.report_data import ReportData
 

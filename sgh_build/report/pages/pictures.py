@@ -1,6 +1,6 @@
 """`doc/index`: each final whole, and a crop at 1:1."""
 
-from sgh_build.report.document import Block, Document, Gallery, Heading, Link, Paragraph, Picture, left_out
+from sgh_build.base.document import Block, Document, Gallery, Heading, Link, Paragraph, Picture, left_out
 from sgh_build.report.pages import INDEX_PAGE, REPORT_DATA_FILE, REPORT_PAGE, failure_notice
 from sgh_build.report.pictures import CROP_PX, OVERVIEW_PX
 from sgh_build.study.records.report_data import ReportData

@@ -3,8 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 
-from sgh_build.base.text import counted, listed, percent, slots
-from sgh_build.report.document import (
+from sgh_build.base.document import (
     Alarm,
     Block,
     Bullets,
@@ -20,6 +19,7 @@ from sgh_build.report.document import (
     left_out,
     table,
 )
+from sgh_build.base.text import counted, listed, percent, slots
 from sgh_build.report.pages import (
     REPORT_DATA_FILE,
     REPORT_PAGE,

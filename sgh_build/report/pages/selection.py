@@ -2,10 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from sgh_build.base.text import aligned, counted, listed, percent, show, slots
-from sgh_build.parts.declaration import Metric
-from sgh_build.protocol.history import SHORT_DIGEST
-from sgh_build.report.document import (
+from sgh_build.base.document import (
     Alarm,
     Block,
     Bullets,
@@ -22,6 +19,9 @@ from sgh_build.report.document import (
     left_out,
     table,
 )
+from sgh_build.base.text import aligned, counted, listed, percent, show, slots
+from sgh_build.parts.declaration import Metric
+from sgh_build.protocol.history import SHORT_DIGEST
 from sgh_build.report.limits import LEAST_FINALS, LEAST_HELDOUT, decision_logs
 from sgh_build.report.metrics import declared_metric, metric_named, name_and_direction
 from sgh_build.report.pages import (

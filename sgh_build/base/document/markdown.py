@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from sgh_build.base.markdown import escape, table
-from sgh_build.report.document import (
+from sgh_build.base.document import (
     Block,
     Bullets,
     Document,
@@ -20,6 +19,7 @@ from sgh_build.report.document import (
     Words,
     inlines,
 )
+from sgh_build.base.markdown import escape, table
 
 
 def as_markdown(document: Document, *, title_level: int = 1) -> bytes:

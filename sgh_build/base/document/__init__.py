@@ -1,4 +1,4 @@
-"""A document as plain values. `report.html`, `report.markdown` and `cli.terminal` render it.
+"""A document as plain values. `html` and `markdown` in this package render it, and so does `cli.terminal`.
 
 All three keep every word as text. Paths are relative to the folder that the documents are written under.
 """

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from sgh_build.report.document import Document, Heading, inlines
+from sgh_build.base.document import Document, Heading, inlines
 
 # HTML allows none of these, even when they are escaped.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
@@ -27,7 +27,7 @@ def as_html(document: Document) -> bytes:
 @cache
 def _template() -> Template:
     environment = Environment(
-        loader=PackageLoader("sgh_build.report"),
+        loader=PackageLoader("sgh_build.base.document"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
