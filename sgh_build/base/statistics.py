@@ -29,3 +29,9 @@ def ends(count: int, plan: Bootstrap) -> tuple[int, int]:
     """Return the indices of the interval's ends among `count` sorted values. Nothing is interpolated."""
     tail = (1 - plan.confidence) / 2
     return math.ceil(tail * count) - 1, math.ceil((1 - tail) * count) - 1
+
+
+def spread(count: int, most: int) -> NDArray[np.int64]:
+    """Return up to `most` of the numbers below `count`, evenly spaced."""
+    taken = min(count, most)
+    return (2 * np.arange(taken, dtype=np.int64) + 1) * count // max(1, 2 * taken)

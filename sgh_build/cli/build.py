@@ -54,6 +54,7 @@ def build(manifest: Path, dry_run: bool, as_json: bool, options: Options) -> Non
                 "notices": built.notices,
                 "set_aside": [str(path) for path in built.set_aside],
                 "checks": built.checks.model_dump(mode="json"),
+                **built.lock.model_dump(mode="json", include={"exposure"}),
             }
         )
     else:
@@ -96,6 +97,10 @@ def print_built(built: "BuildResult") -> None:
     print_checks(built.checks, title="Finals, and their checks", with_failures=False)
     print_excluded(built.lock.selection.excluded)
     print_rests_on(built.study, built.lock.selection)
+    if exposure := built.lock.exposure:
+        heading("Patients")
+        for sentence in (*exposure.sentences(), *exposure.caveats()):
+            say(sentence)
     say(f"\n{'Wrote' if built.changed else 'Unchanged:'} {project.build} and {project.lock}.")
     if built.set_aside:
         say("Changed by hand, so set aside before the build replaced them:", "bold")

@@ -12,7 +12,7 @@ from sgh_build.base.text import counted, first_and_rest, show
 from sgh_build.cli.common import heading, json_option, print_json, print_table, printable, say, with_options
 
 if TYPE_CHECKING:
-    from sgh_build.commands.screen import ScreenReport
+    from sgh_build.commands.screen import ScreenMatch, ScreenReport
 
 _PATH = click.Path(path_type=Path)
 _MATCHES_SHOWN = 40
@@ -43,7 +43,7 @@ class _AgainstMany(click.Command):
     "--only",
     multiple=True,
     metavar="NAME",
-    help="windows, regions, layout, plausibility or embedding. Default: the first three.",
+    help="windows, regions, layout, likeness, plausibility or embedding. Default: the first four.",
 )
 @click.option("--um-per-px", type=float, help="The images' scale. Default: what they state, or 0.25.")
 @click.option(
@@ -96,8 +96,10 @@ def screen(
 
 def _print_report(report: "ScreenReport") -> None:
     _print_values(report)
-    if report.matches:
-        _print_matches(report)
+    if findings := [match for match in report.matches if not match.is_link]:
+        _print_matches(findings)
+    if links := [match for match in report.matches if match.is_link]:
+        _print_links(links, len(report.results))
     _print_verdict(report)
 
 
@@ -128,9 +130,9 @@ def _print_values(report: "ScreenReport") -> None:
         say(note)
 
 
-def _print_matches(report: "ScreenReport") -> None:
+def _print_matches(matches: Sequence["ScreenMatch"]) -> None:
     heading("Findings (boxes are x, y, width, height)")
-    shown, rest = first_and_rest(sorted(report.matches, key=lambda match: not match.fails), _MATCHES_SHOWN)
+    shown, rest = first_and_rest(sorted(matches, key=lambda match: not match.fails), _MATCHES_SHOWN)
     print_table(
         ["image", "screen", "reference", "score", "in the image", "in the reference", ""],
         [
@@ -150,6 +152,18 @@ def _print_matches(report: "ScreenReport") -> None:
         say(f"{rest}, which --json lists.")
 
 
+def _print_links(links: Sequence["ScreenMatch"], images: int) -> None:
+    heading(f"Linked to a patient: {len(links):,} of {counted(images, 'image')}")
+    shown, rest = first_and_rest(links, _MATCHES_SHOWN)
+    print_table(
+        ["image", "closest field of its patient", "over the threshold"],
+        [[link.candidate, link.reference, f"{link.score:.3f}"] for link in shown],
+    )
+    if rest:
+        say(f"{rest}, which --json lists.")
+    say("Such an image looks like that patient's slides. That shows no copying, and fails nothing.")
+
+
 def _print_verdict(report: "ScreenReport") -> None:
     for name in report.unscreenable:
         say(f"No screen gives a value for {name}.")
@@ -163,8 +177,9 @@ def _print_verdict(report: "ScreenReport") -> None:
     for (screen_name, why), count in unmeasured.items():
         say(f"Not measurable by {screen_name} for {counted(count, 'image')}, since {why}.")
     if report.passed:
+        found = "nothing but links" if any(match.is_link for match in report.matches) else "nothing"
         say(
-            "\nPASSED: nothing was found" + (", where it was measurable." if unmeasured else "."),
+            f"\nPASSED: {found} was found" + (", where it was measurable." if unmeasured else "."),
             "bold green",
         )
     elif report.failing:

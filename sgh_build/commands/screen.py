@@ -23,6 +23,7 @@ from sgh_build.pipeline.images import StudyImage
 from sgh_build.pipeline.steps import About
 from sgh_build.pipeline.steps.prepare import ReferenceLibrary
 from sgh_build.pipeline.steps.screen import screen as run_screens
+from sgh_build.screens import LIKENESS
 from sgh_build.study import catalog
 from sgh_build.study.manifest import same_scale
 from sgh_build.study.manifest.reading import unknown_name_message
@@ -37,12 +38,19 @@ class ScreenMatch(MatchRecord):
     candidate: str
     screen: str
 
+    @property
+    def is_link(self) -> bool:
+        """Whether it only says that the image looks like a patient's slides, which is no finding."""
+        return self.screen == LIKENESS.name
+
 
 class ScreenReport(Model):
     """The result of `screen`, which `screen --json` prints."""
 
     passed: bool = Field(description="False if an image fails a screen, or could not be screened at all.")
-    matches: list[ScreenMatch] = Field(description="Hits at or over a screen's threshold.")
+    matches: list[ScreenMatch] = Field(
+        description="Hits at or over a screen's threshold. Those of `likeness` are links, and fail nothing."
+    )
     unscreenable: list[str] = Field(description="Images for which no screen gives a value.")
     unreadable: dict[str, str] = Field(description="Why each file that could not be read could not.")
     references: int = Field(description="How many real images were searched.")
@@ -67,7 +75,10 @@ class ScreenReport(Model):
             fails = any(record.fails for record in records.values())
             verdict = "failed" if fails else "not screenable" if name in self.unscreenable else "passed"
             matches = dict.fromkeys(
-                match.reference for record in records.values() for match in record.matches
+                match.reference
+                for screen_name, record in records.items()
+                if screen_name != LIKENESS.name
+                for match in record.matches
             )
             values = {
                 metric: None if value is None else float(value)
@@ -102,7 +113,8 @@ def screen(
     options : Options, optional
         How to run.
     only : str or list of str, optional
-        The screens to run. By default, `windows`, `regions`, `layout` and any that `settings` names.
+        The screens to run. By default, `windows`, `regions`, `layout`, `likeness` and any that
+        `settings` names.
     um_per_px : float, optional
         The images' scale. By default it is the one that their files state, or else 0.25.
     against_um_per_px : float, optional
@@ -157,12 +169,16 @@ def screen(
         for screen_name, record in by_screen.items()
         for match in record.matches
     ]
+    # A likeness says nothing of copies, so it does not stand in for the other screens that were asked for.
+    deciding = [each.part for each in configured_parts if each.part.check] or [
+        each.part for each in configured_parts
+    ]
     unscreenable = [
         name
         for name, found in results.items()
         if not any(
             record.fails or any(value is not None for value in record.measured.values.values())
-            for record in found.values()
+            for record in (found[part.name] for part in deciding)
         )
     ]
     return ScreenReport(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from sgh_build.base.text import counted, first_and_rest, listed, percent, show, slots
 from sgh_build.gates.definition import Gate
-from sgh_build.screens import PLAUSIBILITY
+from sgh_build.screens import LIKENESS, PATIENT_LIKENESS, PLAUSIBILITY
 from sgh_build.study.manifest import Manifest
 from sgh_build.study.records.checks import NOT_RULED_OUT, CheckName, CheckResult
 from sgh_build.study.records.history import History
@@ -75,7 +75,10 @@ def package_evidence(lock: Lock) -> Iterator[str]:
         if final.swap:
             yield f"Slot {final.slot} was swapped: {final.swap.reason}"
     yield from _history_evidence(lock.history) if lock.history else ()
-    screened = min((screen.references for final in finals for screen in final.screens.values()), default=0)
+    if lock.exposure:
+        yield from lock.exposure.sentences()
+    searches = [screen for final in finals for name, screen in final.screens.items() if name != LIKENESS.name]
+    screened = min((screen.references for screen in searches), default=0)
     yield f"Every image was screened against at least {counted(screened, 'reference')}."
 
 
@@ -85,6 +88,13 @@ def screen_summary(screen: ScreenRecord) -> str:
         return f"It fails, since {screen.failure}."
     if not screen.matches and all(value is None for value in screen.measured.values.values()):
         return f"Not measurable, since {screen.unmeasurable}."
+    if PATIENT_LIKENESS in screen.measured.values:
+        if not screen.matches:
+            return "It is linked to no training patient."
+        return (
+            "It is linked to one training patient, whose slides it resembles more than other patients' "
+            f"tissue does. The closest field is {screen.matches[0].reference}. That shows no copying."
+        )
     return (
         f"{counted(len(screen.matches), 'match', 'matches')} among "
         f"{counted(screen.references, 'real field')}, in a search of "

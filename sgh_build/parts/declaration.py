@@ -249,10 +249,12 @@ class ScreenPart(Part):
         What a clean result rules out, in a sentence or two for a signer.
     cannot_show : str
         What a clean result leaves open.
-    check : {"copy", "inherited-layout", "unlike-tissue"}
-        The check that an image fails by failing this screen.
+    check : {"copy", "inherited-layout", "unlike-tissue"} or None
+        The check that an image fails by failing this screen. With None, its matches are only evidence.
     needs_references : bool
         If False, it also runs in a study that has no references.
+    training_only : bool
+        Whether the held-out references are kept from it, so that they can be its control.
     also_as_stored : bool
         Whether a reference that is rescaled to the canvas is given a second time, as it is stored.
     splits_by_reference : bool
@@ -263,8 +265,9 @@ class ScreenPart(Part):
 
     covers: str
     cannot_show: str
-    check: Literal["copy", "inherited-layout", "unlike-tissue"] = "copy"
+    check: Literal["copy", "inherited-layout", "unlike-tissue"] | None = "copy"
     needs_references: bool = True
+    training_only: bool = False
     also_as_stored: bool = False
     splits_by_reference: bool = False
     exact_from: tuple[str, str] | None = None

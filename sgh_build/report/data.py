@@ -17,8 +17,10 @@ from sgh_build.pipeline.stages.inputs import ImageSet
 from sgh_build.pipeline.stages.run import BuildOutcome, compared_images, kept_out
 from sgh_build.pipeline.stages.selection import SelectionOutcome
 from sgh_build.protocol.history.manifests import rejects_and_swaps
+from sgh_build.report.exposure import exposure_of
 from sgh_build.report.limits import caveats, variety
 from sgh_build.report.pictures import COMPARISON_PX, CROP_PX, PictureSet
+from sgh_build.screens import LIKENESS
 from sgh_build.study import catalog
 from sgh_build.study.catalog import DECIDING_SCREENS
 from sgh_build.study.loading import Study
@@ -215,6 +217,7 @@ def report_data_of(outcome: BuildOutcome, picture_set: PictureSet) -> ReportData
         comparisons=list(pool.comparisons(picture_set)),
         screens=list(_screenings(outcome, picture_set)),
         kept_out=list(_kept_out_with_pictures(decision, picture_set)),
+        exposure=exposure_of(outcome) if any(row.file for row in study.references.values()) else None,
         sources=[
             Licence(name=name, source=source, concern=licence_concern(source.licence))
             for name, source in manifest.sources.items()
@@ -265,6 +268,7 @@ def _final_summaries(
                 for overlay in record.overlays
             ],
             layout_inheritance=record.screens["layout"].measured.values.get("layout_inheritance"),
+            link=next(iter(record.screens[LIKENESS.name].matches), None),
             file=record.image.file,
             overview=picture_set.overview(f"{stem}.png", sample),
             crop=picture_set.crop(f"{stem}.crop.png", sample, CROP_PX),
@@ -357,6 +361,8 @@ def _kept_out_with_pictures(decision: SelectionOutcome, picture_set: PictureSet)
 def _screenings(outcome: BuildOutcome, picture_set: PictureSet) -> Iterator[Screening]:
     for setup in outcome.decision.study.setups.screens:
         part = setup.part
+        if part.check is None:  # Its matches are no findings.
+            continue
         finals = [_final_screening(outcome, final, part.name, picture_set) for final in outcome.finals]
         all_details = [final.measured.details for final in finals]
         yield Screening(

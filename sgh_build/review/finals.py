@@ -31,7 +31,7 @@ from sgh_build.review.page_data import (
     checks_of,
 )
 from sgh_build.review.pixels import PagePixels
-from sgh_build.screens import FAILED_CHECKS
+from sgh_build.screens import FAILED_CHECKS, PATIENT_LIKENESS
 from sgh_build.study import catalog
 from sgh_build.study.records.checks import UNLIKE_TISSUE
 from sgh_build.study.records.provenance import MetricReading, Provenance
@@ -214,6 +214,8 @@ def _tinted(rgb: Rgb, mask: NDArray[Any]) -> Rgb:
 
 def _closest(record: ScreenRecord) -> list[tuple[MatchRecord, str]]:
     """Return each place with its verdict. A screen that could not have found a match clears none."""
+    if PATIENT_LIKENESS in record.measured.values:
+        return [(link, "Looks like this patient's slides") for link in record.matches]
     found = sorted(record.matches, key=lambda match: (not match.fails, -match.score))
     unmatched = "Not measurable" if record.unmeasurable else "Not a match"
     return [*((match, _verdict(match)) for match in found), *((match, unmatched) for match in record.nearest)]

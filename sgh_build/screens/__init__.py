@@ -186,6 +186,38 @@ PLAUSIBILITY = ScreenPart(
 )
 
 
+PATIENT_LIKENESS = "patient_likeness"
+
+LIKENESS = ScreenPart(
+    name="likeness",
+    version=1,
+    summary="Links an image to the patient whose slides it resembles more than other patients' tissue does.",
+    implementation="sgh_build.screens.likeness:LikenessScreen",
+    check=None,
+    training_only=True,
+    metrics=(
+        Metric(
+            name=PATIENT_LIKENESS,
+            title="Likeness to one patient",
+            better="lower",
+            family="likeness",
+            unit="log distance",
+            definition="The median score of the image's tiles for the closest training patient, less the "
+            "score that 1% of the training tiles reach for another patient. Above 0 is a link.",
+            meaning="Above 0, the image looks more like one training patient's slides than other patients' "
+            "tissue does. That shows no copying.",
+            decimals=3,
+            tolerance=0.005,
+        ),
+    ),
+    covers="In stain and texture, most of the image is no closer to any one training patient than other "
+    "patients' tissue comes.",
+    cannot_show="A link shows no copying, and patients of one laboratory can look alike. Recolouring hides "
+    "most links, and so does mixing several patients in one image. No link does not mean that nobody could "
+    "identify the patient.",
+)
+
+
 PUBLISHED_LINES: dict[tuple[PresetName | None, int], float] = {("phikon-v2", 1024): 0.95}
 """By encoder and tile size. A threshold means nothing for any other pair."""
 

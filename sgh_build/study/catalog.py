@@ -22,7 +22,7 @@ from sgh_build.parts.declaration import (
     Part,
     ScreenPart,
 )
-from sgh_build.screens import CHECKS, EMBEDDING, LAYOUT, PLAUSIBILITY, REGIONS, TWINS, WINDOWS
+from sgh_build.screens import CHECKS, EMBEDDING, LAYOUT, LIKENESS, PLAUSIBILITY, REGIONS, TWINS, WINDOWS
 
 P = TypeVar("P", bound=Part)
 
@@ -32,7 +32,7 @@ _KINDS = (InstrumentPart, FittedPart, PairwisePart, ScreenPart, GeneratorPart, O
 DECIDING_SCREENS = (REGIONS, LAYOUT, PLAUSIBILITY)
 """One for each check that screens decide. Where it gives no value, that check is not measurable."""
 
-ALWAYS_SCREENED = (WINDOWS, *DECIDING_SCREENS)
+ALWAYS_SCREENED = (WINDOWS, *DECIDING_SCREENS, LIKENESS)
 """These run on every final, whatever the manifest says."""
 
 DERIVED = (CHECKS, TWINS)

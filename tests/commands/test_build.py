@@ -75,6 +75,7 @@ def test_provenance_says_where_a_final_came_from(built_once):
         "regions": 8,
         "layout": 8,
         "plausibility": 8,
+        "likeness": 4,
     }
 
 

@@ -64,6 +64,7 @@ def contents_of(context: BuildContext, history: History | None) -> BuildContents
         finals=outcome.provenance,
         faults=outcome.faults,
         kept_out=report.kept_out,
+        exposure=report.exposure,
         known_copies=_known_copies(outcome),
         limits=report.caveats,
         outputs={

@@ -204,7 +204,8 @@ class _SweepMeasurer:
         if not any(row.file for row in self.study.references.values()):
             self.sweep.lacks.append(("screens", "No reference has a file, so nothing was screened."))
             return
-        for part in (setup.part for setup in self.study.setups.screens):
+        # A link to a patient is no finding, and says nothing of which arm is better.
+        for part in (setup.part for setup in self.study.setups.screens if setup.part.check):
             try:
                 records = self.measurements.checker.screen([(image, part) for image in images])
             except (CannotRun, BadInput) as error:
@@ -221,6 +222,7 @@ class _SweepMeasurer:
 
     def _finding(self, sample: StudyImage, part: ScreenPart, record: ScreenRecord) -> SweepFinding | None:
         """Sum up what a screen found. A known copy counts for the screen that decides that check."""
+        assert part.check is not None
         evidence = failed(self.measurements.checker.checks(sample)).get(part.check, "")
         fails = bool(evidence) and (
             record.fails or (part in DECIDING_SCREENS and self._is_known_copy(sample))

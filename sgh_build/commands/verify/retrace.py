@@ -109,7 +109,7 @@ def _compare_reports(
     study: Study, lock: Lock, contents: BuildContents, hashed: FileDigests, findings: AuditFindings
 ) -> None:
     """Compare the report's data, and its pages too if this release words them as the build's did."""
-    _compare_lock_part(study, lock, contents.lock, {"kept_out": True}, findings)
+    _compare_lock_part(study, lock, contents.lock, {"kept_out": True, "exposure": True}, findings)
     for label in sorted(lock.steps.keys() - contents.lock.steps.keys()):
         findings.fault(
             study.project.settled_lock.name, f"it records a step that this study does not have: {label}."

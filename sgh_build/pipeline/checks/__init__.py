@@ -35,6 +35,7 @@ def screen_verdicts(screenings: Screenings, manifest: Manifest, arm: str, copy_e
     """Return the checks that screens decide, as far as they ran. Any `copy_evidence` fails `copy` too."""
     checks: Checks = {}
     for deciding in DECIDING_SCREENS:
+        assert deciding.check is not None
         own = [(part, record) for part, record in screenings if part.check == deciding.check]
         found = next(_evidence(own), copy_evidence if deciding.check == COPY else "")
         record = next((record for part, record in own if part is deciding), None)

@@ -35,14 +35,11 @@ class Checker:
         if not requests:
             return []
         context = self.image_set.context
-        # Unlisted files may be masks or thumbnails, which must not set the measure of real tissue.
-        with_rows = self.image_set.library(context.study.references.values())
+        parts = {part.name: part for _, part in requests}
+        libraries = {name: self._library_for(part) for name, part in parts.items()}
         records = screen(
             context.driver,
-            [
-                (image, context.configured(part), with_rows if part.check == UNLIKE_TISSUE else self._library)
-                for image, part in requests
-            ],
+            [(image, context.configured(part), libraries[part.name]) for image, part in requests],
         )
         copies: dict[str, str] = {}
         for (image, part), record in zip(requests, records, strict=True):
@@ -94,6 +91,14 @@ class Checker:
             listing = context.study.project.known_copies.name
             return f"it was confirmed as a copy of {source}, as {listing} records"
         return ""
+
+    def _library_for(self, part: ScreenPart) -> ReferenceLibrary:
+        if part.training_only:
+            return self.image_set.library_of_split("train")
+        if part.check == UNLIKE_TISSUE:
+            # Unlisted files may be masks or thumbnails, which must not set the measure of real tissue.
+            return self.image_set.library(self.image_set.context.study.references.values())
+        return self._library
 
     @cached_property
     def _library(self) -> ReferenceLibrary:

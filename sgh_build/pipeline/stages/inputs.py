@@ -74,6 +74,10 @@ class ImageSet:
         self.references |= {reference.id: reference for reference in without_rows}
         return ReferenceLibrary((*with_rows, *without_rows))
 
+    def library_of_split(self, split: str) -> ReferenceLibrary:
+        """Return the training references of every category, or the held-out ones."""
+        return self.library(row for row in self.context.study.references.values() if row.split == split)
+
     def training_library(self, category: str) -> ReferenceLibrary:
         """Return what a generator may draw on. It is told no patient, so naming them changes no recipe."""
         references = self.context.study.references.values()

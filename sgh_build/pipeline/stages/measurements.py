@@ -201,7 +201,8 @@ class Measurements:
                 for part in screens
                 # A known copy gets every screen, so that the one which found it shows the place again.
                 if every_screen or part in catalog.DECIDING_SCREENS or subject.pixel_sha256 in known
-                if not study.manifest.reason_to_allow(part.check, study.candidates[subject.id].arm)
+                if part.check
+                and not study.manifest.reason_to_allow(part.check, study.candidates[subject.id].arm)
             ]
         )
         if every_screen:

@@ -59,7 +59,14 @@ class SelectionOutcome:
             return name in image_set.excluded
         study_image, checker = image_set.candidates[name], self.measurements.checker
         images = [study_image, study_image.overlaid] if study_image.overlaid else [study_image]
-        checker.screen([(image, setup.part) for image in images for setup in self.study.setups.screens])
+        checker.screen(
+            [
+                (image, setup.part)
+                for image in images
+                for setup in self.study.setups.screens
+                if setup.part.check
+            ]
+        )
         if any(failed(checker.checks(image)) for image in images):
             return True
 

@@ -1,14 +1,14 @@
 """Screening images against a library of references, in batches."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
 from sgh_build.base.errors import SghError
 from sgh_build.parts.declaration import ScreenPart
-from sgh_build.parts.interfaces import Match, Screened, Subject
+from sgh_build.parts.interfaces import Match, Rgb, Screened, Subject
 from sgh_build.pipeline.cache_store import ArrayFiles, Store
 from sgh_build.pipeline.driver import Driver, attempt
 from sgh_build.pipeline.images import StudyImage
@@ -35,6 +35,11 @@ class Search(PartStep[ScreenRecord, ScreenPart]):
 
     kind = "search"
     gives = (ScreenRecord,)
+
+    @property
+    def pixels(self) -> Callable[[], Rgb]:
+        """Returns what is searched, in a worker."""
+        return self.subject.image.pixels
 
     def inputs(self) -> object:
         return [
@@ -66,7 +71,8 @@ def search(
         if step.library.references or not step.configured.part.needs_references:
             by_screen.setdefault(step.configured.part.name, []).append(step)
         else:
-            unscreened = all_missing(step.configured.part, "no reference has a file")
+            needed = "training reference" if step.configured.part.training_only else "reference"
+            unscreened = all_missing(step.configured.part, f"no {needed} has a file")
             yield (
                 step.key,
                 ScreenRecord(measured=unscreened, references=0, screened_share=0, matches=[], nearest=[]),
@@ -91,7 +97,7 @@ def _search_with(
             attempt,
             _search_batch,
             configured,
-            [Subject(step.subject.image.pixels, step.subject.donors, step.itself) for step in batch],
+            [Subject(step.pixels, step.subject.donors, step.itself) for step in batch],
             PreparedLibrary(share, described.prepared),
             driver.store,
         )

@@ -25,7 +25,7 @@ from sgh_build.protocol.history import (
     require_unchanged,
     with_action,
 )
-from sgh_build.screens import PLAUSIBILITY
+from sgh_build.screens import LIKENESS, PLAUSIBILITY
 from sgh_build.study.loading import Study
 from sgh_build.study.manifest import Manifest, meaning
 from sgh_build.study.records.history import Chain, ChainEntry, History, KnownAtDecision, head_topic
@@ -164,7 +164,10 @@ def _frozen_meaning(study: Study) -> Meaning:
         include={"canvas", "relaxations", "allow", "reference_folders", "protocol"},
         exclude_defaults=True,
     )
-    screens = [setup.part.name for setup in study.setups.screens]
+    # These two always run and have no settings. They came after the first freezes were made.
+    screens = [
+        setup.part.name for setup in study.setups.screens if setup.part not in (PLAUSIBILITY, LIKENESS)
+    ]
     return {
         **stated,
         "counts": dict(manifest.rule.counts),
@@ -178,8 +181,7 @@ def _frozen_meaning(study: Study) -> Meaning:
         "instruments": {
             name: changed for name in manifest.instruments if (changed := _changed_parameters(study, name))
         },
-        # `plausibility` always runs and has no settings. It came after the first freezes were made.
-        "screens": {name: _changed_parameters(study, name) for name in screens if name != PLAUSIBILITY.name},
+        "screens": {name: _changed_parameters(study, name) for name in screens},
     }
 
 

@@ -34,6 +34,7 @@ from sgh_build.report.pages import (
     limits_section,
     real_tissue_warning,
 )
+from sgh_build.report.pages.exposure import exposure_section
 from sgh_build.report.pages.screens import screens_in_brief
 from sgh_build.report.plots import Bar, Panel, Strip, bar_plot, strip_plot
 from sgh_build.study.records.checks import IMAGE_CHECKS, CheckName, failed, outcome_in_words
@@ -76,6 +77,7 @@ def selection_report(report: ReportData) -> Document:
         _checks,
         kept_out_section,
         _screens,
+        exposure_section,
         _against_real,
         _overlays,
         _classes,

@@ -12,6 +12,7 @@ from sgh_build.base.project import Project
 from sgh_build.base.values import Model, Sha256
 from sgh_build.study.manifest import Manifest
 from sgh_build.study.records.checks import Caveat, KeptOut
+from sgh_build.study.records.exposure import Exposure
 from sgh_build.study.records.history import History
 from sgh_build.study.records.provenance import Provenance
 from sgh_build.study.records.step_results import Result
@@ -59,6 +60,7 @@ class Lock(Model):
     finals: list[Provenance]
     faults: list[str] = Field(description="Checks that the finals fail. With any, nothing can be packaged.")
     kept_out: list[KeptOut] = []
+    exposure: Exposure | None = Field(None, description="Null if no reference has a file.")
     known_copies: dict[Sha256, str] = Field(
         {}, description="The entries of `KNOWN_COPIES.txt` for this study's images."
     )

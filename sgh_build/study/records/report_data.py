@@ -7,6 +7,7 @@ from pydantic import Field, JsonValue
 from sgh_build.base.values import Model, Number
 from sgh_build.study.manifest import Canvas, Category, Source
 from sgh_build.study.records.checks import Caveat, CheckName, Checks, KeptOut
+from sgh_build.study.records.exposure import Exposure
 from sgh_build.study.records.history import History
 from sgh_build.study.records.step_results import MatchRecord, MeasuredValues, PartRecord
 from sgh_build.study.rule import Criteria, Reject, Relaxation, Swap
@@ -100,6 +101,7 @@ class FinalSummary(Model):
     top_features: list[Feature]
     overlays: list[OverlaySummary]
     layout_inheritance: Number | None
+    link: MatchRecord | None = Field(None, description="To the training patient whose slides it resembles.")
     checks: Checks = {}
     file: str
     overview: str
@@ -223,6 +225,7 @@ class ReportData(Selection):
     comparisons: list[ClassComparison]
     screens: list[Screening]
     kept_out: list[KeptOut] = []
+    exposure: Exposure | None = Field(None, description="Null if no reference has a file.")
     sources: list[Licence]
     without_source: list[str]
     history: History | None

@@ -21,7 +21,7 @@ _CONTEXT.set_forkserver_preload(
         "sgh_build.package.writing",
         "sgh_build.protocol.freezing",
     ]
-    + [f"sgh_build.screens.{name}" for name in ("windows", "regions", "layout", "plausibility")]
+    + [f"sgh_build.screens.{name}" for name in ("windows", "regions", "layout", "plausibility", "likeness")]
 )
 
 
