@@ -34,34 +34,36 @@ arms:
           presets: {intestinal_metaplasia: metaplasia, normal: normal_body}
           precision: bfloat16
         tokens: single-donor
-        repaints: [0.85]  # unconfirmed: "si3" as starting at step 3 of 20
+        # A light pass, then a heavy one. Unconfirmed: 0.4, and "si3" as the heavy one's start at step 3 of 20
+        repaints: &two-passes [0.4, 0.85]
       grid: &three-cuts {seed: &seeds [11, 12, 13, 14, 15], cut: [across, oblique, along]}
   v1-si6:
     provenance: single-donor
     generator:
       kind: diffusion
-      parameters: {<<: *shared, tokens: single-donor, repaints: [0.7]}  # unconfirmed: step 6 of 20
+      parameters: {<<: *shared, tokens: single-donor, repaints: [0.4, 0.7]}  # unconfirmed: step 6 of 20
       grid: {seed: [13, 15], cut: [across]}
       categories: [intestinal_metaplasia, normal]
   v2-si3:
     provenance: single-donor
     generator:
       kind: diffusion
-      # unconfirmed: the strengths of the light pass and the heavy one
-      parameters: {<<: *shared, tokens: single-donor, repaints: &two-passes [0.4, 0.85]}
+      # unconfirmed: what set it apart from v1-si3. Other noise keeps it from making the same images.
+      parameters: {<<: *shared, tokens: single-donor, repaints: *two-passes, noise_seed: 1}
       grid: *three-cuts
   a4-bag-window:
     provenance: bag
     generator:
       kind: diffusion
-      parameters: {<<: *shared, tokens: bag, bag_per: window, repaints: *two-passes}  # unconfirmed: bag_per
+      # unconfirmed: what set it apart from a5-bag-diverse. Other draws keep it from making the same images.
+      parameters: {<<: *shared, tokens: bag, bag_per: window, repaints: *two-passes, noise_seed: 1}
       grid: &one-cut {seed: *seeds, cut: [across]}
       categories: [gastritis, intestinal_metaplasia]
   a5-bag-diverse:
     provenance: bag
     generator:
       kind: diffusion
-      parameters: {<<: *shared, tokens: bag, bag_per: canvas, repaints: *two-passes}  # unconfirmed: bag_per
+      parameters: {<<: *shared, tokens: bag, bag_per: window, repaints: *two-passes}
       grid: *one-cut
   a5-match:
     provenance: mosaic

@@ -29,6 +29,11 @@ def listed(items: Iterable[object], *, most: int = 8) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
+def printable(text: str) -> str:
+    """With a space for each line break, and for anything else that could steer a terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
 def first_and_rest(items: Sequence[T], most: int) -> tuple[Sequence[T], str]:
     """Return the first `most` items, and `… and 40 more` for the others, or "" if there are none."""
     return items[:most], f"… and {len(items) - most:,} more" if len(items) > most else ""

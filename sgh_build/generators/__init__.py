@@ -41,6 +41,8 @@ CARTOON = GeneratorPart(
 
 
 PLACEHOLDERS = ("output", "seed", "category", "width", "height", "um_per_px")
+_OPTIONAL_FILES = ("label_map", "report", "requests")
+"""Placeholders too, unless `values` has one of that name."""
 BRACES = re.compile(r"\{\{|\}\}|\{(?P<name>[A-Za-z_]\w*)\}")
 """A placeholder, or a doubled brace that stands for a single one."""
 
@@ -48,12 +50,14 @@ _WEEK_S = 7 * 24 * 3600
 
 
 class CommandParameters(Parameters):
-    """A program that writes one image each time it is run."""
+    """A program that writes one image each time it is run, or all that a file of requests asks for."""
 
     run: list[str] = Field(
         min_length=1,
         description="The program and its arguments, with no shell. `{output}` is the PNG file to write; "
-        "`{seed}`, `{category}`, `{width}`, `{height}`, `{um_per_px}` and `values` are filled in too.",
+        "`{label_map}` and `{report}` are optional files for its label map and its donors. `{requests}`, in "
+        "place of these, is a JSON file that asks for many images. `{seed}`, `{category}`, `{width}`, "
+        "`{height}`, `{um_per_px}` and `values` are filled in too.",
     )
     seed: int = Field(default=0, description="Fills `{seed}`.")
     values: dict[str, str | int | float] = Field(
@@ -65,14 +69,26 @@ class CommandParameters(Parameters):
         description="Files in `folder` that decide the image, such as the script and its weights. "
         "Their digests are recorded, and a change to one makes the images again.",
     )
-    timeout_s: float = Field(default=600, gt=0, le=_WEEK_S, description="The longest that one run may take.")
+    timeout_s: float = Field(default=600, gt=0, le=_WEEK_S, description="The longest to wait for an image.")
+
+    @property
+    def files_passed(self) -> set[str]:
+        """The placeholders in `run` that stand for files."""
+        return self._placeholders() & {"output", *_OPTIONAL_FILES}.difference(self.values)
+
+    @property
+    def is_batch(self) -> bool:
+        """Whether one run makes many images."""
+        return "requests" in self.files_passed
+
+    def _placeholders(self) -> set[str]:
+        return {
+            found["name"] for argument in self.run for found in BRACES.finditer(argument) if found["name"]
+        }
 
     @model_validator(mode="after")
     def _placeholders_are_known(self) -> Self:
-        used = {
-            found["name"] for argument in self.run for found in BRACES.finditer(argument) if found["name"]
-        }
-        known = [*PLACEHOLDERS, *self.values]
+        used, known = self._placeholders(), dict.fromkeys([*PLACEHOLDERS, *_OPTIONAL_FILES, *self.values])
         problems = [
             f"`{{{name}}}` is no placeholder. Use one of {', '.join(known)}; add it to `values`; "
             f"or write `{{{{{name}}}}}` to pass the braces on."
@@ -80,11 +96,18 @@ class CommandParameters(Parameters):
         ]
         problems += [
             f"`values` cannot set `{name}`, which is filled in for you. Choose another name."
-            for name in PLACEHOLDERS
+            for name in (*PLACEHOLDERS, *(_OPTIONAL_FILES if self.is_batch else ()))
             if name in self.values
         ]
-        if "output" not in used:
-            problems.append("`run` must pass `{output}`, the file that the program is to write.")
+        if self.is_batch:
+            problems += [
+                f"`run` cannot pass `{{{name}}}` with `{{requests}}`, where each request has its own."
+                for name in sorted(self.files_passed - {"requests"})
+            ]
+        elif "output" not in used:
+            problems.append(
+                "`run` must pass `{output}`, the file that the program is to write, or `{requests}`."
+            )
         if problems:
             raise ValueError(" ".join(problems))
         return self
@@ -93,7 +116,7 @@ class CommandParameters(Parameters):
 COMMAND = GeneratorPart(
     name="command",
     version=1,
-    summary="Runs the user's own program, once for each image.",
+    summary="Runs the user's own program, for each image or for many at once.",
     implementation="sgh_build.generators.command:Command",
     parameters=CommandParameters,
     has_models=True,
@@ -132,7 +155,27 @@ class TokenEncoderRef(ModelRef):
 class DiffusionParameters(CartoonParameters):
     """Where the tokens come from, what the canvas starts as, and which models paint it."""
 
-    seed: int = Field(default=0, description="Decides the noise, the cartoon, the donor and the bag.")
+    seed: int = Field(
+        default=0, description="Decides the noise, the cartoon or drawing, the donor and the bag."
+    )
+    noise_seed: int = Field(
+        default=0,
+        exclude_if=lambda value: not value,
+        description="Draws other noise and another bag, and keeps the cartoon or drawing and the donor.",
+    )
+    drawings: Annotated[str | dict[str, str | list[str]] | None, LOCAL_PATH] = Field(
+        default=None,
+        exclude_if=lambda value: value is None,
+        description="Your own drawings, in place of the cartoon: a folder with a sub-folder for each "
+        "category, or each category's files or folder. `NAME.png` is a picture, and `NAME.labels.png` its "
+        "label map.",
+    )
+    drawing: str | None = Field(
+        default=None,
+        min_length=1,
+        exclude_if=lambda value: value is None,
+        description="The NAME of the drawing to take. Unset, consecutive seeds take the drawings in turn.",
+    )
     tokens: TokenSource = Field(default="mosaic", description="Where each window's tokens come from.")
     donor: str | None = Field(
         default=None,
@@ -156,7 +199,8 @@ class DiffusionParameters(CartoonParameters):
     repaints: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field(
         default=(),
         max_length=8,
-        description="The share of the steps that each pass over the cartoon runs. Empty starts from noise.",
+        description="The share of the steps that each pass over the cartoon or drawing runs. Empty starts "
+        "from noise.",
     )
     steps: int = Field(default=20, ge=1, le=250, description="Solver steps from pure noise to an image.")
     guidance: float = Field(
@@ -183,19 +227,39 @@ class DiffusionParameters(CartoonParameters):
         default="float32", description="The denoiser's arithmetic. The other models stay in float32."
     )
     windows_per_batch: int = Field(
-        default=4, ge=1, le=1024, description="Windows in one forward pass. Fewer need less memory."
+        default=4, ge=1, le=1024, description="Windows in one pass of the denoiser. Fewer need less memory."
     )
 
     @property
+    def follows_label_map(self) -> bool:
+        return self.tokens in ("mosaic", "procedural-layout")
+
+    @property
     def uses_cartoon(self) -> bool:
-        return bool(self.repaints) or self.tokens in ("mosaic", "procedural-layout")
+        return self.drawings is None and (bool(self.repaints) or self.follows_label_map)
+
+    def _is_changed(self, name: str) -> bool:
+        return bool(
+            getattr(self, name) != type(self).model_fields[name].get_default(call_default_factory=True)
+        )
+
+    @model_validator(mode="after")
+    def _settings_suit_the_drawings(self) -> Self:
+        if self.drawings is None:
+            if self.drawing is not None:
+                raise ValueError("`drawing` names one of `drawings`, which is not set.")
+        elif not (self.repaints or self.follows_label_map):
+            raise ValueError(f"With {self.tokens} tokens and no `repaints`, `drawings` would have no effect.")
+        elif unused := [f"`{name}`" for name in ("cut", "preset", "presets") if self._is_changed(name)]:
+            raise ValueError(f"`drawings` replaces the cartoon, so remove {', '.join(unused)}.")
+        return self
 
     @model_validator(mode="after")
     def _settings_suit_the_tokens(self) -> Self:
         problems = [
             f"`{name}` applies only where `tokens` is {' or '.join(sources)}, and here it is {self.tokens}."
             for name, sources in _ONLY_FOR.items()
-            if self.tokens not in sources and getattr(self, name) != type(self).model_fields[name].default
+            if self.tokens not in sources and self._is_changed(name)
         ]
         if self.tokens == "procedural-layout" and self.adapter is None:
             problems.append(
@@ -206,7 +270,7 @@ class DiffusionParameters(CartoonParameters):
         return self
 
 
-_REVISIONS = 0
+_REVISIONS = 1
 """Changes to this generator's pixels. A change to the cartoon's alters them too, so its version is added."""
 
 DIFFUSION = GeneratorPart(

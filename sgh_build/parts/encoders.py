@@ -5,7 +5,7 @@ import math
 import pickle
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import cast
+from typing import Literal, cast
 
 import numpy as np
 import torch
@@ -17,9 +17,18 @@ from transformers import AutoModel, Dinov2WithRegistersConfig, Dinov2WithRegiste
 from transformers.utils import logging
 
 from sgh_build.base.errors import CannotRun
+from sgh_build.parts.devices import moved_to, running_on, torch_device
 from sgh_build.parts.interfaces import Rgb
-from sgh_build.parts.model_files import locate
-from sgh_build.parts.models import PRESETS, Device, ModelRef, Preprocessing, PresetName, preset_named
+from sgh_build.parts.model_files import SAFETENSORS, ModelFiles, locate
+from sgh_build.parts.models import (
+    PRESETS,
+    Device,
+    ModelRef,
+    Preprocessing,
+    PresetName,
+    loaded_once,
+    preset_named,
+)
 
 BATCH = 16
 """Images in one forward pass: few enough for a giant vision transformer on a small GPU."""
@@ -56,14 +65,17 @@ class Encoder:
         self.digest = files.digest
         preset = preset or preset_named(ref.model)
         self.recipe = PRESETS[preset].recipe if preset else _preprocessing_of(ref, files.folder)
-        self._model = _load(ref, files.folder).to(self.device)
+        self._model = moved_to(self.device, _load(ref, files.folder), ref.model)
 
     def embed(self, images: Sequence[Rgb]) -> NDArray[np.float32]:
         """One row for each of one or more images, of any size. The rows are not normalised."""
         batches = [images[start : start + BATCH] for start in range(0, len(images), BATCH)]
-        with torch.inference_mode():
-            rows = [self._features(pixel_values(batch, self.recipe).to(self.device)) for batch in batches]
-        return torch.cat(rows).cpu().numpy()
+        return np.concatenate([self._embed_batch(pixel_values(batch, self.recipe)) for batch in batches])
+
+    def _embed_batch(self, pixels: Tensor) -> NDArray[np.float32]:
+        with running_on(self.device, "the encoder"), torch.inference_mode():
+            # A copy, since a class token is a view that would keep all the other tokens in memory.
+            return self._features(pixels.to(self.device)).cpu().numpy().copy()
 
     def _features(self, pixels: torch.Tensor) -> torch.Tensor:
         hidden: torch.Tensor = self._model(pixel_values=pixels).last_hidden_state
@@ -74,12 +86,22 @@ class Encoder:
         return hidden[:, 0]
 
 
-def torch_device(device: Device) -> torch.device:
-    """Return the device to run on, or raise `CannotRun` if CUDA is asked for and absent."""
-    available = torch.cuda.is_available()
-    if device == "cuda" and not available:
-        raise CannotRun("`device` is cuda, but torch finds no CUDA device. Set it to cpu or auto.")
-    return torch.device("cuda" if available and device != "cpu" else "cpu")
+def shared_encoder(
+    ref: ModelRef, preset: PresetName | Literal["uni2-h"] | None = None, device: Device = "auto"
+) -> Encoder:
+    """Return the process's one copy of an encoder, which is loaded when it is first asked for."""
+    files = locate(ref, UNI_WEIGHTS if preset == "uni2-h" else SAFETENSORS)
+    return _encoder(ref.plain(), files, preset, device)
+
+
+@loaded_once()
+def _encoder(
+    ref: ModelRef, files: ModelFiles, preset: PresetName | Literal["uni2-h"] | None, device: Device
+) -> Encoder:
+    """`files` is only part of the cache's key, so that a folder that has changed is loaded anew."""
+    if preset == "uni2-h":
+        return UniEncoder(ref, device=device)
+    return Encoder(ref, preset=preset, device=device)
 
 
 def pixel_values(images: Sequence[Rgb], recipe: Preprocessing) -> torch.Tensor:
@@ -153,7 +175,7 @@ class UniEncoder(Encoder):
                 f"{ref.model} does not hold the weights of UNI2-h: {cause}. Download {UNI_WEIGHTS[0]} again."
             ) from error
         self.recipe = Preprocessing(size=model.config.image_size, filter="bilinear")
-        self._model = model.to(self.device)
+        self._model = moved_to(self.device, model, ref.model)
 
 
 def _uni_model(weights: Mapping[str, Tensor]) -> PreTrainedModel:

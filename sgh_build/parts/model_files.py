@@ -2,20 +2,25 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from huggingface_hub import snapshot_download
-from huggingface_hub.errors import (
+from huggingface_hub.errors import (  # type: ignore[attr-defined]
     GatedRepoError,
+    HfHubHTTPError,
     HFValidationError,
+    HTTPError,  # of whichever HTTP library this version of the hub uses
     RepositoryNotFoundError,
     RevisionNotFoundError,
 )
 from huggingface_hub.utils.tqdm import tqdm
 
 from sgh_build.base.errors import CannotRun
-from sgh_build.parts.models import ModelRef
+from sgh_build.base.text import printable
+from sgh_build.parts.models import ModelRef, loaded_once
 
 CONFIGS = ("config.json", "preprocessor_config.json", "scheduler_config.json")
 SAFETENSORS = tuple(
@@ -24,6 +29,8 @@ SAFETENSORS = tuple(
     for ending in (".safetensors", "-*-of-*.safetensors", ".safetensors.index.json")
 )
 """The weights of transformers and diffusers models, whole or in shards."""
+
+_LONGEST_REASON = 400
 
 
 @dataclass(frozen=True)
@@ -38,8 +45,22 @@ def locate(ref: ModelRef, weights: Sequence[str] = SAFETENSORS) -> ModelFiles:
     """Find a model, downloading it if need be, and hold it to its pinned digest.
 
     `weights` are the patterns of the weight files' names; a scheduler has none. The same files give the
-    same digest on the hub and in a folder.
+    same digest on the hub and in a folder. A process hashes a model once, and again when its folder changes.
     """
+    return _located(ref.plain(), tuple(weights), _folder_state(ref))
+
+
+def _folder_state(ref: ModelRef) -> frozenset[tuple[str, int, int, int]]:
+    """Return a value that changes when a folder's files do. Only `st_ctime` cannot be set back."""
+    stats = {path: path.stat() for path in Path(ref.model, ref.subfolder or "").glob("*") if path.is_file()}
+    return frozenset(
+        (str(path.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        for path, stat in stats.items()
+    )
+
+
+@loaded_once(kept=64)
+def _located(ref: ModelRef, weights: tuple[str, ...], folder_state: object) -> ModelFiles:
     patterns = (*CONFIGS, *weights)
     root = Path(ref.model) if Path(ref.model).is_dir() else _download(ref, patterns)
     folder = root / (ref.subfolder or "")
@@ -58,14 +79,14 @@ def locate(ref: ModelRef, weights: Sequence[str] = SAFETENSORS) -> ModelFiles:
 
 def _download(ref: ModelRef, patterns: Sequence[str]) -> Path:
     allowed = [str(PurePosixPath(ref.subfolder or "", pattern)) for pattern in patterns]
+    snapshot = partial(snapshot_download, ref.model, revision=ref.revision, allow_patterns=allowed)
     try:
-        folder = snapshot_download(
-            ref.model, revision=ref.revision, allow_patterns=allowed, tqdm_class=_TerminalProgress
-        )
+        return Path(str(snapshot(tqdm_class=_TerminalProgress)))
     except GatedRepoError as error:
         raise CannotRun(
-            f"{ref.model} is gated. Accept its terms at https://huggingface.co/{ref.model} and run "
-            "`hf auth login`, or set `model` to a folder that holds it."
+            f"{ref.model} is gated ({_reason(error)}). Accept its terms at "
+            f"https://huggingface.co/{ref.model} and run `hf auth login`, or set `model` to a folder that "
+            "holds it."
         ) from error
     except RevisionNotFoundError as error:
         raise CannotRun(f"{ref.model} has no revision '{ref.revision}'. Correct `revision`.") from error
@@ -74,12 +95,26 @@ def _download(ref: ModelRef, patterns: Sequence[str]) -> Path:
             f"{ref.model} is neither a folder nor a Hugging Face model that you may read. "
             "Correct `model`, or run `hf auth login` if it is private."
         ) from error
-    except OSError as error:
+    except (OSError, HTTPError) as error:
+        if not isinstance(error, OSError):  # The hub turns to its cache when offline, but not after these.
+            with suppress(OSError):
+                return Path(str(snapshot(local_files_only=True)))
         raise CannotRun(
-            f"{ref.model} is not on this machine and could not be downloaded ({type(error).__name__}). "
-            "Check the name and the connection, or set `model` to a folder that holds it."
+            f"{ref.model} is not on this machine and could not be downloaded ({_reason(error)}). "
+            "Put that right, or set `model` to a folder that holds it."
         ) from error
-    return Path(folder)
+
+
+def _reason(error: BaseException) -> str:
+    """Return what the hub, a proxy or the system said. The hub wraps most of these in an error of its own."""
+    while error.__cause__ and not isinstance(error, HTTPError):
+        error = error.__cause__
+    if isinstance(error, HfHubHTTPError):
+        response = error.response
+        reason = f"the hub answered {response.status_code}: {error.server_message or response.reason_phrase}"
+    else:
+        reason = f"{type(error).__name__}: {error}"
+    return printable(reason[:_LONGEST_REASON]).rstrip(". ")
 
 
 class _TerminalProgress(tqdm):

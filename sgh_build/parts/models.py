@@ -1,19 +1,26 @@
-"""Naming a pretrained model, and telling whether it is on this machine. Cheap to import."""
+"""Naming a pretrained model, telling whether it is on this machine, and loading it once. Cheap to import."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache, wraps
 from pathlib import Path
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, ParamSpec, TypeAlias, TypeVar, cast
 
 from pydantic import Field
 
 from sgh_build.parts.declaration import LOCAL_PATH, Parameters
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 Device: TypeAlias = Literal["auto", "cpu", "cuda"]
 """Where a model runs. `auto` takes a CUDA device if there is one."""
 
 _ESSENTIALS = ("*.safetensors", "pytorch_model.bin", "scheduler_config.json")
 """A model has one of these. A scheduler has no weights."""
+
+_LOADING = threading.RLock()
 
 
 class ModelRef(Parameters):
@@ -29,6 +36,30 @@ class ModelRef(Parameters):
         pattern=r"^[0-9a-f]{64}$",
         description="The digest that the configs and weights must have, as the lock records it.",
     )
+
+    def plain(self) -> "ModelRef":
+        """Return only what names the model, without the settings that a subclass adds."""
+        return ModelRef(**{name: getattr(self, name) for name in ModelRef.model_fields})
+
+
+def loaded_once(kept: int = 2) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """Cache a loader for the process, and have other threads wait for its result instead of loading a copy.
+
+    The last `kept` results stay in memory. Models take gigabytes, and a study seldom has more than two of
+    one kind.
+    """
+
+    def decorate(load: Callable[P, T]) -> Callable[P, T]:
+        cached = cast("Callable[P, T]", lru_cache(kept)(load))
+
+        @wraps(load)
+        def locked(*args: P.args, **kwargs: P.kwargs) -> T:
+            with _LOADING:
+                return cached(*args, **kwargs)
+
+        return locked
+
+    return decorate
 
 
 PresetName: TypeAlias = Literal["phikon-v2", "midnight", "dinov2-small"]

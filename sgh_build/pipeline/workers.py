@@ -64,11 +64,11 @@ class Workers(ABC):
         try:
             for future in futures:
                 future.add_done_callback(finished.put)
-            self._report(title, 0, len(tasks))
+            self.report(title, 0, len(tasks))
             for done in range(1, len(tasks) + 1):
                 future = self._next(finished, uses_gpu)
                 yield futures[future], future.result()
-                self._report(title, done, len(tasks))
+                self.report(title, done, len(tasks))
         finally:
             for future in futures:
                 future.cancel()
@@ -81,7 +81,8 @@ class Workers(ABC):
             except Empty:
                 self._executor(uses_gpu)
 
-    def _report(self, title: str, done: int, total: int) -> None:
+    def report(self, title: str, done: int, total: int) -> None:
+        """Show how far some work has got."""
         if self._progress:
             self._progress(title, done, total)
 
@@ -151,7 +152,7 @@ class _Cluster(Workers):
                     f"{' with a GPU' if workers else ''} for {_WORKER_SECONDS} seconds. Start one with "
                     f"`dask worker {self._address}`, or leave out --scheduler. {_GO_ON}"
                 )
-            self._report(title, 0, 1)
+            self.report(title, 0, 1)
             time.sleep(_POLL_SECONDS)
 
     def _lost(self) -> CannotRun:

@@ -77,12 +77,12 @@ def _embed(layer: LogisticLayer, folder: Path, images: Sequence[Path]) -> Iterat
     from sgh_build.base.files.images import read_image
 
     try:
-        from sgh_build.parts.encoders import BATCH, Encoder
+        from sgh_build.parts.encoders import BATCH, shared_encoder
     except ModuleNotFoundError as error:
         raise missing_extra("A fitted metric on fields without an `embedding`", "models") from error
     local = folder / layer.encoder.model
     ref = layer.encoder.model_copy(update={"model": str(local)}) if local.is_dir() else layer.encoder
-    encoder = Encoder(ref, preset=layer.preset)
+    encoder = shared_encoder(ref, layer.preset)
     for start in range(0, len(images), BATCH):
         yield from encoder.embed([read_image(path).rgb for path in images[start : start + BATCH]]).tolist()
 

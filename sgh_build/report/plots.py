@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Generic, Literal, TypeAlias, TypeVar
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from sgh_build.base.text import show
+from sgh_build.base.text import printable, show
 
 T = TypeVar("T")
 Tone: TypeAlias = Literal["plain", "good", "bad", "quiet"]
@@ -231,7 +231,7 @@ class _Canvas:
         self._height = legend_height
         self.root = Element("svg", xmlns="http://www.w3.org/2000/svg", role="img", fill=_INK)
         self.root.attrib |= {"font-family": "system-ui, Helvetica, Arial, sans-serif", "font-size": "12"}
-        _add(self.root, "title").text = _printable(title)
+        _add(self.root, "title").text = printable(title)
         _add(self.root, "rect", width="100%", height="100%", fill="#fff")
 
     def place(
@@ -307,16 +307,11 @@ def _tick_label(parent: Element, text: str, x: float, y: float, anchor: str = "m
 
 
 def _text(parent: Element, text: str, x: float, y: float, **attributes: object) -> None:
-    _add(parent, "text", x=x, y=y, **attributes).text = _printable(text)
+    _add(parent, "text", x=x, y=y, **attributes).text = printable(text)  # XML refuses control characters.
 
 
 def _add(parent: Element, tag: str, **attributes: object) -> Element:
     return SubElement(parent, tag, {name.replace("_", "-"): str(value) for name, value in attributes.items()})
-
-
-def _printable(text: str) -> str:
-    # XML refuses control characters even when they are escaped.
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def _shortened(label: str, longest: int = _LONGEST_LABEL) -> str:

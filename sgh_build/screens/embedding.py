@@ -9,8 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import cycle, groupby, product
 from math import floor
-from threading import Lock
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,9 +32,6 @@ from sgh_build.parts.interfaces import (
 )
 from sgh_build.parts.model_files import locate
 from sgh_build.screens import EMBEDDING, EmbeddingParameters
-
-if TYPE_CHECKING:
-    from sgh_build.parts.encoders import Encoder
 
 _PATCH = 16
 """Flatness is judged in squares of this many pixels."""
@@ -210,8 +206,6 @@ class EmbeddingScreen(Screen):
     def __init__(self, parameters: EmbeddingParameters, um_per_px: float) -> None:
         self._parameters = parameters
         self._given_threshold = parameters.line or parameters.published_line()
-        self._loaded: Encoder | None = None
-        self._loading = Lock()
 
     def models(self) -> Mapping[str, str]:
         return {"encoder": locate(self._parameters).digest}
@@ -282,22 +276,14 @@ class EmbeddingScreen(Screen):
             },
         )
 
-    def _encoder(self) -> "Encoder":
-        """Load the encoder on first use. That takes seconds, and a cached build needs only the digest."""
-        with self._loading:
-            if self._loaded is None:
-                try:
-                    from sgh_build.parts.encoders import Encoder
-                except ModuleNotFoundError as error:
-                    raise missing_extra(EMBEDDING.name, "models") from error
-                given = self._parameters
-                self._loaded = Encoder(given, preset=given.preset, device=given.device)
-            return self._loaded
-
     def _embed(self, tiles: Sequence[Rgb]) -> NDArray[np.float32]:
-        encoder = self._encoder()
-        import torch
+        try:  # Late, since a cached build needs only the encoder's digest.
+            import torch
 
+            from sgh_build.parts.encoders import shared_encoder
+        except ModuleNotFoundError as error:
+            raise missing_extra(EMBEDDING.name, "models") from error
+        encoder = shared_encoder(self._parameters, self._parameters.preset, self._parameters.device)
         torch.set_num_threads(1)  # the pipeline gives each call one core, and sums then have one order
         vectors = encoder.embed(tiles)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)

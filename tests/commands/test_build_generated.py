@@ -7,6 +7,9 @@ import sys
 import pytest
 
 import sgh_build
+from sgh_build.base.options import Options
+from sgh_build.study.manifest.reading import read_manifest
+from sgh_build.study.manifest.setups import read_setups
 from tests.generators.tiny_models import UM_PER_PX, cartoon_fields, write_tiny_models
 from tests.projects import (
     NO_REFERENCES,
@@ -87,6 +90,17 @@ def test_generation_resumes_and_outlives_the_cache(painted):
     assert calls(painted) == ["1", "2", "3"]
 
 
+def test_a_command_keeps_the_recipe_that_release_0_1_0_gave_it(tmp_path):
+    save(tmp_path / "given.png", cartoon_fields(1, 128, 64)[0].pixels())
+    parameters = {"run": ["cp", "{report}", "{output}"], "values": {"report": "given.png"}}
+    manifest = study(tmp_path, {"kind": "command", "parameters": parameters})
+    made = sgh_build.build(manifest, Options(allow_commands=True)).lock.steps[
+        "candidate arm.gastritis: command"
+    ]
+    assert made.recipe == "0ddba6c01eb120446f0899cc64511174dabfb1d5d13cd0a224b1bfc836735b05"
+    assert made.details == {"arguments": ["cp", "given.png", "{output}"]}
+
+
 @pytest.fixture
 def diffused(tmp_path):
     rows = []
@@ -163,3 +177,12 @@ def test_the_programme_makes_the_published_pool_and_says_what_it_lacks():
     published = [row["arm"] for row in read_table(SGH / "pool.csv")]
     assert arms == {arm: published.count(arm) for arm in published}
     assert any("references.csv" in problem for problem in plan["missing"])
+
+
+def test_no_two_arms_of_the_programme_make_the_same_images():
+    grids = read_setups(read_manifest(SGH.with_name("sgh-programme.yaml"))).grids
+    recipes = [point.setup.parameters.model_dump_json() for grid in grids.values() for point in grid]
+    assert len(set(recipes)) == len(recipes)
+    first = {arm: grid[0].setup.parameters for arm, grid in grids.items()}
+    assert (first["v1-si3"].repaints, first["v1-si6"].repaints) == ((0.4, 0.85), (0.4, 0.7))
+    assert first["a5-bag-diverse"].bag_per == "window"

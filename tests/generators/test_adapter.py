@@ -54,6 +54,37 @@ def test_at_full_size_it_has_8_million_parameters_and_fits_pixcell():
     assert noise.shape == latents.shape
 
 
+def test_working_activations_out_again_keeps_the_gradients_and_saves_memory():
+    torch.manual_seed(0)
+    denoiser = PixCell(tiny_models.PIXCELL_1024 | tiny_models.TINY).requires_grad_(False)
+    latents, residuals = torch.randn(2, 4, 8, 8), torch.randn(2, 2, 16, 32, requires_grad=True)
+
+    def gradient_and_bytes_kept():
+        kept = []
+        with torch.autograd.graph.saved_tensors_hooks(lambda x: kept.append(x.nbytes) or x, lambda x: x):
+            loss = denoiser(latents, torch.ones(2), None, residuals).square().sum()
+        return torch.autograd.grad(loss, residuals)[0], sum(kept)
+
+    gradient, kept = gradient_and_bytes_kept()
+    denoiser.network.disable_gradient_checkpointing()
+    plain_gradient, plain_kept = gradient_and_bytes_kept()
+    assert gradient.all()
+    assert torch.equal(gradient, plain_gradient)
+    assert kept < plain_kept / 4
+
+
+def test_the_autoencoder_takes_one_window_at_a_time(tiny, tmp_path):
+    network, batches = Models(DiffusionParameters(**tiny)).autoencoder.network, []
+
+    def note(module, inputs):
+        batches.append(len(inputs[0]))
+
+    with network.encoder.register_forward_pre_hook(note), network.decoder.register_forward_pre_hook(note):
+        train(tiny, tmp_path, 1)
+        generate(tiny | {"tokens": "bag", "repaints": [0.5]}, FIELDS)
+    assert batches == [1] * (2 + 3 + 3)
+
+
 def test_a_layout_has_five_channels_and_no_nuclei():
     cell = [[Tissue.EPITHELIAL_NUCLEUS, Tissue.EPITHELIUM], [Tissue.STROMAL_NUCLEUS, Tissue.LUMEN]]
     layout = to_label_shares(

@@ -82,13 +82,60 @@ def test_a_failure_shows_the_end_of_standard_error(folder):
     [
         (python("pass"), "wrote no image"),
         (python("import sys; open(sys.argv[1], 'w').write('words')"), r"cannot be used.*\{output\}"),
-        ([*PAINT_RUN[:3], "5", "6", "0"], "wrote 5×6 px, but the canvas is 12×8"),
+        ([*PAINT_RUN[:3], "5", "6", "0"], "it is 5×6 px, but the canvas is 12×8"),
         ([*PAINT_RUN, "\0"], "cannot take these arguments"),
     ],
 )
 def test_a_run_without_a_usable_image_is_refused(folder, run, problem):
     with pytest.raises(BadInput, match=problem):
         generate(folder, run)
+
+
+DESCRIBE = """
+import sys
+from PIL import Image
+output, label_map, report, label, width, text = sys.argv[1:]
+Image.new("RGB", (12, 8)).save(output)
+Image.new("L", (int(width), 8), int(label)).save(label_map)
+open(report, "w").write(text)
+"""
+
+
+def described(folder, label=3, width=12, report='{"donors": ["a", "b"]}'):
+    run = [*python(DESCRIBE), "{label_map}", "{report}", "{label}", "{side}", "{text}"]
+    return generate(folder, run, values={"label": label, "side": width, "text": report})
+
+
+def test_a_program_can_write_a_label_map_and_report_its_donors(folder):
+    made = described(folder)
+    assert (made.donors, made.label_map.tolist()) == (("a", "b"), [[3] * 12] * 8)
+    assert made.details["arguments"][3:6] == ["{output}", "{label_map}", "{report}"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "problem"),
+    [
+        ({"label": 255}, r"\{label_map\}: it has the value 255.*1 lumen"),
+        ({"width": 6}, r"\{label_map\}: it is 6×8 px"),
+        ({"report": "a, b"}, r"\{report\}: it is not JSON"),
+        ({"report": '{"donor": ["a"]}'}, "Did you mean 'donors'"),
+        ({"report": '{"donors": "a"}'}, "donors.*list"),
+    ],
+)
+def test_an_unusable_label_map_or_report_is_refused(folder, fault, problem):
+    with pytest.raises(BadInput, match=problem):
+        described(folder, **fault)
+
+
+def test_a_file_that_was_passed_must_be_written(folder):
+    with pytest.raises(BadInput, match="wrote no label map"):
+        generate(folder, [*PAINT_RUN, "{label_map}"])
+
+
+def test_a_value_keeps_its_meaning_where_a_placeholder_has_its_name(folder):
+    values = {"label_map": "own.png", "report": "short", "requests": 4}
+    made = generate(folder, [*PAINT_RUN, "{label_map}", "{report}", "{requests}"], values=values)
+    assert (seen(folder)["rest"], made.label_map) == (["own.png", "short", "4"], None)
 
 
 def test_a_slow_program_is_stopped(folder):
@@ -123,6 +170,8 @@ def test_inputs_are_pinned_by_digest_without_running_anything(folder):
         ({"run": ["paint"]}, "must pass"),
         ({"run": ["paint", "{output}", "{sead}"]}, "sead.*is no placeholder"),
         ({"run": ["paint", "{output}"], "values": {"seed": 1}}, "cannot set `seed`"),
+        ({"run": ["paint", "{requests}", "{output}"]}, "cannot pass `{output}` with"),
+        ({"run": ["paint", "{requests}"], "values": {"report": 1}}, "cannot set `report`"),
     ],
 )
 def test_a_bad_declaration_is_refused_before_any_run(parameters, problem):

@@ -80,6 +80,13 @@ def test_tokens_from_one_field_are_a_single_donor_whatever_was_asked(tiny, token
     assert (made.provenance, made.donors, made.details["tokens"]) == ("single-donor", ("field-0",), tokens)
 
 
+def test_a_noise_seed_changes_the_image_and_keeps_the_cartoon_and_the_donor(tiny):
+    arm = tiny | {"tokens": "single-donor", "repaints": [1]}
+    made, other = generate(arm, FIELDS), generate(arm | {"noise_seed": 1}, FIELDS)
+    assert (made.donors, made.label_map.tolist()) == (other.donors, other.label_map.tolist())
+    assert not DIFFUSION.create(DiffusionParameters(), UM_PER_PX).same_image(made.rgb, other.rgb)
+
+
 def test_categories_do_not_share_their_noise(tiny):
     arm = tiny | {"tokens": "single-donor"}
     generator = DIFFUSION.create(DiffusionParameters(**arm), UM_PER_PX)
@@ -147,6 +154,9 @@ def test_unusable_references_are_refused(tiny, arm, fields, message):
         ({"tokens": "bag", "adapter": {"model": "a"}, "donor": "b"}, "`donor` applies.*`adapter` applies"),
         ({"tokens": "bag", "prefer_inflamed": 0.5}, "only where `tokens` is mosaic"),
         ({"repaints": [0]}, "greater than 0"),
+        ({"drawing": "a"}, "`drawings`, which is not set"),
+        ({"tokens": "bag", "drawings": "a"}, "would have no effect"),
+        ({"drawings": "a", "cut": "along"}, "remove `cut`"),
     ],
 )
 def test_settings_that_would_be_ignored_are_refused(arm, message):

@@ -4,6 +4,7 @@ import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -139,6 +140,29 @@ def test_a_checkpoints_faults_are_all_named(tiny):
     faults = "(?s)lacks weights: y_pos_embed.*unknown weights: extra.bias.*shaped weights: proj_out.bias"
     with pytest.raises(CannotRun, match=faults):
         generate(tiny, FIELDS)
+
+
+@pytest.mark.parametrize("setting", ["qk_norm", "use_additional_conditions"])
+def test_a_setting_that_would_change_the_result_is_refused(tiny, setting):
+    path = Path(tiny["transformer"]["model"], "config.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {setting: True}))
+    with pytest.raises(CannotRun, match=f"config.json .* {setting}, which PixCell does not"):
+        generate(tiny, FIELDS)
+
+
+@pytest.mark.parametrize(
+    ("network", "batch", "advice"),
+    [
+        ("diffusers.models.autoencoders.vae.Decoder", 4, "in the autoencoder. Stop other"),
+        ("diffusers.PixArtTransformer2DModel", 4, "in the denoiser. Lower `windows_per_batch`"),
+        ("diffusers.PixArtTransformer2DModel", 1, "in the denoiser. Stop other"),
+        ("transformers.Dinov2WithRegistersModel", 4, "in the encoder. Stop other"),
+    ],
+)
+def test_running_out_of_memory_gets_only_advice_that_can_help(tiny, monkeypatch, network, batch, advice):
+    monkeypatch.setattr(f"{network}.forward", Mock(side_effect=torch.OutOfMemoryError))
+    with pytest.raises(CannotRun, match=advice):
+        generate(tiny | {"windows_per_batch": batch}, FIELDS)
 
 
 def test_an_autoencoder_with_a_missing_weight_is_refused(tiny):

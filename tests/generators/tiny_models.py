@@ -5,6 +5,7 @@ of 64 px at a stride of 32, from 4×4 patches of 16 px. Their pictures are noise
 """
 
 import dataclasses
+import inspect
 import json
 
 import numpy as np
@@ -28,6 +29,7 @@ PIXCELL_1024 = {
     "caption_channels": 1536,
     "caption_num_tokens": 16,
     "cross_attention_dim": 1152,
+    "double_self_attention": False,
     "in_channels": 16,
     "interpolation_scale": 2,
     "norm_elementwise_affine": False,
@@ -36,11 +38,15 @@ PIXCELL_1024 = {
     "num_attention_heads": 16,
     "num_embeds_ada_norm": 1000,
     "num_layers": 28,
+    "num_vector_embeds": None,
+    "only_cross_attention": False,
     "out_channels": 32,
     "patch_size": 2,
     "sample_size": 128,
     "use_additional_conditions": False,
+    "use_linear_projection": False,
 }
+UNI2_H = {"width": 1536, "depth": 24, "patch": 14, "positions": 256}
 TINY = {
     "attention_head_dim": 16,
     "caption_channels": 64,
@@ -83,9 +89,8 @@ def generate(arm, fields, width=128, height=64, category="gastritis", um_per_px=
 
 
 def stock_transformer(config):
-    return PixArtTransformer2DModel(
-        **{key: value for key, value in config.items() if key not in ("_class_name", "caption_num_tokens")}
-    )
+    known = inspect.signature(PixArtTransformer2DModel).parameters
+    return PixArtTransformer2DModel(**{key: value for key, value in config.items() if key in known})
 
 
 def write_transformer(folder, seed=0, **changes):
@@ -113,11 +118,21 @@ def small_vae(widths, **config):
         down_block_types=["DownEncoderBlock2D"] * len(widths),
         up_block_types=["UpDecoderBlock2D"] * len(widths),
         block_out_channels=widths,
-        norm_num_groups=1,
-        mid_block_add_attention=False,
         use_quant_conv=False,
         use_post_quant_conv=False,
-        **{"shift_factor": 0.0609, "scaling_factor": 1.5305} | config,
+        **{"norm_num_groups": 1, "mid_block_add_attention": False}
+        | {"shift_factor": 0.0609, "scaling_factor": 1.5305}
+        | config,
+    )
+
+
+def full_size_vae():
+    return small_vae(
+        [128, 256, 512, 512],
+        latent_channels=16,
+        layers_per_block=2,
+        norm_num_groups=32,
+        mid_block_add_attention=True,
     )
 
 

@@ -1,4 +1,7 @@
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,6 +14,7 @@ transformers = pytest.importorskip("transformers")
 import torch  # noqa: E402
 from safetensors.torch import load_file, save_file  # noqa: E402
 
+from sgh_build.parts.devices import running_on  # noqa: E402
 from sgh_build.parts.encoders import Encoder  # noqa: E402
 from tests.parts.tiny import PREPROCESSOR, tiny_encoder  # noqa: E402
 
@@ -104,6 +108,27 @@ def test_cuda_is_refused_where_there_is_none(folder, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(CannotRun, match="no CUDA device"):
         Encoder(ModelRef(model=str(folder)), device="cuda")
+
+
+def test_threads_take_turns_on_a_gpu_and_one_may_nest_its_turns():
+    gpu, inside, seen = torch.device("cuda"), [], []
+
+    def work(number):
+        with running_on(gpu, "training"), running_on(gpu, "the encoder"):
+            inside.append(number)
+            time.sleep(0.01)
+            seen.append(len(inside))
+            inside.remove(number)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(8)))
+    assert seen == [1] * 8
+
+
+def test_weights_that_do_not_fit_the_gpu_are_named(folder, monkeypatch):
+    monkeypatch.setattr(transformers.Dinov2Model, "to", Mock(side_effect=torch.OutOfMemoryError))
+    with pytest.raises(CannotRun, match=f"out of memory while loading {folder}"):
+        encoder(folder)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -1,5 +1,7 @@
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -11,9 +13,9 @@ from sgh_build.base.errors import BadInput, CannotRun
 from sgh_build.parts.interfaces import Missing, Reference, Subject
 from sgh_build.screens import EMBEDDING, EmbeddingParameters
 
-pytest.importorskip("transformers")
+transformers = pytest.importorskip("transformers")
 
-from tests.parts.tiny import tiny_encoder
+from tests.parts.tiny import tiny_encoder  # noqa: E402
 
 GLASS = np.full((64, 64, 3), 240, np.uint8)
 
@@ -159,6 +161,15 @@ def test_the_model_is_reported_and_held_to_its_pin(folder, screen):
     assert create(model=folder, sha256=digest).models() == {"encoder": digest}
     with pytest.raises(CannotRun, match="not the pinned model"):
         create(model=folder, sha256="0" * 64).models()
+
+
+def test_25_calls_on_8_threads_load_the_encoder_once(tmp_path, monkeypatch):
+    folder = str(tiny_encoder(tmp_path))
+    load = Mock(wraps=transformers.AutoModel.from_pretrained)
+    monkeypatch.setattr(transformers.AutoModel, "from_pretrained", load)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda call: create(model=folder, tile_px=64 + call).describe(texture(1)), range(25)))
+    assert load.call_count == 1
 
 
 def test_the_digest_needs_no_torch_but_screening_asks_for_it(folder, screen, monkeypatch):

@@ -7,14 +7,15 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from sgh_build.base.errors import BadInput, Problems
+from sgh_build.base.errors import Problems, SghError
 from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.options import Options
 from sgh_build.base.values import Model
 from sgh_build.commands.build.package_shape import check_shape
-from sgh_build.generators import CartoonParameters, CommandParameters
+from sgh_build.generators import CartoonParameters, CommandParameters, DiffusionParameters
 from sgh_build.generators.cartoon import preset_for
 from sgh_build.generators.command import Command
+from sgh_build.generators.drawings import drawing_for
 from sgh_build.parts.declaration import MODEL_LIBRARIES, PairwisePart, Part, Setup, local_paths, missing_extra
 from sgh_build.parts.models import is_downloaded, models_in
 from sgh_build.study import catalog
@@ -130,11 +131,13 @@ def _missing_to_generate(row: CandidateRow, study: Study | None) -> Iterator[str
     parameters = row.generator.local
     if isinstance(parameters, CommandParameters):
         yield from Command(parameters, row.generator.um_per_px).missing_inputs()
-    if isinstance(parameters, CartoonParameters) and parameters.uses_cartoon:
-        try:
+    try:
+        if isinstance(parameters, CartoonParameters) and parameters.uses_cartoon:
             preset_for(row.category, parameters)
-        except BadInput as refusal:
-            yield from refusal.problems
+        if isinstance(parameters, DiffusionParameters) and parameters.drawings is not None:
+            drawing_for(row.category, parameters)
+    except SghError as refusal:
+        yield from refusal.problems
     if study and row.generator.part.reads_references:
         fields = (
             reference

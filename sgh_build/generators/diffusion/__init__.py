@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sgh_build.base.errors import BadInput
 from sgh_build.generators import DiffusionParameters
 from sgh_build.generators.cartoon import Cartoon
-from sgh_build.generators.diffusion.loading import FROZEN_ROLES, Models, running_on
+from sgh_build.generators.diffusion.loading import FROZEN_ROLES, Models
 from sgh_build.generators.diffusion.painting import LabelMapGuide, paint, steps_of_passes
 from sgh_build.generators.diffusion.tokens import (
     TokenChoice,
@@ -22,6 +22,8 @@ from sgh_build.generators.diffusion.tokens import (
     patch_tokens,
     single_donor,
 )
+from sgh_build.generators.drawings import drawing_digests, drawing_for
+from sgh_build.generators.given_images import given_label_map, given_picture
 from sgh_build.instruments.segmentation import segment
 from sgh_build.parts.interfaces import Arrays, Details, Generated, Generator, LabelMap, Reference, Rgb
 from sgh_build.parts.turns import TURNS
@@ -70,15 +72,15 @@ class Diffusion(Generator):
         self._is_mosaic = parameters.tokens == "mosaic"
 
     def models(self) -> Mapping[str, str]:
-        return self._models.digests((*FROZEN_ROLES, "adapter") if self._parameters.adapter else FROZEN_ROLES)
+        roles = (*FROZEN_ROLES, "adapter") if self._parameters.adapter else FROZEN_ROLES
+        return drawing_digests(self._parameters) | self._models.digests(roles)
 
     def preparation(self) -> Details:
         return {"turns_and_maps": self._is_mosaic}
 
     def describe(self, rgb: Rgb) -> Arrays:
         patch = self._models.geometry.patch
-        with running_on(self._models.device):
-            tokens = patch_tokens(rgb, patch, TURNS if self._is_mosaic else 1, self._models.embed)
+        tokens = patch_tokens(rgb, patch, TURNS if self._is_mosaic else 1, self._models.embed)
         if not self._is_mosaic:
             return {"tokens": tokens}
         return {"tokens": tokens, "maps": patch_maps(segment(rgb, self._um_per_px).label_map(), patch)}
@@ -93,22 +95,20 @@ class Diffusion(Generator):
         self._require_tokens(references)  # a category without references is never prepared
         parameters, geometry = self._parameters, self._models.geometry
         shape = geometry.covering(height), geometry.covering(width)
-        start = label_map = guide = None
-        details: dict[str, Any] = {}
+        picture, label_map, details = self._layout(category, width, height)
+        start = None if picture is None else _extended(picture, shape)
+        extended_map = None if label_map is None else _extended(label_map, shape)
+        guide = None
         trained_on: tuple[str, ...] = ()
-        if parameters.uses_cartoon:
-            cartoon = Cartoon(parameters, self._um_per_px).generate(category, width, height, (), {})
-            assert cartoon.label_map is not None
-            label_map, details["cartoon"] = _extended(cartoon.label_map, shape), cartoon.details
-            start = _extended(cartoon.rgb, shape) if parameters.repaints else None
-            if parameters.adapter:
-                adapter, record = self._models.adapter(self._um_per_px)
-                guide = LabelMapGuide(label_map, adapter)
-                details["adapter_steps"], trained_on = record.steps, tuple(record.fields)
+        if parameters.adapter:
+            assert extended_map is not None
+            adapter, record = self._models.adapter(self._um_per_px)
+            guide = LabelMapGuide(extended_map, adapter)
+            details["adapter_steps"], trained_on = record.steps, tuple(record.fields)
 
         library = TokenLibrary.of(references, prepared)
-        chosen = self._choose(library, category, width, height, label_map)
-        noise = random_stream("noise", category, parameters.seed)
+        chosen = self._choose(library, category, width, height, extended_map)
+        noise = self._random("noise", category)
         rgb = paint(self._models, shape, chosen.tokens(library), noise, start, guide)
 
         donors = chosen.tokens_by_donor(library)
@@ -116,14 +116,14 @@ class Diffusion(Generator):
             "tokens": parameters.tokens,
             "tokens_by_donor": donors,
             **chosen.details,
-            "start": "noise" if start is None else "cartoon",
+            "start": "noise" if start is None else "cartoon" if parameters.uses_cartoon else "drawing",
             "steps_of_passes": steps_of_passes(parameters.steps, parameters.repaints),
             "painted": {"width": shape[1], "height": shape[0]},
             "windows": {"count": len(chosen.patches), "side": geometry.window, "stride": geometry.stride},
         }
         return Generated(
             rgb[:height, :width].copy(),
-            None if label_map is None else label_map[:height, :width].copy(),
+            label_map,
             donors=tuple(donors),
             # A mosaic or a bag that drew on one field alone has not earned its name.
             provenance="single-donor" if len(donors) == 1 and guide is None else parameters.tokens,
@@ -133,6 +133,33 @@ class Diffusion(Generator):
 
     def same_image(self, recorded: Rgb, remade: Rgb) -> bool:
         return _alike(recorded, remade)
+
+    def _layout(
+        self, category: str, width: int, height: int
+    ) -> tuple[Rgb | None, LabelMap | None, dict[str, Any]]:
+        """Return the picture to repaint and the label map, where the arm has them, and their details."""
+        parameters = self._parameters
+        if parameters.uses_cartoon:
+            cartoon = Cartoon(parameters, self._um_per_px).generate(category, width, height, (), {})
+            return (
+                cartoon.rgb if parameters.repaints else None,
+                cartoon.label_map,
+                {"cartoon": cartoon.details},
+            )
+        if parameters.drawings is None:
+            return None, None, {}
+        drawing = drawing_for(category, parameters)
+        return (
+            given_picture(drawing.picture, width, height)
+            if drawing.picture and parameters.repaints
+            else None,
+            given_label_map(drawing.label_map, width, height) if drawing.label_map else None,
+            {"drawing": drawing.name},
+        )
+
+    def _random(self, purpose: str, category: str) -> np.random.RandomState:
+        seed, noise_seed = self._parameters.seed, self._parameters.noise_seed
+        return random_stream(purpose, category, (seed, noise_seed) if noise_seed else seed)
 
     def _require_tokens(self, references: Sequence[Reference]) -> None:
         if not any(reference.description["tokens"].size for reference in references):
@@ -150,8 +177,7 @@ class Diffusion(Generator):
             assert label_map is not None
             return mosaic(library, geometry, label_map, parameters.prefer_inflamed)
         if parameters.tokens == "bag":
-            random = random_stream("bag", category, parameters.seed)
-            return bag(library, geometry, width, height, parameters.bag_per, random)
+            return bag(library, geometry, width, height, parameters.bag_per, self._random("bag", category))
         return single_donor(library, geometry, width, height, parameters.donor, parameters.seed)
 
 

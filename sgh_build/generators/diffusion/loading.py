@@ -1,55 +1,29 @@
 """Finds, checks and loads an arm's models, once for all the generators and threads of a process."""
 
 import json
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, wraps
-from pathlib import Path
-from typing import Any, ParamSpec, TypeVar, cast
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from diffusers.schedulers.scheduling_dpmsolver_multistep import DPMSolverMultistepScheduler
 
 from sgh_build.base.errors import BadInput, CannotRun
-from sgh_build.generators import DiffusionParameters, Precision, TokenEncoderRef
+from sgh_build.generators import DiffusionParameters, Precision
 from sgh_build.generators.diffusion import networks
 from sgh_build.generators.diffusion.geometry import Geometry
 from sgh_build.generators.diffusion.networks import Autoencoder, load_autoencoder
 from sgh_build.generators.diffusion.tokens import Floats
-from sgh_build.parts import encoders
-from sgh_build.parts.encoders import Encoder, torch_device
+from sgh_build.parts.devices import moved_to, running_on, torch_device
+from sgh_build.parts.encoders import UNI_WEIGHTS, shared_encoder
 from sgh_build.parts.interfaces import Rgb
 from sgh_build.parts.model_files import SAFETENSORS, ModelFiles, locate
-from sgh_build.parts.models import Device, ModelRef
+from sgh_build.parts.models import loaded_once
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
-_LOADING = threading.RLock()
-_KEPT = 2
-"""Loaded models of each role. They take gigabytes, and a manifest's arms seldom name more than one."""
 FROZEN_ROLES = ("transformer", "scheduler", "vae", "encoder")
-
-_GPU = threading.Lock()
-
-
-def _shared(kept: int) -> Callable[[Callable[P, T]], Callable[P, T]]:
-    """Cache a loader, and have other threads wait for its result instead of loading a second copy."""
-
-    def decorate(load: Callable[P, T]) -> Callable[P, T]:
-        cached = cast("Callable[P, T]", lru_cache(kept)(load))
-
-        @wraps(load)
-        def locked(*args: P.args, **kwargs: P.kwargs) -> T:
-            with _LOADING:
-                return cached(*args, **kwargs)
-
-        return locked
-
-    return decorate
 
 
 @dataclass(frozen=True)
@@ -98,14 +72,21 @@ class Models:
         """Return a token for each patch: patches × width, float32."""
         if not patches:
             return np.zeros((0, self.denoiser.token_width), np.float32)
-        encoder = _encoder(self.parameters.encoder, self._files("encoder"), self.parameters.device)
-        tokens = encoder.embed(patches)
+        ref = self.parameters.encoder
+        tokens = shared_encoder(ref, "uni2-h" if ref.is_uni else None, self.parameters.device).embed(patches)
         if tokens.shape[1] != self.denoiser.token_width:
             raise BadInput(
                 f"`encoder` gives tokens of {tokens.shape[1]} numbers, and `transformer` takes "
                 f"{self.denoiser.token_width}. Name the encoder that the transformer was trained with."
             )
         return tokens
+
+    def denoising(self) -> AbstractContextManager[None]:
+        """Return the context for running the denoiser, whose memory grows with `windows_per_batch`."""
+        can_shrink = self.parameters.windows_per_batch > 1
+        return running_on(
+            self.device, "the denoiser", batch_setting="windows_per_batch" if can_shrink else ""
+        )
 
     def solver(self) -> Any:
         """Return a new DPM-Solver++ on the denoiser's schedule. It has state, so each pass needs one."""
@@ -145,57 +126,25 @@ class Models:
             "transformer": (networks.DENOISER_WEIGHTS,),
             "scheduler": (),
             "vae": SAFETENSORS,
-            "encoder": encoders.UNI_WEIGHTS if self.parameters.encoder.is_uni else SAFETENSORS,
+            "encoder": UNI_WEIGHTS if self.parameters.encoder.is_uni else SAFETENSORS,
             "adapter": (networks.ADAPTER_WEIGHTS,),
         }
-        ref = getattr(self.parameters, role)
-        return _located(ref, weights[role], _state(ref))
+        return locate(getattr(self.parameters, role), weights[role])
 
 
-def _state(ref: ModelRef) -> frozenset[tuple[str, int, int, int]]:
-    """Return a value that changes when a folder's files do. Only `st_ctime` cannot be set back."""
-    stats = {path: path.stat() for path in Path(ref.model, ref.subfolder or "").glob("*") if path.is_file()}
-    return frozenset(
-        (str(path.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-        for path, stat in stats.items()
-    )
-
-
-@_shared(kept=64)
-def _located(ref: ModelRef, weights: tuple[str, ...], state: object) -> ModelFiles:
-    return locate(ref, weights)
-
-
-@_shared(_KEPT)
+@loaded_once()
 def _denoiser(files: ModelFiles, name: str, device: torch.device) -> networks.PixCell:
-    return networks.load_pixcell(files.folder, name).to(device)
+    return moved_to(device, networks.load_pixcell(files.folder, name), name)
 
 
-@_shared(_KEPT)
+@loaded_once()
 def _autoencoder(files: ModelFiles, name: str, device: torch.device) -> Autoencoder:
-    return load_autoencoder(files.folder, name).to(device)
+    return moved_to(device, load_autoencoder(files.folder, name), name)
 
 
-@_shared(_KEPT)
-def _encoder(ref: TokenEncoderRef, files: ModelFiles, device: Device) -> Encoder:
-    return encoders.UniEncoder(ref, device=device) if ref.is_uni else Encoder(ref, device=device)
-
-
-@_shared(_KEPT)
+@loaded_once()
 def _adapter(files: ModelFiles, denoiser: networks.PixCell, device: torch.device) -> networks.LayoutAdapter:
-    return networks.load_adapter(files.folder, denoiser).to(device)
-
-
-@contextmanager
-def running_on(device: torch.device) -> Iterator[None]:
-    """Let one thread at a time use a GPU, so that its memory need not grow with the number of workers."""
-    with _GPU if device.type == "cuda" else nullcontext():
-        try:
-            yield
-        except torch.OutOfMemoryError as error:
-            raise CannotRun(
-                "The GPU ran out of memory. Lower `windows_per_batch`, or set `precision` to bfloat16."
-            ) from error
+    return moved_to(device, networks.load_adapter(files.folder, denoiser), "the adapter")
 
 
 def autocast_to(device: torch.device, precision: Precision) -> torch.autocast:

@@ -1,5 +1,6 @@
 """The three networks: PixCell's denoiser, its autoencoder, and the adapter that follows a label map."""
 
+import inspect
 import json
 import math
 from collections.abc import Mapping, Sequence
@@ -20,11 +21,19 @@ from torch import Tensor, nn
 from sgh_build.base.errors import CannotRun
 from sgh_build.base.text import listed
 from sgh_build.generators.diffusion.tokens import label_shares
+from sgh_build.parts.devices import running_on
 from sgh_build.parts.interfaces import LabelMap, Rgb, Tissue
 
 DENOISER_WEIGHTS = "diffusion_pytorch_model.safetensors"
 _POSITIONS = "y_pos_embed.y_pos_embed"
 _UNCONDITIONAL = "caption_projection.uncond_embedding"
+_UNREAD_SETTINGS = (
+    "double_self_attention",
+    "num_vector_embeds",
+    "only_cross_attention",
+    "use_linear_projection",
+)
+"""The hosted config has these, from an older class of diffusers. PixCell's own class never reads them."""
 _KEYS_NAMED = 5
 """Enough to recognise what is wrong with a checkpoint, where another model's would list hundreds."""
 
@@ -54,11 +63,8 @@ class PixCell(nn.Module):
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__()
-        stock = {key: value for key, value in config.items() if not key.startswith("_")}
-        tokens = stock.pop("caption_num_tokens", 1)
-        # Left unset, the stock class turns these on at PixCell's size, and PixCell has no weights for them.
-        stock["use_additional_conditions"] = False
-        self.network: Any = PixArtTransformer2DModel(**stock)
+        self.network: Any = PixArtTransformer2DModel(**_stock_settings(config))
+        tokens = config.get("caption_num_tokens", 1)
         self.grid = math.isqrt(tokens)
         self.latents: int = self.network.config.sample_size
         self.channels: int = self.network.config.in_channels
@@ -72,6 +78,8 @@ class PixCell(nn.Module):
         self.register_buffer("unconditional", torch.zeros(tokens, self.token_width))
         for index, block in enumerate(self.network.transformer_blocks):
             block.register_forward_pre_hook(partial(_add_residual, index), with_kwargs=True)
+        # Training keeps each block's input, and works its activations out again for the gradients.
+        self.network.enable_gradient_checkpointing()
 
     def forward(
         self, latents: Tensor, timesteps: Tensor, tokens: Tensor | None, residuals: Sequence[Tensor] = ()
@@ -95,17 +103,31 @@ class PixCell(nn.Module):
         return {**self.network.state_dict(), _POSITIONS: self.positions, _UNCONDITIONAL: self.unconditional}
 
 
+def _stock_settings(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the stock class's arguments. Raises `ValueError` for a setting that it cannot follow."""
+    left_out = (*_UNREAD_SETTINGS, "caption_num_tokens")
+    stock = {key: value for key, value in config.items() if not key.startswith("_") and key not in left_out}
+    if unknown := stock.keys() - inspect.signature(PixArtTransformer2DModel).parameters.keys():
+        raise ValueError(f"its config.json sets {listed(sorted(unknown))}, which PixCell does not have")
+    if stock.get("use_additional_conditions"):
+        raise ValueError("its config.json turns on use_additional_conditions, which PixCell does not use")
+    # Left unset, the stock class turns these on at PixCell's size, and PixCell has no weights for them.
+    return {**stock, "use_additional_conditions": False}
+
+
 def _add_residual(
     index: int, block: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """Add a block's residual to its input.
 
-    The stock model hands `cross_attention_kwargs` to each block, so residuals travel with their call.
+    The stock model hands `cross_attention_kwargs` to each block, so residuals travel with their call. It
+    does so by position when it trains, and by name otherwise.
     """
-    residuals = kwargs["cross_attention_kwargs"]["residuals"]
+    given = inspect.signature(block.forward).bind(*args, **kwargs).arguments
+    residuals = given.pop("cross_attention_kwargs")["residuals"]
     if index < len(residuals):
-        args = (args[0] + residuals[index], *args[1:])
-    return args, {**kwargs, "cross_attention_kwargs": None}
+        given["hidden_states"] = given["hidden_states"] + residuals[index]
+    return (), given
 
 
 def load_pixcell(folder: Path, name: str) -> PixCell:
@@ -113,7 +135,7 @@ def load_pixcell(folder: Path, name: str) -> PixCell:
     try:
         model = PixCell(json.loads((folder / "config.json").read_bytes()))
         weights = load_file(folder / DENOISER_WEIGHTS)
-    except (OSError, ValueError, TypeError, NotImplementedError, SafetensorError) as error:
+    except (OSError, ValueError, TypeError, AttributeError, NotImplementedError, SafetensorError) as error:
         raise CannotRun(
             f"{name} cannot be used as `transformer`: {error}. Name a model in PixCell-1024's format."
         ) from error
@@ -142,17 +164,20 @@ class Autoencoder(nn.Module):
     def __init__(self, network: Any) -> None:
         super().__init__()
         self.network = network
+        network.enable_slicing()  # One window at a time: at 1024 px, each takes gigabytes.
         self.channels: int = network.config.latent_channels
         self.reduction: int = 2 ** (len(network.config.block_out_channels) - 1)
         self._shift: float = network.config.shift_factor or 0
         self._scale: float = network.config.scaling_factor
 
     def encode(self, pixels: Tensor) -> Tensor:
-        encoded: Tensor = self.network.encode(pixels).latent_dist.mode()
+        with running_on(pixels.device, "the autoencoder"):
+            encoded: Tensor = self.network.encode(pixels).latent_dist.mode()
         return (encoded - self._shift) * self._scale
 
     def decode(self, latents: Tensor) -> Tensor:
-        pixels: Tensor = self.network.decode(latents / self._scale + self._shift).sample
+        with running_on(latents.device, "the autoencoder"):
+            pixels: Tensor = self.network.decode(latents / self._scale + self._shift).sample
         return pixels
 
 

@@ -14,9 +14,10 @@ from torch import Tensor
 
 from sgh_build.base.errors import CheckFailed
 from sgh_build.generators.diffusion.geometry import origins
-from sgh_build.generators.diffusion.loading import Models, autocast_to, running_on
+from sgh_build.generators.diffusion.loading import Models, autocast_to
 from sgh_build.generators.diffusion.networks import LayoutAdapter, to_label_shares, to_pixels, to_rgb
 from sgh_build.generators.diffusion.tokens import Floats
+from sgh_build.parts.devices import running_on
 from sgh_build.parts.interfaces import LabelMap, Rgb
 
 _BELL_WIDTH = 1 / 8
@@ -52,18 +53,18 @@ def paint(
     means the same on every device.
     """
     parameters, geometry, device = models.parameters, models.geometry, models.device
-    vae, batch = models.autoencoder, parameters.windows_per_batch
+    vae = models.autoencoder
     size = (models.denoiser.channels, shape[0] // geometry.reduction, shape[1] // geometry.reduction)
-    with running_on(device):
+    with running_on(device, "painting"):
         predict = _predictor(models, torch.tensor(tokens, device=device), guide)
         canvas = None
         if start is not None:
-            canvas = _blend(to_pixels(start).to(device), geometry.window, lambda x, _: vae.encode(x), batch)
+            canvas = _blend(to_pixels(start).to(device), geometry.window, lambda x, _: vae.encode(x))
         for steps in steps_of_passes(parameters.steps, parameters.repaints):
             noise = torch.tensor(random.standard_normal(size), dtype=torch.float32, device=device)
             canvas = _denoise(models, predict, canvas, noise, steps)
         assert canvas is not None
-        pixels = _blend(canvas, geometry.latents, lambda x, _: vae.decode(x), batch)
+        pixels = _blend(canvas, geometry.latents, lambda x, _: vae.decode(x))
         if not pixels.isfinite().all():
             raise CheckFailed(
                 f"The models gave values that are not finite, in {parameters.precision}. "
@@ -112,12 +113,13 @@ def _predictor(
         return unconditional + parameters.guidance * (conditional - unconditional)
 
     def in_canvas(canvas: Tensor, timestep: Tensor) -> Tensor:
-        return _blend(canvas, side, partial(in_windows, timestep), parameters.windows_per_batch)
+        with models.denoising():
+            return _blend(canvas, side, partial(in_windows, timestep), parameters.windows_per_batch)
 
     return in_canvas
 
 
-def _blend(canvas: Tensor, side: int, transform: Callable[[Tensor, slice], Tensor], batch: int) -> Tensor:
+def _blend(canvas: Tensor, side: int, transform: Callable[[Tensor, slice], Tensor], batch: int = 1) -> Tensor:
     """Transform a canvas's windows in batches, and blend the results, which may be of another size.
 
     `transform` is told which windows it has.

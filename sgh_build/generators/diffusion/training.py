@@ -23,7 +23,7 @@ from sgh_build.base.files.checksums import digest_bytes
 from sgh_build.base.files.writing import discard_leftovers, write_atomic
 from sgh_build.generators import DiffusionParameters
 from sgh_build.generators.diffusion import random_stream
-from sgh_build.generators.diffusion.loading import FROZEN_ROLES, Models, autocast_to, running_on
+from sgh_build.generators.diffusion.loading import FROZEN_ROLES, Models, autocast_to
 from sgh_build.generators.diffusion.networks import (
     ADAPTER_WEIGHTS,
     AdapterRecord,
@@ -35,6 +35,7 @@ from sgh_build.generators.diffusion.networks import (
 from sgh_build.generators.diffusion.tokens import Floats, by_name, window_tokens
 from sgh_build.instruments.segmentation import segment
 from sgh_build.parts.declaration import Parameters
+from sgh_build.parts.devices import running_on
 from sgh_build.parts.interfaces import LabelMap, Reference, Rgb
 from sgh_build.parts.model_files import locate
 from sgh_build.parts.models import ModelRef
@@ -96,7 +97,7 @@ def train_adapter(
     digests = models.digests(FROZEN_ROLES)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".lock", blocking=False), running_on(models.device):
+        with FileLock(folder / ".lock", blocking=False), running_on(models.device, "training"):
             pictures = {reference.name: reference.pixels() for reference in by_name(references)}
             usable = _large_enough(pictures, models.geometry.window)
             record = AdapterRecord(
@@ -167,8 +168,9 @@ class _Run:
         for first in range(0, batch, at_once):
             columns = zip(*examples[first : first + at_once], strict=True)
             inputs = (torch.stack(column).to(self._models.device) for column in columns)
-            loss = self._losses(*inputs).sum() / batch
-            loss.backward()  # type: ignore[no-untyped-call]
+            with self._models.denoising():
+                loss = self._losses(*inputs).sum() / batch
+                loss.backward()  # type: ignore[no-untyped-call]
             total += loss.item()
         if not torch.nn.utils.clip_grad_norm_(self._adapter.parameters(), _MAX_GRADIENT_NORM).isfinite():
             raise CheckFailed(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from sgh_build.base.errors import BadInput, Problems
 from sgh_build.base.values import Model
@@ -9,7 +10,7 @@ from sgh_build.parts.declaration import InstrumentPart
 from sgh_build.pipeline.context import BuildContext
 from sgh_build.pipeline.images import ImageFile, StudyImage
 from sgh_build.pipeline.steps import About, Step
-from sgh_build.pipeline.steps.generate import Generate, generate
+from sgh_build.pipeline.steps.generate import Generate, for_category, generate
 from sgh_build.pipeline.steps.measure import Inspect, Measure
 from sgh_build.pipeline.steps.prepare import ReferenceLibrary
 from sgh_build.study.manifest import tables
@@ -182,7 +183,7 @@ class ImageSet:
         steps = [
             Generate(
                 about=About("candidate", row.id),
-                configured=context.generator(row.arm, row.generator),
+                configured=for_category(context.generator(row.arm, row.generator), row.category),
                 arm=row.arm,
                 category=row.category,
                 size=(canvas.width, canvas.height),
@@ -194,7 +195,13 @@ class ImageSet:
             if row.generator
         ]
         training = {row.id for row in context.study.references.values() if row.split == "train"}
-        for step, made in zip(steps, context.driver.resolve("Generating", steps, generate), strict=True):
+        work = partial(generate, tables.reference_ids(context.study.references.values()))
+        for step, made in zip(steps, context.driver.resolve("Generating", steps, work), strict=True):
+            if step.command and (gone := sorted(made.donors - context.study.references.keys())):
+                raise BadInput(
+                    f"Arm '{step.arm}' made an image from {', '.join(gone)}, which the references' table no "
+                    "longer lists. Restore those rows, or add the table to `inputs` to make its images again."
+                )
             if seen := sorted(set(made.trained_on) - training):
                 raise BadInput(
                     f"Arm '{step.arm}' uses a model that was trained on {', '.join(seen)}, which the table "

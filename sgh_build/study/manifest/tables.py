@@ -196,9 +196,7 @@ def candidate_rows(
     manifest = file.manifest
     categories = _NameMatcher("category", manifest.categories, file.layers.removed_categories)
     arms = _NameMatcher("arm", manifest.arms, file.layers.removed_arms)
-    donor_ids = {reference.file: reference.id for reference in references if reference.file} | {
-        reference.id: reference.id for reference in references
-    }
+    donor_ids = reference_ids(references)
     for index, (row, scale) in enumerate(zip(table.rows, _scales(table, problems), strict=True)):
         arm = arms.find(row["arm"], table, index, problems)
         provenance = row.get("provenance")
@@ -219,6 +217,11 @@ def candidate_rows(
             um_per_px=scale,
             donors=_donors(table, index, folder, donor_ids, problems) if row.get("donors") else (),
         )
+
+
+def reference_ids(references: Collection[ReferenceRow]) -> dict[str, str]:
+    """Return each reference's id by the names that a donor may go by: that id, and its file."""
+    return {row.file: row.id for row in references if row.file} | {row.id: row.id for row in references}
 
 
 def generated_rows(file: ManifestFile, arm: str, grid: Sequence[GridPoint]) -> Iterator[CandidateRow]:
