@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from decimal import Decimal
 
+from sgh_build.base.document import Block, Cell, Heading, Paragraph, Strong, bullets, table
 from sgh_build.base.text import counted, percent
-from sgh_build.report.document import Block, Cell, Heading, Paragraph, Strong, bullets, table
 from sgh_build.report.pages import REPORT_DATA_FILE
 from sgh_build.study.records.exposure import Exposure, Memorisation
 from sgh_build.study.records.report_data import ReportData
