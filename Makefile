@@ -35,6 +35,7 @@ benchmarks: .venv/development
 	$(BIN)/python -m compileall -q sgh_build
 	touch $@
 
-.venv/development: requirements/development.txt .venv/core
+.venv/development: requirements/development.txt requirements/peers.txt .venv/core
 	$(BIN)/python -m pip install --quiet --requirement $<
+	$(BIN)/python -m pip install --quiet --no-deps --requirement requirements/peers.txt
 	touch $@

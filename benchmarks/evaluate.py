@@ -14,8 +14,6 @@ import numpy as np
 from scipy import stats
 
 from sgh_build.commands.evaluate.comparisons import median_difference
-from sgh_build.commands.evaluate.realism import realism
-from tests.commands.evaluate.rows import featured
 from tests.commands.evaluate.sweeps import write_images, write_records, write_references
 
 ARMS = ("faithful", "blurred", "copying", "stuck", "straying")
@@ -63,23 +61,21 @@ def false_alarms():
         found = stats.bootstrap([differences], np.median, n_resamples=2000, method="percentile", rng=random)
         return found.confidence_interval.low > 0 or found.confidence_interval.high < 0
 
-    print("\n| images an arm | paired | SciPy, paired | by median | SciPy, median taken as exact | AUC |")
-    print("|--:|--:|--:|--:|--:|--:|")
+    print("\n| images an arm | paired | SciPy, paired | by median | SciPy, median taken as exact |")
+    print("|--:|--:|--:|--:|--:|")
     for size in (5, 10, 30):
         wrong = []
         for _ in range(TRIALS):
             own, other = random.lognormal(size=(2, size))
-            auc = realism(featured(random, size, arm="a"), featured(random, size)).auc
             wrong.append(
                 [
                     median_difference(list(own - other), decimals=6).side() != 0,
                     scipy_excludes_zero(own - other),
                     median_difference([], [(list(own), list(other))], decimals=6).side() != 0,
                     scipy_excludes_zero(own - np.median(other)),
-                    np.nan if auc.low is None else auc.side(0.5) > 0,
                 ]
             )
-        rates = ("no interval" if np.isnan(rate) else f"{rate:.1%}" for rate in np.mean(wrong, axis=0))
+        rates = (f"{rate:.1%}" for rate in np.mean(wrong, axis=0))
         print(f"| {size} | {' | '.join(rates)} |", flush=True)
 
 

@@ -1,7 +1,7 @@
-"""Seeded bootstrap draws, and the ends of a percentile interval."""
+"""Seeded bootstrap draws, the ends of a percentile interval, and the jackknife's interval."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,11 @@ from numpy.typing import NDArray
 from sgh_build.base.values import Bootstrap
 
 _CELLS_AT_ONCE = 2**14  # so that a batch stays in the processor's cache
+
+JACKKNIFE_FOLDS = 20
+_STUDENT_T = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228,
+              2.201, 2.179, 2.160, 2.145, 2.131, 2.120, 2.110, 2.101, 2.093)  # fmt: skip
+"""The 97.5th percentile, from one degree of freedom up. SciPy has it too, and is slow to import."""
 
 
 def draws(units: int, plan: Bootstrap) -> Iterator[NDArray[np.int64]]:
@@ -35,3 +40,12 @@ def spread(count: int, most: int) -> NDArray[np.int64]:
     """Return up to `most` of the numbers below `count`, evenly spaced."""
     taken = min(count, most)
     return (2 * np.arange(taken, dtype=np.int64) + 1) * count // max(1, 2 * taken)
+
+
+def jackknife_margin(without_each: Sequence[float], units: int) -> float:
+    """Return half the width of a 95% interval, from a figure's values without each fold in turn.
+
+    `units` is the number of independent things, two or more, that were dealt into the `JACKKNIFE_FOLDS`.
+    """
+    error = math.sqrt((len(without_each) - 1) * np.var(without_each))
+    return _STUDENT_T[min(units, JACKKNIFE_FOLDS) - 2] * error

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 
 from sgh_build.base.text import counted, first_and_rest, listed, percent, show, slots
 from sgh_build.gates.definition import Gate
+from sgh_build.instruments import LABEL
 from sgh_build.screens import LIKENESS, PATIENT_LIKENESS, PLAUSIBILITY
 from sgh_build.study.manifest import Manifest
 from sgh_build.study.records.checks import NOT_RULED_OUT, CheckName, CheckResult
 from sgh_build.study.records.history import History
 from sgh_build.study.records.lock import Lock
 from sgh_build.study.records.provenance import Provenance
-from sgh_build.study.records.step_results import ScreenRecord
+from sgh_build.study.records.realism import LabelAccuracy
+from sgh_build.study.records.step_results import ScreenRecord, detail
 from sgh_build.study.rule.bounds import Limit
 
 _VALUES_SHOWN = 8  # A provenance has dozens, and lists first those that the rule uses.
@@ -43,6 +45,8 @@ def image_cautions(final: Provenance) -> Iterator[str]:
     yield from _assumed_scale(final)
     if final.masks:
         yield f"Your answer also covers what ships with it: the mask {listed(final.masks)}."
+    if other := next_category(final):
+        yield f"Check its label: by its features it is more like real {other} than {final.category}."
     if declared := _shown_values(final, "declared"):
         yield f"Only declared, not measured: {', '.join(declared)}."
     if final.relaxation:
@@ -53,6 +57,37 @@ def image_cautions(final: Provenance) -> Iterator[str]:
         )
     if final.swap:
         yield f"It replaces an earlier image, {final.swap.out}, because: {final.swap.reason}"
+
+
+def label_evidence(final: Provenance) -> Iterator[str]:
+    """Yield what `label_margin` says of a final and how far to trust it, for the signer of its label."""
+    margin, accuracy = final.values.get("label_margin"), label_accuracy(final)
+    if margin and margin.missing:
+        yield f"Whether it looks like its category is not measurable, since {margin.missing}."
+    elif margin and margin.origin == "measured" and accuracy:
+        yield (
+            f"Its label_margin is {show(margin.value)}: below 0, it looks more like another category than "
+            "like its own. That is no diagnosis."
+        )
+        yield (
+            f"Of held-out real fields, that measure recognises {accuracy.heldout_recognised:,} of "
+            f"{accuracy.heldout_fields:,} in this category, and flags {accuracy.other_heldout_flagged:,} of "
+            f"{accuracy.other_heldout_fields:,} from the others when they are given this label."
+            if accuracy.heldout_fields or accuracy.other_heldout_fields
+            else "There is no held-out real field to show how far to trust that measure."
+        )
+
+
+def label_accuracy(final: Provenance) -> LabelAccuracy | None:
+    """Return how a final's `label_margin` does on held-out references, or None if it has no such value."""
+    return detail(final.details.get(LABEL.name, {}), "accuracy", LabelAccuracy)
+
+
+def next_category(final: Provenance) -> str | None:
+    """Return the category that a final looks more like than its own, if there is one."""
+    margin = final.values.get("label_margin")
+    is_flagged = margin and margin.origin == "measured" and margin.value is not None and margin.value < 0
+    return detail(final.details.get(LABEL.name, {}), "next_category", str) if is_flagged else None
 
 
 def package_evidence(lock: Lock) -> Iterator[str]:

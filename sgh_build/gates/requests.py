@@ -6,8 +6,8 @@ from pydantic import Field
 
 from sgh_build.base.values import Model
 from sgh_build.gates.blind_test import BlindScore, final_evidence, gate_evidence
-from sgh_build.gates.definition import AUTHORITY, CLINICAL, RIGHTS, Gate, gates_of, in_signing_order
-from sgh_build.gates.evidence import image_evidence, package_evidence, without_source
+from sgh_build.gates.definition import AUTHORITY, CLINICAL, DISEASE, RIGHTS, Gate, gates_of, in_signing_order
+from sgh_build.gates.evidence import image_evidence, label_evidence, package_evidence, without_source
 from sgh_build.gates.findings import image_findings, package_findings
 from sgh_build.gates.statement import MASK, PIXELS, Answer, Claim, ClaimSubject, ClaimTerms, Digest
 from sgh_build.study.manifest import Manifest
@@ -86,6 +86,7 @@ def requests_of(
             overall = blind_evidence(gate, lock, blind)
             for final in lock.finals:
                 more = [*final_evidence(scores, final.image.pixel_sha256), *overall]
+                more += label_evidence(final) if gate.name == DISEASE else ()
                 requests.append(_image_request(gate, lock, final, more))
         elif files:
             claim = _claim(gate, lock.manifest, files, None, package_findings(gate.name, lock, gates))

@@ -4,7 +4,7 @@ from functools import partial
 
 from pydantic import Field
 
-from sgh_build.parts.declaration import FittedPart, InstrumentPart, Metric, PairwisePart, Parameters
+from sgh_build.parts.declaration import FittedPart, InstrumentPart, Metric, PairwisePart, Parameters, Part
 
 PALE_LEVEL = 200
 
@@ -132,6 +132,28 @@ LIGHT = InstrumentPart(
             name="persistence_v",
             title="Colour persistence (difference)",
             definition="The same for their difference.",
+        ),
+    ),
+)
+
+
+TEXTURE_VARIETY = InstrumentPart(
+    name="texture-variety",
+    version=1,
+    summary="Whether one texture fills the whole image. Needs no segmentation.",
+    implementation="sgh_build.instruments.texture_variety:TextureVariety",
+    metrics=(
+        Metric(
+            name="texture_variety",
+            title="Variety across the image",
+            meaning="How much the tissue changes from region to region. Low is one texture all over.",
+            better="higher",
+            family="texture",
+            unit="ratio",
+            definition="The spread of eight features of colour and contrast among regions of a quarter of "
+            "the shorter side, over their spread among cells of a 48th: the mean over the discriminant axes.",
+            decimals=3,
+            tolerance=0.002,
         ),
     ),
 )
@@ -408,6 +430,77 @@ ENVELOPE = FittedPart(
 )
 
 
+MIN_LABEL_PATIENTS = 3
+
+LABEL = FittedPart(
+    name="label",
+    version=1,
+    summary="Whether an image's tissue features are those of its own category. It needs training references "
+    f"of {MIN_LABEL_PATIENTS} patients in each of two categories that those features tell apart.",
+    implementation="sgh_build.instruments.label_margin:LabelMargin",
+    inputs=ENVELOPE.inputs,
+    sees_all_categories=True,
+    metrics=(
+        Metric(
+            name="label_margin",
+            title="Fit to its label",
+            meaning="How much more it looks like its own category than like the next. Below 0, it looks "
+            "more like another.",
+            better="higher",
+            family="label",
+            unit="standard deviations",
+            definition="The distance from the nearest boundary with another category, by a linear "
+            "discriminant of the training references. Missing where the real categories do not separate.",
+            decimals=2,
+            tolerance=0.05,
+        ),
+    ),
+)
+
+
+NEIGHBOURS = 3
+"""An image's neighbourhood reaches to this nearest image of its own side."""
+LEAST_PATIENTS = 5
+"""The fewest on each side for a set to be compared with real tissue."""
+
+_distance = partial(Metric, family="realism", unit="distance", better="lower")
+_share = partial(Metric, family="realism", unit="share", better="higher", decimals=3, tolerance=0.005)
+
+REALISM = Part(
+    name="realism",
+    version=1,
+    summary="Compares a set of images with the training references.",
+    metrics=(
+        _distance(
+            name="kernel_distance",
+            definition="How far the two sets differ in all, where 0 is no difference.",
+            decimals=3,
+            tolerance=0.005,
+        ),
+        _distance(
+            name="frechet_distance",
+            title="Fréchet distance",
+            definition="How far their means and covariances differ. It is higher for a small set.",
+            decimals=1,
+            tolerance=0.2,
+        ),
+        _share(name="precision", definition="The share of the images that lie among real fields."),
+        _share(name="recall", definition="The share of the real fields that lie among the images."),
+        _share(
+            name="density",
+            unit="ratio",
+            better=None,
+            definition="How many real fields an image lies near, where 1 is as many as a real field does.",
+        ),
+        _share(
+            name="coverage",
+            definition="The share of the real fields that have an image near them. It grows with the set.",
+        ),
+    ),
+)
+"""Its metrics are of a whole set, so no rule can name them."""
+
+
 WIDTH_PX = 1024
 
 SIMILARITY = PairwisePart(
@@ -435,8 +528,10 @@ INSTRUMENTS: tuple[InstrumentPart | FittedPart | PairwisePart, ...] = (
     TONE,
     SEAMS,
     LIGHT,
+    TEXTURE_VARIETY,
     TISSUE,
     LUMEN_LAYOUT,
     ENVELOPE,
+    LABEL,
     SIMILARITY,
 )

@@ -12,11 +12,10 @@ from pydantic import BaseModel, ConfigDict, JsonValue, PositiveFloat
 
 from sgh_build.base.errors import BadInput
 from sgh_build.instruments import ENVELOPE, FEATURES, MIN_TRAINING_FIELDS, EnvelopeParameters
+from sgh_build.instruments.feature_scales import FeatureScale, has_features
 from sgh_build.instruments.pixels import Floats, all_missing
 from sgh_build.parts.interfaces import Details, Features, Missing, Values
 
-_SOFT_SCORE = 3.0
-"""Beyond this a score grows only as its logarithm: real tissue has heavy tails in single features."""
 _ABSENT_SCORE = 3.0
 """What a feature adds, in standard deviations, when every training field has it and an image does not."""
 
@@ -24,25 +23,6 @@ _DISTANCE, _PERCENTILE = ENVELOPE.metrics
 _TOP_FEATURES = 3
 _UNFITTED: Details = {"train_fields": 0}
 """The fit of a category whose references mostly have no tissue features. No image then has a distance."""
-
-
-class FeatureScale(BaseModel):
-    """How one feature is brought to a standard score."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    name: str
-    knee: PositiveFloat | None
-    """If set, a value is first taken through asinh(value / knee), a logarithm well above the knee."""
-    median: float
-    spread: PositiveFloat
-    always_present: bool
-
-    def score(self, value: float | None) -> float:
-        """Return a value's standard score, compressed beyond `_SOFT_SCORE`. A missing value scores 0."""
-        if value is None:
-            return 0.0
-        return _SOFT_SCORE * compress((compress(value, self.knee) - self.median) / self.spread, _SOFT_SCORE)
 
 
 class GaussianShape(BaseModel):
@@ -93,11 +73,6 @@ class StoredFit(GaussianShape):
     scikit_learn: str
 
 
-def compress(value: float, knee: float | None) -> float:
-    """Return asinh(value / knee), linear near 0 and logarithmic far from it, or `value` without a knee."""
-    return value if knee is None else float(np.arcsinh(value / knee))
-
-
 class Envelope:
     """Fits a Gaussian to the features of real fields, and measures an image's distance from it."""
 
@@ -108,7 +83,7 @@ class Envelope:
         # Imported here, so that applying a stored fit never loads scikit-learn.
         from sgh_build.instruments.envelope_fit import fit_shape
 
-        usable = sorted(filter(_measurable, train), key=_sort_key)
+        usable = sorted(filter(has_features, train), key=_sort_key)
         if len(usable) < MIN_TRAINING_FIELDS <= len(train) and 2 * len(usable) <= len(train):
             # More references of this kind, such as of another stain, would not help.
             return _UNFITTED
@@ -120,7 +95,7 @@ class Envelope:
             )
         shape = fit_shape(usable, self._parameters)
         distances = sorted(
-            round(shape.distance(row), _DISTANCE.decimals) for row in heldout if _measurable(row)
+            round(shape.distance(row), _DISTANCE.decimals) for row in heldout if has_features(row)
         )
         return StoredFit(
             **dict(shape),
@@ -134,7 +109,7 @@ class Envelope:
         ).model_dump(mode="json")
 
     def apply(self, fit: Details, features: Features) -> tuple[Values, Details]:
-        if fit == _UNFITTED or not _measurable(features):
+        if fit == _UNFITTED or not has_features(features):
             lacking = "the category's training references lack" if fit == _UNFITTED else "the image lacks"
             return all_missing(ENVELOPE, Missing(f"it needs the tissue features of H&E, which {lacking}")), {}
         try:
@@ -152,11 +127,6 @@ class Envelope:
             "heldout_fields": stored.heldout_fields,
         }
         return {_DISTANCE.name: distance, _PERCENTILE.name: percentile}, details
-
-
-def _measurable(features: Features) -> bool:
-    """Return whether an image has at least half of the features."""
-    return 2 * sum(features.get(metric.name) is not None for metric in FEATURES) >= len(FEATURES)
 
 
 def _sort_key(features: Features) -> list[tuple[bool, float]]:

@@ -4,24 +4,17 @@ There are fewer fields than features, so the scores are first reduced to a few p
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.covariance import MinCovDet
 
-from sgh_build.instruments import FEATURES, MIN_COMPONENTS, EnvelopeParameters
-from sgh_build.instruments.envelope import FeatureScale, GaussianShape, compress
+from sgh_build.instruments import MIN_COMPONENTS, EnvelopeParameters
+from sgh_build.instruments.envelope import GaussianShape
+from sgh_build.instruments.feature_scales import feature_scales, rounded, standard_scores
 from sgh_build.instruments.pixels import Floats
-from sgh_build.parts.declaration import Metric
 from sgh_build.parts.interfaces import Features
 
-_DECIMALS = 6
-_SKEWED_UNITS = ("per mm²", "µm", "µm²", "share", "optical density")
-"""Features in these units are seldom negative and vary tenfold, so they are compressed before scoring."""
-_MIN_RELATIVE_SPREAD = 0.02
-_MIN_SPREAD_TOLERANCES = 5
-"""A feature that barely varies among few fields must not turn a rounding into a distance."""
 _FIELDS_PER_COMPONENT = 4
 _SUPPORT = 0.85
 _JITTER = 1e-3
@@ -32,8 +25,8 @@ _FOLDS = 12
 
 def fit_shape(train: Sequence[Features], parameters: EnvelopeParameters) -> GaussianShape:
     """Fit a robust Gaussian to the features of the training fields. Its numbers are rounded for storage."""
-    scales = _scales(train)
-    scores = np.array([[scale.score(row.get(scale.name)) for scale in scales] for row in train])
+    scales = feature_scales(train)
+    scores = standard_scores(scales, train)
     count = min(max(len(train) // _FIELDS_PER_COMPONENT, MIN_COMPONENTS), parameters.max_components)
     mean, components = _principal_components(scores, count)
     residual_variance = max(
@@ -49,37 +42,11 @@ def fit_shape(train: Sequence[Features], parameters: EnvelopeParameters) -> Gaus
     covariance = (axes * np.maximum(variances, residual_variance)) @ axes.T
     return GaussianShape(
         scales=scales,
-        mean=_rounded(mean),
-        components=_rounded(components),
-        centre=_rounded(robust.location_),
-        covariance=_rounded(covariance),
-        residual_variance=_rounded(residual_variance),
-    )
-
-
-def _scales(train: Sequence[Features]) -> list[FeatureScale]:
-    """Return a scale for each feature that at least half of the fields have."""
-    columns = (
-        (metric, [value for row in train if (value := row.get(metric.name)) is not None])
-        for metric in FEATURES
-    )
-    return [_scale(metric, values, len(train)) for metric, values in columns if 2 * len(values) >= len(train)]
-
-
-def _scale(metric: Metric, values: Sequence[float], fields: int) -> FeatureScale:
-    typical = float(np.median(values))
-    least = max(_MIN_RELATIVE_SPREAD * abs(typical), _MIN_SPREAD_TOLERANCES * metric.tolerance)
-    knee = _rounded(max(np.mean(np.abs(values)) / 2, least)) if metric.unit in _SKEWED_UNITS else None
-    column = np.array([compress(value, knee) for value in values])
-    median = np.median(column)
-    # The mean deviation is steadier than the median one in a handful of fields, and 0 only if all agree.
-    spread = np.sqrt(np.pi / 2) * np.abs(column - median).sum() / (len(column) - 1)
-    return FeatureScale(
-        name=metric.name,
-        knee=knee,
-        median=_rounded(median),
-        spread=_rounded(max(spread, compress(typical + least, knee) - compress(typical, knee))),
-        always_present=len(values) == fields,
+        mean=rounded(mean),
+        components=rounded(components),
+        centre=rounded(robust.location_),
+        covariance=rounded(covariance),
+        residual_variance=rounded(residual_variance),
     )
 
 
@@ -113,7 +80,3 @@ def _cross_validated_residual(scores: Floats, count: int, folds: NDArray[np.int_
         offsets = scores[unseen] - mean
         residuals.extend(((offsets - offsets @ components.T @ components) ** 2).sum(axis=1))
     return float(np.median(residuals))
-
-
-def _rounded(values: Any) -> Any:
-    return (np.round(values, _DECIMALS) + 0.0).tolist()

@@ -220,10 +220,13 @@ class FittedPart(Part):
     by_patient : bool
         Whether, if the references name patients, each training reference's features also hold `patient`: a
         number that one patient's references share.
+    sees_all_categories : bool
+        Whether each category is fitted by `fit_among`, which gets every category's references.
     """
 
     inputs: tuple[str, ...]
     by_patient: bool = False
+    sees_all_categories: bool = False
 
     def create(self, parameters: Parameters, um_per_px: float) -> "interfaces.FittedInstrument":
         """Return the instrument, set up with these parameters for images of this scale."""

@@ -102,6 +102,25 @@ class Reference:
         return group_of(self.patient, self.slide, self.name)
 
 
+@dataclass(frozen=True)
+class LabelledField:
+    """A reference, as a fitted instrument that `sees_all_categories` gets it.
+
+    Attributes
+    ----------
+    features : Features
+        Its values of the instrument's inputs.
+    category : str
+        Its category.
+    group : str
+        What related fields share, as in `Reference.group`. It must not go into a fit.
+    """
+
+    features: Features
+    category: str
+    group: str
+
+
 class HasModels:
     """What every kind of part may add, if its results depend on files of its own."""
 
@@ -184,6 +203,24 @@ class FittedInstrument(Protocol):
         ------
         BadInput
             If there are too few references.
+        """
+
+    def fit_among(
+        self, category: str, train: Sequence[LabelledField], heldout: Sequence[LabelledField]
+    ) -> Details:
+        """Fit one category among all. A part that `sees_all_categories` has this in place of `fit`.
+
+        Parameters
+        ----------
+        category : str
+            The category whose images the fit will judge.
+        train, heldout : sequence of LabelledField
+            The references of all the study's categories.
+
+        Returns
+        -------
+        Details
+            All that `apply` needs. The build stores it.
         """
 
     def apply(self, fit: Details, features: Features) -> tuple[Values, Details]:

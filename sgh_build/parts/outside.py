@@ -21,6 +21,7 @@ from sgh_build.parts.interfaces import (
     Features,
     Generated,
     Generator,
+    LabelledField,
     LabelMap,
     Match,
     Missing,
@@ -83,6 +84,12 @@ class CheckedImplementation(Screen, Generator):
 
     def fit(self, train: Sequence[Features], heldout: Sequence[Features]) -> Details:
         with self._call("fit", train, heldout) as fit:
+            return _details(fit)
+
+    def fit_among(
+        self, category: str, train: Sequence[LabelledField], heldout: Sequence[LabelledField]
+    ) -> Details:
+        with self._call("fit_among", category, train, heldout) as fit:
             return _details(fit)
 
     def apply(self, fit: Details, features: Features) -> tuple[Values, Details]:

@@ -20,6 +20,7 @@ from sgh_build.protocol.history.manifests import rejects_and_swaps
 from sgh_build.report.exposure import exposure_of
 from sgh_build.report.limits import caveats, variety
 from sgh_build.report.pictures import COMPARISON_PX, CROP_PX, PictureSet
+from sgh_build.report.realism import finals_realism, label_results
 from sgh_build.screens import LIKENESS
 from sgh_build.study import catalog
 from sgh_build.study.catalog import DECIDING_SCREENS
@@ -63,6 +64,8 @@ _KEPT_OUT_PICTURED = 60
 _ALWAYS_STATED = (
     "envelope_d",
     "envelope_percentile",
+    "label_margin",
+    "texture_variety",
     "seam_ratio",
     "seam_null",
     "layout_iou",
@@ -209,6 +212,8 @@ def report_data_of(outcome: BuildOutcome, picture_set: PictureSet) -> ReportData
         references=_real_fields(decision.image_set),
         bands=list(_real_ranges(outcome)),
         variety=list(_varieties(outcome)),
+        realism=finals_realism(outcome),
+        labels=list(label_results(outcome)),
         criteria=manifest.selection,
         relaxations=manifest.relaxations,
         rejects=manifest.rejects,

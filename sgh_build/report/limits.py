@@ -59,6 +59,7 @@ def caveats(report: ReportData) -> Iterator[Caveat]:
         _relaxed,
         _overruled,
         _changed_after_results,
+        _unlike_label,
         _unlike_real,
         _too_alike,
         _heldout_donors,
@@ -204,6 +205,14 @@ def decision_logs(report: ReportData) -> dict[str, list[LogEntry]]:
         return {}
     chains = {"rule": (report.history.manifest, report.by_hand), "protocol": (report.history.protocol, [])}
     return {what: log_entries(entries, by_hand) for what, (entries, by_hand) in chains.items() if entries}
+
+
+def _unlike_label(report: ReportData) -> _CaveatTexts:
+    if flagged := sorted(slot for result in report.labels for slot in result.flagged):
+        text = (
+            f"In {slots(flagged)}, the tissue features are more like another category's than like their own."
+        )
+        yield "labels", "Labels to check", text
 
 
 def _unlike_real(report: ReportData) -> _CaveatTexts:

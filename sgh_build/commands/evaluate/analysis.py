@@ -1,6 +1,6 @@
 """Turns a sweep's values into its evaluation. It reads and writes nothing."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import compress
 from typing import get_args
@@ -10,7 +10,6 @@ from sgh_build.commands.evaluate.comparisons import (
     LEAST_UNITS,
     compare_arms,
     compare_with_parents,
-    costs,
     default_baseline,
     follows,
     layout_result,
@@ -19,8 +18,16 @@ from sgh_build.commands.evaluate.comparisons import (
     on_front,
 )
 from sgh_build.commands.evaluate.metrics import AXES, CONTROL_IOU, DONOR_IOU, RING_GAP
-from sgh_build.commands.evaluate.realism import LEAST_UNITS_A_SIDE, NEIGHBOURS, has_features, realism
-from sgh_build.commands.evaluate.result import ArmResult, Evaluation, Medians, ScreenTally, Section, SweepRow
+from sgh_build.commands.evaluate.ranking import Contest
+from sgh_build.commands.evaluate.result import (
+    ArmComparison,
+    ArmResult,
+    Evaluation,
+    Medians,
+    ScreenTally,
+    Section,
+    SweepRow,
+)
 from sgh_build.commands.evaluate.sweep import (
     Sweep,
     by_arm,
@@ -32,7 +39,10 @@ from sgh_build.commands.evaluate.sweep import (
     medians_of,
     share,
 )
+from sgh_build.instruments.feature_scales import has_features
+from sgh_build.report.realism import why_not_measurable
 from sgh_build.study.manifest.reading import unknown_name_message
+from sgh_build.study.records.realism import Realism
 
 _AXIS_NEEDS = {
     "envelope_d": "enough training references",
@@ -50,17 +60,15 @@ def analyse(sweep: Sweep, baseline: str | None = None) -> Evaluation:
     arms, heldout = dict(sorted(by_arm(sweep.images).items())), held_out(sweep.real)
     compared = [metric for metric in sweep.metrics if column(sweep.images, metric)]
     axes = [axis for axis in AXES if axis in compared]
-    ranked = sorted(
-        _arm_results(sweep, arms, compared, axes),
-        key=lambda arm: (bool(arm.set_aside), costs(arm.medians, axes)),
-    )
-    contenders = [arm.name for arm in ranked if not arm.set_aside and arm.medians.keys() & axes]
-
-    medians = list(_medians(sweep, [arm.name for arm in ranked], compared))
-    winners: dict[str, str] = {}
-    for group in sorted(medians, key=lambda group: costs(group.values, axes)):
-        if group.cut is None and group.arm and group.arm in contenders and group.values.keys() & axes:
-            winners.setdefault(group.category, group.arm)
+    # A copy of real tissue would beat every honest image, and can never ship.
+    faults = {name: _reasons_to_set_aside(rows, measured=not sweep.declared) for name, rows in arms.items()}
+    running = {name for name, rows in arms.items() if not faults[name] and _can_be_ranked(rows, axes)}
+    contest = Contest([row for row in sweep.images if row.arm in running], axes)
+    contenders = contest.ranked()
+    others = sorted(arms.keys() - running, key=lambda name: (bool(faults[name]), name))
+    front = {name for name in contenders if not contest.is_beaten(name)}
+    results = {arm.name: arm for arm in _arm_results(sweep, arms, compared, axes, faults, front)}
+    ranked = [results[name] for name in (*contenders, *others)]
 
     baseline = baseline or default_baseline(arms)
     comparisons = [
@@ -75,20 +83,17 @@ def analyse(sweep: Sweep, baseline: str | None = None) -> Evaluation:
         declared=sweep.declared,
         arms=ranked,
         preferred=contenders[0] if contenders else None,
-        preferred_by_category={
-            category: winners[category] for category in sweep.categories if category in winners
-        },
-        lead=compare_arms(arms[contenders[0]], arms[contenders[1]], axes, "runner-up")
-        if contenders[1:]
-        else None,
+        preferred_by_category=dict(_winners(sweep, running, axes)),
+        lead=_lead(contest, *contenders[:2], axes=axes) if contenders[1:] else None,
         axes=axes,
         baseline=baseline,
         compared=compared,
-        medians=medians,
+        medians=list(_medians(sweep, [arm.name for arm in ranked], compared)),
         comparisons=comparisons,
         layout_control=map_overlap(heldout, CONTROL_IOU.name),
         real_similarity=near_copies(heldout),
-        real_realism=realism(heldout, [row for row in sweep.real if row.split == "train"]),
+        real_realism=sweep.realism.heldout if sweep.realism else Realism(images=0),
+        encoder=sweep.realism.encoder if sweep.realism else None,
         images=sweep.images,
         real=sweep.real,
         left_out=sweep.left_out,
@@ -97,9 +102,31 @@ def analyse(sweep: Sweep, baseline: str | None = None) -> Evaluation:
         could_not_run=sweep.could_not_run,
     )
     lacking: dict[Section, list[str]] = {"differences": orphaned} if orphaned else {}
-    for section, lack in (*sweep.lacks, *_what_is_lacking(evaluation)):
+    for section, lack in (*sweep.not_measured, *_what_is_lacking(evaluation)):
         lacking.setdefault(section, []).append(lack)
-    return evaluation.model_copy(update={"lacks": lacking})
+    return evaluation.model_copy(update={"not_measured": lacking})
+
+
+def _can_be_ranked(rows: Sequence[SweepRow], axes: Sequence[str]) -> bool:
+    return any(axis in row.values for row in rows for axis in axes)
+
+
+def _winners(sweep: Sweep, running: Set[str], axes: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Yield each category with the arm that leads in it."""
+    images = by_category(row for row in sweep.images if row.arm in running)
+    for category in sweep.categories:
+        if _can_be_ranked(images.get(category, []), axes):
+            yield category, Contest(images[category], axes).ranked()[0]
+
+
+def _lead(contest: Contest, best: str, second: str, *, axes: Sequence[str]) -> ArmComparison:
+    """Compare the first two arms on the images that they were ranked by."""
+    own, others = contest.like_for_like(best, second)
+    if own:
+        return compare_arms(own, others, axes, "runner-up")
+    return ArmComparison(
+        arm=best, against=second, kind="runner-up", paired=0, by_median=0, unmatched=0, differences={}
+    )
 
 
 def _with_ring_gaps(sweep: Sweep) -> Sweep:
@@ -119,13 +146,13 @@ def _with_ring_gaps(sweep: Sweep) -> Sweep:
 
 
 def _arm_results(
-    sweep: Sweep, arms: Mapping[str, Sequence[SweepRow]], compared: Sequence[str], axes: Sequence[str]
+    sweep: Sweep,
+    arms: Mapping[str, Sequence[SweepRow]],
+    compared: Sequence[str],
+    axes: Sequence[str],
+    faults: Mapping[str, list[str]],
+    front: Set[str],
 ) -> Iterator[ArmResult]:
-    medians = {name: medians_of(rows, compared) for name, rows in arms.items()}
-    # A copy of real tissue would beat every honest image, and can never ship.
-    faults = {name: _reasons_to_set_aside(rows, measured=not sweep.declared) for name, rows in arms.items()}
-    running = [name for name in arms if not faults[name]]
-    front = set(compress(running, on_front([medians[name] for name in running], axes)))
     best = {
         row.id
         for rows in by_category(row for row in sweep.images if not row.failed_screens()).values()
@@ -144,7 +171,7 @@ def _arm_results(
             categories=[
                 category for category in sweep.categories if any(row.category == category for row in rows)
             ],
-            medians=medians[name],
+            medians=medians_of(rows, compared),
             within_envelope=share(
                 [row.values.get("envelope_d", float("inf")) <= limits[row.category] for row in judged]
             ),
@@ -152,7 +179,7 @@ def _arm_results(
             screens={screen: _tally(rows, screen) for screen in sweep.screens},
             layout=layout_result(rows),
             similarity=near_copies(rows),
-            realism=realism(rows, sweep.real),
+            realism=sweep.realism.sets[name] if sweep.realism else Realism(images=0),
             on_front=name in front,
             images_on_front=[row.id for row in rows if row.id in best],
             set_aside=faults[name],
@@ -170,7 +197,7 @@ def _reasons_to_set_aside(rows: Sequence[SweepRow], *, measured: bool) -> list[s
         "are near-copies": len(alike.near_copies) if alike else 0,
     }
     if measured:  # The medians pass over these, and would flatter the arm.
-        counts["show no measurable tissue"] = sum(not has_features(row) for row in rows)
+        counts["show no measurable tissue"] = sum(not has_features(row.values) for row in rows)
     return [
         f"{count} of {len(rows)} {fault}"
         for fault, count in counts.items()
@@ -236,7 +263,14 @@ def _differences_lacking(evaluation: Evaluation) -> Iterator[str]:
         for comparison in evaluation.comparisons
         for difference in comparison.differences.values()
     ):
-        yield f"A difference has no interval where it rests on fewer than {LEAST_UNITS} cartoons or images."
+        yield f"A difference has no interval where it rests on fewer than {LEAST_UNITS} pairs or images."
+    if evaluation.comparisons and not any(comparison.paired for comparison in evaluation.comparisons):
+        yield (
+            f"No {evaluation.paired_by} pairs the arms, so they are compared by their medians."
+            if evaluation.paired_by
+            else "No column pairs the arms, so they are compared by their medians. If images of two arms "
+            "belong together, give them the same `seed`."
+        )
 
 
 def _front_lacking(evaluation: Evaluation) -> Iterator[str]:
@@ -247,7 +281,7 @@ def _front_lacking(evaluation: Evaluation) -> Iterator[str]:
     if len({tuple(arm.categories) for arm in evaluation.arms}) > 1:
         yield (
             "The arms do not all cover the same categories, so their overall medians are not like for like. "
-            "The paired differences are."
+            "The ranking and the differences are."
         )
 
 
@@ -270,17 +304,9 @@ def _layout_lacking(evaluation: Evaluation) -> Iterator[str]:
 
 
 def _realism_lacking(evaluation: Evaluation) -> Iterator[str]:
-    if without := [arm.name for arm in evaluation.arms if not arm.realism.auc]:
-        yield f"No classifier for {listed(without)}: that takes two real slides, and two seeds or images."
-    if few := [arm.name for arm in evaluation.arms if arm.realism.auc and arm.realism.auc.low is None]:
-        yield (
-            f"The AUC of {listed(few)} is rough, and has no interval: that takes {LEAST_UNITS_A_SIDE} real "
-            "slides, and as many seeds or images."
-        )
-    if without := [arm.name for arm in evaluation.arms if arm.realism.precision is None]:
-        yield (
-            f"No precision or recall for {listed(without)}: they take {NEIGHBOURS + 1} images and as many "
-            "real fields in one category."
-        )
-    if any(not row.slide for row in evaluation.real):
-        yield "Some references name no `slide`. Each counts as its own, which flatters the classifier."
+    unmeasured = {arm.name: arm.realism for arm in evaluation.arms if not arm.realism.intervals}
+    yield from why_not_measurable(unmeasured)
+    if len(unmeasured) < len(evaluation.arms) and not all(
+        row.patient or row.slide for row in evaluation.real
+    ):
+        yield "Some references name no `patient` or `slide`, so the intervals may be too narrow."

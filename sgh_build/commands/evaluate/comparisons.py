@@ -140,6 +140,16 @@ class SameDrawingIndex:
         return found
 
 
+def shared_drawings(rows: Sequence[SweepRow]) -> list[list[SweepRow]]:
+    """Group images by their cartoon or seed, in the order given. One that has neither stands alone."""
+    firsts, groups = SameDrawingIndex(), dict[str, list[SweepRow]]()
+    for row in rows:
+        if not (same := firsts.same_as(row)):
+            firsts.add(row)
+        groups.setdefault(same[0].id if same else row.id, []).append(row)
+    return list(groups.values())
+
+
 def default_baseline(arms: Mapping[str, Sequence[SweepRow]]) -> str | None:
     """Return the arm that is named as a baseline, or else the largest that has no parent."""
 
@@ -244,10 +254,8 @@ def map_overlap(rows: Sequence[SweepRow], metric: str) -> MapOverlap | None:
     own, by_chance = median_of(usable, metric), median_of(usable, turned)
     if own is None or by_chance is None:
         return None
-    # Images of one map share its luck, so they count once.
-    maps = grouped(
-        usable, lambda row: (row.donors[0] if metric == DONOR_IOU.name else row.label_map) or row.id
-    )
+    # Images of one map, or of one patient's fields, share their luck. So they count once.
+    maps = grouped(usable, lambda row: (row.label_map or row.id) if metric == "layout_iou" else row.group)
     gains = [median(row.values[metric] - row.values[turned] for row in same) for same in maps.values()]
     return MapOverlap(own=own, turned=by_chance, gain=median_difference(gains, decimals=SHARE_DECIMALS))
 
@@ -297,7 +305,7 @@ def near_copies(rows: Sequence[SweepRow]) -> NearCopies | None:
     )
 
 
-def costs(values: Values, axes: Sequence[str]) -> list[float]:
+def _costs(values: Values, axes: Sequence[str]) -> list[float]:
     """Return a cost for each axis, where lower is better.
 
     A missing value is the worst: an image with no rings is far from real.
@@ -307,7 +315,7 @@ def costs(values: Values, axes: Sequence[str]) -> list[float]:
 
 def on_front(points: Sequence[Values], axes: Sequence[str]) -> list[bool]:
     """Say for each point whether no other is as good on every axis, and better on one."""
-    table = np.array([costs(point, axes) for point in points])
+    table = np.array([_costs(point, axes) for point in points])
     return [
         bool(np.isfinite(own).any() and not ((table <= own).all(axis=1) & (table < own).any(axis=1)).any())
         for own in table

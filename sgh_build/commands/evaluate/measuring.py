@@ -14,7 +14,7 @@ from sgh_build.commands.evaluate.comparisons import nearest_neighbours
 from sgh_build.commands.evaluate.metrics import CONTROL_IOU, DONOR_IOU, NEAREST_SSIM, TURNED
 from sgh_build.commands.evaluate.result import LeftOut, Section, SweepFinding, SweepRow, Values
 from sgh_build.commands.evaluate.sweep import Sweep, empty_sweep, numbers
-from sgh_build.instruments import ENVELOPE, LUMEN_LAYOUT, MIN_TRAINING_FIELDS
+from sgh_build.instruments import ENVELOPE, LABEL, LUMEN_LAYOUT, MIN_TRAINING_FIELDS
 from sgh_build.parts.declaration import FittedPart, InstrumentPart, ScreenPart
 from sgh_build.pipeline.cache_store import Store
 from sgh_build.pipeline.checks import clearest_match
@@ -23,8 +23,10 @@ from sgh_build.pipeline.driver import succeeded
 from sgh_build.pipeline.images import ImageFile, StudyImage
 from sgh_build.pipeline.stages.inputs import ImageSet
 from sgh_build.pipeline.stages.measurements import Measurements, instruments_for, parts_for
+from sgh_build.pipeline.stages.realism import compare_with_real
 from sgh_build.pipeline.steps import About, PartStep, Step
 from sgh_build.pipeline.steps.measure import all_missing, recorded
+from sgh_build.screens import EMBEDDING
 from sgh_build.study.catalog import DECIDING_SCREENS
 from sgh_build.study.loading import Study, excluded_for_scale
 from sgh_build.study.records.checks import failed
@@ -35,7 +37,11 @@ _REPAINT_UM = 1.5
 _REPAINT_TINT = (-8, 4, 6)
 _REPAINT_GRAIN = 6
 
-_EXPLAINED_IF_MISSING: dict[Section, str] = {"features": "ring_fraction", "layout": "layout_iou"}
+_EXPLAINED_IF_MISSING: dict[str, Section] = {
+    "ring_fraction": "features",
+    "label_margin": "features",
+    "layout_iou": "layout",
+}
 
 
 def measure_sweep(image_set: ImageSet) -> Sweep:
@@ -87,6 +93,7 @@ class _SweepMeasurer:
         self._compare_neighbours(images, heldout)
         self._find_twins(images)
         self._screen(images)
+        self._compare_with_real(images)
 
         self.sweep.real = [self._real_row(field) for field in real]
         self.sweep.images = [self._row(image) for image in images]
@@ -119,18 +126,22 @@ class _SweepMeasurer:
         for part in (part for part in parts_for(self.sweep.metrics) if isinstance(part, FittedPart)):
             metrics = [part.metrics[0].name]
             for category in (category for category in self.sweep.categories if category in present):
+                if part is LABEL and len(self.sweep.categories) == 1:
+                    continue
                 lack = f"No {metrics[0]} for {category}:"
                 # A refusal is not cached, and this one would load scikit-learn on every run.
                 if part is ENVELOPE and train[category] < MIN_TRAINING_FIELDS:
                     have = counted(train[category], "training reference")
-                    self.sweep.lacks.append(("features", f"{lack} it has {have}, of {MIN_TRAINING_FIELDS}."))
+                    self.sweep.not_measured.append(
+                        ("features", f"{lack} it has {have}, of {MIN_TRAINING_FIELDS}.")
+                    )
                     continue
                 try:
                     self.measurements.take(
                         [(sample, metrics) for sample in (*real, *images) if sample.category == category]
                     )
                 except BadInput as error:
-                    self.sweep.lacks.append(("features", f"{lack} {error}"))
+                    self.sweep.not_measured.append(("features", f"{lack} {error}"))
 
     def _measure_overlaps(self, images: Sequence[StudyImage], heldout: Sequence[StudyImage]) -> None:
         """Measure overlaps with the turned label map, with the one donor, and for the positive control."""
@@ -202,7 +213,7 @@ class _SweepMeasurer:
 
     def _screen(self, images: Sequence[StudyImage]) -> None:
         if not any(row.file for row in self.study.references.values()):
-            self.sweep.lacks.append(("screens", "No reference has a file, so nothing was screened."))
+            self.sweep.not_measured.append(("screens", "No reference has a file, so nothing was screened."))
             return
         # A link to a patient is no finding, and says nothing of which arm is better.
         for part in (setup.part for setup in self.study.setups.screens if setup.part.check):
@@ -210,7 +221,7 @@ class _SweepMeasurer:
                 records = self.measurements.checker.screen([(image, part) for image in images])
             except (CannotRun, BadInput) as error:
                 self.sweep.could_not_run.append(f"The {part.name} screen could not run: {error}")
-                self.sweep.lacks.append(("screens", self.sweep.could_not_run[-1]))
+                self.sweep.not_measured.append(("screens", self.sweep.could_not_run[-1]))
                 continue
             self.sweep.screens.append(part.name)
             for sample, record in zip(images, records, strict=True):
@@ -219,6 +230,14 @@ class _SweepMeasurer:
                     self.findings.setdefault(sample.about, {})[part.name] = finding
                 elif record.unmeasurable and (part in DECIDING_SCREENS or not record.screened_share):
                     self.not_measurable.setdefault(sample.about, []).append(part.name)
+
+    def _compare_with_real(self, images: Sequence[StudyImage]) -> None:
+        arms: dict[str, list[StudyImage]] = {}
+        for image in images:
+            arms.setdefault(self.study.candidates[image.id].arm, []).append(image)
+        self.sweep.realism = compare_with_real(
+            self.measurements, arms, use_encoder=EMBEDDING.name in self.sweep.screens
+        )
 
     def _finding(self, sample: StudyImage, part: ScreenPart, record: ScreenRecord) -> SweepFinding | None:
         """Sum up what a screen found. A known copy counts for the screen that decides that check."""
@@ -242,7 +261,7 @@ class _SweepMeasurer:
         return sample.pixel_sha256 in self.image_set.context.known_copies.references
 
     def _explain_missing(self, images: Sequence[StudyImage]) -> None:
-        for section, metric in _EXPLAINED_IF_MISSING.items():
+        for metric, section in _EXPLAINED_IF_MISSING.items():
             reasons = Counter(
                 result.missing[metric]
                 for image in images
@@ -250,7 +269,9 @@ class _SweepMeasurer:
                 if metric in result.missing
             )
             for reason, count in sorted(reasons.items()):
-                self.sweep.lacks.append((section, f"No {metric} for {counted(count, 'image')}: {reason}"))
+                self.sweep.not_measured.append(
+                    (section, f"No {metric} for {counted(count, 'image')}: {reason}")
+                )
 
     def _add_values(self, sample: StudyImage, values: Values) -> None:
         self.added.setdefault(sample.about, {}).update(values)
@@ -265,19 +286,22 @@ class _SweepMeasurer:
             split=self.study.references[sample.id].split,
             file=sample.about.file,
             slide=sample.slide,
+            patient=sample.patient,
             values=self._values(sample),
             nearest=self.nearest.get(sample.about, ""),
         )
 
     def _row(self, sample: StudyImage) -> SweepRow:
         candidate = self.study.candidates[sample.id]
-        slides = {self.study.references[donor].slide for donor in sample.donors}
+        donors = [self.study.references[donor] for donor in sample.donors]
+        slides, patients = {donor.slide for donor in donors}, {donor.patient for donor in donors}
         return SweepRow(
             id=sample.id,
             category=sample.category,
             arm=candidate.arm,
             file=candidate.file,
             slide=min(slides) if len(slides) == 1 else "",
+            patient=min(patients) if len(patients) == 1 else "",
             donors=list(sample.donors),
             label_map=sample.label_map.sha256 if sample.label_map else "",
             fields=_cut_of(sample) | {name: cell for name, cell in candidate.fields.items() if cell},

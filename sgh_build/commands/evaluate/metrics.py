@@ -16,6 +16,8 @@ ALWAYS_COMPARED = (
     "nuclei_per_mm2",
     "stromal_nuclei_per_mm2",
     "seam_ratio",
+    "texture_variety",
+    "label_margin",
 )
 """Compared whatever the rule names."""
 

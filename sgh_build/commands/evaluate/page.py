@@ -28,7 +28,6 @@ from sgh_build.base.text import counted
 from sgh_build.commands.evaluate.comparisons import LEAST_GAIN, NEAR_COPY_SSIM, follows
 from sgh_build.commands.evaluate.contact_sheets import CROP_PX, ContactSheet
 from sgh_build.commands.evaluate.metrics import NEAREST_SSIM, better_sign, sweep_metric
-from sgh_build.commands.evaluate.realism import NEIGHBOURS
 from sgh_build.commands.evaluate.result import (
     ArmComparison,
     Estimate,
@@ -41,10 +40,9 @@ from sgh_build.commands.evaluate.result import (
 )
 from sgh_build.commands.evaluate.summary import (
     ONLY_DECLARED,
-    REAL_LABEL,
     figure,
     overview_table,
-    percentage,
+    shown_comparisons,
     verdict,
     with_interval,
 )
@@ -61,6 +59,7 @@ from sgh_build.report.plots import (
     scatter_plot,
     strip_plot,
 )
+from sgh_build.report.realism import REAL_LABEL, flattery_warning, realism_blocks, resting_on_features
 from sgh_build.study import catalog
 
 T = TypeVar("T")
@@ -84,19 +83,19 @@ class _Plots:
         return Gallery([Picture(path, caption, caption)])
 
 
-def evaluation_page(
+def evaluation_pages(
     evaluation: Evaluation, sheets: Sequence[ContactSheet], failure_pictures: Sequence[Picture]
-) -> tuple[Document, dict[str, bytes]]:
-    """Return the page, and the SVG files of its plots by path."""
+) -> tuple[list[Document], dict[str, bytes]]:
+    """Return the main page and then those of further contact sheets, and the plots' SVG files by path."""
 
     def section(title: str, name: Section, blocks: Iterator[Block]) -> Iterator[Block]:
         yield Heading(title)
         if evaluation.images:
             yield from blocks
-        if lacking := evaluation.lacks.get(name):
+        if lacking := evaluation.not_measured.get(name):
             yield Notice(Strong("What this section lacks"), lacking)
 
-    plots = _Plots()
+    plots, warning = _Plots(), [Notice(PATIENTS)] if sheets and evaluation.real else []
     blocks = [
         *_overview(evaluation, plots),
         *section("Pareto front", "front", _front(evaluation, plots)),
@@ -105,14 +104,19 @@ def evaluation_page(
         *section("Near-copies", "similarity", _near_copies(evaluation)),
         *section("Screens", "screens", _screens(evaluation)),
         *_failures(evaluation, failure_pictures),
-        *section("Passing for real", "realism", _realism(evaluation, plots)),
+        *section("Against real tissue", "realism", _realism(evaluation)),
         *section("Contact sheets", "sheets", _contact_sheets(evaluation, sheets)),
-        *([Notice(PATIENTS)] if sheets and evaluation.real else []),
+        *warning,
         *section("Medians", "features", _medians(evaluation, plots)),
         *_left_out(evaluation),
         *_metrics(evaluation),
     ]
-    return Document("index", f"The arms of {evaluation.name}", blocks), plots.files
+    further = [
+        Document(name, f"Contact sheet {number} of {category}", [*sheet.blocks, *warning])
+        for category, numbered in _numbered(sheets).items()
+        for number, name, sheet in numbered[1:]
+    ]
+    return [Document("index", f"The arms of {evaluation.name}", blocks), *further], plots.files
 
 
 def _overview(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
@@ -139,7 +143,7 @@ def _overview(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
         yield plots.add("glance", interval_plot("The arms at a glance", panels), caption)
     if len(winners := evaluation.preferred_by_category) > 1:
         names = (f"{arm} for {category}" for category, arm in winners.items())
-        yield Paragraph((Strong("Best median by category:"), f"{'; '.join(names)}."))
+        yield Paragraph((Strong("Leading by category:"), f"{'; '.join(names)}."))
     yield Paragraph(
         f"{counted(len(evaluation.images), 'image')} in {counted(len(evaluation.arms), 'arm')}, against "
         f"{counted(len(evaluation.real), 'real field')}. {len(evaluation.left_out) or 'None'} left out. "
@@ -167,7 +171,7 @@ def _front(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
         return
     yield Paragraph(
         "An image is on the front if no other of its category is as good on every axis and better on one. "
-        "An arm is, if that holds for its medians. ring_gap is the distance of ring_fraction from the "
+        "So is an arm, judged on like images. ring_gap is the distance of ring_fraction from the "
         "held-out median, and a missing value counts as the worst. Images that fail a screen, and arms that "
         "are set aside, are out of the running."
     )
@@ -205,8 +209,11 @@ def _front(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
 
 def _differences(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
     if evaluation.comparisons:
+        is_paired = any(comparison.paired for comparison in evaluation.comparisons)
+        counterpart = "its counterpart" if is_paired else "the other arm's median"
+        shared = f" of the same {evaluation.paired_by}" if is_paired and evaluation.paired_by else ""
         yield Paragraph(
-            "Each image minus its counterpart on the same cartoon: the median difference, with its 95% "
+            f"Each image minus {counterpart}{shared}: the median difference, with its 95% "
             "bootstrap interval. Where the interval excludes zero the mark is coloured: green for better, "
             "orange for worse, and blue where neither way is better. About one in twenty does so by chance."
         )
@@ -214,7 +221,7 @@ def _differences(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
         ("baseline", f"Against the baseline, {evaluation.baseline}"),
         ("parent", "Against the parent pass"),
     ):
-        if chosen := [comparison for comparison in evaluation.comparisons if comparison.kind == kind]:
+        if chosen := [comparison for comparison in shown_comparisons(evaluation) if comparison.kind == kind]:
             yield Heading(title, 3)
             yield from _comparison_blocks(evaluation, plots, kind, chosen)
 
@@ -255,7 +262,16 @@ def _comparison_blocks(
         ]
         for label, comparison in zip(labels, comparisons, strict=True)
     ]
-    yield from table(["arm", "paired", "by median", *evaluation.axes], rows, rest_in=DATA_FILE)
+    yield from table(
+        [
+            f"arm, minus {evaluation.baseline}" if kind == "baseline" else "arms",
+            "paired",
+            "by median",
+            *evaluation.axes,
+        ],
+        rows,
+        rest_in=DATA_FILE,
+    )
     if fallbacks := [text for comparison in comparisons for text in _fallbacks(comparison)]:
         yield Bullets(fallbacks)
 
@@ -263,7 +279,7 @@ def _comparison_blocks(
 def _fallbacks(comparison: ArmComparison) -> Iterator[str]:
     """Say how many images had no counterpart, and what was done with them."""
     arm, other = comparison.arm, comparison.against
-    if comparison.by_median:
+    if comparison.by_median and comparison.paired:
         yield (
             f"{arm}: for {counted(comparison.by_median, 'image')} with no counterpart, the difference falls "
             f"back to the median of {other} in the same category, and in the same cut where it has enough."
@@ -444,63 +460,35 @@ def _failures(evaluation: Evaluation, pictures: Sequence[Picture]) -> Iterator[B
         yield Gallery(pictures, columns=2)
 
 
-def _realism(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
-    results = [*((arm.name, arm.realism) for arm in evaluation.arms), (REAL_LABEL, evaluation.real_realism)]
-    if not any(result.auc or result.precision is not None for _, result in results[:-1]):
-        return
-    yield Paragraph(
-        "A ridge classifier learns to tell an arm from the real fields of its categories, and is judged on "
-        "slides that it has not seen. An AUC of 0.5 is a guess, and 1 is always right. Precision is the "
-        f"share of an arm's images that lie among real fields (by their {NEIGHBOURS} nearest neighbours), "
-        "and recall the share of real fields that lie among the arm's images. The last row sets the "
-        "held-out fields against the training ones, and so shows what real tissue scores."
-    )
-    aucs, precisions, recalls = [], [], []
-    for name, result in results:
-        tone: Tone = "quiet" if name == REAL_LABEL else "plain"
-        aucs.append(_estimate_mark(name, result.auc, tone))
-        precisions.append(Interval(name, result.precision, tone=tone))
-        recalls.append(Interval(name, result.recall, tone=tone))
-    panels = [
-        Panel("AUC", aucs, "0.5 is best"),
-        Panel("Precision", precisions, "higher is better"),
-        Panel("Recall", recalls, "higher is better"),
-    ]
-    svg = interval_plot("How well the arms pass for real", panels, span=(0, 1))
-    yield plots.add(
-        "realism", svg, "An arm that copies real fields scores well here. Read it with the screens."
-    )
-    rows: list[list[Cell]] = [
-        [
-            name,
-            with_interval(result.auc, sign="") if result.auc else None,
-            percentage(result.precision),
-            percentage(result.recall),
-        ]
-        for name, result in results
-    ]
-    yield from table(["arm", "AUC", "precision", "recall"], rows, rest_in=DATA_FILE)
+def _realism(evaluation: Evaluation) -> Iterator[Block]:
+    if arms := {arm.name: arm.realism for arm in evaluation.arms if arm.realism.intervals}:
+        yield from realism_blocks(arms, evaluation.real_realism, evaluation.encoder, rest_in=DATA_FILE)
+        if ranked_on := resting_on_features(evaluation.axes, evaluation.encoder):
+            yield flattery_warning("The arms are ranked", ranked_on, evaluation.encoder)
+
+
+def _numbered(sheets: Sequence[ContactSheet]) -> dict[str, list[tuple[int, str, ContactSheet]]]:
+    """Return each category's sheets with their numbers, and the names of their own pages."""
+    by_name: dict[str, list[tuple[int, str, ContactSheet]]] = {}
+    for sheet in sheets:
+        earlier = by_name.setdefault(sheet.category, [])
+        earlier.append((len(earlier) + 1, f"sheet-{portable_name(sheet.category)}-{len(earlier) + 1}", sheet))
+    return by_name
 
 
 def _contact_sheets(evaluation: Evaluation, sheets: Sequence[ContactSheet]) -> Iterator[Block]:
     if sheets:
+        shared = f" Images of the same {evaluation.paired_by} share a column." if evaluation.paired_by else ""
         yield Paragraph(
             f"The central {CROP_PX} px of {sum(sheet.images for sheet in sheets):,} of the "
-            f"{len(evaluation.images):,} images, at 1:1 when a sheet is opened. The best arm is first, and "
-            "arms that painted the same cartoon share a column. The figure d is envelope_d."
+            f"{len(evaluation.images):,} images. Open one to see it at 1:1. The best arm is first.{shared} "
+            "The figure d is envelope_d."
         )
-    for category in dict.fromkeys(sheet.category for sheet in sheets):
+    for category, ((_, _, first), *others) in _numbered(sheets).items():
         yield Heading(category, 3)
-        first, *others = (
-            Picture(sheet.name, f"A contact sheet of {category}")
-            for sheet in sheets
-            if sheet.category == category
-        )
-        yield Gallery([first])
+        yield from first.blocks
         if others:
-            yield Paragraph(
-                ("More:", *(Link(f"sheet {number}", sheet.path) for number, sheet in enumerate(others, 2)))
-            )
+            yield Paragraph(("More:", *(Link(f"sheet {number}", f"{name}.md") for number, name, _ in others)))
 
 
 def _medians(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:

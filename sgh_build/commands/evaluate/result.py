@@ -5,7 +5,9 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field
 
+from sgh_build.base.patients import group_of
 from sgh_build.base.values import Model
+from sgh_build.study.records.realism import Realism
 from sgh_build.study.records.step_results import MatchRecord
 
 Section: TypeAlias = Literal[
@@ -42,6 +44,7 @@ class SweepRow(Model):
     split: Literal["train", "heldout"] | None = Field(None, description="Null for an image of the sweep.")
     file: str = ""
     slide: str = Field("", description="A real field's slide, or the one slide of an image's donors.")
+    patient: str = Field("", description="The same for the patient.")
     donors: list[str] = []
     label_map: str = Field("", description="The digest of its label map's file.")
     fields: dict[str, str] = Field({}, description="The other keys of its record.")
@@ -54,6 +57,11 @@ class SweepRow(Model):
     @property
     def cut(self) -> str:
         return self.fields.get("cut", "")
+
+    @property
+    def group(self) -> str:
+        """What it shares with related rows, if it is a real field or has one donor."""
+        return group_of(self.patient, self.slide, self.donors[0] if self.donors else self.id)
 
     def failures(self) -> list[SweepFinding]:
         """Return the findings that would fail it, confirmed copies first."""
@@ -87,6 +95,11 @@ class Estimate(Model):
         """Return 1 if the whole interval is above a value, −1 if it is below, and 0 otherwise."""
         return 0 if self.low is None or self.high is None else (self.low > of) - (self.high < of)
 
+    def negated(self) -> "Estimate":
+        """Return a difference as it is the other way round."""
+        low, high = (None if end is None else -end for end in (self.high, self.low))
+        return Estimate(value=-self.value, low=low, high=high, units=self.units)
+
 
 class ArmComparison(Model):
     """The median difference of an arm's images from their counterparts in another."""
@@ -94,7 +107,9 @@ class ArmComparison(Model):
     arm: str
     against: str = Field(description="The other arm.")
     kind: Literal["baseline", "parent", "runner-up"]
-    paired: int = Field(description="Images that have a parent, or a counterpart on the same cartoon.")
+    paired: int = Field(
+        description="Images that have a parent, or a counterpart of the same cartoon or seed."
+    )
     by_median: int = Field(description="Images that have none, and were set against their group's median.")
     unmatched: int = Field(description="Images whose category the other arm lacks.")
     differences: dict[str, Estimate] = Field(description="By metric.")
@@ -135,14 +150,6 @@ class ScreenTally(Model):
     not_measurable: int
 
 
-class Realism(Model):
-    """How well some images pass for real fields."""
-
-    auc: Estimate | None = Field(description="0.5 if a classifier cannot tell it from real, and 1 if always.")
-    precision: float | None = Field(description="The share of its images that lie among real fields.")
-    recall: float | None = Field(description="The share of real fields that lie among its images.")
-
-
 class ArmResult(Model):
     """All that was found for one arm."""
 
@@ -156,7 +163,7 @@ class ArmResult(Model):
     layout: LayoutResult
     similarity: NearCopies | None
     realism: Realism
-    on_front: bool = Field(description="Whether no other arm's medians beat its own on every axis.")
+    on_front: bool = Field(description="Whether no other arm beats it on every axis, like for like.")
     images_on_front: list[str] = Field(description="Its images that no other of their category beats.")
     set_aside: list[str] = Field(description="Why it ranks last, whatever its medians.")
 
@@ -175,21 +182,23 @@ class Evaluation(Model):
     preferred, baseline : str or None
         The leading arm, and the arm that the others are set against.
     preferred_by_category : dict
-        The arm with the best medians in each category.
+        The leading arm in each category.
     lead : ArmComparison or None
-        The leading arm against the next.
+        The leading arm against the next, on the images that are like for like.
     axes, compared : list of str
         The metrics that rank the arms, and all those that are compared.
     medians, comparisons : list
         The medians by category, cut and arm, and the paired differences.
     layout_control, real_similarity, real_realism
         What real fields score in the tests of layout, near-copies and realism.
+    encoder : str or None
+        Whose features the realism is measured on. None stands for the tissue features.
     images, real : list of SweepRow
         The values of every image and real field.
     left_out, notes, could_not_run : list
         The records that could not be used, faults in those that were kept, and what could not run.
-    lacks : dict
-        What each section of the page could not measure, and why.
+    not_measured : dict
+        What each section of the page could not measure, and why. In JSON it is `lacks`.
     report : str or None
         The path of the page, if one was written.
     """
@@ -208,15 +217,25 @@ class Evaluation(Model):
     layout_control: MapOverlap | None = Field(description="Repainted real fields against their own lumina.")
     real_similarity: NearCopies | None = Field(description="The same figures among the held-out fields.")
     real_realism: Realism = Field(description="The held-out fields, scored against the training ones.")
+    encoder: str | None = Field(None, description="Whose features realism rests on. Null for the tissue's.")
     images: list[SweepRow]
     real: list[SweepRow]
     left_out: list[LeftOut]
     notes: list[str] = Field(description="Faults in records that were kept.")
-    lacks: dict[Section, list[str]] = Field(description="What each section could not measure, and why.")
+    not_measured: dict[Section, list[str]] = Field(
+        alias="lacks", description="What each section could not measure, and why."
+    )
     could_not_run: list[str] = Field(
         description="Arms and screens that lack a model, an extra or permission."
     )
     report: str | None = Field(None, description="The page, if one was written.")
+
+    @property
+    def paired_by(self) -> Literal["cartoon", "seed"] | None:
+        """What images of two arms can have in common, as the page calls it."""
+        if any(row.label_map or "cartoon" in row.fields for row in self.images):
+            return "cartoon"
+        return "seed" if any("seed" in row.fields for row in self.images) else None
 
     def as_rows(self) -> Sequence[Mapping[str, object]]:
         """Return a row for each arm, best first, with the median of each metric."""

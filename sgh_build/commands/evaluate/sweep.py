@@ -9,6 +9,7 @@ from typing import TypeVar
 from sgh_build.commands.evaluate.metrics import ALWAYS_COMPARED, AXES, SHARE_DECIMALS, sweep_metric
 from sgh_build.commands.evaluate.result import LeftOut, Section, SweepRow, Values
 from sgh_build.parts.declaration import FittedPart, InstrumentPart
+from sgh_build.pipeline.stages.realism import SetsRealism
 from sgh_build.study import catalog
 from sgh_build.study.loading import Study
 from sgh_build.study.manifest.value_origins import uses
@@ -30,9 +31,11 @@ class Sweep:
     real: list[SweepRow] = field(default_factory=list)
     screens: list[str] = field(default_factory=list)
     """The screens that ran."""
+    realism: SetsRealism | None = None
+    """The arms against real tissue, if there are images."""
     left_out: list[LeftOut] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    lacks: list[tuple[Section, str]] = field(default_factory=list)
+    not_measured: list[tuple[Section, str]] = field(default_factory=list)
     """What could not be measured and why, each with the section of the page that says so."""
     could_not_run: list[str] = field(default_factory=list)
 
@@ -61,13 +64,18 @@ def declared_sweep(study: Study) -> Sweep:
     ]
     sweep.real = [
         SweepRow(
-            id=row.id, category=row.category, split=row.split, slide=row.slide, values=numbers(row.declared)
+            id=row.id,
+            category=row.category,
+            split=row.split,
+            slide=row.slide,
+            patient=row.patient,
+            values=numbers(row.declared),
         )
         for row in study.references.values()
         if row.category in sweep.categories
     ]
     for section in ("layout", "similarity", "screens", "realism", "sheets"):
-        sweep.lacks.append((section, "The tables name no image. Add a `file` column."))
+        sweep.not_measured.append((section, "The tables name no image. Add a `file` column."))
     return sweep
 
 

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from itertools import islice
 
 from sgh_build.base.document import Picture, Strong
-from sgh_build.base.document.html import as_html
-from sgh_build.base.document.markdown import as_markdown
 from sgh_build.base.files.png import encode_png
 from sgh_build.base.files.table_formats import table_bytes
 from sgh_build.base.files.writing import OutputFolder
 from sgh_build.commands.evaluate.contact_sheets import contact_sheets
 from sgh_build.commands.evaluate.metrics import AXES
-from sgh_build.commands.evaluate.page import DATA_FILE, FEATURES_FILE, MEDIANS_FILE, evaluation_page
+from sgh_build.commands.evaluate.page import DATA_FILE, FEATURES_FILE, MEDIANS_FILE, evaluation_pages
 from sgh_build.commands.evaluate.result import Evaluation, SweepRow, Values
-from sgh_build.commands.evaluate.summary import REAL_LABEL, figure
+from sgh_build.commands.evaluate.summary import figure
 from sgh_build.pipeline.stages.inputs import ImageSet
 from sgh_build.report.pictures import both_places
+from sgh_build.report.realism import REAL_LABEL
+from sgh_build.report.writing import document_files
 
 _FAILURES_PICTURED = 24
 
@@ -25,17 +25,17 @@ def write_report(evaluation: Evaluation, image_set: ImageSet | None, folder: Out
 
     A study of tables alone has no `image_set`, and gets no contact sheets or other pictures of images.
     """
-    sheets = contact_sheets(evaluation, image_set) if image_set else []
+    sheets = contact_sheets(evaluation, image_set, folder) if image_set else []
     failures = _failure_pictures(evaluation, image_set, folder) if image_set else ()
-    document, plots = evaluation_page(evaluation, sheets, list(islice(failures, _FAILURES_PICTURED)))
-    files = plots | {sheet.name: sheet.png for sheet in sheets}
+    pages, files = evaluation_pages(evaluation, sheets, list(islice(failures, _FAILURES_PICTURED)))
+    for page in pages:
+        files |= document_files(page)
     files[FEATURES_FILE] = _features_csv(evaluation)
     files[MEDIANS_FILE] = _medians_csv(evaluation)
     files[DATA_FILE] = evaluation.model_dump_json(indent=1, exclude={"report"}).encode() + b"\n"
-    files[f"{document.name}.md"] = as_markdown(document)
     for name, data in files.items():
         folder.add(name, data)
-    return folder.add(f"{document.name}.html", as_html(document))
+    return f"{pages[0].name}.html"
 
 
 def _failure_pictures(evaluation: Evaluation, image_set: ImageSet, folder: OutputFolder) -> Iterator[Picture]:
@@ -73,6 +73,7 @@ def _fixed_columns(row: SweepRow, is_on_front: bool) -> dict[str, object]:
         "category": row.category,
         "file": row.file,
         "slide": row.slide,
+        "patient": row.patient,
         "donors": "|".join(row.donors),
         "on_front": "" if row.split else "yes" if is_on_front else "no",
         "fails": row.failed_screens(),

@@ -26,6 +26,7 @@ from sgh_build.pipeline.steps import Step
 from sgh_build.pipeline.steps.encode import Draw, Encode
 from sgh_build.pipeline.steps.masks import TraceMask
 from sgh_build.pipeline.steps.measure import ApplyFit, Compare, Measure
+from sgh_build.pipeline.steps.realism import CompareWithReal
 from sgh_build.pipeline.steps.screen import Search
 from sgh_build.pipeline.workers import Workers
 from sgh_build.report import REPORT
@@ -119,6 +120,8 @@ class AuditDriver(Driver):
         if isinstance(step, Identify) and isinstance(stored, PartRecord):
             return stored.version == step.part.version and self._may_run(step.part)
         if step.uses and step.uses.part.name in self.unavailable:
+            return False
+        if isinstance(step, CompareWithReal) and step.source.part.name in self.unavailable:
             return False
         is_unchosen = step.about.kind == "candidate" and step.about.name not in self._chosen_or_excluded
         # Applying a fit is mere arithmetic, so it is redone for every candidate.
@@ -224,6 +227,8 @@ def _candidates_read(step: Step[Any]) -> list[ImageFile]:
             return [step.candidate.image]
         case Measure():
             return [step.image]
+        case CompareWithReal():
+            return [candidate.image for candidate in step.own.images]
         case Compare():
             return [step.first, step.second]
     return []

@@ -1,22 +1,23 @@
 """From chosen candidates to the files that ship: encoded, overlaid, measured, screened and checked."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.images import COLOUR_POLICY
 from sgh_build.base.text import listed
+from sgh_build.instruments import MIN_LABEL_PATIENTS
 from sgh_build.parts.declaration import OverlayPart
 from sgh_build.pipeline.checks import may_be_real, verdict
 from sgh_build.pipeline.context import BuildContext
 from sgh_build.pipeline.images import StudyImage
-from sgh_build.pipeline.stages.measurements import Request, instruments_for
 from sgh_build.pipeline.stages.selection import SelectionOutcome
 from sgh_build.pipeline.steps import About, ConfiguredPart
 from sgh_build.pipeline.steps.encode import Draw, Encode
 from sgh_build.pipeline.steps.masks import EncodeMask
 from sgh_build.screens import REGIONS, WINDOWS
-from sgh_build.study.loading import heldout_references
+from sgh_build.study.loading import Study, heldout_references
 from sgh_build.study.manifest import SourceType, column_sources
 from sgh_build.study.records.build_folder import generated_file, image_name, mask_name, picture_path
 from sgh_build.study.records.checks import (
@@ -43,7 +44,15 @@ from sgh_build.study.rule.result import Pick
 from sgh_build.study.shipping.encoding import Encoding
 from sgh_build.study.shipping.marks import ALGORITHMIC, TRAINED, common_source_type, with_overlay
 
-SIGNER_METRICS = ("pale_fraction", "detail", "seam_ratio", "nuclei_per_mm2", "ring_fraction")
+SIGNER_METRICS = (
+    "pale_fraction",
+    "detail",
+    "seam_ratio",
+    "nuclei_per_mm2",
+    "ring_fraction",
+    "texture_variety",
+    "label_margin",
+)
 """Measured on every final and held-out field, whatever the rule names, for signers to compare."""
 
 
@@ -256,15 +265,22 @@ def _draw_overlays(context: BuildContext, finals: Sequence[BuiltFinal]) -> None:
 
 
 def _measure_evidence(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
-    instruments = instruments_for(SIGNER_METRICS)
-    heldout = decision.image_set.library(heldout_references(decision.study), lambda _: instruments)
-    sources = column_sources(decision.study.manifest.package.columns).values()
-    metrics = (*SIGNER_METRICS, *(source.metric for source in sources if source.metric))
-    requests: list[Request] = [(reference, SIGNER_METRICS) for reference in heldout.references]
-    requests += [
+    study = decision.study
+    for_signers = [name for name in SIGNER_METRICS if name != "label_margin" or _can_fit_labels(study)]
+    decision.measurements.measured_references(heldout_references(study), for_signers)
+    sources = column_sources(study.manifest.package.columns).values()
+    metrics = (*for_signers, *(source.metric for source in sources if source.metric))
+    requests = [
         (final.source, (*metrics, "layout_iou") if final.source.label_map else metrics) for final in finals
     ]
     decision.measurements.take(requests, "Measuring finals")
+
+
+def _can_fit_labels(study: Study) -> bool:
+    """Whether two categories have enough training patients, so that measuring those is of any use."""
+    rows = [row for row in study.references.values() if row.file and row.split == "train"]
+    patients = Counter(category for category, _ in {(row.category, row.group) for row in rows})
+    return sum(patients[category] >= MIN_LABEL_PATIENTS for category in study.manifest.categories) > 1
 
 
 def generated_name(decision: SelectionOutcome, candidate: StudyImage) -> str:

@@ -1,14 +1,14 @@
 """Getting metrics for images, from whichever instruments, fits and screens give them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
 
 from sgh_build.base.text import counted
 from sgh_build.parts.declaration import FittedPart, InstrumentPart, PairwisePart, Part, ScreenPart
-from sgh_build.parts.interfaces import Features
+from sgh_build.parts.interfaces import Features, LabelledField
 from sgh_build.pipeline.checks.screening import Checker
 from sgh_build.pipeline.images import StudyImage
 from sgh_build.pipeline.stages.inputs import ImageSet, measure_step
@@ -16,6 +16,7 @@ from sgh_build.pipeline.steps import About, content_key
 from sgh_build.pipeline.steps.measure import ApplyFit, Compare, Fit
 from sgh_build.screens import CHECKS, FAILED_CHECKS
 from sgh_build.study import catalog
+from sgh_build.study.manifest.tables import ReferenceRow
 from sgh_build.study.records.checks import failed
 from sgh_build.study.records.step_results import FitRecord, MeasuredValues
 
@@ -56,6 +57,10 @@ class Measurements:
 
     def values(self, subject: StudyImage) -> dict[str, Decimal | None]:
         return {name: value for result in self.of(subject).values() for name, value in result.values.items()}
+
+    def features(self, subject: StudyImage, metrics: Iterable[str]) -> Features:
+        values = self.values(subject)
+        return {name: None if (value := values.get(name)) is None else float(value) for name in metrics}
 
     def why_missing(self) -> list[str]:
         """A sentence for each reason why images lack a value that the rule names."""
@@ -105,6 +110,15 @@ class Measurements:
         )
         self._count_failed_checks([subject for subject, asked, _ in wanted if CHECKS in asked])
 
+    def measured_references(
+        self, rows: Iterable[ReferenceRow], metrics: Sequence[str]
+    ) -> Sequence[StudyImage]:
+        """Open and measure those of some references that have a file, and return them."""
+        instruments = instruments_for(metrics)
+        references = self.image_set.library(rows, lambda _: instruments).references
+        self.take([(reference, metrics) for reference in references], "Measuring references")
+        return references
+
     def recount_failed_checks(self, subjects: Iterable[StudyImage]) -> bool:
         """Add the screens that are too slow for a whole pool, and return whether a count has changed."""
         checked = [subject for subject in subjects if CHECKS.name in self.of(subject)]
@@ -143,7 +157,7 @@ class Measurements:
                 configured=context.configured(part),
                 fitted=self.fits[part.name, subject.category],
                 fitted_key=keys[part.name, subject.category],
-                features=self._features(subject, part),
+                features=self.features(subject, part.inputs),
             )
             for subject, part in requests
         ]
@@ -153,38 +167,43 @@ class Measurements:
     def _fit_steps(self, needed: Mapping[tuple[str, str], FittedPart]) -> Iterator[Fit]:
         if not needed:
             return
-        rows = self.image_set.context.study.references
-        categories = {category for _, category in needed}
+        study = self.image_set.context.study
+
+        def categories_for(part: FittedPart, category: str) -> Collection[str]:
+            return study.manifest.categories if part.sees_all_categories else [category]
+
+        categories = {name for (_, own), part in needed.items() for name in categories_for(part, own)}
         inputs = tuple(dict.fromkeys(name for part in needed.values() for name in part.inputs))
-        instruments = instruments_for(inputs)
-        fields = self.image_set.library(
-            (row for row in rows.values() if row.category in categories), lambda _: instruments
+        references = self.measured_references(
+            (row for row in study.references.values() if row.category in categories), inputs
         )
-        self.take([(reference, inputs) for reference in fields.references], "Measuring references")
         for (_, category), part in needed.items():
-            own = [reference for reference in fields.references if reference.category == category]
+            seen = [image for image in references if image.category in categories_for(part, category)]
+            train, heldout = (
+                [image for image in seen if study.references[image.id].split == split]
+                for split in ("train", "heldout")
+            )
             yield Fit(
                 about=About("category", category),
                 configured=self.image_set.context.configured(part),
-                train=self._training_features([each for each in own if rows[each.id].split == "train"], part),
-                heldout=[
-                    self._features(subject, part) for subject in own if rows[subject.id].split == "heldout"
-                ],
+                train=self._labelled(train, part, by_patient=part.by_patient),
+                heldout=self._labelled(heldout, part, by_patient=False),
             )
 
-    def _training_features(self, references: Sequence[StudyImage], part: FittedPart) -> list[Features]:
-        features = [self._features(reference, part) for reference in references]
-        if not (part.by_patient and any(reference.patient for reference in references)):
-            return features
-        numbers: dict[str, int] = {}
+    def _labelled(
+        self, images: Sequence[StudyImage], part: FittedPart, *, by_patient: bool
+    ) -> list[LabelledField]:
+        features = [self.features(image, part.inputs) for image in images]
+        if by_patient and any(image.patient for image in images):
+            numbers: dict[str, int] = {}
+            features = [
+                {**own, "patient": numbers.setdefault(image.group, len(numbers))}
+                for image, own in zip(images, features, strict=True)
+            ]
         return [
-            {**own, "patient": numbers.setdefault(reference.group, len(numbers))}
-            for reference, own in zip(references, features, strict=True)
+            LabelledField(own, image.category, image.group)
+            for image, own in zip(images, features, strict=True)
         ]
-
-    def _features(self, subject: StudyImage, part: FittedPart) -> Features:
-        values = self.values(subject)
-        return {name: None if (value := values.get(name)) is None else float(value) for name in part.inputs}
 
     def _screen(self, requests: Sequence[tuple[StudyImage, ScreenPart]]) -> None:
         for (subject, part), record in zip(requests, self.checker.screen(requests), strict=True):

@@ -22,7 +22,7 @@ T = TypeVar("T")
 class About:
     """What a step concerns, for the lock and for messages."""
 
-    kind: Literal["part", "arm", "reference", "candidate", "category", "pair", "final", "picture"]
+    kind: Literal["part", "arm", "reference", "candidate", "category", "pair", "set", "final", "picture"]
     name: str
     file: str = ""
     """The file to point at, relative to the manifest."""

@@ -8,7 +8,7 @@ from decimal import Decimal
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.png import pixel_digest
 from sgh_build.parts.declaration import FittedPart, InstrumentPart, PairwisePart, Part
-from sgh_build.parts.interfaces import Details, Features, Missing, Values
+from sgh_build.parts.interfaces import Details, Features, LabelledField, Missing, Values
 from sgh_build.pipeline.cache_store import Store
 from sgh_build.pipeline.images import ImageFile
 from sgh_build.pipeline.steps import PartStep, Step
@@ -123,22 +123,31 @@ class Compare(PartStep[MeasuredValues, PairwisePart]):
 
 @dataclass(frozen=True, kw_only=True)
 class Fit(PartStep[FitRecord, FittedPart]):
-    """Fit an instrument to one category's references."""
+    """Fit an instrument for one category, to its references or to those of all categories."""
 
-    train: Sequence[Features]
-    heldout: Sequence[Features]
+    train: Sequence[LabelledField]
+    heldout: Sequence[LabelledField]
 
     kind = "fit"
     gives = (FitRecord,)
 
     def inputs(self) -> object:
-        return [self.train, self.heldout]
+        if self.configured.part.sees_all_categories:
+            return [
+                self.about.name,
+                *([vars(field) for field in split] for split in (self.train, self.heldout)),
+            ]
+        return self._features()
+
+    def _features(self) -> list[list[Features]]:
+        return [[field.features for field in split] for split in (self.train, self.heldout)]
 
     def run(self, store: Store) -> FitRecord:
         try:
-            return FitRecord(
-                fit=dict(self.configured.start(self.configured.part.create).fit(self.train, self.heldout))
-            )
+            instrument = self.configured.start(self.configured.part.create)
+            if self.configured.part.sees_all_categories:
+                return FitRecord(fit=dict(instrument.fit_among(self.about.name, self.train, self.heldout)))
+            return FitRecord(fit=dict(instrument.fit(*self._features())))
         except BadInput as error:
             raise BadInput(
                 *(f"Category '{self.about.name}': {problem}" for problem in error.problems)

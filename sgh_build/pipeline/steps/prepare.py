@@ -103,30 +103,43 @@ class _Prepare(PartStep[ArrayFiles, PreparingPart]):
         return store.add_arrays(_start(self.configured).prepare(self.described.open(store)))
 
 
-def prepare_libraries(
+def _called(requests: Sequence[tuple[object, ReferenceLibrary]]) -> str:
+    kinds = {image.about.kind for _, library in requests for image in library.references[:1]}
+    return "references" if "reference" in kinds else "images"
+
+
+def describe_libraries(
     driver: Driver, requests: Sequence[tuple[ConfiguredPart[PreparingPart], ReferenceLibrary]]
 ) -> list[PreparedLibrary]:
-    """Let each part describe the references of its library, and then prepare from the descriptions."""
-    kinds = {image.about.kind for _, library in requests for image in library.references[:1]}
-    what = "references" if "reference" in kinds else "images"
+    """Let each part describe the references of its library. Nothing is prepared yet."""
     describing = [
         _Describe(about=view.reference.about, configured=configured, reference=view.reference)
         for configured, library in requests
         for view in _views(library, configured.part)
     ]
-    descriptions = iter(succeeded(driver.compute(f"Describing {what}", describing)))
+    descriptions = iter(succeeded(driver.compute(f"Describing {_called(requests)}", describing)))
+    return [
+        PreparedLibrary([(view, next(descriptions)) for view in _views(library, configured.part)])
+        for configured, library in requests
+    ]
+
+
+def prepare_libraries(
+    driver: Driver, requests: Sequence[tuple[ConfiguredPart[PreparingPart], ReferenceLibrary]]
+) -> list[PreparedLibrary]:
+    """Let each part describe the references of its library, and then prepare from the descriptions."""
     preparing = [
         _Prepare(
             about=About("part", configured.part.name),
             configured=configured,
             library=library,
-            described=PreparedLibrary(
-                [(view, next(descriptions)) for view in _views(library, configured.part)]
-            ),
+            described=described,
         )
-        for configured, library in requests
+        for (configured, library), described in zip(
+            requests, describe_libraries(driver, requests), strict=True
+        )
     ]
-    prepared = succeeded(driver.compute(f"Indexing {what}", preparing))
+    prepared = succeeded(driver.compute(f"Indexing {_called(requests)}", preparing))
     return [
         PreparedLibrary(step.described.references, arrays)
         for step, arrays in zip(preparing, prepared, strict=True)

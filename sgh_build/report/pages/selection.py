@@ -37,6 +37,7 @@ from sgh_build.report.pages import (
 from sgh_build.report.pages.exposure import exposure_section
 from sgh_build.report.pages.screens import screens_in_brief
 from sgh_build.report.plots import Bar, Panel, Strip, bar_plot, strip_plot
+from sgh_build.report.realism import label_section, realism_section
 from sgh_build.study.records.checks import IMAGE_CHECKS, CheckName, failed, outcome_in_words
 from sgh_build.study.records.report_data import (
     BestOfClass,
@@ -79,6 +80,8 @@ def selection_report(report: ReportData) -> Document:
         _screens,
         exposure_section,
         _against_real,
+        realism_section,
+        label_section,
         _overlays,
         _classes,
         _pool,

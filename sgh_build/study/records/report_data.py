@@ -9,6 +9,7 @@ from sgh_build.study.manifest import Canvas, Category, Source
 from sgh_build.study.records.checks import Caveat, CheckName, Checks, KeptOut
 from sgh_build.study.records.exposure import Exposure
 from sgh_build.study.records.history import History
+from sgh_build.study.records.realism import FinalsRealism, LabelResult
 from sgh_build.study.records.step_results import MatchRecord, MeasuredValues, PartRecord
 from sgh_build.study.rule import Criteria, Reject, Relaxation, Swap
 from sgh_build.study.rule.result import Selection
@@ -217,6 +218,8 @@ class ReportData(Selection):
     references: RealFields
     bands: list[RealRange]
     variety: list[Variety]
+    realism: FinalsRealism | None = Field(None, description="Null in version 1.")
+    labels: list[LabelResult] = Field([], description="Empty with one category.")
     criteria: Criteria
     relaxations: dict[str, Relaxation]
     rejects: list[Reject]

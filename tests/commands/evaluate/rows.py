@@ -3,7 +3,6 @@
 from sgh_build.commands.evaluate.analysis import analyse
 from sgh_build.commands.evaluate.result import SweepRow
 from sgh_build.commands.evaluate.sweep import Sweep
-from sgh_build.instruments import FEATURES
 
 METRICS = ["envelope_d", "ring_gap", "copy_margin", "ring_fraction"]
 
@@ -31,19 +30,3 @@ def analysed(images, real=(), baseline=None):
     return analyse(
         Sweep("trial", categories, METRICS, declared=True, images=list(images), real=list(real)), baseline
     )
-
-
-def featured(random, count, *, arm="", category="x", centre=0, spread=1, slide=None):
-    """Every feature is normal, in units far above any instrument's tolerance. No arm means real."""
-    values = 100 * (centre + spread * random.normal(size=(count, len(FEATURES))))
-    return [
-        SweepRow(
-            id=f"{arm}/{category}/{slide}/{number}",
-            category=category,
-            arm=arm,
-            split=None if arm else "train",
-            slide=slide or "",
-            values={metric.name: float(value) for metric, value in zip(FEATURES, row, strict=True)},
-        )
-        for number, row in enumerate(values)
-    ]

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from sgh_build.commands.evaluate.comparisons import median_difference, on_front
+from sgh_build.commands.evaluate.comparisons import median_difference, nearest_neighbours, on_front
 from sgh_build.commands.evaluate.result import SweepFinding
 from sgh_build.commands.evaluate.summary import verdict
 from tests.commands.evaluate.rows import analysed, heldout, image
@@ -113,8 +113,8 @@ def test_a_parent_is_named_by_id_path_or_arm(parent):
 def test_a_lost_baseline_and_lost_parents_are_told():
     found = analysed(arm("first", [1, 2], parent="gone.png"), baseline="frist")
     assert found.comparisons == []
-    assert "None of the parents" in found.lacks["differences"][0]
-    assert "Did you mean 'first'?" in found.lacks["differences"][1]
+    assert "None of the parents" in found.not_measured["differences"][0]
+    assert "Did you mean 'first'?" in found.not_measured["differences"][1]
 
 
 def test_medians_and_the_ring_gap_by_hand():
@@ -141,6 +141,12 @@ def test_the_front_is_what_nothing_beats(points):
         for own in points
     ]
     assert on_front([dict(zip(axes, other, strict=True)) for other in points], axes) == expected
+
+
+def test_the_nearest_thumbnail_is_the_best_correlated():
+    thumbnails = np.random.default_rng(0).integers(0, 256, (25, 1024), np.uint8)
+    expected = (np.corrcoef(thumbnails) - 2 * np.eye(25)).argmax(axis=1)
+    assert nearest_neighbours(thumbnails) == expected.tolist()
 
 
 def test_a_missing_value_is_the_worst():

@@ -11,7 +11,7 @@ from sgh_build.base.options import Options
 from sgh_build.commands.evaluate import evaluate
 from sgh_build.commands.evaluate.result import Evaluation
 from sgh_build.instruments import LUMEN_LAYOUT
-from tests.commands.evaluate.sweeps import WIDTH, cartoon, write_images, write_records, write_references
+from tests.commands.evaluate.sweeps import cartoon, write_images, write_records, write_references
 from tests.projects import copy_of, load, read_table, run, snapshot
 
 ARMS = ("faithful", "blurred", "copying", "stuck", "straying")
@@ -69,7 +69,7 @@ def test_layout_tells_the_drawing_from_the_donor(found, arms):
     }
     assert arms["copying"].layout.donor.own > 0.9
     assert found.layout_control.gain.low > 0.5
-    assert "layout" not in found.lacks
+    assert "layout" not in found.not_measured
 
 
 def test_the_turned_overlap_is_the_instruments_on_a_turned_map(found):
@@ -110,9 +110,18 @@ def test_the_report_links_only_to_what_is_there(report):
 
 
 def test_a_column_of_the_contact_sheet_is_one_cartoon(manifest, report):
-    column = load(report / f"images/sheet-{CATEGORY}-1.png")[:, :WIDTH].tobytes()
+    page = (report / "index.html").read_text(encoding="utf-8")
     for arm in ARMS:
-        assert load(manifest.parent / f"out/{arm}/{CATEGORY}-0.png").tobytes() in column
+        first = re.search(rf'<p><strong>{arm}</strong></p>\s*<div class="gallery".*?src="(.*?)"', page, re.S)
+        assert np.array_equal(load(report / first[1]), load(manifest.parent / f"out/{arm}/{CATEGORY}-0.png"))
+
+
+def test_each_arm_is_set_against_real_tissue(found, arms, report):
+    distances = {name: arm.realism.kernel_distance for name, arm in arms.items()}
+    assert distances["blurred"] > 2 * max(distances["faithful"], found.real_realism.kernel_distance)
+    assert arms["stuck"].realism.recall == 0 < arms["faithful"].realism.recall
+    assert "more images than features" in arms["faithful"].realism.missing["frechet_distance"]
+    assert "ranked on these very features" in (report / "index.md").read_text(encoding="utf-8")
 
 
 def test_a_rerun_does_no_work_and_new_records_cost_only_themselves(manifest, report, tmp_path):
