@@ -19,13 +19,13 @@ from sgh_build.study.records.step_results import ImageInfo
 from sgh_build.study.shipping import layout_percent
 
 _GATE_PREFIX = "gate "
-_CHECKS_ALLOWED = "checks allowed"
+CHECKS_ALLOWED = "checks allowed"
 _DIGEST_DIGITS = 32
 
 
 def is_public(topic: str) -> bool:
     """Return whether a finding goes into the statement, which outsiders may read, or into its annex."""
-    return topic.startswith(_GATE_PREFIX) or topic == _CHECKS_ALLOWED
+    return topic.startswith(_GATE_PREFIX) or topic == CHECKS_ALLOWED
 
 
 def image_findings(gate: str, lock: Lock, final: Provenance) -> dict[str, str]:
@@ -82,7 +82,7 @@ def _selection_findings(lock: Lock) -> Iterator[tuple[str, str]]:
     for topic, facts in by_topic.items():
         extent = f"for {len(facts)} of {counted(len(lock.finals), 'image')}"
         yield topic, _with_digest(extent, facts) if facts else "none"
-    yield _CHECKS_ALLOWED, ", ".join(manifest.allow) or "none"
+    yield CHECKS_ALLOWED, ", ".join(manifest.allow) or "none"
     for check, allowance in manifest.allow.items():
         arms = f"arm {', arm '.join(sorted(allowance.arms))}" if allowance.arms else "every arm"
         yield f"{check} allowed", f"for {arms}: {allowance.reason}"

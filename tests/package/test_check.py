@@ -174,8 +174,8 @@ def test_the_zip_itself_may_hold_no_date_comment_or_stray_byte(package, tmp_path
         archive.comment = b"by Jo"
         for name, data in files_of(package).items():
             archive.writestr(name, data)
-    assert "carries a date" in faults(path)[0]
-    assert faults(path)[-1] == "p.zip: the zip has a comment."
+    [fault] = faults(path)
+    assert "packed again: it carries dates, comments or file attributes" in fault
 
 
 def test_clutter_is_passed_over_and_mentioned_but_is_not_the_signed_zip(package, signed, tmp_path):

@@ -198,6 +198,24 @@ def test_hostile_text_stays_text_and_is_signed_as_sign_would(manifest, signer):
     assert (entry["statement"].encode(), entry["annex"].encode()) == (drafted.statement, drafted.annex)
 
 
+def test_a_reservation_is_published_and_the_note_is_not(manifest, signer):
+    signer.begin(write_page(manifest), IMAGE_GATES[:1])
+    signer.page.fill("textarea", "Ask me")
+    signer.page.click("text=Reservation for the recipient")
+    signer.page.fill(".reservation input", " No goblet\tcell, as in S00x")
+    signer.press("Escape")
+    signer.approve()
+    signer.go("Sign")
+    assert "The recipient will read your reservations:" in signer.text
+    signer.make_key()
+    file = signer.sign(1)
+    [entry] = json.loads(file.read_text(encoding="utf-8"))["statements"]
+    assert json.loads(entry["statement"])["predicate"]["reservation"] == "No goblet cell, as in S00x"
+    assert ("Ask me" in entry["statement"], "Ask me" in entry["annex"]) == (False, True)
+    list_key(manifest, file, IMAGE_GATES[0])
+    assert "holds 'S00x', a slide's id" in run("gates", "import", manifest, file).out
+
+
 def test_unsigned_answers_are_signed_at_a_terminal_with_ones_own_key(manifest, signer, tmp_path):
     signer.begin(write_page(manifest), IMAGE_GATES[:2])
     signer.approve()

@@ -82,6 +82,7 @@ function signingSection(answers, questions, done) {
       "p",
       {},
       "Your signature holds for exactly what you were shown. If an image or its label changes, you are asked again.",
+      " The recipient is shown your approvals, with your address and the time. Your notes stay with the author.",
     ),
     form(
       sign,

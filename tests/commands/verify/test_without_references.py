@@ -45,3 +45,9 @@ def test_folders_of_references_and_images_without_a_row_are_taken_from_the_lock(
     audit = verify_project(withhold_references(built), without_references=True)
     assert (audit.exit_code, audit.faults) == (4, [])
     assert "Without the 9 references" in audit.unchecked[0]
+
+
+def test_a_doctored_value_of_a_final_is_still_caught(forger):
+    forger.build_with_doctored_cache("candidate calm-0: tone", "pale_fraction", 0.01)
+    audit = verify_project(withhold_references(forger.manifest), without_references=True)
+    assert [fault.path for fault in audit.faults] == ["made/calm-0.png"]
