@@ -3,30 +3,30 @@
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from sgh_build.base.errors import BadInput, CannotRun, CheckFailed, check_choice
+from sgh_build.base.errors import BadInput, CannotRun, CheckFailed
 from sgh_build.base.files.checksums import compare_digests, digest_file
 from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.options import Options
 from sgh_build.base.project import Project
 from sgh_build.base.text import counted, listed
 from sgh_build.base.values import Model, Sha256
-from sgh_build.commands.verify import verify_project
-from sgh_build.commands.verify.result import Audit, Depth
 from sgh_build.gates import GateReport, package_digests
 from sgh_build.gates.result import Fault
 from sgh_build.gates.signers import parse_signers
 from sgh_build.gates.store import read_text
 from sgh_build.package.examine import FoundPackage, examine
-from sgh_build.package.identifiers import project_leaks
 from sgh_build.package.receipt import read_receipt, receipt_path
 from sgh_build.package.receipt_check import ReceiptReport, check_receipt
 from sgh_build.study.records.check_report import CheckReport
 from sgh_build.study.records.lock import Lock
 from sgh_build.study.shipping.files import finals_by_name
+
+if TYPE_CHECKING:
+    from sgh_build.commands.verify.result import Audit, Depth
 
 # What a check does not show, even when it passes.
 _WITHOUT_SIGNATURES = (
@@ -94,7 +94,7 @@ def verify_package(
     options: Options | None = None,
     *,
     receipt: AnyPath | None = None,
-    depth: Depth = "default",
+    depth: "Depth" = "default",
     without_references: bool = False,
 ) -> PackageCheck:
     """Check a package's sums, schema, sizes and anonymity, and optionally its receipt or its project.
@@ -130,7 +130,6 @@ def verify_package(
         If the package is missing, is no whole zip or would unpack to too much, if the receipt or the list of
         keys cannot be read, or if `signers` is given alone.
     """
-    check_choice("depth", depth, get_args(Depth))
     if signers and not (receipt or project):
         raise BadInput("A package holds no signatures, so --signers needs --receipt or --project as well.")
     path, options, keys = Path(zip_path), options or Options(), Path(signers) if signers else None
@@ -146,6 +145,8 @@ def verify_package(
         named = {fault.path for fault in faults}
         faults += [fault for fault in against_receipt if fault.path not in named]
     if project:
+        from sgh_build.commands.verify import verify_project  # A recipient's check starts without it.
+
         audit = verify_project(
             project, depth=depth, signers=keys, options=options, without_references=without_references
         )
@@ -184,8 +185,10 @@ def _packing_faults(path: Path, found: FoundPackage, *, is_signed: bool) -> Iter
 
 
 def _against_project(
-    path: Path, found: FoundPackage, project: Project, audit: Audit, keys: Path | None
+    path: Path, found: FoundPackage, project: Project, audit: "Audit", keys: Path | None
 ) -> Iterator[Fault]:
+    from sgh_build.package.identifiers import project_leaks
+
     if audit.lock and audit.lock.finals and audit.gates:
         yield from _differences(found, audit.lock, package_digests(project, audit.lock, keys))
         yield from (Fault(path=path.name, problem=leak) for leak in project_leaks(project, audit.lock))
@@ -206,7 +209,7 @@ def _differences(found: FoundPackage, lock: Lock, expected: Mapping[str, str]) -
 
 
 def _not_shown(
-    path: Path, found: FoundPackage, *, has_receipt: bool, has_keys: bool, audit: Audit | None
+    path: Path, found: FoundPackage, *, has_receipt: bool, has_keys: bool, audit: "Audit | None"
 ) -> Iterator[str]:
     is_signed = has_receipt or audit is not None
     if not is_signed:
@@ -234,7 +237,7 @@ def _failure(
     faults: list[Fault],
     packing: list[Fault],
     report: ReceiptReport | None,
-    audit: Audit | None,
+    audit: "Audit | None",
 ) -> str:
     if found.repacked and not faults:
         how = "are those that were signed" if report or audit else "agree with their sums"
@@ -245,7 +248,7 @@ def _failure(
     return " ".join([*sentences, *([f"{audit.gates.summary}."] if audit and audit.gates else [])])
 
 
-def _success(found: FoundPackage, report: ReceiptReport | None, audit: Audit | None) -> str:
+def _success(found: FoundPackage, report: ReceiptReport | None, audit: "Audit | None") -> str:
     held = _held(found)
     if audit:
         verdict = f"Incomplete, with {counted(len(audit.unchecked), 'check')} not run"
