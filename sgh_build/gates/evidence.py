@@ -44,7 +44,7 @@ def image_cautions(final: Provenance) -> Iterator[str]:
     yield from (_check_caution(*check, "this image") for check in _not_passed(final))
     yield from _assumed_scale(final)
     if final.masks:
-        yield f"Your answer also covers what ships with it: the mask {listed(final.masks)}."
+        yield f"Your answer also covers the masks that ship with it: {listed(final.masks)}."
     if other := next_category(final):
         yield f"Check its label: by its features it is more like real {other} than {final.category}."
     if declared := _shown_values(final, "declared"):

@@ -140,7 +140,7 @@ class FinalPictures:
     def _masks(self, final: Provenance, rgb: Rgb) -> Iterator[Companion]:
         for name, mask in final.masks.items():
             yield Companion(
-                title=f"Its mask {name}, which ships (a colour for each class but 0)",
+                title=f"Its mask {name}, which ships",
                 picture=self._add(_tinted(rgb, self.sources.mask(mask))),
                 is_aligned=True,
                 is_signed=True,

@@ -18,7 +18,7 @@ from sgh_build.parts.interfaces import Arrays, Prepares, Reference, Rgb
 from sgh_build.parts.turns import TURNS, turned
 
 THRESHOLD = 8.0
-"""Chance gives this score about once in 10¹⁰ pairs of a 256-pixel mask and field."""
+"""Among 6,000 pairs of a mask and another patient's field, the highest score was 6.4."""
 MEASURABLE_FROM = 10.0
 """A mask that scores less against its own image could as well miss a real field that it was drawn from."""
 
@@ -52,7 +52,8 @@ MASKS = ScreenPart(
 _CELL_SIDES = (4, 8, 16, 32, 64)
 """In pixels. A mask is compared on the finest grid that has at most `_MOST_CELLS` on a side."""
 _MOST_CELLS, _FEWEST_CELLS = 128, 8
-_CLASSES_COMPARED = 3
+_CLASSES_COMPARED, _MOST_CLASSES_BY_AREA = 3, 16
+_MOST_EDGES = 0.5
 _STEPS_IN_A_UNIT = 32  # Contrast is stored in a byte.
 _CELLS_IN_A_BATCH = 1 << 20
 
@@ -114,17 +115,26 @@ def forms(mask: NDArray[Any]) -> Iterator[NDArray[np.uint8]]:
         yield np.packbits(np.stack([view[1:, 1:] != view[:-1, 1:], view[1:, 1:] != view[1:, :-1]]), axis=-1)
 
 
+def is_picture(mask: NDArray[Any]) -> bool:
+    """Return whether most pixels differ from their neighbour, as in a grey photograph and in no mask."""
+    return bool(np.count_nonzero(mask[:, 1:] != mask[:, :-1]) > _MOST_EDGES * mask.size)
+
+
 def _cell_side(mask: NDArray[Any]) -> int:
     return next((side for side in _CELL_SIDES if max(mask.shape) <= side * _MOST_CELLS), _CELL_SIDES[-1])
 
 
 def _outlines(mask: NDArray[Any], side: int) -> list[Plane]:
-    """Return the contrast of the largest classes. The smallest adds nothing, since the others outline it."""
+    """Return the contrast of the largest classes. The last adds nothing, since the others outline it."""
     if min(mask.shape) < side * _FEWEST_CELLS:
         return []
     areas = np.bincount(mask.ravel())
     largest = np.argsort(-areas, kind="stable")[: min(np.count_nonzero(areas) - 1, _CLASSES_COMPARED)]
-    return [_contrast((mask == value).astype(np.float32), side) for value in largest]
+    planes = [mask == value for value in largest]
+    if np.count_nonzero(areas) > _MOST_CLASSES_BY_AREA:
+        # Single objects, or shades of a picture, are too small to be compared one by one.
+        planes = [planes[0], mask]
+    return [_contrast(plane.astype(np.float32), side) for plane in planes]
 
 
 def _stain_contrast(rgb: Rgb, side: int) -> NDArray[np.int8]:
@@ -151,13 +161,23 @@ def _scores(outlines: Sequence[Plane], stack: NDArray[np.int8]) -> NDArray[np.fl
         shape = [
             fft.next_fast_len(max(sides), real=True) for sides in zip(size, stack.shape[1:], strict=True)
         ]
-        spectra = [fft.rfft2(view, shape).conj() for view in views if view.shape == size]
+        spectra = [_spectra(view, shape) for view in views if view.shape == size]
         step = max(1, _CELLS_IN_A_BATCH // (shape[0] * shape[1]))
         for start in range(0, len(stack), step):
             batch = slice(start, start + step)
-            fields = fft.rfft2(stack[batch].astype(np.float32), shape)
+            fields = _spectra(stack[batch].astype(np.float32), shape)
             for spectrum in spectra:
-                surface = fft.irfft2(fields * spectrum, shape)
+                sums, squares = (
+                    fft.irfft2(field * own.conj(), shape) for field, own in zip(fields, spectrum, strict=True)
+                )
+                # Each sum is weighed by its own terms, so that a few strong places cannot make a peak.
+                floor = 0.01 * squares.mean((1, 2), keepdims=True) + 1e-3
+                surface = sums / np.sqrt(np.maximum(squares, floor))
                 peaks = np.abs(surface).max((1, 2)) / (surface.std((1, 2)) + 1e-3)
                 best[batch] = np.maximum(best[batch], peaks)
     return best
+
+
+def _spectra(planes: Plane, shape: Sequence[int]) -> tuple[NDArray[np.complex64], NDArray[np.complex64]]:
+    """Return the Fourier transforms of some planes and of their squares."""
+    return fft.rfft2(planes, shape), fft.rfft2(planes * planes, shape)

@@ -154,6 +154,7 @@ def test_no_mask_is_left_out_in_silence(manifest):
         (lambda path: path.unlink(), "is not there"),
         (lambda path: Image.new("L", (128, 256)).save(path), "is 128×256"),
         (lambda path: Image.new("RGB", (256, 256), "red").save(path), "one class number"),
+        (lambda path: save(path, load(path.parent / "../real/calm-0.png")[..., 1]), "is a grey picture"),
     ],
 )
 def test_a_mask_that_cannot_ship_stops_the_build(manifest, spoil, problem):

@@ -77,10 +77,10 @@ def mask_notices(study: Study, lock: Lock) -> list[str]:
         advice = (
             "A blind package holds no masks."
             if lock.manifest.package.is_blind
-            else f'To ship them as masks, add this under `package.masks`: {left[0]}: "masks/{{n:03}}.png".'
+            else f'To ship them, add `{left[0]}: "masks/{{n:03}}.png"` under `package.masks`.'
         )
         files = listed(f"{name} ({at_hand[name]:,} of {finals})" for name in left)
-        if_meant = " `package: {masks: {}}` says that this is meant." if masks is None else ""
+        if_meant = " If they are to stay behind, set `package.masks` to {}." if masks is None else ""
         notices.append(f"These files will not ship: {files}. {advice}{if_meant}")
     return notices
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
 from sgh_build.base.errors import Problems
 from sgh_build.base.text import listed
@@ -49,7 +50,7 @@ class MaskChecker:
         if not digests:
             return
         forms = context.driver.resolve("Reading masks", digests)
-        self._require_canvas_size(digests, forms)
+        Problems(chain.from_iterable(map(self._why_unusable, digests, forms))).raise_any()
         library, by_id = self.image_set.screening_library(), {image.id: image for image in candidates}
         traces = [
             TraceMask(
@@ -136,12 +137,10 @@ class MaskChecker:
         ).raise_any()
         return {name: file for name, path in paths.items() if (file := files[path])}
 
-    def _require_canvas_size(self, steps: Sequence[DigestMask], results: Sequence[MeasuredValues]) -> None:
+    def _why_unusable(self, step: DigestMask, digested: MeasuredValues) -> Iterator[str]:
         canvas = self.image_set.context.study.manifest.canvas
-        wanted = f"{canvas.width}×{canvas.height}"
-        Problems(
-            f"The mask {step.name} of {step.about.name} is {result.details['size']}, and its image is "
-            f"{wanted}. Give it the image's size."
-            for step, result in zip(steps, results, strict=True)
-            if result.details["size"] != wanted
-        ).raise_any()
+        mask, wanted = f"The mask {step.name} of {step.about.name}", f"{canvas.width}×{canvas.height}"
+        if digested.details.get("size") != wanted:
+            yield f"{mask} is {digested.details.get('size')}, and its image is {wanted}. Give it that size."
+        if digested.details.get("is_picture"):
+            yield f"{mask} is a grey picture: most pixels differ from the next. Name a file of class numbers."

@@ -21,9 +21,9 @@ from sgh_build.study.shipping.encoding import Encoding
 
 @dataclass(frozen=True, kw_only=True)
 class DigestMask(Step[MeasuredValues]):
-    """Give a mask's `size`, and a digest of its `form` that no flip, turn or renumbering changes.
+    """Give a mask's `size`, whether it `is_picture`, and a digest of its `form`.
 
-    A mask of one class has no form.
+    No flip, turn or renumbering changes the form. A mask of one class has none.
     """
 
     name: str
@@ -42,7 +42,8 @@ class DigestMask(Step[MeasuredValues]):
     def run(self, store: Store) -> MeasuredValues:
         mask = self.mask.mask()
         form = min(map(pixel_digest, masks.forms(mask))) if mask.min() < mask.max() else None
-        return MeasuredValues(values={}, details={"size": f"{mask.shape[1]}×{mask.shape[0]}", "form": form})
+        size, is_picture = f"{mask.shape[1]}×{mask.shape[0]}", masks.is_picture(mask)
+        return MeasuredValues(values={}, details={"size": size, "is_picture": is_picture, "form": form})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -133,11 +133,14 @@ def _overlays(contents: PackageContents) -> Iterator[str]:
 
 
 def _masks(contents: PackageContents) -> Iterator[str]:
-    if not contents.masks:
+    if not contents.named_masks:
         return
-    counts = Counter(mask for image in contents.images for mask in image.masks)
+    files: dict[str, list[str]] = {}
+    for masks in contents.mask_names.values():
+        for mask, name in masks.items():
+            files.setdefault(mask, []).append(name)
     images = counted(len(contents.images), "image")
-    lines = [f"  {mask}: {counts[mask]:,} of {images}, as {names}" for mask, names in contents.masks.items()]
+    lines = [f"  {mask}: {len(names):,} of {images}, such as {names[0]}" for mask, names in files.items()]
     yield "\n".join(
         [
             "Masks",
