@@ -1,6 +1,7 @@
 """Masks beside the images: they ship unchanged, are signed, and count as layout."""
 
 import io
+import shutil
 import zipfile
 
 import numpy as np
@@ -11,7 +12,6 @@ from scipy import ndimage
 from sgh_build import build
 from sgh_build.base.errors import BadInput
 from sgh_build.base.project import Project
-from sgh_build.package.check import verify_package
 from sgh_build.package.writing import write_package
 from sgh_build.review.writing import write_review
 from sgh_build.study.records.lock import read_lock
@@ -76,7 +76,15 @@ def test_masks_ship_beside_their_images_with_every_class_number(manifest, tmp_pa
         for number in range(1, 5):
             image = io.BytesIO(archive.read(f"images/image_00{number}.png"))
             assert np.array_equal(load(io.BytesIO(archive.read(f"nuclei/{number}.tif"))), specks(image))
-    assert verify_package(tmp_path / "out.zip").faults == []
+    result = run("verify", tmp_path / "out.zip", "--receipt", tmp_path / "out.receipt.json")
+    assert result.code == 0, result.text
+
+
+def test_an_audit_without_the_references_needs_none_of_their_masks(manifest):
+    shutil.rmtree(manifest.parent / "real")
+    (manifest.parent / "real-mask.png").unlink()
+    result = run("verify", manifest, "--without-references", "--json")
+    assert (result.code, result.json["faults"]) == (4, [])
 
 
 def test_a_changed_mask_fails_the_audit_and_makes_only_its_images_signatures_stale(manifest):

@@ -98,6 +98,7 @@ def test_the_challenge_entry_meets_its_rules(challenge):
     beside = sorted(file.name for file in path.with_suffix(".texts").iterdir())
     assert {"ATTRIBUTION.txt", "DISCLOSURE.txt", "SHA256SUMS", "contents.json"} <= set(beside)
     assert verify_package(path, manifest, depth="quick").faults == []
+    assert run("verify", path, "--receipt", path.with_suffix(".receipt.json")).code == 0
 
 
 @pytest.mark.parametrize("name", ["DISCLOSURE.txt", "contents.json", "SHA256SUMS", "extra.txt"])

@@ -86,9 +86,11 @@ def check_integrity(
     if lock:
         for name, path in inputs.items():
             _check_input(name, path, hashed.digests[path], lock, named[name], findings)
-    if withheld:
+    if withheld and study:
+        masks = {name for row in study.references.values() for name in row.masks.values()}
+        references = counted(len(withheld) - len(masks), "reference")
         findings.unchecked.append(
-            f"Without the {counted(len(withheld), 'reference')}, these were taken from the lock: their own "
+            f"Without the {references}, these were taken from the lock: their own "
             "digests and values, every search for their tissue, and each image or picture made from them."
         )
     elif study and lock:
@@ -99,8 +101,9 @@ def check_integrity(
 
 
 def _recorded_references(study: Study, lock: Lock) -> dict[Path, str | None]:
-    """Return the lock's digest of each reference's file, with or without a row in the table."""
-    names = [*(row.file for row in study.references.values()), *recorded_unlisted(study, lock)]
+    """Return the lock's digest of each reference's file, with or without a row, and of its masks."""
+    listed = (name for row in study.references.values() for name in (row.file, *row.masks.values()))
+    names = [*listed, *recorded_unlisted(study, lock)]
     return {study.path(name).absolute(): lock.inputs.files.get(name) for name in names if name}
 
 
