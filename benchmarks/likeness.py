@@ -20,6 +20,7 @@ from benchmarks.timing import print_table
 from sgh_build.parts.declaration import Parameters
 from sgh_build.parts.interfaces import Reference, Subject
 from sgh_build.screens import LIKENESS
+from sgh_build.screens.likeness.cells import FEATURES
 
 SCREEN = LIKENESS.create(Parameters(), 0.5)
 EMPTY = "too little tissue"
@@ -215,11 +216,14 @@ def scale_table(fields, count=100_000, patients=1000):
     random, tiles = np.random.default_rng(0), [tile for each in fields for tile in cut(each.real, 256)[:16]]
     described = [SCREEN.describe(tile) for tile in tiles]
 
+    stains = random.normal(0, 1, (patients, FEATURES))
+
     def reference(number):
         patient = number * patients // count
         description = described[patient % len(described)]
-        cells = description["cells"] + random.normal(0, 0.3, description["cells"].shape).astype("f4")
-        return replace(fields[0].reference, patient=str(patient), description={**description, "cells": cells})
+        cells = description["cells"] + stains[patient] + random.normal(0, 0.3, description["cells"].shape)
+        noisy = {**description, "cells": cells.astype(np.float32)}
+        return replace(fields[0].reference, patient=str(patient), description=noisy)
 
     references, started = [reference(number) for number in range(count)], time.process_time()
     prepared, halfway = SCREEN.prepare(references), time.process_time()

@@ -99,7 +99,7 @@ def print_built(built: "BuildResult") -> None:
     print_rests_on(built.study, built.lock.selection)
     if exposure := built.lock.exposure:
         heading("Patients")
-        for sentence in (*exposure.sentences(), *exposure.caveats()):
+        for sentence in (*exposure.sentences(), *exposure.linkage.caveats()):
             say(sentence)
     say(f"\n{'Wrote' if built.changed else 'Unchanged:'} {project.build} and {project.lock}.")
     if built.set_aside:

@@ -169,18 +169,7 @@ def screen(
         for screen_name, record in by_screen.items()
         for match in record.matches
     ]
-    # A likeness says nothing of copies, so it does not stand in for the other screens that were asked for.
-    deciding = [each.part for each in configured_parts if each.part.check] or [
-        each.part for each in configured_parts
-    ]
-    unscreenable = [
-        name
-        for name, found in results.items()
-        if not any(
-            record.fails or any(value is not None for value in record.measured.values.values())
-            for record in (found[part.name] for part in deciding)
-        )
-    ]
+    unscreenable = _unscreenable(results, [configured.part for configured in configured_parts])
     return ScreenReport(
         passed=not (unscreenable or unreadable or _failing(results)),
         matches=matches,
@@ -190,6 +179,23 @@ def screen(
         um_per_px=scale,
         results=results,
     )
+
+
+def _unscreenable(
+    results: Mapping[str, Mapping[str, ScreenRecord]], parts: Sequence[ScreenPart]
+) -> list[str]:
+    """Return the images for which no screen gives a value. A likeness cannot stand in for a check."""
+    checking = [part for part in parts if part.check]
+    without_value = [
+        name
+        for name, found in results.items()
+        if not any(
+            record.fails or any(value is not None for value in record.measured.values.values())
+            for record in (found[part.name] for part in checking or parts)
+        )
+    ]
+    # Links alone clear no image, so a few blank tiles among the others leave nothing incomplete.
+    return without_value if checking or len(without_value) == len(results) else []
 
 
 def _failing(results: Mapping[str, Mapping[str, ScreenRecord]]) -> list[str]:

@@ -74,7 +74,7 @@ def test_a_study_of_pixcells_tiles_reports_its_linkage(redrawn, fields):
     assert not any(screen["findings"] for screen in report["screens"])
     assert (exposure["finals"]["copies"], lock["faults"], lock["known_copies"]) == (0, [], {})
     assert exposure["finals"]["searched_for_redrawings"] == 0
-    assert "Nothing rules out redrawings in 7 of all 7." in " ".join(text.split())
+    assert "Nothing rules out redrawings in 7 of 7 finals." in " ".join(text.split())
     assert not any(name in json.dumps(exposure) for name in names)
     for words in (" ".join(text.split()), build["SELECTION.md"].decode()):
         assert f"Linked to a training patient: {linkage['finals']['linked']} of 7 finals" in words

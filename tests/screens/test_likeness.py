@@ -111,6 +111,7 @@ def test_the_command_lists_links_and_passes(references, tmp_path):
         save(tmp_path / "real" / each.patient / f"{each.name}.png", each.pixels())
     save(tmp_path / "made" / "own.png", stained(3, 9))
     save(tmp_path / "made" / "stranger.png", stained(20, 9))
+    save(tmp_path / "made" / "glass.png", np.full((256, 256, 3), 245, np.uint8))
     command = ("screen", tmp_path / "made", "--against", tmp_path / "real", "--only", "likeness")
     result = run(*command, "--json")
     [link] = result.json["matches"]
@@ -118,5 +119,6 @@ def test_the_command_lists_links_and_passes(references, tmp_path):
     assert link["candidate"].endswith("own.png")
     assert "p3/" in link["reference"]
     text = run(*command).text
-    assert "Linked to a patient: 1 of 2 images" in text
+    assert "Linked to a patient: 1 of 3 images" in text
     assert "Findings" not in text
+    assert run("screen", tmp_path / "made" / "glass.png", *command[2:]).code == 4

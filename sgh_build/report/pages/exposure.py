@@ -22,7 +22,7 @@ def exposure_section(report: ReportData) -> Iterator[Block]:
         f"{counted(exposure.heldout_patients, 'held-out patient')}."
     )
     yield Paragraph(Strong(exposure.linkage.in_words))
-    yield from bullets(list(exposure.caveats()))
+    yield from bullets(list(exposure.linkage.caveats()))
     links: list[list[Cell]] = [
         [final.slot, final.link.reference, f"{final.link.score:.3f}"]
         for final in report.shipped

@@ -73,6 +73,25 @@ class Linkage(Model):
             f"The excess is {value:z.0f} points ({low:z.0f} to {high:z.0f}), so it is {verdict}."
         )
 
+    def caveats(self) -> Iterator[str]:
+        """Yield what a reader of this figure must know."""
+        if self.finals is None:
+            return
+        if self.is_chosen_on:
+            yield "The rule chose the finals by this very score, so few links are no independent evidence."
+        if self.finals_without_value:
+            yield f"Not counted, for too little tissue: {counted(self.finals_without_value, 'final')}."
+        if self.smaller_pieces:
+            yield (
+                f"Held-out fields are smaller than the finals in {counted(self.smaller_pieces, 'piece')}. "
+                "A smaller piece is more easily linked by chance."
+            )
+        yield (
+            f"The search links {percent(self.own_linked or Decimal(0))} of the training patients' own "
+            "tiles to them. It follows stain and texture, so recolouring hides most links. A link shows no "
+            "copying, and few links do not show that nobody could identify a patient."
+        )
+
 
 class Memorisation(Model):
     """The copies and redrawings among some images, and whose tissue they hold."""
@@ -110,7 +129,7 @@ class Memorisation(Model):
             f"{counted(self.screened, what)} ({percent(self.image_rate)}), from {self.patients:,} of "
             f"{counted(training_patients, 'training patient')} ({percent(self.patient_rate)}){heldout}."
         )
-        return f"{rates} Nothing rules out {gaps} of all {self.images:,}." if gaps else rates
+        return f"{rates} Nothing rules out {gaps} of {counted(self.images, what)}." if gaps else rates
 
 
 class Exposure(Model):
@@ -132,26 +151,10 @@ class Exposure(Model):
         yield self.pool.in_words("candidate", self.training_patients)
 
     def caveats(self) -> Iterator[str]:
-        """Yield what a reader of these figures must know."""
-        linkage = self.linkage
+        """Yield what a reader of these figures must know, who does not have the report's limits."""
         if self.without_patient:
             yield (
                 f"No patient is named for {counted(self.without_patient, 'reference')}, so each slide, or "
                 "else each field, counts as one. If several are one person's, these figures mislead."
             )
-        if linkage.finals is None:
-            return
-        if linkage.is_chosen_on:
-            yield "The rule chose the finals by this very score, so few links are no independent evidence."
-        if linkage.finals_without_value:
-            yield f"Not counted, for too little tissue: {counted(linkage.finals_without_value, 'final')}."
-        if linkage.smaller_pieces:
-            yield (
-                f"Held-out fields are smaller than the finals in {counted(linkage.smaller_pieces, 'piece')}. "
-                "A smaller piece is more easily linked by chance."
-            )
-        yield (
-            f"The search links {percent(linkage.own_linked or Decimal(0))} of the training patients' own "
-            "tiles to them. It follows stain and texture, so recolouring hides most links. A link shows no "
-            "copying, and few links do not show that nobody could identify a patient."
-        )
+        yield from self.linkage.caveats()
