@@ -121,11 +121,12 @@ def test_links_reach_the_signer_and_no_statement_or_package(redrawn, fields, tmp
     assert any(b"Looks like this patient" in data for data in snapshot(tmp_path / "review").values())
     before = snapshot(manifest.parent)
     sign_everything(manifest, tmp_path / "keys")
-    assert run("package", manifest, "-o", tmp_path / "out" / "out.zip").code == 0
     signed = [data for name, data in snapshot(manifest.parent).items() if name not in before]
+    assert signed
+    assert run("package", manifest, "-o", tmp_path / "out" / "out.zip").code == 0
+    signed.append((tmp_path / "out" / "out.receipt.json").read_bytes())
     with zipfile.ZipFile(tmp_path / "out" / "out.zip") as package:
         shipped = [package.read(name) for name in package.namelist()]
-    assert signed
     assert not any(word.encode() in data for data in signed + shipped for word in ("likeness", *fields))
 
 
