@@ -28,6 +28,9 @@ _BLOCK = 256
 _KEPT = np.vstack([np.ones(JACKKNIFE_FOLDS), 1 - np.eye(JACKKNIFE_FOLDS)])
 """Replicates × folds: 1 where a replicate keeps a fold. The first keeps them all."""
 
+_JITTER = 1e-9
+"""Added to the variances, so that a covariance has a root even if a feature is constant."""
+
 _SHARES = ("precision", "recall", "coverage")
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -163,21 +166,19 @@ class _Cloud:
             sums += self.in_fold[rows].T @ kernel @ self.in_fold[columns]
         return nearest[:, -1], _mean(_kept_sums(sums), self.counts * (self.counts - 1) / 2)
 
-    @cached_property
-    def gaussians(self) -> list[tuple[Floats, Floats]]:
-        """Each replicate's mean, and a root of its covariance: a matrix R for which that is R Rᵀ."""
+    def gaussians(self) -> Iterator[tuple[Floats, Floats]]:
+        """Yield each replicate's mean and covariance, or those of the whole if it has too little left."""
         centre = self.vectors.mean(axis=0)
         parts = [self.vectors[members > 0] - centre for members in self.in_fold.T]
         scatter = sum(part.T @ part for part in parts)
-        gaussians = []
         for part in (parts[0][:0], *parts):
             left_out = part if len(part) < self.size - 1 else part[:0]
             count = self.size - len(left_out)
             shift = -left_out.sum(axis=0) / count
-            covariance = (scatter - left_out.T @ left_out - count * np.outer(shift, shift)) / (count - 1)
-            variances, axes = np.linalg.eigh(covariance)
-            gaussians.append((centre + shift, axes * np.sqrt(np.maximum(variances, 0))))
-        return gaussians
+            yield (
+                centre + shift,
+                (scatter - left_out.T @ left_out - count * np.outer(shift, shift)) / (count - 1),
+            )
 
     def share(self, flags: NDArray[np.bool_] | Floats) -> _Replicates:
         """Return each replicate's mean, over the images that it keeps, of images × replicates values."""
@@ -243,9 +244,13 @@ def _frechet(own: _Cloud, real: _Cloud) -> _Replicates | Missing:
     if min(own.size, real.size) <= own.width:
         return Missing(f"it takes more images than features ({own.width:,}), on both sides of each category")
     distances = []
-    for (mean, root), (real_mean, real_root) in zip(own.gaussians, real.gaussians, strict=True):
-        shared = np.linalg.svd(root.T @ real_root, compute_uv=False).sum()
+    for (mean, covariance), (real_mean, real_covariance) in zip(
+        own.gaussians(), real.gaussians(), strict=True
+    ):
+        # The product of the covariances has the eigenvalues of this symmetric matrix, which are found sooner.
+        root = np.linalg.cholesky(real_covariance + _JITTER * np.eye(real.width))
+        shared = np.sqrt(np.maximum(np.linalg.eigvalsh(root.T @ covariance @ root), 0)).sum()
         distances.append(
-            ((mean - real_mean) ** 2).sum() + (root**2).sum() + (real_root**2).sum() - 2 * shared
+            ((mean - real_mean) ** 2).sum() + covariance.trace() + real_covariance.trace() - 2 * shared
         )
     return np.maximum(distances, 0)

@@ -34,10 +34,12 @@ def test_the_figures_are_prdcs(images, fields, levels):
     assert values(by_sgh_build(own, real), theirs) == pytest.approx(theirs)
 
 
-def test_the_figures_are_torch_fidelitys(random):
+@pytest.mark.parametrize("last_spread", [1, 0])
+def test_the_figures_are_torch_fidelitys(random, last_spread):
     own, real = random.normal(0.3, 1.2, (300, 12)), random.normal(size=(300, 12))
+    real[:, -1] *= last_spread
     theirs = by_torch_fidelity(own, real, kid_subsets=1, kid_subset_size=300)
-    assert values(by_sgh_build(own, real, per_patient=7), theirs) == pytest.approx(theirs)
+    assert values(by_sgh_build(own, real, per_patient=7), theirs) == pytest.approx(theirs, rel=1e-4)
 
 
 @pytest.mark.parametrize("name", ["kernel_distance", "frechet_distance"])
