@@ -1,7 +1,9 @@
 """Numbers, lists and names as people read them."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import groupby
 from typing import TypeVar
@@ -37,6 +39,17 @@ def printable(text: str) -> str:
 def first_and_rest(items: Sequence[T], most: int) -> tuple[Sequence[T], str]:
     """Return the first `most` items, and `… and 40 more` for the others, or "" if there are none."""
     return items[:most], f"… and {len(items) - most:,} more" if len(items) > most else ""
+
+
+def from_each_group(items: Sequence[T], most: int, group: Callable[[T], Hashable]) -> list[T]:
+    """Return `most` items in their order, taken from the groups in turn. Every group keeps its first."""
+    taken: Counter[Hashable] = Counter()
+    turns = []
+    for key in map(group, items):
+        turns.append(taken[key])
+        taken[key] += 1
+    places = sorted(range(len(items)), key=turns.__getitem__)[: max(most, len(taken))]
+    return [items[place] for place in sorted(places)]
 
 
 def slots(numbers: Sequence[int]) -> str:
@@ -75,3 +88,26 @@ def aligned(values: Sequence[Decimal]) -> list[str]:
     """With zeros added until all have as many decimals. Nothing is rounded."""
     decimals = max((len(show(value).partition(".")[2]) for value in values), default=0)
     return [f"{value:.{decimals}f}" for value in values]
+
+
+_LETTER = r"\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc"
+_JOINER = r" 0-9_\u200c-\u200f"
+RIGHT_TO_LEFT = (
+    # A whole text in such a script is a user's own, so its punctuation and a closing number belong to it.
+    rf"(^[{_LETTER}](?:[{_LETTER}{_JOINER}!-;?«»–—“”]*[{_LETTER}])?(?:[-_. ]?[0-9])*[.!?)]?(?=:?$)"
+    # Among other words it is a name, which ends with its last letter or a number that is joined to it.
+    rf"|[{_LETTER}](?:(?:[{_JOINER}-]|\.(?! ))*[{_LETTER}])*(?:[-_.]?[0-9])*)"
+)
+"""The pattern of a stretch in Hebrew, Arabic or a like script. The review page's script uses it too."""
+
+_DIRECTION_CONTROLS = re.compile(r"[\u202a-\u202e\u2066-\u2069]")
+
+
+def by_direction(text: str) -> Iterator[tuple[str, bool]]:
+    """Yield the stretches of a text, each with whether it is read from right to left.
+
+    A page must isolate those that are, or they reverse the numbers and names beside them. Control characters
+    that would do the same are dropped.
+    """
+    parts = re.split(RIGHT_TO_LEFT, _DIRECTION_CONTROLS.sub("", text))
+    return ((part, place % 2 == 1) for place, part in enumerate(parts) if part)

@@ -103,7 +103,7 @@ def print_built(built: "BuildResult") -> None:
             say(sentence)
     say(f"\n{'Wrote' if built.changed else 'Unchanged:'} {project.build} and {project.lock}.")
     if built.set_aside:
-        say("Changed by hand, so set aside before the build replaced them:", "bold")
+        say("Replaced, with a copy kept in case they were changed by hand:", "bold")
         for path in built.set_aside:
             say(f"  {path}")
     say(built.gates.summary)

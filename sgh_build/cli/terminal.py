@@ -15,6 +15,7 @@ from sgh_build.base.document import (
     Link,
     Notice,
     Paragraph,
+    Plot,
     Strong,
     Table,
     Words,
@@ -51,6 +52,8 @@ def print_blocks(blocks: Iterable[Block]) -> None:
             case Gallery():
                 for picture in block.pictures:
                     _print_line(Link(picture.description, picture.path))
+            case Plot():
+                _print_line(Link(block.description, block.path))
 
 
 def _print_line(words: Words, prefix: str = "") -> None:

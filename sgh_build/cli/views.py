@@ -1,9 +1,9 @@
 """What the terminal shows of a selection, its checks, and the explanation of a candidate or a slot."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from decimal import Decimal
 
-from sgh_build.base.document import bullets, table
+from sgh_build.base.document import Cell, bullets, table
 from sgh_build.base.text import counted, show, slots
 from sgh_build.cli.common import fits_terminal, heading, print_table, say
 from sgh_build.cli.terminal import print_blocks
@@ -85,7 +85,11 @@ def _print_skips(selection: Selection) -> None:
     if skips := [step for step in selection.walk if step.by]:
         heading("Skipped, in walking order")
         rows = [(step.id, step.by, step.why, step.relaxation or "") for step in skips]
-        print_blocks(table(["candidate", "by", "why", "under"], rows, most=_ROWS_SHOWN, optional=["why"]))
+        kinds: dict[Cell, Hashable] = {step.id: (step.category, step.by, step.relaxation) for step in skips}
+        headers = ["candidate", "by", "why", "under"]
+        print_blocks(
+            table(headers, rows, most=_ROWS_SHOWN, group=lambda row: kinds[row[0]], optional=["why"])
+        )
 
 
 def print_excluded(excluded: Mapping[str, str]) -> None:

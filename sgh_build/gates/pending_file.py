@@ -38,7 +38,10 @@ def write_pending(project: Project, manifest: Manifest, lock: Lock | None) -> Ga
 
 
 def keep_edited_page(project: Project) -> list[Path]:
-    """Set the page aside if it is not as it was written. Returns the copy's path, or an empty list."""
+    """Set the page aside unless its checksum shows it to be as written. Version 0.1.0 wrote no checksum.
+
+    Returns the copy's path, or an empty list.
+    """
     page = _read_page(project)
     if page in (b"", _with_checksum(page.rpartition(_CHECKSUM_START)[0])):
         return []

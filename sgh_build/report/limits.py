@@ -284,7 +284,7 @@ def _unknown_patients(report: ReportData) -> _CaveatTexts:
             "Each slide counts as a patient",
             f"No patient is named for {real.without_patient:,} of {counted(real.total, 'reference')}, and a "
             "field without a slide counts on its own. One patient could then be in both splits unnoticed. "
-            "Fill in the column `patient`.",
+            "Fill in the column 'patient'.",
         )
 
 

@@ -13,7 +13,6 @@ from sgh_build.parts.declaration import Metric
 from sgh_build.pipeline.stages.measurements import instruments_for, parts_for
 from sgh_build.pipeline.stages.realism import compare_with_real
 from sgh_build.pipeline.stages.run import BuildOutcome
-from sgh_build.report.pages import REPORT_DATA_FILE
 from sgh_build.screens import EMBEDDING
 from sgh_build.study.records.realism import FinalsRealism, LabelResult, Realism
 from sgh_build.study.records.report_data import ReportData
@@ -76,7 +75,7 @@ def realism_section(report: ReportData) -> Iterator[Block]:
         yield Paragraph(
             Strong("The finals lie further from the training references than held-out tissue does.")
         )
-    yield from realism_blocks({"finals": finals}, heldout, report.realism.encoder, rest_in=REPORT_DATA_FILE)
+    yield from realism_blocks({"finals": finals}, heldout, report.realism.encoder)
     if others := [name for name in report.categories if name not in finals.categories]:
         yield Paragraph(f"Left out, for too few finals or training references: {listed(others)}.")
     if chosen_on := report.realism.chosen_on:
@@ -93,9 +92,7 @@ def flattery_warning(who_chose: str, metrics: Sequence[str], encoder: str | None
     )
 
 
-def realism_blocks(
-    sets: Mapping[str, Realism], heldout: Realism, encoder: str | None, *, rest_in: str
-) -> Iterator[Block]:
+def realism_blocks(sets: Mapping[str, Realism], heldout: Realism, encoder: str | None) -> Iterator[Block]:
     """Yield the table of some named sets beside the held-out references, and how to read it."""
     features = f"the features of the encoder {encoder}" if encoder else "the tissue features"
     yield Paragraph(
@@ -109,7 +106,7 @@ def realism_blocks(
         [name, each.images or None, *(_with_interval(each, metric) for metric in shown)]
         for name, each in named
     ]
-    yield from table(["set", "images", *(metric.title for metric in shown)], rows, rest_in=rest_in)
+    yield from table(["set", "images", *(metric.title for metric in shown)], rows, most=None)
     yield Bullets([(Strong(f"{metric.title}:"), metric.definition) for metric in shown])
     yield from map(Paragraph, why_not_measurable(dict(named)))
     if heldout.categories and (
@@ -152,7 +149,7 @@ def label_section(report: ReportData) -> Iterator[Block]:
             "to trust that. It can follow a laboratory's stain as well as the tissue, and is no diagnosis."
         )
         headers = ["category", "finals flagged", "held-out fields recognised", "wrong labels flagged"]
-        yield from table(headers, rows, rest_in=REPORT_DATA_FILE)
+        yield from table(headers, rows, most=None)
     by_reason: dict[str, list[str]] = {}
     for result in report.labels:
         if result.missing:

@@ -13,6 +13,7 @@ from jinja2 import Environment, StrictUndefined
 
 from sgh_build.base.files.writing import OutputFolder, output_folder
 from sgh_build.base.project import Project
+from sgh_build.base.text import RIGHT_TO_LEFT
 from sgh_build.review.page_data import AnyPage
 
 PAGE = "index.html"
@@ -53,6 +54,7 @@ def page_html(title: str, data: AnyPage, scripts: Sequence[str], warning: str) -
         title=title,
         policy="; ".join(f"{name} {sources}" for name, sources in policy.items()),
         warning=warning,
+        right_to_left=RIGHT_TO_LEFT,
         data=data.model_dump(mode="json"),
         style=style,
         viewer=viewer,

@@ -14,6 +14,7 @@ from sgh_build.gates import package_digests, review_gates, store
 from sgh_build.gates.definition import CLINICAL
 from sgh_build.gates.statement import Draft
 from sgh_build.study.records.lock import read_lock
+from tests.projects import run
 from tests.signing import add_signer, make_key, signed_by
 
 RELEASED = Path(__file__).parents[1] / "released" / "0.1.0"
@@ -40,6 +41,13 @@ def test_its_image_signatures_outlast_a_new_build_and_the_package_is_signed_agai
     built = build(project.manifest)
     assert [gate.state for gate in built.gates.gates] == ["signed"] * 4 + ["stale"] * 2
     assert not built.gates.faults
+
+
+def test_its_pending_page_has_no_checksum_and_is_kept_without_being_called_edited(project):
+    page = project.pending_gates.read_bytes()
+    said = run("build", project.manifest).out
+    _, _, copies = said.partition("Replaced, with a copy kept in case they were changed by hand:")
+    assert Path(copies.split()[0]).read_bytes() == page
 
 
 def answer_as_it_did(project, key, decision, after=()):

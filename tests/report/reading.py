@@ -1,6 +1,7 @@
 """Reading a build's reports as a browser or a Markdown viewer would."""
 
 import json
+import re
 from html.parser import HTMLParser
 
 from markdown_it import MarkdownIt
@@ -9,15 +10,19 @@ from tests.projects import run
 
 DOCUMENTS = ("SELECTION", "screens/RESULTS", "doc/index")
 
+_PLOT = re.compile(r'<div class="plot".*?<a href="([^"]+)">Open as SVG</a>', re.DOTALL)
+_INVISIBLE = re.compile(r"<wbr>|</?bdi[^>]*>|[\u2067\u2069]")
+
 
 class Page(HTMLParser):
-    """The words, tags, table rows and targets in the body of an HTML page."""
+    """The words, tags, table rows and targets in the body of an HTML page. A plot counts as its SVG file."""
 
     def __init__(self, html):
         super().__init__()
         self.words, self.tags, self.rows, self.pictures, self.links = [], set(), [], [], []
         self._cell = None
-        self.feed(html.partition("<main>")[2] or html)
+        body = _PLOT.sub(r'<img src="\1">', html.partition("<main>")[2] or html)
+        self.feed(_INVISIBLE.sub("", body))
 
     @staticmethod
     def of_markdown(markdown):

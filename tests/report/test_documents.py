@@ -1,10 +1,12 @@
 """One document in HTML, in Markdown and on the terminal."""
 
+import re
 from decimal import Decimal
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 
 from sgh_build.base.document import Alarm, Bullets, Document, Heading, Notice, Paragraph, Strong, table
 from sgh_build.base.document.html import as_html
@@ -14,7 +16,7 @@ from sgh_build.cli.common import console
 from sgh_build.cli.terminal import print_document
 from tests.report.reading import Page
 
-WORDS = st.text("ab1 \n\t\\`*_[]()<>|&~#!-+=.:;\"'{}é", min_size=1).filter(str.split)
+WORDS = st.text("ab1 \n\t\\`*_[]()<>|&~#!-+=.:;\"'{}éשع", min_size=1).filter(str.split)
 
 
 @given(WORDS)
@@ -61,6 +63,38 @@ def test_a_long_table_says_where_the_other_rows_are():
     for rest_in, where in [("all.csv", "in all.csv"), (None, "which --json lists.")]:
         text = printed(Document("page", "t", table(["name"], rows, rest_in=rest_in, most=2)))
         assert " ".join(text.split()).endswith(f"row-0 row-1 … and 1,001 more, {where}")
+
+
+@given(st.lists(st.sampled_from("abcde"), min_size=1), st.integers(1, 8))
+def test_a_shortened_table_keeps_every_group_and_the_order_of_its_rows(groups, most):
+    rows = [[group, place] for place, group in enumerate(groups)]
+    shown, *rest = table(["group", "place"], rows, most=most, group=lambda row: row[0])
+    places = [int(place) for _, place in shown.rows]
+    assert {group for group, _ in shown.rows} == set(groups)
+    assert places == sorted(places)
+    assert len(places) == min(len(rows), max(most, len(set(groups))))
+    assert bool(rest) == (len(places) < len(rows))
+
+
+@pytest.mark.parametrize(
+    ("text", "isolated"),
+    [
+        ("זרוע, 5 outside", ["זרוע"]),
+        ("טשטוש: -0.5", ["טשטוש"]),
+        ("טשטוש < 0.9", ["טשטוש"]),
+        ("זרוע − ذراع", ["זרוע", "ذراع"]),
+        ("in דלקת כרונית, ذراع_0.35 and 3 more", ["דלקת כרונית", "ذراع_0.35"]),
+        ("דרגה 2", ["דרגה 2"]),
+        ("יש רק 2 תמונות, ולכן הורחב הגבול.", ["יש רק 2 תמונות, ולכן הורחב הגבול."]),
+        ("a\u202e 12 of 30", []),
+    ],
+)
+def test_right_to_left_words_are_isolated_without_their_neighbours(text, isolated):
+    document = Document("page", "t", [Paragraph(text)])
+    html, markdown = as_html(document).decode(), as_markdown(document).decode()
+    assert re.findall('<bdi dir="rtl">(.*?)</bdi>', html) == isolated
+    assert re.findall("\u2067(.*?)\u2069", MarkdownIt().render(markdown)) == isolated
+    assert "\u202e" not in html + markdown
 
 
 def test_a_narrow_terminal_drops_an_optional_column_before_it_breaks_a_name():

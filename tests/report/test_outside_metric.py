@@ -83,7 +83,9 @@ def manifest(tmp_path_factory):
 def panels(path):
     """The panels of a plot, by their title and the note under it."""
     groups = ElementTree.parse(path).findall("{*}g")
-    return {tuple(text.text for text in group.findall("{*}text")[:2]): group for group in groups}
+    return {
+        tuple("".join(text.itertext()) for text in group.findall("{*}text")[:2]): group for group in groups
+    }
 
 
 def test_the_report_gives_its_title_and_warns_only_of_its_worse_side(manifest):
@@ -104,7 +106,7 @@ def test_the_review_page_gives_its_title_and_flags_only_its_worse_side(manifest)
 def test_evaluate_gives_its_title_and_colours_a_difference_by_its_direction(manifest):
     report = manifest.parent / "evaluation/study"
     plot = panels(report / "images/baseline.svg")
-    colours = {titles: panel.find("{*}g/{*}circle").get("fill") for titles, panel in plot.items()}
+    colours = {titles: panel.find("{*}g/{*}svg/{*}circle").get("fill") for titles, panel in plot.items()}
     assert colours["Shine of the corner", "shine, higher is better"] == GREEN
     assert colours["Glare in the corner", "glare, lower is better"] == ORANGE
     rows = Page((report / "index.html").read_text(encoding="utf-8")).rows

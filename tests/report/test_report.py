@@ -89,7 +89,7 @@ def test_the_pool_is_counted_by_arm_and_class(built_once):
 
 def test_the_funnel_figure_has_the_counts_of_the_table(built_once):
     figure = ElementTree.parse(folder(built_once) / "selection/funnel.svg")
-    labels = [text.text for text in figure.findall(".//{*}text")]
+    labels = ["".join(text.itertext()) for text in figure.findall(".//{*}text")]
     assert labels[:7] == ["calm", "pool", "5", "pale", "4", "finals", "2"]
     assert [row[-2:] for row in page(built_once).rows if row[1] == "pale"] == [
         ["max of 2 held-out fields", "4"]

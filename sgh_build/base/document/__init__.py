@@ -4,12 +4,13 @@ All three keep every word as text. Paths are relative to the folder that the doc
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import TypeAlias
+from xml.etree.ElementTree import Element
 
-from sgh_build.base.text import aligned, first_and_rest, show
+from sgh_build.base.text import aligned, first_and_rest, from_each_group, show
 
 ROWS_SHOWN = 60
 
@@ -99,7 +100,39 @@ class Gallery:
     columns: int = 1
 
 
-Block: TypeAlias = Heading | Paragraph | Bullets | Notice | Table | Gallery
+@dataclass(frozen=True)
+class Track:
+    """A drawing with its label, which stays text."""
+
+    label: str
+    drawing: Element
+    """An `svg` element with a height. Its marks are placed in percent, so that it takes any width."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    """One panel of a plot. `note` goes under its title, and `footer` under its tracks."""
+
+    title: str
+    note: str
+    tracks: Sequence[Track]
+    footer: str = ""
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Charts under one legend. HTML fits them to the screen, and Markdown shows the SVG file at `path`."""
+
+    path: str
+    description: str
+    charts: Sequence[Chart]
+    label_px: int
+    """The width for labels on the left of their tracks. With 0, each label stands above its track."""
+    legend: Sequence[Track] = ()
+    caption: Words = ""
+
+
+Block: TypeAlias = Heading | Paragraph | Bullets | Notice | Table | Gallery | Plot
 
 
 @dataclass(frozen=True)
@@ -119,22 +152,25 @@ def table(
     rows: Sequence[Sequence[Cell]],
     *,
     rest_in: str | None = None,
-    most: int = ROWS_SHOWN,
+    most: int | None = ROWS_SHOWN,
+    group: Callable[[Sequence[Cell]], Hashable] = lambda row: None,
     optional: Sequence[str] = (),
 ) -> list[Block]:
-    """Return a table of the first `most` rows, and a line on where the others are (see `left_out`).
+    """Return a table of `most` rows (None for all), and a line on where the others are (see `left_out`).
 
+    The rows are taken in turn from the groups that `group` puts them in, and no group is left out.
     Blank columns are dropped, and no rows give no table.
     """
     if not rows:
         return []
-    named = zip(headers, map(_column, zip(*rows[:most], strict=True)), strict=True)
+    taken = from_each_group(rows, most or len(rows), group)
+    named = zip(headers, map(_column, zip(*taken, strict=True)), strict=True)
     kept, columns = zip(*((header, cells) for header, cells in named if any(cells)), strict=True)
-    figures = [all(_FIGURE.fullmatch(_plain(cell)) for cell in column) for column in columns]
+    figures = [all(_FIGURE.fullmatch(plain(cell)) for cell in column) for column in columns]
     shown = Table(
         kept, list(zip(*columns, strict=True)), figures, [name for name in optional if name in kept]
     )
-    return [shown, *left_out(len(rows), rest_in, most)]
+    return [shown, *left_out(len(rows), rest_in, len(taken))]
 
 
 def bullets(items: Sequence[Words], *, rest_in: str | None = None, most: int = ROWS_SHOWN) -> list[Block]:
@@ -164,5 +200,6 @@ def _column(cells: Sequence[Cell]) -> list[Words]:
     return [words(cell) for cell in cells]
 
 
-def _plain(words: Words) -> str:
+def plain(words: Words) -> str:
+    """Return some words without their emphasis and links."""
     return " ".join(inline if isinstance(inline, str) else inline.text for inline in inlines(words))

@@ -15,6 +15,7 @@ from sgh_build.base.document import (
     Notice,
     Paragraph,
     Picture,
+    Plot,
     Table,
     Words,
     inlines,
@@ -55,6 +56,8 @@ class _MarkdownWriter:
                     self._picture_row(block.pictures[start : start + block.columns], block.columns)
                     for start in starts
                 )
+            case Plot():
+                return self._picture_row([Picture(block.path, block.description, block.caption)], 1)
 
     def _picture_row(self, pictures: Sequence[Picture], columns: int) -> str:
         images = [f"![{escape(picture.description)}]({self._href(picture.path)})" for picture in pictures]

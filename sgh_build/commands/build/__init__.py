@@ -41,7 +41,7 @@ class BuildResult(Displayable):
     changed : bool
         False if the lock and the build folder were already as they should be.
     set_aside : list of Path
-        Copies of the files that had been changed by hand, and that this build replaced.
+        Copies of the files that this build replaced, and that may have been changed by hand.
     checks : CheckReport
         The outcome of each check on each final.
     notices : list of str

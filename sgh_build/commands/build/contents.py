@@ -206,6 +206,7 @@ def _pool_rows(decision: SelectionOutcome) -> Iterator[Mapping[str, object]]:
             "provenance": entry.values.get("provenance"),
             "slot": slots.get(row.id),
             "outcome": outcomes.get(row.id, f"fails: {', '.join(failed)}" if failed else "not needed"),
+            "failed_filters": "|".join(failed) if row.id in entries else "",
             "file": generated_name(decision, image) if image and image.made else row.file,
             "pixel_sha256": image and image.pixel_sha256,
             "donors": "|".join(image.donors if image else row.donors),

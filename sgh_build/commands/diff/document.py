@@ -1,7 +1,8 @@
 """A diff as a document, for the terminal or for a pull request."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from operator import itemgetter
 
 from sgh_build.base.document import Alarm, Block, Cell, Document, Heading, Paragraph, table
 from sgh_build.base.text import counted, show, slots
@@ -37,8 +38,13 @@ def _changes(diff: Diff) -> Iterator[Block]:
     yield from _signatures(diff.signatures)
 
 
-def _titled_table(title: str, headers: Sequence[str], rows: Sequence[Sequence[Cell]]) -> list[Block]:
-    return [Heading(title), *table(headers, rows)] if rows else []
+def _titled_table(
+    title: str,
+    headers: Sequence[str],
+    rows: Sequence[Sequence[Cell]],
+    group: Callable[[Sequence[Cell]], Hashable] = lambda row: None,
+) -> list[Block]:
+    return [Heading(title), *table(headers, rows, group=group)] if rows else []
 
 
 def _causes(diff: Diff) -> Iterator[Block]:
@@ -51,7 +57,7 @@ def _causes(diff: Diff) -> Iterator[Block]:
     ]
     yield from _titled_table("Bounds", ["filter", "before", "after"], bounds)
     inputs = [(change.path, change.change) for change in diff.inputs]
-    yield from _titled_table("Inputs", ["file", "change"], inputs)
+    yield from _titled_table("Inputs", ["file", "change"], inputs, itemgetter(1))
 
 
 def _value(value: object) -> str:
@@ -88,7 +94,9 @@ def _relaxations(diff: Diff) -> list[Block]:
             [side, used.relaxation, used.slot, f"{show(used.distance)} outside {used.limit}"]
             for used in concessions
         ] or [[side, "none", "", ""]]
-    return _titled_table("Relaxations rested on", ["", "relaxation", "slot", "distance"], rows)
+    return _titled_table(
+        "Relaxations rested on", ["", "relaxation", "slot", "distance"], rows, itemgetter(0, 1)
+    )
 
 
 def _files(diff: Diff) -> Iterator[Block]:
@@ -148,7 +156,7 @@ def _checks(diff: Diff) -> Iterator[Block]:
         for final in report.most_serious(_FINALS_SHOWN)
     ]
     yield Heading(f"Checks on the finals of {diff.names.after}")
-    yield from table(["slot", "candidate", *IMAGE_CHECKS], rows, optional=["candidate"])
+    yield from table(["slot", "candidate", *IMAGE_CHECKS], rows, most=None, optional=["candidate"])
     yield from map(Paragraph, report.remarks(_FINALS_SHOWN))
     yield from (Paragraph(Alarm(failure)) for failure in report.failures)
     yield from limits_section(report.limits)

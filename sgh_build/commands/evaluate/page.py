@@ -1,8 +1,8 @@
 """An evaluation's page and its plots. The sections are defined in the order in which they appear."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from decimal import Decimal
+from operator import itemgetter
 from statistics import quantiles
 from typing import TypeVar
 
@@ -71,43 +71,31 @@ DATA_FILE = "evaluation.json"
 _CONTROL = "positive control"
 
 
-@dataclass
-class _Plots:
-    """Collects the SVG files that the page shows, by path."""
-
-    files: dict[str, bytes] = field(default_factory=dict)
-
-    def add(self, name: str, svg: bytes, caption: str) -> Gallery:
-        path = f"images/{name}.svg"
-        self.files[path] = svg
-        return Gallery([Picture(path, caption, caption)])
-
-
 def evaluation_pages(
     evaluation: Evaluation, sheets: Sequence[ContactSheet], failure_pictures: Sequence[Picture]
-) -> tuple[list[Document], dict[str, bytes]]:
-    """Return the main page and then those of further contact sheets, and the plots' SVG files by path."""
+) -> list[Document]:
+    """Return the main page and then those of further contact sheets."""
 
     def section(title: str, name: Section, blocks: Iterator[Block]) -> Iterator[Block]:
         yield Heading(title)
         if evaluation.images:
             yield from blocks
         if lacking := evaluation.not_measured.get(name):
-            yield Notice(Strong("What this section lacks"), lacking)
+            yield Notice(Strong("What this section lacks"), [line.replace("`", "'") for line in lacking])
 
-    plots, warning = _Plots(), [Notice(PATIENTS)] if sheets and evaluation.real else []
+    warning = [Notice(PATIENTS)] if sheets and evaluation.real else []
     blocks = [
-        *_overview(evaluation, plots),
-        *section("Pareto front", "front", _front(evaluation, plots)),
-        *section("Paired differences", "differences", _differences(evaluation, plots)),
-        *section("Layout", "layout", _layout(evaluation, plots)),
+        *_overview(evaluation),
+        *section("Pareto front", "front", _front(evaluation)),
+        *section("Paired differences", "differences", _differences(evaluation)),
+        *section("Layout", "layout", _layout(evaluation)),
         *section("Near-copies", "similarity", _near_copies(evaluation)),
         *section("Screens", "screens", _screens(evaluation)),
         *_failures(evaluation, failure_pictures),
         *section("Against real tissue", "realism", _realism(evaluation)),
         *section("Contact sheets", "sheets", _contact_sheets(evaluation, sheets)),
         *warning,
-        *section("Medians", "features", _medians(evaluation, plots)),
+        *section("Medians", "features", _medians(evaluation)),
         *_left_out(evaluation),
         *_metrics(evaluation),
     ]
@@ -116,15 +104,15 @@ def evaluation_pages(
         for category, numbered in _numbered(sheets).items()
         for number, name, sheet in numbered[1:]
     ]
-    return [Document("index", f"The arms of {evaluation.name}", blocks), *further], plots.files
+    return [Document("index", f"The arms of {evaluation.name}", blocks), *further]
 
 
-def _overview(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
+def _overview(evaluation: Evaluation) -> Iterator[Block]:
     headline, reasons = verdict(evaluation)
     yield Heading("At a glance")
     yield Notice(Strong(headline), reasons, is_alarm=evaluation.preferred is None)
     if evaluation.arms:
-        yield from table(*overview_table(evaluation), rest_in=DATA_FILE)
+        yield from table(*overview_table(evaluation), most=None)
     if evaluation.axes:
         arms, real = by_arm(evaluation.images), held_out(evaluation.real)
         groups: list[tuple[str, Sequence[SweepRow], Tone]] = [
@@ -140,7 +128,7 @@ def _overview(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
             _metric_panel(axis, [_quartiles(axis, *group) for group in groups]) for axis in evaluation.axes
         ]
         caption = "Medians, with the middle half of the images. Green leads, and orange is set aside."
-        yield plots.add("glance", interval_plot("The arms at a glance", panels), caption)
+        yield interval_plot("images/glance.svg", "The arms at a glance", panels, caption=caption)
     if len(winners := evaluation.preferred_by_category) > 1:
         names = (f"{arm} for {category}" for category, arm in winners.items())
         yield Paragraph((Strong("Leading by category:"), f"{'; '.join(names)}."))
@@ -163,10 +151,11 @@ def _quartiles(metric: str, label: str, rows: Sequence[SweepRow], tone: Tone) ->
 
 def _metric_panel(name: str, rows: Sequence[T]) -> Panel[T]:
     metric = sweep_metric(name)
-    return Panel(metric.title, rows, name_and_direction(metric))
+    note = name_and_direction(metric)
+    return Panel(metric.title, rows, "" if note == metric.title else note)
 
 
-def _front(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
+def _front(evaluation: Evaluation) -> Iterator[Block]:
     if not evaluation.axes:
         return
     yield Paragraph(
@@ -190,24 +179,30 @@ def _front(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
                 ]
             )
         ]
-        svg = scatter_plot(
+        yield scatter_plot(
+            f"images/front-{y}.svg",
             "The Pareto front",
             panels,
             names,
             x=name_and_direction(sweep_metric(x)),
             y=name_and_direction(sweep_metric(y)),
+            caption=f"Each image that has {x} and {y}. Those on the front are ringed.",
         )
-        yield plots.add(f"front-{y}", svg, f"Each image that has {x} and {y}. Those on the front are ringed.")
     order = {name: place for place, name in enumerate(names)}
     rows: list[list[Cell]] = [
         [row.category, row.arm, row.id, *(figure(row.values.get(axis), axis) for axis in evaluation.axes)]
         for row in sorted(evaluation.images, key=lambda row: (row.category, order[row.arm]))
         if row.id in best
     ]
-    yield from table(["category", "arm", "on the front", *evaluation.axes], rows, rest_in=FEATURES_FILE)
+    yield from table(
+        ["category", "arm", "on the front", *evaluation.axes],
+        rows,
+        rest_in=FEATURES_FILE,
+        group=itemgetter(0, 1),
+    )
 
 
-def _differences(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
+def _differences(evaluation: Evaluation) -> Iterator[Block]:
     if evaluation.comparisons:
         is_paired = any(comparison.paired for comparison in evaluation.comparisons)
         counterpart = "its counterpart" if is_paired else "the other arm's median"
@@ -223,11 +218,11 @@ def _differences(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
     ):
         if chosen := [comparison for comparison in shown_comparisons(evaluation) if comparison.kind == kind]:
             yield Heading(title, 3)
-            yield from _comparison_blocks(evaluation, plots, kind, chosen)
+            yield from _comparison_blocks(evaluation, kind, chosen)
 
 
 def _comparison_blocks(
-    evaluation: Evaluation, plots: _Plots, kind: str, comparisons: Sequence[ArmComparison]
+    evaluation: Evaluation, kind: str, comparisons: Sequence[ArmComparison]
 ) -> Iterator[Block]:
     labels = [
         comparison.arm if kind == "baseline" else f"{comparison.arm} − {comparison.against}"
@@ -245,10 +240,12 @@ def _comparison_blocks(
         if any(metric in comparison.differences for comparison in comparisons)
     ]
     if panels:
-        yield plots.add(
-            kind,
-            interval_plot(f"Differences from the {kind}", panels, no_effect=0),
-            "The black line is no difference.",
+        yield interval_plot(
+            f"images/{kind}.svg",
+            f"Differences from the {kind}",
+            panels,
+            caption="The black line is no difference.",
+            no_effect=0,
         )
     rows: list[list[Cell]] = [
         [
@@ -270,7 +267,7 @@ def _comparison_blocks(
             *evaluation.axes,
         ],
         rows,
-        rest_in=DATA_FILE,
+        most=None,
     )
     if fallbacks := [text for comparison in comparisons for text in _fallbacks(comparison)]:
         yield Bullets(fallbacks)
@@ -303,7 +300,7 @@ def _estimate_mark(label: str, estimate: Estimate | None, tone: Tone) -> Interva
     return Interval(label, estimate.value, estimate.low, estimate.high, tone)
 
 
-def _layout(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
+def _layout(evaluation: Evaluation) -> Iterator[Block]:
     control = evaluation.layout_control
     if not any(arm.layout.drawing or arm.layout.donor or arm.layout.traced for arm in evaluation.arms):
         return
@@ -324,9 +321,12 @@ def _layout(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
         if any(by_name.values())
     ]
     if panels:
-        svg = interval_plot("Whose layout the arms follow", panels, no_effect=0)
-        yield plots.add(
-            "layout", svg, "Own IoU minus turned IoU, with its 95% interval. Blue follows the map."
+        yield interval_plot(
+            "images/layout.svg",
+            "Whose layout the arms follow",
+            panels,
+            caption="Own IoU minus turned IoU, with its 95% interval. Blue follows the map.",
+            no_effect=0,
         )
     rows: list[list[Cell]] = [
         [
@@ -352,7 +352,7 @@ def _layout(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
         "donor turned",
         "traced by the screen",
     ]
-    yield from table(headers, rows, rest_in=DATA_FILE)
+    yield from table(headers, rows, most=None)
 
 
 def _gain(label: str, overlap: MapOverlap | None) -> Interval:
@@ -377,7 +377,7 @@ def _near_copies(evaluation: Evaluation) -> Iterator[Block]:
         f"{NEAR_COPY_SSIM} it counts as a near-copy, as does an image in which the copy screen finds "
         "another of its arm, also shifted, turned or rescaled."
     )
-    yield from table(["arm", "median", "highest", "near-copies", "closest pair"], rows, rest_in=DATA_FILE)
+    yield from table(["arm", "median", "highest", "near-copies", "closest pair"], rows, most=None)
 
 
 def _near_copy_row(label: Cell, alike: NearCopies, rows: Sequence[SweepRow]) -> list[Cell]:
@@ -403,7 +403,7 @@ def _screens(evaluation: Evaluation) -> Iterator[Block]:
     rows: list[list[Cell]] = [
         [arm.name, arm.images, *(_tally(arm.screens[name]) for name in names)] for arm in evaluation.arms
     ]
-    yield from table(["arm", "images", *names], rows, rest_in=FEATURES_FILE)
+    yield from table(["arm", "images", *names], rows, most=None)
     yield from _screen_values(evaluation)
 
 
@@ -426,7 +426,7 @@ def _screen_values(evaluation: Evaluation) -> Iterator[Block]:
             for arm in evaluation.arms
         ]
         yield Paragraph("The worst value that the screens gave in each arm, with the median in brackets.")
-        yield from table(["arm", *(metric.title for metric in metrics)], rows, rest_in=FEATURES_FILE)
+        yield from table(["arm", *(metric.title for metric in metrics)], rows, most=None)
 
 
 def _worst_and_median(rows: Sequence[SweepRow], metric: Metric) -> str | None:
@@ -462,7 +462,7 @@ def _failures(evaluation: Evaluation, pictures: Sequence[Picture]) -> Iterator[B
 
 def _realism(evaluation: Evaluation) -> Iterator[Block]:
     if arms := {arm.name: arm.realism for arm in evaluation.arms if arm.realism.intervals}:
-        yield from realism_blocks(arms, evaluation.real_realism, evaluation.encoder, rest_in=DATA_FILE)
+        yield from realism_blocks(arms, evaluation.real_realism, evaluation.encoder)
         if ranked_on := resting_on_features(evaluation.axes, evaluation.encoder):
             yield flattery_warning("The arms are ranked", ranked_on, evaluation.encoder)
 
@@ -491,7 +491,7 @@ def _contact_sheets(evaluation: Evaluation, sheets: Sequence[ContactSheet]) -> I
             yield Paragraph(("More:", *(Link(f"sheet {number}", f"{name}.md") for number, name, _ in others)))
 
 
-def _medians(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
+def _medians(evaluation: Evaluation) -> Iterator[Block]:
     yield Paragraph(
         (
             "Every feature of every image and real field is in",
@@ -503,7 +503,7 @@ def _medians(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
     headers = ["cut", "arm", "n", *(sweep_metric(name).title for name in evaluation.compared)]
     for category in dict.fromkeys(group.category for group in evaluation.medians):
         yield Heading(category, 3)
-        yield from _range_plot(evaluation, plots, category)
+        yield from _range_plot(evaluation, category)
         rows: list[list[Cell]] = [
             [
                 "all" if group.cut is None else group.cut or "none",
@@ -514,10 +514,10 @@ def _medians(evaluation: Evaluation, plots: _Plots) -> Iterator[Block]:
             for group in evaluation.medians
             if group.category == category
         ]
-        yield from table(headers, rows, rest_in=MEDIANS_FILE)
+        yield from table(headers, rows, rest_in=MEDIANS_FILE, group=itemgetter(1))
 
 
-def _range_plot(evaluation: Evaluation, plots: _Plots, category: str) -> Iterator[Block]:
+def _range_plot(evaluation: Evaluation, category: str) -> Iterator[Block]:
     real = by_category(held_out(evaluation.real)).get(category, [])
     arms = by_arm(by_category(evaluation.images)[category])
 
@@ -537,9 +537,12 @@ def _range_plot(evaluation: Evaluation, plots: _Plots, category: str) -> Iterato
         if column(real, metric)
     ]
     if panels:
-        svg = strip_plot(f"The arms against real {category}", panels, own="the arm's images")
-        yield plots.add(
-            f"range-{portable_name(category)}", svg, "Each image against the range of the held-out fields."
+        yield strip_plot(
+            f"images/range-{portable_name(category)}.svg",
+            f"The arms against real {category}",
+            panels,
+            own="an image",
+            caption="Each image against the range of the held-out fields.",
         )
 
 
@@ -565,4 +568,4 @@ def _metrics(evaluation: Evaluation) -> Iterator[Block]:
     ]
     if rows:
         yield Heading("Metrics")
-        yield from table(["metric", "title", "better", "meaning"], rows, rest_in=DATA_FILE)
+        yield from table(["metric", "title", "better", "meaning"], rows, most=None)

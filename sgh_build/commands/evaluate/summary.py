@@ -22,7 +22,7 @@ def terminal_summary(evaluation: Evaluation) -> Iterator[Block]:
     yield Notice(Strong(headline), reasons)
     if evaluation.arms:
         yield Heading("At a glance")
-        yield from table(*overview_table(evaluation))
+        yield from table(*overview_table(evaluation), group=lambda row: row[0] == REAL_LABEL)
     if evaluation.declared:
         yield Paragraph(ONLY_DECLARED)
     lists = {

@@ -27,9 +27,8 @@ def write_report(evaluation: Evaluation, image_set: ImageSet | None, folder: Out
     """
     sheets = contact_sheets(evaluation, image_set, folder) if image_set else []
     failures = _failure_pictures(evaluation, image_set, folder) if image_set else ()
-    pages, files = evaluation_pages(evaluation, sheets, list(islice(failures, _FAILURES_PICTURED)))
-    for page in pages:
-        files |= document_files(page)
+    pages = evaluation_pages(evaluation, sheets, list(islice(failures, _FAILURES_PICTURED)))
+    files = {name: data for page in pages for name, data in document_files(page).items()}
     files[FEATURES_FILE] = _features_csv(evaluation)
     files[MEDIANS_FILE] = _medians_csv(evaluation)
     files[DATA_FILE] = evaluation.model_dump_json(indent=1, exclude={"report"}).encode() + b"\n"

@@ -1,6 +1,7 @@
 """The pages of a build's report, each written from its data. The sections that they share are here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from operator import itemgetter
 
 from sgh_build.base.document import (
     Alarm,
@@ -9,6 +10,7 @@ from sgh_build.base.document import (
     Cell,
     Gallery,
     Heading,
+    Link,
     Notice,
     Paragraph,
     Picture,
@@ -26,6 +28,29 @@ RESULTS_PAGE = "screens/RESULTS"
 INDEX_PAGE = "doc/index"
 
 _FAULTS_SHOWN = 20
+
+
+def finals_table(report: ReportData, headers: Sequence[str], rows: Sequence[Sequence[Cell]]) -> list[Block]:
+    """Return a table whose rows each begin with a final's slot.
+
+    If there are too many, those that are shown cover every category, outcome of a check, swap and relaxation.
+    """
+    swapped = {cost.swap.slot for cost in report.swaps}
+    relaxations = {concession.slot: concession.relaxation for concession in report.concessions}
+    kinds = {
+        str(final.slot): (
+            final.category,
+            final.slot in swapped,
+            relaxations.get(final.slot),
+            *(result.outcome for result in final.checks.values()),
+        )
+        for final in report.shipped
+    }
+
+    def kind(row: Sequence[Cell]) -> Hashable:
+        return kinds[row[0].text if isinstance(row[0], Link) else str(row[0])]
+
+    return table(headers, rows, rest_in=REPORT_DATA_FILE, group=kind)
 
 
 def real_tissue_warning(report: ReportData) -> list[Block]:
@@ -60,7 +85,7 @@ def kept_out_section(report: ReportData) -> Iterator[Block]:
     rows: list[list[Cell]] = [
         [candidate.id, candidate.category, candidate.why] for candidate in report.kept_out
     ]
-    yield from table(["candidate", "category", "why"], rows, rest_in=REPORT_DATA_FILE)
+    yield from table(["candidate", "category", "why"], rows, rest_in=REPORT_DATA_FILE, group=itemgetter(1))
     pictures = [
         Picture(
             candidate.picture,

@@ -1,6 +1,9 @@
 """`doc/index`: each final whole, and a crop at 1:1."""
 
+from operator import attrgetter
+
 from sgh_build.base.document import Block, Document, Gallery, Heading, Link, Paragraph, Picture, left_out
+from sgh_build.base.text import from_each_group
 from sgh_build.report.pages import INDEX_PAGE, REPORT_DATA_FILE, REPORT_PAGE, failure_notice
 from sgh_build.report.pictures import CROP_PX, OVERVIEW_PX
 from sgh_build.study.records.report_data import ReportData
@@ -22,7 +25,8 @@ def picture_index(report: ReportData) -> Document:
             )
         ),
     ]
-    for final in report.shipped[:_FINALS_SHOWN]:
+    pictured = from_each_group(report.shipped, _FINALS_SHOWN, attrgetter("category"))
+    for final in pictured:
         name = f"Slot {final.slot}"
         pictures = [
             Picture(final.overview, f"{name}, whole", (f"Whole, {whole}.", Link("Full size", final.file))),
@@ -33,7 +37,7 @@ def picture_index(report: ReportData) -> Document:
             Paragraph((f"{final.id}, {final.provenance}.", *(overlay.summary for overlay in final.overlays))),
             Gallery(pictures, columns=2),
         ]
-    rest = left_out(len(report.shipped), REPORT_DATA_FILE, _FINALS_SHOWN)
+    rest = left_out(len(report.shipped), REPORT_DATA_FILE, len(pictured))
     return Document(INDEX_PAGE, f"{report.name}: the finals", [*blocks, *rest])
 
 

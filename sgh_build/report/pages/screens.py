@@ -1,7 +1,7 @@
 """`screens/RESULTS`: what each screen covered, what it found, and what it cannot show."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from sgh_build.base.document import (
     Alarm,
@@ -25,6 +25,7 @@ from sgh_build.report.pages import (
     REPORT_PAGE,
     RESULTS_PAGE,
     failure_notice,
+    finals_table,
     kept_out_section,
     real_tissue_warning,
 )
@@ -42,7 +43,7 @@ def screen_results(report: ReportData) -> Document:
         *screens_in_brief(report),
         Paragraph(("The selection itself is described in", Link("the report.", f"{REPORT_PAGE}.md"))),
         *kept_out_section(report),
-        *(block for screen in report.screens for block in _screen(screen, report.definitions)),
+        *(block for screen in report.screens for block in _screen(screen, report)),
     ]
     return Document(RESULTS_PAGE, f"{report.name}: screens", blocks)
 
@@ -92,10 +93,12 @@ def _verdict(screen: Screening, report: ReportData) -> Words:
     return parts if any(parts) else "Nothing found in the finals."
 
 
-def _screen(screen: Screening, definitions: Mapping[str, str]) -> Iterator[Block]:
+def _screen(screen: Screening, report: ReportData) -> Iterator[Block]:
     yield Heading(f"The {screen.part.name} screen")
     metrics = list(dict.fromkeys(name for final in screen.finals for name in final.measured.values))
-    defined = [(Strong(f"{name}:"), definitions[name]) for name in metrics if name in definitions]
+    defined = [
+        (Strong(f"{name}:"), report.definitions[name]) for name in metrics if name in report.definitions
+    ]
     yield Bullets([*_facts(screen), *defined])
     rows: list[list[Cell]] = [
         [
@@ -120,7 +123,7 @@ def _screen(screen: Screening, definitions: Mapping[str, str]) -> Iterator[Block
         "best score below it",
         "not measurable",
     ]
-    yield from table(headers, rows, rest_in=REPORT_DATA_FILE)
+    yield from finals_table(report, headers, rows)
     yield from _findings(screen)
 
 

@@ -1,8 +1,10 @@
-"""`SELECTION`: the report's main page, with what matters most first, and its two plots."""
+"""`SELECTION`: the report's main page, with what matters most first."""
 
 from collections.abc import Iterator, Sequence
+from operator import attrgetter, itemgetter
 
 from sgh_build.base.document import (
+    ROWS_SHOWN,
     Alarm,
     Block,
     Bullets,
@@ -14,12 +16,13 @@ from sgh_build.base.document import (
     Notice,
     Paragraph,
     Picture,
+    Plot,
     Strong,
     Words,
     left_out,
     table,
 )
-from sgh_build.base.text import aligned, counted, listed, percent, show, slots
+from sgh_build.base.text import aligned, counted, from_each_group, listed, percent, show, slots
 from sgh_build.parts.declaration import Metric
 from sgh_build.protocol.history import SHORT_DIGEST
 from sgh_build.report.limits import LEAST_FINALS, LEAST_HELDOUT, decision_logs
@@ -30,6 +33,7 @@ from sgh_build.report.pages import (
     REPORT_PAGE,
     RESULTS_PAGE,
     failure_notice,
+    finals_table,
     kept_out_section,
     limits_section,
     real_tissue_warning,
@@ -54,21 +58,14 @@ from sgh_build.study.rule import PATIENT, Constraint, RankStep
 from sgh_build.study.rule.bounds import SYMBOLS
 from sgh_build.study.rule.result import WalkStep
 
-_FUNNEL_FILE = "selection/funnel.svg"
-_FUNNEL_TITLE = "Candidates left after each filter"
-_BANDS_FILE = "selection/bands.svg"
-_BANDS_TITLE = "The finals against the held-out real fields"
-
-_CATEGORIES_PLOTTED = 12
-_METRICS_PLOTTED = 16
-
 _POOL_FILE = "selection/pool.csv"
 
 _CATEGORY_COLUMNS = 6
 _SWAPS_SHOWN = 20
 
 _FINALS_PICTURED = 24
-_METRIC_COLUMNS = 8
+_METRIC_COLUMNS = 6
+_FINALS_IN_LADDER = 200
 
 
 def selection_report(report: ReportData) -> Document:
@@ -120,9 +117,10 @@ def _opening(report: ReportData) -> Iterator[Block]:
 def _finals(report: ReportData) -> Iterator[Block]:
     yield Heading("Finals")
     is_wide = report.canvas.width > report.canvas.height
-    pictures = [_thumbnail(report, final) for final in report.shipped[:_FINALS_PICTURED]]
+    pictured = from_each_group(report.shipped, _FINALS_PICTURED, attrgetter("category"))
+    pictures = [_thumbnail(report, final) for final in pictured]
     yield Gallery(pictures, columns=3 if is_wide else 4)
-    yield Paragraph((Link("The picture index", f"{INDEX_PAGE}.md"), "shows each one whole and at 1:1."))
+    yield Paragraph((Link("The picture index", f"{INDEX_PAGE}.md"), "shows them whole and at 1:1."))
     rows: list[list[Cell]] = [
         [
             Link(str(final.slot), f"provenance/slot-{final.slot:02}.json"),
@@ -134,7 +132,7 @@ def _finals(report: ReportData) -> Iterator[Block]:
         for final in report.shipped
     ]
     headers = ["slot", "category", "candidate", "arm", "class", "donors", "layout inherited", "chosen by"]
-    yield from table(headers, rows, rest_in=REPORT_DATA_FILE)
+    yield from finals_table(report, headers, rows)
     if report.metrics:
         yield Paragraph("The values that the rule saw. Those that it measured are from before any overlay.")
     for start in range(0, len(report.metrics), _METRIC_COLUMNS):
@@ -159,11 +157,8 @@ def _values_table(report: ReportData, shipped: Sequence[FinalSummary], metrics: 
     rows: list[list[Cell]] = [
         [final.slot, final.category, *map(final.values.get, metrics)] for final in shipped
     ]
-    return table(
-        ["slot", "category", *(_name_with_origin(report, metric) for metric in metrics)],
-        rows,
-        rest_in=REPORT_DATA_FILE,
-    )
+    headers = ["slot", "category", *(_name_with_origin(report, metric) for metric in metrics)]
+    return finals_table(report, headers, rows)
 
 
 def _checks(report: ReportData) -> Iterator[Block]:
@@ -173,7 +168,7 @@ def _checks(report: ReportData) -> Iterator[Block]:
         "screen could not be relied on to find anything there."
     )
     rows = [[final.slot, *(_check_outcome(final, name) for name in IMAGE_CHECKS)] for final in report.shipped]
-    yield from table(["slot", *IMAGE_CHECKS], rows, rest_in=REPORT_DATA_FILE)
+    yield from finals_table(report, ["slot", *IMAGE_CHECKS], rows)
 
 
 def _check_outcome(final: FinalSummary, check: CheckName) -> Cell:
@@ -201,11 +196,9 @@ def _against_real(report: ReportData) -> Iterator[Block]:
     if report.bands:
         yield Heading("Real bands", 3)
         yield Paragraph("A band is the range of one metric over a category's held-out fields.")
-        yield Gallery([Picture(_BANDS_FILE, _BANDS_TITLE)])
+        yield _bands_plot(report)
         headers = ["metric", "category", "fields", "band", "median", "finals", "outside the band"]
-        yield from table(
-            headers, [_band_row(report, band) for band in report.bands], rest_in=REPORT_DATA_FILE
-        )
+        yield from table(headers, [_band_row(report, band) for band in report.bands], most=None)
     yield from _envelope(report)
     yield from _beside_its_control(
         report,
@@ -241,9 +234,7 @@ def _real_fields(report: ReportData) -> Iterator[Block]:
         ]
         for variety in report.variety
     ]
-    yield from table(
-        ["category", "training", "held out", "finals", "variety"], rows, rest_in=REPORT_DATA_FILE
-    )
+    yield from table(["category", "training", "held out", "finals", "variety"], rows, most=None)
 
 
 def _field_count(count: FieldCount) -> str:
@@ -294,7 +285,7 @@ def _envelope(report: ReportData) -> Iterator[Block]:
             "percentile",
             "features that add most to it",
         ]
-        yield from table(headers, rows, rest_in=REPORT_DATA_FILE)
+        yield from finals_table(report, headers, rows)
 
 
 def _feature(feature: Feature) -> str:
@@ -323,7 +314,12 @@ def _overlays(report: ReportData) -> Iterator[Block]:
             [slot, overlay.name, overlay.summary, Link("original", overlay.original)]
             for slot, overlay in drawn
         ]
-        yield from table(["slot", "overlay", "what was drawn", "without it"], rows, rest_in=REPORT_DATA_FILE)
+        yield from table(
+            ["slot", "overlay", "what was drawn", "without it"],
+            rows,
+            rest_in=REPORT_DATA_FILE,
+            group=itemgetter(1),
+        )
 
 
 def _classes(report: ReportData) -> Iterator[Block]:
@@ -388,7 +384,10 @@ def _pool(report: ReportData) -> Iterator[Block]:
             ]
             for group in groups
         ]
-        yield from table([*names, *counts], rows, rest_in=REPORT_DATA_FILE)
+        # Each arm that has a final is a group of its own, and so is shown.
+        yield from table(
+            [*names, *counts], rows, rest_in=REPORT_DATA_FILE, group=lambda row: row[-1] and row[0]
+        )
     if report.excluded:
         yield Heading("Excluded", 3)
         yield Paragraph(f"{counted(len(report.excluded), 'more candidate')} never entered the pool.")
@@ -399,7 +398,7 @@ def _funnel(report: ReportData) -> Iterator[Block]:
     yield Heading("Funnel")
     if not report.limits:
         yield Paragraph("The rule has no filters, so every candidate was eligible.")
-    yield Gallery([Picture(_FUNNEL_FILE, _FUNNEL_TITLE)])
+    yield _funnel_plot(report)
     rows: list[list[Cell]] = []
     for category, stages in report.funnel.items():
         for place, (stage, left) in enumerate(stages.items()):
@@ -408,7 +407,7 @@ def _funnel(report: ReportData) -> Iterator[Block]:
             keeps = f"{_name_with_origin(report, limits[0].metric)} {bounds}" if limits else ""
             origin = "; ".join(dict.fromkeys(limit.origin for limit in limits))
             rows.append(["" if place else Strong(category), stage, keeps, origin, left])
-    yield from table(["category", "filter", "keeps", "bound from", "left"], rows, rest_in=REPORT_DATA_FILE)
+    yield from table(["category", "filter", "keeps", "bound from", "left"], rows, most=None)
 
 
 def _ladder(report: ReportData) -> Iterator[Block]:
@@ -425,14 +424,48 @@ def _ladder(report: ReportData) -> Iterator[Block]:
                 for name, constraint in constraints.items()
             ]
         )
+    rows = list(_ladder_rows(report))
+    yield from table(["category", "candidate", "outcome", "relaxation"], rows, most=None)
+    if len(rows) < len(report.walk):
+        yield Paragraph(("Every step is in", Link(REPORT_DATA_FILE, REPORT_DATA_FILE)))
+    yield from _relaxations(report)
+
+
+def _ladder_rows(report: ReportData) -> Iterator[list[Cell]]:
+    """Yield a row for each step of the walk. In a long walk, like steps are summed up after their category.
+
+    Finals are summed up only where there are very many, and their row then gives their slots.
+    """
     taken = {pick.id: pick.slot for pick in report.before_swaps}
     finals = {pick.id: pick.slot for pick in report.finals}
-    rows: list[list[Cell]] = [
-        [step.category, step.id, _walk_outcome(step, taken, finals), _relaxation_used(step)]
-        for step in report.walk
-    ]
-    yield from table(["category", "candidate", "outcome", "relaxation"], rows, rest_in=REPORT_DATA_FILE)
-    yield from _relaxations(report)
+    swapped = {name for name, slot in taken.items() if finals.get(name) != slot}
+
+    def kind(step: WalkStep) -> tuple[str, str | None, str | None]:
+        return step.category, step.by, step.relaxation
+
+    skips = from_each_group([step for step in report.walk if step.by], ROWS_SHOWN, kind)
+    shown = {*(step.id for step in skips), *(taken if len(taken) <= _FINALS_IN_LADDER else swapped)}
+    for category in report.categories:
+        others: dict[tuple[str, str | None, str | None], list[WalkStep]] = {}
+        for step in (step for step in report.walk if step.category == category):
+            if step.id in shown:
+                yield [category, step.id, _walk_outcome(step, taken, finals), _relaxation_used(step)]
+            else:
+                others.setdefault(kind(step), []).append(step)
+        for (_, by, relaxation), steps in others.items():
+            outcome = (
+                _stopped_by(by) if by else Strong(f"taken for {slots([taken[step.id] for step in steps])}")
+            )
+            yield [
+                category,
+                counted(len(steps), "more candidate" if by else "candidate"),
+                outcome,
+                relaxation or "",
+            ]
+
+
+def _stopped_by(obstacle: str) -> str:
+    return "rejected" if obstacle == "reject" else f"skipped by {obstacle}"
 
 
 def _rank_step(report: ReportData, step: RankStep) -> str:
@@ -457,7 +490,7 @@ def _constraint(report: ReportData, constraint: Constraint) -> str:
 
 def _walk_outcome(step: WalkStep, taken: dict[str, int], finals: dict[str, int]) -> Words:
     if step.by:
-        return f"{'rejected' if step.by == 'reject' else f'skipped by {step.by}'}: {step.why}"
+        return f"{_stopped_by(step.by)}: {step.why}"
     slot = taken[step.id]
     return Strong(f"taken for slot {slot}"), "" if finals.get(step.id) == slot else "and later swapped out"
 
@@ -483,9 +516,7 @@ def _relaxations(report: ReportData) -> Iterator[Block]:
     if rows:
         yield Heading("Relaxations", 3)
         yield Paragraph("Each is tried in turn, only if its category is still short or a swap names it.")
-        yield from table(
-            ["relaxation", "moves", "finals that rest on it", "reason"], rows, rest_in=REPORT_DATA_FILE
-        )
+        yield from table(["relaxation", "moves", "finals that rest on it", "reason"], rows, most=None)
 
 
 def _swaps_and_rejects(report: ReportData) -> Iterator[Block]:
@@ -502,7 +533,12 @@ def _swaps_and_rejects(report: ReportData) -> Iterator[Block]:
             for reject in report.rejects
         ]
         yield Heading("Rejects", 3)
-        yield from table(["candidate", "reason", "reached by the walk"], rows, rest_in=REPORT_DATA_FILE)
+        yield from table(
+            ["candidate", "reason", "reached by the walk"],
+            rows,
+            rest_in=REPORT_DATA_FILE,
+            group=itemgetter(2),
+        )
 
 
 def _swap(report: ReportData, cost: SwapCost) -> Iterator[Block]:
@@ -552,7 +588,7 @@ def _history(report: ReportData) -> Iterator[Block]:
             for entry in log
         ]
         yield Heading(f"The {what}", 3)
-        yield from table(["step", "reason", "what changed", "entry"], rows, rest_in=REPORT_DATA_FILE)
+        yield from table(["step", "reason", "what changed", "entry"], rows, most=None)
     if "protocol" in logs:
         yield Paragraph("A failed clause stays failed here. sgh-build protocol shows any signed exception.")
 
@@ -568,7 +604,7 @@ def _sources(report: ReportData) -> Iterator[Block]:
         ]
         for licence in sorted(report.sources, key=lambda licence: not licence.concern)
     ]
-    yield from table(["source", "licence", "used for", "attribution"], rows, rest_in=REPORT_DATA_FILE)
+    yield from table(["source", "licence", "used for", "attribution"], rows, most=None)
     if rows:
         yield Paragraph("Licences are as the manifest names them. Their texts were not read.")
     if report.without_source:
@@ -583,7 +619,7 @@ def _metrics(report: ReportData) -> Iterator[Block]:
         rows.append([name, metric.title, metric.better or "", definition])
     declared = Strong("Only declared: read from a table, and never measured.")
     rows += [[name, "", "", declared] for name in report.declared]
-    yield from table(["metric", "title", "better", "definition"], rows, rest_in=REPORT_DATA_FILE)
+    yield from table(["metric", "title", "better", "definition"], rows, most=None)
     yield Paragraph(
         (
             "Every figure in this report is computed from the build's records, and is kept in",
@@ -593,15 +629,7 @@ def _metrics(report: ReportData) -> Iterator[Block]:
     )
 
 
-def selection_plots(report: ReportData) -> dict[str, bytes]:
-    """Return the SVG files that the page shows, by path."""
-    files = {_FUNNEL_FILE: _funnel_plot(report)}
-    if report.bands:
-        files[_BANDS_FILE] = _bands_plot(report)
-    return files
-
-
-def _funnel_plot(report: ReportData) -> bytes:
+def _funnel_plot(report: ReportData) -> Plot:
     panels = [
         Panel(
             name,
@@ -610,12 +638,12 @@ def _funnel_plot(report: ReportData) -> bytes:
                 Bar("finals", category.count, is_result=True),
             ],
         )
-        for name, category in list(report.categories.items())[:_CATEGORIES_PLOTTED]
+        for name, category in report.categories.items()
     ]
-    return bar_plot(_FUNNEL_TITLE, panels)
+    return bar_plot("selection/funnel.svg", "Candidates left after each filter", panels)
 
 
-def _bands_plot(report: ReportData) -> bytes:
+def _bands_plot(report: ReportData) -> Plot:
     strips: dict[str, list[Strip]] = {}
     for band in report.bands:
         bounds = [limit.value for limit in report.limits_of(band.category) if limit.metric == band.metric]
@@ -625,8 +653,10 @@ def _bands_plot(report: ReportData) -> bytes:
     for name, rows in strips.items():
         metric = _metric(report, name)
         note = "declared" if name in report.declared else name_and_direction(metric)
-        panels.append(Panel(metric.title, rows[:_CATEGORIES_PLOTTED], note))
-    return strip_plot(_BANDS_TITLE, panels[:_METRICS_PLOTTED], own="finals")
+        panels.append(Panel(metric.title, rows, note))
+    return strip_plot(
+        "selection/bands.svg", "The finals against the held-out real fields", panels, own="a final"
+    )
 
 
 def _name_with_origin(report: ReportData, metric: str) -> str:

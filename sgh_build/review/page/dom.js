@@ -2,6 +2,9 @@
 
 const page = JSON.parse(document.getElementById("data").textContent);
 
+const RIGHT_TO_LEFT = new RegExp(document.body.dataset.rightToLeft);
+const DIRECTION_CONTROLS = /[\u202a-\u202e\u2066-\u2069]/g;
+
 /** Attributes named `on…` are listeners. Attributes and children that are false or null are left out. */
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
@@ -11,8 +14,22 @@ function fill(element, attributes, children) {
   return setChildren(element, children);
 }
 
+/** Sets a text's right-to-left stretches apart, so that they do not reverse the numbers beside them. */
+function isolated(child) {
+  if (typeof child !== "string") return child;
+  const parts = child.replace(DIRECTION_CONTROLS, "").split(RIGHT_TO_LEFT);
+  if (parts.length === 1) return parts[0];
+  const whole = document.createElement("bdi");
+  whole.dir = "ltr";
+  for (const [place, part] of parts.entries()) {
+    const stretch = Object.assign(document.createElement("bdi"), { dir: "rtl", textContent: part });
+    whole.append(place % 2 ? stretch : part);
+  }
+  return whole;
+}
+
 function setChildren(element, ...children) {
-  element.replaceChildren(...children.flat(Infinity).filter(Boolean));
+  element.replaceChildren(...children.flat(Infinity).filter(Boolean).map(isolated));
   return element;
 }
 

@@ -91,6 +91,7 @@ function evidenceOf(final, stage) {
     ["own", "◆", "this image"],
     ["real", "●", "a real field"],
     ["bound", "┆", "a bound of the rule"],
+    ["bound", "›", "one that is off the scale"],
   ];
   return html(
     "div",
