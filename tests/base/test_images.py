@@ -268,3 +268,10 @@ def test_rescale_keeps_the_tissue_and_does_not_alias():
 def test_rescale_gives_the_pixels_that_locks_have_recorded():
     assert pixel_digest(rescale(RGB, 0.194, 0.25))[:16] == "191e949ed38d2b99"
     assert pixel_digest(rescale(RGB, 0.499, 0.25))[:16] == "63b47845f9ec04d8"
+
+
+@pytest.mark.parametrize("key", ["exif", "Raw profile type exif"])
+def test_a_text_that_is_no_exif_is_not_damage(key):
+    info = PngImagePlugin.PngInfo()
+    info.add_text(key, "\n\n\n{'Make': 'a microscope'}")
+    np.testing.assert_array_equal(decode(saved(RGB, pnginfo=info)).rgb, RGB)

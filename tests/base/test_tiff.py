@@ -109,6 +109,7 @@ SCALES = {
     "ImageJ in cm": (imagej(b"cm", 40_000), 0.25),
     "ImageJ in pixels": (imagej(b"pixel", 1), None),
     "ImageJ with another unit down": (imagej(b"um\nyunit=mm", 4), None),
+    "Aperio with an exponent": (tiff(RGB, description="Aperio v1|MPP = 2.5e-001", metadata=None), 0.25),
     "Aperio with a decimal comma": (tiff(RGB, description="Aperio v1|MPP = 0,2520", metadata=None), 0.252),
 }
 
@@ -123,6 +124,9 @@ UNUSUAL = {
     "CMYK": by_pillow(RGB, "CMYK"),
     "Lab": by_pillow(RGB, "LAB"),
     "14 bits or fewer": tiled(tiffs.wide(RGB, 14)),
+    "12 bits or fewer": tiled(tiffs.wide(RGB, 12), ome=True, metadata={"SignificantBits": 14}),
+    "alpha only to 255": tiff(np.dstack([tiffs.wide(RGB, 16), np.full_like(GREY, 255)])),
+    "alpha only to 1,": tiff(np.dstack([RGB, np.ones(GREY.shape)]), photometric="rgb"),
     "floating-point samples run from -1": tiled(np.where(RGB > 99, 1.0, -1.0)),
     "floating-point samples run from 0 to 3": tiled((RGB > 99) * 3.0),
     "linear light": tiled(np.float32(((RGB.clip(20) / 255 + 0.055) / 1.055) ** 2.4)),

@@ -138,6 +138,9 @@ LOSSLESS = {
     "16 bits, though OME-XML says 12": lambda rgb: tiled(
         wide(rgb, 16), ome=True, metadata={"SignificantBits": 12}
     ),
+    "8 bits, though OME-XML says 12": lambda rgb: tiled(
+        wide(rgb, 8), ome=True, metadata={"SignificantBits": 12}
+    ),
     "14 bits by a tag": lambda rgb: tiled(wide(rgb, 14), extratags=[(281, "H", 3, [16383] * 3)]),
     "32 bits": lambda rgb: tiled(rgb.astype(np.uint32) * 0x01010101),
     **{

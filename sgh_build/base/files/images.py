@@ -197,8 +197,7 @@ def _pillow_samples(reader: type[ImageFile], data: bytes, *, keep_indices: bool)
             raise BadInput(tiff.STACK)
         if file.mode not in (*_PLAIN_MODES, *_CONVERTED_MODES):
             raise BadInput(f"its colour space, {file.mode}, has no single meaning as RGB. {EXPORT}")
-        # The base class's method, because PNG's own decodes the whole image in search of a late EXIF chunk.
-        exif = PIL.Image.Image.getexif(file)
+        exif = _exif(file)
         conversions = [PALETTE_EXPANDED] if file.mode in ("P", "PA") else []
         if has_profile or "icc_profile" in file.info:
             conversions.append(PROFILE_NOT_APPLIED)
@@ -211,6 +210,15 @@ def _pillow_samples(reader: type[ImageFile], data: bytes, *, keep_indices: bool)
             um_per_px=next(filter(None, _stated_scales(file, exif)), None),
             conversions=tuple(conversions),
         )
+
+
+def _exif(file: ImageFile) -> PIL.Image.Exif:
+    """Return the EXIF tags. Like a viewer, and like Pillow for JPEG, pass over a block that is no EXIF."""
+    try:
+        # The base class's method, because PNG's own decodes the whole image in search of a late EXIF chunk.
+        return PIL.Image.Image.getexif(file)
+    except (SyntaxError, ValueError):
+        return PIL.Image.Exif()
 
 
 def _colours(file: ImageFile, data: bytes) -> tuple[NDArray[Any], int | None]:

@@ -107,22 +107,32 @@ def white_level(samples: Samples) -> float:
     # Each possible white, and the least that the brightest sample must reach for it to be believed.
     ranges: list[tuple[int, float]] = [(1, 0), (255, 255 * _DARK)] if dtype.kind == "f" else [(255, 0)]
     if dtype.kind != "f" and samples.bits and 8 <= samples.bits < width:
-        ranges.insert(0, (2**samples.bits - 1, 0))
+        ranges.insert(0, (2**samples.bits - 1, 2**samples.bits * _DARK))
     if dtype.kind == "u":
         ranges.append((2**width - 1, 2**width * _DARK))
     for white, least in ranges:
         rounding = white / 510 if dtype.kind == "f" else 0
         if -rounding <= low and least <= high <= white + rounding:
+            _check_alpha(samples, white)
             return white
     if dtype.kind == "u":
         used = int(high).bit_length()
         raise BadInput(
-            f"this {width}-bit image uses {used + used % 2} bits or fewer and does not state its range, so "
+            f"this {width}-bit image uses {used + used % 2} bits or fewer but does not state that, so "
             f"it would be read too dark. Export it with 8 bits, or scaled to the full {width}."
         )
     kind = "floating-point" if dtype.kind == "f" else f"signed {width}-bit"
     usual = "0 to 1 or 0 to 255" if dtype.kind == "f" else "0 to 255"
     raise BadInput(f"its {kind} samples run from {low:g} to {high:g}, and not from {usual}. {EXPORT}")
+
+
+def _check_alpha(samples: Samples, white: float) -> None:
+    """Refuse alpha with a narrower range than the colours', such as 255 beside 16-bit colours."""
+    if samples.has_alpha and 0 < (most := float(samples.values[..., -1].max())) <= white / 255:
+        raise BadInput(
+            f"its colours run to {white:g} but its alpha only to {most:g}, so it would be read as white. "
+            f"{EXPORT}"
+        )
 
 
 def _is_linear_light(values: NDArray[Any]) -> bool:

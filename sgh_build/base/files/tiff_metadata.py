@@ -96,7 +96,7 @@ class TiffMetadata:
         return self._aperio("AppMag")
 
     def _aperio(self, key: str) -> float:
-        found = re.findall(rf"\|\s*{key} *= *([\d.,]+)", self._page.description)
+        found = re.findall(rf"\|\s*{key} *= *([\d.,]+(?:[eE][+-]?\d+)?)", self._page.description)
         return _number(found[-1]) if found and self._page.description.startswith("Aperio") else math.nan
 
     def bits(self) -> int:
