@@ -19,11 +19,11 @@ from sgh_build.base.files.reading import AnyPath, locate, nfc
 from sgh_build.base.files.table_formats import table_bytes
 from sgh_build.base.files.writing import keep_out_of_git, write_atomic
 from sgh_build.base.options import Progress, usable_cores
-from sgh_build.base.text import nearest
+from sgh_build.base.text import listed, nearest
 from sgh_build.parts.declaration import missing_extra
 from sgh_build.slides.masks import Legend
 from sgh_build.slides.settings import ExtractionSettings
-from sgh_build.slides.sources import SlideSource, find_sources, naming_problems
+from sgh_build.slides.sources import SlideSource, find_sources, naming_problems, passed_over
 
 try:
     from sgh_build.slides.fields import CutField, Survey, choose_fields, shortfalls, survey
@@ -82,6 +82,7 @@ def extract_references(
     ----------
     paths : str, os.PathLike, or an iterable of them
         Slide files, folders of slides (a sub-folder for each category), or tables of slides.
+        Folders such as `train` and `test` give the split.
     output : str or os.PathLike
         The folder that receives `references.csv`, and a sub-folder of PNG files for each category.
     settings : sgh_build.slides.settings.ExtractionSettings
@@ -115,8 +116,8 @@ def extract_references(
     check_pixel_count(settings.width, settings.height, "A field would have", way_out="Ask for smaller ones.")
     output, masks = Path(output), None if masks is None else Path(masks)
     wanted = list(dict.fromkeys(map(nfc, [categories] if isinstance(categories, str) else categories)))
-    named = find_sources(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths))
-    sources = [_with_options(source, wanted, masks, legend, slide_um_per_px) for source in named]
+    named = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    sources = [_with_options(found, wanted, masks, legend, slide_um_per_px) for found in find_sources(named)]
     _check_categories(sources, wanted, legend)
     jobs = jobs or usable_cores()
 
@@ -133,6 +134,11 @@ def extract_references(
         raise BadInput(*warnings or ["No slides were given. Name slides, folders or a table of slides."])
     seen_categories = {*wanted, *(category for found in surveys for category in found.boxes)}
     warnings += shortfalls(fields, sorted(seen_categories), settings)
+    if others := [str(file) for file in passed_over(named) if file not in named]:
+        warnings.append(
+            f"Passed over, for lack of a slide's or a TIFF's ending: {listed(others, most=3)}. Name a "
+            "DICOM slide by one of its files, and export any other scan as OME-TIFF."
+        )
     rows = [field.row(settings) for field in fields]
     _write(fields, table_bytes(list(rows[0]), rows), output, settings, jobs, report)
     return Extraction(output / _TABLE_NAME, rows, warnings)

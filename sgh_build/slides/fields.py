@@ -12,7 +12,13 @@ from numpy.typing import NDArray
 from sgh_build.base.files.png import Pixels
 from sgh_build.slides.masks import AnnotationMask, Legend
 from sgh_build.slides.reading import Slide, SlideBox, SlideScale, open_slide
-from sgh_build.slides.settings import ExtractionSettings, Split, seeded_rank, split_by_patient
+from sgh_build.slides.settings import (
+    ExtractionSettings,
+    Split,
+    seeded_rank,
+    split_by_folders,
+    split_by_patient,
+)
 from sgh_build.slides.sources import SlideSource
 
 Cells: TypeAlias = NDArray[np.bool_]
@@ -213,11 +219,14 @@ def choose_fields(surveys: Sequence[Survey], settings: ExtractionSettings) -> li
         for category in sorted({category for survey in surveys for category in survey.boxes})
         for survey, box in islice(_in_turn(surveys, category, settings.seed), settings.count)
     ]
-    splits = split_by_patient(
-        ((_split_unit(survey), category) for survey, category, _ in taken),
-        heldout_share=settings.heldout,
-        seed=settings.seed,
-    )
+    if any(survey.source.split == "heldout" for survey in surveys):
+        splits = split_by_folders((_split_unit(survey), survey.source.split) for survey in surveys)
+    else:
+        splits = split_by_patient(
+            ((_split_unit(survey), category) for survey, category, _ in taken),
+            heldout_share=settings.heldout,
+            seed=settings.seed,
+        )
     fields = [CutField(survey, category, box, splits[_split_unit(survey)]) for survey, category, box in taken]
     return sorted(
         fields, key=lambda field: (field.category, field.survey.source.slide, field.box.y, field.box.x)

@@ -1,13 +1,15 @@
-"""What to cut, and the seeded split into training and held-out references, which never divides a patient."""
+"""What to cut, and the split into training and held-out references, which never divides a patient."""
 
 import hashlib
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from sgh_build.base.errors import BadInput
-from sgh_build.base.patients import one_spelling
+from sgh_build.base.files.reading import loose_name
+from sgh_build.base.patients import name_key, one_spelling
 from sgh_build.base.values import PLAUSIBLE_UM_PER_PX
 
 Split = Literal["train", "heldout"]
@@ -16,10 +18,32 @@ _HELDOUT_SHARE = 0.2
 
 _SHORTEST_SIDE = 16
 
+_SPLIT_FOLDER = re.compile(
+    r"[0-9]*(?:(?P<train>train(?:ing|val)?)|test(?:ing)?|val(?:id(?:ation)?)?|dev|eval(?:uation)?|h[eo]ldout)"
+    r"(?:set|split|data(?:set)?|images|imgs|tiles|patches|fields|slides)?(?:[0-9]*|[ab])"
+)
+
 
 def seeded_rank(seed: int, *names: object) -> bytes:
     """Return a sort key that shuffles, in the same order in every version of Python and NumPy."""
     return hashlib.sha256("\0".join(map(str, (seed, *names))).encode()).digest()
+
+
+def split_of_folder(name: str) -> Split | None:
+    """Return the split that a folder such as `Training set` or `val` names, or None for any other."""
+    if match := _SPLIT_FOLDER.fullmatch(loose_name(name)):
+        return "train" if match["train"] else "heldout"
+    return None
+
+
+def split_by_folders(fields: Iterable[tuple[str, Split | None]]) -> dict[str, Split]:
+    """Return each patient's split, given a (patient, split of its folder) pair for each field.
+
+    Only patients who lie wholly in held-out folders are held out, since a model has seen any other.
+    """
+    pairs = list(fields)
+    trained = {name_key(patient) for patient, split in pairs if split != "heldout"}
+    return {patient: "train" if name_key(patient) in trained else "heldout" for patient, _ in pairs}
 
 
 def split_by_patient(

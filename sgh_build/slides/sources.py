@@ -1,16 +1,20 @@
 """The slides that a user names, by file, by folder or in a table."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from sgh_build.base.errors import BadInput
-from sgh_build.base.files.find_images import SLIDE_SUFFIXES, TIFF_SUFFIXES, find_images
+from sgh_build.base.files.find_images import SLIDE_SUFFIXES, TIFF_SUFFIXES, find_images, images_below
 from sgh_build.base.files.reading import locate, nfc, relative_path
 from sgh_build.base.files.tables import read_table, stated
 from sgh_build.base.text import nearest
+from sgh_build.slides.settings import Split, split_of_folder
 
+_SUFFIXES = SLIDE_SUFFIXES | TIFF_SUFFIXES
+_BESIDE_SLIDES = frozenset({".dat", ".ets", ".jpeg", ".jpg", ".png"})
+"""Masks, previews, and the parts of slides that are stored as several files."""
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 
 _OPTIONAL_COLUMNS = ("slide", "patient", "category", "mask", "um_per_px")
@@ -29,14 +33,18 @@ class SlideSource:
     """The only category that this slide gives."""
     folder: str = ""
     """The sub-folder of a named folder that holds the slide."""
+    split: Split | None = None
+    """What a folder above it, such as `train` or `test`, says."""
     mask: Path | None = None
     um_per_px: float | None = None
     """Declared by the user. It replaces what the slide states."""
 
 
-def find_sources(paths: Iterable[Path]) -> list[SlideSource]:
+def find_sources(paths: Sequence[Path]) -> list[SlideSource]:
     """List the slides in files, folders and tables, by name, so that the order given decides nothing."""
-    found = (source for path in paths for source in _sources(path))
+    tables = [path for path in paths if path.suffix.lower() in _TABLE_SUFFIXES]
+    found = [source for table in tables for source in _from_table(table)]
+    found += _from_folders([path for path in paths if path not in tables])
     sources = sorted(dict.fromkeys(found), key=lambda source: source.slide)
     problems = []
     seen: dict[str, SlideSource] = {}
@@ -61,13 +69,32 @@ def naming_problems(where: str, names: Iterable[str]) -> list[str]:
     ]
 
 
-def _sources(path: Path) -> Iterator[SlideSource]:
-    if path.suffix.lower() in _TABLE_SUFFIXES:
-        yield from _from_table(path)
-        return
-    for slide in find_images([path], hidden=False, suffixes=SLIDE_SUFFIXES | TIFF_SUFFIXES):
-        folders = slide.relative_to(path).parts[:-1]
-        yield SlideSource(path=slide, slide=nfc(slide.stem), folder=nfc(folders[0]) if folders else "")
+def passed_over(paths: Iterable[Path]) -> list[Path]:
+    """Return the files in these folders that may be scans, but have no ending that is looked for."""
+    return [
+        file
+        for path in paths
+        for file in images_below(path, hidden=False)
+        if file.suffix.lower() not in _SUFFIXES | _BESIDE_SLIDES
+    ]
+
+
+def _from_folders(paths: Sequence[Path]) -> Iterator[SlideSource]:
+    slides = [
+        (slide, path.resolve().name if path.is_dir() else "", slide.relative_to(path).parts[:-1])
+        for path in paths
+        for slide in find_images([path], hidden=False, suffixes=_SUFFIXES)
+    ]
+    splits = {name: split_of_folder(name) for _, top, below in slides for name in (top, *below)}
+    if "train" not in splits.values():  # Then a folder `test` is a category like any other.
+        splits = dict.fromkeys(splits)
+    for slide, top, below in slides:
+        yield SlideSource(
+            path=slide,
+            slide=nfc(slide.stem),
+            folder=nfc(next((name for name in below if not splits[name]), "")),
+            split=next(filter(None, map(splits.get, (*below, top))), None),
+        )
 
 
 def _from_table(path: Path) -> Iterator[SlideSource]:

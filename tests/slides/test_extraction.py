@@ -133,6 +133,31 @@ def test_sub_folders_are_categories_and_no_slide_is_in_both_splits(tmp_path, ext
         )
 
 
+@pytest.mark.parametrize(
+    ("layout", "named"),
+    [("{split}/{kind}", [""]), ("{kind}/{split}", [""]), ("{split}/{kind}", ["Train", "test"])],
+)
+def test_train_and_test_folders_give_the_split_and_no_category(tmp_path, extract, layout, named):
+    splits, expected = {"Train": "train", "test": "heldout"}, set()
+    for seed, (folder, kind, _) in enumerate(itertools.product(splits, ["normal", "tumour"], range(2))):
+        below = layout.format(split=folder, kind=kind)
+        write_slide(tmp_path / "slides" / below / f"{seed}.tif", tissue(seed, (128, 128)))
+        expected.add((str(seed), kind, splits[folder]))
+    rows = extract(*(tmp_path / "slides" / name for name in named), settings={"count": 4}).rows
+    assert {(row["slide"], row["category"], row["split"]) for row in rows} == expected
+
+
+def test_without_a_train_folder_test_is_a_category_and_other_scans_are_named(tmp_path, extract):
+    write_slide(tmp_path / "slides/test/a.tif", tissue(0, (128, 128)))
+    for name in ("b.jp2", "a.png"):
+        (tmp_path / "slides/test" / name).touch()
+    result = extract(tmp_path / "slides", settings={"count": 1, "heldout": 0})
+    assert [(row["category"], row["split"]) for row in result.rows] == [("test", "train")]
+    [warning] = result.warnings
+    assert "b.jp2" in warning
+    assert "a.png" not in warning
+
+
 def test_a_table_gives_category_mask_scale_and_patient(tmp_path, extract):
     for seed, name in enumerate("abcd"):
         write_slide(

@@ -12,12 +12,7 @@ from itertools import filterfalse
 from sgh_build.base.errors import Problems
 from sgh_build.base.files.reading import loose_name
 from sgh_build.base.text import counted, listed, nearest
-from sgh_build.slides.settings import Split
-
-_SPLIT_FOLDER = re.compile(
-    r"[0-9]*(?:(?P<train>train(?:ing|val)?)|test(?:ing)?|val(?:id(?:ation)?)?|dev|eval(?:uation)?|h[eo]ldout)"
-    r"(?:set|split|data(?:set)?|images|imgs|tiles|patches|fields)?(?:[0-9]*|[ab])"
-)
+from sgh_build.slides.settings import Split, split_of_folder
 
 
 @dataclass(frozen=True)
@@ -72,7 +67,9 @@ def place_references(names: Sequence[str], categories: Collection[str], notes: l
     only = next(iter(categories)) if len(categories) == 1 else ""
     splits, folders = {}, {}
     for name in names:
-        named = {folder: None if _key(folder) in known else _split(folder) for folder in _folders(name)}
+        named = {
+            folder: None if _key(folder) in known else split_of_folder(folder) for folder in _folders(name)
+        }
         splits[name] = next(filter(None, named.values()), None)
         folders[name] = [folder for folder in _folders(name) if not named[folder]]
     # The folder above a category's may be a slide's, unless it holds every reference.
@@ -109,12 +106,6 @@ def _key(folder: str) -> tuple[str, bool]:
     return loose_name(folder), folder.endswith("-")
 
 
-def _split(folder: str) -> Split | None:
-    if match := _SPLIT_FOLDER.fullmatch(loose_name(folder)):
-        return "train" if match["train"] else "heldout"
-    return None
-
-
 def _candidates_split_folders(names: Iterable[str]) -> set[tuple[str, ...]]:
     """Return the paths of the folders that name a split.
 
@@ -127,15 +118,15 @@ def _candidates_split_folders(names: Iterable[str]) -> set[tuple[str, ...]]:
     return {
         (*parent, folder)
         for parent, siblings in children.items()
-        if any(_split(folder) == "train" for folder in siblings)
-        or all(_split(folder) and not folder[-1].isdigit() for folder in siblings)
-        for folder in filter(_split, siblings)
+        if any(split_of_folder(folder) == "train" for folder in siblings)
+        or all(split_of_folder(folder) and not folder[-1].isdigit() for folder in siblings)
+        for folder in filter(split_of_folder, siblings)
     }
 
 
 def _arms_come_first(paths: Iterable[Sequence[str]], references: Iterable[str]) -> bool:
     """Return whether every candidate's second folder is named as the references' first are, and no first."""
-    known = {_key(next(filterfalse(_split, _folders(name)), "")) for name in references}
+    known = {_key(next(filterfalse(split_of_folder, _folders(name)), "")) for name in references}
     return all(len(path) > 1 and _key(path[0]) not in known and _key(path[1]) in known for path in paths)
 
 

@@ -13,7 +13,7 @@ from sgh_build.base.files.tables import read_table
 from sgh_build.base.patients import is_placeholder, name_key, one_spelling
 from sgh_build.base.text import counted, listed
 from sgh_build.commands.init.folders import Place
-from sgh_build.slides.settings import Split, split_by_patient
+from sgh_build.slides.settings import Split, split_by_folders, split_by_patient
 from sgh_build.study.manifest.tables import patient_columns
 
 _TABLE_NEEDS = ("file", ("slide", "patient", "patient_id"))
@@ -85,9 +85,8 @@ def assign_splits(
 def _splits_of_folders(
     places: Mapping[str, Place], groups: Mapping[str, str], notes: list[str]
 ) -> dict[str, Split]:
-    """Hold out the groups that lie wholly in held-out folders. A model has seen any other."""
-    trained = {groups[name] for name, place in places.items() if place.split != "heldout"}
-    splits: dict[str, Split] = {name: "train" if groups[name] in trained else "heldout" for name in places}
+    by_group = split_by_folders((groups[name], place.split) for name, place in places.items())
+    splits = {name: by_group[groups[name]] for name in places}
     held_out = sum(split == "heldout" for split in splits.values())
     notes.append(
         f"The references' folders gave the split: {len(splits) - held_out:,} for training, and {held_out:,} "
