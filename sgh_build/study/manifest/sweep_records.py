@@ -35,13 +35,20 @@ _DONOR_KEYS = ("donors", "donor", "token_reference", "token_library_picks")
 """All of these count."""
 _PICK_KEYS = ("reference", "donor", "field", "source", *_KEY_NAMES["file"], "id", "name")
 """Where a donor is given as an object, the first of these names it."""
-_OTHER_KEYS = ("id", "um_per_px", "overlaid", "extra", "seed", "cut", "cartoon")
+_LINKING_KEYS = ("id", "parent", "seed", "cut", "cartoon")
+"""Records that share one of these belong together, so `NA` there must not pass for a value."""
+_OTHER_KEYS = (*_LINKING_KEYS, "um_per_px", "overlaid", "extra")
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 
 
 def _letters_and_digits(name: str) -> str:
     return re.sub(r"[\W_]+", "", nfc(name)).casefold()
+
+
+def _category_key(name: str) -> str:
+    """Return what a category's spellings share. Signs count: HER2+ is not HER2-, nor is <5 the same as >5."""
+    return re.sub(r"[^\w+<>≤≥-]|_|-(?!$)", "", nfc(name).replace("−", "-")).casefold()
 
 
 _KNOWN_KEYS = {
@@ -101,6 +108,7 @@ def record_cells(line: str) -> dict[str, str]:
         first = own if key == "file" else cells
         if name := next((name for keys in (first, cells) for name in names if name in keys), None):
             cells[key] = cells.pop(name)
+    cells = {key: text for key, text in cells.items() if key not in _LINKING_KEYS or stated(text)}
     if not stated(cells.get("file", "")):
         raise BadInput("it names no image. Give it a `file`, `output` or `path`.")
     if "category" not in cells:
@@ -144,14 +152,15 @@ def _donors(value: object) -> Iterator[str]:
 def read_record_table(path: Path) -> InputTable:
     """Read a records file as a table, or raise `BadInput` with each bad line.
 
-    Of two records of one image the later counts, since a job that is run again appends its lines.
+    Of two records of one image the later counts, since a job that is run again appends its lines. Records
+    of different files all stay, so that an id which they share is refused and no image is lost.
     """
-    latest: dict[str, tuple[int, dict[str, str]]] = {}
+    latest: dict[tuple[str, str], tuple[int, dict[str, str]]] = {}
     problems = Problems()
     for number, line in record_lines(path):
         try:
             cells = record_cells(line)
-            latest[relative_path(cells.get("id", cells["file"]))] = number, cells
+            latest[nfc(cells.get("id", "")), relative_path(cells["file"])] = number, cells
         except BadInput as error:
             problems.append(f"{path}:{number}: {error}")
     problems.raise_any()
@@ -249,6 +258,6 @@ class RecordResolver:
         found = [
             name
             for name, category in self.manifest.categories.items()
-            if _letters_and_digits(written) in map(_letters_and_digits, (name, category.label))
+            if _category_key(written) in map(_category_key, (name, category.label))
         ]
         return found[0] if len(found) == 1 and written not in self.manifest.categories else written

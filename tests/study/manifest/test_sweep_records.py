@@ -120,3 +120,25 @@ def test_a_file_that_is_a_list_or_empty_is_refused_as_such(tmp_path, text, cause
     result = run("select", manifest)
     assert result.code == 2
     assert cause in result.err
+
+
+def test_one_id_for_two_files_loses_neither(tmp_path):
+    result = run("select", project(tmp_path, [record() | {"id": 0, "output": f"{n}.png"} for n in (1, 2)]))
+    assert result.code == 2
+    assert "the id '0' is used twice" in result.err
+
+
+def test_na_links_no_records(tmp_path):
+    lines = [record(id="NA", seed="NA", cartoon="NA", parent="None") | {"output": f"{n}.png"} for n in (1, 2)]
+    found = both_readings(project(tmp_path, lines))
+    assert [(facts[0], facts[5]) for facts in found] == [("job/1.png", {}), ("job/2.png", {})]
+
+
+def test_a_sign_tells_categories_apart(tmp_path):
+    spellings = ["her-2 +", "HER2-", "HER2"]
+    manifest = project(tmp_path, [record()])
+    edit_manifest(manifest, lambda data: data["categories"]["x"].update(label="HER2+"))
+    lines = [record(category=name) | {"output": f"{n}.png"} for n, name in enumerate(spellings)]
+    write_records(path := tmp_path / "job/other.jsonl", lines)
+    found = read_records([path], load_study(manifest))
+    assert (list(found.candidates), len(found.left_out)) == (["job/0.png"], 2)
