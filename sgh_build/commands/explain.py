@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from sgh_build.base.errors import BadInput
-from sgh_build.base.files.reading import AnyPath, portable_name
+from sgh_build.base.files.reading import AnyPath, portable_stem
 from sgh_build.base.files.writing import write_atomic
 from sgh_build.base.options import Options
 from sgh_build.commands.select import SelectResult, choose, preview_checks
@@ -139,6 +139,6 @@ def _with_picture(choice: SelectResult, candidate: KeptOut) -> KeptOut:
     images = compared_images(choice.decision, candidate) if choice.decision else None
     if images is None or candidate.match is None:
         return candidate
-    path = choice.study.project.cache / "kept-out" / f"{portable_name(candidate.id)}.png"
+    path = choice.study.project.cache / "kept-out" / f"{portable_stem(candidate.id)}.png"
     write_atomic(path, encode_png(both_places(*images, candidate.match), None))
     return candidate.model_copy(update={"picture": str(path)})

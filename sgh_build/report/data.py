@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from decimal import Decimal
 from itertools import groupby, product
 
-from sgh_build.base.files.reading import portable_name
+from sgh_build.base.files.reading import portable_name, portable_stem
 from sgh_build.base.project import REAL
 from sgh_build.base.values import EXACT
 from sgh_build.gates.evidence import licence_concern, without_source
@@ -358,7 +358,7 @@ def _kept_out_with_pictures(decision: SelectionOutcome, picture_set: PictureSet)
     for place, candidate in enumerate(kept_out(decision)):
         images, picture = compared_images(decision, candidate), None
         if images and candidate.match and place < _KEPT_OUT_PICTURED:
-            name = f"{REAL}kept-out/{portable_name(candidate.id)}.png"
+            name = f"{REAL}kept-out/{portable_stem(candidate.id)}.png"
             picture = picture_set.side_by_side(name, *images, candidate.match)
         yield candidate.model_copy(update={"picture": picture})
 

@@ -61,6 +61,7 @@ def test_images_are_found_by_their_first_bytes(tmp_path):
 def test_hidden_images_count_but_not_what_programs_keep(tmp_path):
     images = fill(tmp_path, dict.fromkeys([".a.png", ".old/b.png", "c.png"], b""))
     kept = [".git/lfs/objects/1", ".sgh-cache/files/2", ".ipynb_checkpoints/c.png", ".Trash-1000/d.png"]
+    kept += ["$RECYCLE.BIN/S-1-5/$R1.png", "#recycle/e.png"]
     fill(tmp_path, dict.fromkeys([*kept, ".sgh-partial-00", "@eaDir/c.png/THUMB.jpg"], saved("PNG")))
     assert images_below(tmp_path) == images
     assert images_below(tmp_path, hidden=False) == [tmp_path / "c.png"]

@@ -193,3 +193,8 @@ def test_a_file_is_found_however_its_accents_are_stored(tmp_path, on_disk, in_ta
         == "found"
     )
     assert locate(tmp_path, "néant/a.png") == tmp_path / "néant/a.png"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_that_were_joined_with_their_marks(read, encoding):
+    assert read(PLAIN.encode(encoding) * 2).rows == ROWS * 2

@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from sgh_build.base.files.writing import atomic_file, write_atomic
+from sgh_build.base.files.writing import atomic_file, output_folder, write_atomic
+from sgh_build.base.project import Project
 from tests.base.support import refusal
 
 
@@ -34,3 +35,10 @@ def test_only_a_file_is_ever_replaced(tmp_path, make):
     make(tmp_path / "taken")
     assert "taken: cannot be written" in refusal(write_atomic, tmp_path / "taken", b"new")
     assert [entry.name for entry in tmp_path.iterdir()] == ["taken"]
+
+
+def test_an_output_folder_that_holds_only_clutter_counts_as_empty(tmp_path):
+    write_atomic(tmp_path / "out/desktop.ini", b"")
+    with output_folder(Project(tmp_path / "study.yaml"), tmp_path / "out", "review") as folder:
+        folder.add("page.html", b"new")
+    assert (tmp_path / "out/page.html").read_bytes() == b"new"

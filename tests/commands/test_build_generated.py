@@ -186,3 +186,10 @@ def test_no_two_arms_of_the_programme_make_the_same_images():
     first = {arm: grid[0].setup.parameters for arm, grid in grids.items()}
     assert (first["v1-si3"].repaints, first["v1-si6"].repaints) == ((0.4, 0.85), (0.4, 0.7))
     assert first["a5-bag-diverse"].bag_per == "window"
+
+
+def test_an_arm_named_as_a_device_of_windows_makes_no_such_file(tmp_path):
+    arms = {"aux": {"provenance": "procedural", "generator": {"kind": "cartoon"}}}
+    run("build", study(tmp_path, None, arms=arms, canvas={"width": 128, "height": 64, "um_per_px": 0.5}))
+    made = {path.parent.name: path.name for path in tmp_path.rglob("*aux*")}
+    assert made == dict.fromkeys(["candidates", "label-maps"], "_aux.gastritis.png")

@@ -107,9 +107,11 @@ def test_a_held_out_patient_touches_the_bounds(packaged):
 def test_a_past_package_is_found_after_the_patients_rows_and_the_build_are_gone(packaged, tmp_path):
     shutil.copytree(packaged.parent / "private", tmp_path / "private")
     (tmp_path / "private/study.0123456789ab.json").write_text("{")
+    (tmp_path / "private/._study.0123456789ab.json").write_bytes(b"\0")
     report = sgh_build.explain_patient(tables_project(tmp_path, [{"id": "c"}]), "Ann-4417")
     assert sorted(final.slot for final in report.packages[0].images.values()) == [1, 4]
     assert "0123456789ab" in report.unknown[0]
+    assert not any("._study" in line for line in report.unknown)
 
 
 def test_an_older_map_is_read_through_the_build_and_the_rest_is_unknown(packaged, tmp_path):

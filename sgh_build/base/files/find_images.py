@@ -55,7 +55,10 @@ _SIGNATURES = {
 _HEAD_BYTES = 256
 
 # What programs keep for themselves, in lower case: copies, thumbnails and deleted files.
-_TOOLS_OWN = frozenset({".cache", ".dvc", ".git", ".hg", ".ipynb_checkpoints", ".svn", ".venv", "@eadir"})
+_TOOLS_OWN = frozenset({
+    "#recycle", "#snapshot", "$recycle.bin", ".cache", ".dvc", ".git", ".hg", ".ipynb_checkpoints", ".svn",
+    ".venv", "@eadir", "lost+found", "system volume information",
+})  # fmt: skip
 _TOOLS_PREFIXES = (".sgh-", ".snapshot", ".thumbnails", ".trash")
 
 

@@ -20,6 +20,9 @@ MIB = 2**20
 AnyPath: TypeAlias = str | os.PathLike[str]
 """A path as a caller of the public functions may give it."""
 
+WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+"""The file names that Windows keeps for its devices, with any ending."""
+
 _CLUTTER = frozenset({".ds_store", "__macosx", "desktop.ini", "thumbs.db"})
 
 
@@ -101,9 +104,15 @@ def relative_path(cell: str) -> str:
 
 
 def portable_name(text: str) -> str:
-    """Return a file name for any text. Two texts never share one, even where letter case is ignored."""
+    """Return a part of a file name for any text. No two texts share one, even if letter case is ignored."""
     plain = re.sub(r"[^a-z0-9_.-]+|^[._-]", "_", text.lower())[:100]
     return plain if plain == text else f"{plain}+{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+
+
+def portable_stem(text: str) -> str:
+    """Return a `portable_name` that may start a file's name, which `con` or `aux.1` may not on Windows."""
+    name = portable_name(text)
+    return f"_{name}" if WINDOWS_DEVICE.fullmatch(name) else name
 
 
 def locate(folder: Path, relative: str) -> Path:

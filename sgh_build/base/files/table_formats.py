@@ -140,6 +140,7 @@ def _near_miss(choices: tuple[str, ...], names: tuple[str, ...]) -> str:
 def read_delimited(data: bytes, name: str, vocabulary: Vocabulary) -> tuple[Header | None, Iterator[Record]]:
     """Return the header, and all rows under the separator that gives the best one."""
     text = decode_text(data, name, way_out=_SAVE_AS).replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\n\ufeff", "\n")  # Files that were joined end to end repeat their mark.
     separators = _SEPARATORS
     if declared := _SEPARATOR_LINE.match(text):
         separators, text = declared[1], text[declared.end() :]

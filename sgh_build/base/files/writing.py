@@ -21,7 +21,7 @@ from sgh_build.base.files.checksums import (
     parse_sums,
     sums_bytes,
 )
-from sgh_build.base.files.reading import MIB, nfc, open_file, read_bytes
+from sgh_build.base.files.reading import MIB, children, nfc, open_file, read_bytes
 from sgh_build.base.project import Project
 from sgh_build.base.text import counted, listed
 
@@ -238,7 +238,7 @@ def _check_output(project: Project, output: Path, kind: str) -> None:
     if not output.is_dir():
         raise BadInput(f"{output}: this is a file. Name a new folder.")
     if not (output / listing).is_file():
-        if any(output.iterdir()):
+        if any(children(output)):
             raise BadInput(f"{output}: this folder holds files, and is no {kind}. Name a new folder.")
         return
     digests = parse_sums(read_bytes(output / listing, limit=MAX_BYTES), str(output / listing))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from sgh_build.base.files.checksums import digest_bytes
-from sgh_build.base.files.reading import portable_name
+from sgh_build.base.files.reading import portable_stem
 from sgh_build.base.files.table_formats import table_bytes
 from sgh_build.base.project import REAL
 from sgh_build.commands.build.package_shape import check_shape, size_faults
@@ -122,7 +122,7 @@ def _images(outcome: BuildOutcome) -> Files:
         if image.made:
             files[generated_name(outcome.decision, image)] = image.made.image
             if image.made.label_map:
-                files[f"{LABEL_MAPS}{portable_name(image.id)}.png"] = image.made.label_map
+                files[f"{LABEL_MAPS}{portable_stem(image.id)}.png"] = image.made.label_map
     for final, record in zip(outcome.finals, outcome.provenance, strict=True):
         files[record.image.file] = final.shipped
         files |= {record.masks[name].file: mask for name, mask in final.masks.items()}

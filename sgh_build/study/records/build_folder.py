@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
-from sgh_build.base.files.reading import portable_name
+from sgh_build.base.files.reading import portable_name, portable_stem
 from sgh_build.base.project import REAL
 from sgh_build.base.values import Model
 from sgh_build.study.records.provenance import OverlayRecord, Provenance
@@ -32,7 +32,7 @@ def mask_name(slot: int, mask: str, pattern: str) -> str:
 
 def generated_file(candidate: str, *, may_be_real: bool) -> str:
     """Return the path of a generated candidate in the build folder."""
-    return picture_path(f"candidates/{portable_name(candidate)}.png", may_be_real)
+    return picture_path(f"candidates/{portable_stem(candidate)}.png", may_be_real)
 
 
 def picture_path(name: str, may_be_real: bool) -> str:

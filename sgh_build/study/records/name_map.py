@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from sgh_build.base.files.reading import is_clutter
 from sgh_build.base.project import Project
 from sgh_build.base.values import Model, Sha256
 from sgh_build.study.loading import Study
@@ -72,4 +73,5 @@ def map_name(manifest_stem: str, package_sha256: str) -> str:
 
 def name_maps(project: Project) -> list[Path]:
     """Return the map of every package that a manifest of the project's folder wrote."""
-    return sorted(project.private.glob(f"*.{'[0-9a-f]' * _DIGITS}.json"))
+    found = project.private.glob(f"*.{'[0-9a-f]' * _DIGITS}.json")
+    return sorted(path for path in found if not is_clutter(path.name))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 
-from sgh_build.base.files.reading import is_clutter
+from sgh_build.base.files.reading import WINDOWS_DEVICE, is_clutter
 from sgh_build.base.project import SUMS
 from sgh_build.study.manifest import CATEGORY_FIELD, Numbering
 
@@ -19,7 +19,6 @@ TEXTS = (CONTENTS, DISCLOSURE, ATTRIBUTION, SUMS, CRATE)
 """The names that sgh-build keeps for its own files."""
 
 _PLAIN_CATEGORY = re.compile(r"\w[\w-]{0,60}", re.ASCII)
-_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 # Windows allows 260 characters for a whole path, and the folder to unpack into needs some.
 _LONGEST_NAME = 200
 
@@ -54,7 +53,7 @@ def name_problems(names: Iterable[str]) -> Iterator[str]:
         parts = name.split("/")
         if len(name) > _LONGEST_NAME:
             yield f"{name} is longer than {_LONGEST_NAME} characters. Shorten it."
-        if is_clutter(name) or any(_WINDOWS_DEVICE.fullmatch(part) or part.endswith(".") for part in parts):
+        if is_clutter(name) or any(WINDOWS_DEVICE.fullmatch(part) or part.endswith(".") for part in parts):
             yield f"{name} is a name that Windows or macOS keeps for itself, or changes. Choose another."
         for depth in range(1, len(parts) + 1):
             path, is_folder = "/".join(parts[:depth]), depth < len(parts)
