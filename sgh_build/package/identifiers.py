@@ -5,11 +5,12 @@ import re
 import socket
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from sgh_build.base.errors import CheckFailed
 from sgh_build.base.patients import is_placeholder
 from sgh_build.base.project import Project
+from sgh_build.base.text import listed
 from sgh_build.gates.state import RequestState
 from sgh_build.gates.store import read_signers
 from sgh_build.study.catalog import BUILT_IN
@@ -55,6 +56,8 @@ def reservation_leaks(project: Project, lock: Lock, reservations: Mapping[str, s
     if not reservations:
         return []
     identifiers = [*_project_identifiers(project, lock), *_computer_identifiers(project)]
+    # People call an image by its file's name, without the folder and the ending.
+    identifiers += [(PurePosixPath(name).stem, IdentifierKind.PATH) for name in lock.inputs.files]
     if contents_of(lock).is_blind:
         for name, category in lock.manifest.categories.items():
             identifiers += [(name, IdentifierKind.WITHHELD), (category.label, IdentifierKind.WITHHELD)]
@@ -63,11 +66,14 @@ def reservation_leaks(project: Project, lock: Lock, reservations: Mapping[str, s
 
 def refuse_leaking_reservations(project: Project, lock: Lock, states: Iterable[RequestState]) -> None:
     """Raise `CheckFailed` if the reservation of an approval that counts holds an identifier."""
+    places: dict[tuple[str, str], list[str]] = {}
+    for state in states:
+        for checked in state.latest_approvals:
+            if text := checked.answer.reservation:
+                places.setdefault((checked.signer.name, text), []).append(state.request.place)
     reservations = {
-        f"The reservation of {checked.signer.name} at {state.request.place}": checked.answer.reservation
-        for state in states
-        for checked in state.latest_approvals
-        if checked.answer.reservation
+        f"The reservation '{text}' of {name} at {listed(own, most=3)}": text
+        for (name, text), own in places.items()
     }
     if found := reservation_leaks(project, lock, reservations):
         raise CheckFailed(

@@ -80,6 +80,12 @@ def test_with_its_project_it_shows_each_signers_fingerprint(package, signed, key
     assert result.json["gates"]["signers"] == [{"name": key.name, "fingerprint": key.fingerprint}]
 
 
+def test_its_project_vouches_for_it_without_the_references_as_far_as_it_can(package, signed):
+    shutil.rmtree(signed.parent / "real")
+    result = run("verify", package, "--project", signed, "--without-references", "--quick", "--json")
+    assert (result.code, result.json["faults"], result.json["authenticated"]) == (4, [], False)
+
+
 def test_every_path_may_be_a_string(package, signed):
     keys = str(signed.parent / "gates" / "allowed_signers")
     check = verify_package(str(package), str(signed), keys, depth="quick")
