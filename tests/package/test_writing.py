@@ -178,6 +178,7 @@ def test_a_blind_bag_is_valid_and_holds_no_name_planted_in_a_candidate(built, ke
     assert run("package", built, "-o", tmp_path / "bag.zip").code == 0
     assert run("verify", tmp_path / "bag.zip").code == 0
     folder = unpack(tmp_path / "bag.zip", tmp_path / "bag")
+    assert run("verify", folder, "--receipt", tmp_path / "bag.receipt.json").code == 0
     for path in (images := sorted(folder.glob("data/*.png"))):
         with Image.open(path) as image:
             assert image.info.keys() - {"xmp"} == {"dpi", "XML:com.adobe.xmp"}
