@@ -187,7 +187,10 @@ def test_a_statement_is_never_filed_by_half(tmp_path, monkeypatch, failing):
     assert list(snapshot(tmp_path)) == ["gates/.gitattributes", "gates/revoked_keys"]
 
 
-def test_a_missing_ssh_keygen_is_no_verdict(signed, monkeypatch):
+def test_a_missing_ssh_keygen_is_no_verdict(signed, monkeypatch, tmp_path):
+    key = make_key(tmp_path / "keys", "ana", kind="ecdsa")
+    add_signer(signed, key)
+    sign_gates(signed, key, ["package-authority"])
     monkeypatch.setenv("PATH", "")
     for command in (["gates"], ["verify", "--quick"]):
         result = run(*command, signed)

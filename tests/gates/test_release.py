@@ -86,7 +86,7 @@ def test_the_question_of_an_added_gate_is_scanned_too(built):
 
 def test_a_reservation_that_leaks_holds_the_receipt_until_it_is_replaced(signed, key):
     sign_gates(signed, key, [DISEASE, AUTHORITY], slots=[1], reservation="Like S00x")
-    with pytest.raises(CheckFailed, match="at disease-truth for slot 1 holds 'S00x'"):
+    with pytest.raises(CheckFailed, match=r"at disease-truth for slot 1 .* holds 'S00x'"):
         receipt(signed)
     sign_gates(signed, key, [DISEASE, AUTHORITY], slots=[1], reservation=WORDS)
     assert "S00x" not in receipt(signed)

@@ -323,7 +323,7 @@ def test_the_statements_of_a_page_of_the_first_release_are_still_imported(tmp_pa
 
 def test_whoever_signs_for_the_package_is_told_of_a_protocols_exception(manifest, key):
     project = Project(manifest)
-    key_changes.list_key(
+    key_changes.add_key(
         project,
         [EXCEPTION],
         name=key.name,
