@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import yaml
 
+import sgh_build
+from sgh_build.base.errors import BadInput
 from sgh_build.study.loading import load_study
 from tests.projects import run, save, write_table
 
@@ -180,3 +182,8 @@ def test_a_slide_of_two_patients_is_refused(init, tmp_path):
     said, _ = init(PLAIN, PLAIN, "--slides", tmp_path / "t.csv", code=2)
     assert "given to the patients P1 and P2" in said
     assert not (tmp_path / "study/study.yaml").exists()
+
+
+def test_a_count_below_one_is_refused(tmp_path):
+    with pytest.raises(BadInput, match="at least one final"):
+        sgh_build.init_project(tmp_path / "study", tmp_path / "real", tmp_path / "made", 0.5, count=0)

@@ -115,6 +115,8 @@ def init_project(
     options = options or Options()
     check_scale(um_per_px)
     check_scale(references_um_per_px)
+    if count is not None and count < 1:
+        raise BadInput(f"`count` is {count}. Ask for at least one final in each category.")
     refuse_to_replace(folder, (MANIFEST, "references.csv", "candidates.csv"))
     Problems(
         f"{path}: no such folder. Check the path." for path in (references, candidates) if not path.is_dir()
