@@ -18,9 +18,9 @@ from sgh_build.pipeline.stages.run import BuildOutcome, compared_images, kept_ou
 from sgh_build.pipeline.stages.selection import SelectionOutcome
 from sgh_build.protocol.history.manifests import rejects_and_swaps
 from sgh_build.report.exposure import exposure_of
+from sgh_build.report.finals_realism import finals_realism, label_results
 from sgh_build.report.limits import caveats, variety
 from sgh_build.report.pictures import COMPARISON_PX, CROP_PX, PictureSet
-from sgh_build.report.realism import finals_realism, label_results
 from sgh_build.screens import LIKENESS
 from sgh_build.study import catalog
 from sgh_build.study.catalog import DECIDING_SCREENS

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+import scipy  # It loads `fft`, which is slow to import, on first use.
 from numpy.typing import NDArray
-from scipy import fft
 
 from sgh_build.parts.declaration import Metric, Parameters, ScreenPart
 from sgh_build.parts.interfaces import Arrays, Prepares, Reference, Rgb
@@ -159,7 +159,8 @@ def _scores(outlines: Sequence[Plane], stack: NDArray[np.int8]) -> NDArray[np.fl
     views = [turned(outline, turn) for outline in outlines for turn in range(TURNS)]
     for size in {view.shape for view in views}:
         shape = [
-            fft.next_fast_len(max(sides), real=True) for sides in zip(size, stack.shape[1:], strict=True)
+            scipy.fft.next_fast_len(max(sides), real=True)
+            for sides in zip(size, stack.shape[1:], strict=True)
         ]
         spectra = [_spectra(view, shape) for view in views if view.shape == size]
         step = max(1, _CELLS_IN_A_BATCH // (shape[0] * shape[1]))
@@ -168,7 +169,8 @@ def _scores(outlines: Sequence[Plane], stack: NDArray[np.int8]) -> NDArray[np.fl
             fields = _spectra(stack[batch].astype(np.float32), shape)
             for spectrum in spectra:
                 sums, squares = (
-                    fft.irfft2(field * own.conj(), shape) for field, own in zip(fields, spectrum, strict=True)
+                    scipy.fft.irfft2(field * own.conj(), shape)
+                    for field, own in zip(fields, spectrum, strict=True)
                 )
                 # Each sum is weighed by its own terms, so that a few strong places cannot make a peak.
                 floor = 0.01 * squares.mean((1, 2), keepdims=True) + 1e-3
@@ -180,4 +182,4 @@ def _scores(outlines: Sequence[Plane], stack: NDArray[np.int8]) -> NDArray[np.fl
 
 def _spectra(planes: Plane, shape: Sequence[int]) -> tuple[NDArray[np.complex64], NDArray[np.complex64]]:
     """Return the Fourier transforms of some planes and of their squares."""
-    return fft.rfft2(planes, shape), fft.rfft2(planes * planes, shape)
+    return scipy.fft.rfft2(planes, shape), scipy.fft.rfft2(planes * planes, shape)

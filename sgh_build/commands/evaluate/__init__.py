@@ -16,7 +16,6 @@ from sgh_build.commands.evaluate.measuring import measure_sweep
 from sgh_build.commands.evaluate.records import SweepRecords, read_records
 from sgh_build.commands.evaluate.result import Evaluation
 from sgh_build.commands.evaluate.sweep import declared_sweep
-from sgh_build.commands.evaluate.writing import write_report
 from sgh_build.pipeline.caching_driver import caching_driver
 from sgh_build.pipeline.checks.known_copies import KnownCopies
 from sgh_build.pipeline.context import BuildContext
@@ -83,6 +82,8 @@ def evaluate(
             evaluation = analyse(sweep, baseline)
         if folder is None:
             return evaluation
+
+        from sgh_build.commands.evaluate.writing import write_report  # It is slow to import.
 
         page = write_report(evaluation, image_set, folder)
     return evaluation.model_copy(update={"report": str(target / page)})

@@ -25,6 +25,7 @@ from sgh_build.base.document import (
 from sgh_build.base.text import aligned, counted, from_each_group, listed, percent, show, slots
 from sgh_build.parts.declaration import Metric
 from sgh_build.protocol.history import SHORT_DIGEST
+from sgh_build.report.finals_realism import label_section, realism_section
 from sgh_build.report.limits import LEAST_FINALS, LEAST_HELDOUT, decision_logs
 from sgh_build.report.metrics import declared_metric, metric_named, name_and_direction
 from sgh_build.report.pages import (
@@ -41,7 +42,6 @@ from sgh_build.report.pages import (
 from sgh_build.report.pages.exposure import exposure_section
 from sgh_build.report.pages.screens import screens_in_brief
 from sgh_build.report.plots import Bar, Panel, Strip, bar_plot, strip_plot
-from sgh_build.report.realism import label_section, realism_section
 from sgh_build.study.records.checks import IMAGE_CHECKS, CheckName, failed, outcome_in_words
 from sgh_build.study.records.report_data import (
     BestOfClass,
