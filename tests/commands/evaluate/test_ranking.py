@@ -23,7 +23,7 @@ def arm(name, worse_by=0.0, without=(), distances=DISTANCES, key="seed"):
 
 
 def page(evaluation):
-    return as_markdown(evaluation_pages(evaluation, [], [])[0][0]).decode()
+    return as_markdown(evaluation_pages(evaluation, [], [])[0]).decode()
 
 
 @pytest.mark.parametrize("lost", [("easy", 0), ("hard", 3)])
