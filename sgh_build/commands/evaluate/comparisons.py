@@ -106,7 +106,7 @@ def _medians(rows: Floats) -> Floats:
 
 def _drawing_keys(row: SweepRow) -> dict[str, str]:
     """Return the keys that identify an image's cartoon, the most reliable first."""
-    seed = row.fields.get("seed")
+    seed = row.fields.get("seed", "").removesuffix(".0")  # pandas writes 1.0 in a column that has a blank.
     names = {
         "cartoon": row.fields.get("cartoon", ""),
         "label_map": row.label_map,
@@ -229,19 +229,30 @@ def compare_arms(
 
 
 def _difference(pairs: Sequence[_Match], groups: Sequence[_Match], metric: str) -> Estimate | None:
-    """Estimate one difference. Images that share a counterpart are not independent, so they count once."""
+    """Estimate one difference.
 
-    def values(matches: Sequence[_Match]) -> list[tuple[list[float], list[float]]]:
-        both = ((column(own, metric), column(others, metric)) for own, others in matches)
-        return [pair for pair in both if all(pair)]
+    Images that share a counterpart, or whose donors are one patient's, are related, so they count once.
+    """
 
-    paired = [median(own) - median(others) for own, others in values(pairs)]
-    unpaired = values(groups)
+    def by_patient(rows: Sequence[SweepRow]) -> list[float]:
+        related = grouped([row for row in rows if metric in row.values], _patient_or_itself)
+        return [median(column(same, metric)) for same in related.values()]
+
+    differences: dict[tuple[str, str], list[float]] = {}
+    for own, others in pairs:
+        if (first := column(own, metric)) and (second := column(others, metric)):
+            differences.setdefault(_patient_or_itself(own[0]), []).append(median(first) - median(second))
+    paired = [median(same) for same in differences.values()]
+    unpaired = [both for own, others in groups if all(both := (by_patient(own), by_patient(others)))]
     return (
         median_difference(paired, unpaired, decimals=sweep_metric(metric).decimals)
         if paired or unpaired
         else None
     )
+
+
+def _patient_or_itself(row: SweepRow) -> tuple[str, str]:
+    return ("patient", row.patient) if row.patient else ("image", row.id)
 
 
 def map_overlap(rows: Sequence[SweepRow], metric: str) -> MapOverlap | None:

@@ -6,7 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from sgh_build.commands.evaluate.comparisons import median_difference, nearest_neighbours, on_front
+from sgh_build.commands.evaluate.comparisons import (
+    compare_arms,
+    median_difference,
+    nearest_neighbours,
+    on_front,
+)
 from sgh_build.commands.evaluate.result import SweepFinding
 from sgh_build.commands.evaluate.summary import verdict
 from tests.commands.evaluate.rows import analysed, heldout, image
@@ -175,3 +180,16 @@ def test_a_lead_that_rests_on_no_shared_cartoon_says_so():
 def test_a_lead_within_the_noise_is_called_unclear():
     found = analysed(arm("a", [1, 5, 2, 6, 3, 7]) + arm("b", [2, 4, 3, 5, 5, 6]))
     assert verdict(found)[0] == "a leads, but not clearly."
+
+
+@pytest.mark.parametrize(("patients", "units"), [(0, 12), (6, 6), (2, 2)])
+def test_images_of_one_patients_fields_count_once(patients, units):
+    def arm(name, seed_format, gap):
+        rows = [image(name, n, fields={"seed": seed_format.format(n)}, envelope_d=n + gap) for n in range(12)]
+        named = [{"patient": f"p{n % patients}" if patients else ""} for n in range(12)]
+        return [row.model_copy(update=update) for row, update in zip(rows, named, strict=True)]
+
+    comparison = compare_arms(arm("new", "{}.0", 1), arm("old", "{}", 0), ["envelope_d"], "baseline")
+    found = comparison.differences["envelope_d"]
+    assert (comparison.paired, found.value, found.units) == (12, 1, units)
+    assert (found.low is None) == (units < 5)
