@@ -92,9 +92,12 @@ def aligned(values: Sequence[Decimal]) -> list[str]:
 
 _LETTER = r"\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc"
 _JOINER = r" 0-9_\u200c-\u200f"
+_PROSE = rf"[{_LETTER}](?:[{_LETTER}{_JOINER}!-;?«»–—“”]*[{_LETTER}])?"
 RIGHT_TO_LEFT = (
     # A whole text in such a script is a user's own, so its punctuation and a closing number belong to it.
-    rf"(^[{_LETTER}](?:[{_LETTER}{_JOINER}!-;?«»–—“”]*[{_LETTER}])?(?:[-_. ]?[0-9])*[.!?)]?(?=:?$)"
+    rf"(^{_PROSE}(?:[-_. ]?[0-9])*[.!?)]?(?=:?$)"
+    # So is all that follows a colon, such as a reason.
+    rf"|(?<=: ){_PROSE}[.!?]?$"
     # Among other words it is a name, which ends with its last letter or a number that is joined to it.
     rf"|[{_LETTER}](?:(?:[{_JOINER}-]|\.(?! ))*[{_LETTER}])*(?:[-_.]?[0-9])*)"
 )

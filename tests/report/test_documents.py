@@ -86,6 +86,7 @@ def test_a_shortened_table_keeps_every_group_and_the_order_of_its_rows(groups, m
         ("in דלקת כרונית, ذراع_0.35 and 3 more", ["דלקת כרונית", "ذراع_0.35"]),
         ("דרגה 2", ["דרגה 2"]),
         ("יש רק 2 תמונות, ולכן הורחב הגבול.", ["יש רק 2 תמונות, ולכן הורחב הגבול."]),
+        ("It was let in because: יש רק 2, ולכן.", ["יש רק 2, ולכן."]),
         ("a\u202e 12 of 30", []),
     ],
 )

@@ -149,6 +149,13 @@ def test_a_loose_bound_is_stated_and_leaves_its_panel_the_width(show, pages):
     assert chart.get_by_text(f"bound off scale: {LOOSE_BOUND}").count() == len(CATEGORIES)
 
 
+def test_the_verdict_and_the_table_give_a_comparison_one_sign(show, pages):
+    tab = show(pages["evaluation"], LAPTOP)
+    difference = "+0.10 (+0.10 to +0.10)"
+    assert f"{ARMS[1]} minus that of {ARMS[0]} is {difference}" in tab.locator("aside").first.inner_text()
+    assert difference in section(tab, "Paired differences", f"tr:has-text('{ARMS[1]}')").inner_text()
+
+
 def assert_numbers_keep_their_places(tab):
     found = tab.evaluate(NUMBERS_AFTER, [HEBREW, ARABIC, BLUR, RELAXATION, ARMS[-1]])
     assert found

@@ -161,8 +161,8 @@ def _front(evaluation: Evaluation) -> Iterator[Block]:
     yield Paragraph(
         "An image is on the front if no other of its category is as good on every axis and better on one. "
         "So is an arm, judged on like images. ring_gap is the distance of ring_fraction from the "
-        "held-out median, and a missing value counts as the worst. Images that fail a screen, and arms that "
-        "are set aside, are out of the running."
+        "held-out median, and a missing value counts as the worst. An image that fails a screen is never on "
+        "the front. Nor is an arm that is set aside, though its other images can be."
     )
     names = [arm.name for arm in evaluation.arms]
     best = {name for arm in evaluation.arms for name in arm.images_on_front}
@@ -481,8 +481,9 @@ def _contact_sheets(evaluation: Evaluation, sheets: Sequence[ContactSheet]) -> I
         shared = f" Images of the same {evaluation.paired_by} share a column." if evaluation.paired_by else ""
         yield Paragraph(
             f"The central {CROP_PX} px of {sum(sheet.images for sheet in sheets):,} of the "
-            f"{len(evaluation.images):,} images. Open one to see it at 1:1. The best arm is first.{shared} "
-            "The figure d is envelope_d."
+            f"{len(evaluation.images):,} images. Open one to see it at 1:1. The best arm is first.{shared}"
+            + " The figure d is envelope_d."
+            * ("envelope_d" in evaluation.axes)
         )
     for category, ((_, _, first), *others) in _numbered(sheets).items():
         yield Heading(category, 3)

@@ -66,15 +66,15 @@ def screens_in_brief(report: ReportData) -> Iterator[Block]:
     rows: list[list[Cell]] = [
         [
             screen.part.name,
-            screen.summary,
-            percent(screen.least_share),
-            screen.findings + sum(bool(final.failure) for final in screen.finals),
             _verdict(screen, report),
+            screen.findings + sum(bool(final.failure) for final in screen.finals),
+            percent(screen.least_share),
+            screen.summary,
         ]
         for screen in report.screens
     ]
     yield from table(
-        ["screen", "purpose", "least share searched", "findings", "result for the finals"],
+        ["screen", "result for the finals", "findings", "least share searched", "purpose"],
         rows,
         rest_in=REPORT_DATA_FILE,
     )
@@ -129,7 +129,7 @@ def _screen(screen: Screening, report: ReportData) -> Iterator[Block]:
 
 def _facts(screen: Screening) -> Iterator[Words]:
     part = screen.part
-    yield Strong("A clean result covers:"), screen.covers
+    yield Strong("A clean result covers:"), screen.covers.replace("`", "")
     yield Strong("It cannot show:"), screen.cannot_show
     settings = [
         f"version {part.version}",
@@ -141,7 +141,7 @@ def _facts(screen: Screening) -> Iterator[Words]:
         *(f"{role} digest {digest}" for role, digest in part.models.items()),
     ]
     yield Strong("Settings:"), f"{', '.join(settings)}."
-    yield from ((Strong("Calibration:"), note) for note in screen.notes)
+    yield from ((Strong("Calibration:"), note.replace("`", "'")) for note in screen.notes)
     if screen.not_searched:
         yield Strong("References too flat or small to search:"), f"{listed(screen.not_searched)}."
 

@@ -186,7 +186,14 @@ def _screens(report: ReportData) -> Iterator[Block]:
         )
     )
     yield Bullets(
-        [(Strong(f"{screen.part.name}:"), screen.cannot_show, *screen.notes) for screen in report.screens]
+        [
+            (
+                Strong(f"{screen.part.name}:"),
+                screen.cannot_show,
+                *(note.replace("`", "'") for note in screen.notes),
+            )
+            for screen in report.screens
+        ]
     )
 
 

@@ -1,7 +1,7 @@
 // What is known about a final: its values, and the real places that come closest to it.
 
 function valueRow(value) {
-  const bounds = value.bounds.map(({ words }) => words).join(" and ");
+  const bounds = [...new Set(value.bounds.map(({ words }) => words))].join(" and ");
   return html(
     "div",
     { class: `value ${value.is_outside ? "outside" : ""}` },
