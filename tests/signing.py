@@ -98,7 +98,11 @@ def sign_gates(manifest_path, key, gates=None, **answer):
     project, folders = Project(manifest_path), []
     lock = read_lock(project)
     gates = gates or gates_of(lock.manifest)
-    for chosen in (set(gates) - {AUTHORITY}, set(gates) & {AUTHORITY}):
+    # A card states the approvals of the images, so they come before any for its package.
+    first = {
+        gate.name for gate in gates_of(lock.manifest).values() if lock.card and gate.signed_for == "image"
+    }
+    for chosen in (set(gates) & first, set(gates) - first - {AUTHORITY}, set(gates) & {AUTHORITY}):
         for gate, drafted in drafts_of(manifest_path, key, chosen, **answer) if chosen else ():
             folders.append(store.add_statement(project, gate, signed_by(key, drafted, gate)))
     if answer.get("decision") == "reject":

@@ -40,3 +40,13 @@ package:
   masks: {}  # The rules leave no room for the label maps.
   texts: beside
   max_megabytes: 25
+  card:  # It goes into the folder beside the zip, with the other texts.
+    title: Drawn gastric biopsies
+    method: >-
+      A program draws glands, stroma and nuclei from a seed, and stains them. No model was trained, and no real
+      tissue was used. The densest drawings of each category were chosen.
+    intended_use: An entry to a challenge on synthetic histology.
+    not_for: Diagnosis, teaching, or training a model for clinical use.
+    licence: CC-BY-4.0
+    captions:
+      sections.gastritis_s1: Drawn with many nuclei between the glands.

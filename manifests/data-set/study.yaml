@@ -38,3 +38,11 @@ package:
     stain: {constant: H&E}
     plane: {column: cut}
     pale_fraction: {metric: pale_fraction}
+  card:  # Captions for many images go into a column `caption` of the candidates' table.
+    title: Drawn gastric tiles with label maps
+    method: >-
+      A program draws each tile and its label map from a seed, cut across the glands or obliquely. No model was
+      trained, and no real tissue was used.
+    intended_use: Testing code that loads, segments and measures tiles.
+    not_for: Diagnosis, or judging how a model would do on real slides.
+    licence: CC-BY-4.0

@@ -92,6 +92,8 @@ def _print_plan(manifest: Path, as_json: bool, options: Options) -> None:
 def print_built(built: "BuildResult") -> None:
     """Print a build's finals and checks, what it wrote, and the state of the human gates."""
     from sgh_build.cli.views import print_checks, print_excluded, print_rests_on
+    from sgh_build.study.records.build_folder import CARD_DRAFT
+    from sgh_build.study.shipping.names import CARD_PAGE
 
     project = built.study.project
     print_checks(built.checks, title="Finals, and their checks", with_failures=False)
@@ -102,6 +104,8 @@ def print_built(built: "BuildResult") -> None:
         for sentence in (*exposure.sentences(), *exposure.linkage.caveats()):
             say(sentence)
     say(f"\n{'Wrote' if built.changed else 'Unchanged:'} {project.build} and {project.lock}.")
+    if (draft := CARD_DRAFT + CARD_PAGE) in built.lock.outputs:
+        say(f"Read the draft of its card before anyone signs: {project.build / draft}")
     if built.set_aside:
         say("Replaced, with a copy kept in case they were changed by hand:", "bold")
         for path in built.set_aside:

@@ -167,7 +167,7 @@ def _collect_replies(session: "SigningSession", given: Sequence["Reply"]) -> lis
         folder = None
         if gate.signed_for == "package":
             refuse_leaks(session.project, session.lock)
-            folder = stack.enter_context(preview(session.project, session.lock))
+            folder = stack.enter_context(preview(session.project, session.lock, session.report.review))
         say(f"{gate.name} of {session.lock.manifest.name}, as {session.signer.name}", "bold")
         say(f"Who should answer: {gate.who}\nWhat to look at: {gate.look_at}")
         print_list("The build fails these checks", session.lock.faults)
@@ -195,10 +195,13 @@ def _show_image(session: "SigningSession", state: "RequestState") -> None:
 def _show_package(session: "SigningSession", state: "RequestState", folder: Path) -> None:
     from sgh_build.gates.definition import AUTHORITY
     from sgh_build.gates.ledger import describe_record
+    from sgh_build.study.shipping.names import CARD_PAGE
 
     heading(f"These files will ship. Open them in {folder}")
     for subject in state.request.claim.subject:
         say(f"  {subject.digest.sha256[:16]}  {subject.name}")
+    if session.report.review:
+        say(f"Read the card, which the recipient reads first: {next(folder.rglob(CARD_PAGE))}")
     if session.gate.name == AUTHORITY:
         print_list("Signed so far", list(describe_record(session.report, session.ledger)))
 

@@ -16,8 +16,8 @@ Decisions, which use no project file, clock or other program:
 - `requests`: the questions that a build asks.
 - `findings`: the facts that a signature binds. `evidence`: what a signer is shown beside them.
 - `rejections`: what a rejection blocks, what lifts it, and the swaps that replace a rejected image.
-- `state`: which approvals count, and so whether each gate is signed.
-- `release`: which approvals outsiders are shown, and how the images were reviewed.
+- `state`: which approvals count, and so whether each gate is signed and how the images were reviewed.
+- `release`: which approvals outsiders are shown.
 - `offers`: the statement that a signer fills in for each question.
 - `resemblance`: whether an image shows the same tissue as a rejected one.
 

@@ -1,7 +1,7 @@
 """What a project's `gates/` folder holds once its signatures are checked. `verification` builds it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Protocol, TypeVar
 
@@ -86,6 +86,14 @@ class Ledger:
 
     def rejections_by(self, person: str) -> list[CheckedStatement]:
         return [rejection for rejection in self.rejections if rejection.person == person]
+
+    def as_signed(self, checked: CheckedStatement) -> CheckedStatement:
+        """Return a statement with no doubt if its key has only expired since it was signed."""
+        if checked.doubt is None:
+            return checked
+        signer, answer = checked.signer, checked.answer
+        doubt = self.signers.doubt(signer.name, signer.fingerprint, answer.gate, answer.signed_at)
+        return replace(checked, doubt=doubt)
 
     def with_earlier(self, statements: Iterable[CheckedStatement]) -> list[CheckedStatement]:
         """Return `statements` and all that they follow, which is what restoring them takes."""

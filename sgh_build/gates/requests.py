@@ -11,6 +11,7 @@ from sgh_build.gates.evidence import image_evidence, label_evidence, package_evi
 from sgh_build.gates.findings import image_findings, package_findings
 from sgh_build.gates.statement import MASK, PIXELS, Answer, Claim, ClaimSubject, ClaimTerms, Digest
 from sgh_build.study.manifest import Manifest
+from sgh_build.study.records.image_review import ImageReview
 from sgh_build.study.records.lock import Lock
 from sgh_build.study.records.provenance import Provenance
 from sgh_build.study.shipping import contents_of
@@ -50,6 +51,7 @@ def requests_of(
     signed: Sequence[Answer] = (),
     dropped: Sequence[Gate] = (),
     images_only: bool = False,
+    review: ImageReview | None = None,
 ) -> list[Request]:
     """List the questions that a build puts to people.
 
@@ -66,6 +68,9 @@ def requests_of(
         Gates to ask beside the manifest's, since a rejection outlives its gate.
     images_only : bool, default False
         Leave out the questions about the package.
+    review : ImageReview, optional
+        How the images were reviewed, as `GateReport.review` has it. A package's card states this, so without
+        it the questions about such a package are about its draft.
 
     Returns
     -------
@@ -78,7 +83,7 @@ def requests_of(
         If the manifest's `gates` has errors, or the build has more images than a package can hold.
     """
     gates = gates_of(lock.manifest)
-    files = {} if images_only else shipped_digests(lock, signed)
+    files = {} if images_only else shipped_digests(lock, signed, review)
     requests = []
     for gate in in_signing_order([*gates.values(), *dropped]):
         if gate.signed_for == "image":
@@ -94,7 +99,7 @@ def requests_of(
     return requests
 
 
-def shipped_digests(lock: Lock, signed: Iterable[Answer]) -> dict[str, str]:
+def shipped_digests(lock: Lock, signed: Iterable[Answer], review: ImageReview | None) -> dict[str, str]:
     """Return the digest of each file of a lock's package, by name, or {} if it has no package.
 
     An earlier release's texts cannot be written again. For its lock, the digests are those that were last
@@ -103,7 +108,7 @@ def shipped_digests(lock: Lock, signed: Iterable[Answer]) -> dict[str, str]:
     if lock.faults or not lock.finals:
         return {}
     if not lock.is_outdated:
-        return shipment_of(contents_of(lock)).digests
+        return shipment_of(contents_of(lock, review)).digests
     images = _image_digests(lock)
     matching = [
         answer

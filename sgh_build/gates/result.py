@@ -10,6 +10,7 @@ from sgh_build.base.text import slots
 from sgh_build.base.values import Model, Sha256, Text
 from sgh_build.gates.definition import Gate
 from sgh_build.gates.statement import SignerName
+from sgh_build.study.records.image_review import ImageReview
 
 State: TypeAlias = Literal["signed", "open", "stale", "rejected"]
 Reach: TypeAlias = Literal["same", "twin", "uncompared"]
@@ -81,7 +82,7 @@ class GateState(Model):
     gate: Gate
     state: State = Field(description="The worst among its items.")
     items: list[ItemState] = Field(description="Empty while there is no current build to sign for.")
-    obstacles: list[str] = Field(description="What the author must mend before it can be signed.")
+    obstacles: list[str] = Field(description="What must be mended or signed before it can be.")
     may_sign: list[Signer] = Field(description="Those whose keys are listed for it, and still valid.")
     evidence: list[str] = Field(description="The results of blind tests, for the clinical gate.")
 
@@ -151,6 +152,8 @@ class GateReport(Model):
         Whether there is a current build to sign for.
     gates : list of GateState
         Each gate, in signing order.
+    review : ImageReview or None
+        How the images were reviewed, as the package's card states it. None without a card.
     signers : list of Signer
         Everyone with a signature that counts.
     people : int
@@ -169,6 +172,7 @@ class GateReport(Model):
     keys_from: Literal["author", "auditor"] = Field(description="Whose list of keys was trusted.")
     built: bool = Field(description="Whether there is a current build to sign for.")
     gates: list[GateState]
+    review: ImageReview | None = Field(None, description="What the card states. Null without a card.")
     signers: list[Signer] = Field(description="Everyone with a signature that counts.")
     people: int = Field(description="How many different people have an approval that counts.")
     lifted_by_others: list[str] = Field(

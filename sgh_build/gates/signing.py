@@ -69,7 +69,8 @@ def open_session(
     how = f"sgh-build gates add-signer {manifest} --name NAME --key KEY.pub --gate {gate}"
     signer = identify_signer(ledger.signers, gate, key, now, how_to_list=how)
     waiting = before_release(report, ledger) if gate == AUTHORITY else []
-    if problems := obstacles(gates[gate], lock.manifest, lock) or waiting:
+    own_obstacles = next(state.obstacles for state in report.gates if state.gate.name == gate)
+    if problems := obstacles(gates[gate], lock.manifest, lock) or own_obstacles or waiting:
         raise CheckFailed(f"{gate} cannot be signed yet.", *problems)
     person = ledger.signers.person(signer.fingerprint)
     own = [

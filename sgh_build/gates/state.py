@@ -12,6 +12,8 @@ opens no project file, reads no clock and runs no program. It upholds these rule
 - Someone who approved a gate in `different_from` cannot approve this one.
 - An approval of `package-authority` must list every approval and rejection of the other requests, so a
   statement that arrives later makes it stale.
+- A card states how the images were reviewed. So its package's gates wait for those of the images, and their
+  claims change with a reservation.
 - A statement that another one follows must still be present. Its deletion is a fault.
 - A gate has the worst state of its requests. With no request, or with an obstacle, it is not signed.
 - `all_signed` holds only if every gate is signed and there is no fault.
@@ -23,7 +25,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
-from sgh_build.base.text import counted
+from sgh_build.base.text import counted, listed
 from sgh_build.gates.definition import AUTHORITY, Gate, gates_of, in_signing_order
 from sgh_build.gates.ledger import CheckedStatement, Ledger
 from sgh_build.gates.rejections import BlockingRejection, Rejections
@@ -31,6 +33,7 @@ from sgh_build.gates.requests import Request, blind_evidence, obstacles, request
 from sgh_build.gates.result import Fault, GateReport, GateState, ItemState, Signer, State
 from sgh_build.gates.statement import Claim
 from sgh_build.study.manifest import Manifest
+from sgh_build.study.records.image_review import GateReview, ImageReview, Reservation
 from sgh_build.study.records.lock import Lock
 
 _TERMS_IN_WORDS = {"um_per_px": "the scale", "label": "the label", "question": "the question"}
@@ -53,7 +56,9 @@ class RequestState:
     barred: frozenset[str] = frozenset()
     """The people who approved a gate in this one's `different_from`."""
     others: Sequence["RequestState"] = ()
-    """For `package-authority`, every other request."""
+    """For `package-authority`, every other request. With a card, for other package gates those of images."""
+    review: ImageReview | None = None
+    """For a package with a card, the review of the images that the card states."""
 
     @cached_property
     def claim_approvals(self) -> list[CheckedStatement]:
@@ -178,6 +183,7 @@ def judge_gates(manifest: Manifest, lock: Lock | None, ledger: Ledger, now: date
         summary="",
         keys_from=ledger.keys_from,
         built=lock is not None,
+        review=next((state.review for state in found if state.review), None),
         gates=gates,
         signers=sorted(signers, key=lambda signer: (signer.name, signer.fingerprint)),
         people=len({approval.person for approval in approvals}),
@@ -188,21 +194,67 @@ def judge_gates(manifest: Manifest, lock: Lock | None, ledger: Ledger, now: date
     return report.model_copy(update={"summary": _summary(report, ledger)})
 
 
-def request_states(
-    lock: Lock, ledger: Ledger, now: datetime, *, images_only: bool = False
-) -> list[RequestState]:
+def request_states(lock: Lock, ledger: Ledger, now: datetime) -> list[RequestState]:
     """Return the state of each request, in signing order, with those of dropped but rejected gates."""
+    review = image_review(lock, ledger, now) if lock.card else None
+    return _request_states(lock, ledger, Rejections(lock, ledger, now), review)
+
+
+def image_review(lock: Lock, ledger: Ledger, now: datetime) -> ImageReview:
+    """Return how a build's images were reviewed, and the reservations of their approvals.
+
+    The result names nobody, and depends on no package gate, so the files that those gates sign can be made
+    from it. It takes each key as it was when it signed, so that a release and a later audit find the same.
+    """
+    as_signed = replace(ledger, statements=[ledger.as_signed(checked) for checked in ledger.statements])
+    by_gate: dict[str, list[RequestState]] = {}
+    for state in _request_states(lock, as_signed, Rejections(lock, ledger, now), images_only=True):
+        by_gate.setdefault(state.request.gate.name, []).append(state)
+    reservations = {
+        (pixels, gate, checked.answer.reservation)
+        for gate, states in by_gate.items()
+        for state in states
+        for checked in state.latest_approvals
+        if checked.answer.reservation and (pixels := state.claim.pixels)
+    }
+    return ImageReview(
+        people=len({person for states in by_gate.values() for state in states for person in state.persons}),
+        gates=[
+            GateReview(
+                gate=gate,
+                question=states[0].request.gate.question,
+                signers=states[0].request.gate.signers,
+                people=len({person for state in states for person in state.persons}),
+                approved=sum(state.is_signed for state in states),
+            )
+            for gate, states in by_gate.items()
+            if not states[0].request.gate.dropped
+        ],
+        reservations=[
+            Reservation(pixels=pixels, gate=gate, text=text) for pixels, gate, text in sorted(reservations)
+        ],
+    )
+
+
+def _request_states(
+    lock: Lock,
+    ledger: Ledger,
+    rejections: Rejections,
+    review: ImageReview | None = None,
+    *,
+    images_only: bool = False,
+) -> list[RequestState]:
     own = [checked for checked in ledger.statements if checked.answer.project == lock.manifest.name]
     by_gate_and_pixels = defaultdict(list)
     for checked in own:
         by_gate_and_pixels[checked.answer.claim.gate_and_pixels].append(checked)
-    rejections = Rejections(lock, ledger, now)
     requests = requests_of(
         lock,
         ledger.blind,
         signed=[checked.answer for checked in own],
         dropped=rejections.dropped_gates(list(gates_of(lock.manifest))),
         images_only=images_only,
+        review=review,
     )
     # `must_follow` and `barred` depend on the other requests, so they are filled in by a second pass.
     first_pass = [
@@ -210,6 +262,7 @@ def request_states(
             request,
             by_gate_and_pixels[request.claim.gate_and_pixels],
             list(rejections.applying_to(request.claim)),
+            review=None if request.slot else review,
         )
         for request in requests
     ]
@@ -228,8 +281,12 @@ def request_states(
         for state in first_pass
     ]
     others = [state for state in states if state.request.gate.name != AUTHORITY]
+    of_images = [state for state in states if state.request.slot]
     return [
-        replace(state, others=others) if state.request.gate.name == AUTHORITY else state for state in states
+        replace(state, others=others if state.request.gate.name == AUTHORITY else of_images)
+        if state.request.gate.name == AUTHORITY or state.review
+        else state
+        for state in states
     ]
 
 
@@ -293,11 +350,13 @@ def _gate_state(
     states: list[State] = [item.state for item in items]
     # A build of an earlier release cannot be signed any more, but a gate that is signed stays so.
     problems = obstacles(gate, manifest, None if set(states) == {"signed"} else lock)
+    if items and gate.signed_for == "package" and manifest.package.card:
+        problems += _card_obstacles(asked)
     if problems or not items:
         states.append("open")
     may_sign = (
-        Signer(name=listed.names, fingerprint=listed.key.fingerprint)
-        for listed in ledger.signers.valid_for(gate.name, now)
+        Signer(name=line.names, fingerprint=line.key.fingerprint)
+        for line in ledger.signers.valid_for(gate.name, now)
     )
     return GateState(
         gate=gate,
@@ -307,6 +366,12 @@ def _gate_state(
         may_sign=list(dict.fromkeys(may_sign)),
         evidence=blind_evidence(gate, lock, ledger.blind),
     )
+
+
+def _card_obstacles(asked: Sequence[RequestState]) -> list[str]:
+    unsigned = (state.request for state in asked if not state.is_signed)
+    gates = listed(dict.fromkeys(request.gate.name for request in unsigned if request.slot))
+    return [f"The card states how the images were reviewed, so this waits for {gates}."] if gates else []
 
 
 def _counted_twice(found: Sequence[RequestState]) -> Iterator[Fault]:

@@ -22,6 +22,7 @@ from sgh_build.gates.state import judge_gates
 from sgh_build.gates.statement import SignedDraft, read_answer
 from sgh_build.study.manifest import Manifest
 from sgh_build.study.manifest.reading import read_manifest
+from sgh_build.study.records.image_review import ImageReview
 from sgh_build.study.records.lock import Lock
 
 
@@ -71,14 +72,19 @@ def review_gates(
     return judge_gates(manifest, lock, ledger, now)
 
 
-def package_digests(project: Project, lock: Lock, signers: Path | None = None) -> dict[str, str]:
+def package_digests(
+    project: Project, lock: Lock, signers: Path | None = None, review: ImageReview | None = None
+) -> dict[str, str]:
     """Return the digest that each file of the lock's package must have, by its name in the zip.
 
     For a lock of an earlier release they are those that were signed, by the project's list of keys or an
-    auditor's `signers`. The result is empty if nothing was, or if the build fails its checks.
+    auditor's `signers`. The result is empty if nothing was, or if the build fails its checks. A card
+    states the `review` of the images, which is read from the signatures unless it is given.
     """
     statements = read_ledger(project, lock.manifest, signers, None).statements if lock.is_outdated else []
-    return shipped_digests(lock, (checked.answer for checked in statements))
+    if lock.card and review is None:
+        review = review_gates(project, lock.manifest, lock, signers=signers, at="recorded").review
+    return shipped_digests(lock, (checked.answer for checked in statements), review)
 
 
 def ledger_for(project: Project, lock: Lock, now: datetime) -> Ledger:

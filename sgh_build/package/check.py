@@ -190,7 +190,9 @@ def _against_project(
     from sgh_build.package.identifiers import project_leaks
 
     if audit.lock and audit.lock.finals and audit.gates:
-        yield from _differences(found, audit.lock, package_digests(project, audit.lock, keys))
+        yield from _differences(
+            found, audit.lock, package_digests(project, audit.lock, keys, audit.gates.review)
+        )
         yield from (Fault(path=path.name, problem=leak) for leak in project_leaks(project, audit.lock))
         yield from (Fault(path="gates", problem=line) for gate in audit.gates.gates for line in gate.refusals)
 

@@ -18,7 +18,7 @@ from sgh_build.study.loading import Study, load_study
 from sgh_build.study.manifest.tables import patient_columns
 from sgh_build.study.records.lock import Lock
 from sgh_build.study.shipping import MAX_IMAGES, contents_of
-from sgh_build.study.shipping.anonymity import IdentifierKind, leaks, remark_leaks
+from sgh_build.study.shipping.anonymity import IdentifierKind, leaks, public_wording, remark_leaks
 
 # A TCGA slide's barcode starts with its patient's.
 _TCGA_PATIENT = re.compile(r"TCGA[-_.][A-Z0-9]{2}[-_.][A-Z0-9]{4}(?![A-Z0-9])", re.IGNORECASE)
@@ -56,12 +56,12 @@ def reservation_leaks(project: Project, lock: Lock, reservations: Mapping[str, s
     if not reservations:
         return []
     identifiers = [*_project_identifiers(project, lock), *_computer_identifiers(project)]
-    # People call an image by its file's name, without the folder and the ending.
-    identifiers += [(PurePosixPath(name).stem, IdentifierKind.PATH) for name in lock.inputs.files]
-    if contents_of(lock).is_blind:
+    identifiers += _file_stems(lock)
+    contents = contents_of(lock)
+    if contents.is_blind:
         for name, category in lock.manifest.categories.items():
             identifiers += [(name, IdentifierKind.WITHHELD), (category.label, IdentifierKind.WITHHELD)]
-    return remark_leaks(reservations, identifiers, _public_wording(lock))
+    return remark_leaks(reservations, identifiers, public_wording(contents))
 
 
 def refuse_leaking_reservations(project: Project, lock: Lock, states: Iterable[RequestState]) -> None:
@@ -81,12 +81,6 @@ def refuse_leaking_reservations(project: Project, lock: Lock, states: Iterable[R
         )
 
 
-def _public_wording(lock: Lock) -> str:
-    """Return words that give nothing away, though an arm or a reference may be named by one of them."""
-    labels = {image.label or image.category or "" for image in contents_of(lock).images}
-    return " ".join(["generated synthetic images image", *sorted(labels)])
-
-
 def _leaks(lock: Lock, identifiers: Sequence[tuple[str, IdentifierKind]]) -> list[str]:
     built_in = {part.name for part in BUILT_IN}
     overlays = (overlay for final in lock.finals for overlay in final.overlays)
@@ -99,10 +93,13 @@ def _leaks(lock: Lock, identifiers: Sequence[tuple[str, IdentifierKind]]) -> lis
         for name, block in lock.manifest.gates.items()
         if block.question
     }
-    private = [(text, kind) for text, kind in identifiers if kind not in _IN_RECEIPT]
+    contents = contents_of(lock)
+    identifiers = [*identifiers, *(_file_stems(lock) if contents.card else ())]
+    # A card gives the questions too, and unlike the receipt it names no signer.
+    private = [(text, kind) for text, kind in identifiers if contents.card or kind not in _IN_RECEIPT]
     return [
-        *leaks(contents_of(lock), identifiers, own_sentences, lock.manifest),
-        *(remark_leaks(questions, private, _public_wording(lock)) if questions else ()),
+        *leaks(contents, identifiers, own_sentences, lock.manifest),
+        *(remark_leaks(questions, private, public_wording(contents)) if questions else ()),
     ]
 
 
@@ -128,6 +125,11 @@ def _project_identifiers(project: Project, lock: Lock) -> list[tuple[str, Identi
         *((barcode, IdentifierKind.PATIENT) for barcode in barcodes),
         *((word, IdentifierKind.PRIVATE) for word in lock.manifest.package.private_words),
     ]
+
+
+def _file_stems(lock: Lock) -> list[tuple[str, IdentifierKind]]:
+    """People call an image by its file's name, without the folder and the ending."""
+    return [(PurePosixPath(name).stem, IdentifierKind.FILE) for name in lock.inputs.files]
 
 
 def _listed_patients(study: Study) -> Iterator[str]:

@@ -14,10 +14,10 @@ from sgh_build.base.files.writing import atomic_file, discard_leftovers, set_asi
 from sgh_build.base.options import Options
 from sgh_build.base.project import Project
 from sgh_build.base.values import Model, Sha256
-from sgh_build.commands.build.package_shape import mask_notices
+from sgh_build.commands.build.package_shape import mask_notices, size_faults
 from sgh_build.commands.verify import verify_project
 from sgh_build.commands.verify.result import Audit
-from sgh_build.gates import review_gates, write_pending
+from sgh_build.gates import GateReport, review_gates, write_pending
 from sgh_build.gates.store import write_private
 from sgh_build.package.archive import MAX_ENTRY_BYTES, open_zip, write_zip
 from sgh_build.package.identifiers import refuse_leaks
@@ -25,6 +25,7 @@ from sgh_build.package.receipt_writing import receipt_of, write_receipt
 from sgh_build.protocol.requirement import require_passed
 from sgh_build.study.loading import load_study
 from sgh_build.study.records.check_report import CheckReport
+from sgh_build.study.records.image_review import ImageReview
 from sgh_build.study.records.lock import Lock, record_bytes
 from sgh_build.study.records.name_map import NameMap, map_name
 from sgh_build.study.shipping import contents_of
@@ -78,8 +79,8 @@ class PackageResult(Model):
 class _ShippedFiles:
     """Reads the files of a lock's package by name, and checks each image and mask against the lock."""
 
-    def __init__(self, project: Project, lock: Lock) -> None:
-        contents = contents_of(lock)
+    def __init__(self, project: Project, lock: Lock, review: ImageReview | None) -> None:
+        contents = contents_of(lock, review)
         self._project, self._built, self._encodings = project, built_files(lock), shipped_files(contents)
         self.shipment = shipment_of(contents)
 
@@ -138,7 +139,8 @@ def write_package(manifest: AnyPath, output: AnyPath, options: Options | None = 
     audit = verify_project(project.manifest, options=options)
     lock, gates, protocol = _require_releasable(project, audit, options)
     receipt = receipt_of(project, lock, audit)
-    files = _ShippedFiles(project, lock)
+    _check_size(project, lock, gates.review)
+    files = _ShippedFiles(project, lock, gates.review)
     discard_leftovers(output)
     with atomic_file(output) as handle:
         write_zip(handle, files.shipment.zipped, files.read)
@@ -159,7 +161,7 @@ def write_package(manifest: AnyPath, output: AnyPath, options: Options | None = 
         texts=str(texts_folder(output)) if files.shipment.beside else None,
         name_map=str(name_map),
         set_aside=str(earlier) if earlier else None,
-        gates=gates,
+        gates=gates.summary,
         protocol=protocol,
         checks=CheckReport.of_lock(lock),
         notices=mask_notices(load_study(project.manifest), lock),
@@ -167,9 +169,9 @@ def write_package(manifest: AnyPath, output: AnyPath, options: Options | None = 
 
 
 @contextmanager
-def preview(project: Project, lock: Lock) -> Iterator[Path]:
+def preview(project: Project, lock: Lock, review: ImageReview | None) -> Iterator[Path]:
     """Yield a temporary folder with every file that will ship, for a signer to open."""
-    files = _ShippedFiles(project, lock)
+    files = _ShippedFiles(project, lock, review)
     with TemporaryDirectory(prefix="sgh-preview-") as folder:
         for name in files.shipment.digests:
             write_atomic(Path(folder, name), files.read(name))
@@ -188,8 +190,8 @@ def _check_output(project: Project, output: Path) -> None:
 
 def _require_releasable(
     project: Project, audit: Audit, options: Options | None
-) -> tuple[Lock, str, str | None]:
-    """Raise unless the build may ship. Return its lock and the summaries of its gates and protocol."""
+) -> tuple[Lock, GateReport, str | None]:
+    """Raise unless the build may ship. Return its lock, its gates, and its protocol's summary."""
     if audit.faults or audit.lock is None:
         raise CheckFailed(
             "No package was written, because the audit failed.",
@@ -204,14 +206,14 @@ def _require_releasable(
     return audit.lock, _require_signed(project, audit.lock), protocol
 
 
-def _require_signed(project: Project, lock: Lock) -> str:
+def _require_signed(project: Project, lock: Lock) -> GateReport:
     """Raise `GatesOpen` unless every gate is signed by keys that are valid now.
 
     The audit does not show this, since it checks each key at the time that its statement records.
     """
     report = review_gates(project, lock.manifest, lock, at="now")
     if report.all_signed:
-        return report.summary
+        return report
     if any(gate.state == "rejected" for gate in report.gates):
         write_pending(project, lock.manifest, lock)  # It keeps a rejection that is first seen here.
     raise GatesOpen(
@@ -219,6 +221,16 @@ def _require_signed(project: Project, lock: Lock) -> str:
         *(line for gate in report.gates for line in gate.refusals),
         f"{project.pending_gates} says who must sign, and how.",
     )
+
+
+def _check_size(project: Project, lock: Lock, review: ImageReview | None) -> None:
+    """Raise `CheckFailed` if the review made the card grow past a limit that the build kept."""
+    if review:
+        sizes = {
+            built.file: (project.build / built.file).stat().st_size for built in built_files(lock).values()
+        }
+        if faults := size_faults(lock, sizes, review):
+            raise CheckFailed("No package was written.", *faults)
 
 
 def _keep_earlier(project: Project, output: Path, digest: str) -> Path | None:

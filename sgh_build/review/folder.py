@@ -44,6 +44,7 @@ def page_html(title: str, data: AnyPage, scripts: Sequence[str], warning: str) -
         "script-src": f"{_csp_hash(viewer)} {_csp_hash(script)}",
         "style-src": _csp_hash(style),
         "img-src": "file:",
+        "frame-src": "file:",
         "base-uri": "'none'",
         "form-action": "'none'",
     }

@@ -129,6 +129,7 @@ class ExaminedFinal(PageFinal):
 
 class PagePackage(Model):
     images: dict[str, int] = Field(description="The slot behind each name.")
+    card: str | None = Field(description="The path of the card's page, if the package has one.")
     texts: dict[str, str]
     record: list[str] = Field(description="Who signed what, and every rejection and exception.")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from sgh_build.base.errors import BadInput, CheckFailed, Problems
 from sgh_build.base.files.checksums import digest_json
 from sgh_build.base.files.reading import AnyPath
-from sgh_build.base.files.writing import PATIENTS
+from sgh_build.base.files.writing import PATIENTS, OutputFolder
 from sgh_build.base.options import Options
 from sgh_build.base.project import REAL
 from sgh_build.base.values import Model
@@ -28,11 +28,14 @@ from sgh_build.review.pixels import PagePixels, open_pixels
 from sgh_build.study.manifest.reading import unknown_name_message
 from sgh_build.study.records.lock import Lock
 from sgh_build.study.shipping import contents_of
+from sgh_build.study.shipping.card.page import card_files
 from sgh_build.study.shipping.files import finals_by_name, shipment_of
+from sgh_build.study.shipping.names import CARD_PAGE
 
 MAX_FINALS = 500
 """Far more than anyone looks at in full, and about what a browser's storage holds the signatures of."""
 
+_CARD_FOLDER = "card/"
 _UNRELEASED = "This folder holds images that have not been released. Do not publish it."
 
 
@@ -129,7 +132,7 @@ def write_review(
                 slots=len(lock.finals),
                 questions=questions,
                 finals=list(_finals(pictures, questions, options)),
-                package=_package_on_page(lock, report, ledger) if asks_of_package else None,
+                package=_package_on_page(lock, report, ledger, folder) if asks_of_package else None,
                 on_record=on_record,
             )
             folder.add(PAGE, page_html(f"Review: {page.project}", page, REVIEW_SCRIPTS, warning))
@@ -161,9 +164,10 @@ def _hold_if_leaking(gate: PageGate, sources: PagePixels, states: Sequence[Reque
     if gate.signed_for == "package" and not gate.waits_for:
         try:
             refuse_leaks(sources.study.project, sources.lock)
-            if gate.is_last:
-                others = (state for state in states if state.request.gate.name != gate.name)
-                refuse_leaking_reservations(sources.study.project, sources.lock, others)
+            others = (
+                other for state in states if state.request.gate.name == gate.name for other in state.others
+            )
+            refuse_leaking_reservations(sources.study.project, sources.lock, others)
         except CheckFailed as refusal:
             return gate.model_copy(update={"waits_for": list(refusal.problems)})
     return gate
@@ -204,9 +208,15 @@ def _finals(pictures: FinalPictures, questions: Sequence[Question], options: Opt
             options.progress("Writing pictures", done, len(finals))
 
 
-def _package_on_page(lock: Lock, report: GateReport, ledger: Ledger) -> PagePackage:
+def _package_on_page(lock: Lock, report: GateReport, ledger: Ledger, folder: OutputFolder) -> PagePackage:
+    contents = contents_of(lock, report.review)
+    if contents.card:
+        # The images lie elsewhere in this folder, so the card's links to them would lead nowhere.
+        for name, data in card_files(contents, links_images=False).items():
+            folder.add(_CARD_FOLDER + name, data)
     return PagePackage(
         images={name: final.slot for name, final in finals_by_name(lock).items()},
-        texts={name: data.decode() for name, data in shipment_of(contents_of(lock)).texts.items()},
+        card=_CARD_FOLDER + CARD_PAGE if contents.card else None,
+        texts={name: data.decode() for name, data in shipment_of(contents).texts.items()},
         record=list(describe_record(report, ledger)),
     )

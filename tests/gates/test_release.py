@@ -11,7 +11,7 @@ from sgh_build.base.errors import CheckFailed, GatesOpen
 from sgh_build.base.project import Project
 from sgh_build.commands.verify import verify_project
 from sgh_build.gates.definition import AUTHORITY, CLINICAL, DISEASE, RIGHTS
-from sgh_build.gates.release import image_review
+from sgh_build.gates.state import image_review
 from sgh_build.gates.verification import ledger_for
 from sgh_build.package.identifiers import leak_warnings, reservation_leaks
 from sgh_build.package.receipt_writing import receipt_of

@@ -7,7 +7,7 @@ from sgh_build.base.files.checksums import digest_bytes
 from sgh_build.base.files.reading import portable_stem
 from sgh_build.base.files.table_formats import table_bytes
 from sgh_build.base.project import REAL
-from sgh_build.commands.build.package_shape import check_shape, size_faults
+from sgh_build.commands.build.package_shape import card_draft, check_shape, size_faults
 from sgh_build.pipeline.context import BuildContext
 from sgh_build.pipeline.library_versions import versions
 from sgh_build.pipeline.stages.finals import generated_name, readings
@@ -15,6 +15,7 @@ from sgh_build.pipeline.stages.measurements import instruments_for, parts_for
 from sgh_build.pipeline.stages.run import BuildOutcome, Files, run_stages
 from sgh_build.pipeline.stages.selection import SelectionOutcome
 from sgh_build.report import REPORT, WORDING
+from sgh_build.report.card_figures import card_figures
 from sgh_build.report.writing import report_files
 from sgh_build.study.manifest.value_origins import PIXEL_DIGEST
 from sgh_build.study.records.build_folder import LABEL_MAPS
@@ -65,17 +66,22 @@ def contents_of(context: BuildContext, history: History | None) -> BuildContents
         faults=outcome.faults,
         kept_out=report.kept_out,
         exposure=report.exposure,
+        card=card_figures(outcome, report)
+        if context.study.manifest.package.card and outcome.finals
+        else None,
         known_copies=_known_copies(outcome),
         limits=report.caveats,
-        outputs={
-            name: content.file_sha256 if isinstance(content, StoredImage) else digest_bytes(content)
-            for name, content in sorted((data | reports).items())
-        },
+        outputs={},
         steps=dict(sorted(context.driver.results.items())),
     )
     if not lock.faults:
         lock = lock.model_copy(update={"faults": size_faults(lock, _sizes(data, context))})
-    return BuildContents(lock, data, report, reports)
+    reports |= card_draft(lock)
+    outputs = {
+        name: content.file_sha256 if isinstance(content, StoredImage) else digest_bytes(content)
+        for name, content in sorted((data | reports).items())
+    }
+    return BuildContents(lock.model_copy(update={"outputs": outputs}), data, report, reports)
 
 
 def _sizes(files: Files, context: BuildContext) -> dict[str, int]:

@@ -10,10 +10,21 @@ from sgh_build.base.text import counted, first_and_rest, listed, nearest
 from sgh_build.parts.declaration import PairwisePart
 from sgh_build.study import catalog
 from sgh_build.study.loading import Study
-from sgh_build.study.manifest import CATEGORY_FIELD, LABEL_MAP, ColumnSource, Manifest, column_sources
+from sgh_build.study.manifest import (
+    CAPTION_COLUMN,
+    CATEGORY_FIELD,
+    LABEL_MAP,
+    MAX_CAPTION,
+    ColumnSource,
+    Manifest,
+    column_sources,
+)
+from sgh_build.study.records.build_folder import CARD_DRAFT
+from sgh_build.study.records.image_review import ImageReview
 from sgh_build.study.records.lock import Lock
 from sgh_build.study.records.step_results import GeneratedImage
 from sgh_build.study.shipping import MAX_IMAGES, contents_of
+from sgh_build.study.shipping.card.page import card_files
 from sgh_build.study.shipping.files import MAX_CONTENTS_BYTES, built_files, shipment_of, zip_size
 from sgh_build.study.shipping.names import CONTENTS, category_problems, column_cells, name_problems, numbers
 
@@ -24,20 +35,25 @@ _PROBLEMS_SHOWN = 5
 def check_shape(study: Study) -> None:
     """Raise `BadInput` if the package's names are unsafe, or its columns or masks have no source."""
     shown, rest = first_and_rest(list(dict.fromkeys(_name_problems(study.manifest))), _PROBLEMS_SHOWN)
-    problems = [*(f"package: {problem}" for problem in shown), *_source_problems(study)]
+    problems = [
+        *(f"package: {problem}" for problem in shown),
+        *_source_problems(study),
+        *_caption_problems(study),
+    ]
     Problems(
         [*(f"{study.project.manifest}: {problem}" for problem in problems), *filter(None, [rest])]
     ).raise_any()
 
 
-def size_faults(lock: Lock, sizes: Mapping[str, int]) -> list[str]:
+def size_faults(lock: Lock, sizes: Mapping[str, int], review: ImageReview | None = None) -> list[str]:
     """Return a sentence for each limit on size that a lock's package breaks.
 
-    `sizes` gives the bytes of the build's images and masks, by their paths in the build folder.
+    `sizes` gives the bytes of the build's images and masks, by their paths in the build folder. A card grows
+    by the `review` of the images.
     """
     if len(lock.finals) > MAX_IMAGES:
         return []
-    contents, faults = contents_of(lock), []
+    contents, faults = contents_of(lock, review), []
     shipment, limit = shipment_of(contents), lock.manifest.package.max_megabytes
     if len(shipment.texts[contents.folder + CONTENTS]) > MAX_CONTENTS_BYTES:
         faults.append(
@@ -52,6 +68,15 @@ def size_faults(lock: Lock, sizes: Mapping[str, int]) -> list[str]:
             "images or masks, or raise the limit."
         )
     return faults
+
+
+def card_draft(lock: Lock) -> dict[str, bytes]:
+    """Return the files of the card as it reads before any signature, if the lock gives a package with one."""
+    if lock.card is None or lock.faults or len(lock.finals) > MAX_IMAGES:
+        return {}
+    return {
+        CARD_DRAFT + name: data for name, data in card_files(contents_of(lock), links_images=False).items()
+    }
 
 
 def mask_notices(study: Study, lock: Lock) -> list[str]:
@@ -103,6 +128,18 @@ def _name_problems(manifest: Manifest) -> Iterator[str]:
             f"images in different folders would have the same `{keys[0]}`, so the table could not tell them "
             "apart. Add a column that holds `file`, or set `numbering: running`."
         )
+
+
+def _caption_problems(study: Study) -> Iterator[str]:
+    package = study.manifest.package
+    if package.card is None or package.is_blind:
+        return
+    for name in package.card.captions:
+        if name not in study.candidates:
+            yield f"package.card.captions: no candidate has the id '{name}'.{nearest(name, study.candidates)}"
+    rows = study.candidates.values()
+    if long := [row.id for row in rows if len(row.fields.get(CAPTION_COLUMN, "")) > MAX_CAPTION]:
+        yield f"the `{CAPTION_COLUMN}` of {listed(long)} has over {MAX_CAPTION:,} characters. Shorten it."
 
 
 def _source_problems(study: Study) -> Iterator[str]:

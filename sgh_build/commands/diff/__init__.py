@@ -113,6 +113,7 @@ def _current_lock(study: Study, files: dict[str, str | None]) -> Lock | None:
 
 def _side_of_lock(path: Path, lock: Lock) -> DiffSide:
     named = dict.fromkeys(use.name for use in uses(lock.manifest))
+    gates = review_gates(Project(path), lock.manifest, lock)
     return DiffSide(
         name=str(path),
         manifest=lock.manifest,
@@ -141,8 +142,8 @@ def _side_of_lock(path: Path, lock: Lock) -> DiffSide:
             for final in lock.finals
         },
         outputs=lock.outputs,
-        requests=requests_of(lock),
-        gates=review_gates(Project(path), lock.manifest, lock),
+        requests=requests_of(lock, review=gates.review),
+        gates=gates,
     )
 
 

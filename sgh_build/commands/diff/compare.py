@@ -336,6 +336,8 @@ def _questions(side: DiffSide, gate: Gate, exact: bool) -> dict[int | None, obje
     if gate.signed_for == "image":
         return images
     shipped = sorted(images.values(), key=repr), searched, manifest.sources, manifest.package, manifest.allow
+    if manifest.package.card:  # It tells of the pool, the rule, the references and the gates.
+        return {None: (shipped, manifest, side.inputs.tables)}
     if gate.name != AUTHORITY:
         return {None: shipped}
     basis = {

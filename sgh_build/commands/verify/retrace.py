@@ -32,6 +32,7 @@ from sgh_build.report import REPORT, WORDING, is_page
 from sgh_build.report.pages import REPORT_DATA_FILE
 from sgh_build.study.loading import Study
 from sgh_build.study.records.build_folder import MASK_FOLDERS
+from sgh_build.study.records.card import CardFigures
 from sgh_build.study.records.checks import UNSCREENED_REFERENCES
 from sgh_build.study.records.lock import Lock, read_record
 from sgh_build.study.records.report_data import ReportData
@@ -116,10 +117,11 @@ def _compare_reports(
         )
     extra = lock.outputs.keys() - contents.lock.outputs.keys()
     if lock.wording == WORDING:
-        _compare_lock_part(study, lock, contents.lock, {"limits": True}, findings)
+        _compare_lock_part(study, lock, contents.lock, {"limits": True, "card": True}, findings)
         _compare_files(study, contents.reports, hashed, findings)
     else:
-        _compare_lock_part(study, lock, contents.lock, {"limits": {"__all__": {"topic"}}}, findings)
+        figures = {"limits": {"__all__": {"topic"}}, "card": CardFigures.model_fields.keys() - {"terms"}}
+        _compare_lock_part(study, lock, contents.lock, figures, findings)
         _compare_without_wording(study, contents, hashed, findings)
         extra = {name for name in extra if not is_page(name)}
         if lock.wording < WORDING:

@@ -14,12 +14,25 @@ function shippedImage(name, slot, onerror) {
 
 function shippedText([name, text]) {
   const file = collapsible(name, html("pre", { tabindex: 0 }, text));
-  file.open = /\.(txt|csv)$/.test(name);
+  file.open = /\.(txt|csv)$/.test(name) && !name.endsWith("card.csv");
   return file;
 }
 
+function shippedCard(path) {
+  return [
+    html("h2", {}, "The card"),
+    html(
+      "p",
+      {},
+      "The recipient reads this first. ",
+      html("a", { href: path, target: "_blank" }, "Open it in a tab of its own."),
+    ),
+    html("iframe", { src: path, title: "The card", sandbox: "" }),
+  ];
+}
+
 function packageStep(answers) {
-  const { images, texts, record } = page.package;
+  const { images, card, texts, record } = page.package;
   const heading = html("h1", {}, "The package");
   const questions = answers.questions.filter((question) => question.standing.slot === null);
   const list = questionList(questions, answers, {
@@ -47,6 +60,7 @@ function packageStep(answers) {
         .sort(([, one], [, other]) => one - other)
         .map(([name, slot]) => shippedImage(name, slot, refuse)),
     ),
+    card && shippedCard(card),
     Object.entries(texts).map(shippedText),
     record.length > 0 && [html("h2", {}, "Signed so far"), bullets(record)],
     list,

@@ -177,6 +177,35 @@ class BagBlock(Model):
     title: Text = Field("Synthetic histology images", description="The title that the crate states.")
 
 
+CAPTION_COLUMN = "caption"
+"""The column of the candidates' tables whose cells a card shows beside the images."""
+
+MAX_CARD_TEXT = 20_000
+MAX_CAPTION = 1000
+
+
+class CardText(Model):
+    """The author's part of a card."""
+
+    title: Text = Field(max_length=200, description="The name of the entry or the data set.")
+    method: Text = Field(
+        max_length=MAX_CARD_TEXT, description="How the images were made. Blank lines divide paragraphs."
+    )
+    intended_use: Text = Field(max_length=MAX_CARD_TEXT, description="What the images are meant for.")
+    not_for: Text = Field(max_length=MAX_CARD_TEXT, description="What they must not be used for.")
+    licence: Text = Field(max_length=200, description="The licence of the package itself.")
+
+
+class CardBlock(CardText):
+    """Adds a card: the document that tells the recipient what the images are, and what was measured."""
+
+    captions: Annotated[dict[Text, Annotated[Text, Field(max_length=MAX_CAPTION)]], Unordered] = Field(
+        {},
+        description="Words on single images, by the candidate's id. They take the place of those in the "
+        "column `caption` of the candidates' tables.",
+    )
+
+
 PackageColumn: TypeAlias = Literal[
     "file", "name", "id", "label", "category", "width", "height", "um_per_px", "sha256"
 ]
@@ -255,6 +284,9 @@ def column_sources(columns: PackageColumns) -> dict[str, ColumnSource]:
     return {header: source for header, source in columns.items() if isinstance(source, ColumnSource)}
 
 
+_USUAL_COLUMNS: PackageColumns = {name: name for name in ("file", "label", "width", "height", "um_per_px")}
+
+
 class PackageBlock(Model):
     """The file names and metadata of the anonymised package."""
 
@@ -276,9 +308,9 @@ class PackageBlock(Model):
     )
     table: TableName = _newer_key("metadata.csv", "The file name of the table.")
     columns: PackageColumns = Field(
-        {name: name for name in ("file", "label", "width", "height", "um_per_px")},
+        _USUAL_COLUMNS,
         description="The headers of the table, each with what it holds. `name` is the file's name without "
-        "its folder, and `id` is that without its ending.",
+        "its folder, and `id` is that without its ending. With a card, the default also has `file_name`.",
     )
     blind: bool | None = _newer_key(
         None,
@@ -301,6 +333,7 @@ class PackageBlock(Model):
         description="Further words that must not appear anywhere in the package, such as a hospital's name.",
     )
     bag: BagBlock | None = Field(None, description="Give this to write the package as a BagIt bag.")
+    card: CardBlock | None = _newer_key(None, "Give this to ship a card, as Markdown, HTML and Croissant.")
 
     @property
     def is_blind(self) -> bool:
@@ -313,8 +346,18 @@ class PackageBlock(Model):
         patterns = [self.names, *(self.masks or {}).values()]
         return "category" in self.columns.values() or any(CATEGORY_FIELD in pattern for pattern in patterns)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _add_file_name(cls, keys: Any) -> Any:
+        """Hugging Face's `imagefolder` reads a table only if it has the header `file_name`."""
+        if isinstance(keys, dict) and keys.get("card") and "columns" not in keys:
+            return keys | {"columns": _USUAL_COLUMNS | {"file_name": "file"}}
+        return keys
+
     @model_validator(mode="after")
     def _check_keys_agree(self) -> Self:
+        if self.bag and self.card and self.bag.licence != self.card.licence:
+            raise ValueError("`bag` and `card` give the package different licences. Make them the same")
         if self.bag and self.texts == "beside":
             raise ValueError("a bag holds its texts. Remove `bag`, or `texts: beside`")
         for header, source in column_sources(self.columns).items():
@@ -335,6 +378,8 @@ class PackageBlock(Model):
             yield "`order: slot`"
         if self.masks:
             yield "`masks`"
+        if self.card and self.card.captions:
+            yield "`card.captions`"
         for header, holds in self.columns.items():
             if holds in ("label", "category") or (isinstance(holds, ColumnSource) and holds.constant is None):
                 yield f"the column '{header}'"
@@ -424,6 +469,12 @@ class Manifest(Model):
                 name for name, check in self.selection.filters.items() if catalog.is_screened(check.metric)
             },
         )
+
+    def shipped_name(self, category: str) -> str | None:
+        """Return what the package calls a category: its label, or else its name, or None if neither ships."""
+        if "label" in self.package.columns.values():
+            return self.categories[category].label
+        return category if self.package.ships_categories else None
 
     def reason_to_allow(self, check: str, arm: str) -> str:
         """Return the reason why an arm's finals may fail a check, or "" if they may not."""

@@ -19,6 +19,9 @@ BUILD_RECORDS: dict[str, type[Model]] = {
 LABEL_MAPS, MASKS = "label-maps/", "masks/"
 MASK_FOLDERS = (LABEL_MAPS, MASKS)
 
+CARD_DRAFT = "card/"
+"""Holds the card as it reads before any signature."""
+
 
 def image_name(slot: int, pattern: str) -> str:
     """Return the path of a slot's final in the build folder, with the ending of its name's `pattern`."""

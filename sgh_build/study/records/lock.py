@@ -11,6 +11,7 @@ from sgh_build.base.files.reading import MIB, read_bytes
 from sgh_build.base.project import Project
 from sgh_build.base.values import Model, Sha256
 from sgh_build.study.manifest import Manifest
+from sgh_build.study.records.card import CardFigures
 from sgh_build.study.records.checks import Caveat, KeptOut
 from sgh_build.study.records.exposure import Exposure
 from sgh_build.study.records.history import History
@@ -61,6 +62,9 @@ class Lock(Model):
     faults: list[str] = Field(description="Checks that the finals fail. With any, nothing can be packaged.")
     kept_out: list[KeptOut] = []
     exposure: Exposure | None = Field(None, description="Null if no reference has a file.")
+    card: CardFigures | None = Field(
+        None, exclude_if=lambda card: card is None, description="Left out unless the package has a card."
+    )
     known_copies: dict[Sha256, str] = Field(
         {}, description="The entries of `KNOWN_COPIES.txt` for this study's images."
     )

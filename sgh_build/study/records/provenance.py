@@ -1,6 +1,7 @@
 """Everything on record about one final."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Literal
 
 from pydantic import Field, JsonValue
@@ -117,6 +118,11 @@ class Provenance(Model):
     )
     swap: Swap | None
     relaxation: RelaxationUsed | None
+
+    def measured_value(self, metric: str) -> Decimal | None:
+        """Return a metric's value, or None if it is missing or was only declared."""
+        reading = self.values.get(metric)
+        return reading.value if reading and reading.origin == "measured" else None
 
 
 def drawn_on(donors: Iterable[str], screens: Iterable[tuple[str, ScreenRecord]]) -> dict[str, list[str]]:

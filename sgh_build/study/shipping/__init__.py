@@ -3,6 +3,7 @@
 This module builds `PackageContents`, and whatever is not in it cannot reach a file of the package. `texts`
 writes the text files from it, `files` lists every file, and `anonymity` searches it for identifiers. `names`
 holds the rules for file names, `encoding` those for the bytes of images and masks, and `marks` their mark.
+`card` holds the document for the recipient.
 """
 
 from collections import Counter
@@ -35,8 +36,10 @@ from sgh_build.study.manifest import (
     has_labels,
 )
 from sgh_build.study.records.checks import CheckName, CheckOutcome
+from sgh_build.study.records.image_review import ImageReview
 from sgh_build.study.records.lock import Lock
 from sgh_build.study.records.provenance import Provenance
+from sgh_build.study.shipping.card import Card, ImageNotes, card_of
 from sgh_build.study.shipping.names import PAYLOAD, category_problems, name_problems, numbers
 
 MAX_IMAGES = 20_000
@@ -49,6 +52,10 @@ _ATTEMPTS = 64
 
 
 Percent: TypeAlias = Annotated[int, Field(ge=0, le=100)]
+
+
+def _is_none(value: object) -> bool:
+    return value is None
 
 
 class ShippedImage(Model):
@@ -67,6 +74,12 @@ class ShippedImage(Model):
     source_type: SourceType | None = Field(None, description="The term of its mark, where the images differ.")
     masks: dict[str, Sha256] = Field({}, description="The digest of each mask's file.")
     cells: dict[str, str] = Field({}, description="By header: the candidate's cells and measured values.")
+    notes: ImageNotes | None = Field(None, exclude_if=_is_none, description="Left out without a card.")
+
+    @property
+    def group(self) -> str | None:
+        """Its label, or else its category, as far as they ship."""
+        return self.label or self.category
 
 
 class CheckTally(Model):
@@ -112,6 +125,7 @@ class PackageContents(Model):
     assumes_scales: bool = Field(False, description="Whether any real field's scale was only assumed.")
     credits: list[Credit]
     bag: BagBlock | None
+    card: Card | None = Field(None, exclude_if=_is_none, description="Left out if there is none.")
 
     @property
     def is_outdated(self) -> bool:
@@ -171,9 +185,22 @@ class PackageContents(Model):
                 raise ValueError(problem.removesuffix("."))
         return self
 
+    @model_validator(mode="after")
+    def _check_notes(self) -> Self:
+        remarks = range(len(self.card.remarks) if self.card else 0)
+        for notes in filter(None, (image.notes for image in self.images)):
+            if self.card is None or any(place not in remarks for place in notes.remarks):
+                raise ValueError("an image has notes that `card` does not list")
+        if self.card and self.is_outdated:
+            raise ValueError(f"{self.format} has no card")
+        return self
 
-def contents_of(lock: Lock) -> PackageContents:
-    """Return the `contents.json` of a lock's package. Raise `BadInput` if it has too many images."""
+
+def contents_of(lock: Lock, review: ImageReview | None = None) -> PackageContents:
+    """Return the `contents.json` of a lock's package. Raise `BadInput` if it has too many images.
+
+    Only a card depends on the `review` of the images. Without one, the card is a draft.
+    """
     if len(lock.finals) > MAX_IMAGES:
         raise BadInput(f"A package holds up to {MAX_IMAGES:,} images. Lower the categories' counts.")
     manifest, finals = lock.manifest, shipped_finals(lock)
@@ -183,6 +210,7 @@ def contents_of(lock: Lock) -> PackageContents:
     }
     package, source_types = manifest.package, {final.image.source_type for final in finals}
     shared_type = source_types.pop() if len(source_types) == 1 else None
+    card, notes = card_of(lock, finals, review)
     return PackageContents(
         canvas=manifest.canvas,
         names=package.names,
@@ -193,13 +221,17 @@ def contents_of(lock: Lock) -> PackageContents:
         blind=package.blind,
         texts=package.texts,
         source_type=shared_type,
-        images=[_shipped_image(final, package, overlays, shared_type) for final in finals],
+        images=[
+            _shipped_image(final, package, overlays, shared_type, own)
+            for final, own in zip(finals, notes, strict=True)
+        ],
         overlays=overlays,
         layout_percents=sorted(share for final in finals if (share := layout_percent(final)) is not None),
         checks={check: _tally(check, finals) for check in (finals[0].checks if finals else ())},
         assumes_scales=any(final.assumed_scales for final in finals),
         credits=[Credit(attribution=text, licence=licence) for text, licence in sorted(credits)],
         bag=package.bag,
+        card=card,
     )
 
 
@@ -273,7 +305,11 @@ def _tally(check: CheckName, finals: list[Provenance]) -> CheckTally:
 
 
 def _shipped_image(
-    final: Provenance, package: PackageBlock, overlays: list[str], shared_type: SourceType | None
+    final: Provenance,
+    package: PackageBlock,
+    overlays: list[str],
+    shared_type: SourceType | None,
+    notes: ImageNotes | None,
 ) -> ShippedImage:
     if package.is_blind:
         return ShippedImage(sha256=final.image.file_sha256)
@@ -291,6 +327,7 @@ def _shipped_image(
             for header, source in column_sources(package.columns).items()
             if source.column or source.metric
         },
+        notes=notes,
     )
 
 

@@ -8,8 +8,10 @@ from enum import StrEnum
 from typing import Literal, get_args
 
 from sgh_build.base.text import first_and_rest
-from sgh_build.study.manifest import BagBlock, Manifest, PackageBlock, PackageColumn, column_sources
+from sgh_build.study.manifest import BagBlock, CardText, Manifest, PackageBlock, PackageColumn, column_sources
 from sgh_build.study.shipping import PackageContents, ShippedImage
+from sgh_build.study.shipping.card import Card
+from sgh_build.study.shipping.card.scorecard import CLASSES
 
 # A slide called 4 is not given away by CC-BY-4.0.
 _TOO_SHORT = re.compile(r" (\d{0,2}|[a-z]) ")
@@ -32,13 +34,16 @@ _RECORD_NUMBER = re.compile(r"(?<!SNOMED )(?<!SNOMED CT )(?<!\d)\d{5,}|[^\W\d_]\
 _IDENTIFIER_SHAPES = {
     "a path": (
         re.compile(r"(?<![\w:/])(~|/[\w.-]+)/[\w.-]+|\b[A-Za-z]:[\\/]|\\\\\w+\\|\bfile:/"),
-        ("name", "label", "prose", "constant", "cell", "seed"),
+        ("name", "label", "prose", "card", "constant", "cell", "seed"),
     ),
     "an SSH key": (
         re.compile(r"AAAA[A-Za-z0-9+/]{40}|SHA256:[A-Za-z0-9+/]{43}"),
-        ("name", "label", "prose", "constant", "cell", "seed"),
+        ("name", "label", "prose", "card", "constant", "cell", "seed"),
     ),
-    "an e-mail address": (re.compile(r"[\w.+-]@[\w-]+\.\w"), ("name", "label", "constant", "cell", "seed")),
+    "an e-mail address": (
+        re.compile(r"[\w.+-]@[\w-]+\.\w"),
+        ("name", "label", "card", "constant", "cell", "seed"),
+    ),
     "a time": (re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d"), ("name", "constant", "cell", "seed")),
     "a number like a record's": (_RECORD_NUMBER, ("label", "cell")),
     "a date": (
@@ -68,6 +73,7 @@ class IdentifierKind(StrEnum):
     ARM = "an arm's name"
     REFERENCE = "a reference"
     CANDIDATE = "a candidate's id"
+    FILE = "an image's file name"
     FOLDER = "a folder of this computer"
     USER = "the user's name"
     HOST = "the host"
@@ -81,8 +87,9 @@ class _ShippedText:
     key: str
     """The manifest key at which the author can change it."""
     text: str
-    use: Literal["name", "label", "prose", "constant", "cell", "seed"] = "name"
-    """Labels and prose are written to be read, and share ordinary words with arms, candidates and people."""
+    use: Literal["name", "label", "prose", "card", "constant", "cell", "seed"] = "name"
+    """Labels and prose are written to be read, and share ordinary words with arms, candidates and people.
+    A card's account of the method may name none of those, though its numbers are taken as those of prose."""
     own_wording: str = ""
     """What sgh-build itself would have written there."""
 
@@ -106,6 +113,8 @@ def leaks(
         places += _author_texts(manifest)
         labels = (category.label for category in manifest.categories.values())
         ordinary = {_words(name) for name in (*manifest.arms, *manifest.categories, *labels)}
+    if contents.card:
+        places += _card_texts(contents, contents.card)
     yield from _leaks_in(places, identifiers, ordinary)
     for header, source in column_sources(contents.columns).items():
         if source.column and _PERSONAL_COLUMN.search(_words(source.column)):
@@ -183,7 +192,7 @@ def _is_leak(words: str, kind: IdentifierKind, place: _ShippedText, ordinary: Co
     """Return whether an identifier that was found in a text is unlikely to be there by chance."""
     if _TOO_SHORT.fullmatch(words):
         return False
-    if place.use not in ("label", "prose"):
+    if place.use not in ("label", "prose") and not (place.use == "card" and words.strip().isdigit()):
         return True
     if kind in (IdentifierKind.PRIVATE, IdentifierKind.ADDRESS, IdentifierKind.PATH):
         return True
@@ -233,6 +242,43 @@ def _cell_texts(contents: PackageContents) -> Iterator[_ShippedText]:
                 if not _FRACTION.fullmatch(cell):
                     use: Literal["seed", "cell"] = "seed" if is_seed and cell.isdecimal() else "cell"
                     yield _ShippedText(f"the column '{source.column}', which {key} passes on,", cell, use)
+
+
+def public_wording(contents: PackageContents) -> str:
+    """Return words that give nothing away, though an arm or a reference may be named by one of them."""
+    return " ".join(
+        ["generated synthetic images image", *sorted({image.group or "" for image in contents.images})]
+    )
+
+
+def _card_texts(contents: PackageContents, card: Card) -> Iterator[_ShippedText]:
+    """Yield every text of a card that a person wrote. None may name a candidate, an arm or a reference.
+
+    What is said of single images is also searched for dates and record numbers, as labels are.
+    """
+    # A method may name the models and data sets that the package credits anyway.
+    own = " ".join([public_wording(contents), *(credit.attribution for credit in contents.credits)])
+    for key in CardText.model_fields:
+        yield _ShippedText(f"`package.card.{key}`", getattr(card, key), "card", own)
+    for check, tally in contents.checks.items():
+        yield _ShippedText(f"`allow.{check}.reason`", tally.reason, "card", own)
+    for source in card.sources:
+        yield _ShippedText("a licence in `sources`, which the card gives,", source.licence, "prose")
+    for name in card.classes.keys() - CLASSES.keys():
+        yield _ShippedText("a `provenance` in `arms`, which the card gives,", name, own_wording=own)
+    of_images = [
+        ("a caption, in `package.card.captions` or the column `caption`,", caption)
+        for caption in sorted({image.notes.caption for image in contents.images if image.notes})
+    ]
+    for remark in card.remarks:
+        if remark.kind == "reservation":
+            of_images.append(("a signer's reservation", remark.text))
+            continue
+        of_images.append((f"a `reason` in `{remark.kind}s`, which the card gives,", remark.text))
+        if remark.about not in card.figures.terms.metrics:
+            yield _ShippedText("the metric of a relaxed filter, which the card gives,", remark.about, "prose")
+    for key, text in of_images:
+        yield from (_ShippedText(key, text, own_wording=own), _ShippedText(key, text, "label"))
 
 
 def _author_texts(manifest: Manifest) -> Iterator[_ShippedText]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, JsonValue
@@ -15,7 +15,18 @@ from sgh_build.study.manifest import BagBlock
 from sgh_build.study.records.lock import Lock, record_bytes
 from sgh_build.study.records.provenance import FinalImage, FinalMask, Provenance
 from sgh_build.study.shipping import PackageContents, contents_of, shipped_finals, texts
-from sgh_build.study.shipping.names import ATTRIBUTION, CONTENTS, CRATE, DISCLOSURE, PAYLOAD
+from sgh_build.study.shipping.card.croissant import croissant
+from sgh_build.study.shipping.card.page import card_files
+from sgh_build.study.shipping.names import (
+    ATTRIBUTION,
+    CARD_TABLE,
+    CONTENTS,
+    CRATE,
+    CROISSANT,
+    DISCLOSURE,
+    PAYLOAD,
+    media_type,
+)
 from sgh_build.study.shipping.texts import SYNTHETIC
 
 MAX_CONTENTS_BYTES = 64 * MIB
@@ -23,14 +34,6 @@ MAX_CONTENTS_BYTES = 64 * MIB
 # The bytes of a zip's records, and the limits past which `zipfile` writes their longer forms.
 _FILE_HEADER, _DIRECTORY_ENTRY, _END, _LONG_OFFSET, _ZIP64_END = 30, 46, 22, 12, 76
 _ZIP64_PAST, _ZIP64_PAST_FILES = 2**31 - 1, 2**16 - 1
-
-_MEDIA_TYPES = {
-    ".png": "image/png",
-    ".tif": "image/tiff",
-    ".tiff": "image/tiff",
-    ".csv": "text/csv",
-    ".json": "application/json",
-}
 
 
 class Crate(Model):
@@ -93,7 +96,8 @@ def shipment_of(contents: PackageContents, stored: Mapping[str, bytes] | None = 
         text(CONTENTS, record_bytes(contents))
         | text(contents.table, texts.metadata(contents))
         | text(DISCLOSURE, texts.disclosure(contents))
-        | text(ATTRIBUTION, texts.attribution(contents)),
+        | text(ATTRIBUTION, texts.attribution(contents))
+        | _card(contents),
         contents.named_masks,
     )
     if contents.bag is None:
@@ -132,6 +136,13 @@ def zip_size(sizes: Mapping[str, int]) -> int:
     return offset + directory + _ZIP64_END * is_zip64 + _END
 
 
+def _card(contents: PackageContents) -> dict[str, bytes]:
+    if contents.card is None:
+        return {}
+    files = card_files(contents, links_images=contents.texts == "inside")
+    return files | {CROISSANT: croissant(contents, contents.card, files[CARD_TABLE])}
+
+
 def _with_sums(shipment: Shipment) -> Shipment:
     return shipment.with_texts({SUMS: sums_bytes(shipment.digests)})
 
@@ -156,7 +167,7 @@ def _crate(bag: BagBlock, names: Iterable[str]) -> Crate:
     }
     licence = {"@id": "#licence", "@type": "CreativeWork", "name": bag.licence, "description": bag.licence}
     files = [
-        {"@id": name, "@type": "File", "name": name, "encodingFormat": _media_type(name)} for name in parts
+        {"@id": name, "@type": "File", "name": name, "encodingFormat": media_type(name)} for name in parts
     ]
     return Crate.model_validate({"@graph": [descriptor, root, licence, *files]})
 
@@ -171,7 +182,3 @@ def _tag_files(bag: BagBlock, payload: Mapping[str, str]) -> dict[str, bytes]:
     return tags | {
         "tagmanifest-sha256.txt": sums_bytes({name: digest_bytes(data) for name, data in tags.items()})
     }
-
-
-def _media_type(name: str) -> str:
-    return _MEDIA_TYPES.get(PurePosixPath(name).suffix, "text/plain")

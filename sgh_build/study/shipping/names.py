@@ -13,10 +13,24 @@ CONTENTS = "contents.json"
 DISCLOSURE = "DISCLOSURE.txt"
 ATTRIBUTION = "ATTRIBUTION.txt"
 CRATE = "ro-crate-metadata.json"
+README = "README.md"
+CARD_PAGE = "card.html"
+CARD_TABLE = "card.csv"
+CROISSANT = "croissant.json"
 PAYLOAD = "data/"
 
-TEXTS = (CONTENTS, DISCLOSURE, ATTRIBUTION, SUMS, CRATE)
+TEXTS = (CONTENTS, DISCLOSURE, ATTRIBUTION, SUMS, CRATE, README, CARD_PAGE, CARD_TABLE, CROISSANT)
 """The names that sgh-build keeps for its own files."""
+
+_MEDIA_TYPES = {
+    ".png": "image/png",
+    ".tif": "image/tiff",
+    ".tiff": "image/tiff",
+    ".csv": "text/csv",
+    ".json": "application/json",
+    ".md": "text/markdown",
+    ".html": "text/html",
+}
 
 _PLAIN_CATEGORY = re.compile(r"\w[\w-]{0,60}", re.ASCII)
 # Windows allows 260 characters for a whole path, and the folder to unpack into needs some.
@@ -70,3 +84,7 @@ def column_cells(name: str) -> dict[str, str]:
     """Return what the table's columns `file`, `name` and `id` hold for a file."""
     path = PurePosixPath(name)
     return {"file": name, "name": path.name, "id": path.stem}
+
+
+def media_type(name: str) -> str:
+    return _MEDIA_TYPES.get(PurePosixPath(name).suffix, "text/plain")

@@ -108,12 +108,17 @@ def disclosure(contents: PackageContents) -> bytes:
     return _paragraphs(
         "Disclosure",
         SYNTHETIC,
-        _SCOPE + _ASSUMED * contents.assumes_scales,
+        scope(contents),
         *_checks(contents),
         *_overlays(contents),
         *_masks(contents),
-        _marks(contents),
+        "\n".join(["Marks", *mark_sentences(contents)]),
     )
+
+
+def scope(contents: PackageContents) -> str:
+    """Return what no search covered."""
+    return _SCOPE + _ASSUMED * contents.assumes_scales
 
 
 def attribution(contents: PackageContents) -> bytes:
@@ -151,36 +156,45 @@ def _masks(contents: PackageContents) -> Iterator[str]:
     )
 
 
-def _marks(contents: PackageContents) -> str:
+def mark_sentences(contents: PackageContents) -> Iterator[str]:
+    """Yield whether the images are marked, then each term with its count."""
     counts = Counter(term for image in contents.images if (term := contents.source_type or image.source_type))
     if not counts:
-        return "Marks\nThe image files carry no mark. Apart from this text, they can be taken for real scans."
-    lines = [f"  {term} ({MEANINGS[term]}): {counted(counts[term], 'image')}" for term in sorted(counts)]
+        yield "The image files carry no mark. Apart from this text, they can be taken for real scans."
+        return
+    yield "Each image file states IPTC's Digital Source Type in its metadata."
+    yield from (f"  {term} ({MEANINGS[term]}): {counted(counts[term], 'image')}" for term in sorted(counts))
     if contents.is_blind:
-        lines.append("A blind package gives all of its images one term, even if they were made differently.")
-    return "\n".join(["Marks", "Each image file states IPTC's Digital Source Type in its metadata.", *lines])
+        yield "A blind package gives all of its images one term, even if they were made differently."
+
+
+def check_title(check: CheckName) -> str:
+    return _CHECKS[check].title
+
+
+def check_sentences(contents: PackageContents, check: CheckName, *, names_images: bool) -> Iterator[str]:
+    """Yield what a check found, optionally with a line for each image that an outcome sets apart."""
+    tally = contents.checks[check]
+    wording, fields = _CHECKS[check], counted(tally.references, "real field")
+    outcomes: list[tuple[CheckOutcome, int, str]] = [
+        ("passed", tally.passed, wording.passed),
+        ("not measurable", tally.not_measurable, wording.not_measurable),
+        ("allowed", tally.allowed, wording.allowed),
+    ]
+    for outcome, count, sentence in outcomes:
+        if count and sentence:
+            yield sentence.format(
+                images=f"{count:,} of {counted(len(contents.images), 'image')}", fields=fields
+            )
+            yield from _image_lines(contents, check, outcome, count) if names_images else ()
+    if tally.allowed:
+        yield f"The makers allow this, and give the reason: {tally.reason}"
 
 
 def _checks(contents: PackageContents) -> Iterator[str]:
-    for check, tally in contents.checks.items():
-        wording, fields = _CHECKS[check], counted(tally.references, "real field")
-        outcomes: list[tuple[CheckOutcome, int, str]] = [
-            ("passed", tally.passed, wording.passed),
-            ("not measurable", tally.not_measurable, wording.not_measurable),
-            ("allowed", tally.allowed, wording.allowed),
-        ]
-        lines = []
-        for outcome, count, sentence in outcomes:
-            if count and sentence:
-                images = f"{count:,} of {counted(len(contents.images), 'image')}"
-                lines += [
-                    sentence.format(images=images, fields=fields),
-                    *_image_lines(contents, check, outcome, count),
-                ]
-        if tally.allowed:
-            lines.append(f"The makers allow this, and give the reason: {tally.reason}")
-        if lines:
-            yield "\n".join([wording.title, *lines])
+    for check in contents.checks:
+        if lines := list(check_sentences(contents, check, names_images=True)):
+            yield "\n".join([check_title(check), *lines])
 
 
 def _image_lines(contents: PackageContents, check: CheckName, outcome: CheckOutcome, count: int) -> list[str]:
