@@ -1,9 +1,10 @@
 """The zip around a package: the same files always give the same bytes, and reading has limits of size."""
 
+import io
 import stat
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -34,10 +35,50 @@ def write_zip(handle: IO[bytes], names: Iterable[str], read: Callable[[str], byt
     """
     with zipfile.ZipFile(handle, "w") as archive:
         for name in sorted(names):
-            entry = zipfile.ZipInfo(name, NO_DATE)
-            entry.create_system = _UNIX
-            entry.external_attr = (stat.S_IFREG | 0o644) << 16
-            archive.writestr(entry, read(name))
+            archive.writestr(_plain_entry(name), read(name))
+
+
+def is_as_written(path: Path, entries: Mapping[str, zipfile.ZipInfo]) -> bool:
+    """Return whether every byte of a zip, outside these files' contents, is what `write_zip` gives for them.
+
+    The contents are passed over, so `read_entry` must have held each to its size and its CRC.
+    """
+    expected = []
+    with open_file(path) as handle:
+        for name, found in sorted(entries.items()):
+            entry = _plain_entry(name)
+            entry.file_size = entry.compress_size = found.file_size
+            entry.CRC, entry.header_offset = found.CRC, handle.tell()
+            header = entry.FileHeader()
+            if handle.read(len(header)) != header:
+                return False
+            handle.seek(found.file_size, io.SEEK_CUR)
+            expected.append(entry)
+        directory = _Tail(handle.tell())
+        with zipfile.ZipFile(directory, "w") as archive:
+            archive.filelist += expected
+        return handle.read(len(directory.getvalue()) + 1) == directory.getvalue()
+
+
+def _plain_entry(name: str) -> zipfile.ZipInfo:
+    entry = zipfile.ZipInfo(name, NO_DATE)
+    entry.create_system = _UNIX
+    entry.external_attr = (stat.S_IFREG | 0o644) << 16
+    return entry
+
+
+class _Tail(io.BytesIO):
+    """The end of a file, from the offset `start`."""
+
+    def __init__(self, start: int) -> None:
+        super().__init__()
+        self._start = start
+
+    def tell(self) -> int:
+        return self._start + super().tell()
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._start + super().seek(offset - self._start if whence == io.SEEK_SET else offset, whence)
 
 
 @contextmanager

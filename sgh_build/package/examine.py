@@ -1,6 +1,5 @@
 """Reading a package from its zip or an unpacked folder, and holding it to its own `contents.json`."""
 
-import io
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -9,22 +8,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, cast
 
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.checksums import compare_digests, digest_bytes, list_files, name_problem
-from sgh_build.base.files.reading import check_size, is_clutter, open_file, read_bytes
+from sgh_build.base.files.reading import check_size, is_clutter, read_bytes
 from sgh_build.gates.result import Fault
-from sgh_build.package.archive import MAX_ENTRY_BYTES, NO_DATE, open_zip, read_entry, write_zip
+from sgh_build.package.archive import MAX_ENTRY_BYTES, NO_DATE, is_as_written, open_zip, read_entry
 from sgh_build.study.records.lock import parse_record
 from sgh_build.study.shipping import PackageContents
 from sgh_build.study.shipping.anonymity import leaks
 from sgh_build.study.shipping.encoding import Encoding, shipped_files
 from sgh_build.study.shipping.files import MAX_CONTENTS_BYTES, Shipment, shipment_of, texts_folder
 from sgh_build.study.shipping.names import CONTENTS, PAYLOAD
-
-if TYPE_CHECKING:
-    from typing_extensions import Buffer
 
 _EXTRA = "extra: it is there, but not listed"
 
@@ -79,19 +74,18 @@ def _examine_folder(folder: Path, jobs: int) -> FoundPackage:
 
 def _examine_zip(path: Path, jobs: int) -> FoundPackage:
     found = FoundPackage()
-    with open_zip(path) as archive, ThreadPoolExecutor(1) as background:
+    with open_zip(path) as archive:
         entries = _read_entries(archive, found)
         files = {
             name: _File(entry.file_size, partial(read_entry, archive, entry))
             for name, entry in entries.items()
         }
-        is_as_written = background.submit(_is_as_written, path, files)
         _examine_files(files, texts_folder(path), jobs, found)
         if found.root:
             found.repacked = f"its files lie inside the folder {found.root}"
         elif archive.comment or any(map(_has_metadata, entries.values())):
             found.repacked = "it carries dates, comments or file attributes"
-        elif not (found.faults or found.clutter or is_as_written.result()):
+        elif not (found.faults or found.clutter or is_as_written(path, entries)):
             found.repacked = "it is laid out otherwise, or holds other bytes too"
     return found
 
@@ -164,8 +158,9 @@ def _examine_file(name: str, file: _File, encoding: Encoding | None) -> FoundPac
         data = file.read()
         found.digests[name] = digest_bytes(data)
         if encoding:
-            found.add_faults(name, *encoding.problems(data))
-            found.pixels[name] = encoding.pixel_digest(data)
+            pixels, problems = encoding.inspect(data)
+            found.add_faults(name, *problems)
+            found.pixels |= {name: pixels} if pixels else {}
     except BadInput as error:
         found.add_faults(name, *error.problems)
     return found
@@ -211,31 +206,3 @@ def _expected_files(contents: PackageContents, files: Mapping[str, _File]) -> Sh
         with suppress(BadInput):  # It is reported when every file is read.
             stored[name.removeprefix(PAYLOAD)] = files[name].read()
     return shipment_of(contents, stored)
-
-
-def _is_as_written(path: Path, files: Mapping[str, _File]) -> bool:
-    """Return whether a zip has the bytes that `package` would write for these files."""
-    with open_file(path) as handle:
-        comparison = _Comparison(handle)
-        write_zip(cast("IO[bytes]", comparison), files, lambda name: files[name].read())
-        return not comparison.differing and not handle.read(1)
-
-
-class _Comparison(io.RawIOBase):
-    """Stands in for a file that is being written, and compares each piece with an existing file."""
-
-    def __init__(self, existing: IO[bytes]) -> None:
-        self._existing = existing
-        self.differing: set[int] = set()
-        """Where the pieces that differ start. `zipfile` writes each header twice, and the second counts."""
-
-    def write(self, piece: "Buffer") -> int:
-        start, data = self.tell(), bytes(piece)
-        if self._existing.read(len(data)) != data:
-            self.differing.add(start)
-        elif data:
-            self.differing.discard(start)
-        return self.seek(start + len(data)) - start
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        return self._existing.seek(offset, whence)

@@ -1,5 +1,6 @@
 import hashlib
 import io
+import zlib
 from contextlib import suppress
 
 import imagecodecs
@@ -12,7 +13,7 @@ from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.images import decode_image, read_image, read_label_map
-from sgh_build.base.files.png import encode_png, pixel_digest, png_chunks, rescale
+from sgh_build.base.files.png import Raster, canonical_pixels, encode_png, pixel_digest, png_chunks, rescale
 from tests.base.support import damaged, refusal
 from tests.base.tiffs import tiff
 
@@ -275,3 +276,30 @@ def test_a_text_that_is_no_exif_is_not_damage(key):
     info = PngImagePlugin.PngInfo()
     info.add_text(key, "\n\n\n{'Make': 'a microscope'}")
     np.testing.assert_array_equal(decode(saved(RGB, pnginfo=info)).rgb, RGB)
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.integers(1, 70), st.integers(1, 5), st.sampled_from([(), (3,)]))
+def test_the_quick_decoder_agrees_with_pillow(height, width, channels):
+    pixels = np.random.default_rng(height).integers(0, 256, (height, width, *channels), np.uint8)
+    data = encode_png(pixels, 0.5)
+    assert np.array_equal(canonical_pixels(png_chunks(data), Raster.of(pixels)), Image.open(io.BytesIO(data)))
+
+
+def test_the_quick_decoder_takes_nothing_that_another_could_read_differently():
+    header, (_, stream), end = png_chunks(encode_png(RGB, None))
+    rows, narrow = zlib.decompress(stream), zlib.compressobj(wbits=9)
+    streams = [
+        *map(zlib.compress, (rows[:-1], rows + b"x", rows[:61] + b"\0" + rows[62:])),
+        narrow.compress(rows) + narrow.flush(),
+        stream[:-1] + bytes([stream[-1] ^ 1]),
+        stream[:-9],
+    ]
+    others = [
+        *([header, ("IDAT", other), end] for other in streams),
+        [header, ("IDAT", stream), ("IDAT", b""), end],
+        [("IDAT", stream), header, end],
+        [("IHDR", header[1][:-1] + b"\1"), ("IDAT", stream), end],
+        [header, end],
+    ]
+    assert [canonical_pixels(chunks, Raster.of(RGB)) for chunks in others] == [None] * len(others)

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.images import decode_image
 from sgh_build.base.files.png import encode_png
-from sgh_build.package.archive import write_zip
+from sgh_build.package.archive import is_as_written, write_zip
 from sgh_build.package.check import verify_package
 from sgh_build.study.shipping import PackageContents
 from sgh_build.study.shipping.files import shipment_of
@@ -182,6 +182,23 @@ def test_the_zip_itself_may_hold_no_date_comment_or_stray_byte(package, tmp_path
             archive.writestr(name, data)
     [fault] = faults(path)
     assert "packed again: it carries dates, comments or file attributes" in fault
+
+
+@pytest.mark.parametrize("is_zip64", [False, True])
+def test_every_byte_of_a_zip_around_its_files_is_compared(tmp_path, monkeypatch, is_zip64):
+    if is_zip64:
+        monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 40)
+    files = {"a.txt": b"first", "µ/b.txt": b"second", "z": b"third"}
+    path = packed(files, tmp_path / "p.zip")
+    with zipfile.ZipFile(path) as archive:
+        entries = {entry.filename: entry for entry in archive.infolist()}
+    data, unnoticed = path.read_bytes(), b""
+    for place, byte in enumerate(data):
+        path.write_bytes(data[:place] + bytes([byte ^ 1]) + data[place + 1 :])
+        unnoticed += bytes([byte]) * is_as_written(path, entries)
+    assert unnoticed == b"".join(files.values())
+    path.write_bytes(data + b"x")
+    assert not is_as_written(path, entries)
 
 
 def test_clutter_is_passed_over_and_mentioned_but_is_not_the_signed_zip(package, signed, tmp_path):

@@ -19,6 +19,8 @@ from PIL import Image
 from pydantic import ValidationError
 
 from sgh_build import build, measure
+from sgh_build.base.files.images import decode_mask
+from sgh_build.base.files.png import pixel_digest
 from sgh_build.package.archive import write_zip
 from sgh_build.package.check import verify_package
 from sgh_build.package.writing import write_package
@@ -217,7 +219,8 @@ def test_other_readers_get_the_pixels_and_the_scale_back(pixels, um_per_px, is_t
     with Image.open(io.BytesIO(data)) as image:
         assert np.array_equal(np.array(image), pixels)
         assert 25_400 / float(image.info["dpi"][0]) == pytest.approx(um_per_px, rel=1e-5)
-    assert list(encoding.problems(data)) == []
+    decoded = decode_mask(data, "") if encoding.is_mask else pixels
+    assert encoding.inspect(data) == (pixel_digest(decoded), [])
 
 
 @pytest.mark.parametrize("is_tiff", [False, True])

@@ -6,9 +6,17 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from sgh_build.base.errors import BadInput
 from sgh_build.base.files.canonical_tiff import encode_tiff, is_canonical_tiff
-from sgh_build.base.files.images import decode_image, decode_mask
-from sgh_build.base.files.png import Raster, encode_png, pixel_digest, png_chunks, scale_chunk, xmp_chunk
+from sgh_build.base.files.png import (
+    Raster,
+    canonical_pixels,
+    encode_png,
+    pixel_digest,
+    png_chunks,
+    scale_chunk,
+    xmp_chunk,
+)
 from sgh_build.study.manifest import Canvas, SourceType
 from sgh_build.study.shipping import PackageContents
 from sgh_build.study.shipping.marks import xmp_block
@@ -40,17 +48,27 @@ class Encoding:
         encode = encode_tiff if self.is_tiff else encode_png
         return encode(pixels, self.canvas.um_per_px, xmp_block(self.source_type))
 
-    def pixel_digest(self, data: bytes) -> str:
-        """Decode a file, and return the digest that image signatures bind. Raise `BadInput` if damaged."""
-        return pixel_digest(
-            decode_mask(data, "the mask") if self.is_mask else decode_image(data, "the image").rgb
-        )
-
     def problems(self, data: bytes) -> Iterator[str]:
         """Yield each way in which a file holds other than pixels of the canvas's size, its scale and mark."""
-        if not self.is_tiff:
-            yield from self._png_problems(png_chunks(data))
-            return
+        return self._tiff_problems(data) if self.is_tiff else self._png_problems(png_chunks(data))
+
+    def inspect(self, data: bytes) -> tuple[str | None, list[str]]:
+        """Return the digest that image signatures bind, or None if the file is damaged, and its problems."""
+        problems: list[str] = []
+        try:
+            chunks = [] if self.is_tiff else png_chunks(data)
+            problems += self._png_problems(chunks) if chunks else self._tiff_problems(data)
+            pixels = None if problems else canonical_pixels(chunks, self._rasters[0])
+            return pixel_digest(self._decode(data) if pixels is None else pixels), problems
+        except BadInput as error:
+            return None, [*problems, *error.problems]
+
+    def _decode(self, data: bytes) -> NDArray[Any]:
+        from sgh_build.base.files.images import decode_image, decode_mask  # Most packages need neither.
+
+        return decode_mask(data, "the mask") if self.is_mask else decode_image(data, "the image").rgb
+
+    def _tiff_problems(self, data: bytes) -> Iterator[str]:
         scale, xmp = self.canvas.um_per_px, xmp_block(self.source_type)
         if not any(is_canonical_tiff(data, raster, scale, xmp) for raster in self._rasters):
             yield f"it is not a TIFF of {self._raster_in_words} with {self._metadata}, and no other metadata."
