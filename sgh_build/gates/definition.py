@@ -20,7 +20,8 @@ DISEASE = "disease-truth"
 LAYOUT = "manual-layout-retention"
 RIGHTS = "submission-rights"
 AUTHORITY = "package-authority"
-BUILT_IN_GATES = (CLINICAL, DISEASE, "target-scale-fidelity", LAYOUT, RIGHTS, AUTHORITY)
+PACKAGE_GATES = (RIGHTS, AUTHORITY)
+BUILT_IN_GATES = (CLINICAL, DISEASE, "target-scale-fidelity", LAYOUT, *PACKAGE_GATES)
 
 # A name is also a folder and a signature's namespace, on systems that ignore case too.
 NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")

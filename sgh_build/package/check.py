@@ -35,6 +35,9 @@ _WITHOUT_SIGNATURES = (
 )
 _WITHOUT_PROJECT = "That it is free of the project's own identifiers, which only the project knows."
 _WITHOUT_AUDIT = "That the searches and the audit found what the author says. That takes the project."
+_WITHOUT_REJECTIONS = (
+    "That nobody rejected an image, or withdrew an approval. A receipt holds approvals only."
+)
 _WITHOUT_SIGNERS = "Whose keys these are. The list is the author's: give your own with --signers."
 _BY_DEPTH = {
     "quick": ["That the project's numbers come from its pixels: it was audited at the quick depth."],
@@ -59,7 +62,7 @@ class PackageCheck(Model):
     faults : list of Fault
         Each problem, with the file that it is in.
     unchecked : list of str
-        The checks of the project that could not run.
+        The checks that could not run: of the project, or of approvals that the receipt does not show.
     not_shown : list of str
         What this check leaves open, even when it passes.
     receipt : ReceiptReport or None
@@ -76,7 +79,7 @@ class PackageCheck(Model):
     summary: str
     sha256: Sha256 | None = Field(description="Of the zip. Null for a folder.")
     faults: list[Fault]
-    unchecked: list[str] = Field(description="Checks of the project that could not run.")
+    unchecked: list[str] = Field(description="Checks that could not run.")
     not_shown: list[str] = Field(description="What this check leaves open, even when it passes.")
     receipt: ReceiptReport | None = Field(description="Null without a receipt that fits the files.")
     checks: CheckReport | None = Field(description="Of the project's finals. Null without a project.")
@@ -152,7 +155,7 @@ def verify_package(
         )
         faults += [*audit.faults, *_against_project(path, found, Project(Path(project)), audit, keys)]
     packing = list(_packing_faults(path, found, is_signed=bool(signed or audit)))
-    unchecked = audit.unchecked if audit else []
+    unchecked = audit.unchecked if audit else _unproven(report)
     passed = not (faults or packing or unchecked)
     return PackageCheck(
         passed=passed,
@@ -168,6 +171,16 @@ def verify_package(
         checks=audit.checks if audit else None,
         gates=audit.gates if audit else None,
     )
+
+
+def _unproven(report: ReceiptReport | None) -> list[str]:
+    """Return a sentence on the approvals that the recipient's keys cannot confirm, if there are any."""
+    if not (report and report.unproven and report.keys_from == "recipient"):
+        return []
+    return [
+        f"The approval of {listed(report.unproven)}: the receipt has only the authority's word for it, or "
+        "for the label. Ask the author for a receipt in which the signers have signed again."
+    ]
 
 
 def _packing_faults(path: Path, found: FoundPackage, *, is_signed: bool) -> Iterator[Fault]:
@@ -221,6 +234,7 @@ def _not_shown(
     elif not has_keys:
         yield _WITHOUT_SIGNERS
     if audit is None:
+        yield from [_WITHOUT_REJECTIONS] if has_receipt else ()
         yield from (_WITHOUT_AUDIT, _WITHOUT_PROJECT)
     yield _ALWAYS
     if audit:
@@ -266,9 +280,10 @@ def _success(found: FoundPackage, report: ReceiptReport | None, audit: "Audit | 
     released = (
         f"{held} are exactly those that {listed(signer.name for signer in report.released_by)} released"
     )
-    gates = f"{released}, and all {len(report.gates)} gates are signed."
-    if vouched := {name for gate in report.gates for name in gate.vouched_for}:
-        gates += f" Only the authority vouches for some approvals of {counted(len(vouched), 'image')}."
+    if report.unproven:
+        shown = f"{released}. The approval of {counted(len(report.unproven), 'image')} rests on their word."
+    else:
+        shown = f"{released}, and all {len(report.gates)} gates are signed."
     if report.keys_from == "recipient":
-        return f"Passed, by your list of keys: {gates}"
-    return f"Not authenticated, since the keys are the author's own claim. If they are genuine, {gates}"
+        return f"{'Incomplete' if report.unproven else 'Passed'}, by your list of keys: {shown}"
+    return f"Not authenticated, since the keys are the author's own claim. If they are genuine, {shown}"

@@ -8,7 +8,9 @@ It upholds these rules:
 - The receipt holds exactly the statements that the release rests on.
 - The release names at least the six built-in gates. At each, as many different people approve as it needs:
   the files, or for every image its decoded pixels and masks, its label and its scale.
-- An approval that the release only vouches for counts as one person, and is reported as such.
+- Every text follows from `contents.json`, so the table gives the labels that were approved.
+- An approval that the release only vouches for, or whose statement withholds the label, is no fault. It
+  proves nothing either: an image that needs one is reported as unproven.
 """
 
 from collections import defaultdict
@@ -23,7 +25,7 @@ from sgh_build.base.errors import BadInput
 from sgh_build.base.files.checksums import compare_digests, digest_bytes
 from sgh_build.base.text import counted, listed
 from sgh_build.base.values import Model
-from sgh_build.gates.definition import AUTHORITY, BUILT_IN_GATES, NAME
+from sgh_build.gates.definition import AUTHORITY, BUILT_IN_GATES, NAME, PACKAGE_GATES
 from sgh_build.gates.findings import CHECKS_ALLOWED
 from sgh_build.gates.result import Fault, Signer
 from sgh_build.gates.signers import Signers, parse_signers
@@ -83,6 +85,8 @@ class ReceiptReport(Model):
         The checks whose failure the author allows, or "none", as the release states them.
     labels_vouched_for : list of str
         The images with an approval whose statement does not give the label.
+    unproven : list of str
+        The images that have enough approvals only by the authority's word, for an approval or its label.
     audit : ClaimedAudit
         The audit that came before the package, by the author's own claim.
     """
@@ -94,6 +98,7 @@ class ReceiptReport(Model):
     reservations: list[ShownReservation]
     checks_allowed: str
     labels_vouched_for: list[str]
+    unproven: list[str]
     audit: ClaimedAudit
 
 
@@ -130,18 +135,23 @@ def check_receipt(
         return None, faults
     if changed := _changed_files(last, package):
         return None, [*faults, *changed]
+    if package.contents.is_outdated:
+        # Its texts are taken as they are, so its table could give labels that nobody approved.
+        return None, [*faults, Fault(path=_RECEIPT, problem="a package of version 1 never has one.")]
     record = _Record(last, last.predicate.release, approvals, package.contents, package.pixels)
     faults += [Fault(path=_RECEIPT, problem=problem) for problem in record.problems()]
     if faults:
         return None, faults
+    gates = [record.shown_gate(name, keys) for name in record.release.gates]
     return ReceiptReport(
         keys_from="recipient" if signers else "author",
         images=len(package.contents.images),
         released_by=list(dict.fromkeys(approval.signer for approval in releases)),
-        gates=[record.shown_gate(name, keys) for name in record.release.gates],
+        gates=[gate for gate in gates if gate.approvers or gate.vouched_for],
         reservations=record.reservations(),
         checks_allowed=last.predicate.asked.findings.get(CHECKS_ALLOWED, "not stated"),
         labels_vouched_for=record.without_label(),
+        unproven=record.unproven(),
         audit=receipt.audit,
     ), []
 
@@ -219,16 +229,16 @@ class _Record:
             gates = listed(dict.fromkeys(approval.gate for approval in foreign))
             yield f"it holds {counted(len(foreign), 'statement')} of another release, at {gates}."
         for gate, terms in self.release.gates.items():
-            needed = max(terms.signers, gate in BUILT_IN_GATES)
-            barred = {approval.person for other in terms.different_from for approval in self._by_gate[other]}
-            if short := [
-                name or "the package"
-                for name, own in self._approvals[gate].items()
-                if len({approval.person for approval in own} - barred) + len(self._vouched(gate, name))
-                < needed
-            ]:
-                people = counted(needed, "person", "different people")
+            if gate in BUILT_IN_GATES and (terms.signed_for == "package") != (gate in PACKAGE_GATES):
+                yield f"its release has {gate} signed for the {terms.signed_for}, which it never is."
+            elif short := [name or "the package" for name in self._short(gate, on_trust=True)]:
+                people = counted(self._needed(gate), "person", "different people")
                 yield f"{gate} needs the approval of {people}, and lacks it for {listed(short)}."
+
+    def unproven(self) -> list[str]:
+        """Return the images that are short of people at some gate, but for the authority's word."""
+        short = {name for gate in self.release.gates for name in self._short(gate, on_trust=False)}
+        return [name for name in self._labels if name in short]
 
     def shown_gate(self, gate: str, keys: Signers) -> ShownGate:
         numbers = {line.key.fingerprint: line.key.check_number for line in keys.listed}
@@ -272,6 +282,22 @@ class _Record:
                 for approval in by_name.get(name, ())
             )
         ]
+
+    def _needed(self, gate: str) -> int:
+        return max(self.release.gates[gate].signers, gate in BUILT_IN_GATES)
+
+    def _short(self, gate: str, *, on_trust: bool) -> Iterator[str]:
+        """Yield each image, or `_PACKAGE`, that too few people approved at a gate.
+
+        With `on_trust`, the approvals and labels that only the release vouches for count too.
+        """
+        others, needed = self.release.gates[gate].different_from, self._needed(gate)
+        barred = {approval.person for other in others for approval in self._by_gate[other]}
+        for name, own in self._approvals[gate].items():
+            label, vouched = self._labels.get(name), self._vouched(gate, name) if on_trust else ()
+            people = {one.person for one in own if on_trust or one.predicate.asked.label == label}
+            if len(people - barred) + len(vouched) < needed:
+                yield name
 
     def _belongs(self, approval: _Approval, named: set[str]) -> bool:
         if approval.gate != AUTHORITY:

@@ -188,7 +188,7 @@ def test_the_zip_itself_may_hold_no_date_comment_or_stray_byte(package, tmp_path
 def test_every_byte_of_a_zip_around_its_files_is_compared(tmp_path, monkeypatch, is_zip64):
     if is_zip64:
         monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 40)
-    files = {"a.txt": b"first", "µ/b.txt": b"second", "z": b"third"}
+    files = {"a.txt": b"first", "µ/b.txt": b"second", "ü": b"third"}
     path = packed(files, tmp_path / "p.zip")
     with zipfile.ZipFile(path) as archive:
         entries = {entry.filename: entry for entry in archive.infolist()}

@@ -1,6 +1,7 @@
 """The recipient, who has a zip, its receipt and the signers' public keys, and nothing else."""
 
 import hashlib
+import io
 import json
 import re
 import shutil
@@ -19,6 +20,7 @@ from sgh_build.gates.definition import AUTHORITY, BUILT_IN_GATES, CLINICAL, DISE
 from sgh_build.package.writing import write_package
 from sgh_build.study.shipping import PackageContents
 from sgh_build.study.shipping.encoding import shipped_files
+from sgh_build.study.shipping.files import shipment_of
 from tests.gates import originals
 from tests.package.test_check import FIRST, SECOND, files_of, in_two_chunks, made_consistent, packed
 from tests.projects import Run, load, read_table, snapshot
@@ -230,6 +232,30 @@ def gate_terms(gate, **terms):
     return then_released(lambda inbox: None, lambda release: release["gates"][gate].update(terms))
 
 
+def as_version_1(inbox):
+    """Texts of the first version are taken as they are, so the table can say anything."""
+    contents = json.loads(inbox.files["contents.json"]) | {"schema": "sgh-build/package/1"}
+    stored = {
+        "contents.json": json.dumps(contents).encode(),
+        "metadata.csv": inbox.files["metadata.csv"].replace(b"Calm", b"Carcinoma"),
+    }
+    inbox.pack(dict(shipment_of(PackageContents.model_validate(contents), stored).texts))
+
+
+def vouch(inbox, gates, **terms):
+    """Put the authority's word in the place of these gates' statements."""
+    images = [name for name in inbox.files if name.endswith(".png")]
+    digests = [pixel_digest(load(io.BytesIO(inbox.files[name]))) for name in images]
+
+    def change(release):
+        for gate in gates:
+            release["gates"][gate].update(terms)
+            release["vouches_for"] += [{"gate": gate, "pixels": one, "reservation": ""} for one in digests]
+
+    inbox.drop(*(entry for gate in gates for entry in inbox.at(gate)))
+    inbox.release_again(change)
+
+
 RELEASED, LACKS = "not what was released", "needs the approval of"
 TAMPERING = {
     "a real field, with the sums redone": (
@@ -324,6 +350,8 @@ TAMPERING = {
         f"{CLINICAL} {LACKS}",
     ),
     "an answer to another question": (gate_terms(CLINICAL, question="Is it real?"), f"{CLINICAL} {LACKS}"),
+    "a released table of version 1": (then_released(as_version_1), "version 1 never has one"),
+    "rights that are only vouched for": (lambda i: vouch(i, [RIGHTS], signed_for="image"), "it never is"),
     "too few people": (gate_terms(CLINICAL, signers=2), "2 different people"),
     "one person where two must differ": (
         gate_terms(AUTHORITY, different_from=[RIGHTS]),
@@ -339,6 +367,34 @@ def test_tampering_fails_and_is_named(inbox, case):
     result = inbox.run(*CHECK)
     assert (result.code, fault in result.out) == (1, True), result.text
     assert result.out.splitlines()[-1].startswith("Failed")
+
+
+def a_real_field_on_the_authoritys_word(inbox):
+    inbox.forge({FIRST: inbox.real_field()})
+    vouch(inbox, IMAGE_GATES)
+
+
+def a_label_on_the_authoritys_word(inbox):
+    for entry in (entry for gate in IMAGE_GATES for entry in inbox.at(gate)):
+        inbox.edit(entry, asked(label=None), "ana")
+    inbox.forge(change=relabel)
+    inbox.release_again()
+
+
+@pytest.mark.parametrize("tamper", [a_real_field_on_the_authoritys_word, a_label_on_the_authoritys_word])
+def test_the_authoritys_word_alone_authenticates_no_image(inbox, tamper):
+    tamper(inbox)
+    result = inbox.run(*CHECK, "--json")
+    assert (result.code, result.json["authenticated"], result.json["faults"]) == (4, False, []), result.text
+    assert FIRST in result.json["unchecked"][0]
+    assert result.json["summary"].startswith("Incomplete")
+
+
+def test_a_gate_that_nobody_signed_is_not_counted_as_signed(inbox):
+    terms = {"signed_for": "package", "question": "Consent?", "signers": 0, "different_from": []}
+    inbox.release_again(lambda release: release["gates"].update(ethics=terms))
+    shown = inbox.run(*CHECK).out
+    assert ("all 6 gates are signed" in shown, "ethics" in shown) == (True, False)
 
 
 def test_signing_again_without_a_change_is_no_tampering(inbox):
