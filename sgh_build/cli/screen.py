@@ -95,11 +95,13 @@ def screen(
 
 
 def _print_report(report: "ScreenReport") -> None:
+    from sgh_build.screens import LIKENESS
+
     _print_values(report)
-    if findings := [match for match in report.matches if not match.is_link]:
+    if findings := [match for match in report.matches if match.screen != LIKENESS.name]:
         _print_matches(findings)
-    if links := [match for match in report.matches if match.is_link]:
-        _print_links(links, len(report.results))
+    if report.links:
+        _print_links(report.links, len(report.results))
     _print_verdict(report)
 
 
@@ -177,7 +179,7 @@ def _print_verdict(report: "ScreenReport") -> None:
     for (screen_name, why), count in unmeasured.items():
         say(f"Not measurable by {screen_name} for {counted(count, 'image')}, since {why}.")
     if report.passed:
-        found = "nothing but links" if any(match.is_link for match in report.matches) else "nothing"
+        found = "nothing but links" if report.links else "nothing"
         say(
             f"\nPASSED: {found} was found" + (", where it was measurable." if unmeasured else "."),
             "bold green",

@@ -38,18 +38,17 @@ class ScreenMatch(MatchRecord):
     candidate: str
     screen: str
 
-    @property
-    def is_link(self) -> bool:
-        """Whether it only says that the image looks like a patient's slides, which is no finding."""
-        return self.screen == LIKENESS.name
-
 
 class ScreenReport(Model):
     """The result of `screen`, which `screen --json` prints."""
 
     passed: bool = Field(description="False if an image fails a screen, or could not be screened at all.")
     matches: list[ScreenMatch] = Field(
-        description="Hits at or over a screen's threshold. Those of `likeness` are links, and fail nothing."
+        description="Hits at or over a screen's threshold. Links are among them only if `only` names "
+        "`likeness`."
+    )
+    links: list[ScreenMatch] = Field(
+        description="The images that `likeness` links to a patient. A link is no copy, and fails nothing."
     )
     unscreenable: list[str] = Field(description="Images for which no screen gives a value.")
     unreadable: dict[str, str] = Field(description="Why each file that could not be read could not.")
@@ -125,7 +124,7 @@ def screen(
     Returns
     -------
     ScreenReport
-        The verdict, every match, and each screen's values for each image.
+        The verdict, every match and link, and each screen's values for each image.
 
     Raises
     ------
@@ -163,7 +162,7 @@ def screen(
     results: dict[str, dict[str, ScreenRecord]] = {image.name: {} for image in subjects}
     for (image, configured, _), record in zip(requests, records, strict=True):
         results[image.id][configured.part.name] = record
-    matches = [
+    hits = [
         ScreenMatch.model_validate(match.model_dump() | {"candidate": name, "screen": screen_name})
         for name, by_screen in results.items()
         for screen_name, record in by_screen.items()
@@ -172,7 +171,9 @@ def screen(
     unscreenable = _unscreenable(results, [configured.part for configured in configured_parts])
     return ScreenReport(
         passed=not (unscreenable or unreadable or _failing(results)),
-        matches=matches,
+        # An empty `matches` is taken for clean, so a link is put there only for those who ask for links.
+        matches=[hit for hit in hits if hit.screen != LIKENESS.name or LIKENESS.name in only],
+        links=[hit for hit in hits if hit.screen == LIKENESS.name],
         unscreenable=unscreenable,
         unreadable=unreadable,
         references=len(references),

@@ -7,10 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import sgh_build
 from sgh_build.parts.declaration import Parameters
 from sgh_build.parts.interfaces import Missing, Reference, Subject
 from sgh_build.screens import LIKENESS, PATIENT_LIKENESS
 from sgh_build.screens.likeness import index
+from sgh_build.study import catalog
 from tests.projects import run, save, texture
 
 SCREEN = LIKENESS.create(Parameters(), 0.5)
@@ -122,3 +124,13 @@ def test_the_command_lists_links_and_passes(references, tmp_path):
     assert "Linked to a patient: 1 of 3 images" in text
     assert "Findings" not in text
     assert run("screen", tmp_path / "made" / "glass.png", *command[2:]).code == 4
+    assert result.json["links"] == [link]
+
+
+def test_a_link_that_nobody_asked_for_leaves_the_matches_empty(references, tmp_path, monkeypatch):
+    # The searches for copies play no part here, and are slow.
+    monkeypatch.setattr(catalog, "ALWAYS_SCREENED", [LIKENESS])
+    for each in references:
+        save(tmp_path / each.patient / f"{each.name}.png", each.pixels())
+    report = sgh_build.screen(stained(3, 9), tmp_path)
+    assert (report.passed, report.matches, len(report.links)) == (True, [], 1)
