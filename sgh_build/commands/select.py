@@ -10,7 +10,8 @@ from sgh_build.base.errors import BadInput, CannotRun, CheckFailed
 from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.options import Options
 from sgh_build.study.loading import Study, declared_pool, load_study
-from sgh_build.study.records.check_report import CheckReport
+from sgh_build.study.records.check_report import CheckReport, uncapped
+from sgh_build.study.records.checks import Caveat
 from sgh_build.study.rule.pool import Pool
 from sgh_build.study.rule.result import Selection
 from sgh_build.study.rule.selection import apply_rule
@@ -91,7 +92,7 @@ def preview_checks(choice: SelectResult) -> CheckReport:
     """
     decision = choice.decision
     if decision is None:
-        return CheckReport(not_checked="the files of the finals are not at hand.")
+        return CheckReport(limits=_cap_limits(choice), not_checked="the files of the finals are not at hand.")
     from sgh_build.pipeline.stages.run import kept_out, outcome_of
     from sgh_build.protocol.history.manifests import history_of
     from sgh_build.report.data import report_data_of
@@ -109,7 +110,18 @@ def preview_checks(choice: SelectResult) -> CheckReport:
         outcome = outcome_of(decision, history)
         limits = report_data_of(outcome, PictureSet(outcome.context)).caveats
     except (BadInput, CannotRun) as error:
-        return CheckReport(kept_out=kept_out(decision), not_checked=error.problems[0])
+        return CheckReport(
+            kept_out=kept_out(decision), limits=_cap_limits(choice), not_checked=error.problems[0]
+        )
     return CheckReport.of(
         choice.study.manifest, outcome.provenance, outcome.faults, kept_out(decision), limits
+    )
+
+
+def _cap_limits(choice: SelectResult) -> list[Caveat]:
+    """Return what the report would say of a cap on each patient, for finals that get no report."""
+    if not choice.study.manifest.selection.caps_patients:
+        return []
+    return list(
+        uncapped({pick.slot: bool(choice.pool.patients(pick.id)) for pick in choice.selection.finals})
     )

@@ -13,6 +13,7 @@ from sgh_build.instruments import FEATURES
 from sgh_build.protocol.history.log import LogEntry, log_entries
 from sgh_build.report.metrics import metric_named
 from sgh_build.screens import REGIONS
+from sgh_build.study.records.check_report import uncapped
 from sgh_build.study.records.checks import (
     NOT_RULED_OUT,
     TWINS,
@@ -269,14 +270,9 @@ def _heldout_donors(report: ReportData) -> _CaveatTexts:
 
 
 def _unknown_patients(report: ReportData) -> _CaveatTexts:
-    untraced = [final.slot for final in report.shipped if not final.patients]
-    if untraced and report.criteria.caps_patients:
-        yield (
-            "uncapped",
-            "Some finals count for no patient",
-            f"The cap on each patient passes over {slots(untraced)}, for which no donor is named and no "
-            "screen traced a real field. A model may still have learnt from any patient it was trained on.",
-        )
+    if report.criteria.caps_patients:
+        for caveat in uncapped({final.slot: bool(final.patients) for final in report.shipped}):
+            yield caveat.topic, caveat.title, caveat.text
     real = report.references
     if real.without_patient:
         yield (

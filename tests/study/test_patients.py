@@ -56,6 +56,17 @@ def test_the_cap_counts_every_patient_of_a_candidate_and_passes_over_the_unknown
     assert "at most 1 per patient; it draws on Ann 7, like c0" in run("explain", manifest, "c1").out
 
 
+@pytest.mark.parametrize(
+    ("first", "words"),
+    [
+        ("", "The cap on each patient binds no final. The cap passes over slots 1 and 2,"),
+        ("a1", "Some finals count for no patient. The cap passes over slot 2,"),
+    ],
+)
+def test_select_says_which_finals_the_cap_passes_over(tmp_path, first, words):
+    assert words in " ".join(run("select", capped(tmp_path, donors(first, ""), 2)).out.split())
+
+
 def test_a_candidates_own_patient_column_counts_too(tmp_path):
     pool = [
         {"donors": "a1"},

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import Field
 
-from sgh_build.base.text import counted
+from sgh_build.base.text import counted, slots
 from sgh_build.base.values import Model
 from sgh_build.screens import FAILED_CHECKS, SHARED_REGIONS
 from sgh_build.study.manifest import Manifest
@@ -95,6 +95,19 @@ class CheckReport(Model):
             yield f"Not checked: {self.not_checked}"
         if rest := self.finals[most:]:
             yield f"… and {counted(len(rest), 'more final')} with no graver outcome, which --json lists."
+
+
+def uncapped(is_traced: Mapping[int, bool]) -> Iterator[Caveat]:
+    """Yield the limit of a cap on each patient, given by slot whether a final draws on a known patient."""
+    if untraced := [slot for slot, traced in is_traced.items() if not traced]:
+        binds = len(untraced) < len(is_traced)
+        yield Caveat(
+            topic="uncapped",
+            title="Some finals count for no patient" if binds else "The cap on each patient binds no final",
+            text=f"The cap passes over {slots(untraced)}, for which no donor or patient is named and no "
+            "screen traced a real field. A model may still have learnt from any patient it was trained on. "
+            "Where they are known, fill in the candidates' column 'donors' or 'patient'.",
+        )
 
 
 def allowance_to_paste(check: CheckName, arms: Sequence[str] = ()) -> str:
