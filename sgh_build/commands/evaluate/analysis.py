@@ -84,7 +84,7 @@ def analyse(sweep: Sweep, baseline: str | None = None) -> Evaluation:
         arms=ranked,
         preferred=contenders[0] if contenders else None,
         preferred_by_category=dict(_winners(sweep, running, axes)),
-        lead=_lead(contest, *contenders[:2], axes=axes) if contenders[1:] else None,
+        lead=_lead(contest, *contenders[:2], axes=axes, baseline=baseline) if contenders[1:] else None,
         axes=axes,
         baseline=baseline,
         compared=compared,
@@ -119,14 +119,21 @@ def _winners(sweep: Sweep, running: Set[str], axes: Sequence[str]) -> Iterator[t
             yield category, Contest(images[category], axes).ranked()[0]
 
 
-def _lead(contest: Contest, best: str, second: str, *, axes: Sequence[str]) -> ArmComparison:
+def _lead(
+    contest: Contest, best: str, second: str, *, axes: Sequence[str], baseline: str | None
+) -> ArmComparison:
     """Compare the first two arms on the images that they were ranked by."""
     own, others = contest.like_for_like(best, second)
-    if own:
-        return compare_arms(own, others, axes, "runner-up")
-    return ArmComparison(
-        arm=best, against=second, kind="runner-up", paired=0, by_median=0, unmatched=0, differences={}
-    )
+    if not own:
+        return ArmComparison(
+            arm=best, against=second, kind="runner-up", paired=0, by_median=0, unmatched=0, differences={}
+        )
+    lead = compare_arms(own, others, axes, "runner-up")
+    if best != baseline:
+        return lead
+    # Unpaired differences depend on which arm gives the medians, and on the page the baseline does.
+    behind = compare_arms(others, own, axes, "runner-up").differences
+    return lead.model_copy(update={"differences": {axis: found.negated() for axis, found in behind.items()}})
 
 
 def _with_ring_gaps(sweep: Sweep) -> Sweep:

@@ -398,7 +398,7 @@ def _screens(evaluation: Evaluation) -> Iterator[Block]:
         return
     yield Paragraph(
         "How many images each screen found something in. Red would fail a build. A hit that does not fail is "
-        "a likeness which the pixels did not confirm as a copy, or a failure that the manifest allows."
+        "a resemblance that the pixels did not confirm as a copy, or a failure that the manifest allows."
     )
     rows: list[list[Cell]] = [
         [arm.name, arm.images, *(_tally(arm.screens[name]) for name in names)] for arm in evaluation.arms

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from sgh_build.base.document.markdown import as_markdown
 from sgh_build.commands.evaluate.page import evaluation_pages
-from sgh_build.commands.evaluate.summary import verdict
+from sgh_build.commands.evaluate.summary import verdict, with_interval
 from tests.commands.evaluate.rows import analysed, image
 
 DISTANCES = {"easy": [8.0, 8.3, 7.6, 8.9, 7.2, 8.5], "hard": [20.0, 21.5, 19.1, 22.0, 18.7, 20.6]}
@@ -102,6 +102,14 @@ def test_a_comparison_is_shown_with_one_sign(baseline, child):
     ]
     text = page(analysed(rows, baseline=baseline)).replace("\\", "")
     assert ("+1.25" in text) != ("-1.25" in text)
+
+
+@pytest.mark.parametrize("baseline", ["v1", "v2"])
+def test_the_verdict_gives_the_figure_that_the_table_of_unpaired_differences_does(baseline):
+    skewed = {"easy": [9.0, 9.1, 9.2, 9.3, 14.0, 15.0], "hard": [21.0, 21.1, 25.0, 29.0, 30.0, 31.0]}
+    found = analysed(arm("v1", distances=skewed, key="note") + arm("v2", key="note"), baseline=baseline)
+    [shown] = found.comparisons
+    assert with_interval(shown.differences["envelope_d"], "envelope_d") in verdict(found)[1][0]
 
 
 def test_cartoons_are_spoken_of_only_where_there_are_some():
