@@ -1,6 +1,7 @@
 """The checks hold whatever the rule says, and every command tells of them."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -155,8 +156,9 @@ def test_what_was_kept_out_is_shown_beside_its_reference(flawed):
     for page in (build / "SELECTION.md", build / "screens/RESULTS.md", evaluation / "index.md"):
         assert "of tissue/real-1.png" in page.read_text().replace("\\", "")
     report = json.loads((build / "SELECTION.json").read_text())
-    [evaluated] = [path for path in evaluation.glob("images/*.png") if "sheet" not in path.name]
-    for path in (Path(picture), build / report["kept_out"][0]["picture"], evaluated):
+    failures = (evaluation / "index.md").read_text().partition("Images that would fail a check")[2]
+    [evaluated] = re.findall(r"images/\w+\.png", failures.partition("\n## ")[0])
+    for path in (Path(picture), build / report["kept_out"][0]["picture"], evaluation / evaluated):
         both = load(path)
         left, right = both[:, : len(both)], both[:, -len(both) :]
         assert np.corrcoef(left[..., 1].ravel(), right[..., 1].ravel())[0, 1] > 0.5
