@@ -42,7 +42,7 @@ COMMANDS = {
         "review": _Command("review", "Write the page that a signer opens in a browser."),
         "gates": _Command("gates", "Show who must still sign, and manage signers."),
         "sign": _Command("sign", "Approve or reject, at a terminal."),
-        "package": _Command("package", "Write the anonymised package, once every gate is signed."),
+        "package": _Command("package", "Write the package, once every gate is signed."),
     },
     "Decide beforehand": {
         "freeze": _Command("freeze", "Fix the rule before the results are seen."),

@@ -15,7 +15,7 @@ from sgh_build.cli.common import command_line, json_option, manifest_argument, p
 @json_option
 @with_options
 def package(manifest: Path, output: Path, as_json: bool, options: Options) -> None:
-    """Write the anonymised package and its receipt, once every gate is signed.
+    """Write the package and its receipt, once every gate is signed.
 
     The build is audited first. While any gate is open, stale or rejected, this exits 3 and writes nothing.
     """
