@@ -15,6 +15,8 @@ from sgh_build.base.patients import name_key, patient_label
 from sgh_build.base.text import counted, listed, nearest, slots
 from sgh_build.base.values import Model, Sha256
 from sgh_build.commands.select import SelectResult, choose, preview_checks
+from sgh_build.parts.declaration import FittedPart
+from sgh_build.study import catalog
 from sgh_build.study.loading import Study, load_study
 from sgh_build.study.manifest.tables import ReferenceRow
 from sgh_build.study.records.lock import read_lock, read_record
@@ -245,12 +247,10 @@ def _touched_finals(
 
 def _replacements(choice: SelectResult, patient: _Patient, finals: Sequence[TouchedFinal]) -> Replacements:
     def is_unfit(name: str, beside: Iterable[str]) -> bool:
-        # `would_fail` screens it, which may trace the patient in one that its donors did not give away.
-        return bool(
-            _touches_candidate(choice, patient, name)
-            or choice.would_fail(name, beside)
-            or _touches_candidate(choice, patient, name)
-        )
+        if _touches_candidate(choice, patient, name):
+            return True
+        _trace(choice, [name])  # A screen may find the patient in one that its donors did not give away.
+        return bool(_touches_candidate(choice, patient, name)) or choice.would_fail(name, beside)
 
     touched = [final.slot for final in finals]
     if choice.selection.faults:  # The rule makes no swap while a category is short.
@@ -282,7 +282,12 @@ def _yardsticks(choice: SelectResult, patient: _Patient) -> Iterator[TouchedMode
     """Yield the fits, bounds and screens that judge images by the patient's fields."""
     study, rows = choice.study, patient.rows(choice.study)
     with_files = [row for row in rows if row.file]
-    yield from _by_category("fit", choice.decision.measurements.fits if choice.decision else (), with_files)
+    fits = choice.decision.measurements.fits if choice.decision else {}
+    seeing_all = {part.name for part in catalog.parts(FittedPart) if part.sees_all_categories}
+    yield from _by_category("fit", (fit for fit in fits if fit[0] not in seeing_all), with_files)
+    if references := [row.id for row in with_files if row.category in study.manifest.categories]:
+        for name in sorted(seeing_all.intersection(name for name, _ in fits)):
+            yield TouchedModel(kind="fit", name=name, category=None, references=references)
     filters = study.manifest.selection.filters
     bounds = {
         (limit.filter, limit.category)
@@ -290,9 +295,9 @@ def _yardsticks(choice: SelectResult, patient: _Patient) -> Iterator[TouchedMode
         if filters[limit.filter].uses_heldout
     }
     yield from _by_category("bound", bounds, [row for row in rows if row.split == "heldout"])
-    for setup in study.setups.screens if with_files else ():
-        if setup.part.defines("prepare"):
-            references = [row.id for row in with_files]
+    for setup in study.setups.screens:
+        references = [row.id for row in with_files if row.split == "train" or not setup.part.training_only]
+        if references and setup.part.defines("prepare"):
             yield TouchedModel(kind="calibration", name=setup.part.name, category=None, references=references)
 
 

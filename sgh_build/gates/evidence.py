@@ -112,6 +112,7 @@ def package_evidence(lock: Lock) -> Iterator[str]:
     yield from _history_evidence(lock.history) if lock.history else ()
     if lock.exposure:
         yield from lock.exposure.sentences()
+        yield from lock.exposure.caveats()
     searches = [screen for final in finals for name, screen in final.screens.items() if name != LIKENESS.name]
     screened = min((screen.references for screen in searches), default=0)
     yield f"Every image was screened against at least {counted(screened, 'reference')}."

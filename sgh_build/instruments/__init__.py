@@ -473,7 +473,8 @@ REALISM = Part(
     metrics=(
         _distance(
             name="kernel_distance",
-            definition="How far the two sets differ in all, where 0 is no difference.",
+            definition="How far the two sets differ in all, where 0 is no difference. Chance, or tissue that "
+            "both sets hold, can take it below 0.",
             decimals=3,
             tolerance=0.005,
         ),

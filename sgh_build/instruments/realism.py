@@ -61,7 +61,7 @@ def comparable_categories(own: Labels, real: Labels) -> list[str] | Missing:
     if _count_groups(real, list(real_groups)) < LEAST_PATIENTS:
         return Missing(f"it takes training references of H&E from {LEAST_PATIENTS} patients")
     if _count_groups(own, list(own_groups)) < LEAST_PATIENTS:
-        return Missing(f"it takes {LEAST_PATIENTS} images of H&E that share no patient, donor or seed")
+        return Missing(f"it takes images of H&E from {LEAST_PATIENTS} different patients, donors or seeds")
     if min(_count_groups(side, categories) for side in (own, real)) < LEAST_PATIENTS:
         return Missing(
             f"too few lie in categories with two unrelated images and {NEIGHBOURS + 1} training references"

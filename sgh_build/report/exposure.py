@@ -87,15 +87,32 @@ def _linkage(outcome: BuildOutcome) -> Linkage:
     if len(control) < LEAST_HELDOUT_PATIENTS:
         why = f"it needs the tissue of {LEAST_HELDOUT_PATIENTS} held-out patients, and has that of "
         return linkage.model_copy(update={"why_not": why + counted(len(control), "patient")})
+    patients = detail(measured[0].measured.details, "patients", int) or len(finals)
     canvas, above = study.manifest.canvas, excess(finals, control)
     return linkage.model_copy(
         update={
-            "outcome": "above chance" if above.low > 0 else "within chance",
+            **_verdict(above, min(len(measured), patients), len(control)),
             "control": linked_share(control, _CONTROL_PLAN),
             "smaller_pieces": sum(step.box[2:] != (canvas.width, canvas.height) for step, _ in pieces),
             "excess": above,
         }
     )
+
+
+def _verdict(found: Interval, most_linked: int, heldout: int) -> dict[str, str]:
+    """Return the outcome, given how many patients the finals could be linked to and how many are held out."""
+    if found.low > 0:
+        return {"outcome": "above chance"}
+    if could_show_excess(most_linked, heldout):
+        return {"outcome": "within chance"}
+    why = "no excess would show with so few finals and patients, even if every final were linked"
+    return {"outcome": "not measurable", "why_not": why}
+
+
+def could_show_excess(linked: int, heldout: int) -> bool:
+    """Say whether links to this many patients, against none among so many held-out ones, are above chance."""
+    finals = {str(number): [True] for number in range(linked)}
+    return excess(finals, {str(number): [False] for number in range(heldout)}).low > 0
 
 
 def _by_patient(records: Iterable[tuple[str, ScreenRecord]]) -> Links:

@@ -35,10 +35,16 @@ def flattery_warning(who_chose: str, metrics: Sequence[str], encoder: str | None
 def realism_blocks(sets: Mapping[str, Realism], heldout: Realism, encoder: str | None) -> Iterator[Block]:
     """Yield the table of some named sets beside the held-out references, and how to read it."""
     features = f"the features of the encoder {encoder}" if encoder else "the tissue features"
+    control = (
+        "The held-out fields show what real tissue scores."
+        if heldout.intervals
+        else "The held-out row has no figures, so nothing shows what real tissue would score."
+    )
     yield Paragraph(
-        f"Each row is set against the training references, category by category, on {features}. The held-out "
-        "fields show what real tissue scores. In brackets is a 95% interval by patient. Images that copy or "
-        "redraw the references score well here, so read this with the screens."
+        f"Each row is set against the training references, category by category, on {features}. {control} "
+        "In brackets is a 95% interval by patient, in which images that name no patient, donor or seed count "
+        "as unrelated. Images that copy or redraw the references score well here, so read this with the "
+        "screens."
     )
     named = [(REAL_LABEL, heldout), *sets.items()]
     shown = [metric for metric in REALISM.metrics if any(metric.name in each.intervals for _, each in named)]

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from sgh_build.report.exposure import excess, linked_share
+import sgh_build
+from sgh_build.report.exposure import could_show_excess, excess, linked_share
 from tests.pipeline.checks.newcomer import built, edit_references, init
 from tests.projects import copy_of, edit_manifest, load, read_table, run, save, snapshot
 from tests.signing import sign_everything
@@ -112,13 +113,46 @@ def test_a_rule_can_keep_links_out_and_a_copy_in_the_pool_is_counted(redrawn, fi
     assert exposure["finals"]["image_rate"] == exposure["finals"]["patient_rate"] == 0
 
 
+def test_a_swap_for_a_withdrawal_brings_in_no_other_tile_of_that_patient(redrawn, fields, tmp_path):
+    manifest = copy_of(redrawn[0].parent, tmp_path) / "study.yaml"
+    patient, (_, redrawing) = list(fields.items())[1]
+    save(tmp_path / "made/tissue/1.png", redrawing[:256, 256:])
+
+    def first_by_name(data):
+        data["categories"]["tissue"]["count"] = 1
+        data["selection"] = {}
+
+    edit_manifest(manifest, first_by_name)
+    report = sgh_build.explain_patient(manifest, patient)
+    assert [list(final.through) for final in report.finals] == [["likeness"]]
+    [swap] = report.replacements.swaps
+    assert swap.out == "tissue/0.png"
+    assert swap.incoming != "tissue/1.png"
+    assert "likeness" in {model.name for model in report.models}
+    heldout = sgh_build.explain_patient(manifest, next(iter(fields)))
+    assert "likeness" not in {model.name for model in heldout.models}
+
+    # One final could never be above chance, so its link must not be called chance.
+    linkage = built(manifest)["exposure"]["linkage"]
+    assert (linkage["finals"]["linked"], linkage["outcome"]) == (1, "not measurable")
+    assert "even if every final were linked" in linkage["why_not"]
+
+
+def test_a_few_patients_on_each_side_could_show_an_excess_and_fewer_could_not():
+    assert could_show_excess(5, 5)
+    assert not could_show_excess(3, 3)
+    assert not could_show_excess(1, 100)
+
+
 def test_links_reach_the_signer_and_no_statement_or_package(redrawn, fields, tmp_path):
     manifest = copy_of(redrawn[0].parent, tmp_path / "project") / "study.yaml"
     source = {"licence": "CC0-1.0", "references": True, "arms": ["generated"]}
     edit_manifest(manifest, lambda data: data.update(sources={"own": source}))
     built(manifest)
     assert run("review", manifest, "-o", tmp_path / "review").code == 0
-    assert any(b"Looks like this patient" in data for data in snapshot(tmp_path / "review").values())
+    pages = b"".join(snapshot(tmp_path / "review").values())
+    assert b"Looks like this patient" in pages
+    assert b"recolouring hides most links" in pages
     before = snapshot(manifest.parent)
     sign_everything(manifest, tmp_path / "keys")
     signed = [data for name, data in snapshot(manifest.parent).items() if name not in before]

@@ -5,11 +5,22 @@ import json
 import numpy as np
 import pytest
 
+import sgh_build
 from sgh_build.base.project import Project
 from sgh_build.gates.requests import requests_of
 from sgh_build.study.records.lock import read_lock
 from tests.parts.tiny import tiny_encoder
-from tests.projects import copy_of, edit_manifest, finals, run, save, texture, write_table, write_yaml
+from tests.projects import (
+    copy_of,
+    edit_manifest,
+    finals,
+    read_table,
+    run,
+    save,
+    texture,
+    write_table,
+    write_yaml,
+)
 
 SIDE = 128
 
@@ -69,6 +80,19 @@ def test_the_finals_stand_beside_held_out_tissue(manifest):
     assert all(low <= own[name] <= high for name, (low, high) in own["intervals"].items())
     assert list(own["missing"]) == ["frechet_distance"]
     assert "The rule chose on these very features" in page
+
+
+def test_images_whose_rows_name_one_patient_count_as_related(manifest, tmp_path):
+    manifest = copy_of(manifest, tmp_path)
+    table = manifest.with_name("candidates.csv")
+    write_table(table, [row | {"patient": f"P{number % 2}"} for number, row in enumerate(read_table(table))])
+    assert run("build", manifest).code == 0
+    assert "from 5 different patients" in report_of(manifest)[0]["realism"]["finals"]["missing"]["precision"]
+
+
+def test_a_withdrawal_touches_the_label_fit_of_every_category(manifest):
+    models = sgh_build.explain_patient(manifest, "P0").models
+    assert [model.category for model in models if model.name == "label"] == [None]
 
 
 def test_a_small_study_is_not_measurable(built_once):

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from sgh_build.base.patients import group_of
 from sgh_build.instruments import ENVELOPE, REALISM, TISSUE
 from sgh_build.instruments.realism import comparable_categories
 from sgh_build.parts.declaration import Part
@@ -99,11 +100,13 @@ def _references(study: Study, split: str, categories: Sequence[str]) -> list[Ref
 
 
 def _group(study: Study, image: StudyImage) -> str:
-    """Name what related candidates share: the one patient of their donors, or else their seed."""
+    """Name what related candidates share: the one patient of their donors or row, or else their seed."""
+    row = study.candidates[image.id]
     patients = {study.references[donor].group for donor in image.donors if donor in study.references}
+    patients |= {group_of(name, "", "") for name in row.patients}
     if len(patients) == 1:
         return patients.pop()
-    seed = study.candidates[image.id].fields.get("seed")
+    seed = row.fields.get("seed")
     return f"seed {image.category} {seed}" if seed else f"image {image.id}"
 
 

@@ -66,11 +66,15 @@ class Linkage(Model):
         if self.control is None or self.excess is None:
             return f"{finals}. What chance would give is not measurable, since {self.why_not}."
         value, low, high = (100 * share for share in (self.excess.value, self.excess.low, self.excess.high))
-        verdict = "above chance" if self.outcome == "above chance" else "not told apart from chance"
+        verdict = {
+            "above chance": "so it is above chance",
+            "within chance": "so these patients cannot tell it from chance",
+            "not measurable": f"but it is not measurable against chance, since {self.why_not}",
+        }[self.outcome]
         return (
             f"{finals}, against {self.control.linked:,} of {counted(self.control.images, 'piece')} of real "
             f"tissue from {counted(self.control.patients, 'held-out patient')} ({self.control.in_words}). "
-            f"The excess is {value:z.0f} points ({low:z.0f} to {high:z.0f}), so it is {verdict}."
+            f"The excess is {value:z.0f} points ({low:z.0f} to {high:z.0f}), {verdict}."
         )
 
     def caveats(self) -> Iterator[str]:
@@ -79,6 +83,11 @@ class Linkage(Model):
             return
         if self.is_chosen_on:
             yield "The rule chose the finals by this very score, so few links are no independent evidence."
+        if self.outcome != "above chance" and self.finals.linked and self.control:
+            yield (
+                f"Chance might link up to {percent(self.control.share.high)} of the finals. More held-out "
+                "patients would narrow that."
+            )
         if self.finals_without_value:
             yield f"Not counted, for too little tissue: {counted(self.finals_without_value, 'final')}."
         if self.smaller_pieces:
