@@ -44,7 +44,12 @@ class StatementTemplate(Model):
 
 
 def template_of(
-    claim: Claim, *, shows_label: bool = False, after: Iterable[str] = (), release: Release | None = None
+    claim: Claim,
+    *,
+    shows_label: bool = False,
+    after: Iterable[str] = (),
+    images: Iterable[str] = (),
+    release: Release | None = None,
 ) -> StatementTemplate:
     """Split a claim into what anyone may read and what stays in the project."""
     asked = claim.asked
@@ -68,6 +73,7 @@ def template_of(
         project=asked.project,
         label=None if shows_label else asked.label,
         findings={topic: text for topic, text in asked.findings.items() if not is_public(topic)},
+        images=sorted(images),
         note="",
         after=sorted(after),
         lifts=[],
@@ -165,6 +171,7 @@ def template_for(state: RequestState, lock: Lock, ledger: Ledger) -> StatementTe
         state.claim,
         shows_label=ships_labels(lock),
         after={checked.digest for checked in (ledger.statements if is_release else earlier)},
+        images=() if state.claim.pixels else (final.image.pixel_sha256 for final in lock.finals),
         release=release_of(state, lock) if is_release else None,
     )
 

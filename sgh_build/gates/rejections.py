@@ -173,7 +173,9 @@ class Rejections:
         rejected, finals = rejection.answer.claim, self.lock.finals
         if rejected.pixels is None:
             is_related = rejected.asked.project in (self.lock.manifest.name, *self.ledger.related)
-            shares = not set(rejected.files.values()).isdisjoint(final.image.file_sha256 for final in finals)
+            # A statement of the first version names only the files, which change with a mark or a format.
+            named = {*rejection.answer.images, *rejected.files.values()}
+            shares = any({final.image.pixel_sha256, final.image.file_sha256} & named for final in finals)
             return "same" if is_related or shares else None
         images = [pixels] if pixels else [final.image.pixel_sha256 for final in finals]
         found = {self._reach_to_image(rejected.pixels, image) for image in images}

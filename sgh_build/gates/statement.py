@@ -174,6 +174,7 @@ class Annex(Model):
     project: str
     label: str | None = Field(description="An image's label, if the package does not give it.")
     findings: dict[str, str] = Field(description="Those that the statement does not show.")
+    images: list[Sha256] = Field(description="For a package, the pixel digests of its images.")
     note: str
     after: list[Sha256] = Field(
         description="The earlier statements on this gate and image, and the signer's own rejections. "
@@ -207,7 +208,8 @@ class Answer:
     """The content of a statement and its annex, in one form for both versions.
 
     `after` holds the digests of the statements that it follows, and `lifts` those of the rejections that it
-    is meant to lift. `shows_label` is whether the statement itself gives the label.
+    is meant to lift. `shows_label` is whether the statement itself gives the label. `images` holds a
+    package's pixel digests, which the first version lacks.
     """
 
     claim: Claim
@@ -217,6 +219,7 @@ class Answer:
     signed_at: datetime
     after: frozenset[str]
     lifts: frozenset[str]
+    images: frozenset[str]
     has_annex: bool
     shows_label: bool
     reservation: str
@@ -237,7 +240,7 @@ def read_answer(draft: Draft) -> Answer:
     predicate = statement.predicate
     if isinstance(predicate, FirstPredicate):
         asked, note, after, lifts = predicate.asked, predicate.note, predicate.after, predicate.after
-        reservation, release = "", None
+        reservation, release, images = "", None, []
     else:
         annex = _annex_of(draft, predicate.annex)
         private = {
@@ -246,7 +249,7 @@ def read_answer(draft: Draft) -> Answer:
             "findings": annex.findings | predicate.asked.findings,
         }
         asked = ClaimTerms.model_validate(dict(predicate.asked) | private)
-        reservation, release = predicate.reservation, predicate.release
+        reservation, release, images = predicate.reservation, predicate.release, annex.images
         note, after, lifts = annex.note, [*(release.rests_on if release else ()), *annex.after], annex.lifts
     return Answer(
         claim=Claim(subject=statement.subject, asked=asked),
@@ -256,6 +259,7 @@ def read_answer(draft: Draft) -> Answer:
         signed_at=predicate.signed_at,
         after=frozenset(after),
         lifts=frozenset(lifts if predicate.decision == "approve" else ()),
+        images=frozenset(images),
         has_annex=isinstance(predicate, Predicate),
         shows_label=predicate.asked.label is not None,
         reservation=reservation,

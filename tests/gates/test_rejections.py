@@ -142,6 +142,13 @@ def test_a_packages_rejection_is_not_left_behind_with_a_new_name_and_changed_ima
     assert run("gates", copied).code == 0
 
 
+def test_a_packages_rejection_follows_its_pixels_into_other_files(built, listed):
+    sign_gates(built, listed(built, "ana"), [RIGHTS], decision="reject", note="No licence.")
+    rebuild(built, name="renamed", package={"mark": False})
+    [item] = items(built, RIGHTS)
+    assert (item["state"], item["why"]) == ("rejected", "ana wrote: No licence.")
+
+
 def test_a_twin_goes_back_to_whoever_rejected_and_is_shown_beside_the_rejected_image(built, listed):
     ana, rejected = listed(built, "ana"), load(built.parent / "made/calm-0.png")
     reject_slot_1(built, ana)

@@ -124,7 +124,7 @@ def canonical_pixels(chunks: list[tuple[str, bytes]], raster: Raster) -> Pixels 
         return None
     filtered = np.empty((raster.height, 1 + raster.width * raster.channels), np.uint8)
     try:
-        size = len(imagecodecs.deflate_decode(stream, out=filtered.reshape(-1)))
+        size = len(imagecodecs.deflate_decode(stream, out=filtered.reshape(-1).data))
     except imagecodecs.DeflateError:
         return None
     if size != filtered.size or (filtered[:, 0] != _FILTER_UP).any():
