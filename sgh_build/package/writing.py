@@ -101,7 +101,7 @@ class _ShippedFiles:
 
 
 def write_package(manifest: AnyPath, output: AnyPath, options: Options | None = None) -> PackageResult:
-    """Audit a build, and write its anonymised package if every gate is signed.
+    """Audit a build, and write its package if every gate is signed.
 
     A refusal writes no package. The receipt is written beside the zip, as `NAME.receipt.json`. The map from
     its neutral names to the finals goes into `private/`.

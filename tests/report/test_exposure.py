@@ -76,6 +76,7 @@ def test_a_study_of_pixcells_tiles_reports_its_linkage(redrawn, fields):
     assert (exposure["finals"]["copies"], lock["faults"], lock["known_copies"]) == (0, [], {})
     assert exposure["finals"]["searched_for_redrawings"] == 0
     assert "Nothing rules out redrawings in 7 of 7 finals." in " ".join(text.split())
+    assert b"| held-out patients copied or redrawn | 0, copied only |" in build["SELECTION.md"]
     assert not any(name in json.dumps(exposure) for name in names)
     for words in (" ".join(text.split()), build["SELECTION.md"].decode()):
         assert f"Linked to a training patient: {linkage['finals']['linked']} of 7 finals" in words

@@ -42,9 +42,10 @@ def _column(exposure: Exposure, images: Memorisation) -> dict[str, Cell]:
     def if_searched(searched: int, cell: Cell) -> Cell:
         return cell if searched else "not measurable"
 
+    is_partial = not (images.searched_for_copies and images.searched_for_redrawings)
+    only = f", {images.searched_for} only" * is_partial
+
     def rate(count: int, among: int, share: Decimal | None) -> Cell:
-        is_partial = not (images.searched_for_copies and images.searched_for_redrawings)
-        only = f", {images.searched_for} only" * is_partial
         return "not measurable" if share is None else f"{count:,} of {among:,} ({percent(share)}){only}"
 
     return {
@@ -59,5 +60,7 @@ def _column(exposure: Exposure, images: Memorisation) -> dict[str, Cell]:
         "training patients copied or redrawn": rate(
             images.patients, exposure.training_patients, images.patient_rate
         ),
-        "held-out patients copied or redrawn": if_searched(images.screened, images.heldout_patients),
+        "held-out patients copied or redrawn": if_searched(
+            images.screened, f"{images.heldout_patients:,}{only}"
+        ),
     }

@@ -288,7 +288,7 @@ _USUAL_COLUMNS: PackageColumns = {name: name for name in ("file", "label", "widt
 
 
 class PackageBlock(Model):
-    """The file names and metadata of the anonymised package."""
+    """The file names and metadata of the package."""
 
     names: NamePattern = Field(
         "images/image_{n:03}.png",
