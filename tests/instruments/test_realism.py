@@ -85,7 +85,7 @@ def test_the_mix_of_categories_plays_no_part(random):
 def test_too_few_are_not_measurable(random):
     vectors = random.normal(size=(2, 20, 30))
     assert all("from 5 patients" in found.reason for found in by_sgh_build(*vectors, per_patient=5).values())
-    assert all("5 images" in found.reason for found in by_sgh_build(vectors[0, :4], vectors[1]).values())
+    assert all("5 different" in found.reason for found in by_sgh_build(vectors[0, :4], vectors[1]).values())
     missing = [name for name, found in by_sgh_build(*vectors).items() if isinstance(found, Missing)]
     assert missing == ["frechet_distance"]
 
