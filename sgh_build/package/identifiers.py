@@ -65,9 +65,12 @@ def reservation_leaks(project: Project, lock: Lock, reservations: Mapping[str, s
 
 
 def refuse_leaking_reservations(project: Project, lock: Lock, states: Iterable[RequestState]) -> None:
-    """Raise `CheckFailed` if the reservation of an approval that counts holds an identifier."""
+    """Raise `CheckFailed` if a reservation that a receipt or a card would give holds an identifier."""
     places: dict[tuple[str, str], list[str]] = {}
+    on_card: set[str] = set()
     for state in states:
+        if state.review:
+            on_card |= {reservation.text for reservation in state.review.reservations}
         for checked in state.latest_approvals:
             if text := checked.answer.reservation:
                 places.setdefault((checked.signer.name, text), []).append(state.request.place)
@@ -75,6 +78,9 @@ def refuse_leaking_reservations(project: Project, lock: Lock, states: Iterable[R
         f"The reservation '{text}' of {name} at {listed(own, most=3)}": text
         for (name, text), own in places.items()
     }
+    # A card keeps the reservations of keys that have expired since, until those are revoked.
+    for text in sorted(on_card - set(reservations.values())):
+        reservations[f"The reservation '{text}', whose expired key can only be revoked,"] = text
     if found := reservation_leaks(project, lock, reservations):
         raise CheckFailed(
             *found, "The recipient would read that. Its signer must approve again, in other words."

@@ -55,7 +55,6 @@ def card_figures(outcome: BuildOutcome, report: ReportData) -> CardFigures:
         screens=[_screen_tally(screening, outcome) for screening in report.screens],
         candidates=report.candidates,
         arms=len(report.by_arm),
-        filters=len(manifest.selection.filters),
         declared_metrics=len(report.declared),
         rejects=len(manifest.rejects),
         kept_out=len(report.kept_out),

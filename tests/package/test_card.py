@@ -8,6 +8,7 @@ import zipfile
 from datetime import UTC, datetime
 from decimal import Decimal
 from hashlib import sha256
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -143,6 +144,16 @@ def gate_states(manifest, at="now"):
     project = Project(manifest)
     lock = read_lock(project)
     return {state.gate.name: state for state in review_gates(project, lock.manifest, lock, at=at).gates}
+
+
+def approve_with_an_expired_key(manifest, tmp_path, **answer):
+    former = make_key(tmp_path / "keys", "former@example.test")
+    add_signer(manifest, former)
+    sign_gates(manifest, former, ["clinical-review"], time=datetime(2020, 1, 1, tzinfo=UTC), **answer)
+    listed = manifest.parent / "gates/allowed_signers"
+    listed.write_text(
+        listed.read_text().replace(f"{former.name} ", f'{former.name} valid-before="20210101",')
+    )
 
 
 def with_card(lock, **words):
@@ -330,18 +341,42 @@ def test_a_reservation_that_names_a_slide_stops_the_rights_gate(signed, tmp_path
 
 def test_a_key_that_has_expired_since_gives_one_card_for_release_and_audit(signed, tmp_path):
     manifest, key = copy_of(signed[0], tmp_path / "project"), signed[1]
-    former = make_key(tmp_path / "keys", "former@example.test")
-    add_signer(manifest, former)
-    sign_gates(manifest, former, ["clinical-review"], time=datetime(2020, 1, 1, tzinfo=UTC))
-    listed = manifest.parent / "gates/allowed_signers"
-    listed.write_text(
-        listed.read_text().replace(f"{former.name} ", f'{former.name} valid-before="20210101",')
-    )
+    approve_with_an_expired_key(manifest, tmp_path)
     sign_gates(manifest, key, PACKAGE_GATES)
     for at, approvals in (("now", 1), ("recorded", 2)):
         states = gate_states(manifest, at)
         assert len(states["clinical-review"].approvers) == approvals
         assert {state.state for state in states.values()} == {"signed"}
+
+
+def test_the_reservation_of_a_key_that_has_expired_since_is_scanned(signed, tmp_path):
+    manifest = copy_of(signed[0], tmp_path / "project")
+    approve_with_an_expired_key(manifest, tmp_path, reservation="Looks like S02x.")
+    sign_gates(manifest, signed[1], PACKAGE_GATES)
+    page = write_review(manifest, tmp_path / "review", gates=["package-authority"])
+    assert "'S02x', a slide's id" in page.not_ready["package-authority"][0]
+
+
+def test_a_limit_on_size_holds_for_the_card_with_its_review(signed, package, tmp_path):
+    manifest, size = copy_of(signed[0], tmp_path / "project"), package.stat().st_size
+    edit_manifest(manifest, lambda data: data["package"].update(max_megabytes=(size - 1) / 1e6))
+    assert build(manifest).lock.faults == []
+    result = run("package", manifest, "-o", tmp_path / "entry.zip")
+    assert (result.code, f"{size:,} bytes" in result.text) == (1, True)
+    assert not (tmp_path / "entry.zip").exists()
+
+
+def test_a_stored_contents_json_gives_the_card_that_it_gave():
+    """Signatures bind these bytes. After a release, a change of wording or style needs a new format."""
+    stored = PackageContents.model_validate_json(Path(__file__).with_name("card_contents.json").read_bytes())
+    digests = shipment_of(stored).digests
+    assert {name: digests[name][:16] for name in CARD_FILES} == {
+        "README.md": "d1c2200dcc0b1952",
+        "card.html": "25c9473df97df018",
+        "card.csv": "1c9b59659390b34b",
+        "croissant.json": "7770bcf012867856",
+        "contents.json": "6c034bfbf634d7d9",
+    }
 
 
 def test_the_zip_the_project_and_the_receipt_agree(signed, package, files):

@@ -118,7 +118,6 @@ class CardFigures(Model):
     screens: list[ScreenTally]
     candidates: int
     arms: int
-    filters: int
     declared_metrics: int = Field(description="How many of the rule's were read from tables.")
     rejects: int
     kept_out: int = Field(description="Candidates that are known to fail a check.")

@@ -180,8 +180,8 @@ def _comparison_row(comparison: Comparison, term: MetricTerm) -> list[Cell]:
     return [
         term.title,
         None if comparison.mean is None else in_units(comparison.mean, term),
-        range_in_units(comparison.real, term) or "not given",
-        (verdict, f"({sides})" if sides else "") if comparison.real else None,
+        range_in_units(comparison.real, term) or "",
+        (verdict, f"({sides})" if sides else "") if comparison.real else "",
     ]
 
 
@@ -189,8 +189,8 @@ def _how_ranges_are_made(comparisons: Sequence[Comparison], *, has_groups: bool)
     patients = [comparison.real.patients for comparison in comparisons if comparison.real]
     sentences = [
         "A real range is the mean of the held-out fields, plus or minus two standard deviations. Most real "
-        f"fields lie within it. Each range rests on at least {min(patients, default=0):,} patients, who "
-        "weigh the same, and no single field's value is given." * bool(patients),
+        f"fields lie within it. Each range rests on at least {min(patients):,} patients, who "
+        "weigh the same, and no single field's value is given.",
         "Where a label has too few held-out patients, all labels are taken together."
         * (has_groups and any(comparison.real and not comparison.group for comparison in comparisons)),
         f"A real range is not given where fewer than {LEAST_PATIENTS} held-out patients have different "
@@ -205,7 +205,12 @@ def _real_ranges(contents: PackageContents, card: Card) -> Iterator[Block]:
         yield _not_measured("no instrument gave a value for these images.")
         return
     has_groups = len({image.group for image in contents.images}) > 1
-    yield _how_ranges_are_made(figures.comparisons, has_groups=has_groups)
+    if any(comparison.real for comparison in figures.comparisons):
+        yield _how_ranges_are_made(figures.comparisons, has_groups=has_groups)
+    else:
+        yield _not_measured(
+            f"the real range. It takes {LEAST_PATIENTS} held-out patients whose values differ."
+        )
     groups = _by_group([each for each in figures.comparisons if each.real or each.mean is not None])
     for group, comparisons in list(groups.items())[:_GROUPS_SHOWN]:
         if len(groups) > 1:
@@ -391,10 +396,8 @@ def _comprehension(contents: PackageContents, card: Card) -> Iterator[Block]:
     yield Heading("How the images were chosen", 3)
     images, candidates = counted(len(contents.images), "image"), counted(figures.candidates, "candidate")
     yield Paragraph(
-        f"A written rule with {counted(figures.filters, 'filter')} chose {images} from {candidates}, which "
-        f"came from {counted(figures.arms, 'method')}."
-        + " So they are no random sample of what was generated."
-        * (figures.candidates > len(contents.images))
+        f"A written rule chose {images} from {candidates}, which came from {counted(figures.arms, 'method')}."
+        + " So they are no random sample of what was generated." * (figures.candidates > len(contents.images))
     )
     facts = [
         *(
