@@ -73,6 +73,8 @@ class Ledger:
     """Every checked statement in the folder, of whichever project."""
     present: frozenset[str]
     """The digest of every statement's file, whether or not it passed the check."""
+    is_audit: bool = False
+    """Whether each key was judged at the time that its statement records, and not now."""
     related: frozenset[str] = frozenset()
     """The projects in the folder that share a table or an arm with this one."""
     blind: Sequence[BlindScore] = ()

@@ -150,6 +150,7 @@ def offers(lock: Lock, ledger: Ledger, now: datetime) -> list[Offer]:
             id=state.claim.digest,
             round=digest_json(
                 sorted({*state.must_follow, *(block.rejection.digest for block in state.blocks)})
+                + ([state.release.model_dump(mode="json")] if state.release else [])
             ),
             gate=state.request.gate.name,
             slot=state.request.slot,

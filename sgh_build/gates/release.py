@@ -6,13 +6,16 @@ release vouches for those, and names the others by digest.
 """
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from sgh_build.base.text import counted
 from sgh_build.gates.definition import AUTHORITY
 from sgh_build.gates.ledger import CheckedStatement
-from sgh_build.gates.state import RequestState
 from sgh_build.gates.statement import GateTerms, Release, VouchedApproval
 from sgh_build.study.records.lock import Lock
+
+if TYPE_CHECKING:
+    from sgh_build.gates.state import RequestState
 
 
 def ships_labels(lock: Lock) -> bool:
@@ -24,13 +27,19 @@ def can_be_shown(checked: CheckedStatement, lock: Lock) -> bool:
     return checked.answer.has_annex and (ships_labels(lock) or not checked.answer.shows_label)
 
 
-def shown_approvals(authority: RequestState, lock: Lock) -> list[CheckedStatement]:
+def is_proof(checked: CheckedStatement, lock: Lock) -> bool:
+    """Return whether a receipt can show an approval with all that ships: for an image, the label too."""
+    lacks_label = checked.answer.claim.pixels and ships_labels(lock) and not checked.answer.shows_label
+    return can_be_shown(checked, lock) and not lacks_label
+
+
+def shown_approvals(authority: "RequestState", lock: Lock) -> list[CheckedStatement]:
     """Return the approvals that the release rests on and that outsiders may read, in the order of digests."""
     approvals = {checked.digest: checked for state in authority.others for checked in state.latest_approvals}
     return [checked for _, checked in sorted(approvals.items()) if can_be_shown(checked, lock)]
 
 
-def release_of(authority: RequestState, lock: Lock) -> Release:
+def release_of(authority: "RequestState", lock: Lock) -> Release:
     """Return what an answer at `package-authority` tells outsiders, given that gate's state."""
     gates = {state.request.gate.name: state.request.gate for state in (*authority.others, authority)}
     vouched = [
@@ -46,14 +55,18 @@ def release_of(authority: RequestState, lock: Lock) -> Release:
         },
         rests_on=[checked.digest for checked in shown_approvals(authority, lock)],
         # Sorted, since the order of the slots tells of rank and category.
-        vouches_for=sorted(vouched, key=lambda approval: (approval.gate, approval.pixels)),
+        vouches_for=sorted(
+            vouched, key=lambda approval: (approval.gate, approval.pixels, approval.reservation)
+        ),
     )
 
 
-def release_evidence(state: RequestState, lock: Lock) -> Iterator[str]:
+def release_evidence(state: "RequestState", lock: Lock) -> Iterator[str]:
     """Yield what the signer of a release should know about its receipt. Nothing for another gate."""
-    if state.request.gate.name == AUTHORITY and (vouched := release_of(state, lock).vouches_for):
+    others = state.others if state.request.gate.name == AUTHORITY else ()
+    if vouched := sum(not is_proof(checked, lock) for other in others for checked in other.latest_approvals):
         yield (
-            f"The receipt cannot show {counted(len(vouched), 'approval')}, whose statements hold private "
-            "words. It will say that you alone vouch for them, unless their signers sign again first."
+            f"The receipt cannot prove {counted(vouched, 'approval')}, whose statements hold private words "
+            "or lack the label. You alone vouch for them, and the recipient's check may be incomplete, "
+            "unless their signers sign again first."
         )

@@ -15,7 +15,7 @@ from sgh_build.gates.definition import AUTHORITY, Gate
 from sgh_build.gates.ledger import Ledger
 from sgh_build.gates.offers import fill_template, template_for
 from sgh_build.gates.rejected_images import read_pixels
-from sgh_build.gates.release import can_be_shown
+from sgh_build.gates.release import is_proof
 from sgh_build.gates.requests import Request, obstacles
 from sgh_build.gates.result import Fault, GateReport, Signer
 from sgh_build.gates.signers import Signers
@@ -57,7 +57,7 @@ def open_session(
     """Identify the key's owner and choose what to ask them. Raise if their answers could not count.
 
     Without `slots`, they are asked about the images that they have not approved as they now are. If there are
-    none, they are asked about those whose approvals a receipt cannot show.
+    none, they are asked about those whose approvals a receipt cannot prove.
     """
     now = datetime.now(UTC)
     ledger = ledger_for(project, lock, now)
@@ -237,6 +237,6 @@ def _not_shown(own: Sequence[RequestState], person: str, lock: Lock) -> list[Req
         for state in own
         if not lock.is_outdated
         and any(
-            checked.person == person and not can_be_shown(checked, lock) for checked in state.latest_approvals
+            checked.person == person and not is_proof(checked, lock) for checked in state.latest_approvals
         )
     ]

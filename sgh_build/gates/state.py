@@ -11,7 +11,8 @@ opens no project file, reads no clock and runs no program. It upholds these rule
 - No request is signed while a rejection of it stands. `rejections` says when one does.
 - Someone who approved a gate in `different_from` cannot approve this one.
 - An approval of `package-authority` must list every approval and rejection of the other requests, so a
-  statement that arrives later makes it stale.
+  statement that arrives later makes it stale. But for an audit, it must also rest on exactly the approvals
+  that count now, since the receipt is made of them.
 - A card states how the images were reviewed. So its package's gates wait for those of the images, and their
   claims change with a reservation.
 - A statement that another one follows must still be present. Its deletion is a fault.
@@ -29,9 +30,10 @@ from sgh_build.base.text import counted, listed
 from sgh_build.gates.definition import AUTHORITY, Gate, gates_of, in_signing_order
 from sgh_build.gates.ledger import CheckedStatement, Ledger
 from sgh_build.gates.rejections import BlockingRejection, Rejections
+from sgh_build.gates.release import release_of
 from sgh_build.gates.requests import Request, blind_evidence, obstacles, requests_of
 from sgh_build.gates.result import Fault, GateReport, GateState, ItemState, Signer, State
-from sgh_build.gates.statement import Claim
+from sgh_build.gates.statement import Claim, Release
 from sgh_build.study.manifest import Manifest
 from sgh_build.study.records.image_review import GateReview, ImageReview, Reservation
 from sgh_build.study.records.lock import Lock
@@ -59,6 +61,8 @@ class RequestState:
     """For `package-authority`, every other request. With a card, for other package gates those of images."""
     review: ImageReview | None = None
     """For a package with a card, the review of the images that the card states."""
+    release: Release | None = None
+    """For `package-authority`, what an approval has to state. None where that is not asked."""
 
     @cached_property
     def claim_approvals(self) -> list[CheckedStatement]:
@@ -125,6 +129,8 @@ class RequestState:
             return f"{name} also approved {others}, and this gate takes someone else"
         if not self.must_follow <= approval.answer.after:
             return f"other statements were added since {name} signed"
+        if self.release and approval.answer.release != self.release:
+            return f"other approvals count than when {name} signed, as when a key is revoked or expires"
         return ""
 
     def item(self, ledger: Ledger) -> ItemState:
@@ -197,7 +203,13 @@ def judge_gates(manifest: Manifest, lock: Lock | None, ledger: Ledger, now: date
 def request_states(lock: Lock, ledger: Ledger, now: datetime) -> list[RequestState]:
     """Return the state of each request, in signing order, with those of dropped but rejected gates."""
     review = image_review(lock, ledger, now) if lock.card else None
-    return _request_states(lock, ledger, Rejections(lock, ledger, now), review)
+    states = _request_states(lock, ledger, Rejections(lock, ledger, now), review)
+    if ledger.is_audit or lock.is_outdated:
+        return states
+    return [
+        replace(state, release=release_of(state, lock)) if state.request.gate.name == AUTHORITY else state
+        for state in states
+    ]
 
 
 def image_review(lock: Lock, ledger: Ledger, now: datetime) -> ImageReview:

@@ -134,6 +134,7 @@ def read_ledger(
         ],
         by_digest=sound,
         present=present,
+        is_audit=time is None,
         related=frozenset(
             other.name for other in neighbours if _table_and_arm_names(other) & _table_and_arm_names(manifest)
         ),

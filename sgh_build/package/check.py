@@ -202,7 +202,9 @@ def _against_project(
 ) -> Iterator[Fault]:
     from sgh_build.package.identifiers import project_leaks
 
-    if audit.lock and audit.lock.finals and audit.gates:
+    if audit.lock and not audit.lock.finals:
+        yield from _differences(found, audit.lock, {})
+    elif audit.lock and audit.gates:
         yield from _differences(
             found, audit.lock, package_digests(project, audit.lock, keys, audit.gates.review)
         )

@@ -13,7 +13,7 @@ from sgh_build.base.version import __version__
 from sgh_build.commands.verify.result import Audit
 from sgh_build.gates.definition import AUTHORITY, namespace
 from sgh_build.gates.ledger import CheckedStatement
-from sgh_build.gates.release import release_of, shown_approvals
+from sgh_build.gates.release import shown_approvals
 from sgh_build.gates.signers import Signers
 from sgh_build.gates.state import request_states
 from sgh_build.gates.verification import ledger_for
@@ -25,22 +25,17 @@ from sgh_build.study.records.lock import Lock, record_bytes
 def receipt_of(project: Project, lock: Lock, audit: Audit) -> bytes:
     """Return the receipt of a build that has passed `audit`, and whose gates are all signed.
 
-    Raises `CheckFailed` if a reservation holds an identifier, and `GatesOpen` if the release names an
-    approval that no longer counts.
+    Raises `CheckFailed` if a reservation holds an identifier, and `GatesOpen` if a gate is signed no longer.
     """
     now = datetime.now(UTC)
     ledger = ledger_for(project, lock, now)
     states = request_states(lock, ledger, now)
     refuse_leaking_reservations(project, lock, states)
     authority = next(state for state in states if state.request.gate.name == AUTHORITY)
-    release = release_of(authority, lock)
-    releases = [checked for checked in authority.latest_approvals if checked.answer.release == release]
-    if len({checked.person for checked in releases}) < authority.request.gate.signers:
-        raise GatesOpen(
-            f"No package was written: {AUTHORITY} rests on an approval that no longer counts, as when a key "
-            "is revoked or expires. It must be signed again."
-        )
-    statements = [*sorted(releases, key=lambda checked: checked.digest), *shown_approvals(authority, lock)]
+    if not all(state.is_signed for state in states):
+        raise GatesOpen("No package was written: an approval has just ceased to count. Run: sgh-build gates")
+    releases = sorted(authority.latest_approvals, key=lambda checked: checked.digest)
+    statements = [*releases, *shown_approvals(authority, lock)]
     receipt = Receipt(
         keys=_key_lines(statements, ledger.signers),
         audit=ClaimedAudit(

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -11,12 +12,13 @@ from sgh_build.base.errors import CheckFailed, GatesOpen
 from sgh_build.base.project import Project
 from sgh_build.commands.verify import verify_project
 from sgh_build.gates.definition import AUTHORITY, CLINICAL, DISEASE, RIGHTS
+from sgh_build.gates.signing import open_session
 from sgh_build.gates.state import image_review
 from sgh_build.gates.verification import ledger_for
 from sgh_build.package.identifiers import leak_warnings, reservation_leaks
 from sgh_build.package.receipt_writing import receipt_of
 from sgh_build.package.writing import write_package
-from sgh_build.study.records.lock import read_lock
+from sgh_build.study.records.lock import read_lock, record_bytes
 from tests.gates.record import NOW
 from tests.projects import edit_manifest, run, snapshot
 from tests.signing import add_signer, make_key, sign_at_terminal, sign_gates
@@ -110,16 +112,37 @@ def test_the_review_of_the_images_names_nobody_and_ignores_the_package_gates(sig
     assert review(signed).reservations == []
 
 
-def test_a_release_is_signed_again_once_a_key_that_it_rests_on_is_revoked(signed, key, tmp_path):
+@pytest.mark.parametrize("end", ["revoked", "expired"])
+def test_a_release_is_signed_again_once_a_key_that_it_rests_on_ends(signed, key, tmp_path, end):
     other = make_key(tmp_path / "keys", "ana@lab.example")
     add_signer(signed, other)
-    sign_gates(signed, other, [CLINICAL], slots=[1])
+    sign_gates(signed, other, [CLINICAL], slots=[1], time=datetime(2019, 1, 1, tzinfo=UTC))
     sign_gates(signed, key, [AUTHORITY])
-    run("gates", "revoke", signed, other.name)
-    with pytest.raises(GatesOpen, match="must be signed again"):
+    if end == "revoked":
+        run("gates", "revoke", signed, other.name)
+    else:
+        keys = signed.parent / "gates" / "allowed_signers"
+        keys.write_text(keys.read_text().replace(f"{other.name} ", f'{other.name} valid-before="20200101Z",'))
+    for result in (run("gates", signed), run("package", signed, "-o", tmp_path / "p.zip")):
+        assert (result.code, "key is revoked or expires" in " ".join(result.text.split())) == (3, True)
+    with pytest.raises(GatesOpen):
         receipt(signed)
     sign_gates(signed, key, [AUTHORITY])
     assert other.name not in receipt(signed)
+    assert verify_project(signed, depth="quick").gates.all_signed
+
+
+def test_an_approval_without_the_label_is_asked_again_once_labels_ship(built, tmp_path):
+    key, project = make_key(tmp_path / "keys"), Project(built)
+    add_signer(built, key)
+    labelled = project.lock.read_bytes()
+    project.lock.write_bytes(record_bytes(changed_lock(built, package=BLIND)))
+    sign_gates(built, key, [CLINICAL])
+    assert not open_session(project, read_lock(project), CLINICAL, key.private).asked
+    project.lock.write_bytes(labelled)
+    sign_gates(built, key, [CLINICAL], slots=[1])
+    asked = open_session(project, read_lock(project), CLINICAL, key.private).asked
+    assert [(state.request.slot, state.is_signed) for state in asked] == [(2, True), (3, True), (4, True)]
 
 
 def test_a_package_that_became_blind_has_no_label_in_its_receipt(signed, key, tmp_path):

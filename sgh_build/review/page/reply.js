@@ -54,7 +54,8 @@ function replyBox(question, answers, { onchange, onfinished }) {
     const { decision, note: text, reservation: words = "" } = answers.draft(question);
     for (const [name, button] of Object.entries(buttons)) setPressed(button, name === decision);
     if (note.value !== text) note.value = text;
-    note.placeholder = decision === "reject" ? "Say why. A rejection needs a reason." : "Private note, if any";
+    note.placeholder =
+      decision === "reject" ? "Say why. A rejection needs a reason." : "Private note, if any";
     note.ariaInvalid = String(answers.needsReason(question));
     takeBack.hidden = !decision;
     if (reservation.value !== words) reservation.value = words;
