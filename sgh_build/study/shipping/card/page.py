@@ -170,7 +170,7 @@ def _in_brief(contents: PackageContents, card: Card) -> Iterator[Words]:
             f"{linkage.finals.linked:,} of {counted(linkage.finals.images, 'image')} resemble the slides of "
             "a training patient.",
             control,
-            chance.get(linkage.outcome, "What chance would give is not measurable."),
+            chance.get(linkage.outcome, "Whether that is above chance is not measurable."),
         )
     else:
         yield Strong("Likeness to patients:"), "not measurable."
