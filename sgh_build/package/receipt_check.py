@@ -9,6 +9,8 @@ It upholds these rules:
 - The release names at least the six built-in gates. At each, as many different people approve as it needs:
   the files, or for every image its decoded pixels and masks, its label and its scale.
 - Every text follows from `contents.json`, so the table gives the labels that were approved.
+- A card gives the release's own terms for each image gate, and every reservation that an image was approved
+  with.
 - An approval that the release only vouches for, or whose statement withholds the label, is no fault. It
   proves nothing either: an image that needs one is reported as unproven.
 """
@@ -35,6 +37,7 @@ from sgh_build.package.examine import FoundPackage
 from sgh_build.package.receipt import ClaimedAudit, Receipt, ReceiptEntry
 from sgh_build.study.records.lock import parse_record
 from sgh_build.study.shipping import PackageContents
+from sgh_build.study.shipping.card import Card
 
 _RECEIPT = "the receipt"
 _PACKAGE = ""
@@ -234,6 +237,8 @@ class _Record:
             elif short := [name or "the package" for name in self._short(gate, on_trust=True)]:
                 people = counted(self._needed(gate), "person", "different people")
                 yield f"{gate} needs the approval of {people}, and lacks it for {listed(short)}."
+        if self.contents.card:
+            yield from self._card_problems(self.contents.card)
 
     def unproven(self) -> list[str]:
         """Return the images that are short of people at some gate, but for the authority's word."""
@@ -282,6 +287,29 @@ class _Record:
                 for approval in by_name.get(name, ())
             )
         ]
+
+    def _card_problems(self, card: Card) -> Iterator[str]:
+        stated = card.review.gates if card.review else []
+        if {gate.gate: (gate.question, gate.signers) for gate in stated} != {
+            gate: (terms.question, terms.signers)
+            for gate, terms in self.release.gates.items()
+            if terms.signed_for == "image" and self._needed(gate)
+        }:
+            yield "the card gives other gates, questions or numbers of signers than the release."
+        remarks = [(remark.kind, remark.about, remark.text) for remark in card.remarks]
+        # A blind package ties no remark to an image.
+        of_any = set(remarks if self.contents.is_blind else ())
+        told = {
+            self.contents.folder + name: {remarks[at] for at in image.notes.remarks}
+            if image.notes
+            else of_any
+            for name, image in self.contents.named_images.items()
+        }
+        for one in self.reservations():
+            if untold := [
+                name for name in one.images if ("reservation", one.gate, one.text) not in told[name]
+            ]:
+                yield f"the card leaves out a reservation at {one.gate} for {listed(untold)}: {one.text}"
 
     def _needed(self, gate: str) -> int:
         return max(self.release.gates[gate].signers, gate in BUILT_IN_GATES)

@@ -18,11 +18,13 @@ from markdown_it import MarkdownIt
 
 from sgh_build import build, diff
 from sgh_build.base.project import Project
+from sgh_build.commands.verify import verify_project
 from sgh_build.gates import package_digests, review_gates
 from sgh_build.package.archive import write_zip
 from sgh_build.package.check import verify_package
 from sgh_build.package.identifiers import leak_warnings
-from sgh_build.package.writing import write_package
+from sgh_build.package.receipt_writing import receipt_of
+from sgh_build.package.writing import preview, write_package
 from sgh_build.report.card_figures import real_spread
 from sgh_build.review.writing import write_review
 from sgh_build.study import catalog
@@ -377,6 +379,29 @@ def test_a_stored_contents_json_gives_the_card_that_it_gave():
         "croissant.json": "7770bcf012867856",
         "contents.json": "6c034bfbf634d7d9",
     }
+
+
+@pytest.mark.parametrize(
+    ("change", "problem"),
+    [
+        (lambda review: {"reservations": []}, "leaves out a reservation at disease-truth"),
+        (
+            lambda review: {"gates": [gate.model_copy(update={"signers": 3}) for gate in review.gates]},
+            "other gates, questions or numbers of signers",
+        ),
+    ],
+)
+def test_a_released_card_cannot_flatter_the_review(signed, tmp_path, monkeypatch, change, problem):
+    manifest, key = copy_of(signed[0], tmp_path), signed[1]
+    project = Project(manifest)
+    lock, audit = read_lock(project), verify_project(manifest, depth="quick")
+    flattering = audit.gates.review.model_copy(update=change(audit.gates.review))
+    monkeypatch.setattr("sgh_build.gates.state.image_review", lambda *arguments: flattering)
+    sign_gates(manifest, key, PACKAGE_GATES)
+    (tmp_path / "receipt").write_bytes(receipt_of(project, lock, audit))
+    with preview(project, lock, flattering) as folder:
+        [fault] = verify_package(folder, receipt=tmp_path / "receipt").faults
+    assert problem in fault.problem
 
 
 def test_the_zip_the_project_and_the_receipt_agree(signed, package, files):

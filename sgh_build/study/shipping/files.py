@@ -15,8 +15,6 @@ from sgh_build.study.manifest import BagBlock
 from sgh_build.study.records.lock import Lock, record_bytes
 from sgh_build.study.records.provenance import FinalImage, FinalMask, Provenance
 from sgh_build.study.shipping import PackageContents, contents_of, shipped_finals, texts
-from sgh_build.study.shipping.card.croissant import croissant
-from sgh_build.study.shipping.card.page import card_files
 from sgh_build.study.shipping.names import (
     ATTRIBUTION,
     CARD_TABLE,
@@ -139,6 +137,10 @@ def zip_size(sizes: Mapping[str, int]) -> int:
 def _card(contents: PackageContents) -> dict[str, bytes]:
     if contents.card is None:
         return {}
+    # Jinja takes long to import, and most packages have no card.
+    from sgh_build.study.shipping.card.croissant import croissant
+    from sgh_build.study.shipping.card.page import card_files
+
     files = card_files(contents, links_images=contents.texts == "inside")
     return files | {CROISSANT: croissant(contents, contents.card, files[CARD_TABLE])}
 
