@@ -65,10 +65,17 @@ def reservation_leaks(project: Project, lock: Lock, reservations: Mapping[str, s
 
 
 def refuse_leaking_reservations(project: Project, lock: Lock, states: Iterable[RequestState]) -> None:
-    """Raise `CheckFailed` if a reservation that a receipt or a card would give holds an identifier."""
+    """Raise `CheckFailed` if a reservation that a receipt or a card would give holds an identifier.
+
+    The question of a dropped gate is searched too, since it is in the receipt and no longer in the manifest.
+    """
     places: dict[tuple[str, str], list[str]] = {}
     on_card: set[str] = set()
+    dropped: dict[str, str] = {}
     for state in states:
+        if (gate := state.request.gate).dropped:
+            where = f"The gate {gate.name}, which a rejection keeps in the receipt,"
+            dropped[where] = f"{gate.name}: {gate.question}"
         if state.review:
             on_card |= {reservation.text for reservation in state.review.reservations}
         for checked in state.latest_approvals:
@@ -85,6 +92,8 @@ def refuse_leaking_reservations(project: Project, lock: Lock, states: Iterable[R
         raise CheckFailed(
             *found, "The recipient would read that. Its signer must approve again, in other words."
         )
+    if found := reservation_leaks(project, lock, dropped):
+        raise CheckFailed(*found, "Add that gate to the manifest again, with another question.")
 
 
 def _leaks(lock: Lock, identifiers: Sequence[tuple[str, IdentifierKind]]) -> list[str]:

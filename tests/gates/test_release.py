@@ -86,6 +86,19 @@ def test_the_question_of_an_added_gate_is_scanned_too(built):
     assert "`gates.ethics`, which the receipt shows, holds 'S01x'" in leak_warnings(Project(built), lock)[0]
 
 
+def test_the_question_of_a_gate_that_only_a_rejection_keeps_is_scanned(signed, tmp_path):
+    project, eve = Project(signed), make_key(tmp_path / "keys", "eve")
+    asking = changed_lock(signed, gates={"ethics": {"question": "Did the donor of S01x agree?"}})
+    lock = read_lock(project)
+    with (project.gates / "allowed_signers").open("a") as keys:
+        keys.write(f"eve {eve.public.read_text()}")
+    project.lock.write_bytes(record_bytes(asking))
+    sign_gates(signed, eve, ["ethics"], slots=[1], decision="reject", note="No.")
+    project.lock.write_bytes(record_bytes(lock))
+    with pytest.raises(CheckFailed, match=r"The gate ethics, .* holds 'S01x'"):
+        receipt(signed)
+
+
 def test_a_reservation_that_leaks_holds_the_receipt_until_it_is_replaced(signed, key):
     sign_gates(signed, key, [DISEASE, AUTHORITY], slots=[1], reservation="Like S00x")
     with pytest.raises(CheckFailed, match=r"at disease-truth for slot 1 .* holds 'S00x'"):

@@ -25,6 +25,7 @@ _METRE = 1
 _ZLIB_START = b"\x78"
 """Deflate with the full window. libdeflate would not hold a stream to a smaller one, as other readers do."""
 _BAND_ROWS = 16
+_HASHED_ROWS = 64
 
 
 class Raster(NamedTuple):
@@ -61,7 +62,8 @@ def check_pixel_count(width: int, height: int, subject: str, *, way_out: str) ->
 def pixel_digest(rgb: NDArray[Any]) -> str:
     """Return the SHA-256 of the shape as text (`2048x4096x3` and a line feed) and the samples row by row."""
     digest = hashlib.sha256(("x".join(map(str, rgb.shape)) + "\n").encode())
-    digest.update(np.ascontiguousarray(rgb).data)
+    for top in range(0, len(rgb), _HASHED_ROWS):  # A view is copied in pieces that fit the CPU's cache.
+        digest.update(np.ascontiguousarray(rgb[top : top + _HASHED_ROWS]).data)
     return digest.hexdigest()
 
 
@@ -129,7 +131,8 @@ def canonical_pixels(chunks: list[tuple[str, bytes]], raster: Raster) -> Pixels 
         return None
     if size != filtered.size or (filtered[:, 0] != _FILTER_UP).any():
         return None
-    rows = _summed_down(filtered[:, 1:])
+    _sum_down(filtered)
+    rows = filtered[:, 1:]
     return rows.reshape(raster.height, raster.width, 3) if raster.channels == 3 else rows
 
 
@@ -153,15 +156,12 @@ def _compressed(rows: Pixels) -> bytes:
     return bytes(imagecodecs.deflate_encode(filtered.tobytes(), level=1))
 
 
-def _summed_down(differences: Pixels) -> Pixels:
-    """Undo the filter: add up the rows within each band, then the bands. `np.cumsum` is 30 times slower."""
-    rows = np.empty(differences.shape, np.uint8)
-    rows[::_BAND_ROWS] = differences[::_BAND_ROWS]
+def _sum_down(rows: Pixels) -> None:
+    """Undo the filter in place: within each band of rows, then across bands. `np.cumsum` is far slower."""
     for row in range(1, _BAND_ROWS):
-        np.add(rows[row - 1 : -1 : _BAND_ROWS], differences[row::_BAND_ROWS], out=rows[row::_BAND_ROWS])
+        rows[row::_BAND_ROWS] += rows[row - 1 : -1 : _BAND_ROWS]
     for top in range(_BAND_ROWS, len(rows), _BAND_ROWS):
         rows[top : top + _BAND_ROWS] += rows[top - 1]
-    return rows
 
 
 def _crc(kind: bytes, body: bytes) -> bytes:
