@@ -191,7 +191,8 @@ def _of_lock(lock: Lock, findings: AuditFindings) -> Iterator[tuple[str, Check, 
         if final.recipe:
             yield "finals", check(f"candidate {final.id}: {final.recipe.generator.name}", "regenerated"), 1
         else:
-            yield "finals", check(f"final {final.id}: png"), 1
+            drawn = [overlay.part.name for overlay in final.overlays if overlay.part]
+            yield "finals", check(f"final {final.id}: {drawn[-1] if drawn else 'file'}"), 1
     for label, result in lock.steps.items():
         if kind := _kind(label, result):
             count = len(result.values) if isinstance(result, MeasuredValues) else 1
