@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.images import decode_image
 from sgh_build.base.files.png import encode_png
+from sgh_build.commands.verify import verify_project
 from sgh_build.package.archive import is_as_written, write_zip
 from sgh_build.package.check import verify_package
 from sgh_build.study.shipping import PackageContents
@@ -94,6 +95,13 @@ def test_every_path_may_be_a_string(package, signed):
 
 def test_a_build_that_nobody_signed_does_not_vouch_for_it(package, built):
     assert "gates: package-authority is open: nobody has signed." in faults(package, built)
+
+
+def test_a_build_without_finals_vouches_for_no_package(package, built, monkeypatch):
+    audit = verify_project(built, depth="quick")
+    empty = audit.model_copy(update={"lock": audit.lock.model_copy(update={"finals": []})})
+    monkeypatch.setattr("sgh_build.commands.verify.verify_project", lambda *arguments, **options: empty)
+    assert faults(package, built) == ["gates: this build has no package that anyone signed for."]
 
 
 def test_every_changed_missing_and_extra_file_is_named_in_one_run(package, tmp_path):
