@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/core
 	$(BIN)/sgh-build demo demo
 
+# Left to reorder, xdist starts the files with the fewest tests last, and those are the slowest.
 test: lint
-	$(BIN)/pytest --numprocesses auto --dist loadfile
+	$(BIN)/pytest --numprocesses auto --dist loadfile --no-loadscope-reorder
 
 lint: .venv/development
 	$(BIN)/ruff check .

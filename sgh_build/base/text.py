@@ -78,7 +78,7 @@ def closest(word: str, known: Iterable[str]) -> str | None:
     return by_folded[matches[0]] if matches else None
 
 
-def nearest(word: str, known: Iterable[str]) -> str:
+def did_you_mean(word: str, known: Iterable[str]) -> str:
     """` Did you mean 'x'?` to append to a message, or nothing if no known word is close."""
     match = closest(word, known)
     return "" if match is None else f" Did you mean '{match}'?"

@@ -12,7 +12,7 @@ from sgh_build.base.errors import BadInput, CannotRun
 from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.options import Options
 from sgh_build.base.patients import name_key, patient_label
-from sgh_build.base.text import counted, listed, nearest, slots
+from sgh_build.base.text import counted, did_you_mean, listed, slots
 from sgh_build.base.values import Model, Sha256
 from sgh_build.commands.select import SelectResult, choose, preview_checks
 from sgh_build.parts.declaration import FittedPart
@@ -207,7 +207,7 @@ def _find_patient(study: Study, written: str, maps: Iterable[NameMap]) -> _Patie
     if label is None:
         raise BadInput(
             f"{study.project.manifest}: neither the tables nor a past package know a patient '{written}'."
-            f"{nearest(written, present | past)}"
+            f"{did_you_mean(written, present | past)}"
         )
     return _Patient(
         label, frozenset(row.id for row in rows if name_key(study.patient_of(row.id)) == name_key(label))

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.yaml import read_yaml
-from sgh_build.base.text import nearest
+from sgh_build.base.text import did_you_mean
 from sgh_build.base.values import Model
 from sgh_build.study.manifest import GateBlock, Manifest
 from sgh_build.study.manifest.reading import unknown_name_message
@@ -119,4 +119,4 @@ def _block_problems(name: str, block: GateBlock, known: list[str]) -> Iterator[s
     elif not NAME.fullmatch(name):
         yield "a gate's name has up to 64 lower-case letters, digits, '-' and '_'. Rename it."
     elif block.question is None:
-        yield f"a gate of your own needs a `question`.{nearest(name, BUILT_IN_GATES) or ' Add one.'}"
+        yield f"a gate of your own needs a `question`.{did_you_mean(name, BUILT_IN_GATES) or ' Add one.'}"

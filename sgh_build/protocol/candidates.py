@@ -9,7 +9,7 @@ from sgh_build.base.errors import Problems
 from sgh_build.base.files.checksums import digest_file, digest_json
 from sgh_build.base.files.reading import nfc
 from sgh_build.base.files.tables import InputTable, stated
-from sgh_build.base.text import nearest
+from sgh_build.base.text import did_you_mean
 from sgh_build.base.values import EXACT
 from sgh_build.protocol import Protocol, Slot
 from sgh_build.protocol.loading import ProtocolFile, by_key, numbers
@@ -43,7 +43,9 @@ def read_candidates(file: ProtocolFile) -> dict[str, ProtocolCandidate]:
     table = file.table(protocol.candidates, required, ["file", "parent", "risks", *protocol.advisory])
     for name in protocol.advisory:
         # It may be a column elsewhere, but a typo in its name would leave the real one free to rank by.
-        if name not in table.columns and (hint := nearest(name, set(table.columns) - set(protocol.advisory))):
+        if name not in table.columns and (
+            hint := did_you_mean(name, set(table.columns) - set(protocol.advisory))
+        ):
             problems.append(f"{file.where('advisory', name)}: {table.name} has no such column.{hint}")
     advisory = {name: numbers(table, name) for name in protocol.advisory if name in table.columns}
     rows, candidates = by_key(table, "id"), {}

@@ -16,7 +16,7 @@ from sgh_build.base.errors import BadInput, Problems
 from sgh_build.base.files.checksums import digest_bytes, digest_files, digest_json
 from sgh_build.base.files.reading import MIB, nfc, read_bytes
 from sgh_build.base.files.tables import InputTable, stated
-from sgh_build.base.text import counted, nearest
+from sgh_build.base.text import counted, did_you_mean
 from sgh_build.base.values import Model
 from sgh_build.parts.declaration import InstrumentPart, missing_extra
 from sgh_build.parts.models import ModelRef, PresetName
@@ -174,7 +174,8 @@ class CohortFields:
         if not (declared and self.tables and isinstance(part, InstrumentPart)) or part.needs_label_map:
             known = [*self.layers, *(column for table in self.tables.values() for column in table.columns)]
             raise BadInput(
-                f"'{metric}' is no column, fitted metric or measurement of one image.{nearest(metric, known)}"
+                f"'{metric}' is no column, fitted metric or measurement of one image."
+                f"{did_you_mean(metric, known)}"
             )
         if self.sealed.um_per_px is None:
             raise BadInput(

@@ -19,7 +19,7 @@ from sgh_build.base.files.reading import AnyPath, locate, nfc
 from sgh_build.base.files.table_formats import table_bytes
 from sgh_build.base.files.writing import keep_out_of_git, write_atomic
 from sgh_build.base.options import Progress, usable_cores
-from sgh_build.base.text import listed, nearest
+from sgh_build.base.text import did_you_mean, listed
 from sgh_build.parts.declaration import missing_extra
 from sgh_build.slides.masks import Legend
 from sgh_build.slides.settings import ExtractionSettings
@@ -165,7 +165,7 @@ def _check_categories(sources: list[SlideSource], wanted: list[str], legend: Leg
             problems.append("Several categories need --colours, or a table with a 'category' column.")
     else:
         problems = [
-            f"no colour stands for '{name}'.{nearest(name, legend.categories)} "
+            f"no colour stands for '{name}'.{did_you_mean(name, legend.categories)} "
             f"Use one of: {', '.join(legend.categories)}."
             for name in sorted({*wanted, *(source.category for source in sources if source.mask)})
             if name and name not in legend.categories

@@ -16,7 +16,7 @@ from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.files.samples import ALPHA_ON_WHITE
 from sgh_build.base.files.validation import validate
 from sgh_build.base.files.yaml import read_yaml
-from sgh_build.base.text import nearest
+from sgh_build.base.text import did_you_mean
 from sgh_build.slides.sources import naming_problems
 
 _PRESETS = Path(__file__).with_name("presets")
@@ -66,7 +66,7 @@ def read_legend(name: AnyPath) -> Legend:
     path = presets.get(name.lower(), Path(name))
     if not path.suffix and not path.exists():
         raise BadInput(
-            f"{name}: no such file or preset.{nearest(name, presets)} "
+            f"{name}: no such file or preset.{did_you_mean(name, presets)} "
             f"Name a YAML file of colours, or one of: {', '.join(sorted(presets))}."
         )
     document = read_yaml(path)

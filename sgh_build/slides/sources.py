@@ -9,7 +9,7 @@ from sgh_build.base.errors import BadInput
 from sgh_build.base.files.find_images import SLIDE_SUFFIXES, TIFF_SUFFIXES, find_images, images_below
 from sgh_build.base.files.reading import locate, nfc, relative_path
 from sgh_build.base.files.tables import read_table, stated
-from sgh_build.base.text import nearest
+from sgh_build.base.text import did_you_mean
 from sgh_build.slides.settings import Split, split_of_folder
 
 _SUFFIXES = SLIDE_SUFFIXES | TIFF_SUFFIXES
@@ -107,7 +107,7 @@ def _from_table(path: Path) -> Iterator[SlideSource]:
     problems = [
         f"{path}: the column '{column}' would be ignored.{hint} Rename or remove it."
         for column in table.columns
-        if column not in ("file", *_OPTIONAL_COLUMNS) and (hint := nearest(column, absent))
+        if column not in ("file", *_OPTIONAL_COLUMNS) and (hint := did_you_mean(column, absent))
     ]
     problems += [
         f"{table.where(index)}: 'file' is blank. Give the slide's path, relative to this table."

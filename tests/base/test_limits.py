@@ -56,7 +56,7 @@ def swelling_workbook():
 
 def crowded_zip():
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        for number in range(60_001):
+        for number in range(140_001):
             archive.writestr(str(number), b"")
     return buffer.getvalue()
 
@@ -84,7 +84,7 @@ CASES = {
     "one endless row": ("table", lambda: "id\n" + "ab," * 20_000_000, "limit"),
     "workbook": ("table", swelling_workbook, "limit of 128 MiB"),
     "zip expansion": ("package", swelling_workbook, "No package is like that"),
-    "zip entries": ("package", crowded_zip, "60,001 files"),
+    "zip entries": ("package", crowded_zip, "140,001 files"),
     "grid": ("manifest", vast_grid, "limit of 20,000 points"),
     "pixels": ("image", huge_png, "60000×60000 pixels, over the limit"),
 }

@@ -52,7 +52,8 @@ def test_finals_are_the_chosen_pixels_with_their_scale(built_once):
     assert [row["id"] for row in rows] == ["calm-0", "calm-1", "inflamed-0", "inflamed-1"]
     for row in rows:
         with Image.open(folder(built_once) / row["file"]) as image:
-            assert (image.mode, image.info) == ("RGB", {"dpi": pytest.approx((50_800, 50_800))})
+            assert (image.mode, image.info["dpi"]) == ("RGB", pytest.approx((50_800, 50_800)))
+            assert image.info.keys() == {"dpi", "xmp", "XML:com.adobe.xmp"}
             assert np.array_equal(image, load(built_once.parent / f"made/{row['id']}.png"))
 
 

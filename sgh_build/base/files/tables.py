@@ -19,7 +19,7 @@ from sgh_build.base.files.table_formats import (
     read_delimited,
     read_workbook,
 )
-from sgh_build.base.text import nearest
+from sgh_build.base.text import did_you_mean
 
 MAX_EXPONENT = 400
 """Beyond the range of a float, so that whatever a program printed is read."""
@@ -54,7 +54,7 @@ class InputTable:
     def numbers(self, column: str) -> list[Decimal | None]:
         """Return a column's decimals as written, with None where one is missing. Every bad cell is named."""
         if column not in self.columns:
-            raise BadInput(f"{self.name}: no column is named '{column}'.{nearest(column, self.columns)}")
+            raise BadInput(f"{self.name}: no column is named '{column}'.{did_you_mean(column, self.columns)}")
         cells = [row[column] for row in self.rows]
         values, problems = parse_column(cells, lambda: self._decimal_marks)
         if problems:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from sgh_build.base.errors import BadInput
-from sgh_build.base.text import closest, nearest
+from sgh_build.base.text import closest, did_you_mean
 
 M = TypeVar("M", bound=BaseModel)
 Keys = Sequence[str | int]
@@ -187,7 +187,7 @@ def _explain(group: list[_Failure]) -> str:
         return f"the comma before '{keys[-1]}' starts a new key. Write a decimal comma as a point."
     if kind == "extra_forbidden":
         choices = f" Use one of: {', '.join(dict.fromkeys(known))}." if known else " Remove it."
-        return f"unknown key '{keys[-1]}'{inside}.{nearest(str(keys[-1]), known) or choices}"
+        return f"unknown key '{keys[-1]}'{inside}.{did_you_mean(str(keys[-1]), known) or choices}"
     if kind in ("value_error", "assertion_error"):
         return f"{key_path(keys)}: {context['error']}" if keys else str(context["error"])
     if kind in ("too_short", "string_too_short") and context["min_length"] == 1:
@@ -216,7 +216,7 @@ def _hint(details: ErrorDetails, wanted: str) -> str:
         return f" Write a point in place of the decimal comma: {value.replace(',', '.')}"
     if wanted == "a list":
         return " Put square brackets around it."
-    return nearest(value, re.findall(r"'([^']*)'(?=,| or|$)", wanted))
+    return did_you_mean(value, re.findall(r"'([^']*)'(?=,| or|$)", wanted))
 
 
 def _found(value: Any) -> str:

@@ -6,7 +6,7 @@ from itertools import chain
 
 from sgh_build.base.errors import Problems
 from sgh_build.base.files.find_images import COMMON_SUFFIXES
-from sgh_build.base.text import counted, first_and_rest, listed, nearest
+from sgh_build.base.text import counted, did_you_mean, first_and_rest, listed
 from sgh_build.parts.declaration import PairwisePart
 from sgh_build.study import catalog
 from sgh_build.study.loading import Study
@@ -136,7 +136,8 @@ def _caption_problems(study: Study) -> Iterator[str]:
         return
     for name in package.card.captions:
         if name not in study.candidates:
-            yield f"package.card.captions: no candidate has the id '{name}'.{nearest(name, study.candidates)}"
+            hint = did_you_mean(name, study.candidates)
+            yield f"package.card.captions: no candidate has the id '{name}'.{hint}"
     rows = study.candidates.values()
     if long := [row.id for row in rows if len(row.fields.get(CAPTION_COLUMN, "")) > MAX_CAPTION]:
         yield f"the `{CAPTION_COLUMN}` of {listed(long)} has over {MAX_CAPTION:,} characters. Shorten it."
@@ -148,7 +149,7 @@ def _source_problems(study: Study) -> Iterator[str]:
         if name != LABEL_MAP and name not in own:
             yield (
                 f"package.masks: '{name}' is neither `{LABEL_MAP}` nor a column of your own in the "
-                f"candidates' tables.{nearest(name, [LABEL_MAP, *own])}"
+                f"candidates' tables.{did_you_mean(name, [LABEL_MAP, *own])}"
             )
     for header, source in column_sources(study.manifest.package.columns).items():
         if problem := _source_problem(source, own):
@@ -159,7 +160,7 @@ def _source_problem(source: ColumnSource, own: set[str]) -> str | None:
     if source.column and source.column not in own:
         return (
             f"'{source.column}' is no column of your own in the candidates' tables. Those that sgh-build "
-            f"reads, such as `id`, `arm` and `donors`, never ship.{nearest(source.column, own)}"
+            f"reads, such as `id`, `arm` and `donors`, never ship.{did_you_mean(source.column, own)}"
         )
     if not source.metric:
         return None
@@ -170,5 +171,5 @@ def _source_problem(source: ColumnSource, own: set[str]) -> str | None:
     found = catalog.find_metric(source.metric)
     if found is None or isinstance(found[0], PairwisePart):
         others = (name for name in catalog.metric_names() if name != source.metric)
-        return f"'{source.metric}' is no metric of one image.{nearest(source.metric, others)}"
+        return f"'{source.metric}' is no metric of one image.{did_you_mean(source.metric, others)}"
     return None

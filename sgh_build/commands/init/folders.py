@@ -11,7 +11,7 @@ from itertools import filterfalse
 
 from sgh_build.base.errors import Problems
 from sgh_build.base.files.reading import loose_name
-from sgh_build.base.text import counted, listed, nearest
+from sgh_build.base.text import counted, did_you_mean, listed
 from sgh_build.slides.settings import Split, split_of_folder
 
 
@@ -142,7 +142,7 @@ def _unmatched_notes(unmatched: Mapping[str, int], without_references: Collectio
     notes = []
     if unmatched:
         folders = [repr(folder) if folder else "no sub-folder" for folder in unmatched]
-        hints = (nearest(folder, without_references) for folder in unmatched)
+        hints = (did_you_mean(folder, without_references) for folder in unmatched)
         notes.append(
             f"No category matches {counted(sum(unmatched.values()), 'reference')} in {listed(folders)}."
             f"{next(filter(None, hints), '')} Such references are only searched for copies. If they have a "

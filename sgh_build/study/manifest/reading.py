@@ -11,7 +11,7 @@ from sgh_build.base.errors import BadInput
 from sgh_build.base.files.reading import locate, relative_path
 from sgh_build.base.files.validation import Keys, key_path, validate
 from sgh_build.base.files.yaml import YamlDocument, read_yaml
-from sgh_build.base.text import nearest
+from sgh_build.base.text import did_you_mean
 from sgh_build.study.manifest import Manifest
 from sgh_build.study.rule import placeholder_problem
 
@@ -115,7 +115,7 @@ def read_manifest(path: Path, fetch: Fetch = same_path, *, needs_candidates: boo
 def unknown_name_message(kind: str, name: str, known: Collection[str]) -> str:
     """Return the message for an unknown name, with the nearest known one or a list of them."""
     listing = f" Use one of: {', '.join(known)}." if 0 < len(known) <= 12 else ""
-    return f"there is no {kind} '{name}'.{nearest(name, list(known)) or listing}"
+    return f"there is no {kind} '{name}'.{did_you_mean(name, list(known)) or listing}"
 
 
 def join(folder: str, written: str) -> str:

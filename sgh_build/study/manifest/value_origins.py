@@ -10,7 +10,7 @@ from sgh_build.base.errors import BadInput, CannotRun, Problems
 from sgh_build.base.files.tables import InputTable
 from sgh_build.base.files.validation import Keys
 from sgh_build.base.files.yaml import read_yaml
-from sgh_build.base.text import nearest
+from sgh_build.base.text import did_you_mean
 from sgh_build.parts.declaration import FittedPart, PairwisePart, ScreenPart
 from sgh_build.study import catalog
 from sgh_build.study.manifest import Manifest
@@ -124,7 +124,7 @@ def _pair_origin(file: ManifestFile, use: ValueUse, pairs: InputTable | None) ->
         require_recorded_part(file, use.name)
         raise BadInput(
             f"'{use.name}' is neither a column of a `pairs` table nor a pairwise metric."
-            f"{nearest(use.name, [*known, *(pairs.columns if pairs else ())])}"
+            f"{did_you_mean(use.name, [*known, *(pairs.columns if pairs else ())])}"
         )
     return "measured_pairs"
 
@@ -173,7 +173,7 @@ def _check_measurable(
             )
         known = [*BUILT_IN_FIELDS, *catalog.metric_names(), *set().union(*holders.values())]
         raise BadInput(
-            f"'{use.name}' is neither a column of the candidates nor a metric.{nearest(use.name, known)}"
+            f"'{use.name}' is neither a column of the candidates nor a metric.{did_you_mean(use.name, known)}"
         )
     if isinstance(found[0], PairwisePart):
         raise BadInput(
@@ -188,7 +188,7 @@ def _check_measurable(
             require_recorded_part(file, name)
             raise CannotRun(
                 f"The part '{found[0].name}' reads the metric '{name}', which no installed part gives."
-                f"{nearest(name, catalog.metric_names())}"
+                f"{did_you_mean(name, catalog.metric_names())}"
             )
     if catalog.is_screened(use.name) and use.from_heldout:
         raise BadInput(
