@@ -4,6 +4,7 @@ import io
 import math
 import re
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,9 @@ DIGESTS = "file-digests"
 """The key of the entry that remembers input files' digests."""
 UNREPEATABLE = "made-"
 """Starts the key of an image that its generator may never give again. Such an entry is never deleted."""
+
+# NumPy reads a header with `ast`, which raises SystemError in Python 3.11 if two threads are in it at once.
+_PARSING = threading.Lock()
 
 _DIGEST = re.compile(rb"[0-9a-f]{64}")
 # A mapped file holds a descriptor open, and a study has thousands of small arrays. Windows can
@@ -104,7 +108,9 @@ class _LazyArrays(Mapping[str, NDArray[Any]]):
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         path = self._paths[name]
-        array = np.asarray(np.load(path, mmap_mode="r" if path.stat().st_size >= _MAPPED_FROM else None))
+        mode: Literal["r"] | None = "r" if path.stat().st_size >= _MAPPED_FROM else None
+        with _PARSING:
+            array = np.asarray(np.load(path, mmap_mode=mode))
         array.flags.writeable = False
         return array
 

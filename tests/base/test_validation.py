@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, JsonValue, field_validator
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.validation import validate
 from sgh_build.base.files.yaml import parse_yaml
-from sgh_build.base.text import nearest
+from sgh_build.base.text import did_you_mean
 from tests.base.support import refusal
 
 
@@ -104,9 +104,9 @@ def test_every_problem_is_told_at_once():
     assert [line.split(": ")[0] for line in lines] == ["m:1", "m:2", "m:3"]
 
 
-def test_nearest():
-    assert nearest("Envelope-D", ["detail", "envelope_d"]) == " Did you mean 'envelope_d'?"
-    assert nearest("zzz", ["detail"]) == ""
+def test_did_you_mean():
+    assert did_you_mean("Envelope-D", ["detail", "envelope_d"]) == " Did you mean 'envelope_d'?"
+    assert did_you_mean("zzz", ["detail"]) == ""
 
 
 WORDS = st.sampled_from(
