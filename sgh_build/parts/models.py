@@ -14,6 +14,8 @@ from sgh_build.parts.declaration import LOCAL_PATH, Parameters
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_LIKE_SIDES = 0.9
+
 Device: TypeAlias = Literal["auto", "cpu", "cuda"]
 """Where a model runs. `auto` takes a CUDA device if there is one."""
 
@@ -130,3 +132,8 @@ def _cached_folder(ref: ModelRef) -> Path | None:
     except HFValidationError:
         return None
     return next((Path(path).parent for path in found if isinstance(path, str)), None)
+
+
+def same_magnification(side: float, other_side: float) -> bool:
+    """Whether an encoder, which resizes every tile, sees tiles of these two sides at much the same scale."""
+    return _LIKE_SIDES <= side / other_side <= 1 / _LIKE_SIDES

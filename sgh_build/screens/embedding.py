@@ -31,6 +31,7 @@ from sgh_build.parts.interfaces import (
     Subject,
 )
 from sgh_build.parts.model_files import locate
+from sgh_build.parts.models import same_magnification
 from sgh_build.screens import EMBEDDING, EmbeddingParameters
 
 _PATCH = 16
@@ -40,8 +41,6 @@ _FLAT_DEVIATION = 2.0
 _LEAST_TISSUE = 0.1
 """A tile with a smaller share of textured patches looks like any other empty tile, whoever's it is."""
 
-_LIKE_SIDES = 0.9
-"""The least ratio of two tiles' sides at which the encoder sees them at much the same magnification."""
 
 _COPIES = 24
 """Recoloured copies to embed, spread evenly over the references' tiles."""
@@ -106,7 +105,7 @@ class _TileLibrary:
     def of_other_size(self, side: int) -> list[str]:
         """Name the references whose tiles have another side. Tiles are resized whole, so no copy matches."""
         sides = {owner.name: box[2] for owner, box in zip(self.owners, self.boxes, strict=True)}
-        return [name for name, own in sides.items() if not _LIKE_SIDES <= own / side <= 1 / _LIKE_SIDES]
+        return [name for name, own in sides.items() if not same_magnification(own, side)]
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from sgh_build.instruments.feature_scales import feature_scales, has_features, s
 from sgh_build.instruments.realism import Figure, Labels, RealTissue
 from sgh_build.parts.declaration import Part
 from sgh_build.parts.interfaces import Features, Missing
+from sgh_build.parts.models import same_magnification
 from sgh_build.pipeline.driver import Driver, attempt
 from sgh_build.pipeline.images import StudyImage
 from sgh_build.pipeline.steps import ConfiguredPart, PartStep, content_key
@@ -23,8 +24,6 @@ from sgh_build.study.records.step_results import MeasuredValues
 
 _GRID = 4096
 """Vectors are rounded to multiples of 1 over this. Their distances are then exact, on every machine."""
-_LIKE_SIDES = 0.9
-"""The least ratio of two tiles' sides at which an encoder sees them at much the same magnification."""
 _END_DECIMALS = 4
 
 
@@ -124,7 +123,7 @@ def compare_sets(
     real, *sets = vectors
     tissue = RealTissue(_on_grid(real), real.labels)
     for step, own in zip(steps, sets, strict=True):
-        if own.labels and real.labels and not _LIKE_SIDES <= own.tile_px / real.tile_px <= 1 / _LIKE_SIDES:
+        if own.labels and real.labels and not same_magnification(own.tile_px, real.tile_px):
             reason = (
                 f"the encoder sees tiles of {own.tile_px} px in the set, and of {real.tile_px} px in the "
                 "references: set the embedding screen's `tile_px` to the smaller"

@@ -274,6 +274,11 @@ PackageColumns: TypeAlias = Annotated[
 ]
 
 
+def withholds_labels(columns: PackageColumns, blind: bool | None) -> bool:
+    """Whether a package is blind: as its `blind` key says, or else if no column gives a label or category."""
+    return not has_labels(columns) if blind is None else blind
+
+
 def has_labels(columns: PackageColumns) -> bool:
     """Return whether a table gives each image's label or category."""
     return bool({"label", "category"} & set(columns.values()))
@@ -338,7 +343,7 @@ class PackageBlock(Model):
     @property
     def is_blind(self) -> bool:
         """Whether the package withholds its images' labels and categories."""
-        return not has_labels(self.columns) if self.blind is None else self.blind
+        return withholds_labels(self.columns, self.blind)
 
     @property
     def ships_categories(self) -> bool:

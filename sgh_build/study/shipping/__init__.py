@@ -33,7 +33,7 @@ from sgh_build.study.manifest import (
     TableName,
     TextsPlace,
     column_sources,
-    has_labels,
+    withholds_labels,
 )
 from sgh_build.study.records.checks import CheckName, CheckOutcome
 from sgh_build.study.records.image_review import ImageReview
@@ -135,7 +135,7 @@ class PackageContents(Model):
     @property
     def is_blind(self) -> bool:
         """Whether the package withholds its images' labels and categories."""
-        return not has_labels(self.columns) if self.blind is None else self.blind
+        return withholds_labels(self.columns, self.blind)
 
     @property
     def folder(self) -> str:
