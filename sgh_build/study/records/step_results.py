@@ -114,8 +114,9 @@ class ScreenRecord(Model):
     @property
     def searched_references(self) -> int:
         """The number of references, less those that the screen says it could not search."""
-        skipped = self.measured.details.get("not_searched")
-        return max(0, self.references - (len(skipped) if isinstance(skipped, list) else 0))
+        named = detail(self.measured.details, "not_searched", list[str]) or ()
+        more = detail(self.measured.details, "more_not_searched", int) or 0
+        return max(0, self.references - len(named) - more)
 
     @property
     def unmeasurable(self) -> str:
