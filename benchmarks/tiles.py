@@ -33,7 +33,7 @@ _HELD_OUT = 5
 def _fields(side, half):
     """The fields behind the references or the candidates, each with its patient. `half` swaps the two."""
     rows = {row["path"]: row for name in ("ocelot", "monuseg", "pixcell_pairs") for row in real.index(name)}
-    judging, tuning = planting.sources_and_hosts(seed=0)
+    judging, tuning = planting.sources_and_hosts(seed=7)  # As in `benchmarks.copies`.
     paths = judging if (side == "references") == (half == "judge") else tuning
     return [(planting.patient(rows[path]), real.pixels(path)) for path in paths]
 
@@ -90,7 +90,7 @@ def tile(side, half, number):
 
 
 def planted(half, number):
-    """Return a quilt with a disguised patch of a real reference, that reference's number, and the disguise."""
+    """Return a quilt with a disguised patch of a real reference, its number, and the disguise."""
     rng, fields = np.random.default_rng([2, number]), _fields("candidates", half)
     disguise = next(islice(cycle(planting.DISGUISES), number, None))
     host, source = quilt(fields[number % len(fields)][1], rng), int(rng.integers(SOURCES))
