@@ -13,7 +13,7 @@ from sgh_build.report.pages import limits_section
 from sgh_build.study.loading import Study
 from sgh_build.study.records.check_report import CheckReport, FinalChecks
 from sgh_build.study.records.checks import IMAGE_CHECKS, KeptOut, outcome_in_words
-from sgh_build.study.rule import relaxations_yaml
+from sgh_build.study.rule import ALL, relaxations_yaml
 from sgh_build.study.rule.bounds import SYMBOLS
 from sgh_build.study.rule.result import Selection
 from sgh_build.study.rule.sensitivity import Effect, Margin, Sensitivity
@@ -26,9 +26,10 @@ _CHANGES_SHOWN = 3
 
 def print_selection(choice: SelectResult) -> None:
     study, selection = choice.study, choice.selection
-    wanted = sum(category.count for category in study.manifest.categories.values())
+    numbers = [count for count in study.manifest.rule.counts.values() if count != ALL]
+    wanted = f" of {sum(numbers):,}" if len(numbers) == len(study.manifest.categories) else ""
     pool = counted(len(choice.pool.candidates), "candidate")
-    say(f"{study.manifest.name}: {len(selection.finals)} of {wanted} finals, from {pool}", "bold")
+    say(f"{study.manifest.name}: {len(selection.finals):,}{wanted} finals, from {pool}", "bold")
     if study.origins.unmeasured:
         say(f"Declared in tables, not measured: {', '.join(study.origins.unmeasured)}")
     print_funnel(study, selection)

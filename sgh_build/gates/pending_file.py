@@ -17,6 +17,7 @@ from sgh_build.gates.state import judge_gates
 from sgh_build.gates.verification import ledger_for, read_ledger
 from sgh_build.study.manifest import Manifest
 from sgh_build.study.records.lock import Lock
+from sgh_build.study.rule import ALL
 
 _CHECKSUM_START = b"\n<!-- generated: "
 
@@ -62,7 +63,8 @@ def _with_checksum(text: bytes) -> bytes:
 def pending_markdown(report: GateReport, manifest: Manifest, manifest_file: str) -> str:
     """Return the page's Markdown. Its commands name the manifest as `manifest_file`."""
     file = shlex.quote(manifest_file)
-    images = counted(sum(category.count for category in manifest.categories.values()), "image")
+    numbers = [count for count in manifest.rule.counts.values() if count != ALL]
+    images = counted(sum(numbers), "image") if len(numbers) == len(manifest.categories) else "the images"
     blocks = [
         f"# Pending human gates: {markdown.escape(manifest.name)}",
         f"{report.summary}. Only people sign gates, and no package is written until they all have.",

@@ -188,9 +188,9 @@ def _real_fields(sources: PagePixels) -> Iterator[tuple[str, str]]:
             f"A blind test needs real fields of every category, and no held-out reference with a file is of "
             f"{', '.join(missing)}. Add some to the references, and build again."
         )
-    for name, category in categories.items():
-        heldout = sources.heldout(name)
-        yield from ((field, name) for field in _RANDOM.sample(heldout, min(category.count, len(heldout))))
+    for name in categories:
+        heldout, finals = sources.heldout(name), sum(final.category == name for final in sources.lock.finals)
+        yield from ((field, name) for field in _RANDOM.sample(heldout, min(finals, len(heldout))))
 
 
 def _crops(sources: PagePixels, fields: dict[str, str], width: int, height: int) -> Iterator[_Crop]:

@@ -1,5 +1,6 @@
 """`build --dry-run`: the work that a manifest asks for, and what is missing for it."""
 
+from collections import Counter
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
@@ -113,16 +114,19 @@ def _work(
     for part in {part.name: part for part in parts.values() if not isinstance(part, PairwisePart)}.values():
         metrics = ", ".join(name for name, own in parts.items() if own is part)
         yield PlannedTask(stage="measure", what=f"{part.name} ({metrics})", images=pool)
+    rule, members = (
+        manifest.rule,
+        Counter(row.category for row in study.candidates.values()) if study else None,
+    )
+    finals = {name: rule.most_finals(name, members[name] if members else pool) for name in rule.counts}
     for name, overlay in manifest.overlays.items():
         yield PlannedTask(
             stage="draw",
             what=name,
-            images=sum(manifest.categories[category].count for category in overlay.categories),
+            images=sum(finals[category] for category in overlay.categories),
         )
     for setup in setups.screens:
-        yield PlannedTask(
-            stage="screen finals", what=setup.part.name, images=sum(manifest.rule.counts.values())
-        )
+        yield PlannedTask(stage="screen finals", what=setup.part.name, images=sum(finals.values()))
 
 
 def _missing_to_generate(row: CandidateRow, study: Study | None) -> Iterator[str]:

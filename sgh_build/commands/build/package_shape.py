@@ -16,7 +16,6 @@ from sgh_build.study.manifest import (
     LABEL_MAP,
     MAX_CAPTION,
     ColumnSource,
-    Manifest,
     column_sources,
 )
 from sgh_build.study.records.build_folder import CARD_DRAFT
@@ -34,7 +33,7 @@ _PROBLEMS_SHOWN = 5
 
 def check_shape(study: Study) -> None:
     """Raise `BadInput` if the package's names are unsafe, or its columns or masks have no source."""
-    shown, rest = first_and_rest(list(dict.fromkeys(_name_problems(study.manifest))), _PROBLEMS_SHOWN)
+    shown, rest = first_and_rest(list(dict.fromkeys(_name_problems(study))), _PROBLEMS_SHOWN)
     problems = [
         *(f"package: {problem}" for problem in shown),
         *_source_problems(study),
@@ -110,15 +109,16 @@ def mask_notices(study: Study, lock: Lock) -> list[str]:
     return notices
 
 
-def _name_problems(manifest: Manifest) -> Iterator[str]:
-    package = manifest.package
+def _name_problems(study: Study) -> Iterator[str]:
+    manifest, package, rule = study.manifest, study.manifest.package, study.manifest.rule
     patterns = [package.names, *(package.masks or {}).values()]
     if any(CATEGORY_FIELD in pattern for pattern in patterns) and (
         unusable := list(category_problems(manifest.categories))
     ):
         yield from unusable
         return
-    categories = [name for name, count in manifest.rule.counts.items() for _ in range(count)]
+    members = Counter(row.category for row in study.candidates.values())
+    categories = [name for name in rule.counts for _ in range(rule.most_finals(name, members[name]))]
     numbered = list(zip(numbers(package.names, package.numbering, categories), categories, strict=True))
     images, *masks = ([pattern.format(n=n, category=name) for n, name in numbered] for pattern in patterns)
     yield from name_problems([package.table, *images, *chain(*masks)])

@@ -642,10 +642,10 @@ def _funnel_plot(report: ReportData) -> Plot:
             name,
             [
                 *(Bar(stage, count) for stage, count in report.funnel[name].items()),
-                Bar("finals", category.count, is_result=True),
+                Bar("finals", sum(pick.category == name for pick in report.finals), is_result=True),
             ],
         )
-        for name, category in report.categories.items()
+        for name in report.categories
     ]
     return bar_plot("selection/funnel.svg", "Candidates left after each filter", panels)
 

@@ -10,11 +10,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_va
 from sgh_build.base.text import listed
 from sgh_build.base.values import Model, Text
 from sgh_build.study import catalog
-from sgh_build.study.rule import Criteria, Names, Reject, Relaxation, Rule, Swap
+from sgh_build.study.rule import Count, Criteria, Names, Reject, Relaxation, Rule, Swap
 
 MAX_CANVAS_SIDE = 8192
 MAX_MASKS = 4
-MAX_FINALS_IN_CATEGORY = 10_000
 SMALLEST_UM_PER_PX = 0.01
 LARGEST_UM_PER_PX = 100
 
@@ -66,8 +65,9 @@ class Canvas(Model):
 class Category(Model):
     """One kind of image to deliver, such as a diagnosis."""
 
-    count: int = Field(
-        ge=1, le=MAX_FINALS_IN_CATEGORY, description="How many finals (chosen images) it needs."
+    count: Count = Field(
+        description="How many finals (chosen images) it needs, or `all` for every candidate that passes the "
+        "filters and that the constraints admit."
     )
     label: Text = Field(description="The label that its images carry in the package.")
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Final, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -17,6 +17,11 @@ from sgh_build.base.values import Model, Number, Text
 
 Side: TypeAlias = Literal["min", "max", "above", "below"]
 SIDES: tuple[Side, ...] = ("min", "above", "max", "below")
+
+MAX_FINALS = 20_000
+
+ALL: Final = "all"
+"""As a category's count, it stands for every survivor that the constraints admit."""
 
 PATIENT = "patient"
 """Under `per`, it stands for each of the patients that a candidate draws on."""
@@ -33,6 +38,16 @@ def _as_list(value: Any) -> Any:
 
 Names: TypeAlias = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=list[str] | str)]
 """A list, where one item may stand alone."""
+
+
+def _lower_case(value: Any) -> Any:
+    return ALL if isinstance(value, str) and value.casefold() == ALL else value
+
+
+Count: TypeAlias = Annotated[
+    Annotated[int, Field(ge=1, le=MAX_FINALS)] | Literal["all"], BeforeValidator(_lower_case)
+]
+"""How many finals a category gets."""
 
 
 class HeldoutBound(Model):
@@ -202,7 +217,7 @@ class Swap(Model):
 class Rule:
     """All that decides the finals, apart from the pool."""
 
-    counts: Mapping[str, int]
+    counts: Mapping[str, Count]
     """How many finals each category needs, in slot order."""
     criteria: Criteria
     rejects: Sequence[Reject] = ()
@@ -210,6 +225,11 @@ class Rule:
     swaps: Sequence[Swap] = ()
     screen_filters: Collection[str] = ()
     """The filters on a screen's metric. They keep patients' tissue out, so relaxing one is not offered."""
+
+    def most_finals(self, category: str, candidates: int) -> int:
+        """Return the most finals that a category can get, if it has so many candidates."""
+        count = self.counts[category]
+        return min(candidates, MAX_FINALS) if count == ALL else count
 
 
 def placeholder_problem(reason: str) -> str | None:

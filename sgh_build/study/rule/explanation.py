@@ -9,7 +9,7 @@ from typing import ClassVar, TypeAlias
 from pydantic import Field
 
 from sgh_build.base.errors import BadInput
-from sgh_build.base.text import show
+from sgh_build.base.text import show, slots
 from sgh_build.base.values import EXACT, Model, Number
 from sgh_build.study.rule import REASON_PLACEHOLDER, Relaxation, Rule, Swap, swaps_yaml
 from sgh_build.study.rule.bounds import Limit, admits, failed_limits
@@ -122,7 +122,9 @@ def alternatives(
     """
     holder = next((pick for pick in selection.finals if pick.slot == slot), None)
     if holder is None:
-        raise BadInput(f"No final holds slot {slot}. The slots are 1 to {sum(rule.counts.values())}.")
+        raise BadInput(
+            f"No final holds slot {slot}. The finals hold {slots([pick.slot for pick in selection.finals])}."
+        )
     entries = {entry.id: entry for entry in pool.candidates}
     others = [entries[pick.id] for pick in selection.finals if pick is not holder]
     used = {pick.id for pick in selection.finals} | {swap.out for swap in rule.swaps}

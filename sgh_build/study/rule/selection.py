@@ -14,7 +14,7 @@ from typing import Self
 
 from sgh_build.base.errors import BadInput
 from sgh_build.base.text import listed, show
-from sgh_build.study.rule import PATIENT, Constraint, Relaxation, Rule, Swap, flow_mapping
+from sgh_build.study.rule import ALL, PATIENT, Constraint, Relaxation, Rule, Swap, flow_mapping
 from sgh_build.study.rule.bounds import (
     SYMBOLS,
     Limit,
@@ -151,11 +151,17 @@ class Walk:
     """Those of earlier categories, then those taken here."""
     steps: dict[str, WalkStep] = field(default_factory=dict)
 
+    taken: int = 0
+
+    @property
+    def is_full(self) -> bool:
+        return self.taken == self.checker.rule.counts[self.category]
+
     @property
     def short_by(self) -> int:
-        """How many more finals the category needs."""
-        taken = sum(final.category == self.category for final in self.finals)
-        return self.checker.rule.counts[self.category] - taken
+        """How many more finals the category needs. One with the count `all` needs one."""
+        count = self.checker.rule.counts[self.category]
+        return max(0, (1 if count == ALL else count) - self.taken)
 
     def take_survivors(self) -> None:
         self._take(
@@ -171,7 +177,7 @@ class Walk:
 
     def _take(self, entries: Iterable[PoolEntry], relaxation: str | None, limit: Limit | None) -> None:
         for entry in entries:
-            if not self.short_by:
+            if self.is_full:
                 return
             if entry.id in self.steps:
                 continue
@@ -186,11 +192,13 @@ class Walk:
             )
             if obstacle is None:
                 self.finals.append(entry)
+                self.taken += 1
 
     def shortfall(self) -> str:
         """Return the message that says why the category is short, and which relaxations would fill it."""
         wanted = self.checker.rule.counts[self.category]
-        short = f"'{self.category}' has {wanted - self.short_by} of the {wanted} finals that it needs."
+        has = "no final" if wanted == ALL else f"{self.taken} of the {wanted} finals that it needs"
+        short = f"'{self.category}' has {has}."
         for metric in dict.fromkeys(limit.metric for limit in self.limits):
             if lacking := sum(entry.number(metric) is None for entry in self.members):
                 short += (
@@ -204,6 +212,8 @@ class Walk:
         skips = Counter(step.by for step in self.steps.values())
         for name in (name for name in constraints if constraints[name].per and skips[name]):
             short += f" The cap '{name}' stops {skips[name]} of its {len(self.members)}."
+        if wanted == ALL:
+            return f"{short} Add candidates, or take the category out of the manifest."
         remedies = list(self._remedies())
         if not remedies:
             add = "Add" if unsafe else "No single relaxation would fill it: add"
@@ -303,7 +313,7 @@ class Selector:
             )
             walk.take_survivors()
             for name, relaxation in self._rule.relaxations.items():
-                if relaxation.category == category and walk.short_by:
+                if relaxation.category == category and walk.short_by and self._rule.counts[category] != ALL:
                     walk.take_under(name, relaxation)
             walks.append(walk)
         return walks
@@ -331,7 +341,8 @@ def _picks(rule: Rule, walks: Sequence[Walk]) -> Iterator[Pick]:
         taken = (step for step in walk.steps.values() if step.by is None)
         for slot, step in enumerate(taken, first_slot):
             yield Pick(slot=slot, category=walk.category, id=step.id, relaxation=step.relaxation)
-        first_slot += rule.counts[walk.category]
+        count = rule.counts[walk.category]
+        first_slot += walk.taken if count == ALL else count
 
 
 def _after_swaps(
