@@ -264,6 +264,9 @@ class ScreenPart(Part):
         Whether the references may be searched in separate groups, and the results merged.
     exact_from : (str, str) or None
         A metric that is exact only from some threshold up, and the parameter that holds the threshold.
+    false_alarms : float, str or None
+        The share of sound images that it fails, among those that it can judge: a measured rate, or the name
+        of the parameter that sets it. None where no rate is known.
     """
 
     covers: str
@@ -274,6 +277,12 @@ class ScreenPart(Part):
     also_as_stored: bool = False
     splits_by_reference: bool = False
     exact_from: tuple[str, str] | None = None
+    false_alarms: float | str | None = None
+
+    def false_alarm_rate(self, parameters: Mapping[str, Any]) -> float | None:
+        """Return the rate that `false_alarms` states, given the values of the screen's parameters by name."""
+        stated = self.false_alarms
+        return float(parameters[stated]) if isinstance(stated, str) else stated
 
     def create(self, parameters: Parameters, um_per_px: float) -> "interfaces.Screen":
         """Return the screen, set up with these parameters for images of this scale."""

@@ -124,6 +124,7 @@ LAYOUT = ScreenPart(
     implementation="sgh_build.screens.layout:LayoutScreen",
     also_as_stored=True,
     parameters=LayoutParameters,
+    false_alarms="false_alarm_rate",
     metrics=(
         Metric(
             name="layout_inheritance",
@@ -157,6 +158,7 @@ PLAUSIBILITY = ScreenPart(
     implementation="sgh_build.screens.plausibility:PlausibilityScreen",
     check="unlike-tissue",
     needs_references=False,
+    false_alarms=0.005,  # The highest rate among real tiles in `benchmarks.plausibility`.
     metrics=(
         Metric(
             name="textured_share",
