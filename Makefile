@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint generated wheel-check benchmarks
+.PHONY: demo test pytest lint generated benchmarks
 
 demo: .venv/core
 	$(BIN)/sgh-build demo demo
 
+test: lint pytest
+
 # Left to reorder, xdist starts the files with the fewest tests last, and those are the slowest.
-test: lint
+pytest: .venv/development $(INSTALLED_WHEEL)
+	$(BIN)/python -m tests.warm_up
 	$(BIN)/pytest --numprocesses auto --dist loadfile --no-loadscope-reorder
 
 lint: .venv/development
@@ -21,8 +24,10 @@ lint: .venv/development
 generated: .venv/development
 	$(BIN)/python -m scripts.generate
 
-wheel-check: .venv/core
-	scripts/check-wheel
+ifdef INSTALLED_WHEEL
+$(INSTALLED_WHEEL): .venv/core
+	scripts/install-wheel $@
+endif
 
 benchmarks: .venv/development
 	$(BIN)/python -m benchmarks

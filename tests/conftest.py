@@ -33,3 +33,8 @@ def built_once(tmp_path_factory):
 @pytest.fixture
 def built(built_once, tmp_path):
     return copy_of(built_once, tmp_path / "project")
+
+
+def pytest_collection_modifyitems(items):
+    """Start with the files of this folder, whose tests are the longest, so that the workers end together."""
+    items.sort(key=lambda item: item.path.parent != Path(__file__).parent)

@@ -9,12 +9,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from sgh_build.base.errors import CannotRun
 from sgh_build.base.options import Options, Progress
@@ -196,8 +197,8 @@ def hold_to_one_core(part: Part) -> None:
     """Stop the libraries that a part has loaded from running threads of their own beside this one.
 
     Those would only contend with the other workers, and change the rounding. OpenMP keeps a limit for each
-    thread, and finding the loaded libraries takes milliseconds. So each thread does it twice for a part:
-    for what its import loaded, and for what its first call loaded.
+    thread. So each thread sets it twice for a part: for what its import loaded, and for what its first call
+    loaded.
     """
     _THREAD.starts[part.name] += 1
     if _THREAD.starts[part.name] > 2:
@@ -208,4 +209,10 @@ def hold_to_one_core(part: Part) -> None:
     for module, setter in (("torch", "set_num_threads"), ("cv2", "setNumThreads")):
         if set_threads := getattr(sys.modules.get(module), setter, None):
             set_threads(1)
-    threadpool_limits(1)
+    _thread_pools(part.name, _THREAD.starts[part.name], len(sys.modules)).limit(limits=1)
+
+
+@cache
+def _thread_pools(part: str, start: int, modules_imported: int) -> ThreadpoolController:
+    """Find the loaded libraries. It takes milliseconds, so threads at the same stage share the answer."""
+    return ThreadpoolController()

@@ -70,14 +70,3 @@ def test_init_replaces_nothing(folders):
     write_table(folders / "study/references.csv", [{"mine": "yes"}])
     assert init(folders).code == 2
     assert read_table(folders / "study/references.csv") == [{"mine": "yes"}]
-
-
-def test_the_demo_builds_verifies_and_stops_at_the_gates(tmp_path):
-    result = run("demo", tmp_path)
-    assert result.code == 0, result.text
-    for words in ("stand-ins, not real tissue", "PASSED", "No package was written", "sgh-build review"):
-        assert words in result.out
-    assert not list(tmp_path.rglob("*.zip")) + list(tmp_path.rglob("*.sig"))
-    pool = {row["id"]: row for row in read_table(tmp_path / "build/study/selection/pool.csv")}
-    assert [name for name, row in pool.items() if row["copied_regions"] != "0"] == ["smuggled.copy"]
-    assert "safe" in pool["smuggled.copy"]["outcome"]

@@ -12,21 +12,7 @@ import threading
 CHANGES = {"os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.link"}
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
-    [
-        __name__,
-        "sgh_build.commands.build",
-        "sgh_build.commands.verify.retrace",
-        "sgh_build.cli.build",
-        "sgh_build.cli.progress",
-        "sgh_build.cli.views",
-        "sgh_build.package.writing",
-        "sgh_build.protocol.freezing",
-    ]
-    + [f"sgh_build.screens.{name}" for name in ("windows", "regions", "layout", "plausibility", "likeness")]
-    + [f"sgh_build.instruments.{name}" for name in ("similarity", "texture_variety", "tissue_features")]
-    + ["numba.experimental", "numba.np.arraymath", "numba.typed", "rich.table", "skimage.metrics"]
-)
+_CONTEXT.set_forkserver_preload([__name__, "tests.warm_up"])
 
 
 def run_victim(arguments, folder, *, stop_at=None, how=signal.SIGKILL, largest_file=None, typed=""):
