@@ -98,7 +98,7 @@ def write_study(folder, candidates, references, width, height):
 
 
 def add_swap(manifest):
-    finals = json.loads(manifest.with_suffix(".lock.json").read_text())["finals"]
+    finals = json.loads(manifest.with_suffix(".lock.json").read_text())["selection"]["finals"]
     with (manifest.parent / "build/study/selection/pool.csv").open() as table:
         spare = next(
             row for row in csv.DictReader(table) if (row["category"], row["outcome"]) == ("a", "not needed")

@@ -14,7 +14,7 @@ from sgh_build.study.schemas import manifest_schema, schema_of
 ROOT = Path(__file__).resolve().parents[1]
 
 WRITTEN = {
-    "lock": "study.records.lock:Lock",
+    "lock": "study.records.lock:LockFile",
     "provenance": "study.records.provenance:Provenance",
     "overlay": "study.records.provenance:OverlayRecord",
     "organisms": "overlays.organisms:OrganismSidecar",

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from sgh_build.base.errors import BadInput, CheckFailed
 from sgh_build.base.files.checksums import MAX_BYTES, digest_bytes, list_files, parse_sums, sums_bytes
-from sgh_build.base.files.reading import read_bytes
+from sgh_build.base.files.reading import MIB, read_bytes
 from sgh_build.base.files.writing import Staging, set_aside, write_atomic
 from sgh_build.base.project import REAL, SUMS, Project
 from sgh_build.commands.build.contents import BuildContents
 from sgh_build.pipeline.driver import Driver
 from sgh_build.study.loading import Study
-from sgh_build.study.records.lock import read_lock, record_bytes
+from sgh_build.study.records.lock import MAX_RECORD_BYTES, LockHead, lock_bytes, parse_lock, read_lock_head
 from sgh_build.study.records.step_results import StoredImage
 
 # Git must not convert the line ends of files whose bytes are summed.
@@ -86,7 +86,7 @@ def _listed_in_sums(project: Project) -> dict[str, str]:
 
 def _listed_in_lock(project: Project) -> dict[str, str]:
     with suppress(BadInput):
-        return dict(read_lock(project).outputs)
+        return read_lock_head(LockHead, project.lock).outputs
     return {}
 
 
@@ -100,12 +100,13 @@ class PublishResult:
 
 def publish(project: Project, contents: BuildContents, driver: Driver) -> PublishResult:
     """Make the build folder and the lock hold `contents`."""
-    sums, lock = sums_of(contents.lock.outputs), record_bytes(contents.lock)
+    sums, lock = sums_of(contents.lock.outputs), lock_bytes(contents.lock)
     wanted = contents.lock.outputs | {SUMS: digest_bytes(sums)}
     old = list_files(project.settled_build) if project.settled_build.exists() else {}
     found = dict(zip(old, driver.digests(list(old.values())), strict=True))
     if found == wanted and driver.digests([project.settled_lock]) == [digest_bytes(lock)]:
         return PublishResult(changed=False, set_aside=[])
+    _check_readable(project, lock, sums)
     as_built = _last_built(project) if old else {}
     copies = [
         set_aside(project, old[name], project.name_of(name))
@@ -125,6 +126,20 @@ def publish(project: Project, contents: BuildContents, driver: Driver) -> Publis
     finally:
         finish_or_discard_staged(project)
     return PublishResult(changed=True, set_aside=copies)
+
+
+def _check_readable(project: Project, lock: bytes, sums: bytes) -> None:
+    """Raise `BadInput` if no command could read these again."""
+    for path, data, limit in (
+        (project.lock, lock, MAX_RECORD_BYTES),
+        (project.build / SUMS, sums, MAX_BYTES),
+    ):
+        if len(data) > limit:
+            raise BadInput(
+                f"{path}: it would have {len(data):,} bytes, and the limit is {limit // MIB:,} MiB. The last "
+                "build stays. Split the study, or give its images shorter names."
+            )
+    parse_lock(lock, str(project.lock))
 
 
 def finish_or_discard_staged(project: Project) -> None:

@@ -23,7 +23,7 @@ from sgh_build.study.loading import Study, load_study
 from sgh_build.study.manifest.reading import Fetch, same_path
 from sgh_build.study.manifest.value_origins import uses
 from sgh_build.study.records.check_report import CheckReport
-from sgh_build.study.records.lock import Inputs, Lock, read_record
+from sgh_build.study.records.lock import Inputs, Lock, read_lock_file
 
 
 def diff(
@@ -71,7 +71,7 @@ def diff(
 def _read_side(path: Path, fetch: Fetch, options: Options) -> DiffSide:
     """Read a lock, or a manifest's current lock, or else apply the manifest's rule."""
     if path.name.lower().endswith(".lock.json"):
-        return _side_of_lock(path, read_record(Lock, fetch(path)))
+        return _side_of_lock(path, read_lock_file(fetch(path)))
     study = load_study(path, fetch)
     names = sorted({*study.image_files(), *unlisted_files(study)})
     files = dict(zip(names, readable_digests(map(study.path, names), options.jobs), strict=True))
@@ -105,7 +105,7 @@ def _read_side(path: Path, fetch: Fetch, options: Options) -> DiffSide:
 def _current_lock(study: Study, files: dict[str, str | None]) -> Lock | None:
     """Return the study's lock, if it has one and nothing has changed since it was built."""
     with suppress(BadInput):
-        lock = read_record(Lock, study.fetch(study.project.lock))
+        lock = read_lock_file(study.fetch(study.project.lock))
         if not any(changes_since(lock, study)) and lock.inputs.files.items() <= files.items():
             return lock
     return None

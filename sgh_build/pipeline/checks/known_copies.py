@@ -14,7 +14,7 @@ from sgh_build.base.errors import BadInput, Problems
 from sgh_build.base.files.reading import MIB, decode_text, read_bytes
 from sgh_build.base.project import Project
 from sgh_build.study.loading import Study
-from sgh_build.study.records.lock import read_lock
+from sgh_build.study.records.lock import LockHead, read_lock_head
 
 _MAX_BYTES = 256 * MIB
 _HEADER = (
@@ -38,7 +38,7 @@ class KnownCopies:
         known = cls(read_known_copies(project.known_copies), project.known_copies)
         known.add(inherited_copies(study))
         with suppress(BadInput):
-            recorded = read_lock(project).known_copies
+            recorded = read_lock_head(LockHead, project.lock).known_copies
             known.add(recorded)
         return known
 

@@ -29,7 +29,7 @@ from sgh_build.screens import LIKENESS, PLAUSIBILITY
 from sgh_build.study.loading import Study
 from sgh_build.study.manifest import Manifest, meaning
 from sgh_build.study.records.history import Chain, ChainEntry, History, KnownAtDecision, head_topic
-from sgh_build.study.records.lock import read_record
+from sgh_build.study.records.lock import read_lock_head
 
 _ORDERED = ("categories", "filters", "constraints", "relaxations")
 
@@ -96,7 +96,7 @@ def statements(project: Project, name: str, protocol: str | None = None) -> Iter
 def _read_lock(path: Path) -> _Lock:
     """Read a lock. An unreadable one names nothing: `verify` reports it, and `build` replaces it."""
     try:
-        return read_record(_Lock, path)
+        return read_lock_head(_Lock, path)
     except BadInput:
         return _Lock()
 
