@@ -19,7 +19,7 @@ class Options:
     Parameters
     ----------
     jobs : int
-        How many threads work at once. By default, one for each usable core.
+        How many workers run at once. By default, one for each usable core.
     scheduler : str, optional
         The address of a Dask scheduler whose workers see the project's folder.
     allow_commands : bool

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 import click
 
 from sgh_build.base.options import Options
-from sgh_build.base.text import counted, first_and_rest, show
+from sgh_build.base.text import counted, first_and_rest, listed, show
 from sgh_build.cli.common import heading, json_option, print_json, print_table, printable, say, with_options
 
 if TYPE_CHECKING:
     from sgh_build.commands.screen import ScreenMatch, ScreenReport
 
 _PATH = click.Path(path_type=Path)
+_IMAGES_SHOWN = 20
 _MATCHES_SHOWN = 40
 
 
@@ -52,6 +53,12 @@ class _AgainstMany(click.Command):
 @click.option(
     "--set", "settings", multiple=True, metavar="SCREEN.KEY=VALUE", help="A parameter, as windows.stride=128."
 )
+@click.option(
+    "--cache",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="FOLDER",
+    help="Keep the references' index here, for later runs to reuse and add to. It holds patients' data.",
+)
 @json_option
 @with_options
 @click.pass_context
@@ -63,6 +70,7 @@ def screen(
     um_per_px: float | None,
     against_um_per_px: float | None,
     settings: Sequence[str],
+    cache: Path | None,
     as_json: bool,
     options: Options,
 ) -> None:
@@ -84,6 +92,7 @@ def screen(
         um_per_px=um_per_px,
         against_um_per_px=against_um_per_px,
         settings=by_screen,
+        cache=cache,
     )
     if as_json:
         print_json(report)
@@ -107,6 +116,11 @@ def _print_report(report: "ScreenReport") -> None:
 
 def _print_values(report: "ScreenReport") -> None:
     say(f"Against {counted(report.references, 'reference')}, at {report.um_per_px:g} µm/px", "bold")
+    failing = set(report.failing)
+    names = list(report.results)
+    if len(names) > _IMAGES_SHOWN:
+        names.sort(key=lambda name: name not in failing)
+    shown, rest = first_and_rest(names, _IMAGES_SHOWN)
     print_table(
         ["image", "screen", "searched", "values"],
         [
@@ -119,10 +133,12 @@ def _print_values(report: "ScreenReport") -> None:
                     for key, value in record.measured.values.items()
                 ),
             ]
-            for name, results in report.results.items()
-            for screen_name, record in results.items()
+            for name in shown
+            for screen_name, record in report.results[name].items()
         ],
     )
+    if rest:
+        say(f"{rest}, which --json lists.")
     notes = (
         record.measured.details.get("note")
         for results in report.results.values()
@@ -167,8 +183,14 @@ def _print_links(links: Sequence["ScreenMatch"], images: int) -> None:
 
 
 def _print_verdict(report: "ScreenReport") -> None:
-    for name in report.unscreenable:
-        say(f"No screen gives a value for {name}.")
+    from sgh_build.parts.declaration import ScreenPart
+    from sgh_build.study import catalog
+
+    for part in catalog.parts(ScreenPart):
+        if part.name in report.not_run:
+            say(f"{part.too_many_pairs()} `--only {part.name}` runs it.")
+    if report.unscreenable:
+        say(f"No screen gives a value for {listed(report.unscreenable)}.")
     unmeasured: dict[tuple[str, str], int] = Counter()
     for name, results in report.results.items():
         for screen_name, record in results.items():

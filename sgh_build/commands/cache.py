@@ -16,10 +16,10 @@ from sgh_build.base.files.writing import TEMPORARY_PREFIX, write_atomic
 from sgh_build.base.options import Progress
 from sgh_build.base.project import Project
 from sgh_build.base.values import Model
-from sgh_build.pipeline.cache_store import DIGESTS, FILES, RESULTS, UNREPEATABLE, Store
+from sgh_build.pipeline.cache_store import BUNDLE, DIGESTS, FILES, RESULTS, UNREPEATABLE, Store
 from sgh_build.pipeline.driver import Driver
 
-_OWN_NAME = re.compile(rf"({UNREPEATABLE})?[0-9a-f]{{64}}|{DIGESTS}|{re.escape(TEMPORARY_PREFIX)}.*")
+_OWN_NAME = re.compile(rf"({UNREPEATABLE}|{BUNDLE})?[0-9a-f]{{64}}|{DIGESTS}|{re.escape(TEMPORARY_PREFIX)}.*")
 
 
 class CacheReport(Model):

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from pydantic import Field
 
 from sgh_build.base.errors import BadInput, CannotRun, CheckFailed, Problems
+from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.files.validation import validate
 from sgh_build.base.options import Options
 from sgh_build.base.text import listed
@@ -18,6 +20,7 @@ from sgh_build.commands.standalone_images import (
     scratch_driver,
 )
 from sgh_build.parts.declaration import ScreenPart, Setup
+from sgh_build.pipeline.caching_driver import caching_driver
 from sgh_build.pipeline.context import configure
 from sgh_build.pipeline.images import StudyImage
 from sgh_build.pipeline.steps import About
@@ -52,6 +55,9 @@ class ScreenReport(Model):
     )
     unscreenable: list[str] = Field(description="Images for which no screen gives a value.")
     unreadable: dict[str, str] = Field(description="Why each file that could not be read could not.")
+    not_run: list[str] = Field(
+        description="The default screens that were left out, as there are too many pairs for them."
+    )
     references: int = Field(description="How many real images were searched.")
     um_per_px: float = Field(description="The scale at which the images were screened.")
     results: dict[str, dict[str, ScreenRecord]] = Field(description="By image, then by screen.")
@@ -99,6 +105,7 @@ def screen(
     um_per_px: float | None = None,
     against_um_per_px: float | None = None,
     settings: Mapping[str, Mapping[str, object]] | None = None,
+    cache: AnyPath | None = None,
 ) -> ScreenReport:
     """Search real images for pixels or layouts that other images took from them, as `sgh-build screen` does.
 
@@ -113,13 +120,16 @@ def screen(
         How to run.
     only : str or list of str, optional
         The screens to run. By default, `windows`, `regions`, `layout`, `likeness` and any that
-        `settings` names.
+        `settings` names. Above 30,000 pairs of an image and a real one, `windows` runs only if it is named.
     um_per_px : float, optional
         The images' scale. By default it is the one that their files state, or else 0.25.
     against_um_per_px : float, optional
         The real images' scale. By default it is the one that each file states, or else the images'.
     settings : dict, optional
         Parameters by screen, as in `{"windows": {"stride": 128}}`.
+    cache : str or os.PathLike, optional
+        A folder that keeps the index of the real images, so that a later call describes only new ones. It
+        may be a project's `.sgh-cache`. By default, nothing is kept.
 
     Returns
     -------
@@ -136,7 +146,7 @@ def screen(
     only = [only] if isinstance(only, str) else only
     check_scale(um_per_px)
     check_scale(against_um_per_px)
-    with scratch_driver(options) as driver:
+    with caching_driver(Path(cache), options or Options()) if cache else scratch_driver(options) as driver:
         references, unusable = open_images(driver, against, array_name="reference array")
         if unusable:
             raise BadInput(
@@ -149,10 +159,13 @@ def screen(
         scale = um_per_px or next(
             (image.info.um_per_px for image in subjects if image.info.um_per_px), _USUAL_UM_PER_PX
         )
-        configured_parts = [configure(driver, [setup]) for setup in _setups(only, settings or {}, scale)]
         library = ReferenceLibrary(
             tuple(_at_scale(image, against_um_per_px or image.info.um_per_px, scale) for image in references)
         )
+        named, pairs = {*only, *(settings or ())}, len(subjects) * len(library.references)
+        setups = {setup.part.name: setup for setup in _setups(only, settings or {}, scale)}
+        not_run = [name for name, own in setups.items() if name not in named and not own.part.affords(pairs)]
+        configured_parts = [configure(driver, [own]) for name, own in setups.items() if name not in not_run]
         requests = [
             (_at_scale(image, None, scale), configured, library)
             for image in subjects
@@ -176,6 +189,7 @@ def screen(
         links=[hit for hit in hits if hit.screen == LIKENESS.name],
         unscreenable=unscreenable,
         unreadable=unreadable,
+        not_run=not_run,
         references=len(references),
         um_per_px=scale,
         results=results,

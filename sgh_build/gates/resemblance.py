@@ -25,7 +25,7 @@ class Resemblance:
         self._rejected = rejected
         self._screen = REGIONS.create(REGIONS.parameters(), um_per_px)
         self._references = [Reference("rejected", "", lambda: rejected, self._screen.describe(rejected))]
-        self._prepared = self._screen.prepare(self._references)
+        self._prepared = dict(self._screen.prepare(self._references))
 
     def is_twin(self, rgb: Rgb) -> bool:
         """Return whether an image is nearly identical, or the copy screen calls it a copy.

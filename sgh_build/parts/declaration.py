@@ -267,6 +267,9 @@ class ScreenPart(Part):
     false_alarms : float, str or None
         The share of sound images that it fails, among those that it can judge: a measured rate, or the name
         of the parameter that sets it. None where no rate is known.
+    most_pairs : int or None
+        For a screen that compares every image with every reference: the number of such pairs above which
+        it runs only where it is asked for by name.
     """
 
     covers: str
@@ -278,6 +281,18 @@ class ScreenPart(Part):
     splits_by_reference: bool = False
     exact_from: tuple[str, str] | None = None
     false_alarms: float | str | None = None
+    most_pairs: int | None = None
+
+    def affords(self, pairs: int) -> bool:
+        """Tell whether it runs unasked on so many pairs of an image and a reference."""
+        return self.most_pairs is None or pairs <= self.most_pairs
+
+    def too_many_pairs(self) -> str:
+        """Return the sentence that says why it did not run."""
+        return (
+            f"The {self.name} screen did not run, since there are over {self.most_pairs:,} pairs of an image "
+            "and a reference."
+        )
 
     def false_alarm_rate(self, parameters: Mapping[str, Any]) -> float | None:
         """Return the rate that `false_alarms` states, given the values of the screen's parameters by name."""

@@ -1,14 +1,14 @@
 """How the pipeline calls a part.
 
 Parts see arrays, never manifests or folders. They leave their inputs unchanged, give the same result for
-the same input, and are called from several threads at once: each call uses one core, and its heavy loops
-release the GIL. Every image arrives at the `um_per_px` that the part was created with, unless
+the same input, and are called from several threads or processes at once: each call uses one core, and its
+heavy loops release the GIL. Every image arrives at the `um_per_px` that the part was created with, unless
 its `Reference.to_canvas` says otherwise.
 
 A class need not inherit from those below. Where it lacks a method that has a default here, the default holds.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Protocol, TypeAlias
@@ -26,7 +26,10 @@ LabelMap: TypeAlias = NDArray[np.uint8]
 """Height × width, each pixel a `Tissue`."""
 
 Arrays: TypeAlias = Mapping[str, NDArray[Any]]
-"""Fitted state. It is stored as `.npy` files and comes back memory-mapped and read-only."""
+"""Fitted state. It is stored on disk and comes back read-only, and memory-mapped if it is large."""
+
+ManyArrays: TypeAlias = Arrays | Iterator[tuple[str, NDArray[Any]]]
+"""`Arrays`, or their names and arrays one by one, where they need not all be in memory at once."""
 
 Details: TypeAlias = Mapping[str, JsonValue]
 """Small facts for the provenance: finite, rounded, and free of paths and times."""
@@ -260,7 +263,7 @@ class Prepares(HasModels):
         """
         return {}
 
-    def prepare(self, references: Sequence[Reference]) -> Arrays:
+    def prepare(self, references: Sequence[Reference]) -> ManyArrays:
         """Build an index, a library or a calibration.
 
         Parameters
@@ -270,7 +273,7 @@ class Prepares(HasModels):
 
         Returns
         -------
-        Arrays
+        ManyArrays
             What `search` or `generate` gets as `prepared`.
         """
         return {}
@@ -365,7 +368,8 @@ class Screen(Prepares):
         subjects : sequence of Subject
             Up to 16 images. A result never depends on which others share the call.
         references : sequence of Reference
-            All of them, or one group if the screen `splits_by_reference`.
+            All of them, or one group if the screen `splits_by_reference`. Each is read from disk when it is
+            asked for, so an index in `prepared` should say which of 100,000 to look at.
         prepared : Arrays
             What `prepare` returned.
 

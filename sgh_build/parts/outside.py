@@ -104,7 +104,7 @@ class CheckedImplementation(Screen, Generator):
 
     def prepare(self, references: Sequence[Reference]) -> Arrays:
         with self._call("prepare", references) as arrays:
-            return _arrays(arrays)
+            return _arrays(dict(arrays) if isinstance(arrays, Iterator) else arrays)
 
     def search(
         self, subjects: Sequence[Subject], references: Sequence[Reference], prepared: Arrays

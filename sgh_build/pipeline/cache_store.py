@@ -1,14 +1,12 @@
 """The cache on disk: results by key, and files by content. Whatever is damaged counts as absent."""
 
-import io
-import math
 import re
-import sys
-import threading
-from collections.abc import Iterator, Mapping
+import secrets
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import BinaryIO, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +14,10 @@ from numpy.typing import NDArray
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.checksums import digest_bytes, digest_file
 from sgh_build.base.files.png import encode_png, pixel_digest
-from sgh_build.base.files.reading import MIB
-from sgh_build.base.files.writing import keep_out_of_git, write_atomic
+from sgh_build.base.files.writing import TEMPORARY_PREFIX, atomic_file, keep_out_of_git, write_atomic
 from sgh_build.base.values import Model
-from sgh_build.parts.interfaces import Arrays
+from sgh_build.parts.interfaces import Arrays, ManyArrays
+from sgh_build.pipeline.array_files import ArraysOnDisk, write_arrays
 from sgh_build.study.records.step_results import StoredImage
 
 FILES, RESULTS = "files", "results"
@@ -27,21 +25,19 @@ DIGESTS = "file-digests"
 """The key of the entry that remembers input files' digests."""
 UNREPEATABLE = "made-"
 """Starts the key of an image that its generator may never give again. Such an entry is never deleted."""
-
-# NumPy reads a header with `ast`, which raises SystemError in Python 3.11 if two threads are in it at once.
-_PARSING = threading.Lock()
+BUNDLE = "bundle-"
+"""Starts the key of an entry that holds many results, a line each. A file for each would be too slow."""
 
 _DIGEST = re.compile(rb"[0-9a-f]{64}")
-# A mapped file holds a descriptor open, and a study has thousands of small arrays. Windows can
-# neither replace nor delete one, which would leave real pixels in a temporary folder.
-_MAPPED_FROM = math.inf if sys.platform == "win32" else 4 * MIB
 
 
-class ArrayFiles(Model):
-    """Fitted state in the store: the digest of each array's file. It never enters the lock."""
+class StoredArrays(Model):
+    """Fitted state in the store: a stretch of one of its files. It never enters the lock."""
 
     kind: Literal["arrays"] = "arrays"
-    files: dict[str, str] = {}
+    file: str
+    start: int
+    size: int
 
 
 @dataclass(frozen=True)
@@ -71,15 +67,21 @@ class Store:
     def write(self, key: str, data: bytes) -> None:
         write_atomic(self.entry(key), _seal(key, data) + b"\n" + data)
 
+    def bundles(self) -> Iterator[tuple[str, dict[str, bytes]]]:
+        """Yield each sound bundle's key with its results by name, the newest last."""
+        for path in sorted((self.folder / RESULTS).glob(f"{BUNDLE}*"), key=_time_written):
+            lines = (line.partition(b" ") for line in (self.read(path.name) or b"").splitlines())
+            yield path.name, {name.decode(): data for name, _, data in lines}
+
+    def add_bundle(self, results: Mapping[str, bytes]) -> str:
+        """Store some results, each a line of JSON under a name without spaces, and return the key."""
+        data = b"\n".join(name.encode() + b" " + result for name, result in results.items())
+        self.write(key := BUNDLE + digest_bytes(data), data)
+        return key
+
     def add(self, data: bytes) -> str:
-        sha256 = digest_bytes(data)
-        keep_out_of_git(self.folder, [FILES, RESULTS])  # Pictures and indexes of the references come here.
-        try:
+        with self._adding(sha256 := digest_bytes(data)):
             write_atomic(self.file(sha256), data)
-        except BadInput:
-            # Windows cannot replace a file that another task is reading, and it may be this very content.
-            if not self.file(sha256).is_file() or digest_file(self.file(sha256)) != sha256:
-                raise
         return sha256
 
     def add_image(self, pixels: NDArray[np.uint8], um_per_px: float | None) -> StoredImage:
@@ -87,35 +89,42 @@ class Store:
             file_sha256=self.add(encode_png(pixels, um_per_px)), pixel_sha256=pixel_digest(pixels)
         )
 
-    def add_arrays(self, arrays: Arrays) -> ArrayFiles:
-        files = {}
-        for name, array in arrays.items():
-            np.save(buffer := io.BytesIO(), array, allow_pickle=False)
-            files[name] = self.add(buffer.getvalue())
-        return ArrayFiles(files=files)
+    def add_arrays(self, each: Iterable[ManyArrays]) -> list[StoredArrays]:
+        """Store several sets of arrays in one file. Each array is written before the next is asked for."""
+        keep_out_of_git(self.folder, [FILES, RESULTS])
+        unnamed = self.file(TEMPORARY_PREFIX + secrets.token_hex(8))
+        try:
+            with atomic_file(unnamed) as file:
+                stretches = [_write(file, arrays) for arrays in each]
+            with self._adding(sha256 := digest_file(unnamed)):
+                unnamed.replace(self.file(sha256))
+        finally:
+            unnamed.unlink(missing_ok=True)
+        return [StoredArrays(file=sha256, start=start, size=size) for start, size in stretches]
 
-    def arrays(self, stored: ArrayFiles) -> Arrays:
-        return _LazyArrays({name: self.file(sha256) for name, sha256 in stored.files.items()})
+    def arrays(self, stored: StoredArrays | None) -> Arrays:
+        return ArraysOnDisk(str(self.file(stored.file)), stored.start, stored.size) if stored else {}
+
+    @contextmanager
+    def _adding(self, sha256: str) -> Iterator[None]:
+        keep_out_of_git(self.folder, [FILES, RESULTS])  # Pictures and indexes of the references come here.
+        try:
+            yield
+        except (BadInput, PermissionError):
+            # Windows cannot replace a file that another task is reading, and it may be this very content.
+            if not self.file(sha256).is_file() or digest_file(self.file(sha256)) != sha256:
+                raise
+
+
+def _write(file: BinaryIO, arrays: ManyArrays) -> tuple[int, int]:
+    return write_arrays(file, arrays.items() if isinstance(arrays, Mapping) else arrays)
+
+
+def _time_written(path: Path) -> int:
+    with suppress(OSError):
+        return path.stat().st_mtime_ns
+    return 0
 
 
 def _seal(key: str, data: bytes) -> bytes:
     return digest_bytes(key.encode() + data).encode()
-
-
-class _LazyArrays(Mapping[str, NDArray[Any]]):
-    def __init__(self, paths: Mapping[str, Path]) -> None:
-        self._paths = paths
-
-    def __getitem__(self, name: str) -> NDArray[Any]:
-        path = self._paths[name]
-        mode: Literal["r"] | None = "r" if path.stat().st_size >= _MAPPED_FROM else None
-        with _PARSING:
-            array = np.asarray(np.load(path, mmap_mode=mode))
-        array.flags.writeable = False
-        return array
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._paths)
-
-    def __len__(self) -> int:
-        return len(self._paths)

@@ -79,9 +79,9 @@ class CachingDriver(Driver):
 
         return succeeded(self.compute(title, steps, reuse_or_work))
 
-    def _entry_name(self, step: Step[Any]) -> str:
+    def _name_of(self, step: Step[Any]) -> str:
         """An image that cannot be made again outlasts an upgrade of the libraries too."""
-        return UNREPEATABLE + step.key if _is_unrepeatable(step) else super()._entry_name(step)
+        return UNREPEATABLE + step.key if _is_unrepeatable(step) else super()._name_of(step)
 
     def _check_commands(self, due: Sequence[Step[R]]) -> None:
         arms = sorted(

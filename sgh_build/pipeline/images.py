@@ -18,6 +18,8 @@ from sgh_build.parts.interfaces import LabelMap, Rgb
 from sgh_build.pipeline.steps import About
 from sgh_build.study.records.step_results import GeneratedImage, PartRecord
 
+_MOST_RECENT = 256
+
 
 @dataclass(frozen=True)
 class ImageFile:
@@ -82,7 +84,7 @@ class _RecentImages:
         with self._lock:
             if self._images.setdefault(sha256, image) is image:
                 self._bytes += image.rgb.nbytes
-            while self._bytes > self._limit and len(self._images) > 1:
+            while len(self._images) > (1 if self._bytes > self._limit else _MOST_RECENT):
                 self._bytes -= self._images.popitem(last=False)[1].rgb.nbytes
 
 

@@ -1,14 +1,22 @@
-"""Running tasks on threads or on a Dask cluster, with one core for each."""
+"""Running tasks on threads, on processes or on a Dask cluster, with one core for each."""
 
 import os
+import signal
 import sys
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import (
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+)
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -20,6 +28,7 @@ from threadpoolctl import ThreadpoolController
 from sgh_build.base.errors import CannotRun
 from sgh_build.base.options import Options, Progress
 from sgh_build.parts.declaration import Part, missing_extra
+from sgh_build.pipeline.array_files import close_arrays
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -30,6 +39,9 @@ _CONNECT_SECONDS = 15
 _WORKER_SECONDS = 30
 """How long a cluster may be without a worker. Restarting one takes a few seconds."""
 _POLL_SECONDS = 1
+_IMAGES_FOR_PROCESSES = 1000
+_MOST_PROCESSES = 60
+"""Windows can wait for no more."""
 _GO_ON = "Finished work is kept: run the command again to go on."
 
 if sys.platform == "darwin":
@@ -50,16 +62,19 @@ class Workers(ABC):
         """How many tasks can run at once."""
 
     @abstractmethod
-    def _executor(self, uses_gpu: bool) -> Executor:
+    def _executor(self, uses_gpu: bool, images: int) -> Executor:
         """Return the executor for such tasks. Raises `CannotRun` if nothing is left to run them."""
 
     def run(
-        self, title: str, tasks: Sequence[Callable[[], T]], *, uses_gpu: bool = False
+        self, title: str, tasks: Sequence[Callable[[], T]], *, uses_gpu: bool = False, images: int = 0
     ) -> Iterator[tuple[int, T]]:
-        """Run the tasks, and yield each one's index and result as it finishes."""
+        """Run the tasks, and yield each one's index and result as it finishes.
+
+        `images` is how many they work on in all. Leave it out for tasks that are too large to pickle.
+        """
         if not tasks:
             return
-        executor = self._executor(uses_gpu)
+        executor = self._executor(uses_gpu, images)
         futures = {executor.submit(task): place for place, task in enumerate(tasks)}
         finished: SimpleQueue[Future[T]] = SimpleQueue()
         try:
@@ -68,7 +83,7 @@ class Workers(ABC):
             self.report(title, 0, len(tasks))
             for done in range(1, len(tasks) + 1):
                 future = self._next(finished, uses_gpu)
-                yield futures[future], future.result()
+                yield futures.pop(future), future.result()
                 self.report(title, done, len(tasks))
         finally:
             for future in futures:
@@ -80,7 +95,7 @@ class Workers(ABC):
             try:
                 return finished.get(timeout=_POLL_SECONDS)
             except Empty:
-                self._executor(uses_gpu)
+                self._executor(uses_gpu, 0)
 
     def report(self, title: str, done: int, total: int) -> None:
         """Show how far some work has got."""
@@ -88,17 +103,59 @@ class Workers(ABC):
             self._progress(title, done, total)
 
 
-class _Threads(Workers):
-    def __init__(self, threads: Executor, options: Options) -> None:
+class _Local(Workers):
+    """Threads, or processes once there is enough work to repay their start.
+
+    On small images most of the time goes to Python itself, which only one thread can run at a time.
+    """
+
+    def __init__(self, options: Options, stack: ExitStack) -> None:
         super().__init__(options.progress)
-        self._threads, self._count = threads, options.jobs
+        self._count, self._stack = options.jobs, stack
+        self._threads = stack.enter_context(ThreadPoolExecutor(options.jobs))
+        self._processes: Executor | None = None
 
     @property
     def count(self) -> int:
         return self._count
 
-    def _executor(self, uses_gpu: bool) -> Executor:
-        return self._threads
+    def run(
+        self, title: str, tasks: Sequence[Callable[[], T]], *, uses_gpu: bool = False, images: int = 0
+    ) -> Iterator[tuple[int, T]]:
+        try:
+            yield from super().run(title, tasks, uses_gpu=uses_gpu, images=images)
+        except BrokenExecutor as error:
+            raise CannotRun(
+                f"{title}: a worker process died. Most often it ran out of memory: try fewer --jobs. {_GO_ON}"
+            ) from error
+
+    def _executor(self, uses_gpu: bool, images: int) -> Executor:
+        if uses_gpu or self._count == 1 or images < (1 if self._processes else _IMAGES_FOR_PROCESSES):
+            return self._threads
+        self._processes = self._processes or self._stack.enter_context(_processes(self._count))
+        return self._processes
+
+
+def _processes(count: int) -> Executor:
+    # Python's own ways to start a process either fork, which threads make unsafe, or run the caller's script
+    # again.
+    from loky.backend import get_context
+
+    count = min(count, _MOST_PROCESSES)
+    return ProcessPoolExecutor(count, get_context("loky"), _serve)
+
+
+def _serve() -> None:
+    """Leave Ctrl-C to the parent process, and end when that has ended, even if it was killed."""
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(_POLL_SECONDS)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 class _Cluster(Workers):
@@ -115,12 +172,12 @@ class _Cluster(Workers):
         return sum(worker["nthreads"] for worker in self._wait_for_workers(uses_gpu=False))
 
     def run(
-        self, title: str, tasks: Sequence[Callable[[], T]], *, uses_gpu: bool = False
+        self, title: str, tasks: Sequence[Callable[[], T]], *, uses_gpu: bool = False, images: int = 0
     ) -> Iterator[tuple[int, T]]:
         from distributed import KilledWorker
 
         try:
-            yield from super().run(title, tasks, uses_gpu=uses_gpu)
+            yield from super().run(title, tasks, uses_gpu=uses_gpu, images=images)
         except KilledWorker as error:
             raise CannotRun(
                 f"{title}: every Dask worker that tried one task died, the last at "
@@ -130,7 +187,7 @@ class _Cluster(Workers):
         except CancelledError as error:
             raise self._lost() from error
 
-    def _executor(self, uses_gpu: bool) -> Executor:
+    def _executor(self, uses_gpu: bool, images: int) -> Executor:
         self._wait_for_workers(uses_gpu=uses_gpu)
         resources = {"GPU": 1} if uses_gpu and self._has_gpus else None
         executor: Executor = self._client.get_executor(pure=False, resources=resources)
@@ -162,13 +219,13 @@ class _Cluster(Workers):
 
 @contextmanager
 def start_workers(options: Options) -> Iterator[Workers]:
-    """Start threads, or connect to the cluster that the options name."""
-    if options.scheduler:
-        with _connect(options.scheduler) as client:
-            yield _Cluster(client, options)
-    else:
-        with ThreadPoolExecutor(options.jobs) as threads:
-            yield _Threads(threads, options)
+    """Start this machine's workers, or connect to the cluster that the options name."""
+    with ExitStack() as stack:
+        stack.callback(close_arrays)
+        if options.scheduler:
+            yield _Cluster(stack.enter_context(_connect(options.scheduler)), options)
+        else:
+            yield _Local(options, stack)
 
 
 def _connect(address: str) -> "Client":

@@ -61,6 +61,7 @@ WINDOWS = ScreenPart(
     ),
     splits_by_reference=True,
     exact_from=("ncc_max", "threshold"),
+    most_pairs=30_000,
 )
 
 

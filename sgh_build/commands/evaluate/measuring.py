@@ -218,6 +218,9 @@ class _SweepMeasurer:
         # A link to a patient is no finding, and says nothing of which arm is better.
         for part in (setup.part for setup in self.study.setups.screens if setup.part.check):
             try:
+                if part not in self.measurements.checker.affordable(len(images)):
+                    self.sweep.not_measured.append(("screens", part.too_many_pairs()))
+                    continue
                 records = self.measurements.checker.screen([(image, part) for image in images])
             except (CannotRun, BadInput) as error:
                 self.sweep.could_not_run.append(f"The {part.name} screen could not run: {error}")

@@ -1,6 +1,6 @@
 """The driver that compares: it carries steps out again, and hands on the results that are on record."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -26,6 +26,7 @@ from sgh_build.pipeline.steps import Step
 from sgh_build.pipeline.steps.encode import Draw, Encode
 from sgh_build.pipeline.steps.masks import TraceMask
 from sgh_build.pipeline.steps.measure import ApplyFit, Compare, Measure
+from sgh_build.pipeline.steps.prepare import ReferenceLibrary
 from sgh_build.pipeline.steps.realism import CompareWithReal
 from sgh_build.pipeline.steps.screen import Search
 from sgh_build.pipeline.workers import Workers
@@ -77,6 +78,7 @@ class AuditDriver(Driver):
         ]
         self._left_out = set(lock.outputs.values()).intersection(generated) - self._outputs.keys()
         """The digests of generated images that may be real, whose files a clone lacks."""
+        self._withheld_libraries: dict[str, bool] = {}
         self._refits = Refits(store)
         self.unavailable: set[str] = set()
         """Parts that cannot run here as they ran for the build."""
@@ -109,7 +111,7 @@ class AuditDriver(Driver):
         stored = self._on_record(step)
         if step.uses and not self._may_run(step.uses.part):
             return False
-        if self._hashed.withheld and any(image.path in self._hashed.withheld for image in _images_in(step)):
+        if self._hashed.withheld and self._holds_withheld(step):
             return False
         if stored is None:
             return True
@@ -126,6 +128,20 @@ class AuditDriver(Driver):
         is_unchosen = step.about.kind == "candidate" and step.about.name not in self._chosen_or_excluded
         # Applying a fit is mere arithmetic, so it is redone for every candidate.
         return self._depth == "full" or not is_unchosen or isinstance(step, ApplyFit)
+
+    def _holds_withheld(self, value: object) -> bool:
+        """Whether a step holds an image that the auditor lacks, at any depth. It can read no other."""
+        if isinstance(value, ImageFile):
+            return value.path in self._hashed.withheld
+        if isinstance(value, ReferenceLibrary):  # Thousands of steps share one.
+            if value.key not in self._withheld_libraries:
+                self._withheld_libraries[value.key] = self._holds_withheld(value.references)
+            return self._withheld_libraries[value.key]
+        if is_dataclass(value):
+            value = [getattr(value, field.name) for field in fields(value)]
+        elif isinstance(value, dict):
+            value = list(value.values())
+        return isinstance(value, list | tuple) and any(map(self._holds_withheld, value))
 
     def _may_run(self, part: Part) -> bool:
         if not isinstance(part, GeneratorPart) or part.needs == "nothing":
@@ -201,18 +217,6 @@ class AuditDriver(Driver):
 
     def _fault(self, step: Step[Any], problem: str) -> None:
         self._findings.fault(step.about.file or self._lock_name, f"{step.label}: {problem}.")
-
-
-def _images_in(value: object) -> Iterator[ImageFile]:
-    """Yield every image that a step holds, at any depth. It can read no other."""
-    if isinstance(value, ImageFile):
-        yield value
-    elif is_dataclass(value):
-        for field in fields(value):
-            yield from _images_in(getattr(value, field.name))
-    elif isinstance(value, list | tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _images_in(item)
 
 
 def _candidates_read(step: Step[Any]) -> list[ImageFile]:

@@ -1,5 +1,6 @@
 """Running the screens that the checks rest on, and keeping what they find."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -49,6 +50,24 @@ class Checker:
                 copies.setdefault(image.pixel_sha256, source)
         context.known_copies.add(copies)
         return records
+
+    def affordable(self, images: int) -> list[ScreenPart]:
+        """Return the study's screens, less those that the rule does not name and that cost too much."""
+        study = self.image_set.context.study
+        return [
+            part
+            for part in (setup.part for setup in study.setups.screens)
+            if part.most_pairs is None
+            or part.affords(images * len(self._library_for(part).references))
+            or any(metric.name in study.origins.measured for metric in part.metrics)
+        ]
+
+    @cached_property
+    def of_finals(self) -> list[ScreenPart]:
+        """The screens that each final gets. They follow from the most finals that the rule can give."""
+        study = self.image_set.context.study
+        rule, members = study.manifest.rule, Counter(row.category for row in study.candidates.values())
+        return self.affordable(sum(rule.most_finals(name, members[name]) for name in rule.counts))
 
     def screenings(self, image: StudyImage) -> Screenings:
         return list(self._screenings.get(image.about, {}).values())

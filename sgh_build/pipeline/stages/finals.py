@@ -119,7 +119,7 @@ def finish_finals(decision: SelectionOutcome) -> list[BuiltFinal]:
 
 def _screen(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
     context, checker = decision.image_set.context, decision.measurements.checker
-    requests = [(final, setup.part) for final in finals for setup in context.study.setups.screens]
+    requests = [(final, part) for final in finals for part in checker.of_finals]
     records = checker.screen([(final.shipped_image(context), part) for final, part in requests])
     for (final, part), record in zip(requests, records, strict=True):
         final.screens[part.name] = record
@@ -128,9 +128,9 @@ def _screen(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
     generated = [
         candidate for candidate in decision.image_set.candidates.values() if _may_copy(context, candidate)
     ]
-    checker.screen(
-        [(candidate, part) for candidate in (*originals, *generated) for part in (REGIONS, WINDOWS)]
-    )
+    for images in (originals, generated):
+        parts = [part for part in checker.affordable(len(images)) if part in (REGIONS, WINDOWS)]
+        checker.screen([(image, part) for image in images for part in parts])
 
 
 def _add_masks(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from heapq import nsmallest
 
 from sgh_build.base.errors import BadInput, Problems
+from sgh_build.base.files.checksums import digest_bytes
 from sgh_build.base.values import Model
 from sgh_build.parts.declaration import InstrumentPart
 from sgh_build.pipeline.context import BuildContext
@@ -15,6 +17,9 @@ from sgh_build.pipeline.steps.measure import Inspect, Measure
 from sgh_build.pipeline.steps.prepare import ReferenceLibrary
 from sgh_build.study.manifest import tables
 from sgh_build.study.records.step_results import ImageInfo, UnreadableImage
+
+SAMPLED = {"train": 1000, "heldout": 500}
+"""The most references of one category that fits, bounds and comparisons rest on."""
 
 _NO_FILE = UnreadableImage(problem="no such file, or it cannot be read. Check the path and its permissions.")
 
@@ -43,6 +48,8 @@ class ImageSet:
     excluded: dict[str, str] = field(default_factory=dict)
     assumed_scales: int = 0
     """How many of the references state no scale, in their row or their file."""
+    sampled: dict[tuple[str, str], tuple[int, int]] = field(default_factory=dict)
+    """By category and split, where only a sample was measured: its size, and that of all the fields."""
 
     def library(
         self, wanted: Iterable[tables.ReferenceRow], instruments_for: InstrumentsFor = lambda _: ()
@@ -51,6 +58,24 @@ class ImageSet:
         chosen = [row for row in wanted if row.file]
         self._open_references([row for row in chosen if row.id not in self.references], instruments_for)
         return ReferenceLibrary(tuple(self.references[row.id] for row in chosen))
+
+    def sample(
+        self, wanted: Iterable[tables.ReferenceRow], instruments_for: InstrumentsFor
+    ) -> list[StudyImage]:
+        """Open the references that are to be measured: of each category and split, at most `SAMPLED`.
+
+        Those whose ids have the lowest digests are taken, so that a few more rows change few of them.
+        """
+        rows = [row for row in wanted if row.file]
+        strata: dict[tuple[str, str], list[str]] = {}
+        for row in rows:
+            strata.setdefault((row.category, row.split), []).append(row.id)
+        taken: set[str] = set()
+        for (category, split), names in strata.items():
+            taken.update(nsmallest(SAMPLED[split], names, key=lambda name: digest_bytes(name.encode())))
+            if len(names) > SAMPLED[split]:
+                self.sampled[category, split] = SAMPLED[split], len(names)
+        return list(self.library((row for row in rows if row.id in taken), instruments_for).references)
 
     def screening_library(self) -> ReferenceLibrary:
         """Every reference, and every readable image that lies among them without a row.

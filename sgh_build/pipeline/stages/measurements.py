@@ -113,9 +113,9 @@ class Measurements:
     def measured_references(
         self, rows: Iterable[ReferenceRow], metrics: Sequence[str]
     ) -> Sequence[StudyImage]:
-        """Open and measure those of some references that have a file, and return them."""
+        """Open and measure some references, or a sample of thousands, and return them."""
         instruments = instruments_for(metrics)
-        references = self.image_set.library(rows, lambda _: instruments).references
+        references = self.image_set.sample(rows, lambda _: instruments)
         self.take([(reference, metrics) for reference in references], "Measuring references")
         return references
 
@@ -211,13 +211,14 @@ class Measurements:
 
     def _count_failed_checks(self, subjects: Sequence[StudyImage], *, every_screen: bool = False) -> None:
         study = self.image_set.context.study
-        screens = [setup.part for setup in study.setups.screens]
+        if not subjects:
+            return
         known = self.image_set.context.known_copies.references
         self._screen(
             [
                 (subject, part)
                 for subject in subjects
-                for part in screens
+                for part in self.checker.of_finals
                 # A known copy gets every screen, so that the one which found it shows the place again.
                 if every_screen or part in catalog.DECIDING_SCREENS or subject.pixel_sha256 in known
                 if part.check

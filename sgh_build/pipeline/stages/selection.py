@@ -59,14 +59,7 @@ class SelectionOutcome:
             return name in image_set.excluded
         study_image, checker = image_set.candidates[name], self.measurements.checker
         images = [study_image, study_image.overlaid] if study_image.overlaid else [study_image]
-        checker.screen(
-            [
-                (image, setup.part)
-                for image in images
-                for setup in self.study.setups.screens
-                if setup.part.check
-            ]
-        )
+        checker.screen([(image, part) for image in images for part in checker.of_finals if part.check])
         if any(failed(checker.checks(image)) for image in images):
             return True
 
@@ -177,12 +170,10 @@ def _measure_for_rule(measurements: Measurements, candidates: list[CandidateRow]
         category: [name for name in names if not catalog.is_screened(name)]
         for category, names in metrics.items()
     }
-    heldout = image_set.library(
+    heldout = image_set.sample(
         (row for row in heldout_references(study) if of_real[row.category]), instruments
     )
-    measurements.take(
-        [(reference, of_real[reference.category]) for reference in heldout.references], "Measuring references"
-    )
+    measurements.take([(image, of_real[image.category]) for image in heldout], "Measuring references")
     image_set.open((row for row in candidates if row.generator or study.origins.measured), instruments)
     measurements.take(
         [(image, metrics[image.category]) for image in image_set.candidates.values()], "Measuring candidates"

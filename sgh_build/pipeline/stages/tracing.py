@@ -59,7 +59,7 @@ class PatientTracer:
         rows = (study.candidates[name] for name in before)
         image_set.open(row for row in rows if row.file and study.path(row.file).exists())
         images = [image for name in before for image in self._images(name)]
-        self.checker.screen([(image, setup.part) for image in images for setup in study.setups.screens])
+        self.checker.screen([(image, part) for image in images for part in self.checker.of_finals])
         self._traced |= before.keys()
         self._told |= {name: self.patients(name) for name in before}
         return any(self._told[name] != patients for name, patients in before.items())

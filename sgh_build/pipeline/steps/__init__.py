@@ -17,6 +17,8 @@ R_co = TypeVar("R_co", bound=Model, covariant=True)
 P_co = TypeVar("P_co", bound=Part, covariant=True)
 T = TypeVar("T")
 
+_KEY_JSON = json.JSONEncoder(sort_keys=True)
+
 
 @dataclass(frozen=True)
 class About:
@@ -64,6 +66,8 @@ class Step(Generic[R_co]):
     gives: ClassVar[tuple[type[Model], ...]]
     """The types of result that it can have."""
     cacheable: ClassVar[bool] = True
+    is_light: ClassVar[bool] = True
+    """Whether it holds so little that thousands can be sent to other processes."""
 
     @property
     def action(self) -> str:
@@ -113,4 +117,4 @@ class PartStep(Step[R_co], Generic[R_co, P_co]):
 
 def content_key(*inputs: object) -> str:
     """Return the digest of some JSON values."""
-    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(_KEY_JSON.encode(inputs).encode()).hexdigest()

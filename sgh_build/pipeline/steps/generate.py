@@ -13,7 +13,7 @@ from sgh_build.generators.command import Command, Program
 from sgh_build.generators.drawings import is_drawing, without_other_drawings
 from sgh_build.parts.declaration import GeneratorPart
 from sgh_build.parts.interfaces import Generated
-from sgh_build.pipeline.cache_store import ArrayFiles, Store
+from sgh_build.pipeline.cache_store import Store
 from sgh_build.pipeline.driver import Driver, attempt, run_in_groups
 from sgh_build.pipeline.steps import ConfiguredPart, PartStep, content_key
 from sgh_build.pipeline.steps.prepare import PreparedLibrary, ReferenceLibrary, prepare_libraries
@@ -37,6 +37,7 @@ class Generate(PartStep[GeneratedImage, GeneratorPart]):
 
     kind = "Generate"  # Released locks hold recipes that were keyed with this spelling.
     gives = (GeneratedImage,)
+    is_light = False
 
     def inputs(self) -> object:
         return [self.category, self.size, self.library.key]
@@ -50,7 +51,7 @@ class Generate(PartStep[GeneratedImage, GeneratorPart]):
     def run(self, store: Store) -> GeneratedImage:
         prepared_library = self.prepared_library or PreparedLibrary()
         generator = self.configured.start(self.configured.part.create)
-        prepared = store.arrays(prepared_library.prepared or ArrayFiles())
+        prepared = store.arrays(prepared_library.prepared)
         try:
             made = generator.generate(self.category, *self.size, prepared_library.open(store), prepared)
         except BadInput as error:

@@ -7,7 +7,7 @@ from sgh_build.base.errors import SghError
 from sgh_build.base.files.png import pixel_digest
 from sgh_build.parts.declaration import ScreenPart
 from sgh_build.parts.interfaces import Missing
-from sgh_build.pipeline.cache_store import ArrayFiles, Store
+from sgh_build.pipeline.cache_store import Store, StoredArrays
 from sgh_build.pipeline.driver import Driver, run_in_groups
 from sgh_build.pipeline.images import ImageFile, StudyImage
 from sgh_build.pipeline.steps import PartStep, Step
@@ -54,10 +54,11 @@ class TraceMask(PartStep[MeasuredValues, ScreenPart]):
     mask: ImageFile
     candidate: StudyImage
     library: ReferenceLibrary
-    prepared: ArrayFiles | None = None
+    prepared: StoredArrays | None = None
 
     kind = "trace mask"
     gives = (MeasuredValues,)
+    is_light = False
 
     @property
     def action(self) -> str:
@@ -69,7 +70,7 @@ class TraceMask(PartStep[MeasuredValues, ScreenPart]):
     def run(self, store: Store) -> MeasuredValues:
         mask, too_small = self.mask.mask(), Missing("the mask or the images are too small")
         fit = masks.fit(mask, self.candidate.image.pixels())
-        best = masks.trace(mask, store.arrays(self.prepared or ArrayFiles()))
+        best = masks.trace(mask, store.arrays(self.prepared))
         source = self.library.references[best.place].id if best and best.score >= masks.THRESHOLD else None
         values = {
             masks.FIT: too_small if fit is None else fit,

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import TypeAlias
 
+from sgh_build.base.errors import SghError
 from sgh_build.parts.declaration import GeneratorPart, ScreenPart
-from sgh_build.parts.interfaces import Prepares, Reference
-from sgh_build.pipeline.cache_store import ArrayFiles, Store
-from sgh_build.pipeline.driver import Driver, succeeded
+from sgh_build.parts.interfaces import Arrays, Prepares, Reference
+from sgh_build.pipeline.cache_store import Store, StoredArrays
+from sgh_build.pipeline.driver import Driver, attempt, run_in_groups, succeeded
 from sgh_build.pipeline.images import StudyImage
+from sgh_build.pipeline.reference_table import ReferenceTable, ReferenceView, as_arrays
 from sgh_build.pipeline.steps import About, ConfiguredPart, PartStep, content_key
 
 PreparingPart = ScreenPart | GeneratorPart
@@ -26,42 +29,24 @@ class ReferenceLibrary:
 
 
 @dataclass(frozen=True)
-class ReferenceView:
-    """A reference at one of the scales at which a part is given it."""
-
-    reference: StudyImage
-    to_canvas: float = 1.0
-
-
-@dataclass(frozen=True)
 class PreparedLibrary:
-    """A library as one part has described and prepared it."""
+    """A library as one part has described and prepared it. It only points into the store."""
 
-    references: Sequence[tuple[ReferenceView, ArrayFiles]] = ()
-    prepared: ArrayFiles | None = None
+    table: StoredArrays | None = None
+    rows: range = range(0)
+    """Those of the table that count."""
+    prepared: StoredArrays | None = None
 
-    def open(self, store: Store) -> list[Reference]:
-        return [
-            Reference(
-                view.reference.id,
-                view.reference.slide,
-                view.reference.image.pixels,
-                store.arrays(arrays),
-                view.to_canvas,
-                view.reference.patient,
-            )
-            for view, arrays in self.references
-        ]
+    def open(self, store: Store) -> Sequence[Reference]:
+        return ReferenceTable(store, self.table, self.rows)
 
 
 def _views(library: ReferenceLibrary, part: PreparingPart) -> Iterator[ReferenceView]:
     for reference in library.references:
-        yield ReferenceView(reference)
+        yield ReferenceView(reference, reference.image)
         if reference.image.rescaling and isinstance(part, ScreenPart) and part.also_as_stored:
             own, canvas = reference.image.rescaling
-            yield ReferenceView(
-                replace(reference, image=replace(reference.image, rescaling=None)), own / canvas
-            )
+            yield ReferenceView(reference, replace(reference.image, rescaling=None), own / canvas)
 
 
 def _start(configured: ConfiguredPart[PreparingPart]) -> Prepares:
@@ -69,70 +54,90 @@ def _start(configured: ConfiguredPart[PreparingPart]) -> Prepares:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Describe(PartStep[ArrayFiles, PreparingPart]):
-    reference: StudyImage
+class _Describe(PartStep[StoredArrays, PreparingPart]):
+    """It is carried out by `_describe`, together with others."""
+
+    view: ReferenceView
 
     kind = "describe"
 
     def inputs(self) -> object:
-        return [self.reference.pixel_sha256, self.reference.image.rescaling]
+        return [self.view.reference.pixel_sha256, self.view.image.rescaling]
 
     @property
     def group(self) -> str:
-        return self.reference.pixel_sha256
+        return self.view.reference.pixel_sha256
 
-    def run(self, store: Store) -> ArrayFiles:
-        if not self.configured.part.defines(
-            "describe"
-        ):  # The default ignores the pixels, so none are decoded.
-            return ArrayFiles()
-        return store.add_arrays(_start(self.configured).describe(self.reference.image.pixels()))
+
+def _describe(steps: Sequence[_Describe], store: Store) -> list[StoredArrays | SghError]:
+    """Describe some references into one file."""
+    errors: dict[int, SghError] = {}
+
+    def description(step: _Describe) -> Arrays:
+        return _start(step.configured).describe(step.view.image.pixels())
+
+    def descriptions() -> Iterator[Arrays]:
+        for place, step in enumerate(steps):
+            if isinstance(found := attempt(description, step), SghError):
+                errors[place], found = found, {}
+            yield found
+
+    return [errors.get(place, stored) for place, stored in enumerate(store.add_arrays(descriptions()))]
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Prepare(PartStep[ArrayFiles, PreparingPart]):
-    library: ReferenceLibrary
+class _Prepare(PartStep[StoredArrays, PreparingPart]):
+    library_key: str
     described: PreparedLibrary
 
     kind = "prepare"
 
     def inputs(self) -> object:
-        return self.library.key
+        return self.library_key
 
-    def run(self, store: Store) -> ArrayFiles:
-        return store.add_arrays(_start(self.configured).prepare(self.described.open(store)))
+    def run(self, store: Store) -> StoredArrays:
+        return store.add_arrays([_start(self.configured).prepare(self.described.open(store))])[0]
 
 
-def _called(requests: Sequence[tuple[object, ReferenceLibrary]]) -> str:
+Request: TypeAlias = tuple[ConfiguredPart[PreparingPart], ReferenceLibrary]
+
+
+def _called(requests: Sequence[Request]) -> str:
     kinds = {image.about.kind for _, library in requests for image in library.references[:1]}
     return "references" if "reference" in kinds else "images"
 
 
-def describe_libraries(
-    driver: Driver, requests: Sequence[tuple[ConfiguredPart[PreparingPart], ReferenceLibrary]]
-) -> list[PreparedLibrary]:
+def describe_libraries(driver: Driver, requests: Sequence[Request]) -> list[PreparedLibrary]:
     """Let each part describe the references of its library. Nothing is prepared yet."""
-    describing = [
-        _Describe(about=view.reference.about, configured=configured, reference=view.reference)
-        for configured, library in requests
-        for view in _views(library, configured.part)
+    keys = [content_key(configured.content, library.key) for configured, library in requests]
+    new = {
+        key: (configured, list(_views(library, configured.part)))
+        for key, (configured, library) in zip(keys, requests, strict=True)
+        if key not in driver.tables
+    }
+    # The default `describe` ignores the pixels, so none are decoded for it.
+    describing = {key for key, (configured, _) in new.items() if configured.part.defines("describe")}
+    steps = [
+        _Describe(about=view.reference.about, configured=configured, view=view)
+        for key, (configured, views) in new.items()
+        if key in describing
+        for view in views
     ]
-    descriptions = iter(succeeded(driver.compute(f"Describing {_called(requests)}", describing)))
-    return [
-        PreparedLibrary([(view, next(descriptions)) for view in _views(library, configured.part)])
-        for configured, library in requests
-    ]
+    work = partial(run_in_groups, run=_describe)
+    descriptions = iter(succeeded(driver.compute(f"Describing {_called(requests)}", steps, work)))
+    for key, (_, views) in new.items():
+        described = ((view, next(descriptions) if key in describing else None) for view in views)
+        driver.tables[key] = driver.add_arrays(as_arrays(described)), len(views)
+    return [PreparedLibrary(table, range(rows)) for table, rows in (driver.tables[key] for key in keys)]
 
 
-def prepare_libraries(
-    driver: Driver, requests: Sequence[tuple[ConfiguredPart[PreparingPart], ReferenceLibrary]]
-) -> list[PreparedLibrary]:
+def prepare_libraries(driver: Driver, requests: Sequence[Request]) -> list[PreparedLibrary]:
     """Let each part describe the references of its library, and then prepare from the descriptions."""
     preparing = [
         _Prepare(
             about=About("part", configured.part.name),
             configured=configured,
-            library=library,
+            library_key=library.key,
             described=described,
         )
         for (configured, library), described in zip(
@@ -141,6 +146,5 @@ def prepare_libraries(
     ]
     prepared = succeeded(driver.compute(f"Indexing {_called(requests)}", preparing))
     return [
-        PreparedLibrary(step.described.references, arrays)
-        for step, arrays in zip(preparing, prepared, strict=True)
+        replace(step.described, prepared=arrays) for step, arrays in zip(preparing, prepared, strict=True)
     ]

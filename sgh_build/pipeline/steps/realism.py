@@ -101,8 +101,8 @@ def encoder_vectors(
     libraries = describe_libraries(driver, [(screen, ReferenceLibrary(each.images)) for each in sets])
     for each, library in zip(sets, libraries, strict=True):
         rows, labels, sides = [], [], []
-        for (_, files), label in zip(library.references, each.labels, strict=True):
-            tiles = driver.store.arrays(files)
+        for image, label in zip(library.open(driver.store), each.labels, strict=True):
+            tiles = image.description
             if len(tiles["boxes"]):
                 mean = tiles["vectors"].mean(axis=0, dtype=np.float64)
                 rows.append(mean * np.sqrt(len(mean)))  # The kernel expects entries of about 1.

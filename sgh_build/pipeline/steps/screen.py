@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
+from itertools import pairwise
+from typing import TypeVar, cast
 
 from sgh_build.base.errors import SghError
 from sgh_build.parts.declaration import ScreenPart
 from sgh_build.parts.interfaces import Match, Rgb, Screened, Subject
-from sgh_build.pipeline.cache_store import ArrayFiles, Store
+from sgh_build.pipeline.cache_store import Store
 from sgh_build.pipeline.driver import Driver, attempt
 from sgh_build.pipeline.images import StudyImage
 from sgh_build.pipeline.steps import ConfiguredPart, PartStep
@@ -17,7 +18,7 @@ from sgh_build.pipeline.steps.measure import all_missing, recorded
 from sgh_build.pipeline.steps.prepare import PreparedLibrary, ReferenceLibrary, prepare_libraries
 from sgh_build.study.records.step_results import MatchRecord, ScreenRecord
 
-T = TypeVar("T")
+S = TypeVar("S", bound=Sequence[object])
 
 _LARGEST_BATCH = 16
 _SHARES_FOR_EACH_WORKER = 2
@@ -88,33 +89,34 @@ def _search_with(
     configured, workers = steps[0].configured, driver.workers
     if configured.part.splits_by_reference:
         batches = _split(steps, math.ceil(len(steps) / _LARGEST_BATCH))
-        shares = _split(described.references, workers.count * _SHARES_FOR_EACH_WORKER) or [()]
+        shares = _split(described.rows, workers.count * _SHARES_FOR_EACH_WORKER) or [described.rows]
     else:
         batches = _split(steps, workers.count * math.ceil(len(steps) / _LARGEST_BATCH / workers.count))
-        shares = [described.references]
+        shares = [described.rows]
     tasks = [
         partial(
             attempt,
             _search_batch,
             configured,
             [Subject(step.pixels, step.subject.donors, step.itself) for step in batch],
-            PreparedLibrary(share, described.prepared),
+            replace(described, rows=share),
             driver.store,
         )
         for batch in batches
         for share in shares
     ]
     finished: dict[int, dict[int, list[Screened] | SghError]] = {}
-    for place, outcome in workers.run(title, tasks, uses_gpu=configured.part.uses_gpu):
+    for place, outcome in workers.run(title, tasks, uses_gpu=configured.part.uses_gpu, images=len(steps)):
         batch, share = divmod(place, len(shares))
         finished.setdefault(batch, {})[share] = outcome
         if len(finished[batch]) == len(shares):
             yield from _joined(batches[batch], [found for _, found in sorted(finished.pop(batch).items())])
 
 
-def _split(items: Sequence[T], count: int) -> list[Sequence[T]]:
+def _split(items: S, count: int) -> list[S]:
     count = min(count, len(items))
-    return [items[len(items) * part // count : len(items) * (part + 1) // count] for part in range(count)]
+    ends = [len(items) * part // count for part in range(1, count + 1)]
+    return [cast(S, items[start:end]) for start, end in pairwise([0, *ends])]
 
 
 def _search_batch(
@@ -123,7 +125,7 @@ def _search_batch(
     described: PreparedLibrary,
     store: Store,
 ) -> list[Screened]:
-    prepared = store.arrays(described.prepared or ArrayFiles())
+    prepared = store.arrays(described.prepared)
     return configured.start(configured.part.create).search(subjects, described.open(store), prepared)
 
 

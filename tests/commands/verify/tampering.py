@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sgh_build.base.files.png import encode_png, pixel_digest
+from sgh_build.pipeline.cache_store import Store
 from sgh_build.study.loading import load_study
 from tests.projects import SIDE, edit_manifest, load, read_table, run, small_project, snapshot, write_table
 
@@ -135,11 +136,13 @@ class Forger:
     def build_on_a_lying_cache(self, label, change):
         """The strongest forgery: an honest build on a lying cache, so that all its files agree."""
         honest = self.read_lock()["steps"][label]
-        for path in (self.root / ".sgh-cache" / "results").iterdir():
-            result = json.loads(path.read_bytes().partition(b"\n")[2])
-            if result == honest:
-                change(result)
-                data = json.dumps(result).encode()
-                path.write_bytes(sha256(path.name.encode() + data).encode() + b"\n" + data)
+        store = Store(self.root / ".sgh-cache")
+        for key, results in list(store.bundles()):
+            for name, data in results.items():
+                if (result := json.loads(data)) == honest:
+                    change(result)
+                    results[name] = json.dumps(result).encode()
+            store.entry(key).unlink()
+            store.add_bundle(results)
         assert run("build", self.manifest).code == 0
         assert self.read_lock()["steps"][label] != honest

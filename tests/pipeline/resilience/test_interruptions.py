@@ -31,10 +31,7 @@ def the_build(manifest):
 
 
 def results(manifest):
-    return {
-        path.name: path.stat().st_ino
-        for path in manifest.parent.glob(".sgh-cache/results/[0-9a-f]?[0-9a-f]*")
-    }
+    return {path.name: path.stat().st_ino for path in manifest.parent.glob(".sgh-cache/results/bundle-*")}
 
 
 @pytest.fixture
