@@ -23,6 +23,7 @@ WRITTEN = {
     "history": "study.records.history:Chain",
     "statement": "gates.statement:Statement",
     "annex": "gates.statement:Annex",
+    "sitting": "gates.statement:Sitting",
     "twins": "gates.rejected_images:TwinVerdicts",
     "note": "gates.result:Note",
     "package": "study.shipping:PackageContents",

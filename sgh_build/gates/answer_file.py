@@ -11,7 +11,7 @@ from sgh_build.base.files.reading import MIB, read_bytes
 from sgh_build.base.values import Model
 from sgh_build.gates.blind_test import BlindAnswers
 from sgh_build.gates.result import Note
-from sgh_build.gates.statement import Draft, SignedDraft
+from sgh_build.gates.statement import Draft, SignedDraft, SignedSitting
 from sgh_build.study.records.lock import parse_record
 
 MAX_BYTES = 32 * MIB
@@ -25,7 +25,7 @@ class AnswerEntry(Model):
 
     statement: str
     annex: str | None = Field(None, description="Null for a statement of the first version.")
-    signature: str | None
+    signature: str | None = Field(description="Null if a sitting covers it, or it is not signed yet.")
 
     @classmethod
     def of(cls, signed: SignedDraft) -> Self:
@@ -33,13 +33,12 @@ class AnswerEntry(Model):
         return cls(
             statement=signed.draft.statement.decode(),
             annex=None if annex is None else annex.decode(),
-            signature=signed.signature.decode(errors="replace"),
+            signature=None if signed.sitting else signed.signature.decode(errors="replace"),
         )
 
     @property
-    def signed(self) -> SignedDraft:
-        annex = None if self.annex is None else self.annex.encode()
-        return SignedDraft(Draft(self.statement.encode(), annex), (self.signature or "").encode())
+    def draft(self) -> Draft:
+        return Draft(self.statement.encode(), None if self.annex is None else self.annex.encode())
 
 
 class AnswerFile(Model):
@@ -55,6 +54,11 @@ class AnswerFile(Model):
         max_length=MAX_STATEMENTS,
         description="The signer's rejections that were on record, and what those follow. "
         "Any that have gone from the project are put back.",
+    )
+    sittings: list[SignedSitting] = Field(
+        [],
+        max_length=MAX_STATEMENTS,
+        description="The signatures of the entries that have none of their own.",
     )
     notes: list[Note] = Field([], max_length=MAX_STATEMENTS)
 

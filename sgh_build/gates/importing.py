@@ -23,7 +23,7 @@ from sgh_build.gates.result import Fault, Note
 from sgh_build.gates.signers import PublicKey, Signers, parse_key
 from sgh_build.gates.signing import Reply
 from sgh_build.gates.state import request_states, shortfalls
-from sgh_build.gates.statement import Answer, SignedDraft, read_answer
+from sgh_build.gates.statement import Answer, SignedDraft, read_answer, with_signatures
 from sgh_build.gates.verification import check_statement, ledger_for
 from sgh_build.study.records.lock import Lock
 
@@ -109,8 +109,10 @@ def import_file(
     counting = own & {*triage.sound, *ledger.present}
     is_refused = left_out and not (counting and (partial or not triage.refusals))
     filed = _with_rejections(triage.sound) if is_refused else triage.sound
-    for statement in filed.values():
-        store.add_statement(project, statement.answer.gate, statement.signed)
+    if filed:
+        store.add_statements(
+            project, ((statement.answer.gate, statement.signed) for statement in filed.values())
+        )
     after = ledger_for(project, lock, now) if filed else ledger
     if filed:
         keep_rejections(project, lock, after)
@@ -184,10 +186,10 @@ def _statements_of(
     """
     by_claim = {request.claim.digest: request for request in requests}
     by_gate_and_pixels = {request.claim.gate_and_pixels: request for request in requests}
-    for number, entry in enumerate([*answers.statements, *answers.carried], start=1):
-        signed = entry.signed
+    entries = ((entry.draft, entry.signature) for entry in (*answers.statements, *answers.carried))
+    for number, signed in enumerate(with_signatures(entries, answers.sittings), start=1):
         try:
-            answer = read_answer(signed.draft)
+            answer = read_answer(signed.draft, signed.sitting)
         except BadInput as error:
             raise BadInput(
                 *(f"{path}, statement {number}: {problem}" for problem in error.problems)

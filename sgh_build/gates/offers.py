@@ -29,7 +29,10 @@ from sgh_build.gates.statement import (
     PosedQuestion,
     Predicate,
     Release,
+    SignedSitting,
+    Sitting,
     Statement,
+    sittings_of,
 )
 from sgh_build.study.records.lock import Lock, record_bytes
 
@@ -115,6 +118,13 @@ def fill_template(
     return Draft(record_bytes(template.statement.model_copy(update={"predicate": predicate})), annex)
 
 
+def sitting_of(drafts: Iterable[Draft], after: Iterable[str] = ()) -> bytes:
+    """Return the bytes whose one signature covers `drafts`, which all follow the statements `after`."""
+    return record_bytes(
+        Sitting(statements=frozenset(draft.digest for draft in drafts), after=frozenset(after))
+    )
+
+
 class Offer(Model):
     """One gate's question about one image, or about the package."""
 
@@ -141,6 +151,7 @@ class ListedSigner(Model):
     gates: list[str] = Field(description="Those of the page that they are listed for, and not barred from.")
     rejections: list[Sha256] = Field(description="Theirs on record. Every statement of theirs lists them.")
     carried: list[AnswerEntry] = Field(description="What it takes to put those back on record.")
+    sittings: list[SignedSitting] = Field(description="Those that cover any of `carried`.")
 
 
 def offers(lock: Lock, ledger: Ledger, now: datetime) -> list[Offer]:
@@ -191,13 +202,15 @@ def listed_signers(lock: Lock, ledger: Ledger, now: datetime, on_page: Collectio
         gates = [gate for gate in open_to if gate in on_page and any(line.may_sign(gate) for line in lines)]
         # An annex can name real fields, so it travels only on a page that its signer can answer on.
         rejections = ledger.rejections_by(person) if gates else []
+        carried = [checked.signed for checked in ledger.with_earlier(rejections)]
         found.append(
             ListedSigner(
                 name=name,
                 keys=_keys(lines, ledger.signers, now),
                 gates=gates,
                 rejections=sorted(rejection.digest for rejection in rejections),
-                carried=[AnswerEntry.of(checked.signed) for checked in ledger.with_earlier(rejections)],
+                carried=[AnswerEntry.of(signed) for signed in carried],
+                sittings=sittings_of(carried),
             )
         )
     return found

@@ -51,7 +51,8 @@ def keep_rejections(project: Project, lock: Lock | None, ledger: Ledger) -> None
 
 def keep_rejected_images(project: Project) -> None:
     """Keep the last build's rejected pixels, in case their rejection came in through git."""
-    rejected = rejected_pixels(answer for _, _, answer in store.unchecked_answers(project.gates))
+    answers = store.unchecked_answers(project.gates, mentioning='"reject"')
+    rejected = rejected_pixels(answer for _, _, answer in answers)
     if unkept := [pixels for pixels in rejected if not _is_kept(project, pixels)]:
         with suppress(BadInput):  # A lock that is missing or damaged must not stop its own replacement.
             _keep_images(project, read_lock(project), unkept)

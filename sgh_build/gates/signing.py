@@ -13,7 +13,7 @@ from sgh_build.base.text import counted
 from sgh_build.gates import ssh, store
 from sgh_build.gates.definition import AUTHORITY, Gate
 from sgh_build.gates.ledger import Ledger
-from sgh_build.gates.offers import fill_template, template_for
+from sgh_build.gates.offers import fill_template, sitting_of, template_for
 from sgh_build.gates.rejected_images import read_pixels
 from sgh_build.gates.release import is_proof
 from sgh_build.gates.requests import Request, obstacles
@@ -104,19 +104,25 @@ def sign(session: SigningSession, replies: Sequence[Reply]) -> list[str]:
         raise BadInput(f"That was not '{gate}'. Nothing was signed.")
     _check_pixels(project, lock, [reply.request for reply in replies])
     now, asked = datetime.now(UTC), {state.claim.digest: state for state in session.asked}
+    ledger, is_sitting = session.ledger, len(replies) > 1
     drafts = [
         draft_reply(
             reply,
             asked[reply.request.claim.digest],
             lock,
-            session.ledger,
+            ledger,
             signer=name,
             person=session.person,
             time=now,
+            in_sitting=is_sitting,
         )
         for reply in replies
     ]
-    sign_and_store(project, gate, drafts, session.key, session.ledger.signers, now)
+    after = [checked.digest for checked in ledger.rejections_by(session.person)]
+    after += [
+        draft.digest for draft, reply in zip(drafts, replies, strict=True) if reply.decision == "reject"
+    ]
+    sign_and_store(project, gate, drafts, session.key, ledger.signers, now, after=after)
     # Read again, since a statement may have arrived while they were looking.
     return list(
         shortfalls(
@@ -134,8 +140,12 @@ def draft_reply(
     signer: str,
     person: str,
     time: datetime,
+    in_sitting: bool = False,
 ) -> Draft:
-    """Return the bytes to be signed. An approval lifts each rejection that the person can lift."""
+    """Return a reply's statement. An approval lifts each rejection that the person can lift.
+
+    It follows the person's rejections, unless it is `in_sitting`, which then lists them once for all.
+    """
     lifted = state.liftable_by(person) if reply.decision == "approve" else []
     return fill_template(
         template_for(state, lock, ledger),
@@ -144,22 +154,33 @@ def draft_reply(
         reservation=reply.reservation,
         signer=signer,
         time=time,
-        after=(rejection.digest for rejection in ledger.rejections_by(person)),
+        after=() if in_sitting else (checked.digest for checked in ledger.rejections_by(person)),
         lifts=(block.rejection.digest for block in lifted),
     )
 
 
 def sign_and_store(
-    project: Project, gate: str, drafts: Sequence[Draft], key: Path, signers: Signers, now: datetime
+    project: Project,
+    gate: str,
+    drafts: Sequence[Draft],
+    key: Path,
+    signers: Signers,
+    now: datetime,
+    *,
+    after: Sequence[str] = (),
 ) -> list[Path]:
-    """Sign what a person has just confirmed. Store the statements only if every signature counts."""
-    signatures = ssh.sign([draft.statement for draft in drafts], gate, key)
-    statements = [SignedDraft(draft, signature) for draft, signature in zip(drafts, signatures, strict=True)]
+    """Sign what a person has just confirmed, with one signature, and store it only if that counts.
+
+    Several drafts make a sitting, which follows the statements `after`.
+    """
+    sitting = sitting_of(drafts, after) if len(drafts) > 1 else None
+    [signature] = ssh.sign([sitting or drafts[0].statement], gate, key)
+    statements = [SignedDraft(draft, signature, sitting) for draft in drafts]
     for signed in statements:
         result = check_statement(signed, gate=gate, path="", signers=signers, time=now)
         if refusal := result if isinstance(result, Fault) else result.doubt:
             raise CheckFailed(f"{key}: nothing was recorded, because {refusal.problem}")
-    return [store.add_statement(project, gate, signed) for signed in statements]
+    return store.add_statements(project, ((gate, signed) for signed in statements))
 
 
 def identify_signer(signers: Signers, gate: str, key: Path, now: datetime, *, how_to_list: str) -> Signer:
@@ -181,7 +202,7 @@ def identify_signer(signers: Signers, gate: str, key: Path, now: datetime, *, ho
 def before_release(report: GateReport, ledger: Ledger) -> list[str]:
     """Return what must be signed or mended before `package-authority` can be."""
     unsigned = [line for state in report.gates if state.gate.name != AUTHORITY for line in state.refusals]
-    return [*unsigned, *map(str, (*ledger.faults, *deletions(ledger)))]
+    return [*unsigned, *map(str, dict.fromkeys((*ledger.faults, *deletions(ledger))))]
 
 
 def _check_pixels(project: Project, lock: Lock, requests: Sequence[Request]) -> None:

@@ -194,8 +194,8 @@ def judge_gates(manifest: Manifest, lock: Lock | None, ledger: Ledger, now: date
         signers=sorted(signers, key=lambda signer: (signer.name, signer.fingerprint)),
         people=len({approval.person for approval in approvals}),
         lifted_by_others=list(dict.fromkeys(_lifted_by_others(found))),
-        faults=faults,
-        set_aside=set_aside,
+        faults=list(dict.fromkeys(faults)),
+        set_aside=list(dict.fromkeys(set_aside)),
     )
     return report.model_copy(update={"summary": _summary(report, ledger)})
 

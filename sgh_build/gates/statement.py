@@ -3,14 +3,18 @@
 A statement may be shown to outsiders. Whatever could name a reference, a patient or a candidate is in its
 annex, which stays in the project. The statement binds the annex by digest, and the annex's random salt keeps
 that digest from being guessed. A statement of the first version has no annex, and says everything itself.
+
+A statement is signed on its own, or with others through a sitting, which lists their digests. So one
+signature covers many answers, and each can still be shown without the others.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Literal, Self, TypeAlias
 
-from pydantic import AwareDatetime, Field, model_validator
+from pydantic import AwareDatetime, Field, field_serializer, model_validator
 
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.checksums import digest_bytes, digest_json
@@ -183,6 +187,26 @@ class Annex(Model):
     lifts: list[Sha256] = Field(description="The rejections that this approval is meant to lift.")
 
 
+class Sitting(Model):
+    """A `sitting.json`: the statements at one gate that one signature covers."""
+
+    format: Literal["sgh-build/sitting/1"] = Field("sgh-build/sitting/1", alias="schema")
+    statements: frozenset[Sha256] = Field(description="The digest of each.")
+    after: frozenset[Sha256] = Field(
+        description="What they all follow: their signer's rejections and draws, with those of this sitting."
+    )
+
+    @field_serializer("statements", "after")
+    def _sorted(self, digests: frozenset[str]) -> list[str]:
+        return sorted(digests)
+
+
+@lru_cache(maxsize=64)
+def read_sitting(data: bytes) -> Sitting:
+    """Parse a sitting, once for all of its statements. Raise `BadInput` if it is damaged."""
+    return parse_record(Sitting, data, "not a sitting")
+
+
 @dataclass(frozen=True)
 class Draft:
     """The bytes of a statement and of its annex."""
@@ -201,6 +225,43 @@ class SignedDraft:
 
     draft: Draft
     signature: bytes
+    sitting: bytes | None = None
+    """The sitting that the signature is over. None if it is over the statement itself."""
+
+
+class SignedSitting(Model):
+    """A sitting and its signature, as an answer file and a receipt hold them."""
+
+    sitting: str = Field(description="The text of `sitting.json`. Its UTF-8 bytes are what is signed.")
+    signature: str = Field(description="As `ssh-keygen -Y sign` writes it.")
+
+
+def sittings_of(statements: Iterable[SignedDraft]) -> list[SignedSitting]:
+    """Return the sittings that cover some statements, each once."""
+    signatures = {signed.sitting: signed.signature for signed in statements if signed.sitting}
+    return [
+        SignedSitting(sitting=sitting.decode(), signature=signature.decode(errors="replace"))
+        for sitting, signature in signatures.items()
+    ]
+
+
+def with_signatures(
+    drafts: Iterable[tuple[Draft, str | None]], sittings: Iterable[SignedSitting]
+) -> list[SignedDraft]:
+    """Join each draft to its own signature, or else to the sitting that lists it, if there is one.
+
+    Raises `BadInput` if a sitting is damaged. No signature is checked.
+    """
+    covering: dict[str, tuple[bytes, bytes | None]] = {}
+    for entry in sittings:
+        data = entry.sitting.encode()
+        covering |= dict.fromkeys(read_sitting(data).statements, (entry.signature.encode(), data))
+    return [
+        SignedDraft(draft, signature.encode())
+        if signature
+        else SignedDraft(draft, *covering.get(draft.digest, (b"", None)))
+        for draft, signature in drafts
+    ]
 
 
 @dataclass(frozen=True)
@@ -234,8 +295,11 @@ class Answer:
         return self.claim.asked.project
 
 
-def read_answer(draft: Draft) -> Answer:
-    """Parse a statement and its annex. Raise `BadInput` if they are damaged or do not match."""
+def read_answer(draft: Draft, sitting: bytes | None = None) -> Answer:
+    """Parse a statement, its annex and any sitting. Raise `BadInput` if they are damaged or do not match."""
+    shared = read_sitting(sitting) if sitting else None
+    if shared and draft.digest not in shared.statements:
+        raise BadInput("bad signature: the statement was altered, or is not one of its sitting.")
     statement = parse_record(Statement, draft.statement, "not a statement")
     predicate = statement.predicate
     if isinstance(predicate, FirstPredicate):
@@ -257,7 +321,7 @@ def read_answer(draft: Draft) -> Answer:
         note=note,
         signer=predicate.signer,
         signed_at=predicate.signed_at,
-        after=frozenset(after),
+        after=(shared.after - {draft.digest}).union(after) if shared else frozenset(after),
         lifts=frozenset(lifts if predicate.decision == "approve" else ()),
         images=frozenset(images),
         has_annex=isinstance(predicate, Predicate),

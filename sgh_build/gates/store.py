@@ -2,29 +2,31 @@
 
     gates/allowed_signers, revoked_keys
     gates/signed/GATE/ID/statement.json, statement.json.sig, annex.json
+    gates/signed/GATE/ID/sitting.json, sitting.json.sig, statements.json
     gates/notes/ID.json, twins/PIXELS.json, blind/TEST.READER.json
     private/blind-TEST.json, rejections/signed/GATE/ID/, rejections/images/PIXELS.png
 
-A statement's files arrive together, by the rename of their folder, and are never changed. No signature is
-checked here.
+The files of a statement or a sitting arrive together, by the rename of their folder, and are never changed.
+No signature is checked here.
 """
 
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from sgh_build.base.errors import BadInput, CheckFailed
 from sgh_build.base.files.checksums import digest_bytes
-from sgh_build.base.files.reading import MIB, children, decode_text, portable_name, read_bytes
+from sgh_build.base.files.reading import MIB, check_size, children, decode_text, portable_name, read_bytes
 from sgh_build.base.files.writing import TEMPORARY_PREFIX, keep_out_of_git, write_atomic
 from sgh_build.base.project import Project
+from sgh_build.base.values import Model
 from sgh_build.gates.blind_test import BlindAnswers, BlindKey, BlindScore, score
 from sgh_build.gates.result import Note
 from sgh_build.gates.signers import Signers, parse_signers
 from sgh_build.gates.statement import Answer, Draft, SignedDraft, read_answer
-from sgh_build.study.records.lock import read_record, record_bytes
+from sgh_build.study.records.lock import parse_record, read_record, record_bytes
 
 ALLOWED = "allowed_signers"
 REVOKED = "revoked_keys"
@@ -32,11 +34,27 @@ SIGNED = "signed"
 STATEMENT = "statement.json"
 SIGNATURE = "statement.json.sig"
 ANNEX = "annex.json"
+SITTING = "sitting.json"
+SITTING_SIGNATURE = "sitting.json.sig"
+STATEMENTS = "statements.json"
 REJECTIONS = "rejections"
 """The folder in `private/` that holds a copy of each rejection."""
 
 _MAX_STATEMENT_BYTES = 16 * MIB
+_MAX_SITTING_BYTES = 256 * MIB
+"""For the statements of a sitting together. Each takes about 1.6 kB."""
 _MAX_LIST_BYTES = 1 * MIB
+
+
+class _StatementTexts(Model):
+    statement: str
+    annex: str
+
+
+class _SittingStatements(Model):
+    """A `statements.json`: the statements of a sitting, as the texts whose UTF-8 bytes it lists."""
+
+    statements: list[_StatementTexts]
 
 
 def read_signers(project: Project, auditors_list: Path | None = None) -> Signers:
@@ -72,33 +90,54 @@ def statement_folders(root: Path) -> Iterator[Path]:
         yield from (entry for entry in entries if not entry.name.startswith(TEMPORARY_PREFIX))
 
 
-def read_signed(folder: Path) -> SignedDraft:
-    """Read the files of one statement. Raise `BadInput` if the folder holds anything else."""
+def read_signed(folder: Path) -> list[SignedDraft]:
+    """Read one statement, or those of one sitting. Raise `BadInput` if the folder holds anything else."""
     names = {file.name for file in children(folder)} if folder.is_dir() else set()
-    if names - {ANNEX} != {STATEMENT, SIGNATURE}:
-        raise BadInput(f"expected a folder of just {STATEMENT}, {SIGNATURE} and {ANNEX}.")
-    files = {name: read_bytes(folder / name, limit=_MAX_STATEMENT_BYTES) for name in names}
-    return SignedDraft(Draft(files[STATEMENT], files.get(ANNEX)), files[SIGNATURE])
+    is_sitting = names == {SITTING, SITTING_SIGNATURE, STATEMENTS}
+    if not is_sitting and names - {ANNEX} != {STATEMENT, SIGNATURE}:
+        raise BadInput(
+            f"expected a folder of just {STATEMENT}, {SIGNATURE} and {ANNEX}, "
+            f"or of {SITTING}, {SITTING_SIGNATURE} and {STATEMENTS}."
+        )
+    files = {name: read_bytes(folder / name, limit=_limit(name)) for name in names}
+    if not is_sitting:
+        return [SignedDraft(Draft(files[STATEMENT], files.get(ANNEX)), files[SIGNATURE])]
+    return [
+        SignedDraft(
+            Draft(texts.statement.encode(), texts.annex.encode()), files[SITTING_SIGNATURE], files[SITTING]
+        )
+        for texts in parse_record(_SittingStatements, files[STATEMENTS], STATEMENTS).statements
+    ]
 
 
-def unchecked_answers(root: Path) -> Iterator[tuple[Path, str, Answer]]:
-    """Yield the folder, digest and content of each readable statement, whoever signed it."""
+def unchecked_answers(root: Path, *, mentioning: str = "") -> Iterator[tuple[Path, str, Answer]]:
+    """Yield the folder, digest and content of each readable statement, whoever signed it.
+
+    To save parsing thousands, those whose text and annex lack the words `mentioning` are passed over.
+    """
+    words = mentioning.encode()
     for folder in statement_folders(root):
         with suppress(BadInput):
-            draft = read_signed(folder).draft
-            yield folder, draft.digest, read_answer(draft)
+            for draft in (signed.draft for signed in read_signed(folder)):
+                if words in draft.statement or words in (draft.annex or b""):
+                    yield folder, draft.digest, read_answer(draft)
 
 
 def add_statement(project: Project, gate: str, signed: SignedDraft) -> Path:
     """Store a statement and return its folder. Whether it counts is decided whenever it is read."""
+    return add_statements(project, [(gate, signed)])[0]
+
+
+def add_statements(project: Project, statements: Iterable[tuple[str, SignedDraft]]) -> list[Path]:
+    """Store statements, each given with its gate, and return the folders. Those of a sitting share one."""
     _prepare_folder(project)
-    return _write_statement(project.gates, gate, signed)
+    return _write_statements(project.gates, statements)
 
 
 def keep_statement(project: Project, gate: str, signed: SignedDraft) -> None:
     """Copy a statement into `private/`, so that its deletion from `gates/` is noticed."""
     keep_out_of_git(project.private)
-    _write_statement(project.private / REJECTIONS, gate, signed)
+    _write_statements(project.private / REJECTIONS, [(gate, signed)])
 
 
 def add_note(project: Project, note: Note) -> None:
@@ -155,16 +194,44 @@ def write_private(project: Project, name: str, data: bytes) -> Path:
     return project.private / name
 
 
-def _write_statement(root: Path, gate: str, signed: SignedDraft) -> Path:
-    folder = root / SIGNED / gate / signed.draft.digest[:16]
+def _limit(name: str) -> int:
+    return _MAX_SITTING_BYTES if name == STATEMENTS else _MAX_STATEMENT_BYTES
+
+
+def _write_statements(root: Path, statements: Iterable[tuple[str, SignedDraft]]) -> list[Path]:
+    by_signature: dict[tuple[str, bytes], list[SignedDraft]] = {}
+    for gate, signed in statements:
+        by_signature.setdefault((gate, signed.sitting or signed.draft.statement), []).append(signed)
+    return [_write_folder(root / SIGNED / gate, _files_of(own)) for (gate, _), own in by_signature.items()]
+
+
+def _files_of(statements: list[SignedDraft]) -> dict[str, bytes]:
+    """Return the files of one statement or sitting. The folder is named by the digest of the first."""
+    first = statements[0]
+    if first.sitting is None:
+        annex = {} if first.draft.annex is None else {ANNEX: first.draft.annex}
+        return {STATEMENT: first.draft.statement, SIGNATURE: first.signature, **annex}
+    texts = [
+        _StatementTexts(statement=draft.statement.decode(), annex=(draft.annex or b"").decode())
+        for draft in sorted((signed.draft for signed in statements), key=lambda draft: draft.digest)
+    ]
+    return {
+        STATEMENTS: record_bytes(_SittingStatements(statements=texts)),
+        SITTING: first.sitting,
+        SITTING_SIGNATURE: first.signature,
+    }
+
+
+def _write_folder(parent: Path, files: dict[str, bytes]) -> Path:
+    folder = parent / digest_bytes(next(iter(files.values())))[:16]
     if folder.exists():
         return folder
+    for name, data in files.items():
+        check_size(len(data), str(folder / name), limit=_limit(name))
     staged = folder.with_name(TEMPORARY_PREFIX + secrets.token_hex(8))
-    files = {STATEMENT: signed.draft.statement, SIGNATURE: signed.signature, ANNEX: signed.draft.annex}
     try:
         for name, data in files.items():
-            if data is not None:
-                write_atomic(staged / name, data)
+            write_atomic(staged / name, data)
         staged.rename(folder)
     except OSError as error:
         raise BadInput(

@@ -1,9 +1,9 @@
 """Checking every signature of a project, and collecting the results into a ledger. Nothing is written."""
 
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -16,7 +16,7 @@ from sgh_build.gates.ledger import CheckedStatement, Ledger
 from sgh_build.gates.rejected_images import find_twins, lost_rejections, rejected_pixels
 from sgh_build.gates.requests import shipped_digests
 from sgh_build.gates.result import Fault, GateReport, Signer
-from sgh_build.gates.signers import Signers
+from sgh_build.gates.signers import KeyDoubt, Signers
 from sgh_build.gates.sshsig import signing_key
 from sgh_build.gates.state import judge_gates
 from sgh_build.gates.statement import SignedDraft, read_answer
@@ -101,8 +101,7 @@ def read_ledger(
     """
     name, signers = manifest.name, store.read_signers(project, auditors_list)
     folders = store.statement_folders(project.gates)
-    with ThreadPoolExecutor() as pool:
-        read = list(pool.map(lambda folder: read_statement(project, folder, signers, time), folders))
+    read = [result for folder in folders for result in read_statements(project, folder, signers, time)]
     # A folder that was copied holds the same statement, which counts once.
     sound = {result.digest: result for _, result in read if isinstance(result, CheckedStatement)}
     # An exception is signed for a protocol and answers no gate, but the release lists it like the others.
@@ -115,6 +114,15 @@ def read_ledger(
     neighbours = _manifests_in(project.folder) if foreign else []
     names = {other.name for other in neighbours}
     present = frozenset(digest for digest, _ in read)
+    faults = [
+        *(result for _, result in read if isinstance(result, Fault)),
+        *(
+            _other_project_fault(checked, name)
+            for checked in foreign.values()
+            if checked.answer.project not in names
+        ),
+        *lost_rejections(project, present),
+    ]
     return Ledger(
         signers=signers,
         keys_from="auditor" if auditors_list else "author",
@@ -123,15 +131,8 @@ def read_ledger(
             for digest, checked in sound.items()
             if digest not in foreign or digest in rejections or checked.answer.lifts & rejections
         ],
-        faults=[
-            *(result for _, result in read if isinstance(result, Fault)),
-            *(
-                _other_project_fault(checked, name)
-                for checked in foreign.values()
-                if checked.answer.project not in names
-            ),
-            *lost_rejections(project, present),
-        ],
+        # The statements of a sitting share one path, and often one fault.
+        faults=list(dict.fromkeys(faults)),
         by_digest=sound,
         present=present,
         is_audit=time is None,
@@ -143,17 +144,20 @@ def read_ledger(
     )
 
 
-def read_statement(
+def read_statements(
     project: Project, folder: Path, signers: Signers, time: datetime | None
-) -> tuple[str, CheckedStatement | Fault]:
-    """Return a statement's digest, or "" if its folder cannot be read, and the result of its check."""
-    name = folder.relative_to(project.folder).as_posix()
+) -> list[tuple[str, CheckedStatement | Fault]]:
+    """Return the digest of each statement in a folder, or "" if it cannot be read, and its check's result."""
+    name, gate = folder.relative_to(project.folder).as_posix(), folder.parent.name
     try:
-        signed = store.read_signed(folder)
+        statements = store.read_signed(folder)
     except BadInput as error:
-        return "", Fault(path=name, problem=str(error))
-    path, gate = f"{name}/{store.STATEMENT}", folder.parent.name
-    return signed.draft.digest, check_statement(signed, gate=gate, path=path, signers=signers, time=time)
+        return [("", Fault(path=name, problem=str(error)))]
+    path = f"{name}/{store.STATEMENTS if statements and statements[0].sitting else store.STATEMENT}"
+    return [
+        (signed.draft.digest, check_statement(signed, gate=gate, path=path, signers=signers, time=time))
+        for signed in statements
+    ]
 
 
 def check_statement(
@@ -165,21 +169,31 @@ def check_statement(
     with no `time` at the one that the statement records. A revoked or expired key gives no fault here: the
     result has a `doubt`, since its rejections still count.
     """
-    data, signature = signed.draft.statement, signed.signature
     try:
-        answer = read_answer(signed.draft)
+        answer = read_answer(signed.draft, signed.sitting)
     except BadInput as error:
         return Fault(path=path, problem=error.problems[0])
     if answer.gate != gate:
         return Fault(path=path, problem=f"it is filed under {gate}, but is a statement for {answer.gate}.")
+    data = signed.sitting or signed.draft.statement
+    key = _checked_key(data, signed.signature, gate, answer.signer, signers, time or answer.signed_at)
+    if isinstance(key, str):
+        return Fault(path=path, problem=key)
+    return CheckedStatement(path, signed, answer, *key)
+
+
+@lru_cache(maxsize=64)
+def _checked_key(
+    data: bytes, signature: bytes, gate: str, name: str, signers: Signers, time: datetime
+) -> tuple[Signer, str, KeyDoubt | None] | str:
+    """Return a signature's signer, person and doubt, or else its fault. A sitting's is checked once."""
     fingerprint = signing_key(data, signature, gate)
     if fingerprint is None:
-        return Fault(path=path, problem=_why_invalid(data, signature, gate))
-    doubt = signers.doubt(answer.signer, fingerprint, gate, time or answer.signed_at)
+        return _why_invalid(data, signature, gate)
+    doubt = signers.doubt(name, fingerprint, gate, time)
     if doubt and doubt.kind == "unlisted":
-        return Fault(path=path, problem=f"{doubt.problem}.")
-    signer = Signer(name=answer.signer, fingerprint=fingerprint)
-    return CheckedStatement(path, signed, answer, signer, signers.person(fingerprint), doubt)
+        return f"{doubt.problem}."
+    return Signer(name=name, fingerprint=fingerprint), signers.person(fingerprint), doubt
 
 
 def _why_invalid(data: bytes, signature: bytes, gate: str) -> str:

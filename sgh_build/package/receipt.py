@@ -7,6 +7,7 @@ from pydantic import Field
 
 from sgh_build.base.files.reading import MIB, read_bytes
 from sgh_build.base.values import Model
+from sgh_build.gates.statement import SignedSitting
 from sgh_build.study.records.lock import parse_record
 
 SUFFIX = ".receipt.json"
@@ -19,7 +20,9 @@ class ReceiptEntry(Model):
     """One approval as it was signed. Its annex stays in the project."""
 
     statement: str = Field(description="The text of `statement.json`. Its UTF-8 bytes are what is signed.")
-    signature: str = Field(description="As `ssh-keygen -Y sign` writes it.")
+    signature: str | None = Field(
+        description="As `ssh-keygen -Y sign` writes it. Null if a sitting covers it."
+    )
 
 
 class ClaimedAudit(Model):
@@ -42,6 +45,9 @@ class Receipt(Model):
     audit: ClaimedAudit
     statements: list[ReceiptEntry] = Field(
         description="The release first, then the approvals that it rests on."
+    )
+    sittings: list[SignedSitting] = Field(
+        [], description="The signatures that cover several statements each."
     )
 
 

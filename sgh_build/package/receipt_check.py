@@ -16,7 +16,7 @@ It upholds these rules:
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Literal
@@ -24,7 +24,7 @@ from typing import Literal
 from pydantic import Field
 
 from sgh_build.base.errors import BadInput
-from sgh_build.base.files.checksums import compare_digests, digest_bytes
+from sgh_build.base.files.checksums import compare_digests
 from sgh_build.base.text import counted, listed
 from sgh_build.base.values import Model
 from sgh_build.gates.definition import AUTHORITY, BUILT_IN_GATES, NAME, PACKAGE_GATES
@@ -32,9 +32,19 @@ from sgh_build.gates.findings import CHECKS_ALLOWED
 from sgh_build.gates.result import Fault, Signer
 from sgh_build.gates.signers import Signers, parse_signers
 from sgh_build.gates.sshsig import signing_key
-from sgh_build.gates.statement import MASK, PIXELS, GateTerms, Predicate, Release, Statement
+from sgh_build.gates.statement import (
+    MASK,
+    PIXELS,
+    Draft,
+    GateTerms,
+    Predicate,
+    Release,
+    SignedDraft,
+    Statement,
+    with_signatures,
+)
 from sgh_build.package.examine import FoundPackage
-from sgh_build.package.receipt import ClaimedAudit, Receipt, ReceiptEntry
+from sgh_build.package.receipt import ClaimedAudit, Receipt
 from sgh_build.study.records.lock import parse_record
 from sgh_build.study.shipping import PackageContents
 from sgh_build.study.shipping.card import Card
@@ -128,7 +138,7 @@ def check_receipt(
     Without the recipient's own `signers`, the keys are those that the receipt lists.
     """
     keys = signers or parse_signers("\n".join(receipt.keys), "the receipt's keys", "", "")
-    approvals, problems = _read_approvals(receipt.statements, keys)
+    approvals, problems = _read_approvals(receipt, keys)
     faults = [Fault(path=_RECEIPT, problem=problem) for problem in problems]
     releases = [approval for approval in approvals if approval.gate == AUTHORITY]
     last = max(releases, key=lambda approval: approval.subjects == package.digests, default=None)
@@ -159,16 +169,20 @@ def check_receipt(
     ), []
 
 
-def _read_approvals(entries: Sequence[ReceiptEntry], keys: Signers) -> tuple[list[_Approval], list[str]]:
+def _read_approvals(receipt: Receipt, keys: Signers) -> tuple[list[_Approval], list[str]]:
     """Return the approvals with a good signature, and what is wrong with any statement or key."""
-    doubt_of, person_of = cache(keys.doubt), cache(keys.person)
+    doubt_of, person_of, key_of = cache(keys.doubt), cache(keys.person), cache(signing_key)
     approvals: dict[str, _Approval] = {}
     numbers: defaultdict[str, list[int]] = defaultdict(list)
-    for number, entry in enumerate(entries, start=1):
-        data = entry.statement.encode()
-        digest = digest_bytes(data)
+    drafts = ((Draft(entry.statement.encode(), None), entry.signature) for entry in receipt.statements)
+    try:
+        statements = with_signatures(drafts, receipt.sittings)
+    except BadInput as error:
+        return [], [error.problems[0]]
+    for number, signed in enumerate(statements, start=1):
+        digest = signed.draft.digest
         try:
-            subjects, predicate, fingerprint = _read_statement(data, entry.signature.encode())
+            subjects, predicate, fingerprint = _read_statement(signed, key_of)
         except BadInput as error:
             numbers[error.problems[0]].append(number)
             continue
@@ -183,15 +197,18 @@ def _read_approvals(entries: Sequence[ReceiptEntry], keys: Signers) -> tuple[lis
     return list(approvals.values()), problems
 
 
-def _read_statement(data: bytes, signature: bytes) -> tuple[dict[str, str], Predicate, str]:
+def _read_statement(
+    signed: SignedDraft, key_of: Callable[[bytes, bytes, str], str | None]
+) -> tuple[dict[str, str], Predicate, str]:
     """Return an approval's digests by name, its predicate and the key that signed it, or raise `BadInput`."""
-    statement = parse_record(Statement, data, "not a statement")
+    statement = parse_record(Statement, signed.draft.statement, "not a statement")
     predicate = statement.predicate
     if not isinstance(predicate, Predicate) or predicate.decision != "approve":
         raise BadInput("it is no approval of the kind that a receipt holds.")
     if not NAME.fullmatch(predicate.asked.gate):
         raise BadInput("no gate can have this name.")
-    fingerprint = signing_key(data, signature, predicate.asked.gate)
+    data = signed.sitting or signed.draft.statement
+    fingerprint = key_of(data, signed.signature, predicate.asked.gate) if signed.signature else None
     if fingerprint is None:
         raise BadInput("bad signature: the statement was altered, or the signature was made for another one.")
     subjects = {subject.name: subject.digest.sha256 for subject in statement.subject}

@@ -16,6 +16,7 @@ from sgh_build.gates.ledger import CheckedStatement
 from sgh_build.gates.release import shown_approvals
 from sgh_build.gates.signers import Signers
 from sgh_build.gates.state import request_states
+from sgh_build.gates.statement import sittings_of
 from sgh_build.gates.verification import ledger_for
 from sgh_build.package.identifiers import refuse_leaking_reservations
 from sgh_build.package.receipt import MAX_BYTES, ClaimedAudit, Receipt, ReceiptEntry, receipt_path
@@ -47,10 +48,13 @@ def receipt_of(project: Project, lock: Lock, audit: Audit) -> bytes:
         statements=[
             ReceiptEntry(
                 statement=checked.signed.draft.statement.decode(),
-                signature=checked.signed.signature.decode(errors="replace"),
+                signature=None
+                if checked.signed.sitting
+                else checked.signed.signature.decode(errors="replace"),
             )
             for checked in statements
         ],
+        sittings=sittings_of(checked.signed for checked in statements),
     )
     data = record_bytes(receipt)
     check_size(len(data), "The receipt", limit=MAX_BYTES)

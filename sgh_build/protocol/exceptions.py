@@ -16,7 +16,7 @@ from sgh_build.gates.definition import EXCEPTION
 from sgh_build.gates.ledger import CheckedStatement
 from sgh_build.gates.result import Fault
 from sgh_build.gates.statement import ClaimSubject, Digest
-from sgh_build.gates.verification import read_statement
+from sgh_build.gates.verification import read_statements
 from sgh_build.protocol.candidates import ProtocolCandidate
 from sgh_build.protocol.evidence_gates import worst
 from sgh_build.protocol.history.log import LogEntry
@@ -56,7 +56,7 @@ def read_exceptions(
     if not folders:
         return [], []
     signers = store.read_signers(project, auditors_list)
-    read = [read_statement(project, folder, signers, time)[1] for folder in folders]
+    read = [result for folder in folders for _, result in read_statements(project, folder, signers, time)]
     sound = {statement.digest: statement for statement in read if isinstance(statement, CheckedStatement)}
     own = [statement for statement in sound.values() if statement.answer.project == name]
     return own, [statement for statement in read if isinstance(statement, Fault)]

@@ -88,7 +88,7 @@ def locks_naming(protocol: Path, folder: Path) -> Iterator[Witness]:
 
 def statements(project: Project, name: str, protocol: str | None = None) -> Iterator[Witness]:
     """Yield a witness for each statement of the project `name`. Signatures are not checked here."""
-    for folder, _, answer in unchecked_answers(project.gates):
+    for folder, _, answer in unchecked_answers(project.gates, mentioning=head_topic()):
         if answer.project == name and (digest := answer.claim.asked.findings.get(head_topic(protocol))):
             yield Witness(folder / STATEMENT, digest, is_lock=False)
 
