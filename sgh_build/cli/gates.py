@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import click
 
 from sgh_build.base.errors import BadInput, CheckFailed, GatesOpen, SghError
-from sgh_build.base.options import Options
 from sgh_build.base.project import Project
 from sgh_build.base.text import counted
 from sgh_build.cli.common import (
@@ -24,10 +23,10 @@ from sgh_build.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from sgh_build.gates.rejections import Replacements
     from sgh_build.gates.result import GateReport
     from sgh_build.study.manifest import Manifest
     from sgh_build.study.records.lock import Lock
+    from sgh_build.study.rule.explanation import Replacements
 
 
 _PATH = click.Path(path_type=Path)
@@ -251,9 +250,8 @@ def _next_steps(report: "GateReport", manifest: Path) -> Iterator[str]:
 
 
 def _print_swaps(report: "GateReport", manifest: Path) -> None:
-    """Print the manifest entries that would replace the rejected images."""
+    """Print the manifest entries that would replace or remove the rejected images."""
     from sgh_build.gates.rejections import rejected_slots
-    from sgh_build.study.rule import flow_mapping, yaml_scalar
 
     if not (reasons := rejected_slots(report)):
         return
@@ -262,15 +260,11 @@ def _print_swaps(report: "GateReport", manifest: Path) -> None:
     except SghError as error:  # The gates' state is already shown, and does not depend on a swap.
         say(f"No swap could be worked out: {error.problems[0]}")
         return
+    if found.paste:
+        verb = "replace" if found.swaps else "remove"
+        heading(f"To {verb} what was rejected, add this to {manifest} and build again")
+        say(found.paste)
     if found.swaps:
-        heading(f"To replace what was rejected, add this to {manifest} and build again")
-        if found.relaxations:
-            say("relaxations:")
-        for name, relaxation in found.relaxations.items():
-            say(f"  {yaml_scalar(name)}: {flow_mapping(**relaxation.model_dump(exclude_defaults=True))}")
-        say("swaps:")
-        for swap in found.swaps:
-            say(f"  - {flow_mapping(**swap.model_dump())}")
         explaining = command_line("explain", manifest, "--slot", found.swaps[0].slot)
         say(f"\nFor a swap's cost, and other choices: {explaining}")
     for slot in found.unfilled:
@@ -280,9 +274,6 @@ def _print_swaps(report: "GateReport", manifest: Path) -> None:
 
 
 def _replacements(manifest: Path, reasons: dict[int, str]) -> "Replacements":
-    from sgh_build.commands.select import choose
-    from sgh_build.gates.rejections import replacements
-    from sgh_build.study.loading import load_study
+    from sgh_build.commands.explain import replace_slots
 
-    with choose(load_study(manifest), Options()) as choice:
-        return replacements(choice.study.manifest.rule, choice.pool, reasons, choice.would_fail)
+    return replace_slots(manifest, reasons)

@@ -57,10 +57,10 @@ def _print_package(package: TouchedPackage) -> None:
 
 
 def _print_swaps(found: Replacements) -> None:
-    heading("Swaps")
+    heading("Swaps and removals" if found.removals else "Swaps")
     if found.unfilled:
         say(f"No swap was found for {slots(found.unfilled)}. Add candidates, or reject and lower the count.")
-    if found.swaps:
+    if found.paste:
         reasons = " Write each relaxation's reason." if found.relaxations else ""
-        say(f"The rule accepts these together. Add them after any swaps that the manifest has.{reasons}\n")
+        say(f"The rule accepts these together. Add them after any that the manifest has.{reasons}\n")
         say(found.paste)

@@ -1,5 +1,6 @@
 """`explain`: why a candidate is in or out, and what else could take a slot."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -14,7 +15,14 @@ from sgh_build.study.loading import load_study
 from sgh_build.study.manifest.reading import unknown_name_message
 from sgh_build.study.records.check_report import CheckReport
 from sgh_build.study.records.checks import KeptOut
-from sgh_build.study.rule.explanation import Alternatives, Explanation, alternatives, explain
+from sgh_build.study.rule.explanation import (
+    Alternatives,
+    Explanation,
+    Replacements,
+    alternatives,
+    explain,
+    replacements,
+)
 
 
 class CandidateReport(Explanation):
@@ -127,6 +135,13 @@ def explain_slot(
             would_fail=choice.would_fail,
         )
         return SlotReport(**dict(found), checks=preview_checks(choice))
+
+
+def replace_slots(manifest: Path, reasons: Mapping[int, str]) -> Replacements:
+    """Return the swaps or removals that take the finals out of some slots, given the reason for each."""
+    with choose(load_study(manifest), Options()) as choice:
+        rule = choice.study.manifest.rule
+        return replacements(rule, choice.pool, choice.selection, reasons, would_fail=choice.would_fail)
 
 
 def _with_picture(choice: SelectResult, candidate: KeptOut) -> KeptOut:

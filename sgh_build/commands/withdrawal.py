@@ -76,7 +76,7 @@ class PatientReport(Model):
     packages : list of TouchedPackage
         The past packages that hold such a final, or may.
     replacements : Replacements
-        Swaps for those finals, which the rule accepts together.
+        Swaps or removals for those finals, which the rule accepts together.
     unknown : list of str
         What could not be found out, as sentences.
     """
@@ -256,9 +256,8 @@ def _replacements(choice: SelectResult, patient: _Patient, finals: Sequence[Touc
     if choice.selection.faults:  # The rule makes no swap while a category is short.
         return Replacements(swaps=[], relaxations={}, unfilled=touched, paste="")
     rule = choice.study.manifest.rule
-    return replacements(
-        rule, choice.pool, choice.selection, touched, reason=_SWAP_REASON, would_fail=is_unfit
-    )
+    reasons = dict.fromkeys(touched, _SWAP_REASON)
+    return replacements(rule, choice.pool, choice.selection, reasons, would_fail=is_unfit)
 
 
 def _generators(choice: SelectResult, patient: _Patient) -> Iterator[TouchedModel]:

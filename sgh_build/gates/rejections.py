@@ -19,7 +19,7 @@ build.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
@@ -29,10 +29,6 @@ from sgh_build.gates.result import GateReport, Reach, Rejection
 from sgh_build.gates.signers import Signers
 from sgh_build.gates.statement import Claim
 from sgh_build.study.records.lock import Lock
-from sgh_build.study.rule import Relaxation, Rule, Swap
-from sgh_build.study.rule.explanation import WouldFail, alternatives, smallest_relaxation
-from sgh_build.study.rule.pool import Pool
-from sgh_build.study.rule.selection import apply_rule
 
 _OTHERS_TO_LIFT = 2
 
@@ -227,19 +223,8 @@ def _lifts_for(approval: CheckedStatement, rejection: CheckedStatement, claim: C
     )
 
 
-@dataclass(frozen=True)
-class Replacements:
-    """The changes to a manifest that would replace its rejected images."""
-
-    swaps: list[Swap]
-    relaxations: dict[str, Relaxation]
-    """Those that the swaps need, and the manifest lacks."""
-    unfilled: list[int]
-    """The slots that no candidate can take."""
-
-
 def rejected_slots(report: GateReport) -> dict[int, str]:
-    """Return the signers' reasons for each slot whose rejection a swap would resolve."""
+    """Return the signers' reasons for each slot whose rejection a swap or a removal would resolve."""
     reasons: dict[int, list[str]] = {}
     for state in report.gates:
         for item in state.items:
@@ -253,29 +238,3 @@ def rejected_slots(report: GateReport) -> dict[int, str]:
                 notes = "; ".join(" ".join(rejection.note.split()) for rejection in rejections)
                 reasons.setdefault(item.slot, []).append(f"Rejected at {state.gate.name}: {notes}")
     return {slot: " ".join(reasons[slot]) for slot in sorted(reasons)}
-
-
-def replacements(rule: Rule, pool: Pool, reasons: dict[int, str], would_fail: WouldFail) -> Replacements:
-    """Find the best swap for each slot, given those before it, so that all can be made together."""
-    found = Replacements([], {}, [])
-    for slot, reason in reasons.items():
-        so_far = replace(
-            rule, swaps=[*rule.swaps, *found.swaps], relaxations={**rule.relaxations, **found.relaxations}
-        )
-        offered = alternatives(so_far, pool, apply_rule(so_far, pool), slot, most=1, would_fail=would_fail)
-        if not offered.alternatives:
-            found.unfilled.append(slot)
-            continue
-        [best] = offered.alternatives
-        if best.is_new and best.relaxation and best.outside:
-            entry = next(candidate for candidate in pool.candidates if candidate.id == best.id)
-            found.relaxations[best.relaxation] = smallest_relaxation(entry, best.outside)
-        swap = {
-            "slot": slot,
-            "out": offered.holder.id,
-            "in": best.id,
-            "under": best.relaxation,
-            "reason": reason,
-        }
-        found.swaps.append(Swap.model_validate(swap))
-    return found

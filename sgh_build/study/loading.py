@@ -277,8 +277,9 @@ def _pairs(
 
 def _unknown_ids(file: ManifestFile, ids: Mapping[str, CandidateRow]) -> Iterator[str]:
     named = [
-        (("rejects", index, "candidate"), reject.candidate)
-        for index, reject in enumerate(file.manifest.rejects)
+        ((key, index, "candidate"), entry.candidate)
+        for key in ("rejects", "removals")
+        for index, entry in enumerate(getattr(file.manifest, key))
     ]
     for index, swap in enumerate(file.manifest.swaps):
         named += [(("swaps", index, "out"), swap.out), (("swaps", index, "in"), swap.incoming)]

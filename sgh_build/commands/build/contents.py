@@ -195,6 +195,7 @@ def _pool_rows(decision: SelectionOutcome) -> Iterator[Mapping[str, object]]:
     outcomes = (
         {skip.id: f"skipped: {skip.by}" for skip in selection.skipped}
         | {swap.out: "swapped out" for swap in decision.study.manifest.swaps}
+        | {pick.id: "removed" for pick in selection.removed}
         | {name: f"excluded: {why}" for name, why in selection.excluded.items()}
         | dict.fromkeys(slots, "final")
     )

@@ -1,10 +1,13 @@
 """Measuring what the rule needs, and applying it."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cache
 from itertools import count
+from math import comb
+from operator import attrgetter
 
 from sgh_build.base.errors import BadInput, CheckFailed
 from sgh_build.base.text import listed
@@ -21,13 +24,17 @@ from sgh_build.study.loading import Study, declared_pair, declared_pool, heldout
 from sgh_build.study.manifest.tables import CandidateRow
 from sgh_build.study.manifest.value_origins import PIXEL_DIGEST, metrics_to_measure
 from sgh_build.study.records.checks import TWINS, failed
+from sgh_build.study.rule import MAX_FINALS, Criteria, Rule
 from sgh_build.study.rule.pool import Pool, PoolEntry, Value
-from sgh_build.study.rule.result import Pick, Selection
-from sgh_build.study.rule.selection import apply_rule
+from sgh_build.study.rule.result import Selection
+from sgh_build.study.rule.selection import TooManyFinals, apply_rule
 
 _KNOWN_CLASSES = ("single-donor", "mosaic", "bag", "procedural-layout")
 # Each round reruns the rule, so a pool that is mostly unusable is opened all at once instead.
 _ROUNDS_BEFORE_OPENING_ALL = 8
+
+MAX_MEASURED_PAIRS = 100_000
+"""The most pairs of finals that a metric such as `ssim` is measured on. Each takes a step in the lock."""
 
 
 @dataclass(frozen=True)
@@ -89,56 +96,126 @@ def decide(context: BuildContext, *, shipping: bool) -> SelectionOutcome:
     study, measurements, twins = context.study, Measurements(ImageSet(context)), Twins(context)
     declared = declared_pool(study)
     candidates = [study.candidates[entry.id] for entry in declared.candidates]
+    _refuse_too_many_pairs(study, declared)
+    _refuse_too_many_finals(measurements, twins, declared)
     _measure_for_rule(measurements, candidates)
     image_set, tracer = measurements.image_set, PatientTracer(measurements.checker)
 
     def at_hand(rows: Iterable[CandidateRow]) -> Iterable[CandidateRow]:
         return (row for row in rows if shipping or (row.file and study.path(row.file).exists()))
 
+    pool, taken = _pool(measurements, twins, declared), dict[str, None]()
     for round_number in count():
         if round_number == _ROUNDS_BEFORE_OPENING_ALL:
             image_set.open(at_hand(candidates))
-        pool, excluded = _pool(measurements, twins, declared), len(image_set.excluded)
         # Tracing the finals together is quicker, until so many rounds show that most will be skipped.
-        pool = replace(
-            pool, patients=tracer.known if round_number < _ROUNDS_BEFORE_OPENING_ALL else tracer.traced
-        )
+        patients = tracer.known if round_number < _ROUNDS_BEFORE_OPENING_ALL else tracer.traced
+        pool = replace(_updated(measurements, pool, taken), patients=patients)
+        excluded = len(image_set.excluded)
         try:
             selection = apply_rule(study.manifest.rule, pool)
-            image_set.open(at_hand(study.candidates[pick.id] for pick in selection.finals))
-            # Before the swaps too, since those name the slots that the ranking gave.
+            # Those before the swaps too, since swaps name the slots that the ranking gave.
+            walked = [pick.id for pick in selection.before_swaps]
+            swapped = [
+                pick.id for pick in sorted([*selection.finals, *selection.removed], key=attrgetter("slot"))
+            ]
+            taken = dict.fromkeys([*walked, *swapped])
+            image_set.open(at_hand(study.candidates[name] for name in swapped))
             if len(image_set.excluded) == excluded and not any(
-                _finds_new_failures(measurements, twins, tracer, picks)
-                for picks in (selection.before_swaps, selection.finals)
+                _finds_new_failures(measurements, twins, tracer, names)
+                for names in ([walked] if walked == swapped else [walked, swapped])
             ):
                 break
         except _PoolChanged:
             continue
         except BadInput as error:
             raise BadInput(*error.problems, *measurements.why_missing()) from error
-
-    def exact_pair(metric: str, first: str, second: str) -> Decimal | None:
-        if metric == SHARED_REGIONS and metric in study.origins.measured_pairs:
-            twins.search(_opened(image_set, metric, [*(pick.id for pick in selection.finals), first, second]))
-        return pool.pair(metric, first, second)
-
-    exact = replace(pool, pair=exact_pair, patients=tracer.traced)
+    exact = replace(_searching_twins(image_set, twins, pool, swapped), patients=tracer.traced)
     return SelectionOutcome(measurements, twins, tracer, exact, selection)
 
 
+def _searching_twins(image_set: ImageSet, twins: Twins, pool: Pool, finals: Sequence[str]) -> Pool:
+    """Return a pool that searches a candidate for twins before it answers, also if the rule never took it."""
+    if SHARED_REGIONS not in pool.sparse_pairs:
+        return pool
+    searched = dict.fromkeys(finals)
+
+    def search(*names: str) -> None:
+        if any(name not in searched for name in names):
+            twins.search(_opened(image_set, SHARED_REGIONS, list(searched | dict.fromkeys(names))))
+            searched.update(dict.fromkeys(names))
+
+    def pair(metric: str, first: str, second: str) -> Decimal | None:
+        if metric == SHARED_REGIONS:
+            search(first, second)
+        return pool.pair(metric, first, second)
+
+    def twins_of(name: str) -> Mapping[str, Decimal]:
+        search(name)
+        return pool.sparse_pairs[SHARED_REGIONS](name)
+
+    return replace(pool, pair=pair, sparse_pairs={SHARED_REGIONS: twins_of})
+
+
+def _refuse_too_many_pairs(study: Study, declared: Pool) -> None:
+    """Raise `BadInput` if a constraint could need more than `MAX_MEASURED_PAIRS` pairs of finals measured."""
+    rule, members = study.manifest.rule, Counter(entry.category for entry in declared.candidates)
+    finals = [min(members[name], rule.most_finals(name, members[name])) for name in rule.counts]
+    for name, constraint in rule.criteria.constraints.items():
+        if constraint.pairwise not in study.origins.measured_pairs or constraint.pairwise == SHARED_REGIONS:
+            continue
+        pairs = sum(comb(size, 2) for size in (finals if constraint.scope == "category" else [sum(finals)]))
+        if pairs > MAX_MEASURED_PAIRS:
+            raise BadInput(
+                f"{study.project.manifest}: the constraint '{name}' would measure {constraint.pairwise} on "
+                f"up to {pairs:,} pairs of finals, and the limit is {MAX_MEASURED_PAIRS:,}. To keep twins "
+                f"out of any number of finals, write it as {{pairwise: {SHARED_REGIONS}, max: 0, scope: "
+                "package}. Or give the categories lower counts."
+            )
+
+
+def _refuse_too_many_finals(measurements: Measurements, twins: Twins, declared: Pool) -> None:
+    """Raise `BadInput` if the rule takes too many finals without its screens, which would take hours."""
+    study = measurements.image_set.context.study
+    rule = study.manifest.rule
+    if len(declared.candidates) <= MAX_FINALS:
+        return
+    if any(not catalog.is_screened(name) for name in study.origins.measured if name != PIXEL_DIGEST):
+        rows = [study.candidates[entry.id] for entry in declared.candidates]
+        _measure_for_rule(measurements, rows, with_screens=False)
+    quick = Criteria(
+        filters={
+            name: each for name, each in rule.criteria.filters.items() if name not in rule.screen_filters
+        },
+        constraints={name: each for name, each in rule.criteria.constraints.items() if not each.pairwise},
+        rank=rule.criteria.rank,
+    )
+    try:
+        apply_rule(
+            Rule(counts=rule.counts, criteria=quick, rejects=rule.rejects, relaxations={}),
+            _pool(measurements, twins, declared),
+        )
+    except TooManyFinals as error:
+        raise BadInput(
+            *error.problems, "They were counted before any screen or pairwise constraint ran."
+        ) from error
+
+
 def _finds_new_failures(
-    measurements: Measurements, twins: Twins, tracer: PatientTracer, picks: Sequence[Pick]
+    measurements: Measurements, twins: Twins, tracer: PatientTracer, names: Sequence[str]
 ) -> bool:
     """Run the slow screens on some picks, and return whether that changed a value that the rule uses."""
-    image_set, names = measurements.image_set, [pick.id for pick in picks]
-    wants_twins = SHARED_REGIONS in image_set.context.study.origins.measured_pairs
-    if wants_twins and twins.search(_opened(image_set, SHARED_REGIONS, names)):
-        return True
-    if image_set.context.study.manifest.selection.caps_patients and tracer.trace(names):
-        return True
-    return measurements.recount_failed_checks(
+    image_set, study = measurements.image_set, measurements.image_set.context.study
+    wants_twins = SHARED_REGIONS in study.origins.measured_pairs
+    has_new_twins = wants_twins and twins.search(_opened(image_set, SHARED_REGIONS, names))
+    if has_new_twins:  # The next round skips some of these. The others need not wait for it.
+        picked = set(names)
+        names = [name for name in names if picked.isdisjoint(twins.found.get(name, ()))]
+    has_new_patients = study.manifest.selection.caps_patients and tracer.trace(names)
+    has_new_counts = measurements.recount_failed_checks(
         image_set.candidates[name] for name in names if name in image_set.candidates
     )
+    return has_new_twins or has_new_patients or has_new_counts
 
 
 def _opened(image_set: ImageSet, metric: str, names: Sequence[str]) -> list[StudyImage]:
@@ -155,7 +232,9 @@ def _opened(image_set: ImageSet, metric: str, names: Sequence[str]) -> list[Stud
     return [image_set.candidates[name] for name in names]
 
 
-def _measure_for_rule(measurements: Measurements, candidates: list[CandidateRow]) -> None:
+def _measure_for_rule(
+    measurements: Measurements, candidates: list[CandidateRow], *, with_screens: bool = True
+) -> None:
     image_set = measurements.image_set
     study = image_set.context.study
     metrics = {
@@ -175,24 +254,38 @@ def _measure_for_rule(measurements: Measurements, candidates: list[CandidateRow]
     )
     measurements.take([(image, of_real[image.category]) for image in heldout], "Measuring references")
     image_set.open((row for row in candidates if row.generator or study.origins.measured), instruments)
+    wanted = metrics if with_screens else of_real
     measurements.take(
-        [(image, metrics[image.category]) for image in image_set.candidates.values()], "Measuring candidates"
+        [(image, wanted[image.category]) for image in image_set.candidates.values()], "Measuring candidates"
     )
+
+
+def _measured(measurements: Measurements, entry: PoolEntry, image: StudyImage | None) -> PoolEntry:
+    if image is None:
+        return entry
+    found: dict[str, Value] = {**measurements.values(image), PIXEL_DIGEST: image.pixel_sha256}
+    names = measurements.image_set.context.study.origins.measured
+    values = {**entry.values, **{name: found.get(name) for name in names}}
+    # The class that a generator reports overrules the manifest's, unless the user made that one up.
+    if image.made and image.made.provenance and values["provenance"] in _KNOWN_CLASSES:
+        values["provenance"] = image.made.provenance
+    return PoolEntry(entry.id, entry.category, values)
+
+
+def _updated(measurements: Measurements, pool: Pool, screened: Collection[str]) -> Pool:
+    """Return a pool without the candidates found unusable, and with new values for those just `screened`."""
+    image_set = measurements.image_set
+    candidates = [
+        _measured(measurements, entry, image_set.candidates.get(entry.id)) if entry.id in screened else entry
+        for entry in pool.candidates
+        if entry.id not in image_set.excluded
+    ]
+    return replace(pool, candidates=candidates, excluded={**pool.excluded, **image_set.excluded})
 
 
 def _pool(measurements: Measurements, twins: Twins, declared: Pool) -> Pool:
     image_set = measurements.image_set
     study = image_set.context.study
-
-    def measured(entry: PoolEntry, study_image: StudyImage | None) -> PoolEntry:
-        if study_image is None:
-            return entry
-        found: dict[str, Value] = {**measurements.values(study_image), PIXEL_DIGEST: study_image.pixel_sha256}
-        values = {**entry.values, **{name: found.get(name) for name in study.origins.measured}}
-        # The class that a generator reports overrules the manifest's, unless the user made that one up.
-        if study_image.made and study_image.made.provenance and values["provenance"] in _KNOWN_CLASSES:
-            values["provenance"] = study_image.made.provenance
-        return replace(entry, values=values)
 
     def pair(metric: str, first: str, second: str) -> Decimal | None:
         if metric in study.origins.declared_pairs:
@@ -202,13 +295,15 @@ def _pool(measurements: Measurements, twins: Twins, declared: Pool) -> Pool:
         one, other = _opened(image_set, metric, [first, second])
         return measurements.compare(metric, [(one, other)])[0]
 
-    return Pool(
-        candidates=[
-            measured(entry, image_set.candidates.get(entry.id))
-            for entry in declared.candidates
-            if entry.id not in image_set.excluded
+    def twins_of(name: str) -> dict[str, Decimal]:
+        return {other: Decimal(twins.shared_regions(other, name)) for other in twins.found.get(name, ())}
+
+    pool = replace(
+        declared,
+        heldout=[
+            _measured(measurements, entry, image_set.references.get(entry.id)) for entry in declared.heldout
         ],
-        heldout=[measured(entry, image_set.references.get(entry.id)) for entry in declared.heldout],
         pair=pair,
-        excluded={**declared.excluded, **image_set.excluded},
+        sparse_pairs={SHARED_REGIONS: twins_of} if SHARED_REGIONS in study.origins.measured_pairs else {},
     )
+    return _updated(measurements, pool, image_set.candidates)

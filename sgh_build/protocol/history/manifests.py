@@ -186,11 +186,12 @@ def _frozen_meaning(study: Study) -> Meaning:
 
 
 def rejects_and_swaps(manifest: Manifest) -> Iterator[str]:
-    """Yield a manifest's rejects and swaps in words. Histories hold these, so they must not change."""
+    """Yield a manifest's rejects, swaps and removals in words. Histories hold these, so keep the words."""
     yield from (f"Rejected {reject.candidate}: {reject.reason}" for reject in manifest.rejects)
     for swap in manifest.swaps:
         under = f", under {swap.under}" if swap.under else ""
         yield f"Swapped {swap.out} for {swap.incoming} in slot {swap.slot}{under}: {swap.reason}"
+    yield from (f"Removed {removal.candidate}: {removal.reason}" for removal in manifest.removals)
 
 
 def _references(study: Study) -> dict[str, Any]:

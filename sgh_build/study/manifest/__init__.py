@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_va
 from sgh_build.base.text import listed
 from sgh_build.base.values import Model, Text
 from sgh_build.study import catalog
-from sgh_build.study.rule import Count, Criteria, Names, Reject, Relaxation, Rule, Swap
+from sgh_build.study.rule import Count, Criteria, Names, Reject, Relaxation, Removal, Rule, Swap
 
 MAX_CANVAS_SIDE = 8192
 MAX_MASKS = 4
@@ -438,6 +438,12 @@ class Manifest(Model):
         description="Replacements of single finals. They are applied in order, after those of a manifest "
         "that this one extends.",
     )
+    removals: list[Removal] = Field(
+        [],
+        exclude_if=_is_empty,
+        description="Finals to take out of categories with `count: all`. They are added to those of a "
+        "manifest that this one extends.",
+    )
     allow: Annotated[dict[Allowable, Allowance], BeforeValidator(_no_copy_allowed), Unordered] = Field(
         {}, exclude_if=_is_empty, description="The checks that finals may fail, by the check's name."
     )
@@ -470,6 +476,7 @@ class Manifest(Model):
             rejects=self.rejects,
             relaxations=self.relaxations,
             swaps=self.swaps,
+            removals=self.removals,
             screen_filters={
                 name for name, check in self.selection.filters.items() if catalog.is_screened(check.metric)
             },

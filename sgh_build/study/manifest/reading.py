@@ -16,7 +16,7 @@ from sgh_build.study.manifest import Manifest
 from sgh_build.study.rule import placeholder_problem
 
 _MAX_LAYERS = 16
-_APPENDED = (("rejects",), ("swaps",))
+_APPENDED = (("rejects",), ("swaps",), ("removals",))
 # Naming a screen asks for it, so a key without a value removes one only if it was inherited.
 _BARE_KEYS_COUNT = (("screens",),)
 # Someone who writes null for a gate believes it gone, so a null that removes nothing is an error.

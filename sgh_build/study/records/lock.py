@@ -27,7 +27,7 @@ from sgh_build.study.records.lock_tables import (
 )
 from sgh_build.study.records.provenance import Provenance
 from sgh_build.study.records.step_results import Result
-from sgh_build.study.rule.result import Selection
+from sgh_build.study.rule.result import StoredSelection
 
 R = TypeVar("R", bound=BaseModel)
 
@@ -71,7 +71,7 @@ class LockHead(Model):
     manifest: Manifest = Field(description="As it reads after `extends`.")
     history: History | None = Field(None, description="Null if neither it nor its protocol is frozen.")
     inputs: Inputs
-    selection: Selection
+    selection: StoredSelection
     faults: list[str] = Field(description="Checks that the finals fail. With any, nothing can be packaged.")
     kept_out: list[KeptOut] = []
     exposure: Exposure | None = Field(None, description="Null if no reference has a file.")

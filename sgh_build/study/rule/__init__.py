@@ -40,12 +40,12 @@ Names: TypeAlias = Annotated[list[str], BeforeValidator(_as_list, json_schema_in
 """A list, where one item may stand alone."""
 
 
-def _lower_case(value: Any) -> Any:
+def _all_in_any_case(value: Any) -> Any:
     return ALL if isinstance(value, str) and value.casefold() == ALL else value
 
 
 Count: TypeAlias = Annotated[
-    Annotated[int, Field(ge=1, le=MAX_FINALS)] | Literal["all"], BeforeValidator(_lower_case)
+    Annotated[int, Field(ge=1, le=MAX_FINALS)] | Literal["all"], BeforeValidator(_all_in_any_case)
 ]
 """How many finals a category gets."""
 
@@ -53,10 +53,29 @@ Count: TypeAlias = Annotated[
 class HeldoutBound(Model):
     """A bound taken from the category's held-out references: real images that nothing was trained on."""
 
-    heldout: Literal["min", "max", "median"] = Field(
+    heldout: Literal["min", "max", "median", "quantile"] = Field(
         description="Which statistic of their values to use. Blank values are ignored."
     )
+    q: Number | None = Field(
+        None,
+        ge=0,
+        le=1,
+        exclude_if=lambda q: q is None,
+        description="For `quantile`: the share of the values that lie below it, such as 0.95. Between two "
+        "values it is interpolated linearly.",
+    )
     times: Number | None = Field(None, description="A factor to multiply it by.")
+
+    @model_validator(mode="after")
+    def _has_q_for_quantile(self) -> Self:
+        if (self.heldout == "quantile") != (self.q is not None):
+            raise ValueError("`q` goes together with `quantile`, as in {heldout: quantile, q: 0.95}")
+        return self
+
+    @property
+    def statistic(self) -> str:
+        """The statistic in words, such as `max` or `95% quantile`."""
+        return self.heldout if self.q is None else f"{show((self.q * 100).normalize())}% quantile"
 
 
 class Filter(Model):
@@ -104,7 +123,8 @@ class Constraint(Model):
         None,
         exclude_if=lambda per: per is None,
         description="For `at_most`: `patient`, to count the finals that draw on each patient, or a column, "
-        "to count those with each of its values. A final with no known patient, or a blank, counts for none.",
+        "to count those with each of its values. A final with no known patient counts for none. A "
+        "candidate whose cell is blank is skipped.",
     )
     where: dict[str, Names] = Field(
         {}, description="For `at_most`: columns, each with the value or values that match."
@@ -169,10 +189,17 @@ class Criteria(Model):
 
 
 class Reject(Model):
-    """A candidate that is never chosen. Later finals can then change slots, so after review use a swap."""
+    """A candidate that is never chosen. It can change other finals, so use it only before review."""
 
     candidate: Text = Field(description="The candidate's id.")
     reason: Text = Field(description="Why it is rejected.")
+
+
+class Removal(Model):
+    """A final to take out of a category with `count: all`. Its slot stays empty, and no other moves."""
+
+    candidate: Text = Field(description="The candidate's id.")
+    reason: Text = Field(description="Why it is removed.")
 
 
 class Relaxation(Model):
@@ -223,8 +250,12 @@ class Rule:
     rejects: Sequence[Reject] = ()
     relaxations: Mapping[str, Relaxation]
     swaps: Sequence[Swap] = ()
+    removals: Sequence[Removal] = ()
     screen_filters: Collection[str] = ()
     """The filters on a screen's metric. They keep patients' tissue out, so relaxing one is not offered."""
+
+    def takes_all(self, category: str) -> bool:
+        return self.counts[category] == ALL
 
     def most_finals(self, category: str, candidates: int) -> int:
         """Return the most finals that a category can get, if it has so many candidates."""
@@ -249,6 +280,11 @@ def swaps_yaml(swaps: Sequence[Swap], new: Mapping[str, Relaxation]) -> str:
     """Return the manifest's lines for some swaps, after those of the relaxations that are `new`."""
     lines = ["swaps:", *(f"  - {flow_mapping(**swap.model_dump())}" for swap in swaps)]
     return "\n".join([relaxations_yaml(new), *lines] if new else lines)
+
+
+def removals_yaml(removals: Sequence[Removal]) -> str:
+    """Return the manifest's lines for some removals."""
+    return "\n".join(["removals:", *(f"  - {flow_mapping(**removal.model_dump())}" for removal in removals)])
 
 
 def relaxations_yaml(relaxations: Mapping[str, Relaxation]) -> str:

@@ -59,7 +59,7 @@ class Limit(Model):
         if self.source is None:
             return "stated in the manifest"
         factor = "" if self.source.times is None else f"{show(self.source.times)} × "
-        return f"{factor}{self.source.heldout} of {counted(self.heldout_fields, 'held-out field')}"
+        return f"{factor}{self.source.statistic} of {counted(self.heldout_fields, 'held-out field')}"
 
 
 Limits: TypeAlias = Mapping[str, Sequence[Limit]]
@@ -90,7 +90,7 @@ def resolve_limits(rule: Rule, heldout: Sequence[PoolEntry]) -> Limits:
                     filter=name,
                     metric=check.metric,
                     bound=side,
-                    value=_heldout_value(bound, real),
+                    value=heldout_value(bound, real),
                     source=bound,
                     heldout_fields=len(real),
                 )
@@ -101,9 +101,22 @@ def resolve_limits(rule: Rule, heldout: Sequence[PoolEntry]) -> Limits:
     return limits
 
 
-def _heldout_value(bound: HeldoutBound, ascending: Sequence[Decimal]) -> Decimal:
-    value = {"min": ascending[0], "max": ascending[-1], "median": median(ascending)}[bound.heldout]
+def heldout_value(bound: HeldoutBound, ascending: Sequence[Decimal]) -> Decimal:
+    """Return a bound's value, given the held-out references' values in ascending order."""
+    if bound.q is not None:
+        value = quantile(ascending, bound.q)
+    else:
+        value = {"min": ascending[0], "max": ascending[-1], "median": median(ascending)}[bound.heldout]
     return value if bound.times is None else EXACT.multiply(value, bound.times)
+
+
+def quantile(ascending: Sequence[Decimal], q: Decimal) -> Decimal:
+    """Return the exact quantile of values that are already sorted, by NumPy's default method, `linear`."""
+    whole, part = EXACT.divmod(EXACT.multiply(q, len(ascending) - 1), 1)
+    below = ascending[int(whole)]
+    if not part:
+        return below
+    return EXACT.normalize(EXACT.fma(part, EXACT.subtract(ascending[int(whole) + 1], below), below))
 
 
 def median(ascending: Sequence[Decimal]) -> Decimal:

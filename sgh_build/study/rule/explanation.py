@@ -1,6 +1,6 @@
 """Why one candidate is in or out, and what could take a slot at what cost."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from itertools import count
@@ -9,13 +9,21 @@ from typing import ClassVar, TypeAlias
 from pydantic import Field
 
 from sgh_build.base.errors import BadInput
-from sgh_build.base.text import show, slots
+from sgh_build.base.text import show
 from sgh_build.base.values import EXACT, Model, Number
-from sgh_build.study.rule import REASON_PLACEHOLDER, Relaxation, Rule, Swap, swaps_yaml
+from sgh_build.study.rule import (
+    REASON_PLACEHOLDER,
+    Relaxation,
+    Removal,
+    Rule,
+    Swap,
+    removals_yaml,
+    swaps_yaml,
+)
 from sgh_build.study.rule.bounds import Limit, admits, failed_limits
+from sgh_build.study.rule.constraints import ChosenFinals
 from sgh_build.study.rule.pool import Pool, PoolEntry, ranked
 from sgh_build.study.rule.result import Pick, Selection
-from sgh_build.study.rule.selection import ConstraintChecker
 
 WouldFail: TypeAlias = Callable[[str, Iterable[str]], bool]
 """Tells from their ids whether a candidate would fail a check if it were a final beside the others."""
@@ -55,17 +63,23 @@ class Alternatives(Model):
     undecided: list[str] = Field(
         description="Candidates that were passed over because a pairwise value is missing."
     )
+    removal: str | None = Field(
+        None,
+        description="In a category with `count: all`, which has no spare to offer: the lines to add to the "
+        "manifest to remove the final.",
+    )
 
     rows_field: ClassVar[str] = "alternatives"
 
 
 class Replacements(Model):
-    """Swaps for several slots, which the rule accepts together and in this order."""
+    """Swaps and removals for several slots, which the rule accepts together and in this order."""
 
     swaps: list[Swap]
+    removals: list[Removal] = Field([], description="For the slots of categories with `count: all`.")
     relaxations: dict[str, Relaxation] = Field(description="Those that must be added for the swaps, by name.")
     unfilled: list[int] = Field(description="The slots for which no candidate was found.")
-    paste: str = Field(description="The lines to add to the manifest. Empty without a swap.")
+    paste: str = Field(description="The lines to add to the manifest. Empty if there are none.")
 
 
 class FilterCheck(Model):
@@ -120,18 +134,21 @@ def alternatives(
 
     Candidates that would fail a check, or that were swapped out before, are not offered.
     """
-    holder = next((pick for pick in selection.finals if pick.slot == slot), None)
-    if holder is None:
-        raise BadInput(
-            f"No final holds slot {slot}. The finals hold {slots([pick.slot for pick in selection.finals])}."
-        )
+    holder = holder_of(selection, slot)
+    if rule.takes_all(holder.category):
+        return removal_offer(holder, reason)
     entries = {entry.id: entry for entry in pool.candidates}
-    others = [entries[pick.id] for pick in selection.finals if pick is not holder]
+    others = [pick.id for pick in selection.finals if pick is not holder]
     used = {pick.id for pick in selection.finals} | {swap.out for swap in rule.swaps}
+    used |= {removal.candidate for removal in rule.removals}
     members = (
         entry for entry in pool.candidates if entry.category == holder.category and entry.id not in used
     )
-    limits, checker = selection.limits_of(holder.category), ConstraintChecker.of(rule, pool)
+    limits = selection.limits_of(holder.category)
+    # Swaps are made before removals, so removed finals still count for the constraints.
+    chosen = ChosenFinals(
+        rule, pool, (entries[name] for name in (*others, *(pick.id for pick in selection.removed)))
+    )
     found: list[Alternative] = []
     undecided = []
     for entry, outside in _nearest_first(ranked(members, rule.criteria.rank), limits):
@@ -140,25 +157,46 @@ def alternatives(
         if outside and outside.filter in rule.screen_filters:
             continue
         try:
-            obstacle = checker.obstacle(entry, others)
-            if obstacle is None and not would_fail(entry.id, (final.id for final in others)):
+            if chosen.obstacle(entry) is None and not would_fail(entry.id, others):
                 found.append(_alternative(rule, holder, entries[holder.id], entry, outside, limits, reason))
         except BadInput:
             undecided.append(entry.id)
     return Alternatives(holder=holder, alternatives=found, undecided=undecided)
 
 
+def holder_of(selection: Selection, slot: int) -> Pick:
+    """Return a slot's final, or raise `BadInput` if it has none."""
+    if holder := next((pick for pick in selection.finals if pick.slot == slot), None):
+        return holder
+    if removed := next((pick for pick in selection.removed if pick.slot == slot), None):
+        raise BadInput(f"No final holds slot {slot}, since `removals` lists {removed.id}.")
+    raise BadInput(f"No final holds slot {slot}. The slots are 1 to {selection.last_slot}.")
+
+
+def removal_offer(holder: Pick, reason: str = REASON_PLACEHOLDER) -> Alternatives:
+    """Return what can be done with a final of a category with `count: all`."""
+    removal = removals_yaml([Removal(candidate=holder.id, reason=reason)])
+    return Alternatives(holder=holder, alternatives=[], undecided=[], removal=removal)
+
+
 def replacements(
-    rule: Rule, pool: Pool, selection: Selection, slots: Iterable[int], *, reason: str, would_fail: WouldFail
+    rule: Rule, pool: Pool, selection: Selection, reasons: Mapping[int, str], *, would_fail: WouldFail
 ) -> Replacements:
-    """Give each slot in turn its best alternative beside the swaps before it.
+    """Give each slot in `reasons` its best alternative beside the swaps before it, or else a removal.
 
     A slot without one is tried again after the others, since an outgoing final may have stood in the way.
     """
     swaps: list[Swap] = []
     added: dict[str, Relaxation] = {}
-    entries, waiting = {entry.id: entry for entry in pool.candidates}, sorted(slots)
+    entries = {entry.id: entry for entry in pool.candidates}
     finals = {pick.slot: pick for pick in selection.finals}
+    holders = [finals[slot] for slot in sorted(reasons)]
+    waiting = [pick.slot for pick in holders if not rule.takes_all(pick.category)]
+    removals = [
+        Removal(candidate=pick.id, reason=reasons[pick.slot])
+        for pick in holders
+        if rule.takes_all(pick.category)
+    ]
 
     def fill(slot: int) -> bool:
         so_far = replace(rule, swaps=[*rule.swaps, *swaps], relaxations={**rule.relaxations, **added})
@@ -166,15 +204,16 @@ def replacements(
         for best in alternatives(so_far, pool, present, slot, most=1, would_fail=would_fail).alternatives:
             if best.outside and best.is_new:
                 added[str(best.relaxation)] = smallest_relaxation(entries[best.id], best.outside)
-            swaps.append(_swap(finals[slot], best.id, best.relaxation, reason))
+            swaps.append(_swap(finals[slot], best.id, best.relaxation, reasons[slot]))
             finals[slot] = finals[slot].model_copy(update={"id": best.id, "relaxation": best.relaxation})
             return True
         return False
 
     while (unfilled := [slot for slot in waiting if not fill(slot)]) != waiting:
         waiting = unfilled
-    paste = swaps_yaml(swaps, added) if swaps else ""
-    return Replacements(swaps=swaps, relaxations=added, unfilled=unfilled, paste=paste)
+    blocks = [swaps_yaml(swaps, added) if swaps else "", removals_yaml(removals) if removals else ""]
+    paste = "\n".join(filter(None, blocks))
+    return Replacements(swaps=swaps, removals=removals, relaxations=added, unfilled=unfilled, paste=paste)
 
 
 def _swap(holder: Pick, incoming: str, under: str | None, reason: str) -> Swap:
@@ -293,7 +332,7 @@ def _rank(rule: Rule, pool: Pool, entry: PoolEntry, limits: Sequence[Limit]) -> 
     order = ranked(
         (other for other in pool.candidates if other.category == entry.category), rule.criteria.rank
     )
-    ahead = order[: order.index(entry)]
+    ahead = order[: [other.id for other in order].index(entry.id)]
     survivors_ahead = sum(not failed_limits(other, limits) for other in ahead)
     return Rank(
         place=len(ahead) + 1,
@@ -311,6 +350,9 @@ def _verdict(
         how = "" if pick in selection.before_swaps else " by a swap"
         under = f", under the relaxation '{pick.relaxation}'" if pick.relaxation else ""
         return f"It holds slot {pick.slot}{how}{under}.", None
+    if pick := next((pick for pick in selection.removed if pick.id == entry.id), None):
+        reason = next(removal.reason for removal in rule.removals if removal.candidate == entry.id)
+        return f"It was removed from slot {pick.slot}: {reason}", None
     if swap := next((swap for swap in reversed(rule.swaps) if swap.out == entry.id), None):
         return f"It was swapped out of slot {swap.slot}: {swap.reason}", None
     if step := next((step for step in selection.walk if step.id == entry.id and step.by), None):
@@ -321,9 +363,8 @@ def _verdict(
     passed_over = "It passes every filter, but its category was full before the walk reached it."
     finals = {pick.id for pick in selection.finals}
     try:
-        obstacle = ConstraintChecker.of(rule, pool).obstacle(
-            entry, [other for other in pool.candidates if other.id in finals]
-        )
+        chosen = ChosenFinals(rule, pool, (other for other in pool.candidates if other.id in finals))
+        obstacle = chosen.obstacle(entry)
     except BadInput:  # A pairwise value is missing, so there is nothing to add.
         obstacle = None
     if obstacle:

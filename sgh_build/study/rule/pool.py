@@ -41,6 +41,9 @@ def identity(value: Value) -> Value:
 PairLookup: TypeAlias = Callable[[str, str, str], Decimal | None]
 """Gives a pairwise metric for two ids. It is called only for the pairs that the walk reaches."""
 
+SparseLookup: TypeAlias = Callable[[str], Mapping[str, Decimal]]
+"""For a pairwise metric that is 0 for most pairs, gives an id's other values, by the other id."""
+
 PatientLookup: TypeAlias = Callable[[str], frozenset[str]]
 """Gives the patients that an id draws on. It too is called only for those that the walk reaches."""
 
@@ -52,6 +55,8 @@ class Pool:
     candidates: Sequence[PoolEntry]
     heldout: Sequence[PoolEntry]
     pair: PairLookup
+    sparse_pairs: Mapping[str, SparseLookup] = field(default_factory=dict)
+    """By metric. These spare the walk from asking for every pair."""
     patients: PatientLookup = lambda name: frozenset()
     excluded: Mapping[str, str] = field(default_factory=dict)
     """Ids that never entered the pool, each with the reason."""

@@ -2,166 +2,81 @@
 
 Each category's candidates are filtered and ranked. The walk then goes down the ranking, and takes each
 candidate that is not rejected and breaks no constraint, until the category is full. If it stays short, the
-walk goes on through those that a relaxation admits. Swaps are applied last.
+walk goes on through those that a relaxation admits. Then the swaps are applied, and last the removals.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from itertools import groupby
-from typing import Self
 
 from sgh_build.base.errors import BadInput
-from sgh_build.base.text import listed, show
-from sgh_build.study.rule import ALL, PATIENT, Constraint, Relaxation, Rule, Swap, flow_mapping
-from sgh_build.study.rule.bounds import (
-    SYMBOLS,
-    Limit,
-    Limits,
-    admits,
-    failed_limits,
-    relaxed_limit,
-    resolve_limits,
-    within,
-)
-from sgh_build.study.rule.pool import PairLookup, Pool, PoolEntry, Value, identity, ranked
-from sgh_build.study.rule.result import Concession, Pick, Selection, Skip, WalkStep
+from sgh_build.base.text import show
+from sgh_build.study.rule import ALL, MAX_FINALS, PATIENT, Relaxation, Rule, Swap, flow_mapping
+from sgh_build.study.rule.bounds import Limit, Limits, admits, failed_limits, relaxed_limit, resolve_limits
+from sgh_build.study.rule.constraints import ChosenFinals
+from sgh_build.study.rule.pool import Pool, PoolEntry, ranked
+from sgh_build.study.rule.result import Concession, Pick, Selection, WalkStep
+
+
+class TooManyFinals(BadInput):
+    """The rule takes more finals than a study may have."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__(
+            f"The rule takes more than {MAX_FINALS:,} finals, which is the most that a study may have. "
+            "Tighten a filter, give the categories counts that add up to no more, or split the study.",
+            *problems,
+        )
 
 
 def apply_rule(rule: Rule, pool: Pool) -> Selection:
     """Choose the finals. A short category or a refused swap is listed in the result's `faults`."""
     limits, selector = resolve_limits(rule, pool.heldout), Selector(rule, pool)
     walks = selector.walk(limits)
-    before_swaps, finals, refusals = selector.picks(walks, limits)
-    steps = [step for walk in walks for step in walk.steps.values()]
+    picks = selector.picks(walks, limits)
+    used = {pick.relaxation for pick in picks.finals}
     return Selection(
-        finals=finals,
-        before_swaps=before_swaps,
+        finals=picks.finals,
+        removed=picks.removed,
+        before_swaps=picks.before_swaps,
         funnel={walk.category: _funnel(walk.members, walk.limits) for walk in walks},
-        skipped=[Skip(id=step.id, by=step.by, relaxation=step.relaxation) for step in steps if step.by],
-        rests_on=[name for name in rule.relaxations if any(pick.relaxation == name for pick in finals)],
-        concessions=list(_concessions(rule, finals, selector.entries, limits)),
+        rests_on=[name for name in rule.relaxations if name in used],
+        concessions=list(_concessions(rule, picks.finals, selector.entries, limits)),
         limits=[limit for category in limits.values() for limit in category],
-        walk=steps,
+        walk=[step for walk in walks for step in walk.steps.values()],
         excluded=dict(sorted(pool.excluded.items())),
-        faults=[*(walk.shortfall() for walk in walks if walk.short_by), *refusals],
+        faults=[*(walk.shortfall() for walk in walks if walk.short_by), *picks.refusals],
     )
-
-
-@dataclass(frozen=True, slots=True)
-class Obstacle:
-    """What stops a candidate: `reject`, or the name of a constraint."""
-
-    by: str
-    why: str
-
-
-def _first_broken(
-    entry: PoolEntry, finals: Sequence[PoolEntry], constraints: Mapping[str, Constraint], pool: Pool
-) -> Obstacle | None:
-    for name, constraint in constraints.items():
-        others = [
-            final for final in finals if constraint.scope == "package" or final.category == entry.category
-        ]
-        if constraint.distinct is not None:
-            why = _clash(entry, others, constraint.distinct)
-        elif constraint.at_most is not None:
-            why = _over_quota(entry, others, constraint.at_most, constraint, pool)
-        else:
-            why = _too_close(entry, others, constraint, pool.pair)
-        if why:
-            return Obstacle(name, why)
-    return None
-
-
-def _clash(entry: PoolEntry, others: Sequence[PoolEntry], field: str) -> str | None:
-    value = entry.identity(field)
-    twin = next((other for other in others if value is not None and other.identity(field) == value), None)
-    return f"same {field} as {twin.id}" if twin else None
-
-
-def _over_quota(
-    entry: PoolEntry, others: Sequence[PoolEntry], quota: int, constraint: Constraint, pool: Pool
-) -> str | None:
-    where, per = constraint.where, constraint.per
-
-    def matches(candidate: PoolEntry) -> bool:
-        return all(candidate.identity(field) in map(identity, values) for field, values in where.items())
-
-    def counts_for(candidate: PoolEntry) -> Set[Value]:
-        return pool.patients(candidate.id) if per == PATIENT else {candidate.identity(str(per))} - {None}
-
-    if not matches(entry):
-        return None
-    rivals = list(filter(matches, others)) if where else others
-    wanted = ", ".join(f"{field} {' or '.join(values)}" for field, values in sorted(where.items()))
-    cap = f"at most {quota} with {wanted}" if where else f"at most {quota}"
-    if per is None:
-        return cap if len(rivals) >= quota else None
-    for value in sorted(counts_for(entry), key=show):
-        sharing = [rival.id for rival in rivals if value in counts_for(rival)]
-        if len(sharing) >= quota:
-            beside = f", like {listed(sharing, most=3)}" if sharing else ""
-            return f"{cap} per {per}; it {'draws on' if per == PATIENT else 'has'} {show(value)}{beside}"
-    return None
-
-
-def _too_close(
-    entry: PoolEntry, others: Sequence[PoolEntry], constraint: Constraint, pair: PairLookup
-) -> str | None:
-    metric = str(constraint.pairwise)
-    for other in others:
-        value = pair(metric, other.id, entry.id)
-        for side, bound in constraint.bounds():
-            if not within(value, side, bound):
-                return f"{metric} {show(value)} with {other.id}; needs {SYMBOLS[side]} {show(bound)}"
-    return None
-
-
-@dataclass(frozen=True)
-class ConstraintChecker:
-    """Checks a candidate against the rejects and the constraints, but not against the filters."""
-
-    rule: Rule
-    pool: Pool
-    rejects: Mapping[str, str]
-
-    @classmethod
-    def of(cls, rule: Rule, pool: Pool) -> Self:
-        return cls(rule, pool, {reject.candidate: reject.reason for reject in rule.rejects})
-
-    def obstacle(self, entry: PoolEntry, finals: Sequence[PoolEntry]) -> Obstacle | None:
-        """Return what stops an entry from joining `finals`, or None if nothing does."""
-        if entry.id in self.rejects:
-            return Obstacle("reject", self.rejects[entry.id])
-        return _first_broken(entry, finals, self.rule.criteria.constraints, self.pool)
 
 
 @dataclass
 class Walk:
     """One category's walk so far."""
 
-    checker: ConstraintChecker
+    rule: Rule
+    pool: Pool
     category: str
     members: Sequence[PoolEntry]
     """All the category's candidates, in rank order."""
     limits: Sequence[Limit]
-    finals: list[PoolEntry]
-    """Those of earlier categories, then those taken here."""
+    chosen: ChosenFinals
+    """The finals of all categories. It is shared with the other categories' walks."""
+    earlier: Sequence[PoolEntry]
+    """The finals of earlier categories."""
+    taken: list[PoolEntry] = field(default_factory=list)
     steps: dict[str, WalkStep] = field(default_factory=dict)
-
-    taken: int = 0
 
     @property
     def is_full(self) -> bool:
-        return self.taken == self.checker.rule.counts[self.category]
+        return len(self.taken) == self.rule.counts[self.category]
 
     @property
     def short_by(self) -> int:
         """How many more finals the category needs. One with the count `all` needs one."""
-        count = self.checker.rule.counts[self.category]
-        return max(0, (1 if count == ALL else count) - self.taken)
+        count = self.rule.counts[self.category]
+        return max(0, (1 if count == ALL else count) - len(self.taken))
 
     def take_survivors(self) -> None:
         self._take(
@@ -181,7 +96,7 @@ class Walk:
                 return
             if entry.id in self.steps:
                 continue
-            obstacle = self.checker.obstacle(entry, self.finals)
+            obstacle = self.chosen.obstacle(entry)
             self.steps[entry.id] = WalkStep(
                 id=entry.id,
                 category=self.category,
@@ -191,29 +106,34 @@ class Walk:
                 why=obstacle.why if obstacle else None,
             )
             if obstacle is None:
-                self.finals.append(entry)
-                self.taken += 1
+                self.chosen.add(entry)
+                self.taken.append(entry)
+            if len(self.chosen.entries) > MAX_FINALS:
+                raise TooManyFinals
 
     def shortfall(self) -> str:
         """Return the message that says why the category is short, and which relaxations would fill it."""
-        wanted = self.checker.rule.counts[self.category]
-        has = "no final" if wanted == ALL else f"{self.taken} of the {wanted} finals that it needs"
+        wanted = self.rule.counts[self.category]
+        has = "no final" if wanted == ALL else f"{len(self.taken):,} of the {wanted:,} finals that it needs"
         short = f"'{self.category}' has {has}."
         for metric in dict.fromkeys(limit.metric for limit in self.limits):
             if lacking := sum(entry.number(metric) is None for entry in self.members):
                 short += (
                     f" There is no value of {metric} for {lacking} of its {len(self.members)} candidates."
                 )
-        screened = [limit for limit in self.limits if limit.filter in self.checker.rule.screen_filters]
+        screened = [limit for limit in self.limits if limit.filter in self.rule.screen_filters]
         if unsafe := sum(not all(limit.keeps(entry) for limit in screened) for entry in self.members):
             names = " or ".join(dict.fromkeys(f"'{limit.filter}'" for limit in screened))
             short += f" There are too few clean ones: {unsafe} of its {len(self.members)} fail {names}."
-        constraints = self.checker.rule.criteria.constraints
+        constraints = self.rule.criteria.constraints
         skips = Counter(step.by for step in self.steps.values())
         for name in (name for name in constraints if constraints[name].per and skips[name]):
             short += f" The cap '{name}' stops {skips[name]} of its {len(self.members)}."
+            per = str(constraints[name].per)
+            if per != PATIENT and any(entry.identity(per) is None for entry in self.members):
+                short += f" It stops any whose {per} is blank: fill it in, or narrow the cap with `where`."
         if wanted == ALL:
-            return f"{short} Add candidates, or take the category out of the manifest."
+            return f"{short} Add candidates, loosen a filter, or take the category out of the manifest."
         remedies = list(self._remedies())
         if not remedies:
             add = "Add" if unsafe else "No single relaxation would fill it: add"
@@ -222,9 +142,7 @@ class Walk:
 
     def _remedies(self) -> Iterator[str]:
         for limit in self.limits:
-            distance = (
-                None if limit.filter in self.checker.rule.screen_filters else self._distance_to_fill(limit)
-            )
+            distance = None if limit.filter in self.rule.screen_filters else self._distance_to_fill(limit)
             if distance is not None:
                 keys = flow_mapping(
                     category=self.category, filter=limit.filter, bound=limit.bound, until_filled=True
@@ -232,7 +150,8 @@ class Walk:
                 yield f"\n  {keys}  # reaches {show(distance)} outside {limit}"
 
     def _distance_to_fill(self, limit: Limit) -> Decimal | None:
-        trial = replace(self, finals=list(self.finals), steps=dict(self.steps))
+        chosen = ChosenFinals(self.rule, self.pool, [*self.earlier, *self.taken])
+        trial = replace(self, chosen=chosen, taken=list(self.taken), steps=dict(self.steps))
         unbounded = Relaxation(
             category=self.category, filter=limit.filter, bound=limit.bound, until_filled=True, reason="trial"
         )
@@ -240,62 +159,25 @@ class Walk:
             trial.take_under("trial", unbounded)
         except BadInput:  # It reached a pair that no table holds, so nothing can be promised.
             return None
-        return None if trial.short_by else limit.distance(trial.finals[-1])
+        return None if trial.short_by else limit.distance(trial.taken[-1])
 
 
-def _swapped_in(swap: Swap, entry: PoolEntry, limits: Sequence[Limit]) -> Pick:
-    relaxation = swap.under if failed_limits(entry, limits) else None
-    return Pick(slot=swap.slot, category=entry.category, id=entry.id, relaxation=relaxation)
+@dataclass(frozen=True)
+class Picks:
+    """The finals of some walks, before and after the swaps and the removals."""
 
-
-def _swap_refusal(
-    swap: Swap,
-    picks: Mapping[int, Pick],
-    entries: Mapping[str, PoolEntry],
-    limits: Mapping[str, Sequence[Limit]],
-    checker: ConstraintChecker,
-) -> str | None:
-    """Return why a swap of a candidate in the pool cannot be made, or None if it can."""
-    if swap.slot not in picks:
-        return f"the slots are 1 to {len(picks)}"
-    holder, incoming = picks[swap.slot], entries[swap.incoming]
-    if holder.id != swap.out:
-        return (
-            f"the slot holds {holder.id}, not {swap.out}. A reject or a change of rule reruns the walk and "
-            "can move slots, so after review use a swap alone"
-        )
-    if incoming.category != holder.category:
-        return f"it is of '{incoming.category}', and the slot of '{holder.category}'"
-    if any(pick.id == incoming.id for pick in picks.values()):
-        return "it is a final already"
-    others = [entries[pick.id] for pick in picks.values() if pick is not holder]
-    if why := _filter_refusal(swap, incoming, limits[incoming.category], checker):
-        return why
-    obstacle = checker.obstacle(incoming, others)
-    return f"it is stopped by '{obstacle.by}': {obstacle.why.rstrip('.')}" if obstacle else None
-
-
-def _filter_refusal(
-    swap: Swap, incoming: PoolEntry, limits: Sequence[Limit], checker: ConstraintChecker
-) -> str | None:
-    failed = failed_limits(incoming, limits)
-    if not failed or (swap.under and admits(checker.rule.relaxations[swap.under], incoming, limits)):
-        return None
-    fails = " and ".join(
-        f"'{limit.filter}' ({show(incoming.number(limit.metric))}; needs {limit})" for limit in failed
-    )
-    if any(limit.filter in checker.rule.screen_filters for limit in failed):
-        return f"it fails {fails}. Choose another candidate"
-    if swap.under:
-        return f"it fails {fails}, which relaxation '{swap.under}' does not admit"
-    return f"it fails {fails}. Name a relaxation that admits it with `under`"
+    before_swaps: list[Pick]
+    finals: list[Pick]
+    removed: list[Pick]
+    refusals: list[str]
+    """Why some swaps or removals were not made."""
 
 
 class Selector:
     """A pool in rank order, which can then be walked under any bounds at little cost."""
 
     def __init__(self, rule: Rule, pool: Pool) -> None:
-        self._rule, self._excluded, self._checker = rule, pool.excluded, ConstraintChecker.of(rule, pool)
+        self._rule, self._pool = rule, pool
         self.entries = {entry.id: entry for entry in pool.candidates}
         self._members = {
             category: ranked(
@@ -306,24 +188,98 @@ class Selector:
 
     def walk(self, limits: Limits) -> list[Walk]:
         """Walk each category in turn, under the given bounds."""
-        walks: list[Walk] = []
+        rule, walks, chosen = self._rule, [], ChosenFinals(self._rule, self._pool)
         for category, members in self._members.items():
-            walk = Walk(
-                self._checker, category, members, limits[category], list(walks[-1].finals) if walks else []
-            )
+            earlier = list(chosen.entries.values())
+            walk = Walk(rule, self._pool, category, members, limits[category], chosen, earlier)
             walk.take_survivors()
-            for name, relaxation in self._rule.relaxations.items():
-                if relaxation.category == category and walk.short_by and self._rule.counts[category] != ALL:
+            for name, relaxation in rule.relaxations.items():
+                if relaxation.category == category and walk.short_by and not rule.takes_all(category):
                     walk.take_under(name, relaxation)
             walks.append(walk)
         return walks
 
-    def picks(self, walks: Sequence[Walk], limits: Limits) -> tuple[list[Pick], list[Pick], list[str]]:
-        """Return the finals before and after the swaps, and refusals. A short category stops all swaps."""
-        walked = list(_picks(self._rule, walks))
-        if any(walk.short_by for walk in walks):
-            return walked, walked, []
-        return walked, *_after_swaps(walked, self.entries, self._excluded, limits, self._checker)
+    def picks(self, walks: Sequence[Walk], limits: Limits) -> Picks:
+        """Number the finals, and make the swaps and the removals. A short category stops all swaps."""
+        walked = list(_numbered(self._rule, walks))
+        by_slot, refusals = {pick.slot: pick for pick in walked}, []
+        is_filled = not any(walk.short_by for walk in walks)
+        for swap in self._rule.swaps if is_filled else ():
+            if why := self._swap(swap, by_slot, walks[-1].chosen, limits):
+                refusals.append(f"The swap of {swap.incoming} into slot {swap.slot} is refused: {why}.")
+        unwanted = {removal.candidate for removal in self._rule.removals}
+        removed = [by_slot.pop(pick.slot) for pick in list(by_slot.values()) if pick.id in unwanted]
+        finals = list(by_slot.values())
+        if is_filled:
+            refusals += self._removal_refusals(removed, finals)
+        return Picks(walked, finals, removed, refusals)
+
+    def _swap(self, swap: Swap, picks: dict[int, Pick], chosen: ChosenFinals, limits: Limits) -> str | None:
+        """Make a swap in `picks` and `chosen`, or return why it cannot be made."""
+        if why := self._slot_refusal(swap, picks, chosen):
+            return why
+        incoming, outgoing = self.entries[swap.incoming], self.entries[swap.out]
+        if why := _filter_refusal(self._rule, swap, incoming, limits[incoming.category]):
+            return why
+        chosen.remove(outgoing)
+        if obstacle := chosen.obstacle(incoming):
+            chosen.add(outgoing)
+            return f"it is stopped by '{obstacle.by}': {obstacle.why.rstrip('.')}"
+        chosen.add(incoming)
+        relaxation = swap.under if failed_limits(incoming, limits[incoming.category]) else None
+        picks[swap.slot] = Pick(
+            slot=swap.slot, category=incoming.category, id=incoming.id, relaxation=relaxation
+        )
+        return None
+
+    def _slot_refusal(self, swap: Swap, picks: Mapping[int, Pick], chosen: ChosenFinals) -> str | None:
+        if swap.incoming not in self.entries:
+            return (
+                f"it is not in the pool: {self._pool.excluded.get(swap.incoming, 'no such id').rstrip('.')}"
+            )
+        holder, incoming = picks.get(swap.slot), self.entries[swap.incoming]
+        if holder is None or holder.id != swap.out:
+            moved = "".join(
+                f". {swap.out} is now in slot {n}" for n, pick in picks.items() if pick.id == swap.out
+            )
+            if holder is None:
+                return f"the slots are 1 to {len(picks)}{moved}"
+            return (
+                f"the slot holds {holder.id}, not {swap.out}. A reject or a change of rule reruns the walk "
+                f"and can move slots, so after review use a swap alone{moved}"
+            )
+        if incoming.category != holder.category:
+            return f"it is of '{incoming.category}', and the slot of '{holder.category}'"
+        return "it is a final already" if incoming.id in chosen.entries else None
+
+    def _removal_refusals(self, removed: Sequence[Pick], finals: Sequence[Pick]) -> Iterator[str]:
+        for pick in removed:
+            if not self._rule.takes_all(pick.category):
+                yield (
+                    f"The removal of {pick.id} is refused: '{pick.category}' has a fixed count. Swap it out "
+                    f"of slot {pick.slot}, or give the category `count: all`."
+                )
+        filled = {pick.category for pick in finals}
+        for category in filter(self._rule.takes_all, self._rule.counts):
+            if category not in filled:
+                yield (
+                    f"The removals leave '{category}' with no final. Add candidates, or take the category "
+                    "out of the manifest."
+                )
+
+
+def _filter_refusal(rule: Rule, swap: Swap, incoming: PoolEntry, limits: Sequence[Limit]) -> str | None:
+    failed = failed_limits(incoming, limits)
+    if not failed or (swap.under and admits(rule.relaxations[swap.under], incoming, limits)):
+        return None
+    fails = " and ".join(
+        f"'{limit.filter}' ({show(incoming.number(limit.metric))}; needs {limit})" for limit in failed
+    )
+    if any(limit.filter in rule.screen_filters for limit in failed):
+        return f"it fails {fails}. Choose another candidate"
+    if swap.under:
+        return f"it fails {fails}, which relaxation '{swap.under}' does not admit"
+    return f"it fails {fails}. Name a relaxation that admits it with `under`"
 
 
 def _funnel(members: Sequence[PoolEntry], limits: Sequence[Limit]) -> dict[str, int]:
@@ -335,36 +291,14 @@ def _funnel(members: Sequence[PoolEntry], limits: Sequence[Limit]) -> dict[str, 
     return funnel
 
 
-def _picks(rule: Rule, walks: Sequence[Walk]) -> Iterator[Pick]:
+def _numbered(rule: Rule, walks: Sequence[Walk]) -> Iterator[Pick]:
     first_slot = 1
     for walk in walks:
         taken = (step for step in walk.steps.values() if step.by is None)
         for slot, step in enumerate(taken, first_slot):
             yield Pick(slot=slot, category=walk.category, id=step.id, relaxation=step.relaxation)
         count = rule.counts[walk.category]
-        first_slot += walk.taken if count == ALL else count
-
-
-def _after_swaps(
-    walked: Sequence[Pick],
-    entries: Mapping[str, PoolEntry],
-    excluded: Mapping[str, str],
-    limits: Limits,
-    checker: ConstraintChecker,
-) -> tuple[list[Pick], list[str]]:
-    picks = {pick.slot: pick for pick in walked}
-    faults = []
-    for swap in checker.rule.swaps:
-        if swap.incoming in entries:
-            why = _swap_refusal(swap, picks, entries, limits, checker)
-        else:
-            why = f"it is not in the pool: {excluded.get(swap.incoming, 'no such id').rstrip('.')}"
-        if why:
-            faults.append(f"The swap of {swap.incoming} into slot {swap.slot} is refused: {why}.")
-        else:
-            incoming = entries[swap.incoming]
-            picks[swap.slot] = _swapped_in(swap, incoming, limits[incoming.category])
-    return list(picks.values()), faults
+        first_slot += len(walk.taken) if count == ALL else count
 
 
 def _concessions(

@@ -1,19 +1,20 @@
 """How sensitive the finals are to moving a bound, or to leaving out one held-out reference."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cache
 
 from pydantic import Field
 
 from sgh_build.base.errors import BadInput
 from sgh_build.base.values import EXACT, Model, Number
 from sgh_build.study.rule import Rule
-from sgh_build.study.rule.bounds import Limit, resolve_limits
-from sgh_build.study.rule.pool import Pool
-from sgh_build.study.rule.result import Selection
-from sgh_build.study.rule.selection import Selector
+from sgh_build.study.rule.bounds import Limit, heldout_value
+from sgh_build.study.rule.pool import Pool, PoolEntry
+from sgh_build.study.rule.result import Pick, Selection
+from sgh_build.study.rule.selection import Selector, TooManyFinals
 
 # Takes a bound just past a value, whether or not the bound includes it.
 _EPSILON = Decimal("1e-120")
@@ -22,7 +23,11 @@ _EPSILON = Decimal("1e-120")
 class Effect(Model):
     """What a change does to the finals."""
 
-    slots: list[int] = Field(description="The slots that get another final, or lose or gain a relaxation.")
+    slots: list[int] = Field(
+        description="The slots that get another final, or lose or gain a relaxation. With `count: all`, "
+        "those whose finals drop out."
+    )
+    added: int = Field(0, description="How many finals come into the categories with `count: all`.")
     trouble: str | None = Field(description="What then keeps the rule from giving a result.")
 
 
@@ -100,36 +105,46 @@ class _Trials:
         }
         moves = sorted(move.copy_abs() for move in crossings if move >= 0)
 
+        @cache
         def effect(move: Decimal) -> Effect | None:
             moved = limit.model_copy(
                 update={"value": limit.moved(EXACT.multiply(EXACT.add(move, _EPSILON), outward))}
             )
             return self._effect([moved if other is limit else other for other in self.selection.limits])
 
-        first = bisect_left(moves, True, key=lambda move: effect(move) is not None)
+        first = _first_index(moves, lambda move: effect(move) is not None)
         found = effect(moves[first]) if first < len(moves) else None
         return Margin(distance=moves[first], effect=found) if found else None
 
     def without_each_field(self) -> Iterator[Dependence]:
-        present = {_place(limit): limit.value for limit in self.selection.limits}
+        real = {limit: self._heldout_values(limit) for limit in self.selection.limits if limit.source}
+
+        # Most fields move the bounds in one of a few ways.
+        @cache
+        def effect(moved: tuple[Limit, ...]) -> Effect | None:
+            by_place = {_place(limit): limit for limit in moved}
+            return self._effect([by_place.get(_place(limit), limit) for limit in self.selection.limits])
+
         for field in self.pool.heldout:
-            try:
-                resolved = resolve_limits(
-                    self.rule, [entry for entry in self.pool.heldout if entry is not field]
-                )
-            except BadInput:  # It was the only one.
+            own = [
+                limit
+                for limit in real
+                if limit.category == field.category and field.number(limit.metric) is not None
+            ]
+            if any(limit.heldout_fields == 1 for limit in own):
                 slots = [pick.slot for pick in self.selection.finals if pick.category == field.category]
-                yield Dependence(
-                    reference=field.id,
-                    category=field.category,
-                    bounds=[],
-                    effect=Effect(slots=slots, trouble="no bound is left"),
-                )
+                no_bound = Effect(slots=slots, trouble="no bound is left")
+                yield Dependence(reference=field.id, category=field.category, bounds=[], effect=no_bound)
                 continue
-            limits = [limit for category in resolved.values() for limit in category]
-            moved = [limit for limit in limits if limit.value != present[_place(limit)]]
-            if moved and (effect := self._effect(limits)):
-                yield Dependence(reference=field.id, category=field.category, bounds=moved, effect=effect)
+            moved = [
+                new for limit in own if (new := _without(field, limit, real[limit])).value != limit.value
+            ]
+            if moved and (found := effect(tuple(moved))):
+                yield Dependence(reference=field.id, category=field.category, bounds=moved, effect=found)
+
+    def _heldout_values(self, limit: Limit) -> list[Decimal]:
+        fields = (field for field in self.pool.heldout if field.category == limit.category)
+        return sorted(value for field in fields if (value := field.number(limit.metric)) is not None)
 
     def _effect(self, limits: Sequence[Limit]) -> Effect | None:
         by_category = {
@@ -137,13 +152,49 @@ class _Trials:
             for category in self.rule.counts
         }
         try:
-            _, finals, refusals = self.selector.picks(self.selector.walk(by_category), by_category)
+            walks = self.selector.walk(by_category)
+            picks = self.selector.picks(walks, by_category)
+        except TooManyFinals:
+            return Effect(slots=[], trouble="there are too many finals")
         except BadInput:  # The walk went somewhere new, and reached a pair that no table holds.
             return Effect(slots=[], trouble="an undeclared pair is reached")
-        is_short = len(finals) < len(self.selection.finals)
-        slots = [pick.slot for pick in self.selection.finals_missing_from(finals)]
-        trouble = "a category is short" if is_short else "a swap is refused" if refusals else None
-        return Effect(slots=slots, trouble=trouble) if slots or trouble else None
+        is_short = any(walk.short_by for walk in walks)
+        # A short category stops every swap, which says nothing about the slots of other categories.
+        present = self._by_position(self.selection.before_swaps if is_short else self.selection.finals)
+        changed = self._by_position(picks.before_swaps if is_short else picks.finals)
+        slots = [pick.slot for position, pick in present.items() if position not in changed]
+        added = sum(self.rule.takes_all(changed[position].category) for position in changed.keys() - present)
+        trouble = "a category is short" if is_short else "a swap is refused" if picks.refusals else None
+        return Effect(slots=slots, added=added, trouble=trouble) if slots or added or trouble else None
+
+    def _by_position(self, picks: Sequence[Pick]) -> dict[tuple[str, str | None, int], Pick]:
+        """Key picks by id, relaxation and place in their category, which is 0 under `count: all`."""
+        first = {pick.category: pick.slot for pick in reversed(picks)}
+        places = (
+            0 if self.rule.takes_all(pick.category) else pick.slot - first[pick.category] for pick in picks
+        )
+        return {(pick.id, pick.relaxation, place): pick for pick, place in zip(picks, places, strict=True)}
+
+
+def _first_index(moves: Sequence[Decimal], changes: Callable[[Decimal], bool]) -> int:
+    """Return the index of the first move that changes something, or the number of moves if none does.
+
+    Small moves are tried first, since a large one can admit thousands of candidates that need screening.
+    """
+    end = 1
+    while end < len(moves) and not changes(moves[end - 1]):
+        end *= 2
+    return bisect_left(moves, True, end // 2, min(end, len(moves)), key=changes)
+
+
+def _without(field: PoolEntry, limit: Limit, ascending: list[Decimal]) -> Limit:
+    """Return a held-out bound as it would be without one of the fields whose values are `ascending`."""
+    value = field.number(limit.metric)
+    assert limit.source is not None
+    assert value is not None
+    place = bisect_left(ascending, value)
+    rest = ascending[:place] + ascending[place + 1 :]
+    return limit.model_copy(update={"value": heldout_value(limit.source, rest), "heldout_fields": len(rest)})
 
 
 def _place(limit: Limit) -> tuple[str, str, str]:

@@ -46,6 +46,8 @@ def test_a_relaxation_adds_decimals_exactly(tmp_path):
         ({"heldout": "max"}, 10),
         ({"heldout": "median"}, 2.5),
         ({"heldout": "median", "times": 1.1}, 2.75),
+        ({"heldout": "quantile", "q": 0.95}, 8.95),
+        ({"heldout": "quantile", "q": 1, "times": 2}, 20),
     ],
 )
 def test_a_bound_comes_from_the_heldout_fields_of_its_category(tmp_path, bound, value):

@@ -4,12 +4,16 @@ from collections import Counter
 from dataclasses import replace
 from decimal import Decimal
 
+import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import TypeAdapter
 
-from sgh_build.study.rule import Criteria, Reject, Relaxation, Rule, Swap
+from sgh_build.study.rule import Criteria, Reject, Relaxation, Removal, Rule, Swap
+from sgh_build.study.rule.bounds import quantile
 from sgh_build.study.rule.explanation import alternatives, replacements
 from sgh_build.study.rule.pool import Pool, PoolEntry
+from sgh_build.study.rule.result import StoredSelection
 from sgh_build.study.rule.selection import apply_rule
 from sgh_build.study.rule.sensitivity import sensitivity
 
@@ -28,7 +32,9 @@ def studies(draw):
             "v": value,
             "seed": st.sampled_from(["", *"pqrstu"]),
             "patient": st.frozensets(st.sampled_from("PQR"), max_size=2),
-            "site": st.sampled_from(["", "a", "b"]),
+            "site": st.sampled_from([*"abcab", ""]),
+            # Two candidates that show the same piece of tissue are twins.
+            "tissue": st.frozensets(st.integers(0, 9), max_size=2),
         }
     )
     pool = [
@@ -38,11 +44,12 @@ def studies(draw):
         ("u", draw(st.sampled_from(["max", "below"])), draw(st.integers(3, 9))),
         ("v", draw(st.sampled_from(["min", "above"])), draw(st.integers(0, 6))),
     ]
+    ids, count = st.sampled_from([entry["id"] for entry in pool]), st.sampled_from([1, 2, "all"])
     relaxation = st.tuples(st.sampled_from("xy"), st.sampled_from(bounds), st.none() | st.integers(1, 4))
     return {
         "pool": pool,
         "bounds": bounds,
-        "counts": {"x": draw(st.integers(1, 2)), "y": draw(st.integers(1, 2))},
+        "counts": {"x": draw(count), "y": draw(count)},
         "scope": draw(st.sampled_from(["category", "package"])),
         "cap": {
             "at_most": draw(st.sampled_from([1, 2, 1, 4, 2, 4, 0])),
@@ -51,7 +58,7 @@ def studies(draw):
             "where": draw(st.sampled_from([{}, {"seed": [*"pqr"]}])),
         },
         "descending": draw(st.booleans()),
-        "rejects": draw(st.sets(st.sampled_from([entry["id"] for entry in pool]), max_size=2)),
+        "rejects": draw(st.sets(ids, max_size=2)),
         "relaxations": {f"r{n}": drawn for n, drawn in enumerate(draw(st.lists(relaxation, max_size=4)))},
     }
 
@@ -65,7 +72,11 @@ def as_rule(study, swaps=()):
         "filters": {
             metric: {"metric": metric, side: tenths(bound)} for metric, side, bound in study["bounds"]
         },
-        "constraints": {"seeds": {"distinct": "seed", "scope": study["scope"]}, "cap": study["cap"]},
+        "constraints": {
+            "seeds": {"distinct": "seed", "scope": study["scope"]},
+            "cap": study["cap"],
+            "twins": {"pairwise": "shared", "max": 0, "scope": study["scope"]},
+        },
         "rank": [{"by": "v", "order": "descending" if study["descending"] else "ascending"}],
     }
     return Rule(
@@ -97,7 +108,21 @@ def as_pool(rows):
         for entry in rows
     ]
     patients = {entry["id"]: entry["patient"] for entry in rows}
-    return Pool(candidates=entries, heldout=[], pair=None, patients=patients.__getitem__)
+    tissue = {entry["id"]: entry["tissue"] for entry in rows}
+
+    def twins_of(name):
+        return {
+            other: Decimal(len(own & tissue[name])) for other, own in tissue.items() if own & tissue[name]
+        }
+
+    # With no `pair`, a walk that asks for a single pair fails.
+    return Pool(
+        candidates=entries,
+        heldout=[],
+        pair=None,
+        sparse_pairs={"shared": twins_of},
+        patients=patients.__getitem__,
+    )
 
 
 def failed(study, row):
@@ -117,10 +142,12 @@ def admitted(study, row, relaxation):
 
 def keeps_cap(study, rows):
     cap = study["cap"]
+    capped = [row for row in rows if not cap["where"] or row["seed"] in cap["where"]["seed"]]
+    if cap["per"] == "site" and not all(row["site"] for row in capped):
+        return False
     counts = Counter(
         (row["category"] if cap["scope"] == "category" else "", letter)
-        for row in rows
-        if not cap["where"] or row["seed"] in cap["where"]["seed"]
+        for row in capped
         for letter in row[cap["per"]]
     )
     return max(counts.values(), default=0) <= cap["at_most"]
@@ -135,7 +162,7 @@ def restated(study):
         queue = [
             (entry, None) for entry in order if entry["category"] == category and not failed(study, entry)
         ]
-        for name, relaxation in study["relaxations"].items():
+        for name, relaxation in ({} if count == "all" else study["relaxations"]).items():
             own, (metric, _, bound), by = relaxation
             more = [entry for entry in order if own == category and admitted(study, entry, relaxation)]
             queue += [
@@ -148,8 +175,9 @@ def restated(study):
             ]
             clashes = any(entry is row or (row["seed"] and entry["seed"] == row["seed"]) for entry in rivals)
             if (
-                sum(entry["category"] == category for entry, _ in taken) < count
+                sum(entry["category"] == category for entry, _ in taken) != count
                 and not clashes
+                and not any(entry["tissue"] & row["tissue"] for entry in rivals)
                 and keeps_cap(study, [row, *(entry for entry, _ in taken)])
                 and row["id"] not in study["rejects"]
             ):
@@ -162,7 +190,31 @@ def restated(study):
 def test_the_rule_agrees_with_its_restatement(study):
     selection = apply_rule(as_rule(study), as_pool(study["pool"]))
     assert [(pick.id, pick.relaxation) for pick in selection.finals] == restated(study)
-    assert bool(selection.faults) == (len(selection.finals) < sum(study["counts"].values()))
+    got = Counter(pick.category for pick in selection.finals)
+    short = [name for name, count in study["counts"].items() if got[name] < (1 if count == "all" else count)]
+    assert len(selection.faults) == len(short)
+    if not short:
+        assert [pick.slot for pick in selection.finals] == list(range(1, len(selection.finals) + 1))
+        stored = TypeAdapter(StoredSelection)
+        assert stored.validate_json(stored.dump_json(selection)) == selection
+
+
+@given(studies(), st.data())
+def test_a_removal_moves_no_other_final_and_lets_none_in(study, data):
+    rule, pool = as_rule(study | {"counts": {"x": "all", "y": "all"}}), as_pool(study["pool"])
+    names = data.draw(st.sets(st.sampled_from([row["id"] for row in study["pool"]])))
+    before = apply_rule(rule, pool).finals
+    after = apply_rule(replace(rule, removals=[Removal(candidate=name, reason="so") for name in names]), pool)
+    assert after.finals == [pick for pick in before if pick.id not in names]
+    assert after.removed == [pick for pick in before if pick.id in names]
+    assert bool(after.faults) == ({pick.category for pick in after.finals} != {"x", "y"})
+
+
+@given(st.lists(st.integers(-999, 999), min_size=1, max_size=30), st.integers(0, 1000))
+def test_a_quantile_is_numpys_without_its_rounding(hundredths, thousandths):
+    values, q = sorted(Decimal(value) / 100 for value in hundredths), Decimal(thousandths) / 1000
+    # The exact answer has at most five decimals.
+    assert quantile(values, q) == round(Decimal(np.quantile(np.array(values, float), float(q))), 5)
 
 
 @given(studies(), st.randoms(use_true_random=False))
@@ -217,10 +269,14 @@ def test_the_replacements_of_a_patients_finals_are_accepted_together(study):
         return
     barred = {row["id"] for row in study["pool"] if "P" in row["patient"]}
     slots = [pick.slot for pick in selection.finals if pick.id in barred]
-    found = replacements(rule, pool, selection, slots, reason="so", would_fail=lambda name, _: name in barred)
-    rule = replace(rule, swaps=found.swaps, relaxations=rule.relaxations | found.relaxations)
+    found = replacements(
+        rule, pool, selection, dict.fromkeys(slots, "so"), would_fail=lambda name, _: name in barred
+    )
+    rule = replace(
+        rule, swaps=found.swaps, removals=found.removals, relaxations=rule.relaxations | found.relaxations
+    )
     after = apply_rule(rule, pool)
-    assert after.faults == []
+    assert len(after.faults) == len({"x", "y"} - {pick.category for pick in after.finals})
     assert [pick.slot for pick in after.finals if pick.id in barred] == found.unfilled
     for slot in found.unfilled:
         assert {offer.id for offer in alternatives(rule, pool, after, slot, most=99).alternatives} <= barred
