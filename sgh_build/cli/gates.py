@@ -9,7 +9,7 @@ import click
 
 from sgh_build.base.errors import BadInput, CheckFailed, GatesOpen, SghError
 from sgh_build.base.project import Project
-from sgh_build.base.text import counted
+from sgh_build.base.text import counted, listed
 from sgh_build.cli.common import (
     DefaultCommandGroup,
     command_line,
@@ -137,8 +137,15 @@ def import_answers(manifest: Path, file: Path, partial: bool, as_json: bool) -> 
             say(f"Put back {counted(result.restored, 'statement')} that had gone from {project.gates}.")
         known = f", beside {result.already_recorded} already on record" if result.already_recorded else ""
         new = f"{counted(result.approvals, 'approval')} and {counted(result.rejections, 'rejection')}"
+        if result.draws:
+            new = counted(result.draws, "draw") + (
+                f", {new}" if result.approvals or result.rejections else ""
+            )
         say(f"Recorded {new}{known}.")
+        print_samples(report)
         say(f"{report.summary}.", "bold")
+        if any(state.sample and state.sample.more_needed for state in report.gates):
+            say(f"Next: {command_line('review', manifest, '-o', 'review')}")
         if (release := report.gates[-1]).state == "stale":
             say("\n".join(release.refusals))
         _print_reservations(project, lock, report)
@@ -155,6 +162,16 @@ def open_project(manifest: Path) -> tuple[Project, "Manifest", "Lock | None"]:
 
     project = Project(manifest)
     return project, read_manifest(manifest).manifest, current_lock(project)
+
+
+def print_samples(report: "GateReport") -> None:
+    """Print how far each sample has come. Gates whose samples stand alike are told of together."""
+    gates: dict[tuple[str, ...], list[str]] = {}
+    for state in report.gates:
+        if state.sample:
+            gates.setdefault(tuple(state.sample.lines), []).append(state.gate.name)
+    for lines, names in gates.items():
+        print_list(f"The sample for {listed(names)}", lines)
 
 
 def _print_reservations(project: Project, lock: "Lock", report: "GateReport") -> None:
@@ -192,7 +209,8 @@ def _print_report(report: "GateReport", manifest: Path) -> None:
             [
                 state.gate.name + (" (not in the manifest)" if state.gate.dropped else ""),
                 state.state,
-                f"{sum(item.state == 'signed' for item in state.items)} of {len(state.items)}"
+                f"{sum(item.state == 'signed' for item in state.items):,} of {len(state.items):,}"
+                + " shown" * bool(state.sample)
                 if state.items
                 else "",
                 ", ".join(signer.name for signer in state.approvers),
@@ -205,6 +223,7 @@ def _print_report(report: "GateReport", manifest: Path) -> None:
         line for state in report.gates for line in (state.refusals if report.built else state.obstacles)
     ]
     print_list("Still to do", unsigned)
+    print_samples(report)
     print_list(
         "To lift a rejection", list(dict.fromkeys(line for state in report.gates for line in state.ways_out))
     )
@@ -230,7 +249,7 @@ def _next_steps(report: "GateReport", manifest: Path) -> Iterator[str]:
     ready = [
         state
         for state in waiting
-        if not state.obstacles and (state.gate.name != AUTHORITY or len(waiting) == 1)
+        if (not state.obstacles or state.sample) and (state.gate.name != AUTHORITY or len(waiting) == 1)
     ]
     if not report.built:
         yield f"There is no current build to sign for. Next: {command_line('build', manifest)}"

@@ -12,7 +12,7 @@ import click
 from sgh_build.base.errors import BadInput
 from sgh_build.base.project import Project
 from sgh_build.cli.common import command_line, heading, manifest_argument, print_list, say
-from sgh_build.cli.gates import open_project
+from sgh_build.cli.gates import open_project, print_samples
 
 if TYPE_CHECKING:
     from sgh_build.gates.signing import Reply, SigningSession
@@ -45,7 +45,7 @@ def sign(
 
     You are asked about each image that you have not yet approved, or about the package. With --from, you are
     shown that file's answers, for GATE or else for each gate in turn. Nothing is signed until you type the
-    gate's name.
+    gate's name. At a gate with a sample, you first sign its draw, and are then asked about the drawn images.
 
     A note stays in the project. A reservation is published with every approval of this run, so name its
     image with --slot.
@@ -88,7 +88,9 @@ def _sign_file(
     if not isinstance(answers, AnswerFile):
         raise BadInput(f"{path}: a blind test is not signed. Pass it to `gates import`.")
     ledger = ledger_for(project, lock, now)
-    requests = [state.request for state in request_states(lock, ledger, now) if state.is_asked]
+    requests = [
+        state.request for state in request_states(lock, ledger, now) if state.is_asked or state.is_spared
+    ]
     given = replies_in(answers, path, requests, lock.manifest.name, gate, slots)
     print_list("Notes for the author", record_notes(project, answers.notes, requests))
     fingerprint = ssh.fingerprint_of(key)
@@ -123,9 +125,11 @@ def _sign_gate(
     from sgh_build.gates.importing import record_notes
     from sgh_build.gates.result import Note
 
+    signing.draw_if_due(project, lock, gate, key, say)
     session = signing.open_session(project, lock, gate, key, slots)
     if not session.asked:
-        say(f"You have approved every image for {gate}. To change an answer, name its image with --slot.")
+        images = "every image that is asked" if session.gate.sample else "every image"
+        say(f"You have approved {images} for {gate}. To change an answer, name its image with --slot.")
         return
     _refuse_leaking(session, [reservation, *(reply.reservation for reply in given)])
     replies = _collect_replies(session, given)
@@ -144,7 +148,9 @@ def _sign_gate(
         say("Nothing was signed.")
         return
     print_list("Not enough yet", signing.sign(session, replies))
-    say(f"Signed. {write_pending(project, lock.manifest, lock).summary}.")
+    report = write_pending(project, lock.manifest, lock)
+    print_samples(report)
+    say(f"Signed. {report.summary}.")
 
 
 def _refuse_leaking(session: "SigningSession", reservations: Sequence[str]) -> None:
@@ -171,13 +177,13 @@ def _collect_replies(session: "SigningSession", given: Sequence["Reply"]) -> lis
         say(f"{gate.name} of {session.lock.manifest.name}, as {session.signer.name}", "bold")
         say(f"Who should answer: {gate.who}\nWhat to look at: {gate.look_at}")
         print_list("The build fails these checks", session.lock.faults)
-        replies = []
+        replies, saved = [], {reply.request.claim.digest: reply for reply in given}
         for state in session.asked:
             if folder:
                 _show_package(session, state, folder)
             else:
                 _show_image(session, state)
-            replies += _ask(session, state, given)
+            replies += _ask(session, state, saved.get(state.claim.digest))
         return replies
 
 
@@ -185,6 +191,8 @@ def _show_image(session: "SigningSession", state: "RequestState") -> None:
     final = next(final for final in session.lock.finals if final.slot == state.request.slot)
     image, build = final.image, session.project.build
     heading(f"Slot {final.slot}: {final.label}")
+    if state.shown_because:
+        say(f"  {state.shown_because}")
     say(f"  Open {build / image.file} ({image.width}×{image.height} pixels at {image.um_per_px:g} µm/px)")
     if final.overlays:
         say(f"  Without overlays: {build / final.overlays[0].original}")
@@ -240,8 +248,11 @@ def _earlier_lines(session: "SigningSession", state: "RequestState") -> Iterator
             yield "It counts, but the receipt cannot show it, since its statement holds private words."
 
 
-def _ask(session: "SigningSession", state: "RequestState", given: Sequence["Reply"]) -> list["Reply"]:
-    """Show a request's findings, evidence and question. Return its reply, or none if it is skipped."""
+def _ask(session: "SigningSession", state: "RequestState", reply: "Reply | None") -> list["Reply"]:
+    """Show a request's findings, evidence and question. Return any `reply` given, or else ask for one.
+
+    The result is empty if the request is skipped.
+    """
     from sgh_build.gates.release import release_evidence
     from sgh_build.gates.signing import Reply
 
@@ -254,7 +265,7 @@ def _ask(session: "SigningSession", state: "RequestState", given: Sequence["Repl
     print_list("Your earlier approval, which a new answer replaces", list(_earlier_lines(session, state)))
     print_list("Rejected", list(_rejection_lines(session, state)))
     heading(request.gate.question)
-    if reply := next((saved for saved in given if saved.request.claim.digest == request.claim.digest), None):
+    if reply:
         say(f"  Your answer: {reply.decision}" + (f", with the note: {reply.note}" if reply.note else ""))
         if reply.reservation:
             say(f"  Your reservation, which the recipient will read: {reply.reservation}")

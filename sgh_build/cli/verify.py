@@ -152,6 +152,8 @@ def _print_receipt(report: "ReceiptReport") -> None:
         say(f"  {gate.name}: {gate.question}")
         for approver in gate.approvers:
             say(f"    {approver.signer.name}, for {which(approver.images)}")
+        for line in gate.sample.lines if gate.sample else ():
+            say(f"    {line}")
         if gate.vouched_for:
             say(f"    Only the authority vouches for an approval of {which(gate.vouched_for)}")
     if report.labels_vouched_for:

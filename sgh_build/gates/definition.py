@@ -11,7 +11,7 @@ from pydantic import Field
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.yaml import read_yaml
 from sgh_build.base.text import did_you_mean
-from sgh_build.base.values import Model
+from sgh_build.base.values import Model, Number
 from sgh_build.study.manifest import GateBlock, Manifest
 from sgh_build.study.manifest.reading import unknown_name_message
 
@@ -40,6 +40,8 @@ class Gate(Model):
     look_at: str
     signers: int = Field(1, description="How many different people must approve.")
     different_from: list[str] = Field([], description="The gates whose approvers cannot approve this one.")
+    sample: int | None = Field(None, description="How many finals a signer sees at least. Null for all.")
+    faulty_at_most: Number | None = Field(None, description="The share that a sample's bound must be within.")
     dropped: bool = Field(False, description="Whether the manifest lacks it, and only a rejection keeps it.")
 
 
@@ -59,6 +61,11 @@ def gates_of(manifest: Manifest) -> dict[str, Gate]:
             gates[name].model_copy(update=stated) if name in BUILT_IN_GATES else _custom_gate(name, stated)
         )
     return {gate.name: gate for gate in in_signing_order(gates.values())}
+
+
+def states_review(manifest: Manifest) -> bool:
+    """Return whether a package tells how its images were reviewed, as one with a card or a sample does."""
+    return bool(manifest.package.card) or any(block.sample for block in manifest.gates.values())
 
 
 def in_signing_order(gates: Iterable[Gate]) -> list[Gate]:
@@ -110,10 +117,14 @@ def _block_problems(name: str, block: GateBlock, known: list[str]) -> Iterator[s
             yield "`different_from` names this very gate. For more people, raise `signers`."
         elif other not in known:
             yield f"in `different_from`, {unknown_name_message('gate', other, known)}"
+    if (block.sample is None) != (block.faulty_at_most is None):
+        yield "`sample` and `faulty_at_most` go together, as in {sample: 299, faulty_at_most: 0.01}."
+    elif block.sample and (name in PACKAGE_GATES or block.signed_for == "package"):
+        yield "a gate for the whole package has no images to sample. Remove `sample` and `faulty_at_most`."
     if name in BUILT_IN_GATES:
-        if block.model_dump(exclude_none=True).keys() - {"signers", "different_from"}:
+        if block.question or block.signed_for or block.who or block.look_at:
             yield (
-                "one of the six gates takes only `signers` and `different_from`. "
+                "one of the six gates takes only `signers`, `different_from`, `sample` and `faulty_at_most`. "
                 "Ask your own question under another name."
             )
     elif not NAME.fullmatch(name):

@@ -15,6 +15,7 @@ from sgh_build.study.records.provenance import Provenance
 from sgh_build.study.records.realism import LabelAccuracy
 from sgh_build.study.records.step_results import ScreenRecord, detail
 from sgh_build.study.rule.bounds import Limit
+from sgh_build.study.shipping.texts import exact_percent
 
 _VALUES_SHOWN = 8  # A provenance has dozens, and lists first those that the rule uses.
 _SIDES = {"min": "at least", "max": "at most", "above": "above", "below": "below"}
@@ -147,7 +148,11 @@ def signers_needed(gate: Gate) -> str:
     others = (
         f", who did not approve {' or '.join(sorted(gate.different_from))}" if gate.different_from else ""
     )
-    return counted(gate.signers, "signer") + others
+    sample = ""
+    if gate.sample and gate.faulty_at_most:
+        share = exact_percent(gate.faulty_at_most)
+        sample = f", on a sample of {gate.sample:,} or more that shows at most {share} faulty"
+    return counted(gate.signers, "signer") + others + sample
 
 
 def licence_concern(licence: str) -> str | None:

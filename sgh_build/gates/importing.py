@@ -1,7 +1,8 @@
 """`gates import`: recording what a person signed in a browser. It is checked as `sign` checks its own."""
 
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,13 +11,14 @@ from pydantic import Field
 
 from sgh_build.base.errors import BadInput, CheckFailed
 from sgh_build.base.project import Project
-from sgh_build.base.text import counted
+from sgh_build.base.text import counted, first_and_rest, listed
 from sgh_build.base.values import Model
 from sgh_build.gates import store
 from sgh_build.gates.answer_file import AnswerFile, read_answer_file
 from sgh_build.gates.blind_test import BlindAnswers, BlindScore
 from sgh_build.gates.definition import EXCEPTION, NAME
 from sgh_build.gates.ledger import CheckedStatement, Ledger, all_followed
+from sgh_build.gates.offers import NO_DIGEST
 from sgh_build.gates.rejected_images import keep_rejections
 from sgh_build.gates.requests import Request
 from sgh_build.gates.result import Fault, Note
@@ -27,12 +29,15 @@ from sgh_build.gates.statement import Answer, SignedDraft, read_answer, with_sig
 from sgh_build.gates.verification import check_statement, ledger_for
 from sgh_build.study.records.lock import Lock
 
+_REFUSALS_SHOWN = 20
+
 
 class ImportResult(Model):
     """What `gates import --json` prints for signed answers."""
 
     approvals: int
     rejections: int
+    draws: int
     already_recorded: int
     restored: int = Field(description="Statements that the file carried, and that had gone from the project.")
     left_out: list[str] = Field(description="Why, for each statement or key that was passed over.")
@@ -58,6 +63,8 @@ class _ReturnedStatement:
     def place(self) -> str:
         if self.request:
             return self.request.place
+        if self.answer.draw:
+            return f"the draw for {self.answer.gate}"
         pixels = self.answer.claim.pixels
         return f"{self.answer.gate} for {f'the pixels {pixels[:12]}' if pixels else 'the package'}"
 
@@ -85,8 +92,9 @@ def import_file(
 ) -> ImportResult | BlindScore:
     """Record the file that a review page or a blind test saved.
 
-    If any statement would not count, `CheckFailed` says why and only sound rejections are recorded. With
-    `partial`, the other answers are too. Answers for gates that a listed signer may not sign hold up nothing.
+    If any statement would not count, `CheckFailed` says why and only sound rejections and draws are
+    recorded. With `partial`, the other answers are too. Answers for gates that a listed signer may not sign
+    hold up nothing.
     """
     answers, name, now = read_answer_file(path), lock.manifest.name, datetime.now(UTC)
     if isinstance(answers, BlindAnswers):
@@ -116,12 +124,14 @@ def import_file(
     after = ledger_for(project, lock, now) if filed else ledger
     if filed:
         keep_rejections(project, lock, after)
-    rejections = sum(filed[digest].answer.decision == "reject" for digest in own & filed.keys())
+    new = Counter(filed[digest].answer.decision for digest in own & filed.keys())
     if is_refused:
-        raise CheckFailed(*left_out, *notes, _refusal_summary(len(triage.sound) - len(filed), rejections))
+        summary = _refusal_summary(len(triage.sound) - len(filed), new["reject"], new["draw"])
+        raise CheckFailed(*_shortened(left_out), *notes, summary)
     return ImportResult(
-        approvals=len(own & filed.keys()) - rejections,
-        rejections=rejections,
+        approvals=new["approve"],
+        rejections=new["reject"],
+        draws=new["draw"],
         already_recorded=len(own & ledger.present),
         restored=len(filed.keys() - own),
         left_out=left_out,
@@ -136,7 +146,7 @@ def replies_in(
     requests: Sequence[Request],
     project: str,
     gate: str | None,
-    slots: Sequence[int],
+    slots: Collection[int],
 ) -> dict[str, list[Reply]]:
     """Return a file's answers by gate, in signing order, for `sign --from`.
 
@@ -211,15 +221,15 @@ def _triage(
     """Sort the new statements. `own` holds the digests of those that the file does not merely carry."""
     new = {statement.digest: statement for statement in returned if statement.digest not in ledger.present}
     key = parse_key(answers.public_key).fingerprint if answers.public_key else ""
-    # A rejection blocks its pixels whatever else has changed, so no change to the build keeps it out.
+    # A rejection or a draw counts whatever else has changed, so no change to the build keeps it out.
     never_outdated, triage = _with_rejections(new), _Triage()
     for statement in (statement for digest, statement in new.items() if digest in own):
         answer = statement.answer
         doubt = ledger.signers.doubt(answer.signer, key, answer.gate, now)
         outdated = None if statement.digest in never_outdated else statement.outdated
-        if statement.request and doubt and doubt.kind == "unlisted":
+        if (statement.request or answer.draw) and doubt and doubt.kind == "unlisted":
             triage.unlisted.append(statement)
-        elif why := outdated or _why_refused(statement, ledger.signers, now):
+        elif why := outdated or _why_refused(statement, ledger.signers, now) or _why_no_draw(answer, ledger):
             note = f" It is a rejection, with the note: {answer.note}" if answer.decision == "reject" else ""
             triage.refusals.append(f"{statement.place}: {why}{note}")
         else:
@@ -244,13 +254,13 @@ def _restorable(
 ) -> dict[str, _ReturnedStatement]:
     """Return the carried statements that may be put back on record.
 
-    They are the rejections by valid keys, and whatever a checked statement follows. The latter were on record
-    once, so they go back even if their key has been revoked since.
+    They are the rejections and draws by valid keys, and whatever a checked statement follows. The latter were
+    on record once, so they go back even if their key has been revoked since.
     """
     rejections = {
         digest: statement
         for digest, statement in carried.items()
-        if statement.answer.decision == "reject" and not _why_refused(statement, ledger.signers, now)
+        if statement.answer.decision != "approve" and not _why_refused(statement, ledger.signers, now)
     }
     checked: list[_ReturnedStatement | CheckedStatement] = [*sound, *rejections.values(), *ledger.statements]
     return rejections | {
@@ -271,9 +281,11 @@ def _following_missing(
 
 
 def _with_rejections(statements: Mapping[str, _ReturnedStatement]) -> dict[str, _ReturnedStatement]:
-    """Return the rejections among `statements`, and all among them that those follow."""
+    """Return the rejections and draws among `statements`, and all among them that those follow."""
     rejections = {
-        digest: statement for digest, statement in statements.items() if statement.answer.decision == "reject"
+        digest: statement
+        for digest, statement in statements.items()
+        if statement.answer.decision != "approve"
     }
     return rejections | all_followed((rejection.answer for rejection in rejections.values()), statements)
 
@@ -291,12 +303,28 @@ def _why_refused(
     return f"{checked.doubt.problem}." if checked.doubt and not any_key else None
 
 
-def _refusal_summary(held_back: int, rejections: int) -> str:
-    recorded = (
-        f"Nothing was recorded but {counted(rejections, 'rejection')}."
-        if rejections
-        else "Nothing was recorded."
+def _why_no_draw(answer: Answer, ledger: Ledger) -> str | None:
+    """Return why a draw must not be recorded, if it is one and must not."""
+    if answer.draw is None:
+        return None
+    if answer.draw.random == NO_DIGEST:
+        return "it holds no randomness. Draw again, on a page from `sgh-build review`."
+    for earlier in (checked.answer for checked in ledger.draws):
+        if earlier.gate == answer.gate and earlier.draw and earlier.draw.number == answer.draw.number:
+            return f"{earlier.signer} has drawn this sample already, and a sample is never replaced."
+    return None
+
+
+def _shortened(reasons: Sequence[str]) -> list[str]:
+    shown, rest = first_and_rest(reasons, _REFUSALS_SHOWN)
+    return [*shown, rest] if rest else [*shown]
+
+
+def _refusal_summary(held_back: int, rejections: int, draws: int) -> str:
+    kept = listed(
+        counted(count, kind) for count, kind in ((rejections, "rejection"), (draws, "draw")) if count
     )
+    recorded = f"Nothing was recorded but {kept}." if kept else "Nothing was recorded."
     return recorded + (f" To record the {held_back} that would count, add --partial." if held_back else "")
 
 
@@ -331,7 +359,7 @@ def _how_to_list_one(
     adding = ["gates", "add-signer", str(project.manifest), "--name", name, "--key", str(path)]
     command = shlex.join(["sgh-build", *adding, *(word for gate in gates for word in ("--gate", gate))])
     yield f"{path}: the key {key.fingerprint} is not listed for {name} to sign {', '.join(gates)}."
-    if any(listed.key == key for listed in signers.listed):
+    if any(line.key == key for line in signers.listed):
         yield f"If these gates are theirs to sign, run this and import again: {command}"
     else:
         yield f"Phone them, and have them read out their check number: {key.check_number}"

@@ -77,6 +77,8 @@ class Ledger:
     """Whether each key was judged at the time that its statement records, and not now."""
     related: frozenset[str] = frozenset()
     """The projects in the folder that share a table or an arm with this one."""
+    draws: Sequence[CheckedStatement] = ()
+    """Every draw in the folder, of whichever project. None is among `statements`."""
     blind: Sequence[BlindScore] = ()
     notes: Sequence[Note] = ()
     twins: Mapping[str, Mapping[str, bool]] = field(default_factory=dict)
@@ -86,8 +88,13 @@ class Ledger:
     def rejections(self) -> list[CheckedStatement]:
         return [checked for checked in self.statements if not checked.approves]
 
-    def rejections_by(self, person: str) -> list[CheckedStatement]:
-        return [rejection for rejection in self.rejections if rejection.person == person]
+    @cached_property
+    def guarded(self) -> list[CheckedStatement]:
+        """The rejections and the draws, which an author could gain by deleting."""
+        return [*self.rejections, *self.draws]
+
+    def guarded_by(self, person: str) -> list[CheckedStatement]:
+        return [checked for checked in self.guarded if checked.person == person]
 
     def as_signed(self, checked: CheckedStatement) -> CheckedStatement:
         """Return a statement with no doubt if its key has only expired since it was signed."""
@@ -123,6 +130,7 @@ def describe_record(report: GateReport, ledger: Ledger) -> Iterator[str]:
         for signer in state.approvers:
             who = f"{signer.name} ({signer.fingerprint})"
             yield f"{state.gate.name} was approved by {who}{_images_approved(state, signer)}."
+        yield from (f"{state.gate.name}: {line}" for line in (state.sample.lines if state.sample else ()))
         yield from state.reservations
     blocked: dict[str, list[str]] = {}
     for item in (item for state in report.gates for item in state.items):
@@ -146,4 +154,4 @@ def _images_approved(state: GateState, signer: Signer) -> str:
     if state.gate.signed_for == "package":
         return ""
     approved = sum(any(approval.signer == signer for approval in item.approvals) for item in state.items)
-    return f" for {approved} of {counted(len(state.items), 'image')}"
+    return f" for {approved:,} of {counted(len(state.items), 'image')}" + " shown" * bool(state.sample)

@@ -14,21 +14,27 @@ from sgh_build.base.files.checksums import digest_bytes, digest_json
 from sgh_build.base.values import Model, Sha256
 from sgh_build.gates.answer_file import AnswerEntry
 from sgh_build.gates.definition import AUTHORITY
+from sgh_build.gates.draws import seals
 from sgh_build.gates.findings import is_public
 from sgh_build.gates.ledger import Ledger
 from sgh_build.gates.release import release_evidence, release_of, ships_labels
 from sgh_build.gates.result import ItemState
+from sgh_build.gates.sampling import SamplePlan
 from sgh_build.gates.signers import AllowedSigner, Signers
-from sgh_build.gates.state import RequestState, request_states
+from sgh_build.gates.state import RequestState, request_states, samples_of
 from sgh_build.gates.statement import (
     Annex,
     Claim,
+    ClaimSubject,
     ClaimTerms,
     Decision,
+    Digest,
     Draft,
+    Draw,
     PosedQuestion,
     Predicate,
     Release,
+    SampleTerms,
     SignedSitting,
     Sitting,
     Statement,
@@ -36,7 +42,8 @@ from sgh_build.gates.statement import (
 )
 from sgh_build.study.records.lock import Lock, record_bytes
 
-_NO_DIGEST = "0" * 64
+NO_DIGEST = "0" * 64
+"""What a template holds in place of a digest, or of random bytes."""
 
 
 class StatementTemplate(Model):
@@ -53,6 +60,7 @@ def template_of(
     after: Iterable[str] = (),
     images: Iterable[str] = (),
     release: Release | None = None,
+    sample: SampleTerms | None = None,
 ) -> StatementTemplate:
     """Split a claim into what anyone may read and what stays in the project."""
     asked = claim.asked
@@ -69,10 +77,11 @@ def template_of(
         signer="nobody",
         signed_at=datetime.fromtimestamp(0, UTC),
         release=release,
-        annex=_NO_DIGEST,
+        sample=sample,
+        annex=NO_DIGEST,
     )
     annex = Annex(
-        salt=_NO_DIGEST,
+        salt=NO_DIGEST,
         project=asked.project,
         label=None if shows_label else asked.label,
         findings={topic: text for topic, text in asked.findings.items() if not is_public(topic)},
@@ -114,8 +123,7 @@ def fill_template(
         "signed_at": time.replace(microsecond=0),
         "annex": digest_bytes(annex),
     }
-    predicate = template.statement.predicate.model_copy(update=public)
-    return Draft(record_bytes(template.statement.model_copy(update={"predicate": predicate})), annex)
+    return Draft(record_bytes(_with_predicate(template, **public).statement), annex)
 
 
 def sitting_of(drafts: Iterable[Draft], after: Iterable[str] = ()) -> bytes:
@@ -134,7 +142,21 @@ class Offer(Model):
     slot: int | None
     asked: ClaimTerms
     evidence: list[str]
+    shown_because: str = Field(
+        description="At a gate with a sample, why this image is shown. Empty otherwise."
+    )
     standing: ItemState
+    template: StatementTemplate
+
+
+class DrawOffer(Model):
+    """A draw that is due at one gate."""
+
+    id: Sha256 = Field(description="The same for every offer of this gate's draw, whatever its set.")
+    gate: str
+    images: int = Field(description="How many it draws from.")
+    sample: int = Field(description="How many of them the signer will see, if they reject none.")
+    words: list[str]
     template: StatementTemplate
 
 
@@ -149,7 +171,9 @@ class ListedSigner(Model):
     name: str
     keys: list[SignerKey]
     gates: list[str] = Field(description="Those of the page that they are listed for, and not barred from.")
-    rejections: list[Sha256] = Field(description="Theirs on record. Every statement of theirs lists them.")
+    rejections: list[Sha256] = Field(
+        description="Theirs on record, with their draws. Every statement of theirs lists them."
+    )
     carried: list[AnswerEntry] = Field(description="What it takes to put those back on record.")
     sittings: list[SignedSitting] = Field(description="Those that cover any of `carried`.")
 
@@ -167,6 +191,7 @@ def offers(lock: Lock, ledger: Ledger, now: datetime) -> list[Offer]:
             slot=state.request.slot,
             asked=state.claim.asked,
             evidence=[*state.request.evidence, *release_evidence(state, lock)],
+            shown_because=state.shown_because,
             standing=state.item(ledger),
             template=template_for(state, lock, ledger),
         )
@@ -175,22 +200,79 @@ def offers(lock: Lock, ledger: Ledger, now: datetime) -> list[Offer]:
     ]
 
 
+def draw_offers(lock: Lock, ledger: Ledger, now: datetime) -> list[DrawOffer]:
+    """Return the draws that are due. They share their seals, so that one `random` draws the same images."""
+    secret, samples = secrets.token_hex(32), samples_of(request_states(lock, ledger, now))
+    return [
+        DrawOffer(
+            id=digest_json([lock.manifest.name, gate, sample.next_number]),
+            gate=gate,
+            images=len(sample.next_pool),
+            sample=sample.next_size,
+            words=list(sample.draw_words()),
+            template=_draw_template(sample, lock, secret),
+        )
+        for gate, sample in samples.items()
+        if sample.draw_is_due
+    ]
+
+
+def fill_draw(template: StatementTemplate, *, random: str, signer: str, time: datetime) -> Draft:
+    """Fill in a draw's template with its signer's `random` bytes, and return the bytes to be signed."""
+    draw = template.statement.predicate.model_dump()["draw"] | {"random": random}
+    template = _with_predicate(template, draw=Draw(**draw))
+    return fill_template(template, decision="draw", note="", signer=signer, time=time)
+
+
+def _draw_template(sample: SamplePlan, lock: Lock, secret: str) -> StatementTemplate:
+    draw = Draw(
+        number=sample.next_number,
+        random=NO_DIGEST,
+        members=seals(sample.newcomers.values(), secret, "members"),
+        pool=seals(sample.next_pool, secret, "pool"),
+    )
+    claim = Claim(
+        subject=[ClaimSubject(name="seals", digest=Digest(sha256=digest_json([draw.members, draw.pool])))],
+        asked=ClaimTerms(
+            project=lock.manifest.name,
+            gate=sample.gate.name,
+            question=sample.gate.question,
+            label=None,
+            um_per_px=lock.manifest.canvas.um_per_px,
+            findings={},
+        ),
+    )
+    plain = template_of(claim, after=(checked.digest for _, checked in sample.attempts), sample=sample.terms)
+    template = _with_predicate(plain, decision="draw", draw=draw)
+    return template.model_copy(update={"annex": template.annex.model_copy(update={"secret": secret})})
+
+
+def _with_predicate(template: StatementTemplate, **changes: object) -> StatementTemplate:
+    predicate = template.statement.predicate.model_copy(update=changes)
+    statement = template.statement.model_copy(update={"predicate": predicate})
+    return template.model_copy(update={"statement": statement})
+
+
 def template_for(state: RequestState, lock: Lock, ledger: Ledger) -> StatementTemplate:
     """Return the template for a request, listing the earlier statements that an answer follows."""
     earlier = [*state.statements, *(block.rejection for block in state.blocks)]
+    earlier += [draw for _, draw in state.sample.attempts] if state.sample else []
     is_release = state.request.gate.name == AUTHORITY
     return template_of(
         state.claim,
         shows_label=ships_labels(lock),
-        after={checked.digest for checked in (ledger.statements if is_release else earlier)},
+        after={
+            checked.digest for checked in ((*ledger.statements, *ledger.draws) if is_release else earlier)
+        },
         images=() if state.claim.pixels else (final.image.pixel_sha256 for final in lock.finals),
         release=release_of(state, lock) if is_release else None,
+        sample=state.sample.terms if state.sample else None,
     )
 
 
 def listed_signers(lock: Lock, ledger: Ledger, now: datetime, on_page: Collection[str]) -> list[ListedSigner]:
     """Return everyone in the list of signers, with the gates among `on_page` that they may answer."""
-    asked = [state for state in request_states(lock, ledger, now) if state.is_asked]
+    asked = [state for state in request_states(lock, ledger, now) if state.is_asked or state.is_spared]
     by_name: dict[str, list[AllowedSigner]] = {}
     for listed in ledger.signers.listed:
         for name in listed.plain_names:
@@ -201,7 +283,7 @@ def listed_signers(lock: Lock, ledger: Ledger, now: datetime, on_page: Collectio
         open_to = dict.fromkeys(state.request.gate.name for state in asked if state.is_open_to(person))
         gates = [gate for gate in open_to if gate in on_page and any(line.may_sign(gate) for line in lines)]
         # An annex can name real fields, so it travels only on a page that its signer can answer on.
-        rejections = ledger.rejections_by(person) if gates else []
+        rejections = ledger.guarded_by(person) if gates else []
         carried = [checked.signed for checked in ledger.with_earlier(rejections)]
         found.append(
             ListedSigner(

@@ -9,7 +9,7 @@ from sgh_build.base import markdown
 from sgh_build.base.files.checksums import digest_bytes
 from sgh_build.base.files.writing import set_aside, write_atomic
 from sgh_build.base.project import Project
-from sgh_build.base.text import counted
+from sgh_build.base.text import counted, first_and_rest
 from sgh_build.gates.evidence import signers_needed
 from sgh_build.gates.rejected_images import keep_rejections
 from sgh_build.gates.result import GateReport, GateState
@@ -20,6 +20,7 @@ from sgh_build.study.records.lock import Lock
 from sgh_build.study.rule import ALL
 
 _CHECKSUM_START = b"\n<!-- generated: "
+_LINES_SHOWN = 12
 
 
 def write_pending(project: Project, manifest: Manifest, lock: Lock | None) -> GateReport:
@@ -82,7 +83,10 @@ def pending_markdown(report: GateReport, manifest: Manifest, manifest_file: str)
     ]
     blocks.append(markdown.table(["gate", "signed for", "state"], rows))
     if report.faults:
-        blocks += ["## Faults", "\n".join(f"- {markdown.escape(str(fault))}" for fault in report.faults)]
+        blocks += [
+            "## Faults",
+            "\n".join(f"- {markdown.escape(fault)}" for fault in _first_few([*map(str, report.faults)])),
+        ]
     for gate in report.gates:
         if gate.state != "signed":
             blocks += _open_gate(gate, file)
@@ -103,13 +107,19 @@ def _open_gate(state: GateState, file: str) -> Iterator[str]:
         f"Listed for it: {signers}."
         if gate.dropped
         else f"It takes {signers_needed(gate)}. Listed for it: {signers}.",
-        *(line[0].upper() + line[1:] for line in state.unsigned),
+        *_first_few([line[0].upper() + line[1:] for line in state.unsigned]),
+        *(state.sample.lines if state.sample else ()),
         *state.ways_out,
-        *state.notes,
+        *_first_few(state.notes),
     ]
     yield "\n".join(f"- {markdown.escape(fact)}" for fact in facts)
     add = [] if state.may_sign else [f"gates add-signer {file} --name NAME --key KEY.pub --gate {gate.name}"]
     yield _command(*add, f"sign {file} {gate.name} --key KEY")
+
+
+def _first_few(lines: list[str]) -> list[str]:
+    shown, rest = first_and_rest(lines, _LINES_SHOWN)
+    return [*shown, f"{rest}. `gates --json` lists them all."] if rest else lines
 
 
 def _command(*commands: str) -> str:

@@ -41,8 +41,8 @@ class TwinVerdicts(Model):
 
 
 def keep_rejections(project: Project, lock: Lock | None, ledger: Ledger) -> None:
-    """Keep a copy of each rejection and of its pixels, and record the verdicts on its twins."""
-    for checked in ledger.with_earlier(ledger.rejections):
+    """Keep a copy of each draw, and of each rejection with its pixels, and record the verdicts on twins."""
+    for checked in ledger.with_earlier(ledger.guarded):
         store.keep_statement(project, checked.answer.gate, checked.signed)
     if lock:
         _keep_images(project, lock, rejected_pixels(checked.answer for checked in ledger.rejections))
@@ -59,15 +59,15 @@ def keep_rejected_images(project: Project) -> None:
 
 
 def lost_rejections(project: Project, present: Collection[str]) -> Iterator[Fault]:
-    """Yield a fault for each rejection that is kept in `private/` but is not among `present`."""
+    """Yield a fault for each rejection or draw that is kept in `private/` but is not among `present`."""
     kept = project.private / store.REJECTIONS
     for folder, digest, answer in store.unchecked_answers(kept):
-        if answer.decision == "reject" and digest not in present:
+        if answer.decision != "approve" and digest not in present:
+            kind, note = ("draw", "") if answer.draw else ("rejection", f" They wrote: {answer.note}")
             yield Fault(
                 path=f"{project.gates.name}/{folder.relative_to(kept).as_posix()}",
-                problem=f"this rejection by {answer.signer} is gone. To restore it, copy the folder "
-                f"{project.private.name}/{store.REJECTIONS}/{store.SIGNED} into {project.gates.name}. "
-                f"They wrote: {answer.note}",
+                problem=f"this {kind} by {answer.signer} is gone. To restore it, copy the folder "
+                f"{project.private.name}/{store.REJECTIONS}/{store.SIGNED} into {project.gates.name}.{note}",
             )
 
 

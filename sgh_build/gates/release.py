@@ -3,6 +3,9 @@
 A statement is shown to outsiders unless it could give something away. One of the first version names the
 project and holds its signer's note, and one that was signed before labels were withheld names its label. The
 release vouches for those, and names the others by digest.
+
+Where a sample stands for a set, only the drawn images' approvals are told. The others would point to the
+images that came closest to a patient's tissue.
 """
 
 from collections.abc import Iterator
@@ -35,7 +38,7 @@ def is_proof(checked: CheckedStatement, lock: Lock) -> bool:
 
 def shown_approvals(authority: "RequestState", lock: Lock) -> list[CheckedStatement]:
     """Return the approvals that the release rests on and that outsiders may read, in the order of digests."""
-    approvals = {checked.digest: checked for state in authority.others for checked in state.latest_approvals}
+    approvals = {checked.digest: checked for state in authority.others for checked in _told(state)}
     return [checked for _, checked in sorted(approvals.items()) if can_be_shown(checked, lock)]
 
 
@@ -45,10 +48,12 @@ def release_of(authority: "RequestState", lock: Lock) -> Release:
     vouched = [
         VouchedApproval(gate=checked.answer.gate, pixels=pixels, reservation=checked.answer.reservation)
         for state in authority.others
-        for checked in state.latest_approvals
+        for checked in _told(state)
         if (pixels := state.claim.pixels) and not can_be_shown(checked, lock)
     ]
+    samples = {state.request.gate.name: state.sample for state in authority.others if state.sample}
     return Release(
+        samples=[released for sample in samples.values() if (released := sample.released())],
         gates={
             name: GateTerms(**gate.model_dump(include=set(GateTerms.model_fields)))
             for name, gate in gates.items()
@@ -64,9 +69,15 @@ def release_of(authority: "RequestState", lock: Lock) -> Release:
 def release_evidence(state: "RequestState", lock: Lock) -> Iterator[str]:
     """Yield what the signer of a release should know about its receipt. Nothing for another gate."""
     others = state.others if state.request.gate.name == AUTHORITY else ()
-    if vouched := sum(not is_proof(checked, lock) for other in others for checked in other.latest_approvals):
+    if vouched := sum(not is_proof(checked, lock) for other in others for checked in _told(other)):
         yield (
             f"The receipt cannot prove {counted(vouched, 'approval')}, whose statements hold private words "
             "or lack the label. You alone vouch for them, and the recipient's check may be incomplete, "
             "unless their signers sign again first."
         )
+
+
+def _told(state: "RequestState") -> list[CheckedStatement]:
+    """Return the approvals of a request that outsiders are told of. A reservation is always told."""
+    is_untold = state.sample is not None and state.request.slot in state.sample.untold
+    return [checked for checked in state.latest_approvals if checked.answer.reservation or not is_untold]

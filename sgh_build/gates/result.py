@@ -76,12 +76,23 @@ class ItemState(Model):
     notes: list[Note] = Field(description="Those left in place of an answer, until it is signed.")
 
 
+class SampleState(Model):
+    """How far the sample of a gate has come."""
+
+    draw_is_due: bool = Field(description="Whether a signer must draw before any image is shown.")
+    more_needed: int = Field(description="How many more images need an answer, if none of them is rejected.")
+    lines: list[str] = Field(description="The same in sentences, with the bound once it is reached.")
+
+
 class GateState(Model):
     """One gate, with the state of each image or of the package."""
 
     gate: Gate
     state: State = Field(description="The worst among its items.")
-    items: list[ItemState] = Field(description="Empty while there is no current build to sign for.")
+    items: list[ItemState] = Field(
+        description="Empty while there is no current build to sign for. With a sample, the images to be seen."
+    )
+    sample: SampleState | None = Field(None, description="Null without a sample, or without a build.")
     obstacles: list[str] = Field(description="What must be mended or signed before it can be.")
     may_sign: list[Signer] = Field(description="Those whose keys are listed for it, and still valid.")
     evidence: list[str] = Field(description="The results of blind tests, for the clinical gate.")
@@ -153,7 +164,7 @@ class GateReport(Model):
     gates : list of GateState
         Each gate, in signing order.
     review : ImageReview or None
-        How the images were reviewed, as the package's card states it. None without a card.
+        How the images were reviewed, as the package states it. None without a card or a sample.
     signers : list of Signer
         Everyone with a signature that counts.
     people : int
@@ -172,7 +183,9 @@ class GateReport(Model):
     keys_from: Literal["author", "auditor"] = Field(description="Whose list of keys was trusted.")
     built: bool = Field(description="Whether there is a current build to sign for.")
     gates: list[GateState]
-    review: ImageReview | None = Field(None, description="What the card states. Null without a card.")
+    review: ImageReview | None = Field(
+        None, description="What the package states. Null without a card or a sample."
+    )
     signers: list[Signer] = Field(description="Everyone with a signature that counts.")
     people: int = Field(description="How many different people have an approval that counts.")
     lifted_by_others: list[str] = Field(

@@ -1,20 +1,22 @@
 """`sign`: what one person is asked at a gate, their typed confirmation, and signing with their key."""
 
+import secrets
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from sgh_build.base import text
 from sgh_build.base.errors import BadInput, CheckFailed
 from sgh_build.base.project import Project
-from sgh_build.base.text import counted
+from sgh_build.base.text import counted, listed
 from sgh_build.gates import ssh, store
 from sgh_build.gates.definition import AUTHORITY, Gate
 from sgh_build.gates.ledger import Ledger
-from sgh_build.gates.offers import fill_template, sitting_of, template_for
-from sgh_build.gates.rejected_images import read_pixels
+from sgh_build.gates.offers import draw_offers, fill_draw, fill_template, sitting_of, template_for
+from sgh_build.gates.rejected_images import keep_rejections, read_pixels
 from sgh_build.gates.release import is_proof
 from sgh_build.gates.requests import Request, obstacles
 from sgh_build.gates.result import Fault, GateReport, Signer
@@ -51,6 +53,38 @@ class SigningSession:
     report: GateReport
 
 
+def draw_if_due(project: Project, lock: Lock, gate: str, key: Path, tell: Callable[[str], None]) -> None:
+    """If a gate's sample is still to be drawn, have the person confirm, then sign and store the draw.
+
+    The other draws that are due and that the key may sign are made with it, so that those gates show the same
+    images. `tell` is given each sentence for the person.
+    """
+    now = datetime.now(UTC)
+    if not any(block.sample for block in lock.manifest.gates.values()):
+        return
+    ledger = ledger_for(project, lock, now)
+    due = {offer.gate: offer for offer in draw_offers(lock, ledger, now)}
+    if gate not in due:
+        return
+    if faults := [*ledger.faults, *deletions(ledger)]:
+        raise CheckFailed(
+            "No sample can be drawn while the record has faults.", *map(str, dict.fromkeys(faults))
+        )
+    ssh.require_terminal()
+    signer = identify_signer(ledger.signers, gate, key, now, how_to_list=_how_to_list(project, gate))
+    own = [name for name in due if not ledger.signers.doubt(signer.name, signer.fingerprint, name, now)]
+    for name in own:
+        tell(f"{name}: {' '.join(due[name].words)}")
+    tell("Your computer supplies the randomness. The draw goes on record first, and cannot be made again.")
+    _confirm(f"To sign the draw as {signer.name}", gate)
+    random = secrets.token_hex(32)
+    for name in own:
+        draft = fill_draw(due[name].template, random=random, signer=signer.name, time=now)
+        sign_and_store(project, name, [draft], key, ledger.signers, now)
+    keep_rejections(project, lock, ledger_for(project, lock, now))
+    tell(f"The draw for {listed(own)} is on record.")
+
+
 def open_session(
     project: Project, lock: Lock, gate: str, key: Path, slots: Sequence[int] = ()
 ) -> SigningSession:
@@ -65,9 +99,7 @@ def open_session(
     gates = {state.gate.name: state.gate for state in report.gates}
     if gate not in gates:
         raise BadInput(unknown_name_message("gate", gate, gates))
-    manifest = shlex.quote(str(project.manifest))
-    how = f"sgh-build gates add-signer {manifest} --name NAME --key KEY.pub --gate {gate}"
-    signer = identify_signer(ledger.signers, gate, key, now, how_to_list=how)
+    signer = identify_signer(ledger.signers, gate, key, now, how_to_list=_how_to_list(project, gate))
     waiting = before_release(report, ledger) if gate == AUTHORITY else []
     own_obstacles = next(state.obstacles for state in report.gates if state.gate.name == gate)
     if problems := obstacles(gates[gate], lock.manifest, lock) or own_obstacles or waiting:
@@ -76,7 +108,7 @@ def open_session(
     own = [
         state
         for state in request_states(lock, ledger, now)
-        if state.request.gate.name == gate and state.is_asked
+        if state.request.gate.name == gate and (state.is_asked or (slots and state.is_spared))
     ]
     if not any(state.is_open_to(person) for state in own):
         others = " or ".join(gates[gate].different_from)
@@ -100,8 +132,7 @@ def sign(session: SigningSession, replies: Sequence[Reply]) -> list[str]:
     project, lock, gate, name = session.project, session.lock, session.gate.name, session.signer.name
     approvals = sum(reply.decision == "approve" for reply in replies)
     what = f"{counted(approvals, 'approval')} and {counted(len(replies) - approvals, 'rejection')}"
-    if input(f"To sign {what} as {name}, type {gate}: ").strip() != gate:
-        raise BadInput(f"That was not '{gate}'. Nothing was signed.")
+    _confirm(f"To sign {what} as {name}", gate)
     _check_pixels(project, lock, [reply.request for reply in replies])
     now, asked = datetime.now(UTC), {state.claim.digest: state for state in session.asked}
     ledger, is_sitting = session.ledger, len(replies) > 1
@@ -118,7 +149,7 @@ def sign(session: SigningSession, replies: Sequence[Reply]) -> list[str]:
         )
         for reply in replies
     ]
-    after = [checked.digest for checked in ledger.rejections_by(session.person)]
+    after = [checked.digest for checked in ledger.guarded_by(session.person)]
     after += [
         draft.digest for draft, reply in zip(drafts, replies, strict=True) if reply.decision == "reject"
     ]
@@ -154,7 +185,7 @@ def draft_reply(
         reservation=reply.reservation,
         signer=signer,
         time=time,
-        after=() if in_sitting else (checked.digest for checked in ledger.rejections_by(person)),
+        after=() if in_sitting else (checked.digest for checked in ledger.guarded_by(person)),
         lifts=(block.rejection.digest for block in lifted),
     )
 
@@ -205,6 +236,16 @@ def before_release(report: GateReport, ledger: Ledger) -> list[str]:
     return [*unsigned, *map(str, dict.fromkeys((*ledger.faults, *deletions(ledger))))]
 
 
+def _confirm(purpose: str, gate: str) -> None:
+    if input(f"{purpose}, type {gate}: ").strip() != gate:
+        raise BadInput(f"That was not '{gate}'. Nothing was signed.")
+
+
+def _how_to_list(project: Project, gate: str) -> str:
+    manifest = shlex.quote(str(project.manifest))
+    return f"sgh-build gates add-signer {manifest} --name NAME --key KEY.pub --gate {gate}"
+
+
 def _check_pixels(project: Project, lock: Lock, requests: Sequence[Request]) -> None:
     """Raise `CheckFailed` unless the files that a signer opens hold the pixels that they sign."""
     slots = {request.slot for request in requests}
@@ -232,15 +273,13 @@ def _holds_mask(path: Path, pixels: str) -> bool:
 
 
 def _in_slots(own: Sequence[RequestState], slots: Sequence[int]) -> list[RequestState]:
-    known = [state.request.slot for state in own]
-    if None in known:
+    by_slot = {slot: state for state in own if (slot := state.request.slot)}
+    if not by_slot:
         raise BadInput("This gate is signed for the whole package. Leave out --slot.")
-    asked = ", ".join(map(str, known)) if own[0].request.gate.dropped else f"1 to {len(own)}"
-    if problems := [
-        f"There is no slot {slot}. The slots are {asked}." for slot in slots if slot not in known
-    ]:
-        raise BadInput(*problems)
-    return [state for state in own if state.request.slot in slots]
+    if unknown := [slot for slot in slots if slot not in by_slot]:
+        known = text.slots(list(by_slot)).partition(" ")[2]
+        raise BadInput(*(f"There is no slot {slot}. The slots are {known}." for slot in unknown))
+    return [by_slot[slot] for slot in sorted(set(slots))]
 
 
 def _unanswered(own: Sequence[RequestState], person: str) -> list[RequestState]:

@@ -13,27 +13,34 @@ opens no project file, reads no clock and runs no program. It upholds these rule
 - An approval of `package-authority` must list every approval and rejection of the other requests, so a
   statement that arrives later makes it stale. But for an audit, it must also rest on exactly the approvals
   that count now, since the receipt is made of them.
-- A card states how the images were reviewed. So its package's gates wait for those of the images, and their
-  claims change with a reservation.
+- A gate with a sample asks only about the finals that `sampling` names, and those that a rejection blocks.
+- A package with a card or a sample states how the images were reviewed. So its gates wait for those of the
+  images, and their claims change with the bound, or with a reservation on a card.
 - A statement that another one follows must still be present. Its deletion is a fault.
 - A gate has the worst state of its requests. With no request, or with an obstacle, it is not signed.
 - `all_signed` holds only if every gate is signed and there is no fault.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter, itemgetter
 
 from sgh_build.base.text import counted, listed
-from sgh_build.gates.definition import AUTHORITY, Gate, gates_of, in_signing_order
+from sgh_build.gates.bound import Verdict
+from sgh_build.gates.close_calls import why_always_seen
+from sgh_build.gates.definition import AUTHORITY, Gate, gates_of, in_signing_order, states_review
+from sgh_build.gates.draws import ImageKey
 from sgh_build.gates.ledger import CheckedStatement, Ledger
 from sgh_build.gates.rejections import BlockingRejection, Rejections
 from sgh_build.gates.release import release_of
 from sgh_build.gates.requests import Request, blind_evidence, obstacles, requests_of
 from sgh_build.gates.result import Fault, GateReport, GateState, ItemState, Signer, State
-from sgh_build.gates.statement import Claim, Release
+from sgh_build.gates.sampling import SamplePlan
+from sgh_build.gates.statement import Claim, Release, SampleTerms
 from sgh_build.study.manifest import Manifest
 from sgh_build.study.records.image_review import GateReview, ImageReview, Reservation
 from sgh_build.study.records.lock import Lock
@@ -58,11 +65,13 @@ class RequestState:
     barred: frozenset[str] = frozenset()
     """The people who approved a gate in this one's `different_from`."""
     others: Sequence["RequestState"] = ()
-    """For `package-authority`, every other request. With a card, for other package gates those of images."""
+    """For `package-authority`, every other request. With a `review`, for package gates those of images."""
     review: ImageReview | None = None
-    """For a package with a card, the review of the images that the card states."""
+    """For a package with a card or a sample, the review of the images that it states."""
     release: Release | None = None
     """For `package-authority`, what an approval has to state. None where that is not asked."""
+    sample: SamplePlan | None = None
+    """At a gate with a sample, the state of that sample."""
 
     @cached_property
     def claim_approvals(self) -> list[CheckedStatement]:
@@ -101,9 +110,28 @@ class RequestState:
         return not self.standing_blocks and len(self.persons) >= self.request.gate.signers
 
     @property
+    def shown_because(self) -> str:
+        """At a gate with a sample, why a signer must see this image. Empty otherwise."""
+        return self.sample.shown.get(self.request.slot or 0, "") if self.sample else ""
+
+    @property
+    def is_spared(self) -> bool:
+        """Whether a sample stands for it, or is still to be drawn."""
+        return bool(self.sample) and not self.shown_because and not self.standing_blocks
+
+    @property
     def is_asked(self) -> bool:
         """Whether signers are asked it. A dropped gate is asked only where a rejection stands."""
-        return not self.request.gate.dropped or bool(self.standing_blocks)
+        return not (self.request.gate.dropped or self.is_spared) or bool(self.standing_blocks)
+
+    @property
+    def verdict(self) -> Verdict:
+        """What a sample makes of it. The rejection of a twin is no answer for this image."""
+        if any(
+            block.reach == "same" and block.rejection.answer.claim.pixels for block in self.standing_blocks
+        ):
+            return "rejected"
+        return "approved" if self.is_signed else "unanswered"
 
     def is_open_to(self, person: str) -> bool:
         """Whether an approval by this person could count, or could lift a rejection."""
@@ -169,11 +197,13 @@ def judge_gates(manifest: Manifest, lock: Lock | None, ledger: Ledger, now: date
     found = request_states(lock, ledger, now) if lock else []
     asked = [state for state in found if state.is_asked]
     known = gates_of(manifest) | {state.request.gate.name: state.request.gate for state in asked}
+    samples = samples_of(found)
     gates = [
-        _gate_state(gate, asked, manifest, lock, ledger, now) for gate in in_signing_order(known.values())
+        _gate_state(gate, asked, samples, manifest, lock, ledger, now)
+        for gate in in_signing_order(known.values())
     ]
     relied_on = {
-        checked.digest for state in found if not state.is_signed for checked in state.claim_approvals
+        checked.digest for state in asked if not state.is_signed for checked in state.claim_approvals
     }
     faults = [*ledger.faults, *deletions(ledger), *_counted_twice(found)]
     set_aside: list[Fault] = []
@@ -202,7 +232,7 @@ def judge_gates(manifest: Manifest, lock: Lock | None, ledger: Ledger, now: date
 
 def request_states(lock: Lock, ledger: Ledger, now: datetime) -> list[RequestState]:
     """Return the state of each request, in signing order, with those of dropped but rejected gates."""
-    review = image_review(lock, ledger, now) if lock.card else None
+    review = image_review(lock, ledger, now) if states_review(lock.manifest) else None
     states = _request_states(lock, ledger, Rejections(lock, ledger, now), review)
     if ledger.is_audit or lock.is_outdated:
         return states
@@ -210,6 +240,11 @@ def request_states(lock: Lock, ledger: Ledger, now: datetime) -> list[RequestSta
         replace(state, release=release_of(state, lock)) if state.request.gate.name == AUTHORITY else state
         for state in states
     ]
+
+
+def samples_of(states: Iterable[RequestState]) -> dict[str, SamplePlan]:
+    """Return the sample of each gate that has one, by the gate's name."""
+    return {state.request.gate.name: state.sample for state in states if state.sample}
 
 
 def image_review(lock: Lock, ledger: Ledger, now: datetime) -> ImageReview:
@@ -244,6 +279,9 @@ def image_review(lock: Lock, ledger: Ledger, now: datetime) -> ImageReview:
         ],
         reservations=[
             Reservation(pixels=pixels, gate=gate, text=text) for pixels, gate, text in sorted(reservations)
+        ],
+        samples=[
+            review for first, *_ in by_gate.values() if first.sample and (review := first.sample.review)
         ],
     )
 
@@ -290,8 +328,11 @@ def _request_states(
             must_follow=frozenset(before_release if state.request.gate.name == AUTHORITY else ()),
             barred=frozenset().union(*(approvers[gate] for gate in state.request.gate.different_from)),
         )
+        if state.request.gate.name == AUTHORITY or state.request.gate.different_from
+        else state
         for state in first_pass
     ]
+    states = list(_with_samples(states, lock, ledger, rejections))
     others = [state for state in states if state.request.gate.name != AUTHORITY]
     of_images = [state for state in states if state.request.slot]
     return [
@@ -300,6 +341,54 @@ def _request_states(
         else state
         for state in states
     ]
+
+
+def _with_samples(
+    states: Sequence[RequestState], lock: Lock, ledger: Ledger, rejections: Rejections
+) -> Iterator[RequestState]:
+    """Yield the states, with its sample on each of a gate that has one."""
+    is_sampled = any(block.sample for block in lock.manifest.gates.values())
+    reasons = {final.slot: why for final in lock.finals if is_sampled and (why := why_always_seen(final))}
+    for _, group in groupby(states, key=lambda state: state.request.gate.name):
+        own = list(group)
+        gate = own[0].request.gate
+        if not (gate.sample and gate.faulty_at_most):
+            yield from own
+            continue
+        finals = {state.request.slot or 0: ImageKey.of(state.claim) for state in own}
+        former = _former_finals(own[0], set(finals.values()), ledger, rejections)
+        verdicts = {
+            ImageKey.of(state.claim): verdict
+            # A rejection comes last, so that it outweighs an approval of the image under other findings.
+            for verdict, state in sorted(
+                ((state.verdict, state) for state in (*former, *own)), key=itemgetter(0)
+            )
+            if verdict != "unanswered"
+        }
+        terms = SampleTerms(size=gate.sample, faulty_at_most=gate.faulty_at_most)
+        plan = SamplePlan(gate, terms, finals, verdicts, reasons, ledger)
+        yield from (replace(state, sample=plan) for state in own)
+
+
+def _former_finals(
+    example: RequestState, finals: Collection[ImageKey], ledger: Ledger, rejections: Rejections
+) -> Iterator[RequestState]:
+    """Yield the state of each image that was answered at the gate of `example`, and is no final any more."""
+    gate, terms = example.request.gate, attrgetter("project", "question", "um_per_px")
+    by_claim = defaultdict(list)
+    for checked in ledger.statements:
+        claim = checked.answer.claim
+        is_former = claim.asked.gate == gate.name and claim.pixels and ImageKey.of(claim) not in finals
+        if is_former and (not checked.approves or terms(claim.asked) == terms(example.claim.asked)):
+            by_claim[claim.digest].append(checked)
+    for statements in by_claim.values():
+        claim = statements[0].answer.claim
+        yield RequestState(
+            Request(gate=gate, slot=None, claim=claim, evidence=[]),
+            statements if terms(claim.asked) == terms(example.claim.asked) else [],
+            [block for block in rejections.applying_to(claim) if block.reach == "same"],
+            barred=example.barred,
+        )
 
 
 def shortfalls(found: Sequence[RequestState], digests: Collection[str]) -> Iterator[str]:
@@ -353,6 +442,7 @@ def _changes(old: Claim, new: Claim) -> Iterator[str]:
 def _gate_state(
     gate: Gate,
     asked: Sequence[RequestState],
+    samples: Mapping[str, SamplePlan],
     manifest: Manifest,
     lock: Lock | None,
     ledger: Ledger,
@@ -362,8 +452,11 @@ def _gate_state(
     states: list[State] = [item.state for item in items]
     # A build of an earlier release cannot be signed any more, but a gate that is signed stays so.
     problems = obstacles(gate, manifest, None if set(states) == {"signed"} else lock)
-    if items and gate.signed_for == "package" and manifest.package.card:
-        problems += _card_obstacles(asked)
+    if items and gate.signed_for == "package" and states_review(manifest):
+        problems += _review_obstacles(asked, samples, manifest)
+    sample = samples.get(gate.name)
+    if sample and sample.draw_is_due:
+        problems.append("A signer must draw the sample before any image is shown.")
     if problems or not items:
         states.append("open")
     may_sign = (
@@ -374,16 +467,23 @@ def _gate_state(
         gate=gate,
         state=min(states, key=_WORST_FIRST.index),
         items=items,
+        sample=sample.state() if sample else None,
         obstacles=problems,
         may_sign=list(dict.fromkeys(may_sign)),
         evidence=blind_evidence(gate, lock, ledger.blind),
     )
 
 
-def _card_obstacles(asked: Sequence[RequestState]) -> list[str]:
-    unsigned = (state.request for state in asked if not state.is_signed)
-    gates = listed(dict.fromkeys(request.gate.name for request in unsigned if request.slot))
-    return [f"The card states how the images were reviewed, so this waits for {gates}."] if gates else []
+def _review_obstacles(
+    asked: Sequence[RequestState], samples: Mapping[str, SamplePlan], manifest: Manifest
+) -> list[str]:
+    unsigned = [state.request.gate.name for state in asked if state.request.slot and not state.is_signed]
+    undrawn = [name for name, sample in samples.items() if sample.draw_is_due]
+    gates, teller = (
+        listed(dict.fromkeys([*undrawn, *unsigned])),
+        "card" if manifest.package.card else "disclosure",
+    )
+    return [f"The {teller} states how the images were reviewed, so this waits for {gates}."] if gates else []
 
 
 def _counted_twice(found: Sequence[RequestState]) -> Iterator[Fault]:

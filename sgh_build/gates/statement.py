@@ -18,7 +18,8 @@ from pydantic import AwareDatetime, Field, field_serializer, model_validator
 
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.checksums import digest_bytes, digest_json
-from sgh_build.base.values import Model, Sha256
+from sgh_build.base.values import Model, Number, Sha256
+from sgh_build.study.records.image_review import SampleReview
 from sgh_build.study.records.lock import parse_record
 
 PIXELS = "pixels"
@@ -31,7 +32,7 @@ SIGNER_NAME = r'^[^\s\x00-\x1f\x7f-\x9f,"\\*?!#]{1,200}$'
 
 MAX_RESERVATION = 500
 
-Decision: TypeAlias = Literal["approve", "reject"]
+Decision: TypeAlias = Literal["approve", "reject", "draw"]
 
 SignerName: TypeAlias = Annotated[str, Field(pattern=SIGNER_NAME, description="A name in `allowed_signers`.")]
 SignedAt: TypeAlias = Annotated[
@@ -45,6 +46,10 @@ ReservationText: TypeAlias = Annotated[
         description="One line that goes with an approval, and is meant for the recipient.",
     ),
 ]
+
+
+def _is_absent(value: object) -> bool:
+    return not value
 
 
 class Digest(Model):
@@ -118,12 +123,43 @@ class VouchedApproval(Model):
     reservation: ReservationText
 
 
+class SampleTerms(Model):
+    """What a gate with a sample asks for."""
+
+    size: int = Field(ge=1, description="How many finals a signer sees at least.")
+    faulty_at_most: Number = Field(gt=0, lt=1, description="The share that the 95% bound must be within.")
+
+
+class Draw(Model):
+    """A set of finals, and the randomness that its signer added once it was fixed. Each final is a seal."""
+
+    number: int = Field(ge=1, le=10_000, description="One more than the gate's draws before it.")
+    random: Sha256 = Field(description="32 random bytes from the signer's computer, which order the pool.")
+    members: list[Sha256] = Field(description="Every final that belonged to no earlier draw.")
+    pool: list[Sha256] = Field(
+        description="Those that are drawn from, under other seals. The rest are all seen."
+    )
+
+
+class ReleasedSample(Model):
+    """The sample that a gate was signed on."""
+
+    review: SampleReview
+    statements: list[Sha256] = Field(description="The statement of each of the review's draws.")
+    approved_and_removed: list[Sha256] = Field(
+        description="The seals of the drawn images that were approved and do not ship."
+    )
+
+
 class Release(Model):
     """What `package-authority` states beside the files, so that nothing can be dropped from a receipt."""
 
     gates: dict[str, GateTerms] = Field(description="In signing order.")
     rests_on: list[Sha256] = Field(description="The statements of the other gates' approvals.")
     vouches_for: list[VouchedApproval] = Field(description="The approvals whose statements cannot be shown.")
+    samples: list[ReleasedSample] = Field(
+        [], exclude_if=_is_absent, description="Left out if there are none."
+    )
 
 
 class Predicate(Model):
@@ -137,14 +173,24 @@ class Predicate(Model):
     signer: SignerName
     signed_at: SignedAt
     release: Release | None = Field(description="Null for every gate but `package-authority`.")
+    sample: SampleTerms | None = Field(
+        None, exclude_if=_is_absent, description="Only at a gate with a sample."
+    )
+    draw: Draw | None = Field(None, exclude_if=_is_absent, description="Only where the decision is `draw`.")
     annex: Sha256 = Field(description="The digest of `annex.json`.")
+
+    @model_validator(mode="after")
+    def _check_draw(self) -> Self:
+        if (self.decision == "draw") != bool(self.draw and self.sample):
+            raise ValueError("a draw, and nothing else, has the decision 'draw'")
+        return self
 
 
 class FirstPredicate(Model):
     """One person's decision, in `urn:sgh-build:gate:1`."""
 
     asked: ClaimTerms
-    decision: Decision
+    decision: Literal["approve", "reject"]
     note: str
     signer: SignerName
     signed_at: SignedAt
@@ -185,6 +231,7 @@ class Annex(Model):
         "For `package-authority`, all statements."
     )
     lifts: list[Sha256] = Field(description="The rejections that this approval is meant to lift.")
+    secret: Sha256 | None = Field(None, exclude_if=_is_absent, description="What opens the seals of a draw.")
 
 
 class Sitting(Model):
@@ -285,6 +332,9 @@ class Answer:
     shows_label: bool
     reservation: str
     release: Release | None
+    sample: SampleTerms | None = None
+    draw: Draw | None = None
+    secret: str = ""
 
     @property
     def gate(self) -> str:
@@ -305,6 +355,7 @@ def read_answer(draft: Draft, sitting: bytes | None = None) -> Answer:
     if isinstance(predicate, FirstPredicate):
         asked, note, after, lifts = predicate.asked, predicate.note, predicate.after, predicate.after
         reservation, release, images = "", None, []
+        sample, draw, secret = None, None, None
     else:
         annex = _annex_of(draft, predicate.annex)
         private = {
@@ -314,6 +365,7 @@ def read_answer(draft: Draft, sitting: bytes | None = None) -> Answer:
         }
         asked = ClaimTerms.model_validate(dict(predicate.asked) | private)
         reservation, release, images = predicate.reservation, predicate.release, annex.images
+        sample, draw, secret = predicate.sample, predicate.draw, annex.secret
         note, after, lifts = annex.note, [*(release.rests_on if release else ()), *annex.after], annex.lifts
     return Answer(
         claim=Claim(subject=statement.subject, asked=asked),
@@ -328,6 +380,9 @@ def read_answer(draft: Draft, sitting: bytes | None = None) -> Answer:
         shows_label=predicate.asked.label is not None,
         reservation=reservation,
         release=release,
+        sample=sample,
+        draw=draw,
+        secret=secret or "",
     )
 
 

@@ -11,7 +11,7 @@ from sgh_build.base.errors import BadInput
 from sgh_build.base.files.reading import AnyPath, children
 from sgh_build.base.project import Project
 from sgh_build.gates import store
-from sgh_build.gates.definition import EXCEPTION
+from sgh_build.gates.definition import EXCEPTION, states_review
 from sgh_build.gates.ledger import CheckedStatement, Ledger
 from sgh_build.gates.rejected_images import find_twins, lost_rejections, rejected_pixels
 from sgh_build.gates.requests import shipped_digests
@@ -78,11 +78,11 @@ def package_digests(
     """Return the digest that each file of the lock's package must have, by its name in the zip.
 
     For a lock of an earlier release they are those that were signed, by the project's list of keys or an
-    auditor's `signers`. The result is empty if nothing was, or if the build fails its checks. A card
-    states the `review` of the images, which is read from the signatures unless it is given.
+    auditor's `signers`. The result is empty if nothing was, or if the build fails its checks. A card or a
+    sample states the `review` of the images, which is read from the signatures unless it is given.
     """
     statements = read_ledger(project, lock.manifest, signers, None).statements if lock.is_outdated else []
-    if lock.card and review is None:
+    if states_review(lock.manifest) and review is None:
         review = review_gates(project, lock.manifest, lock, signers=signers, at="recorded").review
     return shipped_digests(lock, (checked.answer for checked in statements), review)
 
@@ -110,7 +110,7 @@ def read_ledger(
         for digest, checked in sound.items()
         if checked.answer.project != name and checked.answer.gate != EXCEPTION
     }
-    rejections = {digest for digest, checked in sound.items() if not checked.approves}
+    rejections = {digest for digest, checked in sound.items() if checked.answer.decision == "reject"}
     neighbours = _manifests_in(project.folder) if foreign else []
     names = {other.name for other in neighbours}
     present = frozenset(digest for digest, _ in read)
@@ -129,8 +129,10 @@ def read_ledger(
         statements=[
             checked
             for digest, checked in sound.items()
-            if digest not in foreign or digest in rejections or checked.answer.lifts & rejections
+            if not checked.answer.draw
+            and (digest not in foreign or digest in rejections or checked.answer.lifts & rejections)
         ],
+        draws=[checked for checked in sound.values() if checked.answer.draw],
         # The statements of a sitting share one path, and often one fault.
         faults=list(dict.fromkeys(faults)),
         by_digest=sound,

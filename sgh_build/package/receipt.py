@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from sgh_build.base.files.reading import MIB, read_bytes
-from sgh_build.base.values import Model
+from sgh_build.base.values import Model, Sha256
 from sgh_build.gates.statement import SignedSitting
 from sgh_build.study.records.lock import parse_record
 
@@ -23,6 +23,13 @@ class ReceiptEntry(Model):
     signature: str | None = Field(
         description="As `ssh-keygen -Y sign` writes it. Null if a sitting covers it."
     )
+
+
+class DrawOpenings(Model):
+    """What ties a draw's seals to the images that ship, by their pixel digests. It needs no signature."""
+
+    members: dict[Sha256, Sha256] = Field(description="For each image that belongs to the draw.")
+    pool: dict[Sha256, Sha256] = Field(description="Only for those in its sample.")
 
 
 class ClaimedAudit(Model):
@@ -44,11 +51,12 @@ class Receipt(Model):
     )
     audit: ClaimedAudit
     statements: list[ReceiptEntry] = Field(
-        description="The release first, then the approvals that it rests on."
+        description="The release first, then the draws and approvals that it rests on."
     )
     sittings: list[SignedSitting] = Field(
         [], description="The signatures that cover several statements each."
     )
+    openings: dict[Sha256, DrawOpenings] = Field({}, description="By the digest of each draw's statement.")
 
 
 def receipt_path(package: Path) -> Path:

@@ -2,12 +2,14 @@
 
 It upholds these rules:
 
-- Every statement is an approval with a good signature, by a key that the list allows for its name and gate at
-  the time that it records.
+- Every statement is an approval or a draw with a good signature, by a key that the list allows for its name
+  and gate at the time that it records.
 - The release, which is the statement at `package-authority`, names exactly the package's files.
 - The receipt holds exactly the statements that the release rests on.
 - The release names at least the six built-in gates. At each, as many different people approve as it needs:
   the files, or for every image its decoded pixels and masks, its label and its scale.
+- At a gate that was signed on a sample, an image may belong to a draw instead. `receipt_sample` works the
+  draw and the bound out again, and the package must give the same figures as the release.
 - Every text follows from `contents.json`, so the table gives the labels that were approved.
 - A card gives the release's own terms for each image gate, and every reservation that an image was approved
   with.
@@ -28,6 +30,7 @@ from sgh_build.base.files.checksums import compare_digests
 from sgh_build.base.text import counted, listed
 from sgh_build.base.values import Model
 from sgh_build.gates.definition import AUTHORITY, BUILT_IN_GATES, NAME, PACKAGE_GATES
+from sgh_build.gates.draws import subjects_text
 from sgh_build.gates.findings import CHECKS_ALLOWED
 from sgh_build.gates.result import Fault, Signer
 from sgh_build.gates.signers import Signers, parse_signers
@@ -44,7 +47,8 @@ from sgh_build.gates.statement import (
     with_signatures,
 )
 from sgh_build.package.examine import FoundPackage
-from sgh_build.package.receipt import ClaimedAudit, Receipt
+from sgh_build.package.receipt import ClaimedAudit, DrawOpenings, Receipt
+from sgh_build.package.receipt_sample import SampleCheck, ShownSample
 from sgh_build.study.records.lock import parse_record
 from sgh_build.study.shipping import PackageContents
 from sgh_build.study.shipping.card import Card
@@ -68,6 +72,7 @@ class ShownGate(GateTerms):
     name: str
     approvers: list[Approver]
     vouched_for: list[str] = Field(description="Images with an approval that only the release vouches for.")
+    sample: ShownSample | None = Field(description="Null if every image was approved.")
 
 
 class ShownReservation(Model):
@@ -140,7 +145,9 @@ def check_receipt(
     keys = signers or parse_signers("\n".join(receipt.keys), "the receipt's keys", "", "")
     approvals, problems = _read_approvals(receipt, keys)
     faults = [Fault(path=_RECEIPT, problem=problem) for problem in problems]
-    releases = [approval for approval in approvals if approval.gate == AUTHORITY]
+    releases = [
+        approval for approval in approvals if approval.gate == AUTHORITY and not approval.predicate.draw
+    ]
     last = max(releases, key=lambda approval: approval.subjects == package.digests, default=None)
     if last is None or last.predicate.release is None:
         return None, [*faults, Fault(path=_RECEIPT, problem=f"it holds no valid statement at {AUTHORITY}.")]
@@ -151,7 +158,9 @@ def check_receipt(
     if package.contents.is_outdated:
         # Its texts are taken as they are, so its table could give labels that nobody approved.
         return None, [*faults, Fault(path=_RECEIPT, problem="a package of version 1 never has one.")]
-    record = _Record(last, last.predicate.release, approvals, package.contents, package.pixels)
+    record = _Record(
+        last, last.predicate.release, approvals, package.contents, package.pixels, receipt.openings
+    )
     faults += [Fault(path=_RECEIPT, problem=problem) for problem in record.problems()]
     if faults:
         return None, faults
@@ -203,7 +212,7 @@ def _read_statement(
     """Return an approval's digests by name, its predicate and the key that signed it, or raise `BadInput`."""
     statement = parse_record(Statement, signed.draft.statement, "not a statement")
     predicate = statement.predicate
-    if not isinstance(predicate, Predicate) or predicate.decision != "approve":
+    if not isinstance(predicate, Predicate) or predicate.decision == "reject":
         raise BadInput("it is no approval of the kind that a receipt holds.")
     if not NAME.fullmatch(predicate.asked.gate):
         raise BadInput("no gate can have this name.")
@@ -237,12 +246,16 @@ class _Record:
     approvals: Sequence[_Approval]
     contents: PackageContents
     pixels: Mapping[str, str]
+    openings: Mapping[str, DrawOpenings]
 
     def problems(self) -> Iterator[str]:
         """Yield each statement that is missing or does not belong, and each gate that is short of people."""
         if lacking := [gate for gate in BUILT_IN_GATES if gate not in self.release.gates]:
             yield f"its release leaves out {listed(lacking)}."
-        named = set(self.release.rests_on)
+        named = {
+            *self.release.rests_on,
+            *(draw for sample in self.release.samples for draw in sample.statements),
+        }
         if dropped := named - {approval.digest for approval in self.approvals}:
             yield f"it lacks {counted(len(dropped), 'statement')} that the release rests on."
         if foreign := [approval for approval in self.approvals if not self._belongs(approval, named)]:
@@ -254,6 +267,10 @@ class _Record:
             elif short := [name or "the package" for name in self._short(gate, on_trust=True)]:
                 people = counted(self._needed(gate), "person", "different people")
                 yield f"{gate} needs the approval of {people}, and lacks it for {listed(short)}."
+        for gate, sample in self._samples.items():
+            yield from (f"the sample for {gate} {problem}" for problem in sample.problems())
+        if self.contents.samples != [sample.released.review for sample in self._samples.values()]:
+            yield "the package tells of other samples than the release."
         if self.contents.card:
             yield from self._card_problems(self.contents.card)
 
@@ -278,6 +295,7 @@ class _Record:
                 for signer, own in images.items()
             ],
             vouched_for=[name for name in self._approvals[gate] if self._vouched(gate, name)],
+            sample=self._samples[gate].shown() if gate in self._samples else None,
         )
 
     def reservations(self) -> list[ShownReservation]:
@@ -332,6 +350,11 @@ class _Record:
         return max(self.release.gates[gate].signers, gate in BUILT_IN_GATES)
 
     def _short(self, gate: str, *, on_trust: bool) -> Iterator[str]:
+        """Yield those of `_unapproved` that no sample stands for."""
+        spared = self._samples[gate].spared if gate in self._samples else set()
+        return (name for name in self._unapproved(gate, on_trust=on_trust) if name not in spared)
+
+    def _unapproved(self, gate: str, *, on_trust: bool) -> Iterator[str]:
         """Yield each image, or `_PACKAGE`, that too few people approved at a gate.
 
         With `on_trust`, the approvals and labels that only the release vouches for count too.
@@ -371,20 +394,42 @@ class _Record:
     def _by_gate(self) -> defaultdict[str, list[_Approval]]:
         found = defaultdict(list)
         for approval in self.approvals:
-            found[approval.gate].append(approval)
+            if not approval.predicate.draw:
+                found[approval.gate].append(approval)
         return found
 
     @cached_property
-    def _approvals(self) -> dict[str, dict[str, list[_Approval]]]:
-        """For each gate and each image's name, or `_PACKAGE`, the approvals of exactly what ships."""
-        folder, scale = self.contents.folder, self.contents.canvas.um_per_px
+    def _samples(self) -> dict[str, SampleCheck]:
+        """The check of each sample that the release states for a gate of images."""
+        draws = {one.digest: (one.predicate, one.signer) for one in self.approvals if one.predicate.draw}
         images = {
+            name: (self.pixels.get(name, ""), subjects_text(dict(own)))
+            for name, own in self._subjects.items()
+        }
+        found = {}
+        for released in self.release.samples:
+            gate = released.review.gate
+            if (terms := self.release.gates.get(gate)) and terms.signed_for == "image":
+                approved = images.keys() - self._unapproved(gate, on_trust=True)
+                found[gate] = SampleCheck(released, terms.question, draws, self.openings, images, approved)
+        return found
+
+    @cached_property
+    def _subjects(self) -> dict[str, frozenset[tuple[str, str]]]:
+        """By each image's name, the digests of its pixels and masks, as a statement names them."""
+        folder = self.contents.folder
+        return {
             folder + name: frozenset(
                 (subject, self.pixels.get(folder + file, ""))
                 for subject, file in ((PIXELS, name), *((MASK + key, file) for key, file in masks.items()))
             )
             for name, masks in self.contents.mask_names.items()
         }
+
+    @cached_property
+    def _approvals(self) -> dict[str, dict[str, list[_Approval]]]:
+        """For each gate and each image's name, or `_PACKAGE`, the approvals of exactly what ships."""
+        images, scale = self._subjects, self.contents.canvas.um_per_px
         package = {_PACKAGE: frozenset(self.last.subjects.items())}
         found = {}
         for gate, terms in self.release.gates.items():

@@ -1,6 +1,6 @@
 """Putting a signed build's receipt together, and writing it beside the zip."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,14 +12,23 @@ from sgh_build.base.project import Project
 from sgh_build.base.version import __version__
 from sgh_build.commands.verify.result import Audit
 from sgh_build.gates.definition import AUTHORITY, namespace
+from sgh_build.gates.draws import Role
 from sgh_build.gates.ledger import CheckedStatement
 from sgh_build.gates.release import shown_approvals
+from sgh_build.gates.sampling import RecordedDraw
 from sgh_build.gates.signers import Signers
-from sgh_build.gates.state import request_states
+from sgh_build.gates.state import request_states, samples_of
 from sgh_build.gates.statement import sittings_of
 from sgh_build.gates.verification import ledger_for
 from sgh_build.package.identifiers import refuse_leaking_reservations
-from sgh_build.package.receipt import MAX_BYTES, ClaimedAudit, Receipt, ReceiptEntry, receipt_path
+from sgh_build.package.receipt import (
+    MAX_BYTES,
+    ClaimedAudit,
+    DrawOpenings,
+    Receipt,
+    ReceiptEntry,
+    receipt_path,
+)
 from sgh_build.study.records.lock import Lock, record_bytes
 
 
@@ -33,10 +42,14 @@ def receipt_of(project: Project, lock: Lock, audit: Audit) -> bytes:
     states = request_states(lock, ledger, now)
     refuse_leaking_reservations(project, lock, states)
     authority = next(state for state in states if state.request.gate.name == AUTHORITY)
-    if not all(state.is_signed for state in states):
+    samples = samples_of(states).values()
+    if any(sample.draw_is_due for sample in samples) or not all(
+        state.is_signed or state.is_spared for state in states
+    ):
         raise GatesOpen("No package was written: an approval has just ceased to count. Run: sgh-build gates")
     releases = sorted(authority.latest_approvals, key=lambda checked: checked.digest)
-    statements = [*releases, *shown_approvals(authority, lock)]
+    draws = [pair for sample in samples for pair in sample.relied_on]
+    statements = [*releases, *(draw.statement for draw, _ in draws), *shown_approvals(authority, lock)]
     receipt = Receipt(
         keys=_key_lines(statements, ledger.signers),
         audit=ClaimedAudit(
@@ -55,6 +68,7 @@ def receipt_of(project: Project, lock: Lock, audit: Audit) -> bytes:
             for checked in statements
         ],
         sittings=sittings_of(checked.signed for checked in statements),
+        openings={draw.statement.digest: _openings(draw, size, lock) for draw, size in draws},
     )
     data = record_bytes(receipt)
     check_size(len(data), "The receipt", limit=MAX_BYTES)
@@ -68,6 +82,18 @@ def write_receipt(project: Project, package: Path, receipt: bytes) -> Path:
         set_aside(project, path, path.name)
     write_atomic(path, receipt)
     return path
+
+
+def _openings(draw: RecordedDraw, size: int, lock: Lock) -> DrawOpenings:
+    pixels = {final.slot: final.image.pixel_sha256 for final in lock.finals}
+
+    def opened(slots: Iterable[int], role: Role) -> dict[str, str]:
+        # Sorted, since the order of the slots tells of rank and category.
+        return dict(sorted((pixels[slot], draw.members[slot].opening(draw.secret, role)) for slot in slots))
+
+    return DrawOpenings(
+        members=opened(draw.members, "members"), pool=opened(filter(None, draw.slots[:size]), "pool")
+    )
 
 
 def _key_lines(statements: Sequence[CheckedStatement], signers: Signers) -> list[str]:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from sgh_build.gates.definition import AUTHORITY, BUILT_IN_GATES
 from sgh_build.gates.ledger import CheckedStatement, Ledger
+from sgh_build.gates.offers import draw_offers, fill_draw
 from sgh_build.gates.result import Signer
 from sgh_build.gates.signers import AllowedSigner, PublicKey, Signers
 from sgh_build.gates.signing import Reply, draft_reply
@@ -49,6 +50,15 @@ class Record:
                 )
         return signed
 
+    def draw(self, lock, *, who="ana", random="ab" * 32):
+        """Sign and file every draw that is due."""
+        ledger, signer = self.ledger(lock), Signer(name=who, fingerprint=self.keys[who][-1].fingerprint)
+        for offer in draw_offers(lock, ledger, NOW):
+            drafted = fill_draw(offer.template, random=random, signer=who, time=NOW)
+            signed = SignedDraft(drafted, b"")
+            self.statements.append(CheckedStatement(drafted.digest, signed, read_answer(drafted), signer, ""))
+        return self
+
     def revoke(self, who):
         self.revoked |= {key.fingerprint for key in self.keys[who]}
         return self
@@ -70,11 +80,13 @@ class Record:
             )
             for checked in self.statements
         ]
+        folder = {checked.digest: checked for checked in statements}
+        draws = [checked for checked in statements if checked.answer.draw]
+        statements = [checked for checked in statements if not checked.answer.draw]
         rejected = {checked.answer.claim.pixels for checked in statements if not checked.approves} - self.lost
         finals = [final.image.pixel_sha256 for final in lock.finals]
         twins = {one: {other: frozenset((one, other)) in self.twins for other in finals} for one in rejected}
-        folder = {checked.digest: checked for checked in statements}
-        return Ledger(signers, "author", statements, [], folder, frozenset(folder), twins=twins)
+        return Ledger(signers, "author", statements, [], folder, frozenset(folder), draws=draws, twins=twins)
 
     def report(self, lock):
         return judge_gates(lock.manifest, lock, self.ledger(lock), NOW)

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from sgh_build.base.text import listed
-from sgh_build.base.values import Model, Text
+from sgh_build.base.values import Model, Number, Text
 from sgh_build.study import catalog
-from sgh_build.study.rule import Count, Criteria, Names, Reject, Relaxation, Removal, Rule, Swap
+from sgh_build.study.rule import MAX_FINALS, Count, Criteria, Names, Reject, Relaxation, Removal, Rule, Swap
 
 MAX_CANVAS_SIDE = 8192
 MAX_MASKS = 4
@@ -135,7 +135,7 @@ class Source(Model):
 
 
 class GateBlock(Model):
-    """A human gate: more signers for one of the six built-in gates, or a gate of your own."""
+    """A human gate: more signers or a sample for one of the six built-in gates, or a gate of your own."""
 
     signers: int = Field(1, ge=1, le=100, description="How many different people must approve.")
     different_from: Names = Field(
@@ -149,6 +149,20 @@ class GateBlock(Model):
     )
     who: Text | None = Field(None, description="Who should answer a gate of your own.")
     look_at: Text | None = Field(None, description="What the signer of a gate of your own should look at.")
+    sample: int | None = Field(
+        None,
+        ge=1,
+        le=MAX_FINALS,
+        description="How many finals, drawn at random, a signer sees at least. Default: every final.",
+        exclude_if=lambda size: size is None,
+    )
+    faulty_at_most: Number | None = Field(
+        None,
+        gt=0,
+        lt=1,
+        description="With `sample`, the faulty share that its 95% bound must be within, such as 0.01.",
+        exclude_if=lambda share: share is None,
+    )
 
 
 Allowable: TypeAlias = Literal["inherited-layout", "unlike-tissue", "twins", "unscreened-references"]

@@ -36,7 +36,7 @@ from sgh_build.study.manifest import (
     withholds_labels,
 )
 from sgh_build.study.records.checks import CheckName, CheckOutcome
-from sgh_build.study.records.image_review import ImageReview
+from sgh_build.study.records.image_review import ImageReview, SampleReview
 from sgh_build.study.records.lock import Lock
 from sgh_build.study.records.provenance import Provenance
 from sgh_build.study.shipping.card import Card, ImageNotes, card_of
@@ -123,6 +123,11 @@ class PackageContents(Model):
     )
     checks: dict[CheckName, CheckTally] = Field({}, description="Empty in version 1.")
     assumes_scales: bool = Field(False, description="Whether any real field's scale was only assumed.")
+    samples: list[SampleReview] = Field(
+        [],
+        exclude_if=lambda samples: not samples,
+        description="Left out if every image was seen at every gate.",
+    )
     credits: list[Credit]
     bag: BagBlock | None
     card: Card | None = Field(None, exclude_if=_is_none, description="Left out if there is none.")
@@ -199,7 +204,7 @@ class PackageContents(Model):
 def contents_of(lock: Lock, review: ImageReview | None = None) -> PackageContents:
     """Return the `contents.json` of a lock's package. Raise `BadInput` if it has too many images.
 
-    Only a card depends on the `review` of the images. Without one, the card is a draft.
+    Only a card and the words on a sample depend on the `review` of the images. Without one, they are a draft.
     """
     if len(lock.finals) > MAX_IMAGES:
         raise BadInput(f"A package holds up to {MAX_IMAGES:,} images. Lower the categories' counts.")
@@ -229,6 +234,7 @@ def contents_of(lock: Lock, review: ImageReview | None = None) -> PackageContent
         layout_percents=sorted(share for final in finals if (share := layout_percent(final)) is not None),
         checks={check: _tally(check, finals) for check in (finals[0].checks if finals else ())},
         assumes_scales=any(final.assumed_scales for final in finals),
+        samples=review.samples if review else [],
         credits=[Credit(attribution=text, licence=licence) for text, licence in sorted(credits)],
         bag=package.bag,
         card=card,

@@ -6,10 +6,11 @@ format `sgh-build/package/2`, and changes only with it.
 
 from collections import Counter
 from collections.abc import Iterator
+from decimal import ROUND_CEILING, Decimal
 from typing import NamedTuple
 
 from sgh_build.base.files.table_formats import table_bytes
-from sgh_build.base.text import counted
+from sgh_build.base.text import counted, show
 from sgh_build.study.manifest import ColumnSource, PackageColumn
 from sgh_build.study.records.checks import (
     COPY,
@@ -20,6 +21,7 @@ from sgh_build.study.records.checks import (
     CheckName,
     CheckOutcome,
 )
+from sgh_build.study.records.image_review import SampleReview
 from sgh_build.study.shipping import PackageContents
 from sgh_build.study.shipping.marks import MEANINGS
 from sgh_build.study.shipping.names import column_cells
@@ -110,6 +112,10 @@ def disclosure(contents: PackageContents) -> bytes:
         SYNTHETIC,
         scope(contents),
         *_checks(contents),
+        *(
+            "\n".join([f"Review of a sample: {each.gate}", *sample_sentences(each)])
+            for each in contents.samples
+        ),
         *_overlays(contents),
         *_masks(contents),
         "\n".join(["Marks", *mark_sentences(contents)]),
@@ -119,6 +125,29 @@ def disclosure(contents: PackageContents) -> bytes:
 def scope(contents: PackageContents) -> str:
     """Return what no search covered."""
     return _SCOPE + _ASSUMED * contents.assumes_scales
+
+
+def sample_sentences(sample: SampleReview) -> Iterator[str]:
+    """Yield that a gate was signed on a sample, what was found in it, and the bound."""
+    unseen, images = sum(draw.unseen for draw in sample.draws), counted(sample.images, "image")
+    yield f"A random sample stands for {unseen:,} of the {images}. Only the others were reviewed."
+    for draw in sample.draws:
+        faults = counted(draw.faults, "fault") if draw.faults else "no fault"
+        removed = " Images with a fault were removed, and still count." * bool(draw.faults)
+        pool = counted(draw.images, "image")
+        yield f"A sample of {draw.seen:,} was drawn from {pool}, and had {faults}.{removed}"
+    share = (Decimal(sample.most_faulty) / sample.images).quantize(Decimal("0.0001"), ROUND_CEILING)
+    yield (
+        f"With 95% confidence, a reviewer would reject at most {sample.most_faulty:,} of the {images} "
+        f"({exact_percent(share)}). The limit was {exact_percent(sample.faulty_at_most)}."
+    )
+    if sample.attempts > len(sample.draws):
+        yield f"That allows for all {sample.attempts:,} draws that were made, used or not."
+
+
+def exact_percent(share: Decimal) -> str:
+    """Return a share in percent, unrounded, since a limit or a bound must not look better than it is."""
+    return f"{show((share * 100).normalize())}%"
 
 
 def attribution(contents: PackageContents) -> bytes:

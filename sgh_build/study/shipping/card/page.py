@@ -193,6 +193,16 @@ def _in_brief(contents: PackageContents, card: Card) -> Iterator[Words]:
             Alarm(f"with {counted(reservations, 'reservation')}.")
             if reservations
             else "without reservation.",
+            *_sample_words(contents),
+        )
+
+
+def _sample_words(contents: PackageContents) -> Iterator[str]:
+    if contents.samples:
+        most = max(sample.most_faulty for sample in contents.samples)
+        yield (
+            f"That was a random sample. With 95% confidence for each question, at most {most:,} of the "
+            f"{counted(len(contents.images), 'image')} would be rejected."
         )
 
 

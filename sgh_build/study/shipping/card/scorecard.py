@@ -41,6 +41,7 @@ from sgh_build.study.records.checks import (
 from sgh_build.study.shipping import PackageContents, texts
 from sgh_build.study.shipping.card import Card, Remark, SourceTerms
 from sgh_build.study.shipping.names import CARD_TABLE, CONTENTS
+from sgh_build.study.shipping.texts import sample_sentences
 
 _GROUPS_SHOWN = 20
 _COVERAGE_FIGURES = ("recall", "coverage")
@@ -428,12 +429,14 @@ def _review(contents: PackageContents, card: Card) -> Iterator[Block]:
         "signed each answer. The package's receipt names them. Their qualifications, and their independence "
         "of the makers, are not checked by the software."
     )
+    samples = {sample.gate: sample for sample in contents.samples}
     questions: list[Words] = [
         (
             Strong(f"{gate.gate}:"),
             gate.question,
             f"Approved for {_of(gate.approved, len(contents.images))} images, each by at least "
             f"{counted(gate.signers, 'person', 'people')}.",
+            *(sample_sentences(samples[gate.gate]) if gate.gate in samples else ()),
         )
         for gate in card.review.gates
     ]

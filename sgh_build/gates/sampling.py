@@ -1,0 +1,270 @@
+"""Which finals a signer must see at a gate with `sample`, and what the answers so far show of the rest.
+
+The caller passes in the finals, the verdicts on them and the draws on record. It upholds these rules:
+
+- A final belongs to the first draw that lists it, so no later draw replaces its sample.
+- Every draw at the gate takes its own part of the 5%, whatever its project's name and whatever became of its
+  images. So does a draw for the same question under another gate's name, and one whose key is revoked,
+  though no final belongs to those.
+- A sample is the start of a draw's order, and every image in it needs an answer. One that was removed without
+  an answer counts as faulty, and so does every rejected image of the pool, removed or not.
+- A final that needs a look of its own is kept out of a new pool, and is asked about wherever it lies.
+- Finals that belong to no draw are all asked about, unless a draw would spare some. Then that draw is due,
+  and no image is asked about until it is on record.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from sgh_build.base.text import counted
+from sgh_build.gates.bound import DrawProgress, Verdict, sample_sizes
+from sgh_build.gates.definition import Gate
+from sgh_build.gates.draws import ImageKey, drawn_order
+from sgh_build.gates.ledger import CheckedStatement, Ledger
+from sgh_build.gates.result import SampleState
+from sgh_build.gates.statement import Draw, ReleasedSample, SampleTerms
+from sgh_build.study.records.image_review import DrawReview, SampleReview
+from sgh_build.study.shipping.texts import exact_percent, sample_sentences
+
+DRAWN = "It was drawn at random."
+_NOT_IN_A_POOL = "No sample stands for it."
+_DUPLICATE = "Another final has the same pixels."
+
+
+@dataclass(frozen=True)
+class RecordedDraw:
+    """A draw on record, with the finals that belong to it."""
+
+    statement: CheckedStatement
+    secret: str
+    members: Mapping[int, ImageKey]
+    """By slot."""
+    order: Sequence[str]
+    slots: Sequence[int | None]
+    """For each seal of `order`, the slot of its final, if it has one."""
+    progress: DrawProgress
+
+
+@dataclass(frozen=True)
+class SamplePlan:
+    """The state of one gate's sample."""
+
+    gate: Gate
+    terms: SampleTerms
+    finals: Mapping[int, ImageKey]
+    """By slot."""
+    verdicts: Mapping[ImageKey, Verdict]
+    """Of the images that are approved or rejected at the gate, whether or not they are still finals."""
+    reasons: Mapping[int, str]
+    """By slot, why a final needs a look of its own."""
+    ledger: Ledger
+
+    @cached_property
+    def attempts(self) -> list[tuple[int, CheckedStatement]]:
+        """Every draw that takes a part of the gate's 5%, with its number. No two have the same."""
+        own = [
+            (checked.answer.draw.number, checked)
+            for checked in self.ledger.draws
+            if checked.answer.draw
+            and (
+                checked.answer.gate == self.gate.name
+                or checked.answer.claim.asked.question == self.gate.question
+            )
+        ]
+        numbered, last = [], 0
+        for number, checked in sorted(own, key=lambda pair: (pair[0], pair[1].digest)):
+            last = max(number, last + 1)
+            numbered.append((last, checked))
+        return numbered
+
+    @property
+    def next_number(self) -> int:
+        return self.attempts[-1][0] + 1 if self.attempts else 1
+
+    @cached_property
+    def draws(self) -> list[RecordedDraw]:
+        """The draws that finals can belong to."""
+        found, free = [], dict(self.finals)
+        for number, checked in self.attempts:
+            asked, draw = checked.answer.claim.asked, checked.answer.draw
+            is_own = (asked.gate, asked.question) == (self.gate.name, self.gate.question)
+            if draw and is_own and not self.ledger.as_signed(checked).doubt:
+                found.append(self._recorded(checked, draw, number, free))
+                free = {slot: image for slot, image in free.items() if slot not in found[-1].members}
+        return found
+
+    @cached_property
+    def newcomers(self) -> dict[int, ImageKey]:
+        """By slot, the finals that belong to no draw."""
+        members = {slot for draw in self.draws for slot in draw.members}
+        return {slot: image for slot, image in self.finals.items() if slot not in members}
+
+    @cached_property
+    def next_pool(self) -> list[ImageKey]:
+        """The finals that a new draw would be made from."""
+        return [
+            image
+            for slot, image in self.newcomers.items()
+            if slot not in self._own_reasons and image not in self.verdicts
+        ]
+
+    @cached_property
+    def next_size(self) -> int:
+        """How many of `next_pool` a signer would see after a new draw, if they rejected none."""
+        images = len(self.next_pool)
+        new = DrawProgress(self.next_number, self.terms.size, ["unanswered"] * images, [True] * images)
+        return self._sizes_with(new)[-1]
+
+    @property
+    def draw_is_due(self) -> bool:
+        return self.next_size < len(self.next_pool)
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        """How far each of `draws` must be answered."""
+        return self._sizes_with()
+
+    @cached_property
+    def shown(self) -> dict[int, str]:
+        """By slot, why each final that a signer must see is shown."""
+        if self.draw_is_due:
+            return {}
+        pooled = {slot for draw in self.draws for slot in draw.slots}
+        alone = {slot: _NOT_IN_A_POOL for slot in self.finals if slot not in pooled}
+        return alone | self._own_reasons | dict.fromkeys(self._drawn, DRAWN)
+
+    @cached_property
+    def relied_on(self) -> list[tuple[RecordedDraw, int]]:
+        """The draws that stand for a final beyond their sample, each with its sample's size."""
+        pairs = zip(self.draws, self.sizes, strict=True)
+        return [(draw, size) for draw, size in pairs if draw.progress.unseen(size)]
+
+    @cached_property
+    def untold(self) -> set[int]:
+        """The slots whose approvals a receipt leaves out, since they would point to the closest calls."""
+        return {slot for draw, _ in self.relied_on for slot in draw.members} - self._drawn
+
+    @cached_property
+    def review(self) -> SampleReview | None:
+        """What the sample shows. None until it is complete, and if every final was seen."""
+        if (
+            self.draw_is_due
+            or not self.relied_on
+            or any(self._verdict(slot) != "approved" for slot in self.shown)
+        ):
+            return None
+        return SampleReview(
+            gate=self.gate.name,
+            images=len(self.finals),
+            faulty_at_most=self.terms.faulty_at_most,
+            most_faulty=sum(draw.progress.bound(size) for draw, size in self.relied_on),
+            attempts=self.next_number - 1,
+            draws=[
+                DrawReview(
+                    number=draw.progress.number,
+                    images=len(draw.order),
+                    seen=size,
+                    faults=draw.progress.faults(size),
+                    unseen=draw.progress.unseen(size),
+                )
+                for draw, size in self.relied_on
+            ],
+        )
+
+    def released(self) -> ReleasedSample | None:
+        """Return what a release states of the sample, or None if there is no `review`."""
+        if self.review is None:
+            return None
+        removed = (
+            sealed
+            for draw, size in self.relied_on
+            for sealed, slot, verdict in zip(
+                draw.order[:size], draw.slots, draw.progress.verdicts, strict=False
+            )
+            if slot is None and verdict == "approved"
+        )
+        statements = [draw.statement.digest for draw, _ in self.relied_on]
+        return ReleasedSample(review=self.review, statements=statements, approved_and_removed=sorted(removed))
+
+    def state(self) -> SampleState:
+        """Return it as the gates' report gives it."""
+        waiting = sum(self._verdict(slot) == "unanswered" for slot in self.shown)
+        return SampleState(
+            draw_is_due=self.draw_is_due,
+            more_needed=self.next_size if self.draw_is_due else waiting,
+            lines=[*(self.draw_words() if self.draw_is_due else self._progress(waiting))],
+        )
+
+    def draw_words(self) -> Iterator[str]:
+        """Yield what the draw that is due will ask of a signer."""
+        share, others = exact_percent(self.terms.faulty_at_most), len(self.newcomers) - len(self.next_pool)
+        yield (
+            f"The sample will be {self.next_size:,} of {counted(len(self.next_pool), 'image')}, at random. "
+            f"If none is rejected, it shows with 95% confidence that at most {share} of all are faulty."
+        )
+        if self.next_size > self.terms.size:
+            yield f"The manifest's sample of {self.terms.size:,} is too small to show that."
+        if self.attempts:
+            yield f"This is draw {self.next_number}. Those on record stand, and later ones need more images."
+        if others:
+            yield f"Beside the sample, {counted(others, 'image')} must be seen one by one."
+
+    def _progress(self, waiting: int) -> Iterator[str]:
+        for draw, size in zip(self.draws, self.sizes, strict=True):
+            progress, name = draw.progress, draw.statement.signer.name
+            rejected = progress.verdicts.count("rejected")
+            yield (
+                f"Draw {progress.number}, by {name}, takes {size:,} of {counted(len(draw.order), 'image')}: "
+                f"{progress.verdicts[:size].count('approved'):,} approved, {rejected:,} rejected."
+            )
+            if skipped := progress.faults(size) - rejected:
+                yield (
+                    f"{counted(skipped, 'drawn image')} left the finals without an answer, and so count as "
+                    "faulty. To have them answered, put them back."
+                )
+        if others := len(self.shown) - len(self._drawn):
+            yield f"Beside any sample, {counted(others, 'image')} must be seen one by one."
+        if waiting:
+            yield f"{counted(waiting, 'more image')} must be answered, and more if any is rejected."
+        if self.review:
+            yield from sample_sentences(self.review)
+
+    def _recorded(
+        self, checked: CheckedStatement, draw: Draw, number: int, free: Mapping[int, ImageKey]
+    ) -> RecordedDraw:
+        secret, listed, order = checked.answer.secret, set(draw.members), drawn_order(draw)
+        members = {slot: image for slot, image in free.items() if image.sealed(secret, "members") in listed}
+        slot_of = {image.sealed(secret, "pool"): slot for slot, image in members.items()}
+        verdict_of = {image.sealed(secret, "pool"): verdict for image, verdict in self.verdicts.items()}
+        slots = [slot_of.get(sealed) for sealed in order]
+        verdicts = [verdict_of.get(sealed, "unanswered") for sealed in order]
+        remains = [
+            slot is not None and verdict != "rejected" for slot, verdict in zip(slots, verdicts, strict=True)
+        ]
+        # The manifest can raise the size that a draw was signed with, and cannot lower it.
+        least = max(self.terms.size, checked.answer.sample.size if checked.answer.sample else 0)
+        return RecordedDraw(
+            checked, secret, members, order, slots, DrawProgress(number, least, verdicts, remains)
+        )
+
+    def _sizes_with(self, *more: DrawProgress) -> list[int]:
+        remaining = sum(self._verdict(slot) != "rejected" for slot in self.finals)
+        progress = [*(draw.progress for draw in self.draws), *more]
+        return sample_sizes(progress, self.terms.faulty_at_most, remaining)
+
+    def _verdict(self, slot: int) -> Verdict:
+        return self.verdicts.get(self.finals[slot], "unanswered")
+
+    @cached_property
+    def _drawn(self) -> set[int]:
+        pairs = zip(self.draws, self.sizes, strict=True)
+        return {slot for draw, size in pairs for slot in draw.slots[:size] if slot is not None}
+
+    @cached_property
+    def _own_reasons(self) -> dict[int, str]:
+        """A seal stands for one image, so finals that share their pixels are seen too."""
+        counts = Counter(image.subjects for image in self.finals.values())
+        shared = {slot: _DUPLICATE for slot, image in self.finals.items() if counts[image.subjects] > 1}
+        return shared | dict(self.reasons)
