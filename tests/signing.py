@@ -13,7 +13,8 @@ from pathlib import Path
 
 from sgh_build.base.project import Project
 from sgh_build.gates import key_changes, store, write_pending
-from sgh_build.gates.definition import AUTHORITY, gates_of, namespace
+from sgh_build.gates.definition import AUTHORITY, gates_of, namespace, states_review
+from sgh_build.gates.offers import draw_offers, fill_draw
 from sgh_build.gates.signing import Reply, draft_reply
 from sgh_build.gates.state import request_states
 from sgh_build.gates.statement import SignedDraft
@@ -98,9 +99,11 @@ def sign_gates(manifest_path, key, gates=None, **answer):
     project, folders = Project(manifest_path), []
     lock = read_lock(project)
     gates = gates or gates_of(lock.manifest)
-    # A card states the approvals of the images, so they come before any for its package.
+    # A card or a sample states the approvals of the images, so they come before any for its package.
     first = {
-        gate.name for gate in gates_of(lock.manifest).values() if lock.card and gate.signed_for == "image"
+        gate.name
+        for gate in gates_of(lock.manifest).values()
+        if states_review(lock.manifest) and gate.signed_for == "image"
     }
     for chosen in (set(gates) & first, set(gates) - first - {AUTHORITY}, set(gates) & {AUTHORITY}):
         for gate, drafted in drafts_of(manifest_path, key, chosen, **answer) if chosen else ():
@@ -108,6 +111,20 @@ def sign_gates(manifest_path, key, gates=None, **answer):
     if answer.get("decision") == "reject":
         write_pending(project, lock.manifest, lock)
     return folders
+
+
+def draw_samples(manifest_path, key, random="ab" * 32):
+    """Sign and store every draw that is due. Returns their folders."""
+    project, now = Project(manifest_path), datetime.now(UTC)
+    lock = read_lock(project)
+    return [
+        store.add_statement(
+            project,
+            offer.gate,
+            signed_by(key, fill_draw(offer.template, random=random, signer=key.name, time=now), offer.gate),
+        )
+        for offer in draw_offers(lock, ledger_for(project, lock, now), now)
+    ]
 
 
 def entry_of(key, drafted, gate):

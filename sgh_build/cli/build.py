@@ -19,6 +19,7 @@ from sgh_build.cli.common import (
     say,
     with_options,
 )
+from sgh_build.cli.gates import print_samples
 
 if TYPE_CHECKING:
     from sgh_build.commands.build import BuildResult
@@ -111,6 +112,7 @@ def print_built(built: "BuildResult") -> None:
         for path in built.set_aside:
             say(f"  {path}")
     say(built.gates.summary)
+    print_samples(built.gates)
 
 
 @click.command()

@@ -4,7 +4,7 @@
 """
 
 import secrets
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -178,8 +178,10 @@ class ListedSigner(Model):
     sittings: list[SignedSitting] = Field(description="Those that cover any of `carried`.")
 
 
-def offers(lock: Lock, ledger: Ledger, now: datetime) -> list[Offer]:
-    """Return every question that a build asks, in signing order."""
+def offers(
+    lock: Lock, ledger: Ledger, now: datetime, keep: Callable[[RequestState], bool] = lambda _: True
+) -> list[Offer]:
+    """Return the questions that a build asks, in signing order: all, or those that `keep` chooses."""
     return [
         Offer(
             id=state.claim.digest,
@@ -196,7 +198,7 @@ def offers(lock: Lock, ledger: Ledger, now: datetime) -> list[Offer]:
             template=template_for(state, lock, ledger),
         )
         for state in request_states(lock, ledger, now)
-        if state.is_asked
+        if state.is_asked and keep(state)
     ]
 
 
