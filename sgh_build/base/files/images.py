@@ -224,12 +224,24 @@ def _exif(file: ImageFile) -> PIL.Image.Exif:
 def _colours(file: ImageFile, data: bytes) -> tuple[NDArray[Any], int | None]:
     """Return grey or RGB, with or without alpha, and the bits in use. Pillow would narrow wide samples."""
     if isinstance(file, PngImageFile):
-        return imagecodecs.png_decode(data), None
+        return _png_colours(file, data), None
     if isinstance(file, Jpeg2KImageFile) and (bits := _jpeg_2000_bits(data)) > 8:
         return imagecodecs.jpeg2k_decode(data), bits
     return np.array(
         file.convert(_CONVERTED_MODES[file.mode]) if file.mode in _CONVERTED_MODES else file
     ), None
+
+
+def _png_colours(file: PngImageFile, data: bytes) -> NDArray[Any]:
+    """Decode with libpng, or in half the time if the pixels are stored as `png.encode_png` does."""
+    start = file.tile[0].offset
+    is_one_chunk = data.startswith(b"IEND", start + int.from_bytes(data[start - 8 : start - 4]) + 8)
+    if is_one_chunk and file.mode == "RGB" and "transparency" not in file.info:
+        with suppress(BadInput):  # libpng decides what damage matters.
+            pixels = png.canonical_pixels(png.png_chunks(data), png.Raster(*file.size, 3, 8))
+            if pixels is not None:
+                return pixels
+    return imagecodecs.png_decode(data)
 
 
 def _jpeg_2000_bits(data: bytes) -> int:

@@ -2,6 +2,7 @@
 
 import hashlib
 import struct
+import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ _FILTER_UP = 2
 _METRE = 1
 _ZLIB_START = b"\x78"
 """Deflate with the full window. libdeflate would not hold a stream to a smaller one, as other readers do."""
+_FIRST_BYTES = 1024
 _BAND_ROWS = 16
 _HASHED_ROWS = 64
 
@@ -126,8 +128,11 @@ def canonical_pixels(chunks: list[tuple[str, bytes]], raster: Raster) -> Pixels 
         return None
     filtered = np.empty((raster.height, 1 + raster.width * raster.channels), np.uint8)
     try:
+        # Other writers' files show it at once, by the first row's filter.
+        if zlib.decompressobj().decompress(stream[:_FIRST_BYTES], 1) not in (b"", bytes([_FILTER_UP])):
+            return None
         size = len(imagecodecs.deflate_decode(stream, out=filtered.reshape(-1).data))
-    except imagecodecs.DeflateError:
+    except (imagecodecs.DeflateError, zlib.error):
         return None
     if size != filtered.size or (filtered[:, 0] != _FILTER_UP).any():
         return None
