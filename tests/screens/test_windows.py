@@ -195,3 +195,15 @@ def test_what_cannot_be_searched_gives_no_value_and_says_why():
     assert large.values["ncc_max"] == Missing("every reference is blank or smaller than a window")
     assert large.details["not_searched"] == ["blank", "crumb"]
     assert large.screened_share == 0
+
+
+@pytest.mark.parametrize("first", [0, 5, 12])
+def test_only_the_first_few_unsearched_references_are_named_however_they_are_shared_out(first):
+    screen = WINDOWS.create(WINDOWS.parameters(), 0.25)
+    crumb, subjects = tissue(9, 30, 30), subjects_of([tissue(1, 64, 64)])
+    references = references_of(screen, {f"crumb {n:02}": crumb for n in reversed(range(20))})
+    merged = screen.merge(
+        [screen.search(subjects, share, {})[0] for share in (references[:first], references[first:])]
+    )
+    assert merged.details["not_searched"] == [f"crumb {n:02}" for n in range(8)]
+    assert merged.details["more_not_searched"] == 12

@@ -6,7 +6,7 @@ places without scoring them, and `loops` holds the compiled search.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import cast
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +16,10 @@ from sgh_build.instruments.pixels import Floats, Grey, to_grey
 from sgh_build.parts.interfaces import Arrays, Match, Missing, Reference, Screen, Screened, Subject
 from sgh_build.screens import WindowsParameters
 from sgh_build.screens.copy_confirmation import compare
+from sgh_build.screens.unsearched import joined_not_searched, not_searched
 from sgh_build.screens.windows.bound import (
     LENGTH,
     RIM,
-    Groups,
     Integers,
     Integrals,
     Sketcher,
@@ -33,7 +33,7 @@ from sgh_build.screens.windows.loops import (
     Windows,
     keep_best,
     lay_out,
-    order_by_signs,
+    order_by_patches,
     sweep,
 )
 
@@ -66,8 +66,7 @@ class WindowSearch:
             np.array([Integrals.of(window).boxes(self._size) for window in pixels]).reshape(-1, 2).T.copy()
         )
         crops, groups = self._sketcher.bound(pixels, threshold - _MARGIN)
-        order = np.pad(order_by_signs(groups.centres), (0, len(groups.centres) % 2), mode="edge")
-        self._groups = Groups(groups.members[order], lay_out(groups.centres, order, 1), groups.limits[order])
+        self._groups = groups._replace(centres=lay_out(groups.centres, np.arange(len(groups.centres)), 1))
         self._windows = Windows(pixels, sums, spreads, crops, threshold - _MARGIN)
 
     def best_places(self, reference: Grey) -> tuple[Floats, Integers]:
@@ -96,12 +95,13 @@ class WindowSearch:
     def _tile(self, pixels: Grey, left: int, top: int) -> Tile:
         integrals = Integrals.of(pixels)
         grid, norms = self._sketcher.sketch(integrals)
-        rims, highest = self._sketcher.rims(integrals, norms)
+        energies, highest = self._sketcher.rims(integrals, norms)
         grid[..., RIM] = rim_terms(highest, self._windows.threshold)
-        sketches = grid.reshape(-1, LENGTH)
-        order = order_by_signs(sketches)
+        sketches, order = grid.reshape(-1, LENGTH), order_by_patches(*norms.shape)
         step, columns, runs = self._sketcher.step, grid.shape[1], lay_out(sketches, order, RUN)
-        return Tile(pixels, left, top, integrals, step, columns, sketches, rims, order, runs)
+        return Tile(
+            pixels, left, top, integrals, step, columns, sketches, norms.ravel(), energies, order, runs
+        )
 
     def _score_every_place(self, numbers: Integers, tile: Tile, best: BestPlaces) -> None:
         """Score every place by FFT, for the windows on which the bound is too weak in this tile."""
@@ -142,30 +142,46 @@ class WindowScreen(Screen):
         results = [self._unsearched(*each) for each in zip(greys, grids, usable, strict=True)]
         windows = [window for own in usable for window in own]
         at_once = _PIXELS_AT_ONCE // max(self._size, 64) ** 2
+        skipped: set[str] = set()
         for start in range(0, len(windows), at_once):
             batch = windows[start : start + at_once]
             search = WindowSearch(np.stack([self._cut(greys, window) for window in batch]), self._threshold)
+            owners = np.array([window.subject for window in batch])
+            least = np.full(len(subjects), -np.inf)
             for reference in references:
                 pixels = to_grey(reference.pixels())
                 if min(pixels.shape) < self._size or not np.ptp(pixels):
-                    for number in {window.subject for window in batch}:
-                        results[number] = _add_skipped(results[number], [reference.name])
+                    skipped.add(reference.name)
                     continue
-                found = self._matches(search, batch, greys, reference.name, pixels)
-                results = [
-                    self._add_matches(result, () if reference.name == subject.itself else own)
-                    for subject, result, own in zip(subjects, results, found, strict=True)
-                ]
+                scores, places = search.best_places(pixels)
+                # A score under a subject's nearest so far would be dropped, so it is never made a match.
+                kept = np.flatnonzero(scores >= least[owners]).tolist()
+                for owner, own in groupby(kept, key=lambda number: batch[number].subject):
+                    if reference.name != subjects[owner].itself:
+                        found = [
+                            self._match(batch[n], greys[owner], reference.name, pixels, scores[n], places[n])
+                            for n in own
+                        ]
+                        results[owner] = self._add_matches(results[owner], found)
+                        if len(nearest := results[owner].nearest) == _NEAREST:
+                            least[owner] = nearest[-1].score
         return [
-            replace(result, screened_share=0.0) if isinstance(result.values["ncc_max"], Missing) else result
-            for result in results
+            replace(
+                result,
+                screened_share=0.0
+                if isinstance(result.values["ncc_max"], Missing)
+                else result.screened_share,
+                details={**result.details, **not_searched(sorted(skipped) if own else [])},
+            )
+            for result, own in zip(results, usable, strict=True)
         ]
 
     def merge(self, results: Sequence[Screened]) -> Screened:
         first, *others = sorted(results, key=lambda result: -result.screened_share)
-        first = _add_skipped(first, (name for other in others for name in _skipped(other)))
+        details = {**first.details, **joined_not_searched([result.details for result in results])}
         return self._add_matches(
-            first, (match for other in others for match in (*other.matches, *other.nearest))
+            replace(first, details=details),
+            (match for other in others for match in (*other.matches, *other.nearest)),
         )
 
     def _grid(self, subject: int, grey: Grey) -> list[_Window]:
@@ -190,20 +206,16 @@ class WindowScreen(Screen):
             values={"ncc_max": Missing(reason)},
             matches=(),
             screened_share=round(float(covered.mean()), 4),
-            details={"windows": len(grid), "flat_windows": len(grid) - len(usable), "not_searched": []},
+            details={"windows": len(grid), "flat_windows": len(grid) - len(usable)},
         )
 
-    def _matches(
-        self, search: WindowSearch, windows: Sequence[_Window], greys: Sequence[Grey], name: str, pixels: Grey
-    ) -> list[list[Match]]:
-        """Return, for each subject, the best place in one reference for each of its windows."""
-        found: list[list[Match]] = [[] for _ in greys]
-        scores, places = search.best_places(pixels)
-        for window, score, (x, y) in zip(windows, scores.tolist(), places.tolist(), strict=True):
-            copy = score >= self._threshold and self._is_copy(greys[window.subject], window, pixels, x, y)
-            boxes = (window.x, window.y, self._size, self._size), (x, y, self._size, self._size)
-            found[window.subject].append(Match(name, score, *boxes, copy=copy, fails=copy))
-        return found
+    def _match(
+        self, window: _Window, subject: Grey, name: str, reference: Grey, score: float, place: Integers
+    ) -> Match:
+        x, y = place.tolist()
+        copy = bool(score >= self._threshold) and self._is_copy(subject, window, reference, x, y)
+        boxes = (window.x, window.y, self._size, self._size), (x, y, self._size, self._size)
+        return Match(name, float(score), *boxes, copy=copy, fails=copy)
 
     def _is_copy(self, subject: Grey, window: _Window, reference: Grey, x: int, y: int) -> bool:
         """Return whether the surroundings of a hit agree too."""
@@ -227,12 +239,3 @@ class WindowScreen(Screen):
             nearest=tuple(ranked[hits : hits + _NEAREST]),
             details=result.details,
         )
-
-
-def _skipped(result: Screened) -> list[str]:
-    return cast(list[str], result.details["not_searched"])
-
-
-def _add_skipped(result: Screened, names: Iterable[str]) -> Screened:
-    """Add to the references that a result lists as not searched."""
-    return replace(result, details={**result.details, "not_searched": [*sorted({*_skipped(result), *names})]})

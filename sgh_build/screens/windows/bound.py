@@ -9,6 +9,8 @@ grid, and the window by its step² crops. A crop's *sketch* is a unit vector: it
 norm of all that they leave. The angle between two sketches is at most that between their crops.
 
 1. A window's crops are alike, so one centre stands for the group, with the angle widened by their spread.
+   The terms are taken in parts, lowest first. Crops differ least in those, so the first parts' angles are
+   the narrowest.
 2. Points that pass are tested against each crop.
 3. With the place's own crop of norm m, the correlation is at most nm·cos(angle) + √((1 − n²)(1 − m²)).
 
@@ -24,6 +26,7 @@ from typing import NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from sgh_build.base.compiling import compiled
@@ -37,6 +40,10 @@ _TERMS = 46
 RIM, REST = 0, _TERMS + 1
 LENGTH = _TERMS + 2
 """A sketch holds a rim term that is 0 except at points of the grid, its terms, and the norm of the rest."""
+PART = 12
+"""The first test takes this many terms at a time."""
+PARTS = LENGTH // PART
+_TAPS_AT_ONCE = 5
 _WIDEST_STEP = 4
 MOST_CROPS = _WIDEST_STEP**2
 UNIT = 2000
@@ -47,6 +54,7 @@ _WIDEST_GROUP = np.radians(60)
 """Past this angle so many points pass the first test that it is cheaper to take it crop by crop."""
 _WEAK_CROP = 0.75
 """The norm below which a crop is bounded better with its rim than by its angle."""
+_LEAST_ENERGY = 1e-9
 _ALL_RIM = 3.0
 """A rim term that passes every weak crop, whatever the angle: 3·√(1 − 0.75²) − 0.75 > 1."""
 
@@ -92,6 +100,7 @@ class Groups(NamedTuple):
     """The window, its first crop, and the one after its last."""
     centres: Sketches
     limits: Integers
+    """Groups × `PARTS`: the least product with a matching place, each sketch cut short after that part."""
 
 
 @dataclass(frozen=True)
@@ -137,14 +146,11 @@ class Sketcher:
         return crops, _group(sketches, norms, angles, threshold)
 
     def rims(self, integrals: Integrals, norms: Floats) -> tuple[Sketches, Sketches]:
-        """Return the rim, √(1 − m²), of the place that puts each crop on each point, or −1 if none does.
-
-        The second array holds each point's highest rim.
-        """
-        rims = np.full((*norms.shape, self.step**2), -1, np.float32)
-        highest = np.zeros(norms.shape, np.float32)
-        _fill_rims(self.step, self.size, integrals, norms, rims, highest)
-        return rims.reshape(norms.size, -1), highest
+        """Return each place's sum of squared deviations, and each point's highest rim, √(1 − m²)."""
+        energies = np.empty([length - self.size for length in integrals.sums.shape], np.float32)
+        highest = np.empty(norms.shape, np.float32)
+        _fill_rims(self.step, self.size, integrals, norms, energies, highest)
+        return energies, highest
 
     def _sketch_crops(self, window: Grey) -> tuple[Sketches, Floats]:
         offsets = np.ndindex(self.step, self.step)
@@ -158,11 +164,15 @@ def _group(sketches: Sketches, norms: Floats, angles: Floats, threshold: float) 
     """Make one group for each window, or one for each crop where they differ too much to share a centre."""
     centres = sketches.sum(axis=1, dtype=np.float64)
     centres /= np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), 1e-9)
-    cosines = np.einsum("wck,wk->wc", sketches, centres) / UNIT - ROUNDING / (2 * UNIT**2)
-    widened = (angles + np.arccos(np.clip(cosines, -1, 1))).max(axis=1)
-    groups: list[tuple[tuple[int, int, int], Floats, float]] = []
+    widened = np.column_stack(
+        [
+            (angles + _angles_between(_cut_short(sketches, terms), _cut_short(centres, terms))).max(axis=1)
+            for terms in range(PART, LENGTH + 1, PART)
+        ]
+    )
+    groups: list[tuple[tuple[int, int, int], Floats, Floats]] = []
     for window, crops in enumerate(sketches):
-        if widened[window] <= _WIDEST_GROUP:
+        if widened[window].max() <= _WIDEST_GROUP:
             groups.append(((window, 0, len(crops)), UNIT * centres[window], np.cos(widened[window])))
             continue
         for crop, (sketch, norm, angle) in enumerate(zip(crops, norms[window], angles[window], strict=True)):
@@ -170,10 +180,24 @@ def _group(sketches: Sketches, norms: Floats, angles: Floats, threshold: float) 
                 centre, least = np.append(UNIT * np.sqrt(1 - norm**2), norm * sketch[1:]), threshold
             else:
                 centre, least = sketch, np.cos(angle)
-            groups.append(((window, crop, crop + 1), centre, least))
+            groups.append(((window, crop, crop + 1), centre, np.full(PARTS, least)))
     members, directions, leasts = map(np.array, zip(*groups, strict=True))
     limits = _least_product(leasts).astype(np.int32)
     return Groups(members.astype(np.int32), np.rint(directions).astype(np.float32), limits)
+
+
+def _cut_short(sketches: Sketches | Floats, terms: int) -> Floats:
+    """Replace all but the first terms by their norm. That widens no angle between two sketches."""
+    exact = sketches.astype(np.float64)
+    return np.concatenate(
+        [exact[..., :terms], np.linalg.norm(exact[..., terms:], axis=-1, keepdims=True)], -1
+    )
+
+
+def _angles_between(crops: Floats, centres: Floats) -> Floats:
+    """Return the widest that the angle may be between each rounded crop and its window's unit centre."""
+    cosines = np.einsum("wck,wk->wc", crops, centres) / UNIT - ROUNDING / (2 * UNIT**2)
+    return np.asarray(np.arccos(np.clip(cosines, -1, 1)))
 
 
 def rim_terms(highest: Sketches, threshold: float) -> Sketches:
@@ -191,24 +215,35 @@ def _least_product(cosines: Floats) -> Floats:
 
 @compiled(error_model="numpy")
 def _fill_rims(
-    step: int, size: int, integrals: Integrals, norms: Floats, rims: Sketches, highest: Sketches
+    step: int, size: int, integrals: Integrals, norms: Floats, energies: Sketches, highest: Sketches
 ) -> None:
     sums, squares = integrals
-    energies = np.empty(sums.shape[1] - size, np.float32)
-    for y in range(len(sums) - size):
-        for x in range(len(energies)):
+    height, width = energies.shape
+    for y in range(height):
+        for x in range(width):
             right = np.uint64(x + size)
             total = sums[y + size, right] - sums[y, right] - sums[y + size, x] + sums[y, x]
             square = squares[y + size, right] - squares[y, right] - squares[y + size, x] + squares[y, x]
-            energies[x] = (size * size * square - total * total) / (size * size)
-        row = (y + step - 1) // step
-        for across in range(step):
-            crop = (row * step - y) * step + across
-            for column in range(min(across, 1), (len(energies) - 1 + across) // step + 1):
-                at = np.uint64(column)
-                energy = max(energies[np.uint64(column * step - across)], np.float32(1e-9))
-                rim = np.sqrt(max(np.float32(1) - np.float32(norms[row, at] ** 2) / energy, np.float32(0)))
-                rims[row, at, crop], highest[row, at] = rim, max(rim, highest[row, at])
+            energies[y, x] = max((size * size * square - total * total) * (1 / (size * size)), _LEAST_ENERGY)
+    # The places that put a crop on a point lie up to step − 1 pixels above it and to its left.
+    most = np.empty(step + max(width, norms.shape[1] * step), np.float32)
+    for row in range(len(norms)):
+        most[:] = _LEAST_ENERGY
+        for y in range(max(row * step - step + 1, 0), min(row * step + 1, height)):
+            for x in range(width):
+                at = np.uint64(x + step - 1)
+                most[at] = energies[y, x] if energies[y, x] > most[at] else most[at]
+        for column in range(norms.shape[1]):
+            energy = np.float32(0)
+            for across in range(step):
+                energy = max(energy, most[np.uint64(column * step + across)])
+            highest[row, column] = rim_of(norms[row, column], energy)
+
+
+@njit(inline="always", error_model="numpy")
+def rim_of(norm: float, energy: np.float32) -> np.float32:
+    """Return the rim, √(1 − m²), of a place with this sum of squared deviations and a crop of this norm."""
+    return np.float32(np.sqrt(max(np.float32(1) - np.float32(norm**2) / energy, np.float32(0))))
 
 
 @compiled(fastmath=True)
@@ -217,25 +252,41 @@ def _project(
 ) -> None:
     """Apply the separable cosine terms along the rows, then down the columns."""
     rows, columns = gains.shape
-    frequencies, taps = waves.shape
-    across = np.zeros((len(blocks), frequencies, columns))
+    across = np.empty((len(waves), len(blocks), columns))
     for y in range(len(blocks)):
-        for frequency in range(frequencies):
-            for tap in range(taps):
-                weight = waves[frequency, tap]
-                for x in range(columns):
-                    across[y, frequency, x] += weight * blocks[y, np.uint64(tap + x)]
+        for frequency in range(len(waves)):
+            _weigh(waves[frequency], blocks[y], 1, across[frequency, y])
+    lines = across.reshape(len(waves), -1)
+    projected, left = np.empty(columns), np.empty(columns)
+    rounded = np.empty((REST, columns), np.float32)
     for y in range(rows):
-        projected = np.zeros((_TERMS, columns))
-        for term in range(_TERMS):
-            for tap in range(taps):
-                weight, line = waves[terms[term, 0], tap], across[y + tap, terms[term, 1]]
-                for x in range(columns):
-                    projected[term, x] += weight * line[x]
         for x in range(columns):
-            left = UNIT**2 if gains[y, x] > 0 else 0.0
-            for term in range(_TERMS):
-                value = projected[term, x] * gains[y, x]
-                sketches[y, x, 1 + term] = np.rint(value)
-                left -= value * value
-            sketches[y, x, REST] = np.rint(np.sqrt(max(left, 0.0)))
+            left[x] = UNIT**2 if gains[y, x] > 0 else 0.0
+        for term in range(_TERMS):
+            _weigh(waves[terms[term, 0]], lines[terms[term, 1], y * columns :], columns, projected)
+            for x in range(columns):
+                value = projected[x] * gains[y, x]
+                rounded[term, x] = np.rint(value)
+                left[x] -= value * value
+        for x in range(columns):
+            rounded[_TERMS, x] = np.rint(np.sqrt(max(left[x], 0.0)))
+        for x in range(columns):
+            for term in range(REST):
+                sketches[y, x, 1 + term] = rounded[term, x]
+
+
+@compiled(fastmath=True, _nrt=False)
+def _weigh(weights: Floats, values: Floats, apart: int, sums: Floats) -> None:
+    """Set each of `sums` to the weighted sum of the values that start at its index and lie `apart`."""
+    for x in range(len(sums)):
+        sums[x] = 0
+    whole = len(weights) - len(weights) % _TAPS_AT_ONCE
+    for first in range(0, whole, _TAPS_AT_ONCE):
+        for x in range(len(sums)):
+            total = sums[x]
+            for tap in range(_TAPS_AT_ONCE):
+                total += weights[np.uint64(first + tap)] * values[np.uint64((first + tap) * apart + x)]
+            sums[x] = total
+    for tap in range(whole, len(weights)):
+        for x in range(len(sums)):
+            sums[x] += weights[tap] * values[np.uint64(tap * apart + x)]

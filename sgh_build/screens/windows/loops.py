@@ -6,6 +6,7 @@ Numba's cache notices a change only in a function's own file, so touch this one 
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ from sgh_build.instruments.pixels import Floats, Grey
 from sgh_build.screens.windows.bound import (
     LENGTH,
     MOST_CROPS,
+    PART,
+    PARTS,
     ROUNDING,
     UNIT,
     Crops,
@@ -24,15 +27,15 @@ from sgh_build.screens.windows.bound import (
     Integers,
     Integrals,
     Sketches,
+    rim_of,
 )
 
 RUN = 128
 """The grid points that take the first test together."""
-_PART = 12
-"""This many terms of two centres stay in the vector registers."""
-_PARTS = LENGTH // _PART
-_SORTED_TERMS = 9
+_STRIP = 8
+"""A run spans this many rows of the grid."""
 
+_RULED_OUT = -1
 _GROUPS_IN_CACHE = 256
 _ROWS_AT_ONCE = 8
 _RIM_ERROR = 2e-3
@@ -44,10 +47,11 @@ def _inner_loop(*, fastmath: bool) -> Callable[[Function], Function]:
     return compiled(fastmath=fastmath, _nrt=False)
 
 
-def order_by_signs(sketches: Sketches) -> NDArray[np.intp]:
-    """Return an order in which neighbours mostly agree in the signs of their lowest terms."""
-    signs = np.packbits(sketches[:, 1 : 1 + _SORTED_TERMS] > 0, axis=1)
-    return np.argsort(signs[:, 0].astype(np.uint16) << 8 | signs[:, 1], kind="stable")
+@lru_cache(maxsize=16)
+def order_by_patches(rows: int, columns: int) -> NDArray[np.intp]:
+    """Return an order of a grid's points in which each run is a compact patch, whose sketches are alike."""
+    row, column = np.divmod(np.arange(rows * columns), columns)
+    return np.lexsort((column, row // _STRIP))
 
 
 @compiled(fastmath=True)
@@ -56,53 +60,54 @@ def lay_out(sketches: Sketches, order: NDArray[np.intp], run: int) -> Sketches:
 
     The last run is filled up with zeros.
     """
-    runs = np.zeros(((len(order) + run - 1) // run, _PARTS, (_PART + 1) * run), np.float32)
-    for number in range(len(order)):
-        sketch, target, column, tail = sketches[order[number]], runs[number // run], number % run, 0.0
-        for part in range(_PARTS - 1, -1, -1):
-            target[part, _PART * run + column] = np.ceil(np.sqrt(tail))
-            for term in range(_PART):
-                value = sketch[part * _PART + term]
-                target[part, term * run + column] = value
-                tail += value * value
+    runs = np.zeros(((len(order) + run - 1) // run, PARTS, (PART + 1) * run), np.float32)
+    tails = np.empty(run, np.float32)
+    for number in range(len(runs)):
+        target, points = runs[number], order[number * run : (number + 1) * run]
+        for column in range(len(points)):
+            point = np.uint64(points[column])
+            for part in range(PARTS):
+                for term in range(PART):
+                    target[part, np.uint64(term * run + column)] = sketches[point, part * PART + term]
+        tails[:] = 0
+        for part in range(PARTS - 1, 0, -1):
+            for term in range(PART):
+                for column in range(run):
+                    tails[column] += target[part, np.uint64(term * run + column)] ** 2
+            for column in range(run):
+                target[part - 1, np.uint64(PART * run + column)] = np.ceil(np.sqrt(np.float64(tails[column])))
     return runs
 
 
 @_inner_loop(fastmath=True)
-def _first_test(
-    centres: Sketches, run: Sketches, least: tuple[int, int], products: Sketches
-) -> tuple[int, int]:
-    """Return the highest product of each of two centres with a run of grid points.
+def _first_test(centre: Sketches, run: Sketches, limits: Integers, highest: int, products: Sketches) -> int:
+    """Return a centre's highest product with a run of grid points, and fill `products`; or `_RULED_OUT`.
 
-    A peak is exact if it reaches `least`, and then `products` are too.
+    Until some point has passed the `limits`, it is enough to beat the `highest` product so far.
 
     This test takes most of the time. The terms are added part by part. What the later parts can still add
     is at most the product of their norms, the *tails*, so the test stops once that cannot lift any point to
-    its limit. Sorting puts like points in one run and like centres in one pair, so that most runs stop
-    after the first part.
+    its limit. A run holds like points, so that most runs stop after the first part.
     """
-    for column in range(2 * RUN):
+    for column in range(RUN):
         products[column] = 0
-    peak, next_peak = np.int32(0), np.int32(0)
+    peak = np.int32(0)
     for part in range(len(run)):
-        centre, next_centre, values = centres[0, part], centres[1, part], run[part]
-        peak, next_peak = np.int32(0), np.int32(0)
+        terms, values = centre[part], run[part]
+        peak = np.int32(0)
         for column in range(RUN):
-            product, next_product = products[column], products[RUN + column]
-            for term in range(_PART):
-                product += values[term * RUN + column] * centre[term]
-                next_product += values[term * RUN + column] * next_centre[term]
-            products[column], products[RUN + column] = product, next_product
-            tail = values[_PART * RUN + column]
-            peak = max(peak, np.int32(product + tail * centre[_PART]))
-            next_peak = max(next_peak, np.int32(next_product + tail * next_centre[_PART]))
-        if peak < least[0] and next_peak < least[1]:
-            break
-    return int(peak), int(next_peak)
+            product = products[column]
+            for term in range(PART):
+                product += values[term * RUN + column] * terms[term]
+            products[column] = product
+            peak = max(peak, np.int32(product + values[PART * RUN + column] * terms[PART]))
+        if peak < limits[part] and (peak <= highest or highest >= limits[PARTS - 1]):
+            return _RULED_OUT
+    return int(peak)
 
 
 class Tile(NamedTuple):
-    """A part of a reference, with a sketch and rims for each point of its grid, row by row."""
+    """A part of a reference, with a sketch and a norm for each point of its grid, row by row."""
 
     pixels: Grey
     left: int
@@ -111,7 +116,9 @@ class Tile(NamedTuple):
     step: int
     columns: int
     sketches: Sketches
-    rims: Sketches
+    norms: Floats
+    energies: Sketches
+    """Each place's sum of squared deviations."""
     order: NDArray[np.intp]
     runs: Sketches
     """The sketches in that order, laid out for the first test."""
@@ -135,14 +142,15 @@ class BestPlaces(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """Room for the products of two groups with a run, and for the points that pass."""
+    """Room for a group's products with a run, the points that pass, and a point's products with crops."""
 
     products: Sketches
     passed: Integers
+    by_crop: Sketches
 
     @classmethod
     def new(cls) -> "Scratch":
-        return cls(np.empty(2 * RUN, np.float32), np.empty(RUN + 1, np.int32))
+        return cls(np.empty(RUN, np.float32), np.empty(RUN + 1, np.int32), np.empty(MOST_CROPS, np.float32))
 
 
 @_inner_loop(fastmath=False)
@@ -159,49 +167,58 @@ def sweep(
 
     A point that beats a group's `highest` product so far is scored too, for a fair bound below the threshold.
     Each exact score is taken from the group's `allowance`, and the group is given up once that is below zero.
-    The groups are even in number, and their centres are laid out for the first test.
+    The centres are laid out for the first test.
     """
     count, limits = len(groups.members), groups.limits
-    products, passed = scratch
+    products, passed, by_crop = scratch
     for first in range(0, count, _GROUPS_IN_CACHE):
         for run in range(len(tile.runs)):
             points = tile.order[run * RUN : (run + 1) * RUN]
-            for pair in range(first, min(first + _GROUPS_IN_CACHE, count), 2):
-                least = min(limits[pair], highest[pair] + 1), min(limits[pair + 1], highest[pair + 1] + 1)
-                peaks = _first_test(groups.centres[pair : pair + 2], tile.runs[run], least, products)
-                for second in range(2):
-                    group, peak = pair + second, peaks[second]
-                    if peak < least[second] or allowance[group] < 0:
-                        continue
-                    found, cutoff = 0, np.float32(min(peak, limits[group]))
-                    for column in range(len(points)):
-                        passed[np.uint64(found)] = points[column]
-                        found += products[np.uint64(second * RUN + column)] >= cutoff
-                    members, closer = groups.members[group], peak > highest[group]
-                    allowance[group] -= _second_test(windows, members, tile, passed[:found], closer, best)
-                    highest[group] = max(peak, highest[group])
+            for group in range(first, min(first + _GROUPS_IN_CACHE, count)):
+                peak = _first_test(
+                    groups.centres[group], tile.runs[run], limits[group], highest[group], products
+                )
+                if peak == _RULED_OUT or allowance[group] < 0:
+                    continue
+                found, cutoff = 0, np.float32(min(peak, limits[group, PARTS - 1]))
+                for column in range(len(points)):
+                    passed[np.uint64(found)] = points[column]
+                    found += products[column] >= cutoff
+                members, closer = groups.members[group], peak > highest[group]
+                allowance[group] -= _second_test(
+                    windows, members, tile, passed[:found], closer, best, by_crop
+                )
+                highest[group] = max(peak, highest[group])
 
 
 @_inner_loop(fastmath=True)
 def _second_test(
-    windows: Windows, members: Integers, tile: Tile, points: Integers, closer: bool, best: BestPlaces
+    windows: Windows,
+    members: Integers,
+    tile: Tile,
+    points: Integers,
+    closer: bool,
+    best: BestPlaces,
+    by_crop: Sketches,
 ) -> int:
     """Score the places that pass both later tests, and count them. If `closer`, also score the likeliest."""
-    window, crops, sketches = members[0], windows.crops, tile.sketches
+    window, first, crops, sketches = members[0], members[1], windows.crops, tile.sketches
     scored, highest, likeliest = 0, np.float32(-2 * UNIT**2), (0, 0)
-    all_at_once = members[2] - members[1] > 1 and not closer
     for point in points:
-        if all_at_once and not _any_crop_passes(crops.interleaved[window], sketches[point]):
-            continue
-        for crop in range(members[1], members[2]):
+        if members[2] - first == 1:
             product = np.float32(0)
             for term in range(sketches.shape[1]):
-                product += crops.sketches[window, np.uint64(crop), term] * sketches[np.uint64(point), term]
+                product += crops.sketches[window, np.uint64(first), term] * sketches[np.uint64(point), term]
+            by_crop[first] = product
+        elif not _any_crop_passes(crops.interleaved[window], sketches[point], by_crop) and not closer:
+            continue
+        for crop in range(first, members[2]):
+            product = by_crop[np.uint64(crop)]
             if closer and product > highest:
                 highest, likeliest = product, (point, crop)
-            if product < crops.limits[window, crop]:
-                continue
-            if _third_test(crops.norms[window, crop], tile.rims[point, crop], product, windows.threshold):
+            if product >= crops.limits[window, crop] and _third_test(
+                windows, window, tile, point, crop, product
+            ):
                 _score(windows, window, tile, point, crop, best)
                 scored += 1
     if closer:
@@ -210,29 +227,43 @@ def _second_test(
 
 
 @_inner_loop(fastmath=True)
-def _any_crop_passes(interleaved: Sketches, sketch: Sketches) -> bool:
-    """Run the second test on all of a window's crops at once, which is all that most points need."""
+def _any_crop_passes(interleaved: Sketches, sketch: Sketches, products: Sketches) -> bool:
+    """Run the second test on all of a window's crops at once, and fill `products`."""
     room = np.int32(-1)
     for crop in range(MOST_CROPS):
-        product = -interleaved[crop]
+        product = np.float32(0)
         for term in range(1, LENGTH):
             product += interleaved[term * MOST_CROPS + crop] * sketch[term]
-        room = max(room, np.int32(product))
+        products[crop] = product
+        room = max(room, np.int32(product - interleaved[crop]))
     return bool(room >= 0)
 
 
 @_inner_loop(fastmath=False)
-def _third_test(norm: float, rim: float, product: np.float32, threshold: float) -> bool:
+def _third_test(
+    windows: Windows, window: int, tile: Tile, point: int, crop: int, product: np.float32
+) -> bool:
+    x, y = _place(tile, point, crop)
+    if not (0 <= y < tile.energies.shape[0] and 0 <= x < tile.energies.shape[1]):
+        return False
+    norm, rim = windows.crops.norms[window, crop], rim_of(tile.norms[point], tile.energies[y, x])
     inside = norm * np.sqrt(1 - rim * rim) * (product + ROUNDING) / UNIT**2
-    return bool(rim >= 0 and inside + np.sqrt(1 - norm * norm) * rim >= threshold - _RIM_ERROR)
+    return bool(inside + np.sqrt(1 - norm * norm) * rim >= windows.threshold - _RIM_ERROR)
+
+
+@njit(inline="always")
+def _place(tile: Tile, point: int, crop: int) -> tuple[int, int]:
+    """Return x and y of the place that puts a crop on a point. It may lie outside the tile."""
+    row, down = point // tile.columns, crop // tile.step
+    return (point - row * tile.columns + down) * tile.step - crop, row * tile.step - down
 
 
 @_inner_loop(fastmath=False)
 def _score(windows: Windows, window: int, tile: Tile, point: int, crop: int, best: BestPlaces) -> None:
     """Score the place that puts a crop on a point, or the nearest one in the tile."""
     size = windows.pixels.shape[1]
-    x = min(max(point % tile.columns * tile.step - crop % tile.step, 0), tile.pixels.shape[1] - size)
-    y = min(max(point // tile.columns * tile.step - crop // tile.step, 0), tile.pixels.shape[0] - size)
+    x, y = _place(tile, point, crop)
+    x, y = min(max(x, 0), tile.pixels.shape[1] - size), min(max(y, 0), tile.pixels.shape[0] - size)
     total = _box(tile.integrals.sums, x, y, size)
     spread = size * size * _box(tile.integrals.squares, x, y, size) - total * total
     pixels, whole = windows.pixels[window], size - size % _ROWS_AT_ONCE
