@@ -4,6 +4,7 @@
 library inside their functions, so that `--help` stays quick.
 """
 
+import atexit
 import gc
 import os
 import pkgutil
@@ -85,6 +86,9 @@ class _LazyGroup(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+        # Python's last collections go over all that was imported, which takes up to a quarter of a second.
+        atexit.unregister(gc.freeze)
+        atexit.register(gc.freeze)
         # No step uses OpenBLAS's threads, and starting them takes time.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         try:
