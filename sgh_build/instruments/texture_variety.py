@@ -4,6 +4,8 @@ Real tissue changes from region to region. Where one texture fills the canvas, n
 differ, but every region averages out to the same, whether or not anything repeats exactly.
 """
 
+from itertools import pairwise
+
 import cv2
 import numpy as np
 
@@ -21,6 +23,7 @@ _MIN_SIDE_PX = 128
 _RIDGE = 0.02
 """Added to each variance, as a share of it, so that a mix of features that barely varies counts little."""
 _LEAST_VARIANCE = 1e-8
+_DENSITY = -np.log((np.arange(256) + 1) / 256)
 
 
 class TextureVariety:
@@ -43,18 +46,17 @@ def _cell_features(rgb: Rgb) -> Floats:
     """Return rows × columns × 8: each cell's darkness and pinkness, and their contrast in three bands."""
     rows, columns = (round(_CELLS * side / min(rgb.shape[:2])) for side in rgb.shape[:2])
     small = cv2.resize(rgb, (columns * _CELL_PX, rows * _CELL_PX), interpolation=cv2.INTER_AREA)
-    density = -np.log((small + 1.0) / 256)
-    colours = np.dstack([density.mean(axis=2), density[..., 1] - density[..., 0]])
+    red, green, blue = (_DENSITY.take(channel) for channel in cv2.split(small))
+    colours = cv2.merge([(red + green + blue) / 3, green - red])
     blurred = [colours, *(gaussian_blur(colours, sigma) for sigma in _BAND_SIGMAS_PX)]
-    features = np.dstack([colours, *np.abs(np.diff(blurred, axis=0))])
-    return np.asarray(features.reshape(rows, _CELL_PX, columns, _CELL_PX, -1).mean(axis=(1, 3)))
+    features = [colours, *(cv2.absdiff(*pair) for pair in pairwise(blurred))]
+    return np.dstack([cv2.resize(each, (columns, rows), interpolation=cv2.INTER_AREA) for each in features])
 
 
 def _region_means(cells: Floats) -> Floats:
     """Return the mean of every square region that lies wholly within the image."""
-    for axis in (0, 1):
-        cells = np.lib.stride_tricks.sliding_window_view(cells, _REGION_CELLS, axis).mean(axis=-1)
-    return cells
+    means = cv2.blur(cells, (_REGION_CELLS, _REGION_CELLS), anchor=(0, 0))
+    return np.asarray(means[: 1 - _REGION_CELLS, : 1 - _REGION_CELLS], np.float64)
 
 
 def _covariance(features: Floats) -> Floats:

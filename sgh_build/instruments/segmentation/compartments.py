@@ -5,6 +5,7 @@ Masks and planes are on the map, at `MAP_UM` µm/px, unless a docstring says oth
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import cv2
@@ -83,6 +84,7 @@ _WALL_COVER_RAMP = (0.33, 0.63)
 _LUMEN_RAMP_UM2 = (10.0, 70.0)
 
 
+@cache
 def _disc(radius_um: float, um_per_px: float = MAP_UM) -> NDArray[np.uint8]:
     """Return a disc as a uint8 structuring element."""
     radius = radius_um / um_per_px
@@ -249,16 +251,15 @@ def find_rings(stains: Stains, paleness: Floats) -> GlandRings:
 
 def _holes(plane: Fixed, thickened: NDArray[Any], bridge: NDArray[np.uint8], level: int) -> Iterator[_Hole]:
     """Yield each gap that the thickened walls enclose and that could be a gland, grown back to the walls."""
-    gaps = thickened < level
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(gaps.view(np.uint8), connectivity=4)
+    gaps = _enclosed(thickened < level)
+    reach = len(bridge) // 2
+    if not _size_score(cv2.countNonZero(gaps), reach):  # Even all together are too small.
+        return
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(gaps, connectivity=4)
     left, top, width, height, pixels = stats.T
-    enclosed = (left > 0) & (top > 0) & (left + width < gaps.shape[1]) & (top + height < gaps.shape[0])
-    reach, radius = len(bridge) // 2, np.sqrt(pixels / np.pi)
-    size = ramp(radius / reach, *_DEPTH_RAMP) * ramp(
-        np.pi * ((radius + reach) * _GRID_UM) ** 2, *_AREA_RAMP_UM2
-    )
+    size = _size_score(pixels, reach)
     margin = reach + len(_RING_WALL) // 2
-    for label in np.flatnonzero((size * enclosed)[1:]) + 1:
+    for label in np.flatnonzero(size[1:]) + 1:
         box = np.s_[
             max(top[label] - margin, 0) : top[label] + height[label] + margin,
             max(left[label] - margin, 0) : left[label] + width[label] + margin,
@@ -269,6 +270,20 @@ def _holes(plane: Fixed, thickened: NDArray[Any], bridge: NDArray[np.uint8], lev
             size[label] * ramp(solidity, *_SOLIDITY_RAMP) * _wall_score(plane[box], inside, level)
         ):
             yield _Hole(box, np.asarray(inside).view(np.bool_), weight, solidity)
+
+
+def _enclosed(mask: Mask) -> NDArray[np.uint8]:
+    """Return the regions of a mask that do not touch its border, as ones."""
+    framed = cv2.copyMakeBorder(mask.view(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=1)
+    cv2.floodFill(framed, None, (0, 0), 0)
+    return np.asarray(framed[1:-1, 1:-1], np.uint8)
+
+
+def _size_score(pixels: Any, reach: int) -> Floats:
+    """Score gaps of so many pixels from 0 to 1, by their depth and by their area once grown back."""
+    radius = np.sqrt(pixels / np.pi)
+    area_um2 = np.pi * ((radius + reach) * _GRID_UM) ** 2
+    return ramp(radius / reach, *_DEPTH_RAMP) * ramp(area_um2, *_AREA_RAMP_UM2)
 
 
 def _wall_score(plane: Fixed, inside: NDArray[Any], level: int) -> float:

@@ -84,7 +84,7 @@ def separate(view: Rgb) -> Stains:
     grainy = cv2.subtract(cv2.LUT(red, fixed(density + ZERO)), cv2.LUT(green, fixed(eosin * density)))
     plane = _refocused(gaussian_blur(np.asarray(grainy), _GRAIN_UM / VIEW_UM))
     nuclear = float(np.percentile(plane[::2, ::2][clean], _NUCLEAR_PERCENTILE)) / UNIT - ZERO
-    return Stains(_curve(max(nuclear, _FAINTEST_NUCLEI)).take(plane), darkest_ink)
+    return Stains(_curved(plane, max(nuclear, _FAINTEST_NUCLEI)), darkest_ink)
 
 
 def fixed(values: Any) -> Fixed:
@@ -150,8 +150,9 @@ def _refocused(plane: Fixed) -> Fixed:
     return np.asarray(np.clip(plane + change, 0, 65535), np.uint16)
 
 
-def _curve(nuclear: float) -> Fixed:
-    """Return the lookup table that takes the level `nuclear` to 1, along the curve of `_TOE` and `_GAMMA`."""
-    level = (np.arange(65536) / UNIT - ZERO) / nuclear
+def _curved(plane: Fixed, nuclear: float) -> Fixed:
+    """Take the level `nuclear` of a plane to 1, along the curve of `_TOE` and `_GAMMA`."""
+    lowest = plane.min()
+    level = (np.arange(int(lowest), int(plane.max()) + 1) / UNIT - ZERO) / nuclear
     bent = np.maximum(level + _TOE, 0) ** _GAMMA - _TOE**_GAMMA
-    return fixed(bent / ((1 + _TOE) ** _GAMMA - _TOE**_GAMMA) + ZERO)
+    return fixed(bent / ((1 + _TOE) ** _GAMMA - _TOE**_GAMMA) + ZERO).take(plane - lowest)

@@ -6,6 +6,7 @@ roots, and of Python's random numbers only `random()`, whose sequence is promise
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from random import Random
 from typing import Any, TypeAlias
 
@@ -47,7 +48,7 @@ _FRAME_UM = 3.0
 """Kept clear along the image's border, beyond which there may be anything."""
 _FARTHEST_PX = 1000
 """Longer distances are cut to this, since single precision cannot hold their squares exactly."""
-_WIDEST_KERNEL_PX = 12
+_WIDEST_KERNEL_PX = 24
 """Past this radius a distance transform is quicker than a dilation. Both give the same."""
 
 MIDDLE = 4
@@ -84,7 +85,7 @@ class Spaces:
     qualifying: tuple[Space, ...]
     labels: NDArray[np.int32]
     to_tissue: NDArray[np.float32]
-    """The distance in µm to the tissue's edge."""
+    """The distance in µm to the tissue's edge. It is not measured if no space qualifies."""
     band: Mask
     """Where a rod's axis may pass."""
 
@@ -95,13 +96,12 @@ def _find_spaces(rgb: Rgb, um_per_px: float, parameters: OrganismParameters) -> 
     Mucus and debris also take up stain, so darkness alone does not make tissue. Tissue is thick, comes in
     large pieces, and has nuclei near by.
     """
-    red, green = (_box_mean(rgb[..., channel], um_per_px) for channel in (0, 1))
+    green = _box_mean(rgb[..., 1], um_per_px)
     glass = _glass(green)
     stained = green < _STAINED * glass
     px_um2 = um_per_px * um_per_px
     solid = _open(~_large_pieces(~stained, _PINHOLE_UM2 / px_um2), _WISP_UM / um_per_px)
     tissue = _large_pieces(solid, _SMALLEST_TISSUE_UM2 / px_um2)
-    nuclei = _erode(red < _NUCLEAR * glass, _NUCLEUS_UM / um_per_px) & tissue
     clear = _open(~stained, _CLEARING_UM / um_per_px)
 
     gaps = _open(~tissue, _CLEARING_UM / um_per_px)  # a crack does not join a cleft to a lumen
@@ -119,12 +119,15 @@ def _find_spaces(rgb: Rgb, um_per_px: float, parameters: OrganismParameters) -> 
         Space(int(n), tuple(boxes[n, :4].tolist()), float(bright_um2[n])) for n in np.flatnonzero(qualifies)
     ]
     spaces.sort(key=lambda space: (space.box[1], space.box, space.area_um2))
+    if not spaces:
+        return Spaces((), labels, np.zeros(labels.shape, np.float32), np.zeros_like(gaps))
 
     # The edge lies half a pixel short of the nearest tissue pixel's centre.
     to_tissue = (np.sqrt(_squared_distance(tissue)) - np.float32(0.5)) * np.float32(um_per_px)
     band = to_tissue <= parameters.max_distance_um - _FAR_DOUBT_UM
     near_px = (parameters.min_distance_um + _NEAR_DOUBT_UM) / um_per_px + 0.5
     band &= _erode(clear & (green >= _TINTED * glass), near_px)
+    nuclei = _erode(_box_mean(rgb[..., 0], um_per_px) < _NUCLEAR * glass, _NUCLEUS_UM / um_per_px) & tissue
     band &= _near(nuclei, _CELL_HEIGHT_UM, um_per_px)
     frame = round(_FRAME_UM / um_per_px)
     band[:frame] = band[-frame:] = band[:, :frame] = band[:, -frame:] = False
@@ -288,6 +291,16 @@ class Lumen:
     sites: tuple[Site, ...]
 
 
+@dataclass(frozen=True)
+class _Tries:
+    """Rods to try at a site, each with its middle at the origin."""
+
+    places: NDArray[np.float64]
+    """Where each goes among the site's spots, from 0 to 1."""
+    lengths_um: NDArray[np.float64]
+    axes: NDArray[np.float64]
+
+
 class SurveyedImage:
     """An image's lumina, and the sites in them where clusters of rods can lie.
 
@@ -308,15 +321,26 @@ class SurveyedImage:
 
     def arrange(self, site: Site, random: Random) -> tuple[PlacedRod, ...]:
         """Place a full cluster at a site: a new one if enough of the tries fit, or else the known one."""
+        return self._arrange(site, self._draw_tries(random))
+
+    def _draw_tries(self, random: Random) -> _Tries:
+        count = self._parameters.cluster_size * _TRIES_PER_ROD
+        places = _uniform(random, (0, 1), count)
+        lengths_um = _uniform(random, (self._parameters.min_length_um, self._parameters.max_length_um), count)
+        return _Tries(places, lengths_um, _curved_axes(random, lengths_um / self._um_per_px))
+
+    @cached_property
+    def _survey_tries(self) -> _Tries:
+        """The tries that every site is tested with."""
+        return self._draw_tries(Random(0))
+
+    def _arrange(self, site: Site, tries: _Tries) -> tuple[PlacedRod, ...]:
         wanted, gap = self._parameters.cluster_size, _ROD_GAP_UM / self._um_per_px
-        tries = wanted * _TRIES_PER_ROD
-        middles = site.spots[_uniform(random, (0, len(site.spots)), tries).astype(np.intp)]
-        lengths_um = _uniform(random, (self._parameters.min_length_um, self._parameters.max_length_um), tries)
-        axes = _curved_axes(random, lengths_um / self._um_per_px) + middles[:, None]
+        axes = tries.axes + site.spots[(len(site.spots) * tries.places).astype(np.intp), None]
         left = np.flatnonzero(self._fit(axes, site))
         placed: list[PlacedRod] = []
         while len(left) and len(placed) < wanted:
-            placed.append(PlacedRod(axes[left[0]], float(lengths_um[left[0]])))
+            placed.append(PlacedRod(axes[left[0]], float(tries.lengths_um[left[0]])))
             left = left[~_within(axes[left, :, None], placed[-1].axis, gap).any(axis=(1, 2))]
         return tuple(placed) if len(placed) == wanted else site.fitted
 
@@ -333,7 +357,7 @@ class SurveyedImage:
             free = free[~_within(free, site.centre, spacing)]
         while len(free):
             site = Site(free[0].copy(), spots[_within(spots, free[0], reach)])
-            if fitted := self.arrange(site, Random(0)):
+            if fitted := self._arrange(site, self._survey_tries):
                 taken.append(replace(site, fitted=fitted))
                 yield taken[-1]
             free = free[~_within(free, site.centre, spacing if fitted else reach / 2)]
