@@ -46,7 +46,7 @@ def _cell_features(rgb: Rgb) -> Floats:
     """Return rows × columns × 8: each cell's darkness and pinkness, and their contrast in three bands."""
     rows, columns = (round(_CELLS * side / min(rgb.shape[:2])) for side in rgb.shape[:2])
     small = cv2.resize(rgb, (columns * _CELL_PX, rows * _CELL_PX), interpolation=cv2.INTER_AREA)
-    red, green, blue = (_DENSITY.take(channel) for channel in cv2.split(small))
+    red, green, blue = (_DENSITY.take(channel) for channel in np.moveaxis(np.asarray(small, np.uint8), 2, 0))
     colours = cv2.merge([(red + green + blue) / 3, green - red])
     blurred = [colours, *(gaussian_blur(colours, sigma) for sigma in _BAND_SIGMAS_PX)]
     features = [colours, *(cv2.absdiff(*pair) for pair in pairwise(blurred))]

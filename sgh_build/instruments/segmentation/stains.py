@@ -155,4 +155,5 @@ def _curved(plane: Fixed, nuclear: float) -> Fixed:
     lowest = plane.min()
     level = (np.arange(int(lowest), int(plane.max()) + 1) / UNIT - ZERO) / nuclear
     bent = np.maximum(level + _TOE, 0) ** _GAMMA - _TOE**_GAMMA
-    return fixed(bent / ((1 + _TOE) ** _GAMMA - _TOE**_GAMMA) + ZERO).take(plane - lowest)
+    table = fixed(bent / ((1 + _TOE) ** _GAMMA - _TOE**_GAMMA) + ZERO)
+    return np.asarray(table.take(plane - lowest), np.uint16)
