@@ -42,7 +42,7 @@ def build(manifest: Path, dry_run: bool, as_json: bool, options: Options) -> Non
     from sgh_build.package.identifiers import leak_warnings
 
     built = run_build(manifest, options)
-    leaks = leak_warnings(built.study.project, built.lock)
+    leaks = leak_warnings(built.study.project, built.lock, built.study)
     if as_json:
         selection = built.lock.selection.model_dump(mode="json", include={"finals", "excluded", "rests_on"})
         print_json(

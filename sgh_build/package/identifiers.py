@@ -25,21 +25,22 @@ _TCGA_PATIENT = re.compile(r"TCGA[-_.][A-Z0-9]{2}[-_.][A-Z0-9]{4}(?![A-Z0-9])", 
 _IN_RECEIPT = (IdentifierKind.SIGNER, IdentifierKind.ADDRESS)
 
 
-def leak_warnings(project: Project, lock: Lock) -> list[str]:
+def leak_warnings(project: Project, lock: Lock, study: Study | None = None) -> list[str]:
     """Return a sentence for each identifier that would ship, naming the manifest key to change.
 
-    `build` shows these, since a change after signing makes signatures stale.
+    `build` shows these, since a change after signing makes signatures stale. The project's `study` is loaded
+    unless it is given.
     """
     if not 0 < len(lock.finals) <= MAX_IMAGES:
         return []
-    found = _leaks(lock, [*_project_identifiers(project, lock), *_computer_identifiers(project)])
+    found = _leaks(lock, [*_project_identifiers(project, lock, study), *_computer_identifiers(project)])
     way_out = f"Change that in {project.manifest} and build again, before anyone signs."
     return [*(f"The package would not be anonymous: {leak}" for leak in found), way_out] if found else []
 
 
-def refuse_leaks(project: Project, lock: Lock) -> None:
+def refuse_leaks(project: Project, lock: Lock, study: Study | None = None) -> None:
     """Raise `CheckFailed` if the package would hold an identifier of the project or of this computer."""
-    if warnings := leak_warnings(project, lock):
+    if warnings := leak_warnings(project, lock, study):
         raise CheckFailed(*warnings)
 
 
@@ -118,9 +119,11 @@ def _leaks(lock: Lock, identifiers: Sequence[tuple[str, IdentifierKind]]) -> lis
     ]
 
 
-def _project_identifiers(project: Project, lock: Lock) -> list[tuple[str, IdentifierKind]]:
+def _project_identifiers(
+    project: Project, lock: Lock, study: Study | None = None
+) -> list[tuple[str, IdentifierKind]]:
     """Each of the project's own identifiers, with what it is."""
-    study = load_study(project.manifest)
+    study = study or load_study(project.manifest)
     references = study.references.values()
     signers = [name for entry in read_signers(project).listed for name in entry.names.split(",")]
     kinds = {
@@ -134,7 +137,7 @@ def _project_identifiers(project: Project, lock: Lock) -> list[tuple[str, Identi
         IdentifierKind.SIGNER: [name.partition("@")[0] for name in signers],
     }
     identifiers = [(text, kind) for kind, texts in kinds.items() for text in texts]
-    barcodes = {barcode for text, _ in identifiers for barcode in _TCGA_PATIENT.findall(text)}
+    barcodes = set(_TCGA_PATIENT.findall("\n".join(text for text, _ in identifiers)))
     return [
         *identifiers,
         *((barcode, IdentifierKind.PATIENT) for barcode in barcodes),
@@ -156,7 +159,7 @@ def _listed_patients(study: Study) -> Iterator[str]:
 
 
 def _without_placeholders(cells: Iterable[str]) -> list[str]:
-    return [cell for cell in cells if not is_placeholder(cell)]
+    return [cell for cell in dict.fromkeys(cells) if not is_placeholder(cell)]
 
 
 def _computer_identifiers(project: Project) -> list[tuple[str, IdentifierKind]]:

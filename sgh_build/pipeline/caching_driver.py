@@ -1,6 +1,7 @@
 """The driver that makes results and keeps them, for every command but `verify`."""
 
 import json
+import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 
 from sgh_build.base.errors import BadInput, CannotRun, SghError
 from sgh_build.base.files.checksums import readable_digests
+from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.files.writing import keep_out_of_git, write_atomic
 from sgh_build.base.options import Options
 from sgh_build.base.project import Project
@@ -38,10 +40,12 @@ class CachingDriver(Driver):
         self._remembered: dict[str, list[object]] = json.loads(store.read(DIGESTS) or "{}")
         self._has_new_digests = False
 
-    def digests(self, paths: Sequence[Path]) -> list[str | None]:
+    def digests(self, paths: Sequence[AnyPath]) -> list[str | None]:
         """Read only the files whose size or times have changed. A rewrite cannot keep its change time."""
         settled_before = time.time_ns() - _SETTLED_AFTER_NS
-        statuses = {str(path.absolute()): status for path in paths if (status := _status(path))}
+        here = str(Path.cwd())
+        names = [os.path.join(here, path) for path in paths]  # noqa: PTH118 (a `Path` costs more than a `stat`)
+        statuses = {name: status for name in names if (status := _status(name))}
         digests = {
             name: str(self._remembered[name][-1])
             for name, status in statuses.items()
@@ -56,7 +60,7 @@ class CachingDriver(Driver):
                 if max(statuses[name][:2]) < settled_before:
                     self._remembered[name] = [*statuses[name], digest]
                     self._has_new_digests = True
-        return [digests.get(str(path.absolute())) for path in paths]
+        return list(map(digests.get, names))
 
     def stored_files(self) -> Iterator[Path]:
         yield self.store.entry(DIGESTS)
@@ -64,7 +68,7 @@ class CachingDriver(Driver):
 
     def save_digests(self) -> None:
         if self._has_new_digests:
-            present = {name: entry for name, entry in self._remembered.items() if Path(name).exists()}
+            present = {name: entry for name, entry in self._remembered.items() if _status(name)}
             self.store.write(DIGESTS, json.dumps(present).encode())
 
     def _results_of(self, title: str, steps: Sequence[Step[R]], work: Work) -> list[R]:
@@ -123,9 +127,9 @@ def _is_unrepeatable(step: Step[Any]) -> bool:
     return isinstance(step, Generate) and step.configured.part.needs != "nothing"
 
 
-def _status(path: Path) -> list[int] | None:
+def _status(path: str) -> list[int] | None:
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116
     except (OSError, ValueError):
         return None
     return [status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino]

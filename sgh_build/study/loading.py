@@ -1,5 +1,6 @@
 """Loading a study: its manifest, its tables and the candidates that its generators will make."""
 
+import os
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from sgh_build.base.errors import BadInput, Problems
 from sgh_build.base.files.checksums import digest_bytes
 from sgh_build.base.files.reading import locate, nfc
 from sgh_build.base.files.tables import InputTable, read_table
+from sgh_build.base.memory import collector_paused
 from sgh_build.base.patients import group_of, patient_label
 from sgh_build.base.project import Project
 from sgh_build.base.text import counted
@@ -67,6 +69,14 @@ class Study(Displayable):
         """Return the path of a file that the manifest or a table names."""
         return self.fetch(locate(self.project.folder, name))
 
+    def path_texts(self, names: Iterable[str]) -> list[str]:
+        """Return the absolute `path` of each name as text, which for many names is ten times as quick."""
+        folder, is_own = str(self.project.folder.absolute()), self.fetch is same_path
+        return [
+            os.path.join(folder, name) if is_own and name.isascii() else str(self.path(name).absolute())  # noqa: PTH118
+            for name in names
+        ]
+
     def image_files(self) -> set[str]:
         """Return the name of every image that the tables list."""
         of_candidates = (
@@ -102,6 +112,7 @@ class Study(Displayable):
         return {name: digest_cells(table) for name, table in sorted(self.tables.items())}
 
 
+@collector_paused()
 def load_study(path: Path, fetch: Fetch = same_path) -> Study:
     """Read and check a manifest and its tables. No image is opened.
 
@@ -291,7 +302,7 @@ def _unknown_ids(file: ManifestFile, ids: Mapping[str, CandidateRow]) -> Iterato
 def digest_cells(table: InputTable) -> str:
     """Return the SHA-256 of a table's cells, whatever the order of rows and columns or the file's format."""
     columns = sorted(table.columns)
-    rows = sorted("\0".join(row[column] for column in columns) for row in table.rows)
+    rows = sorted("\0".join(map(row.__getitem__, columns)) for row in table.rows)
     return digest_bytes("\0\0".join(["\0".join(columns), *rows]).encode())
 
 

@@ -4,16 +4,17 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.reading import (
     MIB,
     check_size,
-    children,
     decode_text,
+    folder_entries,
     nfc,
     open_file,
     relative_path,
@@ -21,6 +22,7 @@ from sgh_build.base.files.reading import (
 
 MAX_BYTES = 16 * MIB
 
+_FILES_IN_A_TASK = 32
 _LINE = re.compile(r"([0-9a-fA-F]{64}) [ *](.+)")
 _DRIVE = re.compile(r"[A-Za-z]:")
 _UNPORTABLE = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]")
@@ -37,8 +39,7 @@ def digest_file(path: Path) -> str:
 
 def digest_files(paths: Iterable[Path], jobs: int) -> list[str]:
     """Return the files' digests in order, or refuse with the name of every file that cannot be read."""
-    with ThreadPoolExecutor(jobs) as pool:
-        results = list(pool.map(_digest_or_refusal, paths))
+    results = _digests_or_refusals(list(paths), jobs)
     if problems := [text for result in results if isinstance(result, BadInput) for text in result.problems]:
         raise BadInput(*problems)
     return [result for result in results if isinstance(result, str)]
@@ -46,8 +47,17 @@ def digest_files(paths: Iterable[Path], jobs: int) -> list[str]:
 
 def readable_digests(paths: Iterable[Path], jobs: int) -> list[str | None]:
     """Return the files' digests in order, with None for a file that cannot be read."""
+    return [result if isinstance(result, str) else None for result in _digests_or_refusals(list(paths), jobs)]
+
+
+def _digests_or_refusals(paths: Sequence[Path], jobs: int) -> list[str | BadInput]:
+    # A task costs about as much as hashing a tile, so among thousands of files each task takes several.
+    size = min(_FILES_IN_A_TASK, 1 + len(paths) // (_FILES_IN_A_TASK * jobs))
+    batches = (paths[start : start + size] for start in range(0, len(paths), size))
     with ThreadPoolExecutor(jobs) as pool:
-        return [result if isinstance(result, str) else None for result in pool.map(_digest_or_refusal, paths)]
+        return list(
+            chain.from_iterable(pool.map(lambda batch: list(map(_digest_or_refusal, batch)), batches))
+        )
 
 
 def _digest_or_refusal(path: Path) -> str | BadInput:
@@ -113,11 +123,11 @@ def list_files(folder: Path) -> dict[str, Path]:
     """Return every file below `folder` but clutter, by sorted NFC POSIX name."""
     files: dict[str, Path] = {}
     problems = []
-    for path in _leaves(folder):
-        name = nfc(path.relative_to(folder).as_posix())
+    for stored_name, entry in _leaves(folder):
+        name, path = nfc(stored_name), Path(entry.path)
         if why := name_problem(name):
             problems.append(f"{str(path)!r}: this name {why}. Rename it.")
-        elif why := _kind_problem(path, folder):
+        elif not entry.is_file(follow_symlinks=False) and (why := _kind_problem(path, folder)):
             problems.append(f"{path}: {why}. Remove it, or put the file itself in its place.")
         elif name in files:
             problems.append(f"{path}: two files have this name, with accents stored differently. Rename one.")
@@ -128,14 +138,16 @@ def list_files(folder: Path) -> dict[str, Path]:
     return dict(sorted(files.items()))
 
 
-def _leaves(folder: Path) -> Iterator[Path]:
-    pending = [folder]
+def _leaves(folder: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Yield all below a folder but its folders, each with its POSIX name from there."""
+    pending = [("", str(folder))]
     while pending:
-        for path in children(pending.pop()):
-            if not path.is_symlink() and path.is_dir():
-                pending.append(path)
+        above, path = pending.pop()
+        for entry in folder_entries(path):
+            if entry.is_dir(follow_symlinks=False):
+                pending.append((f"{above}{entry.name}/", entry.path))
             else:
-                yield path
+                yield above + entry.name, entry
 
 
 def _kind_problem(path: Path, folder: Path) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePath
 
 from sgh_build.base.errors import BadInput
-from sgh_build.base.files.reading import children
+from sgh_build.base.files.reading import folder_entries
 
 COMMON_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".webp", ".bmp")
 ARCHIVE_SUFFIXES = (".7z", ".rar", ".tar", ".tar.bz2", ".tar.gz", ".tar.xz", ".tar.zst", ".tgz", ".zip")
@@ -124,20 +124,34 @@ def images_below(folder: Path, *, hidden: bool = True, also: tuple[str, ...] = (
     false: a hidden reference is still a patient's tissue, while a hidden candidate was put away on purpose.
     Files with the endings in `also` count too.
     """
-    return list(_below(folder, hidden, also, set())) if folder.is_dir() else []
+    return [folder / name for name in image_names_below(folder, hidden=hidden, also=also)]
 
 
-def _below(folder: Path, hidden: bool, also: tuple[str, ...], above: set[Path]) -> Iterator[Path]:
+def image_names_below(folder: Path, *, hidden: bool = True, also: tuple[str, ...] = ()) -> list[str]:
+    """Return what `images_below` does as POSIX names from `folder`, in a fraction of the time."""
+    return list(_below(folder, "", hidden, also, set())) if folder.is_dir() else []
+
+
+def _below(folder: Path, prefix: str, hidden: bool, also: tuple[str, ...], above: set[Path]) -> Iterator[str]:
     if (real := folder.resolve()) in above:
         return  # a link back to a folder that is being listed
-    for path in children(folder):
-        name = path.name.lower()
+    for entry in folder_entries(folder):
+        name = entry.name.lower()
         if name in _TOOLS_OWN or name.startswith(_TOOLS_PREFIXES if hidden else "."):
             continue
-        if _is_folder(path):
-            yield from _below(path, hidden, also, above | {real})
+        if name[1:].endswith(COMMON_SUFFIXES) and _is_file(entry):
+            yield prefix + entry.name
+        elif _is_folder(path := folder / entry.name):
+            yield from _below(path, f"{prefix}{entry.name}/", hidden, also, above | {real})
         elif name.endswith(also) or looks_like_image(path):
-            yield path
+            yield prefix + entry.name
+
+
+def _is_file(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_file()
+    except OSError:  # a loop of links
+        return False
 
 
 def _is_folder(path: Path) -> bool:

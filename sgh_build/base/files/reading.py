@@ -138,13 +138,21 @@ def _child(folder: Path, name: str) -> Path:
 
 def is_clutter(name: str) -> bool:
     """Whether a name, or a POSIX path, is something that Finder or Explorer made unasked."""
-    return any(part.startswith("._") or part.lower() in _CLUTTER for part in name.split("/"))
+    if "/" in name:
+        return any(map(is_clutter, name.split("/")))
+    return name.startswith("._") or name.lower() in _CLUTTER
 
 
 def children(folder: Path) -> Iterator[Path]:
     """Yield a folder's entries in the order of their NFC names, clutter aside."""
+    return (folder / entry.name for entry in folder_entries(folder))
+
+
+def folder_entries(folder: AnyPath) -> list[os.DirEntry[str]]:
+    """Return what `children` gives as the system lists it, which spares a `Path` and a `stat` for each."""
     try:
-        entries = sorted(folder.iterdir(), key=lambda path: (nfc(path.name), path.name))
+        with os.scandir(folder) as listing:
+            entries = [entry for entry in listing if not is_clutter(entry.name)]
     except OSError as error:
-        raise unreadable(folder, error) from error
-    return (entry for entry in entries if not is_clutter(entry.name))
+        raise unreadable(Path(folder), error) from error
+    return sorted(entries, key=lambda entry: (nfc(entry.name), entry.name))

@@ -11,6 +11,7 @@ from sgh_build.base.options import Options
 from sgh_build.commands.build.contents import BuildContents, contents_of
 from sgh_build.commands.build.package_shape import mask_notices
 from sgh_build.commands.build.publishing import check_output_folders, finish_or_discard_staged, publish
+from sgh_build.commands.build.unchanged import BuildStamp
 from sgh_build.commands.cache import building_alone, record_use
 from sgh_build.gates import GateReport, write_pending
 from sgh_build.gates.definition import gates_of
@@ -19,10 +20,10 @@ from sgh_build.gates.rejected_images import keep_rejected_images
 from sgh_build.pipeline.caching_driver import caching_driver
 from sgh_build.pipeline.checks.known_copies import KnownCopies
 from sgh_build.pipeline.context import BuildContext
-from sgh_build.pipeline.driver import Driver
 from sgh_build.protocol.history.manifests import history_of
 from sgh_build.study.loading import Study, load_study
 from sgh_build.study.records.check_report import CheckReport
+from sgh_build.study.records.history import History
 from sgh_build.study.records.lock import Lock
 
 
@@ -99,20 +100,24 @@ def build(manifest: AnyPath, options: Options | None = None) -> BuildResult:
     with caching_driver(project.cache, options, project) as driver, building_alone(project, options.progress):
         finish_or_discard_staged(project)
         keep_rejected_images(project)
-        contents = _contents(study, driver)
-        check_output_folders(study)  # Again, since hours may have passed.
-        published = publish(project, contents, driver)
-        record_use(project, driver, changed=published.changed)
+        history, context = history_of(study), BuildContext(study, driver, KnownCopies.of(study))
+        stamp, changed, set_aside = BuildStamp(context, driver, history), False, []
+        if (lock := stamp.unchanged_lock()) is None:
+            contents = _contents(context, history)
+            check_output_folders(study)  # Again, since hours may have passed.
+            published = publish(project, contents, driver)
+            record_use(project, driver, changed=published.changed)
+            stamp.save(published.lock_sha256)
+            lock, changed, set_aside = contents.lock, published.changed, published.set_aside
         for file in (project.settled_lock, project.pending_gates):
             discard_leftovers(file)
-        set_aside = published.set_aside + keep_edited_page(project)
-        gates = write_pending(project, study.manifest, contents.lock)
-        return BuildResult(study, contents.lock, gates, published.changed, set_aside)
+        set_aside += keep_edited_page(project)
+        return BuildResult(study, lock, write_pending(project, study.manifest, lock), changed, set_aside)
 
 
-def _contents(study: Study, driver: Driver) -> BuildContents:
+def _contents(context: BuildContext, history: History | None) -> BuildContents:
     """Run the stages. A run that finds new copies is repeated, since every later one will know of them."""
-    history, context = history_of(study), BuildContext(study, driver, KnownCopies.of(study))
+    study, driver = context.study, context.driver
     while True:
         known_before = len(context.known_copies.references)
         contents = contents_of(context, history)

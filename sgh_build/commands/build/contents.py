@@ -53,9 +53,7 @@ def contents_of(context: BuildContext, history: History | None) -> BuildContents
     if any(name.startswith(REAL) for name in data | reports):
         data = {f"{REAL}.gitignore": b"*\n"} | data
     lock = Lock(
-        versions=versions(
-            name for configured in context.configured_parts.values() for name in configured.part.libraries
-        ),
+        versions=library_versions(context),
         outside_parts=_outside_parts(context),
         wording=WORDING,
         manifest=context.study.manifest,
@@ -82,6 +80,12 @@ def contents_of(context: BuildContext, history: History | None) -> BuildContents
         for name, content in sorted((data | reports).items())
     }
     return BuildContents(lock.model_copy(update={"outputs": outputs}), data, report, reports)
+
+
+def library_versions(context: BuildContext) -> dict[str, str]:
+    """Return the versions of sgh-build, its core libraries, and those of the parts that have been set up."""
+    parts = context.configured_parts.values()
+    return versions(name for configured in parts for name in configured.part.libraries)
 
 
 def _sizes(files: Files, context: BuildContext) -> dict[str, int]:

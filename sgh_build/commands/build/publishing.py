@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from sgh_build.base.errors import BadInput, CheckFailed
@@ -56,12 +57,20 @@ def _foreign_files(project: Project) -> list[str]:
 
 def _inputs_inside(study: Study) -> list[str]:
     project = study.project
-    ours = [
-        Path(os.path.realpath(folder)) for folder in (project.settled_build, project.staging, project.cache)
-    ]
-    names = {*study.tables, *study.image_files()}
-    real = {name: Path(os.path.realpath(project.folder / name)) for name in names if "\0" not in name}
-    return sorted(name for name, path in real.items() if any(path.is_relative_to(folder) for folder in ours))
+    folders = (project.settled_build, project.staging, project.cache)
+    ours = tuple(os.path.normcase(os.path.realpath(folder)) + os.sep for folder in folders)
+
+    @cache
+    def is_ours(path: str) -> bool:
+        return (os.path.normcase(os.path.realpath(path)) + os.sep).startswith(ours)
+
+    names = [name for name in {*study.tables, *study.image_files()} if "\0" not in name]
+    # Resolving takes a system call for each part of a path, so it is done once for a folder.
+    return sorted(
+        name
+        for name, path in zip(names, study.path_texts(names), strict=True)
+        if is_ours(path if os.path.islink(path) else os.path.dirname(path))  # noqa: PTH114, PTH120
+    )
 
 
 def sums_of(outputs: Mapping[str, str]) -> bytes:
@@ -96,6 +105,14 @@ class PublishResult:
     """Whether anything had to be written."""
     set_aside: list[Path]
     """Copies of the replaced files that were not as the last build left them."""
+    lock_sha256: str
+
+
+def holds_outputs(project: Project, outputs: Mapping[str, str], driver: Driver) -> bool:
+    """Return whether the build folder holds exactly the files with these digests, and their sums."""
+    files = list_files(project.settled_build)
+    found = dict(zip(files, driver.digests(list(files.values())), strict=True))
+    return found == {**outputs, SUMS: digest_bytes(sums_of(outputs))}
 
 
 def publish(project: Project, contents: BuildContents, driver: Driver) -> PublishResult:
@@ -104,8 +121,9 @@ def publish(project: Project, contents: BuildContents, driver: Driver) -> Publis
     wanted = contents.lock.outputs | {SUMS: digest_bytes(sums)}
     old = list_files(project.settled_build) if project.settled_build.exists() else {}
     found = dict(zip(old, driver.digests(list(old.values())), strict=True))
-    if found == wanted and driver.digests([project.settled_lock]) == [digest_bytes(lock)]:
-        return PublishResult(changed=False, set_aside=[])
+    lock_sha256 = digest_bytes(lock)
+    if found == wanted and driver.digests([project.settled_lock]) == [lock_sha256]:
+        return PublishResult(changed=False, set_aside=[], lock_sha256=lock_sha256)
     _check_readable(project, lock, sums)
     as_built = _last_built(project) if old else {}
     copies = [
@@ -125,7 +143,7 @@ def publish(project: Project, contents: BuildContents, driver: Driver) -> Publis
         write_atomic(project.staged_lock, lock)
     finally:
         finish_or_discard_staged(project)
-    return PublishResult(changed=True, set_aside=copies)
+    return PublishResult(changed=True, set_aside=copies, lock_sha256=lock_sha256)
 
 
 def _check_readable(project: Project, lock: bytes, sums: bytes) -> None:

@@ -3,10 +3,14 @@
 import posixpath
 from collections.abc import Iterator, Sequence
 from functools import cache
-from pathlib import Path
 
-from sgh_build.base.files.find_images import ARCHIVE_SUFFIXES, COMMON_SUFFIXES, images_below, looks_like_image
-from sgh_build.base.files.reading import children, locate, nfc
+from sgh_build.base.files.find_images import (
+    ARCHIVE_SUFFIXES,
+    COMMON_SUFFIXES,
+    image_names_below,
+    looks_like_image,
+)
+from sgh_build.base.files.reading import folder_entries, locate, nfc
 from sgh_build.base.text import counted, listed
 from sgh_build.study.loading import Study
 
@@ -26,32 +30,33 @@ def unlisted_files(study: Study) -> list[str]:
     root = study.project.folder
 
     @cache
-    def resolve_folder(folder: Path) -> Path:
-        return folder.resolve()
+    def resolve_folder(folder: str) -> str:
+        return str(locate(root, folder).resolve())
 
-    def place(name: str) -> tuple[Path, str]:
+    def place(name: str) -> tuple[str, str]:
         folder, file = posixpath.split(name)
-        return resolve_folder(locate(root, folder)), nfc(file)
+        return resolve_folder(folder), nfc(file)
 
-    found = sorted({nfc(name) for name in _files_among_references(study)})
-    known = {place(name) for name in study.image_files()} if found else set()
+    listed_names = study.image_files()
+    # A file that is spelt otherwise than in its row may still be the same one.
+    found = sorted(set(map(nfc, _files_among_references(study))) - listed_names)
+    known = set(map(place, listed_names)) if found else set()
     return [name for name in found if place(name) not in known]
 
 
 def _files_among_references(study: Study) -> Iterator[str]:
     root = study.project.folder
     for name in study.manifest.reference_folders:
-        folder = locate(root, name)
-        for path in images_below(folder, also=ARCHIVE_SUFFIXES):
-            yield posixpath.join(name, path.relative_to(folder).as_posix())
+        prefix = posixpath.join(name, "")
+        yield from (prefix + below for below in image_names_below(locate(root, name), also=ARCHIVE_SUFFIXES))
     if study.manifest.reference_folders:
         return
     # A table may list part of a folder on purpose. But whatever wrote it may have missed the rarer formats.
     for name in {posixpath.dirname(row.file) for row in study.references.values() if row.file}:
         folder = locate(root, name)
-        for path in children(folder) if folder.is_dir() else ():
-            if path.suffix.lower() not in COMMON_SUFFIXES and looks_like_image(path):
-                yield posixpath.join(name, path.name)
+        for entry in folder_entries(folder) if folder.is_dir() else ():
+            if not entry.name[1:].lower().endswith(COMMON_SUFFIXES) and looks_like_image(folder / entry.name):
+                yield posixpath.join(name, entry.name)
 
 
 def gaps_in_table(study: Study) -> Iterator[str]:

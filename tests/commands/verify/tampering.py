@@ -144,5 +144,6 @@ class Forger:
                     results[name] = json.dumps(result).encode()
             store.entry(key).unlink()
             store.add_bundle(results)
+        (self.root / ".sgh-cache" / "study.yaml.built").unlink(missing_ok=True)
         assert run("build", self.manifest).code == 0
         assert self.read_lock()["steps"][label] != honest

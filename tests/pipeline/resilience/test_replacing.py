@@ -100,7 +100,7 @@ def publish_real(built_once, tmp_path):
         files = {"real/a.png": pixels, "real/.gitignore": b"*\n", "SELECTION.json": b"{}"}
         outputs = {name: digest_bytes(data) for name, data in files.items()}
         contents = SimpleNamespace(files=files, lock=lock.model_copy(update={"outputs": outputs}))
-        check_output_folders(SimpleNamespace(project=project, tables=[], image_files=set))
+        check_output_folders(SimpleNamespace(project=project, tables=[], image_files=set, path_texts=list))
         with caching_driver(project.cache, Options(jobs=1)) as driver:
             return publish(project, contents, driver)
 
