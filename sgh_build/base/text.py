@@ -23,11 +23,11 @@ def counted(count: int, singular: str, plural: str | None = None) -> str:
     return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
 
 
-def listed(items: Iterable[object], *, most: int = 8) -> str:
-    """`a, b and c`, and past a few, `a, b and 40 more`."""
+def listed(items: Iterable[object], *, most: int = 8, more: int = 0) -> str:
+    """`a, b and c`, and past a few, `a, b and 40 more`. `more` counts further items that are not given."""
     names = [str(item) for item in items]
-    if len(names) > most + 1:
-        names[most:] = [f"{len(names) - most:,} more"]
+    if more or len(names) > most + 1:
+        names[most:] = [f"{len(names[most:]) + more:,} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
@@ -52,13 +52,16 @@ def from_each_group(items: Sequence[T], most: int, group: Callable[[T], Hashable
     return [items[place] for place in sorted(places)]
 
 
-def slots(numbers: Sequence[int]) -> str:
-    """`slot 1`, `slots 1 and 4`, `slots 1 to 10 and 12`."""
-    parts: list[object] = []
+def slots(numbers: Sequence[int], *, most: int = 8) -> str:
+    """`slot 1`, `slots 1 and 4`, `slots 1 to 10 and 12`, and past a few, `slots 1, 3, 5 and 40 more`."""
+    parts: list[list[int]] = []
     for _, group in groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0]):
         run = [number for _, number in group]
-        parts += [f"{run[0]} to {run[-1]}"] if len(run) > 3 else run
-    return f"slot{'s' if len(numbers) > 1 else ''} {listed(parts)}"
+        parts += [run] if len(run) > 3 else [[number] for number in run]
+    shown = parts[:most] if len(parts) > most + 1 else parts
+    names = (f"{part[0]} to {part[-1]}" if part[1:] else part[0] for part in shown)
+    rest = len(numbers) - sum(map(len, shown))
+    return f"slot{'s' if len(numbers) > 1 else ''} {listed(names, most=most, more=rest)}"
 
 
 def percent(share: Decimal | float | None) -> str:

@@ -8,7 +8,7 @@ import click
 
 from sgh_build.base.errors import CheckFailed
 from sgh_build.base.options import Options
-from sgh_build.base.text import counted
+from sgh_build.base.text import counted, first_and_rest
 from sgh_build.cli.common import (
     command_line,
     heading,
@@ -23,6 +23,8 @@ from sgh_build.cli.gates import print_samples
 
 if TYPE_CHECKING:
     from sgh_build.commands.build import BuildResult
+
+_FAULTS_SHOWN = 12
 
 
 @click.command()
@@ -67,8 +69,11 @@ def build(manifest: Path, dry_run: bool, as_json: bool, options: Options) -> Non
         if not (built.lock.faults or leaks):
             say(f"Next: {command_line('verify', manifest)}, then {command_line('gates', manifest)}")
     if built.lock.faults:
+        # Only so many lines of an error are shown, and the remedies must be among them.
+        faults, rest = first_and_rest(built.lock.faults, _FAULTS_SHOWN)
         raise CheckFailed(
-            *built.lock.faults,
+            *faults,
+            *[f"{rest}, which --json lists."] * bool(rest),
             *built.checks.remedies,
             "The build is written for review, and cannot be packaged.",
         )

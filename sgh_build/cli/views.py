@@ -1,25 +1,30 @@
 """What the terminal shows of a selection, its checks, and the explanation of a candidate or a slot."""
 
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from decimal import Decimal
 
-from sgh_build.base.document import Cell, bullets, table
-from sgh_build.base.text import counted, show, slots
+from sgh_build.base.document import Cell, bullets, left_out, table
+from sgh_build.base.text import counted, first_and_rest, from_each_group, listed, show, slots
 from sgh_build.cli.common import fits_terminal, heading, print_table, say
 from sgh_build.cli.terminal import print_blocks
 from sgh_build.commands.explain import CandidateReport, SlotReport
 from sgh_build.commands.select import SelectResult
-from sgh_build.report.pages import limits_section
+from sgh_build.report.pages import limits_section, outcomes_table, quartiles_table
 from sgh_build.study.loading import Study
 from sgh_build.study.records.check_report import CheckReport, FinalChecks
-from sgh_build.study.records.checks import IMAGE_CHECKS, KeptOut, outcome_in_words
+from sgh_build.study.records.checks import IMAGE_CHECKS, KeptOut, outcome_in_words, slots_by_outcome
+from sgh_build.study.records.report_data import Quartiles
 from sgh_build.study.rule import ALL, relaxations_yaml
 from sgh_build.study.rule.bounds import SYMBOLS
-from sgh_build.study.rule.result import Selection
+from sgh_build.study.rule.pool import PoolEntry
+from sgh_build.study.rule.result import Concession, Pick, Selection
 from sgh_build.study.rule.sensitivity import Effect, Margin, Sensitivity
 
-_ROWS_SHOWN = 40
-_KEPT_OUT_SHOWN = 10
+_ROWS_SHOWN = 20
+"""More finals than this are summed up."""
+_LINES_SHOWN = 10
+_EXAMPLES_SHOWN = 4
 _METRICS_SHOWN = 5
 _CHANGES_SHOWN = 3
 
@@ -36,7 +41,7 @@ def print_selection(choice: SelectResult) -> None:
     _print_finals(choice)
     files = (study.candidates[pick.id].file for pick in selection.finals)
     if absent := [file for file in files if file and not study.path(file).exists()]:
-        say(f"A build would exclude the finals whose files are not there: {', '.join(absent)}", "bold")
+        say(f"A build would exclude the finals whose files are not there: {listed(absent)}", "bold")
     _print_skips(selection)
     print_excluded(selection.excluded)
     if not selection.faults:
@@ -66,6 +71,9 @@ def _print_finals(choice: SelectResult) -> None:
     ]
     ids = {pick.id for pick in choice.selection.finals}
     entries = {entry.id: entry for entry in choice.pool.candidates if entry.id in ids}
+    if len(ids) > _ROWS_SHOWN:
+        _print_finals_summary(choice.selection.finals, entries, metrics)
+        return
     print_table(
         ["slot", "candidate", "category", *metrics, "under"],
         [
@@ -82,15 +90,38 @@ def _print_finals(choice: SelectResult) -> None:
     )
 
 
+def _print_finals_summary(
+    finals: Sequence[Pick], entries: Mapping[str, PoolEntry], metrics: Sequence[str]
+) -> None:
+    by_category: dict[str, list[Pick]] = {}
+    for pick in finals:
+        by_category.setdefault(pick.category, []).append(pick)
+    rows = [(name, len(own), slots([pick.slot for pick in own])) for name, own in by_category.items()]
+    print_blocks(table(["category", "finals", "which"], rows, most=None))
+    spreads = [
+        ([metric, name], quartiles)
+        for metric in metrics
+        for name, own in by_category.items()
+        if (quartiles := Quartiles.of(entries[pick.id].number(metric) for pick in own))
+    ]
+    if spreads:
+        heading("Their values")
+        print_blocks(quartiles_table(["metric", "category"], spreads))
+    say("--json lists each final.")
+
+
 def _print_skips(selection: Selection) -> None:
     if skips := [step for step in selection.walk if step.by]:
         heading("Skipped, in walking order")
+        most = _ROWS_SHOWN
+        if len(skips) > most:
+            counts = Counter(step.by for step in skips)
+            say(f"{listed(f'{count:,} by {by}' for by, count in counts.items())}, such as:")
+            most = _EXAMPLES_SHOWN
         rows = [(step.id, step.by, step.why, step.relaxation or "") for step in skips]
         kinds: dict[Cell, Hashable] = {step.id: (step.category, step.by, step.relaxation) for step in skips}
         headers = ["candidate", "by", "why", "under"]
-        print_blocks(
-            table(headers, rows, most=_ROWS_SHOWN, group=lambda row: kinds[row[0]], optional=["why"])
-        )
+        print_blocks(table(headers, rows, most=most, group=lambda row: kinds[row[0]], optional=["why"]))
 
 
 def print_excluded(excluded: Mapping[str, str]) -> None:
@@ -102,8 +133,11 @@ def print_excluded(excluded: Mapping[str, str]) -> None:
 def _print_swaps(study: Study) -> None:
     if study.manifest.swaps:
         heading("Swaps")
-        for swap in study.manifest.swaps:
+        swaps, rest = first_and_rest(study.manifest.swaps, _ROWS_SHOWN)
+        for swap in swaps:
             say(f"Slot {swap.slot}: {swap.out} → {swap.incoming}. {swap.reason}")
+        if rest:
+            say(f"{rest}, in the manifest.")
 
 
 def print_rests_on(study: Study, selection: Selection) -> None:
@@ -111,13 +145,24 @@ def print_rests_on(study: Study, selection: Selection) -> None:
     heading("Rests on")
     if not selection.concessions:
         say("No relaxation: every final passes every filter.")
+    by_relaxation: dict[str, list[Concession]] = {}
     for concession in selection.concessions:
-        limit = concession.limit
-        say(
-            f"{concession.relaxation}: slot {concession.slot} has {limit.metric} {show(concession.value)}, "
-            f"which is {show(concession.distance)} outside {limit} ({limit.origin}). "
-            f"{study.manifest.relaxations[concession.relaxation].reason}"
-        )
+        by_relaxation.setdefault(concession.relaxation, []).append(concession)
+    for name, concessions in by_relaxation.items():
+        reason = study.manifest.relaxations[name].reason
+        for what in _concessions_in_words(concessions):
+            say(f"{name}: {what} outside {concessions[0].limit} ({concessions[0].limit.origin}). {reason}")
+
+
+def _concessions_in_words(concessions: Sequence[Concession]) -> list[str]:
+    """Say how far each final lies outside one bound, or how far the furthest of many does."""
+    if len(concessions) > _LINES_SHOWN:
+        furthest = max(concession.distance for concession in concessions)
+        return [f"{slots([concession.slot for concession in concessions])} are up to {show(furthest)}"]
+    return [
+        f"slot {each.slot} has {each.limit.metric} {show(each.value)}, which is {show(each.distance)}"
+        for each in concessions
+    ]
 
 
 def print_sensitivity(sensitivity: Sensitivity) -> None:
@@ -166,11 +211,20 @@ def print_checks(report: CheckReport, *, title: str = "Checks", with_failures: b
     Turn `with_failures` off for a command that ends by listing the failures itself.
     """
     heading(title)
-    _print_checked_finals(report.most_serious(_ROWS_SHOWN))
-    for remark in report.remarks(_ROWS_SHOWN):
-        say(remark)
-    for line in (*report.failures, *report.remedies) if with_failures else ():
-        say(line, "bold red" if line in report.failures else "")
+    if len(report.finals) > _ROWS_SHOWN:
+        outcomes = slots_by_outcome({final.slot: final.checks for final in report.finals})
+        print_blocks(outcomes_table(len(report.finals), outcomes))
+        say(f"--json lists each of the {len(report.finals):,} finals.")
+    else:
+        _print_checked_finals(report.finals)
+        for remark in report.remarks(_ROWS_SHOWN):
+            say(remark)
+    if with_failures:
+        for failure in report.failures[:_ROWS_SHOWN]:
+            say(failure, "bold red")
+        print_blocks(left_out(len(report.failures), None, _ROWS_SHOWN))
+        for remedy in report.remedies:
+            say(remedy)
     _print_kept_out(report.kept_out)
     print_blocks(limits_section(report.limits))
 
@@ -204,9 +258,13 @@ def _print_kept_out(candidates: Sequence[KeptOut]) -> None:
     if not candidates:
         return
     heading(f"Kept out: {counted(len(candidates), 'candidate')} that would fail a check")
-    print_blocks(
-        bullets([f"{candidate.id}. {candidate.why}" for candidate in candidates], most=_KEPT_OUT_SHOWN)
-    )
+    shown = candidates
+    if len(candidates) > _LINES_SHOWN:
+        counts = Counter(check for candidate in candidates for check in candidate.stated)
+        say(f"{listed(f'{count:,} by {check!r}' for check, count in counts.items())}, such as:")
+        shown = from_each_group(candidates, _EXAMPLES_SHOWN, lambda candidate: next(iter(candidate.stated)))
+    print_blocks(bullets([f"{candidate.id}. {candidate.why}" for candidate in shown]))
+    print_blocks(left_out(len(candidates), None, len(shown)))
 
 
 def print_candidate(report: CandidateReport) -> None:

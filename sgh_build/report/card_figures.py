@@ -58,7 +58,7 @@ def card_figures(outcome: BuildOutcome, report: ReportData) -> CardFigures:
         declared_metrics=len(report.declared),
         rejects=len(manifest.rejects),
         kept_out=len(report.kept_out),
-        with_heldout_donor=sum(bool(final.heldout_donors) for final in report.shipped),
+        with_heldout_donor=len(report.from_heldout),
         changed_after_results=any(caveat.topic == "hindsight" for caveat in report.caveats),
         terms=CardTerms(
             metrics={

@@ -5,14 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from decimal import Decimal
 from itertools import groupby, product
 
-from sgh_build.base.files.reading import portable_name, portable_stem
+from sgh_build.base.files.reading import portable_stem
 from sgh_build.base.project import REAL
 from sgh_build.base.values import EXACT
 from sgh_build.gates.evidence import licence_concern, without_source
 from sgh_build.instruments import ENVELOPE
-from sgh_build.parts.declaration import ScreenPart
 from sgh_build.pipeline.images import StudyImage
-from sgh_build.pipeline.stages.finals import SIGNER_METRICS, BuiltFinal, readings
+from sgh_build.pipeline.stages.finals import SIGNER_METRICS, readings
 from sgh_build.pipeline.stages.inputs import ImageSet
 from sgh_build.pipeline.stages.run import BuildOutcome, compared_images, kept_out
 from sgh_build.pipeline.stages.selection import SelectionOutcome
@@ -20,14 +19,15 @@ from sgh_build.protocol.history.manifests import rejects_and_swaps
 from sgh_build.report.exposure import exposure_of
 from sgh_build.report.finals_realism import finals_realism, label_results
 from sgh_build.report.limits import caveats, variety
+from sgh_build.report.listing import kept_out_shown, listed_finals
 from sgh_build.report.pictures import COMPARISON_PX, CROP_PX, PictureSet
+from sgh_build.report.screenings import check_counts, screenings, screens_not_run, why_not_run
 from sgh_build.screens import LIKENESS
 from sgh_build.study import catalog
-from sgh_build.study.catalog import DECIDING_SCREENS
 from sgh_build.study.loading import Study
 from sgh_build.study.manifest.tables import ReferenceRow
 from sgh_build.study.records.build_folder import picture_path
-from sgh_build.study.records.checks import KeptOut
+from sgh_build.study.records.checks import KeptOut, slots_by_outcome
 from sgh_build.study.records.provenance import MetricReading
 from sgh_build.study.records.report_data import (
     BestOfClass,
@@ -35,16 +35,15 @@ from sgh_build.study.records.report_data import (
     ClassComparison,
     Feature,
     FieldCount,
-    FinalScreening,
     FinalSummary,
     Licence,
     OverlaySummary,
-    PicturedMatch,
+    Quartiles,
     RankedCandidate,
     RealFields,
     RealRange,
     ReportData,
-    Screening,
+    SkippedScreen,
     SwapCost,
     Variety,
 )
@@ -56,10 +55,6 @@ _CATEGORIES_COMPARED = 12
 _CLASSES_COMPARED = 5
 
 _Readings = Mapping[str, MetricReading]
-
-_FINDINGS_PICTURED = 16
-"""The most for one final and screen, so that a swap changes no other final's pictures."""
-_KEPT_OUT_PICTURED = 60
 
 _ALWAYS_STATED = (
     "envelope_d",
@@ -191,6 +186,10 @@ def report_data_of(outcome: BuildOutcome, picture_set: PictureSet) -> ReportData
     study, pool = decision.study, _PoolSummary(decision)
     manifest, origins = study.manifest, study.origins
     heldout = {study.patient_of(row.id) for row in study.references.values() if row.split == "heldout"}
+    with_heldout = {
+        entry.id for entry in decision.pool.candidates if _donors_among(heldout, decision, entry.id)
+    }
+    listed, failing = listed_finals(outcome.provenance), kept_out(decision)
     report = ReportData(
         **dict(decision.selection),
         name=manifest.name,
@@ -206,11 +205,10 @@ def report_data_of(outcome: BuildOutcome, picture_set: PictureSet) -> ReportData
         candidates=len(decision.pool.candidates),
         by_arm=list(pool.counts_by("arm")),
         by_class=list(pool.counts_by("provenance")),
-        with_heldout_donor=sum(
-            bool(_donors_among(heldout, decision, entry.id)) for entry in decision.pool.candidates
-        ),
+        with_heldout_donor=len(with_heldout),
+        from_heldout=[final.slot for final in outcome.provenance if final.id in with_heldout],
         references=_real_fields(decision.image_set),
-        bands=list(_real_ranges(outcome)),
+        bands=list(_real_ranges(outcome, listed.keys())),
         variety=list(_varieties(outcome)),
         realism=finals_realism(outcome),
         labels=list(label_results(outcome)),
@@ -218,10 +216,17 @@ def report_data_of(outcome: BuildOutcome, picture_set: PictureSet) -> ReportData
         relaxations=manifest.relaxations,
         rejects=manifest.rejects,
         swaps=list(pool.swap_costs()),
-        shipped=list(_final_summaries(outcome, pool, heldout, picture_set)),
+        shipped=list(_final_summaries(outcome, listed, pool, heldout, picture_set)),
+        checks=slots_by_outcome({final.slot: final.checks for final in outcome.provenance}),
+        values=dict(_value_quartiles(outcome)),
         comparisons=list(pool.comparisons(picture_set)),
-        screens=list(_screenings(outcome, picture_set)),
-        kept_out=list(_kept_out_with_pictures(decision, picture_set)),
+        screens=list(screenings(outcome, picture_set)),
+        not_run=[
+            SkippedScreen(name=part.name, why=why_not_run(outcome, part), metric=part.metrics[0].name)
+            for part in screens_not_run(outcome)
+        ],
+        kept_out=list(_kept_out_with_pictures(decision, failing, picture_set)),
+        check_counts=list(check_counts(outcome, failing)),
         exposure=exposure_of(outcome) if any(row.file for row in study.references.values()) else None,
         sources=[
             Licence(name=name, source=source, concern=licence_concern(source.licence))
@@ -233,7 +238,7 @@ def report_data_of(outcome: BuildOutcome, picture_set: PictureSet) -> ReportData
     )
     # Through JSON, so that the reports say what the file says, and 0.50 in a manifest reads as 0.5 does.
     report = ReportData.model_validate_json(report.model_dump_json())
-    return report.model_copy(update={"caveats": list(caveats(report))})
+    return report.model_copy(update={"caveats": list(caveats(report, outcome.provenance))})
 
 
 def _definitions(study: Study) -> Iterator[tuple[str, str]]:
@@ -254,10 +259,18 @@ def _donors_among(patients: Set[str], decision: SelectionOutcome, candidate: str
 
 
 def _final_summaries(
-    outcome: BuildOutcome, pool: _PoolSummary, heldout: Set[str], picture_set: PictureSet
+    outcome: BuildOutcome,
+    listed: Mapping[int, str],
+    pool: _PoolSummary,
+    heldout: Set[str],
+    picture_set: PictureSet,
 ) -> Iterator[FinalSummary]:
     stated = (*outcome.decision.study.origins.metrics, *_ALWAYS_STATED)
+    canvas = outcome.decision.study.manifest.canvas
+    needs_crop = max(canvas.width, canvas.height) > CROP_PX
     for final, record in zip(outcome.finals, outcome.provenance, strict=True):
+        if record.slot not in listed:
+            continue
         sample = final.shipped_image(outcome.context)
         stem = picture_path(f"doc/slot-{record.slot:02}", final.may_be_real)
         yield FinalSummary(
@@ -276,18 +289,35 @@ def _final_summaries(
             link=next(iter(record.screens[LIKENESS.name].matches), None),
             file=record.image.file,
             overview=picture_set.overview(f"{stem}.png", sample),
-            crop=picture_set.crop(f"{stem}.crop.png", sample, CROP_PX),
+            crop=picture_set.crop(f"{stem}.crop.png", sample, CROP_PX) if needs_crop else None,
+            why_listed=listed[record.slot],
         )
+
+
+def _finals_by_category(outcome: BuildOutcome) -> dict[str, dict[int, _Readings]]:
+    """Return the finals' values, by category and then by slot."""
+    found: dict[str, dict[int, _Readings]] = {name: {} for name in outcome.decision.study.manifest.categories}
+    for final in outcome.provenance:
+        found[final.category][final.slot] = final.values
+    return found
+
+
+def _value_quartiles(outcome: BuildOutcome) -> Iterator[tuple[str, dict[str, Quartiles]]]:
+    finals = _finals_by_category(outcome)
+    for metric in dict.fromkeys([*outcome.decision.study.origins.metrics, *_ALWAYS_STATED]):
+        found = {name: Quartiles.of(_known_values(metric, own).values()) for name, own in finals.items()}
+        if any(found.values()):
+            yield metric, {name: quartiles for name, quartiles in found.items() if quartiles}
 
 
 def _real_fields(image_set: ImageSet) -> RealFields:
     study = image_set.context.study
     rows = study.references.values()
+    groups: dict[tuple[str, str], list[ReferenceRow]] = {}
+    for row in rows:
+        groups.setdefault((row.category, row.split), []).append(row)
     train, heldout = (
-        {
-            category: _field_count([row for row in rows if (row.category, row.split) == (category, split)])
-            for category in study.manifest.categories
-        }
+        {name: _field_count(groups.get((name, split), [])) for name in study.manifest.categories}
         for split in ("train", "heldout")
     )
     without_file = [row.id for row in rows if not row.file]
@@ -311,10 +341,10 @@ def _field_count(rows: Sequence[ReferenceRow]) -> FieldCount:
     )
 
 
-def _real_ranges(outcome: BuildOutcome) -> Iterator[RealRange]:
+def _real_ranges(outcome: BuildOutcome, listed: Set[int]) -> Iterator[RealRange]:
     """Yield the held-out ranges of the rule's metrics, then of those that are measured for signers."""
     decision = outcome.decision
-    categories = decision.study.manifest.categories
+    categories, finals = decision.study.manifest.categories, _finals_by_category(outcome)
     heldout: dict[str, list[_Readings]] = {category: [] for category in categories}
     for entry in decision.pool.heldout:
         heldout[entry.category].append(readings(decision, entry, decision.image_set.references.get(entry.id)))
@@ -322,16 +352,15 @@ def _real_ranges(outcome: BuildOutcome) -> Iterator[RealRange]:
         dict.fromkeys([*decision.study.origins.metrics, *SIGNER_METRICS]), categories
     ):
         real = sorted(_known_values(metric, dict(enumerate(heldout[category]))).values())
-        own = _known_values(
-            metric, {final.slot: final.values for final in outcome.provenance if final.category == category}
-        )
+        own = _known_values(metric, finals[category])
         if real:
             yield RealRange(
                 category=category,
                 metric=metric,
                 real=real,
                 median=median(real),
-                finals=own,
+                finals={slot: value for slot, value in own.items() if slot in listed},
+                of_finals=Quartiles.of(own.values()),
                 below=[slot for slot, value in own.items() if value < real[0]],
                 above=[slot for slot, value in own.items() if value > real[-1]],
             )
@@ -354,72 +383,15 @@ def _varieties(outcome: BuildOutcome) -> Iterator[Variety]:
         )
 
 
-def _kept_out_with_pictures(decision: SelectionOutcome, picture_set: PictureSet) -> Iterator[KeptOut]:
-    for place, candidate in enumerate(kept_out(decision)):
-        images, picture = compared_images(decision, candidate), None
-        if images and candidate.match and place < _KEPT_OUT_PICTURED:
+def _kept_out_with_pictures(
+    decision: SelectionOutcome, candidates: Sequence[KeptOut], picture_set: PictureSet
+) -> Iterator[KeptOut]:
+    shown = {candidate.id for candidate in kept_out_shown(candidates)}
+    for candidate in candidates:
+        images = compared_images(decision, candidate) if candidate.id in shown else None
+        if images and candidate.match:
             name = f"{REAL}kept-out/{portable_stem(candidate.id)}.png"
             picture = picture_set.side_by_side(name, *images, candidate.match)
-        yield candidate.model_copy(update={"picture": picture})
-
-
-def _screenings(outcome: BuildOutcome, picture_set: PictureSet) -> Iterator[Screening]:
-    for setup in outcome.decision.study.setups.screens:
-        part = setup.part
-        if part.check is None:  # Its matches are no findings.
-            continue
-        finals = [_final_screening(outcome, final, part.name, picture_set) for final in outcome.finals]
-        all_details = [final.measured.details for final in finals]
-        yield Screening(
-            part=outcome.context.configured(part).record,
-            check=part.check,
-            summary=part.summary,
-            covers=part.covers,
-            cannot_show=part.cannot_show,
-            notes=list(
-                dict.fromkeys(note for details in all_details if (note := detail(details, "note", str)))
-            ),
-            not_searched=sorted(
-                {name for details in all_details for name in detail(details, "not_searched", list[str]) or ()}
-            ),
-            least_share=min((final.share for final in finals if not _lacks_value(part, final)), default=None),
-            findings=sum(len(final.findings) for final in finals),
-            with_findings=[final.slot for final in finals if final.findings],
-            failed=[final.slot for final in finals if final.failing or final.failure],
-            unscreened=[final.slot for final in finals if _lacks_value(part, final)],
-            finals=finals,
-        )
-
-
-def _lacks_value(part: ScreenPart, searched: FinalScreening) -> bool:
-    if searched.failing or searched.failure:
-        return False
-    return bool(searched.measured.missing) if part in DECIDING_SCREENS else not searched.share
-
-
-def _final_screening(
-    outcome: BuildOutcome, final: BuiltFinal, screen: str, picture_set: PictureSet
-) -> FinalScreening:
-    record, slot, shipped = final.screens[screen], final.pick.slot, final.shipped_image(outcome.context)
-    findings = []
-    for number, match in enumerate(
-        sorted(record.matches, key=lambda match: (not match.fails, -match.score)), 1
-    ):
-        real = outcome.decision.image_set.references.get(match.reference)
-        name = f"{REAL}findings/slot-{slot:02}.{portable_name(screen)}-{number:02}.png"
-        picture = (
-            picture_set.side_by_side(name, shipped, real, match)
-            if real and number <= _FINDINGS_PICTURED
-            else None
-        )
-        findings.append(PicturedMatch(match=match, picture=picture))
-    return FinalScreening(
-        slot=slot,
-        references=record.references,
-        share=Decimal(str(record.screened_share)),
-        measured=record.measured,
-        findings=findings,
-        failing=sum(match.fails for match in record.matches),
-        failure=record.failure,
-        nearest=max(record.nearest, key=lambda match: match.score, default=None),
-    )
+            yield candidate.model_copy(update={"picture": picture})
+        else:
+            yield candidate

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
+from itertools import chain
 from math import comb
 from typing import TypeAlias
 
@@ -12,10 +13,11 @@ from sgh_build.base.values import EXACT
 from sgh_build.instruments import FEATURES
 from sgh_build.protocol.history.log import LogEntry, log_entries
 from sgh_build.report.metrics import metric_named
-from sgh_build.screens import REGIONS
+from sgh_build.screens import LAYOUT, REGIONS
 from sgh_build.study.records.check_report import uncapped
 from sgh_build.study.records.checks import (
     NOT_RULED_OUT,
+    NOT_RUN,
     TWINS,
     UNSCREENED_REFERENCES,
     Caveat,
@@ -23,6 +25,7 @@ from sgh_build.study.records.checks import (
     CheckOutcome,
     CheckResult,
 )
+from sgh_build.study.records.provenance import Provenance
 from sgh_build.study.records.report_data import RealRange, ReportData, Variety
 from sgh_build.study.rule.bounds import median
 
@@ -45,31 +48,32 @@ _VERBS = {"freeze": "frozen", "amend": "amended", "result": "judged"}
 _UNLIKELY = Fraction(1, 20)
 
 
-def caveats(report: ReportData) -> Iterator[Caveat]:
+def caveats(report: ReportData, finals: Sequence[Provenance]) -> Iterator[Caveat]:
     """Yield the limits of a build that its readers should know, the most serious first."""
-    for find in (
-        _unscreened,
-        _not_searched,
-        _inherited,
-        _allowed,
-        _not_measurable,
-        _assumed_scale,
-        _overlays,
-        _declared,
-        _missing,
-        _relaxed,
-        _overruled,
-        _changed_after_results,
-        _unlike_label,
-        _unlike_real,
-        _too_alike,
-        _heldout_donors,
-        _unknown_patients,
-        _few_fields,
-        _rights,
+    for topic, title, text in chain(
+        _unscreened(report),
+        _not_searched(report),
+        _inherited(finals),
+        _allowed(finals),
+        _not_measurable(report, finals),
+        _not_run(report),
+        _false_alarms(report),
+        _assumed_scale(report),
+        _overlays(finals),
+        _declared(report),
+        _missing(report),
+        _relaxed(report),
+        _overruled(report),
+        _changed_after_results(report),
+        _unlike_label(report),
+        _unlike_real(report),
+        _too_alike(report),
+        _heldout_donors(report),
+        _unknown_patients(report, finals),
+        _few_fields(report),
+        _rights(report),
     ):
-        for topic, title, text in find(report):
-            yield Caveat(topic=topic, title=title, text=text)
+        yield Caveat(topic=topic, title=title, text=text)
 
 
 def _unscreened(report: ReportData) -> _CaveatTexts:
@@ -84,24 +88,50 @@ def _unscreened(report: ReportData) -> _CaveatTexts:
 
 
 def _not_searched(report: ReportData) -> _CaveatTexts:
-    skipped = next((screen.not_searched for screen in report.screens if screen.part.name == REGIONS.name), [])
-    if skipped:
-        text = f"A copy of these would go unseen, since they are too small or too flat: {listed(skipped)}."
-        yield "not-searched", f"{counted(len(skipped), 'reference')} could not be searched", text
+    for screen in report.screens:
+        if screen.part.name == REGIONS.name and screen.not_searched:
+            count = len(screen.not_searched) + screen.more_not_searched
+            text = "A copy of these would go unseen, since they are too small or too flat"
+            title = f"{counted(count, 'reference')} could not be searched"
+            yield "not-searched", title, f"{text}: {screen.unsearched_in_words}."
 
 
-def _inherited(report: ReportData) -> _CaveatTexts:
-    traced = [final for final in report.shipped if final.layout_inheritance]
+def _not_run(report: ReportData) -> _CaveatTexts:
+    for screen in report.not_run:
+        yield (
+            NOT_RUN,
+            f"The {screen.name} screen did not run",
+            f"{screen.why} The other screens ran on every final. To run it too, however long it takes, "
+            f"name {screen.metric} in a filter or the ranking of the rule.",
+        )
+
+
+def _false_alarms(report: ReportData) -> _CaveatTexts:
+    if counts := [count for count in report.check_counts if count.kept_out and count.expected]:
+        text = " ".join(
+            f"'{count.check}' kept out {count.kept_out:,} of {counted(count.searched or 0, 'candidate')}, "
+            f"and chance would give {count.expected_in_words}."
+            for count in counts
+        )
+        yield "false-alarms", "Some that were kept out may be false alarms", text
+
+
+def _inherited(finals: Sequence[Provenance]) -> _CaveatTexts:
+    traced = [
+        (final, share)
+        for final in finals
+        if (share := final.screens[LAYOUT.name].measured.values.get("layout_inheritance"))
+    ]
     if traced:
-        shares = listed(f"{percent(final.layout_inheritance)} of slot {final.slot}" for final in traced)
+        shares = listed(f"{percent(share)} of slot {final.slot}" for final, share in traced)
         text = f"The arrangement of tissue traces to a real field in {shares}."
-        if drawn := [final.slot for final in traced if final.provenance == "procedural-layout"]:
+        if drawn := [final.slot for final, _ in traced if final.provenance == "procedural-layout"]:
             text += f" Yet the layout of {slots(drawn)} is declared to be drawn (procedural-layout)."
         yield "inherited-layout", "Inherited layouts", text
 
 
-def _allowed(report: ReportData) -> _CaveatTexts:
-    for check, results in _with_outcome(report, "allowed").items():
+def _allowed(finals: Sequence[Provenance]) -> _CaveatTexts:
+    for check, results in _with_outcome(finals, "allowed").items():
         first = next(iter(results.values()))
         what = (
             f"For {slots(list(results))}, {first.evidence}."
@@ -111,8 +141,8 @@ def _allowed(report: ReportData) -> _CaveatTexts:
         yield "allowed", f"The manifest allows '{check}'", f"{what} The reason given: {first.reason}"
 
 
-def _not_measurable(report: ReportData) -> _CaveatTexts:
-    for check, results in _with_outcome(report, "not measurable").items():
+def _not_measurable(report: ReportData, finals: Sequence[Provenance]) -> _CaveatTexts:
+    for check, results in _with_outcome(finals, "not measurable").items():
         if check != TWINS and len(report.references.without_file) == report.references.total:
             continue  # The first limit says that nothing was compared.
         by_reason: dict[str, list[int]] = {}
@@ -126,10 +156,12 @@ def _not_measurable(report: ReportData) -> _CaveatTexts:
         )
 
 
-def _with_outcome(report: ReportData, outcome: CheckOutcome) -> dict[CheckName, dict[int, CheckResult]]:
+def _with_outcome(
+    finals: Sequence[Provenance], outcome: CheckOutcome
+) -> dict[CheckName, dict[int, CheckResult]]:
     """Return the results that have this outcome, by check and then by slot."""
     found: dict[CheckName, dict[int, CheckResult]] = {}
-    for final in report.shipped:
+    for final in finals:
         for check, result in final.checks.items():
             if result.outcome == outcome:
                 found.setdefault(check, {})[final.slot] = result
@@ -147,9 +179,9 @@ def _assumed_scale(report: ReportData) -> _CaveatTexts:
         )
 
 
-def _overlays(report: ReportData) -> _CaveatTexts:
+def _overlays(finals: Sequence[Provenance]) -> _CaveatTexts:
     carriers: dict[str, list[int]] = {}
-    for final in report.shipped:
+    for final in finals:
         for overlay in final.overlays:
             carriers.setdefault(overlay.disclosure, []).append(final.slot)
     for disclosure, numbers in carriers.items():
@@ -223,10 +255,11 @@ def _unlike_real(report: ReportData) -> _CaveatTexts:
     for band in report.bands:
         for side, outside in (("lower", band.below), ("higher", band.above)):
             probability = _probability_outside(band, len(outside))
-            is_all = len(band.real) > 1 and len(outside) == len(band.finals) > 0
+            is_all = len(band.real) > 1 and len(outside) == band.final_count > 0
             if (is_all or probability <= _UNLIKELY) and side != metric_named(band.metric).better:
+                share = f"{len(outside):,} of {counted(band.final_count, 'final')}"
                 places.setdefault(f"{band.metric} is {side}", []).append(
-                    f"{band.category} ({slots(outside)})"
+                    f"{band.category} ({share if report.is_summary else slots(outside)})"
                 )
                 highest_probability = max(highest_probability, probability)
     if places:
@@ -241,8 +274,9 @@ def _probability_outside(band: RealRange, outside: int) -> Fraction:
 
     It assumes that finals and real fields come from one population.
     """
-    finals = len(band.finals)
-    return Fraction(comb(finals, outside), comb(finals + len(band.real), outside))
+    finals, real = band.final_count, len(band.real)
+    # Of the places of the real fields among all values, none may be among the first `outside`.
+    return Fraction(comb(finals + real - outside, real), comb(finals + real, real))
 
 
 def _too_alike(report: ReportData) -> _CaveatTexts:
@@ -259,7 +293,7 @@ def _too_alike(report: ReportData) -> _CaveatTexts:
 
 def _heldout_donors(report: ReportData) -> _CaveatTexts:
     if report.with_heldout_donor:
-        finals = [final.slot for final in report.shipped if final.heldout_donors]
+        finals = report.from_heldout
         yield (
             "heldout-donors",
             "Held-out fields were used as donors",
@@ -269,9 +303,9 @@ def _heldout_donors(report: ReportData) -> _CaveatTexts:
         )
 
 
-def _unknown_patients(report: ReportData) -> _CaveatTexts:
+def _unknown_patients(report: ReportData, finals: Sequence[Provenance]) -> _CaveatTexts:
     if report.criteria.caps_patients:
-        for caveat in uncapped({final.slot: bool(final.patients) for final in report.shipped}):
+        for caveat in uncapped({final.slot: bool(final.patients) for final in finals}):
             yield caveat.topic, caveat.title, caveat.text
     real = report.references
     if real.without_patient:

@@ -5,14 +5,16 @@ Positions across are in percent, so that a plot takes any width while its text k
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property
 from typing import Generic, Literal, TypeAlias, TypeVar
 from xml.etree.ElementTree import Element
 
 from sgh_build.base.document import Chart, Plot, Track
 from sgh_build.base.document.svg import INK, QUIET, add, text_width
 from sgh_build.base.text import show
+from sgh_build.study.records.report_data import Quartiles
 
 T = TypeVar("T")
 Tone: TypeAlias = Literal["plain", "good", "bad", "quiet"]
@@ -24,6 +26,10 @@ _SCATTER_PX = 220
 _WIDEST_LABEL_BESIDE_PX = 130
 _NARROWEST_TRACK_PX = 150
 _TICKS = 4
+_MOST_DOTS = 60
+"""More values on one track would run together, so their quartiles are drawn."""
+_MOST_POINTS = 400
+"""Of more points in one panel, those of a series that would cover each other are drawn once."""
 # In percent of a track: where the values run, and how long the longest bar is.
 _LEFT, _RIGHT = 4, 96
 _LONGEST_BAR = 68
@@ -63,8 +69,21 @@ class Strip:
 
     label: str
     real: Sequence[Decimal]
-    own: Sequence[Decimal]
+    own: Sequence[Decimal] | Quartiles
     bounds: Sequence[Decimal] = ()
+
+    @cached_property
+    def marks(self) -> Sequence[Decimal] | Quartiles:
+        """What is drawn of `own`: each of a few values, or the quartiles of many."""
+        if isinstance(self.own, Quartiles) or len(self.own) <= _MOST_DOTS:
+            return self.own
+        return Quartiles.of(self.own) or ()
+
+    @property
+    def extent(self) -> Sequence[Decimal]:
+        """Values that reach as far as its marks do."""
+        own = (self.marks.least, self.marks.greatest) if isinstance(self.marks, Quartiles) else self.marks
+        return (*self.real, *own)
 
 
 @dataclass(frozen=True)
@@ -107,24 +126,31 @@ def strip_plot(
     `own` names one of the values in question, for the legend.
     """
     charts = [Chart(panel.title, panel.note, list(_strips(panel.rows))) for panel in panels]
-    band, within, outside, bound = (_drawing() for _ in range(4))
+    strips = [strip for panel in panels for strip in panel.rows]
+    band, within, outside, box, beyond, bound = (_drawing() for _ in range(6))
     _band(band, [0, 40, 100])
     _dot(within, 50, is_within=True)
     _dot(outside, 50, is_within=False)
+    _box(box, [0, 25, 50, 75, 100], (0, 100))
+    _line(beyond, (0, _MIDDLE), (100, _MIDDLE), stroke=_TONES["bad"], stroke_width=3)
     _bound(bound, 50)
-    legend = [
-        Track("held-out real fields", band),
-        Track(f"{own} within their range", within),
-        Track("outside it", outside),
-    ]
-    if any(strip.bounds for panel in panels for strip in panel.rows):
+    legend = [Track("held-out real fields", band)]
+    are_boxes = [isinstance(strip.marks, Quartiles) for strip in strips]
+    if not all(are_boxes):
+        legend += [Track(f"{own} within their range", within), Track("outside it", outside)]
+    if any(are_boxes):
+        legend += [
+            Track("many images: range, middle half and median", box),
+            Track("beyond the real range", beyond),
+        ]
+    if any(strip.bounds for strip in strips):
         legend.append(Track("a bound of the rule", bound))
     return Plot(path, description, charts, _label_px(charts), legend, caption)
 
 
 def _strips(strips: Sequence[Strip]) -> Iterator[Track]:
     """Yield a track for each strip, and then the scale."""
-    values = [value for strip in strips for value in (*strip.real, *strip.own)]
+    values = [value for strip in strips for value in strip.extent]
     low, high = min(values), max(values)
     # A bound that is further from the values than they spread would squeeze them together.
     near = [
@@ -139,15 +165,19 @@ def _strips(strips: Sequence[Strip]) -> Iterator[Track]:
         beyond = sorted({bound for bound in strip.bounds if not low <= bound <= high})
         drawing = _drawing(_ROW_PX + _TEXT_PX * len(beyond))
         _line(drawing, (0, _MIDDLE), (100, _MIDDLE), stroke=_GRID)
-        _band(drawing, sorted(set(map(x_of, strip.real))))
+        real = Quartiles.of(strip.real) if len(strip.real) > _MOST_DOTS else None
+        _band(drawing, sorted(set(map(x_of, real.in_order if real else strip.real))))
         for bound in strip.bounds:
             if bound not in beyond:
                 _bound(drawing, x_of(bound))
         for line, bound in enumerate(beyond, 1):
             _off_the_scale(drawing, bound, _ROW_PX + _TEXT_PX * line - 6, is_above=bound > high)
         least, most = min(strip.real), max(strip.real)
-        for x, is_within in dict.fromkeys((x_of(value), least <= value <= most) for value in strip.own):
-            _dot(drawing, x, is_within=is_within)
+        if isinstance(own := strip.marks, Quartiles):
+            _box(drawing, list(map(x_of, own.in_order)), (x_of(least), x_of(most)))
+        else:
+            for x, is_within in dict.fromkeys((x_of(value), least <= value <= most) for value in own):
+                _dot(drawing, x, is_within=is_within)
         yield Track(strip.label, drawing)
     yield _tick_labels({x_of(value): _figure(value) for value in (low, high)})
 
@@ -167,6 +197,20 @@ def _band(drawing: Element, ticks: Sequence[float]) -> None:
     add(drawing, "rect", x=f"{ticks[0]:g}%", y=4, width=f"{ticks[-1] - ticks[0]:g}%", height=14, fill=_BAND)
     for x in ticks:
         _line(drawing, (x, 4), (x, 18), stroke=_BAND_TICK)
+
+
+def _box(drawing: Element, quartiles: Sequence[float], real: tuple[float, float]) -> None:
+    """Draw a box with whiskers, and mark the part that lies beyond the `real` range."""
+    least, lower, median, upper, greatest = quartiles
+    for start, end, tone in (
+        (least, greatest, _TONES["plain"]),
+        (least, min(greatest, real[0]), _TONES["bad"]),
+        (max(least, real[1]), greatest, _TONES["bad"]),
+    ):
+        for low, high, width in ((start, end, 2), (max(start, lower), min(end, upper), 8)):
+            if low < high:
+                _line(drawing, (low, _MIDDLE), (high, _MIDDLE), stroke=tone, stroke_width=width)
+    _line(drawing, (median, _MIDDLE - 7), (median, _MIDDLE + 7), stroke=INK, stroke_width=2)
 
 
 def _bound(drawing: Element, x: float) -> None:
@@ -249,14 +293,22 @@ def scatter_plot(
             _line(drawing, (_LEFT, place), (_RIGHT, place), stroke=_GRID)
             _small_text(drawing, label, 0, round(place) + 4, "end")
             label_px = max(label_px, text_width(label))
-        for point in sorted(panel.rows, key=lambda point: point.is_ringed):
-            _marker(_origin(drawing, across(point.x), up(point.y)), point.series, is_ringed=point.is_ringed)
+        placed = [replace(point, x=across(point.x), y=up(point.y)) for point in panel.rows]
+        for point in sorted(_thinned(placed), key=lambda point: point.is_ringed):
+            _marker(_origin(drawing, point.x, point.y), point.series, is_ringed=point.is_ringed)
         tracks = [Track("", drawing), _tick_labels(across.labels())]
         charts.append(Chart(panel.title, f"y: {y}", tracks, f"x: {x}"))
     legend = [Track(name, _drawing()) for name in series]
     for number, key in enumerate(legend):
         _marker(_origin(key.drawing, 50, _MIDDLE), number, is_ringed=False)
     return Plot(path, description, charts, label_px, legend, caption)
+
+
+def _thinned(points: Sequence[Point]) -> Sequence[Point]:
+    """Keep one of many placed points for each series in each cell of about a marker's size."""
+    if len(points) <= _MOST_POINTS:
+        return points
+    return list({(each.series, each.is_ringed, each.x // 2, each.y // 7): each for each in points}.values())
 
 
 def _marker(origin: Element, series: int, *, is_ringed: bool) -> None:

@@ -1,11 +1,8 @@
 """What is still shown when there are more rows than a table holds."""
 
-from sgh_build.base.document.html import as_html
-from sgh_build.report.pages.selection import selection_report
-from sgh_build.study.records.report_data import ReportData
 from tests.projects import read_table, run
-from tests.report.awkward import ARABIC, CATEGORIES, FILTERS, GERMAN, LOOKALIKES, RELAXATION, candidate_id
-from tests.report.reading import Page, folder, page, report_data
+from tests.report.awkward import ARABIC, CATEGORIES, FILTERS, GERMAN, LOOKALIKES, candidate_id
+from tests.report.reading import folder, page, report_data
 
 
 def table_under(report, headers):
@@ -43,23 +40,3 @@ def test_the_pool_gives_the_failed_filters_of_those_that_a_relaxation_reached(aw
         ("final", "tight"),
         ("fails: tight", "tight"),
     ]
-
-
-def test_thousands_of_finals_give_a_short_report_that_keeps_the_odd_one(awkward):
-    report = ReportData.model_validate(report_data(awkward))
-    more = {slot: f"extra-{slot}" for slot in range(11, 3001)}
-
-    lists = {
-        name: [*(items[0].model_copy(update={"id": id_, "slot": slot}) for slot, id_ in more.items()), *items]
-        for name, items in report
-        if name in ("finals", "before_swaps", "shipped")
-    }
-    walk = [*report.walk, *(report.walk[0].model_copy(update={"id": name}) for name in more.values())]
-    large = report.model_copy(update=lists | {"walk": walk})
-    found = Page(as_html(selection_report(large)).decode())
-    assert len(found.rows) < 450
-    assert [GERMAN, "2,992 candidates", "taken for slots 1, 2 and 11 to 3000", ""] in found.rows
-    assert [row[0] for row in found.rows if row[-1] == f"the rule under {RELAXATION}"] == ["10"]
-    assert all(
-        f"Slot {slot}: {name}" in found.text for slot, name in zip((3, 5, 7, 9), CATEGORIES[1:], strict=True)
-    )

@@ -187,7 +187,7 @@ def test_a_swap_leaves_the_pictures_of_other_finals(built):
     edit_manifest(built, lambda data: data.update(swaps=[swap]))
     after = snapshot(folder(build(built)))
     changed = {name for name in before if name.startswith("doc/slot") and before[name] != after[name]}
-    assert changed == {"doc/slot-02.png", "doc/slot-02.crop.png"}
+    assert changed == {"doc/slot-02.png"}
 
 
 def test_row_order_changes_no_byte_and_a_rebuild_decodes_nothing(built, monkeypatch):

@@ -16,6 +16,7 @@ from sgh_build.pipeline.stages.run import BuildOutcome, Files, run_stages
 from sgh_build.pipeline.stages.selection import SelectionOutcome
 from sgh_build.report import REPORT, WORDING
 from sgh_build.report.card_figures import card_figures
+from sgh_build.report.tables import check_tables
 from sgh_build.report.writing import report_files
 from sgh_build.study.manifest.value_origins import PIXEL_DIGEST
 from sgh_build.study.records.build_folder import LABEL_MAPS
@@ -47,7 +48,7 @@ def contents_of(context: BuildContext, history: History | None) -> BuildContents
     """Run a study's stages, and return the lock and the files that follow from them."""
     check_shape(context.study)
     outcome = run_stages(context, history)
-    data = _images(outcome) | _records(outcome)
+    data = _images(outcome) | _records(outcome) | check_tables(outcome)
     context.configured(REPORT)
     report, reports = report_files(outcome)
     if any(name.startswith(REAL) for name in data | reports):

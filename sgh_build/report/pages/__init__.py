@@ -1,7 +1,6 @@
 """The pages of a build's report, each written from its data. The sections that they share are here."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from operator import itemgetter
+from collections.abc import Iterator, Sequence
 
 from sgh_build.base.document import (
     Alarm,
@@ -18,39 +17,53 @@ from sgh_build.base.document import (
     left_out,
     table,
 )
-from sgh_build.base.text import counted
-from sgh_build.study.records.checks import TWINS, Caveat
-from sgh_build.study.records.report_data import ReportData
+from sgh_build.base.text import aligned, counted, slots
+from sgh_build.report.listing import kept_out_shown
+from sgh_build.study.records.checks import IMAGE_CHECKS, TWINS, Caveat, SlotsByOutcome
+from sgh_build.study.records.report_data import Quartiles, ReportData
 
 REPORT_DATA_FILE = "SELECTION.json"
 REPORT_PAGE = "SELECTION"
 RESULTS_PAGE = "screens/RESULTS"
 INDEX_PAGE = "doc/index"
+POOL_FILE = "selection/pool.csv"
+FINALS_FILE = "screens/finals.csv"
+KEPT_OUT_FILE = "screens/kept-out.csv"
 
 _FAULTS_SHOWN = 20
+_RANGES_SHOWN = 4
+_GRAVEST_FIRST = ("failed", "allowed", "not measurable")
 
 
-def finals_table(report: ReportData, headers: Sequence[str], rows: Sequence[Sequence[Cell]]) -> list[Block]:
-    """Return a table whose rows each begin with a final's slot.
+def outcomes_table(finals: int, outcomes: SlotsByOutcome) -> list[Block]:
+    """Return a row for each check and outcome that some of so many finals have."""
+    rows: list[list[Cell]] = []
+    for check, words in IMAGE_CHECKS.items():
+        own = outcomes.get(check, {})
+        for outcome, numbers in sorted(own.items(), key=lambda pair: _GRAVEST_FIRST.index(pair[0])):
+            name = Alarm("FAILED") if outcome == "failed" else Strong(outcome)
+            rows.append([check, name, len(numbers), slots(numbers, most=_RANGES_SHOWN)])
+        if passed := finals - sum(map(len, own.values())):
+            rows.append([check, words, passed, "all others" if own else "all"])
+    return table(["check", "outcome", "finals", "which"], rows, most=None)
 
-    If there are too many, those that are shown cover every category, outcome of a check, swap and relaxation.
-    """
-    swapped = {cost.swap.slot for cost in report.swaps}
-    relaxations = {concession.slot: concession.relaxation for concession in report.concessions}
-    kinds = {
-        str(final.slot): (
-            final.category,
-            final.slot in swapped,
-            relaxations.get(final.slot),
-            *(result.outcome for result in final.checks.values()),
-        )
-        for final in report.shipped
-    }
 
-    def kind(row: Sequence[Cell]) -> Hashable:
-        return kinds[row[0].text if isinstance(row[0], Link) else str(row[0])]
+def quartiles_table(headers: Sequence[str], rows: Sequence[tuple[Sequence[Cell], Quartiles]]) -> list[Block]:
+    """Return a table of how some values are spread. `headers` are those of the cells that begin each row."""
+    cells: list[list[Cell]] = []
+    for names, each in rows:
+        least, lower, median, upper, greatest = aligned(each.in_order)
+        cells.append([*names, each.count, median, span(lower, upper), span(least, greatest)])
+    return table([*headers, "finals", "median", "middle half", "range"], cells, most=None)
 
-    return table(headers, rows, rest_in=REPORT_DATA_FILE, group=kind)
+
+def span(low: str, high: str) -> str:
+    return low if low == high else f"{low} to {high}"
+
+
+def rows_are_in(file: str) -> Paragraph:
+    """Point from a summary to the table that it sums up."""
+    return Paragraph(("Every final has a row in", Link(f"{file}.", file)))
 
 
 def real_tissue_warning(report: ReportData) -> list[Block]:
@@ -78,14 +91,22 @@ def failure_notice(report: ReportData) -> list[Block]:
 
 def kept_out_section(report: ReportData) -> Iterator[Block]:
     """List and picture the candidates that would fail a check as finals."""
-    if not report.kept_out:
+    if not (report.kept_out or report.is_summary):
         return
     yield Heading("Kept out")
-    yield Paragraph(f"{counted(len(report.kept_out), 'candidate')} would fail a check as a final.")
-    rows: list[list[Cell]] = [
-        [candidate.id, candidate.category, candidate.why] for candidate in report.kept_out
+    yield Paragraph(
+        f"{counted(len(report.kept_out), 'candidate')} would fail a check as a final. No threshold depends "
+        "on the size of the pool, so a larger one loses more sound images to false alarms."
+    )
+    counts: list[list[Cell]] = [
+        [count.check, count.searched, count.kept_out, count.expected_in_words]
+        for count in report.check_counts
     ]
-    yield from table(["candidate", "category", "why"], rows, rest_in=REPORT_DATA_FILE, group=itemgetter(1))
+    yield from table(["check", "candidates searched", "kept out", "expected by chance"], counts)
+    shown = kept_out_shown(report.kept_out)
+    rows: list[list[Cell]] = [[candidate.id, candidate.category, candidate.why] for candidate in shown]
+    yield from table(["candidate", "category", "why"], rows, most=None)
+    yield from left_out(len(report.kept_out), KEPT_OUT_FILE, len(shown))
     pictures = [
         Picture(
             candidate.picture,

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from decimal import Decimal
 
-from sgh_build.base.document import Block, Cell, Heading, Paragraph, Strong, bullets, table
+from sgh_build.base.document import Block, Cell, Heading, Paragraph, Strong, bullets, left_out, table
 from sgh_build.base.text import counted, percent
-from sgh_build.report.pages import finals_table
+from sgh_build.report.pages import FINALS_FILE
 from sgh_build.study.records.exposure import Exposure, Memorisation
 from sgh_build.study.records.report_data import ReportData
 
@@ -28,7 +28,9 @@ def exposure_section(report: ReportData) -> Iterator[Block]:
         for final in report.shipped
         if final.link
     ]
-    yield from finals_table(report, ["slot", "closest field of its patient", "over the threshold"], links)
+    yield from table(["slot", "closest field of its patient", "over the threshold"], links, most=None)
+    if report.is_summary and exposure.linkage.finals:
+        yield from left_out(exposure.linkage.finals.linked, FINALS_FILE, len(links))
     yield Paragraph(
         "A copy holds a real field's pixels, and a redrawing its layout. Only what was searched can be "
         "counted, so where that is not all, the true numbers may be higher."

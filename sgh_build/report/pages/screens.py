@@ -16,24 +16,29 @@ from sgh_build.base.document import (
     Picture,
     Strong,
     Words,
-    left_out,
+    bullets,
     table,
 )
 from sgh_build.base.text import counted, listed, percent, slots
 from sgh_build.report.pages import (
+    FINALS_FILE,
     REPORT_DATA_FILE,
     REPORT_PAGE,
     RESULTS_PAGE,
     failure_notice,
-    finals_table,
     kept_out_section,
+    quartiles_table,
     real_tissue_warning,
+    rows_are_in,
 )
-from sgh_build.study.records.checks import COPY, failed
+from sgh_build.study.records.checks import COPY, NOT_RUN
 from sgh_build.study.records.report_data import FinalScreening, ReportData, Screening
 from sgh_build.study.records.step_results import MatchRecord, detail
 
-_FINDINGS_SHOWN = 200
+_HOW_PICTURED = (
+    "The final is on the left and the real field on the right, with any flip or quarter turn undone. "
+    "A small place is framed in green within its surroundings. Positions are at the canvas's scale."
+)
 
 
 def screen_results(report: ReportData) -> Document:
@@ -44,6 +49,12 @@ def screen_results(report: ReportData) -> Document:
         Paragraph(("The selection itself is described in", Link("the report.", f"{REPORT_PAGE}.md"))),
         *kept_out_section(report),
         *(block for screen in report.screens for block in _screen(screen, report)),
+        *(
+            block
+            for caveat in report.caveats
+            if caveat.topic == NOT_RUN
+            for block in (Heading(caveat.title), Paragraph(caveat.text))
+        ),
     ]
     return Document(RESULTS_PAGE, f"{report.name}: screens", blocks)
 
@@ -67,12 +78,13 @@ def screens_in_brief(report: ReportData) -> Iterator[Block]:
         [
             screen.part.name,
             _verdict(screen, report),
-            screen.findings + sum(bool(final.failure) for final in screen.finals),
+            screen.findings + screen.whole_failures,
             percent(screen.least_share),
             screen.summary,
         ]
         for screen in report.screens
     ]
+    rows += [[screen.name, Strong("It did not run."), None, None, screen.why] for screen in report.not_run]
     yield from table(
         ["screen", "result for the finals", "findings", "least share searched", "purpose"],
         rows,
@@ -81,11 +93,11 @@ def screens_in_brief(report: ReportData) -> Iterator[Block]:
 
 
 def _verdict(screen: Screening, report: ReportData) -> Words:
-    harmless = [slot for slot in screen.with_findings if slot not in screen.failed]
-    failing = {final.slot for final in report.shipped if failed(final.checks).keys() & {screen.check}}
-    allowed = [slot for slot in screen.failed if slot not in failing]
+    found, failing = set(screen.failed), set(report.checks.get(screen.check, {}).get("failed", ()))
+    harmless = [slot for slot in screen.with_findings if slot not in found]
+    allowed = sorted(found - failing)
     parts = (
-        Alarm(f"Fails {slots(fails)}.") if (fails := sorted(failing & {*screen.failed})) else "",
+        Alarm(f"Fails {slots(fails)}.") if (fails := sorted(failing & found)) else "",
         Strong(f"Found in {slots(allowed)}, and allowed.") if allowed else "",
         Strong(f"Not measurable in {slots(screen.unscreened)}.") if screen.unscreened else "",
         f"Resemblance in {slots(harmless)}, with no confirmed copy." if harmless else "",
@@ -95,11 +107,15 @@ def _verdict(screen: Screening, report: ReportData) -> Words:
 
 def _screen(screen: Screening, report: ReportData) -> Iterator[Block]:
     yield Heading(f"The {screen.part.name} screen")
-    metrics = list(dict.fromkeys(name for final in screen.finals for name in final.measured.values))
+    metrics = list(
+        dict.fromkeys([*(name for final in screen.finals for name in final.measured.values), *screen.values])
+    )
     defined = [
         (Strong(f"{name}:"), report.definitions[name]) for name in metrics if name in report.definitions
     ]
     yield Bullets([*_facts(screen), *defined])
+    if report.is_summary:
+        yield from _summary(screen)
     rows: list[list[Cell]] = [
         [
             final.slot,
@@ -123,8 +139,28 @@ def _screen(screen: Screening, report: ReportData) -> Iterator[Block]:
         "best score below it",
         "not measurable",
     ]
-    yield from finals_table(report, headers, rows)
+    yield from table(headers, rows, most=None)
+    if report.is_summary:
+        yield rows_are_in(FINALS_FILE)
     yield from _findings(screen)
+    yield from _nearest_misses(screen)
+
+
+def _summary(screen: Screening) -> Iterator[Block]:
+    yield from quartiles_table(["metric"], [([name], each) for name, each in screen.values.items()])
+    yield from bullets(
+        [
+            (Strong(f"Not measurable for {counted(count, 'final')}:"), f"{reason}.")
+            for reason, count in screen.why_unscreened.items()
+        ],
+        rest_in=REPORT_DATA_FILE,
+    )
+    if shown := sum(bool(final.findings or final.failure) for final in screen.finals):
+        total = counted(len({*screen.with_findings, *screen.failed}), "final")
+        others = ", and those that came nearest to one" * (len(screen.finals) > shown)
+        yield Paragraph(f"The rows are {shown:,} of {total} with a finding{others}.")
+    elif screen.finals:
+        yield Paragraph("The rows are the finals that came nearest to a finding.")
 
 
 def _facts(screen: Screening) -> Iterator[Words]:
@@ -143,7 +179,7 @@ def _facts(screen: Screening) -> Iterator[Words]:
     yield Strong("Settings:"), f"{', '.join(settings)}."
     yield from ((Strong("Calibration:"), note.replace("`", "'")) for note in screen.notes)
     if screen.not_searched:
-        yield Strong("References too flat or small to search:"), f"{listed(screen.not_searched)}."
+        yield Strong("References too flat or small to search:"), f"{screen.unsearched_in_words}."
 
 
 def _value(searched: FinalScreening, metric: str, screen: Screening) -> Cell:
@@ -173,15 +209,29 @@ def _findings(screen: Screening) -> Iterator[Block]:
         for final in finals
         for finding in final.findings
         if finding.picture
-    ][:_FINDINGS_SHOWN]
+    ]
     if pictures:
         yield Heading("Findings", 3)
-        yield Paragraph(
-            "The final is on the left and the real field on the right, with any flip or quarter turn undone. "
-            "A small place is framed in green within its surroundings. Positions are at the canvas's scale."
-        )
+        yield Paragraph(_HOW_PICTURED)
         yield Gallery(pictures, columns=2)
-    yield from left_out(screen.findings, REPORT_DATA_FILE, len(pictures))
+    if rest := screen.findings - len(pictures):
+        yield Paragraph(f"Not pictured: {counted(rest, 'finding')}. Each is in its final's provenance.")
+
+
+def _nearest_misses(screen: Screening) -> Iterator[Block]:
+    pictures = [
+        Picture(
+            final.nearest_picture,
+            f"Slot {final.slot} beside {final.nearest.reference}",
+            (Strong(f"Slot {final.slot}: no finding."), final.nearest.places),
+        )
+        for final in screen.finals
+        if final.nearest and final.nearest_picture
+    ]
+    if pictures:
+        yield Heading("The nearest misses", 3)
+        yield Paragraph(f"These stayed under the threshold, and came closest to it. {_HOW_PICTURED}")
+        yield Gallery(pictures, columns=2)
 
 
 def _caption(slot: int, match: MatchRecord, screen: Screening) -> Words:

@@ -29,15 +29,20 @@ from sgh_build.report.finals_realism import label_section, realism_section
 from sgh_build.report.limits import LEAST_FINALS, LEAST_HELDOUT, decision_logs
 from sgh_build.report.metrics import declared_metric, metric_named, name_and_direction
 from sgh_build.report.pages import (
+    FINALS_FILE,
     INDEX_PAGE,
+    POOL_FILE,
     REPORT_DATA_FILE,
     REPORT_PAGE,
     RESULTS_PAGE,
     failure_notice,
-    finals_table,
     kept_out_section,
     limits_section,
+    outcomes_table,
+    quartiles_table,
     real_tissue_warning,
+    rows_are_in,
+    span,
 )
 from sgh_build.report.pages.exposure import exposure_section
 from sgh_build.report.pages.screens import screens_in_brief
@@ -58,14 +63,12 @@ from sgh_build.study.rule import PATIENT, Constraint, RankStep
 from sgh_build.study.rule.bounds import SYMBOLS
 from sgh_build.study.rule.result import WalkStep
 
-_POOL_FILE = "selection/pool.csv"
-
 _CATEGORY_COLUMNS = 6
 _SWAPS_SHOWN = 20
 
 _FINALS_PICTURED = 24
 _METRIC_COLUMNS = 6
-_FINALS_IN_LADDER = 200
+_SKIPS_IN_SUMMARY = 12
 
 
 def selection_report(report: ReportData) -> Document:
@@ -117,7 +120,9 @@ def _opening(report: ReportData) -> Iterator[Block]:
 def _finals(report: ReportData) -> Iterator[Block]:
     yield Heading("Finals")
     is_wide = report.canvas.width > report.canvas.height
-    pictured = from_each_group(report.shipped, _FINALS_PICTURED, attrgetter("category"))
+    if report.is_summary:
+        yield from _finals_by_category(report)
+    pictured = from_each_group(report.shipped, _FINALS_PICTURED, attrgetter("category", "why_listed"))
     pictures = [_thumbnail(report, final) for final in pictured]
     yield Gallery(pictures, columns=3 if is_wide else 4)
     yield Paragraph((Link("The picture index", f"{INDEX_PAGE}.md"), "shows them whole and at 1:1."))
@@ -128,21 +133,43 @@ def _finals(report: ReportData) -> Iterator[Block]:
             listed(final.donors) if len(final.donors) < 3 else counted(len(final.donors), "field"),
             "not measurable" if final.layout_inheritance is None else percent(final.layout_inheritance),
             _how_chosen(report, final),
+            final.why_listed,
         ]
         for final in report.shipped
     ]
     headers = ["slot", "category", "candidate", "arm", "class", "donors", "layout inherited", "chosen by"]
-    yield from finals_table(report, headers, rows)
+    yield from table([*headers, "listed as"], rows, most=None)
     if report.metrics:
         yield Paragraph("The values that the rule saw. Those that it measured are from before any overlay.")
-    for start in range(0, len(report.metrics), _METRIC_COLUMNS):
-        yield from _values_table(report, report.shipped, report.metrics[start : start + _METRIC_COLUMNS])
+    yield from _values_tables(report, report.shipped, report.metrics)
+
+
+def _finals_by_category(report: ReportData) -> Iterator[Block]:
+    numbers: dict[str, list[int]] = {name: [] for name in report.categories}
+    for pick in report.finals:
+        numbers[pick.category].append(pick.slot)
+    rows: list[list[Cell]] = [
+        [name, report.categories[name].label, len(own), slots(own) if own else None]
+        for name, own in numbers.items()
+    ]
+    yield from table(["category", "label", "finals", "which"], rows, most=None)
+    yield Paragraph(
+        (
+            f"This report sums the finals up, and lists {len(report.shipped):,}: those that stand out, and "
+            "examples from all through each category. They are no random sample. Every final has a row in",
+            Link(POOL_FILE, POOL_FILE),
+            "with its values, and in",
+            Link(FINALS_FILE, FINALS_FILE),
+            "with its checks.",
+        )
+    )
 
 
 def _thumbnail(report: ReportData, final: FinalSummary) -> Picture:
     alarm = Alarm(f"(fails {listed(failures)})") if (failures := failed(final.checks)) else ""
     name, label = f"Slot {final.slot}", report.categories[final.category].label
-    return Picture(final.overview, name, (Strong(f"{name}:"), label, alarm))
+    remark = alarm or (final.why_listed and f"({final.why_listed})")
+    return Picture(final.overview, name, (Strong(f"{name}:"), label, remark))
 
 
 def _how_chosen(report: ReportData, final: FinalSummary) -> Words:
@@ -153,12 +180,25 @@ def _how_chosen(report: ReportData, final: FinalSummary) -> Words:
     return Strong("a swap") if is_swapped else "the rule", Strong(f"under {under}") if under else ""
 
 
-def _values_table(report: ReportData, shipped: Sequence[FinalSummary], metrics: Sequence[str]) -> list[Block]:
-    rows: list[list[Cell]] = [
-        [final.slot, final.category, *map(final.values.get, metrics)] for final in shipped
-    ]
-    headers = ["slot", "category", *(_name_with_origin(report, metric) for metric in metrics)]
-    return finals_table(report, headers, rows)
+def _values_tables(
+    report: ReportData, shipped: Sequence[FinalSummary], metrics: Sequence[str]
+) -> Iterator[Block]:
+    """Yield some metrics with a row for each final, or in a summary with one for each metric and category."""
+    if report.is_summary:
+        spreads = [
+            ([_name_with_origin(report, metric), category], quartiles)
+            for metric in metrics
+            for category, quartiles in report.values.get(metric, {}).items()
+        ]
+        yield from quartiles_table(["metric", "category"], spreads)
+        return
+    for start in range(0, len(metrics), _METRIC_COLUMNS):
+        names = metrics[start : start + _METRIC_COLUMNS]
+        rows: list[list[Cell]] = [
+            [final.slot, final.category, *map(final.values.get, names)] for final in shipped
+        ]
+        headers = ["slot", "category", *(_name_with_origin(report, metric) for metric in names)]
+        yield from table(headers, rows, most=None)
 
 
 def _checks(report: ReportData) -> Iterator[Block]:
@@ -167,8 +207,12 @@ def _checks(report: ReportData) -> Iterator[Block]:
         "These hold for every final, whatever the rule. Not measurable is neither a pass nor a failure: the "
         "screen could not be relied on to find anything there."
     )
+    if report.is_summary:
+        yield from outcomes_table(len(report.finals), report.checks)
+        yield rows_are_in(FINALS_FILE)
+        return
     rows = [[final.slot, *(_check_outcome(final, name) for name in IMAGE_CHECKS)] for final in report.shipped]
-    yield from finals_table(report, ["slot", *IMAGE_CHECKS], rows)
+    yield from table(["slot", *IMAGE_CHECKS], rows, most=None)
 
 
 def _check_outcome(final: FinalSummary, check: CheckName) -> Cell:
@@ -252,21 +296,16 @@ def _field_count(count: FieldCount) -> str:
 
 def _band_row(report: ReportData, band: RealRange) -> list[Cell]:
     outside = [
-        f"{slots(numbers)} {side}"
+        f"{f'{len(numbers):,}' if report.is_summary else slots(numbers)} {side}"
         for side, numbers in (("below", band.below), ("above", band.above))
         if numbers
     ]
-    low, middle, high, *own = aligned(
-        [band.real[0], band.median, band.real[-1], *sorted(band.finals.values())]
-    )
+    ends = [band.of_finals.least, band.of_finals.greatest] if band.of_finals else []
+    low, middle, high, *own = aligned([band.real[0], band.median, band.real[-1], *ends])
     return [
         *(_name_with_origin(report, band.metric), band.category, len(band.real)),
-        *(_span(low, high), middle, _span(own[0], own[-1]) if own else None, "; ".join(outside)),
+        *(span(low, high), middle, span(*own) if own else None, "; ".join(outside)),
     ]
-
-
-def _span(low: str, high: str) -> str:
-    return low if low == high else f"{low} to {high}"
 
 
 def _envelope(report: ReportData) -> Iterator[Block]:
@@ -286,13 +325,16 @@ def _envelope(report: ReportData) -> Iterator[Block]:
             "percentile is the share of held-out fields that lie as close or closer, so 100 means at least "
             "as unusual as all of them."
         )
+        if report.is_summary:
+            yield from _values_tables(report, [], ["envelope_d", "envelope_percentile"])
+            return
         headers = [
             "slot",
             _name_with_origin(report, "envelope_d"),
             "percentile",
             "features that add most to it",
         ]
-        yield from finals_table(report, headers, rows)
+        yield from table(headers, rows, most=None)
 
 
 def _feature(feature: Feature) -> str:
@@ -302,14 +344,15 @@ def _feature(feature: Feature) -> str:
 
 def _beside_its_control(report: ReportData, metric: str, control: str, meaning: str) -> Iterator[Block]:
     """Show a metric beside the figure that it is to be read against."""
-    if having := [final for final in report.shipped if final.values.get(metric) is not None]:
+    if metric in report.values:
+        having = [final for final in report.shipped if final.values.get(metric) is not None]
         yield Heading(_metric(report, metric).title, 3)
         if metric in report.declared:
             yield Paragraph(f"{metric} is only declared, so no measured {control} can be set against it.")
-            yield from _values_table(report, having, [metric])
+            yield from _values_tables(report, having, [metric])
         else:
             yield Paragraph(meaning)
-            yield from _values_table(report, having, [metric, control])
+            yield from _values_tables(report, having, [metric, control])
 
 
 def _overlays(report: ReportData) -> Iterator[Block]:
@@ -321,12 +364,9 @@ def _overlays(report: ReportData) -> Iterator[Block]:
             [slot, overlay.name, overlay.summary, Link("original", overlay.original)]
             for slot, overlay in drawn
         ]
-        yield from table(
-            ["slot", "overlay", "what was drawn", "without it"],
-            rows,
-            rest_in=REPORT_DATA_FILE,
-            group=itemgetter(1),
-        )
+        yield from table(["slot", "overlay", "what was drawn", "without it"], rows, most=None)
+        if report.is_summary:
+            yield Paragraph("These are the listed finals. The folder overlay/ has a record for each overlay.")
 
 
 def _classes(report: ReportData) -> Iterator[Block]:
@@ -348,7 +388,7 @@ def _classes(report: ReportData) -> Iterator[Block]:
             for best in comparison.best
             if not best.crop
         )
-    yield from left_out(len(report.categories), _POOL_FILE, len(report.comparisons))
+    yield from left_out(len(report.categories), POOL_FILE, len(report.comparisons))
 
 
 def _class_pictures(comparison: ClassComparison) -> Iterator[Picture]:
@@ -377,7 +417,7 @@ def _pool(report: ReportData) -> Iterator[Block]:
         (
             "An arm is one way of making images, and its provenance class says what it takes from real "
             "fields. Every candidate, with its values and what became of it, is in",
-            Link(f"{_POOL_FILE}.", _POOL_FILE),
+            Link(f"{POOL_FILE}.", POOL_FILE),
         )
     )
     categories = list(report.categories) if 1 < len(report.categories) <= _CATEGORY_COLUMNS else []
@@ -398,7 +438,7 @@ def _pool(report: ReportData) -> Iterator[Block]:
     if report.excluded:
         yield Heading("Excluded", 3)
         yield Paragraph(f"{counted(len(report.excluded), 'more candidate')} never entered the pool.")
-        yield from table(["candidate", "why"], list(report.excluded.items()), rest_in=_POOL_FILE)
+        yield from table(["candidate", "why"], list(report.excluded.items()), rest_in=POOL_FILE)
 
 
 def _funnel(report: ReportData) -> Iterator[Block]:
@@ -441,17 +481,18 @@ def _ladder(report: ReportData) -> Iterator[Block]:
 def _ladder_rows(report: ReportData) -> Iterator[list[Cell]]:
     """Yield a row for each step of the walk. In a long walk, like steps are summed up after their category.
 
-    Finals are summed up only where there are very many, and their row then gives their slots.
+    Finals are summed up only in a summary, and their row then gives their slots.
     """
     taken = {pick.id: pick.slot for pick in report.before_swaps}
     finals = {pick.id: pick.slot for pick in report.finals}
-    swapped = {name for name, slot in taken.items() if finals.get(name) != slot}
+    swapped = [name for name, slot in taken.items() if finals.get(name) != slot]
+    most_skips = _SKIPS_IN_SUMMARY if report.is_summary else ROWS_SHOWN
 
     def kind(step: WalkStep) -> tuple[str, str | None, str | None]:
         return step.category, step.by, step.relaxation
 
-    skips = from_each_group([step for step in report.walk if step.by], ROWS_SHOWN, kind)
-    shown = {*(step.id for step in skips), *(taken if len(taken) <= _FINALS_IN_LADDER else swapped)}
+    skips = from_each_group([step for step in report.walk if step.by], most_skips, kind)
+    shown = {*(step.id for step in skips), *(swapped[:_SWAPS_SHOWN] if report.is_summary else taken)}
     for category in report.categories:
         others: dict[tuple[str, str | None, str | None], list[WalkStep]] = {}
         for step in (step for step in report.walk if step.category == category):
@@ -654,7 +695,8 @@ def _bands_plot(report: ReportData) -> Plot:
     strips: dict[str, list[Strip]] = {}
     for band in report.bands:
         bounds = [limit.value for limit in report.limits_of(band.category) if limit.metric == band.metric]
-        strip = Strip(band.category, band.real, list(band.finals.values()), bounds)
+        own = band.of_finals if report.is_summary else list(band.finals.values())
+        strip = Strip(band.category, band.real, own or [], bounds)
         strips.setdefault(band.metric, []).append(strip)
     panels = []
     for name, rows in strips.items():

@@ -1,5 +1,6 @@
 """The checks that hold for every final, whatever the rule, and their results."""
 
+from collections.abc import Mapping
 from typing import Final, Literal, TypeAlias
 
 from pydantic import Field
@@ -45,6 +46,20 @@ class CheckResult(Model):
 Checks: TypeAlias = dict[CheckName, CheckResult]
 
 
+SlotsByOutcome: TypeAlias = dict[CheckName, dict[CheckOutcome, list[int]]]
+
+
+def slots_by_outcome(finals: Mapping[int, Checks]) -> SlotsByOutcome:
+    """Turn the checks of each slot into the slots of each check, by outcome. Passes are left out."""
+    found: SlotsByOutcome = {}
+    for slot, checks in finals.items():
+        for name, result in checks.items():
+            outcomes = found.setdefault(name, {})
+            if result.outcome != "passed":
+                outcomes.setdefault(result.outcome, []).append(slot)
+    return found
+
+
 def failed(checks: Checks) -> dict[CheckName, str]:
     """Return the evidence of each check that failed."""
     return {name: result.evidence for name, result in checks.items() if result.outcome == "failed"}
@@ -68,10 +83,18 @@ class KeptOut(Model):
     picture: str | None = Field(None, description="Both places side by side, if they were drawn.")
 
     @property
+    def stated(self) -> dict[CheckName, str]:
+        """The failures to state. For a copy that is the only one, since the others follow from it."""
+        return {COPY: self.failed[COPY]} if COPY in self.failed else self.failed
+
+    @property
     def why(self) -> str:
-        """The failures as sentences. For a copy only that is stated, since the others follow from it."""
-        stated = {COPY: self.failed[COPY]} if COPY in self.failed else self.failed
-        return " ".join(f"It fails the check '{name}': {evidence}." for name, evidence in stated.items())
+        """The stated failures as sentences."""
+        return " ".join(f"It fails the check '{name}': {evidence}." for name, evidence in self.stated.items())
+
+
+NOT_RUN: Final = "not-run"
+"""The topic of the caveat on a screen that did not run."""
 
 
 class Caveat(Model):

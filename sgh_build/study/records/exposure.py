@@ -83,6 +83,8 @@ class Linkage(Model):
             return
         if self.is_chosen_on:
             yield "The rule chose the finals by this very score, so few links are no independent evidence."
+        if self.control and (expected := self.control.share.value * self.finals.images) >= 1:
+            yield f"At the held-out tissue's rate, chance would link about {expected:,.0f} of the finals."
         if self.outcome != "above chance" and self.finals.linked and self.control:
             yield (
                 f"Chance might link up to {percent(self.control.share.high)} of the finals. More held-out "

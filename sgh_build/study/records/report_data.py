@@ -1,18 +1,53 @@
 """`SELECTION.json`, from which every report is written, and `selection/fits.json`."""
 
-from typing import Literal
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Literal, Self
 
 from pydantic import Field, JsonValue
 
+from sgh_build.base.text import listed
 from sgh_build.base.values import Model, Number
 from sgh_build.study.manifest import Canvas, Category, Source
-from sgh_build.study.records.checks import Caveat, CheckName, Checks, KeptOut
+from sgh_build.study.records.checks import Caveat, CheckName, Checks, KeptOut, SlotsByOutcome
 from sgh_build.study.records.exposure import Exposure
 from sgh_build.study.records.history import History
 from sgh_build.study.records.realism import FinalsRealism, LabelResult
 from sgh_build.study.records.step_results import MatchRecord, MeasuredValues, PartRecord
 from sgh_build.study.rule import Criteria, Reject, Relaxation, Swap
+from sgh_build.study.rule.bounds import median
 from sgh_build.study.rule.result import Selection
+
+
+class Quartiles(Model):
+    """How the values of one metric are spread."""
+
+    count: int
+    least: Number
+    lower: Number
+    median: Number
+    upper: Number
+    greatest: Number
+
+    @property
+    def in_order(self) -> list[Decimal]:
+        return [self.least, self.lower, self.median, self.upper, self.greatest]
+
+    @classmethod
+    def of(cls, values: Iterable[Decimal | None]) -> Self | None:
+        """Sum up some values without their blanks, or return None if all are blank."""
+        known = sorted(value for value in values if value is not None)
+        if not known:
+            return None
+        quarter = (len(known) - 1) // 4
+        return cls(
+            count=len(known),
+            least=known[0],
+            lower=known[quarter],
+            median=median(known),
+            upper=known[~quarter],
+            greatest=known[-1],
+        )
 
 
 class CandidateCounts(Model):
@@ -53,9 +88,15 @@ class RealRange(Model):
     metric: str
     real: list[Number] = Field(min_length=1, description="In ascending order, without blanks.")
     median: Number
-    finals: dict[int, Number] = Field(description="By slot, without blanks.")
+    finals: dict[int, Number] = Field(description="Those under `shipped`, by slot and without blanks.")
+    of_finals: Quartiles | None = Field(None, description="Over every final. Null if none has a value.")
     below: list[int] = Field(description="The slots that lie below every real field.")
     above: list[int] = Field(description="The slots that lie above every real field.")
+
+    @property
+    def final_count(self) -> int:
+        """The number of finals that have a value."""
+        return self.of_finals.count if self.of_finals else len(self.finals)
 
 
 class Variety(Model):
@@ -106,7 +147,8 @@ class FinalSummary(Model):
     checks: Checks = {}
     file: str
     overview: str
-    crop: str
+    crop: str | None = Field(description="Null where the overview is at 1:1.")
+    why_listed: str = Field("", description="Empty if every final is listed.")
 
 
 class RankedCandidate(Model):
@@ -167,6 +209,7 @@ class FinalScreening(Model):
     failing: int
     failure: str = Field("", description="Why the final fails as a whole.")
     nearest: MatchRecord | None = Field(description="The closest place below the threshold.")
+    nearest_picture: str | None = Field(None, description="Drawn for the nearest misses among many finals.")
 
 
 class Screening(Model):
@@ -178,13 +221,49 @@ class Screening(Model):
     covers: str
     cannot_show: str
     notes: list[str] = Field(description="What the screen says of its threshold and calibration.")
-    not_searched: list[str] = Field(description="References that are too flat or too small for it.")
+    not_searched: list[str] = Field(description="Some references that are too flat or too small for it.")
+    more_not_searched: int = Field(0, description="How many others there are, at least.")
     least_share: Number | None = Field(description="The least share searched, among finals with a value.")
     findings: int
+    whole_failures: int = Field(0, description="The finals that fail as a whole, with no place to show.")
     with_findings: list[int] = Field(description="The slots in which it found anything.")
     failed: list[int] = Field(description="The slots that it fails, even if that is allowed.")
     unscreened: list[int] = Field(description="Slots for which it gives no value.")
-    finals: list[FinalScreening]
+    why_unscreened: dict[str, int] = Field({}, description="Their number, by reason.")
+    values: dict[str, Quartiles] = Field({}, description="By metric, over every final.")
+    finals: list[FinalScreening] = Field(
+        description="All of up to 60 finals. Of more, some with findings, and the nearest misses."
+    )
+
+    @property
+    def unsearched_in_words(self) -> str:
+        """The first few references that it could not search, and the number of the others."""
+        return listed(self.not_searched, more=self.more_not_searched)
+
+
+class SkippedScreen(Model):
+    """A screen that did not run, since it would take too long."""
+
+    name: str
+    why: str
+    metric: str = Field(description="It runs where the rule names this.")
+
+
+class CheckCount(Model):
+    """How many candidates one check kept out, beside how many it would by chance."""
+
+    check: CheckName
+    kept_out: int = Field(description="A copy counts only for `copy`.")
+    searched: int | None = Field(description="The candidates that its screen could fail. Null for `twins`.")
+    expected: Number | None = Field(description="False alarms among those. Null if no rate is known.")
+
+    @property
+    def expected_in_words(self) -> str:
+        if self.expected is None:
+            return "no rate is known"
+        return (
+            f"about {self.expected:,.0f}" if self.expected >= 1 else "less than 1" if self.expected else "0"
+        )
 
 
 class Licence(Model):
@@ -224,15 +303,29 @@ class ReportData(Selection):
     relaxations: dict[str, Relaxation]
     rejects: list[Reject]
     swaps: list[SwapCost]
-    shipped: list[FinalSummary]
+    shipped: list[FinalSummary] = Field(
+        description="All of up to 60 finals. Of more, those to look at first."
+    )
+    checks: SlotsByOutcome = Field({}, description="By check, the slots with each outcome but `passed`.")
+    values: dict[str, dict[str, Quartiles]] = Field(
+        {}, description="By metric and category, over every final."
+    )
+    from_heldout: list[int] = Field([], description="The slots that a held-out patient's field conditioned.")
     comparisons: list[ClassComparison]
     screens: list[Screening]
+    not_run: list[SkippedScreen] = []
     kept_out: list[KeptOut] = []
+    check_counts: list[CheckCount] = []
     exposure: Exposure | None = Field(None, description="Null if no reference has a file.")
     sources: list[Licence]
     without_source: list[str]
     history: History | None
     by_hand: list[str] = Field(description="The rejects and swaps, as a history notes them.")
+
+    @property
+    def is_summary(self) -> bool:
+        """Whether there are too many finals to list them all."""
+        return len(self.shipped) < len(self.finals)
 
     def without_wording(self) -> dict[str, JsonValue]:
         """Return its JSON without the sentences that a later release may reword."""
@@ -242,6 +335,8 @@ class ReportData(Selection):
                 "caveats": {"__all__": {"title", "text"}},
                 "definitions": True,
                 "screens": {"__all__": {"summary", "covers", "cannot_show"}},
+                "not_run": {"__all__": {"why"}},
+                "shipped": {"__all__": {"why_listed"}},
                 "sources": {"__all__": {"concern"}},
             },
         )
