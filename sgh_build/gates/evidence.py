@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from sgh_build.base.text import counted, first_and_rest, listed, percent, show, slots
 from sgh_build.gates.definition import Gate
 from sgh_build.instruments import LABEL
-from sgh_build.screens import LIKENESS, PATIENT_LIKENESS, PLAUSIBILITY
+from sgh_build.screens import LIKENESS, PATIENT_LIKENESS, PLAUSIBILITY, REGIONS
+from sgh_build.study.catalog import ALWAYS_SCREENED
 from sgh_build.study.manifest import Manifest
 from sgh_build.study.records.checks import NOT_RULED_OUT, CheckName, CheckResult
 from sgh_build.study.records.history import History
@@ -19,7 +20,11 @@ from sgh_build.study.shipping.texts import exact_percent
 
 _VALUES_SHOWN = 8  # A provenance has dozens, and lists first those that the rule uses.
 _SIDES = {"min": "at least", "max": "at most", "above": "above", "below": "below"}
-
+_OVERRIDES = {
+    "relaxation": ("rests on a relaxation", "rest on a relaxation"),
+    "swap": ("was swapped", "were swapped"),
+}
+"""What is said of one slot, and of several."""
 
 _NON_COMMERCIAL = re.compile(r"\b(nc|non-?commercial|research|academic)\b")
 _COMMON_AND_OPEN = re.compile(
@@ -37,7 +42,14 @@ def image_evidence(final: Provenance) -> Iterator[str]:
     for name, screen in final.screens.items():
         if name != PLAUSIBILITY.name:  # It searches nothing, and the cautions cover its failure.
             yield f"Screen {name}: {screen_summary(screen)}"
+    yield from _screens_not_run(final)
     yield from image_cautions(final)
+
+
+def _screens_not_run(final: Provenance) -> Iterator[str]:
+    for part in ALWAYS_SCREENED:
+        if part.most_pairs and part.name not in final.screens:
+            yield part.too_many_pairs()
 
 
 def image_cautions(final: Provenance) -> Iterator[str]:
@@ -105,11 +117,14 @@ def package_evidence(lock: Lock) -> Iterator[str]:
     )
     if declared:
         yield f"Only declared, not measured: {', '.join(declared)}."
+    slots_by_reason: dict[tuple[str, str], list[int]] = {}
     for final in finals:
         if final.relaxation:
-            yield f"Slot {final.slot} rests on a relaxation: {final.relaxation.reason}"
+            slots_by_reason.setdefault(("relaxation", final.relaxation.reason), []).append(final.slot)
         if final.swap:
-            yield f"Slot {final.slot} was swapped: {final.swap.reason}"
+            slots_by_reason.setdefault(("swap", final.swap.reason), []).append(final.slot)
+    for (kind, reason), numbers in slots_by_reason.items():
+        yield f"{slots(numbers).capitalize()} {_OVERRIDES[kind][len(numbers) > 1]}: {reason}"
     yield from _history_evidence(lock.history) if lock.history else ()
     if lock.exposure:
         yield from lock.exposure.sentences()
@@ -117,6 +132,10 @@ def package_evidence(lock: Lock) -> Iterator[str]:
     searches = [screen for final in finals for name, screen in final.screens.items() if name != LIKENESS.name]
     screened = min((screen.references for screen in searches), default=0)
     yield f"Every image was screened against at least {counted(screened, 'reference')}."
+    copy_searches = [final.screens[REGIONS.name] for final in finals if REGIONS.name in final.screens]
+    if unsearched := max((each.references - each.searched_references for each in copy_searches), default=0):
+        yield f"Too small or too flat to be searched for copies: {counted(unsearched, 'reference')}."
+    yield from _screens_not_run(finals[0]) if finals else ()
 
 
 def screen_summary(screen: ScreenRecord) -> str:
@@ -134,7 +153,7 @@ def screen_summary(screen: ScreenRecord) -> str:
         )
     return (
         f"{counted(len(screen.matches), 'match', 'matches')} among "
-        f"{counted(screen.references, 'real field')}, in a search of "
+        f"{counted(screen.searched_references, 'real field')}, in a search of "
         f"{percent(screen.screened_share)} of the image."
     )
 

@@ -53,6 +53,7 @@ def card_figures(outcome: BuildOutcome, report: ReportData) -> CardFigures:
         as_a_set=_as_a_set(report.realism),
         labels=_label_tally(outcome, report),
         screens=[_screen_tally(screening, outcome) for screening in report.screens],
+        not_run={screen.name: screen.most_pairs for screen in report.not_run},
         candidates=report.candidates,
         arms=len(report.by_arm),
         declared_metrics=len(report.declared),

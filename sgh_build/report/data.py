@@ -21,7 +21,11 @@ from sgh_build.report.finals_realism import finals_realism, label_results
 from sgh_build.report.limits import caveats, variety
 from sgh_build.report.listing import kept_out_shown, listed_finals
 from sgh_build.report.pictures import COMPARISON_PX, CROP_PX, PictureSet
-from sgh_build.report.screenings import check_counts, screenings, screens_not_run, why_not_run
+from sgh_build.report.screenings import (
+    check_counts,
+    screenings,
+    skipped_screens,
+)
 from sgh_build.screens import LIKENESS
 from sgh_build.study import catalog
 from sgh_build.study.loading import Study
@@ -43,7 +47,6 @@ from sgh_build.study.records.report_data import (
     RealFields,
     RealRange,
     ReportData,
-    SkippedScreen,
     SwapCost,
     Variety,
 )
@@ -190,6 +193,7 @@ def report_data_of(outcome: BuildOutcome, picture_set: PictureSet) -> ReportData
         entry.id for entry in decision.pool.candidates if _donors_among(heldout, decision, entry.id)
     }
     listed, failing = listed_finals(outcome.provenance), kept_out(decision)
+    realism = finals_realism(outcome)  # First, since it may take a sample that the report must tell of.
     report = ReportData(
         **dict(decision.selection),
         name=manifest.name,
@@ -210,7 +214,7 @@ def report_data_of(outcome: BuildOutcome, picture_set: PictureSet) -> ReportData
         references=_real_fields(decision.image_set),
         bands=list(_real_ranges(outcome, listed.keys())),
         variety=list(_varieties(outcome)),
-        realism=finals_realism(outcome),
+        realism=realism,
         labels=list(label_results(outcome)),
         criteria=manifest.selection,
         relaxations=manifest.relaxations,
@@ -221,10 +225,7 @@ def report_data_of(outcome: BuildOutcome, picture_set: PictureSet) -> ReportData
         values=dict(_value_quartiles(outcome)),
         comparisons=list(pool.comparisons(picture_set)),
         screens=list(screenings(outcome, picture_set)),
-        not_run=[
-            SkippedScreen(name=part.name, why=why_not_run(outcome, part), metric=part.metrics[0].name)
-            for part in screens_not_run(outcome)
-        ],
+        not_run=list(skipped_screens(outcome)),
         kept_out=list(_kept_out_with_pictures(decision, failing, picture_set)),
         check_counts=list(check_counts(outcome, failing)),
         exposure=exposure_of(outcome) if any(row.file for row in study.references.values()) else None,
@@ -317,7 +318,10 @@ def _real_fields(image_set: ImageSet) -> RealFields:
     for row in rows:
         groups.setdefault((row.category, row.split), []).append(row)
     train, heldout = (
-        {name: _field_count(groups.get((name, split), [])) for name in study.manifest.categories}
+        {
+            name: _field_count(groups.get((name, split), []), image_set.sampled.get((name, split)))
+            for name in study.manifest.categories
+        }
         for split in ("train", "heldout")
     )
     without_file = [row.id for row in rows if not row.file]
@@ -332,12 +336,13 @@ def _real_fields(image_set: ImageSet) -> RealFields:
     )
 
 
-def _field_count(rows: Sequence[ReferenceRow]) -> FieldCount:
+def _field_count(rows: Sequence[ReferenceRow], sample: tuple[int, int] | None) -> FieldCount:
     slides, patients = {row.slide.casefold() for row in rows}, {row.patient for row in rows}
     return FieldCount(
         fields=len(rows),
         slides=None if "" in slides else len(slides),
         patients=None if "" in patients else len(patients),
+        sampled=sample[0] if sample else None,
     )
 
 
@@ -374,7 +379,11 @@ def _known_values(metric: str, images: Mapping[int, _Readings]) -> dict[int, Dec
 def _varieties(outcome: BuildOutcome) -> Iterator[Variety]:
     decision = outcome.decision
     opened, values = decision.image_set.references, decision.measurements.values
-    heldout = [opened[entry.id] for entry in decision.pool.heldout if entry.id in opened]
+    heldout = [
+        field
+        for entry in decision.pool.heldout
+        if (field := opened.get(entry.id)) and field.about in decision.measurements.results
+    ]
     for category in decision.study.manifest.categories:
         yield variety(
             category,

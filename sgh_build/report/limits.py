@@ -71,6 +71,7 @@ def caveats(report: ReportData, finals: Sequence[Provenance]) -> Iterator[Caveat
         _heldout_donors(report),
         _unknown_patients(report, finals),
         _few_fields(report),
+        _sampled(report),
         _rights(report),
     ):
         yield Caveat(topic=topic, title=title, text=text)
@@ -98,11 +99,11 @@ def _not_searched(report: ReportData) -> _CaveatTexts:
 
 def _not_run(report: ReportData) -> _CaveatTexts:
     for screen in report.not_run:
+        how = f" To run it too, however long it takes, name {screen.metric} in the rule's filters or rank."
         yield (
             NOT_RUN,
             f"The {screen.name} screen did not run",
-            f"{screen.why} The other screens ran on every final. To run it too, however long it takes, "
-            f"name {screen.metric} in a filter or the ranking of the rule.",
+            f"{screen.why} The other screens ran on every final.{how * bool(screen.metric)}",
         )
 
 
@@ -338,6 +339,23 @@ def _few_fields(report: ReportData) -> _CaveatTexts:
             "few-heldout",
             "The real bands rest on few fields",
             f"Held-out fields number only {each}. {chance}",
+        )
+
+
+def _sampled(report: ReportData) -> _CaveatTexts:
+    real = report.references
+    samples = [
+        f"{count.sampled:,} of {count.fields:,} {split} fields of {category}"
+        for category in report.categories
+        for split, count in (("training", real.train[category]), ("held-out", real.heldout[category]))
+        if count.sampled
+    ]
+    if samples:
+        yield (
+            "sampled",
+            "Real tissue was measured on a sample",
+            "Fits, real bands and the comparison with real tissue rest on a fixed random sample: "
+            f"{listed(samples)}. The screens search every reference.",
         )
 
 

@@ -8,7 +8,7 @@ from operator import itemgetter
 from sgh_build.base.document import ROWS_SHOWN
 from sgh_build.base.files.reading import portable_name
 from sgh_build.base.project import REAL
-from sgh_build.base.text import counted, from_each_group
+from sgh_build.base.text import from_each_group
 from sgh_build.parts.declaration import ScreenPart
 from sgh_build.pipeline.stages.finals import BuiltFinal
 from sgh_build.pipeline.stages.run import BuildOutcome
@@ -22,6 +22,7 @@ from sgh_build.study.records.report_data import (
     PicturedMatch,
     Quartiles,
     Screening,
+    SkippedScreen,
 )
 from sgh_build.study.records.step_results import MatchRecord, ScreenRecord, detail
 
@@ -34,18 +35,17 @@ _DETAILS_SHOWN = ("line", "windows", "flat_windows")
 
 def screenings(outcome: BuildOutcome, picture_set: PictureSet) -> Iterator[Screening]:
     """Yield the figures of each screen that serves a check, and that ran."""
-    for setup in outcome.decision.study.setups.screens:
-        if setup.part.check and setup.part not in screens_not_run(outcome):
-            yield _screening(outcome, setup.part, picture_set)
+    for part in outcome.decision.measurements.checker.of_finals:
+        if part.check:
+            yield _screening(outcome, part, picture_set)
 
 
-def screens_not_run(outcome: BuildOutcome) -> list[ScreenPart]:
-    """Return the study's screens that ran on no final, since there were too many pairs for them."""
-    return [
-        setup.part
-        for setup in outcome.decision.study.setups.screens
-        if outcome.finals and not any(setup.part.name in final.screens for final in outcome.finals)
-    ]
+def skipped_screens(outcome: BuildOutcome) -> Iterator[SkippedScreen]:
+    """Yield the study's screens that did not run, since there were too many pairs for them."""
+    for part in (setup.part for setup in outcome.decision.study.setups.screens):
+        if part.most_pairs is not None and part not in outcome.decision.measurements.checker.of_finals:
+            metric = next((metric.name for metric in part.metrics), None)
+            yield SkippedScreen(name=part.name, most_pairs=part.most_pairs, metric=metric)
 
 
 def _screening(outcome: BuildOutcome, part: ScreenPart, picture_set: PictureSet) -> Screening:
@@ -119,7 +119,8 @@ def _final_screenings(
         real = outcome.decision.image_set.references.get(match.reference)
         slot = final.pick.slot
         name = f"{REAL}findings/slot-{slot:02}.{portable_name(screen)}-{label}.png"
-        return real and picture_set.side_by_side(name, final.shipped_image(outcome.context), real, match)
+        shipped = final.shipped_image(outcome.context)
+        return picture_set.side_by_side(name, shipped, real, match) if real else None
 
     for final in sorted(finals, key=lambda final: final.pick.slot):
         record, slot = final.screens[screen], final.pick.slot
@@ -143,15 +144,6 @@ def _final_screenings(
             nearest=nearest,
             nearest_picture=picture(final, nearest, "nearest") if nearest and slot in misses else None,
         )
-
-
-def why_not_run(outcome: BuildOutcome, part: ScreenPart) -> str:
-    """Say why a screen did not run, in words that name nobody."""
-    references = sum(bool(row.file) for row in outcome.decision.study.references.values())
-    return (
-        "It compares every pair of images, and there are too many. Here "
-        f"there are {counted(len(outcome.finals), 'final')} and {counted(references, 'reference')}."
-    )
 
 
 def check_counts(outcome: BuildOutcome, kept_out: Sequence[KeptOut]) -> Iterator[CheckCount]:

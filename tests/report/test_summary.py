@@ -5,9 +5,14 @@ import statistics
 import numpy as np
 import pytest
 
+from sgh_build.base.project import Project
 from sgh_build.base.text import slots
-from tests.projects import read_table, run, save, tables_project, texture
-from tests.report.reading import DOCUMENTS, caveats, folder, page, report_data
+from sgh_build.gates.evidence import image_evidence, package_evidence
+from sgh_build.pipeline.stages.inputs import SAMPLED
+from sgh_build.screens import WINDOWS
+from sgh_build.study.records.lock import read_lock
+from tests.projects import edit_manifest, read_table, run, save, tables_project, texture
+from tests.report.reading import DOCUMENTS, build, caveats, folder, page, report_data
 
 COMMON, RARE = 61, 2
 SWAPPED = 37
@@ -53,15 +58,15 @@ def test_the_terminal_sums_the_finals_up(large):
 
 def test_every_picture_is_on_a_page_and_shows_the_swap_and_each_category(large):
     manifest, _ = large
-    build = folder(manifest)
+    root = folder(manifest)
     shown = {
-        ((build / name).parent / picture).resolve()
+        ((root / name).parent / picture).resolve()
         for name in DOCUMENTS
         for picture in page(manifest, name).pictures
     }
-    made = {path.resolve() for name in ("doc", "real") for path in (build / name).rglob("*.png")}
+    made = {path.resolve() for name in ("doc", "real") for path in (root / name).rglob("*.png")}
     assert made == {path for path in shown if path.suffix == ".png"}
-    assert len(list(build.glob("doc/*.png"))) <= 36
+    assert len(list(root.glob("doc/*.png"))) <= 36
     report = page(manifest)
     assert f"Slot {SWAPPED}: common (swapped in)" in report.text
     assert "Slot 63: rare" in report.text
@@ -89,6 +94,29 @@ def test_what_was_kept_out_stands_beside_what_chance_would_give(large):
     assert "'unlike-tissue' kept out 1 of 66 candidates, and chance would give less than 1" in printed
     rows = read_table(folder(manifest) / "screens/kept-out.csv")
     assert [(row["id"], row["check"]) for row in rows] == [("c65", "copy"), ("c64", "unlike-tissue")]
+
+
+def test_a_screen_that_did_not_run_and_a_sample_of_references_are_told(built, monkeypatch):
+    monkeypatch.setitem(vars(WINDOWS), "most_pairs", 10)
+    monkeypatch.setitem(SAMPLED, "heldout", 1)
+    card = dict.fromkeys(("title", "method", "intended_use", "not_for"), "Words.") | {"licence": "CC0-1.0"}
+
+    def change(data):
+        data["selection"]["filters"] = {}
+        data.setdefault("package", {})["card"] = card
+
+    edit_manifest(built, change)
+    found = caveats(build(built))
+    assert "up to 10 pairs" in found["not-run"]
+    assert "name ncc_max" in found["not-run"]
+    assert ["windows", "It did not run."] in [row[:2] for row in page(built, "screens/RESULTS").rows]
+    assert "windows: It did not run" in page(built, "card/card").text
+    lock = read_lock(Project(built))
+    for evidence in (package_evidence(lock), image_evidence(lock.finals[0])):
+        assert "The windows screen did not run" in " ".join(evidence)
+    assert "1 of 2 held-out fields of calm" in found["sampled"]
+    assert {len(band["real"]) for band in report_data(built)["bands"]} == {1}
+    assert [variety["heldout"] for variety in report_data(built)["variety"]] == [1, 1]
 
 
 def test_the_slots_that_are_left_out_are_counted_one_by_one():

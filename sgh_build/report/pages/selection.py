@@ -246,7 +246,7 @@ def _against_real(report: ReportData) -> Iterator[Block]:
     yield from _real_fields(report)
     if report.bands:
         yield Heading("Real bands", 3)
-        yield Paragraph("A band is the range of one metric over a category's held-out fields.")
+        yield Paragraph("A band is the range of one metric over a category's measured held-out fields.")
         yield _bands_plot(report)
         headers = ["metric", "category", "fields", "band", "median", "finals", "outside the band"]
         yield from table(headers, [_band_row(report, band) for band in report.bands], most=None)
@@ -291,7 +291,8 @@ def _real_fields(report: ReportData) -> Iterator[Block]:
 def _field_count(count: FieldCount) -> str:
     slides = "slides not named" if count.slides is None else counted(count.slides, "slide")
     patients = f", {counted(count.patients, 'patient')}" if count.patients else ""
-    return f"{counted(count.fields, 'field')}, {slides}{patients}" if count.fields else "none"
+    sample = f"; {count.sampled:,} measured" if count.sampled else ""
+    return f"{counted(count.fields, 'field')}, {slides}{patients}{sample}" if count.fields else "none"
 
 
 def _band_row(report: ReportData, band: RealRange) -> list[Cell]:

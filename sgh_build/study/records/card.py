@@ -116,6 +116,11 @@ class CardFigures(Model):
     as_a_set: SetComparison
     labels: LabelTally | None
     screens: list[ScreenTally]
+    not_run: dict[str, int] = Field(
+        {},
+        exclude_if=lambda screens: not screens,
+        description="Screens that did not run, each with the most pairs of images that it runs on.",
+    )
     candidates: int
     arms: int
     declared_metrics: int = Field(description="How many of the rule's were read from tables.")

@@ -67,6 +67,7 @@ class FieldCount(Model):
     fields: int
     slides: int | None = Field(description="Null unless every field names its slide.")
     patients: int | None = Field(None, description="Null unless every field names its patient.")
+    sampled: int | None = Field(None, description="How many were measured, where that is only a sample.")
 
 
 class RealFields(Model):
@@ -245,8 +246,12 @@ class SkippedScreen(Model):
     """A screen that did not run, since it would take too long."""
 
     name: str
-    why: str
-    metric: str = Field(description="It runs where the rule names this.")
+    most_pairs: int = Field(description="The most pairs of a final and a reference that it runs on.")
+    metric: str | None = Field(description="It also runs where the rule names this.")
+
+    @property
+    def why(self) -> str:
+        return f"It runs on up to {self.most_pairs:,} pairs of a final and a reference, and there are more."
 
 
 class CheckCount(Model):
@@ -335,7 +340,6 @@ class ReportData(Selection):
                 "caveats": {"__all__": {"title", "text"}},
                 "definitions": True,
                 "screens": {"__all__": {"summary", "covers", "cannot_show"}},
-                "not_run": {"__all__": {"why"}},
                 "shipped": {"__all__": {"why_listed"}},
                 "sources": {"__all__": {"concern"}},
             },

@@ -40,7 +40,7 @@ def reworded(monkeypatch):
     monkeypatch.setattr(
         data,
         "caveats",
-        lambda report: [caveat.model_copy(update={"text": "Other words."}) for caveat in caveats(report)],
+        lambda *given: [caveat.model_copy(update={"text": "Other words."}) for caveat in caveats(*given)],
     )
 
 

@@ -369,6 +369,13 @@ def _screens(contents: PackageContents, card: Card) -> Iterator[Block]:
     notes: list[Words] = [
         (Strong(f"{name}:"), term.summary, f"Its limits: {term.cannot_show}") for name, term in terms.items()
     ]
+    notes += [
+        (
+            Strong(f"{name}:"),
+            f"It did not run, since there are over {most:,} pairs of an image and a real field.",
+        )
+        for name, most in card.figures.not_run.items()
+    ]
     yield from bullets(notes, rest_in=CONTENTS)
 
 
