@@ -38,7 +38,7 @@ class _AgainstMany(click.Command):
     required=True,
     type=_PATH,
     metavar="PATH...",
-    help="Real files or folders. Each sub-folder is one patient.",
+    help="Real images, whole slides, or folders of them. Each sub-folder is one patient.",
 )
 @click.option(
     "--only",
@@ -160,7 +160,7 @@ def _print_matches(matches: Sequence["ScreenMatch"]) -> None:
                 match.reference,
                 match.score,
                 match.candidate_box,
-                match.reference_box,
+                match.slide_box or match.reference_box,
                 "COPY" if match.is_copy else "FAILS" if match.fails else "",
             ]
             for match in shown

@@ -26,11 +26,12 @@ from sgh_build.pipeline.images import StudyImage
 from sgh_build.pipeline.steps import About
 from sgh_build.pipeline.steps.prepare import ReferenceLibrary
 from sgh_build.pipeline.steps.screen import screen as run_screens
+from sgh_build.pipeline.whole_slides import WholeSlide
 from sgh_build.screens import LIKENESS
 from sgh_build.study import catalog
 from sgh_build.study.manifest import same_scale
 from sgh_build.study.manifest.reading import unknown_name_message
-from sgh_build.study.records.step_results import MatchRecord, ScreenRecord
+from sgh_build.study.records.step_results import MatchRecord, ScreenRecord, SlideInfo
 
 _USUAL_UM_PER_PX = 0.25
 
@@ -114,8 +115,8 @@ def screen(
     images : path, array, or a list of them
         The images in question: files, folders, or uint8 arrays of H×W×3 (RGB) or N×H×W×3.
     against : path, array, or a list of them
-        The real images, in the same forms. Each sub-folder of a folder is one patient, and any other image
-        counts as a patient of its own.
+        The real images, in the same forms, or whole slides. Each sub-folder of a folder is one patient, and
+        any other image counts as a patient of its own.
     options : Options, optional
         How to run.
     only : str or list of str, optional
@@ -147,7 +148,7 @@ def screen(
     check_scale(um_per_px)
     check_scale(against_um_per_px)
     with caching_driver(Path(cache), options or Options()) if cache else scratch_driver(options) as driver:
-        references, unusable = open_images(driver, against, array_name="reference array")
+        references, unusable = open_images(driver, against, array_name="reference array", slides=True)
         if unusable:
             raise BadInput(
                 *(
@@ -159,15 +160,14 @@ def screen(
         scale = um_per_px or next(
             (image.info.um_per_px for image in subjects if image.info.um_per_px), _USUAL_UM_PER_PX
         )
-        library = ReferenceLibrary(
-            tuple(_at_scale(image, against_um_per_px or image.info.um_per_px, scale) for image in references)
-        )
+        side = max((min(image.info.width, image.info.height) for image in subjects), default=1)
+        library, apart = (_library(references, against_um_per_px, scale, each) for each in (side, None))
         named, pairs = {*only, *(settings or ())}, len(subjects) * len(library.references)
         setups = {setup.part.name: setup for setup in _setups(only, settings or {}, scale)}
         not_run = [name for name, own in setups.items() if name not in named and not own.part.affords(pairs)]
         configured_parts = [configure(driver, [own]) for name, own in setups.items() if name not in not_run]
         requests = [
-            (_at_scale(image, None, scale), configured, library)
+            (_at_scale(image, None, scale), configured, apart if configured.part.training_only else library)
             for image in subjects
             for configured in configured_parts
         ]
@@ -231,12 +231,18 @@ def _setups(
         yield Setup.of(known[name], um_per_px, parameters)
 
 
+def _library(
+    references: Sequence[StandaloneImage], own_scale: float | None, scale: float, side: int | None
+) -> ReferenceLibrary:
+    """Return the references, with each whole slide as its fields. `side` is as in `WholeSlide.fields`."""
+    fields: list[StudyImage] = []
+    for image in references:
+        whole = _at_scale(image, own_scale or image.info.um_per_px, scale)
+        fields += WholeSlide(whole, image.info).fields(side) if isinstance(image.info, SlideInfo) else [whole]
+    return ReferenceLibrary(tuple(fields))
+
+
 def _at_scale(image: StandaloneImage, own_scale: float | None, scale: float) -> StudyImage:
     rescaling = (own_scale, scale) if own_scale and not same_scale(own_scale, scale) else None
-    return StudyImage(
-        about=About("candidate", image.name),
-        category="",
-        image=replace(image.file, rescaling=rescaling),
-        pixel_sha256=image.info.pixel_sha256,
-        patient=image.subfolder,
-    )
+    file = replace(image.file, rescaling=rescaling)
+    return StudyImage.of(About("candidate", image.name), "", file, image.info, patient=image.subfolder)

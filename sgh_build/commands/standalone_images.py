@@ -23,8 +23,10 @@ from sgh_build.pipeline.driver import Driver
 from sgh_build.pipeline.images import ImageFile
 from sgh_build.pipeline.steps import About
 from sgh_build.pipeline.steps.measure import Inspect
+from sgh_build.pipeline.whole_slides import survey_slides
+from sgh_build.slides.whole import is_whole_slide
 from sgh_build.study.manifest import LARGEST_UM_PER_PX, SMALLEST_UM_PER_PX
-from sgh_build.study.records.step_results import ImageInfo, UnreadableImage
+from sgh_build.study.records.step_results import ImageInfo, SlideInfo, UnreadableImage
 
 Images: TypeAlias = AnyPath | NDArray[Any] | Iterable[AnyPath | NDArray[Any]]
 """A file, a folder or an array, or several of them. An array of N×H×W×3 is N images."""
@@ -37,7 +39,7 @@ class StandaloneImage:
     name: str
     """Its path as the user would write it, or its number among the arrays."""
     file: ImageFile
-    info: ImageInfo
+    info: ImageInfo | SlideInfo
     subfolder: str = ""
     """The sub-folder of a named folder that it lies in, at any depth."""
 
@@ -53,7 +55,7 @@ def scratch_driver(options: Options | None) -> Iterator[Driver]:
 
 
 def locate_images(
-    driver: Driver, images: Images, *, hidden: bool = True, array_name: str = "array"
+    driver: Driver, images: Images, *, hidden: bool = True, array_name: str = "array", slides: bool = False
 ) -> dict[str, ImageFile | str]:
     """Return, by name and in the order given, each image's file, or the reason why it cannot be read.
 
@@ -65,11 +67,11 @@ def locate_images(
         raise BadInput("No images were given. Name a file or a folder, or pass an array.")
     paths = [source for source in sources if isinstance(source, Path)]
     if len(paths) == len(sources):
-        return _locate_files(driver, paths, hidden)
+        return _locate_files(driver, paths, hidden, slides)
     located: dict[str, ImageFile | str] = {}
     for number, source in enumerate(sources, 1):
         if isinstance(source, Path):
-            located |= _locate_files(driver, [source], hidden)
+            located |= _locate_files(driver, [source], hidden, slides)
         else:
             name = f"{array_name} {number}"
             located[name] = driver.image(driver.store.add_image(_checked_pixels(source, name), None))
@@ -77,19 +79,33 @@ def locate_images(
 
 
 def open_images(
-    driver: Driver, images: Images, *, hidden: bool = True, array_name: str = "array"
+    driver: Driver, images: Images, *, hidden: bool = True, array_name: str = "array", slides: bool = False
 ) -> tuple[list[StandaloneImage], dict[str, str]]:
-    """Return the images that can be decoded, and by name why each of the others cannot."""
+    """Return the images that can be decoded, and by name why each of the others cannot.
+
+    With `slides`, a whole slide counts as an image.
+    """
     sources = list(_each_source(images))
     folders = {source for source in sources if isinstance(source, Path)}
-    files = locate_images(driver, sources, hidden=hidden, array_name=array_name)
+    files = locate_images(driver, sources, hidden=hidden, array_name=array_name, slides=slides)
     steps = [
-        Inspect(about=About("candidate", name), image=file)
+        Inspect(about=About("candidate", name, name), image=file)
         for name, file in files.items()
         if isinstance(file, ImageFile)
     ]
     opened, problems = [], {name: why for name, why in files.items() if isinstance(why, str)}
-    for step, info in zip(steps, driver.resolve("Reading images", steps), strict=True):
+    seen: dict[About, ImageInfo | SlideInfo | UnreadableImage] = dict(
+        zip((step.about for step in steps), driver.resolve("Reading images", steps), strict=True)
+    )
+    whole = [
+        (step.about, step.image)
+        for step in steps
+        if slides and isinstance(info := seen[step.about], UnreadableImage) and info.is_slide
+    ]
+    surveys = survey_slides(driver, whole, lambda names: driver.digests(list(map(Path, names))))
+    seen.update(zip((about for about, _ in whole), surveys, strict=True))
+    for step in steps:
+        info = seen[step.about]
         if isinstance(info, UnreadableImage):
             problems[step.about.name] = info.problem
         else:
@@ -147,9 +163,15 @@ def _checked_pixels(array: NDArray[Any], name: str) -> NDArray[np.uint8]:
     return on_white(array) if array.shape[2:] == (4,) else array
 
 
-def _locate_files(driver: Driver, paths: Iterable[Path], hidden: bool) -> dict[str, ImageFile | str]:
+def _locate_files(
+    driver: Driver, paths: Iterable[Path], hidden: bool, slides: bool
+) -> dict[str, ImageFile | str]:
     found = find_images(paths, hidden=hidden)
-    problems = {path: problem for path in found if (problem := file_problem(path))}
+    problems = {
+        path: problem
+        for path in found
+        if (problem := file_problem(path)) and not (slides and is_whole_slide(path))
+    }
     files = [path for path in found if path not in problems]
     digests = dict(zip(files, driver.digests(files), strict=True))
     return {

@@ -15,6 +15,7 @@ from sgh_build.pipeline.checks.unlisted_references import unlisted_files, unscre
 from sgh_build.pipeline.driver import Driver
 from sgh_build.pipeline.images import ImageFile
 from sgh_build.pipeline.steps import About, ConfiguredPart, Step, content_key
+from sgh_build.slides.whole import is_whole_slide
 from sgh_build.study.loading import Study
 from sgh_build.study.records.step_results import PartRecord
 
@@ -148,8 +149,9 @@ class BuildContext:
         return self.unlisted
 
     def unlisted_images(self) -> list[str]:
-        """Return those of the unlisted files that can be opened as images."""
-        return [name for name in self.unlisted_files() if not file_problem(self.study.path(name))]
+        """Return those of the unlisted files that can be opened as images or as whole slides."""
+        paths = {name: self.study.path(name) for name in self.unlisted_files()}
+        return [name for name, path in paths.items() if is_whole_slide(path) or not file_problem(path)]
 
     def unscreened_references(self) -> str:
         """Return the evidence for the check of that name, or "" if it passes."""

@@ -1,10 +1,13 @@
 """A study's images, and the one place where steps get their pixels."""
 
+import math
 import threading
 from collections import OrderedDict
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from numpy.typing import NDArray
 
@@ -14,11 +17,13 @@ from sgh_build.base.files.images import DecodedImage, decode_image, decode_mask,
 from sgh_build.base.files.png import rescale
 from sgh_build.base.files.reading import MIB
 from sgh_build.base.patients import group_of
-from sgh_build.parts.interfaces import LabelMap, Rgb
+from sgh_build.parts.interfaces import Box, LabelMap, Rgb
 from sgh_build.pipeline.steps import About
-from sgh_build.study.records.step_results import GeneratedImage, PartRecord
+from sgh_build.slides.whole import read_box
+from sgh_build.study.records.step_results import GeneratedImage, ImageInfo, MatchRecord, PartRecord, SlideInfo
 
 _MOST_RECENT = 256
+_SURROUNDINGS_PX = 96
 
 
 @dataclass(frozen=True)
@@ -29,26 +34,44 @@ class ImageFile:
     sha256: str
     rescaling: tuple[float, float] | None = None
     """From and to, in µm/px."""
+    box: Box | None = None
+    """For a field of a whole slide, its place in the slide's own pixels."""
 
     @property
     def content(self) -> object:
-        return [self.sha256, self.rescaling]
+        return [self.sha256, self.rescaling, *filter(None, [self.box])]
+
+    @property
+    def zoom(self) -> float:
+        """The factor that takes its stored pixels to the canvas's scale."""
+        return self.rescaling[0] / self.rescaling[1] if self.rescaling else 1.0
 
     def decode(self) -> DecodedImage:
-        image = _RECENT.get(self.sha256)
-        if image is None:
-            image = decode_image(self._read(), str(self.path))
-            image.rgb.flags.writeable = False
-            _RECENT.put(self.sha256, image)
-        return image
+        return _RECENT.get(self.sha256, lambda: decode_image(self._read(), str(self.path)))
 
     def pixels(self) -> Rgb:
         """Return the pixels at the canvas's scale. They must not be changed."""
+        if self.box:
+            return _RECENT.get(str(self.content), partial(self._read_field, self.box)).rgb
         rgb = self.decode().rgb
         try:
             return rescale(rgb, *self.rescaling) if self.rescaling else rgb
         except BadInput as error:
             raise BadInput(f"{self.path}: {error}") from error
+
+    def around(self, match: MatchRecord) -> tuple[Rgb, Box]:
+        """Return pixels that show a match's place in this reference, and the place in them."""
+        if match.slide_box is None:
+            return self.pixels(), match.reference_box
+        x, y, width, height = (max(0, length) for length in match.slide_box)
+        margin = math.ceil(_SURROUNDINGS_PX / self.zoom)
+        left, top = max(0, x - margin), max(0, y - margin)
+        near = replace(self, box=(left, top, x - left + width + margin, y - top + height + margin))
+        return near.pixels(), (
+            round((x - left) * self.zoom),
+            round((y - top) * self.zoom),
+            *match.reference_box[2:],
+        )
 
     def labels(self) -> LabelMap:
         return read_label_map(self.path)
@@ -56,6 +79,9 @@ class ImageFile:
     def mask(self) -> NDArray[Any]:
         """Return H×W class numbers, which unlike a label map's may need 16 bits."""
         return decode_mask(self._read(), str(self.path))
+
+    def _read_field(self, box: Box) -> DecodedImage:
+        return DecodedImage(read_box(self.path, box, self.zoom), None, ())
 
     def _read(self) -> bytes:
         data = image_bytes(self.path)
@@ -74,18 +100,19 @@ class _RecentImages:
         self._bytes = 0
         self._lock = threading.Lock()
 
-    def get(self, sha256: str) -> DecodedImage | None:
+    def get(self, key: str, decode: Callable[[], DecodedImage]) -> DecodedImage:
         with self._lock:
-            if sha256 in self._images:
-                self._images.move_to_end(sha256)
-            return self._images.get(sha256)
-
-    def put(self, sha256: str, image: DecodedImage) -> None:
+            if key in self._images:
+                self._images.move_to_end(key)
+                return self._images[key]
+        image = decode()
+        image.rgb.flags.writeable = False
         with self._lock:
-            if self._images.setdefault(sha256, image) is image:
+            if self._images.setdefault(key, image) is image:
                 self._bytes += image.rgb.nbytes
             while len(self._images) > (1 if self._bytes > self._limit else _MOST_RECENT):
                 self._bytes -= self._images.popitem(last=False)[1].rgb.nbytes
+        return image
 
 
 _RECENT = _RecentImages(320 * MIB)
@@ -100,6 +127,8 @@ class StudyImage:
     image: ImageFile
     pixel_sha256: str
     conversions: tuple[str, ...] = ()
+    size: tuple[int, int] = (0, 0)
+    """An input's width and height, as it is stored."""
     slide: str = ""
     patient: str = ""
     label_map: ImageFile | None = None
@@ -109,6 +138,28 @@ class StudyImage:
     made: GeneratedImage | None = None
     """For a generated candidate, what its generator gave."""
     generator: PartRecord | None = None
+
+    @classmethod
+    def of(
+        cls,
+        about: About,
+        category: str,
+        image: ImageFile,
+        found: ImageInfo | SlideInfo,
+        slide: str = "",
+        patient: str = "",
+    ) -> Self:
+        """Return an input, from what was seen of its file."""
+        return cls(
+            about=about,
+            category=category,
+            image=image,
+            pixel_sha256=found.pixel_sha256,
+            conversions=tuple(found.conversions) if isinstance(found, ImageInfo) else (),
+            size=(found.width, found.height),
+            slide=slide,
+            patient=patient,
+        )
 
     @property
     def id(self) -> str:

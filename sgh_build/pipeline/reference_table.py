@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -33,7 +33,7 @@ def as_arrays(described: Iterable[tuple[ReferenceView, StoredArrays | None]]) ->
                 view.reference.slide,
                 view.reference.patient,
                 view.to_canvas,
-                [str(view.image.path), view.image.sha256, view.image.rescaling],
+                [str(view.image.path), view.image.sha256, view.image.rescaling, view.image.box],
                 stored and [stored.file, stored.start, stored.size],
             ]
         ).encode()
@@ -67,5 +67,5 @@ class ReferenceTable(Sequence[Reference]):
         return Reference(name, slide, partial(_pixels, *image), description, to_canvas, patient)
 
 
-def _pixels(path: str, sha256: str, rescaling: list[float] | None) -> Rgb:
-    return ImageFile(Path(path), sha256, (rescaling[0], rescaling[1]) if rescaling else None).pixels()
+def _pixels(path: str, sha256: str, rescaling: Any, box: Any) -> Rgb:
+    return ImageFile(Path(path), sha256, rescaling and tuple(rescaling), box and tuple(box)).pixels()

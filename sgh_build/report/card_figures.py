@@ -40,7 +40,7 @@ def card_figures(outcome: BuildOutcome, report: ReportData) -> CardFigures:
     heldout = [
         (
             manifest.shipped_name(entry.category),
-            study.references[entry.id].group,
+            study.row_of(entry.id).group,
             readings(decision, entry, decision.image_set.references.get(entry.id)),
         )
         for entry in decision.pool.heldout

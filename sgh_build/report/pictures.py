@@ -81,7 +81,7 @@ def _framed(rgb: Pixels, box: Box) -> Pixels:
 
 
 def _pixels_key(source: StudyImage) -> object:
-    return [source.pixel_sha256, source.image.rescaling]
+    return [source.pixel_sha256, source.image.rescaling, source.image.box]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,8 +146,7 @@ class SideBySide(_PictureStep):
 
 def both_places(image: StudyImage, reference: StudyImage, match: MatchRecord) -> Pixels:
     """Return a match's place in the image, beside its place in the reference."""
-    own, real = image.image.pixels(), reference.image.pixels()
-    return side_by_side(own, match.candidate_box, real, match.reference_box, match.turn)
+    return side_by_side(image.image.pixels(), match.candidate_box, *reference.image.around(match), match.turn)
 
 
 @dataclass

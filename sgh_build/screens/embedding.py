@@ -18,6 +18,7 @@ from PIL import Image
 from sgh_build.base.errors import BadInput
 from sgh_build.instruments.pixels import to_grey
 from sgh_build.parts.declaration import missing_extra
+from sgh_build.parts.field_names import split_name
 from sgh_build.parts.interfaces import (
     Arrays,
     Box,
@@ -248,7 +249,7 @@ class EmbeddingScreen(Screen):
             _nearest(box, vector, library, threshold) for box, vector in zip(boxes, vectors, strict=True)
         ]
         ranked = sorted(tiles, key=lambda tile: -tile.score)
-        own = sum(tile.reference in subject.donors for tile in tiles) / len(tiles)
+        own = sum(split_name(tile.reference)[0] in subject.donors for tile in tiles) / len(tiles)
         side = boxes[0][2]
         unlike = library.of_other_size(side)
         margin: float | Missing = round(threshold - ranked[0].score, 4)

@@ -17,6 +17,17 @@ _NAMED_FILE = re.compile(
 )
 
 
+def companions(slide: Path) -> list[str]:
+    """Return a slide's other files, relative to its folder. One that lacks any cannot be opened, and has none."""
+    if placeholder_problem(slide) or missing_companions(slide):
+        return []
+    index = slide.with_suffix("") / _MIRAX_INDEX
+    files = [index, *_files_named_in(index)] if slide.suffix.lower() == ".mrxs" else _files_named_in(slide)
+    return sorted(
+        {file.relative_to(slide.parent).as_posix() for file in files if file.is_relative_to(slide.parent)}
+    )
+
+
 def missing_companions(slide: Path) -> list[str]:
     """Return a message for each way in which the other files of a slide are absent or hold nothing."""
     suffix = slide.suffix.lower()

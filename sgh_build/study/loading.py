@@ -17,6 +17,7 @@ from sgh_build.base.memory import collector_paused
 from sgh_build.base.patients import group_of, patient_label
 from sgh_build.base.project import Project
 from sgh_build.base.text import counted
+from sgh_build.parts.field_names import split_name
 from sgh_build.study.manifest import Manifest
 from sgh_build.study.manifest.reading import (
     Fetch,
@@ -88,6 +89,10 @@ class Study(Displayable):
         """Return the name of every mask that may ship, or that those are compared with."""
         rows: list[CandidateRow | ReferenceRow] = [*self.candidates.values(), *self.references.values()]
         return {name for row in rows for name in row.masks.values()}
+
+    def row_of(self, name: str) -> ReferenceRow:
+        """Return the row of a reference, or of the slide that it is a field of."""
+        return self.references.get(name) or self.references[split_name(name)[0]]
 
     def patient_of(self, reference: str) -> str:
         """Return the `patient_label` of a reference, or of an image that no row lists."""

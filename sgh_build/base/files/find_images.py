@@ -14,6 +14,8 @@ SLIDE_SUFFIXES = frozenset({
     ".avs", ".bif", ".czi", ".i2syntax", ".ims", ".isyntax", ".kfb", ".mds", ".mdsx", ".mrxs", ".ndpi",
     ".ndpis", ".qptiff", ".scn", ".sdpc", ".svs", ".svslide", ".tmap", ".vms", ".vmu", ".vsi",
 })  # fmt: skip
+WITH_COMPANIONS = (".mrxs", ".ndpis", ".vms", ".vmu")
+"""Slides that are read here, and keep their pixels in other files."""
 TIFF_SUFFIXES = frozenset({".btf", ".ptif", ".tf2", ".tf8", ".tif", ".tiff"})
 RAW_SUFFIXES = frozenset({".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2", ".srw"})
 """Cameras' raw files. Most are TIFF files that open as their preview."""

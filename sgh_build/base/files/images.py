@@ -50,7 +50,7 @@ COLOUR_POLICY = "stored values are taken as sRGB; embedded colour profiles and g
 MAX_BYTES = 1024 * MIB
 
 _LFS_POINTER = b"version https://git-lfs"
-_SLIDE = "this is a whole slide. Cut fields from it with `sgh-build references extract`, and use those."
+WHOLE_SLIDE = "this is a whole slide. Cut fields from it with `sgh-build references extract`, and use those."
 _TOO_LARGE = "Cut it into fields; `sgh-build references extract` does that for slides and large TIFF files."
 
 # Opened by class, since `PIL.Image.open` has a pixel limit of its own, which it reports as a warning.
@@ -102,7 +102,7 @@ def file_problem(path: Path) -> str | None:
     suffix = suffix_of(path.name)
     # Many such files would open as their thumbnail or label. Aperio's first page is the scan itself.
     if suffix in SLIDE_SUFFIXES - {".svs"} or (path.stat().st_size > MAX_BYTES and is_tiff(path)):
-        return _SLIDE
+        return WHOLE_SLIDE
     if suffix in RAW_SUFFIXES:
         return f"a camera's raw file is not read. {EXPORT}"
     return None
@@ -178,7 +178,7 @@ def _tiff_samples(data: bytes) -> Samples:
         first, *others = tiff.first_pages(file)
         larger = [page for page in others if tiff.pixel_count(page) > tiff.pixel_count(first)]
         if any(page.is_tiled for page in larger) or (first.is_tiled and tiff.pixel_count(first) > MAX_PIXELS):
-            raise BadInput(_SLIDE)
+            raise BadInput(WHOLE_SLIDE)
         # A tiled region of a scan may be smaller than the photograph of its slide that follows.
         if (larger and not first.is_tiled) or (first.is_reduced and first.is_dng):
             raise BadInput("its first page is only a preview. Export the image as an 8-bit RGB PNG.")

@@ -179,11 +179,11 @@ def _pool_table(decision: SelectionOutcome) -> bytes:
 
 def _heldout_table(decision: SelectionOutcome) -> bytes:
     """The real fields that bounds and bands come from."""
-    references, images = decision.study.references, decision.image_set.references
+    row_of, images = decision.study.row_of, decision.image_set.references
     return _table(
         [
-            {"id": entry.id, "category": entry.category, "slide": references[entry.id].slide}
-            | ({"patient": patient} if (patient := references[entry.id].patient) else {})
+            {"id": entry.id, "category": entry.category, "slide": row_of(entry.id).slide}
+            | ({"patient": patient} if (patient := row_of(entry.id).patient) else {})
             | {
                 name: reading.value
                 for name, reading in readings(decision, entry, images.get(entry.id)).items()

@@ -72,12 +72,12 @@ class _SweepMeasurer:
         parts = instruments_for(self.sweep.metrics)
         instruments = [instrument for instrument in parts if not instrument.needs_label_map]
         wanted = (row for row in self.study.references.values() if row.category in self.sweep.categories)
-        real = self.image_set.library(wanted, lambda _: instruments).references
+        real = self.image_set.sample(wanted, lambda _: instruments)
         self._generate()
         self.image_set.excluded |= excluded_for_scale(self.study)
         self.image_set.open(self.study.candidates.values(), lambda _: instruments)
         images = list(self._usable())
-        heldout = [field for field in real if self.study.references[field.id].split == "heldout"]
+        heldout = [field for field in real if self.study.row_of(field.id).split == "heldout"]
 
         metrics = tuple(part.metrics[0].name for part in instruments)
         with_map = (
@@ -121,7 +121,7 @@ class _SweepMeasurer:
                 self.sweep.left_out.append(LeftOut(name=name, problem=problem.removeprefix(f"{name}: ")))
 
     def _apply_fits(self, images: Sequence[StudyImage], real: Sequence[StudyImage]) -> None:
-        train = Counter(field.category for field in real if self.study.references[field.id].split == "train")
+        train = Counter(field.category for field in real if self.study.row_of(field.id).split == "train")
         present = {image.category for image in images}
         for part in (part for part in parts_for(self.sweep.metrics) if isinstance(part, FittedPart)):
             metrics = [part.metrics[0].name]
@@ -286,7 +286,7 @@ class _SweepMeasurer:
         return SweepRow(
             id=sample.id,
             category=sample.category,
-            split=self.study.references[sample.id].split,
+            split=self.study.row_of(sample.id).split,
             file=sample.about.file,
             slide=sample.slide,
             patient=sample.patient,

@@ -123,9 +123,9 @@ def init_project(
     ).raise_any()
     _refuse_nested(references, candidates, folder)
     with caching_driver(Project(folder / MANIFEST).cache, options) as driver:
-        real, unusable = open_images(driver, references)
+        real, unusable = open_images(driver, references, slides=True)
         made, unreadable = open_images(driver, candidates, hidden=False)
-    # A slide may rightly lie among the fields. It stays out of the table, and fails a check by name.
+    # A scan in a format that is not read may lie among the fields. It fails a check by name.
     Problems(
         f"{name}: {why} Every reference must be screened against."
         for name, why in unusable.items()

@@ -1,5 +1,6 @@
 """The quick depth: every sum and schema, and whether the lock is still that of its manifest and tables."""
 
+import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +16,7 @@ from sgh_build.base.files.checksums import (
     parse_sums,
     readable_digests,
 )
+from sgh_build.base.files.find_images import WITH_COMPANIONS
 from sgh_build.base.files.reading import read_bytes
 from sgh_build.base.project import REAL, SUMS, Project
 from sgh_build.base.text import counted
@@ -28,7 +30,7 @@ from sgh_build.study.manifest import meaning
 from sgh_build.study.records.build_folder import record_model
 from sgh_build.study.records.checks import COPY, UNSCREENED_REFERENCES, failed
 from sgh_build.study.records.lock import MAX_RECORD_BYTES, Lock, read_lock, read_record
-from sgh_build.study.records.step_results import ImageInfo, stored_images
+from sgh_build.study.records.step_results import ImageInfo, MeasuredValues, stored_images
 
 
 @dataclass(frozen=True)
@@ -102,8 +104,14 @@ def check_integrity(
 
 def _recorded_references(study: Study, lock: Lock) -> dict[Path, str | None]:
     """Return the lock's digest of each reference's file, with or without a row, and of its masks."""
+    from sgh_build.pipeline.whole_slides import OTHER_FILES, companions_of  # A quick audit needs no imaging.
+
     listed = (name for row in study.references.values() for name in (row.file, *row.masks.values()))
     names = [*listed, *recorded_unlisted(study, lock)]
+    for label, found in lock.steps.items():
+        if label.endswith(f": {OTHER_FILES}") and isinstance(found, MeasuredValues):
+            name = label.removeprefix("reference ").removesuffix(f": {OTHER_FILES}")
+            names += companions_of(study.references[name].file if name in study.references else name, found)
     return {study.path(name).absolute(): lock.inputs.files.get(name) for name in names if name}
 
 
@@ -119,6 +127,10 @@ def _named_inputs(study: Study, unlisted: Sequence[str]) -> dict[str, str]:
     """Each input image, with the label of the step that decoded it."""
     named = {name: f"reference {name}: pixels" for name in unlisted} | dict.fromkeys(study.mask_files(), "")
     named |= {row.file: f"reference {row.id}: pixels" for row in study.references.values()}
+    for file in [name for name in named if name.lower().endswith(WITH_COMPANIONS)]:
+        from sgh_build.slides.companions import companions  # It imports the image libraries.
+
+        named |= {posixpath.join(posixpath.dirname(file), name): "" for name in companions(study.path(file))}
     for row in study.candidates.values():
         named |= {
             row.label_map: "",

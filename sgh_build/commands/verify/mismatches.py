@@ -108,7 +108,7 @@ def _screens(step: Search, stored: ScreenRecord, fresh: ScreenRecord) -> Iterato
     for match in _without_counterpart(stored.matches, fresh.matches):
         yield f"it does not find the recorded match with {match.reference}"
     # The nearest innocent places only illustrate, and an approximate search may find others on another CPU.
-    known = {reference.id for reference in step.library.references}
+    known = step.library.rows
     if any(match.reference not in known or match.fails or match.is_copy for match in stored.nearest):
         yield "one of the nearest places on record is a finding, or is in no reference"
 

@@ -10,11 +10,10 @@ from sgh_build.base.statistics import spread
 from sgh_build.parts.interfaces import Box, Rgb
 from sgh_build.pipeline.images import ImageFile, StudyImage
 from sgh_build.pipeline.stages.inputs import ImageSet
-from sgh_build.pipeline.steps.measure import Inspect
 from sgh_build.pipeline.steps.screen import Search, search
 from sgh_build.screens import LIKENESS
 from sgh_build.study.manifest import Canvas
-from sgh_build.study.records.step_results import ImageInfo, ScreenRecord
+from sgh_build.study.records.step_results import ScreenRecord
 
 T = TypeVar("T")
 
@@ -46,12 +45,11 @@ class SearchPiece(Search):
 def screen_control(image_set: ImageSet) -> list[tuple[SearchPiece, ScreenRecord]]:
     """Screen pieces of the canvas's size from each held-out patient, against the training references."""
     context = image_set.context
-    fields, canvas = image_set.library_of_split("heldout").references, context.study.manifest.canvas
-    inspecting = [Inspect(about=field.about, image=field.image) for field in fields]
+    study = context.study
     by_patient: dict[str, list[tuple[StudyImage, Box]]] = {}
-    for field, found in zip(fields, context.driver.resolve("Reading references", inspecting), strict=True):
-        assert isinstance(found, ImageInfo)  # The library holds only what can be read.
-        by_patient.setdefault(field.group, []).extend((field, box) for box in _pieces(field, found, canvas))
+    for field in image_set.pieces(row for row in study.references.values() if row.split == "heldout"):
+        boxes = _pieces(field, study.manifest.canvas)
+        by_patient.setdefault(field.group, []).extend((field, box) for box in boxes)
     patients = _evenly(list(by_patient.values()), _PIECES)
     configured, training = context.configured(LIKENESS), image_set.library_of_split("train")
     steps = [
@@ -62,10 +60,9 @@ def screen_control(image_set: ImageSet) -> list[tuple[SearchPiece, ScreenRecord]
     return list(zip(steps, context.driver.resolve("Screening held-out tissue", steps, search), strict=True))
 
 
-def _pieces(field: StudyImage, stored: ImageInfo, canvas: Canvas) -> Iterator[Box]:
+def _pieces(field: StudyImage, canvas: Canvas) -> Iterator[Box]:
     """Yield the boxes of the canvas's size that fit a field side by side. A smaller field gives less."""
-    own, wanted = field.image.rescaling or (1, 1)
-    across, down = (max(1, round(side * (own / wanted))) for side in (stored.width, stored.height))
+    across, down = (max(1, round(side * field.image.zoom)) for side in field.size)
     width, height = min(canvas.width, across), min(canvas.height, down)
     rows = range(down % height // 2, down - height + 1, height)
     columns = range(across % width // 2, across - width + 1, width)

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from heapq import nsmallest
+from itertools import chain
 
 from sgh_build.base.errors import BadInput, Problems
 from sgh_build.base.files.checksums import digest_bytes
+from sgh_build.base.text import listed
 from sgh_build.base.values import Model
 from sgh_build.parts.declaration import InstrumentPart
 from sgh_build.pipeline.context import BuildContext
@@ -15,14 +17,17 @@ from sgh_build.pipeline.steps import About, Step
 from sgh_build.pipeline.steps.generate import Generate, for_category, generate
 from sgh_build.pipeline.steps.measure import Inspect, Measure
 from sgh_build.pipeline.steps.prepare import ReferenceLibrary
+from sgh_build.pipeline.whole_slides import WholeSlide, survey_slides
+from sgh_build.slides.whole import CELL_PX, may_be_slide
 from sgh_build.study.manifest import tables
-from sgh_build.study.records.step_results import ImageInfo, UnreadableImage
+from sgh_build.study.records.step_results import ImageInfo, SlideInfo, UnreadableImage
 
 SAMPLED = {"train": 1000, "heldout": 500}
 """The most references of one category that fits, bounds and comparisons rest on."""
 
 _NO_FILE = UnreadableImage(problem="no such file, or it cannot be read. Check the path and its permissions.")
 
+Inspected = ImageInfo | SlideInfo | UnreadableImage
 InstrumentsFor = Callable[[str], Iterable[InstrumentPart]]
 """By category, the instruments that will be wanted. They run while the image is decoded anyway."""
 
@@ -50,32 +55,41 @@ class ImageSet:
     """How many of the references state no scale, in their row or their file."""
     sampled: dict[tuple[str, str], tuple[int, int]] = field(default_factory=dict)
     """By category and split, where only a sample was measured: its size, and that of all the fields."""
+    _splits: dict[str, ReferenceLibrary] = field(default_factory=dict)
+    slides: dict[str, WholeSlide] = field(default_factory=dict)
+    """Those of the references that are whole slides. Under `references`, a piece of each stands for it."""
 
     def library(
         self, wanted: Iterable[tables.ReferenceRow], instruments_for: InstrumentsFor = lambda _: ()
     ) -> ReferenceLibrary:
         """Open those of some references that have a file. One that cannot be read raises `BadInput`."""
-        chosen = [row for row in wanted if row.file]
-        self._open_references([row for row in chosen if row.id not in self.references], instruments_for)
-        return ReferenceLibrary(tuple(self.references[row.id] for row in chosen))
+        return self._library_of(self._opened(wanted, instruments_for), None)
+
+    def pieces(self, wanted: Iterable[tables.ReferenceRow]) -> list[StudyImage]:
+        """Open some references, and return them with a few pieces of the canvas's size for each slide."""
+        return [piece for name in self._opened(wanted) for piece in self.pieces_of(name)]
+
+    def pieces_of(self, name: str) -> list[StudyImage]:
+        """Return the pieces of an open reference that is a slide. Any other is its own only piece."""
+        if name not in self.slides:
+            return [self.references[name]]
+        canvas = self.context.study.manifest.canvas
+        pieces = self.slides[name].pieces(canvas.width, canvas.height)
+        self.references |= {piece.id: piece for piece in pieces}
+        return pieces
 
     def sample(
-        self, wanted: Iterable[tables.ReferenceRow], instruments_for: InstrumentsFor
+        self, wanted: Iterable[tables.ReferenceRow], instruments_for: InstrumentsFor = lambda _: ()
     ) -> list[StudyImage]:
-        """Open the references that are to be measured: of each category and split, at most `SAMPLED`.
+        """Open the fields that are to be measured: of each category and split, at most `SAMPLED`.
 
         Those whose ids have the lowest digests are taken, so that a few more rows change few of them.
         """
-        rows = [row for row in wanted if row.file]
-        strata: dict[tuple[str, str], list[str]] = {}
-        for row in rows:
-            strata.setdefault((row.category, row.split), []).append(row.id)
-        taken: set[str] = set()
-        for (category, split), names in strata.items():
-            taken.update(nsmallest(SAMPLED[split], names, key=lambda name: digest_bytes(name.encode())))
-            if len(names) > SAMPLED[split]:
-                self.sampled[category, split] = SAMPLED[split], len(names)
-        return list(self.library((row for row in rows if row.id in taken), instruments_for).references)
+        taken = self._sampled({row.id: row for row in wanted if row.file})
+        names = self._opened(taken.values(), instruments_for)
+        pieces = {piece.id: piece for name in names for piece in self.pieces_of(name)}
+        study = self.context.study
+        return [pieces[name] for name in self._sampled({name: study.row_of(name) for name in pieces})]
 
     def screening_library(self) -> ReferenceLibrary:
         """Every reference, and every readable image that lies among them without a row.
@@ -83,32 +97,39 @@ class ImageSet:
         The latter fail a check. They are searched all the same, since allowing that must not allow a copy.
         """
         study = self.context.study
-        with_rows = self.library(study.references.values()).references
-        names = self.context.unlisted_images()
+        with_rows = self._opened(study.references.values())
         steps = [
             Inspect(about=About("reference", name, name), image=image)
-            for name, image in self.context.files(names).items()
+            for name, image in self.context.files(self.context.unlisted_images()).items()
             if image and name not in study.references
         ]
-        without_rows = [
-            _study_image(step.about, "", self._on_canvas(step.image, found.um_per_px), found)
-            for step, found in zip(
-                steps, self.context.driver.resolve("Reading references", steps), strict=True
-            )
-            if isinstance(found, ImageInfo)
-        ]
-        self.references |= {reference.id: reference for reference in without_rows}
-        return ReferenceLibrary((*with_rows, *without_rows))
+        seen, without_rows = self._inspected("Reading references", steps), []
+        for step in steps:
+            found = seen[step.about.name, step.action]
+            if not isinstance(found, UnreadableImage):
+                self._add_reference(step.about, self._on_canvas(step.image, found.um_per_px), found)
+                without_rows.append(step.about.name)
+        canvas = study.manifest.canvas
+        return self._library_of([*with_rows, *without_rows], min(canvas.width, canvas.height))
 
     def library_of_split(self, split: str) -> ReferenceLibrary:
         """Return the training references of every category, or the held-out ones."""
-        return self.library(row for row in self.context.study.references.values() if row.split == split)
+        if split not in self._splits:
+            rows = self.context.study.references.values()
+            self._splits[split] = self.library(row for row in rows if row.split == split)
+        return self._splits[split]
 
     def training_library(self, category: str) -> ReferenceLibrary:
         """Return what a generator may draw on. It is told no patient, so naming them changes no recipe."""
         references = self.context.study.references.values()
-        library = self.library(row for row in references if row.split == "train" and row.category == category)
-        return ReferenceLibrary(tuple(replace(reference, patient="") for reference in library.references))
+        names = self._opened(row for row in references if row.split == "train" and row.category == category)
+        if slides := [name for name in names if name in self.slides]:
+            raise BadInput(
+                f"A generator draws on the training references of '{category}', and cannot draw on a whole "
+                f"slide ({listed(slides)}). Cut fields with `sgh-build references extract`, and list those. "
+                "Leave a slide's `category` blank, and it is still searched for copies."
+            )
+        return ReferenceLibrary(tuple(replace(self.references[name], patient="") for name in names))
 
     def open(
         self, wanted: Iterable[tables.CandidateRow], instruments_for: InstrumentsFor = lambda _: ()
@@ -117,6 +138,47 @@ class ImageSet:
         new = [row for row in wanted if row.id not in self.candidates and row.id not in self.excluded]
         self._generate([row for row in new if row.generator])
         self._read([row for row in new if row.file], instruments_for)
+
+    def _opened(
+        self, wanted: Iterable[tables.ReferenceRow], instruments_for: InstrumentsFor = lambda _: ()
+    ) -> list[str]:
+        chosen = [row for row in wanted if row.file]
+        self._open_references([row for row in chosen if row.id not in self.references], instruments_for)
+        return [row.id for row in chosen]
+
+    def _library_of(self, names: Iterable[str], canvas_side: int | None) -> ReferenceLibrary:
+        each = (
+            self.slides[name].fields(canvas_side) if name in self.slides else (self.references[name],)
+            for name in names
+        )
+        return ReferenceLibrary(tuple(chain.from_iterable(each)))
+
+    def _sampled(self, rows: Mapping[str, tables.ReferenceRow]) -> dict[str, tables.ReferenceRow]:
+        strata: dict[tuple[str, str], list[str]] = {}
+        for name, row in rows.items():
+            strata.setdefault((row.category, row.split), []).append(name)
+        taken: set[str] = set()
+        for (category, split), names in strata.items():
+            taken.update(nsmallest(SAMPLED[split], names, key=lambda name: digest_bytes(name.encode())))
+            if len(names) > SAMPLED[split]:
+                self.sampled[category, split] = SAMPLED[split], len(names)
+        return {name: row for name, row in rows.items() if name in taken}
+
+    def _add_reference(
+        self,
+        about: About,
+        image: ImageFile,
+        found: ImageInfo | SlideInfo,
+        row: tables.ReferenceRow | None = None,
+    ) -> None:
+        origin = {"slide": row.slide, "patient": row.patient} if row else {}
+        reference = StudyImage.of(about, row.category if row else "", image, found, **origin)
+        if isinstance(found, SlideInfo):
+            self.slides[about.name] = WholeSlide(reference, found)
+            example = next(iter(self.pieces_of(about.name)), None)
+            box = example.image.box if example else (0, 0, CELL_PX, CELL_PX)
+            reference = replace(reference, image=replace(image, box=box))
+        self.references[about.name] = reference
 
     def _on_canvas(self, image: ImageFile, um_per_px: float | None) -> ImageFile:
         canvas = self.context.study.manifest.canvas
@@ -131,27 +193,29 @@ class ImageSet:
         for row in new:
             if image := files[row.file]:
                 images[row.id] = image = self._on_canvas(image, row.um_per_px)
-                steps += self._steps(
-                    About("reference", row.id, row.file), image, None, instruments_for(row.category)
-                )
+                parts = instruments_for(row.category)
+                if parts and may_be_slide(row.file):
+                    parts = ()  # A slide is measured in pieces, once it is known for one.
+                steps += self._steps(About("reference", row.id, row.file), image, None, parts)
         seen, problems = self._inspected("Reading references", steps), Problems()
         for row in new:
             found = seen.get((row.id, "pixels"), _NO_FILE)
             if isinstance(found, UnreadableImage):
                 problems.append(f"{row.file}: {found.problem} Every reference must be screened against.")
-            elif row.um_per_px is None and found.um_per_px and not canvas.has_scale(found.um_per_px):
+            elif (
+                isinstance(found, ImageInfo)
+                and row.um_per_px is None
+                and found.um_per_px
+                and not canvas.has_scale(found.um_per_px)
+            ):
                 problems.append(
                     f"{row.file}: the file states {found.um_per_px:g} µm/px and the canvas is "
                     f"{canvas.um_per_px:g}. Put the true scale in its row, under `um_per_px`."
                 )
             else:
                 self.assumed_scales += row.um_per_px is None and found.um_per_px is None
-                about = About("reference", row.id, row.file)
-                self.references[row.id] = replace(
-                    _study_image(about, row.category, images[row.id], found),
-                    slide=row.slide,
-                    patient=row.patient,
-                )
+                image = images[row.id] if row.um_per_px else self._on_canvas(images[row.id], found.um_per_px)
+                self._add_reference(About("reference", row.id, row.file), image, found, row)
         problems.raise_any()
 
     def _read(self, new: Sequence[tables.CandidateRow], instruments_for: InstrumentsFor) -> None:
@@ -180,7 +244,7 @@ class ImageSet:
                 self.excluded[row.id] = " ".join(faults)
                 continue
             by_role = {
-                role: _study_image(About("candidate", row.id, names[role]), row.category, image, info)
+                role: StudyImage.of(About("candidate", row.id, names[role]), row.category, image, info)
                 for role, info in found.items()
                 if isinstance(info, ImageInfo) and (image := files[names[role]])
             }
@@ -191,7 +255,7 @@ class ImageSet:
                 overlaid=by_role.get("overlaid"),
             )
 
-    def _why_unusable(self, row: tables.CandidateRow, found: ImageInfo | UnreadableImage) -> str | None:
+    def _why_unusable(self, row: tables.CandidateRow, found: Inspected) -> str | None:
         canvas = self.context.study.manifest.canvas
         if isinstance(found, UnreadableImage):
             return found.problem
@@ -249,21 +313,19 @@ class ImageSet:
         yield Inspect(about=about, image=image)
         yield from (measure_step(self.context, part, about, image, labels) for part in parts)
 
-    def _inspected(
-        self, title: str, steps: Sequence[Step[Model]]
-    ) -> Mapping[tuple[str, str], ImageInfo | UnreadableImage]:
-        return {
-            (step.about.name, step.action): result
-            for step, result in zip(steps, self.context.driver.resolve(title, steps), strict=True)
-            if isinstance(result, ImageInfo | UnreadableImage)
+    def _inspected(self, title: str, steps: Sequence[Step[Model]]) -> dict[tuple[str, str], Inspected]:
+        """Carry steps out, and return what is seen of each image, by its name and role."""
+        context, seen, slides = self.context, dict[tuple[str, str], Inspected](), []
+        for step, result in zip(steps, context.driver.resolve(title, steps), strict=True):
+            if isinstance(step, Inspect) and isinstance(result, ImageInfo | UnreadableImage):
+                seen[step.about.name, step.action] = result
+                if isinstance(result, UnreadableImage) and result.is_slide and step.about.kind == "reference":
+                    slides.append(step)
+        surveys = survey_slides(
+            context.driver,
+            [(step.about, step.image) for step in slides],
+            lambda names: (file and file.sha256 for file in context.files(names).values()),
+        )
+        return seen | {
+            (step.about.name, step.action): each for step, each in zip(slides, surveys, strict=True)
         }
-
-
-def _study_image(about: About, category: str, image: ImageFile, found: ImageInfo) -> StudyImage:
-    return StudyImage(
-        about=about,
-        category=category,
-        image=image,
-        pixel_sha256=found.pixel_sha256,
-        conversions=tuple(found.conversions),
-    )

@@ -180,7 +180,7 @@ class Measurements:
         for (_, category), part in needed.items():
             seen = [image for image in references if image.category in categories_for(part, category)]
             train, heldout = (
-                [image for image in seen if study.references[image.id].split == split]
+                [image for image in seen if study.row_of(image.id).split == split]
                 for split in ("train", "heldout")
             )
             yield Fit(

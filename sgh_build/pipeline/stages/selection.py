@@ -19,6 +19,7 @@ from sgh_build.pipeline.stages.inputs import ImageSet
 from sgh_build.pipeline.stages.measurements import Measurements, instruments_for
 from sgh_build.pipeline.stages.tracing import PatientTracer
 from sgh_build.screens import SHARED_REGIONS
+from sgh_build.slides.whole import may_be_slide
 from sgh_build.study import catalog
 from sgh_build.study.loading import Study, declared_pair, declared_pool, heldout_references
 from sgh_build.study.manifest.tables import CandidateRow
@@ -99,6 +100,8 @@ def decide(context: BuildContext, *, shipping: bool) -> SelectionOutcome:
     _refuse_too_many_pairs(study, declared)
     _refuse_too_many_finals(measurements, twins, declared)
     _measure_for_rule(measurements, candidates)
+    if shipping:  # The pool holds a held-out slide as its pieces, which the report will measure.
+        measurements.image_set.pieces(row for row in heldout_references(study) if may_be_slide(row.file))
     image_set, tracer = measurements.image_set, PatientTracer(measurements.checker)
 
     def at_hand(rows: Iterable[CandidateRow]) -> Iterable[CandidateRow]:
@@ -298,11 +301,13 @@ def _pool(measurements: Measurements, twins: Twins, declared: Pool) -> Pool:
     def twins_of(name: str) -> dict[str, Decimal]:
         return {other: Decimal(twins.shared_regions(other, name)) for other in twins.found.get(name, ())}
 
+    def fields_of(entry: PoolEntry) -> list[PoolEntry]:
+        pieces = image_set.pieces_of(entry.id) if entry.id in image_set.references else []
+        return [_measured(measurements, replace(entry, id=piece.id), piece) for piece in pieces] or [entry]
+
     pool = replace(
         declared,
-        heldout=[
-            _measured(measurements, entry, image_set.references.get(entry.id)) for entry in declared.heldout
-        ],
+        heldout=[field for entry in declared.heldout for field in fields_of(entry)],
         pair=pair,
         sparse_pairs={SHARED_REGIONS: twins_of} if SHARED_REGIONS in study.origins.measured_pairs else {},
     )

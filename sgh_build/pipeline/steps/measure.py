@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from sgh_build.base.errors import BadInput
+from sgh_build.base.files.images import WHOLE_SLIDE
 from sgh_build.base.files.png import pixel_digest
 from sgh_build.parts.declaration import FittedPart, InstrumentPart, PairwisePart, Part
 from sgh_build.parts.interfaces import Details, Features, LabelledField, Missing, Values
 from sgh_build.pipeline.cache_store import Store
 from sgh_build.pipeline.images import ImageFile
 from sgh_build.pipeline.steps import PartStep, Step
+from sgh_build.slides.whole import is_whole_slide
 from sgh_build.study.records.step_results import FitRecord, ImageInfo, MeasuredValues, UnreadableImage
 
 
@@ -33,7 +35,7 @@ def all_missing(part: Part, reason: str) -> MeasuredValues:
     return recorded(part, {metric.name: Missing(reason) for metric in part.metrics})
 
 
-def _without_path(error: BadInput, *images: ImageFile | None) -> str:
+def without_path(error: BadInput, *images: ImageFile | None) -> str:
     """Return the error's text without paths: files of equal content share results, and locks hold none."""
     problem = str(error)
     for image in filter(None, images):
@@ -63,10 +65,12 @@ class Inspect(Step[ImageInfo | UnreadableImage]):
         return self.image.sha256
 
     def run(self, store: Store) -> ImageInfo | UnreadableImage:
+        if is_whole_slide(self.image.path):
+            return UnreadableImage(problem=WHOLE_SLIDE, is_slide=True)
         try:
             image = self.image.decode()
         except BadInput as error:
-            return UnreadableImage(problem=_without_path(error, self.image))
+            return UnreadableImage(problem=without_path(error, self.image))
         height, width = image.rgb.shape[:2]
         return ImageInfo(
             pixel_sha256=pixel_digest(image.rgb),
@@ -89,7 +93,7 @@ class Measure(PartStep[MeasuredValues, InstrumentPart]):
 
     @property
     def group(self) -> str:
-        return self.image.sha256
+        return f"{self.image.sha256}{self.image.box or ''}"
 
     def inputs(self) -> object:
         return [self.image.content, self.label_map and self.label_map.content]
@@ -100,7 +104,7 @@ class Measure(PartStep[MeasuredValues, InstrumentPart]):
             rgb, labels = self.image.pixels(), self.label_map.labels() if self.label_map else None
             return recorded(part, self.configured.start(part.create).measure(rgb, labels))
         except BadInput as error:
-            return all_missing(part, _without_path(error, self.image, self.label_map))
+            return all_missing(part, without_path(error, self.image, self.label_map))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from sgh_build.base.errors import SghError
 from sgh_build.parts.declaration import GeneratorPart, ScreenPart
+from sgh_build.parts.field_names import split_name
 from sgh_build.parts.interfaces import Arrays, Prepares, Reference
 from sgh_build.pipeline.cache_store import Store, StoredArrays
 from sgh_build.pipeline.driver import Driver, attempt, run_in_groups, succeeded
@@ -15,6 +16,9 @@ from sgh_build.pipeline.reference_table import ReferenceTable, ReferenceView, as
 from sgh_build.pipeline.steps import About, ConfiguredPart, PartStep, content_key
 
 PreparingPart = ScreenPart | GeneratorPart
+
+_LARGEST_STORED_FIELD = 4500
+"""Bounds the memory. A slide that is finer still is searched only at the canvas's scale."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,15 @@ class ReferenceLibrary:
     @cached_property
     def key(self) -> str:
         return content_key([reference.content for reference in self.references])
+
+    @cached_property
+    def by_name(self) -> dict[str, StudyImage]:
+        return {reference.id: reference for reference in self.references}
+
+    @cached_property
+    def rows(self) -> set[str]:
+        """The names that its matches can give: a slide's id stands for all its fields."""
+        return {split_name(image.id)[0] if image.image.box else image.id for image in self.references}
 
 
 @dataclass(frozen=True)
@@ -44,9 +57,9 @@ class PreparedLibrary:
 def _views(library: ReferenceLibrary, part: PreparingPart) -> Iterator[ReferenceView]:
     for reference in library.references:
         yield ReferenceView(reference, reference.image)
-        if reference.image.rescaling and isinstance(part, ScreenPart) and part.also_as_stored:
-            own, canvas = reference.image.rescaling
-            yield ReferenceView(reference, replace(reference.image, rescaling=None), own / canvas)
+        image, is_wanted = reference.image, isinstance(part, ScreenPart) and part.also_as_stored
+        if is_wanted and image.rescaling and not (image.box and max(image.box[2:]) > _LARGEST_STORED_FIELD):
+            yield ReferenceView(reference, replace(image, rescaling=None), image.zoom)
 
 
 def _start(configured: ConfiguredPart[PreparingPart]) -> Prepares:

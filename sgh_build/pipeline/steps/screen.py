@@ -16,6 +16,7 @@ from sgh_build.pipeline.images import StudyImage
 from sgh_build.pipeline.steps import ConfiguredPart, PartStep
 from sgh_build.pipeline.steps.measure import all_missing, recorded
 from sgh_build.pipeline.steps.prepare import PreparedLibrary, ReferenceLibrary, prepare_libraries
+from sgh_build.pipeline.whole_slides import on_slides
 from sgh_build.study.records.step_results import MatchRecord, ScreenRecord
 
 S = TypeVar("S", bound=Sequence[object])
@@ -147,12 +148,16 @@ def _joined(
             measured=recorded(step.configured.part, result.values, result.details),
             references=len(step.library.references),
             screened_share=round(result.screened_share, _SCORE_DECIMALS),
-            matches=[_match_record(match) for match in result.matches],
-            nearest=[_match_record(match) for match in result.nearest],
+            matches=_match_records(result.matches, step.library),
+            nearest=_match_records(result.nearest, step.library),
             failure=result.failure,
         )
         yield step.key, record
 
 
-def _match_record(match: Match) -> MatchRecord:
-    return MatchRecord.model_validate(vars(match) | {"score": round(float(match.score), _SCORE_DECIMALS)})
+def _match_records(matches: Sequence[Match], library: ReferenceLibrary) -> list[MatchRecord]:
+    records = (
+        MatchRecord.model_validate(vars(match) | {"score": round(float(match.score), _SCORE_DECIMALS)})
+        for match in matches
+    )
+    return on_slides(records, lambda name: library.by_name[name])

@@ -35,10 +35,27 @@ class ImageInfo(Model):
 
 
 class UnreadableImage(Model):
-    """An input file that is no image."""
+    """An input file that cannot be read as one image."""
 
     kind: Literal["unreadable"] = "unreadable"
     problem: str
+    is_slide: bool = Field(
+        False, exclude_if=lambda is_slide: not is_slide, description="A whole slide, which is read in fields."
+    )
+
+
+class SlideInfo(Model):
+    """A reference that is a whole slide."""
+
+    kind: Literal["slide"] = "slide"
+    pixel_sha256: Sha256 = Field(description="The digest of its file, or one over those of all its files.")
+    width: int = Field(ge=1, le=2**20)
+    height: int = Field(ge=1, le=2**20)
+    um_per_px: float | None = Field(description="The scale that it states, if that can be believed.")
+    tissue: list[str] = Field(
+        description="A row of marks for each 512 px: `#` for dense tissue, `+` for anything else that is not "
+        "bare glass, and `.` for glass, which is not searched."
+    )
 
 
 class StoredImage(Model):
@@ -88,13 +105,17 @@ class MatchRecord(Model):
     is_copy: bool = Field(alias="copy", description="Confirmed copied pixels.")
     fails: bool = Field(description="Whether it fails a final.")
     turn: int = Field(description="Quarter turns of the reference's box, then a mirror from 4 up.")
+    slide_box: Box | None = Field(
+        None,
+        exclude_if=lambda box: box is None,
+        description="For a whole slide, the reference's box in the pixels of its largest level.",
+    )
 
     @property
     def places(self) -> str:
         """Both places as a sentence."""
-        own, other = (
-            f"{w}×{h} px at x={x}, y={y}" for x, y, w, h in (self.candidate_box, self.reference_box)
-        )
+        boxes = self.candidate_box, self.slide_box or self.reference_box
+        own, other = (f"{w}×{h} px at x={x}, y={y}" for x, y, w, h in boxes)
         turns = [f"turned {self.turn % 4 * 90}°"] * bool(self.turn % 4) + ["mirrored"] * (self.turn >= 4)
         against = ", ".join([f"{other} of {self.reference}", *turns])
         return f"Its {own} against {against}, scoring {self.score:g}."
@@ -143,6 +164,7 @@ Result: TypeAlias = Annotated[
     PartRecord
     | ImageInfo
     | UnreadableImage
+    | SlideInfo
     | StoredImage
     | GeneratedImage
     | MeasuredValues

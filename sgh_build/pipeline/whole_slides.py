@@ -1,0 +1,180 @@
+"""Whole slides among the references. Parts get their fields, and findings are told of the slide."""
+
+import math
+import posixpath
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from sgh_build.base.errors import BadInput
+from sgh_build.base.files.find_images import WITH_COMPANIONS
+from sgh_build.base.statistics import spread
+from sgh_build.parts.field_names import field_name, split_name
+from sgh_build.parts.interfaces import Box
+from sgh_build.pipeline.cache_store import Store
+from sgh_build.pipeline.driver import Driver
+from sgh_build.pipeline.images import ImageFile, StudyImage
+from sgh_build.pipeline.steps import About, Step, content_key
+from sgh_build.pipeline.steps.measure import without_path
+from sgh_build.slides.companions import companions
+from sgh_build.slides.whole import TissueMap, survey
+from sgh_build.study.records.step_results import (
+    MatchRecord,
+    MeasuredValues,
+    SlideInfo,
+    UnreadableImage,
+    detail,
+)
+
+OTHER_FILES = "other files"
+
+_FIELD, _LARGE_FIELD = (1024, 128), (2048, 768)
+"""A field's side and overlap, at the canvas's scale. Each patch that `regions` can find lies wholly in one.
+Above `_SMALL_CANVAS`, so does most of each window of `layout`."""
+_SMALL_CANVAS = 512
+_PIECES = 32
+"""How many pieces of one slide are measured."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListCompanions(Step[MeasuredValues]):
+    """Give the other `files` of a slide that is stored as several, relative to its folder."""
+
+    image: ImageFile
+
+    kind = "list companions"
+    gives = (MeasuredValues,)
+    cacheable = False  # They go by the file's name, and not only by its content.
+
+    @property
+    def action(self) -> str:
+        return OTHER_FILES
+
+    def inputs(self) -> object:
+        return str(self.image.path)
+
+    def run(self, store: Store) -> MeasuredValues:
+        return MeasuredValues(values={}, details={"files": [*companions(self.image.path)]})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Survey(Step[SlideInfo | UnreadableImage]):
+    """Learn a slide's size, scale and tissue map, or why it is unreadable."""
+
+    image: ImageFile
+
+    kind = "survey"
+    gives = (SlideInfo, UnreadableImage)
+
+    @property
+    def action(self) -> str:
+        return "tissue map"
+
+    def inputs(self) -> object:
+        return self.image.sha256
+
+    def run(self, store: Store) -> SlideInfo | UnreadableImage:
+        try:
+            (width, height), um_per_px, tissue = survey(self.image.path)
+        except BadInput as error:
+            return UnreadableImage(problem=without_path(error, self.image))
+        return SlideInfo(
+            pixel_sha256=self.image.sha256, width=width, height=height, um_per_px=um_per_px, tissue=tissue
+        )
+
+
+def survey_slides(
+    driver: Driver,
+    slides: Sequence[tuple[About, ImageFile]],
+    digests: Callable[[list[str]], Iterable[str | None]],
+) -> list[SlideInfo | UnreadableImage]:
+    """Survey some slides. `digests` takes files that are named as `About.file` is."""
+    listing = [
+        ListCompanions(about=about, image=image)
+        for about, image in slides
+        if image.path.suffix.lower() in WITH_COMPANIONS
+    ]
+    whole = {}
+    for step, found in zip(listing, driver.resolve("Reading slides", listing), strict=True):
+        names = companions_of(step.about.file, found)
+        whole[step.about] = replace(step.image, sha256=content_key(step.image.sha256, *digests(names)))
+    return driver.resolve(
+        "Reading slides", [Survey(about=about, image=whole.get(about, image)) for about, image in slides]
+    )
+
+
+def companions_of(file: str, listed: MeasuredValues) -> list[str]:
+    """Return what `ListCompanions` found for a slide, as paths that start like the slide's own."""
+    names = detail(listed.details, "files", list[str]) or ()
+    return [posixpath.join(posixpath.dirname(file), name) for name in names]
+
+
+@dataclass(frozen=True)
+class WholeSlide:
+    """A reference that is a slide. Lengths are at the canvas's scale."""
+
+    reference: StudyImage
+    info: SlideInfo
+
+    @cached_property
+    def _tissue(self) -> TissueMap:
+        return TissueMap((self.info.width, self.info.height), self.info.tissue)
+
+    def fields(self, canvas_side: int | None) -> list[StudyImage]:
+        """Return fields that hold all its tissue. They overlap if images of `canvas_side` are sought."""
+        side, overlap = _LARGE_FIELD if (canvas_side or 0) > _SMALL_CANVAS else _FIELD
+        # A slide that is coarser than the canvas is also searched as it is stored.
+        side, overlap = (math.ceil(length / min(1, self.reference.image.zoom)) for length in (side, overlap))
+        return [self._field(box) for box in self._tissue.covering(side, overlap if canvas_side else 0)]
+
+    def pieces(self, width: int, height: int) -> list[StudyImage]:
+        """Return a few pieces of this size from all over its dense tissue."""
+        size = (max(1, round(side / self.reference.image.zoom)) for side in (width, height))
+        boxes = list(self._tissue.within(*size))
+        return [self._field(boxes[number]) for number in spread(len(boxes), _PIECES)]
+
+    def _field(self, box: Box) -> StudyImage:
+        whole = self.reference
+        return replace(
+            whole,
+            about=replace(whole.about, name=field_name(whole.id, box)),
+            image=replace(whole.image, sha256=self.info.pixel_sha256, box=box),
+            pixel_sha256=content_key(self.info.pixel_sha256, box),
+            size=box[2:],
+            slide=whole.slide or whole.id,
+        )
+
+
+def on_slides(matches: Iterable[MatchRecord], field: Callable[[str], StudyImage]) -> list[MatchRecord]:
+    """Move the matches in a slide's fields to the slide itself. One in two overlapping fields counts once."""
+    moved: list[MatchRecord] = []
+    for match in _moved(matches, field):
+        if not (match.slide_box and any(_repeats(match, other) for other in moved)):
+            moved.append(match)
+    return moved
+
+
+def _moved(matches: Iterable[MatchRecord], field: Callable[[str], StudyImage]) -> Iterator[MatchRecord]:
+    for match in matches:
+        slide, box = split_name(match.reference)
+        if not (box and (image := field(match.reference).image).box):
+            yield match
+            continue
+        x, y, width, height = match.reference_box
+        on_canvas = (x + round(box[0] * image.zoom), y + round(box[1] * image.zoom), width, height)
+        in_slide = tuple(round(length / image.zoom) for length in on_canvas)
+        yield match.model_copy(update={"reference": slide, "reference_box": on_canvas, "slide_box": in_slide})
+
+
+def _repeats(match: MatchRecord, other: MatchRecord) -> bool:
+    """Whether a match's middle lies in another of the same kind, in both images."""
+    boxes = ((match.candidate_box, other.candidate_box), (match.reference_box, other.reference_box))
+    return (match.reference, match.is_copy, match.fails) == (
+        other.reference,
+        other.is_copy,
+        other.fails,
+    ) and all(
+        0 <= own[axis] + own[axis + 2] / 2 - box[axis] <= box[axis + 2]
+        for own, box in boxes
+        for axis in (0, 1)
+    )
