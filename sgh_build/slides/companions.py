@@ -18,7 +18,7 @@ _NAMED_FILE = re.compile(
 
 
 def companions(slide: Path) -> list[str]:
-    """Return a slide's other files, relative to its folder. One that lacks any cannot be opened, and has none."""
+    """Return a slide's other files, relative to its folder, or none if it lacks any."""
     if placeholder_problem(slide) or missing_companions(slide):
         return []
     index = slide.with_suffix("") / _MIRAX_INDEX

@@ -1,5 +1,6 @@
 """Whole slides as references: searched everywhere, with findings in the slide's own pixels."""
 
+import json
 import shutil
 
 import numpy as np
@@ -96,8 +97,8 @@ def test_a_study_of_slides_from_init_to_review(folders, tmp_path):
     like_real = {"metric": "pale_fraction", "max": {"heldout": "max", "times": 3}}
     edit_manifest(manifest, lambda data: data["selection"]["filters"].update(pale=like_real))
 
-    built = run("build", manifest, "--json").json
-    [kept_out] = built["kept_out"]
+    assert run("build", manifest).code == 0
+    [kept_out] = json.loads(manifest.with_suffix(".lock.json").read_text())["kept_out"]
     assert (kept_out["id"], kept_out["match"]["reference"]) == ("tissue/a-copy.png", "train/tissue/donor.tif")
     assert_at_the_patch(kept_out["match"])
     assert len(read_table(root / "study/build/study/selection/heldout.csv")) == 6

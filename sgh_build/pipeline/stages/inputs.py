@@ -324,7 +324,7 @@ class ImageSet:
         surveys = survey_slides(
             context.driver,
             [(step.about, step.image) for step in slides],
-            lambda names: (file and file.sha256 for file in context.files(names).values()),
+            lambda names: (file.sha256 if file else None for file in context.files(names).values()),
         )
         return seen | {
             (step.about.name, step.action): each for step, each in zip(slides, surveys, strict=True)
