@@ -44,6 +44,8 @@ def differences(
 
     The order of keys does not count. Fractions may differ by `within`, absolutely or relatively.
     """
+    if first == second:
+        return
     if isinstance(first, dict) and isinstance(second, dict):
         for key in {**first, **second}:
             yield from differences(
@@ -53,7 +55,7 @@ def differences(
         for index in range(max(len(first), len(second))):
             one, other = (side[index] if index < len(side) else Absent for side in (first, second))
             yield from differences(one, other, within=within, keys=(*keys, index))
-    elif first != second and not _close(first, second, within):
+    elif not _close(first, second, within):
         yield Difference(keys, first, second)
 
 

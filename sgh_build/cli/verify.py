@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from sgh_build.base.options import Options
-from sgh_build.base.text import listed
+from sgh_build.base.text import from_each_group, listed
 from sgh_build.cli.common import (
     command_line,
     heading,
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _FILE = click.Path(path_type=Path)
 _NAMES_SHOWN = 20
+_LINES_SHOWN = 40
 
 
 @click.command()
@@ -203,7 +204,17 @@ def _print_outcome(
     for title, lines in (("Notes", notes), ("Could not be checked", unchecked), ("Faults", faults)):
         if lines:
             heading(title)
-            for line in lines:
+            shown = from_each_group(list(lines), _LINES_SHOWN, _kind_of)[: 2 * _LINES_SHOWN]
+            for line in shown:
                 say(f"- {line}")
+            if rest := len(lines) - len(shown):
+                say(f"… and {rest:,} more. --json lists them all.")
     for remedy in checks.remedies if checks else ():
         say(remedy)
+
+
+def _kind_of(line: "str | Fault") -> object:
+    """Return what a line shares with its like, so that thousands of one kind hide no other."""
+    if isinstance(line, str):
+        return line.partition(" ")[0]
+    return line.path.partition("/")[0], line.problem.partition(" ")[0]

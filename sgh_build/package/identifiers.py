@@ -1,11 +1,12 @@
 """Collecting the identifiers of a project and of this computer, and finding them in what would ship."""
 
 import getpass
+import posixpath
 import re
 import socket
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from sgh_build.base.errors import CheckFailed
 from sgh_build.base.patients import is_placeholder
@@ -147,7 +148,8 @@ def _project_identifiers(
 
 def _file_stems(lock: Lock) -> list[tuple[str, IdentifierKind]]:
     """People call an image by its file's name, without the folder and the ending."""
-    return [(PurePosixPath(name).stem, IdentifierKind.FILE) for name in lock.inputs.files]
+    stems = (posixpath.splitext(name.rpartition("/")[2])[0] for name in lock.inputs.files)
+    return [(stem, IdentifierKind.FILE) for stem in stems]
 
 
 def _listed_patients(study: Study) -> Iterator[str]:

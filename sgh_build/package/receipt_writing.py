@@ -13,7 +13,7 @@ from sgh_build.base.version import __version__
 from sgh_build.commands.verify.result import Audit
 from sgh_build.gates.definition import AUTHORITY, namespace
 from sgh_build.gates.draws import Role
-from sgh_build.gates.ledger import CheckedStatement
+from sgh_build.gates.ledger import CheckedStatement, Ledger
 from sgh_build.gates.release import shown_approvals
 from sgh_build.gates.sampling import RecordedDraw
 from sgh_build.gates.signers import Signers
@@ -32,13 +32,14 @@ from sgh_build.package.receipt import (
 from sgh_build.study.records.lock import Lock, record_bytes
 
 
-def receipt_of(project: Project, lock: Lock, audit: Audit) -> bytes:
+def receipt_of(project: Project, lock: Lock, audit: Audit, ledger: Ledger | None = None) -> bytes:
     """Return the receipt of a build that has passed `audit`, and whose gates are all signed.
 
+    The `ledger` is read unless the caller has just done so.
     Raises `CheckFailed` if a reservation holds an identifier, and `GatesOpen` if a gate is signed no longer.
     """
     now = datetime.now(UTC)
-    ledger = ledger_for(project, lock, now)
+    ledger = ledger or ledger_for(project, lock, now)
     states = request_states(lock, ledger, now)
     refuse_leaking_reservations(project, lock, states)
     authority = next(state for state in states if state.request.gate.name == AUTHORITY)

@@ -1,13 +1,14 @@
 """`package`: auditing a build, requiring its gates to be signed, and writing the zip and its name map."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pydantic import Field
 
-from sgh_build.base.errors import BadInput, CannotRun, CheckFailed, GatesOpen
+from sgh_build.base.errors import BadInput, CannotRun, CheckFailed, GatesOpen, SghError
 from sgh_build.base.files.checksums import digest_bytes, digest_file, list_files
 from sgh_build.base.files.reading import AnyPath, locate, read_bytes
 from sgh_build.base.files.writing import atomic_file, discard_leftovers, set_aside, write_atomic
@@ -15,15 +16,17 @@ from sgh_build.base.options import Options
 from sgh_build.base.project import Project
 from sgh_build.base.values import Model, Sha256
 from sgh_build.commands.build.package_shape import mask_notices, size_faults
-from sgh_build.commands.verify import verify_project
+from sgh_build.commands.verify import Auditor
 from sgh_build.commands.verify.result import Audit
 from sgh_build.gates import GateReport, review_gates, write_pending
+from sgh_build.gates.state import judge_gates
 from sgh_build.gates.store import write_private
+from sgh_build.gates.verification import ledger_for
 from sgh_build.package.archive import MAX_ENTRY_BYTES, open_zip, write_zip
 from sgh_build.package.identifiers import refuse_leaks
 from sgh_build.package.receipt_writing import receipt_of, write_receipt
 from sgh_build.protocol.requirement import require_passed
-from sgh_build.study.loading import load_study
+from sgh_build.study.loading import Study
 from sgh_build.study.records.check_report import CheckReport
 from sgh_build.study.records.image_review import ImageReview
 from sgh_build.study.records.lock import Lock, record_bytes
@@ -134,11 +137,16 @@ def write_package(manifest: AnyPath, output: AnyPath, options: Options | None = 
     """
     project, output = Project(Path(manifest)), Path(output)
     _check_output(project, output)
-    # The quick depth comes first, so that nobody waits for an audit to hear that gates are open.
-    _require_releasable(project, verify_project(project.manifest, depth="quick", options=options), options)
-    audit = verify_project(project.manifest, options=options)
-    lock, gates, protocol = _require_releasable(project, audit, options)
-    receipt = receipt_of(project, lock, audit)
+    auditor = Auditor(project, options or Options())
+    _refuse_early(auditor, options)
+    audit = auditor.audit("default")
+    # Hours may have passed, so the signers, the protocol and the gates are read again.
+    study, lock = _require_audited(auditor, audit)
+    protocol = _require_fit_to_ship(study, lock, options)
+    now = datetime.now(UTC)
+    ledger = ledger_for(project, lock, now)
+    gates = _require_signed(project, lock, judge_gates(lock.manifest, lock, ledger, now))
+    receipt = receipt_of(project, lock, audit, ledger)
     _check_size(project, lock, gates.review)
     files = _ShippedFiles(project, lock, gates.review)
     discard_leftovers(output)
@@ -151,7 +159,7 @@ def write_package(manifest: AnyPath, output: AnyPath, options: Options | None = 
         if files.shipment.beside or earlier:
             _write_texts(project, output, files.shipment)
         # Before the zip gets its name, so that no package is ever without its map.
-        name_map = _write_name_map(project, lock, output, digest)
+        name_map = _write_name_map(study, lock, output, digest)
         receipt_file = write_receipt(project, output, receipt)
     return PackageResult(
         file=str(output),
@@ -164,7 +172,7 @@ def write_package(manifest: AnyPath, output: AnyPath, options: Options | None = 
         gates=gates.summary,
         protocol=protocol,
         checks=CheckReport.of_lock(lock),
-        notices=mask_notices(load_study(project.manifest), lock),
+        notices=mask_notices(study, lock),
     )
 
 
@@ -188,30 +196,46 @@ def _check_output(project: Project, output: Path) -> None:
         raise BadInput(f"{output}: this exists, and is no package. Move it, or choose another name.")
 
 
-def _require_releasable(
-    project: Project, audit: Audit, options: Options | None
-) -> tuple[Lock, GateReport, str | None]:
-    """Raise unless the build may ship. Return its lock, its gates, and its protocol's summary."""
-    if audit.faults or audit.lock is None:
+def _refuse_early(auditor: Auditor, options: Options | None) -> None:
+    """Raise for all that shows without the long audit, so that nobody waits to hear that gates are open."""
+    study, lock, gates = auditor.study, auditor.lock, None
+    if study and lock and auditor.is_intact:
+        with suppress(SghError):  # The quick audit reports it.
+            gates = review_gates(study.project, lock.manifest, lock, at="now")
+    if not (study and lock and gates and gates.all_signed and not gates.faults):
+        study, lock = _require_audited(auditor, auditor.audit("quick"))
+    _require_fit_to_ship(study, lock, options)
+    _require_signed(study.project, lock, gates or review_gates(study.project, lock.manifest, lock, at="now"))
+
+
+def _require_audited(auditor: Auditor, audit: Audit) -> tuple[Study, Lock]:
+    """Raise unless an audit has passed. Return the study and the lock that it read."""
+    if audit.faults:
         raise CheckFailed(
             "No package was written, because the audit failed.",
             *map(str, audit.faults),
             *(audit.checks.remedies if audit.checks else ()),
         )
-    if audit.unchecked:
+    if audit.unchecked or auditor.study is None or auditor.lock is None:
         raise CannotRun("No package was written, because the audit is incomplete.", *audit.unchecked)
-    refuse_leaks(project, audit.lock)  # Before the gates, since mending a leak makes signatures stale.
-    named = audit.lock.manifest.protocol
-    protocol = require_passed(locate(project.folder, named), options) if named else None
-    return audit.lock, _require_signed(project, audit.lock), protocol
+    return auditor.study, auditor.lock
 
 
-def _require_signed(project: Project, lock: Lock) -> GateReport:
-    """Raise `GatesOpen` unless every gate is signed by keys that are valid now.
+def _require_fit_to_ship(study: Study, lock: Lock, options: Options | None) -> str | None:
+    """Raise unless the package is anonymous and its protocol has passed. Return the protocol's summary.
 
-    The audit does not show this, since it checks each key at the time that its statement records.
+    This comes before the gates, since mending a leak makes signatures stale.
     """
-    report = review_gates(project, lock.manifest, lock, at="now")
+    refuse_leaks(study.project, lock, study)
+    named = lock.manifest.protocol
+    return require_passed(locate(study.project.folder, named), options) if named else None
+
+
+def _require_signed(project: Project, lock: Lock, report: GateReport) -> GateReport:
+    """Return a report on the gates at this time, or raise `GatesOpen` unless all are signed.
+
+    An audit does not show this, since it checks each key at the time that its statement records.
+    """
     if report.all_signed:
         return report
     if any(gate.state == "rejected" for gate in report.gates):
@@ -276,8 +300,8 @@ def _is_package(project: Project, path: Path) -> bool:
         return False
 
 
-def _write_name_map(project: Project, lock: Lock, output: Path, package_sha256: str) -> Path:
-    record = NameMap.of(load_study(project.manifest), finals_by_name(lock), output.name, package_sha256)
+def _write_name_map(study: Study, lock: Lock, output: Path, package_sha256: str) -> Path:
+    project, record = study.project, NameMap.of(study, finals_by_name(lock), output.name, package_sha256)
     return write_private(project, map_name(project.manifest.stem, package_sha256), record_bytes(record))
 
 

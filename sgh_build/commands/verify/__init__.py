@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from copy import deepcopy
 from pathlib import Path
 from typing import get_args
 
@@ -9,9 +10,10 @@ from sgh_build.base.errors import check_choice
 from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.options import Options
 from sgh_build.base.project import Project
+from sgh_build.base.text import slots
 from sgh_build.commands.verify.integrity import changes_since, check_integrity, new_real_tissue
 from sgh_build.commands.verify.result import Audit, AuditFindings, Check, CheckedCounts, Depth
-from sgh_build.gates import review_gates
+from sgh_build.gates import GateReport, review_gates
 from sgh_build.pipeline.library_versions import versions
 from sgh_build.protocol.requirement import protocol_notes
 from sgh_build.study.loading import Study, load_study
@@ -77,58 +79,102 @@ def verify_project(
         If there is no such manifest, or it has not been built.
     """
     check_choice("depth", depth, get_args(Depth))
-    signers = None if signers is None else Path(signers)
-    project, options, findings = Project(Path(manifest)), options or Options(), AuditFindings()
-    study, lock = _open(project, findings)
-    if project.staged_lock.exists():
-        waiting = (
-            f"an interrupted build waits here, and the visible one is not it. Run: sgh-build build {manifest}"
-        )
-        findings.fault(project.staging.relative_to(project.folder).as_posix(), waiting)
-    hashed = check_integrity(
-        project, study, lock, options.jobs, findings, without_references=without_references
+    auditor = Auditor(
+        Project(Path(manifest)),
+        options or Options(),
+        signers=None if signers is None else Path(signers),
+        without_references=without_references,
     )
-    gates = None
-    if study and lock:
-        findings.faults += changes_since(lock, study, hashed.unlisted)
-        if depth != "quick" and lock.is_outdated:
+    return auditor.audit(depth)
+
+
+class Auditor:
+    """Reads a project and hashes its files once, and then audits it at any depth."""
+
+    def __init__(
+        self,
+        project: Project,
+        options: Options,
+        *,
+        signers: Path | None = None,
+        without_references: bool = False,
+    ) -> None:
+        self._project, self._options, self._signers = project, options, signers
+        self._findings = findings = AuditFindings()
+        self.study, self.lock = study, lock = _open(project, findings)
+        if project.staged_lock.exists():
+            findings.fault(
+                project.staging.relative_to(project.folder).as_posix(),
+                "an interrupted build waits here, and the visible one is not it. "
+                f"Run: sgh-build build {project.manifest}",
+            )
+        self._hashed = check_integrity(
+            project, study, lock, options.jobs, findings, without_references=without_references
+        )
+        if study and lock:
+            findings.faults += changes_since(lock, study, self._hashed.unlisted)
+
+    @property
+    def is_intact(self) -> bool:
+        """Whether the files, the manifest and the tables are those of a build that passed its checks."""
+        return not (
+            self._findings.faults or self._findings.unchecked or self.lock is None or self.lock.faults
+        )
+
+    def audit(self, depth: Depth) -> Audit:
+        """Return what has been found so far, with all that a depth adds."""
+        study, lock, findings, gates = self.study, self.lock, deepcopy(self._findings), None
+        if study and lock:
+            if depth != "quick":
+                self._retrace(study, lock, depth, findings)
+            findings.notes += _limits_of_audit(study, lock)
+            gates = self._check_protocol_and_gates(study, lock, depth, findings)
+        elif lock and findings.unchecked:
+            findings.notes.append(
+                "The manifest could not be used, so only the build's sums and schemas were checked."
+            )
+        if lock:
+            for fault in lock.faults:
+                findings.fault(self._project.settled_lock.name, fault)
+            if findings.faults or findings.unchecked:
+                findings.notes += _other_versions(lock)
+        return Audit(
+            depth=depth,
+            faults=list(dict.fromkeys(findings.faults)),
+            unchecked=list(dict.fromkeys(findings.unchecked)),
+            notes=findings.notes,
+            checked=_count_checked(study, lock, findings, bool(self._hashed.withheld)) if lock else {},
+            checks=CheckReport.of_lock(lock) if lock else None,
+            gates=gates,
+            lock=lock,
+        )
+
+    def _retrace(self, study: Study, lock: Lock, depth: Depth, findings: AuditFindings) -> None:
+        if lock.is_outdated:
             findings.unchecked.append(
                 "An earlier release made this build, so only its sums, schemas and signatures were checked. "
                 "Build again, or audit it with that release."
             )
         # With other references, nearly every line of every report would differ, and hide the one cause.
-        elif depth != "quick" and not any(new_real_tissue(lock, study, hashed.unlisted)):
+        elif not any(new_real_tissue(lock, study, self._hashed.unlisted)):
             from sgh_build.commands.verify.retrace import retrace  # The quick depth loads no imaging library.
 
-            retrace(study, lock, hashed, depth, options, findings)
-        findings.notes += _limits_of_audit(study, lock)
+            retrace(study, lock, self._hashed, depth, self._options, findings)
+
+    def _check_protocol_and_gates(
+        self, study: Study, lock: Lock, depth: Depth, findings: AuditFindings
+    ) -> GateReport | None:
+        project, signers, is_quick = self._project, self._signers, depth == "quick"
         if name := study.manifest.protocol:
             with findings.from_errors(name):
-                findings.notes += protocol_notes(study.path(name), options, signers, quick=depth == "quick")
+                findings.notes += protocol_notes(study.path(name), self._options, signers, quick=is_quick)
+        gates = None
         with findings.from_errors(project.gates.name):
             gates = review_gates(
-                project, study.manifest, lock, signers=signers, at="recorded", recompare=depth != "quick"
+                project, study.manifest, lock, signers=signers, at="recorded", recompare=not is_quick
             )
             findings.faults += gates.faults
-    elif lock and findings.unchecked:
-        findings.notes.append(
-            "The manifest could not be used, so only the build's sums and schemas were checked."
-        )
-    if lock:
-        for fault in lock.faults:
-            findings.fault(project.settled_lock.name, fault)
-        if findings.faults or findings.unchecked:
-            findings.notes += _other_versions(lock)
-    return Audit(
-        depth=depth,
-        faults=list(dict.fromkeys(findings.faults)),
-        unchecked=list(dict.fromkeys(findings.unchecked)),
-        notes=findings.notes,
-        checked=_count_checked(study, lock, findings, bool(hashed.withheld)) if lock else {},
-        checks=CheckReport.of_lock(lock) if lock else None,
-        gates=gates,
-        lock=lock,
-    )
+        return gates
 
 
 def _open(project: Project, findings: AuditFindings) -> tuple[Study | None, Lock | None]:
@@ -152,12 +198,10 @@ def _other_versions(lock: Lock) -> Iterator[str]:
 
 def _limits_of_audit(study: Study, lock: Lock) -> Iterator[str]:
     """Yield the notes on what a passed audit still leaves in doubt."""
-    for final in lock.finals:
-        if any(overlay.part is None for overlay in final.overlays):
-            yield (
-                f"Slot {final.slot} ships an image that was overlaid elsewhere. Its values are of the "
-                "original."
-            )
+    overlaid = [final.slot for final in lock.finals if any(not overlay.part for overlay in final.overlays)]
+    if overlaid:
+        ships = "ships an image that was" if len(overlaid) == 1 else "ship images that were"
+        yield f"{slots(overlaid).capitalize()} {ships} overlaid elsewhere. The values are of the original."
     yield from _in_both_splits(study, lock)
 
 

@@ -75,11 +75,8 @@ def check_integrity(
     # The lock is not trusted to say which files may be opened.
     unlisted = unlisted_files(study) if study and not withheld else []
     named = _named_inputs(study, unlisted) if study else {}
-    inputs = (
-        {name: study.path(name).absolute() for name in lock.inputs.files if name in named}
-        if study and lock
-        else {}
-    )
+    names = [name for name in lock.inputs.files if name in named] if lock else []
+    inputs = dict(zip(names, map(Path, study.path_texts(names)), strict=True)) if study else {}
     paths = [path for path in (*build.values(), *inputs.values()) if path not in withheld]
     digests = dict(zip(paths, readable_digests(paths, jobs), strict=True))
     hashed = FileDigests(build, digests | withheld, unlisted, frozenset(withheld))
@@ -169,7 +166,7 @@ def _check_outputs(project: Project, lock: Lock | None, hashed: FileDigests, fin
         expected = lists[sources[0]].get(name)
         how = (
             how_changed(hashed.build[name], expected, pixels.get(expected))
-            if expected and name in found
+            if expected and name in found and findings.has_few_faults
             else ""
         )
         findings.fault(project.name_of(name), f"{problem} (against {' and '.join(sources)}).{how}")
@@ -187,7 +184,8 @@ def _check_input(
         findings.fault(name, "new: this file was not there when the build was made.")
     else:
         seen = lock.steps.get(label)
-        how = how_changed(path, expected, seen.pixel_sha256 if isinstance(seen, ImageInfo) else None)
+        pixels = seen.pixel_sha256 if isinstance(seen, ImageInfo) else None
+        how = how_changed(path, expected, pixels) if findings.has_few_faults else ""
         findings.fault(name, f"changed: expected SHA-256 {expected}, found {digest} (against the lock).{how}")
 
 

@@ -17,6 +17,8 @@ from sgh_build.study.records.lock import Lock
 Depth: TypeAlias = Literal["quick", "default", "full"]
 Check: TypeAlias = Literal["regenerated", "recomputed", "hashed", "declared"]
 
+_FAULTS_EXPLAINED = 100
+
 
 class CheckedCounts(Model):
     """How thoroughly the artefacts of one kind were checked."""
@@ -75,6 +77,11 @@ class AuditFindings:
     """The labels of the steps that were carried out again."""
     rewritten: set[str] = field(default_factory=set)
     """The text files of the build that were written again from the data."""
+
+    @property
+    def has_few_faults(self) -> bool:
+        """Whether it is still worth opening a file only to say how it differs."""
+        return len(self.faults) < _FAULTS_EXPLAINED
 
     def fault(self, path: str, problem: str) -> None:
         self.faults.append(Fault(path=path, problem=problem))

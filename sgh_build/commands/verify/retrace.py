@@ -160,6 +160,8 @@ def _compare_without_wording(
 def _compare_lock_part(
     study: Study, stored: Lock, fresh: Lock, include: dict[str, Any], findings: AuditFindings
 ) -> None:
+    if all(getattr(stored, part) == getattr(fresh, part) for part in include):
+        return
     one, other = (lock.model_dump(mode="json", include=include) for lock in (stored, fresh))
     for difference in islice(differences(one, other), _DIFFERENCES_SHOWN):
         findings.fault(
@@ -176,13 +178,18 @@ def _compare_files(study: Study, files: Files, hashed: FileDigests, findings: Au
             findings.fault(path, _MISSING)
         elif isinstance(content, StoredImage):
             if digest != content.file_sha256:
-                how = how_changed(hashed.build[name], content.file_sha256, content.pixel_sha256)
+                recorded = content.file_sha256, content.pixel_sha256
+                how = how_changed(hashed.build[name], *recorded) if findings.has_few_faults else ""
                 findings.fault(path, f"it is not the file that the lock's steps made for this place.{how}")
         else:
             findings.rewritten.add(name)
-            if digest != digest_bytes(content):
+            if digest == digest_bytes(content):
+                continue
+            if findings.has_few_faults:
                 for problem in _text_differences(name, hashed.build[name].read_bytes(), content):
                     findings.fault(path, f"it does not follow from the data: {problem}.")
+            else:
+                findings.fault(path, "it does not follow from the data.")
 
 
 def _text_differences(name: str, found: bytes, expected: bytes) -> list[str]:
