@@ -206,7 +206,7 @@ def _reasons_to_set_aside(rows: Sequence[SweepRow], *, measured: bool) -> list[s
     if measured:  # The medians pass over these, and would flatter the arm.
         counts["show no measurable tissue"] = sum(not has_features(row.values) for row in rows)
     return [
-        f"{count} of {len(rows)} {fault}"
+        f"{count:,} of {len(rows):,} {fault}"
         for fault, count in counts.items()
         if count > _TOLERATED_SHARE * len(rows)
     ]

@@ -1,7 +1,7 @@
 """Comparing arms: paired differences with their intervals, layout, near-copies and the Pareto front."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from statistics import median
 from typing import Literal, TypeAlias
@@ -37,6 +37,10 @@ LEAST_UNITS = 5
 """The fewest for an interval. Even the whole range of four values misses the median one time in eight."""
 
 _BOOTSTRAP = Bootstrap()
+_MOST_RESAMPLED = 300
+"""Of more values, only the rank of each resample's median is drawn."""
+
+_ROWS_AT_ONCE = 256
 
 _BASELINE_NAMES = ("baseline", "base", "control")
 _LEAST_IN_GROUP = 3
@@ -85,17 +89,34 @@ def median_difference(
     `unpaired` holds some values with the group that they are set against. A group's median is itself
     uncertain, so the groups are resampled too: without that, equal arms would often seem to differ.
     """
-    differences = np.array([*paired, *(value - median(group) for own, group in unpaired for value in own)])
-    drawn = resamples(len(differences))
-    resampled = differences[drawn]
-    start = len(paired)
-    for stream, (own, group) in enumerate(unpaired, 1):
-        error = _medians(np.array(group)[resamples(len(group), stream)]) - median(group)
-        resampled -= error[:, None] * ((drawn >= start) & (drawn < start + len(own)))
-        start += len(own)
+    differences = np.concatenate([paired, *(np.array(own) - median(group) for own, group in unpaired)])
+    errors = [
+        _resampled_medians(np.array(group), stream) - median(group)
+        for stream, (_, group) in enumerate(unpaired, 1)
+    ]
+    if len(differences) > _MOST_RESAMPLED:
+        # Each group's error moves the median of so many by that group's share of them.
+        medians = _resampled_medians(differences, 0)
+        for (own, _), error in zip(unpaired, errors, strict=True):
+            medians -= error * len(own) / len(differences)
+    else:
+        drawn, start = resamples(len(differences)), len(paired)
+        resampled = differences[drawn]
+        for (own, _), error in zip(unpaired, errors, strict=True):
+            resampled -= error[:, None] * ((drawn >= start) & (drawn < start + len(own)))
+            start += len(own)
+        medians = _medians(resampled)
     # Twenty images that all lean on the same two are no more sure than those two.
     units = len(paired) + sum(min(len(own), len(group)) for own, group in unpaired)
-    return estimate(median(differences.tolist()), _medians(resampled), units, decimals)
+    return estimate(median(differences.tolist()), medians, units, decimals)
+
+
+def _resampled_medians(values: Floats, stream: int) -> Floats:
+    """Return the median of each bootstrap resample. Among many values, its rank is nearly binomial."""
+    if len(values) <= _MOST_RESAMPLED:
+        return _medians(values[resamples(len(values), stream)])
+    # NumPy keeps the streams of `RandomState` fixed.
+    return np.sort(values)[np.random.RandomState(stream).binomial(len(values) - 1, 0.5, _BOOTSTRAP.draws)]
 
 
 def _medians(rows: Floats) -> Floats:
@@ -204,15 +225,16 @@ def compare_arms(
     """
     drawings, categories = SameDrawingIndex(others), by_category(others)
     cuts = grouped(others, lambda row: (row.category, row.cut))
-    pairs: dict[tuple[str, ...], _Match] = {}
-    groups: dict[tuple[str, ...], _Match] = {}
+    pairs: dict[Hashable, _Match] = {}
+    groups: dict[Hashable, _Match] = {}
     for row in own:
         same_drawing = [parents[row.id]] if parents and row.id in parents else drawings.same_as(row)
         group = cuts.get((row.category, row.cut), [])
         group = group if len(group) >= _LEAST_IN_GROUP else categories.get(row.category, [])
         if counterparts := same_drawing or group:
-            matches = pairs if same_drawing else groups
-            matches.setdefault(tuple(other.id for other in counterparts), ([], counterparts))[0].append(row)
+            # A cut lies within its category, so the first image and the size tell the groups apart.
+            key = tuple(other.id for other in same_drawing) or (group[0].id, len(group))
+            (pairs if same_drawing else groups).setdefault(key, ([], counterparts))[0].append(row)
     paired, by_median = (sum(len(rows) for rows, _ in found.values()) for found in (pairs, groups))
     estimates = {
         metric: _difference(list(pairs.values()), list(groups.values()), metric) for metric in metrics
@@ -297,10 +319,14 @@ def nearest_neighbours(thumbnails: NDArray[np.uint8]) -> list[int]:
     # The sums are whole numbers below 2⁵³, so they are exact, and ties break alike on every machine.
     pixels = thumbnails.astype(np.float64)
     sums = pixels.sum(axis=1)
-    covariances = pixels.shape[1] * (pixels @ pixels.T) - np.outer(sums, sums)
-    scores = covariances / np.sqrt(np.maximum(covariances.diagonal(), 1))
-    np.fill_diagonal(scores, -np.inf)
-    return [int(index) for index in scores.argmax(axis=1)]
+    deviations = np.sqrt(np.maximum(pixels.shape[1] * np.einsum("ij,ij->i", pixels, pixels) - sums**2, 1))
+    nearest: list[int] = []
+    for start in range(0, len(pixels), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        scores = (pixels.shape[1] * (pixels[rows] @ pixels.T) - np.outer(sums[rows], sums)) / deviations
+        np.fill_diagonal(scores[:, rows], -np.inf)
+        nearest += scores.argmax(axis=1).tolist()
+    return nearest
 
 
 def near_copies(rows: Sequence[SweepRow]) -> NearCopies | None:
@@ -326,8 +352,12 @@ def _costs(values: Values, axes: Sequence[str]) -> list[float]:
 
 def on_front(points: Sequence[Values], axes: Sequence[str]) -> list[bool]:
     """Say for each point whether no other is as good on every axis, and better on one."""
-    table = np.array([_costs(point, axes) for point in points])
-    return [
-        bool(np.isfinite(own).any() and not ((table <= own).all(axis=1) & (table < own).any(axis=1)).any())
-        for own in table
-    ]
+    table = np.array([_costs(point, axes) for point in points]).reshape(len(points), len(axes))
+    is_on_front = np.zeros(len(points), bool)
+    left = np.lexsort(table.T) if axes else np.arange(0)
+    while len(left):
+        # Nothing beats the first in this order. Its equals join it, and all that it beats drop out.
+        best, costs = table[left[0]], table[left]
+        is_on_front[left[(costs == best).all(axis=1)]] = np.isfinite(best).any()
+        left = left[(costs < best).any(axis=1)]
+    return [bool(flag) for flag in is_on_front]

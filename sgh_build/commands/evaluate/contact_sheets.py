@@ -24,7 +24,9 @@ from sgh_build.report.pictures import Crop
 
 CROP_PX = 384
 _COLUMNS = 5
-_MOST_ARMS = 12
+_ARMS_ON_A_SHEET = 12
+_MOST_ARMS = 48
+"""The best so many are shown."""
 _MOST_COLUMNS = 15
 """The most columns shown for a category, over all of its sheets."""
 
@@ -100,12 +102,12 @@ def _plans(evaluation: Evaluation) -> Iterator[tuple[str, list[_Line]]]:
     """Yield each sheet's category and labelled lines."""
     real, images = by_category(held_out(evaluation.real)), by_category(evaluation.images)
     for category in dict.fromkeys(group.category for group in evaluation.medians):
-        arms = [arm.name for arm in evaluation.arms if category in arm.categories]
-        columns = _columns(images[category], arms)[:_MOST_COLUMNS]
+        arms = [arm.name for arm in evaluation.arms if category in arm.categories][:_MOST_ARMS]
+        columns = _columns([row for row in images[category] if row.arm in arms], arms)[:_MOST_COLUMNS]
         above: list[_Line] = [("Real, held out", real[category][:_COLUMNS])] if category in real else []
         for start in range(0, len(columns), _COLUMNS):
-            for first in range(0, len(arms), _MOST_ARMS):
-                if lines := _lines(columns[start : start + _COLUMNS], arms[first : first + _MOST_ARMS]):
+            for first in range(0, len(arms), _ARMS_ON_A_SHEET):
+                if lines := _lines(columns[start : start + _COLUMNS], arms[first : first + _ARMS_ON_A_SHEET]):
                     yield category, above + lines
 
 

@@ -73,6 +73,7 @@ class _SweepMeasurer:
         instruments = [instrument for instrument in parts if not instrument.needs_label_map]
         wanted = (row for row in self.study.references.values() if row.category in self.sweep.categories)
         real = self.image_set.sample(wanted, lambda _: instruments)
+        self._note_samples()
         self._generate()
         self.image_set.excluded |= excluded_for_scale(self.study)
         self.image_set.open(self.study.candidates.values(), lambda _: instruments)
@@ -99,6 +100,16 @@ class _SweepMeasurer:
         self.sweep.images = [self._row(image) for image in images]
         self._explain_missing(images)
         return self.sweep
+
+    def _note_samples(self) -> None:
+        for (category, split), (taken, total) in sorted(self.image_set.sampled.items()):
+            self.sweep.not_measured.append(
+                (
+                    "features",
+                    f"Of {total:,} references of {category} with the split `{split}`, a fixed random sample "
+                    f"of {taken:,} was measured. The screens search them all.",
+                )
+            )
 
     def _generate(self) -> None:
         """Generate arm by arm, so that the others go on if one cannot be made."""
@@ -146,6 +157,13 @@ class _SweepMeasurer:
     def _measure_overlaps(self, images: Sequence[StudyImage], heldout: Sequence[StudyImage]) -> None:
         """Measure overlaps with the turned label map, with the one donor, and for the positive control."""
         drawn = [(image, image.label_map) for image in images if image.label_map]
+        # A donor need not be among the references that were sampled.
+        donors = {image.donors[0] for image in images if len(image.donors) == 1}
+        self.image_set.library(
+            row
+            for row in self.study.references.values()
+            if row.id in donors and row.category in self.sweep.categories
+        )
         donated = [
             (image, donor)
             for image in images

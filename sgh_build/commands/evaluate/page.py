@@ -186,7 +186,7 @@ def _front(evaluation: Evaluation) -> Iterator[Block]:
             names,
             x=name_and_direction(sweep_metric(x)),
             y=name_and_direction(sweep_metric(y)),
-            caption=f"Each image that has {x} and {y}. Those on the front are ringed.",
+            caption=f"The images that have {x} and {y}. Those on the front are ringed.",
         )
     order = {name: place for place, name in enumerate(names)}
     rows: list[list[Cell]] = [
@@ -335,7 +335,7 @@ def _layout(evaluation: Evaluation) -> Iterator[Block]:
             *_overlaps(arm.layout.drawing),
             figure(arm.layout.ceiling),
             *_overlaps(arm.layout.donor),
-            None if arm.layout.traced is None else f"{arm.layout.traced} of {arm.images}",
+            None if arm.layout.traced is None else f"{arm.layout.traced:,} of {arm.images:,}",
         ]
         for arm in evaluation.arms
     ]
@@ -382,7 +382,7 @@ def _near_copies(evaluation: Evaluation) -> Iterator[Block]:
 
 def _near_copy_row(label: Cell, alike: NearCopies, rows: Sequence[SweepRow]) -> list[Cell]:
     closest = next(row for row in rows if row.values.get(NEAREST_SSIM.name) == alike.highest)
-    copies = f"{len(alike.near_copies)} of {len(rows)}"
+    copies = f"{len(alike.near_copies):,} of {len(rows):,}"
     return [
         label,
         figure(alike.median, NEAREST_SSIM.name),
@@ -408,11 +408,11 @@ def _screens(evaluation: Evaluation) -> Iterator[Block]:
 
 
 def _tally(tally: ScreenTally) -> Cell:
-    unmeasured = f"{tally.not_measurable} not measurable" if tally.not_measurable else ""
+    unmeasured = f"{tally.not_measurable:,} not measurable" if tally.not_measurable else ""
     if not tally.failing:
-        return ", ".join(filter(None, [f"{tally.hit} hit" if tally.hit else "", unmeasured])) or "clean"
+        return ", ".join(filter(None, [f"{tally.hit:,} hit" if tally.hit else "", unmeasured])) or "clean"
     return (
-        Alarm(f"{tally.failing} {'copied' if tally.copied == tally.failing else 'fail'}"),
+        Alarm(f"{tally.failing:,} {'copied' if tally.copied == tally.failing else 'fail'}"),
         f"and {tally.hit - tally.failing} hit" if tally.hit > tally.failing else "",
         unmeasured and f"({unmeasured})",
     )
@@ -543,7 +543,7 @@ def _range_plot(evaluation: Evaluation, category: str) -> Iterator[Block]:
             f"The arms against real {category}",
             panels,
             own="an image",
-            caption="Each image against the range of the held-out fields.",
+            caption="The images against the range of the held-out fields.",
         )
 
 
