@@ -8,7 +8,7 @@ import click
 
 from sgh_build.base.errors import CheckFailed
 from sgh_build.base.options import Options
-from sgh_build.base.text import counted, first_and_rest
+from sgh_build.base.text import counted, first_and_rest, listed
 from sgh_build.cli.common import (
     command_line,
     heading,
@@ -181,4 +181,4 @@ def train_adapter(
     say(f"{folder} holds {counted(trained.steps, 'step')} on {counted(trained.fields, 'field')}{resumed}.")
     say(f"To pin it, set its `sha256` to {trained.sha256}")
     if trained.too_small:
-        say(f"Smaller than a window, and left out: {', '.join(trained.too_small)}")
+        say(f"Smaller than a window, and left out: {listed(trained.too_small)}")

@@ -57,7 +57,7 @@ def card_figures(outcome: BuildOutcome, report: ReportData) -> CardFigures:
         candidates=report.candidates,
         arms=len(report.by_arm),
         declared_metrics=len(report.declared),
-        rejects=len(manifest.rejects),
+        rejects=len(manifest.rejects) + len(manifest.removals),
         kept_out=len(report.kept_out),
         with_heldout_donor=len(report.from_heldout),
         changed_after_results=any(caveat.topic == "hindsight" for caveat in report.caveats),

@@ -84,6 +84,7 @@ class _PoolSummary:
         self._entries = {entry.id: entry for entry in decision.pool.candidates}
         self._slots = {pick.id: pick.slot for pick in decision.selection.finals}
         overruled = {reject.candidate for reject in manifest.rejects} | {swap.out for swap in manifest.swaps}
+        overruled |= {removal.candidate for removal in manifest.removals}
         self._turned_down = overruled - self._slots.keys()
         self.ranks: dict[str, int] = {}
         self._fails: dict[str, list[str]] = {}
@@ -219,6 +220,7 @@ def report_data_of(outcome: BuildOutcome, picture_set: PictureSet) -> ReportData
         criteria=manifest.selection,
         relaxations=manifest.relaxations,
         rejects=manifest.rejects,
+        removals=manifest.removals,
         swaps=list(pool.swap_costs()),
         shipped=list(_final_summaries(outcome, listed, pool, heldout, picture_set)),
         checks=slots_by_outcome({final.slot: final.checks for final in outcome.provenance}),

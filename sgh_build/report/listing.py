@@ -12,8 +12,9 @@ from sgh_build.study.records.checks import KeptOut
 from sgh_build.study.records.provenance import Provenance
 from sgh_build.study.records.step_results import MatchRecord, ScreenRecord, detail
 
-_LISTED = 36
-_KEPT_OUT_LISTED = 20
+_LISTED = 24
+_REMARKABLE = 16
+_KEPT_OUT_LISTED = 12
 _NEAREST_MISSES = 4
 """How many are shown for each screen."""
 
@@ -26,9 +27,12 @@ def listed_finals(finals: Sequence[Provenance]) -> dict[int, str]:
     if len(finals) <= ROWS_SHOWN:
         return {final.slot: "" for final in finals}
     reasons: dict[int, str] = {}
-    for final, reason in (*_remarkable(finals), *_examples(finals)):
+    for final, reason in _remarkable(finals):
         reasons.setdefault(final.slot, reason)
-    return dict(sorted(from_each_group(list(reasons.items()), _LISTED, itemgetter(1))))
+    listed = dict(from_each_group(list(reasons.items()), _REMARKABLE, itemgetter(1)))
+    for final in _examples(finals, _LISTED - len(listed)):
+        listed.setdefault(final.slot, reasons.get(final.slot, "an example"))
+    return dict(sorted(listed.items()))
 
 
 def _remarkable(finals: Sequence[Provenance]) -> Iterator[tuple[Provenance, str]]:
@@ -39,8 +43,8 @@ def _remarkable(finals: Sequence[Provenance]) -> Iterator[tuple[Provenance, str]
             yield from ((final, f"{verb} '{name}'") for name in names)
     for final in finals:
         for name, record in final.screens.items():
-            if record.matches:
-                yield final, "linked to a patient" if name == LIKENESS.name else f"a finding of {name}"
+            if record.matches and name != LIKENESS.name:
+                yield final, f"a finding of {name}"
         if final.swap:
             yield final, "swapped in"
         if final.relaxation:
@@ -48,18 +52,19 @@ def _remarkable(finals: Sequence[Provenance]) -> Iterator[tuple[Provenance, str]
         if next_category(final):
             yield final, "more like another category"
         yield from ((final, f"carries {overlay.name}") for overlay in final.overlays)
+    links = [(match.score, final) for final in finals for match in final.screens[LIKENESS.name].matches]
+    yield from ((final, "linked to a patient") for _, final in sorted(links, key=itemgetter(0), reverse=True))
     for name in dict.fromkeys(name for final in finals for name in final.screens if name != LIKENESS.name):
         yield from ((final, f"a nearest miss of {name}") for final in nearest_misses(finals, name))
 
 
-def _examples(finals: Sequence[Provenance]) -> Iterator[tuple[Provenance, str]]:
-    """Yield finals at even steps through each category's slots, and so through its ranking."""
+def _examples(finals: Sequence[Provenance], count: int) -> Iterator[Provenance]:
+    """Yield about `count` finals, at even steps through each category's slots, and so through its ranking."""
     by_category: dict[str, list[Provenance]] = {}
     for final in finals:
         by_category.setdefault(final.category, []).append(final)
-    for category, own in by_category.items():
-        for place in spread(len(own), max(_LISTED // len(by_category), 2)):
-            yield own[place], f"an example of {category}"
+    for own in by_category.values():
+        yield from (own[place] for place in spread(len(own), max(count // len(by_category), 1)))
 
 
 def nearest_misses(finals: Sequence[Provenance], screen: str) -> list[Provenance]:

@@ -5,7 +5,7 @@ Positions across are in percent, so that a plot takes any width while its text k
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from typing import Generic, Literal, TypeAlias, TypeVar
@@ -13,6 +13,7 @@ from xml.etree.ElementTree import Element
 
 from sgh_build.base.document import Chart, Plot, Track
 from sgh_build.base.document.svg import INK, QUIET, add, text_width
+from sgh_build.base.statistics import spread
 from sgh_build.base.text import show
 from sgh_build.study.records.report_data import Quartiles
 
@@ -29,7 +30,7 @@ _TICKS = 4
 _MOST_DOTS = 60
 """More values on one track would run together, so their quartiles are drawn."""
 _MOST_POINTS = 400
-"""Of more points in one panel, those of a series that would cover each other are drawn once."""
+"""Of more points in one panel, an even sample is drawn, with all that are ringed."""
 # In percent of a track: where the values run, and how long the longest bar is.
 _LEFT, _RIGHT = 4, 96
 _LONGEST_BAR = 68
@@ -293,22 +294,23 @@ def scatter_plot(
             _line(drawing, (_LEFT, place), (_RIGHT, place), stroke=_GRID)
             _small_text(drawing, label, 0, round(place) + 4, "end")
             label_px = max(label_px, text_width(label))
-        placed = [replace(point, x=across(point.x), y=up(point.y)) for point in panel.rows]
-        for point in sorted(_thinned(placed), key=lambda point: point.is_ringed):
-            _marker(_origin(drawing, point.x, point.y), point.series, is_ringed=point.is_ringed)
+        points = _sampled(panel.rows)
+        for point in sorted(points, key=lambda point: point.is_ringed):
+            _marker(_origin(drawing, across(point.x), up(point.y)), point.series, is_ringed=point.is_ringed)
+        sample = f"; {len(points):,} of {len(panel.rows):,} drawn" * (len(points) < len(panel.rows))
         tracks = [Track("", drawing), _tick_labels(across.labels())]
-        charts.append(Chart(panel.title, f"y: {y}", tracks, f"x: {x}"))
+        charts.append(Chart(panel.title, f"y: {y}{sample}", tracks, f"x: {x}"))
     legend = [Track(name, _drawing()) for name in series]
     for number, key in enumerate(legend):
         _marker(_origin(key.drawing, 50, _MIDDLE), number, is_ringed=False)
     return Plot(path, description, charts, label_px, legend, caption)
 
 
-def _thinned(points: Sequence[Point]) -> Sequence[Point]:
-    """Keep one of many placed points for each series in each cell of about a marker's size."""
-    if len(points) <= _MOST_POINTS:
-        return points
-    return list({(each.series, each.is_ringed, each.x // 2, each.y // 7): each for each in points}.values())
+def _sampled(points: Sequence[Point]) -> list[Point]:
+    """Return the points to draw, in their order. Each series keeps its share of them."""
+    by_series = sorted(range(len(points)), key=lambda place: points[place].series)
+    taken = {by_series[place] for place in spread(len(points), _MOST_POINTS)}
+    return [point for place, point in enumerate(points) if place in taken or point.is_ringed]
 
 
 def _marker(origin: Element, series: int, *, is_ringed: bool) -> None:

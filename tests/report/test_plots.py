@@ -8,7 +8,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sgh_build.base.document.svg import as_svg
-from sgh_build.report.plots import Bar, Interval, Panel, Strip, bar_plot, interval_plot, strip_plot
+from sgh_build.report.plots import (
+    Bar,
+    Interval,
+    Panel,
+    Point,
+    Strip,
+    bar_plot,
+    interval_plot,
+    scatter_plot,
+    strip_plot,
+)
 
 NUMBERS = st.lists(st.decimals(-1000, 1000, places=2), min_size=1, max_size=5)
 MARKS = "{*}g/{*}g/{*}svg/"
@@ -57,3 +67,15 @@ def test_bars_share_one_scale():
 def test_labels_are_written_whole(labels):
     svg = parsed(interval_plot("plot.svg", "a\x00b", [Panel("a", [Interval(label, 1) for label in labels])]))
     assert ["".join(text.itertext()) for text in svg.findall("{*}g/{*}g/{*}text")] == labels
+
+
+def test_thousands_of_values_give_few_marks_and_keep_the_ringed_point():
+    values = [Decimal(number) for number in range(5000)]
+    strips = strip_plot("a.svg", "A", [Panel("p", [Strip("s", values[:1000], values)])], own="a final")
+    assert len(list(strips.charts[0].tracks[0].drawing.iter())) < 20
+    points = [Point(number % 2, number, number, is_ringed=number == 17) for number in range(5000)]
+    [chart] = scatter_plot("b.svg", "B", [Panel("p", points)], ["one", "other"], x="x", y="y").charts
+    colours = [mark.get("fill") for mark in chart.tracks[0].drawing.iter("path")]
+    assert sorted(map(colours.count, set(colours))) == [200, 201]
+    assert len(list(chart.tracks[0].drawing.iter("circle"))) == 1
+    assert "401 of 5,000 drawn" in chart.note

@@ -11,7 +11,7 @@ from sgh_build.gates.evidence import image_evidence, package_evidence
 from sgh_build.pipeline.stages.inputs import SAMPLED
 from sgh_build.screens import WINDOWS
 from sgh_build.study.records.lock import read_lock
-from tests.projects import edit_manifest, read_table, run, save, tables_project, texture
+from tests.projects import NO_REFERENCES, edit_manifest, read_table, run, save, tables_project, texture
 from tests.report.reading import DOCUMENTS, build, caveats, folder, page, report_data
 
 COMMON, RARE = 61, 2
@@ -66,10 +66,10 @@ def test_every_picture_is_on_a_page_and_shows_the_swap_and_each_category(large):
     }
     made = {path.resolve() for name in ("doc", "real") for path in (root / name).rglob("*.png")}
     assert made == {path for path in shown if path.suffix == ".png"}
-    assert len(list(root.glob("doc/*.png"))) <= 36
+    assert len(list(root.glob("doc/*.png"))) <= 24
     report = page(manifest)
     assert f"Slot {SWAPPED}: common (swapped in)" in report.text
-    assert "Slot 63: rare" in report.text
+    assert "Slot 63: rare (an example)" in report.text
 
 
 def test_the_figures_are_of_every_final_and_the_table_has_them_all(large):
@@ -117,6 +117,25 @@ def test_a_screen_that_did_not_run_and_a_sample_of_references_are_told(built, mo
     assert "1 of 2 held-out fields of calm" in found["sampled"]
     assert {len(band["real"]) for band in report_data(built)["bands"]} == {1}
     assert [variety["heldout"] for variety in report_data(built)["variety"]] == [1, 1]
+    evaluated = run("evaluate", built, "--no-report", "--json")
+    assert [row["split"] for row in evaluated.json["real"]].count("heldout") == 2
+    assert "sample of 1 was measured" in evaluated.out
+
+
+def test_a_removal_is_told_with_its_reason_and_its_empty_slot(tmp_path):
+    for number in range(2):
+        save(tmp_path / f"{number}.png", texture(number, 64, 64))
+    manifest = tables_project(
+        tmp_path,
+        [{"id": f"c{number}", "file": f"{number}.png"} for number in range(2)],
+        categories={"x": "all"},
+        removals=[{"candidate": "c0", "reason": "Folded."}],
+        allow=NO_REFERENCES,
+    )
+    rows = page(build(manifest)).rows
+    assert ["c0", "1", "Folded."] in rows
+    assert ["x", "c0", "taken for slot 1 and later removed"] in rows
+    assert "1 removal" in caveats(manifest)["by-hand"]
 
 
 def test_the_slots_that_are_left_out_are_counted_one_by_one():

@@ -15,7 +15,7 @@ from sgh_build.base.files.checksums import digest_bytes
 from sgh_build.base.files.png import png_chunks
 from sgh_build.base.options import Options
 from sgh_build.base.project import REAL
-from sgh_build.base.text import counted
+from sgh_build.base.text import counted, listed
 from sgh_build.commands.build.contents import BuildContents, contents_of
 from sgh_build.commands.verify.driver import AuditDriver, FreshResultsDriver
 from sgh_build.commands.verify.integrity import FileDigests, how_changed, pixel_digests, recorded_unlisted
@@ -283,6 +283,6 @@ def _check_choice_is_robust(
         findings.fault(
             study.project.settled_lock.name,
             "values differ from the record within their tolerance, but enough to change the selection: "
-            f"{', '.join(moved) or again.faults[0]}. They are those of: "
+            f"{listed(moved) or again.faults[0]}. They are those of: "
             f"{'; '.join(sorted(driver.near_misses)[:8])}.",
         )

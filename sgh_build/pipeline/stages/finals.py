@@ -105,7 +105,7 @@ def finish_finals(decision: SelectionOutcome) -> list[BuiltFinal]:
     if bare := [pick for pick in picks if pick.id not in image_set.candidates]:
         raise BadInput(
             "A build needs the files of the finals, and the tables name none for "
-            f"{', '.join(pick.id for pick in bare)}. "
+            f"{listed(pick.id for pick in bare)}. "
             "Add a `file` column. `select`, `diff` and `gates` run on the tables alone."
         )
     finals = list(_encoded(context, [(pick, image_set.candidates[pick.id]) for pick in picks]))

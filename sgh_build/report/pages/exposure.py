@@ -24,7 +24,7 @@ def exposure_section(report: ReportData) -> Iterator[Block]:
     yield Paragraph(Strong(exposure.linkage.in_words))
     yield from bullets(list(exposure.linkage.caveats()))
     links: list[list[Cell]] = [
-        [final.slot, final.link.reference, f"{final.link.score:.3f}"]
+        [str(final.slot), final.link.reference, f"{final.link.score:.3f}"]
         for final in report.shipped
         if final.link
     ]

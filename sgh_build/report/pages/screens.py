@@ -118,7 +118,7 @@ def _screen(screen: Screening, report: ReportData) -> Iterator[Block]:
         yield from _summary(screen)
     rows: list[list[Cell]] = [
         [
-            final.slot,
+            str(final.slot),
             None if final.slot in screen.unscreened else percent(final.share),
             *(_value(final, name, screen) for name in metrics),
             Alarm(final.failure or f"{len(final.findings):,}")

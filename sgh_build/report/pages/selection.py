@@ -226,7 +226,7 @@ def _screens(report: ReportData) -> Iterator[Block]:
     yield Paragraph(
         (
             Link("The screens' results", f"{RESULTS_PAGE}.md"),
-            "say what each one covers, and show every finding beside the real field. What they cannot show:",
+            "say what each one covers, and show findings beside the real fields. What they cannot show:",
         )
     )
     yield Bullets(
@@ -362,7 +362,7 @@ def _overlays(report: ReportData) -> Iterator[Block]:
         yield Heading("Overlays")
         yield from map(Paragraph, dict.fromkeys(overlay.disclosure for _, overlay in drawn))
         rows: list[list[Cell]] = [
-            [slot, overlay.name, overlay.summary, Link("original", overlay.original)]
+            [str(slot), overlay.name, overlay.summary, Link("original", overlay.original)]
             for slot, overlay in drawn
         ]
         yield from table(["slot", "overlay", "what was drawn", "without it"], rows, most=None)
@@ -541,7 +541,8 @@ def _walk_outcome(step: WalkStep, taken: dict[str, int], finals: dict[str, int])
     if step.by:
         return f"{_stopped_by(step.by)}: {step.why}"
     slot = taken[step.id]
-    return Strong(f"taken for slot {slot}"), "" if finals.get(step.id) == slot else "and later swapped out"
+    later = "and later swapped out" if slot in finals.values() else "and later removed"
+    return Strong(f"taken for slot {slot}"), "" if finals.get(step.id) == slot else later
 
 
 def _relaxation_used(step: WalkStep) -> str:
@@ -570,7 +571,7 @@ def _relaxations(report: ReportData) -> Iterator[Block]:
 
 def _swaps_and_rejects(report: ReportData) -> Iterator[Block]:
     yield Heading("Swaps and rejects")
-    if not report.swaps and not report.rejects:
+    if not (report.swaps or report.rejects or report.removals):
         yield Paragraph("None. The rule alone chose the finals.")
     for cost in report.swaps[:_SWAPS_SHOWN]:
         yield from _swap(report, cost)
@@ -588,6 +589,11 @@ def _swaps_and_rejects(report: ReportData) -> Iterator[Block]:
             rest_in=REPORT_DATA_FILE,
             group=itemgetter(2),
         )
+    if report.removals:
+        emptied = {pick.id: str(pick.slot) for pick in report.removed}
+        rows = [[each.candidate, emptied.get(each.candidate), each.reason] for each in report.removals]
+        yield Heading("Removals", 3)
+        yield from table(["candidate", "slot left empty", "reason"], rows, rest_in=REPORT_DATA_FILE)
 
 
 def _swap(report: ReportData, cost: SwapCost) -> Iterator[Block]:

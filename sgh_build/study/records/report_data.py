@@ -14,7 +14,7 @@ from sgh_build.study.records.exposure import Exposure
 from sgh_build.study.records.history import History
 from sgh_build.study.records.realism import FinalsRealism, LabelResult
 from sgh_build.study.records.step_results import MatchRecord, MeasuredValues, PartRecord
-from sgh_build.study.rule import Criteria, Reject, Relaxation, Swap
+from sgh_build.study.rule import Criteria, Reject, Relaxation, Removal, Swap
 from sgh_build.study.rule.bounds import median
 from sgh_build.study.rule.result import Selection
 
@@ -260,14 +260,20 @@ class CheckCount(Model):
     check: CheckName
     kept_out: int = Field(description="A copy counts only for `copy`.")
     searched: int | None = Field(description="The candidates that its screen could fail. Null for `twins`.")
-    expected: Number | None = Field(description="False alarms among those. Null if no rate is known.")
+    expected: Number | None = Field(
+        description="False alarms among those. Null if its screen states no rate."
+    )
 
     @property
     def expected_in_words(self) -> str:
         if self.expected is None:
-            return "no rate is known"
+            return "no rate is stated"
         return (
-            f"about {self.expected:,.0f}" if self.expected >= 1 else "less than 1" if self.expected else "0"
+            f"up to about {self.expected:,.0f}"
+            if self.expected >= 1
+            else "less than 1"
+            if self.expected
+            else "0"
         )
 
 
@@ -307,6 +313,7 @@ class ReportData(Selection):
     criteria: Criteria
     relaxations: dict[str, Relaxation]
     rejects: list[Reject]
+    removals: list[Removal] = []
     swaps: list[SwapCost]
     shipped: list[FinalSummary] = Field(
         description="All of up to 60 finals. Of more, those to look at first."
@@ -330,7 +337,7 @@ class ReportData(Selection):
     @property
     def is_summary(self) -> bool:
         """Whether there are too many finals to list them all."""
-        return len(self.shipped) < len(self.finals)
+        return any(final.why_listed for final in self.shipped)
 
     def without_wording(self) -> dict[str, JsonValue]:
         """Return its JSON without the sentences that a later release may reword."""

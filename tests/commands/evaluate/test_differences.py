@@ -35,8 +35,9 @@ def test_a_paired_interval_agrees_with_scipy():
     assert (ours.low, ours.high) == pytest.approx(tuple(theirs), abs=0.01)
 
 
-def test_an_interval_by_median_agrees_with_scipys_for_two_samples():
-    own, group = np.random.default_rng(2).normal(size=(2, 150))
+@pytest.mark.parametrize("count", [150, 500])
+def test_an_interval_by_median_agrees_with_scipys_for_two_samples(count):
+    own, group = np.random.default_rng(2).normal(size=(2, count))
     ours = median_difference([], [(list(own + 1), list(group))], decimals=4)
     theirs = stats.bootstrap(
         [own + 1, group],
