@@ -71,16 +71,21 @@ def write_study(folder, candidates, references, width, height):
             writer = csv.DictWriter(table, rows[0])
             writer.writeheader()
             writer.writerows(rows)
+    return write_manifest(folder, {"width": width, "height": height, "um_per_px": 0.25})
+
+
+def write_manifest(folder, canvas):
     manifest = {
         "schema": "sgh-build/1",
         "name": "scale",
-        "canvas": {"width": width, "height": height, "um_per_px": 0.25},
+        "canvas": canvas,
         "categories": {name: {"count": count, "label": name} for name, count in CATEGORIES.items()},
         "references": "references.csv",
         "candidates": ["candidates.csv"],
         "arms": {"tiled": {"provenance": "mosaic"}},
-        # The stock of tiles is too small for ten canvases that share none, and its scales are mixed.
-        "allow": {check: {"reason": "Timing."} for check in ("twins", "unlike-tissue")},
+        # The stock of tiles is too small for ten canvases that share none. An allowed check of single
+        # images would not run on the pool, so none is.
+        "allow": {"twins": {"reason": "Timing."}},
         "selection": {
             "filters": {
                 "safe": {"metric": "failed_checks", "max": 0},
@@ -95,6 +100,18 @@ def write_study(folder, candidates, references, width, height):
     }
     (folder / "study.yaml").write_text(yaml.safe_dump(manifest, sort_keys=False))
     return folder / "study.yaml"
+
+
+def link_tree(source, target):
+    shutil.copytree(source, target, copy_function=lambda file, link: Path(link).hardlink_to(file))
+
+
+def linked_study(source, folder):
+    """A new, unbuilt study of the images that `write_study` left in `source`."""
+    for kind in ("references", "candidates"):
+        link_tree(source / kind, folder / kind)
+        shutil.copy(source / f"{kind}.csv", folder)
+    return write_manifest(folder, yaml.safe_load((source / "study.yaml").read_text())["canvas"])
 
 
 def add_swap(manifest):
@@ -112,11 +129,7 @@ def add_swap(manifest):
 def beside_bagit(manifest):
     bag = manifest.parent / "bag"
     for part in ("references", "candidates", "build"):
-        shutil.copytree(
-            manifest.parent / part,
-            bag / part,
-            copy_function=lambda source, target: Path(target).hardlink_to(source),
-        )
+        link_tree(manifest.parent / part, bag / part)
     size = sum(path.stat().st_size for path in bag.rglob("*") if path.is_file()) / 1e9
     bagit.make_bag(str(bag), processes=2)
     theirs = median_seconds(lambda: timed(bagit.__file__, "--validate", "--quiet", bag), 3)
@@ -127,6 +140,29 @@ def beside_bagit(manifest):
     )
 
 
+def time_commands(manifest):
+    runs = {
+        "cold build": sgh("build", manifest),
+        "first rebuild": sgh("build", manifest),
+        "unchanged rebuild": sgh("build", manifest),
+    }
+    add_swap(manifest)
+    runs |= {"swap": sgh("build", manifest), "default verify": sgh("verify", manifest)}
+    candidates, references = (
+        len([*manifest.parent.glob(f"{kind}/*")]) for kind in ("candidates", "references")
+    )
+    canvas = yaml.safe_load(manifest.read_text())["canvas"]
+    print(f"{candidates} candidates and {references} references of {canvas['width']}×{canvas['height']}\n")
+    print_table(
+        ["", "seconds", "CPU seconds", "peak MB"],
+        [
+            [name, f"{timing.seconds:.1f}", f"{timing.cpu_seconds:.1f}", f"{timing.peak_mb:.0f}"]
+            for name, timing in runs.items()
+        ],
+    )
+    beside_bagit(manifest)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -134,33 +170,21 @@ def main():
     )
     parser.add_argument("--references", type=int, default=118)
     parser.add_argument("--canvas", type=int, nargs=2, default=[4096, 2048], metavar=("WIDTH", "HEIGHT"))
+    parser.add_argument(
+        "--folder", type=Path, help="keep one study's images here, or reuse those that it holds, of any size"
+    )
     given = parser.parse_args()
+    if given.folder and len(given.candidates) > 1:
+        parser.error("a folder holds one study, so give one number of candidates")
     for count in given.candidates:
-        with tempfile.TemporaryDirectory() as folder:
-            # In a process of its own, since a command's peak memory starts at that of its parent.
-            with ProcessPoolExecutor(1) as apart:
-                manifest = apart.submit(
-                    write_study, Path(folder), count, given.references, *given.canvas
-                ).result()
-            runs = {
-                "cold build": sgh("build", manifest),
-                "first rebuild": sgh("build", manifest),
-                "unchanged rebuild": sgh("build", manifest),
-            }
-            add_swap(manifest)
-            runs |= {"swap": sgh("build", manifest), "default verify": sgh("verify", manifest)}
-            print(
-                f"{count} candidates and {given.references} references of "
-                f"{given.canvas[0]}×{given.canvas[1]}\n"
-            )
-            print_table(
-                ["", "seconds", "CPU seconds", "peak MB"],
-                [
-                    [name, f"{timing.seconds:.1f}", f"{timing.cpu_seconds:.1f}", f"{timing.peak_mb:.0f}"]
-                    for name, timing in runs.items()
-                ],
-            )
-            beside_bagit(manifest)
+        with tempfile.TemporaryDirectory() as scratch:
+            source = given.folder or Path(scratch)
+            if not (source / "study.yaml").exists():
+                # In a process of its own, since a command's peak memory starts at that of its parent.
+                with ProcessPoolExecutor(1) as apart:
+                    apart.submit(write_study, source, count, given.references, *given.canvas).result()
+            with tempfile.TemporaryDirectory(dir=source) as folder:  # Links need the same disk.
+                time_commands(linked_study(source, Path(folder)))
 
 
 if __name__ == "__main__":
