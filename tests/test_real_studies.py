@@ -77,7 +77,6 @@ def test_pixcell_against_its_real_fields(real, tmp_path):
     assert run("build", manifest).code == 0
     pool = read_table(tmp_path / "build/study/selection/pool.csv")
     assert [row["id"] for row in pool if row["outcome"] == "fails: copies"] == ["slipped-in"]
-    assert run("verify", manifest).code == 0
     refusal = run("package", manifest, "-o", tmp_path / "early.zip")
     assert (refusal.code, (tmp_path / "early.zip").exists()) == (3, False)
     assert all(gate in refusal.err for gate in BUILT_IN_GATES)

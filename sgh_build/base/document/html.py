@@ -1,7 +1,7 @@
 """A document as one HTML page, with no script and nothing from a network."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from urllib.parse import quote
 from xml.etree.ElementTree import tostring
 
@@ -32,6 +32,7 @@ def as_html(document: Document) -> bytes:
     return _CONTROLS.sub(" ", page).encode()
 
 
+@lru_cache(maxsize=4096, typed=True)  # Tables repeat their words.
 def _text(text: str) -> Markup:
     """Escape a text, and isolate its right-to-left stretches."""
     return Markup().join(
