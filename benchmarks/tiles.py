@@ -25,6 +25,7 @@ _SCRAP = 30
 """A scrap's mean side. The copy screen needs 48 px or more."""
 _SEAM_PX = 4
 _PATTERNS = 16
+_IMAGE_GATES = ("clinical-review", "disease-truth", "manual-layout-retention", "target-scale-fidelity")
 _HELD_OUT = 5
 """Every fifth patient."""
 
@@ -157,10 +158,14 @@ def add_rows(folder, side, numbers, half, planted_every=17):
 
 
 def write_study(folder, candidates, references, half="judge"):
-    """Write a study with the rule that `init` writes, which takes every candidate that it may."""
     folder.mkdir(parents=True, exist_ok=True)
     add_rows(folder, "references", range(references), half)
     add_rows(folder, "candidates", range(candidates), half)
+    return write_manifest(folder)
+
+
+def write_manifest(folder):
+    """Write the rule that `init` writes, taking every candidate that it may, with gates on a sample."""
     manifest = {
         "schema": "sgh-build/1",
         "name": "tiles",
@@ -177,6 +182,8 @@ def write_study(folder, candidates, references, half="judge"):
                 "twins": {"pairwise": "shared_regions", "max": 0, "scope": "package"},
             },
         },
+        "gates": {name: {"sample": 299, "faulty_at_most": 0.01} for name in _IMAGE_GATES},
+        "sources": {"all": {"licence": "CC0-1.0", "references": True, "arms": ["quilted"]}},
     }
     (folder / "study.yaml").write_text(yaml.safe_dump(manifest, sort_keys=False))
     return folder / "study.yaml"

@@ -3,8 +3,12 @@
 import os
 import subprocess
 import sys
+import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
+
+import psutil
 
 
 @dataclass(frozen=True)
@@ -15,14 +19,26 @@ class Timed:
 
 
 def timed(*command, codes=(0,)):
-    """Run Python with these arguments."""
-    started = time.perf_counter()
+    """Run Python with these arguments. The peak covers its worker processes too."""
+    started, peak, ended = time.perf_counter(), 0, threading.Event()
     process = subprocess.Popen([sys.executable, *map(str, command)], stdout=subprocess.DEVNULL)
+
+    def watch():
+        nonlocal peak
+        while not ended.wait(1):
+            with suppress(psutil.Error):
+                family = [parent := psutil.Process(process.pid), *parent.children()]
+                # The proportional size counts a mapped index once, however many workers read it.
+                peak = max(peak, sum(member.memory_full_info().pss for member in family))
+
+    threading.Thread(target=watch, daemon=True).start()
     _, status, usage = os.wait4(process.pid, 0)
+    ended.set()
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode not in codes:
         raise RuntimeError(f"{command} exited with {process.returncode}")
-    return Timed(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    peak_mb = max(usage.ru_maxrss / 1024, peak / 2**20)
+    return Timed(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, peak_mb)
 
 
 def sgh(*arguments, codes=(0,)):

@@ -321,7 +321,7 @@ def _real_fields(image_set: ImageSet) -> RealFields:
         groups.setdefault((row.category, row.split), []).append(row)
     train, heldout = (
         {
-            name: _field_count(groups.get((name, split), []), image_set.sampled.get((name, split)))
+            name: _field_count(groups.get((name, split), []), image_set, image_set.sampled.get((name, split)))
             for name in study.manifest.categories
         }
         for split in ("train", "heldout")
@@ -338,10 +338,13 @@ def _real_fields(image_set: ImageSet) -> RealFields:
     )
 
 
-def _field_count(rows: Sequence[ReferenceRow], sample: tuple[int, int] | None) -> FieldCount:
+def _field_count(
+    rows: Sequence[ReferenceRow], image_set: ImageSet, sample: tuple[int, int] | None
+) -> FieldCount:
+    """Count some references. A whole slide counts for the pieces of it that are measured."""
     slides, patients = {row.slide.casefold() for row in rows}, {row.patient for row in rows}
     return FieldCount(
-        fields=len(rows),
+        fields=sum(len(image_set.pieces_of(row.id)) if row.id in image_set.slides else 1 for row in rows),
         slides=None if "" in slides else len(slides),
         patients=None if "" in patients else len(patients),
         sampled=sample[0] if sample else None,
