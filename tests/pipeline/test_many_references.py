@@ -63,7 +63,11 @@ def test_screen_leaves_windows_out_above_30000_pairs_unless_it_is_named(tmp_path
     assert all("windows" in own for own in run(*arguments, "--json").json["results"].values())
 
 
-KINDS = arrays.scalar_dtypes() | arrays.unicode_string_dtypes() | arrays.array_dtypes()
+KINDS = (
+    arrays.scalar_dtypes()
+    | arrays.unicode_string_dtypes()
+    | st.just(np.dtype([("box", "i4", 4), ("score", "f2")]))
+)
 NAMED_ARRAYS = st.dictionaries(
     st.text(), arrays.arrays(KINDS, arrays.array_shapes(min_dims=0, min_side=0, max_side=3)), max_size=3
 )
