@@ -43,7 +43,11 @@ _PATH = click.Path(path_type=Path)
     "--slide-pattern", metavar="REGEX", help="Finds the slide in a reference's path: its first group."
 )
 @click.option("--patient-pattern", metavar="REGEX", help="The same for its patient. Default: a TCGA barcode.")
-@click.option("--count", type=click.IntRange(1), help="Finals in each category. Default: ten in all.")
+@click.option(
+    "--count",
+    metavar="N|all",
+    help="Finals in each category, or `all` for every candidate that passes. Default: ten in total.",
+)
 @with_options
 def init(
     folder: Path,
@@ -54,7 +58,7 @@ def init(
     slides: Path | None,
     slide_pattern: str | None,
     patient_pattern: str | None,
-    count: int | None,
+    count: str | None,
     options: Options,
 ) -> None:
     """Write a commented manifest and its tables from folders of images. The images stay where they are.

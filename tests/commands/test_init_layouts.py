@@ -1,6 +1,7 @@
 """`init` on folders as people lay them out."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -137,6 +138,18 @@ def test_labels_keep_their_capitals(init, tmp_path):
     written = yaml.safe_load((tmp_path / "study/study.yaml").read_text(encoding="utf-8"))["categories"]
     assert {name: category["label"] for name, category in written.items()} == labels
     assert {row.category for row in study.references.values()} == set(labels)
+
+
+def test_count_all_gives_a_manifest_for_a_data_set_whose_comments_can_be_switched_on(init):
+    _, study = init(PLAIN, PLAIN, "--count", "ALL")
+    assert study.manifest.rule.counts == {"normal": "all", "tumour": "all"}
+    manifest = study.project.manifest
+    hints = r"# (?=like-real:|removals:|  - \{candidate|gates:|  \S+ \{sample)"
+    manifest.write_text(re.sub(hints, "", manifest.read_text()).replace("ID", "normal/1.png"))
+    switched = load_study(manifest).manifest
+    assert switched.selection.filters["like-real"].uses_heldout
+    assert [removal.candidate for removal in switched.removals] == ["normal/1.png"]
+    assert [gate.sample for gate in switched.gates.values()] == [300] * 3
 
 
 def test_a_count_above_the_pool_is_named(init):

@@ -181,3 +181,13 @@ def test_what_looks_like_an_identifier_is_found_with_no_list(title):
 
 def test_a_licences_address_is_no_path():
     assert found("nothing", bag=BAG | {"licence": "https://creativecommons.org/licenses/by/4.0/"}) == []
+
+
+@pytest.mark.parametrize(("finals", "first"), [(999, "001"), (1000, "0001")])
+def test_the_default_names_sort_however_many_images_there_are(finals, first):
+    one = final(1)
+    many = [one.model_copy(update={"slot": slot}) for slot in range(1, finals + 1)]
+    names = list(contents_of(lock_of(*many, package={"order": "slot"})).named_images)
+    assert names[0] == f"images/image_{first}.png"
+    assert names == sorted(set(names))
+    assert len(names) == finals

@@ -19,7 +19,7 @@ from sgh_build.report.card_figures import card_figures
 from sgh_build.report.tables import check_tables
 from sgh_build.report.writing import report_files
 from sgh_build.study.manifest.value_origins import PIXEL_DIGEST
-from sgh_build.study.records.build_folder import LABEL_MAPS
+from sgh_build.study.records.build_folder import LABEL_MAPS, provenance_name, slot_stem
 from sgh_build.study.records.history import History
 from sgh_build.study.records.lock import Inputs, Lock, OutsidePart, record_bytes
 from sgh_build.study.records.provenance import Provenance
@@ -147,10 +147,11 @@ def _records(outcome: BuildOutcome) -> Files:
         "selection/pool.csv": _pool_table(outcome.decision),
         "selection/heldout.csv": _heldout_table(outcome.decision),
     }
+    last_slot = outcome.decision.selection.last_slot
     for record in outcome.provenance:
-        files[f"provenance/slot-{record.slot:02}.json"] = record_bytes(record)
+        files[provenance_name(record.slot, last_slot)] = record_bytes(record)
         files |= {
-            f"overlay/slot-{record.slot:02}.{overlay.name}.json": record_bytes(overlay)
+            f"overlay/{slot_stem(record.slot, last_slot)}.{overlay.name}.json": record_bytes(overlay)
             for overlay in record.overlays
         }
     if fitted := sorted(outcome.decision.measurements.fits.items()):

@@ -25,7 +25,14 @@ from sgh_build.study.records.step_results import GeneratedImage
 from sgh_build.study.shipping import MAX_IMAGES, contents_of
 from sgh_build.study.shipping.card.page import card_files
 from sgh_build.study.shipping.files import MAX_CONTENTS_BYTES, built_files, shipment_of, zip_size
-from sgh_build.study.shipping.names import CONTENTS, category_problems, column_cells, name_problems, numbers
+from sgh_build.study.shipping.names import (
+    CONTENTS,
+    category_problems,
+    column_cells,
+    name_problems,
+    numbers,
+    widened,
+)
 
 _MEGABYTE = 10**6
 _PROBLEMS_SHOWN = 5
@@ -120,6 +127,8 @@ def _name_problems(study: Study) -> Iterator[str]:
     members = Counter(row.category for row in study.candidates.values())
     categories = [name for name in rule.counts for _ in range(rule.most_finals(name, members[name]))]
     numbered = list(zip(numbers(package.names, package.numbering, categories), categories, strict=True))
+    largest = max((n for n, _ in numbered), default=0)
+    patterns = [widened(pattern, largest) for pattern in patterns]
     images, *masks = ([pattern.format(n=n, category=name) for n, name in numbered] for pattern in patterns)
     yield from name_problems([package.table, *images, *chain(*masks)])
     keys = [column for column in ("file", "name", "id") if column in package.columns.values()]

@@ -1,9 +1,13 @@
 """Works out what differs between two sides of a diff, and what follows from it. It reads no files."""
 
+import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cache, cached_property
+
+from pydantic_core import to_jsonable_python
 
 from sgh_build.base.differences import Absent, differences
 from sgh_build.base.files.tables import InputTable
@@ -68,6 +72,47 @@ class DiffSide:
     """The digests of the built files. This, `requests` and `gates` are None without a build."""
     requests: list[Request] | None = None
     gates: GateReport | None = None
+
+    @cached_property
+    def pixel_inputs(self) -> dict[int, Hashable]:
+        """By slot: all that decides a final's pixels."""
+        manifest = self.manifest
+
+        @cache
+        def finishing(category: str) -> str:
+            overlays = manifest.overlays.items()
+            return _text(
+                [
+                    manifest.canvas,
+                    [(name, own.parameters) for name, own in overlays if category in own.categories],
+                ]
+            )
+
+        def source(final: SlotHolder) -> Hashable:
+            files = tuple(self.inputs.files.get(name) for name in self.sources[final.id])
+            if files and all(files):
+                return files
+            generator = manifest.arms[final.arm].generator
+            return final.id, generator and _text([generator.kind, generator.parameters])
+
+        return {slot: (source(final), finishing(final.category)) for slot, final in self.finals.items()}
+
+    @cached_property
+    def fates(self) -> dict[str, str]:
+        """By id: what has become of a candidate that was a final elsewhere, where the selection tells."""
+        selection, reasons = self.selection, {each.candidate: each.reason for each in self.manifest.removals}
+        return (
+            {step.id: f"is now skipped by '{step.by}': {step.why}" for step in selection.walk if step.by}
+            | {each.id: f"is now kept out. {each.why}" for each in self.checks.kept_out}
+            | {name: f"is now excluded: {why}" for name, why in selection.excluded.items()}
+            | {pick.id: f"was removed: {reasons[pick.id]}" for pick in selection.removed}
+            | {pick.id: f"moved to slot {pick.slot}." for pick in selection.finals}
+        )
+
+
+def _text(value: object) -> str:
+    """Return a text that is the same for equal values of a manifest, and can be looked up in a set."""
+    return json.dumps(to_jsonable_python(value), sort_keys=True)
 
 
 def compare(before: DiffSide, after: DiffSide) -> Diff:
@@ -217,20 +262,19 @@ def _reason(
         return " ".join(f"Swap: {swap.reason}" for swap in swaps)
     if any(swap.slot == slot and swap not in after.manifest.swaps for swap in before.manifest.swaps):
         return "A swap was taken back."
-    if old is None or new is None:
-        return "The slot is new." if old is None else "The slot is gone, or could not be filled."
-    return _why_outgoing(old, after) or f"{new.id} now ranks higher, or is newly admitted."
+    if old is None:
+        return "The slot is new."
+    otherwise = (
+        f"{new.id} now ranks higher, or is newly admitted."
+        if new
+        else "The slot is gone, or could not be filled."
+    )
+    return _why_outgoing(old, after) or otherwise
 
 
 def _why_outgoing(old: SlotHolder, after: DiffSide) -> str | None:
-    if moved := next((final for final in after.finals.values() if final.id == old.id), None):
-        return f"{old.id} moved to slot {moved.slot}."
-    if old.id in after.selection.excluded:
-        return f"{old.id} is now excluded: {after.selection.excluded[old.id]}"
-    if kept_out := next((each for each in after.checks.kept_out if each.id == old.id), None):
-        return f"{old.id} is now kept out. {kept_out.why}"
-    if step := next((step for step in after.selection.walk if step.id == old.id and step.by), None):
-        return f"{old.id} is now skipped by '{step.by}': {step.why}"
+    if old.id in after.fates:
+        return f"{old.id} {after.fates[old.id]}"
     limits = [limit for limit in after.selection.limits_of(old.category) if limit.metric in old.values]
     if failed := failed_limits(PoolEntry(old.id, old.category, old.values), limits):
         return f"With its earlier values, {old.id} fails {' and '.join(map(str, failed))}."
@@ -243,8 +287,8 @@ def _file_changes(before: DiffSide, after: DiffSide) -> FileChanges:
         side.outputs or {}
         if exact
         else {
-            image_name(final.slot, side.manifest.package.names): _pixel_inputs(side, final)
-            for final in side.finals.values()
+            image_name(slot, side.selection.last_slot, side.manifest.package.names): inputs
+            for slot, inputs in side.pixel_inputs.items()
         }
         for side in (before, after)
     )
@@ -259,23 +303,7 @@ def _file_changes(before: DiffSide, after: DiffSide) -> FileChanges:
 def _same_pixels(before: DiffSide, old: SlotHolder, after: DiffSide, new: SlotHolder) -> bool:
     if old.pixel_sha256 and new.pixel_sha256:
         return old.pixel_sha256 == new.pixel_sha256 and before.manifest.canvas == after.manifest.canvas
-    return _pixel_inputs(before, old) == _pixel_inputs(after, new)
-
-
-def _pixel_inputs(side: DiffSide, final: SlotHolder) -> object:
-    """Return all that decides a final's pixels."""
-    manifest = side.manifest
-    generator = manifest.arms[final.arm].generator
-    files = [side.inputs.files.get(name) for name in side.sources[final.id]]
-    overlays = [
-        (name, overlay.parameters)
-        for name, overlay in manifest.overlays.items()
-        if final.category in overlay.categories
-    ]
-    source = (
-        files if files and all(files) else (final.id, generator and (generator.kind, generator.parameters))
-    )
-    return source, manifest.canvas, overlays
+    return before.pixel_inputs[old.slot] == after.pixel_inputs[new.slot]
 
 
 def _gate_changes(before: DiffSide, after: DiffSide) -> list[GateChange]:
@@ -285,13 +313,14 @@ def _gate_changes(before: DiffSide, after: DiffSide) -> list[GateChange]:
     for gate in gates_of(after.manifest).values():
         was = _questions(before, earlier[gate.name], exact) if gate.name in earlier else {}
         now = _questions(after, gate, exact)
-        kept = [slot for slot, question in now.items() if question in was.values()]
+        asked_before, asked_now = set(was.values()), set(now.values())
+        kept = dict.fromkeys(slot for slot, question in now.items() if question in asked_before)
         # The authority's statement lists all the others, so it is signed again whenever one of them is.
         if gate.name == AUTHORITY and any(change.sign_again for change in changes):
-            kept = []
-        lapsed = [slot for slot, question in was.items() if question not in now.values() or not kept]
-        signed = [was.get(item.slot) for item in _items(before, gate) if item.approvals]
-        signed += [now.get(item.slot) for item in _items(after, gate) if item.approvals]
+            kept = {}
+        lapsed = {slot for slot, question in was.items() if question not in asked_now or not kept}
+        signed = {was.get(item.slot) for item in _items(before, gate) if item.approvals}
+        signed |= {now.get(item.slot) for item in _items(after, gate) if item.approvals}
         holding = [slot for slot in kept if now[slot] in signed]
         per_image = gate.signed_for == "image"
         again = [slot for slot in now if slot and slot not in kept] if per_image else not kept
@@ -308,7 +337,7 @@ def _gate_changes(before: DiffSide, after: DiffSide) -> list[GateChange]:
     return changes
 
 
-def _questions(side: DiffSide, gate: Gate, exact: bool) -> dict[int | None, object]:
+def _questions(side: DiffSide, gate: Gate, exact: bool) -> dict[int | None, Hashable]:
     """Return what a gate asks, by slot or under None for the package.
 
     Two values are equal where a signature would carry over. They are exact only if both sides are built.
@@ -321,14 +350,15 @@ def _questions(side: DiffSide, gate: Gate, exact: bool) -> dict[int | None, obje
         }
     manifest = side.manifest
     # What a final is found to inherit depends on every reference, and on how they are searched.
-    searched = (side.inputs.tables.get(manifest.references or ""), manifest.screens.get("layout"))
-    images: dict[int | None, object] = {
+    searched = _text([side.inputs.tables.get(manifest.references or ""), manifest.screens.get("layout")])
+    masks = tuple(sorted(manifest.package.masks or ()))
+    images: dict[int | None, Hashable] = {
         final.slot: (
             manifest.name,
             gate.question,
-            _pixel_inputs(side, final),
+            side.pixel_inputs[final.slot],
             manifest.categories[final.category].label,
-            sorted(manifest.package.masks or ()),
+            masks,
             (final.provenance, searched) if gate.name == LAYOUT else None,
         )
         for final in side.finals.values()
@@ -337,14 +367,14 @@ def _questions(side: DiffSide, gate: Gate, exact: bool) -> dict[int | None, obje
         return images
     shipped = sorted(images.values(), key=repr), searched, manifest.sources, manifest.package, manifest.allow
     if manifest.package.card:  # It tells of the pool, the rule, the references and the gates.
-        return {None: (shipped, manifest, side.inputs.tables)}
+        return {None: _text([shipped, manifest, side.inputs.tables])}
     if gate.name != AUTHORITY:
-        return {None: shipped}
+        return {None: _text(shipped)}
     basis = {
         final.id: (sorted(final.donors), manifest.relaxations.get(final.relaxation or ""))
         for final in side.finals.values()
     }
-    return {None: (shipped, basis, manifest.swaps, manifest.gates)}
+    return {None: _text([shipped, basis, manifest.swaps, manifest.gates])}
 
 
 def _items(side: DiffSide, gate: Gate) -> list[ItemState]:
@@ -352,6 +382,6 @@ def _items(side: DiffSide, gate: Gate) -> list[ItemState]:
     return [item for state in states if state.gate.name == gate.name for item in state.items]
 
 
-def _signers(side: DiffSide, gate: Gate, slots: list[int | None]) -> list[str]:
+def _signers(side: DiffSide, gate: Gate, slots: set[int | None]) -> list[str]:
     items = (item for item in _items(side, gate) if item.slot in slots)
     return sorted({signature.signer.name for item in items for signature in item.approvals})

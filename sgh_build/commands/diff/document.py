@@ -12,6 +12,8 @@ from sgh_build.study.records.checks import IMAGE_CHECKS, CheckName, Checks, outc
 from sgh_build.study.rule.bounds import Limit
 
 _FINALS_SHOWN = 40
+_SLOTS_IN_FULL = 10
+_ENTRIES_SHOWN = 10
 _FILES_NAMED = 12
 
 
@@ -23,13 +25,16 @@ def diff_document(diff: Diff) -> Document:
 def _changes(diff: Diff) -> Iterator[Block]:
     untouched = f" ({slots(diff.untouched)})" if diff.untouched else ""
     yield Paragraph(
-        f"{counted(len(diff.slots), 'slot')} changed, {len(diff.untouched)} untouched{untouched}."
+        f"{counted(len(diff.slots), 'slot')} changed, {len(diff.untouched):,} untouched{untouched}."
     )
     for side, faults in diff.faults:
         yield from (Paragraph(f"{side.title()}: {fault}") for fault in faults)
     yield from _causes(diff)
-    for change in diff.slots:
-        yield from _slot(change)
+    if len(diff.slots) > _SLOTS_IN_FULL:
+        yield from _many_slots(diff.slots)
+    else:
+        for change in diff.slots:
+            yield from _slot(change)
     yield from _relaxations(diff)
     if any(counts.before != counts.after for counts in diff.provenance_mix.values()):
         rows = [(name, counts.before, counts.after) for name, counts in diff.provenance_mix.items()]
@@ -63,6 +68,8 @@ def _causes(diff: Diff) -> Iterator[Block]:
 def _value(value: object) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{key}: {_value(inner)}" for key, inner in value.items())
+    if isinstance(value, list) and len(value) > _ENTRIES_SHOWN:
+        return counted(len(value), "entry", "entries")
     return show(value) if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
@@ -83,6 +90,26 @@ def _slot(change: SlotChange) -> Iterator[Block]:
         rows.append(["under", *(pick.relaxation if pick else None for pick in picks), ""])
     yield from _titled_table(f"Slot {change.slot}", ["", "outgoing", "incoming", "change"], rows)
     yield Paragraph(change.reason)
+
+
+def _many_slots(changes: Sequence[SlotChange]) -> Iterator[Block]:
+    """Tell of the finals that leave, come in or are altered. One of them can move thousands of others."""
+    outgoing = {change.outgoing.id: change for change in changes if change.outgoing}
+    incoming = {change.incoming.id: change for change in changes if change.incoming}
+    both = outgoing.keys() & incoming.keys()
+    altered = {name for name in both if outgoing[name] is incoming[name]}
+    yield Heading("Finals")
+    yield Paragraph(
+        f"Out: {len(outgoing) - len(both):,}. In: {len(incoming) - len(both):,}. Altered: {len(altered):,}. "
+        f"Moved to another slot: {len(both) - len(altered):,}."
+    )
+    rows: list[list[Cell]] = [
+        ["altered" if name in altered else "out", change.slot, name, change.reason]
+        for name, change in outgoing.items()
+        if name in altered or name not in both
+    ]
+    rows += [["in", change.slot, name, ""] for name, change in incoming.items() if name not in both]
+    yield from table(["", "slot", "candidate", "why"], rows, most=2 * _SLOTS_IN_FULL, group=itemgetter(0))
 
 
 def _relaxations(diff: Diff) -> list[Block]:
@@ -146,12 +173,16 @@ def _signed_for(subject: list[int] | bool) -> str | None:
 def _checks(diff: Diff) -> Iterator[Block]:
     """Show the checks of the second side, with the earlier outcome wherever it has changed."""
     report = diff.checks.after
-    earlier = {final.slot: final.checks for final in diff.checks.before.finals}
+    by_slot = {final.slot: final.checks for final in diff.checks.before.finals}
+    by_id = {final.id: final.checks for final in diff.checks.before.finals}
+    earlier = {
+        final.slot: by_id.get(final.id) or by_slot.get(final.slot, final.checks) for final in report.finals
+    }
     rows: list[list[Cell]] = [
         [
             final.slot,
             final.id,
-            *(_outcome(name, final.checks, earlier.get(final.slot, final.checks)) for name in IMAGE_CHECKS),
+            *(_outcome(name, final.checks, earlier[final.slot]) for name in IMAGE_CHECKS),
         ]
         for final in report.most_serious(_FINALS_SHOWN)
     ]

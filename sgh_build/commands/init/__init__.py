@@ -4,11 +4,13 @@ import json
 import math
 import posixpath
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from pydantic import TypeAdapter, ValidationError
 
 from sgh_build.base.display import Displayable
 from sgh_build.base.errors import BadInput, Problems
@@ -18,19 +20,21 @@ from sgh_build.base.files.table_formats import table_bytes
 from sgh_build.base.files.writing import write_atomic
 from sgh_build.base.options import Options
 from sgh_build.base.project import Project
-from sgh_build.base.text import counted, listed
+from sgh_build.base.text import counted, first_and_rest, listed
 from sgh_build.commands.init.folders import label_of, place_candidates, place_references
 from sgh_build.commands.init.origins import assign_splits, find_origins
 from sgh_build.commands.standalone_images import StandaloneImage, check_scale, open_images
 from sgh_build.instruments import MIN_TRAINING_FIELDS
 from sgh_build.pipeline.caching_driver import caching_driver
 from sgh_build.study.manifest import same_scale
-from sgh_build.study.rule import yaml_scalar
+from sgh_build.study.rule import ALL, MAX_FINALS, Count, yaml_scalar
 from sgh_build.study.schemas import manifest_schema
 
 MANIFEST = "study.yaml"
 _SCHEMA = "manifest.schema.json"
 _FINALS_WANTED = 10
+_DATA_SET_FROM = 1000
+_FILES_NAMED = 10
 _ONE_ARM = "generated"
 # A smaller field holds too few nuclei and glands for their features to mean much.
 _SMALLEST_FIELD_UM = 100
@@ -44,14 +48,14 @@ class InitResult(Displayable):
     ----------
     manifest : Path
         The manifest that was written.
-    counts : dict of str to int
-        The finals wanted, by category.
+    counts : dict
+        The finals wanted, by category: a number, or "all".
     notes : list of str
         What the author should know or mend.
     """
 
     manifest: Path
-    counts: Mapping[str, int]
+    counts: Mapping[str, Count]
     notes: Sequence[str]
 
     def as_rows(self) -> Sequence[Mapping[str, object]]:
@@ -71,7 +75,7 @@ def init_project(
     slides: AnyPath | None = None,
     slide_pattern: str | None = None,
     patient_pattern: str | None = None,
-    count: int | None = None,
+    count: int | str | None = None,
     references_um_per_px: float | None = None,
 ) -> InitResult:
     """Write a commented manifest and its tables from folders of images, as `sgh-build init` does.
@@ -96,8 +100,9 @@ def init_project(
         A regular expression that finds the slide in a reference's path.
     patient_pattern : str, optional
         The same for the patient. If no patient is given, TCGA barcodes are looked for.
-    count : int, optional
-        The finals wanted in each category. By default, ten are shared among them.
+    count : int or "all", optional
+        The finals wanted in each category. With "all", every candidate that passes is taken, as for a data
+        set. By default, ten are shared among the categories.
     references_um_per_px : float, optional
         The references' scale, where `slides` gives none. By default it is each file's, or the candidates'.
 
@@ -115,8 +120,7 @@ def init_project(
     options = options or Options()
     check_scale(um_per_px)
     check_scale(references_um_per_px)
-    if count is not None and count < 1:
-        raise BadInput(f"`count` is {count}. Ask for at least one final in each category.")
+    wanted = None if count is None else _checked_count(count)
     refuse_to_replace(folder, (MANIFEST, "references.csv", "candidates.csv"))
     Problems(
         f"{path}: no such folder. Check the path." for path in (references, candidates) if not path.is_dir()
@@ -133,10 +137,9 @@ def init_project(
     ).raise_any()
     if not made:
         raise BadInput(*(f"{name}: {why}" for name, why in unreadable.items()))
-    notes = [f"Left out: {name}: {why}" for name, why in unreadable.items()]
-    notes += [
-        f"Not screened against, which fails the check `unscreened-references`: {name}: {why}"
-        for name, why in unusable.items()
+    notes = [
+        *_file_notes("Left out", unreadable),
+        *_file_notes("Not screened against, which fails the check `unscreened-references`", unusable),
     ]
     fields, pool = _named_below(references, real), _named_below(candidates, made)
 
@@ -149,12 +152,14 @@ def init_project(
         )
     distinct = {(placed[name].category, image.info.pixel_sha256) for name, image in usable.items()}
     available = Counter(category for category, _ in distinct)
-    counts = _counts(available, count)
+    counts = _counts(available, wanted)
     notes += _shortfalls({place.category for place in placed.values()}, available, counts)
+    notes += _size_notes(available, wanted)
+    path_to = cache(partial(path_from, folder))
     candidate_rows = [
         {
             "id": name,
-            "file": _file_from(folder, pool[name]),
+            "file": _file_from(path_to, pool[name]),
             "arm": place.subfolder or _ONE_ARM,
             "category": place.category,
         }
@@ -169,7 +174,7 @@ def init_project(
     reference_rows = [
         {
             "id": name,
-            "file": _file_from(folder, image),
+            "file": _file_from(path_to, image),
             "category": places[name].category,
             "split": splits[name],
             "slide": origins[name].slide,
@@ -196,6 +201,7 @@ def init_project(
         size=size,
         um_per_px=um_per_px,
         counts=counts,
+        is_data_set=wanted == ALL,
         labels={category: label_of(category) for category in counts},
         arms=sorted({row["arm"] for row in candidate_rows}),
         has_envelope=has_envelope,
@@ -249,9 +255,15 @@ def _named_below(folder: Path, images: Iterable[StandaloneImage]) -> dict[str, S
     return {nfc(Path(image.name).relative_to(folder).as_posix()): image for image in images}
 
 
-def _file_from(folder: Path, image: StandaloneImage) -> str:
-    """Return an image's path for a table in `folder`. An image that is a link keeps its own name."""
-    return posixpath.normpath(posixpath.join(path_from(folder, image.file.path.parent), image.file.path.name))
+def _file_from(path_to: Callable[[Path], str], image: StandaloneImage) -> str:
+    """Return an image's path for a table, given the path to any folder. A link keeps its own name."""
+    return posixpath.normpath(posixpath.join(path_to(image.file.path.parent), image.file.path.name))
+
+
+def _file_notes(what: str, problems: Mapping[str, str]) -> list[str]:
+    """Return a note for each of the first few files with a problem, and one that counts the others."""
+    shown, rest = first_and_rest([f"{name}: {why}" for name, why in problems.items()], _FILES_NAMED)
+    return [f"{what}: {line}" for line in (*shown, rest) if line]
 
 
 def _fits(image: StandaloneImage, size: tuple[int, int], um_per_px: float) -> bool:
@@ -260,7 +272,17 @@ def _fits(image: StandaloneImage, size: tuple[int, int], um_per_px: float) -> bo
     )
 
 
-def _counts(available: Mapping[str, int], count: int | None) -> dict[str, int]:
+def _checked_count(count: int | str) -> Count:
+    try:
+        return TypeAdapter[Count](Count).validate_python(count)
+    except ValidationError as error:
+        raise BadInput(
+            f"`count` is {count!r}. Ask for at least one final in each category, and at most {MAX_FINALS:,}, "
+            "or for `all`."
+        ) from error
+
+
+def _counts(available: Mapping[str, int], count: Count | None) -> dict[str, Count]:
     """Share ten finals among the categories, but take no more than half of any, to leave room for swaps."""
     if not available:
         raise BadInput("The candidates' files state another scale than --um-per-px. Check which is right.")
@@ -272,17 +294,28 @@ def _counts(available: Mapping[str, int], count: int | None) -> dict[str, int]:
 
 
 def _shortfalls(
-    categories: Iterable[str], available: Mapping[str, int], counts: Mapping[str, int]
+    categories: Iterable[str], available: Mapping[str, int], counts: Mapping[str, Count]
 ) -> Iterator[str]:
     for name in sorted(categories):
         if name not in counts:
             yield f"The category {name!r} was left out, since none of its candidates has that size and scale."
-        elif available[name] < counts[name]:
+        elif (count := counts[name]) != ALL and available[name] < count:
             yield (
-                f"--count asks for {counts[name]:,} finals of {name!r}, which has only "
+                f"--count asks for {count:,} finals of {name!r}, which has only "
                 f"{counted(available[name], 'usable candidate')}. The build will fail until you add "
                 f"candidates, or lower its `count` in {MANIFEST}."
             )
+
+
+def _size_notes(available: Counter[str], count: Count | None) -> Iterator[str]:
+    if count is None:
+        if available.total() >= _DATA_SET_FROM:
+            yield "To ship every candidate that passes, as a data set, give each category `count: all`."
+    elif (most := available.total() if count == ALL else count * len(available)) > MAX_FINALS:
+        yield (
+            f"This could take {most:,} finals, and a study may have {MAX_FINALS:,}. The build will be "
+            f"refused until a filter or the counts in {MANIFEST} leave no more than that."
+        )
 
 
 def _gaps_in_references(rows: Sequence[Mapping[str, object]], um_per_px: float) -> Iterator[str]:

@@ -7,6 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import filterfalse
 
 from sgh_build.base.errors import Problems
@@ -65,13 +66,10 @@ def place_references(names: Sequence[str], categories: Collection[str], notes: l
     """Return each reference's place, and add to `notes` the folders that are not spelt as a category is."""
     known = {_key(category): category for category in categories}
     only = next(iter(categories)) if len(categories) == 1 else ""
-    splits, folders = {}, {}
-    for name in names:
-        named = {
-            folder: None if _key(folder) in known else split_of_folder(folder) for folder in _folders(name)
-        }
-        splits[name] = next(filter(None, named.values()), None)
-        folders[name] = [folder for folder in _folders(name) if not named[folder]]
+    every_folder = {folder for name in names for folder in _folders(name)}
+    split_of = {folder: None if _key(folder) in known else split_of_folder(folder) for folder in every_folder}
+    splits = {name: next(filter(None, map(split_of.get, _folders(name))), None) for name in names}
+    folders = {name: list(filterfalse(split_of.get, _folders(name))) for name in names}
     # The folder above a category's may be a slide's, unless it holds every reference.
     has_one_top = len({path[0] for path in folders.values() if path}) == 1
     places, respelt, unmatched = {}, {}, Counter[str]()
@@ -101,6 +99,7 @@ def _folders(name: str) -> tuple[str, ...]:
     return tuple(name.split("/")[:-1])
 
 
+@lru_cache
 def _key(folder: str) -> tuple[str, bool]:
     """Return what a category's spellings share. A last hyphen is a minus sign: HER2- is not HER2."""
     return loose_name(folder), folder.endswith("-")
@@ -126,7 +125,7 @@ def _candidates_split_folders(names: Iterable[str]) -> set[tuple[str, ...]]:
 
 def _arms_come_first(paths: Iterable[Sequence[str]], references: Iterable[str]) -> bool:
     """Return whether every candidate's second folder is named as the references' first are, and no first."""
-    known = {_key(next(filterfalse(split_of_folder, _folders(name)), "")) for name in references}
+    known = {_key(next(filterfalse(split_of_folder, path), "")) for path in set(map(_folders, references))}
     return all(len(path) > 1 and _key(path[0]) not in known and _key(path[1]) in known for path in paths)
 
 

@@ -108,24 +108,28 @@ def _from_table(names: Iterable[str], path: Path) -> dict[str, Origin]:
     table = read_table(path, required=_TABLE_NEEDS, known=["um_per_px"]).without_missing({})
     scales = table.numbers("um_per_px") if "um_per_px" in table.columns else [None] * len(table.rows)
     column = next(iter(patient_columns(table.columns)), "")
-    by_name: dict[str, list[tuple[str, Origin]]] = defaultdict(list)
+    by_path: dict[str, set[Origin]] = defaultdict(set)
+    by_ending: dict[str, set[Origin]] = defaultdict(set)
     for row, scale in zip(table.rows, scales, strict=True):
         written, patient = relative_path(row["file"]), nfc(row.get(column, ""))
         origin = Origin(nfc(row.get("slide", "")), "" if is_placeholder(patient) else patient, scale)
-        by_name[written.rpartition("/")[2]].append((f"/{written}", origin))
+        by_path[written].add(origin)
+        for ending in _endings(written):
+            by_ending[ending].add(origin)
     origins = {}
     for name in names:
-        own = f"/{name}"
-        matching = {
-            origin
-            for written, origin in by_name[own.rpartition("/")[2]]
-            if own.endswith(written) or written.endswith(own)
-        }
+        matching = set(by_ending.get(name, ())).union(*(by_path.get(ending, ()) for ending in _endings(name)))
         if len(matching) > 1:
             raise BadInput(f"{path}: several rows could be {name}. Give each file with its folders.")
         if matching:
             origins[name] = matching.pop()
     return origins
+
+
+def _endings(path: str) -> list[str]:
+    """Return `a/b/c`, `b/c` and `c` for `a/b/c`."""
+    parts = path.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
 def _from_pattern(names: Iterable[str], pattern: str | None, option: str) -> dict[str, str]:

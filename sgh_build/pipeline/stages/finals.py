@@ -19,7 +19,13 @@ from sgh_build.pipeline.steps.masks import EncodeMask
 from sgh_build.screens import REGIONS, WINDOWS
 from sgh_build.study.loading import Study, heldout_references
 from sgh_build.study.manifest import SourceType, column_sources
-from sgh_build.study.records.build_folder import generated_file, image_name, mask_name, picture_path
+from sgh_build.study.records.build_folder import (
+    generated_file,
+    image_name,
+    mask_name,
+    picture_path,
+    slot_stem,
+)
 from sgh_build.study.records.checks import (
     COPY,
     INHERITED_LAYOUT,
@@ -61,6 +67,8 @@ class BuiltFinal:
     """A chosen candidate, filled in as it is encoded, overlaid, screened and checked."""
 
     pick: Pick
+    about: About
+    """Names the file that ships."""
     source: StudyImage
     original: StoredImage
     """Without overlays. For a final that has some, it is a plain PNG."""
@@ -80,7 +88,7 @@ class BuiltFinal:
         """Return the image that ships, with its overlays."""
         return replace(
             self.source,
-            about=_about(context, self.pick),
+            about=self.about,
             image=context.driver.image(self.shipped),
             pixel_sha256=self.shipped.pixel_sha256,
         )
@@ -108,7 +116,8 @@ def finish_finals(decision: SelectionOutcome) -> list[BuiltFinal]:
             f"{listed(pick.id for pick in bare)}. "
             "Add a `file` column. `select`, `diff` and `gates` run on the tables alone."
         )
-    finals = list(_encoded(context, [(pick, image_set.candidates[pick.id]) for pick in picks]))
+    chosen = [(pick, image_set.candidates[pick.id]) for pick in picks]
+    finals = list(_encoded(context, chosen, decision.selection.last_slot))
     _draw_overlays(context, finals)
     _measure_evidence(decision, finals)
     _screen(decision, finals)
@@ -140,13 +149,13 @@ def _add_masks(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None
     if not patterns:
         return
     checker.search([final.source for final in finals])
-    by_id = {final.pick.id: final for final in finals}
+    by_id, last_slot = {final.pick.id: final for final in finals}, decision.selection.last_slot
     steps = [
         EncodeMask(
             about=About(
                 "final",
                 final.pick.id,
-                context.study.project.name_of(mask_name(final.pick.slot, name, patterns[name])),
+                context.study.project.name_of(mask_name(final.pick.slot, last_slot, name, patterns[name])),
             ),
             name=name,
             mask=mask,
@@ -190,8 +199,8 @@ def _check(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
         final.checks[UNSCREENED_REFERENCES] = checker.references_check(final.source)
 
 
-def _about(context: BuildContext, pick: Pick) -> About:
-    name = image_name(pick.slot, context.study.manifest.package.names)
+def _about(context: BuildContext, pick: Pick, last_slot: int) -> About:
+    name = image_name(pick.slot, last_slot, context.study.manifest.package.names)
     return About("final", pick.id, context.study.project.name_of(name))
 
 
@@ -224,13 +233,16 @@ def _encodings(context: BuildContext, candidates: Sequence[StudyImage]) -> list[
     return [Encoding.for_name(package.names, canvas, term if package.mark else None) for term in terms]
 
 
-def _encoded(context: BuildContext, chosen: Sequence[tuple[Pick, StudyImage]]) -> Iterator[BuiltFinal]:
+def _encoded(
+    context: BuildContext, chosen: Sequence[tuple[Pick, StudyImage]], last_slot: int
+) -> Iterator[BuiltFinal]:
     """Write each final's file. One that is still to be drawn on gets only its original."""
     plain = Encoding(context.study.manifest.canvas)
     encodings = _encodings(context, [candidate for _, candidate in chosen])
+    abouts = {pick.id: _about(context, pick, last_slot) for pick, _ in chosen}
     steps = []
     for (pick, candidate), encoding in zip(chosen, encodings, strict=True):
-        about, is_drawn_on = _about(context, pick), bool(_overlays_to_draw(context, candidate))
+        about, is_drawn_on = abouts[pick.id], bool(_overlays_to_draw(context, candidate))
         if (is_drawn_on or candidate.overlaid) and not candidate.made:
             steps.append(Encode(about=about, source=candidate, encoding=plain, role="original"))
         if not is_drawn_on:
@@ -243,7 +255,9 @@ def _encoded(context: BuildContext, chosen: Sequence[tuple[Pick, StudyImage]]) -
         original = candidate.made.image if candidate.made else file
         original = stored.get((pick.id, "original"), original)
         assert original is not None
-        yield BuiltFinal(pick, candidate, original, shipped=file or original, encoding=encoding)
+        yield BuiltFinal(
+            pick, abouts[pick.id], candidate, original, shipped=file or original, encoding=encoding
+        )
 
 
 def _draw_overlays(context: BuildContext, finals: Sequence[BuiltFinal]) -> None:
@@ -251,7 +265,7 @@ def _draw_overlays(context: BuildContext, finals: Sequence[BuiltFinal]) -> None:
         carriers = [final for final in finals if setup.part in _overlays_to_draw(context, final.source)]
         steps = [
             Draw(
-                about=_about(context, final.pick),
+                about=final.about,
                 configured=context.configured(setup.part),
                 source=final.shipped_image(context),
                 encoding=final.encoding,
@@ -306,7 +320,7 @@ def readings(
 def provenance_of(decision: SelectionOutcome, final: BuiltFinal, entry: PoolEntry) -> Provenance:
     """Gather everything on record about a final."""
     manifest, pick, source = decision.study.manifest, final.pick, final.source
-    row = decision.study.candidates[pick.id]
+    row, last_slot = decision.study.candidates[pick.id], decision.selection.last_slot
     concession = next((used for used in decision.selection.concessions if used.slot == pick.slot), None)
     return Provenance(
         slot=pick.slot,
@@ -321,7 +335,7 @@ def provenance_of(decision: SelectionOutcome, final: BuiltFinal, entry: PoolEntr
         fields=row.fields,
         notes=row.cells.get("notes", ""),
         image=FinalImage(
-            file=picture_path(image_name(pick.slot, manifest.package.names), final.may_be_real),
+            file=picture_path(image_name(pick.slot, last_slot, manifest.package.names), final.may_be_real),
             file_sha256=final.shipped.file_sha256,
             pixel_sha256=final.shipped.pixel_sha256,
             source_type=final.encoding.source_type,
@@ -330,7 +344,7 @@ def provenance_of(decision: SelectionOutcome, final: BuiltFinal, entry: PoolEntr
         masks={
             name: FinalMask(
                 file=picture_path(
-                    mask_name(pick.slot, name, pattern),
+                    mask_name(pick.slot, last_slot, name, pattern),
                     final.may_be_real or INHERITED_LAYOUT in failed(final.checks),
                 ),
                 file_sha256=mask.file_sha256,
@@ -357,7 +371,7 @@ def provenance_of(decision: SelectionOutcome, final: BuiltFinal, entry: PoolEntr
             for part, result in decision.measurements.of(source).items()
             if result.details
         },
-        overlays=list(_overlays(final)),
+        overlays=list(_overlays(final, last_slot)),
         screens=final.screens,
         checks=final.checks,
         assumed_scales=decision.image_set.assumed_scales,
@@ -367,8 +381,10 @@ def provenance_of(decision: SelectionOutcome, final: BuiltFinal, entry: PoolEntr
     )
 
 
-def _overlays(final: BuiltFinal) -> Iterator[OverlayRecord]:
-    original = picture_path(f"overlay/slot-{final.pick.slot:02}.original.png", final.may_be_real)
+def _overlays(final: BuiltFinal, last_slot: int) -> Iterator[OverlayRecord]:
+    original = picture_path(
+        f"overlay/{slot_stem(final.pick.slot, last_slot)}.original.png", final.may_be_real
+    )
     if final.source.overlaid:
         yield OverlayRecord(
             name="overlaid",

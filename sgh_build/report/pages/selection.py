@@ -47,6 +47,7 @@ from sgh_build.report.pages import (
 from sgh_build.report.pages.exposure import exposure_section
 from sgh_build.report.pages.screens import screens_in_brief
 from sgh_build.report.plots import Bar, Panel, Strip, bar_plot, strip_plot
+from sgh_build.study.records.build_folder import provenance_name
 from sgh_build.study.records.checks import IMAGE_CHECKS, CheckName, failed, outcome_in_words
 from sgh_build.study.records.report_data import (
     BestOfClass,
@@ -128,7 +129,7 @@ def _finals(report: ReportData) -> Iterator[Block]:
     yield Paragraph((Link("The picture index", f"{INDEX_PAGE}.md"), "shows them whole and at 1:1."))
     rows: list[list[Cell]] = [
         [
-            Link(str(final.slot), f"provenance/slot-{final.slot:02}.json"),
+            Link(str(final.slot), provenance_name(final.slot, report.last_slot)),
             *(final.category, final.id, final.arm, final.provenance),
             listed(final.donors) if len(final.donors) < 3 else counted(len(final.donors), "field"),
             "not measurable" if final.layout_inheritance is None else percent(final.layout_inheritance),

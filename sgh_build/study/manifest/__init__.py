@@ -312,7 +312,8 @@ class PackageBlock(Model):
     names: NamePattern = Field(
         "images/image_{n:03}.png",
         description="The pattern of the images' file names. `{n}` is the image's number, `{n:03}` pads it "
-        "to three digits, and `{category}` is its category. `.tif` or `.tiff` gives lossless TIFF.",
+        "to three digits (or more, if the largest has more), and `{category}` is its category. `.tif` or "
+        "`.tiff` gives lossless TIFF.",
     )
     order: Literal["shuffled", "slot"] = _newer_key(
         "shuffled", "The order in which the images are numbered. `slot` shows how the rule ranked them."

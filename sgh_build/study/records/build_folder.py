@@ -23,14 +23,24 @@ CARD_DRAFT = "card/"
 """Holds the card as it reads before any signature."""
 
 
-def image_name(slot: int, pattern: str) -> str:
+def slot_stem(slot: int, last_slot: int) -> str:
+    """Return how the names of a slot's files begin: `slot-07`, or `slot-0007` among thousands."""
+    return f"slot-{slot:0{max(2, len(str(last_slot)))}}"
+
+
+def image_name(slot: int, last_slot: int, pattern: str) -> str:
     """Return the path of a slot's final in the build folder, with the ending of its name's `pattern`."""
-    return f"images/slot-{slot:02}{PurePosixPath(pattern).suffix}"
+    return f"images/{slot_stem(slot, last_slot)}{PurePosixPath(pattern).suffix}"
 
 
-def mask_name(slot: int, mask: str, pattern: str) -> str:
+def mask_name(slot: int, last_slot: int, mask: str, pattern: str) -> str:
     """Return the path of a final's mask in the build folder, with the ending of its name's `pattern`."""
-    return f"{MASKS}slot-{slot:02}.{portable_name(mask)}{PurePosixPath(pattern).suffix}"
+    return f"{MASKS}{slot_stem(slot, last_slot)}.{portable_name(mask)}{PurePosixPath(pattern).suffix}"
+
+
+def provenance_name(slot: int, last_slot: int) -> str:
+    """Return the path of a final's provenance in the build folder."""
+    return f"provenance/{slot_stem(slot, last_slot)}.json"
 
 
 def generated_file(candidate: str, *, may_be_real: bool) -> str:

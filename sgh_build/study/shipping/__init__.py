@@ -40,7 +40,7 @@ from sgh_build.study.records.image_review import ImageReview, SampleReview
 from sgh_build.study.records.lock import Lock
 from sgh_build.study.records.provenance import Provenance
 from sgh_build.study.shipping.card import Card, ImageNotes, card_of
-from sgh_build.study.shipping.names import PAYLOAD, category_problems, name_problems, numbers
+from sgh_build.study.shipping.names import PAYLOAD, category_problems, name_problems, numbers, widened
 
 MAX_IMAGES = 20_000
 MAX_OVERLAYS = 32
@@ -216,11 +216,14 @@ def contents_of(lock: Lock, review: ImageReview | None = None) -> PackageContent
     package, source_types = manifest.package, {final.image.source_type for final in finals}
     shared_type = source_types.pop() if len(source_types) == 1 else None
     card, notes = card_of(lock, finals, review)
+    # The first release never widened a pattern, and its packages' names were signed.
+    numbered = [] if lock.is_outdated else [final.category for final in finals]
+    largest = max(numbers(package.names, package.numbering, numbered), default=0)
     return PackageContents(
         canvas=manifest.canvas,
-        names=package.names,
+        names=widened(package.names, largest),
         numbering=package.numbering,
-        masks=package.masks or {},
+        masks={mask: widened(pattern, largest) for mask, pattern in (package.masks or {}).items()},
         table=package.table,
         columns=package.columns,
         blind=package.blind,

@@ -32,6 +32,7 @@ _MEDIA_TYPES = {
     ".html": "text/html",
 }
 
+_PADDING = re.compile(r"\{n:0([1-9])\}")
 _PLAIN_CATEGORY = re.compile(r"\w[\w-]{0,60}", re.ASCII)
 # Windows allows 260 characters for a whole path, and the folder to unpack into needs some.
 _LONGEST_NAME = 200
@@ -47,6 +48,11 @@ def numbers(pattern: str, numbering: Numbering, categories: Sequence[str | None]
         seen[run] += 1
         found.append(seen[run])
     return found
+
+
+def widened(pattern: str, largest: int) -> str:
+    """Return a pattern with its padding, if it has any, widened to the `largest` number, so names sort."""
+    return _PADDING.sub(lambda found: f"{{n:0{max(int(found[1]), len(str(largest)))}}}", pattern)
 
 
 def category_problems(categories: Iterable[str]) -> Iterator[str]:
