@@ -25,7 +25,9 @@ def select(manifest: Path, with_sensitivity: bool, as_json: bool, options: Optio
     from sgh_build.study.loading import load_study
     from sgh_build.study.rule.sensitivity import sensitivity
 
-    with choose(load_study(manifest), options) as choice:
+    with choose(
+        load_study(manifest), options, lock_suffices=None if with_sensitivity else lambda _: True
+    ) as choice:
         selection, rule = choice.selection, choice.study.manifest.rule
         margins = (
             sensitivity(rule, choice.pool, selection) if with_sensitivity and not selection.faults else None

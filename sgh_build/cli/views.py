@@ -46,6 +46,7 @@ def print_selection(choice: SelectResult) -> None:
     print_excluded(selection.excluded)
     if not selection.faults:
         _print_swaps(study)
+        _print_removed(study, selection)
         print_rests_on(study, selection)
 
 
@@ -140,6 +141,14 @@ def _print_swaps(study: Study) -> None:
             say(f"{rest}, in the manifest.")
 
 
+def _print_removed(study: Study, selection: Selection) -> None:
+    if selection.removed:
+        heading(f"Removed: {counted(len(selection.removed), 'final')}")
+        reasons = {removal.candidate: removal.reason for removal in study.manifest.removals}
+        rows = [(pick.slot, pick.id, reasons[pick.id]) for pick in selection.removed]
+        print_blocks(table(["slot", "candidate", "why"], rows, most=_LINES_SHOWN))
+
+
 def print_rests_on(study: Study, selection: Selection) -> None:
     """Print each relaxation that a final needed."""
     heading("Rests on")
@@ -192,9 +201,10 @@ def print_sensitivity(sensitivity: Sensitivity) -> None:
                 ", ".join(map(str, field.bounds)) or "unknown: it is the only one",
                 _effect(field.effect),
             ]
-            for field in sensitivity.single_fields
+            for field in sensitivity.single_fields[:_LINES_SHOWN]
         ],
     )
+    print_blocks(left_out(len(sensitivity.single_fields), None, _LINES_SHOWN))
 
 
 def _margin(margin: Margin | None) -> str:
@@ -202,7 +212,8 @@ def _margin(margin: Margin | None) -> str:
 
 
 def _effect(effect: Effect) -> str:
-    return "; ".join(filter(None, [slots(effect.slots) if effect.slots else "", effect.trouble]))
+    added = counted(effect.added, "more final") if effect.added else ""
+    return "; ".join(filter(None, [slots(effect.slots) if effect.slots else "", added, effect.trouble]))
 
 
 def print_checks(report: CheckReport, *, title: str = "Checks", with_failures: bool = True) -> None:
@@ -331,6 +342,11 @@ def print_slot(report: SlotReport) -> None:
             ],
         )
         say("\nAdd one to the manifest's `swaps`, or to a manifest that extends it, and write its reason.")
+    elif report.removal:
+        say(
+            "Its category has `count: all`. To take it out and move no other final, add this with a reason:\n"
+        )
+        say(report.removal)
     else:
         say("No other candidate can take it, even under one relaxation. Add candidates.")
     for number, alternative in enumerate(report.alternatives, 1):

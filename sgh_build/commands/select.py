@@ -1,18 +1,23 @@
 """The rule's result for a study, without loading an imaging library where the tables settle it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sgh_build.base.errors import BadInput, CannotRun, CheckFailed
 from sgh_build.base.files.reading import AnyPath
+from sgh_build.base.files.table_formats import unguarded
+from sgh_build.base.files.tables import read_table
 from sgh_build.base.options import Options
 from sgh_build.study.loading import Study, declared_pool, load_study
+from sgh_build.study.manifest.value_origins import PIXEL_DIGEST
+from sgh_build.study.records.build_folder import POOL_TABLE
 from sgh_build.study.records.check_report import CheckReport, uncapped
 from sgh_build.study.records.checks import Caveat
-from sgh_build.study.rule.pool import Pool
+from sgh_build.study.records.lock import Lock
+from sgh_build.study.rule.pool import Pool, PoolEntry, Value
 from sgh_build.study.rule.result import Selection
 from sgh_build.study.rule.selection import apply_rule
 
@@ -28,7 +33,9 @@ class SelectResult:
     pool: Pool
     selection: Selection
     decision: "SelectionOutcome | None" = None
-    """None where the tables settled it, and no image was opened."""
+    """None where the tables or the lock settled it, and no image was opened."""
+    lock: Lock | None = None
+    """The current lock, if the result was read from it."""
 
     def would_fail(self, name: str, beside: Iterable[str] = ()) -> bool:
         """As `SelectionOutcome.would_fail`, but False where the screens cannot run here."""
@@ -38,8 +45,17 @@ class SelectResult:
 
 
 @contextmanager
-def choose(study: Study, options: Options) -> Iterator[SelectResult]:
-    """Apply a study's rule. Within the block, the result's pool can still measure further pairs."""
+def choose(
+    study: Study, options: Options, *, lock_suffices: Callable[[SelectResult], bool] | None = None
+) -> Iterator[SelectResult]:
+    """Apply a study's rule. Within the block, the result's pool can still measure further pairs.
+
+    If the build is current, its recorded result is given instead, provided that `lock_suffices` accepts it.
+    That result can measure and screen nothing more.
+    """
+    if lock_suffices and (recorded := _recorded(study, options)) and lock_suffices(recorded):
+        yield recorded
+        return
     if not (study.origins.measured or study.origins.measured_pairs or study.setups.grids):
         pool = declared_pool(study)
         selection = apply_rule(study.manifest.rule, pool)
@@ -57,6 +73,39 @@ def choose(study: Study, options: Options) -> Iterator[SelectResult]:
     with caching_driver(study.project.cache, options, study.project) as driver:
         decision = decide(BuildContext(study, driver, KnownCopies.of(study)), shipping=False)
         yield SelectResult(study, decision.pool, decision.selection, decision)
+
+
+def _recorded(study: Study, options: Options) -> SelectResult | None:
+    """Return the result of the study's build, if a new build would change nothing."""
+    # With nothing to measure the rule is quick, and unlike a build it does not need every final's file.
+    if not (study.origins.measured and study.project.lock.exists()):
+        return None
+    from sgh_build.commands.build.unchanged import unchanged_lock
+
+    lock = unchanged_lock(study, options)
+    return SelectResult(study, _recorded_pool(study, lock), lock.selection, lock=lock) if lock else None
+
+
+def _recorded_pool(study: Study, lock: Lock) -> Pool:
+    """Return the pool with the measured values of the build's table, which has a row for each candidate."""
+    table = read_table(study.project.build / POOL_TABLE, required=["id"])
+    columns: dict[str, Sequence[Value]] = {
+        name: table.numbers(name) for name in study.origins.measured if name in table.columns
+    }
+    columns["provenance"] = [unguarded(row["provenance"]) for row in table.rows]
+    if PIXEL_DIGEST in study.origins.measured:
+        columns[PIXEL_DIGEST] = [row["pixel_sha256"] for row in table.rows]
+    rows, pool = {name: row for row, name in enumerate(study.candidates)}, declared_pool(study)
+    candidates = [
+        PoolEntry(
+            entry.id,
+            entry.category,
+            {**entry.values, **{name: cells[rows[entry.id]] for name, cells in columns.items()}},
+        )
+        for entry in pool.candidates
+        if entry.id not in lock.selection.excluded
+    ]
+    return replace(pool, candidates=candidates, heldout=[], excluded=lock.selection.excluded)
 
 
 def select(manifest: AnyPath, options: Options | None = None) -> Selection:
@@ -81,7 +130,7 @@ def select(manifest: AnyPath, options: Options | None = None) -> Selection:
     CannotRun
         If a model, an extra or an outside part is missing, or a program may not run.
     """
-    with choose(load_study(Path(manifest)), options or Options()) as choice:
+    with choose(load_study(Path(manifest)), options or Options(), lock_suffices=lambda _: True) as choice:
         return choice.selection
 
 
@@ -91,6 +140,8 @@ def preview_checks(choice: SelectResult) -> CheckReport:
     If the finals cannot be checked, the result says why, and nothing is raised.
     """
     decision = choice.decision
+    if choice.lock:
+        return CheckReport.of_lock(choice.lock)
     if decision is None:
         return CheckReport(limits=_cap_limits(choice), not_checked="the files of the finals are not at hand.")
     from sgh_build.pipeline.stages.run import kept_out, outcome_of

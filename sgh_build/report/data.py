@@ -30,7 +30,7 @@ from sgh_build.screens import LIKENESS
 from sgh_build.study import catalog
 from sgh_build.study.loading import Study
 from sgh_build.study.manifest.tables import ReferenceRow
-from sgh_build.study.records.build_folder import picture_path
+from sgh_build.study.records.build_folder import picture_path, slot_stem
 from sgh_build.study.records.checks import KeptOut, slots_by_outcome
 from sgh_build.study.records.provenance import MetricReading
 from sgh_build.study.records.report_data import (
@@ -275,7 +275,9 @@ def _final_summaries(
         if record.slot not in listed:
             continue
         sample = final.shipped_image(outcome.context)
-        stem = picture_path(f"doc/slot-{record.slot:02}", final.may_be_real)
+        stem = picture_path(
+            f"doc/{slot_stem(record.slot, outcome.decision.selection.last_slot)}", final.may_be_real
+        )
         yield FinalSummary(
             **record.model_dump(
                 include={"slot", "id", "category", "arm", "provenance", "donors", "patients", "checks"}
@@ -402,7 +404,7 @@ def _kept_out_with_pictures(
 ) -> Iterator[KeptOut]:
     shown = {candidate.id for candidate in kept_out_shown(candidates)}
     for candidate in candidates:
-        images = compared_images(decision, candidate) if candidate.id in shown else None
+        images = compared_images(decision.image_set, candidate) if candidate.id in shown else None
         if images and candidate.match:
             name = f"{REAL}kept-out/{portable_stem(candidate.id)}.png"
             picture = picture_set.side_by_side(name, *images, candidate.match)

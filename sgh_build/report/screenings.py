@@ -15,6 +15,7 @@ from sgh_build.pipeline.stages.run import BuildOutcome
 from sgh_build.report.listing import nearest_misses, nearest_place
 from sgh_build.report.pictures import PictureSet
 from sgh_build.study.catalog import DECIDING_SCREENS
+from sgh_build.study.records.build_folder import slot_stem
 from sgh_build.study.records.checks import IMAGE_CHECKS, CheckName, KeptOut
 from sgh_build.study.records.report_data import (
     CheckCount,
@@ -117,8 +118,8 @@ def _final_screenings(
 
     def picture(final: BuiltFinal, match: MatchRecord, label: str) -> str | None:
         real = outcome.decision.image_set.references.get(match.reference)
-        slot = final.pick.slot
-        name = f"{REAL}findings/slot-{slot:02}.{portable_name(screen)}-{label}.png"
+        stem = slot_stem(final.pick.slot, outcome.decision.selection.last_slot)
+        name = f"{REAL}findings/{stem}.{portable_name(screen)}-{label}.png"
         shipped = final.shipped_image(outcome.context)
         return picture_set.side_by_side(name, shipped, real, match) if real else None
 

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -16,7 +17,7 @@ from tests.projects import (
     write_table,
     write_yaml,
 )
-from tests.signing import sign_everything
+from tests.signing import add_signer, make_key, sign_everything, sign_gates
 
 SWAP = {"slot": 2, "out": "calm-1", "in": "calm-2", "reason": "Too <b>regular</b> | really."}
 
@@ -153,3 +154,26 @@ def test_a_git_revision_brings_its_tables_and_images(built):
         found["slots"]
     )
     assert run("diff", built, "--rev", "--output=x").code == 2
+
+
+def test_a_rejected_final_is_removed_under_count_all_and_the_others_keep_their_signatures(built, tmp_path):
+    edit_manifest(built, lambda data: data["categories"]["calm"].update(count="all"))
+    assert run("build", built).code == 0
+    key = make_key(tmp_path / "keys")
+    add_signer(built, key)
+    sign_gates(built, key, ["clinical-review"], slots=[1, 3, 4, 5, 6])
+    sign_gates(built, key, ["clinical-review"], slots=[2], decision="reject", note="Torn.")
+    said = run("gates", built).out
+    pasted = yaml.safe_load("\n".join(said[said.index("removals:") :].splitlines()[:2]))
+    before = shutil.copy(built.with_name("study.lock.json"), built.with_name("before.lock.json"))
+    edit_manifest(built, lambda data: data.update(pasted))
+    assert run("build", built).code == 0
+    found = diff(before, built)
+    [change] = found["slots"]
+    assert (change["slot"], change["reason"]) == (2, "calm-1 was removed: Rejected at clinical-review: Torn.")
+    assert gates(found)["clinical-review"] == ([1, 3, 4, 5, 6], [])
+    assert run("gates", built, "--json").json["gates"][0]["state"] == "signed"
+    assert (
+        "calm-1 | Rejected at clinical-review"
+        in built.parent.joinpath("build/study/SELECTION.md").read_text()
+    )

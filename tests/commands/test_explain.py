@@ -75,3 +75,13 @@ def test_slot_10_hangs_on_the_largest_of_four_real_fields():
     ) == (4, 0, [10])
     [field] = [field for field in found["single_fields"] if field["effect"]["slots"] == [10]]
     assert [bound["metric"] for bound in field["bounds"]] == ["ring_fraction"]
+
+
+def test_a_current_build_answers_as_the_stages_do_without_running_them(built, monkeypatch):
+    questions = [("explain", "calm-0"), ("explain", "calm-4"), ("select",)]
+    with monkeypatch.context() as patched:
+        patched.setattr("sgh_build.commands.build.unchanged.unchanged_lock", lambda *_: None)
+        worked_out = [run(command, built, *rest, "--json").json for command, *rest in questions]
+    assert run("build", built).code == 0  # The copy of the project has not been built in its new folder.
+    monkeypatch.setattr("sgh_build.pipeline.stages.selection.decide", None)
+    assert [run(command, built, *rest, "--json").json for command, *rest in questions] == worked_out

@@ -78,9 +78,9 @@ def test_a_candidates_own_patient_column_counts_too(tmp_path):
     assert finals(capped(tmp_path, pool, 3)) == ["c0", "c2", "c4"]
 
 
-def test_any_column_can_be_capped(tmp_path):
+def test_any_column_can_be_capped_and_a_blank_does_not_slip_past(tmp_path):
     pool = [{"seed": seed} for seed in ("1", "1.0", "1", "", "2")]
-    assert finals(capped(tmp_path, pool, 4, at_most=2, per="seed")) == ["c0", "c1", "c3", "c4"]
+    assert finals(capped(tmp_path, pool, 3, at_most=2, per="seed")) == ["c0", "c1", "c4"]
 
 
 def test_a_swap_must_keep_the_cap(tmp_path):

@@ -19,7 +19,7 @@ from sgh_build.report.card_figures import card_figures
 from sgh_build.report.tables import check_tables
 from sgh_build.report.writing import report_files
 from sgh_build.study.manifest.value_origins import PIXEL_DIGEST
-from sgh_build.study.records.build_folder import LABEL_MAPS, provenance_name, slot_stem
+from sgh_build.study.records.build_folder import LABEL_MAPS, POOL_TABLE, provenance_name, slot_stem
 from sgh_build.study.records.history import History
 from sgh_build.study.records.lock import Inputs, Lock, OutsidePart, record_bytes
 from sgh_build.study.records.provenance import Provenance
@@ -144,7 +144,7 @@ def _images(outcome: BuildOutcome) -> Files:
 def _records(outcome: BuildOutcome) -> Files:
     files: Files = {
         "metadata.csv": _metadata_table(outcome.provenance),
-        "selection/pool.csv": _pool_table(outcome.decision),
+        POOL_TABLE: _pool_table(outcome.decision),
         "selection/heldout.csv": _heldout_table(outcome.decision),
     }
     last_slot = outcome.decision.selection.last_slot

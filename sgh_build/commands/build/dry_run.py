@@ -108,25 +108,26 @@ def _work(
         yield PlannedTask(
             stage="generate", what=f"{arm} ({setups.grids[arm][0].setup.part.name})", images=count
         )
-    if study and (references := sum(bool(row.file) for row in study.references.values())):
+    references = sum(bool(row.file) for row in study.references.values()) if study else 0
+    if references:
         yield PlannedTask(stage="read", what="references", images=references)
     pool = len(study.candidates) if study else sum(generated.values())
     for part in {part.name: part for part in parts.values() if not isinstance(part, PairwisePart)}.values():
         metrics = ", ".join(name for name, own in parts.items() if own is part)
         yield PlannedTask(stage="measure", what=f"{part.name} ({metrics})", images=pool)
-    rule, members = (
-        manifest.rule,
-        Counter(row.category for row in study.candidates.values()) if study else None,
-    )
-    finals = {name: rule.most_finals(name, members[name] if members else pool) for name in rule.counts}
+    members = Counter(row.category for row in study.candidates.values()) if study else Counter()
+    rule = manifest.rule
+    finals = {name: rule.most_finals(name, members[name] if study else pool) for name in rule.counts}
     for name, overlay in manifest.overlays.items():
         yield PlannedTask(
             stage="draw",
             what=name,
             images=sum(finals[category] for category in overlay.categories),
         )
-    for setup in setups.screens:
-        yield PlannedTask(stage="screen finals", what=setup.part.name, images=sum(finals.values()))
+    images = sum(finals.values())
+    for part in (setup.part for setup in setups.screens):
+        if part.affords(images * references) or part in parts.values():
+            yield PlannedTask(stage="screen finals", what=part.name, images=images)
 
 
 def _missing_to_generate(row: CandidateRow, study: Study | None) -> Iterator[str]:

@@ -10,6 +10,7 @@ from sgh_build.pipeline.checks import clearest_match
 from sgh_build.pipeline.context import BuildContext
 from sgh_build.pipeline.images import StudyImage
 from sgh_build.pipeline.stages.finals import BuiltFinal, finish_finals, provenance_of
+from sgh_build.pipeline.stages.inputs import ImageSet
 from sgh_build.pipeline.stages.selection import SelectionOutcome, decide
 from sgh_build.study.manifest.value_origins import PIXEL_DIGEST
 from sgh_build.study.records.check_report import allowance_to_paste
@@ -81,11 +82,11 @@ def kept_out(decision: SelectionOutcome) -> list[KeptOut]:
     return sorted(found, key=lambda candidate: COPY not in candidate.failed)
 
 
-def compared_images(decision: SelectionOutcome, candidate: KeptOut) -> tuple[StudyImage, StudyImage] | None:
+def compared_images(image_set: ImageSet, candidate: KeptOut) -> tuple[StudyImage, StudyImage] | None:
     """Return the two images that the boxes of a candidate's match lie in, if it has one."""
     if candidate.match is None:
         return None
-    image_set, own = decision.image_set, decision.image_set.candidates[candidate.id]
+    own = image_set.candidates[candidate.id]
     if TWINS in candidate.failed:
         twin = image_set.candidates[candidate.match.reference]
         return own.overlaid or own, twin.overlaid or twin

@@ -19,6 +19,8 @@ BUILD_RECORDS: dict[str, type[Model]] = {
 LABEL_MAPS, MASKS = "label-maps/", "masks/"
 MASK_FOLDERS = (LABEL_MAPS, MASKS)
 
+POOL_TABLE = "selection/pool.csv"
+
 CARD_DRAFT = "card/"
 """Holds the card as it reads before any signature."""
 

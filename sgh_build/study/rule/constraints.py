@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import count
+from itertools import count, islice
 
 from sgh_build.base.text import listed, show
 from sgh_build.study.rule import PATIENT, Constraint, Rule
@@ -79,7 +79,8 @@ class _Cap(_Index):
                 continue
             if per is None:
                 return self._words
-            like = f", like {listed(sharing, most=3)}" if sharing else ""
+            first = list(islice(sharing, 4))
+            like = f", like {listed(first, most=3, more=len(sharing) - len(first))}" if first else ""
             return (
                 f"{self._words} per {per}; it {'draws on' if per == PATIENT else 'has'} {show(value)}{like}"
             )
