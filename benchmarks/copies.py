@@ -36,7 +36,7 @@ def screener(part, references, pool):
     tool = part.create(part.parameters(), 0.25)
     descriptions = pool.map(lambda image: tool.describe(image()), references.values())
     described = [Reference(n, "", references[n], d) for n, d in zip(references, descriptions, strict=True)]
-    search = partial(tool.search, references=described, prepared=tool.prepare(described))
+    search = partial(tool.search, references=described, prepared=dict(tool.prepare(described)))
 
     def screen(images, own_names=None):
         names = own_names or [""] * len(images)

@@ -34,6 +34,7 @@ def write_arrays(file: BinaryIO, arrays: Iterable[tuple[str, NDArray[Any]]]) -> 
         array = np.asarray(value, order="C")
         layout[name] = dtype_to_descr(array.dtype), array.shape, _aligned(file) - start
         file.write(array.reshape(-1).view(np.uint8).data)
+        del value, array  # Freed before the next is made, since each may be large.
     text = json.dumps(layout).encode()
     file.write(text + len(text).to_bytes(_LENGTH_BYTES))
     return start, file.tell() - start

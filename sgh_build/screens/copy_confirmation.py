@@ -5,9 +5,9 @@ images are band-passed and compared in small cells, each with one vote however s
 a square in which enough cells have detail, and those cells agree. Flat cells count neither for nor against.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import cv2
 import numpy as np
@@ -72,15 +72,17 @@ def compare(
     if valid is not None:
         contrast *= _cell_means((~valid).astype(np.float32)) == 0
     weights = np.minimum(_evidence_weights(first), _evidence_weights(second))
+    # Both floors are worked at once, along a first axis.
+    counted = contrast >= np.array([_DETAIL_FLOOR, _FAINT_FLOOR])[:, None, None]
+    terms = np.stack([counted, weights * counted, correlation * counted])
     copied = np.zeros(contrast.shape, np.bool_)
-    for side, floor in product(_SQUARES, (_DETAIL_FLOOR, _FAINT_FLOOR)):
-        counted = contrast >= floor
-        evidence = _square_sums(weights * counted, side)
-        evidence *= _square_sums(contrast >= _DETAIL_FLOOR, side) >= _LEAST_DETAILED
-        mean = _square_sums(correlation * counted, side) / np.maximum(_square_sums(counted, side), 1)
-        corners = np.any([(evidence >= least) & (mean >= lowest) for least, lowest in thresholds], axis=0)
-        copied |= counted & _in_squares(corners, side)
-        best = _best_square(cast(Plane, mean * np.minimum(evidence / _FULL_EVIDENCE, 1)), side)
+    for side, (cells, evidence, total) in zip(_SQUARES, _all_square_sums(terms), strict=True):
+        evidence *= cells[0] >= _LEAST_DETAILED
+        mean = total / np.maximum(cells, 1)
+        for least, lowest in thresholds:
+            if (corners := (evidence >= least) & (mean >= lowest)).any():
+                copied |= (counted & [_in_squares(own, side) for own in corners]).any(axis=0)
+        best = _best_square((mean * np.minimum(evidence / _FULL_EVIDENCE, 1)).max(axis=0), side)
         closest = max(closest, best, key=lambda agreement: agreement.score)
     return _outline(correlation, copied) if copied.any() else closest
 
@@ -135,6 +137,16 @@ def _square_sums(cells: Plane | Mask, side: int, anchor: int = 0) -> Plane:
         borderType=cv2.BORDER_CONSTANT,
     )
     return cast(Plane, sums)
+
+
+def _all_square_sums(planes: NDArray[Any]) -> Iterator[Plane]:
+    """Yield `_square_sums` of a stack of planes for each side in `_SQUARES`, from one table of sums."""
+    *stack, rows, columns = planes.shape
+    table = np.zeros((*stack, rows + _SQUARES[-1], columns + _SQUARES[-1]))
+    table[..., :rows, :columns] = planes[..., ::-1, ::-1].cumsum(-1, np.float64).cumsum(-2)[..., ::-1, ::-1]
+    for side in _SQUARES:
+        bands = table[..., :rows, : columns + side] - table[..., side : rows + side, : columns + side]
+        yield (bands[..., :columns] - bands[..., side:]).astype(np.float32)
 
 
 def _in_squares(corners: Mask, side: int) -> Mask:

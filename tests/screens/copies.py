@@ -18,7 +18,7 @@ def run(part, subjects, references, **parameters):
     """Screen a list of images against named ones, as the pipeline would."""
     screen = part.create(part.parameters(**parameters), 0.25)
     described = references_of(screen, references)
-    return screen.search(subjects_of(subjects), described, screen.prepare(described))
+    return screen.search(subjects_of(subjects), described, dict(screen.prepare(described)))
 
 
 def among_themselves(part, images):
@@ -26,7 +26,7 @@ def among_themselves(part, images):
     screen = part.create(part.parameters(), 0.25)
     described = references_of(screen, images)
     subjects = [Subject(reference.pixels, itself=reference.name) for reference in described]
-    return screen.search(subjects, described, screen.prepare(described))
+    return screen.search(subjects, described, dict(screen.prepare(described)))
 
 
 def to_rgb(grey):

@@ -11,6 +11,7 @@ from benchmarks import planting
 from benchmarks.real import REAL, index, pixels
 from sgh_build.parts.interfaces import Missing, Reference
 from sgh_build.screens import REGIONS, WINDOWS
+from sgh_build.screens.regions import index as landmark_index
 from tests import projects
 from tests.screens.copies import (
     among_themselves,
@@ -170,9 +171,43 @@ def test_a_result_does_not_depend_on_its_batch_and_survives_storage(tmp_path):
     references = [
         Reference(r.name, "", r.pixels, stored(r.name, r.description)) for r in references_of(screen, FIELDS)
     ]
-    prepared = stored("index", screen.prepare(references))
+    prepared = stored("index", dict(screen.prepare(references)))
     alone = [screen.search([subject], references, prepared)[0] for subject in subjects_of(images)]
     assert alone == run(REGIONS, images, FIELDS)
+
+
+def test_an_index_in_several_segments_finds_each_copy_and_opens_only_references_with_a_lead(monkeypatch):
+    monkeypatch.setattr(landmark_index, "_SEGMENT_LANDMARKS", 1000)
+    screen = REGIONS.create(REGIONS.parameters(), 0.25)
+    fields = {f"r{n}": cut(LARGE, (n % 6 * 150, n // 6 * 150, 128 + n // 2, 128)) for n in range(36)}
+    fields |= {f"small{n:02}": BLANK[:8, :8] for n in range(12)}
+    references = references_of(screen, fields)
+    prepared = dict(screen.prepare(references))
+    assert "segment_1" in prepared
+    opened = []
+
+    class Watched:
+        def __getitem__(self, number):
+            opened.append(number)
+            return references[number]
+
+    for name in ("r0", "r20", "r35"):
+        opened.clear()
+        [result] = screen.search(subjects_of([pasted(HOST, fields[name], 30, 50)]), Watched(), prepared)
+        [match] = result.matches
+        assert match.reference == name
+        assert_near(match.reference_box, (0, 0, *fields[name].shape[1::-1]))
+        assert len(opened) <= 7
+    assert result.details == {"not_searched": [f"small{n:02}" for n in range(8)], "more_not_searched": 4}
+
+
+def test_a_place_that_many_references_hold_is_named_in_a_few():
+    rng = np.random.default_rng(0)
+    picture = cut(LARGE, (0, 0, 160, 160))
+    [result] = run(
+        REGIONS, [picture], {str(n): planting.compressed(picture, rng, (70, 70 + n)) for n in range(20)}
+    )
+    assert (result.values, len(result.matches)) == ({"copied_regions": 1}, 4)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (7, 300), (45, 45), (47, 90), (60, 60)])

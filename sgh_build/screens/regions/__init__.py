@@ -1,25 +1,44 @@
 """The `regions` screen: finds copied pixels at any position, angle and scale.
 
-`landmarks` finds spots that a copy keeps. `index` pairs them with the references' spots, and groups the
-pairs into *leads*: places that may be copies. `alignment` checks each lead on the pixels.
+`landmarks` finds spots that a copy keeps. `index` pairs them with the references' spots, by their `codes`.
+`leads` groups the pairs into places that may be copies, and `alignment` checks each of those on the pixels.
 """
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sgh_build.instruments.pixels import Grey, to_grey
 from sgh_build.parts.declaration import Parameters
-from sgh_build.parts.interfaces import Arrays, Box, Match, Missing, Reference, Rgb, Screen, Screened, Subject
+from sgh_build.parts.interfaces import (
+    Arrays,
+    Box,
+    Details,
+    Match,
+    Missing,
+    Reference,
+    Rgb,
+    Screen,
+    Screened,
+    Subject,
+)
 from sgh_build.screens.copy_confirmation import LEAST_SIDE, detailed_share
 from sgh_build.screens.regions.alignment import ImagePair, area, check_lead, explains
-from sgh_build.screens.regions.index import LandmarkIndex, Lead, build_index, find_leads
+from sgh_build.screens.regions.index import (
+    NEIGHBOURS,
+    REFERENCE_LEVELS,
+    LandmarkIndex,
+    build_index,
+    index_entries,
+)
 from sgh_build.screens.regions.landmarks import OCTAVE, find_landmarks
+from sgh_build.screens.regions.leads import Lead, find_leads
+from sgh_build.screens.unsearched import not_searched
 
-_REFERENCE_LEVELS = (0, OCTAVE, 2 * OCTAVE)
 _SUBJECT_LEVELS = range(-1, 2 * OCTAVE + 2)
 """Some pair of levels fits every ratio of scales from 1/5 to 5. The index holds only whole octaves."""
 _REFERENCE_SPACING = 7
@@ -38,51 +57,62 @@ class RegionScreen(Screen):
 
     def describe(self, rgb: Rgb) -> Arrays:
         grey = to_grey(rgb)
-        landmarks = find_landmarks(grey, _REFERENCE_LEVELS, lambda _level, _pixels: _REFERENCE_SPACING)
-        return vars(landmarks) | {
-            "searchable": np.array(detailed_share(grey) > 0),
-            "shape": np.array(grey.shape),
-        }
+        landmarks = find_landmarks(grey, REFERENCE_LEVELS, lambda _level, _pixels: _REFERENCE_SPACING)
+        return {**index_entries(landmarks, grey.shape), "searchable": np.array(detailed_share(grey) > 0)}
 
-    def prepare(self, references: Sequence[Reference]) -> Arrays:
-        descriptions = [reference.description for reference in references]
-        kept = {
-            key: np.array([description[key] for description in descriptions])
-            for key in ("searchable", "shape")
-        }
-        return {**kept, **build_index(descriptions)}
+    def prepare(self, references: Sequence[Reference]) -> Iterator[tuple[str, NDArray[Any]]]:
+        names, shapes, searched = [], [], set()
+
+        def descriptions() -> Iterator[Arrays]:
+            """Walk the references only once, since that reads them from disk."""
+            for reference in references:
+                description = reference.description
+                names.append(reference.name)
+                shapes.append(description["shape"].tolist())
+                if description["searchable"]:
+                    searched.add(reference.name)
+                yield description
+
+        yield from build_index(descriptions())
+        yield "names", np.array(names, np.str_)
+        yield "not_searched", np.array(sorted(set(names) - searched), np.str_)
+        # Two are enough to tell whether any but the subject itself is searched.
+        yield "some_searched", np.array(sorted(searched)[:2], np.str_)
+        yield "share_too_small", np.array(_share_too_small(np.reshape(shapes, (-1, 2))))
 
     def search(
         self, subjects: Sequence[Subject], references: Sequence[Reference], prepared: Arrays
     ) -> list[Screened]:
+        index = LandmarkIndex(prepared)
         greys = [to_grey(subject.pixels()) for subject in subjects]
-        numbers: dict[str, list[int]] = {}
-        for number, reference in enumerate(references):
-            numbers.setdefault(reference.name, []).append(number)
-        leads = _leads(greys, [numbers.get(subject.itself, []) for subject in subjects], prepared)
+        leads = [
+            _leads(grey, index, np.flatnonzero(prepared["names"] == subject.itself if subject.itself else []))
+            for subject, grey in zip(subjects, greys, strict=True)
+        ]
         checked: list[list[Match]] = [[] for _ in subjects]
         # Reference by reference, so that each is decoded once and only if a lead points to it.
         for number in sorted({lead.reference for own in leads for lead in own}):
-            reference = references[number]
-            pixels = to_grey(reference.pixels())
-            for grey, own, matches in zip(greys, leads, checked, strict=True):
-                pair = ImagePair(grey, pixels, reference.name, reference.to_canvas)
-                matches += _check_leads([lead for lead in own if lead.reference == number], pair)
-        searched = {references[number].name for number in np.flatnonzero(prepared["searchable"]).tolist()}
-        too_small = _share_too_small(prepared["shape"].reshape(-1, 2))
-        skipped = sorted(numbers.keys() - searched)
-
-        def reference_problem(subject: Subject) -> str | None:
-            if searched <= {subject.itself}:
-                return "no reference is large and detailed enough to search"
-            if too_small > _MOST_TOO_SMALL:
-                return f"over a fifth of the references' area is in images with a side under {LEAST_SIDE} px"
-            return None
-
+            due = [_worth_checking(own, number, matches) for own, matches in zip(leads, checked, strict=True)]
+            if any(due):
+                reference = references[number]
+                pixels = to_grey(reference.pixels())
+                for grey, own, matches in zip(greys, due, checked, strict=True):
+                    matches += _check_leads(own, ImagePair(grey, pixels, reference.name, reference.to_canvas))
         return [
-            _screened(grey, matches, skipped, reference_problem(subject))
+            _screened(
+                grey, matches, not_searched(prepared["not_searched"]), _library_problem(subject, prepared)
+            )
             for subject, grey, matches in zip(subjects, greys, checked, strict=True)
         ]
+
+
+def _library_problem(subject: Subject, prepared: Arrays) -> str | None:
+    """Return why the references cannot be searched for a subject, or None if they can."""
+    if (prepared["some_searched"] == subject.itself).all():
+        return "no reference is large and detailed enough to search"
+    if prepared["share_too_small"] > _MOST_TOO_SMALL:
+        return f"over a fifth of the references' area is in images with a side under {LEAST_SIDE} px"
+    return None
 
 
 def _share_too_small(shapes: NDArray[np.int64]) -> float:
@@ -94,20 +124,26 @@ def _share_too_small(shapes: NDArray[np.int64]) -> float:
     return float(areas[shapes.min(axis=1) < LEAST_SIDE].sum() / max(areas.sum(), 1))
 
 
-def _leads(greys: Sequence[Grey], themselves: Sequence[list[int]], prepared: Arrays) -> list[list[Lead]]:
-    """Return each image's leads. `themselves` numbers the references that are the image itself."""
-    if "index" not in prepared:
-        return [[] for _ in greys]
-    index = LandmarkIndex(prepared)
-    return [
-        find_leads(index.votes(find_landmarks(grey, _SUBJECT_LEVELS, _spacing), without=itself), grey.size)
-        for grey, itself in zip(greys, themselves, strict=True)
-    ]
+def _leads(grey: Grey, index: LandmarkIndex, itself: NDArray[np.intp]) -> list[Lead]:
+    """Return an image's leads. `itself` numbers the references that are the image."""
+    return find_leads(index.votes(find_landmarks(grey, _SUBJECT_LEVELS, _spacing), without=itself), grey.size)
 
 
 def _spacing(level: int, pixels: int) -> int:
     """Keep every landmark at the subject's own scale, where a small patch may lie, and a sample elsewhere."""
     return 1 if level == 0 else min(_WIDEST_SPACING, max(1, math.isqrt(pixels // _LANDMARKS_PER_OTHER_LEVEL)))
+
+
+def _worth_checking(leads: Sequence[Lead], reference: int, checked: Sequence[Match]) -> list[Lead]:
+    """Return the leads to one reference, but for those whose place is confirmed in several others already.
+
+    That bounds the work and the record where many references hold the same tissue.
+    """
+    return [
+        lead
+        for lead in leads
+        if lead.reference == reference and sum(explains(match, lead) for match in checked) < NEIGHBOURS
+    ]
 
 
 def _check_leads(leads: Sequence[Lead], pair: ImagePair) -> list[Match]:
@@ -120,7 +156,7 @@ def _check_leads(leads: Sequence[Lead], pair: ImagePair) -> list[Match]:
 
 
 def _screened(
-    grey: Grey, checked: Sequence[Match], skipped: Sequence[str], reference_problem: str | None
+    grey: Grey, checked: Sequence[Match], details: Details, library_problem: str | None
 ) -> Screened:
     copies = sorted(
         (match for match in checked if match.copy),
@@ -137,13 +173,13 @@ def _screened(
         (match for match in checked if not match.copy and match.score > 0), key=lambda match: -match.score
     )
     share = detailed_share(grey)
-    problem = _image_problem(grey, share) or reference_problem
+    problem = _image_problem(grey, share) or library_problem
     return Screened(
         values={"copied_regions": Missing(problem) if problem and not regions else len(regions)},
         matches=tuple(sorted(matches, key=lambda match: -area(match.candidate_box))),
         screened_share=0.0 if problem else round(share, 3),
         nearest=tuple(islice(_without_overlaps(others, regions), _NEAREST)),
-        details={"not_searched": list(skipped)},
+        details=details,
     )
 
 

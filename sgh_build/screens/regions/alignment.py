@@ -1,5 +1,6 @@
 """Checks a lead on the pixels: lays the reference over the subject, and sees how far they agree."""
 
+import math
 from dataclasses import dataclass
 from typing import cast
 
@@ -17,7 +18,7 @@ from sgh_build.screens.copy_confirmation import (
     Plane,
     compare,
 )
-from sgh_build.screens.regions.index import SEVERAL, Affine, Lead, nearest_turn
+from sgh_build.screens.regions.leads import SEVERAL, Affine, Lead, nearest_turn
 
 _LEAST_WARPED_SIDE = 96
 """A narrower view, in pixels, is too small to tell a warp from a likeness."""
@@ -101,9 +102,11 @@ def check_lead(lead: Lead, pair: ImagePair) -> Match:
 
 def explains(match: Match, lead: Lead) -> bool:
     """Return whether a match is a copy that holds nearly all of a lead's landmarks."""
+    if not match.copy:
+        return False
     corner, size = np.reshape(match.candidate_box, (2, 2))
     held = ((lead.all_points >= corner) & (lead.all_points < corner + size)).all(axis=1)
-    return match.copy and bool(held.mean() >= _EXPLAINED)
+    return bool(held.mean() >= _EXPLAINED)
 
 
 def area(box: Box) -> int:
@@ -188,7 +191,7 @@ def _view(image: Grey, to_image: Affine, size: tuple[int, int]) -> tuple[Plane, 
 
 
 def _scale(transform: Affine) -> float:
-    return float(np.sqrt(abs(np.linalg.det(transform[:, :2]))))
+    return math.sqrt(abs(transform[0, 0] * transform[1, 1] - transform[0, 1] * transform[1, 0]))
 
 
 def _corners(box: Box) -> NDArray[np.float32]:
@@ -202,7 +205,7 @@ def _transformed(points: NDArray[np.float32], transform: Affine) -> NDArray[np.f
 
 def _box_around(points: NDArray[np.float32], margin: float, shape: tuple[int, ...]) -> Box:
     """Return the box of an image's pixels within a margin of the points' bounds. It is never empty."""
-    last = np.array(shape[::-1]) - 1
-    left, top = np.clip(np.rint(points.min(axis=0) - margin), 0, last)
-    right, bottom = np.clip(np.rint(points.max(axis=0) + margin), 0, last)
-    return int(left), int(top), int(right - left) + 1, int(bottom - top) + 1
+    xs, ys = points.T.tolist()
+    left, right = (min(max(round(x), 0), shape[1] - 1) for x in (min(xs) - margin, max(xs) + margin))
+    top, bottom = (min(max(round(y), 0), shape[0] - 1) for y in (min(ys) - margin, max(ys) + margin))
+    return left, top, right - left + 1, bottom - top + 1

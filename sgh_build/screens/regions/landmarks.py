@@ -1,7 +1,7 @@
-"""Spots that can be found again in a copy, each with a code that turning, flipping and recolouring keep.
+"""Spots that can be found again in a copy, with samples that turning, flipping and recolouring keep.
 
 A landmark is a peak or a pit of the band-passed image. Faint ones count as much as strong ones, so that every
-patch with any texture holds several. Its code samples the band on rings, starting from the direction in which
+patch with any texture holds several. The band is sampled on rings around it, from the direction in which
 the surroundings brighten.
 """
 
@@ -23,17 +23,18 @@ OCTAVE = 4
 """Levels from one scale to twice that. A code survives the 9% by which a copy's scale can lie between two."""
 _SHRINK = 2
 """Landmarks are found at half size, where JPEG and blur change little. The lengths below are at that size."""
-_FINE_SIGMA, _COARSE_SIGMA, _DIRECTION_SIGMA = 1.1, 2.2, 4.0
+_FINE_SIGMA, _COARSE_SIGMA = 1.1, 2.2
+_DIRECTION_RING = (4 * np.exp(2j * np.pi * np.arange(8) / 8)).astype(np.complex64)
 _PEAK_SIDE = 5
 _RINGS = ((2.5, 6), (5, 10), (7.5, 14), (10, 18))
 """Radius and number of samples."""
 _REACH = round(_RINGS[-1][0])
-SAMPLES = np.concatenate([r * np.exp(2j * np.pi * np.arange(n) / n) for r, n in _RINGS]).astype(np.complex64)
-_MIRRORED_SAMPLES = np.abs(SAMPLES[:, None] - SAMPLES.conj()).argmin(axis=1)
+_OFFSETS = np.concatenate([r * np.exp(2j * np.pi * np.arange(n) / n) for r, n in _RINGS]).astype(np.complex64)
+_MIRRORED_OFFSETS = np.abs(_OFFSETS[:, None] - _OFFSETS.conj()).argmin(axis=1)
 _FAINTEST = 0.1
 """Grey levels of the band below which a peak is rounding noise."""
-CODE_LENGTH = 200
-"""Codes are scaled to this norm around 128, at which their samples fit a byte."""
+_NORM = 200
+"""A landmark's samples are scaled to this norm, at which each fits a byte."""
 _REMAP_ROWS = 32_000
 """OpenCV's remap takes fewer than 2**15 rows."""
 
@@ -43,11 +44,11 @@ class Landmarks:
     """One row for each landmark. Points are x + iy, in the pixels of the image as it was given."""
 
     place: Points
-    angle: NDArray[np.float16]
+    angle: NDArray[np.float32]
     """Its direction, in radians."""
     level: NDArray[np.int8]
     mirrored: NDArray[np.bool_]
-    code: NDArray[np.uint8]
+    samples: NDArray[np.int8]
 
     @classmethod
     def join(cls, groups: Sequence[Self]) -> Self:
@@ -58,10 +59,10 @@ class Landmarks:
 
 _NO_LANDMARKS = Landmarks(
     np.empty(0, np.complex64),
-    np.empty(0, np.float16),
+    np.empty(0, np.float32),
     np.empty(0, np.int8),
     np.empty(0, np.bool_),
-    np.empty((0, len(SAMPLES)), np.uint8),
+    np.empty((0, len(_OFFSETS)), np.int8),
 )
 
 
@@ -95,9 +96,9 @@ def _at_level(small: Plane, level: int, step: float, spacing: int) -> Landmarks:
     if not len(peaks):
         return _NO_LANDMARKS
     angle = _angle(coarse, peaks)
-    code, mirrored = _codes(_sample(band, peaks[:, None] + np.exp(1j * angle)[:, None] * SAMPLES))
+    samples, mirrored = _normalised(_sample(band, peaks[:, None] + np.exp(1j * angle)[:, None] * _OFFSETS))
     place = ((peaks + (0.5 + 0.5j)) * step - (0.5 + 0.5j)).astype(np.complex64)
-    return Landmarks(place, angle.astype(np.float16), np.full(len(peaks), level, np.int8), mirrored, code)
+    return Landmarks(place, angle, np.full(len(peaks), level, np.int8), mirrored, samples)
 
 
 def _peaks(band: Plane, spacing: int) -> Points:
@@ -106,10 +107,11 @@ def _peaks(band: Plane, spacing: int) -> Points:
     highest = cv2.dilate(strength, np.ones((_PEAK_SIDE, _PEAK_SIDE), np.uint8))
     is_peak = ((strength == highest) & (strength >= _FAINTEST))[_REACH:-_REACH, _REACH:-_REACH]
     y, x = (axis + _REACH for axis in np.divmod(np.flatnonzero(is_peak), is_peak.shape[1]))
-    kept = _strongest_of_each(y // spacing * (band.shape[1] // spacing + 1) + x // spacing, strength[y, x])
+    width = band.shape[1]
+    kept = _strongest_of_each(y // spacing * (width // spacing + 1) + x // spacing, strength[y, x])
     y, x = y[kept], x[kept]
-    across = _vertex(strength[y, x - 1], strength[y, x], strength[y, x + 1])
-    down = _vertex(strength[y - 1, x], strength[y, x], strength[y + 1, x])
+    around = strength.take(np.add.outer([-1, -width, 0, 1, width], y * width + x))
+    across, down = _vertex(around[:2], around[2], around[3:])
     return cast(Points, (x + across + 1j * (y + down)).astype(np.complex64))
 
 
@@ -128,21 +130,24 @@ def _vertex(before: Plane, peak: Plane, after: Plane) -> Plane:
 
 def _angle(coarse: Plane, peaks: Points) -> NDArray[np.float32]:
     """Return the direction, in radians, in which the surroundings of each peak brighten."""
-    ring = (_DIRECTION_SIGMA * np.exp(2j * np.pi * np.arange(8) / 8)).astype(np.complex64)
-    slope = (_sample(coarse, peaks[:, None] + ring) * ring).sum(axis=1)
+    slope = (_sample(coarse, peaks[:, None] + _DIRECTION_RING) * _DIRECTION_RING).sum(axis=1)
     return np.asarray(np.angle(slope), np.float32)
 
 
 def _sample(plane: Plane, points: Points) -> Plane:
     pairs = points.view(np.float32).reshape(*points.shape, 2)
-    parts = np.split(pairs, range(_REMAP_ROWS, len(pairs), _REMAP_ROWS))
-    return np.concatenate([cv2.remap(plane, part, None, cv2.INTER_LINEAR) for part in parts])
+    return np.concatenate(
+        [
+            cv2.remap(plane, pairs[start : start + _REMAP_ROWS], None, cv2.INTER_LINEAR)
+            for start in range(0, len(pairs), _REMAP_ROWS)
+        ]
+    )
 
 
-def _codes(samples: Plane) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
-    """Normalise the samples, and mirror those of one handedness so that a flipped copy has the same code."""
-    mirrored = (samples * SAMPLES.imag).sum(axis=1) < 0
-    samples = np.where(mirrored[:, None], samples[:, _MIRRORED_SAMPLES], samples)
+def _normalised(samples: Plane) -> tuple[NDArray[np.int8], NDArray[np.bool_]]:
+    """Normalise the samples, and mirror those of one handedness so that a flipped copy has the same ones."""
+    mirrored = (samples * _OFFSETS.imag).sum(axis=1) < 0
+    samples[mirrored] = samples[mirrored].take(_MIRRORED_OFFSETS, axis=1)
     samples -= samples.mean(axis=1, keepdims=True)
-    samples *= CODE_LENGTH / np.maximum(np.linalg.norm(samples, axis=1, keepdims=True), 1e-6)
-    return np.clip(np.rint(samples + 128), 0, 255).astype(np.uint8), mirrored
+    samples *= _NORM / np.maximum(np.linalg.norm(samples, axis=1, keepdims=True), 1e-6)
+    return np.rint(samples).clip(-127, 127).astype(np.int8), mirrored
