@@ -46,7 +46,7 @@ class CheckedStatement:
 
     def answers(self, claim: Claim) -> bool:
         """Return whether it was signed for exactly this claim."""
-        return self.answer.claim.digest == claim.digest
+        return self.answer.claim == claim
 
     @property
     def signature(self) -> Signature:

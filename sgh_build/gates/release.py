@@ -79,5 +79,7 @@ def release_evidence(state: "RequestState", lock: Lock) -> Iterator[str]:
 
 def _told(state: "RequestState") -> list[CheckedStatement]:
     """Return the approvals of a request that outsiders are told of. A reservation is always told."""
+    if not state.is_answered:
+        return []
     is_untold = state.sample is not None and state.request.slot in state.sample.untold
     return [checked for checked in state.latest_approvals if checked.answer.reservation or not is_untold]

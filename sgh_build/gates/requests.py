@@ -82,21 +82,40 @@ def requests_of(
     BadInput
         If the manifest's `gates` has errors, or the build has more images than a package can hold.
     """
-    gates = gates_of(lock.manifest)
-    files = {} if images_only else shipped_digests(lock, signed, review)
+    images = image_requests(lock, blind, dropped)
+    return images if images_only else [*images, *package_requests(lock, signed, dropped, review)]
+
+
+def image_requests(lock: Lock, blind: Sequence[BlindScore], dropped: Sequence[Gate]) -> list[Request]:
+    """Return those of `requests_of` that are about an image."""
+    shared = [(final, _image_subject(final), list(image_evidence(final))) for final in lock.finals]
     requests = []
-    for gate in in_signing_order([*gates.values(), *dropped]):
-        if gate.signed_for == "image":
-            scores = blind if gate.name == CLINICAL else ()
-            overall = blind_evidence(gate, lock, blind)
-            for final in lock.finals:
-                more = [*final_evidence(scores, final.image.pixel_sha256), *overall]
-                more += label_evidence(final) if gate.name == DISEASE else ()
-                requests.append(_image_request(gate, lock, final, more))
-        elif files:
-            claim = _claim(gate, lock.manifest, files, None, package_findings(gate.name, lock, gates))
-            requests.append(Request(gate=gate, slot=None, claim=claim, evidence=list(package_evidence(lock))))
+    for gate in _gates_for("image", lock, dropped):
+        scores, overall = blind if gate.name == CLINICAL else (), blind_evidence(gate, lock, blind)
+        for final, subject, evidence in shared:
+            more = [*final_evidence(scores, final.image.pixel_sha256), *overall]
+            more += label_evidence(final) if gate.name == DISEASE else ()
+            claim = _claim(gate, lock.manifest, subject, final.label, image_findings(gate.name, lock, final))
+            requests.append(Request(gate=gate, slot=final.slot, claim=claim, evidence=[*evidence, *more]))
     return requests
+
+
+def package_requests(
+    lock: Lock, signed: Sequence[Answer], dropped: Sequence[Gate], review: ImageReview | None
+) -> list[Request]:
+    """Return those of `requests_of` that are about the package."""
+    if not (subject := _subject(shipped_digests(lock, signed, review))):
+        return []
+    gates, evidence = gates_of(lock.manifest), list(package_evidence(lock))
+    return [
+        Request(
+            gate=gate,
+            slot=None,
+            claim=_claim(gate, lock.manifest, subject, None, package_findings(gate.name, lock, gates)),
+            evidence=evidence,
+        )
+        for gate in _gates_for("package", lock, dropped)
+    ]
 
 
 def shipped_digests(lock: Lock, signed: Iterable[Answer], review: ImageReview | None) -> dict[str, str]:
@@ -146,18 +165,25 @@ def _signing_rank(answer: Answer) -> tuple[bool, int]:
     return answer.gate == AUTHORITY, len(answer.after)
 
 
-def _image_request(gate: Gate, lock: Lock, final: Provenance, more_evidence: list[str]) -> Request:
-    pixels, findings = {PIXELS: final.image.pixel_sha256}, image_findings(gate.name, lock, final)
+def _gates_for(kind: str, lock: Lock, dropped: Sequence[Gate]) -> list[Gate]:
+    gates = in_signing_order([*gates_of(lock.manifest).values(), *dropped])
+    return [gate for gate in gates if gate.signed_for == kind]
+
+
+def _image_subject(final: Provenance) -> list[ClaimSubject]:
     masks = {MASK + name: mask.pixel_sha256 for name, mask in sorted(final.masks.items())}
-    claim = _claim(gate, lock.manifest, pixels | masks, final.label, findings)
-    return Request(gate=gate, slot=final.slot, claim=claim, evidence=[*image_evidence(final), *more_evidence])
+    return _subject({PIXELS: final.image.pixel_sha256} | masks)
+
+
+def _subject(digests: dict[str, str]) -> list[ClaimSubject]:
+    return [ClaimSubject(name=name, digest=Digest(sha256=digest)) for name, digest in digests.items()]
 
 
 def _claim(
-    gate: Gate, manifest: Manifest, digests: dict[str, str], label: str | None, findings: dict[str, str]
+    gate: Gate, manifest: Manifest, subject: list[ClaimSubject], label: str | None, findings: dict[str, str]
 ) -> Claim:
     return Claim(
-        subject=[ClaimSubject(name=name, digest=Digest(sha256=digest)) for name, digest in digests.items()],
+        subject=subject,
         asked=ClaimTerms(
             project=manifest.name,
             gate=gate.name,

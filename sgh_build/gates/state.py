@@ -27,7 +27,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from itertools import groupby
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 
 from sgh_build.base.text import counted, listed
 from sgh_build.gates.bound import Verdict
@@ -37,7 +37,7 @@ from sgh_build.gates.draws import ImageKey
 from sgh_build.gates.ledger import CheckedStatement, Ledger
 from sgh_build.gates.rejections import BlockingRejection, Rejections
 from sgh_build.gates.release import release_of
-from sgh_build.gates.requests import Request, blind_evidence, obstacles, requests_of
+from sgh_build.gates.requests import Request, blind_evidence, image_requests, obstacles, package_requests
 from sgh_build.gates.result import Fault, GateReport, GateState, ItemState, Signer, State
 from sgh_build.gates.sampling import SamplePlan
 from sgh_build.gates.statement import Claim, Release, SampleTerms
@@ -49,6 +49,7 @@ _TERMS_IN_WORDS = {"um_per_px": "the scale", "label": "the label", "question": "
 
 
 _WORST_FIRST: tuple[State, ...] = ("rejected", "stale", "open", "signed")
+_ANSWERS: tuple[Verdict, ...] = ("approved", "rejected")
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,11 @@ class RequestState:
         return {approval.person for approval in self.approvals}
 
     @property
+    def is_answered(self) -> bool:
+        """Whether any statement bears on it. At a gate with a sample, few requests have one."""
+        return bool(self.statements or self.blocks)
+
+    @property
     def is_signed(self) -> bool:
         return not self.standing_blocks and len(self.persons) >= self.request.gate.signers
 
@@ -117,12 +123,12 @@ class RequestState:
     @property
     def is_spared(self) -> bool:
         """Whether a sample stands for it, or is still to be drawn."""
-        return bool(self.sample) and not self.shown_because and not self.standing_blocks
+        return bool(self.sample) and not self.shown_because and not (self.blocks and self.standing_blocks)
 
     @property
     def is_asked(self) -> bool:
         """Whether signers are asked it. A dropped gate is asked only where a rejection stands."""
-        return not (self.request.gate.dropped or self.is_spared) or bool(self.standing_blocks)
+        return not (self.request.gate.dropped or self.is_spared) or bool(self.blocks and self.standing_blocks)
 
     @property
     def verdict(self) -> Verdict:
@@ -197,7 +203,7 @@ def judge_gates(manifest: Manifest, lock: Lock | None, ledger: Ledger, now: date
     found = request_states(lock, ledger, now) if lock else []
     asked = [state for state in found if state.is_asked]
     known = gates_of(manifest) | {state.request.gate.name: state.request.gate for state in asked}
-    samples = samples_of(found)
+    answered, samples = [state for state in found if state.is_answered], samples_of(found)
     gates = [
         _gate_state(gate, asked, samples, manifest, lock, ledger, now)
         for gate in in_signing_order(known.values())
@@ -205,15 +211,15 @@ def judge_gates(manifest: Manifest, lock: Lock | None, ledger: Ledger, now: date
     relied_on = {
         checked.digest for state in asked if not state.is_signed for checked in state.claim_approvals
     }
-    faults = [*ledger.faults, *deletions(ledger), *_counted_twice(found)]
+    faults = [*ledger.faults, *deletions(ledger), *_counted_twice(answered)]
     set_aside: list[Fault] = []
     for checked in ledger.statements:
         if checked.doubt and checked.approves:
             fault = Fault(path=checked.path, problem=f"{checked.doubt.problem}, so it cannot approve.")
             (faults if checked.digest in relied_on else set_aside).append(fault)
-    approvals = [approval for state in found for approval in state.approvals]
+    approvals = [approval for state in answered for approval in state.approvals]
     signers = {approval.signer for approval in approvals}
-    signers |= {block.rejection.signer for state in found for block in state.standing_blocks}
+    signers |= {block.rejection.signer for state in answered for block in state.standing_blocks}
     report = GateReport(
         all_signed=not faults and all(gate.state == "signed" for gate in gates),
         summary="",
@@ -232,14 +238,25 @@ def judge_gates(manifest: Manifest, lock: Lock | None, ledger: Ledger, now: date
 
 def request_states(lock: Lock, ledger: Ledger, now: datetime) -> list[RequestState]:
     """Return the state of each request, in signing order, with those of dropped but rejected gates."""
-    review = image_review(lock, ledger, now) if states_review(lock.manifest) else None
-    states = _request_states(lock, ledger, Rejections(lock, ledger, now), review)
-    if ledger.is_audit or lock.is_outdated:
-        return states
-    return [
-        replace(state, release=release_of(state, lock)) if state.request.gate.name == AUTHORITY else state
-        for state in states
-    ]
+    rejections = Rejections(lock, ledger, now)
+    dropped = rejections.dropped_gates(list(gates_of(lock.manifest)))
+    plain = _plain_states(image_requests(lock, ledger.blind, dropped), lock, ledger, rejections)
+    images, review = _with_samples(_with_barred(plain, plain), lock, ledger, rejections), None
+    if states_review(lock.manifest):
+        # With no key in doubt, the images stand as they did when they were signed.
+        has_doubts = any(checked.doubt for checked in ledger.statements)
+        review = image_review(lock, ledger, now) if has_doubts else _review_of(images)
+    signed = [checked.answer for checked in ledger.statements]
+    package = _plain_states(package_requests(lock, signed, dropped, review), lock, ledger, rejections)
+    if any(state.request.gate.different_from for state in plain):
+        images = _with_samples(_with_barred(plain, [*plain, *package]), lock, ledger, rejections)
+    states = list(images)
+    for barred in _with_barred(package, [*plain, *package]):
+        state = replace(barred, review=review, others=images if review else ())
+        states.append(
+            _as_release(state, states, lock, ledger) if state.request.gate.name == AUTHORITY else state
+        )
+    return states
 
 
 def samples_of(states: Iterable[RequestState]) -> dict[str, SamplePlan]:
@@ -254,9 +271,18 @@ def image_review(lock: Lock, ledger: Ledger, now: datetime) -> ImageReview:
     from it. It takes each key as it was when it signed, so that a release and a later audit find the same.
     """
     as_signed = replace(ledger, statements=[ledger.as_signed(checked) for checked in ledger.statements])
-    by_gate: dict[str, list[RequestState]] = {}
-    for state in _request_states(lock, as_signed, Rejections(lock, ledger, now), images_only=True):
-        by_gate.setdefault(state.request.gate.name, []).append(state)
+    rejections = Rejections(lock, ledger, now)
+    requests = image_requests(lock, (), rejections.dropped_gates(list(gates_of(lock.manifest))))
+    plain = _plain_states(requests, lock, as_signed, rejections)
+    return _review_of(_with_samples(_with_barred(plain, plain), lock, as_signed, rejections))
+
+
+def _review_of(images: Sequence[RequestState]) -> ImageReview:
+    gates = {state.request.gate.name: state.request.gate for state in images}
+    by_gate: dict[str, list[RequestState]] = {name: [] for name in gates}
+    for state in images:
+        if state.is_answered:
+            by_gate[state.request.gate.name].append(state)
     reservations = {
         (pixels, gate, checked.answer.reservation)
         for gate, states in by_gate.items()
@@ -269,105 +295,85 @@ def image_review(lock: Lock, ledger: Ledger, now: datetime) -> ImageReview:
         gates=[
             GateReview(
                 gate=gate,
-                question=states[0].request.gate.question,
-                signers=states[0].request.gate.signers,
+                question=gates[gate].question,
+                signers=gates[gate].signers,
                 people=len({person for state in states for person in state.persons}),
                 approved=sum(state.is_signed for state in states),
             )
             for gate, states in by_gate.items()
-            if not states[0].request.gate.dropped
+            if not gates[gate].dropped
         ],
         reservations=[
             Reservation(pixels=pixels, gate=gate, text=text) for pixels, gate, text in sorted(reservations)
         ],
-        samples=[
-            review for first, *_ in by_gate.values() if first.sample and (review := first.sample.review)
-        ],
+        samples=[sample.review for sample in samples_of(images).values() if sample.review],
     )
 
 
-def _request_states(
-    lock: Lock,
-    ledger: Ledger,
-    rejections: Rejections,
-    review: ImageReview | None = None,
-    *,
-    images_only: bool = False,
+def _plain_states(
+    requests: Sequence[Request], lock: Lock, ledger: Ledger, rejections: Rejections
 ) -> list[RequestState]:
-    own = [checked for checked in ledger.statements if checked.answer.project == lock.manifest.name]
-    by_gate_and_pixels = defaultdict(list)
-    for checked in own:
-        by_gate_and_pixels[checked.answer.claim.gate_and_pixels].append(checked)
-    requests = requests_of(
-        lock,
-        ledger.blind,
-        signed=[checked.answer for checked in own],
-        dropped=rejections.dropped_gates(list(gates_of(lock.manifest))),
-        images_only=images_only,
-        review=review,
-    )
-    # `must_follow` and `barred` depend on the other requests, so they are filled in by a second pass.
-    first_pass = [
+    """Return the state of each request, without all that depends on the other requests."""
+    own = defaultdict(list)
+    for checked in ledger.statements:
+        if checked.answer.project == lock.manifest.name:
+            own[checked.answer.claim.gate_and_pixels].append(checked)
+    return [
         RequestState(
-            request,
-            by_gate_and_pixels[request.claim.gate_and_pixels],
-            list(rejections.applying_to(request.claim)),
-            review=None if request.slot else review,
+            request, own.get(request.claim.gate_and_pixels, ()), list(rejections.applying_to(request.claim))
         )
         for request in requests
     ]
+
+
+def _with_barred(states: Sequence[RequestState], among: Sequence[RequestState]) -> list[RequestState]:
+    """Return the states, each with the people whom their approvals `among` some others bar from it."""
+    barring = {gate for state in states for gate in state.request.gate.different_from}
     approvers: defaultdict[str, set[str]] = defaultdict(set)
-    before_release: set[str] = set()
-    for state in first_pass:
-        approvers[state.request.gate.name] |= state.persons
-        if state.request.gate.name != AUTHORITY:
-            before_release |= {checked.digest for checked in state.deciding_statements}
-    states = [
-        replace(
-            state,
-            must_follow=frozenset(before_release if state.request.gate.name == AUTHORITY else ()),
-            barred=frozenset().union(*(approvers[gate] for gate in state.request.gate.different_from)),
-        )
-        if state.request.gate.name == AUTHORITY or state.request.gate.different_from
-        else state
-        for state in first_pass
-    ]
-    states = list(_with_samples(states, lock, ledger, rejections))
-    others = [state for state in states if state.request.gate.name != AUTHORITY]
-    of_images = [state for state in states if state.request.slot]
+    for state in among:
+        if state.request.gate.name in barring:
+            approvers[state.request.gate.name] |= state.persons
     return [
-        replace(state, others=others if state.request.gate.name == AUTHORITY else of_images)
-        if state.request.gate.name == AUTHORITY or state.review
+        replace(state, barred=frozenset().union(*(approvers[gate] for gate in others)))
+        if (others := state.request.gate.different_from)
         else state
         for state in states
     ]
 
 
+def _as_release(
+    state: RequestState, others: Sequence[RequestState], lock: Lock, ledger: Ledger
+) -> RequestState:
+    """Return the state of `package-authority`, with what an approval must follow and state."""
+    answered = (other for other in others if other.is_answered)
+    before = frozenset(checked.digest for other in answered for checked in other.deciding_statements)
+    state = replace(state, must_follow=before, others=list(others))
+    return state if ledger.is_audit or lock.is_outdated else replace(state, release=release_of(state, lock))
+
+
 def _with_samples(
     states: Sequence[RequestState], lock: Lock, ledger: Ledger, rejections: Rejections
-) -> Iterator[RequestState]:
-    """Yield the states, with its sample on each of a gate that has one."""
+) -> list[RequestState]:
+    """Return the states, with its sample on each of a gate that has one."""
     is_sampled = any(block.sample for block in lock.manifest.gates.values())
     reasons = {final.slot: why for final in lock.finals if is_sampled and (why := why_always_seen(final))}
+    found = []
     for _, group in groupby(states, key=lambda state: state.request.gate.name):
         own = list(group)
-        gate = own[0].request.gate
-        if not (gate.sample and gate.faulty_at_most):
-            yield from own
-            continue
-        finals = {state.request.slot or 0: ImageKey.of(state.claim) for state in own}
-        former = _former_finals(own[0], set(finals.values()), ledger, rejections)
-        verdicts = {
-            ImageKey.of(state.claim): verdict
-            # A rejection comes last, so that it outweighs an approval of the image under other findings.
-            for verdict, state in sorted(
-                ((state.verdict, state) for state in (*former, *own)), key=itemgetter(0)
-            )
-            if verdict != "unanswered"
-        }
-        terms = SampleTerms(size=gate.sample, faulty_at_most=gate.faulty_at_most)
-        plan = SamplePlan(gate, terms, finals, verdicts, reasons, ledger)
-        yield from (replace(state, sample=plan) for state in own)
+        if (gate := own[0].request.gate).sample and gate.faulty_at_most:
+            finals = {state.request.slot or 0: ImageKey.of(state.claim) for state in own}
+            former = _former_finals(own[0], set(finals.values()), ledger, rejections)
+            terms = SampleTerms(size=gate.sample, faulty_at_most=gate.faulty_at_most)
+            plan = SamplePlan(gate, terms, finals, _verdicts([*former, *own]), reasons, ledger)
+            own = [replace(state, sample=plan) for state in own]
+        found += own
+    return found
+
+
+def _verdicts(states: Sequence[RequestState]) -> dict[ImageKey, Verdict]:
+    """Return the answered images. A rejection outweighs an approval of its image under other findings."""
+    answered = [(ImageKey.of(state.claim), state.verdict) for state in states if state.is_answered]
+    return {image: kind for kind in _ANSWERS for image, verdict in answered if verdict == kind}
 
 
 def _former_finals(
