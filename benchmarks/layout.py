@@ -2,12 +2,17 @@
 
 The peers are a perceptual hash and the correlation of coarse colour. Both compare whole images in eight
 orientations, and each is given the threshold that flags 1% of the unrelated fields.
+
+With the argument `shortlist` it runs only the trial of large libraries, and with `design` as well, on the
+redrawings that the shortlist was tuned on.
 """
 
+import sys
 import time
 from dataclasses import replace
 from functools import cache, partial
-from itertools import chain, cycle, product
+from itertools import accumulate, chain, cycle, pairwise, product
+from unittest import mock
 
 import cv2
 import imagehash
@@ -20,6 +25,8 @@ from sgh_build.generators.cartoon.draw import draw_cartoon
 from sgh_build.parts.interfaces import Missing, Reference, Subject
 from sgh_build.parts.turns import turned
 from sgh_build.screens import LAYOUT, LayoutParameters
+from sgh_build.screens.layout.cells import Cells
+from sgh_build.screens.layout.looks import find_patches
 
 SCREEN = LAYOUT.create(LayoutParameters(), 0.25)
 pixels = cache(real.pixels)
@@ -358,6 +365,108 @@ def small_tiles():
     return alarm_row("256-px tiles against 2,500", results), time.process_time() - start
 
 
+class Quilt(dict):
+    """The description of a made-up reference: scraps of 4×4 cells of a real field, shuffled.
+
+    It has the look of that field, as other tissue of its slide would. Its cells are put together when read.
+    """
+
+    def __init__(self, field, side, rng):
+        self.field, self.scraps = field, {}
+        for step in (1, 2) if side >= 24 else (1,):
+            rows, columns, _ = field[f"sketch-{step}"].shape
+            count, scrap = side // step // 4, np.arange(4)
+            y = rng.integers(rows - 3, size=(count, 1, count, 1)) + scrap[:, None, None]
+            x = rng.integers(columns - 3, size=(count, 1, count, 1)) + scrap
+            self.scraps[str(step)] = (y * columns + x).reshape(4 * count, -1).astype(np.int16)
+            patches = find_patches(Cells.from_array(self[f"cells-{step}"]))
+            self[f"patches-{step}"] = np.hstack(patches, dtype=np.float32)
+            self[f"sketch-{step}"] = self[f"sketch-{step}"]
+        self["tissue"] = np.array([side**2])
+
+    def __missing__(self, name):
+        return self.field[name].reshape(-1, self.field[name].shape[-1]).take(self.scraps[name[-1]], axis=0)
+
+
+def among_quilts(donors, every, side, count):
+    """Some named donors, and quilts of `side` cells from the `every` field in turn, the donors' too."""
+    rng = np.random.default_rng(4)
+    quilts = [
+        Reference(f"quilt {number}", field.name, None, Quilt(field.description, side, rng))
+        for number, field in zip(range(count - len(donors)), cycle(every))
+    ]
+    return [*donors, *quilts]
+
+
+def shortlist_trials(half):
+    """Yield donors, their side in cells, the sizes of library, and by label each output with its donor."""
+    chosen, rng = pairs(1024)[half::2], np.random.default_rng(5)
+    corners = list(product((0, 512), repeat=2))
+    crops = [
+        (name, f"{name} {corner}", *(cropped(image, corner, (512, 512)) for image in images))
+        for name, *images in chosen
+        for corner in corners
+    ]
+    tiles = [Reference(name, slide, None, SCREEN.describe(donor)) for slide, name, donor, _ in crops]
+    yield tiles, 16, (5_000, 100_000), {"512 px": [(output, name) for _, name, _, output in crops]}
+
+    def cut(side, count):
+        return [
+            (turned(cropped(output, rng.integers(1025 - side, size=2), (side, side)), rng.integers(8)), name)
+            for name, _, output in chosen * count
+        ]
+
+    whole = [Reference(name, name, None, SCREEN.describe(donor)) for name, donor, _ in chosen]
+    trials = {
+        "768 px, turned": cut(768, 3),
+        "960 px, turned": cut(960, 2),
+        "960 px, recoloured": [(recoloured(output), name) for output, name in cut(960, 1)],
+        "1024 px, doubled": [(scaled(output, 2), name) for name, _, output in chosen],
+    }
+    yield whole, 32, (1_000, 10_000, 40_000), trials
+
+
+def shortlist_rows(half):
+    """Redrawings against many references. The smallest library of each kind is also searched in full."""
+    every = described([*((name, image) for name, _, image in fields()), *(each[:2] for each in pairs(1024))])
+    for donors, side, counts, trials in shortlist_trials(half):
+        largest = among_quilts(donors, every, side, counts[-1])
+        images, names = zip(*chain(*trials.values()), strict=True)
+        subjects = [Subject(partial(np.asarray, image)) for image in images]
+        for references in (largest[:count] for count in counts):
+            prepared, in_full = SCREEN.prepare(references), None
+            found = SCREEN.search(subjects, references, prepared)
+            if len(references) == counts[0]:
+                with mock.patch("sgh_build.screens.layout.looks._COMPARED", np.inf):
+                    in_full = SCREEN.search(
+                        subjects, references, prepared | {"swept-whole": np.array([True])}
+                    )
+            for label, (first, end) in zip(
+                trials, pairwise(accumulate(map(len, trials.values()), initial=0)), strict=True
+            ):
+                own, full = found[first:end], in_full and in_full[first:end]
+                yield [
+                    label,
+                    f"{len(references):,} of {32 * side} px",
+                    outcomes(own, names[first:end]),
+                    outcomes(full, names[first:end]) if full else "",
+                    recall(own, full, names[first:end]) if full else "",
+                ]
+
+
+def recall(results, in_full, donors):
+    return count(
+        donor in result.details["references"]
+        for result, full, donor in zip(results, in_full, donors, strict=True)
+        if donor in full.details["references"]
+    )
+
+
+def shortlist_table(half=1):
+    header = ["outputs", "references", "shortlist: traced / no value / missed", "full search", "recall"]
+    table("Large libraries", header, shortlist_rows(half))
+
+
 def perceptual_hash(image):
     bits = imagehash.phash(Image.fromarray(image), hash_size=16).hash.ravel()
     return (2.0 * bits - 1) / 16
@@ -393,6 +502,9 @@ def peer_row(label, vector):
 def main():
     cv2.setNumThreads(1)
     threadpool_limits(1)
+    if "shortlist" in sys.argv:
+        shortlist_table(half=0 if "design" in sys.argv else 1)
+        return
     header = [
         "outputs",
         "donor first",
@@ -416,6 +528,7 @@ def main():
     table("Peers", header, peers)
     header = ["4096×2048 canvas", "donors traced", "wrongly traced", "true share", "share, where traced"]
     table("Mosaics", header, mosaic_rows())
+    shortlist_table()
     alarms, describing, searching = full_size()
     tile_alarms, tile_seconds = small_tiles()
     table(

@@ -221,8 +221,9 @@ def scale_table(fields, count=100_000, patients=1000):
     def reference(number):
         patient = number * patients // count
         description = described[patient % len(described)]
-        cells = description["cells"] + stains[patient] + random.normal(0, 0.3, description["cells"].shape)
-        noisy = {**description, "cells": cells.astype(np.float32)}
+        noisy = {span: table.copy() for span, table in description.items()}
+        for table in noisy.values():
+            table[:, -FEATURES:] += stains[patient] + random.normal(0, 0.3, (len(table), FEATURES))
         return replace(fields[0].reference, patient=str(patient), description=noisy)
 
     references, started = [reference(number) for number in range(count)], time.process_time()

@@ -119,7 +119,7 @@ class LayoutParameters(Parameters):
 
 LAYOUT = ScreenPart(
     name="layout",
-    version=5,
+    version=6,
     check="inherited-layout",
     summary="Finds a real field's arrangement, redrawn with new pixels.",
     implementation="sgh_build.screens.layout:LayoutScreen",
@@ -193,7 +193,7 @@ PATIENT_LIKENESS = "patient_likeness"
 
 LIKENESS = ScreenPart(
     name="likeness",
-    version=1,
+    version=2,
     summary="Links an image to the patient whose slides it resembles more than other patients' tissue does.",
     implementation="sgh_build.screens.likeness:LikenessScreen",
     check=None,

@@ -2,6 +2,7 @@ import csv
 import json
 import subprocess
 import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
@@ -319,6 +320,63 @@ def test_a_line_that_no_redrawing_would_reach_gives_no_zero(fields):
     regular = SCREEN.prepare(fields[:4]) | {"spread": np.array([2.0])}
     (result,) = SCREEN.search([Subject(lambda: tissue(60, 0, 2048, 2048))], fields[:4], regular)
     assert share(result) == Missing("its line is too high to find four in five redrawn fields")
+
+
+class Counted(Sequence):
+    """References that remember which of them were read."""
+
+    def __init__(self, references):
+        self.references, self.read = references, set()
+
+    def __len__(self):
+        return len(self.references)
+
+    def __getitem__(self, place):
+        self.read.add(place)
+        return self.references[place]
+
+
+@pytest.fixture(scope="module")
+def many(fields):
+    """A library too large to sweep, or to compare with every patch of: 600 others, and field 3."""
+    others = [*fields[:3], *fields[4:]]
+    references = [replace(others[n % 7], name=f"other {n:03}", slide="one") for n in range(600)]
+    references.insert(200, fields[3])
+    return references, SCREEN.prepare(references)
+
+
+def test_a_large_library_is_searched_without_reading_it(many):
+    references, prepared = Counted(many[0]), many[1]
+    images = [turned(tissue(3, 1), 6), tissue(60), tissue(60)[:256, :256]]
+    subjects = [Subject(lambda image=image: image) for image in images]
+    redrawn, new, tile = results = SCREEN.search(subjects, references, prepared)
+    assert [(match.reference, match.turn) for match in redrawn.matches] == [("field 3", 6)]
+    assert share(new) == 0
+    assert share(tile).reason.startswith("the image holds too little")
+    assert tile.nearest
+    assert len(references.read) < len(references) / 4
+    assert results == [SCREEN.search([subject], references, prepared)[0] for subject in subjects]
+    itself = replace(subjects[0], itself="field 3")
+    assert not SCREEN.search([itself], references, prepared)[0].matches
+
+
+def test_a_record_names_few_of_many_small_references(tiles):
+    references = [replace(tiles[0], name=f"tile {number:02}") for number in range(30)]
+    (result,) = search([tissue(60)], references)
+    assert result.details["not_searched"] == [f"tile {number:02}" for number in range(8)]
+    assert result.details["more_not_searched"] == 22
+
+
+def test_look_alikes_that_crowd_the_shortlist_take_the_zero_but_no_trace(many, monkeypatch):
+    subjects = [Subject(lambda: tissue(60)[:768, :768]), Subject(lambda: tissue(3, 1))]
+    for patches_per_rank, reason in (
+        (100, "the image holds too little"),
+        (10, "the references hold too much"),
+    ):
+        monkeypatch.setattr("sgh_build.screens.layout.library._PATCHES_PER_RANK", patches_per_rank)
+        new, redrawn = SCREEN.search(subjects, *many)
+        assert share(new).reason.startswith(reason)
+        assert share(redrawn) > 0.9
 
 
 def test_an_image_is_not_traced_to_itself(fields):

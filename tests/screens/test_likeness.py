@@ -85,6 +85,15 @@ def test_a_result_depends_on_neither_the_batch_nor_the_blocks_nor_the_order(refe
     assert together == searcher(references[::-1])(*images)
 
 
+def test_beyond_the_limit_only_the_patients_with_most_tiles_are_sampled(references, monkeypatch):
+    more = [reference(f"0-{seed}", stained(0, seed, 512, 512), "p0") for seed in range(2, 5)]
+    monkeypatch.setattr(index, "_MOST_TILES", 40)
+    prepared = SCREEN.prepare(references + more)
+    assert list(np.diff(prepared["2/starts"])) == [12] + [4] * 7
+    [result] = SCREEN.search([Subject(partial(np.asarray, stained(0, 9)))], references + more, prepared)
+    assert result.matches[0].reference.startswith("0-")
+
+
 def why_not(references, image=None):
     [result] = searcher(references)(stained(0, 9) if image is None else image)
     assert isinstance(result.values[PATIENT_LIKENESS], Missing)

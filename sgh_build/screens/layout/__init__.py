@@ -1,15 +1,15 @@
 """The `layout` screen: finds a real field's arrangement of tissue, redrawn with new pixels.
 
-`cells` and `grids` describe an image as a grid of cells. `search` and `shortlist` propose places where it
-may lie on a reference, `agreement` scores them, and `threshold` says which scores are findings.
+`cells` and `grids` describe an image as a grid of cells, and `library` and `looks` index the references.
+`search` and `shortlist` propose places where an image may lie on a reference, `agreement` scores them, and
+`threshold` says which scores are findings.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from pydantic import JsonValue
 from scipy import ndimage
 
 from sgh_build.instruments.pixels import Mask
@@ -27,25 +27,11 @@ from sgh_build.parts.interfaces import (
 )
 from sgh_build.screens import LayoutParameters
 from sgh_build.screens.layout.cells import Cell, Region
-from sgh_build.screens.layout.grids import (
-    MIN_CELLS,
-    Grid,
-    ScoredPlacement,
-    make_grids,
-    pack_grids,
-    to_arrays,
-    unpack_grids,
-)
+from sgh_build.screens.layout.grids import MIN_CELLS, Grid, ScoredPlacement, make_grids
+from sgh_build.screens.layout.library import Library, build_index, to_arrays
 from sgh_build.screens.layout.search import SearchResult, score_places
-from sgh_build.screens.layout.shortlist import STAINED, build_index
-from sgh_build.screens.layout.threshold import (
-    USUAL_RANK,
-    SearchPower,
-    count_reference_tissue,
-    count_tissue,
-    estimate_spread,
-    score_threshold,
-)
+from sgh_build.screens.layout.threshold import SearchPower, count_tissue, estimate_spread, score_threshold
+from sgh_build.screens.unsearched import first_not_searched
 
 _NEAREST = 3
 _REPEAT_SHARE = 0.5
@@ -58,49 +44,38 @@ class LayoutScreen(Screen):
         self._false_alarm_rate = parameters.false_alarm_rate
 
     def describe(self, rgb: Rgb) -> Arrays:
-        return to_arrays(make_grids(rgb, self._cell_px))
+        grids = make_grids(rgb, self._cell_px)
+        return to_arrays(grids, count_tissue(grids, self._cell_px))
 
     def prepare(self, references: Sequence[Reference]) -> Arrays:
-        arrays = pack_grids(references)
-        described = unpack_grids(references, arrays)
-        if not described:
-            return {}
-        index = build_index(described)
-        return {**arrays, **index, "spread": np.array([estimate_spread(described, index)])}
+        index = build_index(references)
+        return {**index, "spread": np.array([estimate_spread(Library(references, index))])}
 
     def search(
         self, subjects: Sequence[Subject], references: Sequence[Reference], prepared: Arrays
     ) -> list[Screened]:
-        described = unpack_grids(references, prepared)
+        library = Library(references, prepared)
         images = [make_grids(subject.pixels(), self._cell_px) for subject in subjects]
-        allowed = [np.array([each.reference.name != own.itself for each in described]) for own in subjects]
-        results = score_places(images, allowed, described, prepared)
-        tissue_cells = count_reference_tissue(references, described, self._cell_px)
+        results = score_places(images, [library.without(subject.itself) for subject in subjects], library)
         return [
-            self._judge(subject, image, searched, tissue_cells, prepared)
+            self._judge(subject, image, searched, library)
             if searched.places
-            else self._unsearched(image, tissue_cells)
+            else self._unsearched(image, library)
             for subject, image, searched in zip(subjects, images, results, strict=True)
         ]
 
-    def _unsearched(self, image: Sequence[Grid], tissue_cells: Mapping[str, float]) -> Screened:
+    def _unsearched(self, image: Sequence[Grid], library: Library) -> Screened:
         """Return the result for an image that could be laid on no reference."""
         culprit = "every reference" if image else "the image"
         reason = f"{culprit} is flat or has a side under {MIN_CELLS * self._cell_px} px"
-        empty: list[JsonValue] = [name for name, amount in tissue_cells.items() if not amount]
-        details: Details = {"references": {}, "places": 0, "not_searched": empty}
+        details: Details = {"references": {}, "places": 0, **_named(library.index["tissue"] == 0, library)}
         return Screened({"layout_inheritance": Missing(reason)}, (), 0.0, details=details)
 
     def _judge(
-        self,
-        subject: Subject,
-        image: Sequence[Grid],
-        searched: SearchResult,
-        tissue_cells: Mapping[str, float],
-        prepared: Arrays,
+        self, subject: Subject, image: Sequence[Grid], searched: SearchResult, library: Library
     ) -> Screened:
-        """Judge the scored places of one image. `tissue_cells` is each reference's tissue, in cells."""
-        spread = float(prepared["spread"][0])
+        """Judge the scored places of one image."""
+        spread = float(library.index["spread"][0])
         threshold_for = partial(score_threshold, false_alarm_rate=self._false_alarm_rate, spread=spread)
         threshold, screenable = threshold_for(searched.places), image[0].cells.screenable
         # A place on the shortlist has a lower threshold. It is credited the difference, so one serves all.
@@ -110,11 +85,13 @@ class LayoutScreen(Screen):
         ]
         fits.sort(key=lambda fit: -fit.score)
         matches, traced = self._trace([fit for fit in fits if fit.score >= threshold], image[0].cells.shape)
-        among_tiles = searched.squares == 1 and len(prepared["numbers"]) < 2 * len(tissue_cells)
-        power = SearchPower(threshold_for(searched.squares * STAINED.places_at(USUAL_RANK)), among_tiles)
+        power = SearchPower.of(searched, library, threshold_for)
+        too_small = library.index["tissue"] < power.needed
+        too_small[library.owners(traced)] = False
         shortfall = ""
         if not matches:
-            shortfall = power.shortfall(count_tissue(image, self._cell_px), tissue_cells, subject.donors)
+            held = count_tissue(image, self._cell_px)
+            shortfall = power.shortfall(held, too_small, library.owners(subject.donors))
         inherited = _share(np.any([*traced.values()], axis=0) & screenable)
         return Screened(
             values={"layout_inheritance": Missing(shortfall) if shortfall else inherited},
@@ -124,7 +101,7 @@ class LayoutScreen(Screen):
             details={
                 "references": {name: _share(mask & screenable) for name, mask in traced.items()},
                 "places": searched.places,
-                "not_searched": [name for name in power.too_small(tissue_cells) if name not in traced],
+                **_named(too_small, library),
                 "line": threshold,
                 "spread": spread,
             },
@@ -166,6 +143,12 @@ class LayoutScreen(Screen):
             fails=fails,
             turn=placement.orientation.turn,
         )
+
+
+def _named(unsearched: Mask, library: Library) -> Details:
+    """Return the details that name the references that a mask marks."""
+    owners = np.flatnonzero(unsearched)
+    return first_not_searched(map(library.name, owners), len(owners))
 
 
 def _on_image(fit: ScoredPlacement, mask: Mask, shape: Cell) -> Mask:

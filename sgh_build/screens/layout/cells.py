@@ -21,6 +21,8 @@ Region: TypeAlias = tuple[slice, slice]
 Cell: TypeAlias = tuple[int, int]
 """A row and a column, or a count of each."""
 
+_LEVELS = 25
+"""How many `describe` gives each cell."""
 _SAMPLES_PER_CELL = 16
 """A cell's side at the finest size that is read."""
 _FLAT_GRADIENT = 0.5
@@ -53,6 +55,18 @@ class Cells:
 
     def __getitem__(self, region: Region) -> "Cells":
         return Cells(self.levels[region], self.grain[region], self.textured[region])
+
+    def as_array(self) -> NDArray[np.float16]:
+        """Return rows × columns × channels to store: the levels, the grain, and whether it is textured."""
+        channels = [self.levels, self.grain.reshape(*self.shape, -1), self.textured[..., None]]
+        return np.concatenate(channels, axis=-1, dtype=np.float16)
+
+    @classmethod
+    def from_array(cls, stored: NDArray[np.float16]) -> "Cells":
+        maps = stored.astype(np.float32)
+        return cls(
+            maps[..., :_LEVELS], maps[..., _LEVELS:-1].reshape(*maps.shape[:2], 2, -1), maps[..., -1] > 0
+        )
 
     def essentials(self) -> "Cells":
         """Return only the few features that carry most of an arrangement."""

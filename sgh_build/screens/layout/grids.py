@@ -1,31 +1,28 @@
 """An image at each size of cell, and how well it fits where it is laid on a reference."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from heapq import nlargest
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 from scipy import ndimage
 
 from sgh_build.instruments.pixels import Mask
-from sgh_build.parts.interfaces import Arrays, Reference, Rgb
+from sgh_build.parts.interfaces import Reference, Rgb
 from sgh_build.screens.layout.agreement import TINY, arrangements, matrix_blur, rough_score, score
-from sgh_build.screens.layout.cells import Cell, CellOrientation, Cells, Maps, Region, describe, square
+from sgh_build.screens.layout.cells import Cell, CellOrientation, Cells, Maps, Region, describe
+from sgh_build.screens.layout.fitting import SKETCH_UNIT
 
 MIN_CELLS = 6
 """The shortest side that holds an arrangement."""
-_STEPS = {1: MIN_CELLS, 2: 12}
+STEPS = {1: MIN_CELLS, 2: 12}
 """Each size of cell, in the finest cells, with the shortest side that is searched at it.
 
 Larger cells find a likeness that is too broad for a window of small ones. Each size is compared with each, so
 an arrangement is also found at half and at twice its size.
 """
-_LEVELS, _GRAINS, _SKETCHED = 25, 3, 7
-"""How many channels of each kind a cell has."""
 
-QUIET = 0.1
-"""A floor for the deviation in a square of a sketch, so that a nearly empty one fits nothing."""
 _OUTLINE_REACH = 5.0
 """The Gaussian, in cells, over which local agreement is measured."""
 _FAINTEST = 0.1
@@ -53,19 +50,27 @@ class Grid:
 
 
 @dataclass(frozen=True, eq=False)
-class ReferenceGrid(Grid):
-    """A reference at one size of cell."""
+class ReferenceGrid:
+    """A reference at one size of cell. It holds no copy of its data, so that a search can keep thousands."""
 
     reference: Reference
+    step: int
+    stored_sketch: NDArray[np.int8]
 
     @property
-    def finest_on_canvas(self) -> bool:
-        return self.step == 1 and self.reference.to_canvas == 1
+    def shape(self) -> Cell:
+        return self.stored_sketch.shape[0], self.stored_sketch.shape[1]
+
+    def sketch(self, region: Region) -> Maps:
+        return self.stored_sketch[region].astype(np.float32) / SKETCH_UNIT
+
+    def cells(self, region: Region) -> Cells:
+        return Cells.from_array(self.reference.description[f"cells-{self.step}"][region])
 
 
 def make_grids(rgb: Rgb, cell_px: int) -> list[Grid]:
     """Describe an image at each size of cell, finest first. One that is flat or too small has no grids."""
-    steps = [step for step, shortest in _STEPS.items() if min(rgb.shape[:2]) >= shortest * step * cell_px]
+    steps = [step for step, shortest in STEPS.items() if min(rgb.shape[:2]) >= shortest * step * cell_px]
     found = []
     for step in steps:
         cells = describe(rgb, step * cell_px)
@@ -77,56 +82,6 @@ def make_grids(rgb: Rgb, cell_px: int) -> list[Grid]:
 
 def make_grid(step: int, cells: Cells) -> Grid:
     return Grid(step, cells, arrangements(cells.essentials())[0])
-
-
-def to_arrays(grids: Sequence[Grid]) -> Arrays:
-    """Join each grid's channels into one array, because each array is a file to open."""
-    return {
-        str(grid.step): np.dstack(
-            [
-                grid.cells.levels,
-                grid.cells.grain.reshape(*grid.cells.shape, -1),
-                grid.sketch,
-                grid.cells.textured,
-            ]
-        )
-        for grid in grids
-    }
-
-
-def pack_grids(references: Sequence[Reference]) -> Arrays:
-    """Join all the references' grids into one array, which every worker then maps from one file."""
-    grids = [
-        (number, int(step), np.array(reference.description[step]))
-        for number, reference in enumerate(_in_order(references))
-        for step in sorted(reference.description)
-    ]
-    if not grids:
-        return {}
-    return {
-        "cells": np.concatenate([maps.reshape(-1, maps.shape[-1]) for _, _, maps in grids]),
-        "grids": np.array([(number, step, *maps.shape[:2]) for number, step, maps in grids]),
-    }
-
-
-def unpack_grids(references: Sequence[Reference], arrays: Arrays) -> list[ReferenceGrid]:
-    """Return the grids of the references, as views of the arrays that `pack_grids` made."""
-    if not arrays:
-        return []
-    in_order, every_cell, start, found = _in_order(references), arrays["cells"], 0, []
-    for number, step, rows, columns in arrays["grids"].tolist():
-        maps = every_cell[start : (start := start + rows * columns)].reshape(rows, columns, -1)
-        levels, grain, sketch, textured = np.split(
-            maps, np.cumsum([_LEVELS, 2 * _GRAINS, _SKETCHED]), axis=-1
-        )
-        cells = Cells(levels, grain.reshape(rows, columns, 2, _GRAINS), textured[..., 0] > 0)
-        found.append(ReferenceGrid(step, cells, sketch, in_order[number]))
-    return found
-
-
-def _in_order(references: Sequence[Reference]) -> list[Reference]:
-    """Sort the references, so that no result depends on the order in which they are given."""
-    return sorted(references, key=lambda reference: (reference.name, reference.to_canvas))
 
 
 @dataclass(frozen=True)
@@ -147,7 +102,7 @@ class Placement:
         rows, columns = (
             slice(max(0, -offset, start), min(own, other - offset, start + (side or own)))
             for offset, start, own, other in zip(
-                self.offset, corner, self.oriented.cells.shape, self.target.cells.shape, strict=True
+                self.offset, corner, self.oriented.cells.shape, self.target.shape, strict=True
             )
         )
         return rows, columns
@@ -160,7 +115,7 @@ class Placement:
         )
 
     def arrangements(self, region: Region) -> list[Maps]:
-        return arrangements(self.oriented.cells[region], self.target.cells[self.beneath(region)])
+        return arrangements(self.oriented.cells[region], self.target.cells(self.beneath(region)))
 
 
 @dataclass(frozen=True)
@@ -213,27 +168,11 @@ def most_promising(proposals: Iterable[Proposal], count: int) -> list[Proposal]:
     def promise(proposal: Proposal) -> float:
         placement, region = proposal.placement, proposal.region
         return rough_score(
-            placement.oriented.sketch[region], placement.target.sketch[placement.beneath(region)]
+            placement.oriented.sketch[region], placement.target.sketch(placement.beneath(region))
         )
 
     large = (each for each in proposals if all(part.stop - part.start >= MIN_CELLS for part in each.region))
     return nlargest(count, large, key=promise)
-
-
-def best_nearby(squares: Maps, sketch: Maps, corner: Cell, reach: int) -> tuple[float, int, Cell]:
-    """Try each of several squares on a sketch, up to `reach` cells from a corner.
-
-    Returns the highest cosine, the number of that square, and its corner.
-    """
-    side, (y, x) = squares.shape[1], corner
-    around = square(sketch, (y - reach, x - reach), side + 2 * reach)
-    beneath = sliding_window_view(around, squares.shape[1:]).reshape((2 * reach + 1) ** 2, -1)
-    flat = squares.reshape(len(squares), -1)
-    norms = [np.sqrt(np.einsum("ij,ij->i", each, each) + (QUIET * side) ** 2) for each in (flat, beneath)]
-    cosines = flat @ beneath.T / np.outer(*norms)
-    number, position = divmod(int(cosines.argmax()), len(beneath))
-    down, across = divmod(position, 2 * reach + 1)
-    return float(cosines[number, position]), number, (y + down - reach, x + across - reach)
 
 
 def _local_correlation(first: Maps, second: Maps) -> Maps:

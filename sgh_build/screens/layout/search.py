@@ -3,31 +3,34 @@
 This *sweep* covers all eight orientations. Windows are compared by their lowest cosine (DCT) terms, so it
 is a matrix product. A flip only changes the sign of the odd terms: with the terms in four groups by parity,
 one product scores four flips.
+
+A small library is swept whole. In a large one, an image is swept over the references most like it in look.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import product
+from itertools import chain, product
+from math import prod
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, linalg
 
 from sgh_build.instruments.pixels import Mask
-from sgh_build.parts.interfaces import Arrays
 from sgh_build.screens.layout.cells import ORIENTATIONS, Cell, CellOrientation, Maps, square, starts
+from sgh_build.screens.layout.fitting import QUIET
 from sgh_build.screens.layout.grids import (
-    QUIET,
     Grid,
     Placement,
     Proposal,
     ReferenceGrid,
     ScoredPlacement,
-    best_nearby,
     most_promising,
 )
-from sgh_build.screens.layout.shortlist import LOOKS, Shortlist
+from sgh_build.screens.layout.library import Library
+from sgh_build.screens.layout.looks import LOOKS, STAINED
+from sgh_build.screens.layout.shortlist import Shortlist
 
 WINDOW = 32
 """A window's side in cells."""
@@ -39,6 +42,8 @@ _KEPT, _PROPOSED = 8, 2
 """Places that are kept for each window, and how many of those are scored."""
 _BLOCK = 48
 """Positions along each side, and windows, handled at once. It bounds the memory."""
+_CELLS_PER_GRID_SWEPT, _MOST_GRIDS_SWEPT = 128, 64
+"""How many grids of a large library an image is swept over. A 256-px tile gets only the shortlist."""
 
 _BASIS: Maps = fft.dct(np.eye(WINDOW, dtype=np.float32), axis=0, norm="ortho")[:_TERMS]
 _FLIP_SIGNS: Maps = linalg.hadamard(4).astype(np.float32)
@@ -76,10 +81,10 @@ class _Batch:
         self.numbers = np.array([block.number for block in blocks])
 
 
-def _batches(references: Sequence[ReferenceGrid]) -> Iterator[_Batch]:
+def _batches(library: Library, numbers: Iterable[int]) -> Iterator[_Batch]:
     held: list[_WindowBlock] = []
-    for number, reference in enumerate(references):
-        for block in _blocks(number, reference):
+    for number in numbers:
+        for block in _blocks(number, library.grid(number)):
             held.append(block)
             if sum(each.terms.shape[-1] for each in held) >= _BLOCK**2 // 2:
                 yield _Batch(held)
@@ -88,12 +93,13 @@ def _batches(references: Sequence[ReferenceGrid]) -> Iterator[_Batch]:
         yield _Batch(held)
 
 
-def _blocks(number: int, reference: Grid) -> Iterator[_WindowBlock]:
+def _blocks(number: int, reference: ReferenceGrid) -> Iterator[_WindowBlock]:
     """Yield every position of a window. It may hang half over an edge, or hold a small reference anywhere."""
-    (rows, columns), span = reference.cells.shape, _STRIDE * _BLOCK
+    (rows, columns), span = reference.shape, _STRIDE * _BLOCK
     top, left = (max(WINDOW // 2, WINDOW - side) for side in (rows, columns))
-    padded = np.zeros((rows + 2 * top, columns + 2 * left, reference.sketch.shape[-1]), np.float32)
-    padded[top:-top, left:-left] = reference.sketch
+    sketch = reference.sketch(np.s_[:, :])
+    padded = np.zeros((rows + 2 * top, columns + 2 * left, sketch.shape[-1]), np.float32)
+    padded[top:-top, left:-left] = sketch
     for y, x in product(*(range(0, side - WINDOW + 1, span) for side in padded.shape[:2])):
         part = padded[y : y + span + WINDOW - 1, x : x + span + WINDOW - 1]
         yield _WindowBlock(number, _terms(part), (y - top, x - left), (part.shape[1] - WINDOW) // _STRIDE + 1)
@@ -146,15 +152,16 @@ class _WindowSweep:
                 del best[_KEPT:]
                 self._to_beat[window] = best[-1][0]
 
-    def proposals(self, references: Sequence[ReferenceGrid], places: float) -> Iterator[Proposal]:
+    def proposals(self, library: Library, places: float) -> Iterator[Proposal]:
         """Refine each window's best places cell by cell, and yield the most promising."""
         for corner, best in zip(self._corners, self._best, strict=True):
             found = []
             for _, number, orientation, near in best:
-                window, reference = self._window(orientation, corner), references[number]
-                _, _, (row, column) = best_nearby(window[None], reference.sketch, near, _STRIDE // 2)
+                window = self._window(orientation, corner)[None]
+                _, fits = library.best_nearby(window, np.array([number]), np.array([near]), _STRIDE // 2)
+                _, row, column = fits[0].tolist()
                 y, x = self._corner_in(orientation, corner)
-                placement = Placement(self._image, orientation, reference, (row - y, column - x))
+                placement = Placement(self._image, orientation, library.grid(number), (row - y, column - x))
                 found.append(Proposal(placement, placement.overlap((y, x), WINDOW), places))
             yield from most_promising(found, _PROPOSED)
 
@@ -197,30 +204,54 @@ class SearchResult:
 
     fits: list[ScoredPlacement]
     places: int
-    """The number of comparisons that a place of the sweep is corrected for."""
+    """The number of comparisons that a place of the sweep is corrected for, or with no sweep, the first
+    place of the shortlist. It is 0 if the image could be laid on no reference."""
     squares: float
     """The number of parts of the image that a place of the shortlist is corrected for."""
 
 
 def score_places(
-    images: Sequence[Sequence[Grid]],
-    allowed: Sequence[Mask],
-    references: Sequence[ReferenceGrid],
-    index: Arrays,
+    images: Sequence[Sequence[Grid]], allowed: Sequence[Mask], library: Library
 ) -> list[SearchResult]:
-    """Search each image's grids in the references that its mask allows."""
+    """Search each image's grids in the library's grids that its mask allows."""
     asked = [(image if mask.any() else [], mask) for image, mask in zip(images, allowed, strict=True)]
-    sweeps = [[_WindowSweep(grid, mask) for grid in image] for image, mask in asked]
-    for batch in _batches(references) if any(sweeps) else ():
-        for own in sweeps:
-            for sweep in own:
-                sweep.compare(batch)
-    results = []
-    for (image, mask), own in zip(asked, sweeps, strict=True):
-        shortlists = [Shortlist(grid, mask) for grid in image]
-        places = round(sum(sweep.places for sweep in own) / _SWEEP_SHARE)
-        squares = sum(shortlist.squares for shortlist in shortlists) ** _CROWDING
-        proposals = [each for sweep in own for each in sweep.proposals(references, places)]
-        proposals += [each for part in shortlists for each in part.proposals(references, index, squares)]
-        results.append(SearchResult([proposal.scored() for proposal in proposals], places, squares))
-    return results
+    shortlists = [[Shortlist(grid, library, mask) for grid in image] for image, mask in asked]
+    if any(shortlists) and library.swept_whole:
+        sweeps = _swept(asked, library, range(len(library)))
+    else:
+        sweeps = [
+            _swept([(image, mask)], library, _most_alike(image, own))[0]
+            for (image, mask), own in zip(asked, shortlists, strict=True)
+        ]
+    return [_scored(*searches, library) for searches in zip(sweeps, shortlists, strict=True)]
+
+
+def _most_alike(image: Sequence[Grid], shortlists: Sequence[Shortlist]) -> list[int]:
+    """Return the numbers of the grids to sweep an image over: those with the most and nearest look-alikes."""
+    if not image:
+        return []
+    count = min(_MOST_GRIDS_SWEPT, prod(image[0].cells.shape) // _CELLS_PER_GRID_SWEPT)
+    numbers, votes = map(np.concatenate, zip(*(shortlist.votes() for shortlist in shortlists), strict=True))
+    distinct, inverse = np.unique(numbers, return_inverse=True)
+    return sorted(distinct[np.argsort(-np.bincount(inverse, votes), kind="stable")[:count]].tolist())
+
+
+def _swept(
+    images: Sequence[tuple[Sequence[Grid], Mask]], library: Library, numbers: Sequence[int]
+) -> list[list[_WindowSweep]]:
+    """Sweep some images, each with its mask, over the same grids of the library."""
+    sweeps = [[_WindowSweep(grid, mask) for grid in image if numbers] for image, mask in images]
+    for batch in _batches(library, numbers):
+        for sweep in chain.from_iterable(sweeps):
+            sweep.compare(batch)
+    return sweeps
+
+
+def _scored(
+    sweeps: Sequence[_WindowSweep], shortlists: Sequence[Shortlist], library: Library
+) -> SearchResult:
+    squares = sum(shortlist.squares for shortlist in shortlists) ** _CROWDING
+    places = round(sum(sweep.places for sweep in sweeps) / _SWEEP_SHARE or squares * STAINED.places_at(1))
+    proposals = [each for sweep in sweeps for each in sweep.proposals(library, places)]
+    proposals += [each for shortlist in shortlists for each in shortlist.proposals(squares)]
+    return SearchResult([proposal.scored() for proposal in proposals], places, squares)

@@ -5,188 +5,136 @@ an arrangement, but it says where to search, and a search of few places needs on
 threshold depends on a patch's rank by look, and not on how many references there are.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
-from math import dist, log
-from typing import Any
+from itertools import islice
+from math import dist, prod
 
-import cv2
-import faiss
 import numpy as np
 from numpy.typing import NDArray
 
 from sgh_build.instruments.pixels import Mask
-from sgh_build.parts.interfaces import Arrays
-from sgh_build.screens.layout.cells import ORIENTATIONS, Cell, Cells, Maps, square, starts, without_stain
-from sgh_build.screens.layout.grids import (
-    Grid,
-    Placement,
-    Proposal,
-    ReferenceGrid,
-    best_nearby,
-    most_promising,
-)
+from sgh_build.screens.layout.cells import ORIENTATIONS, Cell, square
+from sgh_build.screens.layout.grids import Grid, Placement, Proposal, most_promising
+from sgh_build.screens.layout.library import Library
+from sgh_build.screens.layout.looks import LOOKS, PATCH, REACH, Numbers, find_patches, look_alikes
 
-_PATCH = 16
-"""A patch's side in cells."""
-_REACH = 2
-"""Cells by which a patch is moved on its look-alike. Patches lie twice that apart, so none is skipped."""
 _SIDES = (16, 24, 32)
 """The squares around a patch, of which the most promising is scored."""
-_LEAST_DEVIATION = 0.01
-"""Keeps a feature in which the references do not differ from deciding the look."""
 _FEWEST_RANKS, _PAIRS = 3, 48
 """Look-alikes that are tried for each patch, and for all of a grid's patches together, at least."""
+_FEWEST_RANKS_ALONE, _PAIRS_ALONE = 12, 256
+"""The same in a library that is not swept whole. A grid of fewer cells gets only a pair for each."""
+_PAIRS_PER_RANK = 4
+"""More pairs are tried as the donor's usual rank rises."""
+DEEPEST_RANK = 300
+"""The highest usual rank that the shortlist keeps up with, and at which its recall is measured."""
 _FEWEST_PROPOSED, _PATCHES_PER_PROPOSAL = 10, 12
 """How many places are scored."""
+_CELLS_PER_PROPOSAL = 20
+"""A small tile gets fewer. Only a close likeness can reach its threshold, and that is among the first."""
 _LEADS_PER_PROPOSAL = 3
 _FREEDOM = 50
 """About how many independent numbers a patch of a sketch holds."""
 
 
 @dataclass(frozen=True)
-class PatchRanking:
-    """A way to rank patches by their mean levels."""
-
-    name: str
-    of: Callable[[Maps], Maps]
-    share: float
-    """Its share of the false-alarm rate."""
-
-    def places_at(self, rank: int) -> float:
-        """Return the number of comparisons to correct for, on a look-alike of this rank (from 1).
-
-        The ranks' parts of the false-alarm rate add up to `share`, however many ranks there are.
-        """
-        part = self.share * float(rank**-0.5 - (rank + 1) ** -0.5)
-        return len(ORIENTATIONS) * (2 * _REACH + 1) ** 2 / part
-
-
-STAINED, UNSTAINED = LOOKS = (
-    PatchRanking("stained", np.asarray, 1 / 2),
-    PatchRanking("unstained", without_stain, 1 / 4),
-)
-"""The first finds a donor best. The second finds one that was also recoloured."""
-
-
-@dataclass(frozen=True)
-class _Patches:
-    """The patches of a grid that hold tissue."""
-
-    corners: NDArray[np.int32]
-    levels: Maps
-    """Patches × levels: the mean over each patch."""
-
-
-def _find_patches(cells: Cells) -> _Patches:
-    corners = np.array(list(product(*(starts(side, _PATCH, 2 * _REACH) for side in cells.shape))), np.int32)
-    (top, left), (bottom, right) = corners.clip(0).T, (corners + _PATCH).clip(0, cells.shape).T
-    sums = cv2.integral(np.dstack([cells.levels, cells.textured]), sdepth=cv2.CV_64F)
-    totals = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
-    means = totals / ((bottom - top) * (right - left))[:, None]
-    textured = means[:, -1] > 0
-    return _Patches(corners[textured], means[textured, :-1].astype(np.float32))
-
-
-def build_index(references: Sequence[ReferenceGrid]) -> Arrays:
-    """Index every patch of the references: the number of its grid, its corner, and its standardised looks."""
-    found = [_find_patches(reference.cells) for reference in references]
-    index: dict[str, NDArray[Any]] = {
-        "numbers": np.repeat(np.arange(len(found), dtype=np.int32), [len(each.corners) for each in found]),
-        "corners": np.concatenate([each.corners for each in found]),
-    }
-    for look in LOOKS:
-        looks = look.of(np.concatenate([each.levels for each in found]))
-        mean, deviation = looks.mean(axis=0), looks.std(axis=0) + np.float32(_LEAST_DEVIATION)
-        index |= {look.name: (looks - mean) / deviation, f"{look.name}-standard": np.stack([mean, deviation])}
-    return index
-
-
-@dataclass(frozen=True)
 class _PatchLead:
     """A patch where it fits best on one look-alike."""
 
-    cosine: float
     placement: Placement
     corner: Cell
     """The patch's first cell in the view."""
     places: float
 
-    @property
-    def log_odds(self) -> float:
-        """Roughly the logarithm of the odds against chance."""
-        return _FREEDOM * self.cosine * abs(self.cosine) / 2 - log(self.places)
-
     def repeats(self, other: "_PatchLead") -> bool:
         """Return whether the patches overlap, and the image lies in nearly the same way."""
         return (
-            (self.placement.target, self.placement.orientation)
-            == (other.placement.target, other.placement.orientation)
-            and dist(self.placement.offset, other.placement.offset) < _REACH + 1
-            and dist(self.corner, other.corner) <= _PATCH
+            self.placement.target is other.placement.target
+            and self.placement.orientation == other.placement.orientation
+            and dist(self.placement.offset, other.placement.offset) < REACH + 1
+            and dist(self.corner, other.corner) <= PATCH
         )
 
     def squares(self) -> Iterator[Proposal]:
-        y, x = self.corner
+        (y, x), last = self.corner, None
         for side in _SIDES:
-            margin = (side - _PATCH) // 2
-            yield Proposal(
-                self.placement, self.placement.overlap((y - margin, x - margin), side), self.places
-            )
+            margin = (side - PATCH) // 2
+            if (region := self.placement.overlap((y - margin, x - margin), side)) != last:
+                yield Proposal(self.placement, last := region, self.places)
 
 
 class Shortlist:
-    """One grid's patches, each to be tried on its look-alikes. Only `allowed` references count."""
+    """One grid's patches, each with its look-alikes. Only the `allowed` grids of the library count."""
 
-    def __init__(self, image: Grid, allowed: Mask) -> None:
-        self._image, self._allowed = image, allowed
-        self._patches = _find_patches(image.cells)
+    def __init__(self, image: Grid, library: Library, allowed: Mask) -> None:
+        self._image, self._library = image, library
+        self._corners, levels = find_patches(image.cells)
         sides = len({min(side, max(image.cells.shape)) for side in _SIDES})
-        self.squares = sides * len(self._patches.corners)
+        self.squares = sides * len(levels)
         """How many parts of the image may be scored."""
 
-    def proposals(self, references: Sequence[ReferenceGrid], index: Arrays, squares: float) -> list[Proposal]:
+        ranks = _ranks_to_try(prod(image.cells.shape), len(levels), library)
+        patches = None if allowed.all() else allowed[library.index["numbers"]]
+        by_look = [look_alikes(look, levels, ranks, library.index, patches) for look in LOOKS]
+        self._alike = [_merged(ranked) for ranked in zip(*by_look, strict=True)]
+
+    def votes(self) -> tuple[Numbers, NDArray[np.float64]]:
+        """Return the number of each look-alike's grid, and its part of the false-alarm rate."""
+        patches, places = map(np.concatenate, zip(*self._alike, strict=True))
+        return self._library.index["numbers"][patches], 1 / places
+
+    def proposals(self, squares: float) -> list[Proposal]:
         """Return the most promising places. `squares` is how many share the false-alarm rate."""
-        count = _FEWEST_PROPOSED + len(self._patches.corners) // _PATCHES_PER_PROPOSAL
-        distinct: list[_PatchLead] = []
-        for lead in sorted(self._leads(references, index, squares), key=lambda lead: -lead.log_odds):
-            if len(distinct) < _LEADS_PER_PROPOSAL * count and not any(map(lead.repeats, distinct)):
-                distinct.append(lead)
-        return most_promising(
-            (each for lead in distinct for each in most_promising(lead.squares(), 1)), count
-        )
+        count = _FEWEST_PROPOSED + len(self._corners) // _PATCHES_PER_PROPOSAL
+        count = min(count, max(1, prod(self._image.cells.shape) // _CELLS_PER_PROPOSAL))
+        leads = islice(_distinct(self._leads(squares)), _LEADS_PER_PROPOSAL * count)
+        return most_promising((each for lead in leads for each in most_promising(lead.squares(), 1)), count)
 
-    def _leads(
-        self, references: Sequence[ReferenceGrid], index: Arrays, squares: float
-    ) -> Iterator[_PatchLead]:
-        numbers, corners = np.asarray(index["numbers"]), np.asarray(index["corners"])
-        every = self._look_alikes(index)
-        for corner, alike in zip(self._patches.corners.tolist(), every, strict=True):
-            patch = square(self._image.sketch, corner, _PATCH)
+    def _leads(self, squares: float) -> Iterator[_PatchLead]:
+        """Fit each patch on each of its look-alikes, and yield the least likely to be chance first."""
+        index, found = self._library.index, []
+        for corner, (alike, places) in zip(self._corners, self._alike, strict=True):
+            patch = square(self._image.sketch, corner.tolist(), PATCH)
             views = np.stack([orientation.of_sketch(patch) for orientation in ORIENTATIONS])
-            for other, places in alike.items():
-                reference = references[numbers[other]]
-                cosine, orientation, (row, column) = best_nearby(
-                    views, reference.sketch, corners[other].tolist(), _REACH
-                )
-                y, x = ORIENTATIONS[orientation].corner(corner, (_PATCH, _PATCH), self._image.cells.shape)
-                placement = Placement(
-                    self._image, ORIENTATIONS[orientation], reference, (row - y, column - x)
-                )
-                yield _PatchLead(cosine, placement, (y, x), squares * places)
+            numbers = index["numbers"][alike]
+            cosines, fits = self._library.best_nearby(views, numbers, index["corners"][alike], REACH)
+            found.append(
+                (cosines, places, np.column_stack([np.tile(corner, (len(alike), 1)), numbers, fits]))
+            )
+        cosines, places, table = map(np.concatenate, zip(*found, strict=True))
+        log_odds = _FREEDOM * cosines * abs(cosines) / 2 - np.log(places)
+        for lead in np.argsort(-log_odds, kind="stable"):
+            top, left, number, turn, row, column = table[lead].tolist()
+            y, x = ORIENTATIONS[turn].corner((top, left), (PATCH, PATCH), self._image.cells.shape)
+            placement = Placement(
+                self._image, ORIENTATIONS[turn], self._library.grid(number), (row - y, column - x)
+            )
+            yield _PatchLead(placement, (y, x), squares * float(places[lead]))
 
-    def _look_alikes(self, index: Arrays) -> list[dict[int, float]]:
-        """Map each patch's nearest rows of the index to their `places_at`."""
-        rows = np.flatnonzero(self._allowed[index["numbers"]])
-        ranks = min(len(rows), max(_FEWEST_RANKS, _PAIRS // len(self._patches.corners)))
-        every: list[dict[int, float]] = [{} for _ in self._patches.corners]
-        faiss.omp_set_num_threads(1)
-        for look in LOOKS:
-            mean, deviation = index[f"{look.name}-standard"]
-            asked = (look.of(self._patches.levels) - mean) / deviation
-            _, found = faiss.knn(asked, index[look.name][rows], ranks)
-            for alike, ranked in zip(every, rows[found].tolist(), strict=True):
-                for rank, row in enumerate(ranked, 1):
-                    alike[row] = min(look.places_at(rank), alike.get(row, np.inf))
-        return every
+
+def _ranks_to_try(cells: int, patches: int, library: Library) -> int:
+    """Return how many look-alikes each patch of a grid gets, in each look."""
+    if library.swept_whole:
+        return max(_FEWEST_RANKS, _PAIRS // patches)
+    pairs = max(_PAIRS_ALONE, round(_PAIRS_PER_RANK * min(library.usual_rank, DEEPEST_RANK)))
+    return max(_FEWEST_RANKS_ALONE, (cells if cells < _PAIRS_ALONE else pairs) // patches)
+
+
+def _merged(by_look: Sequence[Numbers]) -> tuple[Numbers, NDArray[np.float64]]:
+    """Return each look-alike of some rankings once, with the least `places_at` that a rank gives it."""
+    patches = np.concatenate(by_look)
+    places = np.concatenate(
+        [look.places_at(np.arange(len(ranked)) + 1) for look, ranked in zip(LOOKS, by_look, strict=True)]
+    )
+    order = places.argsort(kind="stable")
+    distinct, firsts = np.unique(patches[order], return_index=True)
+    return distinct, places[order[firsts]]
+
+
+def _distinct(leads: Iterable[_PatchLead]) -> Iterator[_PatchLead]:
+    earlier: list[_PatchLead] = []
+    for lead in leads:
+        if not any(map(lead.repeats, earlier)):
+            earlier.append(lead)
+            yield lead

@@ -7,22 +7,28 @@ references are also searched for in one another, and may raise the spread above 
 Finding nothing counts only if the search could have found four in five redrawn fields.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from math import ceil, sqrt
 from statistics import NormalDist
+from typing import Self
 
 import cv2
 import numpy as np
 
-from sgh_build.parts.interfaces import Arrays, Reference
-from sgh_build.screens.layout.grids import Grid, ReferenceGrid, make_grid
-from sgh_build.screens.layout.search import WINDOW, score_places
+from sgh_build.base.statistics import spread as evenly
+from sgh_build.instruments.pixels import Mask
+from sgh_build.screens.layout.grids import Grid, make_grid
+from sgh_build.screens.layout.library import Library
+from sgh_build.screens.layout.looks import STAINED
+from sgh_build.screens.layout.search import WINDOW, SearchResult, score_places
+from sgh_build.screens.layout.shortlist import DEEPEST_RANK
 
 _WIDEST_SPREAD = 1.6
 """References that agree more closely than this share tissue, whoever their patients are said to be."""
 _PROBES, _FEWEST_PROBES = 24, 8
 """References to search for. The quartile of fewer than eight says little."""
+_PROBES_CONSIDERED = 256
 _PROBE_RATE = 0.002
 _HEADROOM = 1.33
 """In unrelated tissue, scores at that rate were this many times the upper quartile of the best scores."""
@@ -33,8 +39,6 @@ _COUNTED_CELL_PX = 32
 its share of one."""
 _MOST_WORTH = 2
 """What a larger cell counts for, at most."""
-USUAL_RANK = 3
-"""Where a donor stands on the shortlist."""
 _CALIBRATED_THRESHOLD = 4.94
 _ENOUGH_CELLS, _ENOUGH_CELLS_AMONG_TILES = 325, 245
 """With this much tissue, four in five redrawings reach that threshold. It takes less where the image
@@ -48,18 +52,21 @@ def score_threshold(places: float, false_alarm_rate: float, spread: float = 1.0)
     return round(-spread * NormalDist().inv_cdf(false_alarm_rate / places), 2)
 
 
-def estimate_spread(references: Sequence[ReferenceGrid], index: Arrays) -> float:
+def estimate_spread(library: Library) -> float:
     """Estimate the spread, by searching for a window of some references in those of other patients."""
-    finest = [each for each in references if each.finest_on_canvas]
-    probes = [each for each in finest if each.cells.textured[:WINDOW, :WINDOW].any()]
+    finest = np.flatnonzero(library.index["grids"][:, 1] == 1)
+    corners = {
+        number: grid.cells(np.s_[:WINDOW, :WINDOW])
+        for number in finest[evenly(len(finest), _PROBES_CONSIDERED)].tolist()
+        if (grid := library.grid(number)).reference.to_canvas == 1
+    }
+    probes = [number for number, cells in corners.items() if cells.textured.any()]
     if len(probes) < _FEWEST_PROBES:
         return 1.0
     probes = list(dict.fromkeys(probes[number * len(probes) // _PROBES] for number in range(_PROBES)))
-    windows = [[make_grid(1, probe.cells[:WINDOW, :WINDOW])] for probe in probes]
-    patients = np.array([each.reference.group for each in references])
-    results = score_places(
-        windows, [patients != probe.reference.group for probe in probes], references, index
-    )
+    windows = [[make_grid(1, corners[probe])] for probe in probes]
+    patients = library.index["groups"]
+    results = score_places(windows, [patients != patients[probe] for probe in probes], library)
     ratios = [
         max(fit.score / score_threshold(fit.places, _PROBE_RATE) for fit in each.fits)
         for each in results
@@ -79,6 +86,18 @@ class SearchPower:
     """The threshold for a place of the usual rank on the shortlist."""
     among_tiles: bool
     """Whether the image and the references are about one patch each."""
+    crowded: bool
+    """Whether the library is so large that look-alikes may keep a donor off the shortlist."""
+
+    @classmethod
+    def of(cls, searched: SearchResult, library: Library, threshold_for: Callable[[float], float]) -> Self:
+        """Return the power of a search, given the threshold for each number of places."""
+        patches = len(library.index["numbers"])
+        among_tiles = searched.squares == 1 and patches < 2 * len(library.index["named"])
+        rank = library.usual_rank
+        return cls(
+            threshold_for(searched.squares * STAINED.places_at(rank)), among_tiles, rank > DEEPEST_RANK
+        )
 
     @property
     def needed(self) -> float:
@@ -88,22 +107,23 @@ class SearchPower:
             * (self.threshold / _CALIBRATED_THRESHOLD) ** _GROWTH
         )
 
-    def too_small(self, references: Mapping[str, float]) -> list[str]:
-        """Name the references that hold too few cells of tissue."""
-        return [name for name, held in references.items() if held < self.needed]
+    def shortfall(self, held: float, too_small: Mask, donors: Sequence[int]) -> str:
+        """Return a clause that says why the search lacked the power, or an empty string if it had it.
 
-    def shortfall(self, held: float, references: Mapping[str, float], donors: Collection[str]) -> str:
-        """Return a clause that says why the search lacked the power, or an empty string if it had it."""
+        `held` is the image's tissue, `too_small` marks the references with less than is needed, and `donors`
+        are the numbers of the image's own among them.
+        """
+        if self.crowded:
+            return "the references hold too much tissue for its shortlist to find four in five redrawn fields"
         if self.needed > _MOST_WORTH * WINDOW**2:
             return "its line is too high to find four in five redrawn fields"
-        too_small = self.too_small(references)
         if held < self.needed:
             culprit = "the image holds"
-        elif any(donor in too_small for donor in donors):
+        elif too_small[list(donors)].any():
             culprit = "its donor holds"
-        elif len(too_small) == len(references):
+        elif too_small.all():
             culprit = "every reference holds"
-        elif 5 * len(too_small) > len(references):
+        elif 5 * np.count_nonzero(too_small) > len(too_small):
             culprit = "over a fifth of the references hold"
         else:
             return ""
@@ -118,17 +138,6 @@ def count_tissue(grids: Iterable[Grid], cell_px: int) -> float:
     """Return the most cells of tissue that one window of an image holds."""
     worths = ((grid, min(_MOST_WORTH, (grid.step * cell_px / _COUNTED_CELL_PX) ** 2)) for grid in grids)
     return max((_most_in_a_window(grid) * worth for grid, worth in worths), default=0)
-
-
-def count_reference_tissue(
-    references: Sequence[Reference], grids: Sequence[ReferenceGrid], cell_px: int
-) -> dict[str, float]:
-    """Return that count for each reference, at the canvas's scale."""
-    own: dict[str, list[Grid]] = {reference.name: [] for reference in references}
-    for grid in grids:
-        if grid.reference.to_canvas == 1:
-            own[grid.reference.name].append(grid)
-    return {name: count_tissue(own[name], cell_px) for name in sorted(own)}
 
 
 def _most_in_a_window(grid: Grid) -> float:

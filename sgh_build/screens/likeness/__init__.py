@@ -7,6 +7,7 @@ pass the threshold for one patient, so a large image has no more chances than a 
 
 from collections.abc import Sequence
 from dataclasses import astuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,9 +21,8 @@ from sgh_build.screens.likeness.index import (
     LEAST_PATIENTS,
     STRANGERS_LINKED,
     Calibration,
-    Patient,
+    Sample,
     TileIndex,
-    whitening,
 )
 
 _SPANS = (1, 2)
@@ -40,59 +40,92 @@ class LikenessScreen(Screen):
         pass
 
     def describe(self, rgb: Rgb) -> Arrays:
-        return cells.describe(rgb)
+        described = cells.describe(rgb)
+        return {str(span): cells.tiles_of(described, rgb.shape, span).table for span in _SPANS}
 
     def prepare(self, references: Sequence[Reference]) -> Arrays:
-        by_span = _patients(references)
-        prepared = {f"{span}/patients": np.array([len(by_span[span])]) for span in _SPANS}
-        usable = [span for span in _SPANS if len(by_span[span]) >= LEAST_PATIENTS]
-        if usable:
-            mapping = whitening(by_span[1])
-            for span in usable:
-                index = TileIndex.of(by_span.pop(span), mapping)
-                prepared |= index.as_arrays(f"{span}/")
-                prepared[f"{span}/calibration"] = np.array(astuple(index.calibration()))
+        samples = _samples(references)
+        prepared = {f"{span}/patients": np.array([len(samples[span].tiles)]) for span in _SPANS}
+        mapping = None
+        for span in (span for span in _SPANS if len(samples[span].tiles) >= LEAST_PATIENTS):
+            sample = samples.pop(span)
+            sample.thin()
+            # From the smallest tiles, which every patient has who has larger ones.
+            mapping = sample.whitening() if mapping is None else mapping
+            index = TileIndex.of(sample, mapping)
+            prepared |= index.as_arrays(f"{span}/")
+            prepared[f"{span}/calibration"] = np.array(astuple(index.calibration()))
         return prepared
 
     def search(
         self, subjects: Sequence[Subject], references: Sequence[Reference], prepared: Arrays
     ) -> list[Screened]:
-        return [_search(cells.describe(subject.pixels()), references, prepared) for subject in subjects]
+        results: dict[int, Screened] = {}
+        by_span: dict[int, dict[int, _Asked]] = {}
+        for place, subject in enumerate(subjects):
+            asked = _asked(subject.pixels(), prepared)
+            if isinstance(asked, Missing):
+                results[place] = Screened(values={PATIENT_LIKENESS: asked}, matches=(), screened_share=0)
+            else:
+                by_span.setdefault(asked.span, {})[place] = asked
+        for span, images in by_span.items():
+            index = TileIndex.from_arrays(prepared, f"{span}/")
+            calibration = Calibration.from_array(prepared[f"{span}/calibration"])
+            every = index.scores([asked.tiles.features for asked in images.values()])
+            for (place, asked), scores in zip(images.items(), every, strict=True):
+                match = _closest(asked.tiles, scores, index, calibration.threshold, references)
+                results[place] = _screened(match, asked.share, index.patients, calibration)
+        return [results[place] for place in range(len(subjects))]
 
 
-def _patients(references: Sequence[Reference]) -> dict[int, list[Patient]]:
-    """Return by span the patients who have tissue."""
-    by_span: dict[int, dict[str, list[tuple[int, cells.Tiles]]]] = {span: {} for span in _SPANS}
+def _samples(references: Sequence[Reference]) -> dict[int, Sample]:
+    """Return by span the tiles of the patients who have tissue."""
+    patients: dict[str, list[int]] = {}
     for number, reference in enumerate(references):
-        description = dict(reference.description)
-        for span, groups in by_span.items():
-            tiles = cells.tiles_of(description, span)
-            if len(tiles.boxes):
-                groups.setdefault(reference.group, []).append((number, tiles))
-    return {span: list(groups.values()) for span, groups in by_span.items()}
+        patients.setdefault(reference.group, []).append(number)
+    samples = {span: Sample() for span in _SPANS}
+    for numbers in patients.values():
+        tables: dict[int, dict[int, cells.Floats]] = {span: {} for span in _SPANS}
+        for number in numbers:
+            description = references[number].description
+            for span in _SPANS:
+                tables[span][number] = description[str(span)]
+        for span, sample in samples.items():
+            sample.add(tables[span])
+    return samples
 
 
-def _search(description: Arrays, references: Sequence[Reference], prepared: Arrays) -> Screened:
-    span = min(*description["cells"].shape[:2], _SPANS[-1])
+class _Asked(NamedTuple):
+    """The tiles of an image that are scored, and the share of its cells that show tissue."""
+
+    span: int
+    tiles: cells.Tiles
+    share: float
+
+
+def _asked(rgb: Rgb, prepared: Arrays) -> _Asked | Missing:
+    """Return what to score of an image, or why it can have no value."""
+    described = cells.describe(rgb)
+    span = min(*described.shape[:2], _SPANS[-1])
     if not span:
-        return _not_measurable(f"the image is under {cells.CELL_PX} px")
+        return Missing(f"the image is under {cells.CELL_PX} px")
     if (patients := int(prepared[f"{span}/patients"][0])) < LEAST_PATIENTS:
         have = counted(patients, "patient")
-        return _not_measurable(
-            f"it needs training tissue of {LEAST_PATIENTS} patients, and has that of {have}"
-        )
-    calibration = Calibration.from_array(prepared[f"{span}/calibration"])
-    if reason := _why_blind(calibration):
-        return _not_measurable(reason)
-    tiles = cells.tiles_of(description, span)
-    if not len(tiles.boxes):
-        return _not_measurable("the image shows too little tissue")
-    match = _closest(tiles, TileIndex.from_arrays(prepared, f"{span}/"), calibration.threshold, references)
+        return Missing(f"it needs training tissue of {LEAST_PATIENTS} patients, and has that of {have}")
+    if reason := _why_blind(Calibration.from_array(prepared[f"{span}/calibration"])):
+        return Missing(reason)
+    if not (tiles := cells.tiles_of(described, rgb.shape, span)):
+        return Missing("the image shows too little tissue")
+    scored = cells.Tiles(tiles.table[spread(len(tiles), _TILES_SCORED)])
+    return _Asked(span, scored, float(np.isfinite(described[..., 0]).mean()))
+
+
+def _screened(match: Match, share: float, patients: int, calibration: Calibration) -> Screened:
     return Screened(
         values={PATIENT_LIKENESS: match.score},
         matches=(match,) if match.score > 0 else (),
         nearest=() if match.score > 0 else (match,),
-        screened_share=float(np.isfinite(description["cells"][..., 0]).mean()),
+        screened_share=share,
         details={
             "patients": patients,
             "own_linked": round(calibration.own_linked / calibration.own_tried, 3),
@@ -114,14 +147,17 @@ def _why_blind(calibration: Calibration) -> str:
 
 
 def _closest(
-    tiles: cells.Tiles, index: TileIndex, threshold: float, references: Sequence[Reference]
+    tiles: cells.Tiles,
+    scores: cells.Floats,
+    index: TileIndex,
+    threshold: float,
+    references: Sequence[Reference],
 ) -> Match:
     """Find the patient with the best median score, and return the tile that has it beside its nearest."""
-    scored = spread(len(tiles.boxes), _TILES_SCORED)
-    scores, middle = index.scores(tiles.features[scored]), (len(scored) - 1) // 2
+    middle = (len(tiles) - 1) // 2
     medians = np.partition(scores, middle, axis=0)[middle]
     patient = int(medians.argmax())
-    own = scored[np.flatnonzero(scores[:, patient] == medians[patient])[0]]
+    own = np.flatnonzero(scores[:, patient] == medians[patient])[0]
     other = index.nearest_tile(tiles.features[own], patient)
     return Match(
         reference=references[index.references[other]].name,
@@ -137,7 +173,3 @@ def _closest(
 def _box(array: cells.Integers) -> Box:
     x, y, width, height = map(int, array)
     return x, y, width, height
-
-
-def _not_measurable(reason: str) -> Screened:
-    return Screened(values={PATIENT_LIKENESS: Missing(reason)}, matches=(), screened_share=0)

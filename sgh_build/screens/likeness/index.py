@@ -1,8 +1,10 @@
 """The patients' tiles in one array, the score of a tile for each patient, and the threshold on that score."""
 
 import math
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -21,28 +23,65 @@ _RIVALS_WEIGHT = 0.5
 _SHRINKAGE = 0.1
 _LEAST_VARIANCE = 1e-3
 
+_MOST_TILES = 100_000
+"""Beyond this, the patients who have the most tiles keep a sample, so that a search takes no longer."""
+_FEWEST_KEPT = 2
 _PATIENTS_SAMPLED = 1024
 _CALIBRATION_TILES = 2048
 _TILES_OF_A_PATIENT = 64
 _DISTANCES_AT_ONCE = 2**22
+_STEPS_IN_A_UNIT = 1024
+"""Whitened features are rounded to these. Distances are then exact, in whatever order they are summed."""
 
-Patient = Sequence[tuple[int, Tiles]]
-"""The tiles of each of a patient's references, with that reference's number."""
 
+class Sample:
+    """Tiles of one size, gathered patient after patient in bounded memory.
 
-def whitening(patients: Sequence[Patient]) -> Floats:
-    """Return the matrix after which one patient's cells vary alike in every direction.
-
-    What differs within a slide then counts for little, and what a slide keeps throughout counts for much.
+    Attributes
+    ----------
+    tiles : list of Tiles
+        Each patient's tiles, or an evenly spaced sample of them.
+    references : list of array
+        For each patient, each tile's reference, by number.
     """
-    sample = [
-        np.concatenate([tiles.features for _, tiles in patients[number]])
-        for number in spread(len(patients), _PATIENTS_SAMPLED)
-    ]
-    within = sum((np.cov(cells.T, bias=True) for cells in sample), np.zeros((FEATURES, FEATURES)))
-    within /= len(sample)
-    within += np.diag(_SHRINKAGE * np.diag(within) + _LEAST_VARIANCE)
-    return np.linalg.inv(np.linalg.cholesky(within)).T
+
+    def __init__(self) -> None:
+        self.tiles: list[Tiles] = []
+        self.references: list[Integers] = []
+        self._held = 0
+
+    def add(self, patient: Mapping[int, Floats]) -> None:
+        """Add a patient who has any tiles, given the `Tiles.table` of each reference by its number."""
+        if tiles := Tiles(np.concatenate(list(patient.values()))):
+            self.tiles.append(tiles)
+            self.references.append(np.repeat(list(patient), list(map(len, patient.values()))))
+            self._held += len(tiles)
+            if self._held > 2 * max(_MOST_TILES, _FEWEST_KEPT * len(self.tiles)):
+                self.thin()
+
+    def thin(self) -> None:
+        """Keep `_MOST_TILES`, taking from the patients who have the most."""
+        counts = np.array(list(map(len, self.tiles)))
+        quotas = range(counts.max() + 1)
+        too_many = bisect_right(quotas, _MOST_TILES, key=lambda quota: np.minimum(counts, quota).sum())
+        quota = max(too_many - 1, _FEWEST_KEPT)
+        for patient in np.flatnonzero(counts > quota):
+            kept = spread(counts[patient], quota)
+            self.tiles[patient] = Tiles(self.tiles[patient].table[kept])
+            self.references[patient] = self.references[patient][kept]
+        self._held = int(np.minimum(counts, quota).sum())
+
+    def whitening(self) -> Floats:
+        """Return the matrix after which one patient's tiles vary alike in every direction.
+
+        What differs within a slide then counts for little, and what it keeps throughout counts for much.
+        """
+        patients, within = spread(len(self.tiles), _PATIENTS_SAMPLED), np.zeros((FEATURES, FEATURES))
+        for patient in patients:
+            within += np.cov(self.tiles[patient].features.T, bias=True)
+        within /= len(patients)
+        within += np.diag(_SHRINKAGE * np.diag(within) + _LEAST_VARIANCE)
+        return np.linalg.inv(np.linalg.cholesky(within)).T
 
 
 @dataclass(frozen=True)
@@ -71,14 +110,14 @@ class Calibration:
 
 @dataclass(frozen=True)
 class TileIndex:
-    """Tiles of one size, patient after patient.
+    """The tiles of a `Sample`, whitened, patient after patient.
 
     Attributes
     ----------
     mapping : array
-        What `whitening` returned.
-    vectors, squares : array
-        Each tile's whitened features, and their squared length. In 32 bits, a distance worked out from
+        What `Sample.whitening` returned.
+    vectors : array
+        Each tile's whitened features, and lastly their squared length. In 32 bits, a distance worked out from
         these would differ between processors by more than the metric's last decimal.
     references, boxes : array
         Each tile's reference, by number, and its place there.
@@ -88,24 +127,17 @@ class TileIndex:
 
     mapping: Floats
     vectors: Floats
-    squares: Floats
     references: Integers
     boxes: Integers
     starts: Integers
 
     @classmethod
-    def of(cls, patients: Sequence[Patient], mapping: Floats) -> Self:
-        """Index some patients, each of whom has a tile."""
-        entries = [entry for patient in patients for entry in patient]
-        vectors = np.concatenate([tiles.features @ mapping for _, tiles in entries])
-        return cls(
-            mapping=mapping,
-            vectors=vectors,
-            squares=np.einsum("ij,ij->i", vectors, vectors),
-            references=np.concatenate([np.full(len(tiles.boxes), number) for number, tiles in entries]),
-            boxes=np.concatenate([tiles.boxes for _, tiles in entries]),
-            starts=np.cumsum([0, *(sum(len(tiles.boxes) for _, tiles in patient) for patient in patients)]),
-        )
+    def of(cls, sample: Sample, mapping: Floats) -> Self:
+        tiles = Tiles(np.concatenate([own.table for own in sample.tiles]))
+        vectors = _whitened(tiles.features, mapping)
+        vectors = np.column_stack([vectors, np.einsum("ij,ij->i", vectors, vectors)])
+        starts = np.cumsum([0, *map(len, sample.tiles)])
+        return cls(mapping, vectors, np.concatenate(sample.references), tiles.boxes, starts)
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, prefix: str) -> Self:
@@ -118,16 +150,23 @@ class TileIndex:
     def patients(self) -> int:
         return len(self.starts) - 1
 
-    def scores(self, features: Floats) -> Floats:
-        """Return each tile's score for each patient."""
-        blocks = self._distances(features @ self.mapping)
-        return np.concatenate([self._scores(self._least_by_patient(block)) for block in blocks])
+    def scores(self, images: Sequence[Floats]) -> Iterator[Floats]:
+        """Yield tiles × patients scores for each image's features. One pass over the index serves several.
+
+        A score is high where a patient's nearest tile is near, and those of the next few patients are far.
+        """
+        vectors = np.concatenate([_whitened(features, self.mapping) for features in images])
+        rows = (self._least_by_patient(*each) for each in zip(vectors, self._distances(vectors), strict=True))
+        for features in images:
+            yield np.array(
+                [self._rivalry(least) - _log_distance(least) for least in islice(rows, len(features))]
+            )
 
     def nearest_tile(self, features: Floats, patient: int) -> int:
         """Return the number of a patient's tile that is nearest to one tile's features."""
         first, end = self.starts[patient : patient + 2]
-        own = replace(self, vectors=self.vectors[first:end], squares=self.squares[first:end])
-        [distances] = own._distances(features[None] @ self.mapping)
+        own = replace(self, vectors=self.vectors[first:end])
+        [distances] = own._distances(_whitened(features[None], self.mapping))
         return int(first + distances.argmin())
 
     def calibration(self) -> Calibration:
@@ -139,46 +178,57 @@ class TileIndex:
             for patient in patients
             for offset in spread(self.starts[patient + 1] - self.starts[patient], each)
         ]
-        rows = (row for block in self._distances(self.vectors[[tile for _, tile in sample]]) for row in block)
+        vectors = self.vectors[[tile for _, tile in sample], :-1]
         as_stranger, as_own = [], []
-        for (patient, tile), distances in zip(sample, rows, strict=True):
-            own = slice(*self.starts[patient : patient + 2])
-            distances[own][self._overlapping(tile, own)] = np.inf
-            least = self._least_by_patient(distances[None])
-            if np.isfinite(least[0, patient]):
-                scores = self._scores(least)[0]
-                as_own.append(scores[patient] if scores.argmax() == patient else -np.inf)
-            least[0, patient] = np.inf
-            as_stranger.append(self._scores(least).max())
+        for (patient, tile), vector, distances in zip(sample, vectors, self._distances(vectors), strict=True):
+            distances[self._overlapping(tile, patient)] = np.inf
+            least = self._least_by_patient(vector, distances)
+            if np.isfinite(least[patient]):
+                as_own.append(self._best_score(least) if least.argmin() == patient else -np.inf)
+            least[patient] = np.inf
+            as_stranger.append(self._best_score(least))
         # A further stranger's tile is as likely to have any rank among these.
         rank = min(len(sample), math.ceil((1 - STRANGERS_LINKED) * (len(sample) + 1)))
         threshold = float(sorted(as_stranger)[rank - 1])
         return Calibration(threshold, len(sample), len(as_own), sum(score > threshold for score in as_own))
 
     def _distances(self, vectors: Floats) -> Iterator[Floats]:
-        """Yield the squared distances from some vectors to every tile, a few rows at a time."""
+        """Yield each vector's squared distance to every tile, less its own squared length."""
         step = max(1, _DISTANCES_AT_ONCE // len(self.vectors))
         for start in range(0, len(vectors), step):
             block = vectors[start : start + step]
-            distances = (-2 * block) @ self.vectors.T
-            distances += self.squares
-            distances += np.square(block).sum(axis=1, keepdims=True)
-            yield distances
+            yield from np.column_stack([-2 * block, np.ones(len(block))]) @ self.vectors.T
 
-    def _least_by_patient(self, distances: Floats) -> Floats:
-        return np.minimum.reduceat(distances, self.starts[:-1], axis=1)
+    def _least_by_patient(self, vector: Floats, distances: Floats) -> Floats:
+        """Return the squared distance to each patient's nearest tile, from what `_distances` gave."""
+        least: Floats = np.minimum.reduceat(distances, self.starts[:-1]) + vector @ vector
+        return least
 
-    def _scores(self, least: Floats) -> Floats:
-        """High where a patient's nearest tile is near, and those of the next few patients are far."""
-        log_distances = np.log1p(np.maximum(least, 0)) / 2
+    def _rivalry(self, least: Floats) -> float:
+        """Return the part of every score that says how far the next few patients are."""
         # The same number of rivals must remain when the calibration leaves a patient out.
         rivals = min(_RIVALS, self.patients - 2)
-        nearest = np.sort(np.partition(log_distances, rivals, axis=1)[:, : rivals + 1], axis=1)
-        scores: Floats = _RIVALS_WEIGHT * nearest[:, 1:].mean(axis=1, keepdims=True) - log_distances
-        return scores
+        nearest = np.sort(np.partition(least, rivals)[: rivals + 1])
+        return _RIVALS_WEIGHT * float(_log_distance(nearest[1:]).mean())
 
-    def _overlapping(self, tile: int, among: slice) -> Integers:
-        corners, sizes = self.boxes[among, :2], self.boxes[among, 2:]
+    def _best_score(self, least: Floats) -> float:
+        return self._rivalry(least) - float(_log_distance(least.min()))
+
+    def _overlapping(self, tile: int, patient: int) -> Integers:
+        """Return the numbers of the patient's tiles that overlap one of them."""
+        first, end = self.starts[patient : patient + 2]
+        same: Integers = first + np.flatnonzero(self.references[first:end] == self.references[tile])
+        corners, sizes = self.boxes[same, :2], self.boxes[same, 2:]
         corner, size = self.boxes[tile, :2], self.boxes[tile, 2:]
-        overlap = ((corners < corner + size) & (corner < corners + sizes)).all(axis=1)
-        return np.flatnonzero(overlap & (self.references[among] == self.references[tile]))
+        return same[((corners < corner + size) & (corner < corners + sizes)).all(axis=1)]
+
+
+def _whitened(features: Floats, mapping: Floats) -> Floats:
+    vectors: Floats = features @ (mapping * _STEPS_IN_A_UNIT)
+    np.rint(vectors, out=vectors)
+    vectors /= _STEPS_IN_A_UNIT
+    return vectors
+
+
+def _log_distance(squared: Floats) -> Floats:
+    return np.log1p(np.maximum(squared, 0)) / 2
