@@ -19,6 +19,9 @@ from sgh_build.base.values import Model
 from sgh_build.pipeline.cache_store import BUNDLE, DIGESTS, FILES, RESULTS, UNREPEATABLE, Store
 from sgh_build.pipeline.driver import Driver
 
+STAMP_SUFFIX = ".built"
+"""Ends the name of the file by which a manifest's build is known to be unchanged."""
+
 _OWN_NAME = re.compile(rf"({UNREPEATABLE}|{BUNDLE})?[0-9a-f]{{64}}|{DIGESTS}|{re.escape(TEMPORARY_PREFIX)}.*")
 
 
@@ -90,6 +93,9 @@ def trim_cache(manifest: AnyPath, *, remove: Literal["unused", "all"] | None = "
     with _no_build_running(cache) if remove else ExitStack():
         notes = (note for note in cache.glob("*.uses") if (project.folder / note.stem).exists())
         used = {name for note in notes for name in _recorded_use(note)}
+        for stamp in cache.glob(f"*{STAMP_SUFFIX}") if remove == "all" else ():
+            if (project.folder / stamp.stem).exists():
+                stamp.unlink()  # so that the next build works everything out again
         sizes = {"in_use": 0, "unused": 0, "kept": 0, "freed": 0}
         for path, is_unrepeatable in _own_files(cache):
             is_used = path.relative_to(cache).as_posix() in used

@@ -10,6 +10,7 @@ from sgh_build.base.options import Options
 from sgh_build.commands import build as building
 from sgh_build.commands.build import unchanged
 from sgh_build.commands.build.unchanged import unchanged_lock
+from sgh_build.commands.cache import trim_cache
 from sgh_build.pipeline import library_versions
 from sgh_build.pipeline.cache_store import FILES, RESULTS
 from sgh_build.pipeline.context import Identify
@@ -145,3 +146,11 @@ def test_a_table_that_changes_during_a_build_is_built_next_time(stamped, monkeyp
         CHANGES["the stamp"](stamped.parent, None)
         building.build(stamped)
         assert current(stamped) is None
+
+
+def test_clearing_the_cache_makes_the_next_build_run(stamped):
+    assert current(stamped)
+    trim_cache(stamped, remove="unused")
+    assert current(stamped)
+    trim_cache(stamped, remove="all")
+    assert current(stamped) is None

@@ -96,13 +96,13 @@ def build(manifest: AnyPath, options: Options | None = None) -> BuildResult:
     study = load_study(Path(manifest))
     project = study.project
     gates_of(study.manifest)  # A mistake in the `gates` block should not wait for the end of the work.
-    check_output_folders(study)
     with caching_driver(project.cache, options, project) as driver, building_alone(project, options.progress):
-        finish_or_discard_staged(project)
-        keep_rejected_images(project)
         history, context = history_of(study), BuildContext(study, driver, KnownCopies.of(study))
         stamp, changed, set_aside = BuildStamp(context, driver, history), False, []
         if (lock := stamp.unchanged_lock()) is None:
+            check_output_folders(study)
+            finish_or_discard_staged(project)
+            keep_rejected_images(project)
             contents = _contents(context, history)
             check_output_folders(study)  # Again, since hours may have passed.
             published = publish(project, contents, driver)

@@ -18,6 +18,7 @@ from sgh_build.base.options import Options
 from sgh_build.base.project import Project
 from sgh_build.commands.build.contents import library_versions
 from sgh_build.commands.build.publishing import holds_outputs
+from sgh_build.commands.cache import STAMP_SUFFIX
 from sgh_build.parts.declaration import MODEL_LIBRARIES, Part
 from sgh_build.pipeline.caching_driver import CachingDriver, caching_driver
 from sgh_build.pipeline.checks.known_copies import KnownCopies
@@ -66,7 +67,7 @@ class BuildStamp:
         with suppress(SghError, OSError):  # The stages will meet the error too, and say more of it.
             saved = _stamp_file(project).read_bytes()
             data = read_bytes(project.settled_lock, limit=MAX_RECORD_BYTES)
-            if saved == self._text(digest_bytes(data)) and not project.staged_lock.exists():
+            if saved == self._text(digest_bytes(data)) and not project.staging.exists():
                 lock = parse_lock(data, str(project.settled_lock))
                 return lock if self._has_files_of(lock) and self._has_parts_of(lock) else None
         return None
@@ -114,4 +115,4 @@ def unchanged_lock(study: Study, options: Options) -> Lock | None:
 
 
 def _stamp_file(project: Project) -> Path:
-    return project.cache / f"{project.manifest.name}.built"
+    return project.cache / (project.manifest.name + STAMP_SUFFIX)

@@ -158,41 +158,48 @@ def _final_record(final: Provenance, steps: Mapping[str, Result]) -> dict[str, A
 def finals_from(tables: Sequence[RecordTable], steps: Mapping[str, Result]) -> list[Provenance]:
     """Undo `final_tables`, in the order of the slots. Raises `ValueError` if the tables do not fit."""
 
-    @cache  # Rounded values recur, and most of a lock's memory would otherwise go to these.
-    def reading(name: str, value: Any, missing: str | None) -> MetricReading:
-        instrument = name.partition(": ")[2]
-        return MetricReading(value=value, origin="measured", instrument=instrument, missing=missing)
-
-    def final(record: dict[str, Any]) -> Provenance:
-        def step(name: str) -> Result:
-            return _step(steps, name.replace(": ", f" {record.get('id')}: ", 1))
-
-        @cache
-        def measured(name: str) -> MeasuredValues:
-            if found := _measured(step(name)):
-                return found
-            raise ValueError(f"the step '{name}' of {record.get('id')} holds no values")
-
-        def value(metric: str, name: str) -> MetricReading:
-            found = measured(name)
-            if metric not in found.values:
-                raise ValueError(f"the step '{name}' of {record.get('id')} does not give {metric}")
-            return reading(name, found.values[metric], found.missing.get(metric))
-
-        readers: dict[str, Callable[[str, str], object]] = {
-            "values": value,
-            "details": lambda _, name: measured(name).details,
-            "screens": lambda _, name: step(name),
-        }
-        from_steps = {
-            key: {name: read(name, own) if isinstance(own, str) else own for name, own in record[key].items()}
-            for key, read in readers.items()
-            if isinstance(record.get(key), dict)
-        }
-        return Provenance.model_validate(record | from_steps)
-
-    finals = (final(record) for table in tables for _, record in table.records())
+    # Rounded values recur, and most of a lock's memory would otherwise go to their readings.
+    readings: dict[tuple[str, str, str | None], MetricReading] = {}
+    finals = (_final(record, steps, readings) for table in tables for _, record in table.records())
     return sorted(finals, key=lambda final: final.slot)
+
+
+def _final(
+    record: dict[str, Any],
+    steps: Mapping[str, Result],
+    readings: dict[tuple[str, str, str | None], MetricReading],
+) -> Provenance:
+    found: dict[str, MeasuredValues] = {}
+
+    def step(name: str) -> Result:
+        return _step(steps, name.replace(": ", f" {record.get('id')}: ", 1))
+
+    def measured(name: str) -> MeasuredValues:
+        if (result := _measured(step(name))) is None:
+            raise ValueError(f"the step '{name}' of {record.get('id')} holds no values")
+        return found.setdefault(name, result)
+
+    def reading(metric: str, name: str) -> MetricReading:
+        result = found.get(name) or measured(name)
+        if metric not in result.values:
+            raise ValueError(f"the step '{name}' of {record.get('id')} does not give {metric}")
+        value, missing = result.values[metric], result.missing.get(metric)
+        if (key := (name, str(value), missing)) not in readings:  # Text is quicker to hash than a decimal.
+            part = name.partition(": ")[2]
+            readings[key] = MetricReading(value=value, origin="measured", instrument=part, missing=missing)
+        return readings[key]
+
+    readers: dict[str, Callable[[str, str], object]] = {
+        "values": reading,
+        "details": lambda _, name: measured(name).details,
+        "screens": lambda _, name: step(name),
+    }
+    from_steps = {
+        key: {name: read(name, own) if isinstance(own, str) else own for name, own in record[key].items()}
+        for key, read in readers.items()
+        if isinstance(record.get(key), dict)
+    }
+    return Provenance.model_validate(record | from_steps)
 
 
 def _is_same(one: BaseModel, other: BaseModel | None) -> bool:

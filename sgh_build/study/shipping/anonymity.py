@@ -58,6 +58,7 @@ _FRACTION = re.compile(r"[+-]?\d{0,4}\.(?!0*$)\d+([eE][+-]?\d+)?")
 _PERSONAL_COLUMN = re.compile(
     r" (patient|slide|donor|case|specimen|accession|mrn)s?(id)? (id |no |number )?$"
 )
+_LONG_NUMBER = re.compile("[0-9]{3,}")
 _FINDINGS_SHOWN = 5
 
 
@@ -139,7 +140,8 @@ def _leaks_in(
     identifiers: Iterable[tuple[str, IdentifierKind]],
     ordinary: Collection[str],
 ) -> Iterator[str]:
-    sought = _Sought(identifiers)
+    places = list(places)
+    sought = _Sought(_without_absent_numbers(identifiers, places))
     by_key: dict[str, dict[str, None]] = {}
     for place in places:
         by_key.setdefault(place.key, {}).update(dict.fromkeys(_identifiers_in(place, sought, ordinary)))
@@ -148,6 +150,16 @@ def _leaks_in(
         yield from (f"{key} holds {what}." for what in shown)
         if rest:
             yield f"{rest} in {key}."
+
+
+def _without_absent_numbers(
+    identifiers: Iterable[tuple[str, IdentifierKind]], places: Iterable[_ShippedText]
+) -> Iterator[tuple[str, IdentifierKind]]:
+    """Drop identifiers with a number that no place holds. That spares splitting a data set's into words."""
+    words = {word for place in places for word in _words(place.text).split()}
+    for text, kind in identifiers:
+        if not (text.isascii() and (number := _LONG_NUMBER.search(text)) and number[0] not in words):
+            yield text, kind
 
 
 class _Sought:
