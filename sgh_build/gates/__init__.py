@@ -1,6 +1,7 @@
 """The human gates: what people are asked, what they signed, and what is still open.
 
-To audit how a gate comes to count as signed, read `statement`, `verification`, `state` and `rejections`.
+To audit how a gate comes to count as signed, read `statement`, `verification`, `state` and `rejections`, and
+for a sample `sampling` and `bound`.
 
 Formats and values:
 
@@ -16,6 +17,9 @@ Decisions, which use no project file, clock or other program:
 - `requests`: the questions that a build asks.
 - `findings`: the facts that a signature binds. `evidence`: what a signer is shown beside them.
 - `rejections`: what a rejection blocks, what lifts it, and the swaps that replace a rejected image.
+- `close_calls`: the finals that no sample may stand for.
+- `draws`: how a draw names and orders its images. `bound`: what a sample shows of the rest.
+- `sampling`: which finals a gate with a sample asks about.
 - `state`: which approvals count, and so whether each gate is signed and how the images were reviewed.
 - `release`: which approvals outsiders are shown.
 - `offers`: the statement that a signer fills in for each question.
