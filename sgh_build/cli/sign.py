@@ -208,7 +208,7 @@ def _show_package(session: "SigningSession", state: "RequestState", folder: Path
     heading(f"These files will ship. Open them in {folder}")
     for subject in state.request.claim.subject:
         say(f"  {subject.digest.sha256[:16]}  {subject.name}")
-    if session.report.review:
+    if session.lock.card:
         say(f"Read the card, which the recipient reads first: {next(folder.rglob(CARD_PAGE))}")
     if session.gate.name == AUTHORITY:
         print_list("Signed so far", list(describe_record(session.report, session.ledger)))
