@@ -303,3 +303,20 @@ def test_the_quick_decoder_takes_nothing_that_another_could_read_differently():
         [header, end],
     ]
     assert [canonical_pixels(chunks, Raster.of(RGB)) for chunks in others] == [None] * len(others)
+
+
+def with_chunk(data, kind, body):
+    """The PNG with one more chunk after its header."""
+    chunk = len(body).to_bytes(4) + kind + body + zlib.crc32(kind + body).to_bytes(4)
+    return data[:33] + chunk + data[33:]
+
+
+def test_our_own_png_is_read_as_any_other_whatever_was_added_to_it():
+    rgb = np.random.default_rng(0).integers(256, size=(37, 21, 3), dtype=np.uint8)
+    data = encode_png(rgb, 0.5)
+    for same in (data, data + b"trailing"):
+        assert np.array_equal(decode(same).rgb, rgb)
+        assert decode(same).rgb.flags.c_contiguous
+    keyed = decode(with_chunk(data, b"tRNS", rgb[0, 0].astype(">u2").tobytes()))
+    assert keyed.rgb[0, 0].tolist() == [255, 255, 255]
+    assert np.array_equal(keyed.rgb[1:], rgb[1:])

@@ -136,8 +136,7 @@ def canonical_pixels(chunks: list[tuple[str, bytes]], raster: Raster) -> Pixels 
         return None
     if size != filtered.size or (filtered[:, 0] != _FILTER_UP).any():
         return None
-    _sum_down(filtered)
-    rows = filtered[:, 1:]
+    rows = _unfiltered(filtered)
     return rows.reshape(raster.height, raster.width, 3) if raster.channels == 3 else rows
 
 
@@ -161,12 +160,17 @@ def _compressed(rows: Pixels) -> bytes:
     return bytes(imagecodecs.deflate_encode(filtered.tobytes(), level=1))
 
 
-def _sum_down(rows: Pixels) -> None:
-    """Undo the filter in place: within each band of rows, then across bands. `np.cumsum` is far slower."""
+def _unfiltered(filtered: Pixels) -> Pixels:
+    """Sum the rows downward and close them up over their filter bytes, in the same memory.
+
+    It sums within each band of rows, and then across bands. `np.cumsum` is far slower.
+    """
     for row in range(1, _BAND_ROWS):
-        rows[row::_BAND_ROWS] += rows[row - 1 : -1 : _BAND_ROWS]
-    for top in range(_BAND_ROWS, len(rows), _BAND_ROWS):
-        rows[top : top + _BAND_ROWS] += rows[top - 1]
+        filtered[row::_BAND_ROWS] += filtered[row - 1 : -1 : _BAND_ROWS]
+    rows = filtered.reshape(-1)[: -len(filtered)].reshape(len(filtered), -1)
+    for top in range(0, len(rows), _BAND_ROWS):
+        rows[top : top + _BAND_ROWS] = filtered[top : top + _BAND_ROWS, 1:] + (rows[top - 1] if top else 0)
+    return rows
 
 
 def _crc(kind: bytes, body: bytes) -> bytes:
