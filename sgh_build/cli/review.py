@@ -1,12 +1,19 @@
 """`review`: writing the page that a signer opens in a browser, or a blind test."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from sgh_build.base.options import Options
-from sgh_build.base.text import counted, first_and_rest
+from sgh_build.base.text import counted, first_and_rest, listed
 from sgh_build.cli.common import command_line, json_option, manifest_argument, print_json, say, with_options
+
+if TYPE_CHECKING:
+    from sgh_build.review.writing import ReviewResult
+
+_LONG_REVIEW = 1000
+"""For more images, the folder and the answers grow too large for most e-mail."""
 
 
 @click.command()
@@ -20,6 +27,19 @@ from sgh_build.cli.common import command_line, json_option, manifest_argument, p
     help="The folder to write.",
 )
 @click.option("--gate", "gates", multiple=True, help="Ask only this gate's question. Repeat it.")
+@click.option(
+    "--slot",
+    "slots",
+    multiple=True,
+    type=int,
+    help="Ask only about this final, even if it is signed. Repeat it.",
+)
+@click.option(
+    "--batch",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Split the review into folders of up to N images, which are sent and signed apart.",
+)
 @click.option("--blind", is_flag=True, help="Write a test that mixes finals with real crops instead.")
 @click.option(
     "--answer",
@@ -35,6 +55,8 @@ def review(
     manifest: Path,
     output: Path,
     gates: tuple[str, ...],
+    slots: tuple[int, ...],
+    batch: int | None,
     blind: bool,
     answers: tuple[tuple[str, str], ...],
     as_json: bool,
@@ -45,37 +67,50 @@ def review(
     The folder holds real patients' fields beside each image that has an open question. The signer sends
     back one file, for `gates import`.
     """
-    if blind and gates:
-        raise click.UsageError("A blind test asks no gate's question. Leave out --gate.")
+    if blind and (gates or slots or batch):
+        raise click.UsageError("A blind test asks no gate's question. Leave out --gate, --slot and --batch.")
     if answers and not blind:
         raise click.UsageError("--answer is for the blind test. Add --blind, or leave it out.")
     if blind:
         _write_blind_test(manifest, output, dict(answers), as_json, options)
     else:
-        _write_page(manifest, output, gates, as_json, options)
+        from sgh_build.review.writing import write_review
+
+        _report_page(
+            manifest, write_review(manifest, output, options, gates=gates, slots=slots, batch=batch), as_json
+        )
 
 
-def _write_page(
-    manifest: Path, output: Path, gates: tuple[str, ...], as_json: bool, options: Options
-) -> None:
-    from sgh_build.review.writing import write_review
-
-    written = write_review(manifest, output, options, gates=gates)
+def _report_page(manifest: Path, written: "ReviewResult", as_json: bool) -> None:
     if as_json:
         print_json(written)
         return
+    if written.draws:
+        say(f"Wrote {written.page}, which holds no image.")
+        say(f"On it, a signer draws the sample for {listed(written.draws)}.")
+        _say_how_to_send(manifest)
+        say("Then run this command again, for the images that were drawn.")
+        return
     questions = counted(written.open_questions, "open question")
-    say(f"Wrote {written.page}: {counted(written.images, 'image')}, {questions}.")
+    batches = (
+        f"{counted(len(written.batches), 'batch', 'batches')} in {Path(written.page).parents[1]}"
+        if written.batches
+        else ""
+    )
+    say(f"Wrote {batches or written.page}: {counted(written.images, 'image')}, {questions}.")
     for gate, reasons in written.not_ready.items():
         [first], rest = first_and_rest(reasons, 1)
         say(f"{gate} cannot be signed on this page: {first} {rest}".rstrip())
     if not written.images:
-        say("It asks nothing yet, so there is nothing to send.")
+        nothing = "It asks nothing yet" if written.not_ready else "Every question is signed"
+        say(f"{nothing}, so there is nothing to send.")
         return
     say(written.warning, "bold")
     if not written.open_questions:
         say("No question on it is open. Send it only to a signer who wants to change an answer.")
-    _say_how_to_send(manifest)
+    if written.images > _LONG_REVIEW and not batches:
+        say("That is much for one sitting. Split it with --batch 500, or give the gates a `sample`.")
+    _say_how_to_send(manifest, "each batch's folder" if batches else "the folder")
 
 
 def _write_blind_test(
@@ -97,6 +132,6 @@ def _write_blind_test(
     _say_how_to_send(manifest)
 
 
-def _say_how_to_send(manifest: Path) -> None:
+def _say_how_to_send(manifest: Path, what: str = "the folder") -> None:
     importing = command_line("gates", "import", manifest, "FILE")
-    say(f"Zip the folder and send it. When a file comes back: {importing}")
+    say(f"Zip {what} and send it. When a file comes back: {importing}")

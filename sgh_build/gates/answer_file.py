@@ -14,8 +14,9 @@ from sgh_build.gates.result import Note
 from sgh_build.gates.statement import Draft, SignedDraft, SignedSitting
 from sgh_build.study.records.lock import parse_record
 
-MAX_BYTES = 32 * MIB
-MAX_STATEMENTS = 10_000
+MAX_BYTES = 320 * MIB
+MAX_STATEMENTS = 100_000
+"""Enough for 20,000 finals at five gates."""
 
 _ED25519_KEY = r"^ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI[A-Za-z0-9+/]{43}$"
 

@@ -117,7 +117,7 @@ def gate_evidence(scores: Sequence[BlindScore], finals: Collection[str]) -> Iter
         if len(untested) < len(finals):
             yield from result.summary
             if untested:
-                yield f"That test was made before {counted(len(untested), 'present image')} came in."
+                yield f"That test did not include {counted(len(untested), 'present image')}."
 
 
 def final_evidence(scores: Sequence[BlindScore], pixels: str) -> Iterator[str]:

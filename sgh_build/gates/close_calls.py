@@ -33,11 +33,12 @@ def _reasons(final: Provenance) -> Iterator[str]:
         if name in IMAGE_CHECKS and result.outcome in ("failed", "allowed")
     ]
     yield from (f"It fails the check '{name}'." for name in past)
-    near = [] if past else [name for name, screen in final.screens.items() if _is_near(name, screen)]
+    near = [] if past else [name for name, screen in final.screens.items() if is_near(name, screen)]
     yield from (f"It came near the line of the screen '{name}'." for name in near)
 
 
-def _is_near(name: str, screen: ScreenRecord) -> bool:
+def is_near(name: str, screen: ScreenRecord) -> bool:
+    """Return whether the screen of this name found something, or came near its line."""
     if name == LIKENESS.name:  # It decides no check.
         return False
     if screen.matches:  # A hit that was not confirmed.

@@ -53,7 +53,7 @@ def fitted(rgb: Pixels, side: int) -> Pixels:
 
 def side_by_side(first: Pixels, first_box: Box, second: Pixels, second_box: Box, turn: int) -> Pixels:
     """Return the two boxes beside each other at one height, the second turned to match the first."""
-    left, right = _framed(first, first_box), turned(_framed(second, second_box), turn)
+    left, right = framed(first, first_box), turned(framed(second, second_box), turn)
     zoom = max(1, _PANEL_PX // max(left.shape[:2]))
     left, right = (place.repeat(zoom, axis=0).repeat(zoom, axis=1) for place in (left, right))
     left = fitted(left, _PANEL_PX)
@@ -62,7 +62,7 @@ def side_by_side(first: Pixels, first_box: Box, second: Pixels, second_box: Box,
     return np.hstack([left, gap, resize(right, min(width, 2 * _PANEL_PX), len(left))])
 
 
-def _framed(rgb: Pixels, box: Box) -> Pixels:
+def framed(rgb: Pixels, box: Box) -> Pixels:
     """Return a box's pixels, framed in their surroundings if it is small. Outside the image is white."""
     x, y, width, height = box
     # An audit reads boxes from an untrusted lock, so their size is held to what the image could give.

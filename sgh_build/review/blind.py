@@ -8,7 +8,8 @@ kinds: a category goes by its name, which real fields have too, and never by the
 import io
 import random
 import secrets
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,7 +31,10 @@ from sgh_build.review.page_data import AnyPage, is_copy
 from sgh_build.review.pixels import PagePixels, open_pixels
 from sgh_build.study.manifest import Manifest
 from sgh_build.study.manifest.reading import unknown_name_message
+from sgh_build.study.records.provenance import Provenance
 
+MAX_FINALS = 100
+"""With as many real fields, about what a reader gets through in an hour."""
 CROP_PX = 1024
 _PLACES_TRIED = 10
 _MIN_TISSUE_SHARE = 0.1
@@ -92,7 +96,7 @@ def write_blind_test(
     """Write a folder that asks of each crop: real or synthetic, and which category?
 
     Each final gives one crop, and so does one held-out field of its category, as long as there are enough.
-    The right answers go into the project's `private/`.
+    Of more than 100 finals, 100 are drawn at random. The right answers go into the project's `private/`.
 
     Parameters
     ----------
@@ -101,7 +105,7 @@ def write_blind_test(
     output : str or os.PathLike
         The folder to write. It replaces an earlier review or test, and nothing else.
     options : Options, optional
-        How the references are read.
+        Where progress is reported.
     answers : mapping of str to str, optional
         The words to show for any category whose name a reader would not understand.
 
@@ -118,37 +122,42 @@ def write_blind_test(
     CheckFailed
         If a final is a copy of a real field, or a file changed after the build.
     """
-    with open_pixels(Path(manifest), options or Options()) as sources:
-        project, parsed = sources.study.project, sources.lock.manifest
-        offered = _category_words(parsed, answers or {})
-        _refuse_copies(sources)
-        fields = dict(_real_fields(sources))
-        sizes = [
-            (parsed.canvas.height, parsed.canvas.width),
-            *(sources.real(field).shape[:2] for field in fields),
-        ]
-        height, width = (min(CROP_PX, *sides) for sides in zip(*sizes, strict=True))
-        with new_folder(project, Path(output), PATIENTS) as folder:
-            # All are cut before any is written, so that the files' times say nothing of their sources.
-            crops = list(_crops(sources, fields, width, height))
-            _RANDOM.shuffle(crops)
-            page = BlindPage(
-                test=secrets.token_hex(8),
-                um_per_px=parsed.canvas.um_per_px,
-                categories=list(offered.values()),
-                pictures=[
-                    folder.add(f"images/{number:04}.png", _uncompressed_png(crop.rgb))
-                    for number, crop in enumerate(crops, start=1)
-                ],
-            )
-            folder.add(PAGE, page_html("Real or synthetic?", page, BLIND_SCRIPTS, PATIENTS))
-            key = BlindKey(
-                test=page.test,
-                project=parsed.name,
-                categories=list(parsed.categories),
-                truths=[crop.truth for crop in crops],
-            )
-            key_file = save_blind_key(project, key)
+    sources, options = open_pixels(Path(manifest)), options or Options()
+    project, parsed = sources.study.project, sources.lock.manifest
+    offered = _category_words(parsed, answers or {})
+    _refuse_copies(sources)
+    finals = _RANDOM.sample(sources.lock.finals, min(MAX_FINALS, len(sources.lock.finals)))
+    fields = dict(_real_fields(sources, finals))
+    sizes = [
+        (parsed.canvas.height, parsed.canvas.width),
+        *(sources.real(field).shape[:2] for field in fields),
+    ]
+    height, width = (min(CROP_PX, *sides) for sides in zip(*sizes, strict=True))
+    with new_folder(project, Path(output), PATIENTS) as folder:
+        # All are cut before any is written, so that the files' times say nothing of their sources.
+        crops = []
+        for crop in _crops(sources, finals, fields, width, height):
+            crops.append(crop)
+            if options.progress:
+                options.progress("Cutting crops", len(crops), len(finals) + len(fields))
+        _RANDOM.shuffle(crops)
+        page = BlindPage(
+            test=secrets.token_hex(8),
+            um_per_px=parsed.canvas.um_per_px,
+            categories=list(offered.values()),
+            pictures=[
+                folder.add(f"images/{number:04}.png", _uncompressed_png(crop.rgb))
+                for number, crop in enumerate(crops, start=1)
+            ],
+        )
+        folder.add(PAGE, page_html("Real or synthetic?", page, BLIND_SCRIPTS, PATIENTS))
+        key = BlindKey(
+            test=page.test,
+            project=parsed.name,
+            categories=list(parsed.categories),
+            truths=[crop.truth for crop in crops],
+        )
+        key_file = save_blind_key(project, key)
     return BlindTest(
         page=str(Path(output, PAGE)),
         key=str(key_file),
@@ -177,24 +186,25 @@ def _refuse_copies(sources: PagePixels) -> None:
         )
 
 
-def _real_fields(sources: PagePixels) -> Iterator[tuple[str, str]]:
+def _real_fields(sources: PagePixels, finals: Sequence[Provenance]) -> Iterator[tuple[str, str]]:
     """Yield the id and category of each chosen real field.
 
     No field is used twice, since two crops that overlap would stand out.
     """
-    categories = sources.lock.manifest.categories
-    if missing := [name for name in categories if not sources.heldout(name)]:
+    if missing := [name for name, heldout in sources.heldout.items() if not heldout]:
         raise BadInput(
             f"A blind test needs real fields of every category, and no held-out reference with a file is of "
             f"{', '.join(missing)}. Add some to the references, and build again."
         )
-    for name in categories:
-        heldout, finals = sources.heldout(name), sum(final.category == name for final in sources.lock.finals)
-        yield from ((field, name) for field in _RANDOM.sample(heldout, min(finals, len(heldout))))
+    for name, count in Counter(final.category for final in finals).items():
+        heldout = sources.heldout[name]
+        yield from ((field, name) for field in _RANDOM.sample(heldout, min(count, len(heldout))))
 
 
-def _crops(sources: PagePixels, fields: dict[str, str], width: int, height: int) -> Iterator[_Crop]:
-    for final in sources.lock.finals:
+def _crops(
+    sources: PagePixels, finals: Sequence[Provenance], fields: dict[str, str], width: int, height: int
+) -> Iterator[_Crop]:
+    for final in finals:
         truth = BlindTruth(origin="synthetic", category=final.category, source=final.image.pixel_sha256)
         yield _Crop(truth, crop_of(sources.final(final), width, height))
     for name, category in fields.items():

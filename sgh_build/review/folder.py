@@ -11,7 +11,7 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from sgh_build.base.files.writing import OutputFolder, output_folder
+from sgh_build.base.files.writing import GITIGNORE, OutputFolder, output_folder
 from sgh_build.base.project import Project
 from sgh_build.base.text import RIGHT_TO_LEFT
 from sgh_build.review.page_data import AnyPage
@@ -19,15 +19,17 @@ from sgh_build.review.page_data import AnyPage
 PAGE = "index.html"
 
 _HOW_TO_OPEN = f"Unzip this whole folder, then open {PAGE} in a web browser. It needs no internet."
+_HOW_TO_SEND_BATCHES = f"Each batch folder is a review of its own. Open the {PAGE} inside it."
 
 _HERE = Path(__file__).parent
 
 _SHARED_SCRIPTS = ("dom", "storage", "places", "shortcuts", "viewer")
 REVIEW_SCRIPTS = (
     *_SHARED_SCRIPTS,
-    *("ssh", "keyring", "signers", "statement", "signed", "answers", "answer-file"),
-    *("reply", "question", "stage", "plot", "evidence"),
-    *("start-step", "images-step", "package-step", "key-form", "send-section", "sign-step", "review"),
+    *("ssh", "keyring", "signers", "statement", "details", "signed", "answers", "answer-file"),
+    *("reply", "question", "stage", "plot", "evidence", "sight", "tile", "sheet-step"),
+    *("start-step", "images-step", "package-step", "key-form", "send-section", "sign-step"),
+    *("draw-step", "review"),
 )
 BLIND_SCRIPTS = (*_SHARED_SCRIPTS, "blind")
 
@@ -74,8 +76,24 @@ def _csp_hash(text: str) -> str:
 
 
 @contextmanager
-def new_folder(project: Project, output: Path, warning: str) -> Iterator[OutputFolder]:
+def new_folder(
+    project: Project, output: Path, warning: str, *, has_batches: bool = False
+) -> Iterator[OutputFolder]:
     """Yield a review folder to fill, which already holds a note on how to open it."""
     with output_folder(project, output, "review") as folder:
-        folder.add("READ ME FIRST.txt", f"{_HOW_TO_OPEN}\n\n{warning}\n".encode())
+        _add_note(folder, _HOW_TO_SEND_BATCHES if has_batches else _HOW_TO_OPEN, warning)
         yield folder
+
+
+@contextmanager
+def batch_folder(review: OutputFolder, name: str, warning: str) -> Iterator[OutputFolder]:
+    """Yield a folder inside a review that can be sent by itself, and stays out of git wherever it goes."""
+    folder = OutputFolder(review.path / name)
+    folder.add(GITIGNORE, b"*\n")
+    _add_note(folder, _HOW_TO_OPEN, warning)
+    yield folder
+    review.digests |= {f"{name}/{file}": digest for file, digest in folder.digests.items()}
+
+
+def _add_note(folder: OutputFolder, advice: str, warning: str) -> None:
+    folder.add("READ ME FIRST.txt", f"{advice}\n\n{warning}\n".encode())

@@ -1,32 +1,41 @@
-"""The pixels that a page shows, each checked against the lock as it is read."""
+"""The pixels that a page shows, each checked against the lock as it is read.
+
+Only the references that a page shows are opened, since a study may have 100,000.
+"""
 
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
 from sgh_build.base.errors import BadInput, CheckFailed
-from sgh_build.base.files.checksums import digest_bytes
+from sgh_build.base.files.checksums import digest_bytes, digest_file
 from sgh_build.base.files.images import MAX_BYTES, decode_image, decode_mask, read_label_map
 from sgh_build.base.files.png import pixel_digest
 from sgh_build.base.files.reading import read_bytes
 from sgh_build.base.files.tables import InputTable, read_table
-from sgh_build.base.options import Options
 from sgh_build.base.project import REAL, Project
-from sgh_build.commands.verify.integrity import current_lock
+from sgh_build.commands.verify.integrity import changes_since
 from sgh_build.gates.rejected_images import read_pixels, rejected_image
-from sgh_build.parts.interfaces import LabelMap, Rgb
-from sgh_build.pipeline.caching_driver import caching_driver
-from sgh_build.pipeline.context import BuildContext
-from sgh_build.pipeline.stages.inputs import ImageSet
+from sgh_build.parts.field_names import split_name
+from sgh_build.parts.interfaces import Box, LabelMap, Rgb
+from sgh_build.pipeline.images import ImageFile, StudyImage
+from sgh_build.pipeline.steps import About
+from sgh_build.pipeline.whole_slides import OTHER_FILES, WholeSlide, companions_of
+from sgh_build.slides.whole import CELL_PX
 from sgh_build.study.loading import Study, heldout_references, load_study
-from sgh_build.study.records.lock import Lock
+from sgh_build.study.records.lock import Lock, read_lock
 from sgh_build.study.records.provenance import FinalMask, Provenance
-from sgh_build.study.records.step_results import GeneratedImage
+from sgh_build.study.records.step_results import (
+    GeneratedImage,
+    ImageInfo,
+    MatchRecord,
+    MeasuredValues,
+    SlideInfo,
+)
 
 _HELDOUT = "selection/heldout.csv"
 
@@ -37,7 +46,7 @@ class PagePixels:
 
     study: Study
     lock: Lock
-    image_set: ImageSet
+    _unchanged: set[str] = field(default_factory=set)
 
     def built(self, name: str) -> bytes:
         """Return a file of the build folder. Raise `CheckFailed` if it changed after the build."""
@@ -76,16 +85,30 @@ class PagePixels:
         return rgb
 
     def real(self, reference: str) -> Rgb:
-        """Return a reference's pixels, at the canvas's scale."""
-        return self.image_set.references[reference].image.pixels()
+        """Return a reference's pixels at the canvas's scale. A piece of a whole slide stands for it."""
+        name, box = (reference, None) if reference in self.study.references else split_name(reference)
+        if box is None and (pieces := self._pieces(name)) != [name]:
+            box = split_name(pieces[0])[1] if pieces else (0, 0, CELL_PX, CELL_PX)
+        return replace(self._checked(name), box=box).pixels()
 
-    def heldout(self, category: str) -> list[str]:
-        """Return the ids of a category's held-out references that have a file."""
-        return [
-            reference.id
-            for reference in heldout_references(self.study)
-            if reference.category == category and reference.file
-        ]
+    def real_place(self, match: MatchRecord) -> tuple[Rgb, Box]:
+        """Return pixels that show a match's real place, and the place in them."""
+        if match.slide_box is None:
+            return self.real(match.reference), match.reference_box
+        return self._checked(match.reference).around(match)
+
+    def has_file(self, reference: str) -> bool:
+        row = self.study.references.get(reference)
+        return bool(row and row.file)
+
+    @cached_property
+    def heldout(self) -> dict[str, list[str]]:
+        """By category, the held-out references that have a file, with its pieces in place of a slide."""
+        found: dict[str, list[str]] = {category: [] for category in self.lock.manifest.categories}
+        for reference in heldout_references(self.study):
+            if reference.file:
+                found[reference.category] += self._pieces(reference.id)
+        return found
 
     def heldout_values(self) -> InputTable:
         self.built(_HELDOUT)
@@ -94,47 +117,76 @@ class PagePixels:
     def label_map(self, final: Provenance) -> LabelMap | None:
         """Return the label map that a final was made from, if it has one."""
         if name := self.study.candidates[final.id].label_map:
-            drawing = self.image_set.context.files([name])[name]
-            if drawing is None or drawing.sha256 != self.lock.inputs.files.get(name):
-                raise _changed(name)
-            return drawing.labels()
-        for made in self.lock.steps.values():
-            if (
-                isinstance(made, GeneratedImage)
-                and made.label_map
-                and made.image.file_sha256 == final.source.file_sha256
-            ):
-                name = next(
-                    file for file, digest in self.lock.outputs.items() if digest == made.label_map.file_sha256
-                )
-                self.built(name)
-                return read_label_map(self.study.project.build / name)
+            self._check_input(name)
+            return read_label_map(self.study.path(name))
+        if name := self._generated_label_maps.get(final.source.file_sha256, ""):
+            self.built(name)
+            return read_label_map(self.study.project.build / name)
         return None
 
+    @cached_property
+    def _generated_label_maps(self) -> dict[str, str]:
+        """Their names in the build, by the digest of the image that was made from each."""
+        names = {digest: name for name, digest in self.lock.outputs.items()}
+        return {
+            made.image.file_sha256: names[made.label_map.file_sha256]
+            for made in self.lock.steps.values()
+            if isinstance(made, GeneratedImage) and made.label_map and made.label_map.file_sha256 in names
+        }
 
-@contextmanager
-def open_pixels(manifest: Path, options: Options) -> Iterator[PagePixels]:
-    """Open a project's current build. Raise if there is none, or if its references have changed."""
-    project = Project(manifest)
-    lock = current_lock(project)
-    if lock is None:
-        raise BadInput(f"There is no current build to review. Run: {_build_command(project)}")
-    study = load_study(manifest)
-    with caching_driver(project.cache, options, project) as driver:
-        image_set = ImageSet(BuildContext(study, driver))
-        image_set.screening_library()
-        if changed := [
+    def _slide(self, reference: str) -> SlideInfo | None:
+        found = self.lock.steps.get(f"reference {reference}: tissue map")
+        return found if isinstance(found, SlideInfo) else None
+
+    def _pieces(self, reference: str) -> list[str]:
+        """Name a slide's pieces of the canvas's size, without opening it. An image is its own only piece."""
+        if (info := self._slide(reference)) is None:
+            return [reference]
+        canvas = self.lock.manifest.canvas
+        whole = StudyImage.of(About("reference", reference), "", self._image(reference), info)
+        return [piece.id for piece in WholeSlide(whole, info).pieces(canvas.width, canvas.height)]
+
+    def _file_name(self, reference: str) -> str:
+        row = self.study.references.get(reference)
+        return row.file if row else reference  # An image without a row goes by its path.
+
+    def _image(self, reference: str) -> ImageFile:
+        row, name = self.study.references.get(reference), self._file_name(reference)
+        found = self._slide(reference) or self.lock.steps.get(f"reference {reference}: pixels")
+        stated = found.um_per_px if isinstance(found, ImageInfo | SlideInfo) else None
+        scale, canvas = (row and row.um_per_px) or stated, self.lock.manifest.canvas
+        rescaling = (scale, canvas.um_per_px) if scale and not canvas.has_scale(scale) else None
+        return ImageFile(self.study.path(name), self.lock.inputs.files.get(name) or "", rescaling)
+
+    def _checked(self, reference: str) -> ImageFile:
+        name, others = (
+            self._file_name(reference),
+            self.lock.steps.get(f"reference {reference}: {OTHER_FILES}"),
+        )
+        for file in (name, *(companions_of(name, others) if isinstance(others, MeasuredValues) else ())):
+            self._check_input(file)
+        return self._image(reference)
+
+    def _check_input(self, name: str) -> None:
+        if name not in self._unchanged and digest_file(self.study.path(name)) != self.lock.inputs.files.get(
             name
-            for name, digest in image_set.context.input_files.items()
-            if lock.inputs.files.get(name) != digest
-        ]:
-            raise _changed(*changed)
-        yield PagePixels(study, lock, image_set)
+        ):
+            raise _changed(name)
+        self._unchanged.add(name)
+
+
+def open_pixels(manifest: Path) -> PagePixels:
+    """Open a project's current build. Raise `BadInput` if there is none."""
+    project = Project(manifest)
+    study, lock = load_study(manifest), read_lock(project) if project.lock.exists() else None
+    if lock is None or any(changes_since(lock, study)):
+        raise BadInput(f"There is no current build to review. Run: {_build_command(project)}")
+    return PagePixels(study, lock)
 
 
 def _build_command(project: Project) -> str:
     return shlex.join(["sgh-build", "build", str(project.manifest)])
 
 
-def _changed(*names: str) -> CheckFailed:
-    return CheckFailed(*(f"{name}: it changed after the build. Build again." for name in names))
+def _changed(name: str) -> CheckFailed:
+    return CheckFailed(f"{name}: it changed after the build. Build again.")

@@ -1,6 +1,7 @@
 """A signer at the review page, with a throwaway key."""
 
 import base64
+import gzip
 import hashlib
 import io
 import json
@@ -16,6 +17,8 @@ IMAGE_GATES = ("clinical-review", "disease-truth", "target-scale-fidelity", "man
 APPROVE, REJECT = "Control+Enter", "Control+Shift+Enter"
 NEXT, BACK, ABOVE = "Shift+ArrowRight", "Shift+ArrowLeft", "Shift+ArrowUp"
 
+_PAGE_DOWN = """() => scrollY + innerHeight + 1 >= document.documentElement.scrollHeight
+    ? scrollTo(0, 0) : scrollBy(0, innerHeight - 140)"""
 _SCREENSHOT_STYLE = base64.b64encode(hashlib.sha256(b"body {}").digest()).decode()
 """Playwright adds this style for a screenshot in Firefox, and the page's policy refuses it by its digest."""
 
@@ -28,8 +31,21 @@ def write_page(manifest, *options, name="page"):
 
 
 def page_data(folder):
+    """The page's data, with its packed parts where the page itself puts them."""
     html = (folder / "index.html").read_text(encoding="utf-8")
-    return json.loads(re.search(r'id="data">(.*?)</script>', html, re.DOTALL)[1])
+    data = json.loads(re.search(r'id="data">(.*?)</script>', html, re.DOTALL)[1])
+
+    def unpacked(text):
+        return json.loads(gzip.decompress(base64.b64decode(text)))
+
+    if "packs" in data:
+        details = {int(slot): own for pack in data["packs"] for slot, own in unpacked(pack)["finals"].items()}
+        data["package"] = details[None] = data["package"] and unpacked(data["package"])
+        for final in data["finals"]:
+            final |= details.get(final["slot"], {})
+        for question in data["questions"]:
+            question |= details[question["standing"]["slot"]]["questions"][question["gate"]]
+    return data
 
 
 def list_key(manifest, file, *gates, name=NAME):
@@ -124,15 +140,34 @@ class Signer:
         for pane in self.page.locator(".pane").all():
             pane.locator(f".zoom-label:text-is('{label}')").wait_for()
 
-    def screen(self, pane=0):
-        return load(io.BytesIO(self.page.locator(".glass").nth(pane).screenshot()))[..., :3]
+    def screen(self, pane=0, within=".glass"):
+        return load(io.BytesIO(self.page.locator(within).nth(pane).screenshot()))[..., :3]
 
-    def sees(self, picture, pane=0):
+    def sees(self, picture, pane=0, within=".glass"):
         """Whether a pane shows the middle of a picture, pixel for pixel."""
-        screen, middle = self.screen(pane), picture[32:-32, 32:-32]
+        screen, middle = self.screen(pane, within), picture[32:-32, 32:-32]
         height, width = middle.shape[:2]
         corners = np.argwhere((screen == middle[0, 0]).all(axis=2))
         return any(np.array_equal(screen[y : y + height, x : x + width], middle) for y, x in corners)
+
+    def look_over_sheet(self, until=None):
+        """Scroll down the sheet as slowly as a person who looks at it."""
+        self.page.wait_for_selector(".tile")
+        self.page.evaluate("scrollTo(0, 0)")
+        seen = self.page.locator(
+            f".confirm:has-text('{until}')" if until else ".confirm .primary:not(.waiting)"
+        )
+        for _ in range(100):
+            self.page.wait_for_timeout(350)
+            if seen.count():
+                return
+            self.page.evaluate(_PAGE_DOWN)
+        raise TimeoutError(self.page.inner_text(".confirm"))
+
+    def confirm_sheet(self):
+        place = self.page.url
+        self.page.click(".confirm .primary")
+        self.page.wait_for_function("place => location.href !== place", arg=place)
 
     def go(self, step):
         self.page.click(f"#steps a:text-is('{step}')")

@@ -11,7 +11,7 @@ import sgh_build.review
 from sgh_build.base.files import tables
 from sgh_build.base.project import Project
 from sgh_build.gates.evidence import screen_summary
-from sgh_build.review.finals import page_values
+from sgh_build.review.values import HeldoutValues, page_values
 from sgh_build.review.writing import write_review
 from sgh_build.study.records.lock import read_lock
 from tests.projects import edit_manifest, load, read_table, run, save, snapshot, texture, write_table
@@ -61,7 +61,7 @@ def test_a_seam_is_flagged_above_the_real_range_and_never_below_it(manifest):
         write_table(heldout, [{"category": "calm", "seam_ratio": value} for value in real])
         seam = final.values["pale_fraction"]
         measured = final.model_copy(update={"values": {"seam_ratio": seam}})
-        [shown] = page_values(measured, [], [], tables.read_table(heldout, required=()))
+        [shown] = page_values(measured, [], [], HeldoutValues(tables.read_table(heldout, required=())))
         assert (shown.title, shown.is_outside) == ("Seams", is_flagged)
 
 

@@ -8,6 +8,7 @@ import zipfile
 from datetime import UTC, datetime
 
 from sgh_build.base.project import Project
+from sgh_build.gates.definition import BUILT_IN_GATES
 from sgh_build.gates.offers import fill_template, offers
 from sgh_build.gates.verification import ledger_for
 from sgh_build.study.records.lock import read_lock
@@ -47,12 +48,13 @@ def test_a_browser_alone_takes_a_build_to_a_package(manifest, signer, tmp_path):
     assert run("gates", "import", manifest, signer.sign(1)).code == 0
     assert run("gates", manifest).code == 0
 
-    statements = sorted((manifest.parent / "gates" / "signed").glob("*/*/statement.json"))
-    assert len(statements) == 18
-    for path in statements:
-        options = ["-f", manifest.parent / "gates/allowed_signers", "-I", NAME, "-s", f"{path}.sig"]
-        command = ["ssh-keygen", "-Y", "verify", "-n", f"{path.parts[-3]}@sgh-build", *options]
-        subprocess.run(command, input=path.read_bytes(), check=True, capture_output=True)
+    signatures = sorted((manifest.parent / "gates").rglob("*.sig"))
+    assert len(signatures) == 6
+    for path in signatures:
+        gate = next(part for part in path.parts if part in BUILT_IN_GATES)
+        options = ["-f", manifest.parent / "gates/allowed_signers", "-I", NAME, "-s", path]
+        command = ["ssh-keygen", "-Y", "verify", "-n", f"{gate}@sgh-build", *options]
+        subprocess.run(command, input=path.with_suffix("").read_bytes(), check=True, capture_output=True)
 
     # A review folder inside the project is no part of the package either.
     assert run("review", manifest, "-o", manifest.parent / "review").code == 0

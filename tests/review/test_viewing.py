@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
+from sgh_build.base.files.png import resize
 from tests.projects import edit_manifest, load, read_table, run, save, write_table
 from tests.review.browsers import in_each_browser
 from tests.review.browsing import APPROVE, NEXT, page_data, write_page
@@ -75,9 +76,8 @@ def test_a_copy_is_shown_the_same_way_up_as_its_source(manifest, signer):
         if screen["name"] == "regions"
     ]
     [copy] = [likeness for screen in screens for likeness in screen["likenesses"] if likeness["fails"]]
-    pair = load(folder / copy["picture"])
-    side = (pair.shape[1] - 12) // 2
-    assert np.corrcoef(pair[:, :side].ravel(), pair[:, -side:].ravel())[0, 1] > 0.9
+    own, real = (load(folder / copy[side]) for side in ("picture", "real_picture"))
+    assert np.corrcoef(own.ravel(), resize(real, *own.shape[1::-1]).ravel())[0, 1] > 0.9
 
     signer.open(folder)
     assert "holds pixels copied from real/calm-0.png" in signer.text

@@ -13,39 +13,64 @@ function reservationOf(question, answers) {
   return decision === "approve" ? line.trim().toWellFormed() : "";
 }
 
-/** Resolves to the statement and annex for one answer. `earlier` holds the entries before it in the file. */
-function statementOn(question, answers, earlier, time) {
-  const { decision } = answers.draft(question);
-  // Rejections at other gates are not followed: one at a gate they are not listed for would block the import.
-  const isFollowed = (entry) =>
-    gateOf(question).is_last ||
-    entry.id === question.id ||
-    (entry.decision === "reject" && gateNameIn(entry) === question.gate);
+function digestsOf(entries) {
+  return entries.map(({ digest }) => digest);
+}
+
+/** Resolves to the entry for one answer, not yet signed. Its statement follows the digests in `after`. */
+async function entryOn(question, answers, after, time) {
+  const { decision, note, reservation } = answers.draft(question);
   const lifted = [...answers.liftable(question), ...answers.signed.rejectionsOf(question)];
-  return fillTemplate(question.template, {
+  const { statement, annex } = await fillTemplate(question.template, {
     decision,
     note: noteOf(question, answers),
     reservation: reservationOf(question, answers),
     signer: answers.name,
     time,
-    after: [...(answers.person?.rejections ?? []), ...earlier.filter(isFollowed).map(({ digest }) => digest)],
-    lifts: decision === "approve" ? lifted.map(({ digest }) => digest) : [],
+    after,
+    lifts: decision === "approve" ? digestsOf(lifted) : [],
   });
+  const { id, round, gate } = question;
+  return { id, round, gate, decision, note, reservation, digest: await sha256(statement), statement, annex };
 }
 
+/** Rejections at other gates are not followed: one at a gate they are not listed for would block the import. */
+function rejectionsToFollow(gate, answers, entries) {
+  const here = entries.filter((entry) => entry.decision === "reject" && gateNameIn(entry) === gate.name);
+  return [...(answers.person?.rejections ?? []), ...digestsOf(here)];
+}
+
+/** The answers about images get one signature for each gate. An answer about the package has its own. */
 async function signAnswers(questions, answers, privateKey) {
-  const [earlier, added, publicKey] = [answers.signed.toSend, [], answers.key.public_key];
+  await loadDetails(questions.map(({ standing }) => standing.slot));
+  const [earlier, sittings, publicKey] = [answers.signed.toSend, [], answers.key.public_key];
+  const earlierById = Map.groupBy(earlier, ({ id }) => id);
+  const before = (question) => digestsOf(earlierById.get(question.id) ?? []);
   // One time for all, since times that run with the slots would tell a recipient their order.
   const time = new Date();
-  for (const question of questions) {
-    const { decision, note, reservation } = answers.draft(question);
-    const { statement, annex } = await statementOn(question, answers, [...earlier, ...added], time);
-    const { namespace } = gateOf(question);
-    const signature = await sshSignature(privateKey, publicKey, namespace, statement);
-    const [{ id, round }, digest] = [question, await sha256(statement)];
-    added.push({ id, round, decision, note, reservation, digest, statement, annex, signature, publicKey });
+  let added = [];
+  for (const [gate, own] of Map.groupBy(questions, gateOf)) {
+    const sign = (text) => sshSignature(privateKey, publicKey, gate.namespace, text);
+    if (gate.signed_for === "image") {
+      const entries = await Promise.all(
+        own.map((question) => entryOn(question, answers, before(question), time)),
+      );
+      const sitting = sittingOn(entries, rejectionsToFollow(gate, answers, [...earlier, ...entries]));
+      const digest = await sha256(sitting);
+      sittings.push({ digest, sitting, signature: await sign(sitting) });
+      added = added.concat(entries.map((entry) => ({ ...entry, sitting: digest, publicKey })));
+    } else {
+      const followed = gate.is_last ? digestsOf([...earlier, ...added]) : before(own[0]);
+      const entry = await entryOn(
+        own[0],
+        answers,
+        [...rejectionsToFollow(gate, answers, earlier), ...followed],
+        time,
+      );
+      added.push({ ...entry, signature: await sign(entry.statement), publicKey });
+    }
   }
-  answers.markSigned(added);
+  answers.markSigned(added, sittings);
 }
 
 function answerFile(answers, publicKey, entries) {
@@ -54,6 +79,7 @@ function answerFile(answers, publicKey, entries) {
     public_key: publicKey,
     statements: entries.map(fileEntry),
     carried: answers.signed.carried.map(fileEntry),
+    sittings: answers.signed.sittingsFor(entries),
     notes: answers.noted.map((question) => ({
       question: question.id,
       signer: answers.name,
@@ -70,8 +96,10 @@ function signedFile(answers) {
 
 /** The file of unsigned answers, for `sgh-build sign --from`. */
 async function unsignedFile(answers) {
+  const { unsigned } = answers;
+  await loadDetails(unsigned.map(({ standing }) => standing.slot));
   const statements = await Promise.all(
-    answers.unsigned.map((question) => statementOn(question, answers, [], new Date())),
+    unsigned.map((question) => entryOn(question, answers, [], new Date())),
   );
   return answerFile(answers, null, statements);
 }

@@ -3,6 +3,8 @@
 // Each answer is kept under the digest of what was asked. So it holds on a later page of the same project
 // for as long as the pixels, the label and the findings do.
 
+const questionsByGate = Map.groupBy(page.questions, ({ gate }) => gate);
+
 function gateOf(question) {
   return page.gates.find((gate) => gate.name === question.gate);
 }
@@ -27,7 +29,7 @@ class Answers {
   /** Call it before they begin, to bring what this browser holds in line with what the page knows. */
   async open() {
     this.#store.set("name", this.name);
-    this.signed.carry(this.person?.carried ?? []);
+    this.signed.carry(this.person?.carried ?? [], this.person?.sittings);
     this.keyObjection = this.#storedKey && (await objectionTo(this.#storedKey, this.name));
     // One key serves every project, so it may have been changed on the page of another.
     const isByOtherKey = ({ publicKey }) => publicKey && publicKey !== this.#storedKey?.public_key;
@@ -46,12 +48,13 @@ class Answers {
 
   /** A gate that the manifest has dropped is asked only where they can lift a rejection. */
   questionsAt(gate) {
-    const own = page.questions.filter((question) => question.gate === gate.name);
+    const own = questionsByGate.get(gate.name) ?? [];
     return gate.dropped ? own.filter((question) => this.liftable(question).length > 0) : own;
   }
 
   /** Whether, by what is on record, a gate has nothing left to ask of them. */
   hasFinished(gate) {
+    if (page.draws.some((draw) => draw.gate === gate.name)) return false;
     return this.questionsAt(gate).every(
       (question) => question.standing.state === "signed" || this.#approvedOnRecord(question),
     );
@@ -86,6 +89,12 @@ class Answers {
 
   get questions() {
     return this.gates.flatMap((gate) => this.questionsAt(gate));
+  }
+
+  /** Their questions about images, by slot. */
+  get imageQuestions() {
+    const own = this.questions.filter(({ standing }) => standing.slot);
+    return Map.groupBy(own, ({ standing }) => standing.slot);
   }
 
   // Their key and their name
@@ -150,35 +159,40 @@ class Answers {
     return isOvertaken(draft, question) ? { ...draft, decision: null } : draft;
   }
 
-  #setDraft(question, draft) {
-    const drafts = { ...this.#drafts, [question.id]: { ...draft, round: question.round } };
-    const hasWords = draft.note || draft.reason || draft.reservation !== this.#signedReservation(question);
-    if (!draft.decision && !hasWords) delete drafts[question.id];
+  /** Replaces each question's draft with what `change` makes of it, in one write. */
+  #changeDrafts(questions, change) {
+    const drafts = { ...this.#drafts };
+    for (const question of questions) {
+      const draft = change(this.draft(question));
+      const hasWords = draft.note || draft.reason || draft.reservation !== this.#signedReservation(question);
+      if (draft.decision || hasWords) drafts[question.id] = { ...draft, round: question.round };
+      else delete drafts[question.id];
+    }
     this.#drafts = drafts;
   }
 
-  setNote(question, note) {
-    this.#setDraft(question, { ...this.draft(question), note });
+  setNote(questions, note) {
+    this.#changeDrafts(questions, (draft) => ({ ...draft, note }));
   }
 
-  setReservation(question, reservation) {
-    this.#setDraft(question, { ...this.draft(question), reservation });
+  setReservation(questions, reservation) {
+    this.#changeDrafts(questions, (draft) => ({ ...draft, reservation }));
   }
 
-  /** Sets a draft's decision. A rejection's note is put aside with it, and restored if they reject again. */
-  decide(question, decision) {
-    const { decision: before, note, reservation, reason = "" } = this.draft(question);
-    const draft = { decision, reservation };
-    if (decision === "reject") this.#setDraft(question, { ...draft, note: note || reason });
-    else if (before === "reject") this.#setDraft(question, { ...draft, note: "", reason: note });
-    else this.#setDraft(question, { ...draft, note, reason });
+  /** Sets drafts' decision. A rejection's note is put aside with it, and restored if they reject again. */
+  decide(questions, decision) {
+    this.#changeDrafts(questions, ({ decision: before, note, reservation, reason = "" }) => {
+      const draft = { decision, reservation };
+      if (decision === "reject") return { ...draft, note: note || reason };
+      return before === "reject" ? { ...draft, note: "", reason: note } : { ...draft, note, reason };
+    });
   }
 
   /** Turns drafts into what `SignedHere` keeps. */
-  markSigned(entries) {
-    const drafts = this.#drafts;
+  markSigned(entries, sittings) {
+    const drafts = { ...this.#drafts };
     for (const { id } of entries) delete drafts[id];
-    this.signed.add(entries);
+    this.signed.add(entries, sittings);
     this.#drafts = drafts;
   }
 

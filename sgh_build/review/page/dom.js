@@ -2,6 +2,7 @@
 
 const page = JSON.parse(document.getElementById("data").textContent);
 
+const LINES_SHOWN = 40;
 const RIGHT_TO_LEFT = new RegExp(document.body.dataset.rightToLeft);
 const DIRECTION_CONTROLS = /[\u202a-\u202e\u2066-\u2069]/g;
 
@@ -41,15 +42,17 @@ function svg(tag, attributes = {}, ...children) {
   return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-function bullets(lines) {
-  return (
-    lines.length > 0 &&
-    html(
-      "ul",
-      {},
-      lines.map((line) => html("li", {}, line)),
-    )
+/** A long list is cut short, with a button for the rest. */
+function bullets(lines, most = LINES_SHOWN) {
+  if (lines.length === 0) return false;
+  const showAll = () => list.replaceWith(bullets(lines, Infinity));
+  const rest = lines.length > most && linkButton(`Show all ${counted(lines.length, "line")}`, showAll);
+  const list = html(
+    "ul",
+    {},
+    [...lines.slice(0, most), rest].filter(Boolean).map((line) => html("li", {}, line)),
   );
+  return list;
 }
 
 function notice(tone, ...children) {
@@ -115,7 +118,7 @@ function titleOf(name) {
 }
 
 function counted(count, singular) {
-  return `${count} ${singular}${count === 1 ? "" : "s"}`;
+  return `${count.toLocaleString("en")} ${singular}${count === 1 ? "" : "s"}`;
 }
 
 function asJson(value) {

@@ -52,7 +52,8 @@ function likenessFigure(likeness, stage) {
     html(
       "figure",
       {},
-      html("img", { src: likeness.picture, alt: "The synthetic place, then the real one" }),
+      html("img", { src: likeness.picture, alt: "The synthetic place" }),
+      html("img", { src: likeness.real_picture, alt: "The real place" }),
       html("figcaption", {}, html("span", {}, "Synthetic"), html("span", {}, `Real: ${likeness.reference}`)),
     ),
     html(
@@ -65,13 +66,16 @@ function likenessFigure(likeness, stage) {
   );
 }
 
-function screenSection(screen, stage) {
+function screenSection(screen, final, stage) {
   return html(
     "div",
     { class: "screen" },
     html("h3", {}, `${titleOf(screen.name)} screen`),
     html("p", { class: "quiet" }, screen.purpose),
     html("p", {}, screen.summary),
+    final.is_compared &&
+      screen.left_out > 0 &&
+      html("p", { class: "quiet" }, `No picture was sent for ${screen.left_out} of what it found.`),
     screen.covers &&
       collapsible(
         "What this screen can and cannot show",
@@ -123,7 +127,7 @@ function evidenceOf(final, stage) {
         { class: "quiet" },
         "Programs searched the real fields for anything that this image took from them.",
       ),
-      final.screens.map((screen) => screenSection(screen, stage)),
+      final.screens.map((screen) => screenSection(screen, final, stage)),
     ),
     html("section", { class: "card" }, collapsible("The full record of this image", bullets(final.record))),
   );

@@ -3,21 +3,13 @@
 const CHIP_SIGNS = { open: "", approve: "✓", reject: "✕" };
 const CHIP_WORDS = { open: "not yet answered", approve: "approved", reject: "rejected" };
 
+const CHIPS_EACH_WAY = 24;
+const FAILS_A_CHECK = "This image fails an automatic check, and cannot be released as it is.";
+
 let showsSettled = false;
 
-function questionsAbout(final, answers) {
-  return answers.questions.filter((question) => question.standing.slot === final.slot);
-}
-
-/** The finals with a question still to sign. After a swap, these are just the images that changed. */
-function waitingFinals(answers) {
-  return page.finals.filter((final) =>
-    questionsAbout(final, answers).some((question) => !answers.isSettled(question)),
-  );
-}
-
-function progressOf(final, answers) {
-  const questions = questionsAbout(final, answers);
+/** Where the questions about one final stand: "open", "approve" or "reject". */
+function progressOf(questions, answers) {
   const decisions = questions.map(
     (question) => answers.draft(question).decision ?? answers.signedDecision(question),
   );
@@ -25,8 +17,7 @@ function progressOf(final, answers) {
   return decisions.includes("reject") ? "reject" : "approve";
 }
 
-function chip(final, current, answers) {
-  const progress = progressOf(final, answers);
+function chip(final, current, progress) {
   return html(
     "a",
     {
@@ -54,41 +45,50 @@ function settledNotice(settled) {
   );
 }
 
+/** The cautions that not every image has, and why it is shown if it is outside the sample. */
+function ownCautions(final, questions) {
+  const beside = new Set(questions.map(({ beside_sample }) => beside_sample).filter(Boolean));
+  return [
+    ...[...beside].map((why) => `${why} It is shown beside the random sample, and does not count toward it.`),
+    ...final.cautions.filter((words) => !page.cautions.includes(words)),
+  ];
+}
+
 /** Cautions that every image has are folded away after the first answer, so that its own stand out. */
-function cautionsOf(final, answers) {
-  const others = page.finals.filter((other) => other !== final && other.cautions);
-  const isShared = (words) => others.length > 0 && others.every(({ cautions }) => cautions.includes(words));
-  const [shared, own] = [true, false].map((kind) =>
-    final.cautions.filter((words) => isShared(words) === kind),
-  );
+function cautionsOf(final, questions, answers) {
+  const [shared, own] = [page.cautions, ownCautions(final, questions)];
   const fold = collapsible(`${counted(shared.length, "caution")} for every image`, bullets(shared));
   fold.open = answers.unsigned.length === 0;
   return [own.map((words) => notice("caution", words)), shared.length > 0 && notice("caution", fold)];
 }
 
-function imagesStep(answers, slot, nextStep) {
-  const waiting = waitingFinals(answers);
-  const asked = page.finals.filter((final) => questionsAbout(final, answers).length > 0);
-  const finals = asked.filter((final) => showsSettled || waiting.includes(final) || final.slot === slot);
-  const settled = waiting.length < asked.length && settledNotice(asked.length - waiting.length);
+function nothingWaiting(settled, nextStep) {
+  const onward = shortcutButton("Continue", KEYS.next, () => navigate(nextStep), { class: "primary" });
+  const heading = html("h1", {}, "No image is waiting for you");
+  return { element: html("div", { class: "sheet" }, heading, settled, onward) };
+}
+
+/** Shows the finals with a question still to sign. After a swap, these are just the images that changed. */
+function imagesStep(answers, place, nextStep) {
+  const [bySlot, slot] = [answers.imageQuestions, Number(place)];
+  const asked = page.finals.filter((final) => bySlot.has(final.slot));
+  const isSettled = (final) => bySlot.get(final.slot).every((question) => answers.isSettled(question));
+  const signed = new Set(asked.filter(isSettled));
+  const finals = asked.filter((final) => showsSettled || !signed.has(final) || final.slot === slot);
+  const settled = signed.size > 0 && settledNotice(signed.size);
   const final =
     finals.find((shown) => shown.slot === slot) ??
-    finals.find((shown) => progressOf(shown, answers) === "open") ??
+    finals.find((shown) => progressOf(bySlot.get(shown.slot), answers) === "open") ??
     finals[0];
-  if (!final) {
-    const onward = shortcutButton("Continue", KEYS.next, () => navigate(nextStep), { class: "primary" });
-    return {
-      element: html(
-        "div",
-        { class: "sheet" },
-        html("h1", {}, "No image is waiting for you"),
-        settled,
-        onward,
-      ),
-    };
-  }
+  if (!final) return { slots: [], view: () => nothingWaiting(settled, nextStep) };
+  return { slots: [final.slot], view: () => imageView(answers, final, finals, nextStep, settled) };
+}
 
-  const [previous, next] = [-1, 1].map((by) => finals[finals.indexOf(final) + by]);
+/** One of `finals`. After the last comes `nextStep`, and `below` goes under the heading. */
+function imageView(answers, final, finals, nextStep, below) {
+  const bySlot = answers.imageQuestions;
+  const [own, place] = [bySlot.get(final.slot), finals.indexOf(final)];
+  const [previous, next] = [-1, 1].map((by) => finals[place + by]);
   const back = shortcutButton("Back", KEYS.back, () => navigate(`images/${previous.slot}`), {
     disabled: !previous,
   });
@@ -103,16 +103,17 @@ function imagesStep(answers, slot, nextStep) {
   const strip = html("nav", { class: "strip", "aria-label": "Images" });
   const tally = html("span", { role: "status" });
   function drawProgress() {
-    const own = questionsAbout(final, answers);
     const answered = own.filter((question) => !answers.isUnanswered(question));
     setChildren(
       strip,
-      finals.map((shown) => chip(shown, final, answers)),
+      finals
+        .slice(Math.max(0, place - CHIPS_EACH_WAY), place + CHIPS_EACH_WAY + 1)
+        .map((shown) => chip(shown, final, progressOf(bySlot.get(shown.slot), answers))),
     );
     setChildren(tally, `${answered.length} of ${own.length} answered`);
   }
   const stage = new Stage(final);
-  const questions = questionList(questionsAbout(final, answers), answers, {
+  const questions = questionList(own, answers, {
     onchange: drawProgress,
     restoreFocus: () => stage.main.focus(),
   });
@@ -136,7 +137,7 @@ function imagesStep(answers, slot, nextStep) {
             `Image ${final.slot} of ${page.slots}, at ${page.um_per_px} µm/px, labelled`,
           ),
           html("h1", {}, final.label),
-          settled,
+          below,
         ),
         strip,
       ),
@@ -144,8 +145,8 @@ function imagesStep(answers, slot, nextStep) {
       html(
         "aside",
         { "aria-label": "Questions" },
-        fails && notice("bad", "This image fails an automatic check, and cannot be released as it is."),
-        cautionsOf(final, answers),
+        fails && notice("bad", FAILS_A_CHECK),
+        cautionsOf(final, own, answers),
         questions,
         html("div", { class: "tally" }, tally, back, onward),
       ),

@@ -37,7 +37,7 @@ function keyFileForm(answers, done) {
 
   async function useAs(owner, key) {
     await signIn(owner, { correcting: answers, key });
-    navigate("sign");
+    navigate(stepsFor(currentAnswers).at(-1));
   }
 
   async function load(values) {

@@ -1,7 +1,9 @@
 // Every file that will ship, and the questions about them.
 
+const TEXT_LINES_SHOWN = 300;
+
 function shippedImage(name, slot, onerror) {
-  const final = page.finals.find((final) => final.slot === slot);
+  const final = finalsBySlot.get(slot);
   return html(
     "a",
     { href: final.picture, target: "_blank" },
@@ -13,7 +15,18 @@ function shippedImage(name, slot, onerror) {
 }
 
 function shippedText([name, text]) {
-  const file = collapsible(name, html("pre", { tabindex: 0 }, text));
+  const lines = text.trimEnd().split("\n");
+  const isCut = lines.length > TEXT_LINES_SHOWN;
+  const shown = html("pre", { tabindex: 0 }, isCut ? lines.slice(0, TEXT_LINES_SHOWN).join("\n") : text);
+  const showAll = ({ target }) => {
+    setChildren(shown, text);
+    target.remove();
+  };
+  const file = collapsible(
+    name,
+    shown,
+    isCut && linkButton(`Show all ${counted(lines.length, "line")}`, showAll),
+  );
   file.open = /\.(txt|csv)$/.test(name) && !name.endsWith("card.csv");
   return file;
 }
@@ -32,7 +45,7 @@ function shippedCard(path) {
 }
 
 function packageStep(answers) {
-  const { images, card, texts, record } = page.package;
+  const { images, files, card, texts, record } = page.package;
   const heading = html("h1", {}, "The package");
   const questions = answers.questions.filter((question) => question.standing.slot === null);
   const list = questionList(questions, answers, {
@@ -43,7 +56,8 @@ function packageStep(answers) {
     list.disabled = true;
     showError(PICTURE_MISSING);
   }
-  const count = Object.keys(images).length + Object.keys(texts).length;
+  const shown = Object.keys(images).length;
+  const unshown = files - shown - Object.keys(texts).length;
   return html(
     "div",
     { class: "sheet" },
@@ -51,8 +65,15 @@ function packageStep(answers) {
     html(
       "p",
       { class: "lead" },
-      `These ${count} files will be released, and nothing else. Click an image to open it in full.`,
+      `These ${counted(files, "file")} will be released, and nothing else.`,
+      shown > 0 && " Click an image to open it in full.",
     ),
+    unshown > 0 &&
+      notice(
+        "plain",
+        `This page leaves out ${counted(unshown, "image file")}. Your signature covers them too.`,
+        " Other questions are asked about the images themselves.",
+      ),
     html(
       "div",
       { class: "shipped" },

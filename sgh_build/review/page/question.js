@@ -3,7 +3,7 @@
 const DECIDED = { approve: "approved", reject: "rejected" };
 
 function findingsOf(question) {
-  const findings = Object.entries(question.asked.findings);
+  const findings = Object.entries(question.findings);
   const rows = findings.map(([topic, finding]) =>
     html(
       "div",

@@ -10,14 +10,14 @@ function replyBox(question, answers, { onchange, onfinished }) {
     maxlength: MAX_NOTE,
     "aria-keyshortcuts": KEYS.note,
     "aria-label": `Note on ${titleOf(question.gate)}`,
-    oninput: () => save(() => answers.setNote(question, note.value)),
+    oninput: () => save(() => answers.setNote([question], note.value)),
     onkeydown: (event) => event.key === "Escape" && !event.isComposing && onfinished(),
   });
   const reservation = html("input", {
     maxlength: MAX_RESERVATION,
     autocomplete: "off",
     "aria-label": `Reservation on ${titleOf(question.gate)}`,
-    oninput: () => save(() => answers.setReservation(question, reservation.value)),
+    oninput: () => save(() => answers.setReservation([question], reservation.value)),
     onkeydown: (event) => ["Escape", "Enter"].includes(event.key) && !event.isComposing && onfinished(),
   });
   const published = collapsible(
@@ -39,7 +39,7 @@ function replyBox(question, answers, { onchange, onfinished }) {
   }
 
   function decide(decision) {
-    save(() => answers.decide(question, decision));
+    save(() => answers.decide([question], decision));
     if (decision === "reject") focusNote(note);
     else onfinished();
   }

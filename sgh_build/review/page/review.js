@@ -1,6 +1,7 @@
 // The steps of a review. The address says which one is open, so a reload and the Back button keep the place.
 
-const STEP_TITLES = { start: "Start", images: "Images", package: "Package", sign: "Sign" };
+const STEP_TITLES = { start: "Start", draw: "Draw", images: "Images", package: "Package", sign: "Sign" };
+const SMALL_REVIEW = 50;
 
 let openView;
 /** The answers of whoever is at the page. Null until they have said who they are. */
@@ -19,6 +20,7 @@ async function signIn(name, { correcting, key } = {}) {
 function stepsFor(answers) {
   const asksAbout = (what) => answers.gates.some((gate) => gate.signed_for === what);
   if (!answers) return ["start"];
+  if (page.draws.length > 0) return ["start", "draw"];
   return ["start", asksAbout("image") && "images", asksAbout("package") && "package", "sign"].filter(Boolean);
 }
 
@@ -28,25 +30,34 @@ async function begin(name, gates, correcting) {
   navigate(stepsFor(currentAnswers)[1]);
 }
 
-function showStep() {
+async function showStep() {
   const answers = currentAnswers;
   const steps = stepsFor(answers);
-  const [asked, slot] = currentPlace();
+  const [asked, place] = currentPlace();
   const step = steps.includes(asked) ? asked : "start";
-  const views = {
-    start: () => ({ element: startStep(answers, begin) }),
-    images: () => imagesStep(answers, Number(slot), steps[steps.indexOf(step) + 1]),
-    package: () => ({ element: packageStep(answers) }),
-    sign: () => ({ element: signStep(answers) }),
-  };
+  const plain = (slots, element) => ({ slots, view: () => ({ element: element() }) });
+  // Each step gives the slots whose details it needs, and a function that then makes its view.
+  const { slots, view } = {
+    start: () => plain([], () => startStep(answers, begin)),
+    draw: () => plain([], () => drawStep(answers)),
+    images: () => (page.sheets ? sheetStep : imagesStep)(answers, place, steps[steps.indexOf(step) + 1]),
+    package: () => plain([null], () => packageStep(answers)),
+    sign: () => plain([], () => signStep(answers)),
+  }[step]();
+  openView?.close?.();
+  openView = null;
+  if (!slots.every(hasDetails)) {
+    showMain(html("div", { class: "sheet" }, html("h1", {}, "Opening…")));
+    await loadDetails(slots);
+    return showStep();
+  }
   const link = (name) =>
     html("a", { href: `#${name}`, "aria-current": name === step && "step" }, STEP_TITLES[name]);
   setChildren(
     document.getElementById("steps"),
     answers && [html("span", { class: "quiet" }, answers.name), steps.map(link)],
   );
-  openView?.close?.();
-  openView = views[step]();
+  openView = view();
   showMain(openView.element);
   openView.start?.();
 }
@@ -54,6 +65,8 @@ function showStep() {
 const canSign = await browserCanSign();
 const lastSigner = readStored([page.project, "signer"], null);
 if (canSign && lastSigner) await signIn(lastSigner);
+// A small review is unpacked at once, so that no step of it has to wait.
+if (canSign && page.slots <= SMALL_REVIEW) await loadDetails([...questionsBySlot.keys()]);
 followAddress(showStep);
 if (!canSign) {
   showError(

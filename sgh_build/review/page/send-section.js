@@ -17,7 +17,8 @@ function fileKind(answers) {
 /** Returns the file's name. */
 function saveFile(answers) {
   writeStored(savedPath(answers), contentsOf(answers));
-  return download(`${fileKind(answers)} ${page.project} ${answers.name}`, signedFile(answers));
+  const batch = page.batch ? ` batch ${page.batch[0]}` : "";
+  return download(`${fileKind(answers)} ${page.project} ${answers.name}${batch}`, signedFile(answers));
 }
 
 function hasFileToSend(answers) {
@@ -64,6 +65,7 @@ function sendSection(answers, done) {
       " the newest file whose name begins with ",
       html("b", {}, fileKind(answers)),
       ` to an e-mail. It holds ${held.join(" and ")}, and no image or secret.`,
+      page.batch && " Each batch has a file of its own, so send one for each.",
     ),
     shortcutButton(isSaved ? "Save the file again" : "Save the file", null, save, {
       class: !isSaved && "primary",

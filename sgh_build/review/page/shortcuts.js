@@ -17,6 +17,7 @@ const KEY_SIGNS = {
   "Control+": "Ctrl ",
   "Shift+": "⇧",
   Enter: "↵",
+  Escape: "Esc",
   ArrowUp: "↑",
   ArrowDown: "↓",
   ArrowLeft: "←",

@@ -1,5 +1,15 @@
 // Reading the answers over, signing them, and saving the one file that goes back.
 
+const PLACES_NAMED = 12;
+
+/** Names a few questions' images, and counts many. */
+function subjectsOf(questions) {
+  if (questions.length > PLACES_NAMED) return counted(questions.length, "image");
+  return questions
+    .map(({ standing }) => (standing.slot ? `image\u00a0${standing.slot}` : "the package"))
+    .join(", ");
+}
+
 function linkTo(question) {
   const { slot } = question.standing;
   return html(
@@ -13,10 +23,7 @@ function answerTable(answers, questions) {
   const row = (gate) => {
     const own = questions.filter((question) => question.gate === gate.name);
     const which = (decision) =>
-      own
-        .filter((question) => answers.draft(question).decision === decision)
-        .map(({ standing }) => (standing.slot ? `image\u00a0${standing.slot}` : "the package"))
-        .join(", ");
+      subjectsOf(own.filter((question) => answers.draft(question).decision === decision));
     return (
       own.length > 0 &&
       html(
@@ -27,15 +34,19 @@ function answerTable(answers, questions) {
       )
     );
   };
-  const noteOn = (question) => {
+  const wordsOn = (question) => {
     const { decision, note } = answers.draft(question);
-    return (
-      note.trim() && [
-        linkTo(question),
-        `, ${titleOf(question.gate).toLowerCase()}, ${DECIDED[decision]}: ${note}`,
-      ]
-    );
+    return `${DECIDED[decision]}: ${note}`;
   };
+  // A faulty tile has one reason for all its questions, which is given once.
+  const noted = Map.groupBy(
+    questions.filter((question) => noteOf(question, answers)),
+    (question) => `${question.standing.slot} ${wordsOn(question)}`,
+  );
+  const noteOn = (alike) => [
+    linkTo(alike[0]),
+    `, ${alike.map(({ gate }) => titleOf(gate).toLowerCase()).join(", ")}, ${wordsOn(alike[0])}`,
+  ];
   return html(
     "section",
     { class: "card" },
@@ -50,19 +61,21 @@ function answerTable(answers, questions) {
       ),
       page.gates.map(row),
     ),
-    bullets(questions.map(noteOn).filter(Boolean)),
+    bullets([...noted.values()].map(noteOn)),
   );
 }
 
 function placesOf(questions) {
   const bySlot = new Map(questions.map((question) => [question.standing.slot, question]));
-  return [...bySlot.values()]
+  const named = [...bySlot.values()]
     .sort((a, b) => (a.standing.slot ?? Infinity) - (b.standing.slot ?? Infinity))
+    .slice(0, PLACES_NAMED)
     .map((question, index) => [index > 0 && ", ", linkTo(question)]);
+  return [named, bySlot.size > PLACES_NAMED && ` and ${counted(bySlot.size - PLACES_NAMED, "other")}`];
 }
 
 function signingSection(answers, questions, done) {
-  const words = `sign ${counted(questions.length, "answer")}`;
+  const words = `sign ${counted(questions.length, "answer").replace(",", "")}`;
   const drafts = () => JSON.stringify(questions.map((question) => answers.draft(question)));
   const shown = drafts();
   async function sign(values) {
@@ -182,9 +195,11 @@ function signStep(answers, news) {
         "caution",
         `${counted(unanswered.length, "question")} without an answer will stay open: `,
         placesOf(unanswered),
+        page.sheets && [". ", html("a", { href: "#images" }, "Go on with the sheets")],
       ),
     canSign && !answers.key && firstKeySection(answers, done),
     unsigned.length > 0 && answerTable(answers, unsigned),
+    unsigned.length > 0 && sampleNotice(answers.gates),
     reservationNotice(answers, unsigned),
     liftingNotice(answers, unsigned),
     answers.noted.length > 0 && noteList(answers),

@@ -18,7 +18,8 @@ function toHex(bytes) {
 }
 
 function fromBase64(text) {
-  return Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+  const letters = atob(text);
+  return new Uint8Array(letters.length).map((_, place) => letters.charCodeAt(place));
 }
 
 function joined(...pieces) {

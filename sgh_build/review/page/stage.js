@@ -1,6 +1,8 @@
 // A final beside a real field, both at one zoom, with the tools for what was drawn on it.
 
 const MARK_MARGIN_PX = 4;
+/** A mask is signed with the image, and a rejected twin must be seen, whatever the question. */
+const ALWAYS_IN_SIGHT = ["mask", "rejected"];
 
 /** How the signer last had it, so that the next image opens the same way. */
 const stageChoices = { isPaired: true, isMarked: false };
@@ -17,7 +19,7 @@ class Stage {
   constructor(final) {
     this.final = final;
     const [first] = final.companions;
-    if (first?.is_rejected || first?.is_signed) stageChoices.isPaired = true;
+    if (ALWAYS_IN_SIGHT.includes(first?.kind)) stageChoices.isPaired = true;
     this.marks = final.overlays.flatMap((overlay) => overlay.marks);
     this.main = new Pane([html("b", {}, "Synthetic"), this.#drawnNote]);
     const another =

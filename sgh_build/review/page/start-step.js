@@ -103,37 +103,63 @@ function startForm(earlier, begin) {
   );
 }
 
+/** Says which gates are signed on a sample, and what the answers will show. Gates that are alike share it. */
+function sampleNotice(gates) {
+  const sampled = gates.filter(({ sample_words }) => sample_words.length > 0);
+  return [...Map.groupBy(sampled, ({ sample_words }) => sample_words.join(" "))].map(([words, alike]) =>
+    notice(
+      "plain",
+      html("b", {}, `A sample, for ${namesOf(alike).map(titleOf).join(", ").toLowerCase()}. `),
+      words,
+    ),
+  );
+}
+
+/** The heading, the opening words, and a title and a sentence for each thing that the signer will do. */
+function introduction() {
+  const made = `Software made ${counted(page.slots, "image")}.`;
+  const send = ["Send one file back.", "The page itself sends nothing, and needs no internet."];
+  if (page.draws.length > 0) {
+    return {
+      heading: "Please draw the sample that you will review",
+      lead: `${made} You will be asked to look at a random sample of them. So that the author cannot choose it, you draw it. That takes two minutes, and this page shows no image.`,
+      outline: [
+        ["Draw.", "You choose a passphrase, and press one button."],
+        send,
+        ["Wait for the images.", "The author sends a new folder with those that you drew."],
+      ],
+    };
+  }
+  const look = page.sheets ? "Mark the faulty images, and confirm each sheet." : "Approve or reject.";
+  return {
+    heading: "Please review these synthetic images",
+    lead: `${made} Nothing is released until people have looked and signed. You are not asked again about what you have signed before.`,
+    outline: [
+      ["Look and answer.", `${look} You can stop at any time, and your answers are kept.`],
+      ["Sign.", "You choose a passphrase. Nothing is signed until you confirm it."],
+      send,
+    ],
+  };
+}
+
 function startStep(answers, begin) {
+  const { heading, lead, outline } = introduction();
   return html(
     "div",
     { class: "sheet" },
-    html("h1", {}, "Please review these synthetic images"),
-    html(
-      "p",
-      { class: "lead" },
-      `Software made ${counted(page.slots, "image")}. Nothing is released until people have looked and signed. You are not asked again about what you have signed before.`,
-    ),
+    html("h1", {}, heading),
+    html("p", { class: "lead" }, lead),
+    page.batch &&
+      notice(
+        "plain",
+        `This folder is batch ${page.batch[0]} of ${page.batch[1]}, with ${counted(page.finals.length, "image")}. `,
+        "Batches can be done in any order. Sign each, and send one file for each.",
+      ),
+    sampleNotice(page.gates),
     html(
       "ol",
       { class: "outline" },
-      html(
-        "li",
-        {},
-        html("b", {}, "Look and answer."),
-        " Approve or reject. You can stop at any time, and your answers are kept.",
-      ),
-      html(
-        "li",
-        {},
-        html("b", {}, "Sign."),
-        " You choose a passphrase. Nothing is signed until you confirm it.",
-      ),
-      html(
-        "li",
-        {},
-        html("b", {}, "Send one file back."),
-        " The page itself sends nothing, and needs no internet.",
-      ),
+      outline.map(([title, words]) => html("li", {}, html("b", {}, title), ` ${words}`)),
     ),
     page.faults.length > 0 &&
       notice(

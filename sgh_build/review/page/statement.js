@@ -1,5 +1,6 @@
 // The bytes that are signed. `gates.offers.fill_template` writes the same ones for `sgh-build sign`.
 
+const SITTING_FORMAT = "sgh-build/sitting/1";
 const SALT_BYTES = 32;
 
 function sortedOnce(digests) {
@@ -29,8 +30,14 @@ async function fillTemplate(template, { decision, note, reservation, signer, tim
   return { statement, annex };
 }
 
-function gateNameIn({ statement }) {
-  return JSON.parse(statement).predicate.asked.gate;
+/** The text whose one signature covers several statements, which all follow those in `after`. */
+function sittingOn(entries, after) {
+  const statements = sortedOnce(entries.map(({ digest }) => digest));
+  return asJson({ schema: SITTING_FORMAT, statements, after: sortedOnce(after) });
+}
+
+function gateNameIn({ gate, statement }) {
+  return gate ?? JSON.parse(statement).predicate.asked.gate;
 }
 
 /** The digests of the statements that one follows. The first version has no annex. */
