@@ -1,6 +1,7 @@
 """The statement that a signer fills in for each question, and who may answer it.
 
-`sign` and the review page fill in the same templates, so both write the same bytes.
+`sign` and the review page fill in the same templates, so both write the same bytes. Each function that
+takes `states` works the `request_states` out itself unless it is given them.
 """
 
 import secrets
@@ -179,7 +180,11 @@ class ListedSigner(Model):
 
 
 def offers(
-    lock: Lock, ledger: Ledger, now: datetime, keep: Callable[[RequestState], bool] = lambda _: True
+    lock: Lock,
+    ledger: Ledger,
+    now: datetime,
+    keep: Callable[[RequestState], bool] = lambda _: True,
+    states: Sequence[RequestState] = (),
 ) -> list[Offer]:
     """Return the questions that a build asks, in signing order: all, or those that `keep` chooses."""
     return [
@@ -197,14 +202,16 @@ def offers(
             standing=state.item(ledger),
             template=template_for(state, lock, ledger),
         )
-        for state in request_states(lock, ledger, now)
+        for state in states or request_states(lock, ledger, now)
         if state.is_asked and keep(state)
     ]
 
 
-def draw_offers(lock: Lock, ledger: Ledger, now: datetime) -> list[DrawOffer]:
+def draw_offers(
+    lock: Lock, ledger: Ledger, now: datetime, states: Sequence[RequestState] = ()
+) -> list[DrawOffer]:
     """Return the draws that are due. They share their seals, so that one `random` draws the same images."""
-    secret, samples = secrets.token_hex(32), samples_of(request_states(lock, ledger, now))
+    secret, samples = secrets.token_hex(32), samples_of(states or request_states(lock, ledger, now))
     return [
         DrawOffer(
             id=digest_json([lock.manifest.name, gate, sample.next_number]),
@@ -272,9 +279,13 @@ def template_for(state: RequestState, lock: Lock, ledger: Ledger) -> StatementTe
     )
 
 
-def listed_signers(lock: Lock, ledger: Ledger, now: datetime, on_page: Collection[str]) -> list[ListedSigner]:
+def listed_signers(
+    lock: Lock, ledger: Ledger, now: datetime, on_page: Collection[str], states: Sequence[RequestState] = ()
+) -> list[ListedSigner]:
     """Return everyone in the list of signers, with the gates among `on_page` that they may answer."""
-    asked = [state for state in request_states(lock, ledger, now) if state.is_asked or state.is_spared]
+    asked = [
+        state for state in states or request_states(lock, ledger, now) if state.is_asked or state.is_spared
+    ]
     by_name: dict[str, list[AllowedSigner]] = {}
     for listed in ledger.signers.listed:
         for name in listed.plain_names:

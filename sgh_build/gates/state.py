@@ -198,9 +198,14 @@ class RequestState:
         return "open", "nobody has signed."
 
 
-def judge_gates(manifest: Manifest, lock: Lock | None, ledger: Ledger, now: datetime) -> GateReport:
-    """Return the state of every gate, and every fault. With no lock, every gate is open."""
-    found = request_states(lock, ledger, now) if lock else []
+def judge_gates(
+    manifest: Manifest, lock: Lock | None, ledger: Ledger, now: datetime, states: Sequence[RequestState] = ()
+) -> GateReport:
+    """Return the state of every gate, and every fault. With no lock, every gate is open.
+
+    A caller that has the `request_states` passes them, since those of a data set take seconds.
+    """
+    found = (states or request_states(lock, ledger, now)) if lock else []
     asked = [state for state in found if state.is_asked]
     known = gates_of(manifest) | {state.request.gate.name: state.request.gate for state in asked}
     answered, samples = [state for state in found if state.is_answered], samples_of(found)

@@ -21,7 +21,7 @@ from sgh_build.gates.offers import DrawOffer, ListedSigner, Offer, draw_offers, 
 from sgh_build.gates.rejected_images import keep_rejections
 from sgh_build.gates.result import GateReport, GateState
 from sgh_build.gates.signing import before_release
-from sgh_build.gates.state import judge_gates, request_states
+from sgh_build.gates.state import RequestState, judge_gates, request_states
 from sgh_build.gates.verification import ledger_for
 from sgh_build.package.identifiers import refuse_leaking_reservations, refuse_leaks
 from sgh_build.review.finals import MAX_TILE_PX, FinalPictures
@@ -179,23 +179,24 @@ def _review_of(sources: PagePixels, gates: Sequence[str]) -> _Review:
     project, lock, now = sources.study.project, sources.lock, datetime.now(UTC)
     ledger = ledger_for(project, lock, now)
     keep_rejections(project, lock, ledger)
-    report = judge_gates(lock.manifest, lock, ledger, now)
+    states = request_states(lock, ledger, now)
+    report = judge_gates(lock.manifest, lock, ledger, now, states)
     known = [state.gate.name for state in report.gates]
     Problems(unknown_name_message("gate", gate, known) for gate in gates if gate not in known).raise_any()
     chosen = [state for state in report.gates if state.gate.name in (gates or known)]
     due = {state.gate.name for state in chosen if state.sample and state.sample.draw_is_due}
-    shown = [
-        _hold_if_leaking(_page_gate(state, report, ledger, due), sources, ledger, now) for state in chosen
-    ]
+    shown = [_hold_if_leaking(_page_gate(state, report, ledger, due), sources, states) for state in chosen]
     ready = {gate.name for gate in shown if not gate.waits_for}
     return _Review(
         sources,
         ledger,
         report,
         gates=shown,
-        people=listed_signers(lock, ledger, now, [gate.name for gate in shown]),
-        draws=[draw for draw in draw_offers(lock, ledger, now) if draw.gate in due] if due else [],
-        offers=[] if due else offers(lock, ledger, now, keep=lambda state: state.request.gate.name in ready),
+        people=listed_signers(lock, ledger, now, [gate.name for gate in shown], states),
+        draws=[draw for draw in draw_offers(lock, ledger, now, states) if draw.gate in due] if due else [],
+        offers=[]
+        if due
+        else offers(lock, ledger, now, lambda state: state.request.gate.name in ready, states),
     )
 
 
@@ -224,12 +225,11 @@ def _sample_words(state: GateState) -> Iterator[str]:
             )
 
 
-def _hold_if_leaking(gate: PageGate, sources: PagePixels, ledger: Ledger, now: datetime) -> PageGate:
+def _hold_if_leaking(gate: PageGate, sources: PagePixels, states: Sequence[RequestState]) -> PageGate:
     """Mark a package's gate as not ready if `package` would refuse it as not anonymous."""
     if gate.signed_for == "package" and not gate.waits_for:
         try:
             refuse_leaks(sources.study.project, sources.lock)
-            states = request_states(sources.lock, ledger, now)
             others = (
                 other for state in states if state.request.gate.name == gate.name for other in state.others
             )

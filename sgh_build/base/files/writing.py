@@ -40,8 +40,11 @@ _MAX_GITIGNORE_BYTES = 64 * MIB
 
 
 @contextmanager
-def atomic_file(path: Path) -> Iterator[BinaryIO]:
-    """Give a handle whose content replaces `path` when the block ends without an error."""
+def atomic_file(path: Path, *, sync: bool = True) -> Iterator[BinaryIO]:
+    """Give a handle whose content replaces `path` when the block ends without an error.
+
+    Without `sync` it does not wait for the disk, so a power cut may leave the file short.
+    """
     temporary = path.parent / (_prefix(path) + secrets.token_hex(8))
     try:
         if path.exists() and not path.is_file():
@@ -51,7 +54,8 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
         with temporary.open("xb") as handle:
             yield handle
             handle.flush()
-            os.fsync(handle.fileno())
+            if sync:
+                os.fsync(handle.fileno())
         temporary.replace(path)
     except OSError as error:
         raise BadInput(
@@ -177,7 +181,9 @@ class OutputFolder:
     digests: dict[str, str] = field(default_factory=dict)
 
     def add(self, name: str, data: bytes) -> str:
-        write_atomic(self.path / name, data)
+        # A review has thousands of pictures, and waiting for each takes longer than making it.
+        with atomic_file(self.path / name, sync=not name.endswith(".png")) as handle:
+            handle.write(data)
         self.digests[name] = digest_bytes(data)
         return name
 
