@@ -24,7 +24,7 @@ from sgh_build.cli.gates import print_samples
 if TYPE_CHECKING:
     from sgh_build.commands.build import BuildResult
 
-_FAULTS_SHOWN = 12
+_LINES_SHOWN = 12
 
 
 @click.command()
@@ -70,7 +70,7 @@ def build(manifest: Path, dry_run: bool, as_json: bool, options: Options) -> Non
             say(f"Next: {command_line('verify', manifest)}, then {command_line('gates', manifest)}")
     if built.lock.faults:
         # Only so many lines of an error are shown, and the remedies must be among them.
-        faults, rest = first_and_rest(built.lock.faults, _FAULTS_SHOWN)
+        faults, rest = first_and_rest(built.lock.faults, _LINES_SHOWN)
         raise CheckFailed(
             *faults,
             *[f"{rest}, which --json lists."] * bool(rest),
@@ -114,7 +114,8 @@ def print_built(built: "BuildResult") -> None:
         say(f"Read the draft of its card before anyone signs: {project.build / draft}")
     if built.set_aside:
         say("Replaced, with a copy kept in case they were changed by hand:", "bold")
-        for path in built.set_aside:
+        paths, rest = first_and_rest(built.set_aside, _LINES_SHOWN)
+        for path in filter(None, [*paths, rest]):
             say(f"  {path}")
     say(built.gates.summary)
     print_samples(built.gates)

@@ -331,6 +331,7 @@ def _real_fields(image_set: ImageSet) -> RealFields:
     without_file = [row.id for row in rows if not row.file]
     return RealFields(
         total=len(rows),
+        whole_slides=sum(row.id in image_set.slides for row in rows),
         train=train,
         heldout=heldout,
         patients=len({row.group for row in rows}),
@@ -349,7 +350,7 @@ def _field_count(
         fields=sum(len(image_set.pieces_of(row.id)) if row.id in image_set.slides else 1 for row in rows),
         slides=None if "" in slides else len(slides),
         patients=None if "" in patients else len(patients),
-        sampled=sample[0] if sample else None,
+        sampled=sample,
     )
 
 

@@ -28,6 +28,7 @@ from sgh_build.study.records.checks import (
 from sgh_build.study.records.provenance import Provenance
 from sgh_build.study.records.report_data import RealRange, ReportData, Variety
 from sgh_build.study.rule.bounds import median
+from sgh_build.study.rule.result import Concession
 
 LEAST_FINALS = 2
 LEAST_HELDOUT = 3
@@ -202,11 +203,17 @@ def _missing(report: ReportData) -> _CaveatTexts:
 
 
 def _relaxed(report: ReportData) -> _CaveatTexts:
-    if report.concessions:
+    groups: dict[object, list[Concession]] = {}
+    for concession in report.concessions:
+        groups.setdefault(concession.relaxation if report.is_summary else concession.slot, []).append(
+            concession
+        )
+    if groups:
         beyond = listed(
-            f"slot {concession.slot} is {show(concession.distance)} outside {concession.limit} "
-            f"(under {concession.relaxation})"
-            for concession in report.concessions
+            f"{slots([each.slot for each in group], most=4)} {'are up to' if group[1:] else 'is'} "
+            f"{show(max(each.distance for each in group))} outside {group[0].limit} "
+            f"(under {group[0].relaxation})"
+            for group in groups.values()
         )
         yield "relaxed", "The rule was relaxed", f"Not every final passes every filter: {beyond}."
 
@@ -345,7 +352,7 @@ def _few_fields(report: ReportData) -> _CaveatTexts:
 def _sampled(report: ReportData) -> _CaveatTexts:
     real = report.references
     samples = [
-        f"{count.sampled:,} of {count.fields:,} {split} fields of {category}"
+        f"{count.sampled[0]:,} of {count.sampled[1]:,} {split} fields of {category}"
         for category in report.categories
         for split, count in (("training", real.train[category]), ("held-out", real.heldout[category]))
         if count.sampled

@@ -68,8 +68,10 @@ def screens_in_brief(report: ReportData) -> Iterator[Block]:
             Alarm("No real field has a file, so nothing was searched and nothing rules out a copy.")
         )
         return
+    kinds = {"real field": searched - real.whole_slides, "whole slide": real.whole_slides}
+    references = listed(counted(count, kind) for kind, count in kinds.items() if count)
     yield Paragraph(
-        f"The files that ship, with any overlay, were searched against {counted(searched, 'real field')}, "
+        f"The files that ship, with any overlay, were searched against {references}, "
         "training and held-out alike. No screen sees a field that is not among them."
     )
     if real.without_file:

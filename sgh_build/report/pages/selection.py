@@ -292,7 +292,7 @@ def _real_fields(report: ReportData) -> Iterator[Block]:
 def _field_count(count: FieldCount) -> str:
     slides = "slides not named" if count.slides is None else counted(count.slides, "slide")
     patients = f", {counted(count.patients, 'patient')}" if count.patients else ""
-    sample = f"; {count.sampled:,} measured" if count.sampled else ""
+    sample = f"; {count.sampled[0]:,} measured" if count.sampled else ""
     return f"{counted(count.fields, 'field')}, {slides}{patients}{sample}" if count.fields else "none"
 
 

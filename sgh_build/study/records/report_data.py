@@ -67,7 +67,9 @@ class FieldCount(Model):
     fields: int
     slides: int | None = Field(description="Null unless every field names its slide.")
     patients: int | None = Field(None, description="Null unless every field names its patient.")
-    sampled: int | None = Field(None, description="How many were measured, where that is only a sample.")
+    sampled: tuple[int, int] | None = Field(
+        None, description="Where only a sample was measured: its size, and that of the fields it is from."
+    )
 
 
 class RealFields(Model):
@@ -76,6 +78,7 @@ class RealFields(Model):
     total: int
     train: dict[str, FieldCount] = Field(description="By category.")
     heldout: dict[str, FieldCount] = Field(description="By category.")
+    whole_slides: int = Field(0, description="How many are slides, of which all tissue is searched.")
     patients: int = Field(0, description="Where none is named, a slide or else a field counts as one.")
     without_patient: int = Field(0, description="How many name no patient.")
     without_file: list[str] = Field(description="No screen could search these.")
