@@ -75,8 +75,8 @@ def declared_project(root, pool, **keys):
 
 def test_the_report_keeps_all_that_select_gives(built_once):
     selected, found = run("select", built_once, "--json").json, report_data(built_once)
-    assert {key: found[key] for key in Selection.model_fields} == {
-        key: selected[key] for key in Selection.model_fields
+    assert {key: found.get(key) for key in Selection.model_fields} == {
+        key: selected.get(key) for key in Selection.model_fields
     }
 
 

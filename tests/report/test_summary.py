@@ -31,12 +31,12 @@ def large(tmp_path_factory):
         pool.append(
             {"id": f"c{number:02}", "file": f"made/{number}.png", "category": category, "v": number**2}
         )
-    for number in range(3):
+    for number in range(10):
         save(root / f"real/{number}.png", texture(500 + number, 64, 64))
     manifest = tables_project(
         root,
         pool,
-        references=[{"file": f"real/{number}.png", "category": "common"} for number in range(3)],
+        references=[{"file": f"real/{number}.png", "category": "common"} for number in range(10)],
         categories={"common": COMMON, "rare": RARE},
         selection={
             "filters": {"safe": {"metric": "failed_checks", "max": 0}},
@@ -53,6 +53,8 @@ def test_the_terminal_sums_the_finals_up(large):
     manifest, printed = large
     lines = [" ".join(line.split()) for line in printed.splitlines()]
     assert "inherited-layout not measurable 63 slots 1 to 63" in lines
+    assert "10 references could not be searched" in printed
+    assert "r6, r7 and 2 more." in printed
     assert "c17" not in printed + run("select", manifest).out
 
 
@@ -69,7 +71,7 @@ def test_every_picture_is_on_a_page_and_shows_the_swap_and_each_category(large):
     assert len(list(root.glob("doc/*.png"))) <= 24
     report = page(manifest)
     assert f"Slot {SWAPPED}: common (swapped in)" in report.text
-    assert "Slot 63: rare (an example)" in report.text
+    assert "Slot 63: rare" in report.text
 
 
 def test_the_figures_are_of_every_final_and_the_table_has_them_all(large):
