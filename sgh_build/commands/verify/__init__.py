@@ -27,6 +27,7 @@ from sgh_build.study.records.step_results import (
     Result,
     ScreenRecord,
     StoredImage,
+    TwinsRecord,
     UnreadableImage,
 )
 
@@ -259,7 +260,7 @@ def _kind(label: str, result: Result) -> str | None:
             return "pictures" if about == "picture" else None
         case MeasuredValues():
             return "values"
-        case ScreenRecord():
+        case ScreenRecord() | TwinsRecord():
             return "screen results"
     return {"made": "generated candidates", "drawn": "overlays", "fitted": "fits"}.get(result.kind)
 

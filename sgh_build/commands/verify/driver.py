@@ -222,7 +222,7 @@ class AuditDriver(Driver):
 def _candidates_read(step: Step[Any]) -> list[ImageFile]:
     match step:
         case SearchTwins():
-            return [candidate.image for candidate in step.library.references]
+            return [candidate.image for candidate in (*step.subjects.references, *step.library.references)]
         case Search():
             return [step.subject.image]
         case Encode() | Draw():

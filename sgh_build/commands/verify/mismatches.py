@@ -23,6 +23,7 @@ from sgh_build.study.records.step_results import (
     Result,
     ScreenRecord,
     StoredImage,
+    TwinsRecord,
     UnreadableImage,
 )
 
@@ -48,6 +49,8 @@ def mismatches(step: Step[Any], stored: Result, fresh: Result, driver: Driver) -
             return list(_values(step.uses.part, stored, fresh))
         case ScreenRecord(), ScreenRecord(), Search():
             return list(_screens(step, stored, fresh))
+        case TwinsRecord(), TwinsRecord(), _:
+            return [*_json(stored, fresh, exclude={"matches"}), *_twins(stored, fresh)]
     return _json(stored, fresh)
 
 
@@ -111,6 +114,18 @@ def _screens(step: Search, stored: ScreenRecord, fresh: ScreenRecord) -> Iterato
     known = step.library.rows
     if any(match.reference not in known or match.fails or match.is_copy for match in stored.nearest):
         yield "one of the nearest places on record is a finding, or is in no reference"
+
+
+def _twins(stored: TwinsRecord, fresh: TwinsRecord) -> Iterator[str]:
+    by_name: dict[str, tuple[list[MatchRecord], list[MatchRecord]]] = {}
+    for side, record in enumerate((stored, fresh)):
+        for name, match in record.matches:
+            by_name.setdefault(name, ([], []))[side].append(match)
+    for name, (recorded, found) in by_name.items():
+        for match in _without_counterpart(found, recorded):
+            yield f"it finds that {name} is a twin of {match.reference}, which is not on record"
+        for match in _without_counterpart(recorded, found):
+            yield f"it does not find that {name} is a twin of {match.reference}, as is on record"
 
 
 def _without_counterpart(matches: Sequence[MatchRecord], others: Sequence[MatchRecord]) -> list[MatchRecord]:

@@ -1,25 +1,63 @@
 """Finding the candidates that show the same tissue, without comparing every pair."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from sgh_build.base.errors import SghError
+from sgh_build.parts.declaration import ScreenPart
 from sgh_build.pipeline.context import BuildContext
+from sgh_build.pipeline.driver import Driver, succeeded
 from sgh_build.pipeline.images import StudyImage
+from sgh_build.pipeline.steps import About, PartStep
 from sgh_build.pipeline.steps.prepare import ReferenceLibrary
 from sgh_build.pipeline.steps.screen import Search, search
-from sgh_build.screens import REGIONS
-from sgh_build.study.records.step_results import MatchRecord, ScreenRecord
+from sgh_build.screens import REGIONS, SHARED_REGIONS
+from sgh_build.study.records.step_results import MatchRecord, TwinsRecord
 
 
 @dataclass(frozen=True, kw_only=True)
-class SearchTwins(Search):
-    """One candidate among some others. It may be searched among several sets in one build."""
+class SearchTwins(PartStep[TwinsRecord, ScreenPart]):
+    """Some candidates among some others. Its record holds only findings, so a further search adds little."""
+
+    subjects: ReferenceLibrary
+    library: ReferenceLibrary
 
     kind = "search-twins"
+    gives = (TwinsRecord,)
 
     @property
     def action(self) -> str:
-        return f"twins among {self.library.key[:12]}"
+        return f"twins {self.key[:12]}"
+
+    def inputs(self) -> object:
+        return [self.subjects.key, self.library.key]
+
+
+def _search_twins(
+    driver: Driver, title: str, steps: Sequence[SearchTwins]
+) -> Iterator[tuple[str, TwinsRecord | SghError]]:
+    """The `Work` for `SearchTwins` steps."""
+    for step in steps:
+        searches = [
+            Search(
+                about=image.about,
+                configured=step.configured,
+                subject=image,
+                library=step.library,
+                itself=image.id,
+            )
+            for image in step.subjects.references
+        ]
+        outcomes = dict(search(driver, title, searches))
+        if error := next((each for each in outcomes.values() if isinstance(each, SghError)), None):
+            yield step.key, error
+            continue
+        matches, unmeasurable = [], []
+        for each, record in zip(searches, succeeded([outcomes[each.key] for each in searches]), strict=True):
+            matches += [(each.itself, match) for match in record.matches if match.is_copy]
+            if record.unmeasurable:
+                unmeasurable.append((each.itself, record.unmeasurable))
+        yield step.key, TwinsRecord(searched=len(searches), matches=matches, unmeasurable=unmeasurable)
 
 
 @dataclass
@@ -35,6 +73,11 @@ class Twins:
     """Candidates of which no two are twins."""
     _searched: set[frozenset[str]] = field(default_factory=set)
 
+    @property
+    def pairs(self) -> int:
+        """How many pairs of twins have been found."""
+        return sum(map(len, self.found.values())) // 2
+
     def shared_regions(self, first: str, second: str) -> int:
         """As far as `search` has found them."""
         own = self.found.get(first, {})
@@ -43,47 +86,97 @@ class Twins:
     def search(self, candidates: Iterable[StudyImage]) -> bool:
         """Search some candidates for one another, and return whether that showed a new pair of twins.
 
-        Many images of one tissue can hide some of their pairs from the index. So only an image without any
-        match is taken as settled, and the others are searched again when the set has changed.
+        Where many images show one tissue, the screen names only a few twins for each. So only an image
+        without any match is taken as settled, and the others are searched again when the set has changed.
+        Give the candidates in the order in which the rule takes them: each twin is then paired with the
+        one that the rule keeps, and the rule can skip them all in its next round.
         """
         images = {candidate.id: candidate.overlaid or candidate for candidate in candidates}
         if len(images) < 2 or frozenset(images) in self._searched:
             return False
         self._searched.add(frozenset(images))
-        pairs_before = self._pairs
-        library = ReferenceLibrary(tuple(images[name] for name in sorted(images)))
-        self._apart &= images.keys()
-        steps = [
-            SearchTwins(
-                about=image.about,
-                configured=self.context.configured(REGIONS),
-                subject=image,
-                library=library,
-                itself=image.id,
-            )
-            for image in library.references
-            if image.id not in self._apart
+        pairs_before = self.pairs
+        if subjects := [image for name, image in images.items() if name not in self._apart]:
+            self.unmeasurable.update(self._look(subjects, images.values()).unmeasurable)
+        for rivals in self._rivals(images):
+            # Equal pixels are twins even where they are too small or too flat for the screen.
+            first_with: dict[str, str] = {}
+            for name, image in rivals.items():
+                if (first := first_with.setdefault(image.pixel_sha256, name)) != name:
+                    self._pair(first, name, [])
+            self._pair_with_firsts(rivals)
+        self._apart = {name for name in images if not self._has_twin(name, images)}
+        return self.pairs > pairs_before
+
+    def _rivals(self, images: Mapping[str, StudyImage]) -> list[Mapping[str, StudyImage]]:
+        """Return the sets in which the rule keeps one of each group of twins: all, or each category's."""
+        constraints = self.context.study.manifest.rule.criteria.constraints.values()
+        if {each.scope for each in constraints if each.pairwise == SHARED_REGIONS} != {"category"}:
+            return [images]
+        by_category: dict[str, dict[str, StudyImage]] = {}
+        for name, image in images.items():
+            by_category.setdefault(image.category, {})[name] = image
+        return list(by_category.values())
+
+    def _pair_with_firsts(self, images: Mapping[str, StudyImage]) -> None:
+        """Search each cluster of twins against its first members alone, where the others cannot hide them.
+
+        One picture that is there many times takes one search. Overlapping crops of a canvas need many
+        firsts, so each further search takes twice as many.
+        """
+        clusters = [
+            [first, *left]
+            for first, *others in self._clusters(images)
+            if (left := self._left(others, [first]))
         ]
-        for step, record in zip(steps, self.context.driver.resolve("Twins", steps, search), strict=True):
-            self._keep(step.itself, record)
-        # Equal pixels are twins even where they are too small or too flat for the screen.
-        first_with: dict[str, str] = {}
-        for image in library.references:
-            if (first := first_with.setdefault(image.pixel_sha256, image.id)) != image.id:
-                self._pair(first, image.id, [])
-        self._apart = {name for name in images if images.keys().isdisjoint(self.found.get(name, ()))}
-        return self._pairs > pairs_before
+        firsts = 1
+        while clusters:
+            self._look(
+                [images[name] for cluster in clusters for name in cluster],
+                [images[name] for cluster in clusters for name in cluster[:firsts]],
+            )
+            rests = (self._left(cluster[firsts:], cluster[:firsts]) for cluster in clusters)
+            clusters, firsts = [rest for rest in rests if len(rest) > 1], 2 * firsts
 
-    @property
-    def _pairs(self) -> int:
-        return sum(map(len, self.found.values()))
+    def _clusters(self, images: Mapping[str, StudyImage]) -> Iterable[list[str]]:
+        """Return the groups of images that are twins, directly or in a chain, each in the images' order."""
+        first_of: dict[str, str] = {}
+        clusters: dict[str, list[str]] = {}
+        for name in images:
+            reached = [name]
+            while reached:
+                if (member := reached.pop()) in images and member not in first_of:
+                    first_of[member] = name
+                    reached += self.found.get(member, ())
+            clusters.setdefault(first_of[name], []).append(name)
+        return clusters.values()
 
-    def _keep(self, name: str, record: ScreenRecord) -> None:
-        copies = [match for match in record.matches if match.is_copy]
-        for other in dict.fromkeys(match.reference for match in copies):
-            self._pair(name, other, [match for match in copies if match.reference == other])
-        if record.unmeasurable:
-            self.unmeasurable[name] = record.unmeasurable
+    def _left(self, others: Sequence[str], firsts: Sequence[str]) -> list[str]:
+        """Return the others that the rule could still take, after it has walked the firsts."""
+        kept: set[str] = set()
+        for name in firsts:
+            if not self._has_twin(name, kept):
+                kept.add(name)
+        return [name for name in others if not self._has_twin(name, kept)]
+
+    def _has_twin(self, name: str, among: Container[str]) -> bool:
+        return any(twin in among for twin in self.found.get(name, ()))
+
+    def _look(self, subjects: Iterable[StudyImage], library: Iterable[StudyImage]) -> TwinsRecord:
+        """Search some images among some others, and keep the pairs."""
+        step = SearchTwins(
+            about=About("set", "of candidates"),
+            configured=self.context.configured(REGIONS),
+            subjects=ReferenceLibrary(tuple(subjects)),
+            library=ReferenceLibrary(tuple(library)),
+        )
+        [record] = self.context.driver.resolve("Twins", [step], _search_twins)
+        by_pair: dict[tuple[str, str], list[MatchRecord]] = {}
+        for name, match in record.matches:
+            by_pair.setdefault((name, match.reference), []).append(match)
+        for (name, other), matches in by_pair.items():
+            self._pair(name, other, matches)
+        return record
 
     def _pair(self, name: str, other: str, matches: list[MatchRecord]) -> None:
         known = self.found.setdefault(name, {})

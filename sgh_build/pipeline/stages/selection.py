@@ -26,13 +26,16 @@ from sgh_build.study.manifest.tables import CandidateRow
 from sgh_build.study.manifest.value_origins import PIXEL_DIGEST, metrics_to_measure
 from sgh_build.study.records.checks import TWINS, failed
 from sgh_build.study.rule import MAX_FINALS, Criteria, Rule
-from sgh_build.study.rule.pool import Pool, PoolEntry, Value
+from sgh_build.study.rule.bounds import resolve_limits
+from sgh_build.study.rule.pool import Pool, PoolEntry, Value, ranked
 from sgh_build.study.rule.result import Selection
 from sgh_build.study.rule.selection import TooManyFinals, apply_rule
 
 _KNOWN_CLASSES = ("single-donor", "mosaic", "bag", "procedural-layout")
 # Each round reruns the rule, so a pool that is mostly unusable is opened all at once instead.
 _ROUNDS_BEFORE_OPENING_ALL = 8
+# After so many rounds that each found twins, the runners-up are searched too, and more of them each time.
+_TWIN_ROUNDS_BEFORE_LOOKING_AHEAD = 3
 
 MAX_MEASURED_PAIRS = 100_000
 """The most pairs of finals that a metric such as `ssim` is measured on. Each takes a step in the lock."""
@@ -108,13 +111,14 @@ def decide(context: BuildContext, *, shipping: bool) -> SelectionOutcome:
         return (row for row in rows if shipping or (row.file and study.path(row.file).exists()))
 
     pool, taken = _pool(measurements, twins, declared), dict[str, None]()
+    twin_rounds = 0
     for round_number in count():
         if round_number == _ROUNDS_BEFORE_OPENING_ALL:
             image_set.open(at_hand(candidates))
         # Tracing the finals together is quicker, until so many rounds show that most will be skipped.
         patients = tracer.known if round_number < _ROUNDS_BEFORE_OPENING_ALL else tracer.traced
         pool = replace(_updated(measurements, pool, taken), patients=patients)
-        excluded = len(image_set.excluded)
+        excluded, pairs = len(image_set.excluded), twins.pairs
         try:
             selection = apply_rule(study.manifest.rule, pool)
             # Those before the swaps too, since swaps name the slots that the ranking gave.
@@ -129,12 +133,35 @@ def decide(context: BuildContext, *, shipping: bool) -> SelectionOutcome:
                 for names in ([walked] if walked == swapped else [walked, swapped])
             ):
                 break
+            if twins.pairs > pairs and (twin_rounds := twin_rounds + 1) >= _TWIN_ROUNDS_BEFORE_LOOKING_AHEAD:
+                ahead = _runners_up(study.manifest.rule, pool, {*walked, *twins.found}, 2**twin_rounds)
+                image_set.open(at_hand(study.candidates[name] for name in ahead))
+                twins.search(
+                    image_set.candidates[name] for name in (*walked, *ahead) if name in image_set.candidates
+                )
         except _PoolChanged:
             continue
         except BadInput as error:
             raise BadInput(*error.problems, *measurements.why_missing()) from error
     exact = replace(_searching_twins(image_set, twins, pool, swapped), patients=tracer.traced)
     return SelectionOutcome(measurements, twins, tracer, exact, selection)
+
+
+def _runners_up(rule: Rule, pool: Pool, known: Collection[str], factor: int) -> list[str]:
+    """Return the best survivors that are not `known`, in rank order: `factor` times each category's count."""
+    limits = resolve_limits(rule, pool.heldout)
+    names: list[str] = []
+    for category in rule.counts:
+        survivors = (
+            entry
+            for entry in pool.candidates
+            if entry.category == category
+            and entry.id not in known
+            and all(limit.keeps(entry) for limit in limits[category])
+        )
+        most = factor * rule.most_finals(category, len(pool.candidates))
+        names += [entry.id for entry in ranked(survivors, rule.criteria.rank)[:most]]
+    return names
 
 
 def _searching_twins(image_set: ImageSet, twins: Twins, pool: Pool, finals: Sequence[str]) -> Pool:

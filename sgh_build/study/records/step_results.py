@@ -149,6 +149,15 @@ class ScreenRecord(Model):
         return bool(self.failure) or any(match.fails for match in self.matches)
 
 
+class TwinsRecord(Model):
+    """What one search of some candidates among others found."""
+
+    kind: Literal["twins"] = "twins"
+    searched: int = Field(description="How many candidates were searched.")
+    matches: list[tuple[str, MatchRecord]] = Field(description="A candidate, and a place that it shares.")
+    unmeasurable: list[tuple[str, str]] = Field(description="A candidate, and why no twin could be found.")
+
+
 class OverlaidImage(Model):
     """An image with an overlay on it."""
 
@@ -170,6 +179,7 @@ Result: TypeAlias = Annotated[
     | MeasuredValues
     | FitRecord
     | ScreenRecord
+    | TwinsRecord
     | OverlaidImage,
     Field(discriminator="kind"),
 ]

@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 
 import sgh_build
 from sgh_build.gates import requests_of
+from sgh_build.pipeline.stages import selection
 from tests.pipeline.checks.newcomer import (
     built,
     commit_all,
@@ -214,6 +216,43 @@ def test_the_finals_are_the_first_view_of_each_picture(tmp_path_factory, picture
         tmp_path_factory.mktemp("twins"), textures("real", [1]), candidates, "--count", len(firsts)
     )
     assert [int(name) for name in stems(built(manifest)["finals"])] == firsts
+
+
+@pytest.mark.parametrize("count", ["all", 2])
+def test_large_clusters_of_twins_take_few_rounds_and_few_records(tmp_path, monkeypatch, count):
+    """Each picture is there 24 times. The noisiest copies come first, and the last six are one file."""
+    random = np.random.default_rng(0)
+    candidates = {
+        f"{picture}-{copy:02}": (
+            texture(picture, 96, 96) + random.normal(0, max(0, 6 - copy / 3), (96, 96, 1))
+        )
+        .clip(0, 255)
+        .astype("u1")
+        for picture in (3, 4)
+        for copy in range(24)
+    }
+    manifest = start(tmp_path, textures("real", [1], 96), candidates, "--count", count)
+    edit_manifest(manifest, lambda data: data["selection"].pop("filters"))
+    rounds = Mock(wraps=selection.apply_rule)
+    monkeypatch.setattr(selection, "apply_rule", rounds)
+    result = built(manifest)
+    assert stems(result["finals"]) == ["3-00", "4-00"]
+    assert rounds.call_count <= (4 if count == "all" else 7)
+    steps = json.loads(manifest.with_name("study.lock.json").read_text())["steps"].values()
+    assert sum(len(step["matches"]) for step in steps if step["kind"] == "twins") <= 8 * len(candidates)
+
+
+def test_verify_finds_twins_that_were_taken_out_of_the_lock(flawed):
+    manifest = without_rule(flawed)
+    built(manifest, code=1)
+    path = manifest.with_name("study.lock.json")
+    lock = json.loads(path.read_text())
+    [search] = [step for step in lock["steps"].values() if step["kind"] == "twins"]
+    name, match = search["matches"].pop()
+    path.write_text(json.dumps(lock))
+    assert f"finds that {name} is a twin of {match['reference']}" in str(
+        run("verify", manifest, "--json").json
+    )
 
 
 def test_equal_pixels_are_twins_even_where_no_screen_can_tell(tmp_path):
