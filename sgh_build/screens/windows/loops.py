@@ -35,7 +35,8 @@ RUN = 128
 _STRIP = 8
 """A run spans this many rows of the grid."""
 
-_RULED_OUT = -1
+_RULED_OUT = -(2**30)
+"""Below every product of two sketches."""
 _GROUPS_IN_CACHE = 256
 _ROWS_AT_ONCE = 8
 _RIM_ERROR = 2e-3
