@@ -134,11 +134,11 @@ def needed(images, faults, draw):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=4000)
-    trials, images = parser.parse_args().trials, 2000
+    parser.add_argument("--trials", type=int, default=2000)
+    trials, images = parser.parse_args().trials, 1000
     # The worst set holds one more faulty image than a clean sample allows.
     worst = most_faulty(images, 299, 0, 1) + 1
-    counts, terms = (worst, 21, 30), {"images": images, "sample": 299, "share": "0.01", "trials": trials}
+    counts, terms = (worst, 15), {"images": images, "sample": 299, "share": "0.01", "trials": trials}
     rows = [
         [name, *(rate(wrong_bounds(author, faulty=faulty, seed=seed, **terms), trials) for faulty in counts)]
         for seed, (name, author) in enumerate(AUTHORS.items())
