@@ -1,6 +1,6 @@
 """`gates`: showing who must still sign, managing signers, and importing their answers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ import click
 
 from sgh_build.base.errors import BadInput, CheckFailed, GatesOpen, SghError
 from sgh_build.base.project import Project
-from sgh_build.base.text import counted, listed
+from sgh_build.base.text import counted, first_and_rest, listed
 from sgh_build.cli.common import (
     DefaultCommandGroup,
     command_line,
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 
 _PATH = click.Path(path_type=Path)
+_LINES_SHOWN = 30
 
 
 @click.group(cls=DefaultCommandGroup, subcommand_metavar="MANIFEST | COMMAND [ARGS]...")
@@ -130,9 +131,9 @@ def import_answers(manifest: Path, file: Path, partial: bool, as_json: bool) -> 
     if as_json:
         print_json(result)
     elif isinstance(result, ImportResult):
-        print_list("Left out", result.left_out)
-        print_list("Notes from the signer, unsigned", result.notes)
-        print_list("Not enough yet", result.falls_short)
+        print_first("Left out", result.left_out)
+        print_first("Notes from the signer, unsigned", result.notes)
+        print_first("Not enough yet", result.falls_short)
         if result.restored:
             say(f"Put back {counted(result.restored, 'statement')} that had gone from {project.gates}.")
         known = f", beside {result.already_recorded} already on record" if result.already_recorded else ""
@@ -162,6 +163,12 @@ def open_project(manifest: Path) -> tuple[Project, "Manifest", "Lock | None"]:
 
     project = Project(manifest)
     return project, read_manifest(manifest).manifest, current_lock(project)
+
+
+def print_first(title: str, lines: Sequence[object]) -> None:
+    """Print a list that may have a line for each of thousands of images, up to a screenful."""
+    shown, rest = first_and_rest(lines, _LINES_SHOWN)
+    print_list(title, [*shown, rest] if rest else shown)
 
 
 def print_samples(report: "GateReport") -> None:
@@ -222,7 +229,7 @@ def _print_report(report: "GateReport", manifest: Path) -> None:
     unsigned = [
         line for state in report.gates for line in (state.refusals if report.built else state.obstacles)
     ]
-    print_list("Still to do", unsigned)
+    print_first("Still to do", unsigned)
     print_samples(report)
     print_list(
         "To lift a rejection", list(dict.fromkeys(line for state in report.gates for line in state.ways_out))
@@ -234,8 +241,8 @@ def _print_report(report: "GateReport", manifest: Path) -> None:
     print_list("For the recipient", [line for state in report.gates for line in state.reservations])
     print_list("Evidence for clinical-review", [line for state in report.gates for line in state.evidence])
     print_list("Keys", [f"{signer.name}  {signer.fingerprint}" for signer in report.signers])
-    print_list("Faults", report.faults)
-    print_list("Set aside", report.set_aside)
+    print_first("Faults", report.faults)
+    print_first("Set aside", report.set_aside)
     say(f"\n{report.summary}.", "bold")
     for line in _next_steps(report, manifest):
         say(line)

@@ -12,7 +12,7 @@ import click
 from sgh_build.base.errors import BadInput
 from sgh_build.base.project import Project
 from sgh_build.cli.common import command_line, heading, manifest_argument, print_list, say
-from sgh_build.cli.gates import open_project, print_samples
+from sgh_build.cli.gates import open_project, print_first, print_samples
 
 if TYPE_CHECKING:
     from sgh_build.gates.signing import Reply, SigningSession
@@ -147,7 +147,7 @@ def _sign_gate(
     if not replies:
         say("Nothing was signed.")
         return
-    print_list("Not enough yet", signing.sign(session, replies))
+    print_first("Not enough yet", signing.sign(session, replies))
     report = write_pending(project, lock.manifest, lock)
     print_samples(report)
     say(f"Signed. {report.summary}.")

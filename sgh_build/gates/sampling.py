@@ -8,13 +8,15 @@ The caller passes in the finals, the verdicts on them and the draws on record. I
   though no final belongs to those.
 - A sample is the start of a draw's order, and every image in it needs an answer. One that was removed without
   an answer counts as faulty, and so does every rejected image of the pool, removed or not.
+- Whoever drew a sample must be among those who approve its images. Otherwise an author could draw it, or
+  drop the answers of its signer and ask another.
 - A final that needs a look of its own is kept out of a new pool, and is asked about wherever it lies.
 - Finals that belong to no draw are all asked about, unless a draw would spare some. Then that draw is due,
   and no image is asked about until it is on record.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -57,6 +59,8 @@ class SamplePlan:
     """By slot."""
     verdicts: Mapping[ImageKey, Verdict]
     """Of the images that are approved or rejected at the gate, whether or not they are still finals."""
+    approvers: Mapping[ImageKey, Collection[str]]
+    """The people who approved each of those."""
     reasons: Mapping[int, str]
     """By slot, why a final needs a look of its own."""
     ledger: Ledger
@@ -127,13 +131,21 @@ class SamplePlan:
         return self._sizes_with()
 
     @cached_property
+    def drawn(self) -> dict[int, CheckedStatement]:
+        """By slot, the draw of each final that is in a sample."""
+        pairs = zip(self.draws, self.sizes, strict=True)
+        return {
+            slot: draw.statement for draw, size in pairs for slot in draw.slots[:size] if slot is not None
+        }
+
+    @cached_property
     def shown(self) -> dict[int, str]:
         """By slot, why each final that a signer must see is shown."""
         if self.draw_is_due:
             return {}
         pooled = {slot for draw in self.draws for slot in draw.slots}
         alone = {slot: _NOT_IN_A_POOL for slot in self.finals if slot not in pooled}
-        return alone | self._own_reasons | dict.fromkeys(self._drawn, DRAWN)
+        return alone | self._own_reasons | dict.fromkeys(self.drawn, DRAWN)
 
     @cached_property
     def relied_on(self) -> list[tuple[RecordedDraw, int]]:
@@ -144,7 +156,7 @@ class SamplePlan:
     @cached_property
     def untold(self) -> set[int]:
         """The slots whose approvals a receipt leaves out, since they would point to the closest calls."""
-        return {slot for draw, _ in self.relied_on for slot in draw.members} - self._drawn
+        return {slot for draw, _ in self.relied_on for slot in draw.members} - self.drawn.keys()
 
     @cached_property
     def review(self) -> SampleReview | None:
@@ -224,7 +236,7 @@ class SamplePlan:
                     f"{counted(skipped, 'drawn image')} left the finals without an answer, and so count as "
                     "faulty. To have them answered, put them back."
                 )
-        if others := len(self.shown) - len(self._drawn):
+        if others := len(self.shown) - len(self.drawn):
             yield f"Beside any sample, {counted(others, 'image')} must be seen one by one."
         if waiting:
             yield f"{counted(waiting, 'more image')} must be answered, and more if any is rejected."
@@ -237,7 +249,9 @@ class SamplePlan:
         secret, listed, order = checked.answer.secret, set(draw.members), drawn_order(draw)
         members = {slot: image for slot, image in free.items() if image.sealed(secret, "members") in listed}
         slot_of = {image.sealed(secret, "pool"): slot for slot, image in members.items()}
-        verdict_of = {image.sealed(secret, "pool"): verdict for image, verdict in self.verdicts.items()}
+        verdict_of = {
+            image.sealed(secret, "pool"): self._verdict_for(image, checked) for image in self.verdicts
+        }
         slots = [slot_of.get(sealed) for sealed in order]
         verdicts = [verdict_of.get(sealed, "unanswered") for sealed in order]
         remains = [
@@ -250,17 +264,17 @@ class SamplePlan:
         )
 
     def _sizes_with(self, *more: DrawProgress) -> list[int]:
-        remaining = sum(self._verdict(slot) != "rejected" for slot in self.finals)
+        remaining = sum(self.verdicts.get(image) != "rejected" for image in self.finals.values())
         progress = [*(draw.progress for draw in self.draws), *more]
         return sample_sizes(progress, self.terms.faulty_at_most, remaining)
 
     def _verdict(self, slot: int) -> Verdict:
-        return self.verdicts.get(self.finals[slot], "unanswered")
+        return self._verdict_for(self.finals[slot], self.drawn.get(slot))
 
-    @cached_property
-    def _drawn(self) -> set[int]:
-        pairs = zip(self.draws, self.sizes, strict=True)
-        return {slot for draw, size in pairs for slot in draw.slots[:size] if slot is not None}
+    def _verdict_for(self, image: ImageKey, draw: CheckedStatement | None) -> Verdict:
+        verdict = self.verdicts.get(image, "unanswered")
+        lacks_drawer = draw is not None and draw.person not in self.approvers.get(image, ())
+        return "unanswered" if verdict == "approved" and lacks_drawer else verdict
 
     @cached_property
     def _own_reasons(self) -> dict[int, str]:

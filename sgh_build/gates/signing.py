@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import groupby
 from pathlib import Path
 
 from sgh_build.base import text
@@ -72,10 +73,23 @@ def draw_if_due(project: Project, lock: Lock, gate: str, key: Path, tell: Callab
         )
     ssh.require_terminal()
     signer = identify_signer(ledger.signers, gate, key, now, how_to_list=_how_to_list(project, gate))
-    own = [name for name in due if not ledger.signers.doubt(signer.name, signer.fingerprint, name, now)]
-    for name in own:
-        tell(f"{name}: {' '.join(due[name].words)}")
+    person = ledger.signers.person(signer.fingerprint)
+    barred = {
+        state.request.gate.name for state in request_states(lock, ledger, now) if person in state.barred
+    }
+    if gate in barred:
+        raise CheckFailed(
+            f"{gate} cannot be drawn by {signer.name}, who approved a gate in its `different_from`."
+        )
+    own = [
+        name
+        for name in due
+        if name not in barred and not ledger.signers.doubt(signer.name, signer.fingerprint, name, now)
+    ]
+    for words, names in groupby(own, key=lambda name: due[name].words):
+        tell(f"For {listed(names)}: {' '.join(words)}")
     tell("Your computer supplies the randomness. The draw goes on record first, and cannot be made again.")
+    tell("You yourself must then answer for the drawn images, at each of these gates.")
     _confirm(f"To sign the draw as {signer.name}", gate)
     random = secrets.token_hex(32)
     for name in own:

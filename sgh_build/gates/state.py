@@ -113,7 +113,14 @@ class RequestState:
 
     @property
     def is_signed(self) -> bool:
-        return not self.standing_blocks and len(self.persons) >= self.request.gate.signers
+        has_enough = len(self.persons) >= self.request.gate.signers
+        return has_enough and not self.standing_blocks and not self.missing_drawer
+
+    @property
+    def missing_drawer(self) -> str:
+        """The name of whoever drew this image, while their approval is missing. Empty otherwise."""
+        draw = self.sample.drawn.get(self.request.slot or 0) if self.sample else None
+        return draw.signer.name if draw and draw.person not in self.persons else ""
 
     @property
     def shown_because(self) -> str:
@@ -193,6 +200,8 @@ class RequestState:
         if void:
             return "stale", "; ".join(sorted({self.why_void(approval) for approval in _latest(void)})) + "."
         needed = self.request.gate.signers
+        if self.persons and self.missing_drawer:
+            return "open", f"{self.missing_drawer} drew the sample, and so must approve too."
         if self.persons:
             return "open", f"{len(self.persons)} of {counted(needed, 'signer')} approved."
         return "open", "nobody has signed."
@@ -368,8 +377,10 @@ def _with_samples(
         if (gate := own[0].request.gate).sample and gate.faulty_at_most:
             finals = {state.request.slot or 0: ImageKey.of(state.claim) for state in own}
             former = _former_finals(own[0], set(finals.values()), ledger, rejections)
+            answered = [state for state in (*former, *own) if state.is_answered]
+            approvers = {ImageKey.of(state.claim): state.persons for state in answered if state.is_signed}
             terms = SampleTerms(size=gate.sample, faulty_at_most=gate.faulty_at_most)
-            plan = SamplePlan(gate, terms, finals, _verdicts([*former, *own]), reasons, ledger)
+            plan = SamplePlan(gate, terms, finals, _verdicts(answered), approvers, reasons, ledger)
             own = [replace(state, sample=plan) for state in own]
         found += own
     return found
@@ -377,7 +388,7 @@ def _with_samples(
 
 def _verdicts(states: Sequence[RequestState]) -> dict[ImageKey, Verdict]:
     """Return the answered images. A rejection outweighs an approval of its image under other findings."""
-    answered = [(ImageKey.of(state.claim), state.verdict) for state in states if state.is_answered]
+    answered = [(ImageKey.of(state.claim), state.verdict) for state in states]
     return {image: kind for kind in _ANSWERS for image, verdict in answered if verdict == kind}
 
 

@@ -401,7 +401,11 @@ class _Record:
     @cached_property
     def _samples(self) -> dict[str, SampleCheck]:
         """The check of each sample that the release states for a gate of images."""
-        draws = {one.digest: (one.predicate, one.signer) for one in self.approvals if one.predicate.draw}
+        draws = {
+            one.digest: (one.predicate, one.signer, one.person)
+            for one in self.approvals
+            if one.predicate.draw
+        }
         images = {
             name: (self.pixels.get(name, ""), subjects_text(dict(own)))
             for name, own in self._subjects.items()
@@ -410,7 +414,12 @@ class _Record:
         for released in self.release.samples:
             gate = released.review.gate
             if (terms := self.release.gates.get(gate)) and terms.signed_for == "image":
-                approved = images.keys() - self._unapproved(gate, on_trust=True)
+                approved = {
+                    name: None
+                    if self._vouched(gate, name)
+                    else {one.person for one in self._approvals[gate][name]}
+                    for name in images.keys() - self._unapproved(gate, on_trust=True)
+                }
                 found[gate] = SampleCheck(released, terms.question, draws, self.openings, images, approved)
         return found
 

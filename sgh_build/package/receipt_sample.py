@@ -1,8 +1,8 @@
 """Working a released sample out again, from the draws and openings of a receipt.
 
-A drawn image that has no approval counts as faulty, so a receipt needs no rejection and gains nothing by
-leaving one out. Two things rest on the authority's word, and are told: that the images outside a draw's pool
-were seen, and that a drawn image which does not ship was approved.
+A drawn image that lacks the approval of whoever drew it counts as faulty, so a receipt needs no rejection and
+gains nothing by leaving one out. Two things rest on the authority's word, and are told: that the images
+outside a draw's pool were seen, and that a drawn image which does not ship was approved.
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -57,6 +57,7 @@ class _OpenedDraw:
     draw: Draw
     least: int
     signer: Signer
+    person: str
     members: set[str]
     sample: dict[str, str | None]
     """For each drawn seal, the name of its image, if that ships."""
@@ -72,12 +73,13 @@ class SampleCheck:
 
     released: ReleasedSample
     question: str
-    draws: Mapping[str, tuple[Predicate, Signer]]
-    """Those with a good signature, by their digests."""
+    draws: Mapping[str, tuple[Predicate, Signer, str]]
+    """Those with a good signature, by their digests, each with its signer and that person's id."""
     openings: Mapping[str, DrawOpenings]
     images: Mapping[str, tuple[str, str]]
     """By name, each image's pixel digest and the text that is sealed."""
-    approved: Collection[str]
+    approved: Mapping[str, Collection[str] | None]
+    """By name, the people who approved each image that has enough. None where the release vouches for one."""
 
     @cached_property
     def spared(self) -> set[str]:
@@ -125,7 +127,7 @@ class SampleCheck:
         if not min(opened.least, pool) <= stated.seen <= pool:
             yield f"has {stated.seen:,} images, and its draw was signed for {opened.least:,} of {pool:,}."
         faults = sum(
-            name not in self.approved if name else sealed not in removed
+            not self._is_approved_by(name, opened.person) if name else sealed not in removed
             for sealed, name in opened.sample.items()
         )
         if faults > stated.faults:
@@ -135,20 +137,26 @@ class SampleCheck:
         if len(unapproved) > stated.unseen + opened.apart:
             yield f"stands for more images than the {stated.unseen:,} that it states."
 
+    def _is_approved_by(self, name: str, person: str) -> bool:
+        people = self.approved.get(name, ())
+        return people is None or person in people
+
     @cached_property
     def _opened(self) -> list[_OpenedDraw]:
         found = []
         for stated, digest in zip(self.released.review.draws, self.released.statements, strict=False):
             if digest not in self.draws or digest not in self.openings:
                 continue
-            (predicate, signer), openings = self.draws[digest], self.openings[digest]
+            (predicate, signer, person), openings = self.draws[digest], self.openings[digest]
             draw, asked = predicate.draw, (predicate.asked.gate, predicate.asked.question)
             if draw and predicate.sample and asked == (self.released.review.gate, self.question):
                 sealed = set(draw.members)
                 members = {name for name, own in self._seals(openings.members).items() if own in sealed}
                 name_of = {own: name for name, own in self._seals(openings.pool).items()}
                 sample = {own: name_of.get(own) for own in drawn_order(draw)[: stated.seen]}
-                found.append(_OpenedDraw(stated, draw, predicate.sample.size, signer, members, sample))
+                found.append(
+                    _OpenedDraw(stated, draw, predicate.sample.size, signer, person, members, sample)
+                )
         return found
 
     def _seals(self, openings: Mapping[str, str]) -> dict[str, str]:

@@ -150,6 +150,14 @@ def test_a_new_start_is_a_second_draw_and_needs_more_images(how):
     assert (result.attempts, result.draws[0].number, result.draws[0].seen > 25) == (2, 2, True)
 
 
+def test_another_signer_cannot_stand_in_for_the_one_who_drew():
+    record, lock = Record().draw(sampled(), who="bob"), sampled()
+    state = gate(record.sign(lock, CLINICAL, who="ana"), lock)
+    assert (state.state, state.sample.more_needed, record.report(lock).review.samples) == ("open", 14, [])
+    assert state.items[0].why == "bob drew the sample, and so must approve too."
+    assert gate(record.sign(lock, CLINICAL, who="bob"), lock).state == "signed"
+
+
 def test_deleting_a_draw_that_answers_follow_is_a_fault():
     record = Record().draw(sampled()).sign(sampled(), CLINICAL)
     del record.statements[0]
