@@ -46,7 +46,7 @@ _LOOKS_FOR: dict[CheckName, str] = {
 
 class PageGate(Gate):
     namespace: str
-    sample_words: list[str] = Field(description="What its sample is and will show. Empty without one.")
+    sample_words: list[str] = Field(description="What its sample will show, then where that stands.")
     is_last: bool = Field(description="Whether its statement follows every other.")
     waits_for: list[str] = Field(description="Why it cannot be signed on this page. Empty if it can.")
 

@@ -143,15 +143,15 @@ def write_review(
     names = [f"batch-{number:0{len(str(len(parts)))}}" for number in range(1, len(parts) + 1)]
     options, warning = options or Options(), _warning(questions)
     with new_folder(review.sources.study.project, Path(output), warning, has_batches=bool(parts)) as folder:
-        images = 0 if parts else _write_page(review, questions, folder, None, options)
+        shown = set() if parts else _write_page(review, questions, folder, None, options)
         for number, (name, part) in enumerate(zip(names, parts, strict=True), start=1):
             with batch_folder(folder, name, _warning(part)) as inner:
-                images += _write_page(review, part, inner, (number, len(parts)), options)
+                shown |= _write_page(review, part, inner, (number, len(parts)), options)
     return ReviewResult(
         page=str(Path(output, *names[:1], PAGE)),
         batches=[str(Path(output, name)) for name in names],
         draws=[draw.gate for draw in review.draws],
-        images=images,
+        images=len(shown),
         open_questions=sum(map(is_open, questions)),
         not_ready={gate.name: gate.waits_for for gate in review.gates if gate.waits_for},
         warning=warning,
@@ -215,14 +215,13 @@ def _page_gate(state: GateState, report: GateReport, ledger: Ledger, due: Collec
 
 def _sample_words(state: GateState) -> Iterator[str]:
     if state.sample and state.gate.faulty_at_most is not None:
-        yield "You are shown images that were drawn at random, and any that must be seen one by one."
+        yield (
+            "You see images that were drawn at random, and any that were swapped in or came near a check's "
+            "line. The others ship unseen. If you reject none here, your answers show with 95% confidence "
+            f"that at most {exact_percent(state.gate.faulty_at_most)} of all are faulty. If you reject some, "
+            "those never ship, and you may be sent more."
+        )
         yield from state.sample.lines
-        if state.sample.more_needed:
-            yield (
-                "If you reject none of the drawn images, your answers show with 95% confidence that at most "
-                f"{exact_percent(state.gate.faulty_at_most)} of all are faulty, and the rest ship unseen. "
-                "A rejected image never ships."
-            )
 
 
 def _hold_if_leaking(gate: PageGate, sources: PagePixels, states: Sequence[RequestState]) -> PageGate:
@@ -276,12 +275,13 @@ def _write_page(
     folder: OutputFolder,
     batch: tuple[int, int] | None,
     options: Options,
-) -> int:
-    """Write a page with its pictures, and return how many finals it shows."""
+) -> set[int]:
+    """Write a page with its pictures, and return the slots that it shows."""
     lock, warning, on_record = review.sources.lock, _warning(questions), sorted(review.ledger.present)
     by_slot: dict[int | None, list[Offer]] = {}
     for question in questions:
         by_slot.setdefault(question.slot, []).append(question)
+    asked = {question.gate for question in questions} | {draw.gate for draw in review.draws}
     examined = [final for final in lock.finals if final.slot in by_slot]
     pictures = FinalPictures(review.sources, folder, review.heldout)
     finals: dict[int, PageFinal] = {}
@@ -297,11 +297,12 @@ def _write_page(
     finals |= {final.slot: pictures.alone(final) for final in shipped if final.slot not in finals}
     page = ReviewPage(
         project=lock.manifest.name,
-        id=digest_json([[asked.id for asked in questions or review.draws], on_record]),
+        id=digest_json([[offer.id for offer in questions or review.draws], on_record]),
         um_per_px=lock.manifest.canvas.um_per_px,
         # Faults name real fields, so they go only where real fields do.
         faults=lock.faults if warning == PATIENTS else [],
-        gates=review.gates,
+        # A gate whose questions are all in other batches would pass for signed.
+        gates=[gate for gate in review.gates if gate.waits_for or gate.name in asked],
         people=review.people,
         revoked=sorted(review.ledger.signers.revoked),
         slots=len(lock.finals),
@@ -321,7 +322,7 @@ def _write_page(
     )
     title = f"Review: {page.project}" + (f", batch {batch[0]} of {batch[1]}" if batch else "")
     folder.add(PAGE, page_html(title, page, REVIEW_SCRIPTS, warning))
-    return len(finals)
+    return set(finals)
 
 
 def _sheets(lock: Lock, gates: Sequence[PageGate]) -> Sheets | None:

@@ -1,6 +1,7 @@
 """A data set's review: tiles in sheets, batches, and the size of the folder."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -153,6 +154,13 @@ def test_a_sample_is_drawn_once_on_a_page_without_images_and_shown_with_what_was
         signer.confirm_sheet()
     assert run("gates", "import", manifest, signer.sign(len(data["questions"]))).code == 0
     assert {*states(manifest), *states(manifest, DISEASE)} == {"signed"}
+
+
+def test_a_batch_offers_only_the_gates_that_it_asks(tiles, tmp_path):
+    gates = ["--gate", CLINICAL, "--gate", "submission-rights"]
+    written = run("review", tiles, "-o", tmp_path / "page", *gates, "--batch", "50", "--json").json
+    offered = [[gate["name"] for gate in page_data(Path(batch))["gates"]] for batch in written["batches"]]
+    assert (offered, written["images"]) == ([[CLINICAL], ["submission-rights"]], TILES)
 
 
 def test_the_folder_is_small_and_no_reference_is_opened_that_it_does_not_show(tiles):

@@ -32,6 +32,7 @@ function sheetQuestions(answers, shared) {
     { class: "card asked" },
     html("h2", {}, "Click or tap each image for which an answer is no. Then confirm the sheet"),
     answers.gates.filter((gate) => gate.signed_for === "image").map(asked),
+    sampleNotice(answers.gates),
     shared.findings.length > 0 &&
       html(
         "p",
@@ -121,9 +122,11 @@ function sheetView(answers, bySlot, { sheets, index, isDone }, nextStep) {
     setChildren(status, `${seen}, ${faulty} marked faulty.`);
     const words = faulty > 0 ? "Approve all the rest" : `Approve ${counted(toApprove, "image")}`;
     setChildren(confirmation.firstChild, toApprove > 0 ? words : "Continue");
-    confirmation.classList.toggle("waiting", toApprove > 0 && !!sight.firstUnseen(element));
+    const isUnseen = toApprove > 0 && !!sight.firstUnseen(element);
+    confirmation.classList.toggle("waiting", isUnseen);
     takeBack.hidden = approved().length === 0;
-    setChildren(problem);
+    // What kept them from confirming stays on show until it is mended.
+    if (!isUnseen && !questions.some((question) => answers.needsReason(question))) setChildren(problem);
   }
 
   function confirm() {

@@ -106,13 +106,15 @@ function startForm(earlier, begin) {
 /** Says which gates are signed on a sample, and what the answers will show. Gates that are alike share it. */
 function sampleNotice(gates) {
   const sampled = gates.filter(({ sample_words }) => sample_words.length > 0);
-  return [...Map.groupBy(sampled, ({ sample_words }) => sample_words.join(" "))].map(([words, alike]) =>
-    notice(
+  return [...Map.groupBy(sampled, ({ sample_words }) => sample_words.join(" ")).values()].map((alike) => {
+    const [meaning, ...progress] = alike[0].sample_words;
+    const titles = namesOf(alike).map(titleOf).join(", ").toLowerCase();
+    return notice(
       "plain",
-      html("b", {}, `A sample, for ${namesOf(alike).map(titleOf).join(", ").toLowerCase()}. `),
-      words,
-    ),
-  );
+      html("p", {}, html("b", {}, `This is a sample, for ${titles}. `), meaning),
+      collapsible("Where the sample stands", bullets(progress)),
+    );
+  });
 }
 
 /** The heading, the opening words, and a title and a sentence for each thing that the signer will do. */
