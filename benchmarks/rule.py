@@ -14,7 +14,7 @@ from sgh_build.study.rule.selection import apply_rule
 from tests.projects import tables_project
 
 CATEGORIES = "abcd"
-PATIENTS = 200
+PATIENTS = 100
 
 
 def candidates(count):
@@ -35,7 +35,7 @@ def criteria(count, **more):
     """The cap lets a fifth of the candidates in, so the walk reaches every survivor and skips most."""
     constraints = {
         "seeds": {"distinct": "seed", "scope": "package"},
-        "spread": {"at_most": count // 5 // PATIENTS, "per": "patient", "scope": "package"},
+        "spread": {"at_most": count // 5 // PATIENTS // len(CATEGORIES), "per": "patient"},
     }
     return {
         "filters": {"like-real": {"metric": "v", "max": {"heldout": "quantile", "q": 0.95}}},

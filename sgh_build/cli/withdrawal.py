@@ -1,21 +1,24 @@
 """What the terminal shows of a withdrawal of consent."""
 
+from sgh_build.base.document import table
 from sgh_build.base.text import counted, listed, slots
 from sgh_build.cli.common import heading, print_table, say
+from sgh_build.cli.terminal import print_blocks
 from sgh_build.commands.withdrawal import PatientReport, TouchedFinal, TouchedPackage
 from sgh_build.study.rule.explanation import Replacements
 
 _REFERENCES_NAMED = 2
+_IMAGES_SHOWN = 40
 
 
 def print_patient(report: PatientReport) -> None:
-    """Print everything that is touched. No list is cut short, since each item needs an answer."""
+    """Print what is touched. Long tables of images are cut short, but never the lines to paste."""
     say(f"{report.patient}: {counted(len(report.references), 'reference')}", "bold")
     say(listed(report.references) or "The references' table has no row of this patient.")
     heading("Finals")
     if report.finals:
-        rows = [[final.slot, final.id, _through(final)] for final in report.finals]
-        print_table(["slot", "candidate", "through"], rows)
+        rows = [(final.slot, final.id, _through(final)) for final in report.finals]
+        print_blocks(table(["slot", "candidate", "through"], rows, most=_IMAGES_SHOWN))
     else:
         say("None is known to draw on this patient.")
     if report.models:
@@ -51,7 +54,7 @@ def _print_package(package: TouchedPackage) -> None:
     say(f"{package.package or 'A package'} ({package.name_map})", "bold")
     if package.images:
         rows = [[name, final.id, _through(final)] for name, final in package.images.items()]
-        print_table(["image", "candidate", "through"], rows)
+        print_blocks(table(["image", "candidate", "through"], rows, most=_IMAGES_SHOWN))
     if package.unknown:
         say(f"Nothing on record says whose tissue is behind {listed(package.unknown)}.")
 

@@ -63,7 +63,12 @@ def test_the_provenance_and_the_report_hold_the_patients(packaged):
     provenance = [json.loads(path.read_text()) for path in sorted(build.glob("provenance/*.json"))]
     assert [final["patients"] for final in provenance] == [["Ann-4417"], [], [], ["Ann-4417"]]
     report = json.loads((build / "SELECTION.json").read_text())
-    assert report["references"]["heldout"]["calm"] == {"fields": 2, "slides": 2, "patients": 1}
+    assert report["references"]["heldout"]["calm"] == {
+        "fields": 2,
+        "slides": 2,
+        "patients": 1,
+        "sampled": None,
+    }
     assert (report["references"]["patients"], report["with_heldout_donor"]) == (6, 1)
     caveats = {caveat["topic"]: caveat["text"] for caveat in report["caveats"]}
     assert "slots 2 and 3" in caveats["uncapped"]

@@ -25,7 +25,7 @@ from sgh_build.study.loading import Study, declared_pair, declared_pool, heldout
 from sgh_build.study.manifest.tables import CandidateRow
 from sgh_build.study.manifest.value_origins import PIXEL_DIGEST, metrics_to_measure
 from sgh_build.study.records.checks import TWINS, failed
-from sgh_build.study.rule import MAX_FINALS, Criteria, Rule
+from sgh_build.study.rule import ALL, MAX_FINALS, Criteria, Rule
 from sgh_build.study.rule.bounds import resolve_limits
 from sgh_build.study.rule.pool import Pool, PoolEntry, Value, ranked
 from sgh_build.study.rule.result import Selection
@@ -187,10 +187,18 @@ def _searching_twins(image_set: ImageSet, twins: Twins, pool: Pool, finals: Sequ
     return replace(pool, pair=pair, sparse_pairs={SHARED_REGIONS: twins_of})
 
 
+def _most_finals(rule: Rule, pool: Pool) -> list[int]:
+    """Return how many finals each category would get if every candidate passed."""
+    members = Counter(entry.category for entry in pool.candidates)
+    return [
+        members[name] if wanted == ALL else min(wanted, members[name]) for name, wanted in rule.counts.items()
+    ]
+
+
 def _refuse_too_many_pairs(study: Study, declared: Pool) -> None:
     """Raise `BadInput` if a constraint could need more than `MAX_MEASURED_PAIRS` pairs of finals measured."""
-    rule, members = study.manifest.rule, Counter(entry.category for entry in declared.candidates)
-    finals = [min(members[name], rule.most_finals(name, members[name])) for name in rule.counts]
+    rule = study.manifest.rule
+    finals = _most_finals(rule, declared)
     for name, constraint in rule.criteria.constraints.items():
         if constraint.pairwise not in study.origins.measured_pairs or constraint.pairwise == SHARED_REGIONS:
             continue
@@ -208,7 +216,7 @@ def _refuse_too_many_finals(measurements: Measurements, twins: Twins, declared: 
     """Raise `BadInput` if the rule takes too many finals without its screens, which would take hours."""
     study = measurements.image_set.context.study
     rule = study.manifest.rule
-    if len(declared.candidates) <= MAX_FINALS:
+    if sum(_most_finals(rule, declared)) <= MAX_FINALS:
         return
     if any(not catalog.is_screened(name) for name in study.origins.measured if name != PIXEL_DIGEST):
         rows = [study.candidates[entry.id] for entry in declared.candidates]

@@ -129,6 +129,8 @@ class Walk:
         skips = Counter(step.by for step in self.steps.values())
         for name in (name for name in constraints if constraints[name].per and skips[name]):
             short += f" The cap '{name}' stops {skips[name]} of its {len(self.members)}."
+            if constraints[name].scope == "package" and self.earlier:
+                short += " Earlier categories count toward it. With `scope: category`, each has its own."
             per = str(constraints[name].per)
             if per != PATIENT and any(entry.identity(per) is None for entry in self.members):
                 short += f" It stops any whose {per} is blank: fill it in, or narrow the cap with `where`."

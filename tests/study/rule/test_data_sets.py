@@ -132,3 +132,11 @@ def test_the_names_in_the_build_folder_sort_by_slot(last, first):
     assert mask_name(1, last, "glands", "{n}.tif") == f"masks/slot-{first}.glands.tif"
     names = [provenance_name(slot, last) for slot in range(1, last + 1)]
     assert names == sorted(names)
+
+
+def test_a_withdrawal_is_answered_with_removals(tmp_path):
+    pool = [{"id": "a", "patient": "P1"}, {"id": "b", "patient": "P2"}, {"id": "c", "patient": "P1"}]
+    manifest = tables_project(tmp_path, pool, categories={"x": "all"})
+    printed = run("explain", manifest, "--patient", "P1").out
+    edit_manifest(manifest, lambda data: data.update(yaml.safe_load(printed[printed.index("removals:\n") :])))
+    assert slots(manifest) == {2: "b"}
