@@ -32,9 +32,11 @@ _CHANGES_SHOWN = 3
 def print_selection(choice: SelectResult) -> None:
     study, selection = choice.study, choice.selection
     numbers = [count for count in study.manifest.rule.counts.values() if count != ALL]
-    wanted = f" of {sum(numbers):,}" if len(numbers) == len(study.manifest.categories) else ""
+    finals = counted(len(selection.finals), "final")
+    if len(numbers) == len(study.manifest.categories):
+        finals = f"{len(selection.finals):,} of {sum(numbers):,} finals"
     pool = counted(len(choice.pool.candidates), "candidate")
-    say(f"{study.manifest.name}: {len(selection.finals):,}{wanted} finals, from {pool}", "bold")
+    say(f"{study.manifest.name}: {finals}, from {pool}", "bold")
     if study.origins.unmeasured:
         say(f"Declared in tables, not measured: {', '.join(study.origins.unmeasured)}")
     print_funnel(study, selection)

@@ -75,14 +75,19 @@ def choose(
         yield SelectResult(study, decision.pool, decision.selection, decision)
 
 
-def _recorded(study: Study, options: Options) -> SelectResult | None:
-    """Return the result of the study's build, if a new build would change nothing."""
-    # With nothing to measure the rule is quick, and unlike a build it does not need every final's file.
-    if not (study.origins.measured and study.project.lock.exists()):
+def current_lock(study: Study, options: Options) -> Lock | None:
+    """Return `unchanged_lock`, without loading the build's libraries for a study that was never built."""
+    if not study.project.lock.exists():
         return None
     from sgh_build.commands.build.unchanged import unchanged_lock
 
-    lock = unchanged_lock(study, options)
+    return unchanged_lock(study, options)
+
+
+def _recorded(study: Study, options: Options) -> SelectResult | None:
+    """Return the result of the study's build, if a new build would change nothing."""
+    # With nothing to measure the rule is quick, and unlike a build it does not need every final's file.
+    lock = current_lock(study, options) if study.origins.measured else None
     return SelectResult(study, _recorded_pool(study, lock), lock.selection, lock=lock) if lock else None
 
 

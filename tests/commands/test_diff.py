@@ -173,7 +173,4 @@ def test_a_rejected_final_is_removed_under_count_all_and_the_others_keep_their_s
     assert (change["slot"], change["reason"]) == (2, "calm-1 was removed: Rejected at clinical-review: Torn.")
     assert gates(found)["clinical-review"] == ([1, 3, 4, 5, 6], [])
     assert run("gates", built, "--json").json["gates"][0]["state"] == "signed"
-    assert (
-        "calm-1 | Rejected at clinical-review"
-        in built.parent.joinpath("build/study/SELECTION.md").read_text()
-    )
+    assert "| calm-1 | 2 | Rejected at" in (built.parent / "build/study/SELECTION.md").read_text()

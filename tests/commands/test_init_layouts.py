@@ -149,7 +149,7 @@ def test_count_all_gives_a_manifest_for_a_data_set_whose_comments_can_be_switche
     switched = load_study(manifest).manifest
     assert switched.selection.filters["like-real"].uses_heldout
     assert [removal.candidate for removal in switched.removals] == ["normal/1.png"]
-    assert [gate.sample for gate in switched.gates.values()] == [300] * 3
+    assert [gate.sample for gate in switched.gates.values()] == [299] * 4
 
 
 def test_a_count_above_the_pool_is_named(init):

@@ -15,7 +15,7 @@ from sgh_build.base.options import Options
 from sgh_build.base.project import Project
 from sgh_build.commands.diff.compare import DiffSide, SlotHolder, compare
 from sgh_build.commands.diff.result import Diff
-from sgh_build.commands.select import choose, preview_checks
+from sgh_build.commands.select import choose, current_lock, preview_checks
 from sgh_build.commands.verify.integrity import changes_since
 from sgh_build.gates import requests_of, review_gates
 from sgh_build.pipeline.checks.unlisted_references import unlisted_files
@@ -73,9 +73,12 @@ def _read_side(path: Path, fetch: Fetch, options: Options) -> DiffSide:
     if path.name.lower().endswith(".lock.json"):
         return _side_of_lock(path, read_lock_file(fetch(path)))
     study = load_study(path, fetch)
+    # This reads no image, but knows only of a build that was made in this folder.
+    if fetch is same_path and (lock := current_lock(study, options)):
+        return replace(_side_of_lock(path, lock), tables=study.tables)
     names = sorted({*study.image_files(), *unlisted_files(study)})
     files = dict(zip(names, readable_digests(map(study.path, names), options.jobs), strict=True))
-    if lock := _current_lock(study, files):
+    if lock := _lock_of_same_inputs(study, files):
         return replace(_side_of_lock(path, lock), tables=study.tables)
     with choose(study, options) as choice:
         entries = {entry.id: entry for entry in choice.pool.candidates}
@@ -102,7 +105,7 @@ def _read_side(path: Path, fetch: Fetch, options: Options) -> DiffSide:
     )
 
 
-def _current_lock(study: Study, files: dict[str, str | None]) -> Lock | None:
+def _lock_of_same_inputs(study: Study, files: dict[str, str | None]) -> Lock | None:
     """Return the study's lock, if it has one and nothing has changed since it was built."""
     with suppress(BadInput):
         lock = read_lock_file(study.fetch(study.project.lock))

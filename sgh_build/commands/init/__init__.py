@@ -24,6 +24,7 @@ from sgh_build.base.text import counted, first_and_rest, listed
 from sgh_build.commands.init.folders import label_of, place_candidates, place_references
 from sgh_build.commands.init.origins import assign_splits, find_origins
 from sgh_build.commands.standalone_images import StandaloneImage, check_scale, open_images
+from sgh_build.gates.definition import BUILT_IN_GATES, PACKAGE_GATES
 from sgh_build.instruments import MIN_TRAINING_FIELDS
 from sgh_build.pipeline.caching_driver import caching_driver
 from sgh_build.study.manifest import same_scale
@@ -202,6 +203,7 @@ def init_project(
         um_per_px=um_per_px,
         counts=counts,
         is_data_set=wanted == ALL,
+        image_gates=[gate for gate in BUILT_IN_GATES if gate not in PACKAGE_GATES],
         labels={category: label_of(category) for category in counts},
         arms=sorted({row["arm"] for row in candidate_rows}),
         has_envelope=has_envelope,
