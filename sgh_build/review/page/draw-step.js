@@ -25,10 +25,10 @@ function drawStatement({ template }, answers, random) {
 async function signDraws(draws, answers, privateKey) {
   const [drawn, publicKey] = [{ ...readStored(drawnPath(answers), {}) }, answers.key.public_key];
   // With one value for all gates, they draw the same images, and one look answers for them all.
-  const made = draws.map(({ id }) => drawn[id]).find(Boolean);
-  const random = made?.random ?? toHex(crypto.getRandomValues(new Uint8Array(RANDOM_BYTES)));
+  // It is never an earlier draw's: an author who knew it could fit the set to it.
+  const random = toHex(crypto.getRandomValues(new Uint8Array(RANDOM_BYTES)));
   for (const draw of draws) {
-    const entry = drawn[draw.id] ?? { random, ...(await drawStatement(draw, answers, random)) };
+    const entry = drawn[draw.id] ?? (await drawStatement(draw, answers, random));
     const signature = await sshSignature(privateKey, publicKey, gateOf(draw).namespace, entry.statement);
     drawn[draw.id] = { ...entry, signature, publicKey };
   }
@@ -58,7 +58,7 @@ function drawingSection(answers, done) {
     "section",
     { class: "card" },
     html("h2", {}, `Sign the draw as ${answers.name}`),
-    html("p", {}, "This approves no image. It only puts on record which images you will be shown."),
+    html("p", {}, "This approves no image. It puts on record which images you yourself must review."),
     form(
       draw,
       field("Your passphrase", { name: "passphrase", type: "password", autocomplete: "current-password" }),
