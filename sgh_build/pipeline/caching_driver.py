@@ -45,20 +45,21 @@ class CachingDriver(Driver):
         settled_before = time.time_ns() - _SETTLED_AFTER_NS
         here = str(Path.cwd())
         names = [os.path.join(here, path) for path in paths]  # noqa: PTH118 (a `Path` costs more than a `stat`)
-        statuses = {name: status for name in names if (status := _status(name))}
-        digests = {
-            name: str(self._remembered[name][-1])
-            for name, status in statuses.items()
-            if self._remembered.get(name, [])[:-1] == status
-        }
-        changed = [name for name in statuses if name not in digests]
+        digests: dict[str, str] = {}
+        changed: dict[str, list[int]] = {}
+        for name in names:
+            if status := _status(name):
+                if (entry := self._remembered.get(name)) and entry[:-1] == status:
+                    digests[name] = str(entry[-1])
+                else:
+                    changed[name] = status
         for name, digest in zip(
             changed, readable_digests(map(Path, changed), self._options.jobs), strict=True
         ):
             if digest is not None:
                 digests[name] = digest
-                if max(statuses[name][:2]) < settled_before:
-                    self._remembered[name] = [*statuses[name], digest]
+                if max(changed[name][:2]) < settled_before:
+                    self._remembered[name] = [*changed[name], digest]
                     self._has_new_digests = True
         return list(map(digests.get, names))
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -20,6 +21,8 @@ from sgh_build.study.records.step_results import StoredImage
 
 # Git must not convert the line ends of files whose bytes are summed.
 _GIT_ATTRIBUTES = b"* -text\n"
+# Each file waits for the disk, which serves many that wait together in about the time of one.
+_MOST_WRITERS, _FILES_FOR_A_WRITER = 16, 200
 
 
 def check_output_folders(study: Study) -> None:
@@ -134,12 +137,17 @@ def publish(project: Project, contents: BuildContents, driver: Driver) -> Publis
     if not (attributes := project.settled_build.parent / ".gitattributes").exists():
         write_atomic(attributes, _GIT_ATTRIBUTES)
     staging = Staging(project.staging, project.settled_build)
+
+    def stage(name: str, content: bytes | StoredImage) -> None:
+        target = staging.next / name
+        if found.get(name) != wanted[name] or not _linked(old[name], target):
+            write_atomic(target, _read(content, driver) if isinstance(content, StoredImage) else content)
+
+    files = contents.files | {SUMS: sums}
     try:
         staging.create()
-        for name, content in (contents.files | {SUMS: sums}).items():
-            target = staging.next / name
-            if found.get(name) != wanted[name] or not _linked(old[name], target):
-                write_atomic(target, _read(content, driver) if isinstance(content, StoredImage) else content)
+        with ThreadPoolExecutor(min(_MOST_WRITERS, 1 + len(files) // _FILES_FOR_A_WRITER)) as writers:
+            list(writers.map(stage, files, files.values()))
         write_atomic(project.staged_lock, lock)
     finally:
         finish_or_discard_staged(project)

@@ -26,6 +26,7 @@ from sgh_build.pipeline.context import BuildContext
 from sgh_build.pipeline.library_versions import installed_version, versions
 from sgh_build.protocol.history.manifests import history_of
 from sgh_build.report import REPORT, WORDING
+from sgh_build.slides.companions import missing_companions
 from sgh_build.study import catalog
 from sgh_build.study.loading import Study
 from sgh_build.study.records.history import History
@@ -51,7 +52,7 @@ class BuildStamp:
             ],
             history and history.model_dump(mode="json"),
             context.unlisted_files(),
-            context.unlisted_images(),
+            [(name, missing_companions(study.path(name))) for name in context.unlisted_images()],
             context.unscreened_references(),
             versions(MODEL_LIBRARIES),
             WORDING,

@@ -210,7 +210,7 @@ def parse_lock(data: bytes, name: str) -> Lock:
             with _fitting_schema(name, "step_tables"):
                 fields["steps"] = steps_from(file.step_tables)
             with _fitting_schema(name, "final_tables"):
-                fields["finals"] = finals_from(file.final_tables, fields["steps"])
+                return Lock.model_construct(finals=finals_from(file.final_tables, fields["steps"]), **fields)
         with _fitting_schema(name):
             return Lock.model_validate({"schema": fields.pop("format"), **fields})
 
