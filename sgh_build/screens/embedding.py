@@ -5,8 +5,9 @@ or the one published for the encoder, or else it is derived from the references.
 """
 
 import io
+from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from itertools import cycle, groupby, product
 from math import floor
 from typing import Self
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from sgh_build.base.errors import BadInput
+from sgh_build.base.statistics import spread
 from sgh_build.instruments.pixels import to_grey
 from sgh_build.parts.declaration import missing_extra
 from sgh_build.parts.field_names import split_name
@@ -34,6 +36,7 @@ from sgh_build.parts.interfaces import (
 from sgh_build.parts.model_files import locate
 from sgh_build.parts.models import same_magnification
 from sgh_build.screens import EMBEDDING, EmbeddingParameters
+from sgh_build.screens.unsearched import first_not_searched
 
 _PATCH = 16
 """Flatness is judged in squares of this many pixels."""
@@ -43,6 +46,8 @@ _LEAST_TISSUE = 0.1
 """A tile with a smaller share of textured patches looks like any other empty tile, whoever's it is."""
 
 
+_UNRELATED_TILES = 2048
+"""Tiles to compare with all those of other patients, spread evenly over the references'."""
 _COPIES = 24
 """Recoloured copies to embed, spread evenly over the references' tiles."""
 _STAIN_GAINS = ((1.15, 1.15, 1.15), (0.85, 0.85, 0.85), (1.15, 0.9, 1.0), (0.85, 1.1, 1.0))
@@ -50,6 +55,7 @@ _STAIN_GAINS = ((1.15, 1.15, 1.15), (0.85, 0.85, 0.85), (1.15, 0.9, 1.0), (0.85,
 _JPEG_QUALITY = 75
 
 _NEAREST = 3
+_ROUGH_ERROR = 1e-3
 
 
 def _tile_boxes(rgb: Rgb, tile_px: int) -> list[Box]:
@@ -86,27 +92,59 @@ def _textured_share(tile: Rgb) -> float:
     return float(np.mean(deviations >= _FLAT_DEVIATION))
 
 
+def _index_tiles(references: Sequence[Reference]) -> Arrays:
+    """Return the arrays of a `_TileLibrary`."""
+    places = sorted(range(len(references)), key=lambda place: references[place].name)
+    descriptions = [references[place].description for place in places]
+    described = [(each["boxes"], each["vectors"]) for each in descriptions]
+    boxes = np.concatenate([np.empty((0, 4), np.int64), *(own for own, _ in described if len(own))])
+    return {
+        "places": np.array(places, np.int64),
+        "sides": np.array([own[0, 2] if len(own) else 0 for own, _ in described], np.int64),
+        "owners": np.repeat(places, [len(own) for own, _ in described]),
+        "boxes": boxes,
+        "vectors": np.concatenate(
+            [own for _, own in described if len(own)] or [np.empty((0, 0), np.float32)]
+        ),
+    }
+
+
 class _TileLibrary:
-    """The tiles of all references. `owners`, `boxes` and the unit `vectors` have an entry for each."""
+    """The tiles of all references, in the order of their names.
 
-    def __init__(self, references: Sequence[Reference]) -> None:
-        self.empty = [each.name for each in references if not len(each.description["boxes"])]
-        """The references that have no tile with tissue."""
-        self.count = len(references) - len(self.empty)
-        self.owners: list[Reference] = []
-        self.boxes: list[Box] = []
-        vectors: list[NDArray[np.float32]] = []
-        for reference in sorted(references, key=lambda reference: reference.name):
-            for x, y, width, height in reference.description["boxes"].tolist():
-                self.owners.append(reference)
-                self.boxes.append((x, y, width, height))
-            vectors.extend(reference.description["vectors"])
-        self.vectors = np.array(vectors, np.float64)
+    Attributes
+    ----------
+    places, sides : array
+        Each reference's place among those given, and the side of its tiles: 0 if it has none with tissue.
+    owners, boxes, vectors : array
+        The place of each tile's reference, its box there, and its unit vector.
+    """
 
-    def of_other_size(self, side: int) -> list[str]:
-        """Name the references whose tiles have another side. Tiles are resized whole, so no copy matches."""
-        sides = {owner.name: box[2] for owner, box in zip(self.owners, self.boxes, strict=True)}
-        return [name for name, own in sides.items() if not same_magnification(own, side)]
+    def __init__(self, references: Sequence[Reference], index: Arrays) -> None:
+        self._references = references
+        self.places, self.sides, self.owners, self.boxes, self.vectors = (
+            index[name] for name in ("places", "sides", "owners", "boxes", "vectors")
+        )
+
+    def owner(self, tile: int) -> Reference:
+        return self._references[int(self.owners[tile])]
+
+    def box(self, tile: int) -> Box:
+        x, y, width, height = self.boxes[tile].tolist()
+        return x, y, width, height
+
+    def name(self, number: int | np.integer) -> str:
+        return self._references[int(self.places[number])].name
+
+    def of_other_size(self, side: int) -> NDArray[np.intp]:
+        """Number the references whose tiles have another side. They are resized whole, so no copy matches."""
+        others = [own for own in np.unique(self.sides).tolist() if own and not same_magnification(own, side)]
+        return np.flatnonzero(np.isin(self.sides, others))
+
+    def includes(self, numbers: NDArray[np.intp], name: str) -> bool:
+        """Return whether the reference of this name has one of some rising numbers."""
+        place = bisect_left(numbers, name, key=self.name)
+        return place < len(numbers) and self.name(numbers[place]) == name
 
 
 @dataclass(frozen=True)
@@ -129,7 +167,7 @@ class _Calibration:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        return cls(**{name: array.item() for name, array in arrays.items()})
+        return cls(**{field.name: arrays[field.name].item() for field in fields(cls)})
 
     def note(self) -> str:
         note = (
@@ -150,7 +188,9 @@ def _calibrate(library: _TileLibrary, embed: Callable[[Sequence[Rgb]], NDArray[n
 
     Where the two groups overlap, it still catches every copy.
     """
-    _, patients = np.unique([reference.group for reference in library.owners], return_inverse=True)
+    _, patients = np.unique(
+        [library.owner(tile).group for tile in range(len(library.boxes))], return_inverse=True
+    )
     count = len(set(patients))
     if count < 2:
         raise BadInput(
@@ -158,12 +198,12 @@ def _calibrate(library: _TileLibrary, embed: Callable[[Sequence[Rgb]], NDArray[n
             f"tissue from two slides or more, of different patients; these come from {count}. "
             "Add references, or set `line`."
         )
-    unrelated = np.concatenate(
+    unrelated = np.array(
         [
-            (library.vectors[patients == patient] @ library.vectors[patients != patient].T).max(axis=1)
-            for patient in range(count)
+            _best_tile(library, library.vectors[tile], patients == patients[tile])[1]
+            for tile in spread(len(patients), _UNRELATED_TILES)
         ]
-    ).round(4)
+    )
     copies = _copy_cosines(library, embed)
     highest, lowest = float(unrelated.max()), round(min(copies), 4)
     threshold = floor(round(1000 * min(lowest, (lowest + highest) / 2), 6)) / 1000
@@ -185,12 +225,13 @@ def _copy_cosines(
     chosen = [index * len(library.boxes) // _COPIES for index in range(_COPIES)]
     plan = dict.fromkeys(zip(chosen, cycle(_STAIN_GAINS)))  # few tiles have fewer distinct copies
     cosines = []
-    for _, group in groupby(plan, key=lambda copy: library.owners[copy[0]].name):
+    for _, group in groupby(plan, key=lambda copy: library.owner(copy[0]).name):
         copies = list(group)
-        rgb = library.owners[copies[0][0]].pixels()
-        vectors = embed([_recoloured(_crop(rgb, library.boxes[tile]), gains) for tile, gains in copies])
+        rgb = library.owner(copies[0][0]).pixels()
+        vectors = embed([_recoloured(_crop(rgb, library.box(tile)), gains) for tile, gains in copies])
         cosines += [
-            float(vector @ library.vectors[tile]) for vector, (tile, _) in zip(vectors, copies, strict=True)
+            float(vector @ library.vectors[tile].astype(float))
+            for vector, (tile, _) in zip(vectors, copies, strict=True)
         ]
     return cosines
 
@@ -216,12 +257,15 @@ class EmbeddingScreen(Screen):
         return {"boxes": np.array(boxes, np.int64), "vectors": vectors}
 
     def prepare(self, references: Sequence[Reference]) -> Arrays:
-        return {} if self._given_threshold else _calibrate(_TileLibrary(references), self._embed).arrays()
+        index = _index_tiles(references)
+        if self._given_threshold:
+            return index
+        return {**index, **_calibrate(_TileLibrary(references, index), self._embed).arrays()}
 
     def search(
         self, subjects: Sequence[Subject], references: Sequence[Reference], prepared: Arrays
     ) -> list[Screened]:
-        library = _TileLibrary(references)
+        library = _TileLibrary(references, prepared)
         return [self._screen(subject, library, *self._threshold(prepared)) for subject in subjects]
 
     def _threshold(self, prepared: Arrays) -> tuple[float, Details]:
@@ -240,7 +284,7 @@ class EmbeddingScreen(Screen):
     ) -> Screened:
         rgb = subject.pixels()
         boxes = _tile_boxes(rgb, self._parameters.tile_px)
-        if not boxes or not library.boxes:
+        if not boxes or not len(library.boxes):
             missing = Missing(f"{'no reference has a' if boxes else 'the image has no'} tile with tissue")
             values = {metric.name: missing for metric in EMBEDDING.metrics}
             return Screened(values, (), 0.0, details={**details, "tiles": []})
@@ -253,11 +297,15 @@ class EmbeddingScreen(Screen):
         side = boxes[0][2]
         unlike = library.of_other_size(side)
         margin: float | Missing = round(threshold - ranked[0].score, 4)
-        if not ranked[0].fails and (5 * len(unlike) > library.count or set(unlike) & set(subject.donors)):
+        too_many = 5 * len(unlike) > np.count_nonzero(library.sides)
+        if not ranked[0].fails and (
+            too_many or any(library.includes(unlike, name) for name in subject.donors)
+        ):
             margin = Missing(
                 f"its tiles have {side} px, and those of {len(unlike)} of the references another size: "
                 "set `tile_px` to the shortest side among the images and references"
             )
+        unsearched = np.union1d(unlike, np.flatnonzero(library.sides == 0))
         return Screened(
             values={
                 "copy_margin": margin,
@@ -268,7 +316,7 @@ class EmbeddingScreen(Screen):
             nearest=tuple(tile for tile in ranked if not tile.fails)[:_NEAREST],
             details={
                 **details,
-                "not_searched": [*sorted(unlike + library.empty)],
+                **first_not_searched(map(library.name, unsearched), len(unsearched)),
                 "tiles": [
                     {"box": list(tile.candidate_box), "reference": tile.reference, "cosine": tile.score}
                     for tile in tiles
@@ -291,9 +339,18 @@ class EmbeddingScreen(Screen):
 
 
 def _nearest(box: Box, vector: NDArray[np.float32], library: _TileLibrary, threshold: float) -> Match:
-    cosines = (library.vectors @ vector).round(4)
-    best = int(cosines.argmax())
-    cosine = float(cosines[best])
+    tile, cosine = _best_tile(library, vector)
     return Match(
-        library.owners[best].name, cosine, box, library.boxes[best], copy=False, fails=cosine >= threshold
+        library.owner(tile).name, cosine, box, library.box(tile), copy=False, fails=cosine >= threshold
     )
+
+
+def _best_tile(
+    library: _TileLibrary, vector: NDArray[np.float32], excluded: NDArray[np.bool_] | bool = False
+) -> tuple[int, float]:
+    """Return the first tile with the highest rounded cosine, and that cosine."""
+    rough = np.where(excluded, -np.inf, library.vectors @ vector)
+    # The best are compared again in 64 bits, so that the order of a sum cannot change a decimal.
+    near = np.flatnonzero(rough >= rough.max() - _ROUGH_ERROR)
+    cosines = (library.vectors[near].astype(float) @ vector).round(4)
+    return int(near[cosines.argmax()]), float(cosines.max())

@@ -121,8 +121,8 @@ def test_nothing_to_compare_is_never_a_pass(screen, fields):
 
 def test_a_result_ignores_company_and_order(screen, fields):
     subjects = [Subject(lambda seed=seed: texture(seed, 64, 128)) for seed in (1, 8, 9)]
-    apart = [screen.search([subject], fields[::-1], {})[0] for subject in subjects]
-    assert screen.search(subjects, fields, {}) == apart
+    apart = [screen.search([subject], fields[::-1], screen.prepare(fields[::-1]))[0] for subject in subjects]
+    assert screen.search(subjects, fields, screen.prepare(fields)) == apart
 
 
 def test_fields_of_one_slide_do_not_count_as_unrelated(folder):
