@@ -140,9 +140,10 @@ LAYOUT = ScreenPart(
         ),
     ),
     covers=(
-        "The arrangement of colour, texture and grain, against every place in every reference, in all eight "
-        "flips and quarter turns, at the reference's size and at half and twice that. Where it could not "
-        "have found four in five redrawn fields, and found none, it gives no value."
+        "The arrangement of colour, texture and grain, in all eight flips and quarter turns, at a "
+        "reference's size and at half and twice that: against every place in up to some hundreds of "
+        "references, and in more, against those that look most like the image. Where it could not have found "
+        "four in five redrawn fields, and found none, it gives no value."
     ),
     cannot_show=(
         "An arrangement that was rescaled by another factor, warped or turned by another angle, one kept "
@@ -258,7 +259,7 @@ class EmbeddingParameters(ModelRef):
 
 EMBEDDING = ScreenPart(
     name="embedding",
-    version=2,
+    version=3,
     summary="Finds tiles that a pretrained encoder can hardly tell from a real one.",
     implementation="sgh_build.screens.embedding:EmbeddingScreen",
     parameters=EmbeddingParameters,

@@ -3,9 +3,14 @@
 The outlines of a mask lie where its field's stain changes. So both are reduced to their fine contrast, and
 correlated at every shift, flip and quarter turn. A score is the highest correlation in standard deviations of
 all shifts, which for unrelated pictures is nearly normal.
+
+That takes Fourier transforms for every pair. Where there are too many, only a shortlist is compared: the
+references of the mask's own size whose contrast agrees best in sign, without a shift. It can find a source,
+but finding none there says nothing of the other shifts.
 """
 
 from collections.abc import Iterator, Sequence
+from math import prod
 from typing import Any, NamedTuple
 
 import cv2
@@ -22,11 +27,13 @@ THRESHOLD = 8.0
 MEASURABLE_FROM = 10.0
 """A mask that scores less against its own image could as well miss a real field that it was drawn from."""
 
+TOO_MANY = "there are too many masks and references to compare every pair at every shift"
+
 FIT, TRACE = "mask_fit", "mask_trace"
 
 MASKS = ScreenPart(
     name="masks",
-    version=1,
+    version=2,
     check="inherited-layout",
     summary="Finds the real field that a mask was drawn from.",
     implementation="sgh_build.screens.masks:MaskIndex",
@@ -45,7 +52,8 @@ MASKS = ScreenPart(
             (TRACE, "Fit of a mask to a real field", "the reference that fits them best"),
         )
     ),
-    covers="A mask's outlines, against every place in every reference, in all eight flips and quarter turns.",
+    covers="A mask's outlines, against every place in every reference, in all eight flips and quarter turns. "
+    "Where there are too many pairs for that, and nothing was found, it gives no value.",
     cannot_show="A mask that was rescaled, warped or turned by another angle, or that is loosely drawn.",
 )
 
@@ -56,6 +64,11 @@ _CLASSES_COMPARED, _MOST_CLASSES_BY_AREA = 3, 16
 _MOST_EDGES = 0.5
 _STEPS_IN_A_UNIT = 32  # Contrast is stored in a byte.
 _CELLS_IN_A_BATCH = 1 << 20
+_CELLS_COMPARED = 1 << 33
+"""For all of a study's masks together. It takes about half an hour of one core."""
+_SHORTLIST = 16
+_LEAST_CONTRAST = 0.3
+"""The share of a mask's usual contrast under which a cell's sign does not count."""
 
 Plane = NDArray[np.float32]
 
@@ -66,6 +79,8 @@ class Trace(NamedTuple):
     score: float
     place: int
     """Among the references that were prepared."""
+    is_complete: bool
+    """Whether every reference was compared, and not only a shortlist."""
 
 
 class MaskIndex(Prepares):
@@ -79,13 +94,27 @@ class MaskIndex(Prepares):
         return {str(side): _stain_contrast(rgb, side) for side in sides}
 
     def prepare(self, references: Sequence[Reference]) -> Arrays:
-        """Stack the references of one size, so that they are compared together."""
-        groups: dict[str, dict[int, NDArray[Any]]] = {}
+        """List the references by the side of a cell and their number of cells, and index their signs."""
+        places: dict[str, list[int]] = {}
+        signs: dict[str, bytearray] = {}
         for place, reference in enumerate(references):
-            for side, plane in reference.description.items():
-                groups.setdefault(f"{side} {plane.shape}", {})[place] = plane
-        stacks = {name: np.stack(list(planes.values())) for name, planes in groups.items()}
-        return stacks | {f"places {name}": np.array(list(planes)) for name, planes in groups.items()}
+            own_side = True  # The first grid that is coarse enough is that of a mask of the same size.
+            for side in (side for side in _CELL_SIDES if str(side) in reference.description):
+                plane = reference.description[str(side)]
+                places.setdefault(group := _group(side, plane.shape), []).append(place)
+                if own_side and max(plane.shape) <= _MOST_CELLS:
+                    own_side = False
+                    signs.setdefault(group, bytearray()).extend(_bits(plane > 0).tobytes())
+                    places.setdefault(f"signed {group}", []).append(place)
+        return {name: np.array(own) for name, own in places.items()} | {
+            f"signs {group}": np.frombuffer(bits, np.uint64).reshape(len(places[f"signed {group}"]), -1)
+            for group, bits in signs.items()
+        }
+
+
+def cells_for_each(masks: int) -> int:
+    """Return how many cells each of so many masks may be compared with. It changes only as they double."""
+    return _CELLS_COMPARED >> masks.bit_length()
 
 
 def fit(mask: NDArray[Any], rgb: Rgb) -> float | None:
@@ -97,15 +126,53 @@ def fit(mask: NDArray[Any], rgb: Rgb) -> float | None:
     return float(_scores(outlines, _stain_contrast(rgb, side)[None])[0])
 
 
-def trace(mask: NDArray[Any], prepared: Arrays) -> Trace | None:
-    """Return the reference that an H×W mask fits best, or None if it could be compared with none."""
+def trace(
+    mask: NDArray[Any], references: Sequence[Reference], prepared: Arrays, most_cells: int
+) -> Trace | None:
+    """Return the reference that an H×W mask fits best, or None if it is too small or blank, or they all are.
+
+    Beyond `most_cells` cells of references only a shortlist is compared. If that is empty, the score is 0.
+    """
     side = _cell_side(mask)
-    outlines, found = _outlines(mask, side), []
-    for name in prepared:
-        if outlines and name.startswith(f"{side} "):
-            scores = _scores(outlines, prepared[name])
-            found.append(Trace(float(scores.max()), int(prepared[f"places {name}"][scores.argmax()])))
-    return max(found, default=None)
+    outlines = _outlines(mask, side)
+    groups = {name: prepared[name] for name in prepared if name.startswith(f"{side} ")}
+    if not outlines or not groups:
+        return None
+    cells = {name: max(prod(map(int, name.split()[1:])), outlines[0].size) for name in groups}
+    is_complete = sum(cells[name] * len(places) for name, places in groups.items()) <= most_cells
+    found = []
+    for name, places in (groups if is_complete else _shortlist(outlines, side, prepared)).items():
+        step = max(1, _CELLS_IN_A_BATCH // cells[name])
+        for batch in (places[start : start + step].tolist() for start in range(0, len(places), step)):
+            scores = _scores(
+                outlines, np.stack([references[place].description[str(side)] for place in batch])
+            )
+            found.append(Trace(float(scores.max()), batch[scores.argmax()], is_complete))
+    return max(found, default=Trace(0, 0, is_complete))
+
+
+def _group(side: int, shape: Sequence[int]) -> str:
+    return f"{side} {shape[0]} {shape[1]}"
+
+
+def _shortlist(outlines: Sequence[Plane], side: int, prepared: Arrays) -> Arrays:
+    """Return by group the places of the references that agree best with a mask, in any flip or turn."""
+    from sgh_build.screens.mask_signs import agreements  # Every build imports this module, and few need that.
+
+    views, chosen = [turned(outline, turn) for outline in outlines for turn in range(TURNS)], {}
+    for shape in {view.shape for view in views}:
+        if f"signs {(group := _group(side, shape))}" in prepared:
+            own = [view for view in views if view.shape == shape]
+            signs = np.array([_bits(view > 0) for view in own])
+            counted = np.array([_bits(abs(view) > _LEAST_CONTRAST * view.std()) for view in own])
+            best = agreements(signs, counted, np.asarray(prepared[f"signs {group}"]))
+            chosen[group] = prepared[f"signed {group}"][np.argsort(-best, kind="stable")[:_SHORTLIST]]
+    return chosen
+
+
+def _bits(flags: NDArray[np.bool_]) -> NDArray[np.uint64]:
+    packed = np.packbits(flags).tobytes()
+    return np.frombuffer(packed + bytes(-len(packed) % 8), np.uint64)
 
 
 def forms(mask: NDArray[Any]) -> Iterator[NDArray[np.uint8]]:
@@ -163,20 +230,16 @@ def _scores(outlines: Sequence[Plane], stack: NDArray[np.int8]) -> NDArray[np.fl
             for sides in zip(size, stack.shape[1:], strict=True)
         ]
         spectra = [_spectra(view, shape) for view in views if view.shape == size]
-        step = max(1, _CELLS_IN_A_BATCH // (shape[0] * shape[1]))
-        for start in range(0, len(stack), step):
-            batch = slice(start, start + step)
-            fields = _spectra(stack[batch].astype(np.float32), shape)
-            for spectrum in spectra:
-                sums, squares = (
-                    scipy.fft.irfft2(field * own.conj(), shape)
-                    for field, own in zip(fields, spectrum, strict=True)
-                )
-                # Each sum is weighed by its own terms, so that a few strong places cannot make a peak.
-                floor = 0.01 * squares.mean((1, 2), keepdims=True) + 1e-3
-                surface = sums / np.sqrt(np.maximum(squares, floor))
-                peaks = np.abs(surface).max((1, 2)) / (surface.std((1, 2)) + 1e-3)
-                best[batch] = np.maximum(best[batch], peaks)
+        fields = _spectra(stack.astype(np.float32), shape)
+        for spectrum in spectra:
+            sums, squares = (
+                scipy.fft.irfft2(field * own.conj(), shape)
+                for field, own in zip(fields, spectrum, strict=True)
+            )
+            # Each sum is weighed by its own terms, so that a few strong places cannot make a peak.
+            floor = 0.01 * squares.mean((1, 2), keepdims=True) + 1e-3
+            surface = sums / np.sqrt(np.maximum(squares, floor))
+            best = np.maximum(best, np.abs(surface).max((1, 2)) / (surface.std((1, 2)) + 1e-3))
     return best
 
 

@@ -169,3 +169,13 @@ def test_a_mask_that_cannot_ship_stops_the_build(manifest, spoil, problem):
     spoil(manifest.parent / FIRST)
     with pytest.raises(BadInput, match=problem):
         build(manifest)
+
+
+def test_beyond_the_limit_a_whole_references_mask_is_still_traced_and_no_other_passes(manifest, monkeypatch):
+    monkeypatch.setattr("sgh_build.screens.masks._CELLS_COMPARED", 1)
+    monkeypatch.setattr("sgh_build.screens.masks._SHORTLIST", 1)
+    save(manifest.parent / FIRST, np.ascontiguousarray(specks(manifest.parent / "real/inflamed-2.png").T))
+    traced, other, *_ = (final.checks["inherited-layout"] for final in build(manifest).lock.finals)
+    assert (traced.outcome, other.outcome) == ("failed", "not measurable")
+    assert "follows the tissue of real/inflamed-2.png" in traced.evidence
+    assert "too many masks and references" in other.evidence

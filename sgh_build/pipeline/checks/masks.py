@@ -13,7 +13,7 @@ from sgh_build.pipeline.images import ImageFile, StudyImage
 from sgh_build.pipeline.stages.inputs import ImageSet
 from sgh_build.pipeline.steps import About
 from sgh_build.pipeline.steps.masks import DigestMask, TraceMask, trace_masks
-from sgh_build.screens.masks import FIT, MASKS, MEASURABLE_FROM, TRACE
+from sgh_build.screens.masks import FIT, MASKS, MEASURABLE_FROM, TOO_MANY, TRACE, cells_for_each
 from sgh_build.study.manifest import LABEL_MAP
 from sgh_build.study.records.checks import INHERITED_LAYOUT, CheckResult, Checks
 from sgh_build.study.records.step_results import MeasuredValues, detail
@@ -52,6 +52,7 @@ class MaskChecker:
         forms = context.driver.resolve("Reading masks", digests)
         Problems(chain.from_iterable(map(self._why_unusable, digests, forms))).raise_any()
         library, by_id = self.image_set.screening_library(), {image.id: image for image in candidates}
+        study = context.study
         traces = [
             TraceMask(
                 about=step.about,
@@ -60,6 +61,7 @@ class MaskChecker:
                 mask=step.mask,
                 candidate=by_id[step.about.name],
                 library=library,
+                most_cells=cells_for_each(len(study.candidates) * len(study.manifest.package.masks or ())),
             )
             for step in digests
         ]
@@ -108,6 +110,8 @@ class MaskChecker:
             evidence = f"{mask} has the outlines of the mask of {self._real_forms[form]}"
         elif source := detail(traced.details, "source", str):
             evidence = f"{mask} follows the tissue of {source}"
+        elif traced.missing.get(TRACE) == TOO_MANY:
+            unmeasurable = f"{mask} was searched for only as a whole reference, since {TOO_MANY}"
         elif form and traced.values[TRACE] is None:
             unmeasurable = f"no reference is large enough to be compared with {mask}"
         elif form and (fit is None or fit < MEASURABLE_FROM):

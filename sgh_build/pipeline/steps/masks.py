@@ -1,19 +1,19 @@
 """The steps that read masks, compare them with the references, and write those that ship."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from sgh_build.base.errors import SghError
 from sgh_build.base.files.png import pixel_digest
 from sgh_build.parts.declaration import ScreenPart
 from sgh_build.parts.interfaces import Missing
-from sgh_build.pipeline.cache_store import Store, StoredArrays
+from sgh_build.pipeline.cache_store import Store
 from sgh_build.pipeline.driver import Driver, run_in_groups
 from sgh_build.pipeline.images import ImageFile, StudyImage
 from sgh_build.pipeline.steps import PartStep, Step
 from sgh_build.pipeline.steps.encode import store_encoded
 from sgh_build.pipeline.steps.measure import recorded
-from sgh_build.pipeline.steps.prepare import ReferenceLibrary, prepare_libraries
+from sgh_build.pipeline.steps.prepare import PreparedLibrary, ReferenceLibrary, prepare_libraries
 from sgh_build.screens import masks
 from sgh_build.study.records.step_results import MeasuredValues, StoredImage
 from sgh_build.study.shipping.encoding import Encoding
@@ -54,7 +54,9 @@ class TraceMask(PartStep[MeasuredValues, ScreenPart]):
     mask: ImageFile
     candidate: StudyImage
     library: ReferenceLibrary
-    prepared: StoredArrays | None = None
+    most_cells: int
+    """Beyond so many cells of references, only a shortlist of them is compared."""
+    described: PreparedLibrary = field(default_factory=PreparedLibrary)
 
     kind = "trace mask"
     gives = (MeasuredValues,)
@@ -65,17 +67,18 @@ class TraceMask(PartStep[MeasuredValues, ScreenPart]):
         return f"source of mask {self.name}"
 
     def inputs(self) -> object:
-        return [self.mask.sha256, self.candidate.pixel_sha256, self.library.key]
+        return [self.mask.sha256, self.candidate.pixel_sha256, self.library.key, self.most_cells]
 
     def run(self, store: Store) -> MeasuredValues:
         mask, too_small = self.mask.mask(), Missing("the mask or the images are too small")
         fit = masks.fit(mask, self.candidate.image.pixels())
-        best = masks.trace(mask, store.arrays(self.prepared))
-        source = self.library.references[best.place].id if best and best.score >= masks.THRESHOLD else None
-        values = {
-            masks.FIT: too_small if fit is None else fit,
-            masks.TRACE: best.score if best else too_small,
-        }
+        references = self.described.open(store)
+        best = masks.trace(mask, references, store.arrays(self.described.prepared), self.most_cells)
+        source = references[best.place].name if best and best.score >= masks.THRESHOLD else None
+        traced: float | Missing = best.score if best else too_small
+        if best and not source and not best.is_complete:
+            traced = Missing(masks.TOO_MANY)
+        values = {masks.FIT: too_small if fit is None else fit, masks.TRACE: traced}
         return recorded(self.configured.part, values, {"source": source})
 
 
@@ -84,7 +87,7 @@ def trace_masks(
 ) -> Iterator[tuple[str, MeasuredValues | SghError]]:
     """The `Work` for `TraceMask` steps, which share one library."""
     [library] = prepare_libraries(driver, [(steps[0].configured, steps[0].library)])
-    return run_in_groups(driver, title, [replace(step, prepared=library.prepared) for step in steps])
+    return run_in_groups(driver, title, [replace(step, described=library) for step in steps])
 
 
 @dataclass(frozen=True, kw_only=True)
