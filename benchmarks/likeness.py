@@ -228,7 +228,9 @@ def scale_table(fields, count=100_000, patients=1000):
 
     references, started = [reference(number) for number in range(count)], time.process_time()
     prepared, halfway = SCREEN.prepare(references), time.process_time()
-    results = SCREEN.search([Subject(partial(np.asarray, tile)) for tile in tiles], references, prepared)
+    subjects = [Subject(partial(np.asarray, tile)) for tile in tiles]
+    batches = (subjects[first : first + 16] for first in range(0, len(subjects), 16))
+    results = [result for batch in batches for result in SCREEN.search(batch, references, prepared)]
     searched = sum(bool(result.screened_share) for result in results)
     print_table(
         ["reference tiles", "CPU s to prepare", "index, MB", "CPU ms an image"],

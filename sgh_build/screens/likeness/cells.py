@@ -150,7 +150,8 @@ def _texture(lab: NDArray[Any]) -> Floats:
     """
     whole = lab.astype(np.float32)
     mean = np.array(cv2.mean(lab), np.float64)[:3]
-    covariances, level = [_mean_products(whole) - np.outer(mean, mean)], cv2.pyrDown(whole)
+    covariances: list[Floats] = [_mean_products(whole) - np.outer(mean, mean)]
+    level = cv2.pyrDown(whole)
     for _ in range(_OCTAVES):
         coarser = cv2.pyrDown(level)
         covariances.append(_mean_products(level - cv2.pyrUp(coarser)))
