@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 import sgh_build
 from benchmarks import copies, planting, tiles
 from benchmarks.real import pixels
+from sgh_build.pipeline.workers import hold_to_one_core
 from sgh_build.screens import EMBEDDING, REGIONS, EmbeddingParameters
 from sgh_build.study.records.checks import COPY
 from sgh_build.study.records.lock import read_lock_file
@@ -58,7 +59,7 @@ def embedded(folder, groups):
 
     width = len(vector(groups[0][0]))  # This also loads the model.
     start = time.process_time()
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(2, initializer=hold_to_one_core, initargs=(EMBEDDING,)) as pool:
         # A tile without tissue gets no vector. Zeros are near to nothing.
         vectors = [np.array([np.resize(each, width) for each in pool.map(vector, rows)]) for rows in groups]
     return vectors, (time.process_time() - start) / sum(map(len, groups))

@@ -14,6 +14,9 @@ from sgh_build.pipeline.steps.screen import Search, search
 from sgh_build.screens import REGIONS, SHARED_REGIONS
 from sgh_build.study.records.step_results import MatchRecord, TwinsRecord
 
+_TWINS_NAMED = 4
+"""For each candidate in one search: its first twins. A crop of a canvas may overlap dozens of others."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class SearchTwins(PartStep[TwinsRecord, ScreenPart]):
@@ -52,9 +55,12 @@ def _search_twins(
         if error := next((each for each in outcomes.values() if isinstance(each, SghError)), None):
             yield step.key, error
             continue
+        places = {image.id: place for place, image in enumerate(step.library.references)}
         matches, unmeasurable = [], []
         for each, record in zip(searches, succeeded([outcomes[each.key] for each in searches]), strict=True):
-            matches += [(each.itself, match) for match in record.matches if match.is_copy]
+            copies = [match for match in record.matches if match.is_copy]
+            named = sorted({match.reference for match in copies}, key=places.__getitem__)[:_TWINS_NAMED]
+            matches += [(each.itself, match) for match in copies if match.reference in named]
             if record.unmeasurable:
                 unmeasurable.append((each.itself, record.unmeasurable))
         yield step.key, TwinsRecord(searched=len(searches), matches=matches, unmeasurable=unmeasurable)
@@ -86,7 +92,7 @@ class Twins:
     def search(self, candidates: Iterable[StudyImage]) -> bool:
         """Search some candidates for one another, and return whether that showed a new pair of twins.
 
-        Where many images show one tissue, the screen names only a few twins for each. So only an image
+        Where many images show one tissue, a search names only a few twins for each. So only an image
         without any match is taken as settled, and the others are searched again when the set has changed.
         Give the candidates in the order in which the rule takes them: each twin is then paired with the
         one that the rule keeps, and the rule can skip them all in its next round.
