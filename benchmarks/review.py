@@ -23,8 +23,6 @@ from sgh_build.base.project import Project
 from sgh_build.study.records.lock import lock_bytes, read_lock
 
 IMAGE_GATES = ("clinical-review", "disease-truth", "target-scale-fidelity", "manual-layout-retention")
-LOADED = """() => document.querySelector('.tile, .shipped')
-    && [...document.images].every(image => image.complete && image.naturalWidth)"""
 
 
 def shifted(rgb, number):
@@ -72,20 +70,28 @@ def small_study(folder):
 
 
 def seconds_to_open(browser, folder):
-    """Return the time until Start shows, and from a reload until the first sheet's pictures have loaded."""
+    """Return the time until Start shows, and then from Begin until the first pictures have loaded.
+
+    The third value is the CPU time of the page's process for both, which other work disturbs less.
+    """
     with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
         page = context.new_page()
-        started = time.perf_counter()
+        tools = context.new_cdp_session(page)
+        tools.send("Performance.enable")
+        opened = time.perf_counter()
         page.goto((folder / "index.html").as_uri())
         page.wait_for_selector("[name=name]")
-        start = time.perf_counter() - started
+        to_start = time.perf_counter() - opened
         page.fill("[name=name]", "reader")
+        begun = time.perf_counter()
         page.press("[name=name]", "Enter")
-        page.wait_for_function(LOADED)
-        started = time.perf_counter()
-        page.reload()
-        page.wait_for_function(LOADED)
-        return start, time.perf_counter() - started
+        page.wait_for_selector(".tile, .shipped")
+        page.evaluate("Promise.all([...document.images].map(image => image.decode()))")
+        to_pictures = time.perf_counter() - begun
+        metrics = {
+            metric["name"]: metric["value"] for metric in tools.send("Performance.getMetrics")["metrics"]
+        }
+        return to_start, to_pictures, metrics["ProcessTime"]
 
 
 def megabytes(paths):
@@ -132,7 +138,9 @@ def main():
                     rows.append(measure(browser, manifest, folder, gates))
                     shutil.rmtree(manifest.parent)
     sizes = ["finals, MB", "folder, MB", "ratio"]
-    print_table(["finals and gates", "`review`, CPU s", *sizes, "to Start, s", "reload to pictures, s"], rows)
+    print_table(
+        ["finals and gates", "`review`, CPU s", *sizes, "to Start, s", "to pictures, s", "page, CPU s"], rows
+    )
 
 
 if __name__ == "__main__":

@@ -197,7 +197,8 @@ class Answers {
   }
 
   get unsigned() {
-    return this.questions.filter((question) => this.draft(question).decision);
+    const drafts = this.#drafts;
+    return this.questions.filter((question) => question.id in drafts && this.draft(question).decision);
   }
 
   /** The questions that they left open with a note. */
