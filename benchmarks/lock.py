@@ -13,6 +13,8 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.tiles import write_study
+from sgh_build import build
 from sgh_build.base.project import Project
 from sgh_build.study.records.lock import lock_bytes, read_lock
 
@@ -85,13 +87,21 @@ def multiplied(lock, finals, references):
     )
 
 
+def small_lock():
+    """Build a study with just too many pairs for `windows`, which a data set does not run either."""
+    with TemporaryDirectory() as folder:
+        write_study(Path(folder), 100, 400)
+        return build(Path(folder, "study.yaml")).lock
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("manifest", type=Path, help="of a built study of tiles")
+    parser.add_argument("--manifest", type=Path, help="of a built study of tiles, in place of a new one")
     parser.add_argument("--finals", type=int, default=5_000)
     parser.add_argument("--references", type=int, default=100_000)
     arguments = parser.parse_args()
-    lock = multiplied(read_lock(Project(arguments.manifest)), arguments.finals, arguments.references)
+    small = read_lock(Project(arguments.manifest)) if arguments.manifest else small_lock()
+    lock = multiplied(small, arguments.finals, arguments.references)
     start = time.process_time()
     data = lock_bytes(lock)
     print(f"{len(data) / 1e6:.1f} MB, written in {time.process_time() - start:.1f} CPU s")

@@ -124,7 +124,10 @@ class Driver(ABC):
         """Put arrays into the store for the workers to read."""
         [stored] = self.store.add_arrays([arrays])
         self._files_used.add(stored.file)
-        self._save({stored.file: stored.model_dump_json().encode()})  # An entry shows that the file is ours.
+        if found := self._bundled.get(stored.file):
+            self._entries_used.add(found[0])
+        else:  # An entry shows that the file is ours.
+            self._save({stored.file: stored.model_dump_json().encode()})
         return stored
 
     def _keep(self, key: str, result: Result | StoredArrays) -> None:
