@@ -213,8 +213,7 @@ def _print_outcome(
         say(remedy)
 
 
-def _kind_of(line: "str | Fault") -> object:
+def _kind_of(line: object) -> tuple[str, str]:
     """Return what a line shares with its like, so that thousands of one kind hide no other."""
-    if isinstance(line, str):
-        return line.partition(" ")[0]
-    return line.path.partition("/")[0], line.problem.partition(" ")[0]
+    place, _, problem = str(line).partition(" ")
+    return place.partition("/")[0], problem.partition(" ")[0]

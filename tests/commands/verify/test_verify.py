@@ -144,3 +144,14 @@ def test_a_fit_that_flatters_only_the_candidates_never_passes(tmp_path, scikit_l
         forger.edit_lock(lambda lock: lock["versions"].update({"scikit-learn": scikit_learn}))
     result = run("verify", forger.manifest)
     assert (result.code, "by a new fit on the same references, envelope_d is" in result.out) == (code, True)
+
+
+def test_hundreds_of_faults_are_printed_in_short_and_hide_no_other_kind(built):
+    for number in range(300):
+        (built.parent / f"build/study/extra-{number}.txt").touch()
+    (built.parent / "real/calm-0.png").unlink()
+    printed = run("verify", built, "--quick").out
+    assert printed.count("extra-") < 50
+    assert "real/calm-0.png: missing" in printed
+    assert "FAILED with 301 faults" in printed
+    assert len(run("verify", built, "--quick", "--json").json["faults"]) == 301
