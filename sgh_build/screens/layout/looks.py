@@ -108,7 +108,7 @@ def look_alikes(
     for patch in asked:
         order = np.square(centres - patch).sum(axis=1).argsort(kind="stable")
         lists = order[: np.searchsorted(sizes[order].cumsum(), _COMPARED) + 1]
-        parts = [slice(*bounds[number : number + 2]) for number in lists.tolist()]
+        parts = list(map(slice, bounds[lists].tolist(), bounds[lists + 1].tolist()))
         [found] = _nearest(patch[None], np.concatenate([looks[part] for part in parts]), count)
         yield np.concatenate([members[part] for part in parts])[found]
 
