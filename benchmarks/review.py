@@ -1,7 +1,8 @@
 """The review page of a data set: the time to write it and to open it in Chromium, and its folder's size.
 
 A small study of real tiles is built, and its lock is then filled up with shifted copies of its finals, each
-with closest places of its own. `--manifest` takes a study that is already built instead.
+with closest places of its own. `--manifest` takes a study that is already built instead, and whose
+samples are drawn.
 """
 
 import argparse
@@ -63,7 +64,8 @@ def small_study(folder):
     manifest = tiles.write_study(folder, 16, 64, "tune")
     data = yaml.safe_load(manifest.read_text())
     data["sources"] = {"tiles": {"licence": "CC-BY-4.0", "references": True, "arms": list(data["arms"])}}
-    data["package"] = {"names": "images/{n:05}.png"}
+    # With no sample every final is on the page, and with no card the rights wait for no other gate.
+    data |= {"gates": {}, "package": {"names": "images/{n:05}.png"}}
     manifest.write_text(yaml.safe_dump(data, sort_keys=False))
     sgh("build", manifest)
     return manifest
@@ -102,6 +104,10 @@ def measure(browser, manifest, folder, gates):
     project = Project(manifest)
     finals = read_lock(project).finals
     run = sgh("review", manifest, "-o", folder, *(word for gate in gates for word in ("--gate", gate)))
+    if gates == IMAGE_GATES:  # With a sample, only some are under review.
+        finals = [
+            final for final in finals if (folder / f"images/{final.image.file_sha256[:24]}.png").exists()
+        ]
     openings = [seconds_to_open(browser, folder) for _ in range(3)]
     images, size = (
         megabytes(project.build / final.image.file for final in finals),
