@@ -91,7 +91,7 @@ class LayoutScreen(Screen):
         shortfall = ""
         if not matches:
             held = count_tissue(image, self._cell_px)
-            shortfall = power.shortfall(held, too_small, library.owners(subject.donors))
+            shortfall = power.shortfall(held, too_small, library.owners(subject.donors), library)
         inherited = _share(np.any([*traced.values()], axis=0) & screenable)
         return Screened(
             values={"layout_inheritance": Missing(shortfall) if shortfall else inherited},

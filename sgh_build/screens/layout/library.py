@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sgh_build.instruments.pixels import Mask
+from sgh_build.parts.field_names import split_name
 from sgh_build.parts.interfaces import Arrays, Reference
 from sgh_build.screens.layout.cells import Maps
 from sgh_build.screens.layout.fitting import SKETCH_UNIT, best_nearby
@@ -43,13 +44,14 @@ def build_index(references: Sequence[Reference]) -> Arrays:
     Returns
     -------
     Arrays
-        For each name: the `named` reference's place in `references`, and its `tissue` at the canvas's scale.
-        If there are any `grids`, each one's place, step, rows, columns and first cell in `sketches`; its
-        name's number among the `owners`; and its patient's among the `groups`. For each patch: the `numbers`
-        of its grid, its `corners` and its looks.
+        For each name: the `named` reference's place in `references`, its `tissue` at the canvas's scale, and
+        whether it is a field `of-slide`. If there are any `grids`, each one's place, step, rows, columns and
+        first cell in `sketches`; its name's number among the `owners`; and its patient's among the `groups`.
+        For each patch: the `numbers` of its grid, its `corners` and its looks.
     """
     named: list[int] = []
     tissue: list[float] = []
+    of_slide: list[bool] = []
     grids = []
     sketches, patches = bytearray(), bytearray()  # Views would keep whole descriptions in memory.
     groups: dict[str, int] = {}
@@ -61,6 +63,7 @@ def build_index(references: Sequence[Reference]) -> Arrays:
             last = name
             named.append(place)
             tissue.append(0)
+            of_slide.append(split_name(name)[1] is not None)
         if reference.to_canvas == 1:
             tissue[-1] = float(description["tissue"][0])
         group = groups.setdefault(reference.group, len(groups))
@@ -74,6 +77,7 @@ def build_index(references: Sequence[Reference]) -> Arrays:
     index: dict[str, NDArray[Any]] = {
         "named": np.array(named, np.int64),
         "tissue": np.array(tissue, np.float32),
+        "of-slide": np.array(of_slide, np.bool_),
         "grids": table[:, :5],
         "owners": table[:, 5],
         "groups": table[:, 6],

@@ -107,7 +107,7 @@ class SearchPower:
             * (self.threshold / _CALIBRATED_THRESHOLD) ** _GROWTH
         )
 
-    def shortfall(self, held: float, too_small: Mask, donors: Sequence[int]) -> str:
+    def shortfall(self, held: float, too_small: Mask, donors: Sequence[int], library: Library) -> str:
         """Return a clause that says why the search lacked the power, or an empty string if it had it.
 
         `held` is the image's tissue, `too_small` marks the references with less than is needed, and `donors`
@@ -123,7 +123,7 @@ class SearchPower:
             culprit = "its donor holds"
         elif too_small.all():
             culprit = "every reference holds"
-        elif 5 * np.count_nonzero(too_small) > len(too_small):
+        elif _share_of_donors(too_small, library) > 1 / 5:
             culprit = "over a fifth of the references hold"
         else:
             return ""
@@ -132,6 +132,14 @@ class SearchPower:
             f"{culprit} too little tissue to find four in five redrawn fields, "
             f"which takes at least {side}×{side} px in one piece"
         )
+
+
+def _share_of_donors(marked: Mask, library: Library) -> float:
+    """Return the marked references' share. A slide's field counts by its tissue, as many are mostly glass."""
+    weights = np.where(
+        library.index["of-slide"], np.minimum(library.index["tissue"] / WINDOW**2, 1), 1
+    ).astype(float)
+    return float(weights[marked].sum() / weights.sum())
 
 
 def count_tissue(grids: Iterable[Grid], cell_px: int) -> float:
