@@ -90,6 +90,8 @@ class Reference:
     patient : str
         Whose tissue it is. Empty where that is unknown, and for a generator, so that naming the patients
         changes no image.
+    crop : callable or None
+        For a field of a whole slide, it returns one `Box` of `pixels`, much sooner than that gives them all.
     """
 
     name: str
@@ -98,6 +100,7 @@ class Reference:
     description: Arrays = field(default_factory=dict)
     to_canvas: float = 1.0
     patient: str = ""
+    crop: Callable[[Box], Rgb] | None = None
 
     @property
     def group(self) -> str:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sgh_build.base.errors import BadInput, CheckFailed
 from sgh_build.base.files.checksums import digest_bytes
 from sgh_build.base.files.images import DecodedImage, decode_image, decode_mask, image_bytes, read_label_map
-from sgh_build.base.files.png import rescale
+from sgh_build.base.files.png import rescale, resize
 from sgh_build.base.files.reading import MIB
 from sgh_build.base.patients import group_of
 from sgh_build.parts.interfaces import Box, LabelMap, Rgb
@@ -58,6 +58,18 @@ class ImageFile:
             return rescale(rgb, *self.rescaling) if self.rescaling else rgb
         except BadInput as error:
             raise BadInput(f"{self.path}: {error}") from error
+
+    def crop(self, box: Box) -> Rgb:
+        """Return a box of `pixels`. Of a slide, only that is read, to within half a pixel."""
+        x, y, width, height = box
+        if self.box is None or self.zoom > 1:
+            return self.pixels()[y : y + height, x : x + width]
+        left, top, across, down = (round(length / self.zoom) for length in box)
+        return resize(
+            read_box(self.path, (self.box[0] + left, self.box[1] + top, across, down), self.zoom),
+            width,
+            height,
+        )
 
     def around(self, match: MatchRecord) -> tuple[Rgb, Box]:
         """Return pixels that show a match's place in this reference, and the place in them."""

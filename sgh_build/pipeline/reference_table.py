@@ -9,7 +9,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from sgh_build.parts.interfaces import Arrays, Reference, Rgb
+from sgh_build.parts.interfaces import Arrays, Box, Reference, Rgb
 from sgh_build.pipeline.array_files import ArraysOnDisk
 from sgh_build.pipeline.cache_store import FILES, Store, StoredArrays
 from sgh_build.pipeline.images import ImageFile, StudyImage
@@ -64,8 +64,17 @@ class ReferenceTable(Sequence[Reference]):
         start, end = self._table["starts"][row : row + 2].tolist()
         name, slide, patient, to_canvas, image, stored = json.loads(self._table["rows"][start:end].tobytes())
         description = ArraysOnDisk(f"{self._files}/{stored[0]}", *stored[1:]) if stored else {}
-        return Reference(name, slide, partial(_pixels, *image), description, to_canvas, patient)
+        crop = partial(_crop, image) if image[-1] else None
+        return Reference(name, slide, partial(_pixels, image), description, to_canvas, patient, crop)
 
 
-def _pixels(path: str, sha256: str, rescaling: Any, box: Any) -> Rgb:
-    return ImageFile(Path(path), sha256, rescaling and tuple(rescaling), box and tuple(box)).pixels()
+def _file(path: str, sha256: str, rescaling: Any, box: Any) -> ImageFile:
+    return ImageFile(Path(path), sha256, rescaling and tuple(rescaling), box and tuple(box))
+
+
+def _pixels(image: list[Any]) -> Rgb:
+    return _file(*image).pixels()
+
+
+def _crop(image: list[Any], box: Box) -> Rgb:
+    return _file(*image).crop(box)

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from pydantic import ValidationError
 
+from sgh_build.parts.field_names import field_name
 from sgh_build.parts.interfaces import Missing, Reference, Subject
 from sgh_build.screens import LAYOUT, LayoutParameters
 from tests.projects import run, save, texture
@@ -298,6 +299,8 @@ def test_a_zero_needs_four_in_five_references_and_every_donor_to_be_large_enough
     assert share(as_donor) == too_little("its donor holds")
     (one_in_four,) = search([image], [small, *tiles[:3]])
     assert share(one_in_four) == too_little("over a fifth of the references hold")
+    (as_margin,) = search([image], [replace(small, name=field_name("slide", (0, 0, 256, 256))), *tiles[:3]])
+    assert share(as_margin) == 0
     (alone,) = search([image], [small])
     assert (share(alone), alone.screened_share) == (too_little("every reference holds"), 0)
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from sgh_build.base.statistics import spread
 from sgh_build.parts.interfaces import Box, Rgb
-from sgh_build.pipeline.images import ImageFile, StudyImage
+from sgh_build.pipeline.images import StudyImage
 from sgh_build.pipeline.stages.inputs import ImageSet
 from sgh_build.pipeline.steps.screen import Search, search
 from sgh_build.screens import LIKENESS
@@ -36,7 +36,7 @@ class SearchPiece(Search):
 
     @property
     def pixels(self) -> Callable[[], Rgb]:
-        return partial(_cut, self.subject.image, self.box)
+        return partial(self.subject.image.crop, self.box)
 
     def inputs(self) -> object:
         return [super().inputs(), self.box]
@@ -67,11 +67,6 @@ def _pieces(field: StudyImage, canvas: Canvas) -> Iterator[Box]:
     rows = range(down % height // 2, down - height + 1, height)
     columns = range(across % width // 2, across - width + 1, width)
     return ((x, y, width, height) for y, x in product(rows, columns))
-
-
-def _cut(image: ImageFile, box: Box) -> Rgb:
-    x, y, width, height = box
-    return image.pixels()[y : y + height, x : x + width]
 
 
 def _evenly(items: Sequence[T], most: int) -> list[T]:

@@ -27,7 +27,7 @@ from sgh_build.parts.interfaces import (
     Subject,
 )
 from sgh_build.screens.copy_confirmation import LEAST_SIDE, detailed_share
-from sgh_build.screens.regions.alignment import ImagePair, area, check_lead, explains
+from sgh_build.screens.regions.alignment import ImagePair, UnreadField, area, check_lead, explains
 from sgh_build.screens.regions.index import (
     NEIGHBOURS,
     REFERENCE_LEVELS,
@@ -95,7 +95,7 @@ class RegionScreen(Screen):
             due = [_worth_checking(own, number, matches) for own, matches in zip(leads, checked, strict=True)]
             if any(due):
                 reference = references[number]
-                pixels = to_grey(reference.pixels())
+                pixels = _pixels_of(reference)
                 for grey, own, matches in zip(greys, due, checked, strict=True):
                     matches += _check_leads(own, ImagePair(grey, pixels, reference.name, reference.to_canvas))
         return [
@@ -104,6 +104,12 @@ class RegionScreen(Screen):
             )
             for subject, grey, matches in zip(subjects, greys, checked, strict=True)
         ]
+
+
+def _pixels_of(reference: Reference) -> Grey | UnreadField:
+    if reference.crop is None:
+        return to_grey(reference.pixels())
+    return UnreadField(tuple(reference.description["shape"].tolist()), reference.crop)
 
 
 def _library_problem(subject: Subject, prepared: Arrays) -> str | None:

@@ -1,6 +1,7 @@
 """Checks a lead on the pixels: lays the reference over the subject, and sees how far they agree."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import cast
 
@@ -8,8 +9,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from sgh_build.instruments.pixels import Grey, Mask, gaussian_blur
-from sgh_build.parts.interfaces import Box, Match
+from sgh_build.instruments.pixels import Grey, Mask, gaussian_blur, to_grey
+from sgh_build.parts.interfaces import Box, Match, Rgb
 from sgh_build.screens.copy_confirmation import (
     CORRECTED_THRESHOLDS,
     THRESHOLDS,
@@ -78,11 +79,25 @@ def _evened(view: Plane) -> Grey:
 
 
 @dataclass(frozen=True)
+class UnreadField:
+    """A slide's field that is sliced like a `Grey`, and reads only that part."""
+
+    shape: tuple[int, ...]
+    crop: Callable[[Box], Rgb]
+
+    def __getitem__(self, part: tuple[slice, slice]) -> Grey:
+        rows, columns = part
+        return to_grey(
+            self.crop((columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start))
+        )
+
+
+@dataclass(frozen=True)
 class ImagePair:
     """A subject and a reference, ready to be laid on one another."""
 
     subject: Grey
-    reference: Grey
+    reference: Grey | UnreadField
     name: str
     to_canvas: float
 
@@ -173,7 +188,7 @@ class _AlignedViews:
         )
 
 
-def _view(image: Grey, to_image: Affine, size: tuple[int, int]) -> tuple[Plane, Mask]:
+def _view(image: Grey | UnreadField, to_image: Affine, size: tuple[int, int]) -> tuple[Plane, Mask]:
     """Resample an image into a view of `size`, and say which of the view's pixels lie inside it."""
     x, y, width, height = _box_around(_transformed(_corners((0, 0, *size)), to_image), 4, image.shape)
     part = image[y : y + height, x : x + width].astype(np.float32)
