@@ -2,10 +2,12 @@
 
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 _PLACEHOLDERS = frozenset({"", "na", "n/a", "nan", "none", "null", "unknown"})
 
 
+@lru_cache(4096)  # A data set names each patient thousands of times.
 def name_key(name: str) -> str:
     """Return what the spellings of one patient's or slide's name share, whatever their case and spaces."""
     return "".join(unicodedata.normalize("NFC", name).split()).casefold()

@@ -3,19 +3,20 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
 from filelock import FileLock, Timeout
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 
 from sgh_build.base.errors import BadInput, check_choice
 from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.files.writing import TEMPORARY_PREFIX, write_atomic
 from sgh_build.base.options import Progress
 from sgh_build.base.project import Project
-from sgh_build.base.values import Model
+from sgh_build.base.values import Model, Sha256
 from sgh_build.pipeline.cache_store import BUNDLE, DIGESTS, FILES, RESULTS, UNREPEATABLE, Store
 from sgh_build.pipeline.driver import Driver
 
@@ -61,6 +62,19 @@ def record_use(project: Project, driver: Driver, *, changed: bool) -> None:
     earlier = _recorded_use(note)
     if changed or not used <= earlier:
         write_atomic(note, json.dumps(sorted(used if changed else used | earlier)).encode())
+
+
+def drop_replaced_indexes(project: Project, driver: Driver) -> None:
+    """Delete the indexes that a build has replaced, unless another manifest uses them. One can take 1 GB."""
+    note = project.cache / f"{project.manifest.name}.indexes"
+    earlier = _recorded_indexes(note)
+    if (current := earlier | driver.indexes) == earlier:
+        return
+    write_atomic(note, json.dumps(current).encode())
+    in_use = (_recorded_indexes(each).values() for each in project.cache.glob("*.indexes"))
+    for sha256 in set(chain(*earlier.values())).difference(*chain(*in_use)):
+        with suppress(OSError):  # `cache --trim` will find it.
+            driver.store.file(sha256).unlink()
 
 
 def trim_cache(manifest: AnyPath, *, remove: Literal["unused", "all"] | None = "unused") -> CacheReport:
@@ -136,6 +150,13 @@ def _recorded_use(note: Path) -> set[str]:
         return set(json.loads(note.read_bytes()))
     except (OSError, ValueError, TypeError):
         return set()
+
+
+def _recorded_indexes(note: Path) -> dict[str, list[str]]:
+    try:
+        return TypeAdapter(dict[str, list[Sha256]]).validate_json(note.read_bytes())
+    except (OSError, ValueError):
+        return {}
 
 
 @contextmanager

@@ -82,6 +82,8 @@ class Driver(ABC):
         """By label: what the lock records."""
         self.tables: dict[str, tuple[StoredArrays, int]] = {}
         """The libraries that parts have described in this run: each one's table, and its length."""
+        self.indexes: dict[str, list[str]] = {}
+        """By screen: the files of the references' index, if this run has opened it."""
         self._known: dict[str, Any] = {}
         """By key: the outcomes of this run."""
         self._entries_used: set[str] = set()

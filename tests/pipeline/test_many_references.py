@@ -39,6 +39,25 @@ def test_an_incremental_build_in_threads_equals_a_cold_one_in_processes(built, m
     assert lock_of(built) == incremental
 
 
+def test_a_build_replaces_its_index_and_evaluate_uses_the_new_one(built):
+    root, titles = built.parent, set()
+
+    def index_files():
+        note = json.loads((root / ".sgh-cache/study.yaml.indexes").read_text())
+        return [root / ".sgh-cache/files" / name for name in note["regions"]]
+
+    earlier = index_files()
+    assert all(file.exists() for file in earlier)
+    write_table(root / "references.csv", read_table(root / "references.csv")[1:])
+    sgh_build.build(built)
+    assert [file.exists() for file in (*earlier, *index_files())] == [False, False, True, True]
+
+    save(root / read_table(root / "candidates.csv")[0]["file"], texture(79))
+    sgh_build.evaluate(built, options=sgh_build.Options(progress=lambda title, *_: titles.add(title)))
+    assert "Screening: regions" in titles
+    assert titles.isdisjoint({"Describing references", "Indexing references"})
+
+
 def test_bounds_rest_on_the_references_with_the_lowest_digests(built, monkeypatch):
     monkeypatch.setitem(inputs.SAMPLED, "heldout", 1)
     bound = {"metric": "pale_fraction", "max": {"heldout": "max", "times": 4}}

@@ -8,11 +8,11 @@ from sgh_build.base.display import Displayable
 from sgh_build.base.files.reading import AnyPath
 from sgh_build.base.files.writing import discard_leftovers
 from sgh_build.base.options import Options
-from sgh_build.commands.build.contents import BuildContents, contents_of
+from sgh_build.commands.build.contents import BuildContents, choose_finals, contents_of
 from sgh_build.commands.build.package_shape import mask_notices
 from sgh_build.commands.build.publishing import check_output_folders, finish_or_discard_staged, publish
 from sgh_build.commands.build.unchanged import BuildStamp
-from sgh_build.commands.cache import building_alone, record_use
+from sgh_build.commands.cache import building_alone, drop_replaced_indexes, record_use
 from sgh_build.gates import GateReport, write_pending
 from sgh_build.gates.definition import gates_of
 from sgh_build.gates.pending_file import keep_edited_page
@@ -107,6 +107,7 @@ def build(manifest: AnyPath, options: Options | None = None) -> BuildResult:
             check_output_folders(study)  # Again, since hours may have passed.
             published = publish(project, contents, driver)
             record_use(project, driver, changed=published.changed)
+            drop_replaced_indexes(project, driver)
             stamp.save(published.lock_sha256)
             lock, changed, set_aside = contents.lock, published.changed, published.set_aside
         for file in (project.settled_lock, project.pending_gates):
@@ -116,12 +117,19 @@ def build(manifest: AnyPath, options: Options | None = None) -> BuildResult:
 
 
 def _contents(context: BuildContext, history: History | None) -> BuildContents:
-    """Run the stages. A run that finds new copies is repeated, since every later one will know of them."""
-    study, driver = context.study, context.driver
+    """Run the stages. A run that finds new copies starts again, since every later one will know of them.
+
+    The driver keeps its results, so no image is measured or searched twice.
+    """
+    study, driver, copies = context.study, context.driver, context.known_copies
     while True:
-        known_before = len(context.known_copies.references)
-        contents = contents_of(context, history)
-        if len(context.known_copies.references) == known_before:
-            return contents
+        known_before = len(copies.references)
+        decision = choose_finals(context)
+        if len(copies.references) == known_before:
+            contents = contents_of(decision, history)
+            if len(copies.references) == known_before:
+                return contents
+            del contents
+        del decision  # Freed before the next run, since a data set's are large.
         driver.results.clear()
-        context = BuildContext(study, driver, context.known_copies, context.unlisted)
+        context = BuildContext(study, driver, copies, context.unlisted)

@@ -12,8 +12,8 @@ from sgh_build.pipeline.context import BuildContext
 from sgh_build.pipeline.library_versions import versions
 from sgh_build.pipeline.stages.finals import generated_name, readings
 from sgh_build.pipeline.stages.measurements import instruments_for, parts_for
-from sgh_build.pipeline.stages.run import BuildOutcome, Files, run_stages
-from sgh_build.pipeline.stages.selection import SelectionOutcome
+from sgh_build.pipeline.stages.run import BuildOutcome, Files, finish_stages
+from sgh_build.pipeline.stages.selection import SelectionOutcome, decide
 from sgh_build.report import REPORT, WORDING
 from sgh_build.report.card_figures import card_figures
 from sgh_build.report.tables import check_tables
@@ -44,10 +44,15 @@ class BuildContents:
         return self.data | self.reports
 
 
-def contents_of(context: BuildContext, history: History | None) -> BuildContents:
-    """Run a study's stages, and return the lock and the files that follow from them."""
+def choose_finals(context: BuildContext) -> SelectionOutcome:
+    """Apply the rule of a study that is to be built."""
     check_shape(context.study)
-    outcome = run_stages(context, history)
+    return decide(context, shipping=True)
+
+
+def contents_of(decision: SelectionOutcome, history: History | None) -> BuildContents:
+    """Run the remaining stages, and return the lock and the files that follow from them."""
+    context, outcome = decision.image_set.context, finish_stages(decision, history)
     data = _images(outcome) | _records(outcome) | check_tables(outcome)
     context.configured(REPORT)
     report, reports = report_files(outcome)

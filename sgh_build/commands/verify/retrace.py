@@ -16,7 +16,7 @@ from sgh_build.base.files.png import png_chunks
 from sgh_build.base.options import Options
 from sgh_build.base.project import REAL
 from sgh_build.base.text import counted, listed
-from sgh_build.commands.build.contents import BuildContents, contents_of
+from sgh_build.commands.build.contents import BuildContents, choose_finals, contents_of
 from sgh_build.commands.verify.driver import AuditDriver, FreshResultsDriver
 from sgh_build.commands.verify.integrity import FileDigests, how_changed, pixel_digests, recorded_unlisted
 from sgh_build.commands.verify.result import AuditFindings, Depth
@@ -62,7 +62,7 @@ def retrace(
             options=options,
             findings=findings,
         )
-        contents = contents_of(_context(study, lock, hashed, driver), lock.history)
+        contents = contents_of(choose_finals(_context(study, lock, hashed, driver)), lock.history)
         _compare_data(study, lock, contents, hashed, findings)
         if REPORT.name not in driver.unavailable:
             _compare_reports(study, lock, contents, hashed, findings)

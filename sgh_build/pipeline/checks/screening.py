@@ -116,8 +116,12 @@ class Checker:
             return self.image_set.library_of_split("train")
         if part.check == UNLIKE_TISSUE:
             # Unlisted files may be masks or thumbnails, which must not set the measure of real tissue.
-            return self.image_set.library(self.image_set.context.study.references.values())
+            return self._listed_library
         return self._library
+
+    @cached_property
+    def _listed_library(self) -> ReferenceLibrary:
+        return self.image_set.library(self.image_set.context.study.references.values())
 
     @cached_property
     def _library(self) -> ReferenceLibrary:

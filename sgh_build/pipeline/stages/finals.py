@@ -45,8 +45,9 @@ from sgh_build.study.records.provenance import (
     SourceImage,
 )
 from sgh_build.study.records.step_results import OverlaidImage, ScreenRecord, StoredImage
+from sgh_build.study.rule import Swap
 from sgh_build.study.rule.pool import PoolEntry
-from sgh_build.study.rule.result import Pick
+from sgh_build.study.rule.result import Concession, Pick
 from sgh_build.study.shipping.encoding import Encoding
 from sgh_build.study.shipping.marks import ALGORITHMIC, TRAINED, common_source_type, with_overlay
 
@@ -317,11 +318,27 @@ def readings(
     return {name: found[name] for name in origins.metrics if name in found} | found
 
 
-def provenance_of(decision: SelectionOutcome, final: BuiltFinal, entry: PoolEntry) -> Provenance:
-    """Gather everything on record about a final."""
+def provenance_of(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> list[Provenance]:
+    """Gather everything on record about each final."""
+    entries = {entry.id: entry for entry in decision.pool.candidates}
+    concessions = {used.slot: used for used in decision.selection.concessions}
+    last_swaps = {swap.slot: swap for swap in decision.study.manifest.swaps}
+    return [
+        _provenance(decision, final, entries[final.pick.id], concessions.get(slot), last_swaps.get(slot))
+        for final in finals
+        for slot in [final.pick.slot]
+    ]
+
+
+def _provenance(
+    decision: SelectionOutcome,
+    final: BuiltFinal,
+    entry: PoolEntry,
+    concession: Concession | None,
+    swap: Swap | None,
+) -> Provenance:
     manifest, pick, source = decision.study.manifest, final.pick, final.source
     row, last_slot = decision.study.candidates[pick.id], decision.selection.last_slot
-    concession = next((used for used in decision.selection.concessions if used.slot == pick.slot), None)
     return Provenance(
         slot=pick.slot,
         category=pick.category,
@@ -375,7 +392,7 @@ def provenance_of(decision: SelectionOutcome, final: BuiltFinal, entry: PoolEntr
         screens=final.screens,
         checks=final.checks,
         assumed_scales=decision.image_set.assumed_scales,
-        swap=next((swap for swap in reversed(manifest.swaps) if swap.slot == pick.slot), None),
+        swap=swap,
         relaxation=concession
         and RelaxationUsed(concession=concession, reason=manifest.relaxations[concession.relaxation].reason),
     )

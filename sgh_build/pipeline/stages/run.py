@@ -1,4 +1,4 @@
-"""Running every stage of a study, and what that leaves on record."""
+"""Running the stages that follow the rule, and what a study's stages leave on record."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from sgh_build.pipeline.context import BuildContext
 from sgh_build.pipeline.images import StudyImage
 from sgh_build.pipeline.stages.finals import BuiltFinal, finish_finals, provenance_of
 from sgh_build.pipeline.stages.inputs import ImageSet
-from sgh_build.pipeline.stages.selection import SelectionOutcome, decide
+from sgh_build.pipeline.stages.selection import SelectionOutcome
 from sgh_build.study.manifest.value_origins import PIXEL_DIGEST
 from sgh_build.study.records.check_report import allowance_to_paste
 from sgh_build.study.records.checks import COPY, INHERITED_LAYOUT, TWINS, UNLIKE_TISSUE, KeptOut, failed
@@ -40,9 +40,8 @@ class BuildOutcome:
     history: History | None
 
 
-def run_stages(context: BuildContext, history: History | None = None) -> BuildOutcome:
-    """Apply the rule and finish its finals. A rule that cannot be filled raises `CheckFailed`."""
-    decision = decide(context, shipping=True)
+def finish_stages(decision: SelectionOutcome, history: History | None) -> BuildOutcome:
+    """Run the stages that follow the rule. A rule that is not filled raises `CheckFailed`."""
     if decision.selection.faults:
         excluded = [f"{name} was excluded: {why}" for name, why in decision.selection.excluded.items()]
         raise CheckFailed(
@@ -57,8 +56,7 @@ def run_stages(context: BuildContext, history: History | None = None) -> BuildOu
 def outcome_of(decision: SelectionOutcome, history: History | None) -> BuildOutcome:
     """Finish and check the finals of a rule that is filled."""
     finals = finish_finals(decision)
-    entries = {entry.id: entry for entry in decision.pool.candidates}
-    provenance = [provenance_of(decision, final, entries[final.pick.id]) for final in finals]
+    provenance = provenance_of(decision, finals)
     faults = [*(fault for final in finals for fault in final.faults()), *_identical_pixels(decision, finals)]
     return BuildOutcome(
         decision.image_set.context, decision, finals, provenance, list(dict.fromkeys(faults)), history

@@ -31,6 +31,11 @@ class ReferenceLibrary:
     def key(self) -> str:
         return content_key([reference.content for reference in self.references])
 
+    @property
+    def is_of_references(self) -> bool:
+        """Whether it holds a study's references. A search for twins makes one of candidates."""
+        return bool(self.references) and self.references[0].about.kind == "reference"
+
     @cached_property
     def by_name(self) -> dict[str, StudyImage]:
         return {reference.id: reference for reference in self.references}
@@ -116,8 +121,7 @@ Request: TypeAlias = tuple[ConfiguredPart[PreparingPart], ReferenceLibrary]
 
 
 def _called(requests: Sequence[Request]) -> str:
-    kinds = {image.about.kind for _, library in requests for image in library.references[:1]}
-    return "references" if "reference" in kinds else "images"
+    return "references" if any(library.is_of_references for _, library in requests) else "images"
 
 
 def describe_libraries(driver: Driver, requests: Sequence[Request]) -> list[PreparedLibrary]:
@@ -158,6 +162,9 @@ def prepare_libraries(driver: Driver, requests: Sequence[Request]) -> list[Prepa
         )
     ]
     prepared = succeeded(driver.compute(f"Indexing {_called(requests)}", preparing))
+    for (configured, library), step, arrays in zip(requests, preparing, prepared, strict=True):
+        if isinstance(configured.part, ScreenPart) and library.is_of_references and step.described.table:
+            driver.indexes[configured.part.name] = [step.described.table.file, arrays.file]
     return [
         replace(step.described, prepared=arrays) for step, arrays in zip(preparing, prepared, strict=True)
     ]
