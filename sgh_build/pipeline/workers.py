@@ -42,6 +42,7 @@ _POLL_SECONDS = 1
 _IMAGES_FOR_PROCESSES = 1000
 _MOST_PROCESSES = 60
 """Windows can wait for no more."""
+_QUIET_HELPER = "ignore:resource_tracker:UserWarning"
 _GO_ON = "Finished work is kept: run the command again to go on."
 
 if sys.platform == "darwin":
@@ -141,6 +142,9 @@ def _processes(count: int) -> Executor:
     # again.
     from loky.backend import get_context
 
+    # If this process is killed, loky's helper frees its semaphores, and would warn that it had to.
+    if _QUIET_HELPER not in sys.warnoptions:
+        sys.warnoptions.append(_QUIET_HELPER)
     count = min(count, _MOST_PROCESSES)
     return ProcessPoolExecutor(count, get_context("loky"), _serve)
 
