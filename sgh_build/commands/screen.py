@@ -1,13 +1,14 @@
 """`screen`: searching real images for what other images took from them, without a manifest."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
 from pydantic import Field
 
 from sgh_build.base.errors import BadInput, CannotRun, CheckFailed, Problems
-from sgh_build.base.files.reading import AnyPath
+from sgh_build.base.files.reading import AnyPath, folder_entries
 from sgh_build.base.files.validation import validate
 from sgh_build.base.options import Options
 from sgh_build.base.text import listed
@@ -20,8 +21,10 @@ from sgh_build.commands.standalone_images import (
     scratch_driver,
 )
 from sgh_build.parts.declaration import ScreenPart, Setup
-from sgh_build.pipeline.caching_driver import caching_driver
+from sgh_build.pipeline.cache_store import RESULTS
+from sgh_build.pipeline.caching_driver import CACHE_TAG, caching_driver
 from sgh_build.pipeline.context import configure
+from sgh_build.pipeline.driver import Driver
 from sgh_build.pipeline.images import StudyImage
 from sgh_build.pipeline.steps import About
 from sgh_build.pipeline.steps.prepare import ReferenceLibrary
@@ -130,7 +133,7 @@ def screen(
         Parameters by screen, as in `{"windows": {"stride": 128}}`.
     cache : str or os.PathLike, optional
         A folder that keeps the index of the real images, so that a later call describes only new ones. It
-        may be a project's `.sgh-cache`. By default, nothing is kept.
+        must be new, empty or a cache, such as a project's `.sgh-cache`. By default, nothing is kept.
 
     Returns
     -------
@@ -147,7 +150,7 @@ def screen(
     only = [only] if isinstance(only, str) else only
     check_scale(um_per_px)
     check_scale(against_um_per_px)
-    with caching_driver(Path(cache), options or Options()) if cache else scratch_driver(options) as driver:
+    with _cache_driver(Path(cache), options) if cache else scratch_driver(options) as driver:
         references, unusable = open_images(driver, against, array_name="reference array", slides=True)
         if unusable:
             raise BadInput(
@@ -229,6 +232,16 @@ def _setups(
     ):
         parameters = validate(known[name].parameters, settings.get(name, {}), lambda _: "--set")
         yield Setup.of(known[name], um_per_px, parameters)
+
+
+def _cache_driver(folder: Path, options: Options | None) -> AbstractContextManager[Driver]:
+    """Open a cache. Git and backups are told to pass over it, so it must not hold the user's files."""
+    is_cache = (folder / CACHE_TAG).exists() or (folder.is_symlink() and (folder / RESULTS).is_dir())
+    if not is_cache and folder.exists() and (not folder.is_dir() or folder_entries(folder)):
+        raise BadInput(
+            f"{folder}: this is neither a cache nor an empty folder. Name a new folder for the cache."
+        )
+    return caching_driver(folder, options or Options())
 
 
 def _library(

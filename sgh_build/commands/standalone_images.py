@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sgh_build.base.errors import BadInput
-from sgh_build.base.files.find_images import find_images
+from sgh_build.base.files.find_images import WITH_COMPANIONS, find_images
 from sgh_build.base.files.images import file_problem
 from sgh_build.base.files.png import check_pixel_count, on_white
 from sgh_build.base.files.reading import AnyPath, nfc
@@ -24,6 +24,7 @@ from sgh_build.pipeline.images import ImageFile
 from sgh_build.pipeline.steps import About
 from sgh_build.pipeline.steps.measure import Inspect
 from sgh_build.pipeline.whole_slides import survey_slides
+from sgh_build.slides.companions import companions
 from sgh_build.slides.whole import is_whole_slide
 from sgh_build.study.manifest import LARGEST_UM_PER_PX, SMALLEST_UM_PER_PX
 from sgh_build.study.records.step_results import ImageInfo, SlideInfo, UnreadableImage
@@ -83,7 +84,7 @@ def open_images(
 ) -> tuple[list[StandaloneImage], dict[str, str]]:
     """Return the images that can be decoded, and by name why each of the others cannot.
 
-    With `slides`, a whole slide counts as an image.
+    With `slides`, a whole slide counts as one image, also if it is stored as several files.
     """
     sources = list(_each_source(images))
     folders = {source for source in sources if isinstance(source, Path)}
@@ -112,7 +113,16 @@ def open_images(
             opened.append(
                 StandaloneImage(step.about.name, step.image, info, _subfolder(step.about.name, folders))
             )
-    return opened, problems
+    parts_of_slides = {
+        str(Path(image.name).parent / name)
+        for image in opened
+        if isinstance(image.info, SlideInfo) and image.name.lower().endswith(WITH_COMPANIONS)
+        for name in companions(image.file.path)
+    }
+    return (
+        [image for image in opened if image.name not in parts_of_slides],
+        {name: why for name, why in problems.items() if name not in parts_of_slides},
+    )
 
 
 def _subfolder(name: str, folders: Collection[Path]) -> str:

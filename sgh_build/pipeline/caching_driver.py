@@ -27,7 +27,9 @@ R = TypeVar("R", bound=Model)
 
 # A file could change again within one tick of a coarse file system's clock, and keep its times.
 _SETTLED_AFTER_NS = 2_500_000_000
-_CACHE_TAG = b"Signature: 8a477f597d28d172789f06886806bc55\n# sgh-build's cache. See `sgh-build cache`.\n"
+CACHE_TAG = "CACHEDIR.TAG"
+"""The file that tells backup programs to pass over a folder."""
+_TAG_TEXT = b"Signature: 8a477f597d28d172789f06886806bc55\n# sgh-build's cache. See `sgh-build cache`.\n"
 
 
 class CachingDriver(Driver):
@@ -142,8 +144,8 @@ def caching_driver(cache: Path, options: Options, project: Project | None = None
     # Behind a link may be a folder with the user's own files, which git and backups must not pass over.
     if not cache.is_symlink():
         keep_out_of_git(cache)
-        if not (cache / "CACHEDIR.TAG").exists():
-            write_atomic(cache / "CACHEDIR.TAG", _CACHE_TAG)
+        if not (cache / CACHE_TAG).exists():
+            write_atomic(cache / CACHE_TAG, _TAG_TEXT)
     with start_workers(options) as workers:
         driver = CachingDriver(Store(cache.absolute()), workers, options, project)
         try:

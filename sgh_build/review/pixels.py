@@ -156,7 +156,9 @@ class PagePixels:
         stated = found.um_per_px if isinstance(found, ImageInfo | SlideInfo) else None
         scale, canvas = (row and row.um_per_px) or stated, self.lock.manifest.canvas
         rescaling = (scale, canvas.um_per_px) if scale and not canvas.has_scale(scale) else None
-        return ImageFile(self.study.path(name), self.lock.inputs.files.get(name) or "", rescaling)
+        # A slide's digest covers its other files too. Two slides may differ only in those.
+        sha256 = found.pixel_sha256 if isinstance(found, SlideInfo) else self.lock.inputs.files.get(name)
+        return ImageFile(self.study.path(name), sha256 or "", rescaling)
 
     def _checked(self, reference: str) -> ImageFile:
         name, others = (

@@ -12,14 +12,27 @@ from hypothesis import strategies as st
 pytest.importorskip("openslide")
 
 from sgh_build.base.files.png import resize
+from sgh_build.base.options import Options
+from sgh_build.commands.build.unchanged import unchanged_lock
 from sgh_build.slides.whole import CELL_PX, TissueMap
+from sgh_build.study.loading import load_study
 from tests.projects import edit_manifest, read_table, run, save, texture, write_table
 
 SIDE, TILE = 9216, 512
 """Over the limit for one image, so that only the fields can be read."""
-ISLAND = 5120, 3072
-COPIED_AT = 5900, 3500
+ISLAND = 5120, 512
+COPIED_AT = 5250, 600
 """Across the edge of a field."""
+VMS_INDEX = """[Virtual Microscope Specimen]
+NoLayers=1
+NoJpegColumns=1
+NoJpegRows=1
+ImageFile=scan.jpg
+MapFile=map.jpg
+PhysicalWidth=256000
+PhysicalHeight=128000
+SourceLens=40
+"""
 
 
 def write_slide(path, tissue):
@@ -54,40 +67,53 @@ def write_slide(path, tissue):
             )
 
 
-@pytest.fixture(scope="module")
-def folders(tmp_path_factory):
-    """Two slides, and candidates at half their scale, of which one holds a patch of the first."""
-    root = tmp_path_factory.mktemp("slides")
-    islands = [resize(texture(seed, 768, 512), 1536, 1024) for seed in (1, 2)]
-    write_slide(root / "real/train/tissue/donor.tif", islands[0])
-    write_slide(root / "real/test/tissue/other.svs", islands[1])
-    x, y = np.subtract(COPIED_AT, ISLAND)
+def write_hamamatsu_slide(path, tissue):
+    """A slide of 1024×512 px at 0.25 µm/px, in three files. The one that names the others is always alike."""
+    save(path.with_name("scan.jpg"), tissue, quality=92, subsampling=0, restart_marker_blocks=32)
+    save(path.with_name("map.jpg"), tissue[::8, ::8], subsampling=0, restart_marker_blocks=4)
+    path.write_text(VMS_INDEX)
+
+
+def tissue_of(seed, width):
+    return resize(texture(seed, width // 2, 256), width, 512)
+
+
+def with_patch(tissue, x, y):
+    """A candidate at half the slides' scale, which holds 320×320 px of some tissue."""
     smuggled = texture(3)
-    smuggled[40:200, 60:220] = resize(islands[0][y : y + 320, x : x + 320], 160, 160)[:, ::-1]
-    for name, rgb in {"a-copy": smuggled, "good": texture(4)}.items():
-        save(root / f"made/tissue/{name}.png", rgb)
-    return root
+    smuggled[40:200, 60:220] = resize(tissue[y : y + 320, x : x + 320], 160, 160)[:, ::-1]
+    return smuggled
 
 
-def assert_at_the_patch(match):
-    np.testing.assert_allclose(match["slide_box"], (*COPIED_AT, 320, 320), atol=40)
+def assert_at(match, x, y):
+    np.testing.assert_allclose(match["slide_box"], (x, y, 320, 320), atol=40)
     np.testing.assert_allclose(match["reference_box"], np.divide(match["slide_box"], 2), atol=1)
 
 
-def test_screen_finds_a_patch_once_and_keeps_its_index(folders, tmp_path):
-    arguments = ["screen", folders / "made", "--um-per-px", 0.5, "--only", "regions", "--cache", tmp_path]
-    found = run(*arguments, "--json", "--against", folders / "real/train")
+def test_screen_finds_a_patch_once_and_keeps_its_index(tmp_path):
+    island, real, cache = tissue_of(1, 512), tmp_path / "real", tmp_path / "cache"
+    write_slide(real / "donor.svs", island)
+    save(tmp_path / "copy.png", with_patch(island, *np.subtract(COPIED_AT, ISLAND)))
+    arguments = ["screen", tmp_path / "copy.png", "--against", real, "--um-per-px", 0.5, "--only", "regions"]
+    found = run(*arguments, "--json", "--cache", cache)
     [match] = found.json["matches"]
-    assert (found.code, match["candidate"][-10:], match["reference"][-9:]) == (1, "a-copy.png", "donor.tif")
-    assert_at_the_patch(match)
-    described = {path: path.stat().st_ino for path in tmp_path.glob("files/*")}
-    more = run(*arguments, "--against", folders / "real")
-    assert f"({match['slide_box'][0]}," in more.out
-    assert described.items() < {path: path.stat().st_ino for path in tmp_path.glob("files/*")}.items()
+    assert (found.code, match["reference"][-9:]) == (1, "donor.svs")
+    assert_at(match, *COPIED_AT)
+    described = {path: path.stat().st_ino for path in cache.glob("files/*")}
+    save(real / "tile.png", texture(2))
+    assert f"({match['slide_box'][0]}," in run(*arguments, "--cache", cache).out
+    assert described.items() < {path: path.stat().st_ino for path in cache.glob("files/*")}.items()
+
+    assert "neither a cache nor an empty folder" in run(*arguments, "--cache", real).text
+    assert sorted(path.name for path in real.iterdir()) == ["donor.svs", "tile.png"]
 
 
-def test_a_study_of_slides_from_init_to_review(folders, tmp_path):
-    root = shutil.copytree(folders, tmp_path / "all")
+def test_a_study_of_slides_in_several_files_from_init_to_review(tmp_path):
+    root, donor = tmp_path / "all", tissue_of(1, 1024)
+    write_hamamatsu_slide(root / "real/train/tissue/donor.vms", donor)
+    write_hamamatsu_slide(root / "real/test/tissue/other.vms", tissue_of(2, 1024))
+    for name, rgb in {"a-copy": with_patch(donor, 600, 100), "good": texture(4)}.items():
+        save(root / f"made/tissue/{name}.png", rgb)
     manifest = root / "study/study.yaml"
     paths = "--references", root / "real", "--candidates", root / "made"
     assert run("init", manifest.parent, *paths, "--um-per-px", 0.5, "--count", 1).code == 0
@@ -97,16 +123,30 @@ def test_a_study_of_slides_from_init_to_review(folders, tmp_path):
     like_real = {"metric": "pale_fraction", "max": {"heldout": "max", "times": 3}}
     edit_manifest(manifest, lambda data: data["selection"]["filters"].update(pale=like_real))
 
-    assert run("build", manifest).code == 0
+    built = run("build", manifest)
+    assert built.code == 0, built.text
     [kept_out] = json.loads(manifest.with_suffix(".lock.json").read_text())["kept_out"]
-    assert (kept_out["id"], kept_out["match"]["reference"]) == ("tissue/a-copy.png", "train/tissue/donor.tif")
-    assert_at_the_patch(kept_out["match"])
-    assert len(read_table(root / "study/build/study/selection/heldout.csv")) == 6
+    assert (kept_out["id"], kept_out["match"]["reference"]) == ("tissue/a-copy.png", "train/tissue/donor.vms")
+    assert_at(kept_out["match"], 600, 100)
+    assert len(read_table(root / "study/build/study/selection/heldout.csv")) == 2
     assert run("review", manifest, "-o", tmp_path / "page").code == 0
     assert run("verify", manifest).code == 0
+
+    assert unchanged_lock(load_study(manifest), Options())
+    write_hamamatsu_slide(root / "real/train/tissue/donor.vms", donor[::-1])
+    assert not unchanged_lock(load_study(manifest), Options())
+    assert "scan.jpg: changed" in run("verify", manifest, "--quick").text
     shutil.rmtree(root / "real")
     audit = run("verify", manifest, "--without-references")
-    assert (audit.code, "Without the 2 references" in audit.text) == (4, True)
+    assert (audit.code, "Without the 2 references" in audit.text) == (4, True), audit.text
+
+
+def test_a_mirax_slide_is_not_taken_for_its_preview(tmp_path):
+    save(tmp_path / "made.png", texture(1))
+    save(tmp_path / "real/b.jpg", texture(2))
+    shutil.copy(tmp_path / "real/b.jpg", tmp_path / "real/a.mrxs")
+    refused = run("screen", tmp_path / "made.png", "--against", tmp_path / "real", "--only", "regions")
+    assert (refused.code, "only a preview" in refused.text) == (2, True), refused.text
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)

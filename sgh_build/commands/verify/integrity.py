@@ -1,6 +1,5 @@
 """The quick depth: every sum and schema, and whether the lock is still that of its manifest and tables."""
 
-import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,14 +15,17 @@ from sgh_build.base.files.checksums import (
     parse_sums,
     readable_digests,
 )
-from sgh_build.base.files.find_images import WITH_COMPANIONS
 from sgh_build.base.files.reading import read_bytes
 from sgh_build.base.project import REAL, SUMS, Project
 from sgh_build.base.text import counted
 from sgh_build.commands.verify.result import AuditFindings
 from sgh_build.gates.result import Fault
 from sgh_build.pipeline.checks.known_copies import inherited_copies, read_known_copies
-from sgh_build.pipeline.checks.unlisted_references import unlisted_files, unscreened_references
+from sgh_build.pipeline.checks.unlisted_references import (
+    other_files_of,
+    unlisted_files,
+    unscreened_references,
+)
 from sgh_build.protocol.history.manifests import history_faults
 from sgh_build.study.loading import Study, load_study
 from sgh_build.study.manifest import meaning
@@ -85,9 +87,9 @@ def check_integrity(
     if lock:
         for name, path in inputs.items():
             _check_input(name, path, hashed.digests[path], lock, named[name], findings)
-    if withheld and study:
-        masks = {name for row in study.references.values() for name in row.masks.values()}
-        references = counted(len(withheld) - len(masks), "reference")
+    if withheld and study and lock:
+        files = {row.file for row in study.references.values() if row.file}
+        references = counted(len(files) + len(recorded_unlisted(study, lock)), "reference")
         findings.unchecked.append(
             f"Without the {references}, these were taken from the lock: their own "
             "digests and values, every search for their tissue, and each image or picture made from them."
@@ -124,10 +126,7 @@ def _named_inputs(study: Study, unlisted: Sequence[str]) -> dict[str, str]:
     """Each input image, with the label of the step that decoded it."""
     named = {name: f"reference {name}: pixels" for name in unlisted} | dict.fromkeys(study.mask_files(), "")
     named |= {row.file: f"reference {row.id}: pixels" for row in study.references.values()}
-    for file in [name for name in named if name.lower().endswith(WITH_COMPANIONS)]:
-        from sgh_build.slides.companions import companions  # It imports the image libraries.
-
-        named |= {posixpath.join(posixpath.dirname(file), name): "" for name in companions(study.path(file))}
+    named = dict.fromkeys(other_files_of(study, named), "") | named
     for row in study.candidates.values():
         named |= {
             row.label_map: "",

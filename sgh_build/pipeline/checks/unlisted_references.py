@@ -1,12 +1,13 @@
 """Whether the references' table holds all the real tissue that a study knows of."""
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 from sgh_build.base.files.find_images import (
     ARCHIVE_SUFFIXES,
     COMMON_SUFFIXES,
+    WITH_COMPANIONS,
     image_names_below,
     looks_like_image,
 )
@@ -40,8 +41,16 @@ def unlisted_files(study: Study) -> list[str]:
     listed_names = study.image_files()
     # A file that is spelt otherwise than in its row may still be the same one.
     found = sorted(set(map(nfc, _files_among_references(study))) - listed_names)
-    known = set(map(place, listed_names)) if found else set()
+    known = set(map(place, [*listed_names, *other_files_of(study, listed_names)])) if found else set()
     return [name for name in found if place(name) not in known]
+
+
+def other_files_of(study: Study, names: Iterable[str]) -> Iterator[str]:
+    """Yield the further files of those among some files that are slides, and are stored as several."""
+    for slide in (name for name in names if name.lower().endswith(WITH_COMPANIONS)):
+        from sgh_build.slides.companions import companions  # It imports the image libraries.
+
+        yield from (posixpath.join(posixpath.dirname(slide), name) for name in companions(study.path(slide)))
 
 
 def _files_among_references(study: Study) -> Iterator[str]:

@@ -172,6 +172,8 @@ class ImageSet:
         row: tables.ReferenceRow | None = None,
     ) -> None:
         origin = {"slide": row.slide, "patient": row.patient} if row else {}
+        if isinstance(found, SlideInfo):
+            image = replace(image, sha256=found.pixel_sha256)  # It covers the slide's other files too.
         reference = StudyImage.of(about, row.category if row else "", image, found, **origin)
         if isinstance(found, SlideInfo):
             self.slides[about.name] = WholeSlide(reference, found)

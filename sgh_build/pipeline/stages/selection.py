@@ -235,7 +235,9 @@ def _refuse_too_many_finals(measurements: Measurements, twins: Twins, declared: 
         )
     except TooManyFinals as error:
         raise BadInput(
-            *error.problems, "They were counted before any screen or pairwise constraint ran."
+            *error.problems,
+            "They were counted before any screen or pairwise constraint ran, which could take hours. Even if "
+            f"those would drop enough, at most {MAX_FINALS:,} candidates may pass the other filters.",
         ) from error
 
 

@@ -62,7 +62,8 @@ class Inspect(Step[ImageInfo | UnreadableImage]):
         return self.image.sha256
 
     def inputs(self) -> object:
-        return self.image.sha256
+        # The ending tells a MIRAX slide from its preview, which is a JPEG with the same bytes.
+        return [self.image.sha256, self.image.path.suffix.lower()]
 
     def run(self, store: Store) -> ImageInfo | UnreadableImage:
         if is_whole_slide(self.image.path):
