@@ -19,7 +19,7 @@ from sgh_build.protocol.history.manifests import rejects_and_swaps
 from sgh_build.report.exposure import exposure_of
 from sgh_build.report.finals_realism import finals_realism, label_results
 from sgh_build.report.limits import caveats, variety
-from sgh_build.report.listing import kept_out_shown, listed_finals
+from sgh_build.report.listing import listed_finals
 from sgh_build.report.pictures import COMPARISON_PX, CROP_PX, PictureSet
 from sgh_build.report.screenings import (
     check_counts,
@@ -31,7 +31,7 @@ from sgh_build.study import catalog
 from sgh_build.study.loading import Study
 from sgh_build.study.manifest.tables import ReferenceRow
 from sgh_build.study.records.build_folder import picture_path, slot_stem
-from sgh_build.study.records.checks import KeptOut, slots_by_outcome
+from sgh_build.study.records.checks import KeptOut, kept_out_shown, slots_by_outcome
 from sgh_build.study.records.provenance import MetricReading
 from sgh_build.study.records.report_data import (
     BestOfClass,

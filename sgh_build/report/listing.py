@@ -1,4 +1,4 @@
-"""Chooses the finals and candidates that a report lists and pictures, where it cannot show them all."""
+"""Chooses the finals that a report lists and pictures, where it cannot show them all."""
 
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
@@ -8,13 +8,11 @@ from sgh_build.base.statistics import spread
 from sgh_build.base.text import from_each_group
 from sgh_build.gates.evidence import next_category
 from sgh_build.screens import LIKENESS
-from sgh_build.study.records.checks import KeptOut
 from sgh_build.study.records.provenance import Provenance
 from sgh_build.study.records.step_results import MatchRecord, ScreenRecord, detail
 
 _LISTED = 24
 _REMARKABLE = 16
-_KEPT_OUT_LISTED = 12
 _NEAREST_MISSES = 4
 """How many are shown for each screen."""
 
@@ -81,12 +79,3 @@ def nearest_misses(finals: Sequence[Provenance], screen: str) -> list[Provenance
 def nearest_place(record: ScreenRecord) -> MatchRecord | None:
     """Return the place with the highest score below a screen's threshold."""
     return max(record.nearest, key=lambda match: match.score, default=None)
-
-
-def kept_out_shown(candidates: Sequence[KeptOut]) -> Sequence[KeptOut]:
-    """Return all of a few candidates that were kept out. Of many, return some for each check and category."""
-    if len(candidates) <= ROWS_SHOWN:
-        return candidates
-    return from_each_group(
-        candidates, _KEPT_OUT_LISTED, lambda each: (next(iter(each.stated)), each.category)
-    )

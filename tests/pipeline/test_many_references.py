@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import sgh_build
+from sgh_build.commands.build.dry_run import plan_build
 from sgh_build.pipeline import workers
 from sgh_build.pipeline.cache_store import Store
 from sgh_build.pipeline.stages import inputs
@@ -69,6 +70,14 @@ def test_bounds_rest_on_the_references_with_the_lowest_digests(built, monkeypatc
         own = [row for row in rows if row["category"] == category]
         lowest = min(own, key=lambda row: hashlib.sha256(row["id"].encode()).digest())
         assert [row for row in own if row["pale_fraction"]] == [lowest]
+
+
+def test_a_dry_run_lists_windows_up_to_30000_pairs(built):
+    table = built.with_name("references.csv")
+    row = {key: cell for key, cell in read_table(table)[0].items() if key != "id"}
+    for references, runs in ((7500, True), (7501, False)):  # There are four finals.
+        write_table(table, [row | {"file": f"real/{number}.png"} for number in range(references)])
+        assert ("windows" in {task.what for task in plan_build(built).work}) == runs
 
 
 def test_screen_leaves_windows_out_above_30000_pairs_unless_it_is_named(tmp_path):

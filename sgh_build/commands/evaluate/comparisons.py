@@ -316,6 +316,7 @@ def layout_result(rows: Sequence[SweepRow]) -> LayoutResult:
 
 def nearest_neighbours(thumbnails: NDArray[np.uint8]) -> list[int]:
     """Return, for each of two or more rows of pixels, the other row that correlates best with it."""
+    # Every pair is compared. That takes about a second for 5,000 images, far less than measuring them.
     # The sums are whole numbers below 2⁵³, so they are exact, and ties break alike on every machine.
     pixels = thumbnails.astype(np.float64)
     sums = pixels.sum(axis=1)

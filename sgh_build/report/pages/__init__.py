@@ -18,8 +18,7 @@ from sgh_build.base.document import (
     table,
 )
 from sgh_build.base.text import aligned, counted, slots
-from sgh_build.report.listing import kept_out_shown
-from sgh_build.study.records.checks import IMAGE_CHECKS, TWINS, Caveat, SlotsByOutcome
+from sgh_build.study.records.checks import IMAGE_CHECKS, TWINS, Caveat, SlotsByOutcome, kept_out_shown
 from sgh_build.study.records.report_data import Quartiles, ReportData
 
 REPORT_DATA_FILE = "SELECTION.json"

@@ -1,10 +1,12 @@
 """The checks that hold for every final, whatever the rule, and their results."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Final, Literal, TypeAlias
 
 from pydantic import Field
 
+from sgh_build.base.document import ROWS_SHOWN
+from sgh_build.base.text import from_each_group
 from sgh_build.base.values import Model
 from sgh_build.study.manifest import Allowable
 from sgh_build.study.records.step_results import MatchRecord
@@ -33,6 +35,8 @@ NOT_RULED_OUT: dict[CheckName, str] = {
     TWINS: "the same tissue twice",
 }
 """What cannot be ruled out where a check is not measurable."""
+
+_KEPT_OUT_SHOWN = 12
 
 
 class CheckResult(Model):
@@ -103,3 +107,10 @@ class Caveat(Model):
     topic: str
     title: str
     text: str
+
+
+def kept_out_shown(candidates: Sequence[KeptOut]) -> Sequence[KeptOut]:
+    """Return all of a few candidates that were kept out. Of many, return some for each check and category."""
+    if len(candidates) <= ROWS_SHOWN:
+        return candidates
+    return from_each_group(candidates, _KEPT_OUT_SHOWN, lambda each: (next(iter(each.stated)), each.category))
