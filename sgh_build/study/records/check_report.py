@@ -135,8 +135,8 @@ def _remedies(manifest: Manifest, finals: Sequence[Provenance]) -> Iterator[str]
         yield _rule_remedy("constraints", line, has_constraint, failing[TWINS][-1].slot)
     if UNSCREENED_REFERENCES in failing:
         yield (
-            "Give all real tissue a row with its file in the references' table. Unpack archives, convert "
-            "other formats to PNG, and cut fields from slides with `sgh-build references extract`."
+            "Give all real tissue a row with its file in the references' table. A row may name a whole "
+            "slide. Unpack archives, and convert other formats to PNG."
         )
     # A copy also fails other checks, and allowing those would not let it pass.
     allowable = {
