@@ -9,7 +9,7 @@ import click
 
 from sgh_build.base.errors import BadInput, CheckFailed, GatesOpen, SghError
 from sgh_build.base.project import Project
-from sgh_build.base.text import counted, first_and_rest, listed
+from sgh_build.base.text import counted, first_and_rest, listed, slots
 from sgh_build.cli.common import (
     DefaultCommandGroup,
     command_line,
@@ -145,12 +145,13 @@ def import_answers(manifest: Path, file: Path, partial: bool, as_json: bool) -> 
         say(f"Recorded {new}{known}.")
         print_samples(report)
         say(f"{report.summary}.", "bold")
-        if any(state.sample and state.sample.more_needed for state in report.gates):
-            say(f"Next: {command_line('review', manifest, '-o', 'review')}")
         if (release := report.gates[-1]).state == "stale":
             say("\n".join(release.refusals))
         _print_reservations(project, lock, report)
         _print_swaps(report, manifest)
+        if any(state.sample for state in report.gates) and not report.all_signed:
+            order = "\nThen" if any(state.state == "rejected" for state in report.gates) else "Next"
+            say(f"{order}: {command_line('review', manifest, '-o', 'review')}")
     else:
         say("\n".join(result.summary))
         say("Those who sign clinical-review are shown this, by `sign` and on any new review page.")
@@ -277,7 +278,7 @@ def _next_steps(report: "GateReport", manifest: Path) -> Iterator[str]:
 
 def _print_swaps(report: "GateReport", manifest: Path) -> None:
     """Print the manifest entries that would replace or remove the rejected images."""
-    from sgh_build.gates.rejections import rejected_slots
+    from sgh_build.gates.rejections import awaited_slots, rejected_slots
 
     if not (reasons := rejected_slots(report)):
         return
@@ -290,6 +291,11 @@ def _print_swaps(report: "GateReport", manifest: Path) -> None:
         verb = "replace" if found.swaps else "remove"
         heading(f"To {verb} what was rejected, add this to {manifest} and build again")
         say(found.paste)
+    for gate, awaited in awaited_slots(report, reasons).items():
+        say(
+            f"\nFirst send out the page for {gate}, whose sample awaits an answer for {slots(awaited)}. "
+            "A drawn image that is never answered counts as faulty."
+        )
     if found.swaps:
         explaining = command_line("explain", manifest, "--slot", found.swaps[0].slot)
         say(f"\nFor a swap's cost, and other choices: {explaining}")

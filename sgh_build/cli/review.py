@@ -88,6 +88,7 @@ def _report_page(manifest: Path, written: "ReviewResult", as_json: bool) -> None
     if written.draws:
         say(f"Wrote {written.page}, which holds no image.")
         say(f"On it, a signer draws the sample for {listed(written.draws)}.")
+        say("One signer draws for each gate, and must then review its images. Others wait for the next page.")
         _say_how_to_send(manifest)
         say("Then run this command again, for the images that were drawn.")
         return

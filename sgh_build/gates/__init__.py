@@ -16,7 +16,7 @@ Decisions, which use no project file, clock or other program:
 
 - `requests`: the questions that a build asks.
 - `findings`: the facts that a signature binds. `evidence`: what a signer is shown beside them.
-- `rejections`: what a rejection blocks, what lifts it, and the swaps that replace a rejected image.
+- `rejections`: what a rejection blocks, and what lifts it.
 - `close_calls`: the finals that no sample may stand for.
 - `draws`: how a draw names and orders its images. `bound`: what a sample shows of the rest.
 - `sampling`: which finals a gate with a sample asks about.

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 
 from pydantic import Field
@@ -17,14 +18,16 @@ from sgh_build.gates import store
 from sgh_build.gates.answer_file import AnswerFile, read_answer_file
 from sgh_build.gates.blind_test import BlindAnswers, BlindScore
 from sgh_build.gates.definition import EXCEPTION, NAME
+from sgh_build.gates.draws import ImageKey
 from sgh_build.gates.ledger import CheckedStatement, Ledger, all_followed
 from sgh_build.gates.offers import NO_DIGEST
 from sgh_build.gates.rejected_images import keep_rejections
 from sgh_build.gates.requests import Request
 from sgh_build.gates.result import Fault, Note
+from sgh_build.gates.sampling import SamplePlan
 from sgh_build.gates.signers import PublicKey, Signers, parse_key
 from sgh_build.gates.signing import Reply
-from sgh_build.gates.state import request_states, shortfalls
+from sgh_build.gates.state import request_states, samples_of, shortfalls
 from sgh_build.gates.statement import Answer, SignedDraft, read_answer, with_signatures
 from sgh_build.gates.verification import check_statement, ledger_for
 from sgh_build.study.records.lock import Lock
@@ -105,10 +108,11 @@ def import_file(
         )
         raise BadInput(f"{path}: these answers are not signed. Their signer runs: {command}")
     ledger = ledger_for(project, lock, now)
-    requests = [state.request for state in request_states(lock, ledger, now)]
+    states = request_states(lock, ledger, now)
+    requests = [state.request for state in states]
     returned = list(_statements_of(answers, requests, name, path))
     own = {statement.digest for statement in returned[: len(answers.statements)]}
-    triage = _triage(returned, own, answers, ledger, now)
+    triage = _triage(returned, own, answers, ledger, samples_of(states), now)
     left_out = [
         *(f"{path}: {refusal}" for refusal in triage.refusals),
         *_how_to_list(triage.unlisted, answers, ledger.signers, project, path),
@@ -135,7 +139,7 @@ def import_file(
         already_recorded=len(own & ledger.present),
         restored=len(filed.keys() - own),
         left_out=left_out,
-        falls_short=list(shortfalls(request_states(lock, after, now), own)),
+        falls_short=list(shortfalls(request_states(lock, after, now) if filed else states, own)),
         notes=notes,
     )
 
@@ -216,7 +220,12 @@ def _statements_of(
 
 
 def _triage(
-    returned: Sequence[_ReturnedStatement], own: set[str], answers: AnswerFile, ledger: Ledger, now: datetime
+    returned: Sequence[_ReturnedStatement],
+    own: set[str],
+    answers: AnswerFile,
+    ledger: Ledger,
+    samples: Mapping[str, SamplePlan],
+    now: datetime,
 ) -> _Triage:
     """Sort the new statements. `own` holds the digests of those that the file does not merely carry."""
     new = {statement.digest: statement for statement in returned if statement.digest not in ledger.present}
@@ -226,8 +235,11 @@ def _triage(
     for statement in (statement for digest, statement in new.items() if digest in own):
         answer = statement.answer
         doubt = ledger.signers.doubt(answer.signer, key, answer.gate, now)
-        outdated = None if statement.digest in never_outdated else statement.outdated
-        if (statement.request or answer.draw) and doubt and doubt.kind == "unlisted":
+        # A drawn image may be taken out while its answer is on the way. It would count as faulty without it.
+        sample = samples.get(answer.gate) if statement.request is None else None
+        was_drawn = sample is not None and sample.has_drawn_from(ImageKey.of(answer.claim))
+        outdated = None if statement.digest in never_outdated or was_drawn else statement.outdated
+        if (statement.request or answer.draw or was_drawn) and doubt and doubt.kind == "unlisted":
             triage.unlisted.append(statement)
         elif why := outdated or _why_refused(statement, ledger.signers, now) or _why_no_draw(answer, ledger):
             note = f" It is a rejection, with the note: {answer.note}" if answer.decision == "reject" else ""
@@ -274,8 +286,9 @@ def _following_missing(
     sound: Mapping[str, _ReturnedStatement], own: set[str], ledger: Ledger
 ) -> Iterator[tuple[_ReturnedStatement, str]]:
     """Yield each of the file's approvals that follows a missing statement, with the missing digest."""
+    absent = cache(lambda after: (after - ledger.present).difference(sound))
     for digest, statement in sound.items():
-        missing = [earlier for earlier in statement.answer.after - ledger.present if earlier not in sound]
+        missing = absent(statement.answer.after)
         if missing and digest in own and statement.answer.decision == "approve":
             yield statement, min(missing)
 
@@ -310,7 +323,9 @@ def _why_no_draw(answer: Answer, ledger: Ledger) -> str | None:
     if answer.draw.random == NO_DIGEST:
         return "it holds no randomness. Draw again, on a page from `sgh-build review`."
     for earlier in (checked.answer for checked in ledger.draws):
-        if earlier.gate == answer.gate and earlier.draw and earlier.draw.number == answer.draw.number:
+        # Another signer's is recorded beside it, since their later files would bring it to light anyway.
+        is_theirs = (earlier.gate, earlier.signer) == (answer.gate, answer.signer)
+        if is_theirs and earlier.draw and earlier.draw.number == answer.draw.number:
             return f"{earlier.signer} has drawn this sample already, and a sample is never replaced."
     return None
 

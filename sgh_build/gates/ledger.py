@@ -60,6 +60,14 @@ class CheckedStatement:
 
 
 @dataclass(frozen=True)
+class TwinSearch:
+    """The images that one rejected image was compared with, and its twins among them, by pixel digest."""
+
+    compared: frozenset[str] = frozenset()
+    twins: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
 class Ledger:
     """The keys, statements and notes from which the state of one project's gates is decided."""
 
@@ -81,8 +89,8 @@ class Ledger:
     """Every draw in the folder, of whichever project. None is among `statements`."""
     blind: Sequence[BlindScore] = ()
     notes: Sequence[Note] = ()
-    twins: Mapping[str, Mapping[str, bool]] = field(default_factory=dict)
-    """For each rejected image, whether a final is its twin, where that is known. Both go by pixel digest."""
+    twins: Mapping[str, TwinSearch] = field(default_factory=dict)
+    """By the pixel digest of each rejected image."""
 
     @cached_property
     def rejections(self) -> list[CheckedStatement]:
@@ -115,12 +123,13 @@ class Ledger:
 def all_followed(answers: Iterable[Answer], among: Mapping[str, T]) -> dict[str, T]:
     """Return the statements of `among` that the answers follow, directly or indirectly, by digest."""
     found: dict[str, T] = {}
-    waiting = list(answers)
+    # The statements of a sitting follow the same ones, which are walked once.
+    waiting = list(dict.fromkeys(answer.after for answer in answers))
     while waiting:
-        for digest in sorted(waiting.pop().after):
-            if digest in among and digest not in found:
+        for digest in sorted(waiting.pop().difference(found)):
+            if digest in among:
                 found[digest] = among[digest]
-                waiting.append(among[digest].answer)
+                waiting.append(among[digest].answer.after)
     return found
 
 

@@ -5,29 +5,35 @@ The verdicts are kept in `gates/twins/`, so that each pair is compared once and 
 imaging library is loaded while every verdict is on record.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
 from sgh_build.base.errors import BadInput
+from sgh_build.base.files.checksums import digest_bytes
 from sgh_build.base.files.writing import write_atomic
 from sgh_build.base.project import Project
 from sgh_build.base.values import Model, Sha256
 from sgh_build.gates import store
-from sgh_build.gates.ledger import Ledger
+from sgh_build.gates.ledger import Ledger, TwinSearch
 from sgh_build.gates.result import Fault
 from sgh_build.gates.statement import Answer
 from sgh_build.screens import REGIONS
 from sgh_build.study.loading import load_study
 from sgh_build.study.records.lock import Lock, read_lock, read_record, record_bytes
-from sgh_build.study.records.provenance import FinalImage
-from sgh_build.study.records.step_results import ImageInfo, StoredImage, stored_images
+from sgh_build.study.records.step_results import ImageInfo, stored_images
 
 if TYPE_CHECKING:
     from sgh_build.parts.interfaces import Rgb
+
+_PIXELS_AT_ONCE = 2**26
+"""Bounds the memory for the rejected images that are sought together, and for a group of finals."""
+_MOST_ONE_BY_ONE = 100
+"""Up to so many finals are each compared with a rejected image. More are searched in groups."""
 
 
 class TwinVerdicts(Model):
@@ -35,15 +41,22 @@ class TwinVerdicts(Model):
 
     format: Literal["sgh-build/twins/1"] = Field("sgh-build/twins/1", alias="schema")
     screen: int = Field(description="The version of the `regions` screen that gave them.")
-    is_twin: dict[Sha256, bool] = Field(
-        description="By the pixel digest of each final that it was compared with."
+    compared: Sha256 = Field(
+        description="Names the file in `compared/` that lists the finals that it was compared with."
     )
+    twins: list[Sha256] = Field(description="The pixel digests of its twins among those.")
+
+
+class _ComparedImages(Model):
+    """A list that many rejected images share, in a file that is named by its digest."""
+
+    pixels: list[Sha256]
 
 
 def keep_rejections(project: Project, lock: Lock | None, ledger: Ledger) -> None:
     """Keep a copy of each draw, and of each rejection with its pixels, and record the verdicts on twins."""
-    for checked in ledger.with_earlier(ledger.guarded):
-        store.keep_statement(project, checked.answer.gate, checked.signed)
+    if guarded := ledger.with_earlier(ledger.guarded):
+        store.keep_statements(project, ((checked.answer.gate, checked.signed) for checked in guarded))
     if lock:
         _keep_images(project, lock, rejected_pixels(checked.answer for checked in ledger.rejections))
     _save_twins(project, ledger.twins)
@@ -73,30 +86,39 @@ def lost_rejections(project: Project, present: Collection[str]) -> Iterator[Faul
 
 def find_twins(
     project: Project, lock: Lock, rejected: Iterable[str], *, recompare: bool
-) -> tuple[dict[str, dict[str, bool]], list[Fault]]:
-    """Return whether each final is a twin of each rejected image, by pixel digest, and any faults.
+) -> tuple[dict[str, TwinSearch], list[Fault]]:
+    """Return each rejected image's twins among the finals, by its pixel digest, and any faults.
 
     If the rejected pixels are missing, only the recorded verdicts are returned. With `recompare`, the
     recorded verdicts are worked out again, and one that hid a twin is a fault.
     """
-    found, faults = {}, []
+    finals = frozenset(final.image.pixel_sha256 for final in lock.finals)
+    # Most rejected images were compared with the same finals, so each set is read or worked out once.
+    read_list, finals_outside, joined = (
+        cache(_read_compared),
+        cache(finals.difference),
+        cache(frozenset.union),
+    )
+    found, sources, wanted = {}, {}, {}
     for pixels in rejected:
         path, source = _record_path(project, pixels), rejected_image(project, lock, pixels)
-        record = (
-            read_record(TwinVerdicts, path)
-            if path.exists()
-            else TwinVerdicts(screen=REGIONS.version, is_twin={})
-        )
-        if source is None:
-            found[pixels] = record.is_twin
-            continue
-        known = record.is_twin if record.screen == REGIONS.version else {}
-        wanted = {final.image.pixel_sha256 for final in lock.finals} - {pixels, *(() if recompare else known)}
-        fresh = _compare(project, lock, source, pixels, wanted) if wanted else {}
-        found[pixels] = known | fresh
-        if any(known.get(image) is False and fresh.get(image, True) for image in wanted):
+        record = read_record(TwinVerdicts, path) if path.exists() else None
+        found[pixels] = TwinSearch()
+        if record and (source is None or record.screen == REGIONS.version):
+            compared = read_list(_compared_path(project, record.compared))
+            found[pixels] = TwinSearch(compared, frozenset(record.twins))
+        images = finals if recompare else finals_outside(found[pixels].compared)
+        if source and not images <= {pixels}:
+            sources[pixels], wanted[pixels] = source, images
+    faults = []
+    for pixels, fresh in _compare(project, lock, sources, wanted):
+        known = found[pixels]
+        found[pixels] = TwinSearch(joined(known.compared, fresh.compared), known.twins | fresh.twins)
+        in_doubt = (wanted[pixels] - fresh.compared) | fresh.twins
+        if (in_doubt & known.compared) - known.twins - {pixels}:
+            name = _record_path(project, pixels).relative_to(project.folder).as_posix()
             problem = "the pixels do not bear out these verdicts. Delete this file, and run `gates`."
-            faults.append(Fault(path=path.relative_to(project.folder).as_posix(), problem=problem))
+            faults.append(Fault(path=name, problem=problem))
     return found, faults
 
 
@@ -123,12 +145,27 @@ def read_pixels(path: Path, pixels: str) -> "Rgb | None":
     return None
 
 
-def _save_twins(project: Project, twins: Mapping[str, Mapping[str, bool]]) -> None:
-    for pixels, verdicts in twins.items():
-        path = _record_path(project, pixels)
-        data = record_bytes(TwinVerdicts(screen=REGIONS.version, is_twin=dict(sorted(verdicts.items()))))
-        if verdicts and _is_kept(project, pixels) and not (path.is_file() and path.read_bytes() == data):
-            write_atomic(path, data)
+def _read_compared(path: Path) -> frozenset[str]:
+    return frozenset(read_record(_ComparedImages, path).pixels if path.exists() else ())
+
+
+def _save_twins(project: Project, searches: Mapping[str, TwinSearch]) -> None:
+    @cache
+    def saved_list(images: frozenset[str]) -> str:
+        data = record_bytes(_ComparedImages(pixels=sorted(images)))
+        _write_if_changed(_compared_path(project, digest_bytes(data)), data)
+        return digest_bytes(data)
+
+    for pixels, search in searches.items():
+        if search.compared and _is_kept(project, pixels):
+            compared, twins = saved_list(search.compared), sorted(search.twins)
+            record = TwinVerdicts(screen=REGIONS.version, compared=compared, twins=twins)
+            _write_if_changed(_record_path(project, pixels), record_bytes(record))
+
+
+def _write_if_changed(path: Path, data: bytes) -> None:
+    if not (path.is_file() and path.read_bytes() == data):
+        write_atomic(path, data)
 
 
 def _keep_images(project: Project, lock: Lock, rejected: Iterable[str]) -> None:
@@ -145,26 +182,54 @@ def _is_kept(project: Project, pixels: str) -> bool:
     return (project.private / _kept_name(pixels)).is_file()
 
 
-def _compare(project: Project, lock: Lock, source: Path, pixels: str, wanted: set[str]) -> dict[str, bool]:
-    """Compare the `wanted` finals with a rejected image. A file with other pixels gives no verdict."""
-    from sgh_build.gates.resemblance import Resemblance
+def _compare(
+    project: Project, lock: Lock, sources: Mapping[str, Path], wanted: Mapping[str, frozenset[str]]
+) -> Iterator[tuple[str, TwinSearch]]:
+    """Compare each rejected image with the finals `wanted` for it. A file with other pixels gives no verdict.
 
-    if (rejected := read_pixels(source, pixels)) is None:
-        return {}
-    resemblance = Resemblance(rejected, lock.manifest.canvas.um_per_px)
-    return {
-        image.pixel_sha256: resemblance.is_twin(rgb)
-        for image in (final.image for final in lock.finals)
-        if image.pixel_sha256 in wanted
-        and (rgb := read_pixels(project.build / image.file, image.pixel_sha256)) is not None
-    }
+    Each final is read and indexed once for many rejected images.
+    """
+    if not sources:
+        return
+    from sgh_build.gates.resemblance import GROUP_SIZE, ImageGroup, Resemblance
+
+    canvas = lock.manifest.canvas
+    at_once = max(1, _PIXELS_AT_ONCE // (canvas.width * canvas.height))
+    finals = {final.image.pixel_sha256: project.build / final.image.file for final in lock.finals}
+    for some in _in_groups(list(sources), at_once):
+        rejected = _readable({pixels: sources[pixels] for pixels in some})
+        resemblances = {pixels: Resemblance(rgb, canvas.um_per_px) for pixels, rgb in rejected.items()}
+        needed = set[str]().union(*{wanted[pixels] for pixels in rejected})
+        read, twins = set[str](), {pixels: set[str]() for pixels in some}
+        size = min(GROUP_SIZE, at_once) if len(needed) > _MOST_ONE_BY_ONE else 1
+        for names in _in_groups(sorted(needed), size):
+            images = _readable({name: finals[name] for name in names})
+            group = ImageGroup(images, canvas.um_per_px)
+            for pixels, resemblance in resemblances.items():
+                twins[pixels] |= group.twins(pixels, resemblance, wanted[pixels].intersection(images))
+            read.update(images)
+        for pixels in some:
+            compared = wanted[pixels].intersection(read if pixels in rejected else ())
+            yield pixels, TwinSearch(compared, frozenset(twins[pixels]))
+
+
+def _in_groups(items: Sequence[str], size: int) -> Iterator[Sequence[str]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def _readable(files: Mapping[str, Path]) -> dict[str, "Rgb"]:
+    """Return the images of those files that hold the pixels whose digest they are given under."""
+    return {pixels: rgb for pixels, path in files.items() if (rgb := read_pixels(path, pixels)) is not None}
 
 
 def _possible_files(project: Project, lock: Lock, pixels: str) -> Iterator[Path]:
+    """Yield the likeliest first, since the others take a walk over every step of the lock."""
     yield project.private / _kept_name(pixels)
-    stored = [image for step in lock.steps.values() for image in stored_images(step)]
-    images: list[StoredImage | FinalImage] = [*stored, *(final.image for final in lock.finals)]
-    files = {image.file_sha256 for image in images if image.pixel_sha256 == pixels}
+    yield from (
+        project.build / final.image.file for final in lock.finals if final.image.pixel_sha256 == pixels
+    )
+    stored = (image for step in lock.steps.values() for image in stored_images(step))
+    files = {image.file_sha256 for image in stored if image.pixel_sha256 == pixels}
     yield from (project.build / name for name, digest in lock.outputs.items() if digest in files)
     read = {
         label
@@ -187,3 +252,7 @@ def _kept_name(pixels: str) -> str:
 
 def _record_path(project: Project, pixels: str) -> Path:
     return project.gates / "twins" / f"{pixels}.json"
+
+
+def _compared_path(project: Project, digest: str) -> Path:
+    return project.gates / "twins" / "compared" / f"{digest}.json"

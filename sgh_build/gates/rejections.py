@@ -1,4 +1,4 @@
-"""What a rejection blocks, what lifts it, and the swaps that would replace a rejected image.
+"""What a rejection blocks, and what lifts it.
 
 The caller passes in the checked statements, the verdicts on twins and the time. This module opens no file,
 reads no clock and runs no program. It upholds these rules:
@@ -18,13 +18,14 @@ build.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 
+from sgh_build.base.text import listed
 from sgh_build.gates.definition import EXCEPTION, Gate, dropped_gate
-from sgh_build.gates.ledger import CheckedStatement, Ledger
+from sgh_build.gates.ledger import CheckedStatement, Ledger, TwinSearch
 from sgh_build.gates.result import GateReport, Reach, Rejection
 from sgh_build.gates.signers import Signers
 from sgh_build.gates.statement import Claim
@@ -90,10 +91,10 @@ class BlockingRejection:
         rejection = self.rejection
         names = [
             name
-            for listed in signers.listed
-            if listed.may_sign(rejection.answer.gate)
-            and self.can_be_lifted_by(signers.person(listed.key.fingerprint))
-            for name in listed.plain_names
+            for line in signers.listed
+            if line.may_sign(rejection.answer.gate)
+            and self.can_be_lifted_by(signers.person(line.key.fingerprint))
+            for name in line.plain_names
         ]
         return Rejection(
             **dict(rejection.signature),
@@ -136,61 +137,72 @@ class Rejections:
 
     def dropped_gates(self, kept: Sequence[str]) -> list[Gate]:
         """Return the gates that are not among `kept`, but whose rejection applies to this build."""
-        gates = {}
-        for name, rejections in sorted(self._by_gate.items()):
-            claims = [rejection.answer.claim for rejection in rejections if self._reach(rejection, None)]
-            if claims and name not in kept:
-                widest = min(claims, key=lambda claim: claim.pixels is not None)
-                gates[name] = dropped_gate(name, widest.asked.question, for_image=widest.pixels is not None)
-        return list(gates.values())
+        gates = []
+        for name in sorted({gate for gate, pixels in self._reaching if pixels is None} - set(kept)):
+            claims = [rejection.answer.claim for rejection, _ in self._reaching[name, None]]
+            widest = min(claims, key=lambda claim: claim.pixels is not None)
+            gates.append(dropped_gate(name, widest.asked.question, for_image=widest.pixels is not None))
+        return gates
 
     def applying_to(self, claim: Claim) -> Iterator[BlockingRejection]:
-        """Yield every rejection that applies to a claim, lifted or not."""
-        for rejection in self._by_gate.get(claim.asked.gate, ()):
-            reach = self._reach(rejection, claim.pixels)
+        """Yield every rejection that applies to a claim, lifted or not.
+
+        For an image that is no final, those are the rejections of its very pixels.
+        """
+        for rejection, reach in self._reaching.get(claim.gate_and_pixels, ()):
             if reach == "uncompared" and (rejection.person, claim.digest) in self._approved_claims:
                 continue
-            if reach:
-                signer_has_no_key = not self.ledger.signers.can_sign(
-                    rejection.person, claim.asked.gate, self.now
-                )
-                lifting = [
-                    approval
-                    for approval in self._approvals_lifting[rejection.digest]
-                    if _lifts_for(approval, rejection, claim)
-                    # A version 1 statement names every earlier rejection, so it cannot lift another's.
-                    if approval.person == rejection.person
-                    or (signer_has_no_key and approval.answer.has_annex)
-                ]
-                yield BlockingRejection(rejection, reach, lifting, signer_has_no_key)
-
-    def _reach(self, rejection: CheckedStatement, pixels: str | None) -> Reach | None:
-        """Return how a rejection applies to one image, or with no `pixels` to the package."""
-        rejected, finals = rejection.answer.claim, self.lock.finals
-        if rejected.pixels is None:
-            is_related = rejected.asked.project in (self.lock.manifest.name, *self.ledger.related)
-            # A statement of the first version names only the files, which change with a mark or a format.
-            named = {*rejection.answer.images, *rejected.files.values()}
-            shares = any({final.image.pixel_sha256, final.image.file_sha256} & named for final in finals)
-            return "same" if is_related or shares else None
-        images = [pixels] if pixels else [final.image.pixel_sha256 for final in finals]
-        found = {self._reach_to_image(rejected.pixels, image) for image in images}
-        return next((reach for reach in _NEAREST_FIRST if reach in found), None)
-
-    def _reach_to_image(self, rejected: str, image: str) -> Reach | None:
-        if rejected == image:
-            return "same"
-        # An earlier release kept no rejected pixels, and its build must be made again to be packaged.
-        is_twin = False if self.lock.is_outdated else self.ledger.twins.get(rejected, {}).get(image)
-        return "uncompared" if is_twin is None else "twin" if is_twin else None
+            signer_has_no_key = not self.ledger.signers.can_sign(rejection.person, claim.asked.gate, self.now)
+            lifting = [
+                approval
+                for approval in self._approvals_lifting[rejection.digest]
+                if _lifts_for(approval, rejection, claim)
+                # A version 1 statement names every earlier rejection, so it cannot lift another's.
+                if approval.person == rejection.person or (signer_has_no_key and approval.answer.has_annex)
+            ]
+            yield BlockingRejection(rejection, reach, lifting, signer_has_no_key)
 
     @cached_property
-    def _by_gate(self) -> dict[str, list[CheckedStatement]]:
-        by_gate: dict[str, list[CheckedStatement]] = {}
+    def _reaching(self) -> dict[tuple[str, str | None], list[tuple[CheckedStatement, Reach]]]:
+        """The rejections that apply, by gate and by pixel digest, or None for the package."""
+        found: dict[tuple[str, str | None], list[tuple[CheckedStatement, Reach]]] = {}
         for rejection in self.ledger.rejections:
-            if rejection.answer.gate != EXCEPTION:
-                by_gate.setdefault(rejection.answer.gate, []).append(rejection)
-        return by_gate
+            gate, pixels = rejection.answer.claim.gate_and_pixels
+            if gate != EXCEPTION:
+                reached = self._reach_of_image(pixels) if pixels else self._reach_of_package(rejection)
+                for subject, reach in reached.items():
+                    found.setdefault((gate, subject), []).append((rejection, reach))
+        return found
+
+    def _reach_of_image(self, rejected: str) -> dict[str | None, Reach]:
+        """Return how an image's rejection applies to each image, and through the finals to the package."""
+        # An earlier release kept no rejected pixels, and its build must be made again to be packaged.
+        is_outdated, unknown = self.lock.is_outdated, TwinSearch()
+        search = TwinSearch(self._finals) if is_outdated else self.ledger.twins.get(rejected, unknown)
+        reached: dict[str | None, Reach] = dict.fromkeys(self._finals_outside(search.compared), "uncompared")
+        reached |= dict.fromkeys(search.twins & self._finals, "twin")
+        reached[rejected] = "same"
+        if to_finals := {reach for image, reach in reached.items() if image in self._finals}:
+            reached[None] = min(to_finals, key=_NEAREST_FIRST.index)
+        return reached
+
+    def _reach_of_package(self, rejection: CheckedStatement) -> dict[str | None, Reach]:
+        """Return how a package's rejection applies: to this package and all its images, or to nothing."""
+        rejected, finals = rejection.answer.claim, self.lock.finals
+        is_related = rejected.asked.project in (self.lock.manifest.name, *self.ledger.related)
+        # A statement of the first version names only the files, which change with a mark or a format.
+        named = {*rejection.answer.images, *rejected.files.values()}
+        shares = any({final.image.pixel_sha256, final.image.file_sha256} & named for final in finals)
+        return dict.fromkeys([None, *self._finals], "same") if is_related or shares else {}
+
+    @cached_property
+    def _finals(self) -> frozenset[str]:
+        return frozenset(final.image.pixel_sha256 for final in self.lock.finals)
+
+    @cached_property
+    def _finals_outside(self) -> Callable[[frozenset[str]], frozenset[str]]:
+        """Most rejected images were compared with the same finals, so each difference is taken once."""
+        return cache(self._finals.difference)
 
     @cached_property
     def _valid_approvals(self) -> list[CheckedStatement]:
@@ -225,7 +237,7 @@ def _lifts_for(approval: CheckedStatement, rejection: CheckedStatement, claim: C
 
 def rejected_slots(report: GateReport) -> dict[int, str]:
     """Return the signers' reasons for each slot whose rejection a swap or a removal would resolve."""
-    reasons: dict[int, list[str]] = {}
+    gates: dict[int, dict[str, list[str]]] = {}
     for state in report.gates:
         for item in state.items:
             # If the rejected pixels are lost, a new image could not be compared with them either.
@@ -236,5 +248,18 @@ def rejected_slots(report: GateReport) -> dict[int, str]:
             ]
             if item.slot and rejections:
                 notes = "; ".join(" ".join(rejection.note.split()) for rejection in rejections)
-                reasons.setdefault(item.slot, []).append(f"Rejected at {state.gate.name}: {notes}")
-    return {slot: " ".join(reasons[slot]) for slot in sorted(reasons)}
+                gates.setdefault(item.slot, {}).setdefault(notes, []).append(state.gate.name)
+    return {
+        slot: " ".join(f"Rejected at {listed(names)}: {notes}" for notes, names in gates[slot].items())
+        for slot in sorted(gates)
+    }
+
+
+def awaited_slots(report: GateReport, slots: Collection[int]) -> dict[str, list[int]]:
+    """Return by gate those of some slots that its sample has drawn, and that have no answer there yet."""
+    found = {
+        state.gate.name: [slot for slot in state.sample.awaited if slot in slots]
+        for state in report.gates
+        if state.sample
+    }
+    return {gate: own for gate, own in found.items() if own}

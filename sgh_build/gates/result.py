@@ -81,6 +81,9 @@ class SampleState(Model):
 
     draw_is_due: bool = Field(description="Whether a signer must draw before any image is shown.")
     more_needed: int = Field(description="How many more images need an answer, if none of them is rejected.")
+    awaited: list[int] = Field(
+        description="The drawn slots among those. Each counts as faulty if it is removed without an answer."
+    )
     lines: list[str] = Field(description="The same in sentences, with the bound once it is reached.")
 
 

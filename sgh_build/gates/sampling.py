@@ -6,6 +6,9 @@ The caller passes in the finals, the verdicts on them and the draws on record. I
 - Every draw at the gate takes its own part of the 5%, whatever its project's name and whatever became of its
   images. So does a draw for the same question under another gate's name, and one whose key is revoked,
   though no final belongs to those.
+- Rival draws were signed with one number, each without the other on record. Their randomness decides which is
+  first. But one that was answered before its rival came to light keeps its finals, and counts as the later of
+  the two, since the author could have chosen it.
 - A sample is the start of a draw's order, and every image in it needs an answer. One that was removed without
   an answer counts as faulty, and so does every rejected image of the pool, removed or not.
 - Whoever drew a sample must be among those who approve its images. Otherwise an author could draw it, or
@@ -19,6 +22,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from sgh_build.base.text import counted
 from sgh_build.gates.bound import DrawProgress, Verdict, sample_sizes
@@ -35,6 +39,17 @@ _NOT_IN_A_POOL = "No sample stands for it."
 _DUPLICATE = "Another final has the same pixels."
 
 
+class _DrawRank(NamedTuple):
+    """Sorts a gate's draws into the order in which they take their finals."""
+
+    number: int
+    """As it was signed."""
+    known: int
+    """How many draws with that number were on record when it was first answered, or are now."""
+    random: str
+    digest: str
+
+
 @dataclass(frozen=True)
 class RecordedDraw:
     """A draw on record, with the finals that belong to it."""
@@ -47,6 +62,10 @@ class RecordedDraw:
     slots: Sequence[int | None]
     """For each seal of `order`, the slot of its final, if it has one."""
     progress: DrawProgress
+
+    @cached_property
+    def pool(self) -> frozenset[str]:
+        return frozenset(self.order)
 
 
 @dataclass(frozen=True)
@@ -68,19 +87,10 @@ class SamplePlan:
     @cached_property
     def attempts(self) -> list[tuple[int, CheckedStatement]]:
         """Every draw that takes a part of the gate's 5%, with its number. No two have the same."""
-        own = [
-            (checked.answer.draw.number, checked)
-            for checked in self.ledger.draws
-            if checked.answer.draw
-            and (
-                checked.answer.gate == self.gate.name
-                or checked.answer.claim.asked.question == self.gate.question
-            )
-        ]
         numbered, last = [], 0
-        for number, checked in sorted(own, key=lambda pair: (pair[0], pair[1].digest)):
-            last = max(number, last + 1)
-            numbered.append((last, checked))
+        for rank in sorted(self._ranks, key=lambda rank: rank._replace(known=-rank.known)):
+            last = max(rank.number, last + 1)
+            numbered.append((last, self._ranks[rank]))
         return numbered
 
     @property
@@ -91,13 +101,14 @@ class SamplePlan:
     def draws(self) -> list[RecordedDraw]:
         """The draws that finals can belong to."""
         found, free = [], dict(self.finals)
-        for number, checked in self.attempts:
+        numbers = {checked.digest: number for number, checked in self.attempts}
+        for checked in map(self._ranks.__getitem__, sorted(self._ranks)):
             asked, draw = checked.answer.claim.asked, checked.answer.draw
             is_own = (asked.gate, asked.question) == (self.gate.name, self.gate.question)
             if draw and is_own and not self.ledger.as_signed(checked).doubt:
-                found.append(self._recorded(checked, draw, number, free))
+                found.append(self._recorded(checked, draw, numbers[checked.digest], free))
                 free = {slot: image for slot, image in free.items() if slot not in found[-1].members}
-        return found
+        return sorted(found, key=lambda draw: draw.progress.number)
 
     @cached_property
     def newcomers(self) -> dict[int, ImageKey]:
@@ -185,6 +196,10 @@ class SamplePlan:
             ],
         )
 
+    def has_drawn_from(self, image: ImageKey) -> bool:
+        """Return whether an image is in a draw's pool, so that its answer counts even once it is removed."""
+        return any(image.sealed(draw.secret, "pool") in draw.pool for draw in self.draws)
+
     def released(self) -> ReleasedSample | None:
         """Return what a release states of the sample, or None if there is no `review`."""
         if self.review is None:
@@ -206,6 +221,7 @@ class SamplePlan:
         return SampleState(
             draw_is_due=self.draw_is_due,
             more_needed=self.next_size if self.draw_is_due else waiting,
+            awaited=sorted(slot for slot in self.drawn if self._verdict(slot) == "unanswered"),
             lines=[*(self.draw_words() if self.draw_is_due else self._progress(waiting))],
         )
 
@@ -226,6 +242,9 @@ class SamplePlan:
     def _progress(self, waiting: int) -> Iterator[str]:
         for draw, size in zip(self.draws, self.sizes, strict=True):
             progress, name = draw.progress, draw.statement.signer.name
+            if not draw.members:
+                yield f"Draw {progress.number}, by {name}, stands for no final, but stays on record."
+                continue
             rejected = progress.verdicts.count("rejected")
             yield (
                 f"Draw {progress.number}, by {name}, takes {size:,} of {counted(len(draw.order), 'image')}: "
@@ -233,8 +252,8 @@ class SamplePlan:
             )
             if skipped := progress.faults(size) - rejected:
                 yield (
-                    f"{counted(skipped, 'drawn image')} left the finals without an answer, and so count as "
-                    "faulty. To have them answered, put them back."
+                    f"{counted(skipped, 'drawn image')} left the finals without an answer. Each counts as "
+                    "faulty, until you import its answer or put it back to have it answered."
                 )
         if others := len(self.shown) - len(self.drawn):
             yield f"Beside any sample, {counted(others, 'image')} must be seen one by one."
@@ -275,6 +294,32 @@ class SamplePlan:
         verdict = self.verdicts.get(image, "unanswered")
         lacks_drawer = draw is not None and draw.person not in self.approvers.get(image, ())
         return "unanswered" if verdict == "approved" and lacks_drawer else verdict
+
+    @cached_property
+    def _ranks(self) -> dict[_DrawRank, CheckedStatement]:
+        """The draws at this gate, and those for its question under another gate's name."""
+        own = {
+            checked: draw
+            for checked in self.ledger.draws
+            if (draw := checked.answer.draw)
+            and (
+                checked.answer.gate == self.gate.name
+                or checked.answer.claim.asked.question == self.gate.question
+            )
+        }
+        followed = {
+            checked.answer.after
+            for checked in self.ledger.statements
+            if checked.answer.gate == self.gate.name
+        }
+        ranks = {}
+        for checked, draw in own.items():
+            rivals = {other.digest for other in own if own[other].number == draw.number}
+            known = min(
+                (len(rivals & after) for after in followed if checked.digest in after), default=len(rivals)
+            )
+            ranks[_DrawRank(draw.number, known, draw.random, checked.digest)] = checked
+        return ranks
 
     @cached_property
     def _own_reasons(self) -> dict[int, str]:

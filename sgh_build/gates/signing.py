@@ -64,7 +64,8 @@ def draw_if_due(project: Project, lock: Lock, gate: str, key: Path, tell: Callab
     if not any(block.sample for block in lock.manifest.gates.values()):
         return
     ledger = ledger_for(project, lock, now)
-    due = {offer.gate: offer for offer in draw_offers(lock, ledger, now)}
+    states = request_states(lock, ledger, now)
+    due = {offer.gate: offer for offer in draw_offers(lock, ledger, now, states)}
     if gate not in due:
         return
     if faults := [*ledger.faults, *deletions(ledger)]:
@@ -74,9 +75,7 @@ def draw_if_due(project: Project, lock: Lock, gate: str, key: Path, tell: Callab
     ssh.require_terminal()
     signer = identify_signer(ledger.signers, gate, key, now, how_to_list=_how_to_list(project, gate))
     person = ledger.signers.person(signer.fingerprint)
-    barred = {
-        state.request.gate.name for state in request_states(lock, ledger, now) if person in state.barred
-    }
+    barred = {state.request.gate.name for state in states if person in state.barred}
     if gate in barred:
         raise CheckFailed(
             f"{gate} cannot be drawn by {signer.name}, who approved a gate in its `different_from`."
@@ -109,7 +108,8 @@ def open_session(
     """
     now = datetime.now(UTC)
     ledger = ledger_for(project, lock, now)
-    report = judge_gates(lock.manifest, lock, ledger, now)
+    states = request_states(lock, ledger, now)
+    report = judge_gates(lock.manifest, lock, ledger, now, states)
     gates = {state.gate.name: state.gate for state in report.gates}
     if gate not in gates:
         raise BadInput(unknown_name_message("gate", gate, gates))
@@ -121,7 +121,7 @@ def open_session(
     person = ledger.signers.person(signer.fingerprint)
     own = [
         state
-        for state in request_states(lock, ledger, now)
+        for state in states
         if state.request.gate.name == gate and (state.is_asked or (slots and state.is_spared))
     ]
     if not any(state.is_open_to(person) for state in own):
@@ -169,11 +169,9 @@ def sign(session: SigningSession, replies: Sequence[Reply]) -> list[str]:
     ]
     sign_and_store(project, gate, drafts, session.key, ledger.signers, now, after=after)
     # Read again, since a statement may have arrived while they were looking.
-    return list(
-        shortfalls(
-            request_states(lock, ledger_for(project, lock, now), now), {draft.digest for draft in drafts}
-        )
-    )
+    ledger = ledger_for(project, lock, now)
+    keep_rejections(project, lock, ledger)
+    return list(shortfalls(request_states(lock, ledger, now), {draft.digest for draft in drafts}))
 
 
 def draft_reply(

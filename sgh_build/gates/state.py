@@ -432,12 +432,13 @@ def shortfalls(found: Sequence[RequestState], digests: Collection[str]) -> Itera
 
 def deletions(ledger: Ledger) -> Iterator[Fault]:
     """Yield a fault wherever a statement follows one that is no longer present."""
-    for checked in ledger.statements:
-        for digest in sorted(checked.answer.after - ledger.present):
+    # The statements of a sitting share their path, and most of them all that they follow.
+    for path, after in dict.fromkeys((checked.path, checked.answer.after) for checked in ledger.statements):
+        for digest in sorted(after - ledger.present):
             problem = (
                 f"it follows the statement {digest[:16]}, which was deleted or altered. Restore that one."
             )
-            yield Fault(path=checked.path, problem=problem)
+            yield Fault(path=path, problem=problem)
 
 
 def _latest(statements: Sequence[CheckedStatement]) -> Iterator[CheckedStatement]:

@@ -373,7 +373,7 @@ def read_answer(draft: Draft, sitting: bytes | None = None) -> Answer:
         note=note,
         signer=predicate.signer,
         signed_at=predicate.signed_at,
-        after=(shared.after - {draft.digest}).union(after) if shared else frozenset(after),
+        after=_followed(draft.digest, after, shared),
         lifts=frozenset(lifts if predicate.decision == "approve" else ()),
         images=frozenset(images),
         has_annex=isinstance(predicate, Predicate),
@@ -384,6 +384,19 @@ def read_answer(draft: Draft, sitting: bytes | None = None) -> Answer:
         draw=draw,
         secret=secret or "",
     )
+
+
+def _followed(digest: str, own: Iterable[str], sitting: Sitting | None) -> frozenset[str]:
+    """Return all that a statement follows. Most of a sitting's thousands of statements share one set."""
+    if sitting is None:
+        return frozenset(own)
+    others = sitting.after - {digest} if digest in sitting.after else sitting.after
+    return _joined(others, frozenset(own))
+
+
+@lru_cache(maxsize=64)
+def _joined(first: frozenset[str], second: frozenset[str]) -> frozenset[str]:
+    return first | second
 
 
 def _annex_of(draft: Draft, digest: str) -> Annex:

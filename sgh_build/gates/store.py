@@ -3,7 +3,7 @@
     gates/allowed_signers, revoked_keys
     gates/signed/GATE/ID/statement.json, statement.json.sig, annex.json
     gates/signed/GATE/ID/sitting.json, sitting.json.sig, statements.json
-    gates/notes/ID.json, twins/PIXELS.json, blind/TEST.READER.json
+    gates/notes/ID.json, twins/PIXELS.json, twins/compared/ID.json, blind/TEST.READER.json
     private/blind-TEST.json, rejections/signed/GATE/ID/, rejections/images/PIXELS.png
 
 The files of a statement or a sitting arrive together, by the rename of their folder, and are never changed.
@@ -134,10 +134,10 @@ def add_statements(project: Project, statements: Iterable[tuple[str, SignedDraft
     return _write_statements(project.gates, statements)
 
 
-def keep_statement(project: Project, gate: str, signed: SignedDraft) -> None:
-    """Copy a statement into `private/`, so that its deletion from `gates/` is noticed."""
+def keep_statements(project: Project, statements: Iterable[tuple[str, SignedDraft]]) -> None:
+    """Copy statements, each given with its gate, into `private/`, so that their deletion is noticed."""
     keep_out_of_git(project.private)
-    _write_statements(project.private / REJECTIONS, [(gate, signed)])
+    _write_statements(project.private / REJECTIONS, statements)
 
 
 def add_note(project: Project, note: Note) -> None:

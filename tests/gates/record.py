@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from sgh_build.gates.definition import AUTHORITY, BUILT_IN_GATES
-from sgh_build.gates.ledger import CheckedStatement, Ledger
+from sgh_build.gates.ledger import CheckedStatement, Ledger, TwinSearch
 from sgh_build.gates.offers import draw_offers, fill_draw
 from sgh_build.gates.result import Signer
 from sgh_build.gates.signers import AllowedSigner, PublicKey, Signers
@@ -84,8 +84,11 @@ class Record:
         draws = [checked for checked in statements if checked.answer.draw]
         statements = [checked for checked in statements if not checked.answer.draw]
         rejected = {checked.answer.claim.pixels for checked in statements if not checked.approves} - self.lost
-        finals = [final.image.pixel_sha256 for final in lock.finals]
-        twins = {one: {other: frozenset((one, other)) in self.twins for other in finals} for one in rejected}
+        finals = frozenset(final.image.pixel_sha256 for final in lock.finals)
+        twins = {
+            one: TwinSearch(finals, frozenset(other for other in finals if {one, other} in self.twins))
+            for one in rejected
+        }
         return Ledger(signers, "author", statements, [], folder, frozenset(folder), draws=draws, twins=twins)
 
     def report(self, lock):

@@ -181,7 +181,7 @@ def test_a_verdict_that_hides_a_twin_is_a_fault(built, listed):
     reject_slot_1(built, listed(built, "ana"))
     change_one_pixel(built)
     [record] = built.parent.glob("gates/twins/*.json")
-    record.write_text(record.read_text().replace("true", "false"))
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"twins": []}))
     sign_gates(built, listed(built, "bob"))
     forged = package(built)
     assert (forged.code, "do not bear out these verdicts" in forged.err) == (1, True)

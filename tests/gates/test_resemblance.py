@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sgh_build.gates.resemblance import Resemblance
+from sgh_build.gates.resemblance import ImageGroup, Resemblance
 from tests.projects import load, texture
 
 
@@ -41,3 +41,17 @@ def test_images_without_detail_are_compared_by_outline():
     for flat in (blank, spot):
         assert not Resemblance(flat, 0.5).is_twin(texture(1))
         assert not Resemblance(texture(1), 0.5).is_twin(flat)
+
+
+def test_a_group_gives_the_twins_without_comparing_every_image():
+    rejected, blank = texture(1), np.full((256, 256, 3), 240, np.uint8)
+    others = {f"other {seed}": texture(seed) for seed in range(2, 9)}
+    # More copies than one search names.
+    copies = {f"copy {shift}": np.roll(rejected, 8 * shift, axis=1) for shift in range(7)}
+    images = others | copies | {"itself": rejected, "blank": blank}
+    group = ImageGroup(images, 0.5)
+    assert group.twins("itself", Resemblance(rejected, 0.5), images) == copies.keys()
+    assert group.twins("faded", Resemblance(blank - 30, 0.5), images) == {"blank"}
+    resemblance, compared = Resemblance(others["other 2"], 0.5), []
+    resemblance.is_twin = compared.append
+    assert (group.twins("other 2", resemblance, images), len(compared) < 4) == (set(), True)

@@ -217,3 +217,23 @@ def screened(name, score=0.0, values=None, line=None):
 )
 def test_a_final_near_a_line_or_past_it_is_always_seen(near, far):
     assert (bool(why_always_seen(near)), why_always_seen(far)) == (True, "")
+
+
+@pytest.mark.parametrize("random", ["00" * 32, "ff" * 32])
+def test_a_rival_draw_that_comes_to_light_late_replaces_no_answered_sample(random):
+    lock = sampled()
+    record, rival = Record().draw(lock), Record().draw(lock, who="bob", random=random)
+    first = shown(record.sign(lock, CLINICAL), lock)
+    record.statements += rival.statements
+    assert shown(record, lock) > first
+    result = bound(record.sign(lock, CLINICAL), lock)
+    assert (result.attempts, [draw.number for draw in result.draws]) == (2, [2])
+
+
+def test_of_rival_draws_that_are_both_on_record_the_lower_randomness_is_the_first():
+    lock = sampled()
+    record, rival = Record().draw(lock), Record().draw(lock, who="bob", random="00" * 32)
+    record.statements += rival.statements
+    assert shown(record, lock) == shown(rival, lock)
+    result = bound(record.sign(lock, CLINICAL, who="bob"), lock)
+    assert (result.attempts, [(draw.number, draw.seen) for draw in result.draws]) == (2, [(1, 14)])

@@ -12,12 +12,12 @@ import pytest
 from sgh_build import build
 from sgh_build.base.files.checksums import digest_bytes
 from sgh_build.base.project import Project
-from sgh_build.gates.definition import AUTHORITY, BUILT_IN_GATES, CLINICAL, PACKAGE_GATES
+from sgh_build.gates.definition import AUTHORITY, BUILT_IN_GATES, CLINICAL, DISEASE, PACKAGE_GATES
 from sgh_build.gates.offers import draw_offers, fill_draw, sitting_of
 from sgh_build.gates.verification import ledger_for
 from sgh_build.study.records.lock import read_lock
 from tests.gates import originals
-from tests.projects import read_table, run, save, small_project, texture, write_table
+from tests.projects import edit_manifest, read_table, run, save, small_project, texture, write_table
 from tests.signing import (
     Key,
     add_signer,
@@ -227,3 +227,25 @@ def test_a_rejection_cannot_be_cut_out_of_its_sitting(sampled, tmp_path):
     assert "Recorded 4 approvals and 1 rejection" in run("gates", "import", manifest, path).out
     assert len(list((manifest.parent / "gates" / "signed" / CLINICAL).iterdir())) == 2
     assert set(shown(manifest)) > set(first)
+
+
+def test_an_answer_counts_though_its_image_was_replaced_while_it_was_on_the_way(sampled, tmp_path):
+    manifest = originals.copy(sampled.drawn, tmp_path)
+    slot = min(shown(manifest))
+    answers = sitting_file(manifest, sampled.key, tmp_path / "a.json", CLINICAL)
+    sign_gates(manifest, sampled.key, [DISEASE], slots=[slot], decision="reject", note="No.")
+    assert f"awaits an answer for slot {slot}." in " ".join(run("gates", manifest).out.split())
+    save(manifest.parent / f"made/{read_lock(Project(manifest)).finals[slot - 1].id}.png", texture(200))
+    build(manifest)
+    assert "left the finals without an answer" in " ".join(run("gates", manifest).out.split())
+    result = run("gates", "import", manifest, answers)
+    assert (result.code, "4 approved, 0 rejected" in " ".join(result.out.split())) == (0, True), result.text
+
+
+def test_diff_leaves_new_images_to_the_sample(sampled, tmp_path):
+    manifest = originals.copy(sampled.drawn, tmp_path)
+    edit_manifest(manifest, lambda data: data["categories"]["calm"].update(label="Quiet"))
+    changes = run("diff", Project(manifest).lock, manifest, "--json").json["signatures"]
+    asked = {change["gate"]: (change["sign_again"], change["by_sample"]) for change in changes}
+    calm = list(range(1, 11))
+    assert (asked[CLINICAL], asked[DISEASE]) == (([], calm), (calm, []))

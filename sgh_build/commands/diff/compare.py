@@ -316,14 +316,16 @@ def _gate_changes(before: DiffSide, after: DiffSide) -> list[GateChange]:
         asked_before, asked_now = set(was.values()), set(now.values())
         kept = dict.fromkeys(slot for slot, question in now.items() if question in asked_before)
         # The authority's statement lists all the others, so it is signed again whenever one of them is.
-        if gate.name == AUTHORITY and any(change.sign_again for change in changes):
+        if gate.name == AUTHORITY and any(change.sign_again or change.by_sample for change in changes):
             kept = {}
         lapsed = {slot for slot, question in was.items() if question not in asked_now or not kept}
         signed = {was.get(item.slot) for item in _items(before, gate) if item.approvals}
         signed |= {now.get(item.slot) for item in _items(after, gate) if item.approvals}
         holding = [slot for slot in kept if now[slot] in signed]
         per_image = gate.signed_for == "image"
-        again = [slot for slot in now if slot and slot not in kept] if per_image else not kept
+        anew = {slot for slot in now if slot and slot not in kept}
+        by_sample = anew - _surely_asked(after, gate) if gate.sample else set()
+        again = sorted(anew - by_sample) if per_image else not kept
         changes.append(
             GateChange(
                 gate=gate.name,
@@ -331,10 +333,16 @@ def _gate_changes(before: DiffSide, after: DiffSide) -> list[GateChange]:
                 survives=[slot for slot in kept if slot] if per_image else bool(kept),
                 still_holds=[slot for slot in holding if slot] if per_image else bool(holding),
                 sign_again=again,
-                who=(_signers(before, gate, lapsed) or [gate.who]) if again else [],
+                by_sample=sorted(by_sample),
+                who=(_signers(before, gate, lapsed) or [gate.who]) if again or by_sample else [],
             )
         )
     return changes
+
+
+def _surely_asked(side: DiffSide, gate: Gate) -> set[int | None]:
+    """Return the slots that a gate with a sample is known to ask about."""
+    return {item.slot for item in _items(side, gate)} | {swap.slot for swap in side.manifest.swaps}
 
 
 def _questions(side: DiffSide, gate: Gate, exact: bool) -> dict[int | None, Hashable]:
@@ -369,7 +377,8 @@ def _questions(side: DiffSide, gate: Gate, exact: bool) -> dict[int | None, Hash
     if manifest.package.card:  # It tells of the pool, the rule, the references and the gates.
         return {None: _text([shipped, manifest, side.inputs.tables])}
     if gate.name != AUTHORITY:
-        return {None: _text(shipped)}
+        # The disclosure gives each sample's size and limit.
+        return {None: _text([shipped, {name: own for name, own in manifest.gates.items() if own.sample}])}
     basis = {
         final.id: (sorted(final.donors), manifest.relaxations.get(final.relaxation or ""))
         for final in side.finals.values()

@@ -154,7 +154,7 @@ def _signatures(changes: Sequence[GateChange]) -> Iterator[Block]:
         (
             change.gate,
             _signed_for(change.still_holds if any_holds else change.survives),
-            _signed_for(change.sign_again),
+            _asked_anew(change),
             ", ".join(change.who),
         )
         for change in changes
@@ -162,6 +162,11 @@ def _signatures(changes: Sequence[GateChange]) -> Iterator[Block]:
     yield from _titled_table("Signatures", ["gate", *headers, "who"], rows)
     if not any_holds:
         yield Paragraph("No signature is known to carry over.")
+
+
+def _asked_anew(change: GateChange) -> str | None:
+    sampled = f"a sample of {slots(change.by_sample)}" if change.by_sample else None
+    return ", and ".join(filter(None, [_signed_for(change.sign_again), sampled])) or None
 
 
 def _signed_for(subject: list[int] | bool) -> str | None:

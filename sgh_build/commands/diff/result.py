@@ -64,6 +64,9 @@ class GateChange(Model):
     )
     still_holds: list[int] | bool = Field(description="Those of them that are known to have a signature.")
     sign_again: list[int] | bool
+    by_sample: list[int] = Field(
+        description="At a gate with a sample, the other new or changed slots. A draw may spare most of them."
+    )
     who: list[str] = Field(description="Those who signed what changed, or else who should.")
 
 

@@ -130,7 +130,7 @@ def scope(contents: PackageContents) -> str:
 def sample_sentences(sample: SampleReview) -> Iterator[str]:
     """Yield that a gate was signed on a sample, what was found in it, and the bound."""
     unseen, images = sum(draw.unseen for draw in sample.draws), counted(sample.images, "image")
-    yield f"A random sample stands for {unseen:,} of the {images}. Only the others were reviewed."
+    yield f"Of the {images}, {unseen:,} went unreviewed. A random sample stands for them."
     for draw in sample.draws:
         faults = counted(draw.faults, "fault") if draw.faults else "no fault"
         removed = " Images with a fault were removed, and still count." * bool(draw.faults)
