@@ -94,11 +94,8 @@ def find_twins(
     """
     finals = frozenset(final.image.pixel_sha256 for final in lock.finals)
     # Most rejected images were compared with the same finals, so each set is read or worked out once.
-    read_list, finals_outside, joined = (
-        cache(_read_compared),
-        cache(finals.difference),
-        cache(frozenset.union),
-    )
+    read_list, finals_outside = cache(_read_compared), cache(finals.difference)
+    joined = cache(frozenset.union)
     found, sources, wanted = {}, {}, {}
     for pixels in rejected:
         path, source = _record_path(project, pixels), rejected_image(project, lock, pixels)
