@@ -396,7 +396,7 @@ def test_a_released_card_cannot_flatter_the_review(signed, tmp_path, monkeypatch
     project = Project(manifest)
     lock, audit = read_lock(project), verify_project(manifest, depth="quick")
     flattering = audit.gates.review.model_copy(update=change(audit.gates.review))
-    monkeypatch.setattr("sgh_build.gates.state.image_review", lambda *arguments: flattering)
+    monkeypatch.setattr("sgh_build.gates.state._review_of", lambda *arguments: flattering)
     sign_gates(manifest, key, PACKAGE_GATES)
     (tmp_path / "receipt").write_bytes(receipt_of(project, lock, audit))
     with preview(project, lock, flattering) as folder:

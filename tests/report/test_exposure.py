@@ -152,7 +152,7 @@ def test_links_reach_the_signer_and_no_statement_or_package(redrawn, fields, tmp
     built(manifest)
     assert run("review", manifest, "-o", tmp_path / "review").code == 0
     pages = b"".join(snapshot(tmp_path / "review").values())
-    assert b"Looks like this patient" in pages
+    assert b"It is linked to one training patient" in pages
     assert b"recolouring hides most links" in pages
     before = snapshot(manifest.parent)
     sign_everything(manifest, tmp_path / "keys")

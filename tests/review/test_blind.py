@@ -145,7 +145,7 @@ def test_the_first_attempt_stands_and_a_swap_is_said_to_be_untested(manifest):
     swap = {"slot": 1, "out": "calm-0", "in": "calm-2", "reason": "Too dark."}
     edit_manifest(manifest, lambda data: data.update(swaps=[swap]))
     assert run("build", manifest).code == 0
-    assert "before 1 present image" in run("gates", manifest).out
+    assert "did not include 1 present image" in run("gates", manifest).out
 
 
 def test_a_category_without_real_fields_would_give_its_crops_away(manifest, tmp_path):
