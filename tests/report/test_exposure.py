@@ -13,6 +13,7 @@ import sgh_build
 from sgh_build.report.exposure import could_show_excess, excess, linked_share
 from tests.pipeline.checks.newcomer import built, edit_references, init
 from tests.projects import copy_of, edit_manifest, load, read_table, run, save, snapshot
+from tests.review.browsing import page_data
 from tests.signing import sign_everything
 
 HELDOUT, STRANGERS = slice(0, 15, 3), slice(15, 18)
@@ -151,9 +152,9 @@ def test_links_reach_the_signer_and_no_statement_or_package(redrawn, fields, tmp
     edit_manifest(manifest, lambda data: data.update(sources={"own": source}))
     built(manifest)
     assert run("review", manifest, "-o", tmp_path / "review").code == 0
-    pages = b"".join(snapshot(tmp_path / "review").values())
-    assert b"It is linked to one training patient" in pages
-    assert b"recolouring hides most links" in pages
+    page = json.dumps(page_data(tmp_path / "review"))
+    assert "Looks like this patient" in page
+    assert "recolouring hides most links" in page
     before = snapshot(manifest.parent)
     sign_everything(manifest, tmp_path / "keys")
     signed = [data for name, data in snapshot(manifest.parent).items() if name not in before]
