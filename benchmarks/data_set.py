@@ -44,7 +44,7 @@ def unchanged(manifest, given):
     for title, arguments, call, code in (
         ("unchanged rebuild", ["build"], sgh_build.build, 0),
         ("gates", ["gates"], None, 3),
-        ("explain", ["explain", "c00016"], lambda path: sgh_build.explain(path, "c00016"), 0),
+        ("explain", ["explain", "c00016"], lambda path: sgh_build.explain_candidate(path, "c00016"), 0),
         ("select", ["select"], sgh_build.select, 0),
         ("verify --quick", ["verify", "--quick"], partial(sgh_build.verify_project, depth="quick"), 0),
         ("cache", ["cache"], None, 0),

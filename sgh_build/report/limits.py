@@ -272,7 +272,11 @@ def _unlike_real(report: ReportData) -> _CaveatTexts:
                 highest_probability = max(highest_probability, probability)
     if places:
         where = "; ".join(f"{what} in {listed(categories)}" for what, categories in places.items())
-        doubt = " With so few images, some of this may be chance." if highest_probability > _UNLIKELY else ""
+        doubt = (
+            " Where the images are few, some of this may be chance."
+            if highest_probability > _UNLIKELY
+            else ""
+        )
         text = f"Beyond the range of the held-out fields, {where}.{doubt}"
         yield "unlike-real", "Finals differ from real tissue", text
 

@@ -7,7 +7,6 @@ not record exactly. The rest is compared with the lock. In any doubt the stages 
 import json
 from contextlib import suppress
 from dataclasses import asdict
-from itertools import chain
 from pathlib import Path
 
 from sgh_build.base.errors import SghError
@@ -55,7 +54,7 @@ class BuildStamp:
             [(name, missing_companions(study.path(name))) for name in context.unlisted_images()],
             context.unscreened_references(),
             versions(MODEL_LIBRARIES),
-            WORDING,
+            [REPORT.version, WORDING],
         ]
 
     def save(self, lock_sha256: str) -> None:
@@ -86,15 +85,18 @@ class BuildStamp:
         """Whether each part has the version, parameters, models and libraries on record."""
         study, driver = self._context.study, self._driver
         context = BuildContext(study, driver)
-        recorded = {label: result for label, result in lock.steps.items() if result.kind == "part"}
-        for label, record in recorded.items():
+        recorded = {}
+        for label, record in lock.steps.items():
+            if record.kind != "part":
+                continue
             about, _, name = label.rpartition(": ")[0].partition(" ")
             if about == "arm":
                 context.generator(name, study.setups.grids[name][0].setup)
-            elif part := next(
-                (p for p in chain([REPORT], catalog.parts(Part)) if p.name == record.name), None
-            ):
+            elif part := next((part for part in catalog.parts(Part) if part.name == record.name), None):
                 context.configured(part)
+            else:  # One that no manifest can name has neither settings nor models.
+                continue
+            recorded[label] = record
         found, driver.results = driver.results, {}
         return (
             found == recorded

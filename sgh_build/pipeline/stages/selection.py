@@ -128,6 +128,11 @@ def decide(context: BuildContext, *, shipping: bool) -> SelectionOutcome:
             ]
             taken = dict.fromkeys([*walked, *swapped])
             image_set.open(at_hand(study.candidates[name] for name in swapped))
+            if round_number == 0 and _takes_most_of_pool(image_set, len(walked)):
+                # New references change a few of the picks. The pool stays the same, so this search is reused.
+                twins.survey(image_set.candidates.values())
+                if twins.pairs:
+                    continue
             if len(image_set.excluded) == excluded and not any(
                 _finds_new_failures(measurements, twins, tracer, names)
                 for names in ([walked] if walked == swapped else [walked, swapped])
@@ -145,6 +150,17 @@ def decide(context: BuildContext, *, shipping: bool) -> SelectionOutcome:
             raise BadInput(*error.problems, *measurements.why_missing()) from error
     exact = replace(_searching_twins(image_set, twins, pool, swapped), patients=tracer.traced)
     return SelectionOutcome(measurements, twins, tracer, exact, selection)
+
+
+def _takes_most_of_pool(image_set: ImageSet, picks: int) -> bool:
+    """Whether this is a data set, whose rule keeps twins out and takes most of the images that are open."""
+    study = image_set.context.study
+    is_data_set = ALL in study.manifest.rule.counts.values()
+    return (
+        is_data_set
+        and SHARED_REGIONS in study.origins.measured_pairs
+        and 2 * picks > len(image_set.candidates)
+    )
 
 
 def _runners_up(rule: Rule, pool: Pool, known: Collection[str], factor: int) -> list[str]:
