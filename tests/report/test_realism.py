@@ -7,7 +7,9 @@ import pytest
 
 import sgh_build
 from sgh_build.base.project import Project
+from sgh_build.commands.build.unchanged import unchanged_lock
 from sgh_build.gates.requests import requests_of
+from sgh_build.study.loading import load_study
 from sgh_build.study.records.lock import read_lock
 from tests.parts.tiny import tiny_encoder
 from tests.projects import (
@@ -139,3 +141,8 @@ def test_a_named_encoder_gives_the_features(manifest, tmp_path):
     found, before = report_of(copy)[0]["realism"], report_of(manifest)[0]["realism"]
     assert (found["encoder"], found["chosen_on"], found["finals"]["images"]) == ("encoder", [], 8)
     assert found["finals"]["kernel_distance"] != before["finals"]["kernel_distance"]
+
+
+def test_such_a_build_is_known_to_be_unchanged(manifest):
+    assert "set of held-out references: realism" in sgh_build.build(manifest).lock.steps
+    assert unchanged_lock(load_study(manifest), sgh_build.Options())

@@ -131,12 +131,11 @@ def decide(context: BuildContext, *, shipping: bool) -> SelectionOutcome:
             if round_number == 0 and _takes_most_of_pool(image_set, len(walked)):
                 # New references change a few of the picks. The pool stays the same, so this search is reused.
                 twins.survey(image_set.candidates.values())
-                if twins.pairs:
-                    continue
-            if len(image_set.excluded) == excluded and not any(
+            has_changed = len(image_set.excluded) > excluded or any(
                 _finds_new_failures(measurements, twins, tracer, names)
                 for names in ([walked] if walked == swapped else [walked, swapped])
-            ):
+            )
+            if not has_changed and twins.pairs == pairs:
                 break
             if twins.pairs > pairs and (twin_rounds := twin_rounds + 1) >= _TWIN_ROUNDS_BEFORE_LOOKING_AHEAD:
                 ahead = _runners_up(study.manifest.rule, pool, {*walked, *twins.found}, 2**twin_rounds)
