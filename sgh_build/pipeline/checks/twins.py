@@ -89,13 +89,6 @@ class Twins:
         own = self.found.get(first, {})
         return max(1, len(own[second]), len(self.found[second][first])) if second in own else 0
 
-    def survey(self, pool: Iterable[StudyImage]) -> None:
-        """Search a whole pool once, so that `search` looks again only at those that have a twin in it."""
-        images = {candidate.id: candidate.overlaid or candidate for candidate in pool}
-        if len(images) > 1:
-            self.unmeasurable.update(self._look(images.values(), images.values()).unmeasurable)
-            self._apart = images.keys() - self.found.keys()
-
     def search(self, candidates: Iterable[StudyImage]) -> bool:
         """Search some candidates for one another, and return whether that showed a new pair of twins.
 

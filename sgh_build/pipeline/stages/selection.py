@@ -130,7 +130,7 @@ def decide(context: BuildContext, *, shipping: bool) -> SelectionOutcome:
             image_set.open(at_hand(study.candidates[name] for name in swapped))
             if round_number == 0 and _takes_most_of_pool(image_set, len(walked)):
                 # New references change a few of the picks. The pool stays the same, so this search is reused.
-                twins.survey(image_set.candidates.values())
+                twins.search(image_set.candidates.values())
             has_changed = len(image_set.excluded) > excluded or any(
                 _finds_new_failures(measurements, twins, tracer, names)
                 for names in ([walked] if walked == swapped else [walked, swapped])
