@@ -7,6 +7,7 @@ import argparse
 import shutil
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -21,10 +22,16 @@ def row(title, timing, api=""):
     print("| " + " | ".join(cells) + " |", flush=True)
 
 
-def api_seconds(call):
+def _seconds(call):
     started = time.perf_counter()
     call()
-    return f"{time.perf_counter() - started:.1f}"
+    return time.perf_counter() - started
+
+
+def api_seconds(call):
+    """In a process of its own, since a later command's peak memory starts at that of this one."""
+    with ProcessPoolExecutor(1) as apart:
+        return f"{apart.submit(_seconds, call).result():.1f}"
 
 
 def lock_of(manifest):
@@ -44,7 +51,7 @@ def unchanged(manifest, given):
     for title, arguments, call, code in (
         ("unchanged rebuild", ["build"], sgh_build.build, 0),
         ("gates", ["gates"], None, 3),
-        ("explain", ["explain", "c00016"], lambda path: sgh_build.explain_candidate(path, "c00016"), 0),
+        ("explain", ["explain", "c00016"], partial(sgh_build.explain_candidate, candidate="c00016"), 0),
         ("select", ["select"], sgh_build.select, 0),
         ("verify --quick", ["verify", "--quick"], partial(sgh_build.verify_project, depth="quick"), 0),
         ("cache", ["cache"], None, 0),
@@ -127,7 +134,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=STAGES)
     parser.add_argument("--half", choices=("tune", "judge"), default="judge", help="of the patients")
     given = parser.parse_args()
-    sizes = {(500, 10_000): ["cold", "added", "cold_again"], (5_000, 100_000): list(STAGES)[:-1]}
+    sizes = {(500, 10_000): ["cold", "release", "added", "cold_again"], (5_000, 100_000): list(STAGES)[:-1]}
     for size, stages in {tuple(given.size): list(STAGES)}.items() if given.size else sizes.items():
         with tempfile.TemporaryDirectory() as scratch:
             run((given.size and given.folder) or Path(scratch), *size, given.only or stages, given)

@@ -81,8 +81,9 @@ def _open(path: str, start: int, size: int) -> Arrays:
     }
 
 
-# Apart, so that a walk through the references' descriptions does not close an index.
-_open_small, _open_large = lru_cache(32)(_open), lru_cache(8)(_open)
+# Apart, so that a walk through the references' descriptions does not close an index. A search needs two large
+# stretches, its index and its table, and any more would keep the last screen's gigabyte in memory.
+_open_small, _open_large = lru_cache(32)(_open), lru_cache(2)(_open)
 
 
 def close_arrays() -> None:
