@@ -141,25 +141,20 @@ def beside_bagit(manifest):
 
 
 def time_commands(manifest):
-    runs = {
-        "cold build": sgh("build", manifest),
-        "first rebuild": sgh("build", manifest),
-        "unchanged rebuild": sgh("build", manifest),
-    }
-    add_swap(manifest)
-    runs |= {"swap": sgh("build", manifest), "default verify": sgh("verify", manifest)}
     candidates, references = (
         len([*manifest.parent.glob(f"{kind}/*")]) for kind in ("candidates", "references")
     )
     canvas = yaml.safe_load(manifest.read_text())["canvas"]
     print(f"{candidates} candidates and {references} references of {canvas['width']}×{canvas['height']}\n")
-    print_table(
-        ["", "seconds", "CPU seconds", "peak MB"],
-        [
-            [name, f"{timing.seconds:.1f}", f"{timing.cpu_seconds:.1f}", f"{timing.peak_mb:.0f}"]
-            for name, timing in runs.items()
-        ],
-    )
+    print_table(["", "seconds", "CPU seconds", "peak MB"], [])
+    for title in ("cold build", "first rebuild", "unchanged rebuild", "swap", "default verify"):
+        if title == "swap":
+            add_swap(manifest)
+        timing = sgh("verify" if "verify" in title else "build", manifest)
+        print(
+            f"| {title} | {timing.seconds:.1f} | {timing.cpu_seconds:.1f} | {timing.peak_mb:.0f} |",
+            flush=True,
+        )
     beside_bagit(manifest)
 
 

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from functools import partial
 
 import cv2
@@ -103,6 +104,19 @@ def test_one_picture_that_is_there_five_times_is_found_in_each_of_the_others():
         assert sorted(match.reference for match in result.matches) == sorted(images.keys() - {name})
     assert (stranger.values, stranger.matches) == ({"copied_regions": 0}, ())
     assert "stranger" not in {match.reference for match in stranger.nearest}
+
+
+def test_an_image_alone_in_the_index_is_not_ranked_against_all_of_itself():
+    """Looking on for another's landmarks took memory by the square of the image's area."""
+    image = tissue(5, 768, 768)
+    tracemalloc.start()
+    try:
+        [alone] = among_themselves(REGIONS, {"alone": image})
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert alone.matches == alone.nearest == ()
+    assert peak < 60 * image.nbytes
 
 
 def test_an_image_that_repeats_itself_keeps_its_votes_for_others():

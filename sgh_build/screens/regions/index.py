@@ -43,6 +43,8 @@ _PROBES_PER_LEVEL = 768
 """A level with few landmarks needs the vote of each, and so searches more lists for them."""
 _MANY_LANDMARKS = 16_000
 """An image with so many gets half the probes."""
+_MOST_SPARE = 64
+"""Bounds the memory. A landmark with more look-alikes in its own image gives no vote."""
 _LEAST_SIMILARITY = 0.82
 _RARITY_WEIGHT = 0.06
 """A level with few landmarks gives few votes by chance, so each weighs more."""
@@ -191,15 +193,18 @@ class LandmarkIndex:
         """Return the distances and labels of each landmark's `NEIGHBOURS` outside some references.
 
         FAISS cannot leave labels out of a binary search. So this asks for some to `spare`, and for more where
-        an image that repeats itself has used those up.
+        an image that repeats itself has used those up on codes that are near enough to vote.
         """
         if not len(without):
             return self._nearest(samples, probes, NEIGHBOURS)
         distances, labels = self._nearest(samples, probes, NEIGHBOURS + spare)
         own = np.isin(labels // _LABELS_PER_REFERENCE, without)
+        could_vote = np.cos(np.pi / BITS * distances[:, -1].clip(0, BITS)) >= _LEAST_SIMILARITY
+        crowded = np.flatnonzero((own.sum(axis=1) > spare) & could_vote)
+        distances[own], labels[own] = BITS, -1
         others = np.argsort(own, axis=1, kind="stable")[:, :NEIGHBOURS]
         distances, labels = (np.take_along_axis(each, others, axis=1) for each in (distances, labels))
-        if len(crowded := np.flatnonzero(own.sum(axis=1) > spare)):
+        if len(crowded) and spare < _MOST_SPARE:
             distances[crowded], labels[crowded] = self._nearest_others(
                 samples[crowded], probes[crowded], without, 8 * spare
             )
