@@ -27,9 +27,8 @@ from sgh_build.pipeline.context import configure
 from sgh_build.pipeline.driver import Driver
 from sgh_build.pipeline.images import StudyImage
 from sgh_build.pipeline.steps import About
-from sgh_build.pipeline.steps.prepare import ReferenceLibrary
 from sgh_build.pipeline.steps.screen import screen as run_screens
-from sgh_build.pipeline.whole_slides import WholeSlide
+from sgh_build.pipeline.whole_slides import WholeSlide, library_of
 from sgh_build.screens import LIKENESS
 from sgh_build.study import catalog
 from sgh_build.study.manifest import same_scale
@@ -164,7 +163,9 @@ def screen(
             (image.info.um_per_px for image in subjects if image.info.um_per_px), _USUAL_UM_PER_PX
         )
         side = max((min(image.info.width, image.info.height) for image in subjects), default=1)
-        library, apart = (_library(references, against_um_per_px, scale, each) for each in (side, None))
+        real = [_reference(image, against_um_per_px, scale) for image in references]
+        library = library_of(real, side)
+        apart = library_of(real, None) if any(isinstance(each, WholeSlide) for each in real) else library
         named, pairs = {*only, *(settings or ())}, len(subjects) * len(library.references)
         setups = {setup.part.name: setup for setup in _setups(only, settings or {}, scale)}
         not_run = [name for name, own in setups.items() if name not in named and not own.part.affords(pairs)]
@@ -244,15 +245,9 @@ def _cache_driver(folder: Path, options: Options | None) -> AbstractContextManag
     return caching_driver(folder, options or Options())
 
 
-def _library(
-    references: Sequence[StandaloneImage], own_scale: float | None, scale: float, side: int | None
-) -> ReferenceLibrary:
-    """Return the references, with each whole slide as its fields. `side` is as in `WholeSlide.fields`."""
-    fields: list[StudyImage] = []
-    for image in references:
-        whole = _at_scale(image, own_scale or image.info.um_per_px, scale)
-        fields += WholeSlide(whole, image.info).fields(side) if isinstance(image.info, SlideInfo) else [whole]
-    return ReferenceLibrary(tuple(fields))
+def _reference(image: StandaloneImage, own_scale: float | None, scale: float) -> StudyImage | WholeSlide:
+    whole = _at_scale(image, own_scale or image.info.um_per_px, scale)
+    return WholeSlide(whole, image.info) if isinstance(image.info, SlideInfo) else whole
 
 
 def _at_scale(image: StandaloneImage, own_scale: float | None, scale: float) -> StudyImage:

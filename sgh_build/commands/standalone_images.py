@@ -1,8 +1,9 @@
 """Opening images that no table describes: files, folders and arrays."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sgh_build.base.errors import BadInput
-from sgh_build.base.files.find_images import WITH_COMPANIONS, find_images
+from sgh_build.base.files.find_images import find_images
 from sgh_build.base.files.images import file_problem
 from sgh_build.base.files.png import check_pixel_count, on_white
 from sgh_build.base.files.reading import AnyPath, nfc
@@ -23,8 +24,7 @@ from sgh_build.pipeline.driver import Driver
 from sgh_build.pipeline.images import ImageFile
 from sgh_build.pipeline.steps import About
 from sgh_build.pipeline.steps.measure import Inspect
-from sgh_build.pipeline.whole_slides import survey_slides
-from sgh_build.slides.companions import companions
+from sgh_build.pipeline.whole_slides import inspect_images
 from sgh_build.slides.whole import is_whole_slide
 from sgh_build.study.manifest import LARGEST_UM_PER_PX, SMALLEST_UM_PER_PX
 from sgh_build.study.records.step_results import ImageInfo, SlideInfo, UnreadableImage
@@ -90,35 +90,19 @@ def open_images(
     folders = {source for source in sources if isinstance(source, Path)}
     files = locate_images(driver, sources, hidden=hidden, array_name=array_name, slides=slides)
     steps = [
-        Inspect(about=About("candidate", name, name), image=file)
+        Inspect(about=About("reference" if slides else "candidate", name, Path(name).as_posix()), image=file)
         for name, file in files.items()
         if isinstance(file, ImageFile)
     ]
+    seen = inspect_images(driver, "Reading images", steps, partial(_digested, driver))
     opened, problems = [], {name: why for name, why in files.items() if isinstance(why, str)}
-    seen: dict[About, ImageInfo | SlideInfo | UnreadableImage] = dict(
-        zip((step.about for step in steps), driver.resolve("Reading images", steps), strict=True)
-    )
-    whole = [
-        (step.about, step.image)
-        for step in steps
-        if slides and isinstance(info := seen[step.about], UnreadableImage) and info.is_slide
-    ]
-    surveys = survey_slides(driver, whole, lambda names: driver.digests(list(map(Path, names))))
-    seen.update(zip((about for about, _ in whole), surveys, strict=True))
-    for step in steps:
-        info = seen[step.about]
-        if isinstance(info, UnreadableImage):
-            problems[step.about.name] = info.problem
+    parts_of_slides: set[str] = set()
+    for (name, _), (file, found, other_files) in seen.items():
+        if isinstance(found, UnreadableImage):
+            problems[name] = found.problem
         else:
-            opened.append(
-                StandaloneImage(step.about.name, step.image, info, _subfolder(step.about.name, folders))
-            )
-    parts_of_slides = {
-        str(Path(image.name).parent / name)
-        for image in opened
-        if isinstance(image.info, SlideInfo) and image.name.lower().endswith(WITH_COMPANIONS)
-        for name in companions(image.file.path)
-    }
+            opened.append(StandaloneImage(name, file, found, _subfolder(name, folders)))
+            parts_of_slides.update(str(Path(other)) for other in other_files)
     return (
         [image for image in opened if image.name not in parts_of_slides],
         {name: why for name, why in problems.items() if name not in parts_of_slides},
@@ -182,11 +166,17 @@ def _locate_files(
         for path in found
         if (problem := file_problem(path)) and not (slides and is_whole_slide(path))
     }
-    files = [path for path in found if path not in problems]
-    digests = dict(zip(files, driver.digests(files), strict=True))
+    files = _digested(driver, [str(path) for path in found if path not in problems])
     return {
-        str(path): ImageFile(path.absolute(), digest)
-        if (digest := digests.get(path))
-        else problems.get(path, "it cannot be read. Check its permissions.")
+        str(path): files.get(str(path)) or problems.get(path, "it cannot be read. Check its permissions.")
         for path in found
+    }
+
+
+def _digested(driver: Driver, names: Sequence[str]) -> dict[str, ImageFile | None]:
+    """Return files by their paths, with None for one that cannot be read."""
+    paths = [Path(name).absolute() for name in names]
+    return {
+        name: ImageFile(path, digest) if digest else None
+        for name, path, digest in zip(names, paths, driver.digests(paths), strict=True)
     }

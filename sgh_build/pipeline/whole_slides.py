@@ -2,23 +2,28 @@
 
 import math
 import posixpath
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
 
 from sgh_build.base.errors import BadInput
 from sgh_build.base.files.find_images import WITH_COMPANIONS
 from sgh_build.base.statistics import spread
+from sgh_build.base.values import Model
 from sgh_build.parts.field_names import field_name, split_name
 from sgh_build.parts.interfaces import Box
 from sgh_build.pipeline.cache_store import Store
 from sgh_build.pipeline.driver import Driver
 from sgh_build.pipeline.images import ImageFile, StudyImage
-from sgh_build.pipeline.steps import About, Step, content_key
-from sgh_build.pipeline.steps.measure import without_path
+from sgh_build.pipeline.steps import Step, content_key
+from sgh_build.pipeline.steps.measure import Inspect, without_path
+from sgh_build.pipeline.steps.prepare import ReferenceLibrary
 from sgh_build.slides.companions import companions
 from sgh_build.slides.whole import TissueMap, survey
 from sgh_build.study.records.step_results import (
+    ImageInfo,
     MatchRecord,
     MeasuredValues,
     SlideInfo,
@@ -83,23 +88,61 @@ class Survey(Step[SlideInfo | UnreadableImage]):
         )
 
 
-def survey_slides(
-    driver: Driver,
-    slides: Sequence[tuple[About, ImageFile]],
-    digests: Callable[[list[str]], Iterable[str | None]],
-) -> list[SlideInfo | UnreadableImage]:
-    """Survey some slides. `digests` takes files that are named as `About.file` is."""
+class Inspection(NamedTuple):
+    """What was seen of a file."""
+
+    image: ImageFile
+    """For a slide, with a digest that covers its other files too."""
+    found: ImageInfo | SlideInfo | UnreadableImage
+    other_files: Sequence[str] = ()
+    """Those of a slide that is stored as several, named as `About.file` is."""
+
+
+FindFiles = Callable[[Sequence[str]], Mapping[str, ImageFile | None]]
+"""Takes names like `About.file`, and returns each one's file, or None if it cannot be read."""
+
+
+def inspect_images(
+    driver: Driver, title: str, steps: Sequence[Step[Model]], find_files: FindFiles
+) -> dict[tuple[str, str], Inspection]:
+    """Carry steps out, and return what each `Inspect` among them saw, by its image's name and role.
+
+    A reference that turns out to be a whole slide is surveyed. Any other slide counts as unreadable.
+    """
+    seen, slides = {}, []
+    for step, found in zip(steps, driver.resolve(title, steps), strict=True):
+        if isinstance(step, Inspect) and isinstance(found, ImageInfo | UnreadableImage):
+            seen[step.about.name, step.action] = Inspection(step.image, found)
+            if isinstance(found, UnreadableImage) and found.is_slide and step.about.kind == "reference":
+                slides.append(step)
+    for step, surveyed in zip(slides, _survey_slides(driver, slides, find_files), strict=True):
+        seen[step.about.name, step.action] = surveyed
+    return seen
+
+
+def _survey_slides(driver: Driver, slides: Sequence[Inspect], find_files: FindFiles) -> Iterator[Inspection]:
     listing = [
-        ListCompanions(about=about, image=image)
-        for about, image in slides
-        if image.path.suffix.lower() in WITH_COMPANIONS
+        ListCompanions(about=slide.about, image=slide.image)
+        for slide in slides
+        if slide.image.path.suffix.lower() in WITH_COMPANIONS
     ]
-    whole = {}
-    for step, found in zip(listing, driver.resolve("Reading slides", listing), strict=True):
-        names = companions_of(step.about.file, found)
-        whole[step.about] = replace(step.image, sha256=content_key(step.image.sha256, *digests(names)))
-    return driver.resolve(
-        "Reading slides", [Survey(about=about, image=whole.get(about, image)) for about, image in slides]
+    others = {
+        step.about: find_files(companions_of(step.about.file, listed))
+        for step, listed in zip(listing, driver.resolve("Reading slides", listing), strict=True)
+    }
+    surveys = [
+        Survey(about=slide.about, image=_whole(slide.image, others.get(slide.about))) for slide in slides
+    ]
+    for step, found in zip(surveys, driver.resolve("Reading slides", surveys), strict=True):
+        yield Inspection(step.image, found, list(others.get(step.about, ())))
+
+
+def _whole(slide: ImageFile, others: Mapping[str, ImageFile | None] | None) -> ImageFile:
+    """Return a slide with one digest over all its files."""
+    if others is None:
+        return slide
+    return replace(
+        slide, sha256=content_key(slide.sha256, *(file and file.sha256 for file in others.values()))
     )
 
 
@@ -138,11 +181,17 @@ class WholeSlide:
         return replace(
             whole,
             about=replace(whole.about, name=field_name(whole.id, box)),
-            image=replace(whole.image, sha256=self.info.pixel_sha256, box=box),
+            image=replace(whole.image, box=box),
             pixel_sha256=content_key(self.info.pixel_sha256, box),
             size=box[2:],
             slide=whole.slide or whole.id,
         )
+
+
+def library_of(references: Iterable[StudyImage | WholeSlide], canvas_side: int | None) -> ReferenceLibrary:
+    """Return some references with each slide as its fields. `canvas_side` is as in `WholeSlide.fields`."""
+    each = (own.fields(canvas_side) if isinstance(own, WholeSlide) else (own,) for own in references)
+    return ReferenceLibrary(tuple(chain.from_iterable(each)))
 
 
 def on_slides(matches: Iterable[MatchRecord], field: Callable[[str], StudyImage]) -> list[MatchRecord]:

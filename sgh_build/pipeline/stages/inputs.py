@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from heapq import nsmallest
-from itertools import chain
 
 from sgh_build.base.errors import BadInput, Problems
 from sgh_build.base.files.checksums import digest_bytes
@@ -17,7 +16,7 @@ from sgh_build.pipeline.steps import About, Step
 from sgh_build.pipeline.steps.generate import Generate, for_category, generate
 from sgh_build.pipeline.steps.measure import Inspect, Measure
 from sgh_build.pipeline.steps.prepare import ReferenceLibrary
-from sgh_build.pipeline.whole_slides import WholeSlide, survey_slides
+from sgh_build.pipeline.whole_slides import WholeSlide, inspect_images, library_of
 from sgh_build.slides.whole import CELL_PX, may_be_slide
 from sgh_build.study.manifest import tables
 from sgh_build.study.records.step_results import ImageInfo, SlideInfo, UnreadableImage
@@ -27,7 +26,6 @@ SAMPLED = {"train": 1000, "heldout": 500}
 
 _NO_FILE = UnreadableImage(problem="no such file, or it cannot be read. Check the path and its permissions.")
 
-Inspected = ImageInfo | SlideInfo | UnreadableImage
 InstrumentsFor = Callable[[str], Iterable[InstrumentPart]]
 """By category, the instruments that will be wanted. They run while the image is decoded anyway."""
 
@@ -103,11 +101,12 @@ class ImageSet:
             for name, image in self.context.files(self.context.unlisted_images()).items()
             if image and name not in study.references
         ]
-        seen, without_rows = self._inspected("Reading references", steps), []
+        seen = inspect_images(self.context.driver, "Reading references", steps, self.context.files)
+        without_rows = []
         for step in steps:
-            found = seen[step.about.name, step.action]
+            image, found, _ = seen[step.about.name, step.action]
             if not isinstance(found, UnreadableImage):
-                self._add_reference(step.about, self._on_canvas(step.image, found.um_per_px), found)
+                self._add_reference(step.about, self._on_canvas(image, found.um_per_px), found)
                 without_rows.append(step.about.name)
         canvas = study.manifest.canvas
         return self._library_of([*with_rows, *without_rows], min(canvas.width, canvas.height))
@@ -147,11 +146,7 @@ class ImageSet:
         return [row.id for row in chosen]
 
     def _library_of(self, names: Iterable[str], canvas_side: int | None) -> ReferenceLibrary:
-        each = (
-            self.slides[name].fields(canvas_side) if name in self.slides else (self.references[name],)
-            for name in names
-        )
-        return ReferenceLibrary(tuple(chain.from_iterable(each)))
+        return library_of((self.slides.get(name) or self.references[name] for name in names), canvas_side)
 
     def _sampled(self, rows: Mapping[str, tables.ReferenceRow]) -> dict[str, tables.ReferenceRow]:
         strata: dict[tuple[str, str], list[str]] = {}
@@ -172,8 +167,6 @@ class ImageSet:
         row: tables.ReferenceRow | None = None,
     ) -> None:
         origin = {"slide": row.slide, "patient": row.patient} if row else {}
-        if isinstance(found, SlideInfo):
-            image = replace(image, sha256=found.pixel_sha256)  # It covers the slide's other files too.
         reference = StudyImage.of(about, row.category if row else "", image, found, **origin)
         if isinstance(found, SlideInfo):
             self.slides[about.name] = WholeSlide(reference, found)
@@ -190,18 +183,18 @@ class ImageSet:
 
     def _open_references(self, new: Sequence[tables.ReferenceRow], instruments_for: InstrumentsFor) -> None:
         canvas, files = self.context.study.manifest.canvas, self.context.files(row.file for row in new)
-        images = {}
         steps: list[Step[Model]] = []
         for row in new:
             if image := files[row.file]:
-                images[row.id] = image = self._on_canvas(image, row.um_per_px)
+                image = self._on_canvas(image, row.um_per_px)
                 parts = instruments_for(row.category)
                 if parts and may_be_slide(row.file):
                     parts = ()  # A slide is measured in pieces, once it is known for one.
                 steps += self._steps(About("reference", row.id, row.file), image, None, parts)
-        seen, problems = self._inspected("Reading references", steps), Problems()
+        seen = inspect_images(self.context.driver, "Reading references", steps, self.context.files)
+        problems = Problems()
         for row in new:
-            found = seen.get((row.id, "pixels"), _NO_FILE)
+            image, found, _ = seen.get((row.id, "pixels"), (None, _NO_FILE, ()))
             if isinstance(found, UnreadableImage):
                 problems.append(f"{row.file}: {found.problem} Every reference must be screened against.")
             elif (
@@ -214,9 +207,9 @@ class ImageSet:
                     f"{row.file}: the file states {found.um_per_px:g} µm/px and the canvas is "
                     f"{canvas.um_per_px:g}. Put the true scale in its row, under `um_per_px`."
                 )
-            else:
+            elif image:
                 self.assumed_scales += row.um_per_px is None and found.um_per_px is None
-                image = images[row.id] if row.um_per_px else self._on_canvas(images[row.id], found.um_per_px)
+                image = image if row.um_per_px else self._on_canvas(image, found.um_per_px)
                 self._add_reference(About("reference", row.id, row.file), image, found, row)
         problems.raise_any()
 
@@ -231,10 +224,10 @@ class ImageSet:
                 steps.append(
                     Inspect(about=About("candidate", row.id, row.overlaid), image=overlaid, role="overlaid")
                 )
-        seen = self._inspected("Measuring candidates", steps)
+        seen = inspect_images(self.context.driver, "Measuring candidates", steps, self.context.files)
         for row in new:
             names = {"pixels": row.file} | ({"overlaid": row.overlaid} if row.overlaid else {})
-            found = {role: seen.get((row.id, role), _NO_FILE) for role in names}
+            found = {role: seen[row.id, role].found if (row.id, role) in seen else _NO_FILE for role in names}
             faults = [
                 f"{names[role]}: {why}"
                 for role, info in found.items()
@@ -257,7 +250,9 @@ class ImageSet:
                 overlaid=by_role.get("overlaid"),
             )
 
-    def _why_unusable(self, row: tables.CandidateRow, found: Inspected) -> str | None:
+    def _why_unusable(
+        self, row: tables.CandidateRow, found: ImageInfo | SlideInfo | UnreadableImage
+    ) -> str | None:
         canvas = self.context.study.manifest.canvas
         if isinstance(found, UnreadableImage):
             return found.problem
@@ -314,20 +309,3 @@ class ImageSet:
     ) -> Iterator[Step[Model]]:
         yield Inspect(about=about, image=image)
         yield from (measure_step(self.context, part, about, image, labels) for part in parts)
-
-    def _inspected(self, title: str, steps: Sequence[Step[Model]]) -> dict[tuple[str, str], Inspected]:
-        """Carry steps out, and return what is seen of each image, by its name and role."""
-        context, seen, slides = self.context, dict[tuple[str, str], Inspected](), []
-        for step, result in zip(steps, context.driver.resolve(title, steps), strict=True):
-            if isinstance(step, Inspect) and isinstance(result, ImageInfo | UnreadableImage):
-                seen[step.about.name, step.action] = result
-                if isinstance(result, UnreadableImage) and result.is_slide and step.about.kind == "reference":
-                    slides.append(step)
-        surveys = survey_slides(
-            context.driver,
-            [(step.about, step.image) for step in slides],
-            lambda names: (file.sha256 if file else None for file in context.files(names).values()),
-        )
-        return seen | {
-            (step.about.name, step.action): each for step, each in zip(slides, surveys, strict=True)
-        }
