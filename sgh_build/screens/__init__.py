@@ -194,7 +194,7 @@ PATIENT_LIKENESS = "patient_likeness"
 
 LIKENESS = ScreenPart(
     name="likeness",
-    version=2,
+    version=3,
     summary="Links an image to the patient whose slides it resembles more than other patients' tissue does.",
     implementation="sgh_build.screens.likeness:LikenessScreen",
     check=None,

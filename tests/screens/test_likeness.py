@@ -1,5 +1,6 @@
 """The `likeness` screen, on seeded textures that each patient has stained in a way of their own."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -92,6 +93,17 @@ def test_beyond_the_limit_only_the_patients_with_most_tiles_are_sampled(referenc
     assert list(np.diff(prepared["2/starts"])) == [12] + [4] * 7
     [result] = SCREEN.search([Subject(partial(np.asarray, stained(0, 9)))], references + more, prepared)
     assert result.matches[0].reference.startswith("0-")
+    assert "a sample of 40 of the 59 training tiles" in result.details["note"]
+
+
+def test_a_patients_small_slide_is_not_sampled_away_beside_a_large_one(references, search, monkeypatch):
+    large = [reference(f"0-{seed}", stained(0, seed, 512, 512), "p0") for seed in range(2, 6)]
+    small = replace(reference("restained", stained(30, 0), "p0"), slide="small")
+    monkeypatch.setattr(index, "_MOST_TILES", 40)
+    [result] = searcher([*references, *large, small])(stained(30, 9))
+    assert [match.reference for match in result.matches] == ["restained"]
+    assert result.details["patients"] == len(PATIENTS)
+    assert "sample" not in search(stained(0, 9))[0].details["note"]
 
 
 def why_not(references, image=None):

@@ -14,7 +14,18 @@ import numpy as np
 from sgh_build.base.statistics import spread
 from sgh_build.base.text import counted, percent
 from sgh_build.parts.declaration import Parameters
-from sgh_build.parts.interfaces import Arrays, Box, Match, Missing, Reference, Rgb, Screen, Screened, Subject
+from sgh_build.parts.interfaces import (
+    Arrays,
+    Box,
+    Details,
+    Match,
+    Missing,
+    Reference,
+    Rgb,
+    Screen,
+    Screened,
+    Subject,
+)
 from sgh_build.screens import LIKENESS, PATIENT_LIKENESS
 from sgh_build.screens.likeness import cells
 from sgh_build.screens.likeness.index import (
@@ -45,11 +56,16 @@ class LikenessScreen(Screen):
 
     def prepare(self, references: Sequence[Reference]) -> Arrays:
         samples = _samples(references)
-        prepared = {f"{span}/patients": np.array([len(samples[span].tiles)]) for span in _SPANS}
+        prepared: dict[str, cells.Floats | cells.Integers] = {}
         mapping = None
-        for span in (span for span in _SPANS if len(samples[span].tiles) >= LEAST_PATIENTS):
-            sample = samples.pop(span)
+        for span in _SPANS:
+            sample = samples.pop(span)  # So that it is freed when the next one is indexed.
             sample.thin()
+            patients = len(sample.by_patient())
+            prepared[f"{span}/patients"] = np.array([patients])
+            prepared[f"{span}/added"] = np.array([sample.added])
+            if patients < LEAST_PATIENTS:
+                continue
             # From the smallest tiles, which every patient has who has larger ones.
             mapping = sample.whitening() if mapping is None else mapping
             index = TileIndex.of(sample, mapping)
@@ -71,27 +87,25 @@ class LikenessScreen(Screen):
         for span, images in by_span.items():
             index = TileIndex.from_arrays(prepared, f"{span}/")
             calibration = Calibration.from_array(prepared[f"{span}/calibration"])
+            details = _details(index, calibration, int(prepared[f"{span}/added"][0]))
             every = index.scores([asked.tiles.features for asked in images.values()])
             for (place, asked), scores in zip(images.items(), every, strict=True):
                 match = _closest(asked.tiles, scores, index, calibration.threshold, references)
-                results[place] = _screened(match, asked.share, index.patients, calibration)
+                results[place] = _screened(match, asked.share, details)
         return [results[place] for place in range(len(subjects))]
 
 
 def _samples(references: Sequence[Reference]) -> dict[int, Sample]:
     """Return by span the tiles of the patients who have tissue."""
-    patients: dict[str, list[int]] = {}
+    patients: dict[str, dict[str, list[int]]] = {}
     for number, reference in enumerate(references):
-        patients.setdefault(reference.group, []).append(number)
+        patients.setdefault(reference.group, {}).setdefault(reference.slide.casefold(), []).append(number)
     samples = {span: Sample() for span in _SPANS}
-    for numbers in patients.values():
-        tables: dict[int, dict[int, cells.Floats]] = {span: {} for span in _SPANS}
-        for number in numbers:
-            description = references[number].description
-            for span in _SPANS:
-                tables[span][number] = description[str(span)]
-        for span, sample in samples.items():
-            sample.add(tables[span])
+    for patient, slides in patients.items():
+        for numbers in slides.values():
+            descriptions = {number: dict(references[number].description) for number in numbers}
+            for span, sample in samples.items():
+                sample.add(patient, {number: own[str(span)] for number, own in descriptions.items()})
     return samples
 
 
@@ -120,20 +134,27 @@ def _asked(rgb: Rgb, prepared: Arrays) -> _Asked | Missing:
     return _Asked(span, scored, float(np.isfinite(described[..., 0]).mean()))
 
 
-def _screened(match: Match, share: float, patients: int, calibration: Calibration) -> Screened:
+def _screened(match: Match, share: float, details: Details) -> Screened:
     return Screened(
         values={PATIENT_LIKENESS: match.score},
         matches=(match,) if match.score > 0 else (),
         nearest=() if match.score > 0 else (match,),
         screened_share=share,
-        details={
-            "patients": patients,
-            "own_linked": round(calibration.own_linked / calibration.own_tried, 3),
-            "note": f"A link needs a likeness that at most {percent(STRANGERS_LINKED)} of "
-            f"{counted(calibration.tiles, 'real tile')}, from {counted(patients, 'patient')}, have to "
-            "another patient.",
-        },
+        details=details,
     )
+
+
+def _details(index: TileIndex, calibration: Calibration, training_tiles: int) -> Details:
+    """Return what every result of a search in this index says of it."""
+    note = (
+        f"A link needs a likeness that at most {percent(STRANGERS_LINKED)} of "
+        f"{counted(calibration.tiles, 'real tile')}, from {counted(index.patients, 'patient')}, have to "
+        "another patient."
+    )
+    if (held := len(index.vectors)) < training_tiles:
+        note += f" The search covers a sample of {held:,} of the {training_tiles:,} training tiles."
+    own_linked = round(calibration.own_linked / calibration.own_tried, 3)
+    return {"patients": index.patients, "own_linked": own_linked, "note": note}
 
 
 def _why_blind(calibration: Calibration) -> str:

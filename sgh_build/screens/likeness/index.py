@@ -4,8 +4,8 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from itertools import islice
-from typing import Self
+from itertools import groupby, islice
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -24,8 +24,9 @@ _SHRINKAGE = 0.1
 _LEAST_VARIANCE = 1e-3
 
 _MOST_TILES = 100_000
-"""Beyond this, the patients who have the most tiles keep a sample, so that a search takes no longer."""
+"""Beyond this, the slides that have the most tiles keep a sample, so that a search takes no longer."""
 _FEWEST_KEPT = 2
+"""Of each slide, even where that makes more than `_MOST_TILES`."""
 _PATIENTS_SAMPLED = 1024
 _CALIBRATION_TILES = 2048
 _TILES_OF_A_PATIENT = 64
@@ -34,52 +35,68 @@ _STEPS_IN_A_UNIT = 1024
 """Whitened features are rounded to these. Distances are then exact, in whatever order they are summed."""
 
 
+class _Slide(NamedTuple):
+    patient: str
+    tiles: Tiles
+    references: Integers
+    """Each tile's reference, by number."""
+
+
 class Sample:
-    """Tiles of one size, gathered patient after patient in bounded memory.
+    """Tiles of one size, gathered slide after slide in bounded memory.
+
+    Each slide is sampled on its own, since a patient's small slide may be stained unlike the large ones.
 
     Attributes
     ----------
-    tiles : list of Tiles
-        Each patient's tiles, or an evenly spaced sample of them.
-    references : list of array
-        For each patient, each tile's reference, by number.
+    slides : list
+        Each slide's tiles, or an evenly spaced sample of them.
+    added, held : int
+        How many tiles were added, and how many of them are kept.
     """
 
     def __init__(self) -> None:
-        self.tiles: list[Tiles] = []
-        self.references: list[Integers] = []
-        self._held = 0
+        self.slides: list[_Slide] = []
+        self.added = self.held = 0
 
-    def add(self, patient: Mapping[int, Floats]) -> None:
-        """Add a patient who has any tiles, given the `Tiles.table` of each reference by its number."""
-        if tiles := Tiles(np.concatenate(list(patient.values()))):
-            self.tiles.append(tiles)
-            self.references.append(np.repeat(list(patient), list(map(len, patient.values()))))
-            self._held += len(tiles)
-            if self._held > 2 * max(_MOST_TILES, _FEWEST_KEPT * len(self.tiles)):
+    def add(self, patient: str, tables: Mapping[int, Floats]) -> None:
+        """Add a slide from each reference's `Tiles.table`, by number. Add a patient's slides in a row."""
+        if tiles := Tiles(np.concatenate(list(tables.values()))):
+            self.slides.append(
+                _Slide(patient, tiles, np.repeat(list(tables), list(map(len, tables.values()))))
+            )
+            self.added += len(tiles)
+            self.held += len(tiles)
+            if self.held > 2 * max(_MOST_TILES, _FEWEST_KEPT * len(self.slides)):
                 self.thin()
 
     def thin(self) -> None:
-        """Keep `_MOST_TILES`, taking from the patients who have the most."""
-        counts = np.array(list(map(len, self.tiles)))
-        quotas = range(counts.max() + 1)
+        """Keep `_MOST_TILES`, taking from the slides that have the most."""
+        counts = np.array([len(slide.tiles) for slide in self.slides], int)
+        quotas = range(counts.max(initial=0) + 1)
         too_many = bisect_right(quotas, _MOST_TILES, key=lambda quota: np.minimum(counts, quota).sum())
         quota = max(too_many - 1, _FEWEST_KEPT)
-        for patient in np.flatnonzero(counts > quota):
-            kept = spread(counts[patient], quota)
-            self.tiles[patient] = Tiles(self.tiles[patient].table[kept])
-            self.references[patient] = self.references[patient][kept]
-        self._held = int(np.minimum(counts, quota).sum())
+        for place in np.flatnonzero(counts > quota):
+            (patient, tiles, references), kept = self.slides[place], spread(counts[place], quota)
+            self.slides[place] = _Slide(patient, Tiles(tiles.table[kept]), references[kept])
+        self.held = int(np.minimum(counts, quota).sum())
+
+    def by_patient(self) -> list[list[Tiles]]:
+        """Return the tiles of each patient's slides."""
+        return [
+            [slide.tiles for slide in own] for _, own in groupby(self.slides, lambda slide: slide.patient)
+        ]
 
     def whitening(self) -> Floats:
         """Return the matrix after which one patient's tiles vary alike in every direction.
 
         What differs within a slide then counts for little, and what it keeps throughout counts for much.
         """
-        patients, within = spread(len(self.tiles), _PATIENTS_SAMPLED), np.zeros((FEATURES, FEATURES))
-        for patient in patients:
-            within += np.cov(self.tiles[patient].features.T, bias=True)
-        within /= len(patients)
+        patients, within = self.by_patient(), np.zeros((FEATURES, FEATURES))
+        sampled = spread(len(patients), _PATIENTS_SAMPLED)
+        for patient in sampled:
+            within += np.cov(np.concatenate([tiles.features for tiles in patients[patient]]).T, bias=True)
+        within /= len(sampled)
         within += np.diag(_SHRINKAGE * np.diag(within) + _LEAST_VARIANCE)
         return np.linalg.inv(np.linalg.cholesky(within)).T
 
@@ -133,11 +150,12 @@ class TileIndex:
 
     @classmethod
     def of(cls, sample: Sample, mapping: Floats) -> Self:
-        tiles = Tiles(np.concatenate([own.table for own in sample.tiles]))
+        tiles = Tiles(np.concatenate([slide.tiles.table for slide in sample.slides]))
         vectors = _whitened(tiles.features, mapping)
         vectors = np.column_stack([vectors, np.einsum("ij,ij->i", vectors, vectors)])
-        starts = np.cumsum([0, *map(len, sample.tiles)])
-        return cls(mapping, vectors, np.concatenate(sample.references), tiles.boxes, starts)
+        references = np.concatenate([slide.references for slide in sample.slides])
+        starts = np.cumsum([0, *(sum(map(len, own)) for own in sample.by_patient())])
+        return cls(mapping, vectors, references, tiles.boxes, starts)
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, prefix: str) -> Self:
