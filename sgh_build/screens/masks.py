@@ -10,7 +10,7 @@ but finding none there says nothing of the other shifts.
 """
 
 from collections.abc import Iterator, Sequence
-from math import prod
+from math import prod, sqrt
 from typing import Any, NamedTuple
 
 import cv2
@@ -27,13 +27,14 @@ THRESHOLD = 8.0
 MEASURABLE_FROM = 10.0
 """A mask that scores less against its own image could as well miss a real field that it was drawn from."""
 
-TOO_MANY = "there are too many masks and references to compare every pair at every shift"
+TOO_MANY = "there are too many masks and references to search at every shift"
+TOO_SMALL = "over a fifth of the references are too small"
 
 FIT, TRACE = "mask_fit", "mask_trace"
 
 MASKS = ScreenPart(
     name="masks",
-    version=2,
+    version=3,
     check="inherited-layout",
     summary="Finds the real field that a mask was drawn from.",
     implementation="sgh_build.screens.masks:MaskIndex",
@@ -53,7 +54,8 @@ MASKS = ScreenPart(
         )
     ),
     covers="A mask's outlines, against every place in every reference, in all eight flips and quarter turns. "
-    "Where there are too many pairs for that, and nothing was found, it gives no value.",
+    "Where nothing was found, it gives no value if there are too many pairs for that, or if the references "
+    "are too small.",
     cannot_show="A mask that was rescaled, warped or turned by another angle, or that is loosely drawn.",
 )
 
@@ -81,6 +83,15 @@ class Trace(NamedTuple):
     """Among the references that were prepared."""
     is_complete: bool
     """Whether every reference was compared, and not only a shortlist."""
+    overlap: float
+    """The share of the mask that four in five references are large enough to lie under."""
+
+    def why_inconclusive(self, own_fit: float) -> str:
+        """Return why a source could have been missed, given the mask's `fit` to its own image, or ""."""
+        if not self.is_complete:
+            return TOO_MANY
+        # A score grows as the root of the area that matches.
+        return TOO_SMALL if own_fit * sqrt(self.overlap) < MEASURABLE_FROM <= own_fit else ""
 
 
 class MaskIndex(Prepares):
@@ -138,7 +149,7 @@ def trace(
     groups = {name: prepared[name] for name in prepared if name.startswith(f"{side} ")}
     if not outlines or not groups:
         return None
-    cells = {name: max(prod(map(int, name.split()[1:])), outlines[0].size) for name in groups}
+    cells = {name: max(prod(_shape(name)), outlines[0].size) for name in groups}
     is_complete = sum(cells[name] * len(places) for name, places in groups.items()) <= most_cells
     found = []
     for name, places in (groups if is_complete else _shortlist(outlines, side, prepared)).items():
@@ -147,12 +158,25 @@ def trace(
             scores = _scores(
                 outlines, np.stack([references[place].description[str(side)] for place in batch])
             )
-            found.append(Trace(float(scores.max()), batch[scores.argmax()], is_complete))
-    return max(found, default=Trace(0, 0, is_complete))
+            found.append((float(scores.max()), batch[scores.argmax()]))
+    score, place = max(found, default=(0, 0))
+    return Trace(score, place, is_complete, _overlap(outlines[0], groups, len(references)))
 
 
 def _group(side: int, shape: Sequence[int]) -> str:
     return f"{side} {shape[0]} {shape[1]}"
+
+
+def _shape(group: str) -> list[int]:
+    return [int(cells) for cells in group.split()[1:]]
+
+
+def _overlap(outline: Plane, groups: Arrays, references: int) -> float:
+    """Return `Trace.overlap`. The references that are in no group are too small to be compared at all."""
+    shares = np.zeros(references)
+    for name, places in groups.items():
+        shares[places] = prod(map(min, sorted(_shape(name)), sorted(outline.shape))) / outline.size
+    return float(np.sort(shares)[references // 5])
 
 
 def _shortlist(outlines: Sequence[Plane], side: int, prepared: Arrays) -> Arrays:

@@ -179,3 +179,20 @@ def test_beyond_the_limit_a_whole_references_mask_is_still_traced_and_no_other_p
     assert (traced.outcome, other.outcome) == ("failed", "not measurable")
     assert "follows the tissue of real/inflamed-2.png" in traced.evidence
     assert "too many masks and references" in other.evidence
+
+
+def test_candidates_that_will_not_ship_do_not_count_toward_the_limit(manifest, monkeypatch):
+    folder = manifest.parent
+    rows, references = (read_table(folder / name) for name in ("candidates.csv", "references.csv"))
+    # Enough for up to seven masks, at 64×64 cells for each reference.
+    monkeypatch.setattr("sgh_build.screens.masks._CELLS_COMPARED", 8 * len(references) * 64**2)
+    monkeypatch.setattr("sgh_build.screens.masks._SHORTLIST", 0)
+    assert len(rows) >= 8
+    save(folder / FIRST, np.roll(specks(folder / "real/inflamed-2.png"), (37, 90), (0, 1)))
+    assert "follows the tissue of real/inflamed-2.png" in first_layout_check(manifest).evidence
+
+
+def test_no_mask_passes_against_references_too_small_to_show_a_part_of_it(manifest):
+    for row in read_table(manifest.parent / "references.csv")[1:]:
+        save(path := manifest.parent / row["file"], load(path)[:40, :40])
+    assert "references are too small to show a part of its mask" in first_layout_check(manifest).evidence

@@ -13,7 +13,7 @@ from sgh_build.pipeline.images import ImageFile, StudyImage
 from sgh_build.pipeline.stages.inputs import ImageSet
 from sgh_build.pipeline.steps import About
 from sgh_build.pipeline.steps.masks import DigestMask, TraceMask, trace_masks
-from sgh_build.screens.masks import FIT, MASKS, MEASURABLE_FROM, TOO_MANY, TRACE, cells_for_each
+from sgh_build.screens.masks import FIT, MASKS, MEASURABLE_FROM, TOO_MANY, TOO_SMALL, TRACE, cells_for_each
 from sgh_build.study.manifest import LABEL_MAP
 from sgh_build.study.records.checks import INHERITED_LAYOUT, CheckResult, Checks
 from sgh_build.study.records.step_results import MeasuredValues, detail
@@ -28,6 +28,8 @@ class MaskChecker:
     """Holds masks to `inherited-layout`: by what is declared, and by the references' masks and pixels."""
 
     image_set: ImageSet
+    most_finals: int
+    """Only the finals' masks are searched for, so this sets how much work each may take."""
     _searched: dict[str, dict[str, CheckResult]] = field(default_factory=dict)
     """By candidate, then by mask."""
 
@@ -61,7 +63,7 @@ class MaskChecker:
                 mask=step.mask,
                 candidate=by_id[step.about.name],
                 library=library,
-                most_cells=cells_for_each(len(study.candidates) * len(study.manifest.package.masks or ())),
+                most_cells=cells_for_each(self.most_finals * len(study.manifest.package.masks or ())),
             )
             for step in digests
         ]
@@ -111,7 +113,9 @@ class MaskChecker:
         elif source := detail(traced.details, "source", str):
             evidence = f"{mask} follows the tissue of {source}"
         elif traced.missing.get(TRACE) == TOO_MANY:
-            unmeasurable = f"{mask} was searched for only as a whole reference, since {TOO_MANY}"
+            unmeasurable = f"{TOO_MANY} for {mask}, so only a whole reference's mask could be found"
+        elif traced.missing.get(TRACE) == TOO_SMALL:
+            unmeasurable = f"{TOO_SMALL} to show a part of {mask}"
         elif form and traced.values[TRACE] is None:
             unmeasurable = f"no reference is large enough to be compared with {mask}"
         elif form and (fit is None or fit < MEASURABLE_FROM):

@@ -65,9 +65,13 @@ class Checker:
     @cached_property
     def of_finals(self) -> list[ScreenPart]:
         """The screens that each final gets. They follow from the most finals that the rule can give."""
+        return self.affordable(self._most_finals)
+
+    @cached_property
+    def _most_finals(self) -> int:
         study = self.image_set.context.study
         rule, members = study.manifest.rule, Counter(row.category for row in study.candidates.values())
-        return self.affordable(sum(rule.most_finals(name, members[name]) for name in rule.counts))
+        return sum(rule.most_finals(name, members[name]) for name in rule.counts)
 
     def screenings(self, image: StudyImage) -> Screenings:
         return list(self._screenings.get(image.about, {}).values())
@@ -81,7 +85,7 @@ class Checker:
 
     @cached_property
     def masks(self) -> MaskChecker:
-        return MaskChecker(self.image_set)
+        return MaskChecker(self.image_set, self._most_finals)
 
     def is_copy(self, image: StudyImage) -> bool:
         return COPY in failed(self.checks(image))

@@ -76,8 +76,8 @@ class TraceMask(PartStep[MeasuredValues, ScreenPart]):
         best = masks.trace(mask, references, store.arrays(self.described.prepared), self.most_cells)
         source = references[best.place].name if best and best.score >= masks.THRESHOLD else None
         traced: float | Missing = best.score if best else too_small
-        if best and not source and not best.is_complete:
-            traced = Missing(masks.TOO_MANY)
+        if best and not source and (reason := best.why_inconclusive(fit or 0)):
+            traced = Missing(reason)
         values = {masks.FIT: too_small if fit is None else fit, masks.TRACE: traced}
         return recorded(self.configured.part, values, {"source": source})
 
