@@ -3,7 +3,8 @@
 import math
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,14 +13,14 @@ from typing import Any, Self
 from numpy.typing import NDArray
 
 from sgh_build.base.errors import BadInput, CheckFailed
-from sgh_build.base.files.checksums import digest_bytes
-from sgh_build.base.files.images import DecodedImage, decode_image, decode_mask, image_bytes, read_label_map
+from sgh_build.base.files.checksums import digest_bytes, readable_digests
+from sgh_build.base.files.images import DecodedImage, decode_image, decode_mask, image_bytes
 from sgh_build.base.files.png import rescale, resize
 from sgh_build.base.files.reading import MIB
 from sgh_build.base.patients import group_of
 from sgh_build.parts.interfaces import Box, LabelMap, Rgb
 from sgh_build.pipeline.steps import About
-from sgh_build.slides.whole import read_box
+from sgh_build.slides.whole import read_box, stamp_of
 from sgh_build.study.records.step_results import GeneratedImage, ImageInfo, MatchRecord, PartRecord, SlideInfo
 
 _MOST_RECENT = 256
@@ -36,6 +37,8 @@ class ImageFile:
     """From and to, in µm/px."""
     box: Box | None = None
     """For a field of a whole slide, its place in the slide's own pixels."""
+    stamp: str = ""
+    """For a whole slide, its `stamp_of` while it had that digest. A hash for each field is too slow."""
 
     @property
     def content(self) -> object:
@@ -65,11 +68,8 @@ class ImageFile:
         if self.box is None or self.zoom > 1:
             return self.pixels()[y : y + height, x : x + width]
         left, top, across, down = (round(length / self.zoom) for length in box)
-        return resize(
-            read_box(self.path, (self.box[0] + left, self.box[1] + top, across, down), self.zoom),
-            width,
-            height,
-        )
+        place = (self.box[0] + left, self.box[1] + top, across, down)
+        return resize(self._read_field(place).rgb, width, height)
 
     def around(self, match: MatchRecord) -> tuple[Rgb, Box]:
         """Return pixels that show a match's place in this reference, and the place in them."""
@@ -86,20 +86,38 @@ class ImageFile:
         )
 
     def labels(self) -> LabelMap:
-        return read_label_map(self.path)
+        return decode_mask(self._read(), str(self.path), largest=255)
 
     def mask(self) -> NDArray[Any]:
         """Return H×W class numbers, which unlike a label map's may need 16 bits."""
         return decode_mask(self._read(), str(self.path))
 
+    @contextmanager
+    def unchanged_slide(self) -> Iterator[None]:
+        """Raise `CheckFailed` if the slide has lost its stamp by the end of a block that reads it."""
+        try:
+            yield
+        finally:  # A slide that is being written may seem damaged, which must not be filed either.
+            if self.stamp and stamp_of(self.path) != self.stamp:
+                raise self.changed_error()
+
+    def changed_error(self) -> CheckFailed:
+        return CheckFailed(f"{self.path}: changed while it was in use. Run the command again.")
+
     def _read_field(self, box: Box) -> DecodedImage:
-        return DecodedImage(read_box(self.path, box, self.zoom), None, ())
+        with self.unchanged_slide():
+            return DecodedImage(read_box(self.path, box, self.zoom), None, ())
 
     def _read(self) -> bytes:
-        data = image_bytes(self.path)
-        # Results are filed under the digest, so they must come from the bytes that have it.
+        # Results and faults are filed under the digest, so they must come from the bytes that have it.
+        try:
+            data = image_bytes(self.path)
+        except BadInput as error:
+            if readable_digests([self.path], jobs=1) != [self.sha256]:
+                raise self.changed_error() from error
+            raise
         if digest_bytes(data) != self.sha256:
-            raise CheckFailed(f"{self.path}: changed while it was in use. Run the command again.")
+            raise self.changed_error()
         return data
 
 

@@ -33,7 +33,13 @@ def as_arrays(described: Iterable[tuple[ReferenceView, StoredArrays | None]]) ->
                 view.reference.slide,
                 view.reference.patient,
                 view.to_canvas,
-                [str(view.image.path), view.image.sha256, view.image.rescaling, view.image.box],
+                [
+                    str(view.image.path),
+                    view.image.sha256,
+                    view.image.stamp,
+                    view.image.rescaling,
+                    view.image.box,
+                ],
                 stored and [stored.file, stored.start, stored.size],
             ]
         ).encode()
@@ -68,8 +74,8 @@ class ReferenceTable(Sequence[Reference]):
         return Reference(name, slide, partial(_pixels, image), description, to_canvas, patient, crop)
 
 
-def _file(path: str, sha256: str, rescaling: Any, box: Any) -> ImageFile:
-    return ImageFile(Path(path), sha256, rescaling and tuple(rescaling), box and tuple(box))
+def _file(path: str, sha256: str, stamp: str, rescaling: Any, box: Any) -> ImageFile:
+    return ImageFile(Path(path), sha256, rescaling and tuple(rescaling), box and tuple(box), stamp)
 
 
 def _pixels(image: list[Any]) -> Rgb:

@@ -21,7 +21,7 @@ from sgh_build.pipeline.steps import Step, content_key
 from sgh_build.pipeline.steps.measure import Inspect, without_path
 from sgh_build.pipeline.steps.prepare import ReferenceLibrary
 from sgh_build.slides.companions import companions
-from sgh_build.slides.whole import TissueMap, survey
+from sgh_build.slides.whole import TissueMap, stamp_of, survey
 from sgh_build.study.records.step_results import (
     ImageInfo,
     MatchRecord,
@@ -80,7 +80,8 @@ class Survey(Step[SlideInfo | UnreadableImage]):
 
     def run(self, store: Store) -> SlideInfo | UnreadableImage:
         try:
-            (width, height), um_per_px, tissue = survey(self.image.path)
+            with self.image.unchanged_slide():
+                (width, height), um_per_px, tissue = survey(self.image.path)
         except BadInput as error:
             return UnreadableImage(problem=without_path(error, self.image))
         return SlideInfo(
@@ -92,7 +93,7 @@ class Inspection(NamedTuple):
     """What was seen of a file."""
 
     image: ImageFile
-    """For a slide, with a digest that covers its other files too."""
+    """For a slide, with its stamp, and a digest that covers its other files too."""
     found: ImageInfo | SlideInfo | UnreadableImage
     other_files: Sequence[str] = ()
     """Those of a slide that is stored as several, named as `About.file` is."""
@@ -131,19 +132,24 @@ def _survey_slides(driver: Driver, slides: Sequence[Inspect], find_files: FindFi
         for step, listed in zip(listing, driver.resolve("Reading slides", listing), strict=True)
     }
     surveys = [
-        Survey(about=slide.about, image=_whole(slide.image, others.get(slide.about))) for slide in slides
+        Survey(about=slide.about, image=_whole(driver, slide.image, others.get(slide.about)))
+        for slide in slides
     ]
     for step, found in zip(surveys, driver.resolve("Reading slides", surveys), strict=True):
         yield Inspection(step.image, found, list(others.get(step.about, ())))
 
 
-def _whole(slide: ImageFile, others: Mapping[str, ImageFile | None] | None) -> ImageFile:
-    """Return a slide with one digest over all its files."""
+def _whole(driver: Driver, slide: ImageFile, others: Mapping[str, ImageFile | None] | None) -> ImageFile:
+    """Return a slide with its stamp, and with one digest over all its files."""
+    stamped = replace(slide, stamp=stamp_of(slide.path))
+    # The digests are older than the stamp, so they are checked. The driver reads no settled file twice.
+    files = [slide, *filter(None, (others or {}).values())]
+    if driver.digests([file.path for file in files]) != [file.sha256 for file in files]:
+        raise slide.changed_error()
     if others is None:
-        return slide
-    return replace(
-        slide, sha256=content_key(slide.sha256, *(file and file.sha256 for file in others.values()))
-    )
+        return stamped
+    digests = (file and file.sha256 for file in others.values())
+    return replace(stamped, sha256=content_key(slide.sha256, *digests))
 
 
 def companions_of(file: str, listed: MeasuredValues) -> list[str]:

@@ -25,7 +25,7 @@ from sgh_build.parts.interfaces import Box, LabelMap, Rgb
 from sgh_build.pipeline.images import ImageFile, StudyImage
 from sgh_build.pipeline.steps import About
 from sgh_build.pipeline.whole_slides import OTHER_FILES, WholeSlide, companions_of
-from sgh_build.slides.whole import CELL_PX
+from sgh_build.slides.whole import CELL_PX, stamp_of
 from sgh_build.study.loading import Study, heldout_references, load_study
 from sgh_build.study.records.lock import Lock, read_lock
 from sgh_build.study.records.provenance import FinalMask, Provenance
@@ -47,6 +47,8 @@ class PagePixels:
     study: Study
     lock: Lock
     _unchanged: set[str] = field(default_factory=set)
+    _stamps: dict[str, str] = field(default_factory=dict)
+    """Each slide's, from before its files were checked."""
 
     def built(self, name: str) -> bytes:
         """Return a file of the build folder. Raise `CheckFailed` if it changed after the build."""
@@ -165,9 +167,11 @@ class PagePixels:
             self._file_name(reference),
             self.lock.steps.get(f"reference {reference}: {OTHER_FILES}"),
         )
+        if self._slide(reference) and name not in self._stamps:
+            self._stamps[name] = stamp_of(self.study.path(name))
         for file in (name, *(companions_of(name, others) if isinstance(others, MeasuredValues) else ())):
             self._check_input(file)
-        return self._image(reference)
+        return replace(self._image(reference), stamp=self._stamps.get(name, ""))
 
     def _check_input(self, name: str) -> None:
         if name not in self._unchanged and digest_file(self.study.path(name)) != self.lock.inputs.files.get(

@@ -14,13 +14,15 @@ from numpy.typing import NDArray
 from tifffile import TiffFile
 
 from sgh_build.base.errors import BadInput
-from sgh_build.base.files.find_images import SLIDE_SUFFIXES, TIFF_SUFFIXES, suffix_of
+from sgh_build.base.files.checksums import digest_bytes
+from sgh_build.base.files.find_images import SLIDE_SUFFIXES, TIFF_SUFFIXES, WITH_COMPANIONS, suffix_of
 from sgh_build.base.files.images import MAX_BYTES, placeholder_problem
 from sgh_build.base.files.png import MAX_PIXELS, Pixels
 from sgh_build.base.files.samples import decoding
 from sgh_build.base.files.tiff import first_pages, pixel_count
 from sgh_build.parts.declaration import missing_extra
 from sgh_build.parts.interfaces import Box
+from sgh_build.slides.companions import companions
 
 if TYPE_CHECKING:
     from sgh_build.slides.reading import Slide
@@ -54,6 +56,17 @@ def is_whole_slide(path: Path) -> bool:
     with suppress(BadInput), decoding(path, "slide"), TiffFile(path) as file:
         return file.filehandle.size > MAX_BYTES or max(map(pixel_count, first_pages(file))) > MAX_PIXELS
     return False
+
+
+def stamp_of(path: Path) -> str:
+    """Return a digest of the sizes and times of a slide's files. Writing to any of them changes it."""
+    statuses = []
+    with suppress(BadInput, OSError):  # A file that has gone changes the stamp too.
+        others = companions(path) if path.suffix.lower() in WITH_COMPANIONS else []
+        for file in (path, *(path.parent / name for name in others)):
+            status = file.stat()
+            statuses.append((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return digest_bytes(str(statuses).encode())
 
 
 def _open(path: Path) -> AbstractContextManager["Slide"]:

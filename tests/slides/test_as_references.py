@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,9 +12,13 @@ from hypothesis import strategies as st
 
 pytest.importorskip("openslide")
 
+from sgh_build import screen
+from sgh_build.base.errors import CheckFailed
+from sgh_build.base.files.checksums import digest_file
 from sgh_build.base.files.png import resize
 from sgh_build.base.options import Options
 from sgh_build.commands.build.unchanged import unchanged_lock
+from sgh_build.pipeline.images import ImageFile
 from sgh_build.slides.whole import CELL_PX, TissueMap
 from sgh_build.study.loading import load_study
 from tests.projects import edit_manifest, read_table, run, save, texture, write_table
@@ -139,6 +144,49 @@ def test_a_study_of_slides_in_several_files_from_init_to_review(tmp_path):
     shutil.rmtree(root / "real")
     audit = run("verify", manifest, "--without-references")
     assert (audit.code, "Without the 2 references" in audit.text) == (4, True), audit.text
+
+
+def screen_while(change, after, images, against, **arguments):
+    """Screen, and call `change` when the stage whose title starts with `after` ends."""
+
+    def progress(title, done, total):
+        if title.startswith(after) and done == total:
+            change()
+
+    return screen(images, against, Options(jobs=1, progress=progress), only="regions", **arguments)
+
+
+@pytest.mark.parametrize(
+    ("after", "file"),
+    [("Reading images", "a.vms"), ("Loading models", "scan.jpg"), ("Indexing", "scan.jpg")],
+)
+def test_a_slide_that_is_rewritten_in_a_run_stops_it_and_spoils_no_result(tmp_path, after, file):
+    tissue, slide = tissue_of(len(after), 1024), tmp_path / "real/a.vms"
+    write_hamamatsu_slide(slide, tissue)
+    original = slide.with_name(file).read_bytes()
+
+    def rewrite():
+        if file == "scan.jpg":
+            write_hamamatsu_slide(slide, tissue[::-1, ::-1] // 2)
+        else:
+            slide.write_text(VMS_INDEX.replace("256000", "512000"))
+
+    copy, arguments = with_patch(tissue, 600, 100), {"um_per_px": 0.5, "cache": tmp_path / "cache"}
+    with pytest.raises(CheckFailed, match=r"a\.vms: changed while it was in use"):
+        screen_while(rewrite, after, copy, slide, **arguments)
+    slide.with_name(file).write_bytes(original)
+    [match] = screen(copy, slide, only="regions", **arguments).matches
+    assert_at(match.model_dump(), 600, 100)
+
+
+@pytest.mark.parametrize("read", [ImageFile.pixels, ImageFile.labels])
+@pytest.mark.parametrize("rewrite", [lambda path: save(path, np.ones((8, 8), np.uint8)), Path.unlink])
+def test_any_other_image_that_is_rewritten_gives_neither_pixels_nor_a_fault_to_file(tmp_path, read, rewrite):
+    save(path := tmp_path / "a.png", np.full((7, 9), 3, np.uint8))
+    image = ImageFile(path, digest_file(path))
+    rewrite(path)
+    with pytest.raises(CheckFailed, match="changed while it was in use"):
+        read(image)
 
 
 def test_a_mirax_slide_is_not_taken_for_its_preview(tmp_path):
