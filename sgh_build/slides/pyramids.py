@@ -54,6 +54,8 @@ class Pyramid(Protocol):
     """In µm across and down, as stated. NaN if it is not."""
     objective_power: float
     has_colour_profile: bool
+    plain: TiffImage | None
+    """The image that is read, if it is a TIFF's largest page. The file may hold others."""
 
     def fingerprint(self) -> str | None:
         """Return what is equal for two copies of one scan, or None if that would take long."""
@@ -64,7 +66,7 @@ class Pyramid(Protocol):
 
 class _OpenSlidePyramid:
     def __init__(self, path: Path, handle: openslide.OpenSlide, plain: TiffImage | None) -> None:
-        self._path, self._handle = path, handle
+        self._path, self._handle, self.plain = path, handle, plain
         self.size = handle.dimensions
         self.downsamples: Sequence[float] = handle.level_downsamples
         across, down, self.objective_power = (
@@ -90,6 +92,7 @@ class _OpenSlidePyramid:
 class _TiffPyramid:
     def __init__(self, path: Path, image: TiffImage) -> None:
         self._path = path
+        self.plain: TiffImage | None = image
         self._levels = sorted([image, *image.reduced_levels()], key=lambda level: -level.width)
         self.size = image.width, image.height
         self.downsamples: Sequence[float] = [

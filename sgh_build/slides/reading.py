@@ -11,9 +11,12 @@ from typing import Literal
 import numpy as np
 import PIL.Image
 
-from sgh_build.base.errors import BadInput
+from sgh_build.base.errors import BadInput, Problems
 from sgh_build.base.files.png import Pixels, check_pixel_count, resize
+from sgh_build.base.files.samples import decoding
+from sgh_build.base.files.tiff import SCENES
 from sgh_build.base.values import PLAUSIBLE_UM_PER_PX, plausible_scale
+from sgh_build.slides.companions import missing_companions
 from sgh_build.slides.pyramids import Pyramid, open_pyramid
 
 _UM_PER_PX_TIMES_POWER = (4.0, 25.0)
@@ -53,6 +56,13 @@ class Slide:
     def fingerprint(self) -> str | None:
         """Return what is equal for two copies of one scan. None for a large slide with no small level."""
         return self._pyramid.fingerprint()
+
+    def check_complete(self) -> None:
+        """Raise `BadInput` if one of its files is missing, or if it holds scans that are not read."""
+        Problems(missing_companions(self._path)).raise_any()
+        with decoding(self._path, "slide"):
+            if self._pyramid.plain and self._pyramid.plain.has_other_scenes:
+                raise BadInput(SCENES)
 
     def scale(self, declared: float | None) -> SlideScale:
         """Return the declared scale, or else the slide's own if it can be believed. It is never guessed."""

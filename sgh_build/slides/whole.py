@@ -17,7 +17,7 @@ from sgh_build.base.errors import BadInput
 from sgh_build.base.files.checksums import digest_bytes
 from sgh_build.base.files.find_images import SLIDE_SUFFIXES, TIFF_SUFFIXES, WITH_COMPANIONS, suffix_of
 from sgh_build.base.files.images import MAX_BYTES, placeholder_problem
-from sgh_build.base.files.png import MAX_PIXELS, Pixels
+from sgh_build.base.files.png import MAX_PIXELS, Pixels, check_pixel_count
 from sgh_build.base.files.samples import decoding
 from sgh_build.base.files.tiff import first_pages, pixel_count
 from sgh_build.parts.declaration import missing_extra
@@ -84,13 +84,19 @@ def read_box(path: Path, box: Box, zoom: float) -> Pixels:
 
         x, y = min(box[0], slide.width - 1), min(box[1], slide.height - 1)
         width, height = min(box[2], slide.width - x), min(box[3], slide.height - y)
-        size = (max(1, round(side * zoom)) for side in (width, height))
+        size = max(1, round(width * zoom)), max(1, round(height * zoom))
+        way_out = "Check its um_per_px, or cut it into smaller fields."
+        check_pixel_count(*size, f"{path}: enlarged {zoom:.3g} times, a field would have", way_out=way_out)
         return slide.field(SlideBox(x, y, width, height), *size)
 
 
 def survey(path: Path) -> tuple[tuple[int, int], float | None, list[str]]:
-    """Return a slide's size, its scale if it states one that can be believed, and its tissue map."""
+    """Return a slide's size, its scale if it states one that can be believed, and its tissue map.
+
+    Raises `BadInput` unless all of it can be searched, and it shows some tissue.
+    """
     with _open(path) as slide:
+        slide.check_complete()
         size, um_per_px = (slide.width, slide.height), None
         if min(size) < _SPOT_PX or slide.width * slide.height > _MOST_PIXELS:
             raise BadInput(
@@ -104,7 +110,13 @@ def survey(path: Path) -> tuple[tuple[int, int], float | None, list[str]]:
     rows, columns = (range(0, -(-length // _SPOT_PX), side) for length in size[::-1])
     # What is too narrow for a spot, at the far edges, is taken to be like the spots beside it.
     strips = (spots[min(top, len(spots) - 1) :][:side] for top in rows)
-    return size, um_per_px, [_marks(strip, len(columns), side) for strip in strips]
+    tissue = [_marks(strip, len(columns), side) for strip in strips]
+    if not any(tissue):
+        raise BadInput(
+            f"{path}: this slide shows only bare glass, so nothing would be searched. If its viewer shows "
+            "tissue, export it again. If not, move it away from the references."
+        )
+    return size, um_per_px, tissue
 
 
 def _marks(strip: Pixels, squares: int, side: int) -> str:
@@ -123,8 +135,10 @@ class TissueMap:
 
     def __init__(self, size: tuple[int, int], rows: Sequence[str]) -> None:
         self._size = size
-        columns = max(map(len, rows), default=0)
-        self._marks = np.array([list(row.ljust(columns + 1, GLASS)) for row in rows])
+        # A row leaves out the glass at its end, which must count against a box that reaches into it.
+        self._marks = np.full([-(-length // CELL_PX) for length in size[::-1]], GLASS)
+        for marks, row in zip(self._marks, rows, strict=False):
+            marks[: len(row)] = list(row[: len(marks)])
 
     def covering(self, side: int, overlap: int) -> Iterator[Box]:
         """Yield squares that hold all the tissue. Any square of `overlap` lies wholly in one of them."""
@@ -141,7 +155,7 @@ class TissueMap:
         lefts = range(0, self._size[0] - width + 1, max(width, CELL_PX))
         tops = range(0, self._size[1] - height + 1, max(height, CELL_PX))
         boxes = ((x, y, width, height) for y, x in product(tops, lefts))
-        return (box for box in boxes if (own := self._under(box)).size and (own == DENSE).mean() > 0.5)
+        return (box for box in boxes if (self._under(box) == DENSE).mean() > 0.5)
 
     def _under(self, box: Box) -> NDArray[np.str_]:
         x, y, width, height = box

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +14,17 @@ from hypothesis import strategies as st
 pytest.importorskip("openslide")
 
 from sgh_build import screen
-from sgh_build.base.errors import CheckFailed
+from sgh_build.base.errors import BadInput, CheckFailed
 from sgh_build.base.files.checksums import digest_file
 from sgh_build.base.files.png import resize
 from sgh_build.base.options import Options
 from sgh_build.commands.build.unchanged import unchanged_lock
 from sgh_build.pipeline.images import ImageFile
+from sgh_build.slides.reading import open_slide
 from sgh_build.slides.whole import CELL_PX, TissueMap
 from sgh_build.study.loading import load_study
 from tests.projects import edit_manifest, read_table, run, save, texture, write_table
+from tests.screens.test_likeness import stained
 
 SIDE, TILE = 9216, 512
 """Over the limit for one image, so that only the fields can be read."""
@@ -187,6 +190,83 @@ def test_any_other_image_that_is_rewritten_gives_neither_pixels_nor_a_fault_to_f
     rewrite(path)
     with pytest.raises(CheckFailed, match="changed while it was in use"):
         read(image)
+
+
+def test_a_tile_is_linked_to_its_patients_slide_and_to_a_place_in_it(tmp_path):
+    tissue = np.full((512, 1024, 3), 244, np.uint8)
+    tissue[:, 512:] = resize(stained(0, 0), 512, 512)
+    write_hamamatsu_slide(tmp_path / "real/p0/a.vms", tissue)
+    for patient in range(1, 8):
+        save(tmp_path / f"real/p{patient}/a.png", stained(patient, 0, 384, 256))
+    tile = resize(tissue[:256, 768:], 128, 128)
+    report = screen(tile, tmp_path / "real", Options(jobs=1), only="likeness", um_per_px=0.5)
+    [link] = report.links
+    assert (report.passed, report.references, link.reference) == (True, 8, str(tmp_path / "real/p0/a.vms"))
+    assert (link.reference_box, link.slide_box) == ((384, 0, 128, 128), (768, 0, 256, 256))
+
+
+def lacking_a_file(path):
+    """OpenSlide opens it, but its digest would cover only the index, which other slides share."""
+    write_hamamatsu_slide(path, tissue_of(1, 1024))
+    path.write_text(VMS_INDEX + "OptimisationFile=scan.opt\n")
+
+
+def of_glass(path):
+    write_hamamatsu_slide(path, np.full((512, 1024, 3), 244, np.uint8))
+
+
+def far_coarser(path):
+    write_hamamatsu_slide(path, tissue_of(1, 1024))
+    path.write_text(VMS_INDEX.replace("=40", "=1").replace("256000", "8192000").replace("128000", "4096000"))
+
+
+def of_two_scenes(path):
+    with tifffile.TiffWriter(path, ome=True) as writer:
+        for seed, width in enumerate((256, 192)):
+            writer.write(texture(seed, width), tile=(64, 64), metadata={"PhysicalSizeX": 0.25})
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "cause"),
+    [
+        ("a.vms", lacking_a_file, "lacks scan.opt"),
+        ("a.vms", of_glass, "only bare glass"),
+        ("a.vms", far_coarser, "enlarged 32 times"),
+        ("a.qptiff", of_two_scenes, "several scans"),  # A slide by its name, whatever its size.
+        ("a.ome.tif", of_two_scenes, "several scans"),
+    ],
+)
+def test_a_slide_that_cannot_be_searched_whole_is_refused(tmp_path, name, write, cause):
+    write(tmp_path / name)
+    with pytest.raises(BadInput, match=cause):
+        screen(texture(3), tmp_path / name, Options(jobs=1), only="regions")
+
+
+@pytest.mark.parametrize(
+    ("shape", "scale", "is_ome", "is_scene"),
+    [
+        ((64, 96), 0.25, False, True),
+        ((40, 40), 0.25, False, True),
+        ((32, 48), 0.25, True, True),
+        ((32, 48), 0.5, True, False),  # a level
+        ((32, 48), 0.25, False, False),  # a level that repeats the tags
+        ((40, 40), 8, True, False),  # a label
+    ],
+)
+def test_a_second_scene_is_told_from_a_level_and_a_label(tmp_path, shape, scale, is_ome, is_scene):
+    with tifffile.TiffWriter(tmp_path / "a.tif", ome=is_ome) as writer:
+        for size, um in (((64, 96), 0.25), (shape, scale)):
+            tags = {"resolution": (10_000 / um,) * 2, "resolutionunit": "CENTIMETER"}
+            writer.write(
+                np.zeros((*size, 3), np.uint8), tile=(32, 32), metadata={"PhysicalSizeX": um}, **tags
+            )
+    outcome = pytest.raises(BadInput, match="several scans") if is_scene else nullcontext()
+    with open_slide(tmp_path / "a.tif") as slide, outcome:
+        slide.check_complete()
+
+
+def test_a_piece_at_the_end_of_the_tissue_is_not_mostly_glass():
+    assert list(TissueMap((8192, 1024), ["#" * 10] * 2).within(4096, 1024)) == [(0, 0, 4096, 1024)]
 
 
 def test_a_mirax_slide_is_not_taken_for_its_preview(tmp_path):

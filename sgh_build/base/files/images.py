@@ -186,6 +186,8 @@ def _tiff_samples(data: bytes) -> Samples:
         image = tiff.TiffImage.at(file, first)
         if image.is_stack:
             raise BadInput(tiff.STACK)
+        if image.has_other_scenes:
+            raise BadInput(tiff.SCENES)
         return image.read(range(image.height), range(image.width))
 
 

@@ -35,11 +35,14 @@ from sgh_build.base.values import plausible_scale
 
 JPEG_2000_CODESTREAM = b"\xff\x4f\xff\x51"
 STACK = "holds several frames or channels as pages. Export one as 8-bit RGB."
+SCENES = "holds several scans, of which only one would be read. Export each scene, or one plane, as a file."
 
 # A slide's levels, label, overview and thumbnail come among its first pages.
 _PAGES_READ = 32
 _MAX_SAMPLE_BYTES = 1024 * MIB
 _MAX_EXTRA_SAMPLES = 3
+_LARGEST_PHOTOGRAPH = 16_000_000
+"""In pixels. Scanners add photographs of the label and of the whole glass."""
 
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
 _JPEG_2000 = (33003, 33004, 33005, 34712)
@@ -96,6 +99,24 @@ class TiffImage:
             and not (page.is_reduced or page.is_mask)
             for page in first_pages(self.page.parent)[after : after + 1]
         )
+
+    @property
+    def has_other_scenes(self) -> bool:
+        """Whether another page is a scan of its own, rather than a level, a thumbnail or a photograph."""
+        own = {plane.page.index for plane in self._planes}
+        return not self.page.is_svs and any(
+            self._is_scene(page)
+            for page in first_pages(self.page.parent)
+            if not (page.index in own or page.is_reduced or page.is_mask)
+        )
+
+    def _is_scene(self, page: TiffPage) -> bool:
+        scale = plausible_scale(*TiffMetadata(page.parent, page).pixel_size())
+        has_same_scale = scale is not None and scale == plausible_scale(*self.metadata.pixel_size())
+        if self._is_level([page] * len(self._planes)):
+            # A level may repeat the tags of the largest page, but OME-XML gives each image its own scale.
+            return has_same_scale and page.parent.is_ome
+        return has_same_scale or pixel_count(page) > _LARGEST_PHOTOGRAPH
 
     @property
     def contradicts_its_tag(self) -> bool:
