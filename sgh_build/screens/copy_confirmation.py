@@ -3,17 +3,19 @@
 One nucleus or edge correlates well with many others, but the fine detail around it does not. So two aligned
 images are band-passed and compared in small cells, each with one vote however strong its contrast. A copy is
 a square in which enough cells have detail, and those cells agree. Flat cells count neither for nor against.
+Straight edges, as of padding, agree in any two images, so a square that shares little else is no copy.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, TypeAlias, cast
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from sgh_build.instruments.pixels import Grey, Mask, gaussian_blur
+from sgh_build.instruments.pixels import Grey, Mask, gaussian_blur, magnitude
 from sgh_build.parts.interfaces import Box
 
 Plane: TypeAlias = NDArray[np.float32]
@@ -28,6 +30,8 @@ _FAINT_FLOOR = 0.2
 """A second look includes texture this faint, which compression erases but a clean copy keeps."""
 _LEAST_DETAILED = 8
 """Cells of real detail that a copy must hold. Blank glass alone is never a copy."""
+_MOST_STRAIGHT = 0.6
+"""The share of the agreement that may lie on straight edges. Tissue gives under 0.3, padding over 0.8."""
 
 _SQUARES = (6, 10, 14, 24, 48)
 """The sides tried, in cells. The large ones gather enough evidence where detail is sparse."""
@@ -76,12 +80,18 @@ def compare(
     counted = contrast >= np.array([_DETAIL_FLOOR, _FAINT_FLOOR])[:, None, None]
     terms = np.stack([counted, weights * counted, correlation * counted])
     copied = np.zeros(contrast.shape, np.bool_)
+    directions = cache(partial(_edge_directions, first))  # Few comparisons need them.
     for side, (cells, evidence, total) in zip(_SQUARES, _all_square_sums(terms), strict=True):
         evidence *= cells[0] >= _LEAST_DETAILED
         mean = total / np.maximum(cells, 1)
-        for least, lowest in thresholds:
-            if (corners := (evidence >= least) & (mean >= lowest)).any():
-                copied |= (counted & [_in_squares(own, side) for own in corners]).any(axis=0)
+        corners = np.any([(evidence >= least) & (mean >= lowest) for least, lowest in thresholds], axis=0)
+        if corners.any():
+            on_edges = np.array(
+                [_on_straight_edges(directions(), correlation * own, side) for own in counted]
+            )
+            only_edges = corners & (on_edges > _MOST_STRAIGHT * total)
+            evidence[only_edges] = 0
+            copied |= (counted & [_in_squares(own, side) for own in corners & ~only_edges]).any(axis=0)
         best = _best_square((mean * np.minimum(evidence / _FULL_EVIDENCE, 1)).max(axis=0), side)
         closest = max(closest, best, key=lambda agreement: agreement.score)
     return _outline(correlation, copied) if copied.any() else closest
@@ -113,6 +123,23 @@ def _evidence_weights(grey: Grey | Plane) -> Plane:
     """
     changes = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.array([[0, 1], [1, 1]], np.uint8)) >= 0.5
     return np.minimum(2 * _cell_means(changes.astype(np.float32)), 1)
+
+
+def _edge_directions(grey: Grey | Plane) -> NDArray[np.complex64]:
+    """Return a complex number for each cell, from its structure tensor.
+
+    Its length is 1 on a straight edge, and 0 where the detail has no direction. Its angle is four times the
+    edge's, so that both sides of a rectangle's corner give the same.
+    """
+    down, across = np.gradient(_band_pass(grey))
+    xx, yy, xy = _cell_means(across * across), _cell_means(down * down), _cell_means(across * down)
+    return np.asarray(((xx - yy + 2j * xy) / (xx + yy + 1e-6)) ** 2, np.complex64)
+
+
+def _on_straight_edges(directions: NDArray[np.complex64], correlation: Plane, side: int) -> Plane:
+    """Return how much of each square's summed correlation lies on parallel or perpendicular edges."""
+    weighted = directions * correlation
+    return magnitude(_square_sums(weighted.real, side), _square_sums(weighted.imag, side))
 
 
 def _band_pass(grey: Grey | Plane) -> Plane:

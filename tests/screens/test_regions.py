@@ -10,8 +10,11 @@ from hypothesis import strategies as st
 
 from benchmarks import planting
 from benchmarks.real import REAL, index, pixels
+from sgh_build.base.errors import BadInput
+from sgh_build.instruments.pixels import to_grey
 from sgh_build.parts.interfaces import Missing, Reference
 from sgh_build.screens import REGIONS, WINDOWS
+from sgh_build.screens.copy_confirmation import compare
 from sgh_build.screens.regions import index as landmark_index
 from tests import projects
 from tests.screens.copies import (
@@ -22,6 +25,7 @@ from tests.screens.copies import (
     run,
     subjects_of,
     tissue,
+    to_rgb,
     turned,
 )
 
@@ -279,6 +283,36 @@ def test_two_drawings_that_share_a_few_shapes_by_chance_are_no_copies():
 def test_recurring_shapes_and_jpeg_blocks_are_no_copies(part, draw):
     results = run(part, [draw(n, 320) for n in range(6)], {str(n): draw(n, 320) for n in range(6, 18)})
     assert not any(match.copy for result in results for match in result.matches)
+
+
+def at_the_edge_of_a_slide(seed, padding):
+    """A tile of tissue and glass, padded on the right and below."""
+    glass = to_rgb(np.random.default_rng(seed).normal(238, 1, (256, 146)))
+    tile = pasted(tissue(seed, 256, 256), glass, 110, 0)
+    tile[:, 200 + seed :] = tile[210 + seed :] = padding
+    return tile
+
+
+@pytest.mark.parametrize("padding", [0, 255])
+def test_padding_is_no_copy_and_hides_none(padding):
+    tiles = {str(seed): at_the_edge_of_a_slide(seed, padding) for seed in (10, 13)}
+    unrelated = at_the_edge_of_a_slide(18, padding)
+    assert not compare(to_grey(unrelated)[8:, 8:], to_grey(tiles["10"])[:-8, :-8]).copy
+    results = run(REGIONS, [unrelated, turned(tiles["13"], 5)], tiles)
+    assert [[match.reference for match in result.matches] for result in results] == [[], ["13"]]
+
+
+def test_a_straight_edge_gives_no_lead():
+    edge = to_rgb(np.where(np.arange(256) < 120, 240, 0) + np.zeros((256, 1)))
+    [result] = run(REGIONS, [edge], {"edge": turned(edge, 1)})
+    assert result.matches == result.nearest == ()
+
+
+def test_an_image_that_is_too_long_is_refused():
+    longest = np.tile(HOST[:40], (1, 138, 1))[:, :55_000]
+    assert run(REGIONS, [longest], {"blank": BLANK})[0].matches == ()
+    with pytest.raises(BadInput, match="no side over 55,000 px"):
+        run(REGIONS, [HOST], {"strip": np.hstack([longest, longest])})
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -85,19 +85,21 @@ class RegionScreen(Screen):
     ) -> list[Screened]:
         index = LandmarkIndex(prepared)
         greys = [to_grey(subject.pixels()) for subject in subjects]
-        leads = [
-            _leads(grey, index, np.flatnonzero(prepared["names"] == subject.itself if subject.itself else []))
-            for subject, grey in zip(subjects, greys, strict=True)
-        ]
+        leads: dict[int, dict[int, list[Lead]]] = {}  # By the reference's number, and then the subject's.
+        for place, (subject, grey) in enumerate(zip(subjects, greys, strict=True)):
+            itself = np.flatnonzero(prepared["names"] == subject.itself if subject.itself else [])
+            for lead in _leads(grey, index, itself):
+                leads.setdefault(lead.reference, {}).setdefault(place, []).append(lead)
         checked: list[list[Match]] = [[] for _ in subjects]
         # Reference by reference, so that each is decoded once and only if a lead points to it.
-        for number in sorted({lead.reference for own in leads for lead in own}):
-            due = [_worth_checking(own, number, matches) for own, matches in zip(leads, checked, strict=True)]
-            if any(due):
+        for number in sorted(leads):
+            due = {place: _worth_checking(own, checked[place]) for place, own in leads[number].items()}
+            if any(due.values()):
                 reference = references[number]
                 pixels = _pixels_of(reference)
-                for grey, own, matches in zip(greys, due, checked, strict=True):
-                    matches += _check_leads(own, ImagePair(grey, pixels, reference.name, reference.to_canvas))
+                for place, own in due.items():
+                    pair = ImagePair(greys[place], pixels, reference.name, reference.to_canvas)
+                    checked[place] += _check_leads(own, pair)
         return [
             _screened(
                 grey, matches, not_searched(prepared["not_searched"]), _library_problem(subject, prepared)
@@ -140,16 +142,12 @@ def _spacing(level: int, pixels: int) -> int:
     return 1 if level == 0 else min(_WIDEST_SPACING, max(1, math.isqrt(pixels // _LANDMARKS_PER_OTHER_LEVEL)))
 
 
-def _worth_checking(leads: Sequence[Lead], reference: int, checked: Sequence[Match]) -> list[Lead]:
-    """Return the leads to one reference, but for those whose place is confirmed in several others already.
+def _worth_checking(leads: Sequence[Lead], checked: Sequence[Match]) -> list[Lead]:
+    """Return the leads, but for those whose place is confirmed in several references already.
 
     That bounds the work and the record where many references hold the same tissue.
     """
-    return [
-        lead
-        for lead in leads
-        if lead.reference == reference and sum(explains(match, lead) for match in checked) < NEIGHBOURS
-    ]
+    return [lead for lead in leads if sum(explains(match, lead) for match in checked) < NEIGHBOURS]
 
 
 def _check_leads(leads: Sequence[Lead], pair: ImagePair) -> list[Match]:

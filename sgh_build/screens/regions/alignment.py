@@ -19,6 +19,7 @@ from sgh_build.screens.copy_confirmation import (
     Plane,
     compare,
 )
+from sgh_build.screens.regions.landmarks import REMAP_SIDE
 from sgh_build.screens.regions.leads import SEVERAL, Affine, Lead, nearest_turn
 
 _LEAST_WARPED_SIDE = 96
@@ -60,7 +61,7 @@ def _fit_correction(first: Plane, second: Plane, box: Box) -> Affine | None:
 
 def _warp_onto(first: Plane, second: Plane, inside: Mask) -> tuple[Plane, Mask]:
     """Warp the second view and its mask along the optical flow that best lays it on the first."""
-    if min(first.shape) < _LEAST_WARPED_SIDE:
+    if min(first.shape) < _LEAST_WARPED_SIDE or max(first.shape) > REMAP_SIDE:
         return second, inside
     finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     still = np.zeros((*first.shape, 2), np.float32)

@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from sgh_build.base.errors import BadInput
 from sgh_build.instruments.pixels import Grey, gaussian_blur
 from sgh_build.screens.copy_confirmation import Plane
 
@@ -31,12 +32,18 @@ _RINGS = ((2.5, 6), (5, 10), (7.5, 14), (10, 18))
 _REACH = round(_RINGS[-1][0])
 _OFFSETS = np.concatenate([r * np.exp(2j * np.pi * np.arange(n) / n) for r, n in _RINGS]).astype(np.complex64)
 _MIRRORED_OFFSETS = np.abs(_OFFSETS[:, None] - _OFFSETS.conj()).argmin(axis=1)
+_PROFILES = np.linalg.qr(np.cos(np.pi / 2 * (_OFFSETS.real[:, None] / _REACH + 1) * np.arange(11)))[0]
+"""An orthonormal basis of the samples that change only along the landmark's direction."""
+_MOST_STRAIGHT = 0.93
+"""The share of a landmark's variance that such samples may explain. Tissue passes it once in 5,000."""
 _FAINTEST = 0.1
 """Grey levels of the band below which a peak is rounding noise."""
 _NORM = 200
 """A landmark's samples are scaled to this norm, at which each fits a byte."""
-_REMAP_ROWS = 32_000
-"""OpenCV's remap takes fewer than 2**15 rows."""
+REMAP_SIDE = 32_000
+"""OpenCV's remap takes no side of 2**15 or more."""
+_LONGEST_SIDE = 55_000
+"""In the pixels of the image as it is given. No level of it is then too long for remap."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +83,10 @@ def find_landmarks(grey: Grey, levels: Iterable[int], spacing: Callable[[int, in
 
     `spacing` takes a level and the image's area there, and gives the square's side. Both are at half size.
     """
+    if max(grey.shape) > _LONGEST_SIDE:
+        raise BadInput(
+            f"The `regions` screen takes no side over {_LONGEST_SIDE:,} px. Cut the image into fields."
+        )
     plane = grey.astype(np.float32)
     shrunk: dict[int, Plane] = {}
     found = [_NO_LANDMARKS]
@@ -98,7 +109,14 @@ def _at_level(small: Plane, level: int, step: float, spacing: int) -> Landmarks:
     angle = _angle(coarse, peaks)
     samples, mirrored = _normalised(_sample(band, peaks[:, None] + np.exp(1j * angle)[:, None] * _OFFSETS))
     place = ((peaks + (0.5 + 0.5j)) * step - (0.5 + 0.5j)).astype(np.complex64)
-    return Landmarks(place, angle, np.full(len(peaks), level, np.int8), mirrored, samples)
+    columns = place, angle, np.full(len(peaks), level, np.int8), mirrored, samples
+    kept = ~_on_straight_edge(samples)
+    return Landmarks(*(column[kept] for column in columns))
+
+
+def _on_straight_edge(samples: NDArray[np.int8]) -> NDArray[np.bool_]:
+    """Return which landmarks show only a straight edge. Each would vote for every such edge anywhere."""
+    return np.asarray(np.square(samples @ _PROFILES).sum(axis=1) > _MOST_STRAIGHT * _NORM**2)
 
 
 def _peaks(band: Plane, spacing: int) -> Points:
@@ -138,8 +156,8 @@ def _sample(plane: Plane, points: Points) -> Plane:
     pairs = points.view(np.float32).reshape(*points.shape, 2)
     return np.concatenate(
         [
-            cv2.remap(plane, pairs[start : start + _REMAP_ROWS], None, cv2.INTER_LINEAR)
-            for start in range(0, len(pairs), _REMAP_ROWS)
+            cv2.remap(plane, pairs[start : start + REMAP_SIDE], None, cv2.INTER_LINEAR)
+            for start in range(0, len(pairs), REMAP_SIDE)
         ]
     )
 
