@@ -47,6 +47,8 @@ _LANDMARKS_PER_OTHER_LEVEL = 1024
 _WIDEST_SPACING = 20
 """A rescaled copy is a large one, so a thin sample of its landmarks finds it."""
 _NEAREST = 3
+_CORNER = 256
+"""So many pixels nearly always show that a large reference has detail, which saves filtering all of it."""
 _MOST_TOO_SMALL = 0.2
 """If more of the references' area is too small to search, fewer than four in five copies are found."""
 
@@ -58,7 +60,8 @@ class RegionScreen(Screen):
     def describe(self, rgb: Rgb) -> Arrays:
         grey = to_grey(rgb)
         landmarks = find_landmarks(grey, REFERENCE_LEVELS, lambda _level, _pixels: _REFERENCE_SPACING)
-        return {**index_entries(landmarks, grey.shape), "searchable": np.array(detailed_share(grey) > 0)}
+        searchable = any(detailed_share(part) for part in (grey[:_CORNER, :_CORNER], grey))
+        return {**index_entries(landmarks, grey.shape), "searchable": np.array(searchable)}
 
     def prepare(self, references: Sequence[Reference]) -> Iterator[tuple[str, NDArray[Any]]]:
         names, shapes, searched = [], [], set()

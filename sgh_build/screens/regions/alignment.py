@@ -120,6 +120,11 @@ def explains(match: Match, lead: Lead) -> bool:
     """Return whether a match is a copy that holds nearly all of a lead's landmarks."""
     if not match.copy:
         return False
+    left, top, width, height = match.candidate_box
+    x, y = lead.middle
+    # A quick way out, since a mosaic asks this of every pair of its leads and matches.
+    if not (left <= x <= left + width and top <= y <= top + height):
+        return False
     corner, size = np.reshape(match.candidate_box, (2, 2))
     held = ((lead.all_points >= corner) & (lead.all_points < corner + size)).all(axis=1)
     return bool(held.mean() >= _EXPLAINED)

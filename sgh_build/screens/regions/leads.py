@@ -1,6 +1,7 @@
 """Groups votes into leads, and fits the transforms that would lay each lead on its reference."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import cv2
@@ -61,6 +62,11 @@ class Lead:
     """Every supporting landmark. A warp or a stretch takes many out of the rigid fit."""
     loose: Affine
     """The affine map that is nearest to them all."""
+
+    @cached_property
+    def middle(self) -> list[float]:
+        """The median x and y of all its landmarks. A box that holds most of them holds this too."""
+        return list(map(float, np.median(self.all_points, axis=0)))
 
 
 def find_leads(votes: Votes, pixels: int) -> list[Lead]:
