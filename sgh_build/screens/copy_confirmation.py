@@ -131,7 +131,7 @@ def _edge_directions(grey: Grey | Plane) -> NDArray[np.complex64]:
     Its length is 1 on a straight edge, and 0 where the detail has no direction. Its angle is four times the
     edge's, so that both sides of a rectangle's corner give the same.
     """
-    down, across = np.gradient(_band_pass(grey))
+    down, across = cast(tuple[Plane, Plane], np.gradient(_band_pass(grey)))
     xx, yy, xy = _cell_means(across * across), _cell_means(down * down), _cell_means(across * down)
     return np.asarray(((xx - yy + 2j * xy) / (xx + yy + 1e-6)) ** 2, np.complex64)
 

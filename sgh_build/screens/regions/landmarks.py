@@ -35,7 +35,7 @@ _MIRRORED_OFFSETS = np.abs(_OFFSETS[:, None] - _OFFSETS.conj()).argmin(axis=1)
 _PROFILES = np.linalg.qr(np.cos(np.pi / 2 * (_OFFSETS.real[:, None] / _REACH + 1) * np.arange(11)))[0]
 """An orthonormal basis of the samples that change only along the landmark's direction."""
 _MOST_STRAIGHT = 0.93
-"""The share of a landmark's variance that such samples may explain. Tissue passes it once in 5,000."""
+"""The share of a landmark's variance that such samples may explain. One in 5,000 in tissue has more."""
 _FAINTEST = 0.1
 """Grey levels of the band below which a peak is rounding noise."""
 _NORM = 200
@@ -109,9 +109,10 @@ def _at_level(small: Plane, level: int, step: float, spacing: int) -> Landmarks:
     angle = _angle(coarse, peaks)
     samples, mirrored = _normalised(_sample(band, peaks[:, None] + np.exp(1j * angle)[:, None] * _OFFSETS))
     place = ((peaks + (0.5 + 0.5j)) * step - (0.5 + 0.5j)).astype(np.complex64)
-    columns = place, angle, np.full(len(peaks), level, np.int8), mirrored, samples
-    kept = ~_on_straight_edge(samples)
-    return Landmarks(*(column[kept] for column in columns))
+    kept = np.flatnonzero(~_on_straight_edge(samples))
+    return Landmarks(
+        place[kept], angle[kept], np.full(len(kept), level, np.int8), mirrored[kept], samples[kept]
+    )
 
 
 def _on_straight_edge(samples: NDArray[np.int8]) -> NDArray[np.bool_]:
