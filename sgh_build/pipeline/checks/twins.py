@@ -66,6 +66,10 @@ def _search_twins(
         yield step.key, TwinsRecord(searched=len(searches), matches=matches, unmeasurable=unmeasurable)
 
 
+def _as_shipped(candidates: Iterable[StudyImage]) -> dict[str, StudyImage]:
+    return {candidate.id: candidate.overlaid or candidate for candidate in candidates}
+
+
 @dataclass
 class Twins:
     """The twins that have been found so far among a study's candidates."""
@@ -97,22 +101,50 @@ class Twins:
         Give the candidates in the order in which the rule takes them: each twin is then paired with the
         one that the rule keeps, and the rule can skip them all in its next round.
         """
-        images = {candidate.id: candidate.overlaid or candidate for candidate in candidates}
-        if len(images) < 2 or frozenset(images) in self._searched:
+        images = _as_shipped(candidates)
+        if not self._is_first_search(images):
             return False
-        self._searched.add(frozenset(images))
         pairs_before = self.pairs
-        if subjects := [image for name, image in images.items() if name not in self._apart]:
-            self.unmeasurable.update(self._look(subjects, images.values()).unmeasurable)
+        self._look_among(images, images.keys() - self._apart)
         for rivals in self._rivals(images):
-            # Equal pixels are twins even where they are too small or too flat for the screen.
-            first_with: dict[str, str] = {}
-            for name, image in rivals.items():
-                if (first := first_with.setdefault(image.pixel_sha256, name)) != name:
-                    self._pair(first, name, [])
+            self._pair_equals(rivals)
             self._pair_with_firsts(rivals)
-        self._apart = {name for name in images if not self._has_twin(name, images)}
+        self._apart = self._without_twins(images)
         return self.pairs > pairs_before
+
+    def check(self, candidates: Iterable[StudyImage]) -> None:
+        """Find out which of some candidates have a twin among the others. One twin settles that.
+
+        Call it with the picks before the swaps, and then with the finals: a swap then searches one image.
+        """
+        images = _as_shipped(candidates)
+        if self._is_first_search(images):
+            unsettled = self._without_twins(images) - self._apart
+            self._look_among(images, unsettled)
+            if any(self._has_twin(name, images) for name in unsettled):  # It may have more than it names.
+                self._look_among(images, self._without_twins(images) - unsettled)
+            self._apart = self._without_twins(images)
+        self._pair_equals(images)
+
+    def _is_first_search(self, images: Mapping[str, StudyImage]) -> bool:
+        """Note that a set is being searched, and return whether it has pairs and was not searched before."""
+        is_first = len(images) > 1 and frozenset(images) not in self._searched
+        self._searched.add(frozenset(images))
+        return is_first
+
+    def _without_twins(self, images: Mapping[str, StudyImage]) -> set[str]:
+        return {name for name in images if not self._has_twin(name, images)}
+
+    def _look_among(self, images: Mapping[str, StudyImage], names: Container[str]) -> None:
+        if subjects := [image for name, image in images.items() if name in names]:
+            self.unmeasurable.update(self._look(subjects, images.values()).unmeasurable)
+
+    def _pair_equals(self, images: Mapping[str, StudyImage]) -> None:
+        """Equal pixels are twins even where they are too small or too flat for the screen."""
+        first_with: dict[str, str] = {}
+        for name, image in images.items():
+            if (first := first_with.setdefault(image.pixel_sha256, name)) != name:
+                self._pair(first, name, [])
 
     def _rivals(self, images: Mapping[str, StudyImage]) -> list[Mapping[str, StudyImage]]:
         """Return the sets in which the rule keeps one of each group of twins: all, or each category's."""

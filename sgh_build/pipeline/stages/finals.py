@@ -180,7 +180,9 @@ def _may_copy(context: BuildContext, candidate: StudyImage) -> bool:
 
 def _check(decision: SelectionOutcome, finals: Sequence[BuiltFinal]) -> None:
     study, twins, checker = decision.study, decision.twins, decision.measurements.checker
-    twins.search(final.source for final in finals)
+    opened = decision.image_set.candidates
+    twins.check(opened[pick.id] for pick in decision.selection.before_swaps if pick.id in opened)
+    twins.check(final.source for final in finals)
     slots = {final.pick.id: final.pick.slot for final in finals}
     for final in finals:
         name, arm = final.pick.id, study.candidates[final.pick.id].arm

@@ -242,6 +242,26 @@ def test_large_clusters_of_twins_take_few_rounds_and_few_records(tmp_path, monke
     assert sum(len(step["matches"]) for step in steps if step["kind"] == "twins") <= 8 * len(candidates)
 
 
+def test_a_swap_searches_only_its_own_image_for_twins_and_fails_each_that_it_shows(tmp_path):
+    """The mosaic shows six finals, which is more than one search names."""
+    candidates = textures("a", range(10, 18), 384)
+    pieces = [candidates[f"a-{seed}"][:128, :192] for seed in range(11, 17)]
+    candidates |= {"clean": texture(30, 384, 384), "mosaic": np.hstack(np.split(np.vstack(pieces), 2))}
+    manifest = start(tmp_path, textures("real", [1]), candidates, "--count", 8)
+    edit_manifest(manifest, lambda data: data["selection"].pop("constraints"))
+
+    def swap_in(name):
+        swap = {"slot": 1, "out": "tissue/a-10.png", "in": f"tissue/{name}.png", "reason": "Sharper."}
+        edit_manifest(manifest, lambda data: data.update(swaps=[swap]))
+
+    swap_in("clean")
+    assert set(outcomes(built(manifest), "twins")) == {"passed"}
+    steps = json.loads(manifest.with_name("study.lock.json").read_text())["steps"].values()
+    assert sorted(step["searched"] for step in steps if step["kind"] == "twins") == [1, 8]
+    swap_in("mosaic")
+    assert outcomes(built(manifest, code=1), "twins") == ["failed"] * 7 + ["passed"]
+
+
 def test_verify_finds_twins_that_were_taken_out_of_the_lock(flawed):
     manifest = without_rule(flawed)
     built(manifest, code=1)
