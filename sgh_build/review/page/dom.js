@@ -59,6 +59,10 @@ function notice(tone, ...children) {
   return html("div", { class: `notice ${tone}` }, children);
 }
 
+function titledCard(title, ...children) {
+  return html("section", { class: "card" }, html("h2", {}, title), children);
+}
+
 function collapsible(summary, ...children) {
   return html("details", {}, html("summary", {}, summary), children);
 }

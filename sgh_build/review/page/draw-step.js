@@ -54,10 +54,8 @@ function drawingSection(answers, done) {
     await signDraws(drawsFor(answers), answers, await unlockKey(answers.key, values.get("passphrase")));
     done(`The sample is drawn. The file ${saveDraws(answers)} is in your Downloads.`);
   }
-  return html(
-    "section",
-    { class: "card" },
-    html("h2", {}, `Sign the draw as ${answers.name}`),
+  return titledCard(
+    `Sign the draw as ${answers.name}`,
     html("p", {}, "This approves no image. It puts on record which images you yourself must review."),
     form(
       draw,
@@ -69,17 +67,9 @@ function drawingSection(answers, done) {
 }
 
 function drawnSection(answers, done) {
-  return html(
-    "section",
-    { class: "card" },
-    html("h2", {}, "Send one file to the author"),
-    html(
-      "p",
-      {},
-      "Attach the newest file whose name begins with ",
-      html("b", {}, "signed-answers-draw"),
-      " to an e-mail. The author then sends you a new folder, with the images that were drawn.",
-    ),
+  return sendCard(
+    { verb: "Attach", prefix: "signed-answers-draw" },
+    "The author then sends you a new folder, with the images that were drawn.",
     html("p", {}, "A sample is drawn once. If you are asked to draw again, this page gives the same file."),
     shortcutButton("Save the file again", null, () =>
       done(`The file ${saveDraws(answers)} is in your Downloads.`),
@@ -93,12 +83,7 @@ function drawStep(answers, news) {
   const isDrawn = !!signedDraws(answers);
   const alike = Map.groupBy(drawsFor(answers), ({ words }) => words.join(" "));
   const about = ([words, draws]) =>
-    html(
-      "section",
-      { class: "card" },
-      html("h2", {}, draws.map(({ gate }) => titleOf(gate)).join(", ")),
-      html("p", {}, words),
-    );
+    titledCard(draws.map(({ gate }) => titleOf(gate)).join(", "), html("p", {}, words));
   return html(
     "div",
     { class: "sheet" },

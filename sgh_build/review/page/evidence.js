@@ -100,17 +100,9 @@ function evidenceOf(final, stage) {
   return html(
     "div",
     { class: "evidence" },
-    final.checks.length > 0 &&
-      html(
-        "section",
-        { class: "card" },
-        html("h2", {}, "What programs looked for"),
-        final.checks.map(checkRow),
-      ),
-    html(
-      "section",
-      { class: "card" },
-      html("h2", {}, "Its values, against real tissue"),
+    final.checks.length > 0 && titledCard("What programs looked for", final.checks.map(checkRow)),
+    titledCard(
+      "Its values, against real tissue",
       html(
         "p",
         { class: "quiet legend" },
@@ -118,10 +110,8 @@ function evidenceOf(final, stage) {
       ),
       final.values.map(valueRow),
     ),
-    html(
-      "section",
-      { class: "card" },
-      html("h2", {}, "The closest real tissue"),
+    titledCard(
+      "The closest real tissue",
       html(
         "p",
         { class: "quiet" },

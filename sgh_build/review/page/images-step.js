@@ -84,6 +84,12 @@ function imagesStep(answers, place, nextStep) {
   return { slots: [final.slot], view: () => imageView(answers, final, finals, nextStep, settled) };
 }
 
+/** The heading over an image or a sheet. `lead` goes on with the scale, and `below` goes under the label. */
+function deskHead(lead, label, tools, below) {
+  const eyebrow = html("p", { class: "eyebrow" }, `${lead} ${page.um_per_px} µm/px, labelled`);
+  return html("div", { class: "desk-head" }, html("div", {}, eyebrow, html("h1", {}, label), below), tools);
+}
+
 /** One of `finals`. After the last comes `nextStep`, and `below` goes under the heading. */
 function imageView(answers, final, finals, nextStep, below) {
   const bySlot = answers.imageQuestions;
@@ -125,22 +131,7 @@ function imageView(answers, final, finals, nextStep, below) {
     element: html(
       "div",
       { class: "desk" },
-      html(
-        "div",
-        { class: "desk-head" },
-        html(
-          "div",
-          {},
-          html(
-            "p",
-            { class: "eyebrow" },
-            `Image ${final.slot} of ${page.slots}, at ${page.um_per_px} µm/px, labelled`,
-          ),
-          html("h1", {}, final.label),
-          below,
-        ),
-        strip,
-      ),
+      deskHead(`Image ${final.slot} of ${page.slots}, at`, final.label, strip, below),
       stage.element,
       html(
         "aside",

@@ -46,6 +46,16 @@ function withdrawSection(answers, done) {
   );
 }
 
+/** Asks for the file whose name begins with `prefix`. `remark` ends that paragraph. */
+function sendCard({ verb, prefix }, remark, ...children) {
+  const request = [
+    `${verb} the newest file whose name begins with `,
+    html("b", {}, prefix),
+    " to an e-mail. ",
+  ];
+  return titledCard("Send one file to the author", html("p", {}, request, remark), children);
+}
+
 function sendSection(answers, done) {
   const counts = [
     [answers.signed.toSend.length, "signed answer"],
@@ -54,19 +64,12 @@ function sendSection(answers, done) {
   const held = counts.filter(([count]) => count > 0).map(([count, what]) => counted(count, what));
   const isSaved = readStored(savedPath(answers), null) === contentsOf(answers);
   const save = () => done(`The file ${saveFile(answers)} is in your Downloads.`);
-  return html(
-    "section",
-    { class: "card" },
-    html("h2", {}, "Send one file to the author"),
-    html(
-      "p",
-      {},
-      isSaved ? "Attach" : "Save the file. Then attach",
-      " the newest file whose name begins with ",
-      html("b", {}, fileKind(answers)),
-      ` to an e-mail. It holds ${held.join(" and ")}, and no image or secret.`,
+  return sendCard(
+    { verb: isSaved ? "Attach" : "Save the file. Then attach", prefix: fileKind(answers) },
+    [
+      `It holds ${held.join(" and ")}, and no image or secret.`,
       page.batch && " Each batch has a file of its own, so send one for each.",
-    ),
+    ],
     shortcutButton(isSaved ? "Save the file again" : "Save the file", null, save, {
       class: !isSaved && "primary",
     }),

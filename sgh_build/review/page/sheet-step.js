@@ -153,20 +153,10 @@ function sheetView(answers, bySlot, { sheets, index, isDone }, nextStep) {
   const element = html(
     "div",
     { class: "grid-desk" },
-    html(
-      "div",
-      { class: "desk-head" },
-      html(
-        "div",
-        {},
-        html(
-          "p",
-          { class: "eyebrow" },
-          `Sheet ${index + 1} of ${sheets.length} (${done.filter(Boolean).length} done). `,
-          `Synthetic images at 1:1 and ${page.um_per_px} µm/px, labelled`,
-        ),
-        html("h1", {}, finals[0].label),
-      ),
+    deskHead(
+      `Sheet ${index + 1} of ${sheets.length} (${done.filter(Boolean).length} done). ` +
+        "Synthetic images at 1:1 and",
+      finals[0].label,
       html("div", { class: "tools" }, turn("Back", KEYS.back, -1), chooser, turn("Next", KEYS.next, 1)),
     ),
     sheetQuestions(answers, shared),

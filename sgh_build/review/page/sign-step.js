@@ -47,10 +47,8 @@ function answerTable(answers, questions) {
     linkTo(alike[0]),
     `, ${alike.map(({ gate }) => titleOf(gate).toLowerCase()).join(", ")}, ${wordsOn(alike[0])}`,
   ];
-  return html(
-    "section",
-    { class: "card" },
-    html("h2", {}, "Your answers"),
+  return titledCard(
+    "Your answers",
     html(
       "table",
       {},
@@ -87,10 +85,8 @@ function signingSection(answers, questions, done) {
     await signAnswers(questions, answers, privateKey);
     done(`Signed. The file ${saveFile(answers)} is in your Downloads.`);
   }
-  return html(
-    "section",
-    { class: "card" },
-    html("h2", {}, `Sign as ${answers.name}`),
+  return titledCard(
+    `Sign as ${answers.name}`,
     html(
       "p",
       {},
@@ -134,10 +130,8 @@ function noteList(answers) {
     linkTo(question),
     `, ${titleOf(question.gate).toLowerCase()}: ${noteOf(question, answers)}`,
   ];
-  return html(
-    "section",
-    { class: "card" },
-    html("h2", {}, "Your notes on questions that you left open"),
+  return titledCard(
+    "Your notes on questions that you left open",
     html("p", { class: "quiet" }, "They go to the author in the same file. They are not signed."),
     bullets(answers.noted.map(line)),
   );
