@@ -316,7 +316,7 @@ def _size_notes(available: Counter[str], count: Count | None) -> Iterator[str]:
     elif (most := available.total() if count == ALL else count * len(available)) > MAX_FINALS:
         yield (
             f"This could take {most:,} finals, and a study may have {MAX_FINALS:,}. The build will be "
-            f"refused until a filter or the counts in {MANIFEST} leave no more than that."
+            f"refused until the counts in {MANIFEST}, or a filter that needs no screen, leave no more."
         )
 
 

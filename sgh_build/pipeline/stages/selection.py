@@ -250,9 +250,11 @@ def _refuse_too_many_finals(measurements: Measurements, twins: Twins, declared: 
         )
     except TooManyFinals as error:
         raise BadInput(
-            *error.problems,
-            "They were counted before any screen or pairwise constraint ran, which could take hours. Even if "
-            f"those would drop enough, at most {MAX_FINALS:,} candidates may pass the other filters.",
+            f"The rule could take more than {MAX_FINALS:,} finals, which is the most that a study may have. "
+            "That is counted before the screens and the pairwise constraints, which could take hours, so the "
+            "candidates that they would drop still count.",
+            f"Give the categories counts that add up to at most {MAX_FINALS:,}: the build says if too few "
+            "pass. Or tighten a filter that needs no screen, list fewer candidates, or split the study.",
         ) from error
 
 

@@ -23,13 +23,6 @@ from sgh_build.study.rule.result import Concession, Pick, Selection, WalkStep
 class TooManyFinals(BadInput):
     """The rule takes more finals than a study may have."""
 
-    def __init__(self, *problems: str) -> None:
-        super().__init__(
-            f"The rule takes more than {MAX_FINALS:,} finals, which is the most that a study may have. "
-            "Tighten a filter, give the categories counts that add up to no more, or split the study.",
-            *problems,
-        )
-
 
 def apply_rule(rule: Rule, pool: Pool) -> Selection:
     """Choose the finals. A short category or a refused swap is listed in the result's `faults`."""
@@ -109,7 +102,11 @@ class Walk:
                 self.chosen.add(entry)
                 self.taken.append(entry)
             if len(self.chosen.entries) > MAX_FINALS:
-                raise TooManyFinals
+                raise TooManyFinals(
+                    f"The rule takes more than {MAX_FINALS:,} finals, which is the most that a study may "
+                    "have. Tighten a filter, give the categories counts that add up to no more, or split the "
+                    "study."
+                )
 
     def shortfall(self) -> str:
         """Return the message that says why the category is short, and which relaxations would fill it."""

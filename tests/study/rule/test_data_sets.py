@@ -106,7 +106,8 @@ def test_too_many_finals_are_refused_before_any_image_is_opened(tmp_path):
     selection = {"constraints": {"identical": {"distinct": "sha256"}}}
     result = run("select", tables_project(tmp_path, pool, categories={"x": "all"}, selection=selection))
     assert result.code == 2
-    assert "more than 20,000 finals" in result.err
+    assert "could take more than 20,000 finals" in result.err
+    assert "counted before the screens" in result.err
 
 
 def test_what_is_printed_of_many_finals_is_short(tmp_path):
