@@ -9,7 +9,7 @@ import click
 
 from sgh_build.base.errors import BadInput, CheckFailed, GatesOpen, SghError
 from sgh_build.base.project import Project
-from sgh_build.base.text import counted, first_and_rest, listed, slots
+from sgh_build.base.text import counted, first_and_rest, slots
 from sgh_build.cli.common import (
     DefaultCommandGroup,
     command_line,
@@ -149,7 +149,9 @@ def import_answers(manifest: Path, file: Path, partial: bool, as_json: bool) -> 
             say("\n".join(release.refusals))
         _print_reservations(project, lock, report)
         _print_swaps(report, manifest)
-        if any(state.sample for state in report.gates) and not report.all_signed:
+        if report.all_signed:
+            say("\n".join(_next_steps(report, manifest)))
+        elif report.samples:
             order = "\nThen" if any(state.state == "rejected" for state in report.gates) else "Next"
             say(f"{order}: {command_line('review', manifest, '-o', 'review')}")
     else:
@@ -173,13 +175,9 @@ def print_first(title: str, lines: Sequence[object]) -> None:
 
 
 def print_samples(report: "GateReport") -> None:
-    """Print how far each sample has come. Gates whose samples stand alike are told of together."""
-    gates: dict[tuple[str, ...], list[str]] = {}
-    for state in report.gates:
-        if state.sample:
-            gates.setdefault(tuple(state.sample.lines), []).append(state.gate.name)
-    for lines, names in gates.items():
-        print_list(f"The sample for {listed(names)}", lines)
+    """Print how far each sample has come."""
+    for title, lines in report.samples:
+        print_list(title, lines)
 
 
 def _print_reservations(project: Project, lock: "Lock", report: "GateReport") -> None:
@@ -227,9 +225,9 @@ def _print_report(report: "GateReport", manifest: Path) -> None:
         ],
     )
     # With no build, one line below says so for all of them.
-    unsigned = [
-        line for state in report.gates for line in (state.refusals if report.built else state.obstacles)
-    ]
+    unsigned = (
+        report.refusals if report.built else [line for state in report.gates for line in state.obstacles]
+    )
     print_first("Still to do", unsigned)
     print_samples(report)
     print_list(
@@ -267,8 +265,11 @@ def _next_steps(report: "GateReport", manifest: Path) -> Iterator[str]:
         needs_images = any(state.gate.signed_for == "image" for state in ready)
         only = [] if needs_images else [word for state in ready for word in ("--gate", state.gate.name)]
         reviewing = command_line("review", manifest, "-o", "review", *only)
-        yield f"For signers who have only a browser: {reviewing}"
         first = ready[0]
+        if first.sample and first.sample.draw_is_due and not first.may_sign:
+            yield f"Next, for the page on which a signer draws: {reviewing}"
+            return
+        yield f"For signers who have only a browser: {reviewing}"
         if not first.may_sign:
             adding = ["--name", "NAME", "--key", "KEY.pub", "--gate", first.gate.name]
             yield f"Next: {command_line('gates', 'add-signer', manifest, *adding)}"

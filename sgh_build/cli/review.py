@@ -99,9 +99,12 @@ def _report_page(manifest: Path, written: "ReviewResult", as_json: bool) -> None
         else ""
     )
     say(f"Wrote {batches or written.page}: {counted(written.images, 'image')}, {questions}.")
+    waiting: dict[str, list[str]] = {}
     for gate, reasons in written.not_ready.items():
         [first], rest = first_and_rest(reasons, 1)
-        say(f"{gate} cannot be signed on this page: {first} {rest}".rstrip())
+        waiting.setdefault(f"{first} {rest}".rstrip(), []).append(gate)
+    for reason, gates in waiting.items():
+        say(f"{listed(gates)} cannot be signed on this page: {reason}")
     if not written.images:
         nothing = "It asks nothing yet" if written.not_ready else "Every question is signed"
         say(f"{nothing}, so there is nothing to send.")

@@ -146,6 +146,8 @@ def _print_receipt(report: "ReceiptReport") -> None:
     def which(images: Sequence[str]) -> str:
         if len(images) == report.images > 1:
             return f"all {report.images:,} images"
+        if len(images) > _NAMES_SHOWN:
+            return f"{len(images):,} of {report.images:,} images, which --json lists"
         return listed(images, most=_NAMES_SHOWN) or "these files"
 
     heading("Approved")

@@ -139,8 +139,8 @@ def describe_record(report: GateReport, ledger: Ledger) -> Iterator[str]:
         for signer in state.approvers:
             who = f"{signer.name} ({signer.fingerprint})"
             yield f"{state.gate.name} was approved by {who}{_images_approved(state, signer)}."
-        yield from (f"{state.gate.name}: {line}" for line in (state.sample.lines if state.sample else ()))
         yield from state.reservations
+    yield from (f"{title}: {' '.join(lines)}" for title, lines in report.samples)
     blocked: dict[str, list[str]] = {}
     for item in (item for state in report.gates for item in state.items):
         for rejection in item.rejections:

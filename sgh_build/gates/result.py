@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field
 
-from sgh_build.base.text import slots
+from sgh_build.base.text import listed, slots
 from sgh_build.base.values import Model, Sha256, Text
 from sgh_build.gates.definition import Gate
 from sgh_build.gates.statement import SignerName
@@ -196,6 +196,27 @@ class GateReport(Model):
     )
     faults: list[Fault] = Field(description="Bad, moved, unlisted, revoked or expired signatures; deletions.")
     set_aside: list[Fault] = Field(description="Approvals by revoked or expired keys that nothing rests on.")
+
+    @property
+    def refusals(self) -> list[str]:
+        """One sentence for each reason that a gate is not signed, with the gates that share the reason."""
+        names: dict[str, list[str]] = {}
+        for state in self.gates:
+            for line in state.unsigned:
+                names.setdefault(line, []).append(state.gate.name)
+        return [
+            f"{listed(gates, most=len(gates))} {'are' if len(gates) > 1 else 'is'} {line}"
+            for line, gates in names.items()
+        ]
+
+    @property
+    def samples(self) -> list[tuple[str, list[str]]]:
+        """A title and the sentences for each sample. Gates whose samples stand alike share them."""
+        names: dict[tuple[str, ...], list[str]] = {}
+        for state in self.gates:
+            if state.sample:
+                names.setdefault(tuple(state.sample.lines), []).append(state.gate.name)
+        return [(f"The sample for {listed(gates)}", list(lines)) for lines, gates in names.items()]
 
     def as_rows(self) -> Sequence[Mapping[str, object]]:
         """Return a row for each gate, with its state and who may sign it."""

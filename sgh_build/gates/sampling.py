@@ -256,7 +256,7 @@ class SamplePlan:
                     "faulty, until you import its answer or put it back to have it answered."
                 )
         if others := len(self.shown) - len(self.drawn):
-            yield f"Beside any sample, {counted(others, 'image')} must be seen one by one."
+            yield f"Beside any sample, the review covers {counted(others, 'image')} one by one."
         if waiting:
             yield f"{counted(waiting, 'more image')} must be answered, and more if any is rejected."
         if self.review:

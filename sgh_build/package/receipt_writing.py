@@ -17,7 +17,7 @@ from sgh_build.gates.ledger import CheckedStatement, Ledger
 from sgh_build.gates.release import shown_approvals
 from sgh_build.gates.sampling import RecordedDraw
 from sgh_build.gates.signers import Signers
-from sgh_build.gates.state import request_states, samples_of
+from sgh_build.gates.state import RequestState, request_states, samples_of
 from sgh_build.gates.statement import sittings_of
 from sgh_build.gates.verification import ledger_for
 from sgh_build.package.identifiers import refuse_leaking_reservations
@@ -32,15 +32,21 @@ from sgh_build.package.receipt import (
 from sgh_build.study.records.lock import Lock, record_bytes
 
 
-def receipt_of(project: Project, lock: Lock, audit: Audit, ledger: Ledger | None = None) -> bytes:
+def receipt_of(
+    project: Project,
+    lock: Lock,
+    audit: Audit,
+    ledger: Ledger | None = None,
+    states: Sequence[RequestState] = (),
+) -> bytes:
     """Return the receipt of a build that has passed `audit`, and whose gates are all signed.
 
-    The `ledger` is read unless the caller has just done so.
+    The `ledger` is read, and its `request_states` are found, unless the caller has just done so.
     Raises `CheckFailed` if a reservation holds an identifier, and `GatesOpen` if a gate is signed no longer.
     """
     now = datetime.now(UTC)
     ledger = ledger or ledger_for(project, lock, now)
-    states = request_states(lock, ledger, now)
+    states = states or request_states(lock, ledger, now)
     refuse_leaking_reservations(project, lock, states)
     authority = next(state for state in states if state.request.gate.name == AUTHORITY)
     samples = samples_of(states).values()

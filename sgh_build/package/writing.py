@@ -19,7 +19,7 @@ from sgh_build.commands.build.package_shape import mask_notices, size_faults
 from sgh_build.commands.verify import Auditor
 from sgh_build.commands.verify.result import Audit
 from sgh_build.gates import GateReport, review_gates, write_pending
-from sgh_build.gates.state import judge_gates
+from sgh_build.gates.state import judge_gates, request_states
 from sgh_build.gates.store import write_private
 from sgh_build.gates.verification import ledger_for
 from sgh_build.package.archive import MAX_ENTRY_BYTES, open_zip, write_zip
@@ -145,8 +145,9 @@ def write_package(manifest: AnyPath, output: AnyPath, options: Options | None = 
     protocol = _require_fit_to_ship(study, lock, options)
     now = datetime.now(UTC)
     ledger = ledger_for(project, lock, now)
-    gates = _require_signed(project, lock, judge_gates(lock.manifest, lock, ledger, now))
-    receipt = receipt_of(project, lock, audit, ledger)
+    states = request_states(lock, ledger, now)
+    gates = _require_signed(project, lock, judge_gates(lock.manifest, lock, ledger, now, states))
+    receipt = receipt_of(project, lock, audit, ledger, states)
     _check_size(project, lock, gates.review)
     files = _ShippedFiles(project, lock, gates.review)
     discard_leftovers(output)
@@ -242,7 +243,7 @@ def _require_signed(project: Project, lock: Lock, report: GateReport) -> GateRep
         write_pending(project, lock.manifest, lock)  # It keeps a rejection that is first seen here.
     raise GatesOpen(
         f"No package was written: {report.summary}.",
-        *(line for gate in report.gates for line in gate.refusals),
+        *report.refusals,
         f"{project.pending_gates} says who must sign, and how.",
     )
 

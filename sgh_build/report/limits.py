@@ -221,7 +221,7 @@ def _relaxed(report: ReportData) -> _CaveatTexts:
 def _overruled(report: ReportData) -> _CaveatTexts:
     counts = [(len(report.swaps), "swap"), (len(report.rejects), "reject"), (len(report.removals), "removal")]
     if made := [counted(*pair) for pair in counts if pair[0]]:
-        text = f"The manifest overrules the rule with {listed(made)}. Each has its reason below."
+        text = f"The manifest overrules the rule with {listed(made)}, and says why."
         yield "by-hand", "Choices made by hand", text
 
 

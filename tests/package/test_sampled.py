@@ -16,6 +16,8 @@ from sgh_build.gates.definition import AUTHORITY, BUILT_IN_GATES, CLINICAL, DISE
 from sgh_build.gates.offers import draw_offers, fill_draw, sitting_of
 from sgh_build.gates.verification import ledger_for
 from sgh_build.study.records.lock import read_lock
+from sgh_build.study.shipping import PackageContents
+from sgh_build.study.shipping.texts import disclosure
 from tests.gates import originals
 from tests.projects import edit_manifest, read_table, run, save, small_project, texture, write_table
 from tests.signing import (
@@ -131,6 +133,28 @@ def test_the_disclosure_the_card_and_the_receipt_give_the_bound(sampled, tmp_pat
     result = check(sampled, tmp_path)
     assert (result.code, bound in " ".join(result.out.split())) == (0, True), result.text
     assert run("verify", sampled.manifest, "--quick").code == 0
+
+
+def test_the_disclosure_tells_once_of_samples_that_show_the_same(sampled):
+    with zipfile.ZipFile(sampled.manifest.parents[1] / "p.zip") as package:
+        contents = PackageContents.model_validate_json(package.read("contents.json"))
+    [own] = contents.samples
+    others = [own.model_copy(update={"gate": "b", "most_faulty": 3}), own.model_copy(update={"gate": "c"})]
+    lines = disclosure(contents.model_copy(update={"samples": [own, *others]})).decode().splitlines()
+    assert [line for line in lines if line.startswith("Review")] == [
+        "Review of a sample: clinical-review and c",
+        "Review of a sample: b",
+    ]
+
+
+def test_a_receipts_check_counts_the_images_of_a_long_sample(sampled, tmp_path, monkeypatch):
+    monkeypatch.setattr("sgh_build.cli.verify._NAMES_SHOWN", 3)
+    assert f"{sampled.key.name}, for 4 of 12 images" in check(sampled, tmp_path).out
+
+
+def test_the_last_import_says_to_write_the_package(sampled):
+    imported = run("gates", "import", sampled.manifest, sampled.manifest.parents[1] / "a.json")
+    assert "Next: sgh-build package" in imported.out
 
 
 def test_the_receipt_does_not_tell_which_images_were_seen_beside_the_sample(sampled):

@@ -44,7 +44,8 @@ def refusal(manifest, code):
 
 def test_open_gates_are_each_named(built):
     printed = refusal(built, 3)
-    assert all(f"{gate} is open" in printed for gate in BUILT_IN_GATES)
+    open_lines = [line for line in printed.splitlines() if " are open" in line]
+    assert [sum(gate in line for gate in BUILT_IN_GATES) for line in open_lines] == [4, 2]
 
 
 def test_a_rejection_after_the_release_blocks_the_package(signed, key):
@@ -56,7 +57,7 @@ def test_a_rejection_after_the_release_blocks_the_package(signed, key):
 
 def test_other_file_names_need_the_package_signed_again(signed):
     with_package_block(signed, names="{n}.png")
-    assert "submission-rights is stale: the files changed" in refusal(signed, 3)
+    assert "submission-rights and package-authority are stale: the files changed" in refusal(signed, 3)
 
 
 def test_a_changed_byte_is_caught_though_size_and_time_are_kept(signed):

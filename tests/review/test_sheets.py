@@ -131,6 +131,9 @@ def test_a_sample_is_drawn_once_on_a_page_without_images_and_shown_with_what_was
     edit_manifest(manifest, lambda data: data.update(swaps=[swap], gates=gates))
     assert run("build", manifest).code == 0
     fill_up(manifest, TILES, lambda _, number: texture(100 + number))
+    printed = run("gates", manifest).out
+    assert f"{CLINICAL} and {DISEASE} are open: A signer must draw" in printed
+    assert "Next, for the page on which a signer draws: sgh-build review" in printed
     folder = write_page(manifest)
     assert list(folder.rglob("*.png")) == []
     signer.begin(folder)
@@ -154,6 +157,11 @@ def test_a_sample_is_drawn_once_on_a_page_without_images_and_shown_with_what_was
         signer.confirm_sheet()
     assert run("gates", "import", manifest, signer.sign(len(data["questions"]))).code == 0
     assert {*states(manifest), *states(manifest, DISEASE)} == {"signed"}
+
+
+def test_a_page_for_the_package_alone_promises_no_sheets(tiles, signer):
+    signer.open(write_page(tiles, "--gate", "submission-rights"))
+    assert ("Please review this package" in signer.text, "sheet" in signer.text) == (True, False)
 
 
 def test_a_batch_offers_only_the_gates_that_it_asks(tiles, tmp_path):

@@ -32,7 +32,6 @@ function sheetQuestions(answers, shared) {
     { class: "card asked" },
     html("h2", {}, "Click or tap each image for which an answer is no. Then confirm the sheet"),
     answers.gates.filter((gate) => gate.signed_for === "image").map(asked),
-    sampleNotice(answers.gates),
     shared.findings.length > 0 &&
       html(
         "p",

@@ -132,9 +132,11 @@ function introduction() {
       ],
     };
   }
-  const look = page.sheets ? "Mark the faulty images, and confirm each sheet." : "Approve or reject.";
+  const asksOfImages = page.questions.some(({ standing }) => standing.slot);
+  const look =
+    page.sheets && asksOfImages ? "Mark the faulty images, and confirm each sheet." : "Approve or reject.";
   return {
-    heading: "Please review these synthetic images",
+    heading: `Please review ${asksOfImages ? "these" : "this package of"} synthetic images`,
     lead: `${made} Nothing is released until people have looked and signed. You are not asked again about what you have signed before.`,
     outline: [
       ["Look and answer.", `${look} You can stop at any time, and your answers are kept.`],

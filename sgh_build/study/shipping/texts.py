@@ -10,7 +10,7 @@ from decimal import ROUND_CEILING, Decimal
 from typing import NamedTuple
 
 from sgh_build.base.files.table_formats import table_bytes
-from sgh_build.base.text import counted, show
+from sgh_build.base.text import counted, listed, show
 from sgh_build.study.manifest import ColumnSource, PackageColumn
 from sgh_build.study.records.checks import (
     COPY,
@@ -112,10 +112,7 @@ def disclosure(contents: PackageContents) -> bytes:
         SYNTHETIC,
         scope(contents),
         *_checks(contents),
-        *(
-            "\n".join([f"Review of a sample: {each.gate}", *sample_sentences(each)])
-            for each in contents.samples
-        ),
+        *_samples(contents),
         *_overlays(contents),
         *_masks(contents),
         "\n".join(["Marks", *mark_sentences(contents)]),
@@ -154,6 +151,15 @@ def attribution(contents: PackageContents) -> bytes:
     """Return the text that credits the sources."""
     credits = [f"{credit.attribution}\nLicence: {credit.licence}" for credit in contents.credits]
     return _paragraphs("Attribution", *(credits or ["The makers declared no source that asks for credit."]))
+
+
+def _samples(contents: PackageContents) -> Iterator[str]:
+    """Yield a paragraph for each sample. Gates whose samples show the same share one."""
+    gates: dict[str, list[str]] = {}
+    for sample in contents.samples:
+        gates.setdefault("\n".join(sample_sentences(sample)), []).append(sample.gate)
+    for sentences, names in gates.items():
+        yield f"Review of a sample: {listed(names, most=len(names))}\n{sentences}"
 
 
 def _overlays(contents: PackageContents) -> Iterator[str]:

@@ -201,8 +201,8 @@ def _sample_words(contents: PackageContents) -> Iterator[str]:
     if contents.samples:
         most = max(sample.most_faulty for sample in contents.samples)
         yield (
-            f"That was a random sample. With 95% confidence for each question, at most {most:,} of the "
-            f"{counted(len(contents.images), 'image')} would be rejected."
+            "A random sample stands for the others. With 95% confidence for each question, at most "
+            f"{most:,} of the {counted(len(contents.images), 'image')} would be rejected."
         )
 
 
