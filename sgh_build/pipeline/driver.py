@@ -80,8 +80,6 @@ class Driver(ABC):
         self.workers = workers
         self.results: dict[str, Result] = {}
         """By label: what the lock records."""
-        self.tables: dict[str, tuple[StoredArrays, int]] = {}
-        """The libraries that parts have described in this run: each one's table, and its length."""
         self.indexes: dict[str, list[str]] = {}
         """By screen: the files of the references' index, if this run has opened it."""
         self._known: dict[str, Any] = {}

@@ -48,6 +48,11 @@ def as_arrays(described: Iterable[tuple[ReferenceView, StoredArrays | None]]) ->
     return {"rows": np.frombuffer(b"".join(rows), np.uint8), "starts": np.cumsum([0, *map(len, rows)])}
 
 
+def all_rows(store: Store, table: StoredArrays) -> range:
+    """Return the numbers of such a table's rows."""
+    return range(len(store.arrays(table)["starts"]) - 1)
+
+
 class ReferenceTable(Sequence[Reference]):
     """Some rows of such a table. Each is read when it is asked for."""
 

@@ -12,7 +12,7 @@ from sgh_build.parts.interfaces import Arrays, Prepares, Reference
 from sgh_build.pipeline.cache_store import Store, StoredArrays
 from sgh_build.pipeline.driver import Driver, attempt, run_in_groups, succeeded
 from sgh_build.pipeline.images import StudyImage
-from sgh_build.pipeline.reference_table import ReferenceTable, ReferenceView, as_arrays
+from sgh_build.pipeline.reference_table import ReferenceTable, ReferenceView, all_rows, as_arrays
 from sgh_build.pipeline.steps import About, ConfiguredPart, PartStep, content_key
 
 PreparingPart = ScreenPart | GeneratorPart
@@ -104,6 +104,35 @@ def _describe(steps: Sequence[_Describe], store: Store) -> list[StoredArrays | S
 
 
 @dataclass(frozen=True, kw_only=True)
+class _Tabulate(PartStep[StoredArrays, PreparingPart]):
+    """The table of a library with a part's descriptions. It is carried out by `_tabulate`."""
+
+    library: ReferenceLibrary
+
+    kind = "tabulate"
+    cacheable = False  # It holds the files' paths, and names descriptions that may have been trimmed.
+
+    def inputs(self) -> object:
+        return self.library.key
+
+
+def _tabulate(driver: Driver, title: str, steps: Sequence[_Tabulate]) -> Iterator[tuple[str, StoredArrays]]:
+    """Describe for all the parts together, so that each reference is decoded once."""
+    views = {step.key: list(_views(step.library, step.configured.part)) for step in steps}
+    # The default `describe` ignores the pixels, so none are decoded for it.
+    describing = {step.key: step.configured for step in steps if step.configured.part.defines("describe")}
+    each_view = [
+        _Describe(about=view.reference.about, configured=configured, view=view)
+        for key, configured in describing.items()
+        for view in views[key]
+    ]
+    descriptions = iter(succeeded(driver.compute(title, each_view, partial(run_in_groups, run=_describe))))
+    for key, own in views.items():
+        described = ((view, next(descriptions) if key in describing else None) for view in own)
+        yield key, driver.add_arrays(as_arrays(described))
+
+
+@dataclass(frozen=True, kw_only=True)
 class _Prepare(PartStep[StoredArrays, PreparingPart]):
     library_key: str
     described: PreparedLibrary
@@ -126,26 +155,12 @@ def _called(requests: Sequence[Request]) -> str:
 
 def describe_libraries(driver: Driver, requests: Sequence[Request]) -> list[PreparedLibrary]:
     """Let each part describe the references of its library. Nothing is prepared yet."""
-    keys = [content_key(configured.content, library.key) for configured, library in requests]
-    new = {
-        key: (configured, list(_views(library, configured.part)))
-        for key, (configured, library) in zip(keys, requests, strict=True)
-        if key not in driver.tables
-    }
-    # The default `describe` ignores the pixels, so none are decoded for it.
-    describing = {key for key, (configured, _) in new.items() if configured.part.defines("describe")}
     steps = [
-        _Describe(about=view.reference.about, configured=configured, view=view)
-        for key, (configured, views) in new.items()
-        if key in describing
-        for view in views
+        _Tabulate(about=About("part", configured.part.name), configured=configured, library=library)
+        for configured, library in requests
     ]
-    work = partial(run_in_groups, run=_describe)
-    descriptions = iter(succeeded(driver.compute(f"Describing {_called(requests)}", steps, work)))
-    for key, (_, views) in new.items():
-        described = ((view, next(descriptions) if key in describing else None) for view in views)
-        driver.tables[key] = driver.add_arrays(as_arrays(described)), len(views)
-    return [PreparedLibrary(table, range(rows)) for table, rows in (driver.tables[key] for key in keys)]
+    tables = succeeded(driver.compute(f"Describing {_called(requests)}", steps, _tabulate))
+    return [PreparedLibrary(table, all_rows(driver.store, table)) for table in tables]
 
 
 def prepare_libraries(driver: Driver, requests: Sequence[Request]) -> list[PreparedLibrary]:
