@@ -182,7 +182,7 @@ def _explain(group: list[_Failure]) -> str:
     kind, context = details["type"], details.get("ctx", {})
     inside = f" in {key_path(keys[:-1])}" if keys[:-1] else ""
     if kind == "missing" and isinstance(keys[-1], str):
-        return f"the key '{keys[-1]}' is missing{inside}. Add it."
+        return f"the key '{keys[-1]}' is missing or blank{inside}. Give it a value."
     if kind == "extra_forbidden" and str(keys[-1]).isdigit() and details["input"] is None:
         return f"the comma before '{keys[-1]}' starts a new key. Write a decimal comma as a point."
     if kind == "extra_forbidden":

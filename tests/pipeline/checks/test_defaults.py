@@ -1,5 +1,6 @@
 """What `init` and `build` must not release, with nothing set by hand."""
 
+import re
 import shutil
 
 import numpy as np
@@ -310,3 +311,13 @@ def test_a_known_copy_stays_one_in_a_manifest_of_another_folder(smuggling, tmp_p
     (tmp_path / "second").mkdir()
     (tmp_path / "second/study.yaml").write_text("extends: ../study/study.yaml\n")
     assert kept_out(built(tmp_path / "second/study.yaml")) == {"a-copy": ["copy"]}
+
+
+def test_no_example_of_a_licence_or_a_card_ships_when_its_lines_are_only_uncommented(tmp_path):
+    manifest = start(tmp_path, textures("real", [1]), textures("made", [2]), "--count", 1)
+    head, start_of_examples, examples = manifest.read_text().partition("# sources:")
+    manifest.write_text(head + re.sub(r"(?m)^# (?![A-Z])", "", start_of_examples + examples))
+    result = run("build", manifest)
+    assert result.code == 2
+    blank = re.findall(r"'(\w+)' is missing or blank", result.err)
+    assert blank == ["licence", "licence", "title", "method", "intended_use", "not_for", "licence"]
