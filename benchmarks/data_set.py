@@ -65,7 +65,7 @@ def audit(manifest, given):
 
 
 def added(manifest, given):
-    for side, share in (("candidates", 10), ("references", 100)):
+    for side, share in (("references", 100), ("candidates", 10)):
         first = len(manifest.with_name(f"{side}.csv").read_text().splitlines()) - 1
         tiles.add_rows(manifest.parent, side, range(first, first + first // share), given.half)
         row(f"{first // share:,} new {side}", sgh("build", manifest))
