@@ -66,7 +66,10 @@ def test_text_becomes_a_number_or_a_flag_only_where_the_field_is_one():
             "extra:\n- metric: x\n  max:\n   heldout: max\n   tims: 2",
             "m:5: unknown key 'tims' in extra[1].max. Did you mean 'times'?",
         ),
-        ("filters:\n a: {max: 1}", "m:2: the key 'metric' is missing or blank in filters.a. Give it a value."),
+        (
+            "filters:\n a: {max: 1}",
+            "m:2: the key 'metric' is missing or blank in filters.a. Give it a value.",
+        ),
         ("filters:\n A1: {metric: x}", "m:2: filters.A1 must be text of the form ^[a-z]+$, but is 'A1'."),
         ("count: 0", "m:1: count must be at least 1, but is '0'."),
         ("count:", "m:1: count must be a whole number, but is empty."),
