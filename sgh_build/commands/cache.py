@@ -17,7 +17,7 @@ from sgh_build.base.files.writing import TEMPORARY_PREFIX, write_atomic
 from sgh_build.base.options import Progress
 from sgh_build.base.project import Project
 from sgh_build.base.values import Model, Sha256
-from sgh_build.pipeline.cache_store import BUNDLE, DIGESTS, FILES, RESULTS, UNREPEATABLE, Store
+from sgh_build.pipeline.cache_store import BUNDLE, DIGESTS, FILES, RESULTS, UNREPEATABLE, Store, digests_in
 from sgh_build.pipeline.driver import Driver
 
 STAMP_SUFFIX = ".built"
@@ -106,20 +106,34 @@ def trim_cache(manifest: AnyPath, *, remove: Literal["unused", "all"] | None = "
     cache = project.cache
     with _no_build_running(cache) if remove else ExitStack():
         notes = (note for note in cache.glob("*.uses") if (project.folder / note.stem).exists())
-        used = {name for note in notes for name in _recorded_use(note)}
+        used = {cache / name for note in notes for name in _recorded_use(note)}
+        used |= _files_of_indexes(project, used)
         for stamp in cache.glob(f"*{STAMP_SUFFIX}") if remove == "all" else ():
             if (project.folder / stamp.stem).exists():
                 stamp.unlink()  # so that the next build works everything out again
         sizes = {"in_use": 0, "unused": 0, "kept": 0, "freed": 0}
         for path, is_unrepeatable in _own_files(cache):
-            is_used = path.relative_to(cache).as_posix() in used
-            state = "in_use" if is_used else "kept" if is_unrepeatable else "unused"
+            state = "in_use" if path in used else "kept" if is_unrepeatable else "unused"
             size = path.lstat().st_size
             if remove in ("all", state) and not is_unrepeatable:
                 path.unlink()
                 state = "freed"
             sizes[state] += size
     return CacheReport(folder=str(cache), **sizes)
+
+
+def _files_of_indexes(project: Project, used: set[Path]) -> set[Path]:
+    """Return what holds the present indexes, besides what is `used`. A build opens one only to search it."""
+    store, digests = Store(project.cache), set[str]()
+    for note in project.cache.glob("*.indexes"):
+        for table, index in _recorded_indexes(note).values() if (project.folder / note.stem).exists() else ():
+            if store.file(table) not in used and store.file(table).exists():
+                digests |= {table, index, *digests_in(store.file(table).read_bytes())}
+    if not digests:
+        return set()
+    entries = (entry for entry in project.cache.glob(f"{RESULTS}/*") if entry not in used)
+    files = {path for path in project.cache.glob(f"{FILES}/*") if path.name in digests}
+    return files | {entry for entry in entries if not files.isdisjoint(store.files_named(entry.name))}
 
 
 def _own_files(cache: Path) -> list[tuple[Path, bool]]:
@@ -152,9 +166,9 @@ def _recorded_use(note: Path) -> set[str]:
         return set()
 
 
-def _recorded_indexes(note: Path) -> dict[str, list[str]]:
+def _recorded_indexes(note: Path) -> dict[str, tuple[str, str]]:
     try:
-        return TypeAdapter(dict[str, list[Sha256]]).validate_json(note.read_bytes())
+        return TypeAdapter(dict[str, tuple[Sha256, Sha256]]).validate_json(note.read_bytes())
     except (OSError, ValueError):
         return {}
 

@@ -62,7 +62,7 @@ class Store:
     def files_named(self, key: str) -> set[Path]:
         """Where each file that an entry draws on would be, whichever release wrote the entry."""
         data = self.read(key) if key != DIGESTS else None
-        return {self.file(digest.decode()) for digest in _DIGEST.findall(data or b"")}
+        return set(map(self.file, digests_in(data or b"")))
 
     def write(self, key: str, data: bytes) -> None:
         write_atomic(self.entry(key), _seal(key, data) + b"\n" + data)
@@ -114,6 +114,11 @@ class Store:
             # Windows cannot replace a file that another task is reading, and it may be this very content.
             if not self.file(sha256).is_file() or digest_file(self.file(sha256)) != sha256:
                 raise
+
+
+def digests_in(data: bytes) -> set[str]:
+    """Return every SHA-256 that is written out in some bytes."""
+    return {digest.decode() for digest in set(_DIGEST.findall(data))}
 
 
 def _write(file: BinaryIO, arrays: ManyArrays) -> tuple[int, int]:

@@ -80,8 +80,8 @@ class Driver(ABC):
         self.workers = workers
         self.results: dict[str, Result] = {}
         """By label: what the lock records."""
-        self.indexes: dict[str, list[str]] = {}
-        """By screen: the files of the references' index, if this run has opened it."""
+        self.indexes: dict[str, tuple[str, str]] = {}
+        """By screen: the files of the references' table and index, if this run has opened them."""
         self._known: dict[str, Any] = {}
         """By key: the outcomes of this run."""
         self._entries_used: set[str] = set()

@@ -59,6 +59,17 @@ def test_a_build_replaces_its_index_and_evaluate_uses_the_new_one(built):
     assert titles.isdisjoint({"Describing references", "Indexing references"})
 
 
+def test_trimming_keeps_the_index_after_a_build_that_searched_nothing(built):
+    edit_manifest(built, lambda data: data["categories"]["calm"].update(label="Quiet"))
+    assert sgh_build.build(built).changed
+    sgh_build.trim_cache(built)
+    save(built.parent / read_table(built.with_name("candidates.csv"))[0]["file"], texture(79))
+    titles = set()
+    sgh_build.evaluate(built, options=sgh_build.Options(progress=lambda title, *_: titles.add(title)))
+    assert "Screening: regions" in titles
+    assert titles.isdisjoint({"Describing references", "Indexing references"})
+
+
 def test_bounds_rest_on_the_references_with_the_lowest_digests(built, monkeypatch):
     monkeypatch.setitem(inputs.SAMPLED, "heldout", 1)
     bound = {"metric": "pale_fraction", "max": {"heldout": "max", "times": 4}}

@@ -179,7 +179,7 @@ def prepare_libraries(driver: Driver, requests: Sequence[Request]) -> list[Prepa
     prepared = succeeded(driver.compute(f"Indexing {_called(requests)}", preparing))
     for (configured, library), step, arrays in zip(requests, preparing, prepared, strict=True):
         if isinstance(configured.part, ScreenPart) and library.is_of_references and step.described.table:
-            driver.indexes[configured.part.name] = [step.described.table.file, arrays.file]
+            driver.indexes[configured.part.name] = step.described.table.file, arrays.file
     return [
         replace(step.described, prepared=arrays) for step, arrays in zip(preparing, prepared, strict=True)
     ]
