@@ -32,7 +32,7 @@ class WindowsParameters(Parameters):
 
 WINDOWS = ScreenPart(
     name="windows",
-    version=2,
+    version=3,
     summary="Correlates a grid of small windows with every place in every reference.",
     implementation="sgh_build.screens.windows:WindowScreen",
     parameters=WindowsParameters,
@@ -67,7 +67,7 @@ WINDOWS = ScreenPart(
 
 REGIONS = ScreenPart(
     name="regions",
-    version=2,
+    version=3,
     summary="Finds copies anywhere in an image, also flipped, turned, resized, warped or recoloured.",
     implementation="sgh_build.screens.regions:RegionScreen",
     metrics=(
