@@ -82,6 +82,7 @@ def _linkage(outcome: BuildOutcome) -> Linkage:
         finals_without_value=len(records) - len(measured),
         patients_linked=sum(map(any, finals.values())),
         own_linked=_rounded(detail(measured[0].measured.details, "own_linked", float) or 0),
+        sampled_from=detail(measured[0].measured.details, "sampled_from", int),
         is_chosen_on=PATIENT_LIKENESS in study.origins.measured,
     )
     if len(control) < LEAST_HELDOUT_PATIENTS:

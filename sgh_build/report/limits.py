@@ -366,7 +366,7 @@ def _sampled(report: ReportData) -> _CaveatTexts:
             "sampled",
             "Real tissue was measured on a sample",
             "Fits, real bands and the comparison with real tissue rest on a fixed random sample: "
-            f"{listed(samples)}. The screens search every reference.",
+            f"{listed(samples)}. The checks search every reference.",
         )
 
 

@@ -11,6 +11,7 @@ from scipy.stats import binomtest
 
 import sgh_build
 from sgh_build.report.exposure import could_show_excess, excess, linked_share
+from sgh_build.screens.likeness import index
 from tests.pipeline.checks.newcomer import built, edit_references, init
 from tests.projects import copy_of, edit_manifest, load, read_table, run, save, snapshot
 from tests.review.browsing import page_data
@@ -90,6 +91,17 @@ def test_a_study_of_unseen_patients_real_tiles_reports_chance(fields, tmp_path):
     assert linkage["outcome"] == "within chance"
     assert linkage["finals"]["linked"] == 0
     assert linkage["excess"]["low"] < 0 < linkage["excess"]["high"]
+
+
+def test_the_report_says_when_the_search_covers_only_a_sample(redrawn, tmp_path, monkeypatch):
+    manifest, _ = redrawn
+    sampled = copy_of(manifest.parent, tmp_path) / "study.yaml"
+    monkeypatch.setattr(index, "_MOST_TILES", 40)
+    run("cache", sampled, "--clear")
+    built(sampled)
+    for study, is_told in ((manifest, False), (sampled, True)):
+        report = study.with_name("build").joinpath("study/SELECTION.md").read_text()
+        assert ("The search covers a sample of the" in report) == is_told
 
 
 def test_a_rule_can_keep_links_out_and_a_copy_in_the_pool_is_counted(redrawn, fields, tmp_path):

@@ -151,10 +151,14 @@ def _details(index: TileIndex, calibration: Calibration, training_tiles: int) ->
         f"{counted(calibration.tiles, 'real tile')}, from {counted(index.patients, 'patient')}, have to "
         "another patient."
     )
-    if (held := len(index.vectors)) < training_tiles:
-        note += f" The search covers a sample of {held:,} of the {training_tiles:,} training tiles."
-    own_linked = round(calibration.own_linked / calibration.own_tried, 3)
-    return {"patients": index.patients, "own_linked": own_linked, "note": note}
+    details = {
+        "patients": index.patients,
+        "own_linked": round(calibration.own_linked / calibration.own_tried, 3),
+    }
+    if (held := len(index.vectors)) == training_tiles:
+        return {**details, "note": note}
+    note += f" The search covers a sample of {held:,} of the {training_tiles:,} training tiles."
+    return {**details, "note": note, "sampled_from": training_tiles}
 
 
 def _why_blind(calibration: Calibration) -> str:

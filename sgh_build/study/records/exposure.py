@@ -52,6 +52,9 @@ class Linkage(Model):
     own_linked: Number | None = Field(
         None, description="The share of the training tiles that the rest of their patient's tissue links."
     )
+    sampled_from: int | None = Field(
+        None, description="How many training tiles there are, if the search covers only a sample of them."
+    )
     is_chosen_on: bool = Field(False, description="Whether the rule names the screen's metric.")
 
     @property
@@ -81,6 +84,8 @@ class Linkage(Model):
         """Yield what a reader of this figure must know."""
         if self.finals is None:
             return
+        if self.sampled_from:
+            yield f"The search covers a sample of the {self.sampled_from:,} training tiles, from every slide."
         if self.is_chosen_on:
             yield "The rule chose the finals by this very score, so few links are no independent evidence."
         if self.control and (expected := self.control.share.value * self.finals.images) >= 1:
