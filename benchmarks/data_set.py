@@ -5,6 +5,8 @@ A tenth of it is built first, to see how the time grows, and to compare an incre
 
 import argparse
 import shutil
+import subprocess
+import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -60,6 +62,10 @@ def unchanged(manifest, given):
         row(title, timing, api_seconds(partial(call, manifest)) if call else "")
 
 
+def peer(manifest, given):
+    subprocess.run([sys.executable, "-m", "benchmarks.nearest_neighbour", manifest.parent], check=True)
+
+
 def audit(manifest, given):
     row("verify", sgh("verify", manifest))
 
@@ -112,7 +118,9 @@ def release(manifest, given):
     shutil.rmtree(manifest.with_name("gates"))
 
 
-STAGES = {stage.__name__: stage for stage in (cold, unchanged, audit, release, others, added, cold_again)}
+STAGES = {
+    stage.__name__: stage for stage in (cold, unchanged, peer, audit, release, added, others, cold_again)
+}
 
 
 def run(folder, candidates, references, stages, given):
