@@ -53,7 +53,9 @@ class Linkage(Model):
         None, description="The share of the training tiles that the rest of their patient's tissue links."
     )
     sampled_from: int | None = Field(
-        None, description="How many training tiles there are, if the search covers only a sample of them."
+        None,
+        exclude_if=lambda count: count is None,
+        description="How many training tiles there are. Left out unless the search covers a sample of them.",
     )
     is_chosen_on: bool = Field(False, description="Whether the rule names the screen's metric.")
 
