@@ -115,7 +115,8 @@ def release(manifest, given):
         row("package", sgh("package", manifest, "-o", scratch / "tiles.zip"))
         receipt = "--receipt", scratch / "tiles.receipt.json"
         row("verify the zip", sgh("verify", scratch / "tiles.zip", *receipt, codes=(0, 4)))
-    shutil.rmtree(manifest.with_name("gates"))
+    for signatures in ("gates", "private/rejections"):  # Either would fault another run in this folder.
+        shutil.rmtree(manifest.parent / signatures)
 
 
 STAGES = {

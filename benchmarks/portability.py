@@ -21,7 +21,7 @@ OLD = [
     "pillow==11.0.0",
     "scipy==1.13.1",
     "numba==0.61.2",
-    "faiss-cpu==1.9.0.post1",
+    "faiss-cpu==1.11.0",
     "imagecodecs==2024.9.22",
 ]
 WITHOUT_AVX_512 = {
