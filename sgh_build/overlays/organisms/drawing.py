@@ -64,7 +64,7 @@ class Organisms:
                 thickness_um=look.thickness_um,
                 blur_um=look.blur_um,
                 stain=look.stain,
-                distance_um=round(float(survey.spaces.to_tissue[int(y), int(x)]), 2),
+                distance_um=round(survey.to_tissue_um(int(x), int(y)), 2),
             )
             rods.append(record)
         sidecar = self._sidecar(survey, rods)

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from sgh_build.instruments.pixels import Mask
 from sgh_build.overlays.organisms import OrganismParameters
+from sgh_build.overlays.organisms.morphology import dilate, erode, large_pieces, opened
 from sgh_build.parts.interfaces import Box, Rgb
 
 Axis: TypeAlias = NDArray[np.float64]
@@ -48,8 +49,6 @@ _FRAME_UM = 3.0
 """Kept clear along the image's border, beyond which there may be anything."""
 _FARTHEST_PX = 1000
 """Longer distances are cut to this, since single precision cannot hold their squares exactly."""
-_WIDEST_KERNEL_PX = 24
-"""Past this radius a distance transform is quicker than a dilation. Both give the same."""
 
 MIDDLE = 4
 """The index of an axis's middle point."""
@@ -84,8 +83,7 @@ class Spaces:
 
     qualifying: tuple[Space, ...]
     labels: NDArray[np.int32]
-    to_tissue: NDArray[np.float32]
-    """The distance in µm to the tissue's edge. It is not measured if no space qualifies."""
+    tissue: Mask
     band: Mask
     """Where a rod's axis may pass."""
 
@@ -100,12 +98,13 @@ def _find_spaces(rgb: Rgb, um_per_px: float, parameters: OrganismParameters) -> 
     glass = _glass(green)
     stained = green < _STAINED * glass
     px_um2 = um_per_px * um_per_px
-    solid = _open(~_large_pieces(~stained, _PINHOLE_UM2 / px_um2), _WISP_UM / um_per_px)
-    tissue = _large_pieces(solid, _SMALLEST_TISSUE_UM2 / px_um2)
-    clear = _open(~stained, _CLEARING_UM / um_per_px)
+    solid = opened(~large_pieces(~stained, _PINHOLE_UM2 / px_um2), _WISP_UM / um_per_px)
+    tissue = large_pieces(solid, _SMALLEST_TISSUE_UM2 / px_um2)
+    clear = opened(~stained, _CLEARING_UM / um_per_px)
 
-    gaps = _open(~tissue, _CLEARING_UM / um_per_px)  # a crack does not join a cleft to a lumen
-    count, labels, boxes = _pieces(gaps)
+    gaps = opened(~tissue, _CLEARING_UM / um_per_px)  # a crack does not join a cleft to a lumen
+    count, found, boxes, _ = cv2.connectedComponentsWithStats(gaps.view(np.uint8), connectivity=4)
+    labels = np.asarray(found, np.int32)
     area = boxes[:, cv2.CC_STAT_AREA]
     stained_px, hole_px, cramped_px = (
         np.bincount(labels[mask & gaps], minlength=count)
@@ -120,18 +119,27 @@ def _find_spaces(rgb: Rgb, um_per_px: float, parameters: OrganismParameters) -> 
     ]
     spaces.sort(key=lambda space: (space.box[1], space.box, space.area_um2))
     if not spaces:
-        return Spaces((), labels, np.zeros(labels.shape, np.float32), np.zeros_like(gaps))
+        return Spaces((), labels, tissue, np.zeros_like(gaps))
 
-    # The edge lies half a pixel short of the nearest tissue pixel's centre.
-    to_tissue = (np.sqrt(_squared_distance(tissue)) - np.float32(0.5)) * np.float32(um_per_px)
-    band = to_tissue <= parameters.max_distance_um - _FAR_DOUBT_UM
+    band = dilate(tissue, _radius_within(parameters.max_distance_um - _FAR_DOUBT_UM, um_per_px))
     near_px = (parameters.min_distance_um + _NEAR_DOUBT_UM) / um_per_px + 0.5
-    band &= _erode(clear & (green >= _TINTED * glass), near_px)
-    nuclei = _erode(_box_mean(rgb[..., 0], um_per_px) < _NUCLEAR * glass, _NUCLEUS_UM / um_per_px) & tissue
+    band &= erode(clear & (green >= _TINTED * glass), near_px)
+    nuclei = erode(_box_mean(rgb[..., 0], um_per_px) < _NUCLEAR * glass, _NUCLEUS_UM / um_per_px) & tissue
     band &= _near(nuclei, _CELL_HEIGHT_UM, um_per_px)
     frame = round(_FRAME_UM / um_per_px)
     band[:frame] = band[-frame:] = band[:, :frame] = band[:, -frame:] = False
-    return Spaces(tuple(spaces), labels, to_tissue, band)
+    return Spaces(tuple(spaces), labels, tissue, band)
+
+
+def _to_edge_um(squared_px: NDArray[np.float32], um_per_px: float) -> NDArray[np.float32]:
+    """The tissue's edge lies half a pixel short of its nearest pixel's centre."""
+    return (np.sqrt(squared_px) - np.float32(0.5)) * np.float32(um_per_px)
+
+
+def _radius_within(distance_um: float, um_per_px: float) -> float:
+    """Return the radius around the tissue's pixels that takes in all within this distance of its edge."""
+    squares = np.arange(int(distance_um / um_per_px + 2) ** 2, dtype=np.float32)
+    return float(np.sqrt(np.count_nonzero(_to_edge_um(squares, um_per_px) <= distance_um) - 0.5))
 
 
 def _box_mean(channel: NDArray[np.uint8], um_per_px: float) -> NDArray[np.uint8]:
@@ -148,30 +156,6 @@ def _glass(green: NDArray[np.uint8]) -> int:
     return max(_DIMMEST_GLASS, int(np.searchsorted(below, 0.995 * len(sample))))
 
 
-def _large_pieces(mask: Mask, smallest_px: float) -> Mask:
-    _, labels, boxes = _pieces(mask)
-    large: Mask = boxes[:, cv2.CC_STAT_AREA] >= smallest_px
-    return large.take(labels) & mask
-
-
-def _pieces(mask: Mask) -> tuple[int, NDArray[np.int32], NDArray[Any]]:
-    count, labels, boxes, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
-    return count, np.asarray(labels, np.int32), boxes
-
-
-def _open(mask: Mask, radius_px: float) -> Mask:
-    """Return the parts of a mask that a disc can reach without leaving it."""
-    return _dilate(_erode(mask, radius_px), radius_px)
-
-
-def _dilate(mask: Mask, radius_px: float) -> Mask:
-    if radius_px > _WIDEST_KERNEL_PX:
-        return _squared_distance(mask) <= radius_px * radius_px
-    y, x = np.ogrid[-int(radius_px) : int(radius_px) + 1, -int(radius_px) : int(radius_px) + 1]
-    disc = x * x + y * y <= radius_px * radius_px
-    return np.asarray(cv2.dilate(mask.view(np.uint8), disc.view(np.uint8))).view(np.bool_)
-
-
 def _near(mask: Mask, distance_um: float, um_per_px: float) -> Mask:
     """Dilate a mask by a long distance, to within a µm."""
     step = max(1, int(1 / um_per_px))
@@ -180,10 +164,6 @@ def _near(mask: Mask, distance_um: float, um_per_px: float) -> Mask:
         <= distance_um * distance_um
     )
     return near.repeat(step, axis=0).repeat(step, axis=1)[: mask.shape[0], : mask.shape[1]]
-
-
-def _erode(mask: Mask, radius_px: float) -> Mask:
-    return ~_dilate(~mask, radius_px)
 
 
 def _squared_distance(mask: Mask) -> NDArray[np.float32]:
@@ -318,6 +298,13 @@ class SurveyedImage:
     @property
     def capacity(self) -> int:
         return sum(len(lumen.sites) for lumen in self.lumina) * self._parameters.cluster_size
+
+    def to_tissue_um(self, x: int, y: int) -> float:
+        """Return the distance to the tissue's edge from a pixel in the band, or next to it."""
+        reach = int(self._parameters.max_distance_um / self._um_per_px) + 3
+        left, top = max(0, x - reach), max(0, y - reach)
+        squared = _squared_distance(self.spaces.tissue[top : y + reach + 1, left : x + reach + 1])
+        return float(_to_edge_um(squared, self._um_per_px)[y - top, x - left])
 
     def arrange(self, site: Site, random: Random) -> tuple[PlacedRod, ...]:
         """Place a full cluster at a site: a new one if enough of the tries fit, or else the known one."""
