@@ -1,6 +1,7 @@
 """Growing and shrinking masks by exact discs, in whole numbers.
 
 OpenCV's time grows with a disc's area, and these loops' with its radius.
+So OpenCV is quicker under a radius of about 6 px, and the instruments' small discs use it.
 """
 
 import math

@@ -47,8 +47,6 @@ _NEAR_DOUBT_UM, _FAR_DOUBT_UM = 0.15, 0.6
 """Rods keep this far inside the band. The edge is found where stain starts to show, a little outside it."""
 _FRAME_UM = 3.0
 """Kept clear along the image's border, beyond which there may be anything."""
-_FARTHEST_PX = 1000
-"""Longer distances are cut to this, since single precision cannot hold their squares exactly."""
 
 MIDDLE = 4
 """The index of an axis's middle point."""
@@ -121,7 +119,7 @@ def _find_spaces(rgb: Rgb, um_per_px: float, parameters: OrganismParameters) -> 
     if not spaces:
         return Spaces((), labels, tissue, np.zeros_like(gaps))
 
-    band = dilate(tissue, _radius_within(parameters.max_distance_um - _FAR_DOUBT_UM, um_per_px))
+    band = _beside(tissue, parameters.max_distance_um - _FAR_DOUBT_UM, um_per_px)
     near_px = (parameters.min_distance_um + _NEAR_DOUBT_UM) / um_per_px + 0.5
     band &= erode(clear & (green >= _TINTED * glass), near_px)
     nuclei = erode(_box_mean(rgb[..., 0], um_per_px) < _NUCLEAR * glass, _NUCLEUS_UM / um_per_px) & tissue
@@ -136,10 +134,18 @@ def _to_edge_um(squared_px: NDArray[np.float32], um_per_px: float) -> NDArray[np
     return (np.sqrt(squared_px) - np.float32(0.5)) * np.float32(um_per_px)
 
 
-def _radius_within(distance_um: float, um_per_px: float) -> float:
-    """Return the radius around the tissue's pixels that takes in all within this distance of its edge."""
+def _beside(tissue: Mask, distance_um: float, um_per_px: float) -> Mask:
+    """Return the tissue, and all within this distance of its edge."""
     squares = np.arange(int(distance_um / um_per_px + 2) ** 2, dtype=np.float32)
-    return float(np.sqrt(np.count_nonzero(_to_edge_um(squares, um_per_px) <= distance_um) - 0.5))
+    return dilate(tissue, _radius(_to_edge_um(squares, um_per_px) <= distance_um))
+
+
+def _radius(within: Mask) -> float:
+    """Return the radius that takes in just those of the squared distances 0, 1, 2, … that are `within`.
+
+    Dividing by the scale would round otherwise, and so move the rods of stored builds.
+    """
+    return float(np.sqrt(np.count_nonzero(within) - 0.5))
 
 
 def _box_mean(channel: NDArray[np.uint8], um_per_px: float) -> NDArray[np.uint8]:
@@ -159,23 +165,10 @@ def _glass(green: NDArray[np.uint8]) -> int:
 def _near(mask: Mask, distance_um: float, um_per_px: float) -> Mask:
     """Dilate a mask by a long distance, to within a µm."""
     step = max(1, int(1 / um_per_px))
-    near = (
-        _squared_distance(mask[::step, ::step]) * (step * um_per_px * step * um_per_px)
-        <= distance_um * distance_um
-    )
+    squares = np.arange(int(distance_um / (step * um_per_px) + 2) ** 2, dtype=np.float32)
+    within = squares * (step * um_per_px * step * um_per_px) <= distance_um * distance_um
+    near = dilate(mask[::step, ::step], _radius(within))
     return near.repeat(step, axis=0).repeat(step, axis=1)[: mask.shape[0], : mask.shape[1]]
-
-
-def _squared_distance(mask: Mask) -> NDArray[np.float32]:
-    """Return the squared distance, in pixels, to the nearest pixel of the mask.
-
-    It is a whole number, so rounding removes OpenCV's last-bit error.
-    """
-    distance = np.asarray(
-        cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE), np.float32
-    )
-    np.minimum(distance, _FARTHEST_PX, out=distance)
-    return np.rint(np.square(distance, out=distance), out=distance)
 
 
 def _uniform(random: Random, span: tuple[float, float], count: int) -> NDArray[np.float64]:
@@ -303,8 +296,9 @@ class SurveyedImage:
         """Return the distance to the tissue's edge from a pixel in the band, or next to it."""
         reach = int(self._parameters.max_distance_um / self._um_per_px) + 3
         left, top = max(0, x - reach), max(0, y - reach)
-        squared = _squared_distance(self.spaces.tissue[top : y + reach + 1, left : x + reach + 1])
-        return float(_to_edge_um(squared, self._um_per_px)[y - top, x - left])
+        rows, columns = np.nonzero(self.spaces.tissue[top : y + reach + 1, left : x + reach + 1])
+        squares = (rows + top - y) ** 2 + (columns + left - x) ** 2
+        return float(_to_edge_um(squares.astype(np.float32), self._um_per_px).min())
 
     def arrange(self, site: Site, random: Random) -> tuple[PlacedRod, ...]:
         """Place a full cluster at a site: a new one if enough of the tries fit, or else the known one."""
